@@ -1,0 +1,1 @@
+"""Comparing two graphs by their numbers and their time."""

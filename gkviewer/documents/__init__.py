@@ -1,0 +1,1 @@
+"""Whole pieces of work, and the processes that do them."""

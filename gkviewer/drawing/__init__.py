@@ -1,0 +1,1 @@
+"""From a step to a scene of plain geometry."""

@@ -1,0 +1,9 @@
+"""The errors that reach users."""
+
+
+class GkError(Exception):
+    """A problem with the user's input or machine. Its message stands alone, with no traceback."""
+
+
+class IllTyped(GkError):
+    """An operator was given inputs or attributes that it cannot take."""

@@ -1,0 +1,59 @@
+"""Opening a path as a graph, by its extension."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import Graph
+from gkviewer.ops.verify import verify
+
+
+@dataclass(frozen=True)
+class Format:
+    title: str
+    module: str
+    """Imported on first use, since some readers' libraries are slow to load."""
+    function: str
+
+
+FORMATS = {
+    ".mindir": Format("MindIR", "gkviewer.formats.mindir", "read_mindir"),
+    ".gk": Format("gkviewer text", "gkviewer.formats.gk_reader", "read_gk"),
+}
+MAX_BYTES = 2**31
+"""Protobuf's own limit. Larger models keep their weights in files of their own."""
+
+
+def load(path: str | PathLike[str]) -> Graph:
+    """Reads and verifies one graph. Raises GkError, naming the file and the cause."""
+    file = Path(path)
+    try:
+        graph = _reader_for(file)(file)
+        if faults := verify(graph):
+            raise GkError(faults[0])
+    except FileNotFoundError:
+        raise GkError(f"{file}: there is no such file") from None
+    except OSError as error:
+        raise GkError(f"{file}: cannot be read: {error.strerror}") from error
+    except GkError as error:
+        raise GkError(f"{file}: {error}") from None
+    return graph
+
+
+def _reader_for(file: Path) -> Callable[[Path], Graph]:
+    size = file.stat().st_size
+    kinds = " or ".join(FORMATS)
+    if not file.is_file():
+        raise GkError(f"this is {'a folder' if file.is_dir() else 'not a regular file'}; open a {kinds} file")
+    format = FORMATS.get(file.suffix.lower())
+    if format is None:
+        raise GkError(f"{file.suffix or 'a name with no extension'} is not a graph format that can be opened; use {kinds}")
+    if size == 0:
+        raise GkError("the file is empty")
+    if size > MAX_BYTES:
+        raise GkError("it is larger than 2 GiB, which is the limit; export it with external weights")
+    reader: Callable[[Path], Graph] = getattr(import_module(format.module), format.function)
+    return reader

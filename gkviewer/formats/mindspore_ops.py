@@ -1,0 +1,116 @@
+"""MindSpore's primitives in terms of our operators.
+
+A setting is an attribute of the primitive in MindSpore 1, and a trailing constant input in MindSpore 2.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.types import DType
+
+Settings = Mapping[str, Any]
+
+_TYPE_IDS = {
+    30: DType.BOOL,
+    32: DType.I8,
+    33: DType.I16,
+    34: DType.I32,
+    35: DType.I64,
+    37: DType.U8,
+    38: DType.U16,
+    39: DType.U32,
+    40: DType.U64,
+    42: DType.F16,
+    43: DType.F32,
+    44: DType.F64,
+    45: DType.BF16,
+}
+
+
+@dataclass(frozen=True)
+class Primitive:
+    op: str
+    operands: int | None = None
+    """How many leading inputs are values. None: all of them."""
+    settings: tuple[str, ...] = ()
+    """The inputs that may follow those."""
+    attrs: Callable[[Settings], dict[str, Any]] = lambda settings: {}
+    scalar_operand: bool = False
+    """Its last operand is a plain number, which takes the first one's dtype."""
+
+
+def _tuple(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, tuple) else (value,)
+
+
+def _reduction(settings: Settings) -> dict[str, Any]:
+    axes = () if settings.get("axis") is None else _tuple(settings["axis"])
+    return {"axes": axes if axes or settings.get("skip_mode") else None, "keepdims": bool(settings.get("keep_dims"))}
+
+
+def _transposes(settings: Settings) -> dict[str, Any]:
+    return {key: bool(settings.get(key)) for key in ("transpose_a", "transpose_b")}
+
+
+def channels_last(settings: Settings) -> bool:
+    return settings.get("format", settings.get("data_format")) in (1, "NHWC")
+
+
+def _channel_axis(settings: Settings) -> dict[str, Any]:
+    return {"axis": -1 if channels_last(settings) else 1}
+
+
+def _cast(settings: Settings) -> dict[str, Any]:
+    target = settings["dst_type"]
+    return {"to": target if isinstance(target, DType) else _TYPE_IDS[target]}
+
+
+def _layer_norm(settings: Settings) -> dict[str, Any]:
+    return {"axis": settings.get("begin_norm_axis", 1), "epsilon": settings.get("epsilon", 1e-7)}
+
+
+def _softmax(settings: Settings) -> dict[str, Any]:
+    axes = _tuple(settings.get("axis", -1))
+    if len(axes) != 1:
+        raise IllTyped("over several axes is not supported")
+    return {"axes": axes}
+
+
+_SAME_NAME = """
+    Abs Add AddN Assign AssignAdd AssignSub Depend Div Equal Erf Exp GeLU GeLUGrad Greater Identity Less Load Log
+    MakeTuple Maximum Minimum Mul Neg OnesLike Partial Pow ReLU Reciprocal ReluGrad Rsqrt Select Sigmoid SigmoidGrad
+    Sqrt Square Sub Switch Tanh TanhGrad UpdateState ZerosLike
+"""
+_REDUCTION = ("axis", "keep_dims", "skip_mode")
+_TRANSPOSES = ("transpose_a", "transpose_b")
+
+PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME.split()} | {
+    "BatchMatMul": Primitive("MatMul", 2, _TRANSPOSES, _transposes),
+    "BiasAdd": Primitive("BiasAdd", 2, ("format",), _channel_axis),
+    "BiasAddGrad": Primitive("BiasAddGrad", 1, ("format",), _channel_axis),
+    "BroadcastTo": Primitive("BroadcastTo", 1, ("shape",), lambda s: {"shape": [1 if d == -1 else d for d in s["shape"]]}),
+    "Cast": Primitive("Cast", 1, ("dst_type",), _cast),
+    "ExpandDims": Primitive("ExpandDims", 1, ("axis",), lambda s: {"axes": _tuple(s["axis"])}),
+    "Flatten": Primitive("Flatten", 1),
+    "LayerNorm": Primitive("LayerNorm", 3, ("begin_norm_axis", "begin_params_axis", "epsilon"), _layer_norm),
+    "MatMul": Primitive("MatMul", 2, _TRANSPOSES, _transposes),
+    "Muls": Primitive("Mul", 2, scalar_operand=True),
+    "PowTensorScalar": Primitive("Pow", 2, scalar_operand=True),
+    "RealDiv": Primitive("Div"),
+    "ReduceMax": Primitive("ReduceMax", 1, _REDUCTION, _reduction),
+    "ReduceMean": Primitive("ReduceMean", 1, _REDUCTION, _reduction),
+    "ReduceMin": Primitive("ReduceMin", 1, _REDUCTION, _reduction),
+    "ReduceSum": Primitive("ReduceSum", 1, _REDUCTION, _reduction),
+    "Reshape": Primitive("Reshape", 1, ("shape",), lambda s: {"shape": _tuple(s["shape"])}),
+    "ScalarAdd": Primitive("Add"),
+    "ScalarMul": Primitive("Mul"),
+    "Softmax": Primitive("Softmax", 1, ("axis",), _softmax),
+    "SoftmaxBackward": Primitive("SoftmaxGrad", 2, ("axis",), _softmax),
+    "SoftmaxCrossEntropyWithLogits": Primitive("SoftmaxCrossEntropy"),
+    "TensorAdd": Primitive("Add"),
+    "Tile": Primitive("Tile", 1, ("multiples",), lambda s: {"repeats": _tuple(s["multiples"])}),
+    "Transpose": Primitive("Transpose", 1, ("perm",), lambda s: {"perm": _tuple(s["perm"])}),
+    "TupleGetItem": Primitive("TupleGetItem", 1, ("index",), lambda s: {"index": s["index"]}),
+}

@@ -1,0 +1,1 @@
+"""Types, nodes and the graph."""

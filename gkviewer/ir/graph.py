@@ -1,0 +1,155 @@
+"""A flat table of immutable nodes, with an index of their users."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Set
+from pathlib import Path
+from typing import Any
+
+from gkviewer.errors import GkError
+from gkviewer.ir.node import MAIN, Edit, Node
+
+_NO_USERS: frozenset[int] = frozenset()
+# Depths start whole, so that nodes made later fit between them without moving the rest.
+_DEPTH_STEP = 2.0**-16
+
+
+class CycleError(GkError):
+    pass
+
+
+class Graph:
+    def __init__(self, nodes: Iterable[Node] = (), format: str = "gk", path: Path | None = None) -> None:
+        self.format = format
+        self.path = path
+        self.nodes: dict[int, Node] = {}
+        self._users: dict[int, set[int]] = {}
+        self._depths: dict[int, float] | None = None
+        self._next_id = 0
+        for node in nodes:
+            self.put(node.id, node)
+
+    def __getitem__(self, id: int) -> Node:
+        return self.nodes[id]
+
+    def __contains__(self, id: object) -> bool:
+        return id in self.nodes
+
+    def __iter__(self) -> Iterator[Node]:
+        return (self.nodes[id] for id in sorted(self.nodes))
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (list(self.nodes.values()), self.format, self.path)
+
+    def __repr__(self) -> str:
+        return f"<Graph {self.name}>"
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else "graph"
+
+    def copy(self) -> Graph:
+        return Graph(self.nodes.values(), self.format, self.path)
+
+    def new_id(self) -> int:
+        self._next_id += 1
+        return self._next_id - 1
+
+    def users(self, id: int) -> Set[int]:
+        return self._users.get(id, _NO_USERS)
+
+    def of_op(self, op: str, function: str = MAIN) -> list[Node]:
+        return [node for node in self if node.op == op and node.function == function]
+
+    @property
+    def output(self) -> Node:
+        return self.of_op("Output")[0]
+
+    def put(self, id: int, node: Node | None) -> None:
+        """Sets or removes one entry. Passes go through an Editor, which records."""
+        old = self.nodes.pop(id, None)
+        for source in old.inputs if old else ():
+            self._users[source].discard(id)
+        if node is None:
+            return
+        self.nodes[id] = node
+        self._next_id = max(self._next_id, id + 1)
+        for source in node.inputs:
+            self._users.setdefault(source, set()).add(id)
+        if self._depths is not None:
+            self._deepen(self._depths, node)
+
+    def apply(self, edit: Edit, backwards: bool = False) -> None:
+        self._depths = None
+        for id, (old, new) in edit.items():
+            self.put(id, old if backwards else new)
+
+    def order(self, roots: Iterable[int] | None = None) -> list[Node]:
+        """The nodes that `roots` need (all, by default), each after its inputs, as near file order as can be."""
+        ids = sorted(self.nodes) if roots is None else roots
+        ordered = post_order(ids, lambda id: self.nodes[id].inputs, lambda id: self.nodes[id].shown_name)
+        return [self.nodes[id] for id in ordered]
+
+    def depth(self, id: int) -> float:
+        """A figure that grows along every edge, which bounds searches for paths."""
+        if self._depths is None:
+            depths: dict[int, float] = {}
+            for node in self.order():
+                depths[node.id] = 1 + max((depths[source] for source in node.inputs), default=0)
+            self._depths = depths
+        return self._depths[id]
+
+    def descendants(self, sources: Iterable[int], above: float) -> set[int]:
+        """The nodes that depend on `sources`, down to depth `above`."""
+        found: set[int] = set()
+        pending = list(sources)
+        while pending:
+            for user in self.users(pending.pop()):
+                if user not in found and self.depth(user) <= above:
+                    found.add(user)
+                    pending.append(user)
+        return found
+
+    def reaches(self, sources: Iterable[int], target: int) -> bool:
+        return target in self.descendants(sources, self.depth(target))
+
+    def _deepen(self, depths: dict[int, float], node: Node) -> None:
+        pending = [node]
+        # Past this budget starting afresh is cheaper, and a cycle would never settle.
+        for _ in range(len(self.nodes)):
+            if not pending:
+                return
+            node = pending.pop()
+            floor = max((depths[source] for source in node.inputs), default=0)
+            if depths.get(node.id, 0) <= floor:
+                depths[node.id] = floor + _DEPTH_STEP
+                pending.extend(self.nodes[user] for user in self.users(node.id))
+        self._depths = None
+
+
+def post_order(roots: Iterable[Any], needs: Callable[[Any], Iterable[Any]], name: Callable[[Any], str] = str) -> list[Any]:
+    """Everything that `roots` need, each item after its own needs. Iterative, since chains can be very deep."""
+    finished: dict[Any, bool] = {}
+    ordered = []
+    for root in roots:
+        if root in finished:
+            continue
+        finished[root] = False
+        path = [(root, iter(needs(root)))]
+        while path:
+            item, remaining = path[-1]
+            for need in remaining:
+                if need not in finished:
+                    finished[need] = False
+                    path.append((need, iter(needs(need))))
+                    break
+                if not finished[need]:
+                    raise CycleError(f"{name(need)} depends on its own result")
+            else:
+                finished[item] = True
+                ordered.append(item)
+                path.pop()
+    return ordered

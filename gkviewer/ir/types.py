@@ -1,0 +1,158 @@
+"""What a value can be: a tensor, a tuple, an ordering token, or something that is not known."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
+from typing import Any, TypeAlias, cast
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from gkviewer.errors import IllTyped
+
+Array: TypeAlias = NDArray[Any]
+Dim: TypeAlias = int | str | None
+"""A size, a symbol such as "batch", or unknown."""
+Shape: TypeAlias = tuple[Dim, ...]
+
+
+class DType(StrEnum):
+    BOOL = "bool"
+    U8 = "u8"
+    I8 = "i8"
+    U16 = "u16"
+    I16 = "i16"
+    U32 = "u32"
+    I32 = "i32"
+    U64 = "u64"
+    I64 = "i64"
+    F16 = "f16"
+    BF16 = "bf16"
+    F32 = "f32"
+    F64 = "f64"
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is DType.BF16:
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(bool if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}")
+
+    @property
+    def itemsize(self) -> int:
+        return self.numpy.itemsize
+
+    @property
+    def is_float(self) -> bool:
+        return self in (DType.F16, DType.BF16, DType.F32, DType.F64)
+
+    @property
+    def widened(self) -> DType:
+        """The type that arithmetic on this one is done in."""
+        return DType.F32 if self in (DType.F16, DType.BF16) else self
+
+    @property
+    def epsilon(self) -> float:
+        return float(ml_dtypes.finfo(self.numpy).eps) if self.is_float else 0.0
+
+    @property
+    def normal_range(self) -> tuple[float, float]:
+        """The smallest and largest magnitudes that a float holds at full precision."""
+        limits = ml_dtypes.finfo(self.numpy)
+        return float(limits.smallest_normal), float(limits.max)
+
+    @staticmethod
+    def of(dtype: np.dtype[Any]) -> DType:
+        for member in DType:
+            if member.numpy == dtype.newbyteorder("=") or member.numpy == dtype:
+                return member
+        raise IllTyped(f"{dtype} values are not supported")
+
+
+@dataclass(frozen=True, slots=True)
+class TensorType:
+    dtype: DType
+    shape: Shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def is_static(self) -> bool:
+        return all(isinstance(dim, int) for dim in self.shape)
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        if not self.is_static:
+            raise IllTyped(f"the size of {self} is not known")
+        return cast(tuple[int, ...], self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.dims)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def __str__(self) -> str:
+        return f"{self.dtype}{shape_text(self.shape)}"
+
+
+@dataclass(frozen=True, slots=True)
+class TupleType:
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return f"({', '.join(map(str, self.items))})"
+
+
+@dataclass(frozen=True, slots=True)
+class TokenType:
+    def __str__(self) -> str:
+        return "token"
+
+
+@dataclass(frozen=True, slots=True)
+class UnknownType:
+    def __str__(self) -> str:
+        return "unknown"
+
+
+Type: TypeAlias = TensorType | TupleType | TokenType | UnknownType
+TOKEN = TokenType()
+UNKNOWN = UnknownType()
+
+
+def shape_text(shape: Shape) -> str:
+    return f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
+
+
+def as_tensor(type_: Type) -> TensorType:
+    if not isinstance(type_, TensorType):
+        raise IllTyped(f"needs a tensor, not {type_}")
+    return type_
+
+
+def compatible(a: Type, b: Type) -> bool:
+    """Whether one value could have both types."""
+    if a == b or UNKNOWN in (a, b):
+        return True
+    if isinstance(a, TupleType) and isinstance(b, TupleType):
+        return len(a.items) == len(b.items) and all(map(compatible, a.items, b.items))
+    if isinstance(a, TensorType) and isinstance(b, TensorType):
+        return a.dtype == b.dtype and a.rank == b.rank and all(map(may_be_equal, a.shape, b.shape))
+    return False
+
+
+def may_be_equal(a: Dim, b: Dim) -> bool:
+    return a == b or not (isinstance(a, int) and isinstance(b, int))
+
+
+def surely_same_shape(a: TensorType, b: TensorType) -> bool:
+    """Two unknown dimensions need not be equal, though two uses of one symbol are."""
+    return a.shape == b.shape and None not in a.shape

@@ -1,0 +1,227 @@
+"""A loop plan: a fused group as straight-line code over rows and, if it reduces, columns.
+
+A plan says nothing of threads or vectors, so one serves every schedule and every target.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import post_order
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import DType, TensorType, as_tensor
+from gkviewer.kernels.index import ZERO, Index, coordinates, offset_of
+from gkviewer.ops.dataflow import Dataflow, Port
+from gkviewer.ops.layout import broadcast_index
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.shapes import axes_in
+
+MAX_NODES = 128
+MAX_INSTRUCTIONS = 1024
+MAX_INDEX_COMPLEXITY = 200
+ROW, COLUMN = "row", "col"
+
+
+class Misfit(GkError):
+    """No one loop nest can run this group."""
+
+
+@dataclass(frozen=True)
+class Buffer:
+    dtype: DType
+    size: int
+    reads: Port | None = None
+    writes: int | None = None
+    """The node whose result is stored. With `reads` too, the buffer is updated in place."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Instruction(NamedTuple):
+    op: str
+    """Load, Const, or an elementwise or reducing primitive."""
+    dtype: DType
+    args: tuple[int, ...] = ()
+    buffer: int = -1
+    offset: Index = ZERO
+    value: str = ""
+    """A constant's `repr`, which keeps 0.0 apart from -0.0."""
+
+
+class Store(NamedTuple):
+    buffer: int
+    offset: Index
+    value: int
+
+
+@dataclass
+class LoopPlan:
+    rows: int
+    columns: int
+    buffers: list[Buffer] = field(default_factory=list)
+    instructions: list[Instruction] = field(default_factory=list)
+    stores: list[Store] = field(default_factory=list)
+
+    def needed_for(self, values: Iterable[int], given: Set[int] = frozenset()) -> list[int]:
+        """The instructions that must run, in order, to have `values` when those in `given` are known."""
+
+        def needs(number: int) -> list[int]:
+            return [arg for arg in self.instructions[number].args if arg not in given]
+
+        return sorted(post_order((value for value in values if value not in given), needs))
+
+
+class _Reduction(NamedTuple):
+    rows: int
+    columns: int
+    element: Index
+    """The offset in the reduction's input of the element at this row and column."""
+
+
+def plan_kernel(flow: Dataflow, members: Set[int]) -> LoopPlan:
+    """The plan for a group of fusable primitives of known size. Raises Misfit, with the reason."""
+    if len(members) > MAX_NODES:
+        raise Misfit(f"a kernel holds at most {MAX_NODES} operators")
+    return _Planner(flow, members).plan
+
+
+def copy_plan(dtype: DType, size: int) -> LoopPlan:
+    row = Index.over(ROW, size)
+    return LoopPlan(size, 1, [Buffer(dtype, size)] * 2, [Instruction("Load", dtype, (), 0, row)], [Store(1, row, 0)])
+
+
+class _Planner:
+    def __init__(self, flow: Dataflow, members: Set[int]) -> None:
+        self._flow = flow
+        self._graph = flow.graph
+        self._members = members
+        self._numbers: dict[Instruction, int] = {}
+        self._values: dict[tuple[int, Index], int] = {}
+        self._inputs: dict[Port, int] = {}
+        nodes = [self._graph[id] for id in sorted(members, key=flow.position.__getitem__)]
+        outputs = [node for node in nodes if _size(node) and (node.op == "Assign" or flow.readers[node.id] - members)]
+        self._reductions = {node.id: found for node in nodes if (found := self._reduction(node))}
+        self.plan = LoopPlan(*self._extent(outputs))
+        self._row = Index.over(ROW, self.plan.rows)
+        placed = [(node, *self._place(node)) for node in outputs]
+        written = [flow.previous_version(node)[0] for node in outputs if node.op == "Assign"]
+        if len(set(written)) < len(written):
+            raise Misfit("it writes one parameter twice")
+        for node, offset, value in placed:
+            self.plan.stores.append(Store(self._output_buffer(node, offset), offset, value))
+
+    def _reduction(self, node: Node) -> _Reduction | None:
+        if operator_of(node).kind is not Kind.REDUCE:
+            return None
+        shape = as_tensor(self._graph[node.inputs[0]].type).dims
+        gone = axes_in(node.attrs["axes"], len(shape))
+        kept = [axis for axis in range(len(shape)) if axis not in gone]
+        rows, columns = (math.prod(shape[axis] for axis in axes) for axes in (kept, gone))
+        if rows == 0 or columns <= 1:
+            return None
+        at: dict[int, Index] = {}
+        for axes, variable in ((kept, Index.over(ROW, rows)), (gone, Index.over(COLUMN, columns))):
+            at |= zip(axes, coordinates(variable, [shape[axis] for axis in axes]), strict=True)
+        return _Reduction(rows, columns, offset_of([at[axis] for axis in range(len(shape))], shape))
+
+    def _extent(self, outputs: Sequence[Node]) -> tuple[int, int]:
+        if not self._reductions:
+            return max(map(_size, outputs), default=0), 1
+        (first, reduction), *others = self._reductions.items()
+        for id, other in others:
+            if other[:2] != reduction[:2]:
+                raise Misfit(
+                    f"{self._graph[first].op} reduces {reduction.rows:,} × {reduction.columns:,} elements, "
+                    f"but {self._graph[id].op} reduces {other.rows:,} × {other.columns:,}"
+                )
+        return reduction[:2]
+
+    def _place(self, output: Node) -> tuple[Index, int]:
+        """Which element of `output` each point of the loop computes, and the instruction that does."""
+        if _size(output) == self.plan.rows:
+            return self._row, self._value(Port(output.id), self._row)
+        if _size(output) != self.plan.rows * self.plan.columns:
+            loop = f"{self.plan.rows:,}" + (f" × {self.plan.columns:,}" if self._reductions else "")
+            raise Misfit(f"{output.op} gives {output.type}, which a loop over {loop} elements cannot write")
+        element = next(iter(self._reductions.values())).element
+        return element, self._value(Port(output.id), element)
+
+    def _output_buffer(self, node: Node, offset: Index) -> int:
+        buffers, type_ = self.plan.buffers, as_tensor(node.type)
+        old = self._flow.previous_version(node)[1] if node.op == "Assign" else None
+        # In place only if each element is read by the very point of the loop that overwrites it.
+        if old in self._inputs:
+            number = self._inputs[old]
+            if all(load.offset == offset for load in self.plan.instructions if load.buffer == number):
+                buffers[number] = Buffer(type_.dtype, type_.size, old, node.id)
+                return number
+        buffers.append(Buffer(type_.dtype, type_.size, writes=node.id))
+        return len(buffers) - 1
+
+    def _emit(self, instruction: Instruction) -> int:
+        if instruction not in self._numbers:
+            if len(self._numbers) >= MAX_INSTRUCTIONS:
+                raise Misfit("it would compute the same values too many times over")
+            self._numbers[instruction] = len(self.plan.instructions)
+            self.plan.instructions.append(instruction)
+        return self._numbers[instruction]
+
+    def _value(self, port: Port, offset: Index) -> int:
+        if offset.complexity > MAX_INDEX_COMPLEXITY:
+            raise Misfit("its index arithmetic would cost more than a trip through memory")
+        if port.node not in self._members:
+            return self._load(port, offset)
+        if (port.node, offset) not in self._values:
+            self._values[port.node, offset] = self._compute(self._graph[port.node], offset)
+        return self._values[port.node, offset]
+
+    def _load(self, port: Port, offset: Index) -> int:
+        node = self._graph[port.node]
+        type_ = self._flow.type_of(port)
+        if node.op == "Const" and not node.attrs["value"].in_file and node.attrs["value"].uniform is not None:
+            return self._emit(Instruction("Const", type_.dtype, value=repr(node.attrs["value"].uniform)))
+        if port not in self._inputs:
+            self._inputs[port] = len(self.plan.buffers)
+            self.plan.buffers.append(Buffer(type_.dtype, type_.size, reads=port))
+        return self._emit(Instruction("Load", type_.dtype, buffer=self._inputs[port], offset=offset))
+
+    def _compute(self, node: Node, offset: Index) -> int:
+        operator, result = operator_of(node), as_tensor(node.type)
+        operands = [
+            (port, as_tensor(self._graph[source].type))
+            for port, source in zip(self._flow.operands[node.id], node.inputs, strict=True)
+            if isinstance(port, Port)
+        ]
+        if operator.kind is Kind.ELEMENTWISE:
+            args = tuple(self._value(port, _broadcast(offset, result, type_)) for port, type_ in operands)
+            return self._emit(Instruction("Cast" if node.op == "Assign" else node.op, result.dtype, args))
+        ((port, type_),) = operands
+        if operator.source_index:
+            at = operator.source_index(type_.dims, coordinates(offset, result.dims), **node.attrs)
+            return self._value(port, offset_of(at, type_.dims))
+        assert operator.identity
+        if type_.size == 0:
+            return self._emit(Instruction("Const", result.dtype, value=repr(operator.identity(result.dtype))))
+        if node.id not in self._reductions:
+            return self._value(port, offset)
+        if offset != self._row:
+            raise Misfit(f"the result of {node.op} is needed outside the row that it was reduced in")
+        return self._emit(Instruction(node.op, result.dtype, (self._value(port, self._reductions[node.id].element),)))
+
+
+def _size(node: Node) -> int:
+    return as_tensor(node.type).size
+
+
+def _broadcast(offset: Index, result: TensorType, operand: TensorType) -> Index:
+    if operand.size == result.size:
+        return offset
+    if operand.size == 1:
+        return ZERO
+    return offset_of(broadcast_index(operand.dims, coordinates(offset, result.dims)), operand.dims)

@@ -1,0 +1,10 @@
+"""One definition for each operator. `from gkviewer.ops import Mul` gives any of them, for patterns and rules."""
+
+from gkviewer.ops import elementwise, layers, layout, optimisers, reductions, structure  # noqa: F401
+from gkviewer.ops.operator import OPERATORS, Operator
+
+
+def __getattr__(name: str) -> Operator:
+    if name not in OPERATORS:
+        raise AttributeError(f"there is no operator {name!r}")
+    return OPERATORS[name]

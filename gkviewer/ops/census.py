@@ -1,0 +1,57 @@
+"""Counting a graph's nodes, kernels and operators."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from gkviewer.ir.node import Edit, Node
+from gkviewer.ops.operator import Kind, operator_of
+
+
+def is_counted(node: Node) -> bool:
+    """Inputs, parameters, constants and the output are not counted as nodes."""
+    return operator_of(node).kind is not Kind.SOURCE and node.op != "Output"
+
+
+class Census:
+    """Counts that follow a graph edit by edit. A node that computes outside any kernel is a kernel of its own."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = 0
+        self._ops: Counter[str] = Counter()
+        self._members: Counter[str | int] = Counter()
+        for node in nodes:
+            self._count(node, 1)
+
+    @property
+    def kernels(self) -> int:
+        return len(self._members)
+
+    @property
+    def ops(self) -> dict[str, int]:
+        return dict(sorted((+self._ops).items()))
+
+    def apply(self, edit: Edit) -> None:
+        for old, new in edit.values():
+            for node, change in ((old, -1), (new, 1)):
+                if node:
+                    self._count(node, change)
+
+    def _count(self, node: Node, change: int) -> None:
+        if not is_counted(node):
+            return
+        self.nodes += change
+        self._ops[node.shown_op if node.op == "Opaque" else node.op] += change
+        if operator_of(node).computes:
+            unit = node.kernel or node.id
+            self._members[unit] += change
+            if not self._members[unit]:
+                del self._members[unit]
+
+
+def file_ops(nodes: Iterable[Node]) -> dict[str, int]:
+    """How often each operator occurs, by the file's own names."""
+    return dict(sorted(Counter(node.shown_op for node in nodes if is_counted(node)).items()))
+
+
+def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
+    return sorted({node.shown_op for node in nodes if operator_of(node).kind is Kind.OPAQUE})

@@ -1,0 +1,128 @@
+"""Elementwise primitives. Inputs broadcast, and are converted to their common dtype first."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, compatible
+from gkviewer.ops.operator import Kind, Operator
+from gkviewer.ops.shapes import broadcast, promote
+from gkviewer.ops.structure import require_token
+
+
+def _elementwise(
+    name: str,
+    numpy: Callable[..., Any],
+    c: str,
+    *,
+    c_integer: str | None = None,
+    accepts: str = "numbers",
+    result: DType | None = None,
+    commutative: bool = False,
+) -> Operator:
+    arity = 2 if "{1}" in c else 1
+
+    def infer(*inputs: Type) -> Type:
+        if len(inputs) != arity:
+            raise TypeError
+        tensors = [as_tensor(type_) for type_ in inputs]
+        dtype = promote(tensor.dtype for tensor in tensors)
+        if not _ACCEPTS[accepts](dtype):
+            raise IllTyped(f"takes {accepts}, not {dtype}")
+        return TensorType(result or dtype, broadcast(*(tensor.shape for tensor in tensors)))
+
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in "xy"[:arity]]
+    infer.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+
+    def expression(dtype: DType) -> str:
+        return c if dtype.is_float else c_integer or c
+
+    return Operator(name, Kind.ELEMENTWISE, infer, numpy, expression, commutative=commutative)
+
+
+_ACCEPTS: dict[str, Callable[[DType], bool]] = {
+    "numbers": lambda dtype: dtype is not DType.BOOL,
+    "floats": lambda dtype: dtype.is_float,
+    "booleans": lambda dtype: dtype is DType.BOOL,
+    "anything": lambda dtype: True,
+}
+
+
+def _divide(x: Array, y: Array) -> Any:
+    if x.dtype.kind == "f":
+        return x / y
+    return (x - np.fmod(x, y)) // y  # towards zero, as C does; zero where y is zero
+
+
+def _power(x: Array, y: Array) -> Any:
+    if x.dtype.kind == "f":
+        return np.power(x, y)
+    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x, np.abs(y)))
+
+
+def _erf(x: Array) -> Any:
+    return np.vectorize(math.erf, otypes=[x.dtype])(x)
+
+
+Add = _elementwise("Add", np.add, "{0} + {1}", commutative=True)
+Sub = _elementwise("Sub", np.subtract, "{0} - {1}")
+Mul = _elementwise("Mul", np.multiply, "{0} * {1}", commutative=True)
+Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="{1} == 0 ? 0 : {0} / {1}")
+Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power({0}, {1})")
+# Not fmax and fmin, which drop NaN.
+Maximum = _elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
+Minimum = _elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)
+
+Neg = _elementwise("Neg", np.negative, "-{0}")
+Abs = _elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? -{0} : {0}")
+Square = _elementwise("Square", np.square, "{0} * {0}")
+ReLU = _elementwise("ReLU", lambda x: np.maximum(x, 0), "{0} < 0 ? 0 : {0}")
+Identity = _elementwise("Identity", np.copy, "{0}", accepts="anything")
+Sqrt = _elementwise("Sqrt", np.sqrt, "sqrt({0})", accepts="floats")
+Rsqrt = _elementwise("Rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt({0})", accepts="floats")
+Reciprocal = _elementwise("Reciprocal", np.reciprocal, "1 / {0}", accepts="floats")
+Exp = _elementwise("Exp", np.exp, "exp({0})", accepts="floats")
+Log = _elementwise("Log", np.log, "log({0})", accepts="floats")
+Tanh = _elementwise("Tanh", np.tanh, "tanh({0})", accepts="floats")
+Erf = _elementwise("Erf", _erf, "erf({0})", accepts="floats")
+Sigmoid = _elementwise("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), "1 / (1 + exp(-{0}))", accepts="floats")
+
+Equal = _elementwise("Equal", np.equal, "{0} == {1}", accepts="anything", result=DType.BOOL, commutative=True)
+Less = _elementwise("Less", np.less, "{0} < {1}", result=DType.BOOL)
+Greater = _elementwise("Greater", np.greater, "{0} > {1}", result=DType.BOOL)
+
+
+def _select(condition: Type, x: Type, y: Type) -> Type:
+    mask, first, second = as_tensor(condition), as_tensor(x), as_tensor(y)
+    if mask.dtype is not DType.BOOL:
+        raise IllTyped(f"needs a bool condition, not {mask}")
+    return TensorType(promote([first.dtype, second.dtype]), broadcast(mask.shape, first.shape, second.shape))
+
+
+def _cast(x: Type, *, to: str) -> Type:
+    return TensorType(DType(to), as_tensor(x).shape)
+
+
+def _assign(parameter: Type, value: Type, token: Type) -> Type:
+    require_token(token)
+    target = as_tensor(parameter)
+    if not compatible(TensorType(target.dtype, broadcast(target.shape, as_tensor(value).shape)), target):
+        raise IllTyped(f"cannot write {value} to {target}")
+    return target
+
+
+Select = Operator("Select", Kind.ELEMENTWISE, _select, np.where, lambda dtype: "{0} ? {1} : {2}")
+# Every result is converted to its node's dtype, which is all that these two do.
+Cast = Operator("Cast", Kind.ELEMENTWISE, _cast, lambda x, to: x, lambda dtype: "{0}")
+Assign = Operator("Assign", Kind.ELEMENTWISE, _assign, lambda value: value, lambda dtype: "{0}", writes=(0,))
+
+
+def operand_dtypes(operator: Operator, dtypes: list[DType]) -> list[DType]:
+    """The dtype that each operand is converted to before `operator` is applied."""
+    if operator is Select:
+        return [DType.BOOL, *[promote(dtypes[1:]).widened] * 2]
+    return [promote(dtypes).widened] * len(dtypes)

@@ -1,0 +1,135 @@
+"""The plain interpreter: one NumPy call for each primitive. It is the meaning that every device must match."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import Array, DType, TensorType, as_tensor
+from gkviewer.ops.dataflow import Dataflow, Port
+from gkviewer.ops.elementwise import operand_dtypes
+from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator, Ref, operator_of, subexpressions
+from gkviewer.ops.uses import STORAGE
+
+
+class _Instruction(NamedTuple):
+    run: Callable[..., Array]
+    operands: list[Hashable]
+    result: Hashable
+
+
+class Interpreter:
+    """Runs a graph whose sizes are all known.
+
+    With `float64`, every float is held in f64. With `noise` too, each result is then disturbed by as much as
+    rounding to its own dtype could, which shows how far rounding alone can move the outputs.
+    """
+
+    def __init__(self, graph: Graph, float64: bool = False, noise: np.random.Generator | None = None) -> None:
+        self._flow = Dataflow(graph)
+        self._float64 = float64
+        self._noise = noise
+        self._constants: dict[Hashable, Array] = {}
+        self._program: list[_Instruction] = []
+        self._results = self._flow.results()
+        for node in self._flow.order:
+            if node.op == "Const":
+                self._constants[Port(node.id)] = self._held(node.attrs["value"].array())
+            elif operator_of(node).computes:
+                self._add_node(node)
+        kept = {port for port, _ in self._results} | {versions[-1] for versions in self._flow.versions.values()}
+        last_use = {key: step for step, instruction in enumerate(self._program) for key in instruction.operands}
+        self._freed: dict[int, list[Hashable]] = {}
+        for key, step in last_use.items():
+            if key not in kept:
+                self._freed.setdefault(step, []).append(key)
+
+    def run(self, stored: Mapping[int, Array]) -> tuple[list[Array], dict[int, Array]]:
+        """From the inputs and parameters by node id: the outputs, and the parameters that were written."""
+        values = dict(self._constants)
+        for node in self._flow.order:
+            if node.op in STORAGE:
+                values[Port(node.id)] = self._held(stored[node.id])
+        with np.errstate(all="ignore"):
+            for step, (run, operands, result) in enumerate(self._program):
+                values[result] = run(*[values[key] for key in operands])
+                for key in self._freed.get(step, ()):
+                    del values[key]
+        outputs = [values[port].reshape(as_tensor(type_).dims) for port, type_ in self._results]
+        return outputs, {storage: values[versions[-1]] for storage, versions in self._flow.versions.items()}
+
+    def _held(self, array: Array) -> Array:
+        return array.astype(np.float64) if self._float64 and DType.of(array.dtype).is_float else array
+
+    def _add_node(self, node: Node) -> None:
+        graph, operator = self._flow.graph, operator_of(node)
+        inputs = [Ref(graph[source]) for source in node.inputs]
+        keys: dict[Expr, Any] = dict(zip(inputs, self._flow.operands[node.id], strict=True))
+        expansion = operator.expand(*inputs, **node.attrs) if operator.expand else None
+        whole = Expr(node.op, tuple(inputs), node.type, node.attrs) if expansion is None else expansion
+        results = whole if isinstance(whole, tuple) else (whole,)
+        for expr in subexpressions(results):
+            if expr not in keys:
+                keys[expr] = self._add_expression(expr, [keys[arg] for arg in expr.args])
+        for item, expr in enumerate(results):
+            port = Port(node.id, item if isinstance(whole, tuple) else None)
+            if expansion is None:
+                self._program[-1] = self._program[-1]._replace(result=port)
+            else:
+                self._program.append(_Instruction(lambda value: value, [keys[expr]], port))
+
+    def _add_expression(self, expr: Expr, operands: list[Any]) -> Any:
+        operator = OPERATORS[expr.op]
+        if expr.op == "Const":
+            self._constants[expr] = self._held(expr.attrs["value"].array())
+            return expr
+        if expr.op == "TupleGetItem":
+            return operands[0][expr.attrs["index"]]
+        if not operator.computes:
+            return operands[0]
+        read = slice(1, 2) if expr.op == "Assign" else slice(None)
+        run = _meaning(operator, [arg.tensor for arg in expr.args[read]], expr.attrs, expr.tensor, self._float64)
+        if self._noise is not None and expr.dtype.is_float:
+            run = _disturbed(run, expr.dtype.epsilon / 2, self._noise)
+        self._program.append(_Instruction(run, operands[read], expr))
+        return expr
+
+
+def _meaning(
+    operator: Operator, inputs: Sequence[TensorType], attrs: Mapping[str, Any], result: TensorType, float64: bool
+) -> Callable[..., Array]:
+    def held(dtype: DType) -> np.dtype[Any]:
+        return (DType.F64 if float64 and dtype.is_float else dtype).numpy
+
+    function = operator.numpy
+    assert function is not None
+    dtypes = [type_.dtype for type_ in inputs]
+    working = dtypes if operator.kind is Kind.MOVE else operand_dtypes(operator, dtypes)
+    forms = [(type_.dims, held(dtype)) for type_, dtype in zip(inputs, working, strict=True)]
+    result_dims, result_dtype = result.dims, held(result.dtype)
+
+    def run(*arrays: Array) -> Array:
+        operands = [a.reshape(dims).astype(dtype, copy=False) for a, (dims, dtype) in zip(arrays, forms, strict=True)]
+        value = np.asarray(function(*operands, **attrs)).astype(result_dtype, copy=False)
+        return value if value.shape == result_dims else np.broadcast_to(value, result_dims)
+
+    return run
+
+
+def _disturbed(run: Callable[..., Array], size: float, noise: np.random.Generator) -> Callable[..., Array]:
+    def disturbed(*arrays: Array) -> Array:
+        value = run(*arrays)
+        return np.asarray(value * noise.uniform(1 - size, 1 + size, value.shape))
+
+    return disturbed
+
+
+def fold(node: Node, constants: Sequence[Node]) -> list[Tensor]:
+    """The result, or the items of the result, of a node whose inputs are all constants."""
+    last = max(source.id for source in (node, *constants)) + 1
+    graph = Graph([*constants, node, Node(last, "Output", (node.id,), OPERATORS["Output"].result_type([node.type], {}))])
+    outputs, _ = Interpreter(graph).run({})
+    return [Tensor.of(np.array(output)) for output in outputs]

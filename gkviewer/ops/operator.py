@@ -1,0 +1,199 @@
+"""What an operator is, and the expressions that calling one builds."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.graph import post_order
+from gkviewer.ir.node import Node
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import UNKNOWN, DType, Shape, TensorType, Type, as_tensor
+
+
+class Kind(Enum):
+    SOURCE = auto()  # inputs, parameters, constants, the first token
+    PLUMBING = auto()  # tuples, ordering, Load, Output
+    VIEW = auto()  # the same elements under another shape, which costs nothing
+    ELEMENTWISE = auto()
+    MOVE = auto()  # each result element is one input element
+    REDUCE = auto()
+    LIBRARY = auto()
+    COMPOSITE = auto()  # defined by its expansion
+    OPAQUE = auto()  # has no meaning here: drawn, worked around, and refused by a run
+
+
+OPERATORS: dict[str, Operator] = {}
+
+
+@dataclass(frozen=True, eq=False)
+class Operator:
+    """Every callback takes the inputs by position and the attributes by keyword."""
+
+    name: str
+    kind: Kind
+    infer: Callable[..., Type] | None = None
+    """The type rule. None where the file states the type."""
+    numpy: Callable[..., Any] | None = None
+    c: Callable[[DType], str] | None = None
+    """For the inputs' common dtype, a C expression over {0}, {1}, …"""
+    source_index: Callable[..., Sequence[Any]] | None = None
+    """For a MOVE: from the input's shape and a result element's coordinates, the input's coordinates."""
+    identity: Callable[[DType], float | int] | None = None
+    """For a REDUCE: the result over no elements."""
+    expand: Callable[..., Expr | tuple[Expr, ...]] | None = None
+    commutative: bool = False
+    writes: tuple[int, ...] = ()
+    """The inputs that are parameters written in place. The results are their new values, in this order."""
+    sealed: bool = False
+    """Its expansion stays one kernel of its own."""
+
+    def __post_init__(self) -> None:
+        OPERATORS[self.name] = self
+
+    @cached_property
+    def computes(self) -> bool:
+        return self.kind not in (Kind.SOURCE, Kind.PLUMBING, Kind.VIEW)
+
+    @cached_property
+    def fusable(self) -> bool:
+        return self.kind in (Kind.ELEMENTWISE, Kind.MOVE, Kind.REDUCE)
+
+    @cached_property
+    def _signature(self) -> inspect.Signature | None:
+        definition = self.expand or self.infer
+        return inspect.signature(definition) if definition else None
+
+    @cached_property
+    def _defaults(self) -> dict[str, Any]:
+        parameters = self._signature.parameters.values() if self._signature else ()
+        return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
+
+    def complete(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
+        """`attrs` with the defaults filled in, and lists as tuples."""
+        return self._defaults | {key: _frozen(value) for key, value in attrs.items()}
+
+    def result_type(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> Type:
+        if self.infer is None:
+            return UNKNOWN
+        try:
+            return self.infer(*inputs, **attrs)
+        except IllTyped as error:
+            raise IllTyped(f"{self.name} {error}") from None
+        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+            raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from error
+
+    def _misuse(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> str:
+        assert self._signature is not None
+        try:
+            self._signature.bind(*inputs, **attrs)
+        except TypeError as error:
+            return f"takes ({', '.join(self._signature.parameters)}): {error}"
+        given = [*map(str, inputs), *(f"{key}={value!r}" for key, value in attrs.items())]
+        return f"cannot take ({', '.join(given)})"
+
+    def __call__(self, *args: Operand, **attrs: Any) -> Expr:
+        if any(isinstance(arg, Expr) and arg.is_pattern for arg in args):
+            holes = tuple(arg if isinstance(arg, Expr) else constant(arg, DType.F64) for arg in args)
+            return Expr(self.name, holes, UNKNOWN, {key: _frozen(value) for key, value in attrs.items()}, True)
+        operands = tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args)
+        attrs = self.complete(attrs)
+        return Expr(self.name, operands, self.result_type([operand.type for operand in operands], attrs), attrs)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def constant(value: Tensor | float, dtype: DType = DType.F32, shape: Shape = ()) -> Expr:
+    tensor = value if isinstance(value, Tensor) else Tensor.filled(TensorType(dtype, shape), value)
+    return Expr("Const", (), tensor.type, {"value": tensor})
+
+
+def _binary(name: str, swapped: bool = False) -> Callable[[Expr, Operand], Expr]:
+    def method(self: Expr, other: Operand) -> Expr:
+        return OPERATORS[name](other, self) if swapped else OPERATORS[name](self, other)
+
+    return method
+
+
+class Expr:
+    """Operators applied to values, outside any graph: a replacement, an expansion or, with holes, a pattern."""
+
+    def __init__(
+        self,
+        op: str,
+        args: tuple[Expr, ...] = (),
+        type: Type = UNKNOWN,
+        attrs: Mapping[str, Any] | None = None,
+        is_pattern: bool = False,
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.type = type
+        self.attrs = attrs or {}
+        self.is_pattern = is_pattern
+
+    @staticmethod
+    def number(value: float, siblings: Iterable[Operand]) -> Expr:
+        """A bare number takes the dtype of the tensors beside it, where that can hold it."""
+        dtypes = [s.type.dtype for s in siblings if isinstance(s, Expr) and isinstance(s.type, TensorType)]
+        if isinstance(value, int) and not -(2**63) <= value < 2**64:
+            raise IllTyped("an integer must fit 64 bits")
+        for dtype in dtypes:
+            if dtype.is_float:
+                return constant(value, dtype)
+        for dtype in dtypes:
+            if dtype is not DType.BOOL and isinstance(value, int):
+                limits = np.iinfo(dtype.numpy)
+                if not limits.min <= value <= limits.max:
+                    raise IllTyped(f"{value} does not fit {dtype}")
+                return constant(value, dtype)
+        return constant(value, DType.BOOL if isinstance(value, bool) else DType.F32)
+
+    @property
+    def tensor(self) -> TensorType:
+        return as_tensor(self.type)
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+    __add__, __radd__ = _binary("Add"), _binary("Add", swapped=True)
+    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swapped=True)
+    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swapped=True)
+    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swapped=True)
+
+    def __neg__(self) -> Expr:
+        return OPERATORS["Neg"](self)
+
+
+class Ref(Expr):
+    """A node that is already in the graph."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node.op, (), node.type, node.attrs)
+        self.node = node
+
+
+Operand: TypeAlias = Expr | float
+
+
+def subexpressions(results: Iterable[Expr]) -> list[Expr]:
+    """Each expression once, after its arguments."""
+    return post_order(results, lambda expr: expr.args)
+
+
+def operator_of(node: Node) -> Operator:
+    return OPERATORS[node.op]

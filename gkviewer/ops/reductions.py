@@ -1,0 +1,55 @@
+"""Primitives that combine elements along axes, and the matrix product."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, may_be_equal
+from gkviewer.ops.elementwise import Add, Maximum, Minimum
+from gkviewer.ops.operator import Kind, Operator
+from gkviewer.ops.shapes import axes_in, broadcast
+
+
+def _reduced(x: Type, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Type:
+    tensor = as_tensor(x)
+    if tensor.dtype is DType.BOOL:
+        raise IllTyped("takes numbers, not bool")
+    gone = axes_in(axes, tensor.rank)
+    kept = (1 if axis in gone else dim for axis, dim in enumerate(tensor.shape) if keepdims or axis not in gone)
+    return TensorType(tensor.dtype, tuple(kept))
+
+
+def _reduction(name: str, combine: Operator, identity: Callable[[DType], float | int]) -> Operator:
+    def numpy(x: Array, *, axes: Sequence[int] | None, keepdims: bool) -> Any:
+        ufunc: Any = combine.numpy
+        # NumPy adds along outer axes one by one, which in f32 loses far more than a GPU's tree does.
+        dtype = np.float64 if x.dtype.kind == "f" else x.dtype
+        return ufunc.reduce(x, axes_in(axes, x.ndim), dtype, keepdims=bool(keepdims), initial=identity(DType.of(x.dtype)))
+
+    return Operator(name, Kind.REDUCE, _reduced, numpy, combine.c, identity=identity)
+
+
+ReduceSum = _reduction("ReduceSum", Add, lambda dtype: 0)
+ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: -math.inf if dtype.is_float else np.iinfo(dtype.numpy).min)
+ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: math.inf if dtype.is_float else np.iinfo(dtype.numpy).max)
+
+
+def _product(a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False) -> Type:
+    left, right = as_tensor(a), as_tensor(b)
+    if left.rank < 2 or right.rank < 2 or left.dtype != right.dtype or left.dtype is DType.BOOL:
+        raise IllTyped(f"needs two matrices of numbers of one dtype, not {left} and {right}")
+    rows, left_inner = left.shape[:-3:-1] if transpose_a else left.shape[-2:]
+    right_inner, columns = right.shape[:-3:-1] if transpose_b else right.shape[-2:]
+    if not may_be_equal(left_inner, right_inner):
+        raise IllTyped(f"cannot multiply {left} by {right}: the inner sizes are {left_inner} and {right_inner}")
+    return TensorType(left.dtype, (*broadcast(left.shape[:-2], right.shape[:-2]), rows, columns))
+
+
+def _multiply(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Any:
+    return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
+
+
+MatMul = Operator("MatMul", Kind.LIBRARY, _product, _multiply)

@@ -1,0 +1,55 @@
+"""Operators that compute nothing: sources, tuples, ordering, functions, and the unknown."""
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TOKEN, UNKNOWN, TokenType, TupleType, Type, UnknownType
+from gkviewer.ops.operator import Kind, Operator
+
+
+def require_token(type_: Type) -> None:
+    if not isinstance(type_, TokenType | UnknownType):
+        raise IllTyped(f"needs a token to order it, not {type_}")
+
+
+def _const(*, value: Tensor) -> Type:
+    return value.type
+
+
+def _item(items: Type, *, index: int) -> Type:
+    if items == UNKNOWN:
+        return UNKNOWN
+    if not isinstance(items, TupleType):
+        raise IllTyped(f"needs a tuple, not {items}")
+    if not -len(items.items) <= index < len(items.items):
+        raise IllTyped(f"asks for item {index} of a tuple of {len(items.items)}")
+    return items.items[index]
+
+
+def _load(parameter: Type, token: Type) -> Type:
+    require_token(token)
+    return parameter
+
+
+def _update_state(token: Type, *after: Type) -> Type:
+    require_token(token)
+    return TOKEN
+
+
+Input = Operator("Input", Kind.SOURCE)
+Parameter = Operator("Parameter", Kind.SOURCE)
+Const = Operator("Const", Kind.SOURCE, _const)
+Token = Operator("Token", Kind.SOURCE, lambda: TOKEN)
+Literal = Operator("Literal", Kind.SOURCE)  # a string, a dtype or a list that an opaque operator takes
+Function = Operator("Function", Kind.SOURCE)
+
+Output = Operator("Output", Kind.PLUMBING, lambda *results, names=None: TupleType(results))
+MakeTuple = Operator("MakeTuple", Kind.PLUMBING, lambda *items: TupleType(items))
+TupleGetItem = Operator("TupleGetItem", Kind.PLUMBING, _item)
+Load = Operator("Load", Kind.PLUMBING, _load)
+UpdateState = Operator("UpdateState", Kind.PLUMBING, _update_state)
+Depend = Operator("Depend", Kind.PLUMBING, lambda value, *after: value)
+
+Call = Operator("Call", Kind.OPAQUE)
+Partial = Operator("Partial", Kind.OPAQUE)
+Switch = Operator("Switch", Kind.OPAQUE)
+Opaque = Operator("Opaque", Kind.OPAQUE)

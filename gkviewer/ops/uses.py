@@ -1,0 +1,115 @@
+"""Local questions about how a node is used: for its value or only for order, read or written."""
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import TOKEN
+from gkviewer.ops.operator import Kind, operator_of
+
+STORAGE = ("Parameter", "Input")
+BUNDLES = ("MakeTuple", "Depend")
+
+
+def is_order_slot(graph: Graph, user: Node, slot: int) -> bool:
+    """Whether this input of `user` only has to come first, its value unread."""
+    if user.op == "UpdateState" or (user.op == "Depend" and slot > 0):
+        return True
+    return graph[user.inputs[slot]].type == TOKEN
+
+
+def only_orders(graph: Graph, id: int) -> bool:
+    """Whether the node is used, but nothing reads its value."""
+    return bool(graph.users(id)) and not value_users(graph, id, first_only=True)
+
+
+def value_users(graph: Graph, id: int, first_only: bool = False) -> list[Node]:
+    """The users that read the node's value. A tuple or Depend counts only if it is read in turn."""
+    found = []
+    for user in _users_by_value(graph, id):
+        if user.op not in BUNDLES or _is_read(graph, user):
+            found.append(user)
+            if first_only:
+                break
+    return found
+
+
+def _users_by_value(graph: Graph, id: int) -> list[Node]:
+    if graph[id].type == TOKEN:
+        return []
+    users = (graph[user] for user in sorted(graph.users(id)))
+    return [user for user in users if user.op != "UpdateState" and (user.op != "Depend" or user.inputs[0] == id)]
+
+
+def _is_read(graph: Graph, bundle: Node) -> bool:
+    pending, seen = [bundle.id], {bundle.id}
+    while pending:
+        for user in _users_by_value(graph, pending.pop()):
+            if user.op not in BUNDLES:
+                return True
+            if user.id not in seen:
+                seen.add(user.id)
+                pending.append(user.id)
+    return False
+
+
+def handed_on(graph: Graph, node: Node) -> Node | None:
+    """The node whose value this one merely passes along, if it is a Depend or picks from a tuple built here."""
+    if node.op == "Depend":
+        return graph[node.inputs[0]]
+    if node.op == "TupleGetItem":
+        items = graph[node.inputs[0]]
+        while items.op == "Depend":
+            items = graph[items.inputs[0]]
+        if items.op == "MakeTuple":
+            return graph[items.inputs[node.attrs["index"]]]
+    return None
+
+
+def storage_of(graph: Graph, id: int) -> Node | None:
+    """The parameter or input whose memory the node's value is, in MindSpore, where a Load is an alias."""
+    node = graph[id]
+    while node.op not in STORAGE:
+        operator = operator_of(node)
+        if node.op == "Load" or operator.kind is Kind.VIEW or operator.writes == (0,):
+            node = graph[node.inputs[0]]
+        elif passed := handed_on(graph, node):
+            node = passed
+        else:
+            return None
+    return node
+
+
+def has_effect(graph: Graph, node: Node) -> bool:
+    operator = operator_of(node)
+    return bool(operator.writes) or (
+        operator.kind is Kind.OPAQUE and any(graph[source].type == TOKEN for source in node.inputs)
+    )
+
+
+def written_by(graph: Graph, node: Node) -> list[Node]:
+    """The parameters that the node writes. An opaque effect may write any that it is handed directly."""
+    operator = operator_of(node)
+    if operator.writes:
+        return [target for slot in operator.writes if (target := storage_of(graph, node.inputs[slot]))]
+    if has_effect(graph, node):
+        return [graph[source] for source in dict.fromkeys(node.inputs) if graph[source].op == "Parameter"]
+    return []
+
+
+def accesses(graph: Graph, storage: Node) -> list[Node]:
+    """The nodes that load, read or write a parameter directly, or write it through an alias."""
+    found: dict[int, Node] = {}
+    pending, seen = [(storage.id, True)], {storage.id}
+    while pending:
+        id, direct = pending.pop()
+        for user in _users_by_value(graph, id):
+            passes_on = user.op in (*BUNDLES, "TupleGetItem")
+            if (direct and not passes_on) or storage in written_by(graph, user):
+                found[user.id] = user
+            if user.id not in seen and (passes_on or storage_of(graph, user.id) == storage):
+                seen.add(user.id)
+                pending.append((user.id, direct and passes_on))
+    return list(found.values())
+
+
+def is_written(graph: Graph, storage: Node) -> bool:
+    return any(storage in written_by(graph, node) for node in accesses(graph, storage))

@@ -1,0 +1,91 @@
+"""MindSpore's AdamFusion and AdamWeightDecayFusion, anchored on the three Assigns so that real exports match."""
+
+from gkviewer.ir.types import DType, TensorType, as_tensor, shape_text, surely_same_shape
+from gkviewer.ops.elementwise import Assign, Cast, Sqrt, Square
+from gkviewer.ops.operator import Expr
+from gkviewer.ops.optimisers import FusedAdam, FusedAdamWeightDecay
+from gkviewer.ops.structure import Load
+from gkviewer.ops.uses import storage_of
+from gkviewer.rewrite.driver import Pass
+from gkviewer.rewrite.guards import keeps_effects, no_outside_users
+from gkviewer.rewrite.patterns import ANYTHING, Named, Var, either
+from gkviewer.rewrite.rules import Match, Refusal, guard, rule
+
+_HYPERPARAMETERS = ("b1", "c1", "b2", "c2", "eps", "lr", "wd")
+_ROLES = {"p": "the weight", "m": "the first moment", "v": "the second moment", "g": "the gradient"}
+
+
+def _or_cast(value: Expr) -> Expr:
+    # A 16-bit weight matches too, so that a guard can say what is wrong with it.
+    return either(value, Cast(value))
+
+
+def _update(with_decay: bool) -> list[Expr]:
+    b1, c1, b2, c2, eps, lr, wd = map(Var, _HYPERPARAMETERS)
+    p, m, v, g = map(Var, _ROLES)
+    old_p, old_m, old_v = (_or_cast(either(Load(state, ANYTHING), state)) for state in (p, m, v))
+    new_m = Named("m'", b1 * old_m + c1 * g)
+    new_v = Named("v'", b2 * old_v + c2 * either(Square(g), g * g))
+    step = new_m / (eps + Sqrt(new_v))
+    new_p = Named("p'", old_p - lr * (wd * old_p + step if with_decay else step))
+    return [Assign(state, _or_cast(new), ANYTHING) for state, new in ((p, new_p), (m, new_m), (v, new_v))]
+
+
+@guard
+def fp32_only(match: Match) -> Refusal | None:
+    """Every tensor of the update is fp32."""
+    named = [(_ROLES.get(name, name), match[name]) for name in (*_ROLES, *_HYPERPARAMETERS) if name in match.bindings]
+    for role, node in (*named, *((node.shown_name, node) for node in match.inside.values())):
+        if isinstance(node.type, TensorType) and node.type.dtype is not DType.F32:
+            return Refusal(f"{role} is {node.type.dtype.replace('f', 'fp').replace('bfp', 'bf')}; FusedAdam needs fp32", node)
+    return None
+
+
+@guard
+def same_shapes(match: Match) -> Refusal | None:
+    """The weight, both moments and the gradient have one shape."""
+    weight = as_tensor(match["p"].type)
+    for name in "mvg":
+        if not surely_same_shape(other := as_tensor(match[name].type), weight):
+            shapes = shape_text(other.shape), shape_text(weight.shape)
+            return Refusal(f"{_ROLES[name]} is {shapes[0]}, but the weight is {shapes[1]}", match[name])
+    return None
+
+
+@guard
+def scalar_hyperparams(match: Match) -> Refusal | None:
+    """Each hyper-parameter has one element."""
+    for name in (name for name in _HYPERPARAMETERS if name in match.bindings):
+        if any(dim != 1 for dim in as_tensor(match[name].type).shape):
+            return Refusal(f"{name} is {match[name].type}; FusedAdam reads only one element of it", match[name])
+    return None
+
+
+@guard
+def separate_state(match: Match) -> Refusal | None:
+    """The weight and the two moments are three different parameters."""
+    if len({storage.id for name in "pmv" if (storage := storage_of(match.graph, match[name].id))}) < 3:
+        return Refusal("one parameter plays two parts in the update", match["m"])
+    return None
+
+
+_GUARDS = [fp32_only, same_shapes, scalar_hyperparams, separate_state, no_outside_users, keeps_effects]
+
+
+@rule(_update(with_decay=True), _GUARDS, numerics="rounding")
+def adam_weight_decay(
+    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr, p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr
+) -> Expr:  # fmt: skip
+    """An Adam update with weight decay → FusedAdamWeightDecay"""
+    return FusedAdamWeightDecay(b1, c1, b2, c2, eps, lr, p, m, v, g, wd, token)
+
+
+@rule(_update(with_decay=False), _GUARDS, numerics="rounding")
+def adam(
+    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr, p: Expr, m: Expr, v: Expr, g: Expr, token: Expr
+) -> Expr:
+    """An Adam update → FusedAdam"""
+    return FusedAdam(b1, c1, b2, c2, eps, lr, p, m, v, g, token)
+
+
+PASS = Pass.of_rules("adam-fusion", "Turns each written-out Adam update into one operator.", [adam_weight_decay, adam])

@@ -1,0 +1,119 @@
+"""MindSpore's ArithmeticSimplify, for every dtype and any operand."""
+
+import numpy as np
+
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import as_tensor
+from gkviewer.ops.elementwise import Add, Identity, Mul, Pow
+from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.shapes import broadcast
+from gkviewer.rewrite.driver import Pass
+from gkviewer.rewrite.guards import keeps_dtype, keeps_shape, no_alias_escape
+from gkviewer.rewrite.patterns import Var, about, all_equal, const
+from gkviewer.rewrite.rules import Match, Refusal, guard, rule
+
+x = Var("x")
+zero, one = about(0, "zero"), about(1, "one")
+c1, c2 = const(name="c1"), const(name="c2")
+
+
+@guard
+def exact_constant(match: Match) -> Refusal | None:
+    """The constant is exactly 0 or 1, not merely close to it."""
+    name, value = ("zero", 0) if "zero" in match.bindings else ("one", 1)
+    tensor = match[name].attrs["value"]
+    if all_equal(tensor, value):
+        return None
+    elements = tensor.array()
+    return Refusal(f"the constant is {elements[elements != value][0]!s}, not {value}", match[name])
+
+
+_IDENTITY_GUARDS = [exact_constant, keeps_shape, keeps_dtype, no_alias_escape]
+
+
+@rule(Add(x, zero), _IDENTITY_GUARDS)
+def add_zero(x: Expr) -> Expr:
+    """x + 0 → x"""
+    return x
+
+
+@rule(Mul(x, one), _IDENTITY_GUARDS)
+def mul_one(x: Expr) -> Expr:
+    """x * 1 → x"""
+    return x
+
+
+@rule(Pow(x, one), _IDENTITY_GUARDS)
+def pow_one(x: Expr) -> Expr:
+    """x ** 1 → x"""
+    return x
+
+
+@rule(Identity(x), [no_alias_escape])
+def identity(x: Expr) -> Expr:
+    """Identity(x) → x"""
+    return x
+
+
+def _product(first: Tensor, second: Tensor) -> Tensor | None:
+    """c1 * c2, where that is no larger than the larger of them."""
+    shape = broadcast(first.type.shape, second.type.shape)
+    if first.type.dtype != second.type.dtype or shape not in (first.type.shape, second.type.shape):
+        return None
+    with np.errstate(all="ignore"):
+        if first.uniform is not None and second.uniform is not None:
+            scalar = first.type.dtype.numpy.type
+            larger = first if first.type.shape == shape else second
+            return Tensor.filled(larger.type, scalar(first.uniform) * scalar(second.uniform))
+        return Tensor.of(np.asarray(first.array() * second.array()))
+
+
+@guard
+def same_dtypes(match: Match) -> Refusal | None:
+    """x and both constants have one dtype."""
+    dtypes = [as_tensor(match[name].type).dtype for name in ("x", "c1", "c2")]
+    if len(set(dtypes)) > 1:
+        return Refusal("x is {}, but the constants are {} and {}".format(*dtypes), match["c1"])
+    return None
+
+
+@guard
+def fold_in_range(match: Match) -> Refusal | None:
+    """c1 * c2 neither overflows nor underflows."""
+    dtype = as_tensor(match["c1"].type).dtype
+    if not dtype.is_float:
+        return None
+    tensors = (match[name].attrs["value"] for name in ("c1", "c2"))
+    first, second = (np.asarray(t.array() if t.uniform is None else t.uniform, np.float64) for t in tensors)
+    with np.errstate(all="ignore"):
+        size = np.abs(first * second)
+    low, high = dtype.normal_range
+    if ((size > high) | ((size < low) & (first != 0) & (second != 0)) | np.isnan(size)).any():
+        return Refusal(f"the product of the constants is outside the range of {dtype}", match["c1"])
+    return None
+
+
+@guard
+def makes_progress(match: Match) -> Refusal | None:
+    """The constants can be folded, or x is not a constant; otherwise the three would swap places for ever."""
+    if match["x"].op == "Const" and not _product(match["c1"].attrs["value"], match["c2"].attrs["value"]):
+        return Refusal("all three factors are constants that cannot be folded", match["x"])
+    return None
+
+
+@rule(
+    Mul(c1, Mul(c2, x)),
+    [same_dtypes, fold_in_range, makes_progress, keeps_shape, keeps_dtype, no_alias_escape],
+    numerics="rounding",
+)
+def const_mul(c1: Expr, c2: Expr, x: Expr) -> Expr:
+    """c1 * (c2 * x) → x * (c1 * c2)"""
+    product = _product(c1.attrs["value"], c2.attrs["value"])
+    return x * (constant(product) if product else c1 * c2)
+
+
+PASS = Pass.of_rules(
+    "arithmetic-simplify",
+    "Removes arithmetic that does nothing, and joins constant factors.",
+    [add_zero, mul_one, identity, const_mul, pow_one],
+)

@@ -1,0 +1,58 @@
+"""MindSpore's ArithmeticSimplify2: products with zero, which hold only for finite values."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gkviewer.ir.types import as_tensor
+from gkviewer.ops.elementwise import Mul
+from gkviewer.ops.layers import ZerosLike
+from gkviewer.ops.operator import Expr, constant
+from gkviewer.passes.arithmetic_simplify import exact_constant, x, zero
+from gkviewer.rewrite.driver import Pass
+from gkviewer.rewrite.guards import keeps_shape
+from gkviewer.rewrite.patterns import ANYTHING
+from gkviewer.rewrite.rules import Match, Refusal, guard, rule
+
+
+@guard
+def finite_operand(match: Match) -> Refusal | None:
+    """x holds no Inf or NaN. Known only for integers and constants; fast math assumes it."""
+    operand = match["x"]
+    if not as_tensor(operand.type).dtype.is_float:
+        return None
+    if operand.op == "Const" and np.isfinite(operand.attrs["value"].array()).all():
+        return None
+    return Refusal(f"{operand.shown_name} may hold Inf or NaN, and either times 0 is NaN", operand)
+
+
+finite_operand = replace(finite_operand, waived_by_fast_math=True)
+
+
+@guard
+def known_shape(match: Match) -> str | None:
+    """The size of the product is known."""
+    return None if as_tensor(match.root.type).is_static else f"the size of {match.root.type} is not known"
+
+
+def _zeros_for(match: Match) -> Expr:
+    product = as_tensor(match.root.type)
+    return constant(0, product.dtype, product.shape)
+
+
+@rule(Mul(x, zero), [exact_constant, finite_operand, known_shape, keeps_shape], numerics="fast-math")
+def mul_zero(match: Match, zero: Expr) -> Expr:
+    """x * 0 → 0"""
+    # MindSpore returns the constant itself, whatever its shape. The guard repairs that instead of refusing.
+    return zero if keeps_shape.name in match.guards_off else _zeros_for(match)
+
+
+@rule(Mul(x, ZerosLike(ANYTHING)), [finite_operand, known_shape], numerics="fast-math")
+def mul_zeros_like(match: Match) -> Expr:
+    """x * ZerosLike(y) → 0"""
+    return _zeros_for(match)
+
+
+PASS = Pass.of_rules(
+    "arithmetic-simplify-2", "Replaces products with zero. For floats it needs fast math.", [mul_zero, mul_zeros_like]
+)

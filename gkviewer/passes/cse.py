@@ -1,0 +1,48 @@
+"""Common subexpression elimination."""
+
+from collections.abc import Hashable
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.uses import STORAGE, is_written, storage_of
+from gkviewer.rewrite.driver import Driver, Pass
+from gkviewer.rewrite.rules import RuleCard
+
+MERGE = RuleCard.of("merge-duplicate", "The same operator on the same inputs → the earlier one", "exact")
+
+
+def _is_mergeable(graph: Graph, node: Node) -> bool:
+    operator = operator_of(node)
+    if node.op in ("Load", "TupleGetItem"):
+        return True
+    if operator.kind in (Kind.SOURCE, Kind.PLUMBING, Kind.OPAQUE) or operator.writes:
+        return False
+    # What a parameter holds when it is read with no Load depends on when that is.
+    unloaded = (graph[source] for source in node.inputs if graph[source].op in (*STORAGE, "Depend"))
+    return not any((storage := storage_of(graph, source.id)) and is_written(graph, storage) for source in unloaded)
+
+
+def _signature(graph: Graph, node: Node) -> Hashable:
+    inputs = [graph[source].attrs["value"] if graph[source].op == "Const" else source for source in node.inputs]
+    operands = frozenset(inputs) if operator_of(node).commutative else tuple(inputs)
+    return node.op, node.function, node.kernel, operands, repr(sorted(node.attrs.items()))
+
+
+def _run(driver: Driver) -> None:
+    graph = driver.graph
+    first: dict[Hashable, int] = {}
+    for id in [node.id for node in graph.order()]:
+        node = graph.nodes.get(id)
+        if node is None or operator_of(node).kind is Kind.SOURCE or not graph.users(id):
+            continue
+        signature = _signature(graph, node)
+        kept = first.setdefault(signature, id)
+        if kept not in graph:
+            first[signature] = id
+        elif kept != id and _is_mergeable(graph, node):
+            with driver.step(MERGE, node.shown_name, [kept, id], {"kept": kept, "duplicate": id}) as editor:
+                editor.replace_uses(id, kept)
+
+
+PASS = Pass("cse", "Computes each value once.", _run, (MERGE,))

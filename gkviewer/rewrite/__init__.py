@@ -1,0 +1,1 @@
+"""Patterns, rules, guards, the driver and the trace."""

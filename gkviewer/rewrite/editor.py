@@ -1,0 +1,120 @@
+"""The one way to change a graph. It keeps types true, removes what becomes dead, and records the edit."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Edit, Node
+from gkviewer.ir.types import UNKNOWN
+from gkviewer.ops import OPERATORS
+from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
+from gkviewer.ops.uses import handed_on, has_effect
+
+_ALWAYS_KEPT = ("Input", "Parameter", "Output")
+
+
+class Editor:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._old: dict[int, Node | None] = {}
+        self._replaced_effects: set[int] = set()
+
+    def _put(self, id: int, node: Node | None) -> None:
+        self._old.setdefault(id, self.graph.nodes.get(id))
+        self.graph.put(id, node)
+
+    def add(self, op: str, inputs: Sequence[int], like: Node, **attrs: Any) -> int:
+        return self.build([OPERATORS[op](*(Ref(self.graph[source]) for source in inputs), **attrs)], like)[0]
+
+    def build(
+        self, results: Sequence[Expr], like: Node, kernel: str | None = None, known: Mapping[Expr, int] | None = None
+    ) -> list[int]:
+        """Adds the expressions' nodes, in the scope and function of `like`."""
+        ids = dict(known or {})
+        for expr in subexpressions(results):
+            if expr in ids:
+                continue
+            if isinstance(expr, Ref):
+                ids[expr] = expr.node.id
+                continue
+            in_kernel = OPERATORS[expr.op].kind not in (Kind.SOURCE, Kind.PLUMBING, Kind.OPAQUE)
+            inputs = tuple(ids[arg] for arg in expr.args)
+            node = Node(self.graph.new_id(), expr.op, inputs, expr.type, expr.attrs, "", like.scope, like.function)
+            if node.op == "TupleGetItem" and self.graph[inputs[0]].op == "MakeTuple":
+                ids[expr] = self.graph[inputs[0]].inputs[node.attrs["index"]]
+            else:
+                self._put(node.id, replace(node, kernel=kernel) if in_kernel else node)
+                ids[expr] = node.id
+        return [ids[expr] for expr in results]
+
+    def update(self, id: int, **fields: Any) -> None:
+        self._put(id, replace(self.graph[id], **fields))
+
+    def rewire(self, id: int, inputs: Iterable[int]) -> None:
+        self.update(id, inputs=tuple(inputs))
+        self._retype(id)
+
+    def replace_uses(self, old: int, new: int) -> None:
+        for user in sorted(self.graph.users(old) - {new}):
+            self.rewire(user, (new if source == old else source for source in self.graph[user].inputs))
+
+    def unpack(self, items: int) -> None:
+        """Where a node is a tuple built in the graph, lets those who pick an item use it directly."""
+        for user in sorted(self.graph.users(items)) if self.graph[items].op == "MakeTuple" else ():
+            if self.graph[user].op == "TupleGetItem" and (item := handed_on(self.graph, self.graph[user])):
+                self.replace_uses(user, item.id)
+                self._old.setdefault(user, self.graph[user])
+
+    def retire(self, ids: Iterable[int]) -> None:
+        """Says that these nodes have been replaced, effects and all, so they go if nothing uses them."""
+        for id in ids:
+            self._replaced_effects.add(id)
+            self._old.setdefault(id, self.graph[id])
+
+    def _retype(self, id: int) -> None:
+        pending = [id]
+        while pending:
+            node = self.graph[pending.pop()]
+            try:
+                type_ = operator_of(node).result_type([self.graph[source].type for source in node.inputs], node.attrs)
+            except IllTyped:
+                self._old.setdefault(node.id, node)  # so that the verifier looks at it
+                continue
+            if type_ not in (node.type, UNKNOWN):
+                self.update(node.id, type=type_)
+                pending.extend(self.graph.users(node.id))
+
+    def finish(self) -> tuple[Edit, list[Node]]:
+        """The edit, and the nodes that it may have left ill-typed."""
+        self._sweep()
+        pairs = {id: (old, self.graph.nodes.get(id)) for id, old in sorted(self._old.items())}
+        return {id: pair for id, pair in pairs.items() if pair[0] != pair[1]}, [new for _, new in pairs.values() if new]
+
+    def roll_back(self) -> None:
+        self.graph.apply({id: (None, old) for id, old in self._old.items()})
+        self._old.clear()
+
+    def _sweep(self) -> None:
+        graph = self.graph
+        pending = [id for id, old in self._old.items() if old is None or id in self._replaced_effects]
+        for id, old in self._old.items():
+            if old and old.op == "TupleGetItem":
+                pending.append(id)
+            pending.extend(old.inputs if old else ())
+        while pending:
+            node = graph.nodes.get(pending.pop())
+            if node is None or graph.users(node.id) or node.op in _ALWAYS_KEPT:
+                continue
+            if self._old.get(node.id, node) and node.id not in self._replaced_effects and has_effect(graph, node):
+                self._keep_alive(node)
+            else:
+                self._put(node.id, None)
+                pending.extend(node.inputs)
+
+    def _keep_alive(self, effect: Node) -> None:
+        """A write must still happen when the value that led to it is no longer needed."""
+        (output,) = self.graph.of_op("Output", effect.function)
+        first, *rest = output.inputs
+        self.rewire(output.id, [self.add("Depend", [first, effect.id], output), *rest])

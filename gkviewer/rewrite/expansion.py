@@ -1,0 +1,42 @@
+"""Replacing a composite operator with its primitives, as one kernel."""
+
+from gkviewer.ir.node import Node
+from gkviewer.ops import OPERATORS
+from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
+from gkviewer.ops.structure import Depend, MakeTuple
+from gkviewer.ops.uses import BUNDLES, is_order_slot, only_orders
+from gkviewer.rewrite.editor import Editor
+
+
+def kernel_label(title: str, number: int) -> str:
+    return f"{title}_{number}"
+
+
+def is_sealed(kernel: str | None) -> bool:
+    """Whether the kernel is the expansion of an operator that must stay as it is."""
+    operator = OPERATORS.get((kernel or "").rpartition("_")[0])
+    return operator is not None and operator.sealed
+
+
+def expand(editor: Editor, node: Node) -> None:
+    graph, operator = editor.graph, operator_of(node)
+    assert operator.expand is not None
+    result = operator.expand(*(Ref(graph[source]) for source in node.inputs), **node.attrs)
+    done = value = MakeTuple(*result) if isinstance(result, tuple) else result
+    if operator.writes and isinstance(result, tuple):
+        # Readers get the values that were written, not aliases, and wait for all the writes.
+        value = MakeTuple(*(Depend(_unaliased(item), done) for item in result))
+    fuses = all(OPERATORS[expr.op].kind is not Kind.LIBRARY for expr in subexpressions([value]) if expr.args)
+    kernel = (node.kernel or kernel_label(node.op, node.id)) if fuses else None
+    for_value, for_order = editor.build([value, done], node, kernel)
+    editor.retire([node.id])
+    for user in (graph[id] for id in sorted(graph.users(node.id))):
+        bundle = user.op in BUNDLES and only_orders(graph, user.id)
+        slots = range(len(user.inputs))
+        new = [for_order if bundle or is_order_slot(graph, user, slot) else for_value for slot in slots]
+        editor.rewire(user.id, (new[slot] if source == node.id else source for slot, source in enumerate(user.inputs)))
+    editor.unpack(for_value)
+
+
+def _unaliased(item: Expr) -> Expr:
+    return item.args[1] if item.op == "Assign" and item.args[1].type == item.type else item

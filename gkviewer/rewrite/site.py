@@ -1,0 +1,58 @@
+"""The place where a pattern matched, and how it lies in the graph."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ops.uses import value_users
+
+
+class Site:
+    def __init__(self, graph: Graph, roots: Sequence[Node], inside: Sequence[Node]) -> None:
+        self.graph = graph
+        self.roots = list(roots)
+        """The nodes that are replaced."""
+        self.inside = {node.id: node for node in (*roots, *inside)}
+        """The matched operators, roots included."""
+
+    @cached_property
+    def served(self) -> dict[int, int]:
+        """The nodes whose value the replacement gives, each with its root's position.
+
+        Those are the roots, and the value that a matched Assign writes.
+        """
+        served = {}
+        for position, root in enumerate(self.roots):
+            served[root.id] = position
+            if root.op == "Assign" and root.inputs[1] in self.inside and self.graph[root.inputs[1]].type == root.type:
+                served[root.inputs[1]] = position
+        return served
+
+    def outside_readers(self, id: int) -> list[Node]:
+        return [user for user in value_users(self.graph, id) if user.id not in self.inside]
+
+    @cached_property
+    def retiring(self) -> set[int]:
+        """The matched nodes whose value nothing will need after the rewrite. Loads are not counted."""
+        retiring = {id for id, node in self.inside.items() if node.op != "Load"} | set(self.served)
+        while needed := [
+            id for id in retiring - set(self.served) if any(u.id not in retiring for u in value_users(self.graph, id))
+        ]:
+            retiring.difference_update(needed)
+        return retiring
+
+    @cached_property
+    def between(self) -> set[int]:
+        """Other nodes that come after one retiring node and before another. Mostly they only order."""
+        graph, retiring = self.graph, self.retiring
+        if len(self.roots) == 1 and all(graph.users(id) <= retiring for id in retiring - {self.roots[0].id}):
+            return set()
+        after = graph.descendants(retiring, max(graph.depth(root.id) for root in self.roots)) - retiring
+        between: set[int] = set()
+        pending = list(retiring)
+        while pending:
+            found = after.intersection(graph[pending.pop()].inputs) - between
+            between |= found
+            pending.extend(found)
+        return between

@@ -1,0 +1,45 @@
+"""Figures and lists as people read them."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(microseconds: float) -> str:
+    for unit, size in (("s", 1e6), ("ms", 1e3)):
+        if microseconds >= size:
+            return f"{_three_digits(microseconds / size)} {unit}"
+    return f"{_three_digits(microseconds)} µs"
+
+
+def byte_size(size: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size >= scale:
+            return f"{_three_digits(size / scale)} {unit}"
+    return f"{size:.0f} B"
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def one_line(text: str, limit: int) -> str:
+    """`text` without control characters, cut in the middle to at most `limit` characters."""
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    if len(text) <= limit:
+        return text
+    head = (limit - 1) // 2
+    return f"{text[:head]}…{text[head + 1 - limit :]}"
+
+
+def no_such(what: str, name: str, known: Iterable[str]) -> str:
+    choices = list(known)
+    if close := get_close_matches(name, choices, n=1):
+        return f"there is no {what} {name!r}; did you mean {close[0]!r}?"
+    if 0 < len(choices) <= 24:
+        return f"there is no {what} {name!r}; choose from {', '.join(choices)}"
+    return f"there is no {what} {name!r}"

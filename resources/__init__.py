@@ -1,0 +1,1 @@
+"""Examples, fonts, icons and themes."""
