@@ -60,7 +60,9 @@ class _Parser:
 
     def read(self, module: ast.Module) -> Graph:
         functions = [statement for statement in module.body if isinstance(statement, ast.FunctionDef)]
-        self._read_body([statement for statement in module.body if not isinstance(statement, ast.FunctionDef)], "the graph")
+        self._read_body(
+            [statement for statement in module.body if not isinstance(statement, ast.FunctionDef)], "the graph"
+        )
         known, outer = {MAIN}, self._names
         for function in functions:
             self._builder.function = ast.get_docstring(function, clean=False) or function.name
@@ -133,7 +135,9 @@ class _Parser:
             raise GkError(f"{name} is declared {stated}, but {op} gives {inferred}")
         return self._builder.add(op, inputs, attrs, stated if stated and inferred == UNKNOWN else inferred, **labels)
 
-    def _source(self, op: str, call: ast.Call, attrs: dict[str, Any], stated: Type | None, labels: dict[str, str]) -> Node:
+    def _source(
+        self, op: str, call: ast.Call, attrs: dict[str, Any], stated: Type | None, labels: dict[str, str]
+    ) -> Node:
         if attrs or len(call.args) > 1 or (op == "Const" and not call.args) or (op == "Input" and call.args):
             forms = {"Const": "Const(value)", "Parameter": "Parameter() or Parameter(value)", "Input": "Input()"}
             raise GkError(f"expected {forms[op]}")
@@ -154,7 +158,9 @@ class _Parser:
         operands = [self._operand(arg) for arg in args]
         siblings = [Ref(operand) for operand in operands if isinstance(operand, Node)]
         return [
-            operand if isinstance(operand, Node) else self._builder.constant(Expr.number(operand, siblings).attrs["value"])
+            operand
+            if isinstance(operand, Node)
+            else self._builder.constant(Expr.number(operand, siblings).attrs["value"])
             for operand in operands
         ]
 

@@ -93,7 +93,11 @@ def tensor_text(tensor: Tensor, brief: bool = True) -> str:
 
 
 def _nested(value: Any, dtype: DType) -> str:
-    return f"[{', '.join(_nested(item, dtype) for item in value)}]" if isinstance(value, list) else number_text(value, dtype)
+    return (
+        f"[{', '.join(_nested(item, dtype) for item in value)}]"
+        if isinstance(value, list)
+        else number_text(value, dtype)
+    )
 
 
 def _type_text(type_: Type) -> str:

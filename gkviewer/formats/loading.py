@@ -50,7 +50,9 @@ def _reader_for(file: Path) -> Callable[[Path], Graph]:
         raise GkError(f"this is {'a folder' if file.is_dir() else 'not a regular file'}; open a {kinds} file")
     format = FORMATS.get(file.suffix.lower())
     if format is None:
-        raise GkError(f"{file.suffix or 'a name with no extension'} is not a graph format that can be opened; use {kinds}")
+        raise GkError(
+            f"{file.suffix or 'a name with no extension'} is not a graph format that can be opened; use {kinds}"
+        )
     if size == 0:
         raise GkError("the file is empty")
     if size > MAX_BYTES:

@@ -149,7 +149,10 @@ class _Reader:
         inputs = [self._node(name) for name in names[:-1]]
         dtype, scalar = as_tensor(inputs[0].type).dtype, self._constants[names[-1]]
         number = Tensor.filled(TensorType(dtype, ()), scalar)
-        return [*inputs, self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else scalar_tensor(scalar))]
+        return [
+            *inputs,
+            self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else scalar_tensor(scalar)),
+        ]
 
 
 def _plain(value: Any) -> Any:

@@ -90,7 +90,9 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "BatchMatMul": Primitive("MatMul", 2, _TRANSPOSES, _transposes),
     "BiasAdd": Primitive("BiasAdd", 2, ("format",), _channel_axis),
     "BiasAddGrad": Primitive("BiasAddGrad", 1, ("format",), _channel_axis),
-    "BroadcastTo": Primitive("BroadcastTo", 1, ("shape",), lambda s: {"shape": [1 if d == -1 else d for d in s["shape"]]}),
+    "BroadcastTo": Primitive(
+        "BroadcastTo", 1, ("shape",), lambda s: {"shape": [1 if d == -1 else d for d in s["shape"]]}
+    ),
     "Cast": Primitive("Cast", 1, ("dst_type",), _cast),
     "ExpandDims": Primitive("ExpandDims", 1, ("axis",), lambda s: {"axes": _tuple(s["axis"])}),
     "Flatten": Primitive("Flatten", 1),

@@ -130,7 +130,9 @@ class Graph:
         self._depths = None
 
 
-def post_order(roots: Iterable[Any], needs: Callable[[Any], Iterable[Any]], name: Callable[[Any], str] = str) -> list[Any]:
+def post_order(
+    roots: Iterable[Any], needs: Callable[[Any], Iterable[Any]], name: Callable[[Any], str] = str
+) -> list[Any]:
     """Everything that `roots` need, each item after its own needs. Iterative, since chains can be very deep."""
     finished: dict[Any, bool] = {}
     ordered = []

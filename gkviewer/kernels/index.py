@@ -39,7 +39,9 @@ class Digit:
 
     def __str__(self) -> str:
         text = str(self.index) if self.index.lone_atom else f"({self.index})"
-        return text + (f" / {self.divisor}" if self.divisor > 1 else "") + (f" % {self.modulus}" if self.modulus else "")
+        return (
+            text + (f" / {self.divisor}" if self.divisor > 1 else "") + (f" % {self.modulus}" if self.modulus else "")
+        )
 
 
 Atom = Variable | Digit
@@ -64,7 +66,9 @@ class Index:
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Index) and (self.terms, self.constant) == (other.terms, other.constant))
+        return self is other or (
+            isinstance(other, Index) and (self.terms, self.constant) == (other.terms, other.constant)
+        )
 
     @cached_property
     def lowest(self) -> int:
@@ -77,7 +81,9 @@ class Index:
     @cached_property
     def variables(self) -> frozenset[str]:
         return frozenset(
-            name for atom, _ in self.terms for name in ([atom.name] if isinstance(atom, Variable) else atom.index.variables)
+            name
+            for atom, _ in self.terms
+            for name in ([atom.name] if isinstance(atom, Variable) else atom.index.variables)
         )
 
     @cached_property

@@ -37,7 +37,9 @@ def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
         return [Piece(list(members), "")]
     inside = set(members)
     groups = Groups(flow.needs, ([id] for id in members))
-    sizes = {(port.node, id): flow.type_of(port).nbytes for id in members for port in flow.ports(id) if port.node in inside}
+    sizes = {
+        (port.node, id): flow.type_of(port).nbytes for id in members for port in flow.ports(id) if port.node in inside
+    }
     edges = sorted(sizes, key=lambda edge: (-sizes[edge], flow.position[edge[1]], flow.position[edge[0]]))
     refused: dict[tuple[int, int, int], str] = {}
     while True:

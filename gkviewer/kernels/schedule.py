@@ -165,9 +165,13 @@ def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, L
         second.instructions.append(Instruction("Load", dtype, buffer=len(buffers) - 1, offset=offset))
     shift = len(second.instructions)
     for number, instruction in enumerate(plan.instructions):
-        args = [phases.reductions.index(number)] if number in phases.reductions else [a + shift for a in instruction.args]
+        args = (
+            [phases.reductions.index(number)] if number in phases.reductions else [a + shift for a in instruction.args]
+        )
         second.instructions.append(instruction._replace(args=tuple(args)))
-    second.stores = [store._replace(value=store.value + shift) for store in plan.stores if store not in phases.wide_stores]
+    second.stores = [
+        store._replace(value=store.value + shift) for store in plan.stores if store not in phases.wide_stores
+    ]
     return first, second
 
 
@@ -182,7 +186,9 @@ def _is_contiguous(offset: Index, variable: str) -> bool:
 
 def _lanes(plan: LoopPlan, variable: str, must_divide: int | None) -> int:
     """As many elements as make the narrowest contiguous access 16 bytes."""
-    sizes = [plan.buffers[number].dtype.itemsize for number, offset in _accesses(plan) if _is_contiguous(offset, variable)]
+    sizes = [
+        plan.buffers[number].dtype.itemsize for number, offset in _accesses(plan) if _is_contiguous(offset, variable)
+    ]
     lanes = min(MAX_LANES, ACCESS_BYTES // min(sizes, default=ACCESS_BYTES))
     while (must_divide % lanes if must_divide else lanes > plan.rows) and lanes > 1:
         lanes //= 2

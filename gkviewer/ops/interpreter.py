@@ -130,6 +130,8 @@ def _disturbed(run: Callable[..., Array], size: float, noise: np.random.Generato
 def fold(node: Node, constants: Sequence[Node]) -> list[Tensor]:
     """The result, or the items of the result, of a node whose inputs are all constants."""
     last = max(source.id for source in (node, *constants)) + 1
-    graph = Graph([*constants, node, Node(last, "Output", (node.id,), OPERATORS["Output"].result_type([node.type], {}))])
+    graph = Graph(
+        [*constants, node, Node(last, "Output", (node.id,), OPERATORS["Output"].result_type([node.type], {}))]
+    )
     outputs, _ = Interpreter(graph).run({})
     return [Tensor.of(np.array(output)) for output in outputs]

@@ -27,7 +27,9 @@ def _reduction(name: str, combine: Operator, identity: Callable[[DType], float |
         ufunc: Any = combine.numpy
         # NumPy adds along outer axes one by one, which in f32 loses far more than a GPU's tree does.
         dtype = np.float64 if x.dtype.kind == "f" else x.dtype
-        return ufunc.reduce(x, axes_in(axes, x.ndim), dtype, keepdims=bool(keepdims), initial=identity(DType.of(x.dtype)))
+        return ufunc.reduce(
+            x, axes_in(axes, x.ndim), dtype, keepdims=bool(keepdims), initial=identity(DType.of(x.dtype))
+        )
 
     return Operator(name, Kind.REDUCE, _reduced, numpy, combine.c, identity=identity)
 

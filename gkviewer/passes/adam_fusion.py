@@ -37,7 +37,9 @@ def fp32_only(match: Match) -> Refusal | None:
     named = [(_ROLES.get(name, name), match[name]) for name in (*_ROLES, *_HYPERPARAMETERS) if name in match.bindings]
     for role, node in (*named, *((node.shown_name, node) for node in match.inside.values())):
         if isinstance(node.type, TensorType) and node.type.dtype is not DType.F32:
-            return Refusal(f"{role} is {node.type.dtype.replace('f', 'fp').replace('bfp', 'bf')}; FusedAdam needs fp32", node)
+            return Refusal(
+                f"{role} is {node.type.dtype.replace('f', 'fp').replace('bfp', 'bf')}; FusedAdam needs fp32", node
+            )
     return None
 
 

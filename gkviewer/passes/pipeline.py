@@ -34,7 +34,9 @@ PIPELINE = (
 USER_PASS = "user-rules"
 
 
-def choose_passes(only: Iterable[str] | None = None, added: Iterable[str] = (), removed: Iterable[str] = ()) -> tuple[str, ...]:
+def choose_passes(
+    only: Iterable[str] | None = None, added: Iterable[str] = (), removed: Iterable[str] = ()
+) -> tuple[str, ...]:
     known = [pass_.name for pass_ in PIPELINE]
     start = [pass_.name for pass_ in PIPELINE if pass_.default] if only is None else list(only)
     on, off = [*start, *added], list(removed)

@@ -110,7 +110,9 @@ class Trace:
 
     @property
     def problems(self) -> list[str]:
-        found = [f"step {step.number} ({step.rule.name}): {problem}" for step in self.steps for problem in step.problems]
+        found = [
+            f"step {step.number} ({step.rule.name}): {problem}" for step in self.steps for problem in step.problems
+        ]
         return found + [f"{record.name} stopped: {record.failure}" for record in self.passes if record.failure]
 
 

@@ -1,0 +1,55 @@
+"""The Python API."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from numpy.typing import ArrayLike
+
+from gkviewer.analysis.agreement import Tolerance
+from gkviewer.analysis.compare import Comparison, compare_graphs
+from gkviewer.errors import GkError
+from gkviewer.formats.loading import load
+from gkviewer.ir.graph import Graph
+from gkviewer.passes.pipeline import choose_passes, run_pipeline
+from gkviewer.rewrite.patterns import Var, const
+from gkviewer.rewrite.rules import Rule, guard, rule
+from gkviewer.rewrite.trace import Options, Trace
+
+__all__ = ["GkError", "Var", "compare", "const", "guard", "load", "optimize", "rule", "show"]
+
+
+def optimize(
+    graph: Graph,
+    *,
+    passes: Iterable[str] | None = None,
+    without: Iterable[str] = (),
+    rules: Sequence[Rule] = (),
+    fast_math: bool = False,
+    unguard: Iterable[str] = (),
+    dims: Mapping[str, int] | None = None,
+) -> Trace:
+    """Runs the passes on a copy of `graph`, and returns every step."""
+    options = Options(choose_passes(passes, removed=without), fast_math, frozenset(unguard), dict(dims or {}))
+    return run_pipeline(graph, options, rules)
+
+
+def compare(
+    trace: Trace,
+    *,
+    before: int | str = 0,
+    after: int | str = "last",
+    device: str = "auto",
+    inputs: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Comparison:
+    """Runs two steps of a trace, and compares their results and their time."""
+    tolerance = None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
+    return compare_graphs(trace.graph_at(before), trace.graph_at(after), device, inputs, seed, tolerance)
+
+
+def show(trace: Trace) -> None:
+    """Opens the window on a trace, and returns when it is closed."""
+    from gkviewer.gui.launch import open_window
+
+    open_window(trace)

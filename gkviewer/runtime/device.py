@@ -1,0 +1,46 @@
+"""What every device offers."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol, TypeAlias
+
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import Array
+from gkviewer.runtime.program import Program
+
+Progress: TypeAlias = Callable[[str], None]
+
+
+def silently(message: str) -> None:
+    """The Progress of those who do not want any."""
+
+
+class DeviceUnavailable(GkError):
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy
+
+
+class Values(NamedTuple):
+    outputs: list[Array]
+    state: dict[int, Array]
+    """The parameters that were written, by node id."""
+
+
+class Executable(Protocol):
+    def run(self) -> Values:
+        """One run, from the state that it was built with."""
+
+    def time(self, repeats: int) -> float:
+        """Microseconds for one run, averaged over `repeats`."""
+
+
+class Device(Protocol):
+    name: str
+    hardware: str
+    fuses: bool
+    """Whether it runs a fused kernel as one, so that its timing shows what fusion bought."""
+
+    def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
+        """`stored` has the inputs and parameters by node id, and is never written."""

@@ -1,0 +1,29 @@
+"""The devices by name, fastest first."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+
+from gkviewer.errors import GkError
+from gkviewer.runtime.device import Device, DeviceUnavailable
+from gkviewer.runtime.gpu_device import GpuDevice
+from gkviewer.runtime.numpy_device import NumpyDevice
+from gkviewer.wording import no_such
+
+AUTO = "auto"
+DEVICES: dict[str, Callable[[], Device]] = {"gpu": GpuDevice, "numpy": NumpyDevice}
+
+
+@cache
+def open_device(name: str = AUTO) -> Device:
+    """`auto` takes the first that works. A device that is asked for by name never falls back."""
+    if name == AUTO:
+        for candidate in DEVICES:
+            with suppress(DeviceUnavailable):
+                return open_device(candidate)
+    if name not in DEVICES:
+        raise GkError(no_such("device", name, [AUTO, *DEVICES]))
+    try:
+        return DEVICES[name]()
+    except DeviceUnavailable as error:
+        raise DeviceUnavailable(f"the {name} device cannot be used: {error.cause}", error.remedy) from None

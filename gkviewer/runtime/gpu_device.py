@@ -1,0 +1,152 @@
+"""The `gpu` device: generated kernels through CuPy, cuBLAS, and one CUDA graph for a whole run."""
+
+import os
+import shutil
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import Array, TensorType
+from gkviewer.kernels.cuda import Source
+from gkviewer.runtime import cublas, nvrtc
+from gkviewer.runtime.device import DeviceUnavailable, Executable, Progress, Values
+from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Program
+from gkviewer.wording import byte_size
+
+_INSTALL = "in the gkviewer folder, run: pip install '.[cuda13]' (or '.[cuda12]' with a driver older than 580)"
+
+
+def _import_cupy() -> Any:
+    try:
+        import cupy
+    except ImportError:
+        if shutil.which("nvidia-smi") is None:
+            raise DeviceUnavailable("there is no NVIDIA driver") from None
+        raise DeviceUnavailable("CuPy is not installed", _INSTALL) from None
+    try:
+        found = cupy.cuda.runtime.getDeviceCount()
+    except RuntimeError as error:
+        raise DeviceUnavailable(f"CUDA found no GPU ({error})", "check the driver with nvidia-smi") from None
+    if not found:
+        raise DeviceUnavailable("CUDA found no GPU", "check the driver with nvidia-smi")
+    try:
+        nvrtc.version()
+    except (ImportError, RuntimeError, OSError):
+        raise DeviceUnavailable("NVRTC or cuda-bindings is not installed", _INSTALL) from None
+    return cupy
+
+
+class GpuDevice:
+    name = "gpu"
+    fuses = True
+
+    def __init__(self) -> None:
+        self.cupy = _import_cupy()
+        self._functions: dict[Source, Any] = {}
+        try:
+            card = self.cupy.cuda.Device()
+            self.hardware: str = self.cupy.cuda.runtime.getDeviceProperties(card.id)["name"].decode()
+            self.architecture = f"sm_{card.compute_capability}"
+            self.stream = self.cupy.cuda.Stream(non_blocking=True)
+        except RuntimeError as error:
+            raise DeviceUnavailable(f"the GPU cannot be used ({error})", "check it with nvidia-smi") from None
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Puts CuPy on our stream, and turns its failures into messages."""
+        try:
+            with self.stream:
+                yield
+        except MemoryError as error:
+            raise GkError(f"the GPU is out of memory: {error}") from error
+        except RuntimeError as error:
+            raise GkError(f"the GPU reported an error: {error}") from error
+
+    @cached_property
+    def blas(self) -> cublas.Cublas:
+        self._workspace = self.cupy.empty(cublas.WORKSPACE_BYTES, np.uint8)
+        return cublas.Cublas(cublas.load_library(), self.stream.ptr, self._workspace.data.ptr)
+
+    def function(self, source: Source) -> Any:
+        return self._functions[source]
+
+    def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
+        sources = (launch.source for launch in program.launches if isinstance(launch, KernelLaunch))
+        missing = [source for source in dict.fromkeys(sources) if source not in self._functions]
+        with self.working(), ThreadPoolExecutor(os.cpu_count()) as compilers:
+            cubins = compilers.map(partial(nvrtc.compiled, architecture=self.architecture), [s.text for s in missing])
+            for number, (source, cubin) in enumerate(zip(missing, cubins, strict=True), 1):
+                progress(f"Compiling kernel {number} of {len(missing)}")
+                self._functions[source] = self.cupy.RawModule(path=str(cubin)).get_function(source.name)
+            progress(f"Copying {byte_size(sum(program.sizes))} to the GPU")
+            return _Captured(self, program, stored)
+
+
+class _Captured:
+    def __init__(self, device: GpuDevice, program: Program, stored: Mapping[int, Array]) -> None:
+        self._device = device
+        self._program = program
+        self._stored = stored
+        self._buffers = [device.cupy.empty(size, np.uint8) for size in program.sizes]
+        for buffer, tensor in program.constants.items():
+            self._upload(buffer, tensor.array())
+        for id, buffer in program.stored.items():
+            self._upload(buffer, stored[id])
+        # One plain run first: loading a module or setting cuBLAS up is not allowed during a capture.
+        self._enqueue()
+        device.stream.synchronize()
+        device.stream.begin_capture()
+        try:
+            self._enqueue()
+        finally:
+            self._graph = device.stream.end_capture()
+
+    def _enqueue(self) -> None:
+        for launch in self._program.launches:
+            arguments = tuple(self._buffers[buffer] for buffer in launch.buffers)
+            if isinstance(launch, GemmLaunch):
+                self._device.blas.gemm(launch, [array.data.ptr for array in arguments])
+            else:
+                self._device.function(launch.source)(launch.stage.grid, (launch.stage.threads,), arguments)
+
+    def _upload(self, buffer: int, array: Array) -> None:
+        if array.size:
+            content = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+            self._buffers[buffer].set(content, stream=self._device.stream)
+            self._device.stream.synchronize()  # `content` must outlive the copy
+
+    def _download(self, buffer: int, type_: TensorType) -> Array:
+        content: Array = self._buffers[buffer].get(stream=self._device.stream)
+        return content.view(type_.dtype.numpy).reshape(type_.dims)
+
+    def _reset(self) -> None:
+        for id in self._program.written:
+            self._upload(self._program.stored[id], self._stored[id])
+
+    def run(self) -> Values:
+        program = self._program
+        with self._device.working():
+            self._reset()
+            self._graph.launch(self._device.stream)
+            self._device.stream.synchronize()
+            outputs = [self._download(buffer, type_) for buffer, type_ in program.outputs]
+            return Values(outputs, {id: self._download(program.stored[id], t) for id, t in program.written.items()})
+
+    def time(self, repeats: int) -> float:
+        cuda, stream = self._device.cupy.cuda, self._device.stream
+        with self._device.working():
+            self._reset()
+            start, end = cuda.Event(), cuda.Event()
+            self._graph.launch(stream)  # so that the clock starts on a busy GPU, not on the first launch's latency
+            start.record(stream)
+            for _ in range(repeats):
+                self._graph.launch(stream)
+            end.record(stream)
+            end.synchronize()
+            return float(cuda.get_elapsed_time(start, end)) * 1000 / repeats

@@ -1,0 +1,134 @@
+"""From a graph of known sizes to a Program. Nothing here needs a GPU."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import as_tensor
+from gkviewer.kernels.groups import Groups, by_label
+from gkviewer.kernels.partition import partition
+from gkviewer.kernels.plan import Buffer, copy_plan, plan_kernel
+from gkviewer.kernels.schedule import schedule
+from gkviewer.ops.dataflow import Dataflow, Port
+from gkviewer.ops.uses import STORAGE
+from gkviewer.runtime.preparation import primitives_only, require_runnable
+from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Program
+
+
+def lower(graph: Graph) -> Program:
+    require_runnable(graph)
+    program = _Lowering(graph).program
+    _share_buffers(program)
+    return program
+
+
+class _Lowering:
+    def __init__(self, original: Graph) -> None:
+        self._original = original
+        self._graph, self._origins = primitives_only(original)
+        self._flow = flow = Dataflow(self._graph)
+        self.program = Program()
+        self._places: dict[Port, int] = {}
+        kernels = Groups(flow.needs, by_label(flow)).in_order()
+        pieces = [piece.members for members in kernels for piece in partition(flow, members)]
+        self._last_read = {
+            port: turn for turn, members in enumerate(pieces) for id in members for port in flow.ports(id)
+        }
+        self._last_read |= {port: len(pieces) for port, _ in flow.results()}
+        for turn, members in enumerate(pieces):
+            if self._graph[members[0]].op == "MatMul":
+                self._add_product(members[0])
+            else:
+                self._add_kernel(turn, members)
+        self.program.outputs = [(self._place(port), as_tensor(type_)) for port, type_ in flow.results()]
+        for storage in flow.versions:
+            self._place(Port(storage))
+            self.program.written[storage] = as_tensor(self._graph[storage].type)
+
+    def _allocate(self, nbytes: int) -> int:
+        self.program.sizes.append(nbytes)
+        return len(self.program.sizes) - 1
+
+    def _place(self, port: Port) -> int:
+        if port not in self._places:
+            node = self._graph[port.node]
+            self._places[port] = buffer = self._allocate(as_tensor(node.type).nbytes)
+            if node.op == "Const":
+                self.program.constants[buffer] = node.attrs["value"]
+            elif node.op in STORAGE:
+                self.program.stored[node.id] = buffer
+        return self._places[port]
+
+    def _describe(self, members: Sequence[int]) -> tuple[str, tuple[int, ...]]:
+        nodes = tuple(dict.fromkeys(self._origins.get(id, id) for id in members))
+        first = self._original[nodes[0]]
+        return first.kernel or first.shown_name, nodes
+
+    def _add_product(self, id: int) -> None:
+        node = self._graph[id]
+        a, b = (as_tensor(self._graph[source].type) for source in node.inputs)
+        *batch, m, n = as_tensor(node.type).dims
+        k = a.dims[-2 if node.attrs["transpose_a"] else -1]
+        self.program.launches.append(
+            GemmLaunch(
+                *self._describe([id]),
+                [self._place(port) for port in (*self._flow.ports(id), Port(id))],
+                a.dtype,
+                m,
+                n,
+                k,
+                bool(node.attrs["transpose_a"]),
+                bool(node.attrs["transpose_b"]),
+                batch=math.prod(batch),
+                stride_a=m * k if a.size > m * k else 0,
+                stride_b=k * n if b.size > k * n else 0,
+            )
+        )
+
+    def _add_kernel(self, turn: int, members: list[int]) -> None:
+        plan = plan_kernel(self._flow, set(members))
+        stages = schedule(plan)
+        title, nodes = self._describe(members)
+        for buffer in plan.buffers:
+            if buffer.writes is not None and self._graph[buffer.writes].op == "Assign":
+                self._claim_parameter(turn, buffer, plan.buffers)
+        places = [self._place_of(buffer) for buffer in (stages[0].plan.buffers if stages else ())]
+        for number, stage in enumerate(stages, 1):
+            shown = f"{title}, stage {number}" if len(stages) > 1 else title
+            self.program.launches.append(KernelLaunch(shown, nodes, [places[n] for n in stage.buffers], stage))
+
+    def _place_of(self, buffer: Buffer) -> int:
+        if buffer.writes is not None:
+            return self._place(Port(buffer.writes))
+        return self._place(buffer.reads) if buffer.reads else self._allocate(buffer.nbytes)
+
+    def _claim_parameter(self, turn: int, target: Buffer, buffers: Sequence[Buffer]) -> None:
+        """An Assign writes its parameter's own memory. The old value is copied aside only if it is still needed."""
+        assert target.writes is not None
+        storage, old = self._flow.previous_version(self._graph[target.writes])
+        self._places[Port(target.writes)] = home = self._place(old)
+        read_apart = any(buffer.reads == old and buffer.writes is None for buffer in buffers)
+        if read_apart or self._last_read.get(old, turn) > turn:
+            self._places[old] = self._allocate(target.nbytes)
+            (stage,) = schedule(copy_plan(target.dtype, target.size))
+            title = f"copy of {self._graph[storage].shown_name}"
+            self.program.launches.append(KernelLaunch(title, (storage,), [home, self._places[old]], stage))
+
+
+def _share_buffers(program: Program) -> None:
+    """Lets a temporary take the memory of an earlier one of its size that is no longer needed."""
+    lasting = {*program.stored.values(), *program.constants, *(buffer for buffer, _ in program.outputs)}
+    last_use = {buffer: turn for turn, launch in enumerate(program.launches) for buffer in launch.buffers}
+    free: dict[int, list[int]] = defaultdict(list)
+    shared: dict[int, int] = {buffer: buffer for buffer in lasting}
+    for turn, launch in enumerate(program.launches):
+        own = dict.fromkeys(launch.buffers)
+        for buffer in (buffer for buffer in own if buffer not in shared):
+            spare = free[program.sizes[buffer]]
+            shared[buffer] = spare.pop() if spare else buffer
+        launch.buffers = [shared[buffer] for buffer in launch.buffers]
+        for buffer in (buffer for buffer in own if last_use[buffer] == turn and buffer not in lasting):
+            free[program.sizes[buffer]].append(shared[buffer])
+    kept = set(shared.values())
+    program.sizes = [size if buffer in kept else 0 for buffer, size in enumerate(program.sizes)]

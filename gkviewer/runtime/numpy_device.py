@@ -1,0 +1,36 @@
+"""The `numpy` device: the plain interpreter, with a clock."""
+
+import time
+from collections.abc import Mapping
+
+import numpy as np
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import Array
+from gkviewer.ops.interpreter import Interpreter
+from gkviewer.runtime.device import Executable, Progress, Values
+from gkviewer.runtime.program import Program
+
+
+class NumpyDevice:
+    name = "numpy"
+    hardware = f"NumPy {np.__version__} on the CPU"
+    fuses = False
+
+    def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
+        return _Interpreted(Interpreter(graph), stored)
+
+
+class _Interpreted:
+    def __init__(self, interpreter: Interpreter, stored: Mapping[int, Array]) -> None:
+        self._interpreter = interpreter
+        self._stored = stored
+
+    def run(self) -> Values:
+        return Values(*self._interpreter.run(self._stored))
+
+    def time(self, repeats: int) -> float:
+        start = time.perf_counter()
+        for _ in range(repeats):
+            self._interpreter.run(self._stored)
+        return (time.perf_counter() - start) * 1e6 / repeats

@@ -1,0 +1,76 @@
+"""Compiling CUDA source to a cached cubin. It needs NVRTC, but no driver.
+
+CuPy could compile too, but it always adds -ftz=true, which flushes the tiny values that an optimiser's
+second moment is full of, and so changes results.
+"""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from gkviewer.errors import GkError
+from gkviewer.files import replacing
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("GKVIEWER_CACHE") or user_cache_path("gkviewer")) / "kernels"
+
+
+def version() -> tuple[int, int]:
+    from cuda.bindings import nvrtc
+
+    major, minor = _checked(nvrtc.nvrtcVersion())
+    return major, minor
+
+
+def compiled(source: str, architecture: str) -> Path:
+    """The cubin for an architecture such as "sm_90". Its source lies beside it, as .cu."""
+    key = hashlib.sha256(f"{version()} {architecture} {source}".encode()).hexdigest()[:32]
+    cubin = cache_folder() / f"{key}.cubin"
+    if not cubin.exists():
+        binary = compile_source(source, architecture)
+        try:
+            cubin.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise GkError(f"{cubin.parent}: {error.strerror}; set GKVIEWER_CACHE to another folder") from error
+        for path, content in ((cubin.with_suffix(".cu"), source.encode()), (cubin, binary)):
+            with replacing(path) as draft:
+                draft.write_bytes(content)
+    return cubin
+
+
+def compile_source(source: str, architecture: str) -> bytes:
+    """Machine code for "sm_90" and its kin, or PTX for "compute_90"."""
+    from cuda.bindings import nvrtc
+    from cuda.pathfinder import find_nvidia_header_directory
+
+    options = [f"--gpu-architecture={architecture}", "--std=c++17"]
+    if "#include" in source and (headers := find_nvidia_header_directory("cudart")):
+        options.append(f"--include-path={headers}")
+    (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))
+    try:
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [os.fsencode(option) for option in options])
+        if status:
+            log = _fetched(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
+            raise GkError(f"NVRTC could not compile a kernel for {architecture}: {log[:-1].decode().strip()}")
+        if architecture.startswith("compute"):
+            return _fetched(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        return _fetched(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
+
+
+def _fetched(program: Any, size_of: Any, fetch: Any) -> bytes:
+    (size,) = _checked(size_of(program))
+    content = bytearray(size)
+    _checked(fetch(program, content))
+    return bytes(content)
+
+
+def _checked(answer: tuple[Any, ...]) -> tuple[Any, ...]:
+    if answer[0]:
+        raise GkError(f"NVRTC failed with {answer[0].name}")
+    return answer[1:]

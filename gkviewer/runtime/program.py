@@ -1,0 +1,90 @@
+"""A lowered graph: buffers, and the launches that fill them in order."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import DType, TensorType
+from gkviewer.kernels.cuda import Source, cuda_source
+from gkviewer.kernels.schedule import Stage
+
+
+@dataclass
+class KernelLaunch:
+    title: str
+    nodes: tuple[int, ...]
+    """The nodes that it computes, as ids of the graph before lowering."""
+    buffers: list[int]
+    stage: Stage
+
+    @cached_property
+    def source(self) -> Source:
+        return cuda_source(self.stage)
+
+    @property
+    def bytes_moved(self) -> int:
+        return self.stage.bytes_moved
+
+    @property
+    def summary(self) -> str:
+        blocks = self.stage.grid[0] * self.stage.grid[1]
+        return f"{self.stage.summary}; {blocks:,} × {self.stage.threads} threads"
+
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+
+@dataclass
+class GemmLaunch:
+    """c = a @ b, all row-major. A stride of zero shares one matrix among the batch."""
+
+    title: str
+    nodes: tuple[int, ...]
+    buffers: list[int]
+    dtype: DType
+    m: int
+    n: int
+    k: int
+    transpose_a: bool
+    transpose_b: bool
+    batch: int
+    stride_a: int
+    stride_b: int
+
+    @property
+    def bytes_moved(self) -> int:
+        a = self.stride_a * self.batch or self.m * self.k
+        b = self.stride_b * self.batch or self.k * self.n
+        return (a + b + self.batch * self.m * self.n) * self.dtype.itemsize
+
+    @property
+    def summary(self) -> str:
+        batch = f", batch {self.batch}" if self.batch > 1 else ""
+        return f"cuBLAS, {self.dtype}, {self.m} × {self.k} by {self.k} × {self.n}{batch}"
+
+    @property
+    def text(self) -> str:
+        return (
+            "// No source is generated: this is one call of cuBLAS.\n"
+            f"// cublasGemmStridedBatchedEx, {self.dtype}, summed in {self.dtype.widened}\n"
+            f"//   m = {self.m}, n = {self.n}, k = {self.k}, batch = {self.batch}\n"
+            f"//   transpose_a = {self.transpose_a}, transpose_b = {self.transpose_b}\n"
+        )
+
+
+Launch: TypeAlias = KernelLaunch | GemmLaunch
+
+
+@dataclass
+class Program:
+    sizes: list[int] = field(default_factory=list)
+    """Each buffer's bytes."""
+    launches: list[Launch] = field(default_factory=list)
+    stored: dict[int, int] = field(default_factory=dict)
+    """The buffer of each input and parameter, by node id."""
+    constants: dict[int, Tensor] = field(default_factory=dict)
+    outputs: list[tuple[int, TensorType]] = field(default_factory=list)
+    written: dict[int, TensorType] = field(default_factory=dict)
+    """The parameters that a run updates, by node id."""

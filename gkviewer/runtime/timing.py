@@ -1,0 +1,52 @@
+"""Timing two executables against each other."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+from gkviewer.runtime.device import Executable, Progress
+
+SAMPLE_US = 3000
+"""Short runs are repeated until one sample takes about this long."""
+MAX_REPEATS = 200
+MIN_ROUNDS, MAX_ROUNDS = 5, 30
+BUDGET_SECONDS = 2.0
+SMALLEST_DIFFERENCE = 0.03
+
+
+@dataclass(frozen=True)
+class Timing:
+    samples_us: tuple[float, ...]
+
+    @property
+    def median_us(self) -> float:
+        return float(np.median(self.samples_us))
+
+    @property
+    def spread_us(self) -> tuple[float, float]:
+        """The 10th and 90th percentiles."""
+        low, high = np.percentile(self.samples_us, [10, 90])
+        return float(low), float(high)
+
+    def differs_from(self, other: "Timing") -> bool:
+        faster, slower = sorted((self, other), key=lambda timing: timing.median_us)
+        apart = slower.median_us > faster.median_us * (1 + SMALLEST_DIFFERENCE)
+        return apart and faster.spread_us[1] < slower.spread_us[0]
+
+
+def time_both(before: Executable, after: Executable, progress: Progress) -> tuple[Timing, Timing]:
+    """Warms both up, then takes turns, swapping who goes first, so that drift falls on both alike."""
+    progress("Warming up")
+    sides = (before, after)
+    repeats = [min(MAX_REPEATS, math.ceil(SAMPLE_US / max(side.time(1), 1))) for side in sides]
+    samples: tuple[list[float], list[float]] = [], []
+    deadline = time.monotonic() + BUDGET_SECONDS
+    for turn in range(MAX_ROUNDS):
+        if turn >= MIN_ROUNDS and time.monotonic() > deadline:
+            break
+        progress(f"Timing, round {turn + 1}")
+        for side in (1, 0) if turn % 2 else (0, 1):
+            samples[side].append(sides[side].time(repeats[side]))
+    return Timing(tuple(samples[0])), Timing(tuple(samples[1]))

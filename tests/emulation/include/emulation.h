@@ -1,0 +1,34 @@
+// Enough of CUDA to run generated kernels on the CPU: one fiber for each thread of a block.
+#pragma once
+#include <math.h>
+#include <string.h>
+
+struct Coordinates { unsigned x, y; };
+extern Coordinates threadIdx, blockIdx;
+
+#define __global__
+#define __device__
+#define __shared__ static
+#define __launch_bounds__(threads)
+
+extern "C" void __syncthreads();
+extern "C" unsigned long long exchange_in_warp(unsigned long long bits, int partner_mask);
+extern "C" const char* run_grid(void (*thread)(void**), void** arguments, unsigned x, unsigned y, unsigned threads);
+
+template <class T> T __shfl_xor_sync(unsigned, T value, int partner_mask) {
+  unsigned long long bits = 0;
+  memcpy(&bits, &value, sizeof value);
+  bits = exchange_in_warp(bits, partner_mask);
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+inline float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits, 4); return value; }
+inline float rsqrt(float x) { return 1 / sqrt(x); }
+inline double rsqrt(double x) { return 1 / sqrt(x); }
+
+// Converts to whatever pointer a kernel's parameter is.
+struct Argument {
+  void* address;
+  template <class T> operator T*() const { return (T*)address; }
+};
