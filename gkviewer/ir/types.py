@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -18,6 +19,8 @@ Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None
 """A size, a symbol such as "batch", or unknown."""
 Shape: TypeAlias = tuple[Dim, ...]
+
+_finfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
 
 
 class DType(StrEnum):
@@ -39,7 +42,8 @@ class DType(StrEnum):
     def numpy(self) -> np.dtype[Any]:
         if self is DType.BF16:
             return np.dtype(ml_dtypes.bfloat16)
-        return np.dtype(bool if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}")
+        code = "?" if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}"
+        return np.dtype(code)
 
     @property
     def itemsize(self) -> int:
@@ -56,12 +60,12 @@ class DType(StrEnum):
 
     @property
     def epsilon(self) -> float:
-        return float(ml_dtypes.finfo(self.numpy).eps) if self.is_float else 0.0
+        return float(_finfo(self.numpy).eps) if self.is_float else 0.0
 
     @property
     def normal_range(self) -> tuple[float, float]:
         """The smallest and largest magnitudes that a float holds at full precision."""
-        limits = ml_dtypes.finfo(self.numpy)
+        limits = _finfo(self.numpy)
         return float(limits.smallest_normal), float(limits.max)
 
     @staticmethod

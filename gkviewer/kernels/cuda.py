@@ -27,7 +27,7 @@ def cuda_source(stage: Stage) -> Source:
 class _Lanes(NamedTuple):
     """How a stretch of code runs: how many elements at once, and what the plan's variables stand for."""
 
-    count: int
+    size: int
     variables: Mapping[str, Index]
 
 
@@ -56,12 +56,13 @@ class _Writer:
             self._reducing_body()
         ops = [plan.instructions[number].op for number in self._needed]
         name = "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in ("Load", "Const")))[:5]])
-        parameters = ",\n    ".join(
-            f"{'' if n in self._written else 'const '}{STORED_AS[plan.buffers[n].dtype]}* __restrict__ {self._buffers[n]}"
-            for n in stage.buffers
-        )
+        parameters = ",\n    ".join(map(self._parameter, stage.buffers))
         head = f'extern "C" __global__ void __launch_bounds__({stage.threads}) {name}(\n    {parameters}) {{'
         return Source(name, with_support("\n".join([f"// {stage.summary}".replace("×", "x"), head, *self._lines, "}"])))
+
+    def _parameter(self, buffer: int) -> str:
+        qualifier = "" if buffer in self._written else "const "
+        return f"{qualifier}{STORED_AS[self._plan.buffers[buffer].dtype]}* __restrict__ {self._buffers[buffer]}"
 
     def _line(self, text: str) -> None:
         self._lines.append("  " * self._indent + text)
@@ -165,8 +166,8 @@ class _Writer:
             later = plan.needed_for(self._wanted(loops[phase + 1 :]), known | set(computed))
             reused = {*self._wanted(loops[phase + 1 :]), *(arg for n in later for arg in plan.instructions[n].args)}
             self._declare((n for n in computed if n in reused), {"trip": stage.trips, LANE: stage.lanes})
-        self._declare(reductions, {LANE: narrow.count})
-        with self._each_lane(narrow.count if reductions else 1):
+        self._declare(reductions, {LANE: narrow.size})
+        with self._each_lane(narrow.size if reductions else 1):
             for number in reductions:
                 instruction = plan.instructions[number]
                 identity = OPERATORS[instruction.op].identity
@@ -174,7 +175,7 @@ class _Writer:
                 self._line(f"{self._name(number)} = {literal(repr(identity(instruction.dtype)), instruction.dtype)};")
         with self._each_trip():
             self._section(computed, stores, wide, reductions, "live" if ragged else None)
-        with self._each_lane(narrow.count if reductions and stage.workers > 1 else 1):
+        with self._each_lane(narrow.size if reductions and stage.workers > 1 else 1):
             for number in reductions if stage.workers > 1 else ():
                 self._combine(number)
 
@@ -239,7 +240,7 @@ class _Writer:
         for store in packed:
             self._line(f"{self._pack_type(store.buffer, lanes)} new_{self._buffers[store.buffer]};")
         guard = f"if ({may_store}) " if may_store else ""
-        with self._each_lane(lanes.count):
+        with self._each_lane(lanes.size):
             for number in numbers:
                 self._define(number, reads.get(number) or self._expression(number, plan.instructions[number].args))
             for number in reductions:
@@ -271,14 +272,14 @@ class _Writer:
         return loaded(f"{self._buffers[load.buffer]}[{load.offset.substitute(lanes.variables)}]", load.dtype)
 
     def _pack_type(self, buffer: int, lanes: _Lanes) -> str:
-        return f"Pack<{STORED_AS[self._plan.buffers[buffer].dtype]}, {lanes.count}>"
+        return f"Pack<{STORED_AS[self._plan.buffers[buffer].dtype]}, {lanes.size}>"
 
     def _pack_at(self, buffer: int, offset: Index, lanes: _Lanes) -> str | None:
         """The address of the lanes' elements, if they are neighbours and aligned."""
-        packs, within = offset.substitute(lanes.variables).split(lanes.count)
-        if lanes.count == 1 or within != Index.over(LANE, lanes.count) or LANE in packs.variables:
+        packs, within = offset.substitute(lanes.variables).split(lanes.size)
+        if lanes.size == 1 or within != Index.over(LANE, lanes.size) or LANE in packs.variables:
             return None
-        return f"&{self._buffers[buffer]}[{packs * lanes.count}]"
+        return f"&{self._buffers[buffer]}[{packs * lanes.size}]"
 
 
 def _packed(variable: str, packs: int, lanes: int) -> Index:

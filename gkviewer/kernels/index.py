@@ -218,4 +218,7 @@ def coordinates(offset: Index, shape: Sequence[int]) -> list[Index]:
 
 
 def offset_of(at: Sequence[Index | int], shape: Sequence[int]) -> Index:
-    return sum((index * stride for index, stride in zip(at, strides_of(shape), strict=True)), ZERO)
+    total = ZERO
+    for index, stride in zip(at, strides_of(shape), strict=True):
+        total += index * stride
+    return total

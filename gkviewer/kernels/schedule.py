@@ -177,7 +177,8 @@ def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, L
 
 def _accesses(plan: LoopPlan) -> list[tuple[int, Index]]:
     needed = (plan.instructions[number] for number in plan.needed_for(store.value for store in plan.stores))
-    return [(access.buffer, access.offset) for access in (*needed, *plan.stores) if access.buffer >= 0]
+    loads = [(load.buffer, load.offset) for load in needed if load.op == "Load"]
+    return loads + [(store.buffer, store.offset) for store in plan.stores]
 
 
 def _is_contiguous(offset: Index, variable: str) -> bool:

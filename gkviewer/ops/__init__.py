@@ -1,7 +1,8 @@
 """One definition for each operator. `from gkviewer.ops import Mul` gives any of them, for patterns and rules."""
 
 from gkviewer.ops import elementwise, layers, layout, optimisers, reductions, structure  # noqa: F401
-from gkviewer.ops.operator import OPERATORS, Operator
+from gkviewer.ops.operator import OPERATORS as OPERATORS
+from gkviewer.ops.operator import Operator
 
 
 def __getattr__(name: str) -> Operator:

@@ -47,6 +47,7 @@ def FusedAdam(
 
 @composite("FusedAdamWeightDecay", writes=(6, 7, 8), sealed=True)
 def FusedAdamWeightDecay(
-    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr, p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr
+    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr,
+    p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr,
 ) -> tuple[Expr, ...]:  # fmt: skip
     return _adam([b1, c1, b2, c2, eps, lr, wd], p, m, v, g, token)

@@ -76,7 +76,8 @@ _GUARDS = [fp32_only, same_shapes, scalar_hyperparams, separate_state, no_outsid
 
 @rule(_update(with_decay=True), _GUARDS, numerics="rounding")
 def adam_weight_decay(
-    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr, p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr
+    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr,
+    p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr,
 ) -> Expr:  # fmt: skip
     """An Adam update with weight decay → FusedAdamWeightDecay"""
     return FusedAdamWeightDecay(b1, c1, b2, c2, eps, lr, p, m, v, g, wd, token)

@@ -78,7 +78,7 @@ def keeps_effects(match: Match) -> Refusal | None:
             for other in accesses(graph, storage):
                 if other.id not in match.inside and _intrudes(match, root, storage, other):
                     return Refusal(f"{other.shown_name} uses {storage.shown_name} in the middle of the update", other)
-    read = [storage for node in match.bindings.values() if (storage := storage_of(graph, node.id))]
+    read = [source for node in match.bindings.values() if (source := storage_of(graph, node.id))]
     for node in (graph[id] for id in sorted(match.between) if has_effect(graph, graph[id])):
         for storage in (storage for storage in written_by(graph, node) if storage in read):
             return Refusal(f"{node.shown_name} writes {storage.shown_name} in the middle of the update", node)
