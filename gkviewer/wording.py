@@ -22,6 +22,10 @@ def byte_size(size: float) -> str:
     return f"{size:.0f} B"
 
 
+def error_text(error: float | None) -> str:
+    return "" if error is None else f"{error:.1e}" if error else "0"
+
+
 def _three_digits(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 

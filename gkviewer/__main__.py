@@ -1,0 +1,3 @@
+from gkviewer.cli.main import main
+
+main()

@@ -1,0 +1,243 @@
+"""The commands. Each imports what it needs, so that the window and `--help` start quickly."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from gkviewer.cli.options import STEP_HELP, GraphPath, Shared
+from gkviewer.documents.crew import Crew
+from gkviewer.documents.examples import EXAMPLES
+from gkviewer.documents.machine import has_display, install_command, missing_libraries
+from gkviewer.errors import GkError
+
+if TYPE_CHECKING:
+    from gkviewer.rewrite.trace import Trace
+
+Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
+HEADLESS_PICTURE = Path("gkviewer.png")
+
+
+class Mode(StrEnum):
+    OVERLAY = "overlay"
+    SIDE_BY_SIDE = "side-by-side"
+    BEFORE = "before"
+    AFTER = "after"
+
+
+class ThemeName(StrEnum):
+    LIGHT = "light"
+    DARK = "dark"
+
+
+@contextmanager
+def _needing_qt() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        missing = missing_libraries()
+        remedy = f"run: {install_command(missing)}" if missing else "run `gkviewer doctor`"
+        raise GkError(f"Qt or Graphviz cannot be loaded ({error}); {remedy}") from error
+
+
+def _traced(shared: Shared, path: Path) -> "Trace":
+    from gkviewer.cli import printing
+
+    with printing.progress() as report:
+        report("Tracing")
+        traced = shared.trace(path)
+    for problem in traced.problems:
+        printing.warn(problem)
+    return traced
+
+
+def view(
+    shared: Shared,
+    path: Annotated[
+        Path | None, Argument(metavar="[PATH]", help="Without one, a bundled example.", readable=False)
+    ] = None,
+) -> None:
+    """Open the window. This is what `gkviewer` and `gkviewer PATH` do."""
+    path = path or EXAMPLES[0].path
+    if not has_display():
+        _view_without_display(shared, path)
+        return
+    crew = Crew()
+    crew.start_for_first_picture()
+    try:
+        options = shared.options()
+        with _needing_qt():
+            from gkviewer.gui.launch import open_window
+        open_window(path, options, crew, shared.device, shared.inputs, shared.seed)
+    finally:
+        crew.close()
+
+
+def _view_without_display(shared: Shared, path: Path) -> None:
+    from gkviewer.analysis.compare import compare_graphs
+    from gkviewer.cli import printing
+    from gkviewer.drawing.focus import View
+
+    traced = _traced(shared, path)
+    printing.warn(f"there is no display, so here is the comparison of {path.name}, and a picture of the window")
+    comparison = None
+    try:
+        with printing.progress() as report:
+            given = shared.device, shared.arrays(), shared.seed
+            comparison = compare_graphs(traced.graph, traced.graph_at(), *given, progress=report)
+        if shared.json:
+            printing.print_json(comparison.as_json())
+        else:
+            printing.print_comparison(comparison)
+    finally:
+        with _needing_qt():
+            from gkviewer.gui.shot import Shot, save_window
+        printing.warn(save_window(traced, Shot(min(1, len(traced.steps)), View()), HEADLESS_PICTURE, comparison))
+
+
+def info(shared: Shared, path: GraphPath) -> None:
+    """Say what a file holds."""
+    from gkviewer.cli import printing
+    from gkviewer.formats.loading import load
+    from gkviewer.ops.census import Census, file_ops, unsupported_ops
+
+    graph = load(path)
+    facts = {
+        "format": graph.format,
+        "nodes": Census(graph).nodes,
+        "inputs": {node.name: str(node.type) for node in graph.of_op("Input")},
+        "parameters": len(graph.of_op("Parameter")),
+        "ops": file_ops(graph),
+        "unsupported": unsupported_ops(graph),
+    }
+    (printing.print_json if shared.json else printing.print_info)(facts)
+
+
+def trace(shared: Shared, path: GraphPath) -> None:
+    """Run the passes, and say what each did."""
+    from gkviewer.cli import printing
+    from gkviewer.ops.census import Census
+
+    traced = _traced(shared, path)
+    if not shared.json:
+        census = Census(traced.graph)
+        printing.print_trace(traced, (census.nodes, census.kernels))
+        return
+    passes = [
+        {
+            "name": record.name,
+            "rewrites": len(record.steps),
+            "rules": traced.rule_counts(record),
+            "declined": len(record.declines),
+            "nodes": record.nodes,
+            "kernels": record.kernels,
+            "ops": record.ops,
+        }
+        for record in traced.passes
+        if record.enabled
+    ]
+    printing.print_json({"steps": len(traced.steps), "passes": passes, "problems": traced.problems})
+
+
+def run(
+    shared: Shared,
+    path: GraphPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Where to write the results.")],
+    step: Step = "last",
+) -> None:
+    """Run one step, and save its outputs and updated parameters."""
+    import numpy as np
+
+    from gkviewer.analysis.agreement import type_text
+    from gkviewer.cli import printing
+    from gkviewer.files import replacing
+    from gkviewer.runtime.devices import open_device
+    from gkviewer.runtime.feeds import prepare_feeds
+    from gkviewer.runtime.running import blaming, build
+
+    if output.resolve() == path.resolve():
+        raise GkError(f"{output}: this is the graph itself; choose another name for the results")
+    device, given, traced = open_device(shared.device), shared.arrays(), _traced(shared, path)
+    with printing.progress() as report, blaming(traced.graph):
+        graph, feeds = traced.graph_at(step), prepare_feeds(traced.graph, given, shared.seed)
+        results = build(graph, feeds, device, report).run()
+    with replacing(output) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **results)
+    types = {name: type_text(array) for name, array in results.items()}
+    if shared.json:
+        printing.print_json({"device": device.name, "outputs": types, "made_up": feeds.made_up})
+        return
+    printing.table(["value", "type"], types.items())
+    if feeds.made_up:
+        printing.say(f"Made-up values: {', '.join(feeds.made_up)}", "dim")
+    printing.say(f"Ran on {device.name} ({device.hardware}), and wrote {output}")
+
+
+def compare(
+    shared: Shared,
+    path: GraphPath,
+    before: Step = "0",
+    after: Step = "last",
+    rtol: Annotated[
+        float | None, Option(min=0, metavar="X", help="A relative tolerance, in place of the float64 test.")
+    ] = None,
+    atol: Annotated[float | None, Option(min=0, metavar="X", help="An absolute one.")] = None,
+) -> None:
+    """Run two steps, and compare their results and their time. Exits with 1 if they are different."""
+    from gkviewer.analysis.agreement import Tolerance, Verdict
+    from gkviewer.analysis.compare import compare_graphs
+    from gkviewer.cli import printing
+
+    tolerance = None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
+    given, traced = shared.arrays(), _traced(shared, path)
+    with printing.progress() as report:
+        graphs = traced.graph_at(before), traced.graph_at(after)
+        comparison = compare_graphs(*graphs, shared.device, given, shared.seed, tolerance, report)
+    if shared.json:
+        printing.print_json(comparison.as_json())
+    else:
+        printing.print_comparison(comparison)
+    if comparison.verdict is Verdict.DIFFERENT:
+        raise Exit(1)
+
+
+def shot(
+    shared: Shared,
+    path: GraphPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="X.png", help="A .png, .svg or .pdf file.")],
+    step: Step = "last",
+    window: Annotated[bool, Option("--window", help="The whole window, not only the graph.")] = False,
+    mode: Annotated[Mode, Option("--view", help="Which side of the step to show.")] = Mode.OVERLAY,
+    whole: Annotated[bool, Option("--whole", help="The whole graph, not only the step's part.")] = False,
+    ordering: Annotated[bool, Option("--ordering", help="Draw tokens and ordering edges.")] = False,
+    theme: Annotated[ThemeName, Option(help="The colours.")] = ThemeName.LIGHT,
+) -> None:
+    """Save a picture of one step. Needs no display."""
+    from gkviewer.cli import printing
+    from gkviewer.drawing.focus import View
+
+    traced = _traced(shared, path)
+    with _needing_qt():
+        from gkviewer.gui.shot import Shot, save_graph, save_window
+    wanted = Shot(traced.step_number(step), View(whole, ordering), mode.value, theme.value)
+    message = save_window(traced, wanted, output) if window else save_graph(traced, wanted, output)
+    if shared.json:
+        printing.print_json({"file": str(output), "step": wanted.step})
+    else:
+        printing.say(message)
+
+
+def doctor(shared: Shared) -> None:
+    """Say what works on this machine, and what mends the rest."""
+    from gkviewer.cli import printing
+    from gkviewer.documents.doctor import examine
+
+    checks = examine()
+    if shared.json:
+        printing.print_json({"checks": [asdict(check) for check in checks]})
+    else:
+        printing.print_checks(checks)

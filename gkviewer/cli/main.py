@@ -1,0 +1,54 @@
+"""The `gkviewer` command."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from typer import Typer
+
+from gkviewer.cli import commands
+from gkviewer.cli.options import with_shared_options
+from gkviewer.errors import GkError
+from gkviewer.wording import no_such, one_line
+
+COMMANDS = (
+    commands.view,
+    commands.info,
+    commands.trace,
+    commands.run,
+    commands.compare,
+    commands.shot,
+    commands.doctor,
+)
+_HELP = ("--help", "-h")
+
+app = Typer(
+    help="A debugger for graph optimisation. With no command, it opens the window.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": list(_HELP)},
+)
+for command in COMMANDS:
+    app.command()(with_shared_options(command))
+
+
+def _with_command(arguments: list[str]) -> list[str]:
+    names = [command.__name__ for command in COMMANDS]
+    first = arguments[0] if arguments else ""
+    if first in (*names, *_HELP):
+        return arguments
+    if first.isalpha() and not Path(first).exists():
+        raise GkError(no_such("command or file", first, names))
+    # Shared options may stand before the command.
+    position = next((number for number, argument in enumerate(arguments) if argument in names), None)
+    if position is None or not first.startswith("-"):
+        return ["view", *arguments]
+    return [arguments[position], *arguments[:position], *arguments[position + 1 :]]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        app(_with_command(list(sys.argv[1:] if arguments is None else arguments)), prog_name="gkviewer")
+    except GkError as error:
+        print(f"gkviewer: {one_line(str(error), 2000)}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,88 @@
+"""The options that the commands share. Nothing heavy is imported until a command needs it."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from gkviewer.errors import GkError
+
+if TYPE_CHECKING:
+    from gkviewer.ir.types import Array
+    from gkviewer.rewrite.trace import Options, Trace
+
+GraphPath = Annotated[Path, Argument(metavar="PATH", help="A .mindir or .gk file.", show_default=False, readable=False)]
+STEP_HELP = "A step's number, a pass's name (the state after it), or last."
+
+
+def _passes(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Passes", show_default=False, **settings)
+
+
+def _running(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Running", **settings)
+
+
+@dataclass(frozen=True)
+class Shared:
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False
+    device: Annotated[str, _running(metavar="NAME", help="auto, gpu or numpy.")] = "auto"
+    inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs by name or position.", readable=False)] = None
+    seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
+    dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None
+    passes: Annotated[str | None, _passes(metavar="A,B", help="Run only these passes.")] = None
+    added: Annotated[list[str] | None, _passes("--with", metavar="PASS", help="Switch a pass on.")] = None
+    without: Annotated[list[str] | None, _passes(metavar="PASS", help="Switch a pass off.")] = None
+    fast_math: Annotated[bool, _passes("--fast-math", help="Assume that values are finite.")] = False
+    unguard: Annotated[list[str] | None, _passes(metavar="GUARD", help="Switch a guard off.")] = None
+
+    def options(self) -> "Options":
+        from gkviewer.passes.pipeline import choose_passes
+        from gkviewer.rewrite.trace import Options
+
+        only = None if self.passes is None else _names([self.passes])
+        passes = choose_passes(only, _names(self.added), _names(self.without))
+        return Options(passes, self.fast_math, frozenset(_names(self.unguard)), dict(map(_binding, _names(self.dim))))
+
+    def trace(self, path: Path) -> "Trace":
+        from gkviewer.formats.loading import load
+        from gkviewer.passes.pipeline import run_pipeline
+        from gkviewer.runtime.running import blaming
+
+        options, graph = self.options(), load(path)
+        with blaming(graph):
+            return run_pipeline(graph, options)
+
+    def arrays(self) -> "dict[str, Array] | None":
+        from gkviewer.runtime.feeds import read_npz
+
+        return read_npz(self.inputs) if self.inputs else None
+
+
+def _names(values: list[str] | None) -> list[str]:
+    return [name.strip() for value in values or () for name in value.split(",") if name.strip()]
+
+
+def _binding(text: str) -> tuple[str, int]:
+    name, _, size = (part.strip() for part in text.rpartition("="))
+    if not (name and size.isdecimal() and len(size) < 13):
+        raise GkError(f"--dim takes NAME=SIZE, as in batch=8, not {text!r}")
+    return name, int(size)
+
+
+def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows Typer the fields of Shared in place of the command's `shared` parameter."""
+    own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "shared"]
+    extra = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(Shared).parameters.values()]
+
+    @wraps(command)
+    def wrapped(**values: Any) -> None:
+        command(Shared(**{field.name: values.pop(field.name) for field in fields(Shared)}), **values)
+
+    wrapped.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *extra)}
+    return wrapped

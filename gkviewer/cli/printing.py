@@ -1,0 +1,126 @@
+"""Output for people. Markup is off everywhere, since most of the text comes from files."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from gkviewer.wording import byte_size, count, duration, error_text, one_line
+
+if TYPE_CHECKING:
+    from gkviewer.analysis.compare import Comparison
+    from gkviewer.documents.doctor import Check
+    from gkviewer.rewrite.trace import Trace
+
+_VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
+_MAX_OUTPUTS = 40
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 200
+    return console
+
+
+def say(text: str, style: str = "") -> None:
+    _console().print(Text(one_line(text, 2000), style), soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    print(f"gkviewer: {one_line(text, 2000)}", file=sys.stderr)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """A spinner on stderr, where that is a terminal."""
+    with _console(stderr=True).status("Working") as status:
+        yield lambda message: status.update(Text(message))
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]], right: Sequence[int] = ()) -> None:
+    made = Table(box=None, header_style="dim", pad_edge=False, show_header=any(headers))
+    for number, header in enumerate(headers):
+        made.add_column(header, justify="right" if number in right else "left", overflow="fold")
+    for row in rows:
+        made.add_row(*(cell if isinstance(cell, Text) else Text(one_line(cell, 2000)) for cell in row))
+    _console().print(made)
+
+
+def print_info(info: Mapping[str, Any]) -> None:
+    facts = {
+        "format": info["format"],
+        "nodes": f"{info['nodes']:,}",
+        "inputs": ", ".join(f"{name}: {type_}" for name, type_ in info["inputs"].items()) or "none",
+        "parameters": f"{info['parameters']:,}",
+        "operators": ", ".join(f"{op} {number:,}" for op, number in info["ops"].items()),
+        "unsupported": ", ".join(info["unsupported"]) or "none",
+    }
+    table(["", ""], [(Text(key, "dim"), value) for key, value in facts.items()])
+
+
+def print_trace(trace: "Trace", loaded: tuple[int, int]) -> None:
+    rows = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), ""]]
+    for record in trace.passes:
+        rules = ", ".join(f"{rule} {number:,}" for rule, number in trace.rule_counts(record).items())
+        figures = (len(record.steps), len(record.declines), record.nodes, record.kernels)
+        rows.append([record.name, *(f"{figure:,}" for figure in figures), rules if record.enabled else "(off)"])
+    table(["pass", "rewrites", "declined", "nodes", "kernels", "rules"], rows, right=range(1, 5))
+    say(count(len(trace.steps), "step"), "bold")
+
+
+def print_comparison(comparison: "Comparison") -> None:
+    outputs = sorted(comparison.outputs, key=lambda output: output.verdict != "different")
+    table(
+        ["value", "type", "verdict", "difference", "error before", "error after", ""],
+        [
+            (
+                *(output.name, output.type, Text(output.verdict, _VERDICT_STYLES[output.verdict])),
+                *map(error_text, (output.difference, output.error_before, output.error_after)),
+                output.note,
+            )
+            for output in outputs[:_MAX_OUTPUTS]
+        ],
+        right=(3, 4, 5),
+    )
+    if len(outputs) > _MAX_OUTPUTS:
+        say(f"and {len(outputs) - _MAX_OUTPUTS:,} more; --json lists them all", "dim")
+    print()
+    table(
+        ["", "kernels", "median time", "10th to 90th percentile", "bytes moved (counted)", "build time"],
+        [
+            (
+                *(name, f"{side.kernels:,}", duration(side.timing.median_us)),
+                *(" to ".join(map(duration, side.timing.spread_us)), byte_size(side.bytes_moved)),
+                f"{side.compile_seconds:.2f} s",
+            )
+            for name, side in (("before", comparison.before), ("after", comparison.after))
+            if side.timing
+        ],
+        right=range(1, 6),
+    )
+    print()
+    for problem in comparison.problems:
+        say(f"Verifier: {problem}", "red")
+    say(f"Verdict: {comparison.verdict}", _VERDICT_STYLES[comparison.verdict])
+    say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
+    for note in comparison.notes:
+        say(note, "dim")
+
+
+def print_checks(checks: Iterable["Check"]) -> None:
+    rows: list[Sequence[str | Text]] = []
+    for check in checks:
+        rows.append((Text("ok", "green") if check.ok else Text("no", "yellow"), check.name, check.detail))
+        if check.remedy:
+            rows.append(("", "", Text(check.remedy, "bold")))
+    table(["", "", ""], rows)

@@ -1,0 +1,23 @@
+"""The window's worker processes. This module is light, so that they can start while Qt is still loading."""
+
+from gkviewer.documents.worker import Worker
+
+JOBS = "gkviewer.documents.jobs"
+LAYOUT_JOBS = "gkviewer.documents.layout_job"
+
+
+class Crew:
+    def __init__(self) -> None:
+        self.openers = (Worker([JOBS]), Worker([JOBS]))
+        """Two, so that the open graph keeps tracing until the next is known to be good."""
+        self.layout = Worker([LAYOUT_JOBS])
+        self.runner = Worker([JOBS])
+        self.lister = Worker([JOBS])
+
+    def start_for_first_picture(self) -> None:
+        self.openers[0].start()
+        self.layout.start()
+
+    def close(self) -> None:
+        for worker in (*self.openers, self.layout, self.runner, self.lister):
+            worker.close()

@@ -1,0 +1,87 @@
+"""What works on this machine, and what mends the rest."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from gkviewer.documents.machine import has_display, install_command, missing_libraries
+from gkviewer.errors import GkError
+from gkviewer.formats.gk_reader import parse
+from gkviewer.runtime.device import DeviceUnavailable
+from gkviewer.runtime.devices import DEVICES, open_device
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.running import build
+
+_PROBE = "x: f32[2, 2] = Input()\ny = ReduceSum(Add(MatMul(x, x), 1))\nOutput(y)"
+_PROBE_INPUT, _PROBE_RESULT = [[1, 2], [3, 4]], 58
+_TIMEOUT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+
+
+def examine() -> list[Check]:
+    python = Check("gkviewer", True, f"{version('gkviewer')}, on Python {sys.version.split()[0]}")
+    return [python, _layout(), _pictures(), _window(), *map(_device, DEVICES)]
+
+
+def _probe(name: str, code: str) -> Check:
+    """In a process of its own, since Qt aborts when it cannot start."""
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-c", code], capture_output=True, text=True, timeout=_TIMEOUT_SECONDS
+        )
+    except subprocess.TimeoutExpired:
+        return Check(name, False, f"no answer in {_TIMEOUT_SECONDS} s")
+    if done.returncode == 0:
+        return Check(name, True, done.stdout.strip())
+    if missing := missing_libraries():
+        return Check(name, False, f"missing {', '.join(missing)}", install_command(missing))
+    lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
+    return Check(
+        name,
+        False,
+        lines[-1 if "Traceback" in done.stderr else 0],
+        "pip install --force-reinstall ." * ("Traceback" in done.stderr),
+    )
+
+
+def _layout() -> Check:
+    layout = "p.AGraph(string='digraph{a[label=\"\"]}').layout('dot')"
+    return _probe("Graphviz", f"import pygraphviz as p; {layout}; print('pygraphviz', p.__version__)")
+
+
+def _qt(arguments: list[str]) -> str:
+    start = f"from PySide6 import QtWidgets, __version__; app = QtWidgets.QApplication({['gkviewer', *arguments]})"
+    return f"{start}; print(f'Qt {{__version__}}, {{app.platformName()}}')"
+
+
+def _pictures() -> Check:
+    return _probe("pictures", _qt(["-platform", "offscreen"]))
+
+
+def _window() -> Check:
+    if not has_display():
+        return Check("window", False, "there is no display", "use `ssh -X`, or `gkviewer shot` and `gkviewer compare`")
+    return _probe("window", _qt([]))
+
+
+def _device(name: str) -> Check:
+    """Runs a product and a fused kernel, which on a GPU takes the compiler, cuBLAS and a CUDA graph."""
+    title = f"device {name}"
+    try:
+        device, graph = open_device(name), parse(_PROBE)
+        result = build(graph, prepare_feeds(graph, {"x": _PROBE_INPUT}), device).run()["out/y"]
+    except DeviceUnavailable as error:
+        return Check(title, False, error.cause.partition(": ")[2] or error.cause, error.remedy)
+    except GkError as error:
+        return Check(title, False, str(error))
+    if result != _PROBE_RESULT:
+        return Check(title, False, f"{device.hardware} gave {result} for a sum that is {_PROBE_RESULT}")
+    return Check(title, True, device.hardware)

@@ -1,0 +1,51 @@
+"""What the window asks of its workers."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from gkviewer.analysis.compare import Comparison, compare_graphs
+from gkviewer.formats.loading import load
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Edit
+from gkviewer.ops.dimensions import with_sizes
+from gkviewer.passes.pipeline import run_pipeline
+from gkviewer.rewrite.trace import Options, Trace
+from gkviewer.runtime.feeds import read_npz
+from gkviewer.runtime.listing import KernelListing, list_kernels
+from gkviewer.runtime.running import blaming
+
+Report = Callable[[Any], None]
+
+
+def trace(report: Report, source: Path | Graph, options: Options) -> None:
+    """Reports the graph as loaded and as sized, then each pass's record and steps as soon as it has run."""
+    loaded = source if isinstance(source, Graph) else load(source)
+    with blaming(loaded):
+        sized = with_sizes(loaded, options.dims) if options.dims else loaded
+    report((loaded, sized))
+
+    def pass_done(so_far: Trace) -> None:
+        record = so_far.passes[-1]
+        report((record, so_far.steps[record.steps.start - 1 :]))
+
+    run_pipeline(sized, replace(options, dims={}), after_pass=pass_done)
+
+
+def compare(
+    report: Report, graph: Graph, edits: list[Edit], before: int, device: str, inputs: Path | None, seed: int
+) -> Comparison:
+    sides = _edited(graph, edits[:before]), _edited(graph, edits)
+    return compare_graphs(*sides, device, read_npz(inputs) if inputs else None, seed, progress=report)
+
+
+def kernels(report: Report, graph: Graph, edits: list[Edit]) -> list[KernelListing]:
+    return list_kernels(_edited(graph, edits))
+
+
+def _edited(graph: Graph, edits: list[Edit]) -> Graph:
+    graph = graph.copy()
+    for edit in edits:
+        graph.apply(edit)
+    return graph

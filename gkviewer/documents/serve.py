@@ -1,0 +1,54 @@
+"""The far end of a Worker."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import traceback
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any
+
+from gkviewer.errors import GkError
+
+
+def _receive(jobs: "queue.Queue[Any]") -> None:
+    try:
+        while True:
+            jobs.put(pickle.load(sys.stdin.buffer))
+    finally:
+        os._exit(0)  # the window has gone, so whatever is running has nobody to answer
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Whatever a library prints must not land among the answers.
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+
+    def send(outcome: str, value: Any) -> None:
+        try:
+            answers.write(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL))
+            answers.flush()
+        except BrokenPipeError:
+            os._exit(0)
+
+    for module in sys.argv[1:]:
+        import_module(module)
+    jobs: queue.Queue[Any] = queue.Queue()
+    threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
+    while True:
+        function, arguments = jobs.get()
+        try:
+            send("result", resolve_name(function)(lambda value: send("report", value), *arguments))
+        except GkError as error:
+            send("error", str(error))
+        except Exception as error:
+            traceback.print_exc()
+            send("error", f"An internal error, which is worth reporting: {type(error).__name__}: {error}")
+
+
+if __name__ == "__main__":
+    main()

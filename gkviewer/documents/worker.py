@@ -1,0 +1,125 @@
+"""A process that does slow or risky work, one job at a time, so that Cancel can kill it and a crash costs a message.
+
+It is a plain subprocess, since multiprocessing would import the script that called `gkviewer.show` again.
+"""
+
+import os
+import pickle
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import gkviewer
+
+Outcome = Literal["report", "result", "error"]
+
+
+@dataclass(eq=False)
+class Job:
+    function: str
+    """As "module:name". It is called with `arguments`, after a function that reports back."""
+    arguments: tuple[Any, ...]
+    listener: Callable[["Job", Outcome, Any], None]
+    """Called on the worker's thread."""
+
+
+class Worker:
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        self._preload = list(preload)
+        self._changed = threading.Condition()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._thread: threading.Thread | None = None
+        self._waiting: Job | None = None
+        self._running: Job | None = None
+        self._killed = False
+        self._closed = False
+
+    def start(self) -> None:
+        """Starts the process ahead of its first job."""
+        with self._changed:
+            if self._process is None and not self._closed:
+                # -P keeps the working folder off the path, where a file beside a model could stand in for a module.
+                command = [sys.executable, "-P", "-m", "gkviewer.documents.serve", *self._preload]
+                paths = [str(Path(gkviewer.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+                environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
+                self._process = subprocess.Popen(
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+                )
+
+    def submit(self, job: Job) -> None:
+        """Runs the job next, in place of any that was waiting."""
+        with self._changed:
+            self._waiting = job
+            if self._thread is None and not self._closed:
+                self._thread = threading.Thread(target=self._serve, name="gkviewer worker", daemon=True)
+                self._thread.start()
+            self._changed.notify()
+
+    def interrupt(self, sparing: Job | None = None) -> None:
+        """Kills the job that is running, unless it is `sparing`."""
+        with self._changed:
+            if self._running not in (None, sparing) and self._process:
+                self._killed = True
+                self._process.kill()
+
+    def cancel(self) -> None:
+        with self._changed:
+            self._waiting = None
+            self.interrupt()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self.cancel()
+            self._changed.notify()
+        if self._thread:
+            self._thread.join()
+        self._discard_process()
+
+    def _discard_process(self) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        process.kill()
+        with suppress(OSError), process:
+            pass
+        return process.wait()
+
+    def _serve(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._waiting or self._closed)
+                if self._closed or self._waiting is None:
+                    return
+                job = self._running = self._waiting
+                self._waiting, self._killed = None, False
+                self.start()
+            outcome, value = self._converse(job)
+            with self._changed:
+                self._running, killed = None, self._killed
+                if killed or outcome is None:
+                    status = self._discard_process()
+                    outcome, value = (
+                        "error",
+                        f"The worker process stopped with status {status}. It may be out of memory.",
+                    )
+            if not killed:
+                job.listener(job, outcome, value)
+
+    def _converse(self, job: Job) -> tuple[Outcome | None, Any]:
+        assert self._process and self._process.stdin and self._process.stdout
+        try:
+            self._process.stdin.write(pickle.dumps((job.function, job.arguments), pickle.HIGHEST_PROTOCOL))
+            self._process.stdin.flush()
+            while True:
+                outcome, value = pickle.load(self._process.stdout)
+                if outcome != "report":
+                    return outcome, value
+                job.listener(job, outcome, value)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            return None, None

@@ -1,0 +1,63 @@
+"""Which part of a scene a pane shows."""
+
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QTransform
+
+MIN_SCALE, MAX_SCALE = 0.01, 4.0
+LARGEST_FIT = 1.25
+READABLE = 0.62
+COMFORTABLE = 0.85
+_MARGIN = 10
+
+
+class Camera:
+    def __init__(self) -> None:
+        self.centre = QPointF()
+        self.scale = 1.0
+
+    def transform(self, pane: QRectF) -> QTransform:
+        shift = pane.center() - self.centre * self.scale
+        return QTransform(self.scale, 0, 0, self.scale, shift.x(), shift.y())
+
+    def visible(self, pane: QRectF) -> QRectF:
+        return self.transform(pane).inverted()[0].mapRect(pane)
+
+    def pan(self, pixels: QPointF) -> None:
+        self.centre -= pixels / self.scale
+
+    def zoom(self, factor: float, at: QPointF, pane: QRectF) -> None:
+        """The point under `at` stays there."""
+        away = at - pane.center()
+        point = self.centre + away / self.scale
+        self.scale = max(MIN_SCALE, min(self.scale * factor, MAX_SCALE))
+        self.centre = point - away / self.scale
+
+    def fit(self, region: QRectF, pane: QRectF) -> None:
+        room = pane.adjusted(_MARGIN, _MARGIN, -_MARGIN, -_MARGIN)
+        self.scale = max(MIN_SCALE, min(room.width() / region.width(), room.height() / region.height(), LARGEST_FIT))
+        self.centre = region.center()
+
+    def frame(self, whole: QRectF, interest: QRectF, pane: QRectF) -> None:
+        """All of the scene if it can be read at that size; otherwise the part of interest, from its top."""
+        self.fit(whole, pane)
+        if self.scale >= READABLE:
+            return
+        self.fit(interest, pane)
+        self.scale = max(READABLE, min(self.scale, COMFORTABLE))
+        view = self.visible(pane)
+        self.centre = QPointF(
+            _inside(view.center().x(), view.width(), whole.left(), whole.right()),
+            _inside(
+                min(view.center().y(), interest.top() + view.height() / 2), view.height(), whole.top(), whole.bottom()
+            ),
+        )
+
+    def show(self, rect: QRectF, pane: QRectF) -> None:
+        if self.scale < READABLE or not self.visible(pane).contains(rect):
+            self.scale, self.centre = max(self.scale, COMFORTABLE), rect.center()
+
+
+def _inside(centre: float, span: float, low: float, high: float) -> float:
+    """Moves a view's centre so that it shows no empty space beyond one end while the other is cut."""
+    low, high = low - _MARGIN, high + _MARGIN
+    return (low + high) / 2 if span >= high - low else max(low + span / 2, min(centre, high - span / 2))

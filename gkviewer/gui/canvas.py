@@ -1,0 +1,211 @@
+"""The graph on screen: one or two panes that share a camera, with pan, zoom and selection."""
+
+import html
+
+from PySide6.QtCore import QEasingCurve, QEvent, QPointF, QRectF, Qt, QVariantAnimation
+from PySide6.QtGui import QHelpEvent, QMouseEvent, QNativeGestureEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.camera import Camera
+from gkviewer.gui.document import Document
+from gkviewer.gui.minimap import Minimap
+from gkviewer.gui.painter import Look, ScenePainter, draw_text
+from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.theme import Theme, font
+from gkviewer.wording import one_line
+
+_ANIMATION_MS = 320
+_CLICK_SLACK = 4
+_ZOOM_PER_NOTCH = 1.18
+
+
+class Canvas(QWidget):
+    def __init__(self, document: Document, scenes: Scenes, theme: Theme) -> None:
+        super().__init__()
+        self.theme = theme
+        self.camera = Camera()
+        self.drawing: ScenePainter | None = None
+        self.minimap = Minimap(self)
+        self.placeholder = ""
+        self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
+        self._document = document
+        self._scenes = scenes
+        self._hovered: int | None = None
+        self._pressed_at: QPointF | None = None
+        self._dragged_to: QPointF | None = None
+        self._untouched = True
+        """Whether the camera is still where the scene put it, so that a resize may frame it anew."""
+        self._animation = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=_ANIMATION_MS)
+        self._animation.setEasingCurve(QEasingCurve.Type.InOutCubic)
+        self._animation.valueChanged.connect(lambda _: self.update())
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setAccessibleName("Graph")
+        self.setMinimumSize(320, 160)
+        self.minimap.moved_to.connect(self.look_at)
+        scenes.ready.connect(self._show_scene)
+        scenes.lane.status_changed.connect(self.update)
+        document.selection_changed.connect(self.update)
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        """One for each pane. A picture with no change has only one side."""
+        return self._wanted_sides if self.drawing and self.drawing.scene.shows_change else (Side.BOTH,)
+
+    def set_sides(self, sides: tuple[Side, ...]) -> None:
+        panes = len(self.sides)
+        self._wanted_sides = sides
+        if len(self.sides) != panes:
+            self._frame()
+        self._camera_moved(by_user=False)
+
+    def set_theme(self, theme: Theme) -> None:
+        self.theme = theme
+        self._camera_moved(by_user=False)
+
+    def pane(self, number: int = 0) -> QRectF:
+        width = self.width() / len(self.sides)
+        return QRectF(number * width, 0, width, self.height())
+
+    def position_of(self, node: int, pane: int = 0) -> QPointF | None:
+        """The centre of a node's box, in this widget."""
+        rect = self.drawing.rect_of(node) if self.drawing else None
+        return self.camera.transform(self.pane(pane)).map(rect.center()) if rect else None
+
+    def fit(self) -> None:
+        if self.drawing:
+            self.camera.fit(self.drawing.bounds, self.pane())
+            self._camera_moved()
+
+    def zoom(self, factor: float, at: QPointF | None = None) -> None:
+        pane = self.pane(self._pane_at(at) if at else 0)
+        self.camera.zoom(factor, at or pane.center(), pane)
+        self._camera_moved()
+
+    def look_at(self, centre: QPointF) -> None:
+        self.camera.centre = centre
+        self._camera_moved()
+
+    def bring_into_view(self, node: int | None) -> None:
+        if self.drawing and (rect := self.drawing.rect_of(node)):
+            self.camera.show(rect, self.pane())
+            self._camera_moved()
+
+    def _show_scene(self) -> None:
+        assert self._scenes.scene
+        self.drawing, self._hovered = ScenePainter(self._scenes.scene), None
+        self._frame()
+        self.bring_into_view(self._scenes.view.around)
+        self._animation.stop()
+        if self.drawing.scene.shows_change and self.isVisible():
+            self._animation.start()
+
+    def finish_animation(self) -> None:
+        self._animation.stop()
+        self.update()
+
+    def _frame(self) -> None:
+        if self.drawing:
+            first = min(self.drawing.boxes, key=lambda entry: (entry[1].top(), entry[0].key), default=None)
+            start = first[1] if first else self.drawing.bounds
+            self.camera.frame(self.drawing.bounds, self.drawing.region_of_interest() or start, self.pane())
+            self._untouched = True
+            self._camera_moved(by_user=False)
+
+    def _camera_moved(self, by_user: bool = True) -> None:
+        self._untouched &= not by_user
+        self.minimap.follow(self.drawing, self.camera.visible(self.pane()), self.theme)
+        self.update()
+
+    def _pane_at(self, point: QPointF) -> int:
+        return max(0, min(int(point.x() * len(self.sides) / self.width()), len(self.sides) - 1))
+
+    def _locate(self, point: QPointF) -> tuple[QPointF, Side]:
+        number = self._pane_at(point)
+        return self.camera.transform(self.pane(number)).inverted()[0].map(point), self.sides[number]
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = self.theme
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), theme["canvas"])
+            if self.drawing is None:
+                painter.setPen(theme["muted"])
+                painter.setFont(font(15))
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
+                return
+            running = self._animation.state() == QVariantAnimation.State.Running
+            progress = self._animation.currentValue() if running else 1.0
+            for number, side in enumerate(self.sides):
+                pane = self.pane(number)
+                painter.save()
+                painter.setClipRect(pane)
+                painter.setTransform(self.camera.transform(pane), combine=True)
+                look = Look(theme, side, self._document.selected, self._hovered, progress)
+                self.drawing.paint(painter, look, self.camera.visible(pane))
+                painter.restore()
+                if side is not Side.BOTH:
+                    painter.fillRect(QRectF(pane.left() - 1, 0, 1, pane.height()), theme["border"])
+                    painter.fillRect(QRectF(pane.left() + 6, 6, 60, 24), theme["canvas"])
+                    draw_text(
+                        painter, side.title(), pane.topLeft() + QPointF(14, 23), 99, font(13, True), theme["muted"]
+                    )
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._untouched:
+            self._frame()
+        self._camera_moved(by_user=False)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed_at, self._dragged_to = event.position(), None
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        at = event.position()
+        if self._pressed_at is None:
+            box = self.drawing.box_at(*self._locate(at)) if self.drawing else None
+            self.setCursor(Qt.CursorShape.PointingHandCursor if box else Qt.CursorShape.OpenHandCursor)
+            if self._hovered != (hovered := box.key if box else None):
+                self._hovered = hovered
+                self.update()
+        elif self._dragged_to is not None or (at - self._pressed_at).manhattanLength() > _CLICK_SLACK:
+            self.setCursor(Qt.CursorShape.ClosedHandCursor)
+            self.camera.pan(at - (self._pressed_at if self._dragged_to is None else self._dragged_to))
+            self._dragged_to = at
+            self._camera_moved()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        clicked = self._dragged_to is None and event.button() == Qt.MouseButton.LeftButton
+        self._pressed_at = self._dragged_to = None
+        self.setCursor(Qt.CursorShape.OpenHandCursor)
+        if not (clicked and self.drawing and self._scenes.is_current):
+            return
+        place = self._locate(event.position())
+        box = self.drawing.box_at(*place)
+        self._document.select(box.node if box else self.drawing.kernel_member_at(*place))
+        if box and box.key != box.node:
+            self.bring_into_view(box.node)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        # A trackpad scrolls in phases and zooms by pinching; a wheel has only its notches.
+        if (
+            event.phase() != Qt.ScrollPhase.NoScrollPhase
+            and not event.modifiers() & Qt.KeyboardModifier.ControlModifier
+        ):
+            self.camera.pan(QPointF(event.pixelDelta()))
+            self._camera_moved()
+        else:
+            self.zoom(_ZOOM_PER_NOTCH ** (event.angleDelta().y() / 120), event.position())
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
+            self.zoom(1 + event.value(), event.position())
+            return True
+        if isinstance(event, QHelpEvent) and self.drawing:
+            box = self.drawing.box_at(*self._locate(QPointF(event.pos())))
+            node = self._document.node(box.node) if box else None
+            lines = [node.shown_name, node.scope, str(node.type)] if node else []
+            text = "<br>".join(html.escape(one_line(line, 100)) for line in lines if line)
+            QToolTip.showText(event.globalPos(), text and f"<p style='white-space:pre'>{text}</p>", self)
+            return True
+        return super().event(event)

@@ -1,0 +1,159 @@
+"""The one model behind the window: the open trace, the place in it, and what is selected."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from gkviewer.documents.crew import JOBS, Crew
+from gkviewer.drawing.subject import Subject
+from gkviewer.gui.lane import Lane
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.rewrite.trace import Cursor, Decline, Options, PassRecord, Step, Trace
+from gkviewer.wording import one_line
+
+
+class Document(QObject):
+    opened = Signal()
+    """Another trace took the place of the open one."""
+    grew = Signal()
+    moved = Signal()
+    selection_changed = Signal()
+    failed = Signal(str)
+
+    def __init__(self, crew: Crew, parent: QObject) -> None:
+        super().__init__(parent)
+        self.lanes = [Lane(worker, self) for worker in crew.openers]
+        """The first is the one that the next file is opened in."""
+        self.trace: Trace | None = None
+        self.loaded: Graph | None = None
+        """The graph before any dimension was bound. None where the trace cannot be made again here."""
+        self.requested = Options()
+        self.decline: Decline | None = None
+        self.selected: int | None = None
+        self._cursor = Cursor(Trace(Graph()))
+
+    @property
+    def graph(self) -> Graph:
+        return self._cursor.graph
+
+    @property
+    def position(self) -> int:
+        return self._cursor.position
+
+    @property
+    def last(self) -> int:
+        return len(self._cursor.trace.steps)
+
+    @property
+    def step(self) -> Step | None:
+        return self._cursor.trace.steps[self.position - 1] if self.position and not self.decline else None
+
+    @property
+    def subject(self) -> Subject:
+        return Subject.of_decline(self.decline) if self.decline else Subject.of_step(self._cursor.trace, self.position)
+
+    @property
+    def is_tracing(self) -> bool:
+        return any(lane.status for lane in self.lanes)
+
+    @property
+    def options(self) -> Options:
+        """Those of the trace that is on its way, if one is, so that quick changes add up."""
+        return self.requested if self.lanes[0].status or self.trace is None else self.trace.options
+
+    def node(self, id: int | None) -> Node | None:
+        """A node of this step, also one that the step removed."""
+        if id is None:
+            return None
+        removed = self.step.edit.get(id, (None, None))[0] if self.step else None
+        return self.graph.nodes.get(id) or removed
+
+    def open(self, path: Path, options: Options) -> None:
+        """What is open stays so until the new file has loaded."""
+        self._request(path, options, keep_place=False)
+
+    def reload(self) -> None:
+        if self.trace and self.loaded and self.loaded.path:
+            self._request(self.loaded.path, self.options, keep_place=True)
+
+    def retrace(self, **changes: Any) -> None:
+        if self.trace and self.loaded:
+            self._request(self.loaded, replace(self.options, **changes), keep_place=True)
+
+    def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0) -> None:
+        self.trace, self.loaded, self._cursor = trace, loaded, Cursor(trace)
+        self.decline = self.selected = None
+        self._cursor.seek(position)
+        self.opened.emit()
+        self.moved.emit()
+        self.selection_changed.emit()
+
+    def _request(self, source: Path | Graph, options: Options, keep_place: bool) -> None:
+        lane, trace, loaded = self.lanes[0], Trace(Graph(), options), Graph()
+
+        def take_over(position: int) -> None:
+            self.lanes[1].cancel()
+            self.adopt(trace, loaded, position)
+
+        def report(news: tuple[Any, Any]) -> None:
+            nonlocal loaded
+            if isinstance(news[0], PassRecord):
+                trace.passes.append(news[0])
+                trace.steps += news[1]
+                lane.say(f"Tracing: {news[0].name} is done")
+                if trace is self.trace:
+                    self.grew.emit()
+                return
+            loaded, trace.graph = news
+            lane.say("Tracing")
+            if not keep_place:
+                take_over(0)
+                self.lanes.reverse()
+
+        def finished(_: None) -> None:
+            if keep_place:
+                take_over(self._same_place_in(trace))
+            elif self.lanes[1] is lane and not self.lanes[0].status:
+                self.lanes.reverse()  # its process is running already
+
+        self.requested = options
+        status, job = f"Opening {one_line(source.name, 40)}", f"{JOBS}:trace"
+        lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit)
+
+    def go_to(self, position: int, decline: Decline | None = None) -> None:
+        position = max(0, min(position, self.last))
+        if (position, decline) == (self.position, self.decline):
+            return
+        self._cursor.seek(position)
+        self.decline = decline
+        lost = self.selected is not None and self.node(self.selected) is None
+        self.selected = None if lost else self.selected
+        self.moved.emit()
+        self.selection_changed.emit()
+
+    def show_decline(self, decline: Decline) -> None:
+        record = next(record for record in self._cursor.trace.passes if record.name == decline.pass_name)
+        self.go_to(record.last_step, decline)
+
+    def go_by_pass(self, direction: int) -> None:
+        """To the first step of the next or the previous pass that changed something."""
+        starts = [0, *(record.steps.start for record in self._cursor.trace.passes if record.steps), self.last]
+        ahead = [start for start in starts if (start - self.position) * direction > 0]
+        self.go_to(min(ahead, key=lambda start: abs(start - self.position), default=self.position))
+
+    def select(self, id: int | None) -> None:
+        if id != self.selected:
+            self.selected = id
+            self.selection_changed.emit()
+
+    def _same_place_in(self, other: Trace) -> int:
+        """The same rewrite if the other trace has it, else where its pass would be."""
+        if not self.position:
+            return 0
+        here = self._cursor.trace.steps[self.position - 1]
+        record = next(record for record in other.passes if record.name == here.pass_name)
+        alike = [number for number in record.steps if other.steps[number - 1].subject == here.subject]
+        return min(alike, key=lambda number: abs(number - self.position), default=record.last_step)

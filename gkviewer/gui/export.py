@@ -1,0 +1,126 @@
+"""Pictures as files and images: PNG, SVG and PDF, all from the one painter."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QPointF, QRectF, QSize, QSizeF
+from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
+from PySide6.QtSvg import QSvgGenerator
+from PySide6.QtWidgets import QWidget
+
+from gkviewer.drawing.scene import Scene, Side
+from gkviewer.drawing.subject import Subject
+from gkviewer.errors import GkError
+from gkviewer.files import replacing
+from gkviewer.gui.painter import Look, ScenePainter, draw_text, paint_legend
+from gkviewer.gui.theme import Theme, font
+
+MAX_PIXELS = 64_000_000
+MAX_SIDE = 32_000
+PNG_SCALE = 2.0
+_MARGIN, _HEADER, _LEAST_WIDTH, _LEGEND_WIDTH = 24, 62, 680, 330
+
+
+@dataclass(frozen=True)
+class Picture:
+    size: QSize
+    paint: Callable[[QPainter], None]
+
+
+def scene_picture(scene: Scene, subject: Subject, sides: tuple[Side, ...], theme: Theme) -> Picture:
+    """The scene once for each of `sides`, under a caption and a legend."""
+    drawing = ScenePainter(scene)
+    column = max(drawing.bounds.width() + 2 * _MARGIN, _LEAST_WIDTH / len(sides))
+    top = _HEADER + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
+    size = QSize(math.ceil(column * len(sides)), math.ceil(drawing.bounds.height() + top + _MARGIN))
+
+    def paint(painter: QPainter) -> None:
+        width = size.width()
+        painter.fillRect(QRectF(0, 0, width, size.height()), theme["canvas"])
+        painter.fillRect(QRectF(0, 0, width, _HEADER), theme["panel"])
+        painter.fillRect(QRectF(0, _HEADER, width, 1), theme["border"])
+        detail = subject.detail + (f" ({scene.note})" if scene.note else "")
+        title_face, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
+        draw_text(painter, subject.title, QPointF(_MARGIN, 27), width - _LEGEND_WIDTH, title_face, theme["text"])
+        draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, plain, theme["muted"])
+        paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme)
+        for number, side in enumerate(sides):
+            left = number * column
+            if side is not Side.BOTH:
+                painter.fillRect(QRectF(left - 1, _HEADER, 1, size.height()), theme["border"])
+                draw_text(
+                    painter, side.title(), QPointF(left + _MARGIN, _HEADER + 26), column, title_face, theme["muted"]
+                )
+            painter.save()
+            painter.translate(QPointF(left + (column - drawing.bounds.width()) / 2, top) - drawing.bounds.topLeft())
+            drawing.paint(painter, Look(theme, side))
+            painter.restore()
+
+    return Picture(size, paint)
+
+
+def widget_picture(widget: QWidget) -> Picture:
+    return Picture(widget.size(), lambda painter: widget.render(painter, widget.rect().topLeft()))
+
+
+def _paint_on(device: QPaintDevice, picture: Picture, scale: float = 1) -> None:
+    with QPainter(device) as painter:
+        painter.scale(scale, scale)
+        picture.paint(painter)
+
+
+def png_scale(picture: Picture) -> float:
+    width, height = picture.size.width(), picture.size.height()
+    return min(PNG_SCALE, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
+
+
+def to_image(picture: Picture) -> QImage:
+    scale = png_scale(picture)
+    image = QImage(picture.size * scale, QImage.Format.Format_RGB32)
+    _paint_on(image, picture, scale)
+    return image
+
+
+def _write_png(picture: Picture, target: QIODevice) -> None:
+    to_image(picture).save(target, "PNG")  # type: ignore[call-overload]
+
+
+def _write_svg(picture: Picture, target: QIODevice) -> None:
+    generator = QSvgGenerator()
+    generator.setOutputDevice(target)
+    generator.setResolution(96)
+    generator.setSize(picture.size)
+    generator.setViewBox(QRectF(0, 0, picture.size.width(), picture.size.height()))
+    _paint_on(generator, picture)
+
+
+def _write_pdf(picture: Picture, target: QIODevice) -> None:
+    writer = QPdfWriter(target)
+    writer.setResolution(72)
+    writer.setCreator("gkviewer")
+    exact = QPageSize.SizeMatchPolicy.ExactMatch
+    writer.setPageSize(QPageSize(QSizeF(picture.size), QPageSize.Unit.Point, matchPolicy=exact))
+    writer.setPageMargins(QMarginsF())
+    _paint_on(writer, picture)
+
+
+WRITERS = {".png": _write_png, ".svg": _write_svg, ".pdf": _write_pdf}
+
+
+def check_suffix(path: Path) -> None:
+    if path.suffix.lower() not in WRITERS:
+        raise GkError(f"{path}: a picture's name must end in {', '.join(WRITERS)}")
+
+
+def save(picture: Picture, path: Path) -> str:
+    """Returns what to tell the user."""
+    check_suffix(path)
+    content = QBuffer()
+    content.open(QIODevice.OpenModeFlag.WriteOnly)
+    WRITERS[path.suffix.lower()](picture, content)
+    with replacing(path) as draft:
+        draft.write_bytes(content.data().data())
+    shrunk = path.suffix.lower() == ".png" and png_scale(picture) < PNG_SCALE
+    return f"Wrote {path}" + (", scaled down to fit 64 megapixels; SVG and PDF keep every detail" if shrunk else "")

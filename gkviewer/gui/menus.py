@@ -1,0 +1,197 @@
+"""The window's menus: every action, with its keys."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gkviewer.documents.examples import EXAMPLES
+from gkviewer.gui import dialogs
+from gkviewer.gui.actions import Command, Submenu
+from gkviewer.gui.theme import THEMES
+from gkviewer.runtime.devices import AUTO, DEVICES
+
+if TYPE_CHECKING:
+    from gkviewer.gui.window import Window
+
+
+def menus(window: "Window") -> list[Submenu]:
+    return [_file(window), _view(window), _step(window), _run(window), _help(window)]
+
+
+def _file(window: "Window") -> Submenu:
+    document, scenes = window.document, window.scenes
+    examples = [Command(example.file, example.title, partial(window.open, example.path)) for example in EXAMPLES]
+
+    def has_picture() -> bool:
+        return scenes.is_current
+
+    return Submenu(
+        "&File",
+        [
+            Command("open", "Open…", partial(dialogs.open_graph, window), ["Ctrl+O"], "open", "Open"),
+            Submenu("Open recent"),
+            Submenu("Examples", examples),
+            Command(
+                "reload", "Reload", document.reload, ["F5"], enabled=lambda: document.loaded and document.loaded.path
+            ),
+            None,
+            Command(
+                "export",
+                "Export picture…",
+                partial(dialogs.export, window),
+                ["Ctrl+E"],
+                "export",
+                "Export",
+                has_picture,
+            ),
+            Command(
+                "export-window", "Export window…", partial(dialogs.export, window, whole_window=True), ["Ctrl+Shift+E"]
+            ),
+            Command("copy", "Copy picture", window.copy_picture, ["Ctrl+Shift+C"], enabled=has_picture),
+            None,
+            Command("quit", "Quit", window.close, ["Ctrl+Q"]),
+        ],
+    )
+
+
+def _view(window: "Window") -> Submenu:
+    stage, scenes = window.stage, window.scenes
+
+    def mode(id: str, title: str, key: str) -> Command:
+        return Command(id, title, partial(stage.set_mode, id), [key], checked=lambda: stage.mode == id)
+
+    def extent(id: str, title: str, short: str, key: str, whole: bool) -> Command:
+        choose = partial(scenes.set_view, whole=whole)
+        return Command(id, title, choose, [key], short=short, checked=lambda: scenes.view.whole == whole)
+
+    def theme(name: str) -> Command:
+        return Command(
+            name, name.title(), partial(window.choose_theme, name), checked=lambda: window.theme_name == name
+        )
+
+    return Submenu(
+        "&View",
+        [
+            mode("overlay", "Overlay", "1"),
+            mode("side-by-side", "Side by side", "2"),
+            mode("text", "Text", "3"),
+            Command(
+                "flip",
+                "Flip before and after",
+                lambda: stage.set_mode("after" if stage.mode == "before" else "before"),
+                ["B"],
+            ),
+            None,
+            extent("focus", "Focus on the step", "Focus", "S", whole=False),
+            extent("whole", "Whole graph", "Whole", "W", whole=True),
+            Command(
+                "ordering",
+                "Show ordering edges",
+                lambda: scenes.set_view(ordering=not scenes.view.ordering),
+                ["O"],
+                "ordering",
+                checked=lambda: scenes.view.ordering,
+            ),
+            None,
+            Command("fit", "Fit", stage.canvas.fit, ["F"], "fit"),
+            Command("zoom-in", "Zoom in", partial(stage.canvas.zoom, 1.25), ["+", "=", "Ctrl++", "Ctrl+="]),
+            Command("zoom-out", "Zoom out", partial(stage.canvas.zoom, 0.8), ["-", "Ctrl+-"]),
+            Command("find", "Find a node", window.finder.begin, ["Ctrl+F"]),
+            None,
+            Command("results", "Results", window.toggle_results, ["R"], enabled=lambda: window.runs.comparison),
+            Submenu("Theme", [theme(name) for name in THEMES]),
+        ],
+    )
+
+
+def _step(window: "Window") -> Submenu:
+    document = window.document
+
+    def can_go_back() -> bool:
+        return document.position > 0 or document.decline is not None
+
+    def can_go_on() -> bool:
+        return document.position < document.last
+
+    def by(steps: int) -> None:
+        # A declined match is shown after its pass's last step, so one back from it is that step.
+        document.go_to(document.position + (max(steps, 0) if document.decline else steps))
+
+    return Submenu(
+        "&Step",
+        [
+            Command("next", "Next rewrite", partial(by, 1), ["Right"], "next", enabled=can_go_on),
+            Command("previous", "Previous rewrite", partial(by, -1), ["Left"], "previous", enabled=can_go_back),
+            Command("next-pass", "Next pass", partial(document.go_by_pass, 1), ["PgDown"], enabled=can_go_on),
+            Command("previous-pass", "Previous pass", partial(document.go_by_pass, -1), ["PgUp"], enabled=can_go_back),
+            Command("first", "As loaded", partial(document.go_to, 0), ["Home"], "first", enabled=can_go_back),
+            Command("last", "Last rewrite", lambda: document.go_to(document.last), ["End"], "last", enabled=can_go_on),
+            None,
+            Command(
+                "play",
+                "Play",
+                window.player.toggle,
+                ["Space"],
+                "play",
+                "",
+                lambda: document.last,
+                window.player.isActive,
+            ),
+        ],
+    )
+
+
+def _run(window: "Window") -> Submenu:
+    document, runs = window.document, window.runs
+
+    def can_compare() -> bool:
+        return document.trace is not None and not document.is_tracing
+
+    def device(name: str) -> Command:
+        return Command(f"device-{name}", name, partial(runs.set_device, name), checked=lambda: runs.device == name)
+
+    return Submenu(
+        "&Run",
+        [
+            Command(
+                "compare",
+                "Compare the original with the last step",
+                lambda: runs.compare(0, document.last),
+                ["Ctrl+R"],
+                "compare",
+                "Compare",
+                can_compare,
+            ),
+            Command(
+                "compare-here",
+                "Compare the original with this step",
+                lambda: runs.compare(0, document.position),
+                ["Ctrl+Shift+R"],
+                enabled=can_compare,
+            ),
+            Command("cancel", "Cancel", window.cancel, ["Esc"]),
+            None,
+            Submenu("Device", [device(name) for name in (AUTO, *DEVICES)]),
+            Command(
+                "inputs", "Inputs from a file…", partial(dialogs.choose_inputs, window), enabled=lambda: document.trace
+            ),
+            Command("made-up", "Made-up inputs", partial(runs.set_inputs, None), checked=lambda: runs.inputs is None),
+            None,
+            Command(
+                "fast-math",
+                "Fast math",
+                lambda: document.retrace(fast_math=not document.options.fast_math),
+                enabled=lambda: document.loaded,
+                checked=lambda: document.options.fast_math,
+            ),
+        ],
+    )
+
+
+def _help(window: "Window") -> Submenu:
+    return Submenu(
+        "&Help",
+        [
+            Command("keys", "Keys", partial(dialogs.show_keys, window), ["F1"]),
+            Command("about", "About gkviewer", partial(dialogs.show_about, window)),
+        ],
+    )

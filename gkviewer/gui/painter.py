@@ -1,0 +1,242 @@
+"""The one painter of a Scene, for the screen and for every exported picture."""
+
+import math
+from dataclasses import dataclass
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
+
+from gkviewer.drawing import scene as sizes
+from gkviewer.drawing.scene import Box, Face, Family, Frame, Link, Point, Role, Scene, Side
+from gkviewer.gui.theme import Theme, font, mix
+
+SIGNS = {Side.BEFORE: "−", Side.AFTER: "+"}
+CHANGE_COLOURS = {Side.BEFORE: "removed", Side.AFTER: "added"}
+_SMALLEST_TEXT = 0.28
+"""Below this zoom, text is not drawn."""
+
+
+@dataclass(frozen=True)
+class Look:
+    theme: Theme
+    side: Side = Side.BOTH
+    selected: int | None = None
+    hovered: int | None = None
+    progress: float = 1.0
+    """How far the animation from before to after has come."""
+
+
+def _pen(colour: QColor, width: float, dashed: bool = False) -> QPen:
+    pen = QPen(colour, width)
+    if dashed:
+        pen.setDashPattern([3.5, 2.5])
+        pen.setCapStyle(Qt.PenCapStyle.FlatCap)
+    return pen
+
+
+def _curve(points: tuple[Point, ...]) -> tuple[QPainterPath, QPolygonF]:
+    *controls, tip = (QPointF(*point) for point in points)
+    path = QPainterPath(controls[0])
+    for start in range(1, len(controls) - 2, 3):
+        path.cubicTo(controls[start], controls[start + 1], controls[start + 2])
+    along = tip - controls[-1]
+    across = QPointF(-along.y(), along.x()) * (3.2 / (math.hypot(along.x(), along.y()) or 1))
+    return path, QPolygonF([tip, controls[-1] + across, controls[-1] - across])
+
+
+def draw_text(painter: QPainter, text: str, at: QPointF, width: float, face: QFont, colour: QColor) -> float:
+    """Draws on the baseline `at`, cut to `width`, and returns the width taken."""
+    metrics = QFontMetricsF(face)
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
+    painter.setFont(face)
+    painter.setPen(colour)
+    painter.drawText(at, text)
+    return metrics.horizontalAdvance(text)
+
+
+class ScenePainter:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.bounds = QRectF(0, 0, scene.width, scene.height).adjusted(-10, -10, 10, 6)
+        self.boxes = [(box, QRectF(*rect)) for box, rect in scene.boxes]
+        self._frames = [(frame, QRectF(*rect)) for frame, rect in scene.frames]
+        curves = [(link, *_curve(points)) for link, points in scene.links]
+        self._links = [
+            (link, path, head, path.controlPointRect().adjusted(-8, -8, 8, 8)) for link, path, head in curves
+        ]
+        self._context = {box.key for box, _ in self.boxes if box.role is Role.CONTEXT}
+
+    def box_at(self, point: QPointF, side: Side) -> Box | None:
+        return next((box for box, rect in self.boxes if side.includes(box.side) and rect.contains(point)), None)
+
+    def kernel_member_at(self, point: QPointF, side: Side) -> int | None:
+        frames = (frame for frame, rect in reversed(self._frames) if side.includes(frame.side) and rect.contains(point))
+        return next((max(frame.members) for frame in frames), None)
+
+    def rect_of(self, node: int | None) -> QRectF | None:
+        return next((rect for box, rect in self.boxes if box.key == node), None)
+
+    def region_of_interest(self) -> QRectF:
+        """Around what the step matched or changed. Empty where there is no such thing."""
+        region = QRectF()
+        for box, rect in self.boxes:
+            if box.key >= 0 and (box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT)):
+                region |= rect.adjusted(-30, -30, 30, 30)
+        return region
+
+    def paint(self, painter: QPainter, look: Look, visible: QRectF | None = None) -> None:
+        visible = (visible or self.bounds).adjusted(-24, -24, 24, 24)
+        with_text = painter.transform().m11() >= _SMALLEST_TEXT
+        painter.save()
+        painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
+        for frame, rect in self._frames:
+            if look.side.includes(frame.side) and rect.intersects(visible):
+                painter.setOpacity(look.progress if frame.side is Side.AFTER else 1)
+                _paint_frame(painter, frame, rect, look, with_text)
+        for link, path, head, extent in self._links:
+            if look.side.includes(link.side) and extent.intersects(visible):
+                self._paint_link(painter, link, path, head, look)
+        for box, rect in self.boxes:
+            if look.side.includes(box.side) and rect.intersects(visible):
+                painter.setOpacity(look.progress if box.side is Side.AFTER else 1)
+                _paint_box(painter, box, rect, look, with_text)
+        painter.restore()
+
+    def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: Look) -> None:
+        theme, ends = look.theme, (link.source, link.target)
+        colour = theme["edge"]
+        if link.side is not Side.BOTH:
+            colour = mix(
+                colour, theme[CHANGE_COLOURS[link.side]], look.progress * (1 if link.side is Side.AFTER else 0.7)
+            )
+        elif self._context.issuperset(ends):
+            colour = mix(theme["canvas"], colour, 0.55)
+        lit = look.selected in ends
+        colour = theme["accent"] if lit and link.side is Side.BOTH else colour
+        painter.setOpacity(look.progress if link.side is Side.AFTER else 1)
+        painter.strokePath(path, _pen(colour, 2 if lit else 1.5 if link.side is Side.AFTER else 1.1, link.orders))
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawPolygon(head)
+
+
+def _paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: Look, with_text: bool) -> None:
+    theme = look.theme
+    colour = theme["kernel" if frame.side is Side.BOTH else CHANGE_COLOURS[frame.side]]
+    fill = QColor(colour)
+    fill.setAlphaF(0.03 if frame.side is Side.BEFORE else 0.08)
+    painter.setBrush(fill)
+    painter.setPen(
+        _pen(mix(theme["canvas"], colour, 0.45 if frame.side is Side.BOTH else 0.8), 1.2, frame.side is Side.BEFORE)
+    )
+    painter.drawRoundedRect(rect, 10, 10)
+    if with_text:
+        title = f"{SIGNS.get(frame.side, '')} {frame.title}".strip()
+        face = font(sizes.DETAIL_SIZE, mono=True, scalable=True)
+        draw_text(painter, title, rect.topLeft() + QPointF(9, 14), rect.width() - 12, face, colour)
+
+
+def _paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: bool) -> None:
+    theme = look.theme
+    fill, ink, family = theme["node"], theme["text"], theme.families[box.family]
+    outline = _pen(mix(theme["border"], theme["edge"], 0.45), 1)
+    if box.side is not Side.BOTH:
+        colour = theme[CHANGE_COLOURS[box.side]]
+        fill = mix(fill, theme[f"{CHANGE_COLOURS[box.side]}_tint"], look.progress)
+        removed = box.side is Side.BEFORE
+        outline = _pen(
+            mix(theme["accent"], colour, look.progress) if removed else colour, 1.3 if removed else 1.8, removed
+        )
+    elif box.role in (Role.MATCHED, Role.CULPRIT):
+        outline = _pen(theme["warning"], 2.2) if box.role is Role.CULPRIT else _pen(theme["accent"], 1.5)
+    elif box.role is Role.CONTEXT:
+        fill, ink, family = theme["canvas"], theme["muted"], mix(theme["canvas"], family, 0.45)
+    radius = rect.height() / 2 if box.family is Family.STUB else 6
+    if box.key in (look.selected, look.hovered):
+        halo = QColor(theme["accent"])
+        halo.setAlphaF(0.55 if box.key == look.selected else 0.2)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(halo)
+        painter.drawRoundedRect(rect.adjusted(-4, -4, 4, 4), radius + 4, radius + 4)
+    if box.family is Family.STUB:
+        fill, outline = theme["hover"], QPen(Qt.PenStyle.NoPen)
+    painter.setPen(outline)
+    painter.setBrush(fill if with_text else mix(fill, family, 0.45))
+    painter.drawRoundedRect(rect, radius, radius)
+    if not with_text:
+        return
+    if box.family is not Family.STUB:
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(family)
+        painter.drawRoundedRect(QRectF(rect.left() + 4.5, rect.top() + 6, 3, rect.height() - 12), 1.5, 1.5)
+    _paint_face(painter, box.before if look.side is Side.BEFORE else box.after, rect, ink, theme)
+    _paint_marks(painter, box, rect, look)
+
+
+def _paint_face(painter: QPainter, face: Face, rect: QRectF, ink: QColor, theme: Theme) -> None:
+    detail, room = font(sizes.DETAIL_SIZE, mono=True, scalable=True), rect.width() - sizes.PADDING_X - 5
+    at = QPointF(rect.left() + sizes.PADDING_X + 1, rect.center().y() - face.size[1] / 2 + sizes.PADDING_Y + 12.5)
+    taken = 0.0
+    if face.title:
+        taken = draw_text(painter, face.title, at, room, font(sizes.TITLE_SIZE, strong=True, scalable=True), ink) + 6
+    if face.aside:
+        draw_text(
+            painter, face.aside, at + QPointF(taken, 0), room - taken, detail, ink if face.title else theme["muted"]
+        )
+    for number, line in enumerate(face.lines, 1):
+        colour = theme["muted"] if number == len(face.lines) else ink
+        draw_text(painter, line, at + QPointF(0, number * sizes.DETAIL_HEIGHT), room, detail, colour)
+
+
+def _paint_marks(painter: QPainter, box: Box, rect: QRectF, look: Look) -> None:
+    """A sign beside each colour, and the node's name in the pattern."""
+    theme = look.theme
+    if box.family is Family.STUB:
+        return
+    if sign := "!" if box.role is Role.CULPRIT else SIGNS.get(box.side):
+        paint_badge(
+            painter, sign, rect.topLeft() + QPointF(1, 1), theme[CHANGE_COLOURS.get(box.side, "warning")], theme
+        )
+    if box.tag:
+        face = font(10, mono=True, scalable=True)
+        width = min(QFontMetricsF(face).horizontalAdvance(box.tag), 80) + 9
+        chip = QRectF(rect.right() - width + 7, rect.top() - 8, width, 14)
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(theme["accent"])
+        painter.drawRoundedRect(chip, 7, 7)
+        draw_text(painter, box.tag, chip.topLeft() + QPointF(4.5, 10.3), width, face, theme["on_accent"])
+
+
+def paint_badge(painter: QPainter, sign: str, centre: QPointF, colour: QColor, theme: Theme) -> None:
+    face = font(11, strong=True, scalable=True)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(colour)
+    painter.drawEllipse(centre, 6, 6)
+    draw_text(
+        painter, sign, centre + QPointF(-QFontMetricsF(face).horizontalAdvance(sign) / 2, 3.5), 20, face, theme["panel"]
+    )
+
+
+def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme) -> None:
+    """The marks that this scene uses, ending at `right_middle`."""
+    sides = {box.side for box, _ in scene.boxes} | {frame.side for frame, _ in scene.frames}
+    roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH}
+    entries = [
+        ("matched", "", "accent", Role.MATCHED in roles),
+        ("at fault", "!", "warning", Role.CULPRIT in roles),
+        ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
+        ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),
+        ("kernel", "", "kernel", any(frame.side is Side.BOTH for frame, _ in scene.frames)),
+    ]
+    face, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    for label, sign, colour, _ in reversed([entry for entry in entries if entry[3]]):
+        x -= QFontMetricsF(face).horizontalAdvance(label)
+        draw_text(painter, label, QPointF(x, y + 4.3), 100, face, theme["muted"])
+        if sign:
+            paint_badge(painter, sign, QPointF(x - 11, y), theme[colour], theme)
+        else:
+            painter.setPen(_pen(theme[colour], 1.3))
+            painter.setBrush(mix(theme["canvas"], theme[colour], 0.2) if colour == "kernel" else theme["node"])
+            painter.drawRoundedRect(QRectF(x - 19, y - 5, 14, 10), 3, 3)
+        x -= 32

@@ -1,0 +1,154 @@
+"""The passes, each with a switch, its rewrites, and the matches that it declined."""
+
+import html
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+
+from gkviewer.gui.document import Document
+from gkviewer.gui.theme import Theme, font
+from gkviewer.rewrite.trace import Decline, PassRecord, Trace
+from gkviewer.wording import one_line
+
+
+class _Row(QTreeWidgetItem):
+    def __init__(self, text: str, figure: str = "", step: int | None = None, decline: Decline | None = None) -> None:
+        super().__init__([one_line(text, 80), figure])
+        self.step = step
+        self.decline = decline
+        self.record: PassRecord | None = None
+        self.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.setFont(1, font(12))
+
+    def explain(self, text: str) -> None:
+        self.setToolTip(0, f"<p>{html.escape(text)}</p>")
+
+
+class PassTree(QTreeWidget):
+    def __init__(self, document: Document, theme: Theme) -> None:
+        super().__init__()
+        self.pass_rows: dict[str, _Row] = {}
+        self._document = document
+        self._theme = theme
+        self._step_rows: dict[int, _Row] = {}
+        self._opened_for_step: QTreeWidgetItem | None = None
+        self.setColumnCount(2)
+        self.setHeaderHidden(True)
+        self.setIndentation(16)
+        self.setExpandsOnDoubleClick(False)
+        self.setUniformRowHeights(True)
+        self.setAccessibleName("Passes")
+        self.header().setStretchLastSection(False)
+        self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.header().resizeSection(1, 48)
+        self.currentItemChanged.connect(self._chosen)
+        self.itemChanged.connect(self._switched)
+        self.itemClicked.connect(self._clicked)
+        document.opened.connect(self._rebuild)
+        document.grew.connect(self._extend)
+        document.moved.connect(self._follow)
+        for lane in document.lanes:
+            lane.status_changed.connect(self._show_switches)
+
+    def set_theme(self, theme: Theme) -> None:
+        self._theme = theme
+        self._rebuild()
+        self._follow()
+
+    def _rebuild(self) -> None:
+        self.blockSignals(True)
+        self.clear()
+        self.pass_rows, self._step_rows, self._opened_for_step = {}, {}, None
+        if self._document.trace:
+            self._step_rows[0] = _Row("As loaded", step=0)
+            self.addTopLevelItem(self._step_rows[0])
+        self.blockSignals(False)
+        self._extend()
+
+    def _extend(self) -> None:
+        trace = self._document.trace
+        for record in trace.passes[len(self.pass_rows) :] if trace else ():
+            assert trace
+            self.pass_rows[record.name] = self._pass_row(trace, record)
+            self.addTopLevelItem(self.pass_rows[record.name])
+        self._show_switches()
+
+    def _pass_row(self, trace: Trace, record: PassRecord) -> _Row:
+        theme = self._theme
+        row = _Row(record.name, "failed" if record.failure else f"{len(record.steps):,}" if record.enabled else "off")
+        row.record = record
+        row.setFont(0, font(13, strong=bool(record.steps)))
+        row.setForeground(0, theme["text" if record.steps else "muted"])
+        row.setForeground(1, theme["removed" if record.failure else "muted"])
+        row.explain(record.failure or record.about)
+        for step in (trace.steps[number - 1] for number in record.steps):
+            self._step_rows[step.number] = child = _Row(step.subject, "!" * bool(step.problems), step.number)
+            child.setForeground(1, theme["removed"])
+            child.explain(f"Step {step.number}: {step.rule.name}, {step.subject}")
+            row.addChild(child)
+        if record.declines:
+            declined = _Row(f"not applied ({len(record.declines):,})")
+            declined.setForeground(0, theme["warning"])
+            for decline in record.declines:
+                child = _Row(decline.subject, decline=decline)
+                child.explain(f"{decline.guard}: {decline.message}")
+                declined.addChild(child)
+            row.addChild(declined)
+        return row
+
+    def _show_switches(self) -> None:
+        """A switch shows what was asked for while that is being traced, and what is so otherwise."""
+        document = self._document
+        wanted = document.options.passes if document.is_tracing else None
+        self.blockSignals(True)
+        for name, row in self.pass_rows.items():
+            assert row.record
+            on = row.record.enabled if wanted is None else name in wanted
+            row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
+            if document.loaded is None:
+                row.setFlags(row.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
+        self.blockSignals(False)
+
+    def _switched(self, changed: QTreeWidgetItem) -> None:
+        states = {name: row.checkState(0) == Qt.CheckState.Checked for name, row in self.pass_rows.items()}
+        # Passes that have not been traced yet have no row, and stay as they were asked for.
+        states = dict.fromkeys(self._document.options.passes or (), True) | states
+        self._document.retrace(passes=tuple(name for name, on in states.items() if on))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        row = self.currentItem()
+        # Enter works a switch, since Space plays.
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, _Row) and row.record:
+            on = row.checkState(0) == Qt.CheckState.Checked
+            row.setCheckState(0, Qt.CheckState.Unchecked if on else Qt.CheckState.Checked)
+            self._show_switches()
+        else:
+            super().keyPressEvent(event)
+
+    def _clicked(self, row: QTreeWidgetItem) -> None:
+        if row.childCount() and not self._document.lanes[0].status:
+            row.setExpanded(not row.isExpanded())
+
+    def _chosen(self, row: QTreeWidgetItem | None) -> None:
+        if not isinstance(row, _Row):
+            return
+        if row.decline:
+            self._document.show_decline(row.decline)
+        elif row.step is not None:
+            self._document.go_to(row.step)
+
+    def _follow(self) -> None:
+        row = self._step_rows.get(self._document.position)
+        if row is None or self._document.decline:
+            return
+        self.blockSignals(True)
+        # A pass that was opened only to show its step closes again, so that the list stays short.
+        if self._opened_for_step not in (None, row.parent()) and self._opened_for_step:
+            self._opened_for_step.setExpanded(False)
+            self._opened_for_step = None
+        if (parent := row.parent()) and not parent.isExpanded():
+            parent.setExpanded(True)
+            self._opened_for_step = parent
+        self.setCurrentItem(row)
+        self.blockSignals(False)

@@ -1,0 +1,77 @@
+"""The picture of the document's present step, laid out off the UI thread and cached."""
+
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gkviewer.documents.crew import LAYOUT_JOBS, Crew
+from gkviewer.drawing.diagram import diagram_of
+from gkviewer.drawing.focus import View
+from gkviewer.drawing.scene import Diagram, Scene
+from gkviewer.drawing.subject import Subject
+from gkviewer.gui.document import Document
+from gkviewer.gui.lane import Lane
+
+_CACHED_SCENES = 64
+_JOB = f"{LAYOUT_JOBS}:lay_out"
+
+
+class Scenes(QObject):
+    ready = Signal()
+    outdated = Signal()
+    view_changed = Signal()
+
+    def __init__(self, document: Document, crew: Crew) -> None:
+        super().__init__(document)
+        self.lane = Lane(crew.layout, self)
+        self.view = View()
+        self.scene: Scene | None = None
+        self.subject = Subject("", "")
+        """What `scene` shows."""
+        self.is_current = False
+        self._document = document
+        self._cache: OrderedDict[Diagram, Scene] = OrderedDict()
+        # A dragged slider moves many times for each picture that can be drawn.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._request)
+        document.moved.connect(lambda: self.set_view(around=None))
+
+    def set_view(self, **changes: Any) -> None:
+        self.view = replace(self.view, **changes)
+        self.is_current = False
+        self.lane.forget()
+        self._soon.start()
+        self.view_changed.emit()
+        self.outdated.emit()
+
+    def reveal(self, node: int) -> None:
+        """Selects a node, and brings it into the picture if it is not there."""
+        self._document.select(node)
+        if not (self.is_current and self.scene and any(box.key == node for box, _ in self.scene.boxes)):
+            self.set_view(around=node)
+
+    def _request(self) -> None:
+        if self._document.trace is None:
+            return
+        subject = self._document.subject
+        diagram = diagram_of(self._document.graph, subject, self.view)
+        if diagram in self._cache:
+            self._show(subject, diagram, self._cache[diagram])
+            return
+        self.lane.ask(
+            "Laying out",
+            _JOB,
+            diagram,
+            result=lambda scene: self._show(subject, diagram, scene),
+            error=self._document.failed.emit,
+        )
+
+    def _show(self, subject: Subject, diagram: Diagram, scene: Scene) -> None:
+        self._cache[diagram] = scene
+        self._cache.move_to_end(diagram)
+        if len(self._cache) > _CACHED_SCENES:
+            self._cache.popitem(last=False)
+        self.scene, self.subject, self.is_current = scene, subject, True
+        self.ready.emit()

@@ -1,0 +1,65 @@
+"""Pictures with no display."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from PySide6.QtCore import QEventLoop
+
+from gkviewer.analysis.compare import Comparison
+from gkviewer.documents.crew import Crew
+from gkviewer.drawing.diagram import diagram_of
+from gkviewer.drawing.focus import View
+from gkviewer.drawing.layout import lay_out
+from gkviewer.drawing.scene import Side
+from gkviewer.drawing.subject import Subject
+from gkviewer.errors import GkError
+from gkviewer.gui import export
+from gkviewer.gui.launch import application
+from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.stage import MODES
+from gkviewer.gui.theme import theme_named
+from gkviewer.gui.window import Window
+from gkviewer.rewrite.trace import Trace
+
+
+@dataclass(frozen=True)
+class Shot:
+    step: int
+    view: View
+    mode: str = "overlay"
+    theme: str = "light"
+
+
+def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
+    export.check_suffix(path)
+    application(offscreen=True)
+    subject = Subject.of_step(trace, shot.step)
+    scene = lay_out(diagram_of(trace.graph_at(shot.step), subject, shot.view))
+    sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
+    return export.save(export.scene_picture(scene, subject, sides, theme_named(shot.theme)), path)
+
+
+def save_window(trace: Trace, shot: Shot, path: Path, comparison: Comparison | None = None) -> str:
+    export.check_suffix(path)
+    app = application(offscreen=True)
+    with TemporaryDirectory() as folder:
+        window = Window(Crew(), Preferences(Path(folder)))
+        try:
+            window.choose_theme(shot.theme)
+            window.stage.set_mode(shot.mode)
+            window.scenes.set_view(whole=shot.view.whole, ordering=shot.view.ordering)
+            window.document.adopt(trace, trace.graph, shot.step)
+            window.show()
+            if comparison:
+                window.runs.comparison, window.runs.steps = comparison, (0, len(trace.steps))
+                window.runs.compared.emit()
+            while not window.scenes.is_current:
+                if window.stage.banner.isVisible():
+                    raise GkError(window.stage.message.text())
+                app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+            window.stage.canvas.finish_animation()
+            app.processEvents()
+            return export.save(export.widget_picture(window), path)
+        finally:
+            window.close()

@@ -1,0 +1,95 @@
+"""The middle of the window: an error banner, a caption, and the graph as a picture or as text."""
+
+from PySide6.QtCore import QPointF, Qt
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
+
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.canvas import Canvas
+from gkviewer.gui.document import Document
+from gkviewer.gui.painter import paint_legend
+from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.text_view import TextView
+from gkviewer.gui.theme import Theme
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, stack
+from gkviewer.wording import one_line
+
+MODES: dict[str, tuple[Side, ...]] = {
+    "overlay": (Side.BOTH,),
+    "side-by-side": (Side.BEFORE, Side.AFTER),
+    "before": (Side.BEFORE,),
+    "after": (Side.AFTER,),
+    "text": (Side.BOTH,),
+}
+
+
+class _Legend(QWidget):
+    def __init__(self, canvas: Canvas) -> None:
+        super().__init__()
+        self._canvas = canvas
+        self.setFixedSize(330, 20)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self._canvas.drawing:
+            with QPainter(self) as painter:
+                paint_legend(painter, self._canvas.drawing.scene, QPointF(self.width() - 1, 10), self._canvas.theme)
+
+
+class Stage(QWidget):
+    def __init__(self, document: Document, scenes: Scenes, theme: Theme) -> None:
+        super().__init__()
+        self.mode = "overlay"
+        self.canvas = Canvas(document, scenes, theme)
+        self.text = TextView(document, scenes, theme)
+        self.title, self.detail = ElidedLabel("strong"), ElidedLabel("muted")
+        self.message = label(wrap=True)
+        self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._document = document
+        self._scenes = scenes
+        self._legend = _Legend(self.canvas)
+        self._dismiss = QAction("Dismiss", self)
+        self.banner = stack(ACROSS, [self.message, button(self._dismiss)], "banner", (16, 6, 8, 6), 8, self.message)
+        self._views = QStackedWidget()
+        self._views.addWidget(self.canvas)
+        self._views.addWidget(self.text)
+        second_line = stack(ACROSS, [self.detail], stretch=self.detail)
+        first_line = stack(ACROSS, [self.title, self._legend], stretch=self.title)
+        layout = QVBoxLayout(self, spacing=0)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.banner)
+        layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 7), 0))
+        layout.addWidget(self._views, 1)
+        self.banner.hide()
+        self._dismiss.triggered.connect(self.banner.hide)
+        document.failed.connect(self.show_error)
+        document.opened.connect(self.banner.hide)
+        scenes.ready.connect(self._describe)
+        scenes.outdated.connect(self._describe)
+        for lane in (*document.lanes, scenes.lane):
+            lane.status_changed.connect(self._describe)
+
+    def set_mode(self, mode: str) -> None:
+        self.mode = mode
+        self.canvas.set_sides(MODES[mode])
+        self._views.setCurrentWidget(self.text if mode == "text" else self.canvas)
+
+    def set_theme(self, theme: Theme) -> None:
+        self.canvas.set_theme(theme)
+        self.text.set_theme(theme)
+        self._dismiss.setIcon(theme.icon("close"))
+
+    def show_error(self, message: str) -> None:
+        self.message.setText(one_line(message, 600))
+        self.banner.show()
+
+    def _describe(self) -> None:
+        document, scenes = self._document, self._scenes
+        busy = document.is_tracing or scenes.lane.status
+        self.canvas.placeholder = "Opening…" if busy else "Drop a graph here, or press Ctrl+O"
+        self.canvas.update()
+        if document.trace is None:
+            return
+        note = scenes.scene.note if scenes.scene and scenes.is_current else ""
+        self.title.setText(document.subject.title)
+        self.detail.setText(document.subject.detail + (f"  ·  showing {note}" if note else ""))
+        self._legend.update()

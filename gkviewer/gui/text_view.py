@@ -1,0 +1,61 @@
+"""The step as text: removed lines, added lines, and their context."""
+
+from PySide6.QtGui import QMouseEvent, QShowEvent, QTextCursor, QTextFormat
+from PySide6.QtWidgets import QTextEdit
+
+from gkviewer.drawing.scene import Side
+from gkviewer.drawing.text_diff import Line, text_lines
+from gkviewer.gui.document import Document
+from gkviewer.gui.painter import CHANGE_COLOURS, SIGNS
+from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.source_view import SourceView
+from gkviewer.gui.theme import Theme
+
+
+class TextView(SourceView):
+    def __init__(self, document: Document, scenes: Scenes, theme: Theme) -> None:
+        super().__init__("python", theme)
+        self._document = document
+        self._scenes = scenes
+        self._theme = theme
+        self._lines: list[Line] = []
+        self.setAccessibleName("Graph as text")
+        scenes.view_changed.connect(self._refresh)
+        document.selection_changed.connect(self._tint)
+
+    def set_theme(self, theme: Theme) -> None:
+        super().set_theme(theme)
+        self._theme = theme
+        self._tint()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        if not self.isVisible() or self._document.trace is None:
+            return
+        self._lines = text_lines(self._document.graph, self._document.subject, self._scenes.view)
+        self.setPlainText(
+            "\n".join(f"{SIGNS.get(line.side, '•' if line.matched else ' ')} {line.text}" for line in self._lines)
+        )
+        first = next((n for n, line in enumerate(self._lines) if line.matched or line.side is not Side.BOTH), 0)
+        self.verticalScrollBar().setValue(first - 3)
+        self._tint()
+
+    def _tint(self) -> None:
+        selections = []
+        for number, line in enumerate(self._lines):
+            colour = f"{CHANGE_COLOURS[line.side]}_tint" if line.side is not Side.BOTH else "accent_tint" * line.matched
+            if colour := "selection" if line.node is not None and line.node == self._document.selected else colour:
+                selection = QTextEdit.ExtraSelection()
+                selection.cursor = QTextCursor(self.document().findBlockByNumber(number))
+                selection.format.setBackground(self._theme[colour])
+                selection.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
+                selections.append(selection)
+        self.setExtraSelections(selections)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        if self._lines and not self.textCursor().hasSelection():
+            self._document.select(self._lines[self.textCursor().blockNumber()].node)

@@ -1,0 +1,73 @@
+"""Small parts that several panels use. Every label shows plain text, since most of it comes from files."""
+
+from collections.abc import Iterable
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QAction, QPainter, QPaintEvent
+from PySide6.QtWidgets import QBoxLayout, QFrame, QLabel, QToolButton, QWidget
+
+
+def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
+    made = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
+    made.setObjectName(style)
+    return made
+
+
+class ElidedLabel(QLabel):
+    """Ends in … where there is too little room, and never widens its window."""
+
+    def __init__(self, style: str = "") -> None:
+        super().__init__(textFormat=Qt.TextFormat.PlainText)
+        self.setObjectName(style)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(20, super().minimumSizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        room = self.contentsRect()
+        with QPainter(self) as painter:
+            text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, room.width() + 1)
+            painter.drawText(room, self.alignment(), text)
+
+
+def stack(
+    direction: QBoxLayout.Direction,
+    parts: Iterable[QWidget | None],
+    style: str = "",
+    margins: tuple[int, int, int, int] = (0, 0, 0, 0),
+    spacing: int = 0,
+    stretch: QWidget | None = None,
+) -> QFrame:
+    """None is a gap that takes the spare room."""
+    frame = QFrame()
+    frame.setObjectName(style)
+    layout = QBoxLayout(direction, frame)
+    layout.setContentsMargins(*margins)
+    layout.setSpacing(spacing)
+    for part in parts:
+        if part is None:
+            layout.addStretch()
+        else:
+            layout.addWidget(part, int(part is stretch))
+    return frame
+
+
+ACROSS, DOWN = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBottom
+
+
+def button(action: QAction, style: str = "", with_text: bool = False) -> QToolButton:
+    made = QToolButton(focusPolicy=Qt.FocusPolicy.TabFocus)
+    made.setObjectName(style)
+    made.setDefaultAction(action)
+    made.setIconSize(QSize(18, 18))
+    made.setToolButtonStyle(
+        Qt.ToolButtonStyle.ToolButtonTextBesideIcon if with_text else Qt.ToolButtonStyle.ToolButtonIconOnly
+    )
+    return made
+
+
+def segments(actions: Iterable[QAction]) -> QFrame:
+    buttons = [button(action) for action in actions]
+    for made in buttons:
+        made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextOnly)
+    return stack(ACROSS, buttons, "segments", (2, 2, 2, 2), 1)

@@ -1,0 +1,260 @@
+"""The main window, which puts the model and its views together."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon
+from PySide6.QtWidgets import QApplication, QMainWindow, QPushButton, QSizePolicy, QSplitter, QToolBar, QWidget
+
+from gkviewer.documents.crew import Crew
+from gkviewer.documents.examples import EXAMPLES, resource
+from gkviewer.errors import GkError
+from gkviewer.gui import export
+from gkviewer.gui.actions import Actions
+from gkviewer.gui.document import Document
+from gkviewer.gui.finder import Finder
+from gkviewer.gui.inspector import Inspector
+from gkviewer.gui.menus import menus
+from gkviewer.gui.pass_tree import PassTree
+from gkviewer.gui.player import Player
+from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.runs import Runs
+from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.stage import Stage
+from gkviewer.gui.status import Status
+from gkviewer.gui.theme import font, theme_named
+from gkviewer.gui.timeline import Timeline
+from gkviewer.gui.widgets import DOWN, button, label, segments, stack
+from gkviewer.rewrite.trace import Options
+from gkviewer.wording import one_line
+
+if TYPE_CHECKING:
+    from gkviewer.gui.results import Results
+
+_MESSAGE_MS = 6000
+_RESULTS_HEIGHT = 270
+
+
+class Window(QMainWindow):
+    def __init__(self, crew: Crew, preferences: Preferences) -> None:
+        super().__init__()
+        self.preferences = preferences
+        self.theme_name = preferences.theme
+        self.theme = theme = theme_named(self.theme_name)
+        self._crew = crew
+        self._style_application()
+        self.document = document = Document(crew, self)
+        self.scenes = Scenes(document, crew)
+        self.runs = Runs(document, crew)
+        self.player = Player(document, self.scenes)
+        self.lanes = [self.runs.lane, *document.lanes, self.scenes.lane, self.runs.listing_lane]
+        self.passes = PassTree(document, theme)
+        self.stage = Stage(document, self.scenes, theme)
+        self.inspector = Inspector(document, self.runs, theme)
+        self.timeline = Timeline(document, theme)
+        self.finder = Finder(document)
+        self.status = Status(document, self.runs, self.lanes)
+        self.results: Results | None = None
+        self.example_buttons = [
+            self._example_button(example.title, example.about, example.path) for example in EXAMPLES
+        ]
+        self.commands = Actions(self, menus(self))
+        self._arrange()
+        self._connect()
+        self._theme_views()
+
+    def _example_button(self, title: str, about: str, path: Path) -> QPushButton:
+        made = QPushButton(title, toolTip=about, focusPolicy=Qt.FocusPolicy.TabFocus)
+        made.setObjectName("example")
+        made.clicked.connect(lambda: self.open(path))
+        return made
+
+    def _arrange(self) -> None:
+        examples = stack(
+            DOWN, [label("EXAMPLES", "heading"), *self.example_buttons], margins=(14, 10, 14, 12), spacing=6
+        )
+        heading = stack(DOWN, [label("PASSES", "heading")], margins=(14, 12, 14, 8))
+        columns = QSplitter(handleWidth=1, childrenCollapsible=False)
+        for part in (
+            stack(DOWN, [heading, self.passes, examples], "panel"),
+            self.stage,
+            stack(DOWN, [self.inspector], "panel"),
+        ):
+            columns.addWidget(part)
+        columns.setStretchFactor(1, 1)
+        columns.setSizes([270, 800, 350])
+        self._rows = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
+        self._rows.addWidget(stack(DOWN, [columns, self.timeline], stretch=columns))
+        self._rows.setStretchFactor(0, 1)
+        self.setCentralWidget(self._rows)
+        self.addToolBar(self._toolbar())
+        self.setStatusBar(self.status)
+        self.setWindowTitle("gkviewer")
+        self.setWindowIcon(QIcon(str(resource("icons/gkviewer.svg"))))
+        self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
+        self.setAcceptDrops(True)
+        self.resize(1500, 950)
+        self.stage.canvas.setFocus()
+
+    def _toolbar(self) -> QToolBar:
+        commands, toolbar, gap = self.commands, QToolBar("Tools", movable=False), QWidget()
+        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
+        self.compare_button = button(commands["compare"], "primary", with_text=True)
+        groups: list[list[QWidget]] = [
+            [button(commands["open"], with_text=True)],
+            [button(commands[id]) for id in ("first", "previous", "play", "next", "last")],
+            [segments(commands[id] for id in ("overlay", "side-by-side", "text"))],
+            [
+                segments(commands[id] for id in ("focus", "whole")),
+                button(commands["ordering"]),
+                button(commands["fit"]),
+                gap,
+                self.finder,
+            ],
+            [button(commands["export"], with_text=True), self.compare_button],
+        ]
+        for group in groups:
+            if toolbar.actions():
+                toolbar.addSeparator()
+            for part in group:
+                toolbar.addWidget(part)
+        return toolbar
+
+    def _connect(self) -> None:
+        document = self.document
+        changes = (document.moved, document.grew, self.scenes.ready, self.scenes.outdated, self.runs.settings_changed)
+        for signal in (*changes, *(lane.status_changed for lane in document.lanes)):
+            signal.connect(self.commands.refresh)
+        document.opened.connect(self._opened)
+        self.runs.compared.connect(self._compared)
+        self.player.changed.connect(self._show_playing)
+        self.inspector.node_chosen.connect(self.reveal)
+        self.finder.found.connect(self.reveal)
+        self.finder.said.connect(self.say)
+        self.status.cancel.clicked.connect(self.cancel)
+        self.commands.menus["Open recent"].aboutToShow.connect(self._list_recent)
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
+
+    def open(self, path: Path, options: Options | None = None) -> None:
+        """Another file keeps the choice of passes, but not the sizes or the guards that were the last one's."""
+        self.document.open(path, options or replace(self.document.options, dims={}, unguard=frozenset()))
+
+    def _opened(self) -> None:
+        path = self.document.graph.path
+        self.setWindowTitle(f"{one_line(self.document.graph.name, 80)} – gkviewer")
+        if path and path not in (example.path for example in EXAMPLES):
+            self.preferences.remember(path)
+
+    def _list_recent(self) -> None:
+        menu = self.commands.menus["Open recent"]
+        menu.clear()
+        for path in self.preferences.recent:
+            menu.addAction(one_line(str(path), 70).replace("&", "&&"), partial(self.open, path, None))
+        if menu.isEmpty():
+            menu.addAction("Nothing yet").setEnabled(False)
+
+    def say(self, message: str) -> None:
+        self.status.showMessage(message, _MESSAGE_MS)
+
+    def cancel(self) -> None:
+        if any(lane.status for lane in self.lanes):
+            partial_trace = self.document.lanes[1].status
+            self.say("Cancelled. F5 traces the rest." if partial_trace else "Cancelled")
+            for lane in self.lanes:
+                lane.cancel()
+        else:
+            self.document.select(None)
+            self.stage.banner.hide()
+        self.player.pause()
+        self.stage.canvas.setFocus()
+
+    def reveal(self, node: int) -> None:
+        self.scenes.reveal(node)
+        if self.scenes.is_current:
+            self.stage.canvas.bring_into_view(node)
+
+    def _compared(self) -> None:
+        if self.runs.comparison is None:
+            if self.results:
+                self.results.hide()
+            return
+        if self.results is None:
+            from gkviewer.gui.results import Results
+
+            self.results = Results(self.theme)
+            self.results.kernel_chosen.connect(self._show_kernel)
+            self._rows.addWidget(self.results)
+            self._rows.setSizes([self._rows.height() - _RESULTS_HEIGHT, _RESULTS_HEIGHT])
+        self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
+        self.results.show()
+        self.stage.banner.hide()
+        self.commands.refresh()
+
+    def _show_kernel(self, step: int, node: int) -> None:
+        self.document.go_to(step)
+        self.scenes.set_view(whole=True)
+        self.reveal(node)
+
+    def toggle_results(self) -> None:
+        if self.results:
+            self.results.setVisible(self.results.isHidden())
+
+    def picture(self) -> export.Picture:
+        assert self.scenes.scene
+        return export.scene_picture(self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme)
+
+    def save_picture(self, picture: export.Picture, path: Path) -> None:
+        try:
+            self.say(export.save(picture, path))
+        except GkError as error:
+            self.stage.show_error(str(error))
+
+    def copy_picture(self) -> None:
+        QGuiApplication.clipboard().setImage(export.to_image(self.picture()))
+        self.say("Copied the picture")
+
+    def choose_theme(self, name: str) -> None:
+        self.theme_name = self.preferences.theme = name
+        self._apply_theme()
+
+    def _apply_theme(self) -> None:
+        self.theme = theme_named(self.theme_name)
+        self._style_application()
+        self._theme_views()
+
+    def _style_application(self) -> None:
+        QApplication.setFont(font(13))
+        QApplication.setPalette(self.theme.palette())
+        self.setStyleSheet(self.theme.style_sheet())
+
+    def _theme_views(self) -> None:
+        for view in (self.passes, self.stage, self.inspector, self.timeline):
+            view.set_theme(self.theme)
+        self.commands.set_theme(self.theme, {"compare": "on_accent"})
+        self._show_playing()
+        if self.results and self.runs.comparison:
+            self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
+
+    def _show_playing(self) -> None:
+        self.commands["play"].setIcon(self.theme.icon("pause" if self.player.isActive() else "play"))
+        self.commands.refresh()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if any(url.isLocalFile() for url in event.mimeData().urls()):
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        path = next(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile())
+        if path.suffix.lower() == ".npz":
+            self.runs.set_inputs(path)
+        else:
+            self.open(path)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.player.stop()
+        for lane in self.lanes:
+            lane.cancel()
+        self._crew.close()

@@ -1,0 +1,23 @@
+"""Makes the pictures in docs/images from the real window. Run it with .venv/bin/python."""
+
+from pathlib import Path
+
+import gkviewer
+from gkviewer.documents.examples import EXAMPLES
+from gkviewer.drawing.focus import View
+from gkviewer.gui.shot import Shot, save_window
+
+IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
+
+
+def main() -> None:
+    IMAGES.mkdir(exist_ok=True)
+    trace = gkviewer.optimize(gkviewer.load(EXAMPLES[0].path))
+    print(save_window(trace, Shot(1, View()), IMAGES / "window.png"))
+    fusions = [step for step in trace.steps if step.rule.name == "fuse-neighbours"]
+    shot = Shot(fusions[0].number, View(), "side-by-side", "dark")
+    print(save_window(trace, shot, IMAGES / "compare.png", gkviewer.compare(trace)))
+
+
+if __name__ == "__main__":
+    main()
