@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Set
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ class Graph:
         self.path = path
         self.nodes: dict[int, Node] = {}
         self._users: dict[int, set[int]] = {}
+        self._kernel_sizes: Counter[str | None] = Counter()
         self._depths: dict[int, float] | None = None
         self._next_id = 0
         for node in nodes:
@@ -58,6 +60,13 @@ class Graph:
         self._next_id += 1
         return self._next_id - 1
 
+    def new_kernel(self, title: str, number: int) -> str:
+        """A label that no node has. A file may bring labels of its own, and sharing one would join two kernels."""
+        label = f"{title}_{number}"
+        while self._kernel_sizes[label]:
+            label += "b"
+        return label
+
     def users(self, id: int) -> Set[int]:
         return self._users.get(id, _NO_USERS)
 
@@ -71,11 +80,14 @@ class Graph:
     def put(self, id: int, node: Node | None) -> None:
         """Sets or removes one entry. Passes go through an Editor, which records."""
         old = self.nodes.pop(id, None)
-        for source in old.inputs if old else ():
-            self._users[source].discard(id)
+        if old:
+            self._kernel_sizes[old.kernel] -= 1
+            for source in old.inputs:
+                self._users[source].discard(id)
         if node is None:
             return
         self.nodes[id] = node
+        self._kernel_sizes[node.kernel] += 1
         self._next_id = max(self._next_id, id + 1)
         for source in node.inputs:
             self._users.setdefault(source, set()).add(id)

@@ -41,9 +41,8 @@ class DType(StrEnum):
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self is DType.BF16:
-            return np.dtype(ml_dtypes.bfloat16)
-        code = "?" if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}"
-        return np.dtype(code)
+            return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
+        return np.dtype(bool if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}")
 
     @property
     def itemsize(self) -> int:

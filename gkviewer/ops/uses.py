@@ -51,6 +51,20 @@ def _is_read(graph: Graph, bundle: Node) -> bool:
     return False
 
 
+def final_readers(graph: Graph, id: int) -> list[Node]:
+    """The nodes that read the node's memory, directly or after tuples, views and Depends have passed it on."""
+    found: dict[int, Node] = {}
+    pending, seen = [id], {id}
+    while pending:
+        for user in _users_by_value(graph, pending.pop()):
+            if user.op == "Output" or operator_of(user).computes:
+                found[user.id] = user
+            elif user.id not in seen:
+                seen.add(user.id)
+                pending.append(user.id)
+    return list(found.values())
+
+
 def handed_on(graph: Graph, node: Node) -> Node | None:
     """The node whose value this one merely passes along, if it is a Depend or picks from a tuple built here."""
     if node.op == "Depend":
@@ -64,8 +78,11 @@ def handed_on(graph: Graph, node: Node) -> Node | None:
     return None
 
 
-def storage_of(graph: Graph, id: int) -> Node | None:
-    """The parameter or input whose memory the node's value is, in MindSpore, where a Load is an alias."""
+def storage_of(graph: Graph, id: int, for_reading: bool = False) -> Node | None:
+    """The parameter or input whose memory the node's value is, in MindSpore, where a Load is an alias.
+
+    An item of a fused update is such an alias too, but only for reading: nothing may write through it.
+    """
     node = graph[id]
     while node.op not in STORAGE:
         operator = operator_of(node)
@@ -73,6 +90,8 @@ def storage_of(graph: Graph, id: int) -> Node | None:
             node = graph[node.inputs[0]]
         elif passed := handed_on(graph, node):
             node = passed
+        elif for_reading and node.op == "TupleGetItem" and (slots := operator_of(graph[node.inputs[0]]).writes):
+            node = graph[graph[node.inputs[0]].inputs[slots[node.attrs["index"]]]]
         else:
             return None
     return node
@@ -111,5 +130,21 @@ def accesses(graph: Graph, storage: Node) -> list[Node]:
     return list(found.values())
 
 
+def writes_to(graph: Graph, storage: Node) -> list[Node]:
+    return [node for node in accesses(graph, storage) if storage in written_by(graph, node)]
+
+
 def is_written(graph: Graph, storage: Node) -> bool:
-    return any(storage in written_by(graph, node) for node in accesses(graph, storage))
+    return bool(writes_to(graph, storage))
+
+
+def follows_state(graph: Graph, id: int) -> bool:
+    """Whether the node comes after an effect or a use of a written parameter, so that waiting for it can matter."""
+    pending, seen = [id], {id}
+    while pending:
+        node = graph[pending.pop()]
+        if has_effect(graph, node) or (node.op in STORAGE and is_written(graph, node)):
+            return True
+        pending.extend(unseen := set(node.inputs) - seen)
+        seen |= unseen
+    return False

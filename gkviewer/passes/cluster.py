@@ -9,7 +9,7 @@ from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.expansion import is_sealed, kernel_label
+from gkviewer.rewrite.expansion import is_sealed
 from gkviewer.rewrite.rules import Guard, RuleCard
 
 NO_CYCLE = Guard("no-cycle", "No path leaves the kernel and comes back into it.")
@@ -65,10 +65,10 @@ def _form(driver: Driver, flow: Dataflow, members: list[int]) -> None:
     graph, last = driver.graph, driver.graph[members[-1]]
     if len({graph[id].kernel or id for id in members}) > 1:
         with driver.step(FUSE, summary_of(graph, members), members) as editor:
-            label_kernel(editor, flow, members, kernel_label("Fused", last.id))
+            label_kernel(editor, flow, members, graph.new_kernel("Fused", last.id))
     elif operator_of(last).kind is Kind.LIBRARY and last.kernel is None:
         with driver.step(LIBRARY, last.shown_name, members) as editor:
-            editor.update(last.id, kernel=kernel_label(last.op, last.id))
+            editor.update(last.id, kernel=graph.new_kernel(last.op, last.id))
 
 
 PASS = Pass("cluster", "Gathers connected operators into kernels.", _run, (FUSE, LIBRARY))

@@ -32,6 +32,11 @@ PIPELINE = (
     split.PASS,
 )
 USER_PASS = "user-rules"
+FIXED_GUARDS = {
+    cluster.NO_CYCLE.name: "kernels that wait for each other could never run",
+    split.KNOWN_SIZES.name: "no schedule can be chosen without sizes",
+}
+"""The guards that cannot be switched off, and why."""
 
 
 def choose_passes(
@@ -53,8 +58,10 @@ def run_pipeline(
     passes = list(PIPELINE)
     if rules:
         passes.insert(passes.index(cse.PASS), Pass.of_rules(USER_PASS, "Your own rules.", rules))
-    guards = sorted({name for pass_ in passes for card in pass_.rules for name, _ in card.guards})
+    guards = sorted({name for pass_ in passes for card in pass_.rules for name, _ in card.guards} - set(FIXED_GUARDS))
     for name in sorted(options.unguard.difference(guards)):
+        if name in FIXED_GUARDS:
+            raise GkError(f"the guard {name} cannot be switched off, since {FIXED_GUARDS[name]}")
         raise GkError(no_such("guard", name, guards))
     enabled = {*choose_passes(options.passes), USER_PASS}
     driver = Driver(with_sizes(graph, options.dims), options)

@@ -6,7 +6,6 @@ from gkviewer.kernels.partition import partition
 from gkviewer.ops.dataflow import Dataflow, leaf_types
 from gkviewer.passes.cluster import label_kernel, summary_of
 from gkviewer.rewrite.driver import Driver, Pass
-from gkviewer.rewrite.expansion import kernel_label
 from gkviewer.rewrite.rules import Guard, RuleCard
 
 KNOWN_SIZES = Guard("known-sizes", "Every size in the cluster is known, since schedules are chosen by size.")
@@ -15,7 +14,6 @@ CUT = RuleCard.of("cut-kernel", "A cluster that no schedule fits → one kernel,
 
 def _run(driver: Driver) -> None:
     graph, flow = driver.graph, Dataflow(driver.graph)
-    taken = {node.kernel for node in graph}
     for members in (group for group in by_label(flow) if len(group) > 1):
         if (unsized := _unsized(flow, members)) is not None:
             message = f"the size of {graph[unsized].type} is not known yet, so the cut is left until it runs"
@@ -23,13 +21,9 @@ def _run(driver: Driver) -> None:
             continue
         for piece, reason in partition(flow, members)[:-1]:
             piece.sort(key=flow.position.__getitem__)
-            label = kernel_label("Fused", piece[-1])
-            while label in taken:
-                label += "b"
-            taken.add(label)
             note = f"It cannot be one kernel with what follows: {reason}."
             with driver.step(CUT, summary_of(graph, piece), [*piece, *views_around(flow, piece)], note=note) as editor:
-                label_kernel(editor, flow, piece, label)
+                label_kernel(editor, flow, piece, graph.new_kernel("Fused", piece[-1]))
 
 
 def _unsized(flow: Dataflow, members: list[int]) -> int | None:

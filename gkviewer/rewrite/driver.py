@@ -180,8 +180,11 @@ class Driver:
 
 def _first_objection(match: Match) -> tuple[int, Refusal] | None:
     for position, guard in enumerate(match.rule.guards):
-        if guard.check and guard.name not in match.guards_off and (refusal := guard.check(match)):
+        refusal = guard.check(match) if guard.check and guard.name not in match.guards_off else None
+        if isinstance(refusal, str | Refusal):
             return position, Refusal(refusal) if isinstance(refusal, str) else refusal
+        if refusal is not None:  # False would be meant as "no", and read as "no objection"
+            raise GkError(f"the guard {guard.name} must return None to allow a match, or a reason, not {refusal!r}")
     return None
 
 

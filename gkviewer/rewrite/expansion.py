@@ -1,15 +1,13 @@
 """Replacing a composite operator with its primitives, as one kernel."""
 
+from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
 from gkviewer.ops.structure import Depend, MakeTuple
-from gkviewer.ops.uses import BUNDLES, is_order_slot, only_orders
+from gkviewer.ops.uses import BUNDLES, follows_state, is_order_slot, only_orders
 from gkviewer.rewrite.editor import Editor
-
-
-def kernel_label(title: str, number: int) -> str:
-    return f"{title}_{number}"
+from gkviewer.rewrite.ordering import lost_waits
 
 
 def is_sealed(kernel: str | None) -> bool:
@@ -22,12 +20,14 @@ def expand(editor: Editor, node: Node) -> None:
     graph, operator = editor.graph, operator_of(node)
     assert operator.expand is not None
     result = operator.expand(*(Ref(graph[source]) for source in node.inputs), **node.attrs)
+    if not operator.writes:
+        result = _still_waiting(graph, node, result)
     done = value = MakeTuple(*result) if isinstance(result, tuple) else result
     if operator.writes and isinstance(result, tuple):
         # Readers get the values that were written, not aliases, and wait for all the writes.
         value = MakeTuple(*(Depend(_unaliased(item), done) for item in result))
     fuses = all(OPERATORS[expr.op].kind is not Kind.LIBRARY for expr in subexpressions([value]) if expr.args)
-    kernel = (node.kernel or kernel_label(node.op, node.id)) if fuses else None
+    kernel = (node.kernel or graph.new_kernel(node.op, node.id)) if fuses else None
     for_value, for_order = editor.build([value, done], node, kernel)
     editor.retire([node.id])
     for user in (graph[id] for id in sorted(graph.users(node.id))):
@@ -36,6 +36,24 @@ def expand(editor: Editor, node: Node) -> None:
         new = [for_order if bundle or is_order_slot(graph, user, slot) else for_value for slot in slots]
         editor.rewire(user.id, (new[slot] if source == node.id else source for slot, source in enumerate(user.inputs)))
     editor.unpack(for_value)
+
+
+def _still_waiting(graph: Graph, node: Node, result: Expr | tuple[Expr, ...]) -> Expr | tuple[Expr, ...]:
+    """Each result came after all of the node's reads, and must do so still where a parameter's order rests on it."""
+    items = result if isinstance(result, tuple) else (result,)
+    parts = subexpressions(items)
+    reused = {part.node.id for part in parts if isinstance(part, Ref)}
+    lost = [Ref(graph[id]) for id in lost_waits(graph, {node.id}, reused)]
+
+    def reads_state(part: Expr) -> bool:
+        return any(isinstance(arg, Ref) and follows_state(graph, arg.node.id) for arg in part.args)
+
+    def waiting(item: Expr) -> Expr:
+        own = set(subexpressions([item]))
+        waits = [*lost, *(part for part in parts if part not in own and reads_state(part))]
+        return Depend(item, *waits) if waits else item
+
+    return tuple(map(waiting, items)) if isinstance(result, tuple) else waiting(result)
 
 
 def _unaliased(item: Expr) -> Expr:

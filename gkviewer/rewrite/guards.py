@@ -1,11 +1,12 @@
 """Guards that several rules share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, shape_text, surely_same_shape
-from gkviewer.ops.operator import Ref, subexpressions
-from gkviewer.ops.uses import accesses, has_effect, storage_of, value_users, written_by
+from gkviewer.ops.operator import Ref, operator_of, subexpressions
+from gkviewer.ops.uses import accesses, final_readers, has_effect, storage_of, value_users, writes_to, written_by
 from gkviewer.rewrite.rules import Match, Refusal, guard
 
 
@@ -46,6 +47,24 @@ def no_outside_users(match: Match) -> Refusal | None:
             if node.op == "Depend" and node.inputs[0] not in match.inside:
                 continue
             return Refusal(f"{node.shown_name} is also read by {readers[0].shown_name}", node)
+    # A value that is written lives on only in its parameter, so it must be read before the next write to that.
+    graph = match.graph
+    for id, position in match.served.items():
+        root = match.roots[position]
+        for storage in written_by(graph, root) if id != root.id else ():
+            readers = [reader for reader in final_readers(graph, id) if reader.id not in match.inside]
+            if readers and (write := _overwrite_before(graph, storage, root, readers)):
+                value = graph[id]
+                return Refusal(f"{value.shown_name} may be read after {write.shown_name} has overwritten it", value)
+    return None
+
+
+def _overwrite_before(graph: Graph, storage: Node, alias: Node, readers: Sequence[Node]) -> Node | None:
+    """A write to `storage`, later than the version that `alias` shows, that does not wait for all the readers."""
+    for write in writes_to(graph, storage):
+        is_later = write.id != alias.id and not graph.reaches([write.id], alias.id)
+        if is_later and any(reader.id != write.id and not graph.reaches([reader.id], write.id) for reader in readers):
+            return write
     return None
 
 
@@ -54,14 +73,11 @@ def no_alias_escape(match: Match) -> Refusal | None:
     """A copy does not become an alias of a parameter that is written later."""
     graph = match.graph
     for expr in subexpressions(match.results):
-        if not isinstance(expr, Ref) or not (storage := storage_of(graph, expr.node.id)):
+        if not isinstance(expr, Ref) or not (storage := storage_of(graph, expr.node.id, for_reading=True)):
             continue
-        for write in (node for node in accesses(graph, storage) if storage in written_by(graph, node)):
-            if write.id == expr.node.id or graph.reaches([write.id], expr.node.id):
-                continue
-            readers = value_users(graph, match.root.id) if expr in match.results else [match.root]
-            if any(reader.id != write.id and not graph.reaches([reader.id], write.id) for reader in readers):
-                return Refusal(f"{storage.shown_name} would be read after {write.shown_name} has overwritten it", write)
+        readers = final_readers(graph, match.root.id) if expr in match.results else [match.root]
+        if write := _overwrite_before(graph, storage, expr.node, readers):
+            return Refusal(f"{storage.shown_name} would be read after {write.shown_name} has overwritten it", write)
     return None
 
 
@@ -75,10 +91,14 @@ def keeps_effects(match: Match) -> Refusal | None:
                 return Refusal(f"{user.shown_name} both needs a part of the match and comes before the rest", user)
     for root in match.roots:
         for storage in written_by(graph, root):
+            for other in final_readers(graph, root.id):
+                targets = [other.inputs[slot] for slot in operator_of(other).writes]
+                if any(target == root.id or graph.reaches([root.id], target) for target in targets):
+                    return Refusal(f"{other.shown_name} writes through the result of {root.shown_name}", other)
             for other in accesses(graph, storage):
                 if other.id not in match.inside and _intrudes(match, root, storage, other):
                     return Refusal(f"{other.shown_name} uses {storage.shown_name} in the middle of the update", other)
-    read = [source for node in match.bindings.values() if (source := storage_of(graph, node.id))]
+    read = [storage_of(graph, node.id, for_reading=True) for node in match.bindings.values()]
     for node in (graph[id] for id in sorted(match.between) if has_effect(graph, graph[id])):
         for storage in (storage for storage in written_by(graph, node) if storage in read):
             return Refusal(f"{node.shown_name} writes {storage.shown_name} in the middle of the update", node)

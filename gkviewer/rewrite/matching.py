@@ -63,7 +63,7 @@ def _match_here(graph: Graph, pattern: Expr, node: Node, found: Found, is_root: 
             for more in (_match_here if is_root else _match)(graph, choice, node, found):
                 yield Found(more.bound | {pattern: more.bound.get(choice, node)}, more.inside)
     elif pattern.op == "Const":
-        if node.op == "Const" and all_equal(node.attrs["value"], _as_held_by(node, pattern)):
+        if node.op == "Const" and all_equal(node.attrs["value"], pattern.attrs["value"].uniform):
             yield found
     elif _has_form(pattern, node):
         found = Found(found.bound | {pattern: node}, (*found.inside, node))
@@ -87,12 +87,6 @@ def _has_form(pattern: Expr, node: Node) -> bool:
         and len(node.inputs) == len(pattern.args)
         and all(node.attrs.get(key) == value for key, value in pattern.attrs.items())
     )
-
-
-def _as_held_by(node: Node, number: Expr) -> float:
-    """A bare 0.1 in a pattern means the nearest value of the constant's own dtype."""
-    value, dtype = number.attrs["value"].uniform, node.attrs["value"].type.dtype
-    return float(dtype.numpy.type(value)) if dtype.is_float else float(value)
 
 
 def _passing(found: Found, no_ops: Sequence[Node]) -> Found:

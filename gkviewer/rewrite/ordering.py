@@ -1,12 +1,12 @@
 """Putting a replacement in place of a match, and rebuilding the order around it, so that no rule has to."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN
 from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
-from gkviewer.ops.uses import BUNDLES, is_order_slot, only_orders
+from gkviewer.ops.uses import BUNDLES, follows_state, has_effect, is_order_slot, only_orders
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.site import Site
 
@@ -24,6 +24,8 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> None:
     kept = {node.id for node in _inputs_within(site, reused & site.retiring - set(site.served))}
     retiring, between = site.retiring - kept, set(site.between)
     waits = _waits(site, retiring, with_loads=AFTER_THE_MATCH in parts)
+    if AFTER_THE_MATCH not in parts:
+        waits += [id for id in lost_waits(graph, retiring, reused) if id not in waits]
     stand_ins = {id: _outside_needs(site, id) for id in retiring} if _holds_work(graph, between) else {}
     _order_escapes(editor, site)
 
@@ -45,6 +47,25 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> None:
         editor.unpack(value)
     for load in (node for node in site.inside.values() if node.op == "Load" and node.id not in reused):
         rewiring.drop_if_unread(load)
+
+
+def lost_waits(graph: Graph, retiring: Set[int], reused: Set[int]) -> list[int]:
+    """What a replacement must still wait for, though it no longer reads it, as in x * 0 → 0.
+
+    An edge that carries data also orders, and may be all that keeps a read and a write of a parameter apart.
+    """
+    dying, survivors = set(retiring), set[int]()
+    pending = [source for id in sorted(retiring) for source in graph[id].inputs]
+    while pending:
+        node = graph[pending.pop()]
+        if node.id in dying or node.id in reused or operator_of(node).kind is Kind.SOURCE:
+            continue
+        if graph.users(node.id) <= dying and not has_effect(graph, node):
+            dying.add(node.id)
+            pending.extend(node.inputs)
+        else:
+            survivors.add(node.id)
+    return [id for id in sorted(survivors - dying) if follows_state(graph, id)]
 
 
 def _inputs_within(site: Site, ids: Iterable[int]) -> list[Node]:

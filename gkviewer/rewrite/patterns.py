@@ -8,6 +8,7 @@ import numpy as np
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TensorType
 from gkviewer.ops.operator import Expr, subexpressions
 
 
@@ -53,6 +54,9 @@ def const(value: float | None = None, name: str = "") -> Expr:
 
 
 def all_equal(tensor: Tensor, value: float) -> bool:
+    """0.1 means the nearest value of the tensor's own dtype."""
+    if tensor.type.dtype.is_float:
+        value = float(Tensor.filled(TensorType(tensor.type.dtype, ()), value).array())
     if tensor.uniform is not None:
         return tensor.uniform == value
     return not tensor.in_file and tensor.type.size > 0 and bool((tensor.array() == value).all())

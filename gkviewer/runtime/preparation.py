@@ -5,14 +5,15 @@ import math
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import TensorType, as_tensor
+from gkviewer.ir.types import TensorType, TokenType, TupleType, as_tensor
 from gkviewer.ops.dataflow import leaf_types
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Transpose
 from gkviewer.ops.operator import Expr, Kind, Ref, operator_of
 from gkviewer.ops.reductions import MatMul, ReduceSum
+from gkviewer.ops.uses import STORAGE
 from gkviewer.ops.verify import verify
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.expansion import expand, kernel_label
+from gkviewer.rewrite.expansion import expand
 
 
 def require_runnable(graph: Graph) -> None:
@@ -22,6 +23,8 @@ def require_runnable(graph: Graph) -> None:
     if faults := verify(graph):
         raise GkError(f"it cannot run, since it is invalid: {faults[0]}")
     for node in live:
+        if node.op in ("Literal", "Function") or (node.op in STORAGE and isinstance(node.type, TupleType | TokenType)):
+            raise GkError(f"it cannot run, since {node.shown_name} is not a tensor")
         if not all(isinstance(leaf, TensorType) and leaf.is_static for leaf in leaf_types(node.type)):
             raise GkError(f"it cannot run, since {node.shown_name} is {node.type}, which has no known size")
 
@@ -49,7 +52,8 @@ def _fit_to_library(editor: Editor, product: Node) -> None:
             for x, key in zip(operands, ("transpose_a", "transpose_b"), strict=True)
         )
         result = ReduceSum(ExpandDims(a, axes=[-1]) * ExpandDims(b, axes=[-3]), axes=[-2])
-        editor.replace_uses(product.id, editor.build([result], product, kernel_label(product.op, product.id))[0])
+        kernel = editor.graph.new_kernel(product.op, product.id)
+        editor.replace_uses(product.id, editor.build([result], product, kernel)[0])
     elif any(partial := [math.prod(x.tensor.dims[:-2]) not in (1, math.prod(batch)) for x in operands]):
         whole = [
             BroadcastTo(x, shape=batch + x.shape[-2:]) if cut else x for x, cut in zip(operands, partial, strict=True)
