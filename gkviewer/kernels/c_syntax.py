@@ -70,4 +70,4 @@ def expression(op: str, result: DType, operands: Sequence[tuple[str, DType]]) ->
     assert operator.c is not None
     working = operand_dtypes(operator, [dtype for _, dtype in operands])
     texts = [converted(text, dtype, target) for (text, dtype), target in zip(operands, working, strict=True)]
-    return operator.c(working[-1]).format(*texts)
+    return operator.c(working[-1]).format(*texts, T=held_as(working[-1]))

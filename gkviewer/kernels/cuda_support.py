@@ -7,7 +7,14 @@ _SUPPORT = {
 // N neighbouring elements, moved by one access of up to 16 bytes.
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };""",
-    "integer_power(": """\
+    "integer_quotient<": """\
+// C leaves a division by zero undefined, and that of the most negative integer by -1.
+template <class T>
+__device__ T integer_quotient(T x, T y) {
+  if (y < 0 && y == T(-1)) return 0ull - x;
+  return y == 0 ? 0 : x / y;
+}""",
+    "integer_power<": """\
 template <class T>
 __device__ T integer_power(T base, T exponent) {
   if (exponent < 0) return base == 1 ? 1 : base == -1 ? (exponent % 2 ? -1 : 1) : 0;

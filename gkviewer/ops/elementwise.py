@@ -61,7 +61,8 @@ def _divide(x: Array, y: Array) -> Any:
 def _power(x: Array, y: Array) -> Any:
     if x.dtype.kind == "f":
         return np.power(x, y)
-    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x, np.abs(y)))
+    # A negative power of an integer is zero, except of 1 and -1, where only its parity matters.
+    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x, np.where(y < 0, y % 2, y)))
 
 
 def _erf(x: Array) -> Any:
@@ -71,8 +72,8 @@ def _erf(x: Array) -> Any:
 Add = _elementwise("Add", np.add, "{0} + {1}", commutative=True)
 Sub = _elementwise("Sub", np.subtract, "{0} - {1}")
 Mul = _elementwise("Mul", np.multiply, "{0} * {1}", commutative=True)
-Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="{1} == 0 ? 0 : {0} / {1}")
-Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power({0}, {1})")
+Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="integer_quotient<{T}>({0}, {1})")
+Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power<{T}>({0}, {1})")
 # Not fmax and fmin, which drop NaN.
 Maximum = _elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
 Minimum = _elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)

@@ -43,7 +43,7 @@ class Operator:
     """The type rule. None where the file states the type."""
     numpy: Callable[..., Any] | None = None
     c: Callable[[DType], str] | None = None
-    """For the inputs' common dtype, a C expression over {0}, {1}, …"""
+    """For the inputs' common dtype, a C expression over {0}, {1}, … {T} is their C type."""
     source_index: Callable[..., Sequence[Any]] | None = None
     """For a MOVE: from the input's shape and a result element's coordinates, the input's coordinates."""
     identity: Callable[[DType], float | int] | None = None
@@ -144,6 +144,8 @@ class Expr:
     @staticmethod
     def number(value: float, siblings: Iterable[Operand]) -> Expr:
         """A bare number takes the dtype of the tensors beside it, where that can hold it."""
+        if not isinstance(value, int | float | np.number):
+            raise IllTyped(f"needs a number, not {value!r}")
         dtypes = [s.type.dtype for s in siblings if isinstance(s, Expr) and isinstance(s.type, TensorType)]
         if isinstance(value, int) and not -(2**63) <= value < 2**64:
             raise IllTyped("an integer must fit 64 bits")
