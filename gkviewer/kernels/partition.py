@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from gkviewer.kernels.groups import Groups
-from gkviewer.kernels.plan import Misfit, plan_kernel
+from gkviewer.kernels.plan import MAX_NODES, Misfit, plan_kernel
 from gkviewer.kernels.schedule import schedule
-from gkviewer.ops.dataflow import Dataflow
-from gkviewer.ops.operator import operator_of
+from gkviewer.ops.dataflow import Dataflow, Port
+from gkviewer.ops.operator import Kind, operator_of
 
 
 class Piece(NamedTuple):
@@ -30,6 +30,11 @@ def misfit(flow: Dataflow, members: Sequence[int]) -> str | None:
     return None
 
 
+def _is_plain_arithmetic(flow: Dataflow, id: int) -> bool:
+    operator = operator_of(flow.graph[id])
+    return operator.kind is Kind.ELEMENTWISE and not operator.writes
+
+
 def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
     """The pieces in an order that can run. Edges are fused largest first, since they save the most traffic."""
     whole = misfit(flow, members)
@@ -41,6 +46,8 @@ def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
         (port.node, id): flow.type_of(port).nbytes for id in members for port in flow.ports(id) if port.node in inside
     }
     edges = sorted(sizes, key=lambda edge: (-sizes[edge], flow.position[edge[1]], flow.position[edge[0]]))
+    # Planning every attempt would make a long chain slow, and elementwise work of one size always fits.
+    flat_sizes = {id: flow.type_of(Port(id)).size for id in members if _is_plain_arithmetic(flow, id)}
     refused: dict[tuple[int, int, int], str] = {}
     while True:
         before = len(groups.members)
@@ -51,7 +58,8 @@ def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
                 continue
             union = groups.members[first] + groups.members[second]
             attempt = first, second, len(union)
-            if reason := refused.get(attempt) or misfit(flow, union):
+            flat = len(union) <= MAX_NODES and set(map(flat_sizes.get, union)) == {flat_sizes.get(producer, -1)}
+            if not flat and (reason := refused.get(attempt) or misfit(flow, union)):
                 refused[attempt] = reason
                 reasons.setdefault(first, reason)
             else:
