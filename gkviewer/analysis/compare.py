@@ -17,7 +17,7 @@ from gkviewer.runtime.device import Progress, Values, silently
 from gkviewer.runtime.devices import AUTO, open_device
 from gkviewer.runtime.feeds import Feeds, prepare_feeds
 from gkviewer.runtime.listing import KernelListing, listings_of
-from gkviewer.runtime.running import Built, blaming, build, named
+from gkviewer.runtime.running import Built, blaming, build, named, state_keys
 from gkviewer.runtime.timing import Timing, time_both
 from gkviewer.wording import duration
 
@@ -180,7 +180,7 @@ def _agreements(
     progress("Running the original in float64")
     exact = in_float64()
     # A parameter that only one side writes keeps its first value on the other.
-    first_values = {f"state/{graph[id].shown_name}": array for id, array in stored.items()}
+    first_values = {key: stored[id] for id, key in state_keys(graph).items() if id in stored}
     agreements = []
     for name in before | after:
         old, new = (values.get(name, first_values.get(name)) for values in (before, after))

@@ -253,6 +253,8 @@ def _tensor(value: Any, stated: Type | None) -> Tensor:
         stated = TensorType(DType.BOOL if array.dtype.kind == "b" else DType.F32, array.shape)
     if not isinstance(stated, TensorType) or not stated.is_static:
         raise IllTyped(f"a value needs a tensor type of known size, not {stated}")
+    if stated.dtype is DType.U64 and all(type(n) is int and n >= 0 for n in np.array(value, object).flat):
+        array = np.array(value, np.uint64)  # left to itself, NumPy makes floats of integers on both sides of 2^63
     with np.errstate(all="ignore"):
         data = array.astype(stated.dtype.numpy)
     if not stated.dtype.is_float and not np.array_equal(data, array):

@@ -44,6 +44,8 @@ def load(path: str | PathLike[str]) -> Graph:
 
 
 def _reader_for(file: Path) -> Callable[[Path], Graph]:
+    if "\0" in str(file):
+        raise FileNotFoundError
     size = file.stat().st_size
     kinds = " or ".join(FORMATS)
     if not file.is_file():

@@ -22,9 +22,11 @@ def with_sizes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     if not sizes:
         return bound
     known = symbols_of(graph)
-    for symbol in sizes:
+    for symbol, size in sizes.items():
         if symbol not in known:
             raise GkError(no_such("symbolic dimension", symbol, known))
+        if not isinstance(size, int) or size < 0:
+            raise GkError(f"the size of {symbol} must be an int that is not negative, not {size!r}")
     for node in graph.order():
         operator, type_ = operator_of(node), node.type
         if operator.infer:

@@ -75,7 +75,7 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
             raise GkError(no_such("input", name, [node.name for node in graph.of_op("Input")]))
         if names[name] in feeds.arrays:
             raise GkError(f"{nodes[names[name]].name} is given twice")
-        feeds.arrays[names[name]] = _fitted(nodes[names[name]], np.asarray(value), feeds.sizes)
+        feeds.arrays[names[name]] = _fitted(nodes[names[name]], value, feeds.sizes)
     feeds.picked_sizes = {symbol: DEFAULT_SIZE for symbol in symbols_of(graph) if symbol not in feeds.sizes}
     feeds.sizes |= feeds.picked_sizes
     graph = feeds.sized(graph)
@@ -92,8 +92,12 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
     return feeds
 
 
-def _fitted(node: Node, array: Array, sizes: dict[str, int]) -> Array:
+def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:
     type_ = as_tensor(node.type)
+    try:
+        array = np.asarray(value)
+    except ValueError:
+        raise GkError(f"input {node.name} must be {type_}, but the rows that were given differ in length") from None
     if type_.dtype is DType.BF16 and array.dtype == np.dtype("V2"):
         array = array.view(type_.dtype.numpy)  # .npz keeps bfloat16 as two raw bytes
     given = f"{array.dtype}{shape_text(array.shape)}"

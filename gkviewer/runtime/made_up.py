@@ -40,7 +40,7 @@ def _squares_one(graph: Graph, product: Node) -> bool:
 def made_up(node: Node, seed: int, positive: bool) -> Array:
     """The same name and seed give the same values, whatever else the graph holds."""
     type_ = as_tensor(node.type)
-    random = np.random.default_rng([seed, zlib.crc32(node.name.encode(errors="replace"))])
+    random = np.random.default_rng([seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
     if type_.dtype.is_float and positive:
         values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
     elif type_.dtype.is_float:

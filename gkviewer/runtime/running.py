@@ -47,8 +47,20 @@ def named(graph: Graph, values: Values) -> dict[str, Array]:
             for name, type_ in zip(output.attrs["names"], output.type.items, strict=True)
             for position in range(len(leaf_types(type_)))
         ]
-    results = {f"out/{name}": array for name, array in zip(names, values.outputs, strict=True)}
-    return results | {f"state/{graph[id].shown_name}": array for id, array in sorted(values.state.items())}
+    results: dict[str, Array] = {}
+    for position, (name, array) in enumerate(zip(names, values.outputs, strict=True)):
+        results[f"out/{name}#{position}" if f"out/{name}" in results else f"out/{name}"] = array
+    keys = state_keys(graph)
+    return results | {keys[id]: array for id, array in sorted(values.state.items())}
+
+
+def state_keys(graph: Graph) -> dict[int, str]:
+    """`state/<name>` for each parameter and input. Those that share a name are told apart by id."""
+    ids: dict[str, int] = {}
+    for node in (*graph.of_op("Parameter"), *graph.of_op("Input")):
+        key = f"state/{node.shown_name}"
+        ids[f"{key}#{node.id}" if key in ids else key] = node.id
+    return {id: key for key, id in ids.items()}
 
 
 @contextmanager
