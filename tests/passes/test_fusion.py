@@ -1,0 +1,79 @@
+"""expand, cluster and split."""
+
+from collections import defaultdict
+
+import pytest
+
+from gkviewer.errors import GkError
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.runtime.lowering import lower
+from tests.support import assert_sound, guards_refusing, trace_of
+
+X = "x: f32[8, 8] = Input()\n"
+
+
+def kernels_of(graph):
+    """Each kernel's operators, as one string."""
+    members = defaultdict(list)
+    for node in graph.order():
+        if operator_of(node).computes:
+            members[node.kernel or node.id].append(node.op)
+    return sorted(" ".join(sorted(ops)) for ops in members.values())
+
+
+def test_an_expansion_is_one_kernel_named_after_its_operator():
+    trace = trace_of(f"{X}Output(Softmax(x))", "expand")
+    graph = trace.graph_at()
+    assert kernels_of(graph) == ["Div Exp ReduceMax ReduceSum Sub"]
+    assert graph.of_op("Exp")[0].kernel.startswith("Softmax")
+    assert all(operator_of(node).kind is not Kind.COMPOSITE for node in graph)
+    assert_sound(trace)
+
+
+@pytest.mark.parametrize(
+    ("result", "kernels"),
+    [
+        ("Exp(Reshape(Neg(x), shape=[64]))", ["Exp Neg"]),
+        ("Exp(x), Neg(x)", ["Exp", "Neg"]),
+        ("ReLU(Neg(MatMul(Abs(Exp(x)), x)))", ["Abs Exp", "MatMul", "Neg ReLU"]),
+    ],
+)
+def test_connected_operators_fuse_but_not_through_a_product(result, kernels):
+    trace = trace_of(f"{X}Output({result})")
+    assert kernels_of(trace.graph_at()) == kernels
+    assert_sound(trace)
+
+
+@pytest.mark.parametrize("detour", ["MatMul(a, a)", "Opaque(a, file_op='Unknown')"])
+def test_a_kernel_that_would_wait_for_itself_is_declined(detour):
+    trace = trace_of(f"{X}a = Exp(x)\nb: f32[8, 8] = {detour}\nOutput(Neg(Add(a, b)))")
+    assert kernels_of(trace.graph_at()) == ["Add Neg", "Exp", detour[:6]]
+    assert (guards_refusing(trace), trace.problems) == (["no-cycle"], [])
+
+
+def test_a_new_kernel_never_takes_a_label_that_the_file_uses():
+    text = X + "a = Exp(x, kernel={!r})\nOutput(Abs(Neg(MatMul(a, a))))"
+    label = trace_of(text.format("other")).graph_at().of_op("Abs")[0].kernel
+    trace = trace_of(text.format(label))
+    assert (kernels_of(trace.graph_at()), trace.problems) == (["Abs Neg", "Exp", "MatMul"], [])
+
+
+def test_a_cluster_is_cut_where_one_loop_cannot_serve_and_the_step_says_why():
+    trace = trace_of(f"{X}Output(ReduceSum(Exp(ReduceMax(Neg(x), axes=[1]))))")
+    assert [len(kernels_of(trace.graph_at(step))) for step in ("cluster", "split")] == [1, 2]
+    assert "reduces 8 × 8 elements" in trace.steps[-1].note
+    assert len(lower(trace.graph_at()).launches) == 2
+    assert_sound(trace)
+
+
+def test_a_cut_waits_until_sizes_are_known():
+    text = "x: f32[n, 8] = Input()\nOutput(ReduceSum(Exp(ReduceMax(x, axes=[1]))))"
+    assert guards_refusing(trace_of(text)) == ["known-sizes"]
+    assert_sound(trace_of(text))
+    assert trace_of(text, dims={"n": 5}).steps[-1].rule.name == "cut-kernel"
+
+
+@pytest.mark.parametrize("guard", ["no-cycle", "known-sizes"])
+def test_a_guard_that_cannot_be_switched_off_says_so(guard):
+    with pytest.raises(GkError, match=f"{guard} cannot be switched off, since"):
+        trace_of(f"{X}Output(x)", unguard=[guard])

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from gkviewer.errors import GkError
+from gkviewer.runtime import devices
+from gkviewer.runtime.device import DeviceUnavailable, silently
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.lowering import lower
+from gkviewer.runtime.running import build
+from gkviewer.runtime.timing import time_both
+from tests.support import assert_results, graph_of, run
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    def refuse():
+        raise DeviceUnavailable("there is no NVIDIA driver")
+
+    monkeypatch.setitem(devices.DEVICES, "gpu", refuse)
+    monkeypatch.setattr(devices, "open_device", devices.open_device.__wrapped__)
+
+
+def test_auto_falls_back_but_a_named_device_does_not(no_gpu):
+    assert devices.open_device("auto").name == "numpy"
+    with pytest.raises(GkError, match="the gpu device cannot be used: there is no NVIDIA driver"):
+        devices.open_device("gpu")
+    with pytest.raises(GkError, match="did you mean 'numpy'"):
+        devices.open_device("nmpy")
+
+
+def test_every_run_starts_from_the_same_state(device):
+    graph = graph_of("p: f32[2] = Parameter()\nu = Token()\nOutput(UpdateState(u, AssignAdd(p, 1, u)))")
+    given = np.float32([1, 2])
+    built = build(graph, prepare_feeds(graph, {"p": given}), devices.open_device(device))
+    for _ in range(2):
+        assert_results(built.run(), {"state/p": [2, 3]})
+        built.executable.time(3)
+    assert given.tolist() == [1, 2]
+
+
+def test_a_graph_that_computes_nothing_runs(device):
+    graph = graph_of("x: f32[2] = Input()\ny = Reshape(x, shape=[2, 1])\nc = Const([3, 4])\nOutput(y, c)")
+    assert_results(run(graph, device, {"x": [1, 2]}), {"out/y": [[1], [2]], "out/c": [3, 4]})
+
+
+def test_parameters_that_share_a_name_keep_their_own_results():
+    graph = graph_of("""
+        p: f32[] = Parameter(1, name="w")
+        q: f32[] = Parameter(5, name="w")
+        u = Token()
+        Output(UpdateState(u, AssignAdd(p, 1, u), AssignAdd(q, 1, u)))
+    """)
+    assert_results(run(graph), {"state/w": 2, "state/w#1": 6})
+
+
+@pytest.mark.parametrize("source", ["f32[] = Literal()", "token = Input()", "(f32[], f32[]) = Parameter()"])
+def test_a_source_that_is_not_a_tensor_is_refused(source):
+    with pytest.raises(GkError, match="x is not a tensor"):
+        run(graph_of(f"x: {source}\nOutput(x)"))
+
+
+def test_temporaries_share_memory():
+    graph = graph_of(f"x: f32[256] = Input()\nOutput({'Neg(' * 20}x{')' * 20})")
+    assert sum(lower(graph).sizes) == 4 * 1024
+
+
+def test_the_two_sides_take_turns_at_going_first():
+    turns = []
+
+    class Clock:
+        def __init__(self, microseconds):
+            self.microseconds = microseconds
+
+        def time(self, repeats):
+            turns.append(self.microseconds)
+            return self.microseconds
+
+    before, after = time_both(Clock(10), Clock(5), silently)
+    assert (before.median_us, after.median_us) == (10, 5)
+    assert turns[2:8] == [10, 5, 5, 10, 10, 5]

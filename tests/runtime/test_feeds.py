@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+from gkviewer.errors import GkError
+from gkviewer.runtime.feeds import prepare_feeds, read_npz
+from tests.support import graph_of, run
+
+GRAPH = graph_of("""
+    a: f32[n, 2] = Input()
+    b: i8[n] = Input()
+    w: f32[2] = Parameter([1, 2])
+    Output(a, b, w)
+""")
+A = np.arange(6.0).reshape(3, 2)
+
+
+@pytest.mark.parametrize("key", ["a", "0", "in/a", "in/0"])
+def test_an_input_is_found_by_name_or_position_and_binds_its_symbols(key):
+    results = run(GRAPH, inputs={key: A, "out/a": 0, "state/w": 0})
+    np.testing.assert_array_equal(results["out/a"], A.astype(np.float32), strict=True)
+    assert (results["out/b"].shape, results["out/w"].tolist()) == ((3,), [1, 2])
+
+
+def test_a_parameter_can_be_given_too():
+    assert run(GRAPH, inputs={"w": [5, 6]})["out/w"].tolist() == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [
+        ({"aa": A}, "no input 'aa'; did you mean 'a'"),
+        ({"a": A, "0": A}, "a is given twice"),
+        ({"a": A.T}, r"must be f32\[n, 2\], but float64\[2, 3\] was given"),
+        ({"a": A[0]}, r"must be f32\[n, 2\]"),
+        ({"a": A, "b": [1]}, "with n=3"),
+        ({"b": [300]}, "do not fit"),
+        ({"b": [0.5]}, "do not fit"),
+        ({"b": ["1"]}, r"must be i8\[n\]"),
+        ({"a": [[1, 2], [3]]}, "input a .*differ in length"),
+    ],
+)
+def test_a_mismatch_is_named(given, cause):
+    with pytest.raises(GkError, match=cause):
+        prepare_feeds(GRAPH, given)
+
+
+def test_made_up_values_follow_the_seed():
+    first, again, other = (prepare_feeds(GRAPH, seed=seed) for seed in (1, 1, -1))
+    assert (first.made_up, first.picked_sizes) == (["a", "b"], {"n": 8})
+    np.testing.assert_equal(first.arrays, again.arrays)
+    assert (first.arrays["Input", "0"] != other.arrays["Input", "0"]).all()
+
+
+def test_a_made_up_variance_is_positive_but_a_gradient_is_not():
+    results = run(
+        graph_of("""
+            g: f32[100] = Input()
+            v: f32[100] = Parameter()
+            root = Sqrt(Add(Mul(0.9, Load(v, Token())), Mul(Mul(0.1, g), g)))
+            Output(root, g)
+        """)
+    )
+    assert results["out/root"].min() > 0 > results["out/g"].min()
+
+
+def test_inputs_too_large_for_memory_are_refused_before_they_are_made():
+    with pytest.raises(GkError, match="need 4 TB, and the limit is"):
+        prepare_feeds(graph_of("x: f32[1000000, 1000000] = Input()\nOutput(x)"))
+
+
+def test_an_npz_is_read_without_its_results(tmp_path):
+    np.savez(tmp_path / "a.npz", **{"in/a": A, "out/a": A})
+    np.testing.assert_equal(read_npz(tmp_path / "a.npz"), {"in/a": A})
+
+
+@pytest.mark.parametrize(
+    ("write", "cause"),
+    [
+        (lambda path: None, "no such file"),
+        (lambda path: path.mkdir(), "cannot be read"),
+        (lambda path: path.write_bytes(b"PK\x03\x04"), "cut short"),
+        (lambda path: np.savez(path, a=np.array([{}])), "Object arrays cannot be loaded"),
+    ],
+)
+def test_a_bad_npz_is_named(write, cause, tmp_path):
+    write(tmp_path / "a.npz")
+    with pytest.raises(GkError, match=f"a.npz: .*{cause}"):
+        read_npz(tmp_path / "a.npz")

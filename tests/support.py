@@ -1,0 +1,61 @@
+"""Short ways to make, trace and run graphs."""
+
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+
+from gkviewer.api import optimize
+from gkviewer.formats.gk_reader import parse
+from gkviewer.ops.verify import verify
+from gkviewer.runtime.devices import open_device
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.running import build
+
+CORPUS = Path(__file__).parent / "data" / "mindspore"
+
+
+def model(case):
+    """The path of one of MindSpore's exports, such as "mlp_train_adam"."""
+    return CORPUS / case / "model.mindir"
+
+
+def graph_of(text):
+    """From .gk text, which may be indented."""
+    graph = parse(dedent(text))
+    assert verify(graph) == []
+    return graph
+
+
+def trace_of(text, *passes, **options):
+    """Runs these passes, or the default ones, with the options of `gkviewer.optimize`."""
+    return optimize(graph_of(text), passes=passes or None, **options)
+
+
+def run(graph, device="numpy", inputs=None):
+    """The results by `out/<name>` and `state/<parameter>`."""
+    return build(graph, prepare_feeds(graph, inputs), open_device(device)).run()
+
+
+def rules_applied(trace):
+    return [step.rule.name for step in trace.steps]
+
+
+def guards_refusing(trace):
+    return [decline.guard for record in trace.passes for decline in record.declines]
+
+
+def assert_results(results, expected, rtol=1e-5, atol=1e-6):
+    """The same names and shapes, and close values. NaN must be where it is expected."""
+    assert sorted(results) == sorted(expected)
+    for name, wanted in expected.items():
+        assert results[name].shape == np.shape(wanted), name
+        actual = results[name].astype(np.float64)
+        np.testing.assert_allclose(actual, np.asarray(wanted, np.float64), rtol, atol, err_msg=name)
+
+
+def assert_sound(trace, inputs=None):
+    """The verifier is content, and the last step gives what the first does."""
+    assert trace.problems == []
+    feeds, device = prepare_feeds(trace.graph, inputs), open_device("numpy")
+    assert_results(*(build(trace.graph_at(step), feeds, device).run() for step in ("last", 0)))
