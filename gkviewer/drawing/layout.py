@@ -60,7 +60,8 @@ def _add_frames(parent: Any, frames: list[tuple[int, Frame]]) -> None:
         (number, outer), *rest = frames
         frames = [entry for entry in rest if not entry[1].members <= outer.members]
         # An empty table of the title's size makes room for it, with no need for Graphviz to have fonts.
-        cell = f'<TD FIXEDSIZE="TRUE" WIDTH="{len(outer.title) * DETAIL_ADVANCE + 8:.0f}" HEIGHT="{FRAME_TITLE_HEIGHT - 8}">'
+        size = f'WIDTH="{len(outer.title) * DETAIL_ADVANCE + 8:.0f}" HEIGHT="{FRAME_TITLE_HEIGHT - 8}"'
+        cell = f'<TD FIXEDSIZE="TRUE" {size}>'
         room = f'<<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="0"><TR>{cell}</TD></TR></TABLE>>'
         with parent.subgraph(name=f"cluster{number}", graph_attr={"label": room, "margin": "9"}) as cluster:
             _add_frames(cluster, [entry for entry in rest if entry[1].members <= outer.members])

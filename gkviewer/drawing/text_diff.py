@@ -29,11 +29,14 @@ def text_lines(graph: Graph, subject: Subject, view: View) -> list[Line]:
         return [source for node in versions(id) for source in node.inputs]
 
     core = core_of(subject) | subject.edit.keys()
-    chosen = core | {source for id in core for source in inputs(id)}
+    computing = (id for id in core if versions(id)[0].op not in ("UpdateState", "MakeTuple"))
+    chosen = core | {source for id in computing for source in inputs(id)}
     if view.whole or not core:
         chosen |= graph.nodes.keys()
     try:
-        order = post_order(sorted(chosen), lambda id: [source for source in inputs(id) if source in chosen])
+        # In focus, context comes first, so that the change reads as one block.
+        roots = sorted(chosen, key=lambda id: (not view.whole and id in core, id))
+        order = post_order(roots, lambda id: [source for source in inputs(id) if source in chosen])
     except CycleError:
         order = sorted(chosen)
     first = max(0, next((n for n, id in enumerate(order) if id in core), 0) - MAX_LINES // 2)

@@ -59,7 +59,8 @@ def show_keys(window: "Window") -> None:
     cells = [f"<td align='right'><b>{html.escape(keys)}</b></td><td>{title}</td>" for title, keys in rows]
     half = (len(cells) + 1) // 2
     table = "".join(f"<tr>{''.join(cells[row::half])}</tr>" for row in range(half))
-    dialog = QDialog(window, windowTitle="Keys")
+    dialog = QDialog(window)
+    dialog.setWindowTitle("Keys")
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     QVBoxLayout(dialog).addWidget(QLabel(f"<table cellpadding='5'>{table}</table>"))
     dialog.show()

@@ -8,7 +8,7 @@ from gkviewer.drawing.scene import Side
 from gkviewer.gui.painter import CHANGE_COLOURS, ScenePainter
 from gkviewer.gui.theme import Theme
 
-_LARGEST = QSizeF(170, 170)
+_LARGEST = QSizeF(150, 110)
 _PADDING, _INSET = 7, 12
 
 

@@ -100,7 +100,7 @@ def _overview(trace: Trace) -> str:
     by_count = sorted(file_ops(graph).items(), key=lambda entry: -entry[1])
     return (
         f"<h2>{text(graph.name, 60)}</h2>"
-        f"<p class='muted'>Press <b>→</b> for the first rewrite, and <b>Compare</b> to run before and after.</p>"
+        "<p class='muted'>Press <b>→</b> for the first rewrite, and <b>Compare</b> to run before and after.</p>"
         + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems)
         + _section("Graph", _facts(facts))
         + _section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
@@ -119,9 +119,10 @@ def _rewrite_page(document: Document, trace: Trace, step: Step) -> str:
         "Kernels": f"{earlier:,} → {step.kernels:,}" if earlier != step.kernels else f"{earlier:,}, as before",
         "Numbers": _NUMERICS[step.rule.numerics],
     }
+    place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
     marks = {name: ("warn", "off") if name in step.guards_off else ("good", "✓") for name, _ in step.rule.guards}
     return (
-        f"<p class='muted small'>{text(record.name)}, {step.number - record.steps.start + 1:,} of {len(record.steps):,}</p>"
+        f"<p class='muted small'>{text(record.name)}, {place}</p>"
         f"<h2>{text(step.rule.name)}</h2><p>{text(step.rule.about)}</p>"
         + (f"<p class='muted'>{text(step.note)}</p>" if step.note else "")
         + _section("Verifier", "".join(f"<p class='bad'>✗ {text(problem)}</p>" for problem in step.problems))

@@ -30,11 +30,8 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         timings = [side.timing for side in sides if side.timing]
         if not timings:
             return
-        medians = self._bar_chart(
-            f"Median time on {comparison.device}", [t.median_us for t in timings], duration, theme
-        )
-        for row, timing in enumerate(timings):
-            medians.plot(timing.spread_us, [row + 0.36] * 2, pen=pyqtgraph.mkPen(theme["text"], width=2))
+        medians, spreads = [timing.median_us for timing in timings], [timing.spread_us for timing in timings]
+        self._bar_chart("Median time, and 10th to 90th percentile", medians, duration, theme, spreads)
         rounds = self._plot("Each round", theme)
         top = max(max(timing.samples_us) for timing in timings)
         for timing, colour, symbol in zip(timings, _colours(theme), "so", strict=True):
@@ -64,8 +61,13 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         return plot
 
     def _bar_chart(
-        self, title: str, values: Sequence[float], text: Callable[[float], str], theme: Theme
-    ) -> pyqtgraph.PlotItem:
+        self,
+        title: str,
+        values: Sequence[float],
+        text: Callable[[float], str],
+        theme: Theme,
+        spreads: Sequence[tuple[float, float]] = (),
+    ) -> None:
         self.bars[title] = values
         plot = self._plot(title, theme)
         plot.addItem(
@@ -73,16 +75,18 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
                 x0=0, y=[0, 1], width=values, height=0.5, brushes=_colours(theme), pen=pyqtgraph.mkPen(None)
             )
         )
+        for row, spread in enumerate(spreads):
+            plot.plot(spread, [row, row], pen=pyqtgraph.mkPen(theme["text"], width=2))
+        ends = [high for _, high in spreads] or values
         for row, value in enumerate(values):
             figure = pyqtgraph.TextItem(text(value), theme["text"], anchor=(0, 0.5))
             figure.setFont(font(13, strong=True))
-            figure.setPos(value, row)
+            figure.setPos(ends[row], row)
             plot.addItem(figure)
         plot.invertY()
-        plot.setRange(xRange=(0, max(*values, 1e-9) * 1.5), yRange=(-0.55, 1.55), padding=0)
+        plot.setRange(xRange=(0, max(*ends, 1e-9) * 1.5), yRange=(-0.55, 1.55), padding=0)
         plot.getAxis("left").setTicks([list(enumerate(_SIDES))])
         plot.getAxis("left").setWidth(52)
-        return plot
 
 
 def _colours(theme: Theme) -> list[QColor]:

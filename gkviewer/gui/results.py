@@ -34,7 +34,9 @@ _LISTING = Qt.ItemDataRole.UserRole
 
 
 def _table(name: str, headers: Sequence[str]) -> QTreeWidget:
-    table = QTreeWidget(uniformRowHeights=True, indentation=12)
+    table = QTreeWidget()
+    table.setUniformRowHeights(True)
+    table.setIndentation(14)
     table.setHeaderLabels(list(headers))
     table.setAccessibleName(name)
     return table
@@ -83,7 +85,8 @@ class Results(QWidget):
         header = stack(
             ACROSS, [self.verdict, words, self.tabs, button(self._close)], "caption", (16, 5, 8, 5), 12, words
         )
-        layout = QVBoxLayout(self, spacing=0)
+        layout = QVBoxLayout(self)
+        layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(header)
         layout.addWidget(pages, 1)

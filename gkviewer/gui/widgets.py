@@ -56,7 +56,7 @@ ACROSS, DOWN = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBotto
 
 
 def button(action: QAction, style: str = "", with_text: bool = False) -> QToolButton:
-    made = QToolButton(focusPolicy=Qt.FocusPolicy.TabFocus)
+    made = QToolButton()
     made.setObjectName(style)
     made.setDefaultAction(action)
     made.setIconSize(QSize(18, 18))

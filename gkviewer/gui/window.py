@@ -67,7 +67,9 @@ class Window(QMainWindow):
         self._theme_views()
 
     def _example_button(self, title: str, about: str, path: Path) -> QPushButton:
-        made = QPushButton(title, toolTip=about, focusPolicy=Qt.FocusPolicy.TabFocus)
+        made = QPushButton(title)
+        made.setToolTip(about)
+        made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
         made.setObjectName("example")
         made.clicked.connect(lambda: self.open(path))
         return made

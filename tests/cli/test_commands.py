@@ -1,0 +1,138 @@
+import json
+import os
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from gkviewer.cli.main import main
+
+CASES = Path(__file__).parents[1] / "data" / "mindspore"
+MODEL = CASES / "mlp_train_adam" / "model.mindir"
+WIDENED = "x: f32[3] = Input()\nzeros: f32[2, 3] = Const(0)\ny = Add(x, zeros)\nOutput(y)\n"
+
+
+@pytest.fixture
+def gkviewer(capsys):
+    def call(*arguments, status=0):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        assert stopped.value.code == status, err
+        return err if status == 2 else json.loads(out) if "--json" in arguments else out
+
+    return call
+
+
+def headless(*arguments, folder):
+    environment = {key: value for key, value in os.environ.items() if "DISPLAY" not in key and key != "QT_QPA_PLATFORM"}
+    command = [sys.executable, "-m", "gkviewer", *map(str, arguments)]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=True)
+
+
+def png_size(path):
+    return struct.unpack(">II", path.read_bytes()[16:24])
+
+
+def test_info_counts_the_files_own_operators(gkviewer):
+    info = gkviewer("info", MODEL, "--json")
+    assert (info["format"], info["nodes"], info["unsupported"]) == ("mindir", 184, [])
+    assert (info["ops"]["RealDiv"], info["ops"]["Div"], sum(info["ops"].values())) == (1, 6, 184)
+    assert "x: f32[12, 20]" in gkviewer("info", MODEL)
+
+
+def test_trace_reports_each_pass(gkviewer):
+    trace = gkviewer("trace", MODEL, "--json")
+    passes = {entry["name"]: entry for entry in trace["passes"]}
+    assert trace["steps"] == sum(entry["rewrites"] for entry in passes.values())
+    assert passes["adam-fusion"]["rules"] == {"adam": 3, "adam-weight-decay": 3}
+    assert passes["adam-fusion"]["ops"]["FusedAdam"] == 3
+    assert passes["split"]["kernels"] == 21
+    assert "adam-weight-decay 3" in gkviewer("trace", MODEL)
+
+
+def test_options_choose_the_passes_wherever_they_stand(gkviewer):
+    def names(*arguments):
+        return [entry["name"] for entry in gkviewer(*arguments)["passes"]]
+
+    assert names("--json", "--passes", "cluster, cse", "trace", MODEL, "--with", "split") == ["cse", "cluster", "split"]
+    assert "cse" not in names("trace", MODEL, "--without", "cse", "--json")
+    declined = [gkviewer("trace", CASES / "arith" / "model.mindir", "--json", *flag) for flag in ([], ["--fast-math"])]
+    assert [sum(entry["declined"] for entry in trace["passes"]) for trace in declined] == [3, 0]
+
+
+@pytest.mark.parametrize("step", ["0", "3", "adam-fusion", "last"])
+def test_run_gives_mindspores_numbers(gkviewer, tmp_path, step):
+    expected = MODEL.with_name("expected.npz")
+    gkviewer("run", MODEL, "--inputs", expected, "--step", step, "-o", tmp_path / "out.npz")
+    with np.load(expected) as want, np.load(tmp_path / "out.npz") as got:
+        assert set(got) == {key for key in want if not key.startswith("in/")}
+        for key in got:
+            np.testing.assert_allclose(got[key], want[key], rtol=1e-4, atol=1e-5)
+
+
+def test_compare_names_its_device_and_sizes(gkviewer):
+    result = gkviewer("compare", MODEL, "--device", "numpy", "--before", "adam-fusion", "--json")
+    assert (result["device"], result["verdict"], len(result["outputs"])) == ("numpy", "identical", 19)
+    assert (result["before"]["kernels"], result["after"]["kernels"]) == (28, 21)
+    assert result["after"]["time_us"] > 0
+    dynamic = CASES / "dynamic_shape" / "model.mindir"
+    assert "Sizes picked: x_0=8" in gkviewer("compare", dynamic)
+    assert "f32[5, 10]" in gkviewer("compare", dynamic, "--dim", "x_0=5")
+
+
+def test_compare_exits_with_1_on_a_miscompile(gkviewer, tmp_path):
+    (tmp_path / "widened.gk").write_text(WIDENED)
+    assert "Verdict: identical" in gkviewer("compare", tmp_path / "widened.gk")
+    assert "Verdict: different" in gkviewer("compare", tmp_path / "widened.gk", "--unguard", "keeps-shape", status=1)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["info", "absent.mindir"], "absent.mindir: there is no such file"),
+        (["trace", "empty.gk"], "empty.gk: the file is empty"),
+        (["compare", "cut.mindir"], "cut.mindir: this MindIR file is cut short"),
+        (["shot", "text.mindir", "-o", "x.png"], "text.mindir: this is not a MindIR file"),
+        (["trace", MODEL, "--without", "adam"], "there is no pass 'adam'"),
+        (["trace", MODEL, "--unguard", "keep-shape"], "did you mean 'keeps-shape'"),
+        (["trace", MODEL, "--dim", "batch"], "--dim takes NAME=SIZE"),
+        (["run", MODEL, "--step", "999", "-o", "x.npz"], "there is no step 999"),
+        (["run", MODEL, "-o", "absent/x.npz"], "cannot be written"),
+        (["run", MODEL, "--inputs", "text.mindir", "-o", "x.npz"], "text.mindir: this is not an .npz file"),
+        (["compare", MODEL, "--device", "tpu"], "there is no device 'tpu'"),
+        (["comprae", MODEL], "did you mean 'compare'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(gkviewer, tmp_path, monkeypatch, arguments, cause):
+    monkeypatch.chdir(tmp_path)
+    for name, content in {"empty.gk": b"", "cut.mindir": MODEL.read_bytes()[:5000], "text.mindir": b"hello"}.items():
+        Path(name).write_bytes(content)
+    (message,) = gkviewer(*arguments, status=2).splitlines()
+    assert cause in message
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_shot_needs_no_display(tmp_path):
+    headless("shot", MODEL, "--step", "1", "-o", "one.png", folder=tmp_path)
+    headless("shot", MODEL, "--step", "1", "--view", "side-by-side", "-o", "two.png", folder=tmp_path)
+    headless("shot", MODEL, "--step", "1", "--window", "--theme", "dark", "-o", "window.svg", folder=tmp_path)
+    assert png_size(tmp_path / "two.png")[0] == pytest.approx(2 * png_size(tmp_path / "one.png")[0], abs=4)
+    assert all(text in (tmp_path / "window.svg").read_text() for text in ("FusedAdamWeightDecay", "Compare"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_with_no_display_it_says_so_compares_and_writes_a_picture(tmp_path):
+    done = headless(folder=tmp_path)
+    assert "there is no display" in done.stderr
+    assert "Verdict: " in done.stdout
+    assert png_size(tmp_path / "gkviewer.png") == (3000, 1900)
+
+
+def test_doctor_tries_each_part(gkviewer):
+    checks = {check["name"]: check for check in gkviewer("doctor", "--json")["checks"]}
+    assert all(checks[name]["ok"] for name in ("Graphviz", "pictures", "device numpy"))
+    assert checks["device gpu"]["detail"]

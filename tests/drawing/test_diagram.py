@@ -1,0 +1,78 @@
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+
+import gkviewer
+from gkviewer.drawing import focus
+from gkviewer.drawing.diagram import diagram_of
+from gkviewer.drawing.focus import View
+from gkviewer.drawing.layout import lay_out, to_dot
+from gkviewer.drawing.scene import Family, Side
+from gkviewer.drawing.subject import Subject
+from gkviewer.formats.gk_reader import parse
+
+CASES = Path(__file__).parents[1] / "data" / "mindspore"
+
+
+def diagram(trace, step, **view):
+    return diagram_of(trace.graph_at(step), Subject.of_step(trace, trace.step_number(step)), View(**view))
+
+
+def overlap(a, b):
+    return min(a.x + a.width, b.x + b.width) > max(a.x, b.x) and min(a.y + a.height, b.y + b.height) > max(a.y, b.y)
+
+
+def contains(outer, inner):
+    across = outer.x <= inner.x and inner.x + inner.width <= outer.x + outer.width
+    return across and outer.y <= inner.y and inner.y + inner.height <= outer.y + outer.height
+
+
+@pytest.mark.parametrize("case", ["mlp_train_adam", "layernorm_softmax_v1", "arith", "control_flow"])
+@pytest.mark.parametrize("ordering", [False, True])
+def test_every_step_is_laid_out_with_boxes_apart_and_inside_their_kernels(case, ordering):
+    trace = gkviewer.optimize(gkviewer.load(CASES / case / "model.mindir"), fast_math=True)
+    for step in range(len(trace.steps) + 1):
+        drawn = diagram(trace, step, ordering=ordering)
+        scene = lay_out(drawn)
+        places = {box.key: rect for box, rect in scene.boxes}
+        assert scene.shows_change == (step > 0)
+        assert len(scene.links) == len(drawn.links)
+        assert not any(overlap(a, b) for a, b in combinations(places.values(), 2))
+        assert all(contains(rect, places[key]) for frame, rect in scene.frames for key in frame.members)
+
+
+def test_drawing_a_step_leaves_the_graph_as_it_was():
+    trace = gkviewer.optimize(gkviewer.load(CASES / "adam_single" / "model.mindir"))
+    graph = trace.graph_at(1)
+    diagram_of(graph, Subject.of_step(trace, 1), View())
+    assert graph.nodes == trace.graph_at(1).nodes
+
+
+def test_a_long_edge_becomes_a_stub_that_stands_for_its_source():
+    trace = gkviewer.optimize(gkviewer.load(CASES / "mlp_train_adam" / "model.mindir"))
+    stubs = [box for box in diagram(trace, 0).boxes if box.family is Family.STUB]
+    assert [trace.graph[box.node].name for box in stubs if box.after.aside == "↑ x"] == ["x"]
+
+
+def test_a_constant_sits_in_its_user_and_never_looks_rounder_than_it_is():
+    trace = gkviewer.optimize(parse("x: f32[2] = Input()\ny = Mul(Add(x, 0.123456), 1.000001)\nOutput(y)"))
+    assert [box.after.aside for box in diagram(trace, 0).boxes] == ["x", "0.1235", "1.000001", ""]
+
+
+def test_a_folded_constant_gets_a_box_of_its_own():
+    trace = gkviewer.optimize(parse("x: f32[2] = Input()\ny = Mul(x, Add(2.0, 3.0))\nOutput(y)"))
+    changed = {box.side: box.after for box in diagram(trace, 1).boxes}
+    assert (changed[Side.BEFORE].title, changed[Side.AFTER].title, changed[Side.AFTER].aside) == ("Add", "Const", "5")
+
+
+def test_no_name_from_a_file_reaches_dot():
+    text = "x: f32[2] = Input(name='\"];evil')\ny = Exp(x, kernel='}evil<')\nOutput(y)"
+    assert "evil" not in to_dot(diagram(gkviewer.optimize(parse(text)), 0))
+
+
+def test_a_graph_too_large_to_lay_out_whole_says_what_is_left_out(monkeypatch):
+    monkeypatch.setattr(focus, "MAX_WHOLE", 50)
+    chain = ["x0: f32[2] = Input()", *(f"x{n + 1} = Tanh(x{n})" for n in range(198)), "Output(x198)"]
+    drawn = diagram(gkviewer.optimize(parse("\n".join(chain))), 0)
+    assert (len(drawn.boxes), drawn.note) == (50, "the nearest 50 of 200 nodes")

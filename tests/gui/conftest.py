@@ -1,0 +1,89 @@
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QPoint, Qt
+from PySide6.QtWidgets import QApplication
+
+from gkviewer.documents.crew import Crew
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.window import Window
+
+CASES = Path(__file__).parents[1] / "data" / "mindspore"
+PATIENCE_MS = 60_000
+
+
+class User:
+    """Works the window by keys and clicks, and reads what it shows."""
+
+    def __init__(self, qtbot, window):
+        self.qtbot = qtbot
+        self.window = window
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE_MS)
+
+    def settle(self):
+        window = self.window
+        self.wait(lambda: not any(lane.status for lane in window.lanes) and (window.scenes.is_current or self.error))
+
+    def open(self, case):
+        self.window.open(case if isinstance(case, Path) else CASES / case / "model.mindir")
+        self.settle()
+
+    def press(self, *keys, modifier=Qt.KeyboardModifier.NoModifier):
+        for key in keys:
+            self.qtbot.keyClick(QApplication.focusWidget() or self.window, getattr(Qt.Key, f"Key_{key}"), modifier)
+        self.settle()
+
+    def control(self, key):
+        self.press(key, modifier=Qt.KeyboardModifier.ControlModifier)
+
+    def click(self, widget, at=None):
+        self.qtbot.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at or widget.rect().center())
+        self.settle()
+
+    def click_box(self, title):
+        canvas = self.window.stage.canvas
+        box = next(box for box, _ in canvas.drawing.boxes if box.after.title == title)
+        self.click(canvas, canvas.position_of(box.key).toPoint())
+
+    def click_row(self, row, on_switch=False):
+        tree = self.window.passes
+        tree.scrollToItem(row)
+        rect = tree.visualItemRect(row)
+        self.click(tree.viewport(), QPoint(rect.left() + 18, rect.center().y()) if on_switch else rect.center())
+
+    def titles(self, side=Side.BOTH):
+        return [box.after.title for box, _ in self.window.stage.canvas.drawing.boxes if box.side is side]
+
+    @property
+    def caption(self):
+        return self.window.stage.title.text()
+
+    @property
+    def inspected(self):
+        return self.window.inspector.currentWidget().toPlainText()
+
+    @property
+    def error(self):
+        return self.window.stage.message.text() if self.window.stage.banner.isVisible() else ""
+
+
+@pytest.fixture
+def newcomer(qtbot, tmp_path):
+    """A user before an empty window."""
+    window = Window(Crew(), Preferences(tmp_path / "config"))
+    qtbot.addWidget(window)
+    window.show()
+    with qtbot.waitActive(window):
+        window.activateWindow()
+    yield User(qtbot, window)
+    window.close()
+
+
+@pytest.fixture
+def user(newcomer):
+    """A user with the real training step open."""
+    newcomer.open("mlp_train_adam")
+    return newcomer
