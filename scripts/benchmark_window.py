@@ -16,6 +16,8 @@ from typing import Any
 
 LAUNCHES = 5
 MOST_STEPS = 200
+PAUSE_MS = int(os.environ.get("PAUSE_MS", "100"))
+"""Between one step being drawn and the next key press."""
 
 
 def watch(launched: float, arguments: list[str]) -> None:
@@ -49,7 +51,7 @@ def drive(window: Any, launched: float) -> None:
 
     def drawn() -> None:
         wait_until(lambda: window.scenes.is_current)
-        window.repaint()
+        QApplication.processEvents()  # paints what the step changed
 
     def measure() -> None:
         drawn()
@@ -59,6 +61,9 @@ def drive(window: Any, launched: float) -> None:
         QTest.qWaitForWindowActive(window)
         steps = []
         for number in range(1, min(window.document.last, MOST_STEPS) + 1):
+            pause = QEventLoop()
+            QTimer.singleShot(PAUSE_MS, pause.quit)
+            pause.exec()
             start = time.perf_counter()
             QTest.keyClick(window, Qt.Key.Key_Right)
             drawn()

@@ -14,8 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import gkviewer
-
 Outcome = Literal["report", "result", "error"]
 
 
@@ -45,7 +43,7 @@ class Worker:
             if self._process is None and not self._closed:
                 # -P keeps the working folder off the path, where a file beside a model could stand in for a module.
                 command = [sys.executable, "-P", "-m", "gkviewer.documents.serve", *self._preload]
-                paths = [str(Path(gkviewer.__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+                paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
                 self._process = subprocess.Popen(
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment

@@ -1,12 +1,14 @@
 """Which part of a scene a pane shows."""
 
+import math
+
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QTransform
 
 MIN_SCALE, MAX_SCALE = 0.01, 4.0
-LARGEST_FIT = 1.25
+LARGEST_FIT = 1.2
 READABLE = 0.62
-COMFORTABLE = 0.85
+COMFORTABLE = 0.9
 _MARGIN = 10
 
 
@@ -35,6 +37,8 @@ class Camera:
     def fit(self, region: QRectF, pane: QRectF) -> None:
         room = pane.adjusted(_MARGIN, _MARGIN, -_MARGIN, -_MARGIN)
         self.scale = max(MIN_SCALE, min(room.width() / region.width(), room.height() / region.height(), LARGEST_FIT))
+        if self.scale > READABLE:  # Qt rasterises the glyphs anew for each scale
+            self.scale = max(READABLE, math.floor(self.scale * 10) / 10)
         self.centre = region.center()
 
     def frame(self, whole: QRectF, interest: QRectF, pane: QRectF) -> None:

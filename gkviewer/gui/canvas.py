@@ -46,8 +46,7 @@ class Canvas(QWidget):
         self.setMinimumSize(320, 160)
         self.minimap.moved_to.connect(self.look_at)
         scenes.ready.connect(self._show_scene)
-        scenes.lane.status_changed.connect(self.update)
-        document.selection_changed.connect(self.update)
+        document.selection_changed.connect(self._show_selection)
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -101,6 +100,10 @@ class Canvas(QWidget):
         self._animation.stop()
         if self.drawing.scene.shows_change and self.isVisible():
             self._animation.start()
+
+    def _show_selection(self) -> None:
+        if self._scenes.is_current:  # otherwise a new scene is on its way
+            self.update()
 
     def finish_animation(self) -> None:
         self._animation.stop()

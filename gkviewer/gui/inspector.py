@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QUrl, Signal
+from PySide6.QtCore import Qt, QUrl, Signal
 from PySide6.QtWidgets import QTabWidget, QTextBrowser
 
 from gkviewer.gui import pages
@@ -24,7 +24,6 @@ class Inspector(QTabWidget):
         self.kernel_source = SourceView("cuda", theme, pixels=11)
         self._document = document
         self._runs = runs
-        self._theme = theme
         self._selected: int | None = None
         heading = stack(DOWN, [self.kernel_title, self.kernel_summary], margins=(14, 12, 14, 10), spacing=3)
         self.kernel = stack(DOWN, [heading, self.kernel_source], "panel", stretch=self.kernel_source)
@@ -41,6 +40,11 @@ class Inspector(QTabWidget):
     def _browser(self) -> QTextBrowser:
         browser = QTextBrowser(openLinks=False)
         browser.document().setDocumentMargin(14)
+        # A bar that comes and goes would have each long page laid out twice.
+        browser.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
+        bar = browser.verticalScrollBar()
+        bar.setEnabled(False)
+        bar.rangeChanged.connect(lambda _, reach: bar.setEnabled(reach > 0))
         browser.anchorClicked.connect(self._follow)
         return browser
 
@@ -48,7 +52,8 @@ class Inspector(QTabWidget):
         self.node_chosen.emit(int(link.path()))
 
     def set_theme(self, theme: Theme) -> None:
-        self._theme = theme
+        for browser in (self.step, self.node):
+            browser.document().setDefaultStyleSheet(pages.style_sheet(theme))
         self.kernel_source.set_theme(theme)
         self._refresh()
 
@@ -64,7 +69,6 @@ class Inspector(QTabWidget):
         shown = self.currentWidget()
         writers: dict[object, Callable[[Document], str]] = {self.step: pages.step_page, self.node: pages.node_page}
         if isinstance(shown, QTextBrowser):
-            shown.document().setDefaultStyleSheet(pages.style_sheet(self._theme))
             shown.setHtml(writers[shown](self._document))
         else:
             self._show_kernel(*self._kernel_texts())

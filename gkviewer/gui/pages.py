@@ -148,7 +148,7 @@ def _decline_page(document: Document, decline: Decline) -> str:
 def _rule_sections(
     document: Document, rule: RuleCard, bindings: Mapping[str, int], marks: Mapping[str, tuple[str, str]]
 ) -> str:
-    pattern = "<br>".join(map(text, rule.pattern.splitlines())) if "(" in rule.pattern else ""
+    pattern = "<br>".join(map(text, rule.pattern.splitlines())) if rule.pattern not in bindings else ""
     bound = [(_code(name), _typed_link(node)) for name, id in bindings.items() if (node := document.node(id))]
     guards = [
         (

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF
@@ -44,14 +45,20 @@ def _curve(points: tuple[Point, ...]) -> tuple[QPainterPath, QPolygonF]:
     return path, QPolygonF([tip, controls[-1] + across, controls[-1] - across])
 
 
-def draw_text(painter: QPainter, text: str, at: QPointF, width: float, face: QFont, colour: QColor) -> float:
-    """Draws on the baseline `at`, cut to `width`, and returns the width taken."""
+@lru_cache(maxsize=8192)
+def _fitted(text: str, width: float, face: QFont) -> tuple[str, float]:
     metrics = QFontMetricsF(face)
     text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
+    return text, metrics.horizontalAdvance(text)
+
+
+def draw_text(painter: QPainter, text: str, at: QPointF, width: float, face: QFont, colour: QColor) -> float:
+    """Draws on the baseline `at`, cut to `width`, and returns the width taken."""
+    text, taken = _fitted(text, width, face)
     painter.setFont(face)
     painter.setPen(colour)
     painter.drawText(at, text)
-    return metrics.horizontalAdvance(text)
+    return taken
 
 
 class ScenePainter:
@@ -89,13 +96,14 @@ class ScenePainter:
         with_text = painter.transform().m11() >= _SMALLEST_TEXT
         painter.save()
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
-        for frame, rect in self._frames:
-            if look.side.includes(frame.side) and rect.intersects(visible):
-                painter.setOpacity(look.progress if frame.side is Side.AFTER else 1)
-                _paint_frame(painter, frame, rect, look, with_text)
+        frames = [entry for entry in self._frames if look.side.includes(entry[0].side) and entry[1].intersects(visible)]
+        for frame, rect in frames:
+            _paint_frame(painter, frame, rect, look)
         for link, path, head, extent in self._links:
             if look.side.includes(link.side) and extent.intersects(visible):
                 self._paint_link(painter, link, path, head, look)
+        for frame, rect in frames if with_text else ():
+            _paint_frame_title(painter, frame, rect, look)
         for box, rect in self.boxes:
             if look.side.includes(box.side) and rect.intersects(visible):
                 painter.setOpacity(look.progress if box.side is Side.AFTER else 1)
@@ -120,20 +128,32 @@ class ScenePainter:
         painter.drawPolygon(head)
 
 
-def _paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: Look, with_text: bool) -> None:
-    theme = look.theme
-    colour = theme["kernel" if frame.side is Side.BOTH else CHANGE_COLOURS[frame.side]]
-    fill = QColor(colour)
-    fill.setAlphaF(0.03 if frame.side is Side.BEFORE else 0.08)
+def _frame_colours(frame: Frame, look: Look) -> tuple[QColor, QColor]:
+    """Its ink and its fill. Both are opaque, which paints several times faster than a translucent fill."""
+    canvas, colour = look.theme["canvas"], look.theme[CHANGE_COLOURS.get(frame.side, "kernel")]
+    colour = mix(canvas, colour, look.progress) if frame.side is Side.AFTER else colour
+    return colour, mix(canvas, colour, 0.04 if frame.side is Side.BEFORE else 0.09)
+
+
+def _paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: Look) -> None:
+    ink, fill = _frame_colours(frame, look)
+    outline = mix(look.theme["canvas"], ink, 0.45 if frame.side is Side.BOTH else 0.8)
     painter.setBrush(fill)
-    painter.setPen(
-        _pen(mix(theme["canvas"], colour, 0.45 if frame.side is Side.BOTH else 0.8), 1.2, frame.side is Side.BEFORE)
-    )
+    painter.setPen(_pen(outline, 1.2, frame.side is Side.BEFORE))
     painter.drawRoundedRect(rect, 10, 10)
-    if with_text:
-        title = f"{SIGNS.get(frame.side, '')} {frame.title}".strip()
-        face = font(sizes.DETAIL_SIZE, mono=True, scalable=True)
-        draw_text(painter, title, rect.topLeft() + QPointF(9, 14), rect.width() - 12, face, colour)
+
+
+def _paint_frame_title(painter: QPainter, frame: Frame, rect: QRectF, look: Look) -> None:
+    """Over the edges, which would otherwise strike it through."""
+    ink, fill = _frame_colours(frame, look)
+    title, face = (
+        f"{SIGNS.get(frame.side, '')} {frame.title}".strip(),
+        font(sizes.DETAIL_SIZE, mono=True, scalable=True),
+    )
+    width = min(QFontMetricsF(face).horizontalAdvance(title), rect.width() - 14)
+    painter.setOpacity(1)
+    painter.fillRect(QRectF(rect.left() + 8, rect.top() + 4, width + 2, 13), fill)
+    draw_text(painter, title, rect.topLeft() + QPointF(9, 14), rect.width() - 12, face, ink)
 
 
 def _paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: bool) -> None:

@@ -1,7 +1,8 @@
-"""The picture of the document's present step, laid out off the UI thread and cached."""
+"""The picture of the document's present step, laid out off the UI thread, cached, and one step ahead."""
 
 from collections import OrderedDict
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -15,6 +16,7 @@ from gkviewer.gui.document import Document
 from gkviewer.gui.lane import Lane
 
 _CACHED_SCENES = 64
+_IDLE_MS = 20
 _JOB = f"{LAYOUT_JOBS}:lay_out"
 
 
@@ -36,11 +38,14 @@ class Scenes(QObject):
         # A dragged slider moves many times for each picture that can be drawn.
         self._soon = QTimer(self, singleShot=True, interval=0)
         self._soon.timeout.connect(self._request)
+        self._ahead = QTimer(self, singleShot=True, interval=_IDLE_MS)
+        self._ahead.timeout.connect(self._prefetch)
         document.moved.connect(lambda: self.set_view(around=None))
 
     def set_view(self, **changes: Any) -> None:
         self.view = replace(self.view, **changes)
         self.is_current = False
+        self._ahead.stop()
         self.lane.forget()
         self._soon.start()
         self.view_changed.emit()
@@ -68,10 +73,26 @@ class Scenes(QObject):
             error=self._document.failed.emit,
         )
 
-    def _show(self, subject: Subject, diagram: Diagram, scene: Scene) -> None:
+    def _prefetch(self) -> None:
+        document = self._document
+        if document.trace is None or document.position == document.last or self.view.whole:
+            return
+        subject = Subject.of_step(document.trace, document.position + 1)
+        document.graph.apply(subject.edit)
+        diagram = diagram_of(document.graph, subject, replace(self.view, around=None))
+        document.graph.apply(subject.edit, backwards=True)
+        if diagram not in self._cache:
+            # A failure is reported if the user comes to that step.
+            self.lane.ask("", _JOB, diagram, result=partial(self._keep, diagram), error=lambda message: None)
+
+    def _keep(self, diagram: Diagram, scene: Scene) -> None:
         self._cache[diagram] = scene
         self._cache.move_to_end(diagram)
         if len(self._cache) > _CACHED_SCENES:
             self._cache.popitem(last=False)
+
+    def _show(self, subject: Subject, diagram: Diagram, scene: Scene) -> None:
+        self._keep(diagram, scene)
         self.scene, self.subject, self.is_current = scene, subject, True
         self.ready.emit()
+        self._ahead.start()

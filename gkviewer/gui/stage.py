@@ -87,7 +87,8 @@ class Stage(QWidget):
         document, scenes = self._document, self._scenes
         busy = document.is_tracing or scenes.lane.status
         self.canvas.placeholder = "Opening…" if busy else "Drop a graph here, or press Ctrl+O"
-        self.canvas.update()
+        if self.canvas.drawing is None:
+            self.canvas.update()
         if document.trace is None:
             return
         note = scenes.scene.note if scenes.scene and scenes.is_current else ""

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
 from typing import Any, TypeAlias, cast
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -19,8 +17,6 @@ Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None
 """A size, a symbol such as "batch", or unknown."""
 Shape: TypeAlias = tuple[Dim, ...]
-
-_finfo: Callable[[np.dtype[Any]], Any] = ml_dtypes.finfo
 
 
 class DType(StrEnum):
@@ -41,12 +37,14 @@ class DType(StrEnum):
     @cached_property
     def numpy(self) -> np.dtype[Any]:
         if self is DType.BF16:
+            import ml_dtypes  # it takes over a second, and few graphs need it
+
             return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
         return np.dtype(bool if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}")
 
     @property
     def itemsize(self) -> int:
-        return self.numpy.itemsize
+        return 1 if self is DType.BOOL else int(self.lstrip("uibf")) // 8
 
     @property
     def is_float(self) -> bool:
@@ -59,19 +57,24 @@ class DType(StrEnum):
 
     @property
     def epsilon(self) -> float:
-        return float(_finfo(self.numpy).eps) if self.is_float else 0.0
+        if self is DType.BF16:
+            return 2.0**-7
+        return float(np.finfo(self.numpy).eps) if self.is_float else 0.0
 
     @property
     def normal_range(self) -> tuple[float, float]:
         """The smallest and largest magnitudes that a float holds at full precision."""
-        limits = _finfo(self.numpy)
+        if self is DType.BF16:
+            return 2.0**-126, (2 - self.epsilon) * 2.0**127
+        limits = np.finfo(self.numpy)
         return float(limits.smallest_normal), float(limits.max)
 
     @staticmethod
     def of(dtype: np.dtype[Any]) -> DType:
-        for member in DType:
-            if member.numpy == dtype.newbyteorder("=") or member.numpy == dtype:
-                return member
+        if dtype.kind in "uif" and dtype.itemsize <= 8 and (name := f"{dtype.kind}{dtype.itemsize * 8}") != "f8":
+            return DType(name)
+        if dtype.kind == "b" or dtype.name == "bfloat16":
+            return DType.BOOL if dtype.kind == "b" else DType.BF16
         raise IllTyped(f"{dtype} values are not supported")
 
 

@@ -7,7 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.kernels.groups import Groups, by_label, views_around
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.rewrite.driver import Driver, Pass
+from gkviewer.rewrite.driver import Driver, Pass, subject_of
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.expansion import is_sealed
 from gkviewer.rewrite.rules import Guard, RuleCard
@@ -67,7 +67,7 @@ def _form(driver: Driver, flow: Dataflow, members: list[int]) -> None:
         with driver.step(FUSE, summary_of(graph, members), members) as editor:
             label_kernel(editor, flow, members, graph.new_kernel("Fused", last.id))
     elif operator_of(last).kind is Kind.LIBRARY and last.kernel is None:
-        with driver.step(LIBRARY, last.shown_name, members) as editor:
+        with driver.step(LIBRARY, subject_of(graph, last), members) as editor:
             editor.update(last.id, kernel=graph.new_kernel(last.op, last.id))
 
 

@@ -6,7 +6,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import STORAGE, is_written, storage_of
-from gkviewer.rewrite.driver import Driver, Pass
+from gkviewer.rewrite.driver import Driver, Pass, subject_of
 from gkviewer.rewrite.rules import RuleCard
 
 MERGE = RuleCard.of("merge-duplicate", "The same operator on the same inputs → the earlier one", "exact")
@@ -41,7 +41,7 @@ def _run(driver: Driver) -> None:
         if kept not in graph:
             first[signature] = id
         elif kept != id and _is_mergeable(graph, node):
-            with driver.step(MERGE, node.shown_name, [kept, id], {"kept": kept, "duplicate": id}) as editor:
+            with driver.step(MERGE, subject_of(graph, node), [kept, id], {"kept": kept, "duplicate": id}) as editor:
                 editor.replace_uses(id, kept)
 
 

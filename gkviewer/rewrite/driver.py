@@ -12,7 +12,7 @@ from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.census import Census
-from gkviewer.ops.uses import storage_of
+from gkviewer.ops.uses import written_by
 from gkviewer.ops.verify import check_nodes, check_structure
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.matching import find
@@ -151,14 +151,24 @@ class Driver:
             if objection := _first_objection(match):
                 refused.append((objection[0], match, objection[1]))
                 continue
-            with self.step(rule.card, _subject(match), match.inside, _ids(match), guards=rule.guards) as editor:
+            with self.step(
+                rule.card, subject_of(self.graph, anchor), match.inside, _ids(match), guards=rule.guards
+            ) as editor:
                 substitute(editor, match, match.results)
             return True
         if refused:
             # The reading that passed the most guards is the one that was meant.
             position, match, refusal = max(refused, key=lambda entry: entry[0])
             culprit, guard = (refusal.culprit or anchor).id, rule.guards[position]
-            self.decline(rule.card, guard, refusal.message, list(match.inside), culprit, _ids(match), _subject(match))
+            self.decline(
+                rule.card,
+                guard,
+                refusal.message,
+                list(match.inside),
+                culprit,
+                _ids(match),
+                subject_of(self.graph, anchor),
+            )
         return False
 
     def _verify(self, steps: range) -> None:
@@ -192,6 +202,9 @@ def _ids(match: Match) -> dict[str, int]:
     return {name: node.id for name, node in match.bindings.items()}
 
 
-def _subject(match: Match) -> str:
-    written = storage_of(match.graph, match.root.id) if match.root.op == "Assign" else None
-    return (written or match.root).shown_name
+def subject_of(graph: Graph, node: Node) -> str:
+    """The parameter that a node writes, or else its name, with enough of its scope to tell it from its like."""
+    if written := written_by(graph, node):
+        return written[0].shown_name
+    parent = node.scope.rpartition("/")[2]
+    return f"{parent}/{node.name}" if node.name and parent and parent not in node.name else node.shown_name

@@ -1,7 +1,6 @@
 """The holes that turn an expression into a pattern."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -95,14 +94,24 @@ def pattern_text(roots: tuple[Expr, ...]) -> str:
     return "\n".join([*(f"{expr.name} = {_text(expr.args[0])}" for expr in named), *map(_text, roots)])
 
 
-def _text(expr: Expr) -> str:
+_INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "Div": ("/", 2)}
+
+
+def _text(expr: Expr, binding: int = 0) -> str:
+    """`binding` is how tightly the surroundings bind, which decides on brackets."""
     if isinstance(expr, Constant):
         return expr.shown
     if isinstance(expr, Var | Named):
         return expr.name or "_"
     if isinstance(expr, Either):
-        return _text(expr.args[0])
+        return _text(expr.args[0], binding)
     if expr.op == "Const":
         return f"{expr.attrs['value'].uniform:g}"
-    attrs: dict[str, Any] = dict(expr.attrs)
-    return f"{expr.op}({', '.join([*map(_text, expr.args), *(f'{key}={value}' for key, value in attrs.items())])})"
+    if expr.op in _INFIX and len(expr.args) == 2:
+        sign, level = _INFIX[expr.op]
+        text = f"{_text(expr.args[0], level)} {sign} {_text(expr.args[1], level + 1)}"
+        return f"({text})" if level < binding else text
+    args = [_text(arg) for arg in expr.args if not (arg is ANYTHING and expr.op in ("Load", "Assign"))]
+    if expr.op == "Load" and len(args) == 1:
+        return args[0]
+    return f"{expr.op}({', '.join([*args, *(f'{key}={value}' for key, value in expr.attrs.items())])})"

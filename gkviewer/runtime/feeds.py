@@ -108,7 +108,7 @@ def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:
         if wanted != size:
             bound = f" with {dim}={wanted}" if isinstance(dim, str) else ""
             raise GkError(f"input {node.name} must be {type_}{bound}, but {given} was given")
-    if array.dtype.kind not in "biuf" and array.dtype != DType.BF16.numpy:
+    if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise GkError(f"input {node.name} must be {type_}, but {given} was given")
     with np.errstate(all="ignore"):
         converted = array.astype(type_.dtype.numpy, copy=False)

@@ -37,7 +37,7 @@ class Timing:
 
 
 def time_both(before: Executable, after: Executable, progress: Progress) -> tuple[Timing, Timing]:
-    """Warms both up, then takes turns, swapping who goes first, so that drift falls on both alike."""
+    """Warms both up, then takes turns, so that drift falls on both alike and neither finds the caches warmer."""
     progress("Warming up")
     sides = (before, after)
     repeats = [min(MAX_REPEATS, math.ceil(SAMPLE_US / max(side.time(1), 1))) for side in sides]
@@ -47,6 +47,6 @@ def time_both(before: Executable, after: Executable, progress: Progress) -> tupl
         if turn >= MIN_ROUNDS and time.monotonic() > deadline:
             break
         progress(f"Timing, round {turn + 1}")
-        for side in (1, 0) if turn % 2 else (0, 1):
+        for side in (0, 1):
             samples[side].append(sides[side].time(repeats[side]))
     return Timing(tuple(samples[0])), Timing(tuple(samples[1]))

@@ -25,17 +25,17 @@ def svg_texts(path):
     return [element.text for element in ElementTree.parse(path).iter("{http://www.w3.org/2000/svg}text")]
 
 
-def green_pixels(image):
-    small = image.scaledToWidth(200)
-    colours = (small.pixelColor(x, y) for x in range(small.width()) for y in range(small.height()))
-    return sum(colour.green() > colour.red() + 10 and colour.green() > colour.blue() for colour in colours)
+def colours_in(image):
+    small = image.scaledToWidth(100)
+    return {small.pixelColor(x, y).name() for x in range(small.width()) for y in range(small.height())}
 
 
 def test_export_writes_the_step_as_png_svg_and_pdf_and_to_the_clipboard(user, tmp_path):
     user.press("Right")
     for name in ("step", "step.svg", "step.PDF"):
         export(user, tmp_path / name)
-    assert green_pixels(QImage(str(tmp_path / "step.png"))) > 100
+    tints = {user.window.theme[name].name() for name in ("added_tint", "removed_tint")}
+    assert tints <= colours_in(QImage(str(tmp_path / "step.png")))
     assert {"adam-fusion: 0.weight", "FusedAdamWeightDecay", "Sqrt"} <= set(svg_texts(tmp_path / "step.svg"))
     assert (tmp_path / "step.PDF").read_bytes().startswith(b"%PDF")
     user.press("C", modifier=Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier)
