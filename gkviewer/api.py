@@ -17,6 +17,15 @@ from gkviewer.rewrite.trace import Options, Trace
 __all__ = ["GkError", "Var", "compare", "const", "guard", "load", "optimize", "rule", "show"]
 
 
+def _names(given: Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _require(value: object, kind: type, function: str, maker: str) -> None:
+    if not isinstance(value, kind):
+        raise GkError(f"{function} takes what {maker} returns, not a {type(value).__name__}")
+
+
 def optimize(
     graph: Graph,
     *,
@@ -28,7 +37,9 @@ def optimize(
     dims: Mapping[str, int] | None = None,
 ) -> Trace:
     """Runs the passes on a copy of `graph`, and returns every step."""
-    options = Options(choose_passes(passes, removed=without), fast_math, frozenset(unguard), dict(dims or {}))
+    _require(graph, Graph, "optimize", "gkviewer.load")
+    chosen = choose_passes(None if passes is None else _names(passes), removed=_names(without))
+    options = Options(chosen, fast_math, frozenset(_names(unguard)), dict(dims or {}))
     return run_pipeline(graph, options, rules)
 
 
@@ -44,12 +55,14 @@ def compare(
     atol: float | None = None,
 ) -> Comparison:
     """Runs two steps of a trace, and compares their results and their time."""
+    _require(trace, Trace, "compare", "gkviewer.optimize")
     tolerance = None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
     return compare_graphs(trace.graph_at(before), trace.graph_at(after), device, inputs, seed, tolerance)
 
 
 def show(trace: Trace) -> None:
     """Opens the window on a trace, and returns when it is closed."""
+    _require(trace, Trace, "show", "gkviewer.optimize")
     from gkviewer.gui.launch import open_window
 
     open_window(trace)

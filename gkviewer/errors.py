@@ -7,3 +7,7 @@ class GkError(Exception):
 
 class IllTyped(GkError):
     """An operator was given inputs or attributes that it cannot take."""
+
+
+class NeedsSizes(IllTyped):
+    """This can be done only once a symbolic or unknown dimension has a size."""

@@ -42,8 +42,9 @@ def one_line(text: str, limit: int) -> str:
 
 def no_such(what: str, name: str, known: Iterable[str]) -> str:
     choices = list(known)
-    if close := get_close_matches(name, choices, n=1):
-        return f"there is no {what} {name!r}; did you mean {close[0]!r}?"
+    folded = {choice.casefold(): choice for choice in choices}
+    if close := get_close_matches(name.casefold(), folded, n=1):
+        return f"there is no {what} {name!r}; did you mean {folded[close[0]]!r}?"
     if 0 < len(choices) <= 24:
         return f"there is no {what} {name!r}; choose from {', '.join(choices)}"
     return f"there is no {what} {name!r}"

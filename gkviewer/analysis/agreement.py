@@ -10,6 +10,7 @@ from gkviewer.ir.types import Array, DType, TensorType
 
 ERROR_RATIO = 4
 ULPS = 8
+_NOT_FINITE = "values are not finite"
 
 
 class Verdict(StrEnum):
@@ -38,6 +39,10 @@ class Agreement:
     error_after: float | None = None
     note: str = ""
 
+    @property
+    def is_partly_untested(self) -> bool:
+        return self.note.endswith(_NOT_FINITE)
+
 
 def worst(agreements: list[Agreement]) -> Verdict:
     return max((agreement.verdict for agreement in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL)
@@ -54,6 +59,18 @@ def largest_difference(a: Array, b: Array) -> float:
     return float(np.max(gaps, where=np.isfinite(gaps), initial=0))
 
 
+def deviation(values: Array, exact: Array) -> float:
+    """For floats, the largest error. For other values, how many differ."""
+    return (
+        largest_difference(values, exact) if DType.of(exact.dtype).is_float else int(np.count_nonzero(values != exact))
+    )
+
+
+def _not_finite(values: Array) -> str:
+    count = values.size - np.count_nonzero(np.isfinite(values))
+    return f"{count:,} of {values.size:,} {_NOT_FINITE}" if count else ""
+
+
 def judge(
     name: str,
     before: Array,
@@ -62,7 +79,10 @@ def judge(
     rounding_noise: Callable[[], float],
     tolerance: Tolerance | None = None,
 ) -> Agreement:
-    """`exact` is the original's result in float64. `rounding_noise` is slow, and is asked only in doubt."""
+    """`exact` is the original's result in float64. `rounding_noise` gives the `deviation` that rounding alone can cause.
+
+    It is slow, and is asked only in doubt.
+    """
     shown = type_text(before)
     if (before.shape, before.dtype) != (after.shape, after.dtype):
         return Agreement(name, shown, Verdict.DIFFERENT, note=f"it became {type_text(after)}")
@@ -76,10 +96,12 @@ def judge(
         return Agreement(name, shown, verdict, *figures, note)
 
     if np.array_equal(before, after, equal_nan=True):
-        return verdict(Verdict.IDENTICAL)
+        return verdict(Verdict.IDENTICAL, _not_finite(before))
     finite = np.isfinite(before) & np.isfinite(after)
     if not np.array_equal(before[~finite], after[~finite], equal_nan=True):
-        return verdict(Verdict.DIFFERENT, _first_of(before, after, ~finite & (before != after)))
+        overflowed = np.isfinite(after).all() and np.isfinite(exact).all()
+        cause = ", since the original overflows on the way and the fused kernel does not" if overflowed else ""
+        return verdict(Verdict.DIFFERENT, _first_of(before, after, ~finite & (before != after)) + cause)
     if tolerance:
         outside = ~np.isclose(after, before, tolerance.rtol, tolerance.atol, equal_nan=True)
         return (
@@ -93,7 +115,14 @@ def judge(
         error = max(error_after, difference - error_before)
         # One run can be lucky, so in doubt the original is run again with other roundings.
         if error <= ERROR_RATIO * error_before + slack or error <= ERROR_RATIO * rounding_noise() + slack:
-            return verdict(Verdict.ROUNDING)
+            return verdict(Verdict.ROUNDING, _not_finite(before))
+    else:
+        # Rounding can tip a comparison or a cast that is on the edge, so here what counts is how many values move.
+        moved, moved_before = deviation(after, exact), deviation(before, exact)
+        if moved <= ERROR_RATIO * moved_before or moved <= ERROR_RATIO * rounding_noise():
+            return verdict(
+                Verdict.ROUNDING, f"{deviation(before, after):,.0f} of {before.size:,} values were on an edge"
+            )
     with np.errstate(all="ignore"):
         at_worst = np.abs(np.subtract(before, after, dtype=np.float64, casting="unsafe")) >= difference
     return verdict(Verdict.DIFFERENT, _first_of(before, after, at_worst & (before != after)))

@@ -2,26 +2,29 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, judge, largest_difference, type_text, worst
+from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, deviation, judge, type_text, worst
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
-from gkviewer.ops.interpreter import Interpreter
+from gkviewer.ops.interpreter import Noise
 from gkviewer.ops.verify import check_structure, verify
-from gkviewer.runtime.device import Progress, Values, silently
-from gkviewer.runtime.devices import AUTO, open_device
+from gkviewer.runtime.device import Progress, silently
+from gkviewer.runtime.devices import AUTO, open_device, why_no_gpu
 from gkviewer.runtime.feeds import Feeds, prepare_feeds
 from gkviewer.runtime.listing import KernelListing, listings_of
-from gkviewer.runtime.running import Built, blaming, build, named, state_keys
+from gkviewer.runtime.running import Built, blaming, build, in_float64, state_keys
 from gkviewer.runtime.timing import Timing, time_both
 from gkviewer.wording import duration
 
-NOISY_RUNS = 3
+NOISY_RUNS = 3, 0.5
+"""How many, and with errors of how many ulps."""
+NOISY_RUNS_FOR_EDGES = 8, 4.0
+"""More and larger, so that a value which rounding did tip is all but sure to tip in one of them."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Side:
 
     @property
     def kernels(self) -> int:
-        return len(self.listings)
+        return sum(listing.times for listing in self.listings)
 
     @property
     def time_us(self) -> float | None:
@@ -40,7 +43,7 @@ class Side:
 
     @property
     def bytes_moved(self) -> int:
-        return sum(listing.bytes_moved for listing in self.listings)
+        return sum(listing.bytes_moved * listing.times for listing in self.listings)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -64,6 +67,8 @@ class Comparison:
     """What the verifier finds after, and did not before."""
     made_up: list[str]
     picked_sizes: dict[str, int]
+    passed_over: str = ""
+    """Why a GPU that this machine has was not used."""
 
     @property
     def verdict(self) -> Verdict:
@@ -88,7 +93,9 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        notes = []
+        notes = [self.passed_over] if self.passed_over else []
+        if any(output.is_partly_untested for output in self.outputs):
+            notes.append("Some values are Inf or NaN on both sides, which proves little; try inputs of your own.")
         if not self.device_fuses:
             notes.append(f"The {self.device} device runs each operator by itself, so its times do not show fusion.")
         if self.made_up:
@@ -136,7 +143,7 @@ def compare_graphs(
         progress("Building the kernels before")
         first = build(before, feeds, chosen, progress)
         outputs: list[Agreement] = []
-        sides = [Side(listings_of(first.program), None, first.compile_seconds), Side([], None, 0)]
+        sides = [Side(listings_of(first.programs), None, first.compile_seconds), Side([], None, 0)]
         if not (problems := verify(after)):
             problems = check_structure(after).beyond(set(check_structure(before).hazards))
             progress("Building the kernels after")
@@ -144,7 +151,7 @@ def compare_graphs(
             outputs = _agreements(first, second, feeds, tolerance, progress)
             timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
             sides = [
-                Side(listings_of(b.program), t, b.compile_seconds)
+                Side(listings_of(b.programs), t, b.compile_seconds)
                 for b, t in zip((first, second), timings, strict=True)
             ]
     return Comparison(
@@ -157,6 +164,7 @@ def compare_graphs(
         problems,
         feeds.made_up,
         feeds.picked_sizes,
+        why_no_gpu() if device == AUTO else "",
     )
 
 
@@ -165,20 +173,22 @@ def _agreements(
 ) -> list[Agreement]:
     graph, stored = first.graph, feeds.by_id(first.graph)
 
-    def in_float64(noise: np.random.Generator | None = None) -> dict[str, Array]:
-        return named(graph, Values(*Interpreter(graph, float64=True, noise=noise).run(stored)))
-
     @cache
-    def noise() -> dict[str, float]:
+    def disturbed(floats: bool) -> list[dict[str, float]]:
         progress("Measuring how far rounding alone can move the results")
-        runs = (in_float64(np.random.default_rng(seed)) for seed in range(NOISY_RUNS))
-        gaps = [{name: largest_difference(run[name], exact[name]) for name in run} for run in runs]
-        return {name: max(gap[name] for gap in gaps) for name in exact}
+        count, ulps = NOISY_RUNS if floats else NOISY_RUNS_FOR_EDGES
+        runs = (in_float64(graph, stored, Noise(np.random.default_rng(seed), ulps)) for seed in range(count))
+        return [
+            {key: deviation(run[key], exact[key]) for key in exact if _alike(run.get(key), exact[key])} for run in runs
+        ]
+
+    def noise_of(name: str) -> float:
+        return max(run.get(name, 0) for run in disturbed(name not in exact or exact[name].dtype.kind == "f"))
 
     progress("Running before and after")
     before, after = first.run(), second.run()
     progress("Running the original in float64")
-    exact = in_float64()
+    exact = in_float64(graph, stored)
     # A parameter that only one side writes keeps its first value on the other.
     first_values = {key: stored[id] for id, key in state_keys(graph).items() if id in stored}
     agreements = []
@@ -188,5 +198,11 @@ def _agreements(
             shown = type_text((before | after)[name])
             agreements.append(Agreement(name, shown, Verdict.DIFFERENT, note="only one side has it"))
         else:
-            agreements.append(judge(name, old, new, exact.get(name, old), lambda n=name: noise().get(n, 0), tolerance))  # type: ignore[misc]
+            reference = exact[name] if _alike(exact.get(name), old) else old
+            agreements.append(judge(name, old, new, reference, partial(noise_of, name), tolerance))
     return agreements
+
+
+def _alike(a: Array | None, b: Array) -> bool:
+    """In float64 a branch can go the other way, and give another shape."""
+    return a is not None and a.shape == b.shape

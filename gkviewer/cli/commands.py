@@ -103,12 +103,12 @@ def info(shared: Shared, path: GraphPath) -> None:
     """Say what a file holds."""
     from gkviewer.cli import printing
     from gkviewer.formats.loading import load
-    from gkviewer.ops.census import Census, file_ops, unsupported_ops
+    from gkviewer.ops.census import file_ops, unsupported_ops
 
     graph = load(path)
     facts = {
         "format": graph.format,
-        "nodes": Census(graph).nodes,
+        "nodes": sum(file_ops(graph).values()),
         "inputs": {node.name: str(node.type) for node in graph.of_op("Input")},
         "parameters": len(graph.of_op("Parameter")),
         "ops": file_ops(graph),

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from gkviewer.ir.types import Array
     from gkviewer.rewrite.trace import Options, Trace
 
-GraphPath = Annotated[Path, Argument(metavar="PATH", help="A .mindir or .gk file.", show_default=False, readable=False)]
+GraphPath = Annotated[
+    Path, Argument(metavar="PATH", help="A .mindir, .onnx or .gk file.", show_default=False, readable=False)
+]
 STEP_HELP = "A step's number, a pass's name (the state after it), or last."
 
 
@@ -51,10 +53,13 @@ class Shared:
     def trace(self, path: Path) -> "Trace":
         from gkviewer.formats.loading import load
         from gkviewer.passes.pipeline import run_pipeline
+        from gkviewer.runtime.feeds import match_inputs
         from gkviewer.runtime.running import blaming
 
-        options, graph = self.options(), load(path)
+        options, graph, given = self.options(), load(path), self.arrays()
         with blaming(graph):
+            if given:
+                options = replace(options, dims={**match_inputs(graph, given).sizes, **options.dims})
             return run_pipeline(graph, options)
 
     def arrays(self) -> "dict[str, Array] | None":

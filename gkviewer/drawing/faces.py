@@ -22,6 +22,8 @@ _FAMILIES = {
     Kind.REDUCE: Family.REDUCE,
     Kind.LIBRARY: Family.LIBRARY,
     Kind.COMPOSITE: Family.COMPOSITE,
+    Kind.DYNAMIC: Family.LAYOUT,
+    Kind.CONTROL: Family.STATE,
     Kind.OPAQUE: Family.OPAQUE,
 }
 

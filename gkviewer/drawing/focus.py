@@ -101,6 +101,9 @@ def rest_of_kernels(visible: Visibility, core: Iterable[int]) -> list[int]:
     """The other nodes of the kernels that the core is in, as far as they can be read at once."""
     graph = visible.graph
     found = dict.fromkeys(id for id in sorted(core) if id in graph and graph[id].kernel)
+    members = [id for kernel in dict.fromkeys(graph[id].kernel for id in found) for id in graph.members_of(kernel)]
+    if len(members) <= _KERNEL_SHOWN:
+        return members
     pending = list(found)
     while pending and len(found) < _KERNEL_SHOWN:
         node = graph[pending.pop(0)]
@@ -108,7 +111,7 @@ def rest_of_kernels(visible: Visibility, core: Iterable[int]) -> list[int]:
             if id not in found and graph[id].kernel == node.kernel:
                 found[id] = None
                 pending.append(id)
-    return list(found)
+    return [*found, *[id for id in members if id not in found][:_USERS_SHOWN]]
 
 
 def nearest(visible: Visibility, start: Iterable[int], limit: int) -> list[int]:

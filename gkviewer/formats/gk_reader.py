@@ -14,13 +14,24 @@ from gkviewer.formats.builder import Builder
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, Dim, DType, TensorType, TupleType, Type, compatible
+from gkviewer.ir.types import (
+    MAX_ELEMENTS,
+    MAX_RANK,
+    TOKEN,
+    UNKNOWN,
+    Dim,
+    DType,
+    ForeignType,
+    TensorType,
+    TupleType,
+    Type,
+    compatible,
+)
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, Ref, operator_of
 from gkviewer.wording import no_such, one_line
 
 MAX_BYTES = 100_000_000
-MAX_RANK = 32
 LABELS = ("name", "scope", "kernel", "file_op")
 NAMED_VALUES: dict[str, Any] = {"inf": math.inf, "nan": math.nan} | {dtype.value: dtype for dtype in DType}
 
@@ -108,6 +119,8 @@ class _Parser:
                 return self._define(name, call, None)
             case ast.AnnAssign(ast.Name(name), annotation, ast.Call() as call):
                 return self._define(name, call, _type(annotation))
+        if any(isinstance(part, ast.BinOp) for part in ast.walk(statement)):
+            raise GkError("arithmetic is written as calls, such as `y = Add(Mul(x, 2), 1)`")
         raise GkError("expected `name = Operator(...)` or `Output(...)`")
 
     def _define(self, name: str, call: ast.Call, stated: Type | None) -> Node:
@@ -127,10 +140,11 @@ class _Parser:
         if op in ("Const", "Parameter", "Input"):
             return self._source(op, call, attrs, stated, labels)
         inputs = self._inputs(call.args)
+        if op == "Dynamic" and not (attrs.get("op") in list(OPERATORS) and isinstance(attrs.get("settings"), list)):
+            raise GkError('expected Dynamic(..., op="Operator", settings=["attribute", ...])')
         if op == "Output":
             attrs["names"] = _output_names(attrs, inputs)
-        operator = OPERATORS[op]
-        inferred = operator.result_type([source.type for source in inputs], operator.complete(attrs))
+        inferred = self._builder.result_type(op, inputs, attrs)
         if stated and not compatible(stated, inferred):
             raise GkError(f"{name} is declared {stated}, but {op} gives {inferred}")
         return self._builder.add(op, inputs, attrs, stated if stated and inferred == UNKNOWN else inferred, **labels)
@@ -219,13 +233,15 @@ def _type(annotation: ast.expr) -> Type:
             return TOKEN
         case ast.Name("unknown"):
             return UNKNOWN
+        case ast.Constant(str() as name):
+            return ForeignType(name)
         case ast.Tuple(items):
             return TupleType(tuple(map(_type, items)))
         case ast.Subscript(ast.Name(name), dims):
             if name not in list(DType):
                 raise GkError(no_such("dtype", name, DType))
             shape = tuple(map(_dimension, dims.elts if isinstance(dims, ast.Tuple) else [dims]))
-            if len(shape) > MAX_RANK or math.prod(dim or 1 for dim in shape if isinstance(dim, int)) >= 2**59:
+            if len(shape) > MAX_RANK or math.prod(dim or 1 for dim in shape if isinstance(dim, int)) >= MAX_ELEMENTS:
                 raise GkError("no tensor can be that large")
             return TensorType(DType(name), shape)
     raise GkError(f"{one_line(ast.unparse(annotation), 40)} is not a type such as f32[4, 8]")

@@ -13,7 +13,7 @@ from gkviewer.formats.gk_reader import NAMED_VALUES
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor, number_text
-from gkviewer.ir.types import TOKEN, DType, TensorType, TupleType, Type
+from gkviewer.ir.types import TOKEN, DType, ForeignType, TensorType, TupleType, Type
 from gkviewer.ops.operator import Kind, operator_of
 
 BRIEF_ELEMENTS = 6
@@ -77,7 +77,7 @@ def line_of(node: Node, variables: Mapping[int, str], brief: bool = False) -> st
     call = f"{node.op}({', '.join(arguments + [f'{key}={_literal(value)}' for key, value in attrs.items()])})"
     if node.op == "Output":
         return call
-    typed = operator.kind in (Kind.SOURCE, Kind.OPAQUE) or isinstance(node.type, TensorType)
+    typed = operator.kind in (Kind.SOURCE, Kind.CONTROL, Kind.OPAQUE) or isinstance(node.type, TensorType)
     return f"{variable}: {_type_text(node.type)} = {call}" if typed and node.op != "Token" else f"{variable} = {call}"
 
 
@@ -106,6 +106,8 @@ def _type_text(type_: Type) -> str:
         return f"{type_.dtype}[{', '.join(dims)}]"
     if isinstance(type_, TupleType):
         return f"({', '.join(map(_type_text, type_.items))}{',' * (len(type_.items) == 1)})"
+    if isinstance(type_, ForeignType):
+        return _literal(type_.name)
     return "token" if type_ == TOKEN else "unknown"
 
 

@@ -21,6 +21,7 @@ class Format:
 
 FORMATS = {
     ".mindir": Format("MindIR", "gkviewer.formats.mindir", "read_mindir"),
+    ".onnx": Format("ONNX", "gkviewer.formats.onnx_reader", "read_onnx"),
     ".gk": Format("gkviewer text", "gkviewer.formats.gk_reader", "read_gk"),
 }
 MAX_BYTES = 2**31
@@ -47,9 +48,11 @@ def _reader_for(file: Path) -> Callable[[Path], Graph]:
     if "\0" in str(file):
         raise FileNotFoundError
     size = file.stat().st_size
-    kinds = " or ".join(FORMATS)
+    kinds = ", ".join(FORMATS)
     if not file.is_file():
-        raise GkError(f"this is {'a folder' if file.is_dir() else 'not a regular file'}; open a {kinds} file")
+        raise GkError(
+            f"this is {'a folder' if file.is_dir() else 'not a regular file'}; open a file that ends in {kinds}"
+        )
     format = FORMATS.get(file.suffix.lower())
     if format is None:
         raise GkError(

@@ -1,5 +1,6 @@
 """Reading MindIR, as MindSpore 1.10 and 2.10 export it."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,15 +8,15 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from gkviewer.errors import GkError, IllTyped
-from gkviewer.formats.builder import Builder
+from gkviewer.formats.builder import Builder, refusal_of
 from gkviewer.formats.mindir_schema import model_class
 from gkviewer.formats.mindir_values import attribute_value, scalar_tensor, stated_type, tensor_data, tensor_type, text
-from gkviewer.formats.mindspore_ops import PRIMITIVES, Primitive
+from gkviewer.formats.mindspore_ops import MAJOR_VERSION, OTHER_OP, PRIMITIVES, Primitive
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, Type, as_tensor, compatible
+from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, TupleType, Type, as_tensor, compatible
 from gkviewer.ops import OPERATORS
 
 _SIGNATURE = b"MindSpore"
@@ -43,6 +44,8 @@ class _Reader:
         self._weights = Weights(path, content)
         self._primitives = {entry.name: entry for entry in model.primitives}
         self._functions = {function.name for function in model.functions}
+        self._major_version = 1 if model.model_version.startswith((b"0.", b"1.")) else 2
+        self._counts: Counter[str] = Counter()
         self._constants: dict[bytes, Any] = {}
         self._nodes: dict[bytes, Node] = {}
 
@@ -56,6 +59,7 @@ class _Reader:
         for graph in graphs:
             self._builder.function = MAIN if graph is graphs[0] else text(graph.name)
             self._read_function(graph)
+        self._builder.graph.file_ops = self._counts
         return self._builder.graph
 
     def _read_function(self, graph: Any) -> None:
@@ -94,7 +98,7 @@ class _Reader:
     def _constant(self, value: Any) -> Node:
         if value is TOKEN:
             return self._builder.add("Token", name="U", function=MAIN)
-        if isinstance(value, tuple) and any(isinstance(item, Tensor) for item in value):
+        if isinstance(value, tuple) and all(isinstance(item, Tensor | int | float) for item in value):
             return self._builder.add("MakeTuple", [self._constant(item) for item in value], function=MAIN)
         if isinstance(value, bool | int | float | Tensor):
             return self._builder.constant(value if isinstance(value, Tensor) else scalar_tensor(value), function=MAIN)
@@ -107,6 +111,7 @@ class _Reader:
         labels = {"name": name if scope else "", "scope": scope}
         callee = proto.op_type.removeprefix(b"REF::")
         if callee in self._functions or callee in self._nodes:
+            self._counts["Call"] += 1
             return self._builder.add("Call", [self._node(n) for n in (callee, *proto.input)], {}, stated, **labels)
         if callee in self._primitives:
             file_op, attributes = text(self._primitives[callee].op_type), self._primitives[callee].attribute
@@ -115,33 +120,43 @@ class _Reader:
         else:
             raise GkError(f"the operator {text(callee)} is not defined: the file is cut short or damaged")
         settings = {text(a.name): attribute_value(text(a.name), a, self._weights) for a in attributes}
+        self._counts[file_op] += 1
+        refusal = {}
         if file_op in PRIMITIVES:
             try:
                 return self._known(file_op, list(proto.input), settings, stated, labels)
-            except (IllTyped, LookupError, TypeError):
-                pass  # A form that has no meaning here is kept as it stands, like an unknown operator.
+            except (IllTyped, LookupError, TypeError, ValueError, AttributeError) as error:
+                refusal = refusal_of(error)
         attrs = {key: _plain(value) for key, value in settings.items() if key not in ("input_names", "output_names")}
         inputs = [self._node(source) for source in proto.input]
-        return self._builder.add("Opaque", inputs, attrs, stated, file_op=file_op, **labels)
+        return self._builder.add("Opaque", inputs, attrs | refusal, stated, file_op=file_op, **labels)
 
     def _known(
         self, file_op: str, names: list[bytes], settings: dict[str, Any], stated: Type, labels: dict[str, str]
     ) -> Node:
         primitive = PRIMITIVES[file_op]
-        operator = OPERATORS[primitive.op]
         count = len(names) if primitive.operands is None else primitive.operands
-        token = names[-1:] if operator.writes and len(names) > count else []
+        token = names[-1:] if len(names) > count and self._is_token(names[-1]) else []
+        if not all(name in self._constants for name in names[count : len(names) - len(token)]):
+            raise IllTyped("with settings that are computed is not supported")
         given = [_plain(self._constants[name]) for name in names[count : len(names) - len(token)]]
         if len(given) > len(primitive.settings):
             raise IllTyped("has more inputs than are known")
-        attrs = operator.complete(primitive.attrs(settings | dict(zip(primitive.settings, given, strict=False))))
+        trailing = dict(zip(primitive.settings, given, strict=False))
+        attrs = primitive.attrs(settings | trailing | {MAJOR_VERSION: self._major_version})
+        op = attrs.pop(OTHER_OP, primitive.op)
         inputs = self._operands(primitive, names[:count] + token)
-        inferred = operator.result_type([source.type for source in inputs], attrs)
-        if not compatible(inferred, stated) and primitive.op not in ("MakeTuple", "Depend"):
+        inferred = self._builder.result_type(op, inputs, attrs)
+        if not compatible(_as_stated(op, inferred, stated), stated) and op not in ("MakeTuple", "Depend"):
             raise IllTyped(f"gives {inferred}, not {stated}")
-        renamed = None if file_op == primitive.op else file_op
         type_ = stated if inferred == UNKNOWN else inferred
-        return self._builder.add(primitive.op, inputs, attrs, type_, file_op=renamed, **labels)
+        node = self._builder.add(op, inputs, attrs, type_, file_op=None if file_op == op else file_op, **labels)
+        if isinstance(type_, TupleType) and isinstance(stated, TensorType):
+            return self._builder.add("TupleGetItem", [node], {"index": 0}, scope=labels["scope"])
+        return node
+
+    def _is_token(self, name: bytes) -> bool:
+        return self._constants.get(name) is TOKEN or (name in self._nodes and self._nodes[name].type == TOKEN)
 
     def _operands(self, primitive: Primitive, names: list[bytes]) -> list[Node]:
         if not (primitive.scalar_operand and isinstance(self._constants.get(names[-1]), int | float)):
@@ -153,6 +168,13 @@ class _Reader:
             *inputs,
             self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else scalar_tensor(scalar)),
         ]
+
+
+def _as_stated(op: str, inferred: Type, stated: Type) -> Type:
+    """Here an operator gives every parameter that it writes as a result too, where MindSpore may give fewer."""
+    if not (OPERATORS[op].writes and isinstance(inferred, TupleType)):
+        return inferred
+    return TupleType(inferred.items[: len(stated.items)]) if isinstance(stated, TupleType) else inferred.items[0]
 
 
 def _plain(value: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TensorType, TupleType, Type
+from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type
 
 DTYPES = {
     1: DType.F32,
@@ -26,6 +26,7 @@ DTYPES = {
 }
 _STRING, _TENSORS, _SEQUENCES, _MONADS = 8, 19, (20, 21), (23, 24)
 _ANY_RANK = -2
+_FOREIGN = {8: "string", 14: "complex64", 15: "complex128"}
 
 
 def text(raw: bytes) -> str:
@@ -33,8 +34,10 @@ def text(raw: bytes) -> str:
 
 
 def tensor_type(proto: Any) -> Type:
-    if proto.data_type not in DTYPES or _ANY_RANK in proto.dims:
+    if not proto.data_type or _ANY_RANK in proto.dims:
         return UNKNOWN
+    if proto.data_type not in DTYPES:
+        return ForeignType(f"{_FOREIGN.get(proto.data_type, f'dtype {proto.data_type}')}{list(proto.dims)}")
     return TensorType(DTYPES[proto.data_type], tuple(None if dim < 0 else dim for dim in proto.dims))
 
 

@@ -11,6 +11,10 @@ from gkviewer.errors import IllTyped
 from gkviewer.ir.types import DType
 
 Settings = Mapping[str, Any]
+MAJOR_VERSION = "MindSpore's major version"
+"""A key of the settings."""
+OTHER_OP = "the operator to use"
+"""A key of the attributes, where the settings choose between two operators."""
 
 _TYPE_IDS = {
     30: DType.BOOL,
@@ -78,7 +82,80 @@ def _softmax(settings: Settings) -> dict[str, Any]:
     return {"axes": axes}
 
 
+def _padding(settings: Settings) -> str:
+    mode = settings.get("pad_mode", "valid")
+    return {"same": "SAME_UPPER", "valid": "VALID", "pad": "NOTSET"}[
+        ("pad", "same", "valid")[mode] if isinstance(mode, int) else mode.lower()
+    ]
+
+
+def _planar(settings: Settings) -> None:
+    if channels_last(settings):
+        raise IllTyped("in NHWC is not supported")
+
+
+def _convolution(settings: Settings) -> dict[str, Any]:
+    _planar(settings)
+    top, bottom, left, right = settings.get("pad_list") or settings.get("pad") or (0,) * 4
+    return {
+        "strides": settings["stride"][-2:],
+        "dilations": settings["dilation"][-2:],
+        "pads": (top, left, bottom, right),
+        "auto_pad": _padding(settings),
+        "groups": settings.get("group", 1),
+    }
+
+
+def _convolution_gradient(settings: Settings) -> dict[str, Any]:
+    return _convolution(settings) | {"shape": settings["shape"]}
+
+
+def _pooling(settings: Settings) -> dict[str, Any]:
+    _planar(settings)
+    return {
+        "kernel_shape": settings["kernel_size"][-2:],
+        "strides": settings["strides"][-2:],
+        "auto_pad": _padding(settings),
+    }
+
+
+def _batch_norm(settings: Settings) -> dict[str, Any]:
+    common = {"epsilon": settings.get("epsilon", 1e-5)} | _channel_axis(settings)
+    # MindSpore 1 moves the variance towards the biased estimate, and MindSpore 2 towards the unbiased one.
+    moving = {"momentum": settings.get("momentum", 0.1), "unbiased": settings[MAJOR_VERSION] >= 2}
+    return common | moving if settings.get("is_training") else common | {OTHER_OP: "BatchNormInfer"}
+
+
+def _batch_norm_gradient(settings: Settings) -> dict[str, Any]:
+    return {"training": bool(settings.get("is_training")), "epsilon": settings.get("epsilon", 1e-5)} | _channel_axis(
+        settings
+    )
+
+
+def _layer_norm_gradient(settings: Settings) -> dict[str, Any]:
+    # MindSpore 1 does not pass epsilon on, and its kernel uses this one.
+    axes = {"axis": settings.get("begin_norm_axis", 1), "params_axis": settings.get("begin_params_axis", 1)}
+    return axes | {"epsilon": settings.get("epsilon", 1e-12)}
+
+
+def _nesterov(settings: Settings) -> dict[str, Any]:
+    if settings.get("gradient_scale", 1) != 1:
+        raise IllTyped("with a gradient scale is not supported")
+    return {"nesterov": bool(settings.get("use_nesterov"))}
+
+
+def _gather(settings: Settings) -> dict[str, Any]:
+    if settings.get("batch_dims"):
+        raise IllTyped("with batch_dims is not supported")
+    return {"axis": _tuple(settings["axis"])[0]}
+
+
+def _sparse_loss(settings: Settings) -> dict[str, Any]:
+    return {"gradient": bool(settings.get("is_grad")), "sens": settings.get("sens", 1.0)}
+
+
 _SAME_NAME = """
+    Ceil Cos Floor GreaterOrEqual LessOrEqual Log1p Sin
     Abs Add AddN Assign AssignAdd AssignSub Depend Div Equal Erf Exp GeLU GeLUGrad Greater Identity Less Load Log
     MakeTuple Maximum Minimum Mul Neg OnesLike Partial Pow ReLU Reciprocal ReluGrad Rsqrt Select Sigmoid SigmoidGrad
     Sqrt Square Sub Switch Tanh TanhGrad UpdateState ZerosLike
@@ -87,6 +164,23 @@ _REDUCTION = ("axis", "keep_dims", "skip_mode")
 _TRANSPOSES = ("transpose_a", "transpose_b")
 
 PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME.split()} | {
+    "Adam": Primitive("Adam", 10, ("use_locking", "use_nesterov"), _nesterov),
+    "AdamWeightDecay": Primitive("AdamWeightDecay", 9, ("use_locking",)),
+    "AllReduce": Primitive("AllReduce", 1, (), lambda s: {"op": s.get("op", "sum")}),
+    "ApplyMomentum": Primitive("ApplyMomentum", 5, ("use_nesterov", "use_locking", "gradient_scale"), _nesterov),
+    "AvgPool": Primitive("AveragePool", 1, (), _pooling),
+    "BatchNorm": Primitive("BatchNorm", 5, ("is_training", "epsilon", "momentum", "format"), _batch_norm),
+    "BatchNormGrad": Primitive("BatchNormGrad", 6, ("is_training", "epsilon", "format"), _batch_norm_gradient),
+    "Conv2D": Primitive("Convolution", 2, (), _convolution),
+    "Conv2DBackpropFilter": Primitive("ConvWeightGrad", 2, ("shape",), _convolution_gradient),
+    "Conv2DBackpropInput": Primitive("ConvInputGrad", 2, ("shape",), _convolution_gradient),
+    "Gather": Primitive("Gather", 2, ("axis", "batch_dims"), _gather),
+    "LayerNormGrad": Primitive("LayerNormGrad", 5, ("begin_norm_axis", "begin_params_axis"), _layer_norm_gradient),
+    "LogSoftmax": Primitive("LogSoftmax", 1, ("axis",), _softmax),
+    "MaxPool": Primitive("MaxPool", 1, (), _pooling),
+    "MaxPoolGrad": Primitive("MaxPoolGrad", 3, (), _pooling),
+    "SparseSoftmaxCrossEntropyWithLogits": Primitive("SparseSoftmaxCrossEntropy", 2, (), _sparse_loss),
+    "Squeeze": Primitive("Squeeze", 1, ("axis",), lambda s: {"axes": _tuple(s.get("axis", ())) or None}),
     "BatchMatMul": Primitive("MatMul", 2, _TRANSPOSES, _transposes),
     "BiasAdd": Primitive("BiasAdd", 2, ("format",), _channel_axis),
     "BiasAddGrad": Primitive("BiasAddGrad", 1, ("format",), _channel_axis),

@@ -1,12 +1,13 @@
 """Checks and look-ups for tensor data, shared by the binary formats."""
 
+import os
 from pathlib import Path
 
 import numpy as np
 
-from gkviewer.errors import GkError
+from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.tensor import FileSpan, Tensor
-from gkviewer.ir.types import TensorType
+from gkviewer.ir.types import TensorType, require_possible
 
 INLINE_BYTES = 4096
 """Larger tensors stay in their file until a run needs them."""
@@ -29,16 +30,24 @@ class Weights:
         self._searched_to = offset + len(data)
         return Tensor(type_, FileSpan.at(self._path, offset))
 
-    def external(self, name: str, type_: TensorType, location: str, offset: int, length: int) -> Tensor:
+    def external(self, name: str, type_: TensorType, location: str, offset: int, length: int | None) -> Tensor:
+        length = type_.nbytes if length is None and type_.is_static else length
         _check_length(name, type_, length)
-        folder = self._path.parent.resolve()
-        if "\0" in location or offset < 0 or not (target := (folder / location).resolve()).is_relative_to(folder):
+        # A model cache links both files into one folder of blobs, so where the model really lies counts too.
+        folders = self._path.parent.resolve(), self._path.resolve().parent
+        target = Path(os.path.realpath(folders[0] / location.replace("\0", "")))
+        leaves = "\0" in location or Path(location).is_absolute() or os.path.normpath(location).split(os.sep)[0] == ".."
+        if leaves or offset < 0 or not any(map(target.is_relative_to, folders)):
             raise GkError(f"{name} keeps its data at {location!r}, outside the model's folder")
         if length == 0:
             return Tensor.filled(type_, 0)
         return Tensor(type_, FileSpan.at(target, offset))
 
 
-def _check_length(name: str, type_: TensorType, length: int) -> None:
+def _check_length(name: str, type_: TensorType, length: int | None) -> None:
+    try:
+        require_possible(type_)
+    except IllTyped as error:
+        raise GkError(f"{name} {error}") from None
     if not type_.is_static or type_.nbytes != length:
         raise GkError(f"{name} is {type_}, but has {length} bytes of data")

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +19,21 @@ class CycleError(GkError):
 
 
 class Graph:
-    def __init__(self, nodes: Iterable[Node] = (), format: str = "gk", path: Path | None = None) -> None:
+    def __init__(
+        self,
+        nodes: Iterable[Node] = (),
+        format: str = "gk",
+        path: Path | None = None,
+        file_ops: Mapping[str, int] | None = None,
+    ) -> None:
         self.format = format
         self.path = path
+        self.file_ops = file_ops
+        """The file's own count of its operators, where reading it adds or drops nodes."""
         self.nodes: dict[int, Node] = {}
         self._users: dict[int, set[int]] = {}
-        self._kernel_sizes: Counter[str | None] = Counter()
+        self._kernels: dict[str | None, set[int]] = {}
+        self._members: dict[str, set[int]] = {}
         self._depths: dict[int, float] | None = None
         self._next_id = 0
         for node in nodes:
@@ -44,7 +52,7 @@ class Graph:
         return len(self.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (list(self.nodes.values()), self.format, self.path)
+        return Graph, (list(self.nodes.values()), self.format, self.path, self.file_ops)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}>"
@@ -54,7 +62,7 @@ class Graph:
         return self.path.name if self.path else "graph"
 
     def copy(self) -> Graph:
-        return Graph(self.nodes.values(), self.format, self.path)
+        return Graph(self.nodes.values(), self.format, self.path, self.file_ops)
 
     def new_id(self) -> int:
         self._next_id += 1
@@ -63,15 +71,21 @@ class Graph:
     def new_kernel(self, title: str, number: int) -> str:
         """A label that no node has. A file may bring labels of its own, and sharing one would join two kernels."""
         label = f"{title}_{number}"
-        while self._kernel_sizes[label]:
+        while self._kernels.get(label):
             label += "b"
         return label
 
     def users(self, id: int) -> Set[int]:
         return self._users.get(id, _NO_USERS)
 
+    def members_of(self, kernel: str | None) -> list[int]:
+        return sorted(self._kernels.get(kernel, ()))
+
+    def body(self, function: str) -> list[Node]:
+        return [self.nodes[id] for id in sorted(self._members.get(function, ()))]
+
     def of_op(self, op: str, function: str = MAIN) -> list[Node]:
-        return [node for node in self if node.op == op and node.function == function]
+        return [node for node in self.body(function) if node.op == op]
 
     @property
     def output(self) -> Node:
@@ -81,13 +95,15 @@ class Graph:
         """Sets or removes one entry. Passes go through an Editor, which records."""
         old = self.nodes.pop(id, None)
         if old:
-            self._kernel_sizes[old.kernel] -= 1
+            self._kernels[old.kernel].discard(id)
+            self._members[old.function].discard(id)
             for source in old.inputs:
                 self._users[source].discard(id)
         if node is None:
             return
         self.nodes[id] = node
-        self._kernel_sizes[node.kernel] += 1
+        self._kernels.setdefault(node.kernel, set()).add(id)
+        self._members.setdefault(node.function, set()).add(id)
         self._next_id = max(self._next_id, id + 1)
         for source in node.inputs:
             self._users.setdefault(source, set()).add(id)

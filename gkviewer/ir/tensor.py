@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
+import stat
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,9 @@ import numpy as np
 
 from gkviewer.errors import GkError
 from gkviewer.ir.types import Array, DType, TensorType
+
+_LARGEST_SCAN = 2**20
+"""Larger weights are not read just to see whether their elements are all equal."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def _stamp(path: Path) -> tuple[int, int] | None:
         status = path.stat()
     except OSError:
         return None
-    return status.st_size, status.st_mtime_ns
+    return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
 
 
 class Tensor:
@@ -70,6 +74,20 @@ class Tensor:
     def in_file(self) -> bool:
         return isinstance(self._data, FileSpan)
 
+    @property
+    def is_available(self) -> bool:
+        """Whether its data can be read. A model's external weights may be missing."""
+        span = self._data
+        return not isinstance(span, FileSpan) or (
+            span.stamp is not None
+            and span.stamp == _stamp(span.path)
+            and span.offset + self.type.nbytes <= span.stamp[0]
+        )
+
+    @property
+    def held_bytes(self) -> int:
+        return 0 if isinstance(self._data, FileSpan) else self._data.nbytes
+
     def array(self) -> Array:
         data = self._data.read(self.type) if isinstance(self._data, FileSpan) else self._data
         return np.broadcast_to(data, self.type.dims)
@@ -77,7 +95,7 @@ class Tensor:
     @cached_property
     def uniform(self) -> float | int | bool | None:
         """The value that every element has, bit for bit, if there is one."""
-        if self.type.size == 0:
+        if self.type.size == 0 or (self.in_file and (self.type.nbytes > _LARGEST_SCAN or not self.is_available)):
             return None
         flat = (self.array() if isinstance(self._data, FileSpan) else self._data).reshape(-1)
         bits = flat.view(f"u{flat.itemsize}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cached_property
@@ -11,12 +12,15 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from gkviewer.errors import IllTyped
+from gkviewer.errors import IllTyped, NeedsSizes
 
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None
 """A size, a symbol such as "batch", or unknown."""
 Shape: TypeAlias = tuple[Dim, ...]
+
+MAX_RANK = 32
+MAX_ELEMENTS = 2**59
 
 
 class DType(StrEnum):
@@ -94,7 +98,7 @@ class TensorType:
     @property
     def dims(self) -> tuple[int, ...]:
         if not self.is_static:
-            raise IllTyped(f"the size of {self} is not known")
+            raise NeedsSizes(f"the size of {self} is not known")
         return cast(tuple[int, ...], self.shape)
 
     @property
@@ -129,7 +133,17 @@ class UnknownType:
         return "unknown"
 
 
-Type: TypeAlias = TensorType | TupleType | TokenType | UnknownType
+@dataclass(frozen=True, slots=True)
+class ForeignType:
+    """A type that the file names and nothing here can hold, such as a string or a sequence."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return self.name
+
+
+Type: TypeAlias = TensorType | TupleType | TokenType | UnknownType | ForeignType
 TOKEN = TokenType()
 UNKNOWN = UnknownType()
 
@@ -153,6 +167,36 @@ def compatible(a: Type, b: Type) -> bool:
     if isinstance(a, TensorType) and isinstance(b, TensorType):
         return a.dtype == b.dtype and a.rank == b.rank and all(map(may_be_equal, a.shape, b.shape))
     return False
+
+
+def is_sized(type_: Type) -> bool:
+    if isinstance(type_, TupleType):
+        return all(map(is_sized, type_.items))
+    return type_ == TOKEN or (isinstance(type_, TensorType) and type_.is_static)
+
+
+def common_type(a: Type, b: Type) -> Type:
+    """What is known of a value that has either type."""
+    if isinstance(a, TupleType) and isinstance(b, TupleType) and len(a.items) == len(b.items):
+        return TupleType(tuple(map(common_type, a.items, b.items)))
+    if isinstance(a, TensorType) and isinstance(b, TensorType) and (a.dtype, a.rank) == (b.dtype, b.rank):
+        return TensorType(a.dtype, tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True)))
+    return a if a == b else UNKNOWN
+
+
+def with_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:
+    if isinstance(type_, TupleType):
+        return TupleType(tuple(with_dims(item, change) for item in type_.items))
+    return TensorType(type_.dtype, tuple(map(change, type_.shape))) if isinstance(type_, TensorType) else type_
+
+
+def require_possible(type_: Type) -> None:
+    if isinstance(type_, TensorType):
+        sizes = [dim for dim in type_.shape if isinstance(dim, int)]
+        if type_.rank > MAX_RANK:
+            raise IllTyped(f"has {type_.rank} axes, and the limit is {MAX_RANK}")
+        if min(sizes, default=0) < 0 or math.prod(size or 1 for size in sizes) >= MAX_ELEMENTS:
+            raise IllTyped(f"is {type_}, and no tensor can be that large or of a negative size")
 
 
 def may_be_equal(a: Dim, b: Dim) -> bool:

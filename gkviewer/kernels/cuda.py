@@ -7,12 +7,13 @@ from typing import NamedTuple
 from gkviewer.kernels.c_syntax import STORED_AS, expression, held_as, literal, loaded, stored
 from gkviewer.kernels.cuda_support import with_support
 from gkviewer.kernels.index import Index
-from gkviewer.kernels.plan import COLUMN, ROW, Store
+from gkviewer.kernels.plan import COLUMN, ROW, Store, bounds_in
 from gkviewer.kernels.schedule import SLICE, WARP, Phases, Stage
 from gkviewer.ops import OPERATORS
 
 LANE = "lane"
 _UNROLL = 4
+_UNNAMED = ("Load", "Const", "Position", "Bound")
 
 
 class Source(NamedTuple):
@@ -46,6 +47,7 @@ class _Writer:
         self._buffers = {n: f"{role}{sum(m < n and roles[m] == role for m in roles)}" for n, role in roles.items()}
         self._written = written
         largest = max(plan.rows * plan.columns, *(plan.buffers[number].size for number in stage.buffers))
+        largest = max(largest, *(plan.instructions[number].offset.highest for number in self._needed))
         self._index = "unsigned" if largest < 2**31 else "unsigned long long"
 
     def source(self) -> Source:
@@ -55,7 +57,7 @@ class _Writer:
         else:
             self._reducing_body()
         ops = [plan.instructions[number].op for number in self._needed]
-        name = "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in ("Load", "Const")))[:5]])
+        name = "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in _UNNAMED))[:5]])
         parameters = ",\n    ".join(map(self._parameter, stage.buffers))
         head = f'extern "C" __global__ void __launch_bounds__({stage.threads}) {name}(\n    {parameters}) {{'
         return Source(name, with_support("\n".join([f"// {stage.summary}".replace("×", "x"), head, *self._lines, "}"])))
@@ -235,7 +237,7 @@ class _Writer:
         numbers = [number for number in numbers if plan.instructions[number].op != "Const"]
         if not (numbers or stores or reductions):
             return
-        reads = {n: self._read(n, lanes) for n in numbers if plan.instructions[n].op == "Load"}
+        reads = {n: self._read(n, lanes) for n in numbers if plan.instructions[n].op in ("Load", "Position")}
         packed = {store: place for store in stores if (place := self._pack_at(store.buffer, store.offset, lanes))}
         for store in packed:
             self._line(f"{self._pack_type(store.buffer, lanes)} new_{self._buffers[store.buffer]};")
@@ -261,15 +263,24 @@ class _Writer:
 
     def _expression(self, number: int, args: Sequence[int]) -> str:
         instructions = self._plan.instructions
+        if instructions[number].op == "Bound":
+            return f"bounded({self._name(args[0])}, {instructions[number].value})"
         operands = [(self._name(arg), instructions[arg].dtype) for arg in args]
         return expression(instructions[number].op, instructions[number].dtype, operands)
 
     def _read(self, number: int, lanes: _Lanes) -> str:
         load = self._plan.instructions[number]
-        if place := self._pack_at(load.buffer, load.offset, lanes):
+        bounds = {
+            name: Index.over(f"({self._index}){self._name(bound)}", int(self._plan.instructions[bound].value))
+            for name, bound in zip(bounds_in(load.offset), load.args, strict=True)
+        }
+        offset = load.offset.substitute({**lanes.variables, **bounds})
+        if load.op == "Position":
+            return str(offset)
+        if not bounds and (place := self._pack_at(load.buffer, load.offset, lanes)):
             self._line(f"const auto pack{number} = *(const {self._pack_type(load.buffer, lanes)}*){place};")
             return loaded(f"pack{number}.at[lane]", load.dtype)
-        return loaded(f"{self._buffers[load.buffer]}[{load.offset.substitute(lanes.variables)}]", load.dtype)
+        return loaded(f"{self._buffers[load.buffer]}[{offset}]", load.dtype)
 
     def _pack_type(self, buffer: int, lanes: _Lanes) -> str:
         return f"Pack<{STORED_AS[self._plan.buffers[buffer].dtype]}, {lanes.size}>"

@@ -14,6 +14,29 @@ __device__ T integer_quotient(T x, T y) {
   if (y < 0 && y == T(-1)) return 0ull - x;
   return y == 0 ? 0 : x / y;
 }""",
+    "integer_remainder<": """\
+template <class T>
+__device__ T integer_remainder(T x, T y) { return y == 0 || (y < 0 && y == T(-1)) ? 0 : x % y; }""",
+    "signed_as_divisor<": """\
+template <class T>
+__device__ T signed_as_divisor(T remainder, T y) {
+  if (remainder == 0) return y < 0 ? -T(0) : T(0);
+  return (remainder < 0) != (y < 0) ? remainder + y : remainder;
+}""",
+    "bounded(": """\
+// A negative index counts from the end. One that is out of range is clamped, so that no access strays.
+__device__ inline long long bounded(long long index, long long size) {
+  if (index < 0) index += size;
+  return index < 0 ? 0 : index < size ? index : size - 1;
+}""",
+    "uniform_from(": """\
+// SplitMix64's mixer, cut to the 24 bits of a float in [0, 1).
+__device__ inline float uniform_from(unsigned long long bits) {
+  bits *= 0x9e3779b97f4a7c15ull;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebull;
+  return ((bits ^ bits >> 31) >> 40) / 16777216.0f;
+}""",
     "integer_power<": """\
 template <class T>
 __device__ T integer_power(T base, T exponent) {
@@ -22,6 +45,13 @@ __device__ T integer_power(T base, T exponent) {
   for (; exponent; exponent /= 2, factor *= factor)
     if (exponent % 2) result *= factor;
   return result;
+}""",
+    "shared_cells<": """\
+// One array for all of a kernel's reductions of a type, since shared memory is scarce.
+template <class T>
+__device__ T* shared_cells() {
+  __shared__ T cells[256];
+  return cells;
 }""",
     "across_warp<": """\
 // Combines WORKERS neighbouring threads' values, and gives each of them the result.
@@ -36,7 +66,7 @@ __device__ T across_warp(T value, F combine) {
 // The same for WARPS neighbouring warps that have each combined their own.
 template <int WARPS, class T, class F>
 __device__ T across_warps(T value, F combine) {
-  __shared__ T partial[32];
+  T* partial = shared_cells<T>();
   if (threadIdx.x % 32 == 0) partial[threadIdx.x / 32] = value;
   __syncthreads();
   const unsigned first = threadIdx.x / (32 * WARPS) * WARPS;
@@ -50,7 +80,7 @@ __device__ T across_warps(T value, F combine) {
 // Combines the values of the WORKERS threads that lie WIDTH apart, and gives each of them the result.
 template <int WIDTH, int WORKERS, class T, class F>
 __device__ T across_block(T value, F combine) {
-  __shared__ T partial[WIDTH * WORKERS];
+  T* partial = shared_cells<T>();
   partial[threadIdx.x] = value;
   __syncthreads();
   #pragma unroll
@@ -67,4 +97,8 @@ __device__ T across_block(T value, F combine) {
 
 
 def with_support(kernel: str) -> str:
-    return "\n\n".join([*(text for marker, text in _SUPPORT.items() if marker in kernel), kernel]) + "\n"
+    parts = [kernel]
+    for marker, text in reversed(_SUPPORT.items()):  # a helper may use an earlier one
+        if any(marker in part for part in parts):
+            parts.insert(0, text)
+    return "\n\n".join(parts) + "\n"

@@ -9,6 +9,8 @@ from gkviewer.kernels.schedule import schedule
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.operator import Kind, operator_of
 
+_APART = "nothing that is left of the cluster reads its results directly"
+
 
 class Piece(NamedTuple):
     members: list[int]
@@ -37,8 +39,7 @@ def _is_plain_arithmetic(flow: Dataflow, id: int) -> bool:
 
 def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
     """The pieces in an order that can run. Edges are fused largest first, since they save the most traffic."""
-    whole = misfit(flow, members)
-    if whole is None:
+    if misfit(flow, members) is None:
         return [Piece(list(members), "")]
     inside = set(members)
     groups = Groups(flow.needs, ([id] for id in members))
@@ -65,4 +66,4 @@ def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
             else:
                 groups.merge(first, second)
         if len(groups.members) == before:
-            return [Piece(group, reasons.get(groups.of(group[0]), whole)) for group in groups.in_order()]
+            return [Piece(group, reasons.get(groups.of(group[0]), _APART)) for group in groups.in_order()]

@@ -24,6 +24,7 @@ MAX_NODES = 128
 MAX_INSTRUCTIONS = 1024
 MAX_INDEX_COMPLEXITY = 200
 ROW, COLUMN = "row", "col"
+_BOUND = "@"
 
 
 class Misfit(GkError):
@@ -45,13 +46,19 @@ class Buffer:
 
 class Instruction(NamedTuple):
     op: str
-    """Load, Const, or an elementwise or reducing primitive."""
+    """Load, Const, Position (its offset as a value), Bound (an index made safe), or a primitive."""
     dtype: DType
     args: tuple[int, ...] = ()
+    """For a Load or a Position: the Bounds that its offset uses, in the order of `bounds_in`."""
     buffer: int = -1
     offset: Index = ZERO
     value: str = ""
-    """A constant's `repr`, which keeps 0.0 apart from -0.0."""
+    """A constant's `repr`, which keeps 0.0 apart from -0.0; or a Bound's size."""
+
+
+def bounds_in(offset: Index) -> list[str]:
+    """The variables of an offset that stand for computed indices."""
+    return sorted((name for name in offset.variables if name.startswith(_BOUND)), key=lambda name: int(name[1:]))
 
 
 class Store(NamedTuple):
@@ -189,7 +196,17 @@ class _Planner:
         if port not in self._inputs:
             self._inputs[port] = len(self.plan.buffers)
             self.plan.buffers.append(Buffer(type_.dtype, type_.size, reads=port))
-        return self._emit(Instruction("Load", type_.dtype, buffer=self._inputs[port], offset=offset))
+        return self._emit(Instruction("Load", type_.dtype, _bounds(offset), self._inputs[port], offset))
+
+    def _gather(
+        self, node: Node, table: tuple[Port, TensorType], indices: tuple[Port, TensorType], offset: Index
+    ) -> int:
+        axis, at = node.attrs["axis"] % table[1].rank, coordinates(offset, as_tensor(node.type).dims)
+        size, after = table[1].dims[axis], axis + indices[1].rank
+        index = self._value(indices[0], offset_of(at[axis:after], indices[1].dims))
+        bound = self._emit(Instruction("Bound", DType.I64, (index,), value=str(size)))
+        chosen = Index.over(f"{_BOUND}{bound}", size)
+        return self._value(table[0], offset_of([*at[:axis], chosen, *at[after:]], table[1].dims))
 
     def _compute(self, node: Node, offset: Index) -> int:
         operator, result = operator_of(node), as_tensor(node.type)
@@ -201,6 +218,10 @@ class _Planner:
         if operator.kind is Kind.ELEMENTWISE:
             args = tuple(self._value(port, _broadcast(offset, result, type_)) for port, type_ in operands)
             return self._emit(Instruction("Cast" if node.op == "Assign" else node.op, result.dtype, args))
+        if node.op == "Iota":
+            return self._emit(Instruction("Position", result.dtype, _bounds(offset), offset=offset))
+        if node.op == "Gather":
+            return self._gather(node, operands[0], operands[1], offset)
         ((port, type_),) = operands
         if operator.source_index:
             at = operator.source_index(type_.dims, coordinates(offset, result.dims), **node.attrs)
@@ -213,6 +234,10 @@ class _Planner:
         if offset != self._row:
             raise Misfit(f"the result of {node.op} is needed outside the row that it was reduced in")
         return self._emit(Instruction(node.op, result.dtype, (self._value(port, self._reductions[node.id].element),)))
+
+
+def _bounds(offset: Index) -> tuple[int, ...]:
+    return tuple(int(name[1:]) for name in bounds_in(offset))
 
 
 def _size(node: Node) -> int:

@@ -139,7 +139,7 @@ def _single_stage(plan: LoopPlan, phases: Phases) -> Stage:
         sum(plan.buffers[number].nbytes for number, offset in accesses if _is_contiguous(offset, variable))
         for variable in (COLUMN, ROW)
     )
-    if along_columns > along_rows:
+    if along_columns > along_rows or (not along_rows and plan.rows > plan.columns):
         lanes = _lanes(plan, ROW, plan.rows)
         width = min(WARP, _power_of_two(plan.rows // lanes))
         return Stage(plan, "column", lanes, min(BLOCK_THREADS // width, _power_of_two(plan.columns)), width)

@@ -1,6 +1,24 @@
 """One definition for each operator. `from gkviewer.ops import Mul` gives any of them, for patterns and rules."""
 
-from gkviewer.ops import elementwise, layers, layout, optimisers, reductions, structure  # noqa: F401
+from gkviewer.ops import (  # noqa: F401
+    activations,
+    attention,
+    convolution,
+    dynamic,
+    einsum,
+    elementwise,
+    indexing,
+    joining,
+    layers,
+    layout,
+    normalisation,
+    optimisers,
+    pooling,
+    randomness,
+    reductions,
+    resizing,
+    structure,
+)
 from gkviewer.ops.operator import OPERATORS as OPERATORS
 from gkviewer.ops.operator import Operator
 

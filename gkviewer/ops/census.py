@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
-from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ir.types import ForeignType
+from gkviewer.ops.operator import OPERATORS, Kind, operator_of
 
 
 def is_counted(node: Node) -> bool:
     """Inputs, parameters, constants and the output are not counted as nodes."""
     return operator_of(node).kind is not Kind.SOURCE and node.op != "Output"
+
+
+def _launches(node: Node) -> bool:
+    operator = OPERATORS[node.attrs["op"]] if node.op == "Dynamic" else operator_of(node)
+    return operator.computes and operator.kind not in (Kind.CONTROL, Kind.DYNAMIC)
 
 
 class Census:
@@ -40,18 +47,27 @@ class Census:
         if not is_counted(node):
             return
         self.nodes += change
-        self._ops[node.shown_op if node.op == "Opaque" else node.op] += change
-        if operator_of(node).computes:
+        self._ops[node.shown_op if node.op == "Opaque" else node.attrs["op"] if node.op == "Dynamic" else node.op] += (
+            change
+        )
+        if _launches(node):
             unit = node.kernel or node.id
             self._members[unit] += change
             if not self._members[unit]:
                 del self._members[unit]
 
 
-def file_ops(nodes: Iterable[Node]) -> dict[str, int]:
+def file_ops(graph: Graph) -> dict[str, int]:
     """How often each operator occurs, by the file's own names."""
-    return dict(sorted(Counter(node.shown_op for node in nodes if is_counted(node)).items()))
+    return dict(sorted((graph.file_ops or Counter(node.shown_op for node in graph if is_counted(node))).items()))
 
 
 def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
-    return sorted({node.shown_op for node in nodes if operator_of(node).kind is Kind.OPAQUE})
+    """The operators and types that stop a run."""
+    found = set()
+    for node in nodes:
+        if node.op == "Opaque":
+            found.add(node.shown_op)
+        if isinstance(node.type, ForeignType):
+            found.add(node.type.name.partition("[")[0])
+    return sorted(found)

@@ -1,26 +1,37 @@
 """Defining an operator by its expansion into primitives, which gives it types, a meaning and kernels."""
 
 from collections.abc import Callable
-from functools import lru_cache, wraps
+from functools import lru_cache, partial, wraps
 from typing import Any, TypeAlias
 
+from gkviewer.errors import NeedsSizes
 from gkviewer.ir.types import DType, TensorType, TupleType, Type
 from gkviewer.ops.elementwise import Cast
 from gkviewer.ops.operator import Expr, Kind, Operator
+from gkviewer.ops.probing import probed
 
 Expansion: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
 
 
-def composite(name: str, writes: tuple[int, ...] = (), sealed: bool = False) -> Callable[[Expansion], Operator]:
-    """An expansion that writes returns its Assigns, in the order of `writes`."""
+def composite(name: str, kind: Kind = Kind.COMPOSITE, **traits: Any) -> Callable[[Expansion], Operator]:
+    """An expansion that writes ends its results with its Assigns. `traits` are fields of Operator.
+
+    A LIBRARY operator stays whole through the passes, and is expanded only to be run.
+    """
 
     def define(expand: Expansion) -> Operator:
-        @lru_cache(maxsize=1024)
-        def infer(*inputs: Type, **attrs: Any) -> Type:
+        def of_expansion(*inputs: Type, **attrs: Any) -> Type:
             result = expand(*(Expr("Input", type=type_) for type_ in inputs), **attrs)
             return TupleType(tuple(item.type for item in result)) if isinstance(result, tuple) else result.type
 
-        return Operator(name, Kind.COMPOSITE, infer, expand=expand, writes=writes, sealed=sealed)
+        @lru_cache(maxsize=1024)
+        def infer(*inputs: Type, **attrs: Any) -> Type:
+            try:
+                return of_expansion(*inputs, **attrs)
+            except NeedsSizes:
+                return probed(partial(of_expansion, **attrs), inputs)
+
+        return Operator(name, kind, expand=expand, **{"infer": infer} | traits)
 
     return define
 
@@ -36,8 +47,8 @@ def in_full_precision(expand: Expansion) -> Expansion:
     def widened(*inputs: Expr, **attrs: Any) -> Expr | tuple[Expr, ...]:
         wide = [converted(x, x.dtype.widened) if isinstance(x.type, TensorType) else x for x in inputs]
         result = expand(*wide, **attrs)
-        if isinstance(result, tuple):
-            return tuple(converted(item, inputs[0].dtype) for item in result)
-        return converted(result, inputs[0].dtype)
+        items = result if isinstance(result, tuple) else (result,)
+        narrow = tuple(converted(item, inputs[0].dtype) if item.dtype.is_float else item for item in items)
+        return narrow if isinstance(result, tuple) else narrow[0]
 
     return widened

@@ -13,7 +13,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.ops.uses import STORAGE, has_effect, written_by
+from gkviewer.ops.uses import STORAGE, first_written_item, has_effect, written_by
 
 
 class Port(NamedTuple):
@@ -84,7 +84,7 @@ class Dataflow:
             targets = written_by(self.graph, node)
             if len(targets) < len(operator_of(node).writes):
                 raise GkError(f"{node.shown_name} writes to something that is not a parameter")
-            for item, storage in enumerate(targets):
+            for item, storage in enumerate(targets, first_written_item(node, len(targets))):
                 self._bit.setdefault(node.id, 1 << len(self._bit))
                 port = Port(node.id, item if isinstance(node.type, TupleType) else None)
                 self.versions.setdefault(storage.id, [Port(storage.id)]).append(port)
@@ -126,7 +126,7 @@ class Dataflow:
             if node.op == "Output":
                 continue
             self.needs[node.id] = {port.node for port in ports if port.node in self.needs}
-            if operator_of(node).kind is Kind.OPAQUE and has_effect(self.graph, node):
+            if not operator_of(node).writes and has_effect(self.graph, node):
                 self.needs[node.id].update([] if last_effect is None else [last_effect])
                 last_effect = node.id
 

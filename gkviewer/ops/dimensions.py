@@ -5,39 +5,54 @@ from dataclasses import replace
 
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.types import TensorType
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import UNKNOWN, TensorType, Type, require_possible, with_dims
+from gkviewer.ops.inference import Inference
 from gkviewer.ops.operator import operator_of
 from gkviewer.wording import no_such
 
 
 def symbols_of(graph: Graph) -> list[str]:
-    types = (node.type for node in graph if node.op in ("Input", "Parameter"))
+    types = (node.type for op in ("Input", "Parameter") for node in graph.of_op(op))
     dims = (dim for type_ in types if isinstance(type_, TensorType) for dim in type_.shape)
     return list(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
 
 
 def with_sizes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """A copy of `graph` with these symbols bound, and every type worked out again."""
-    bound = graph.copy()
     if not sizes:
-        return bound
+        return graph.copy()
     known = symbols_of(graph)
     for symbol, size in sizes.items():
         if symbol not in known:
             raise GkError(no_such("symbolic dimension", symbol, known))
         if not isinstance(size, int) or size < 0:
             raise GkError(f"the size of {symbol} must be an int that is not negative, not {size!r}")
+    try:
+        return retyped(graph, sizes)[0]
+    except IllTyped as error:
+        raise GkError(f"with {', '.join(f'{symbol}={size}' for symbol, size in sizes.items())}, {error}") from None
+
+
+def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, Inference]:
+    """A copy, typed afresh from its sources, and what that told of its shape arithmetic."""
+    bound, inference = graph.copy(), Inference()
     for node in graph.order():
-        operator, type_ = operator_of(node), node.type
-        if operator.infer:
-            try:
-                type_ = operator.result_type([bound[source].type for source in node.inputs], node.attrs)
-            except IllTyped as error:
-                given = ", ".join(f"{symbol}={size}" for symbol, size in sizes.items())
-                raise GkError(f"with {given}, {node.shown_name} fails: {error}") from None
-        elif isinstance(type_, TensorType):
-            shape = tuple(sizes.get(dim, dim) if isinstance(dim, str) else dim for dim in type_.shape)
-            type_ = TensorType(type_.dtype, shape)
+        inputs = [bound[source] for source in node.inputs]
+        try:
+            type_ = _inferred(node, inputs, inference)
+            if type_ == UNKNOWN:
+                type_ = with_dims(node.type, lambda dim: sizes.get(dim, dim) if isinstance(dim, str) else dim)
+            require_possible(type_)
+        except IllTyped as error:
+            raise IllTyped(f"{node.shown_name} fails: {error}") from None
         if type_ != node.type:
             bound.put(node.id, replace(node, type=type_))
-    return bound
+        inference.note(bound[node.id], inputs)
+    return bound, inference
+
+
+def _inferred(node: Node, inputs: list[Node], inference: Inference) -> Type:
+    if node.op == "Dynamic":
+        return inference.dynamic_type(node.attrs, inputs)
+    return operator_of(node).result_type([source.type for source in inputs], node.attrs)

@@ -91,7 +91,29 @@ Log = _elementwise("Log", np.log, "log({0})", accepts="floats")
 Tanh = _elementwise("Tanh", np.tanh, "tanh({0})", accepts="floats")
 Erf = _elementwise("Erf", _erf, "erf({0})", accepts="floats")
 Sigmoid = _elementwise("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), "1 / (1 + exp(-{0}))", accepts="floats")
+Sin = _elementwise("Sin", np.sin, "sin({0})", accepts="floats")
+Cos = _elementwise("Cos", np.cos, "cos({0})", accepts="floats")
+Log1p = _elementwise("Log1p", np.log1p, "log1p({0})", accepts="floats")
+Expm1 = _elementwise("Expm1", np.expm1, "expm1({0})", accepts="floats")
+Floor = _elementwise("Floor", np.floor, "floor({0})", accepts="floats")
+Ceil = _elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats")
+Round = _elementwise("Round", np.rint, "rint({0})", accepts="floats")
+Sign = _elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}")
+# The remainder with the sign of x, and with the sign of y.
+Fmod = _elementwise("Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder<{T}>({0}, {1})")
+Mod = _elementwise(
+    "Mod",
+    np.mod,
+    "signed_as_divisor<{T}>(fmod({0}, {1}), {1})",
+    c_integer="signed_as_divisor<{T}>(integer_remainder<{T}>({0}, {1}), {1})",
+)
 
+Not = _elementwise("Not", np.logical_not, "!{0}", accepts="booleans")
+And = _elementwise("And", np.logical_and, "{0} && {1}", accepts="booleans", commutative=True)
+Or = _elementwise("Or", np.logical_or, "{0} || {1}", accepts="booleans", commutative=True)
+Xor = _elementwise("Xor", np.logical_xor, "{0} != {1}", accepts="booleans", commutative=True)
+LessOrEqual = _elementwise("LessOrEqual", np.less_equal, "{0} <= {1}", result=DType.BOOL)
+GreaterOrEqual = _elementwise("GreaterOrEqual", np.greater_equal, "{0} >= {1}", result=DType.BOOL)
 Equal = _elementwise("Equal", np.equal, "{0} == {1}", accepts="anything", result=DType.BOOL, commutative=True)
 Less = _elementwise("Less", np.less, "{0} < {1}", result=DType.BOOL)
 Greater = _elementwise("Greater", np.greater, "{0} > {1}", result=DType.BOOL)

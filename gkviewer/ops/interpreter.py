@@ -5,14 +5,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gkviewer.ir.graph import Graph
+from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.elementwise import operand_dtypes
-from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator, Ref, operator_of, subexpressions
+from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator, Ref, operator_of
 from gkviewer.ops.uses import STORAGE
+
+
+class Noise(NamedTuple):
+    random: np.random.Generator
+    ulps: float
 
 
 class _Instruction(NamedTuple):
@@ -28,7 +33,7 @@ class Interpreter:
     rounding to its own dtype could, which shows how far rounding alone can move the outputs.
     """
 
-    def __init__(self, graph: Graph, float64: bool = False, noise: np.random.Generator | None = None) -> None:
+    def __init__(self, graph: Graph, float64: bool = False, noise: Noise | None = None) -> None:
         self._flow = Dataflow(graph)
         self._float64 = float64
         self._noise = noise
@@ -65,24 +70,19 @@ class Interpreter:
         return array.astype(np.float64) if self._float64 and DType.of(array.dtype).is_float else array
 
     def _add_node(self, node: Node) -> None:
-        graph, operator = self._flow.graph, operator_of(node)
-        inputs = [Ref(graph[source]) for source in node.inputs]
+        inputs = tuple(Ref(self._flow.graph[source]) for source in node.inputs)
         keys: dict[Expr, Any] = dict(zip(inputs, self._flow.operands[node.id], strict=True))
-        expansion = operator.expand(*inputs, **node.attrs) if operator.expand else None
-        whole = Expr(node.op, tuple(inputs), node.type, node.attrs) if expansion is None else expansion
-        results = whole if isinstance(whole, tuple) else (whole,)
-        for expr in subexpressions(results):
-            if expr not in keys:
-                keys[expr] = self._add_expression(expr, [keys[arg] for arg in expr.args])
-        for item, expr in enumerate(results):
-            port = Port(node.id, item if isinstance(whole, tuple) else None)
-            if expansion is None:
-                self._program[-1] = self._program[-1]._replace(result=port)
-            else:
-                self._program.append(_Instruction(lambda value: value, [keys[expr]], port))
+        result = self._add_expression(Expr(node.op, inputs, node.type, node.attrs), keys)
+        if isinstance(result, list):
+            self._program += [_Instruction(_same, [key], Port(node.id, item)) for item, key in enumerate(result)]
+        elif operator_of(node).numpy:
+            self._program[-1] = self._program[-1]._replace(result=Port(node.id))
+        else:
+            self._program.append(_Instruction(_same, [result], Port(node.id)))
 
-    def _add_expression(self, expr: Expr, operands: list[Any]) -> Any:
-        operator = OPERATORS[expr.op]
+    def _add_expression(self, expr: Expr, keys: dict[Expr, Any]) -> Any:
+        """Returns the key that its value will be under, or a list of them for a tuple."""
+        operator, operands = OPERATORS[expr.op], [keys[arg] for arg in expr.args]
         if expr.op == "Const":
             self._constants[expr] = self._held(expr.attrs["value"].array())
             return expr
@@ -90,12 +90,23 @@ class Interpreter:
             return operands[0][expr.attrs["index"]]
         if not operator.computes:
             return operands[0]
+        if operator.numpy is None and operator.expand:
+            result = operator.expand(*expr.args, **expr.attrs)
+            items = result if isinstance(result, tuple) else (result,)
+            for part in post_order(items, lambda part: () if part in keys else part.args):
+                if part not in keys:
+                    keys[part] = self._add_expression(part, keys)
+            return [keys[item] for item in items] if isinstance(result, tuple) else keys[result]
         read = slice(1, 2) if expr.op == "Assign" else slice(None)
         run = _meaning(operator, [arg.tensor for arg in expr.args[read]], expr.attrs, expr.tensor, self._float64)
         if self._noise is not None and expr.dtype.is_float:
-            run = _disturbed(run, expr.dtype.epsilon / 2, self._noise)
+            run = _disturbed(run, expr.dtype.epsilon * self._noise.ulps, self._noise.random)
         self._program.append(_Instruction(run, operands[read], expr))
         return expr
+
+
+def _same(value: Array) -> Array:
+    return value
 
 
 def _meaning(
@@ -107,7 +118,9 @@ def _meaning(
     function = operator.numpy
     assert function is not None
     dtypes = [type_.dtype for type_ in inputs]
-    working = dtypes if operator.kind is Kind.MOVE else operand_dtypes(operator, dtypes)
+    working = dtypes if operator.kind is Kind.MOVE else [dtype.widened for dtype in dtypes]
+    if operator.kind is Kind.ELEMENTWISE:
+        working = operand_dtypes(operator, dtypes)
     forms = [(type_.dims, held(dtype)) for type_, dtype in zip(inputs, working, strict=True)]
     result_dims, result_dtype = result.dims, held(result.dtype)
 

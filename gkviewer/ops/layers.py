@@ -1,21 +1,17 @@
-"""Composite operators of networks: means, biases, activations, normalisation and losses."""
+"""Composite operators of networks: means and norms, biases, dense layers, softmax and losses."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
 
 from gkviewer.errors import IllTyped
-from gkviewer.ir.types import TupleType
-from gkviewer.ops.composite import composite, in_full_precision
-from gkviewer.ops.elementwise import Add, Equal, Exp, Greater, Identity, Log, Rsqrt, Select, Square, Tanh
+from gkviewer.ir.types import DType
+from gkviewer.ops.composite import composite, converted, in_full_precision
+from gkviewer.ops.elementwise import Abs, Equal, Exp, Log, Select, Sqrt, Square
+from gkviewer.ops.indexing import positions_along
 from gkviewer.ops.layout import ExpandDims
-from gkviewer.ops.operator import Expr, constant
-from gkviewer.ops.reductions import ReduceMax, ReduceSum
+from gkviewer.ops.operator import Expr, Operator, constant
+from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceSum
 from gkviewer.ops.shapes import axes_in, axis_in
-from gkviewer.ops.structure import TupleGetItem
-
-_GELU_SCALE = math.sqrt(2 / math.pi)
-_GELU_CUBIC = 0.044715
 
 
 def filled_like(x: Expr, value: float) -> Expr:
@@ -25,17 +21,25 @@ def filled_like(x: Expr, value: float) -> Expr:
     return Select(Equal(x, x), constant(value, x.dtype), constant(value, x.dtype))
 
 
-def mean(x: Expr, axes: Sequence[int] | None, keepdims: bool = True) -> Expr:
-    sizes = [x.shape[axis] for axis in axes_in(axes, x.tensor.rank)]
+def element_count(x: Expr, axes: Sequence[int] | None, keepdims: bool = True) -> Expr | int:
+    """How many elements a reduction over `axes` combines. It is counted at run time if the sizes are not known."""
+    sizes = [x.shape[axis] for axis in axes_in(axes, x.rank)]
     known = [size for size in sizes if isinstance(size, int)]
-    total = ReduceSum(x, axes=axes, keepdims=keepdims)
-    if len(known) == len(sizes):
-        return total / math.prod(known)
-    return total / ReduceSum(filled_like(x, 1), axes=axes, keepdims=keepdims)
+    return math.prod(known) if len(known) == len(sizes) else ReduceSum(filled_like(x, 1), axes=axes, keepdims=keepdims)
 
 
-def _from(axis: int, x: Expr) -> tuple[int, ...]:
-    return tuple(range(axis_in(axis, x.tensor.rank), x.tensor.rank))
+def mean(x: Expr, axes: Sequence[int] | None, keepdims: bool = True) -> Expr:
+    return ReduceSum(x, axes=axes, keepdims=keepdims) / element_count(x, axes, keepdims)
+
+
+def axes_from(axis: int, x: Expr) -> tuple[int, ...]:
+    return tuple(range(axis_in(axis, x.rank), x.rank))
+
+
+def along(vector: Expr, axis: int, x: Expr) -> Expr:
+    """A vector, shaped to broadcast along one axis of x."""
+    trailing = len(axes_from(axis, x)) - 1
+    return ExpandDims(vector, axes=[*range(1, 1 + trailing)]) if trailing else vector
 
 
 def _shifted(x: Expr, axes: Sequence[int]) -> Expr:
@@ -48,6 +52,20 @@ def ReduceMean(x: Expr, *, axes: Sequence[int] | None = None, keepdims: bool = F
     return mean(x, axes, keepdims)
 
 
+def _norm(name: str, before: Operator, after: Callable[[Expr], Expr] = lambda total: total) -> Operator:
+    @composite(name)
+    @in_full_precision
+    def expand(x: Expr, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Expr:
+        return after(ReduceSum(before(x), axes=axes, keepdims=keepdims))
+
+    return expand
+
+
+ReduceL1 = _norm("ReduceL1", Abs)
+ReduceL2 = _norm("ReduceL2", Square, Sqrt)
+ReduceSumSquare = _norm("ReduceSumSquare", Square)
+
+
 @composite("ZerosLike")
 def ZerosLike(x: Expr) -> Expr:
     return filled_like(x, 0)
@@ -58,66 +76,58 @@ def OnesLike(x: Expr) -> Expr:
     return filled_like(x, 1)
 
 
-@composite("AddN")
-def AddN(terms: Expr) -> Expr:
-    if not isinstance(terms.type, TupleType) or not terms.type.items:
-        raise IllTyped(f"needs a tuple of tensors, not {terms.type}")
-    items = [TupleGetItem(terms, index=index) for index in range(len(terms.type.items))]
-    return reduce(Add, items) if len(items) > 1 else Identity(items[0])
-
-
 @composite("BiasAdd")
 def BiasAdd(x: Expr, bias: Expr, *, axis: int = 1) -> Expr:
-    trailing = len(_from(axis, x)) - 1
-    return x + (ExpandDims(bias, axes=[*range(1, 1 + trailing)]) if trailing else bias)
+    return x + along(bias, axis, x)
 
 
 @composite("BiasAddGrad")
 def BiasAddGrad(dy: Expr, *, axis: int = 1) -> Expr:
-    rank = dy.tensor.rank
-    return ReduceSum(dy, axes=[other for other in range(rank) if other != axis_in(axis, rank)])
+    return ReduceSum(dy, axes=[other for other in range(dy.rank) if other != axis_in(axis, dy.rank)])
 
 
-@composite("ReluGrad")
-def ReluGrad(dy: Expr, y: Expr) -> Expr:
-    return Select(Greater(y, 0), dy, 0)
+@composite("Gemm")
+def Gemm(
+    a: Expr,
+    b: Expr,
+    *c: Expr,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+) -> Expr:
+    if (a.rank, b.rank) != (2, 2):
+        raise IllTyped(f"needs two matrices, not {a.type} and {b.type}")
+
+    def scaled(x: Expr, factor: float) -> Expr:
+        working = x.dtype.widened if x.dtype.is_float else DType.F64
+        return x if factor == 1 else converted(x, working) * factor
+
+    product = scaled(MatMul(a, b, transpose_a=transpose_a, transpose_b=transpose_b), alpha)
+    return converted(product + scaled(c[0], beta) if c and beta else product, a.dtype)
 
 
-@composite("TanhGrad")
-@in_full_precision
-def TanhGrad(y: Expr, dy: Expr) -> Expr:
-    return dy * (1 - Square(y))
+def softmax(x: Expr, axes: Sequence[int]) -> Expr:
+    exponentials = Exp(_shifted(x, axes))
+    return exponentials / ReduceSum(exponentials, axes=axes, keepdims=True)
 
 
-@composite("SigmoidGrad")
-@in_full_precision
-def SigmoidGrad(y: Expr, dy: Expr) -> Expr:
-    return dy * y * (1 - y)
-
-
-def _gelu_tanh(x: Expr) -> Expr:
-    return Tanh(_GELU_SCALE * (x + _GELU_CUBIC * Square(x) * x))
-
-
-@composite("GeLU")
-@in_full_precision
-def GeLU(x: Expr) -> Expr:
-    return 0.5 * x * (1 + _gelu_tanh(x))
-
-
-@composite("GeLUGrad")
-@in_full_precision
-def GeLUGrad(dy: Expr, x: Expr, y: Expr) -> Expr:
-    t = _gelu_tanh(x)
-    slope = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * Square(x))
-    return dy * 0.5 * (1 + t + x * (1 - Square(t)) * slope)
+def log_softmax(x: Expr, axes: Sequence[int]) -> Expr:
+    shifted = _shifted(x, axes)
+    return shifted - Log(ReduceSum(Exp(shifted), axes=axes, keepdims=True))
 
 
 @composite("Softmax")
 @in_full_precision
-def Softmax(x: Expr, *, axes: Sequence[int] = (-1,)) -> Expr:
-    exponentials = Exp(_shifted(x, axes))
-    return exponentials / ReduceSum(exponentials, axes=axes, keepdims=True)
+def Softmax(x: Expr, *, axes: Sequence[int] = (-1,), onwards: bool = False) -> Expr:
+    """With `onwards`, over every axis from the given one on, as in ONNX before opset 13."""
+    return softmax(x, axes_from(axes[0], x) if onwards else axes)
+
+
+@composite("LogSoftmax")
+@in_full_precision
+def LogSoftmax(x: Expr, *, axes: Sequence[int] = (-1,), onwards: bool = False) -> Expr:
+    return log_softmax(x, axes_from(axes[0], x) if onwards else axes)
 
 
 @composite("SoftmaxGrad")
@@ -136,11 +146,11 @@ def SoftmaxCrossEntropy(logits: Expr, labels: Expr) -> tuple[Expr, Expr]:
     return ReduceSum(labels * (Log(total) - shifted), axes=[-1]), exponentials / total - labels
 
 
-@composite("LayerNorm")
+@composite("SparseSoftmaxCrossEntropy")
 @in_full_precision
-def LayerNorm(x: Expr, gamma: Expr, beta: Expr, *, axis: int = -1, epsilon: float = 1e-7) -> tuple[Expr, ...]:
-    """y, the mean and the variance, over the axes from `axis` on."""
-    average = mean(x, _from(axis, x))
-    centred = x - average
-    variance = mean(Square(centred), _from(axis, x))
-    return centred * Rsqrt(variance + epsilon) * gamma + beta, average, variance
+def SparseSoftmaxCrossEntropy(logits: Expr, labels: Expr, *, gradient: bool = False, sens: float = 1.0) -> Expr:
+    """The mean loss over the rows, or its gradient."""
+    chosen = Equal(positions_along(logits, 1), ExpandDims(labels, axes=[1]))
+    if gradient:
+        return (softmax(logits, [1]) - converted(chosen, logits.dtype)) * (sens / logits.dims[0])
+    return -mean(ReduceSum(Select(chosen, log_softmax(logits, [1]), 0), axes=[1]), None, keepdims=False)

@@ -1,6 +1,5 @@
 """Primitives that rearrange elements."""
 
-import math
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -8,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from gkviewer.errors import IllTyped
-from gkviewer.ir.types import Array, Dim, Shape, TensorType, Type, as_tensor, shape_text
+from gkviewer.ir.types import UNKNOWN, Array, Dim, Shape, TensorType, Type, as_tensor, shape_text
 from gkviewer.ops.operator import Kind, Operator
 from gkviewer.ops.shapes import axes_in, axis_in, broadcast, quotient
+
+_TO_THE_END = 2**31 - 1
+"""Exporters write the largest integer for "to the end"."""
 
 
 def _sizes(shape: Sequence[int], smallest: int) -> tuple[int, ...]:
@@ -19,9 +21,17 @@ def _sizes(shape: Sequence[int], smallest: int) -> tuple[int, ...]:
     return tuple(map(int, shape))
 
 
-def _reshape(x: Type, *, shape: Sequence[int]) -> Type:
-    tensor, wanted = as_tensor(x), _sizes(shape, -1)
-    if wanted.count(-1) > 1 or (-1 not in wanted and tensor.is_static and tensor.size != math.prod(wanted)):
+def _reshape(x: Type, *, shape: Sequence[int], copy_zeros: bool = False) -> Type:
+    """With `copy_zeros`, a 0 stands for the input's own size on that axis, as in ONNX."""
+    return reshaped(as_tensor(x), _sizes(shape, -1), copy_zeros)
+
+
+def reshaped(tensor: TensorType, shape: Shape, copy_zeros: bool) -> TensorType:
+    wanted = tuple(tensor.shape[axis] if copy_zeros and dim == 0 else dim for axis, dim in enumerate(shape))
+    result = TensorType(tensor.dtype, wanted)
+    if wanted.count(-1) > 1 or (
+        -1 not in wanted and tensor.is_static and result.is_static and tensor.size != result.size
+    ):
         raise IllTyped(f"cannot make {shape_text(wanted)} of {tensor}")
     rest = tuple(dim for dim in wanted if dim != -1)
     return TensorType(tensor.dtype, tuple(quotient(tensor.shape, rest) if dim == -1 else dim for dim in wanted))
@@ -35,8 +45,11 @@ def _expand_dims(x: Type, *, axes: Sequence[int]) -> Type:
     return TensorType(tensor.dtype, tuple(shape))
 
 
-def _squeeze(x: Type, *, axes: Sequence[int]) -> Type:
+def _squeeze(x: Type, *, axes: Sequence[int] | None = None) -> Type:
     tensor = as_tensor(x)
+    if axes is None and not tensor.is_static:
+        return UNKNOWN
+    axes = [axis for axis, dim in enumerate(tensor.shape) if dim == 1] if axes is None else axes
     dropped = axes_in(axes, tensor.rank)
     if any(isinstance(tensor.shape[axis], int) and tensor.shape[axis] != 1 for axis in dropped):
         raise IllTyped(f"cannot drop axes {list(axes)} of {tensor}")
@@ -55,15 +68,16 @@ Squeeze = Operator("Squeeze", Kind.VIEW, _squeeze)
 Flatten = Operator("Flatten", Kind.VIEW, _flatten)
 
 
-def _transpose(x: Type, *, perm: Sequence[int]) -> Type:
+def _transpose(x: Type, *, perm: Sequence[int] | None = None) -> Type:
     tensor = as_tensor(x)
+    perm = range(tensor.rank)[::-1] if perm is None else perm
     if len(axes_in(perm, tensor.rank)) != tensor.rank:
         raise IllTyped(f"needs every axis of {tensor} in {list(perm)}")
     return TensorType(tensor.dtype, tuple(tensor.shape[axis] for axis in perm))
 
 
-def _transpose_index(shape: Shape, at: Sequence[Any], *, perm: Sequence[int]) -> Sequence[Any]:
-    origins = [axis % len(shape) for axis in perm]
+def _transpose_index(shape: Shape, at: Sequence[Any], *, perm: Sequence[int] | None) -> Sequence[Any]:
+    origins = range(len(shape))[::-1] if perm is None else [axis % len(shape) for axis in perm]
     return [at[origins.index(axis)] for axis in range(len(shape))]
 
 
@@ -87,29 +101,44 @@ def _tile_index(shape: Sequence[int], at: Sequence[Any], *, repeats: Sequence[in
     return [index % dim for dim, index in zip(shape, at[len(at) - len(shape) :], strict=True)]
 
 
-def _slices(rank: int, starts: Sequence[int], ends: Sequence[int]) -> list[slice]:
-    if not len(starts) == len(ends) <= rank:
-        raise IllTyped(f"needs a start and an end for each of at most {rank} axes")
-    cuts = [slice(operator.index(start), operator.index(end)) for start, end in zip(starts, ends, strict=True)]
-    return cuts + [slice(None)] * (rank - len(cuts))
+def _slices(
+    shape: Shape, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None, steps: Sequence[int] | None
+) -> list[slice]:
+    axes, steps = range(len(starts)) if axes is None else axes, steps or [1] * len(starts)
+    if not len(starts) == len(ends) == len(steps) == len(axes_in(axes, len(shape))) or 0 in steps:
+        raise IllTyped("needs a start, an end and a step that is not 0 for each axis that it cuts")
+    cuts = [slice(None)] * len(shape)
+    for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        # Going backwards, a start before the first element takes that element, where Python would take none.
+        before_first = step < 0 and isinstance(size := shape[axis], int) and start < -size
+        whole = start == 0 and step == 1 and end >= _TO_THE_END
+        cuts[axis] = slice(None) if whole else slice(*map(operator.index, (0 if before_first else start, end, step)))
+    return cuts
 
 
-def _slice(x: Type, *, starts: Sequence[int], ends: Sequence[int]) -> Type:
+def _slice(
+    x: Type,
+    *,
+    starts: Sequence[int],
+    ends: Sequence[int],
+    axes: Sequence[int] | None = None,
+    steps: Sequence[int] | None = None,
+) -> Type:
     tensor = as_tensor(x)
     shape: list[Dim] = [
         len(range(dim)[cut]) if isinstance(dim, int) else dim if cut == slice(None) else None
-        for dim, cut in zip(tensor.shape, _slices(tensor.rank, starts, ends), strict=True)
+        for dim, cut in zip(tensor.shape, _slices(tensor.shape, starts, ends, axes, steps), strict=True)
     ]
     return TensorType(tensor.dtype, tuple(shape))
 
 
-def _slice_array(x: Array, *, starts: Sequence[int], ends: Sequence[int]) -> Any:
-    return x[tuple(_slices(x.ndim, starts, ends))]
+def _slice_array(x: Array, **cuts: Any) -> Any:
+    return x[(*_slices(x.shape, **cuts), ...)]
 
 
-def _slice_index(shape: Sequence[int], at: Sequence[Any], *, starts: Sequence[int], ends: Sequence[int]) -> list[Any]:
-    cuts = _slices(len(shape), starts, ends)
-    return [index + range(dim)[cut].start for dim, cut, index in zip(shape, cuts, at, strict=True)]
+def _slice_index(shape: tuple[int, ...], at: Sequence[Any], **cuts: Any) -> list[Any]:
+    taken = [range(dim)[cut] for dim, cut in zip(shape, _slices(shape, **cuts), strict=True)]
+    return [index * kept.step + kept.start for kept, index in zip(taken, at, strict=True)]
 
 
 Transpose = Operator("Transpose", Kind.MOVE, _transpose, lambda x, perm: x.transpose(perm), None, _transpose_index)

@@ -15,7 +15,7 @@ from gkviewer.errors import IllTyped
 from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, DType, Shape, TensorType, Type, as_tensor
+from gkviewer.ir.types import UNKNOWN, DType, Shape, TensorType, TupleType, Type, as_tensor
 
 
 class Kind(Enum):
@@ -27,6 +27,8 @@ class Kind(Enum):
     REDUCE = auto()
     LIBRARY = auto()
     COMPOSITE = auto()  # defined by its expansion
+    DYNAMIC = auto()  # waits for sizes, or for settings that are computed
+    CONTROL = auto()  # calls, branches and loops
     OPAQUE = auto()  # has no meaning here: drawn, worked around, and refused by a run
 
 
@@ -51,9 +53,12 @@ class Operator:
     expand: Callable[..., Expr | tuple[Expr, ...]] | None = None
     commutative: bool = False
     writes: tuple[int, ...] = ()
-    """The inputs that are parameters written in place. The results are their new values, in this order."""
+    """The inputs that are parameters written in place. Its last results are their new values, in this order."""
     sealed: bool = False
     """Its expansion stays one kernel of its own."""
+
+    repeatable: bool = True
+    """Whether its result depends on its inputs alone. If not, it is never folded or merged."""
 
     def __post_init__(self) -> None:
         OPERATORS[self.name] = self
@@ -65,6 +70,11 @@ class Operator:
     @cached_property
     def fusable(self) -> bool:
         return self.kind in (Kind.ELEMENTWISE, Kind.MOVE, Kind.REDUCE)
+
+    @cached_property
+    def takes_label(self) -> bool:
+        """Whether it can be part of a kernel."""
+        return self.fusable or self.kind in (Kind.VIEW, Kind.LIBRARY, Kind.COMPOSITE)
 
     @cached_property
     def _signature(self) -> inspect.Signature | None:
@@ -85,9 +95,11 @@ class Operator:
             return UNKNOWN
         try:
             return self.infer(*inputs, **attrs)
-        except IllTyped as error:
-            raise IllTyped(f"{self.name} {error}") from None
-        except (TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+        except (IllTyped, TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
+            if any(map(_has_unknown, inputs)):
+                return UNKNOWN
+            if isinstance(error, IllTyped):
+                raise type(error)(f"{self.name} {error}") from None
             raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from error
 
     def _misuse(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> str:
@@ -106,6 +118,10 @@ class Operator:
         operands = tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args)
         attrs = self.complete(attrs)
         return Expr(self.name, operands, self.result_type([operand.type for operand in operands], attrs), attrs)
+
+
+def _has_unknown(type_: Type) -> bool:
+    return any(map(_has_unknown, type_.items)) if isinstance(type_, TupleType) else type_ == UNKNOWN
 
 
 def _frozen(value: Any) -> Any:
@@ -167,6 +183,14 @@ class Expr:
     @property
     def dtype(self) -> DType:
         return self.tensor.dtype
+
+    @property
+    def rank(self) -> int:
+        return self.tensor.rank
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        return self.tensor.dims
 
     @property
     def shape(self) -> Shape:

@@ -1,10 +1,10 @@
-"""Composite operators that update parameters in place."""
+"""Composite operators of training: updates of parameters in place, and the averaging of gradients."""
 
 from gkviewer.errors import IllTyped
-from gkviewer.ops.composite import composite
-from gkviewer.ops.elementwise import Assign, Sqrt, Square
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import Assign, Identity, Sqrt, Square
 from gkviewer.ops.layout import Reshape, Slice
-from gkviewer.ops.operator import Expr
+from gkviewer.ops.operator import Expr, Kind
 from gkviewer.ops.structure import Load
 
 
@@ -51,3 +51,49 @@ def FusedAdamWeightDecay(
     p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr,
 ) -> tuple[Expr, ...]:  # fmt: skip
     return _adam([b1, c1, b2, c2, eps, lr, wd], p, m, v, g, token)
+
+
+def _scalar(x: Expr) -> Expr:
+    return Reshape(x, shape=[]) if x.rank else x
+
+
+@composite("ApplyMomentum", writes=(0, 1))
+def ApplyMomentum(
+    w: Expr, accumulator: Expr, lr: Expr, g: Expr, momentum: Expr, token: Expr, *, nesterov: bool = False
+) -> tuple[Expr, ...]:
+    lr, momentum = (_scalar(Load(x, token)) for x in (lr, momentum))
+    moved = Load(accumulator, token) * momentum + g
+    step = g + moved * momentum if nesterov else moved
+    return Assign(w, Load(w, token) - lr * step, token), Assign(accumulator, moved, token)
+
+
+def _moments(m: Expr, v: Expr, g: Expr, b1: Expr, b2: Expr, token: Expr) -> tuple[Expr, Expr]:
+    g = converted(g, g.dtype.widened)
+    return b1 * Load(m, token) + (1 - b1) * g, b2 * Load(v, token) + (1 - b2) * Square(g)
+
+
+@composite("Adam", writes=(0, 1, 2))
+def Adam(w: Expr, m: Expr, v: Expr, *rest: Expr, nesterov: bool = False) -> tuple[Expr, ...]:
+    """`rest` is b1's power, b2's power, lr, b1, b2, eps, the gradient and a token."""
+    *settings, g, token = rest
+    b1_power, b2_power, lr, b1, b2, eps = (_scalar(Load(x, token)) for x in settings)
+    new_m, new_v = _moments(m, v, g, b1, b2, token)
+    direction = b1 * new_m + (1 - b1) * g if nesterov else new_m
+    step = lr * Sqrt(1 - b2_power) / (1 - b1_power) * direction / (Sqrt(new_v) + eps)
+    return Assign(w, Load(w, token) - step, token), Assign(m, new_m, token), Assign(v, new_v, token)
+
+
+@composite("AdamWeightDecay", writes=(0, 1, 2))
+def AdamWeightDecay(w: Expr, m: Expr, v: Expr, *rest: Expr) -> tuple[Expr, ...]:
+    """`rest` is lr, b1, b2, eps, the decay, the gradient and a token."""
+    *settings, g, token = rest
+    lr, b1, b2, eps, decay = (_scalar(Load(x, token)) for x in settings)
+    (new_m, new_v), old = _moments(m, v, g, b1, b2, token), Load(w, token)
+    step = new_m / (Sqrt(new_v) + eps) + decay * old
+    return Assign(w, old - lr * step, token), Assign(m, new_m, token), Assign(v, new_v, token)
+
+
+@composite("AllReduce", Kind.LIBRARY, repeatable=False)
+def AllReduce(x: Expr, *, op: str = "sum") -> Expr:
+    """A run has one rank, whose reduction is its own value."""
+    return Identity(x)

@@ -1,4 +1,4 @@
-"""Primitives that combine elements along axes, and the matrix product."""
+"""Primitives that combine elements along axes: reductions, running totals and the matrix product."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,15 +8,13 @@ import numpy as np
 
 from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, may_be_equal
-from gkviewer.ops.elementwise import Add, Maximum, Minimum
+from gkviewer.ops.elementwise import Add, Maximum, Minimum, Mul
 from gkviewer.ops.operator import Kind, Operator
-from gkviewer.ops.shapes import axes_in, broadcast
+from gkviewer.ops.shapes import axes_in, axis_in, broadcast
 
 
-def _reduced(x: Type, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Type:
+def _reduced(x: Type, axes: Sequence[int] | None, keepdims: bool) -> Type:
     tensor = as_tensor(x)
-    if tensor.dtype is DType.BOOL:
-        raise IllTyped("takes numbers, not bool")
     gone = axes_in(axes, tensor.rank)
     kept = (1 if axis in gone else dim for axis, dim in enumerate(tensor.shape) if keepdims or axis not in gone)
     return TensorType(tensor.dtype, tuple(kept))
@@ -31,23 +29,57 @@ def _reduction(name: str, combine: Operator, identity: Callable[[DType], float |
             x, axes_in(axes, x.ndim), dtype, keepdims=bool(keepdims), initial=identity(DType.of(x.dtype))
         )
 
-    return Operator(name, Kind.REDUCE, _reduced, numpy, combine.c, identity=identity)
+    def infer(x: Type, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Type:
+        if as_tensor(x).dtype is DType.BOOL and combine in (Add, Mul):
+            raise IllTyped("takes numbers, not bool")
+        return _reduced(x, axes, keepdims)
+
+    return Operator(name, Kind.REDUCE, infer, numpy, combine.c, identity=identity)
+
+
+def extremes(dtype: DType) -> tuple[float | int, float | int]:
+    if dtype is DType.BOOL:
+        return False, True
+    return (-math.inf, math.inf) if dtype.is_float else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
 
 
 ReduceSum = _reduction("ReduceSum", Add, lambda dtype: 0)
-ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: -math.inf if dtype.is_float else np.iinfo(dtype.numpy).min)
-ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: math.inf if dtype.is_float else np.iinfo(dtype.numpy).max)
+ReduceProd = _reduction("ReduceProd", Mul, lambda dtype: 1)
+ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: extremes(dtype)[0])
+ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: extremes(dtype)[1])
+
+
+def _running_total(x: Type, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Type:
+    axis_in(axis, as_tensor(x).rank)
+    return Add.result_type([x, x], {})
+
+
+def _accumulate(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
+    rows = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
+    totals = np.cumsum(rows, 0)
+    if exclusive:
+        totals = np.concatenate([np.zeros_like(totals[:1]), totals[:-1]])
+    return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis)
+
+
+CumSum = Operator("CumSum", Kind.LIBRARY, _running_total, _accumulate)
 
 
 def _product(a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False) -> Type:
+    """As in NumPy, a vector is one row on the left and one column on the right."""
     left, right = as_tensor(a), as_tensor(b)
-    if left.rank < 2 or right.rank < 2 or left.dtype != right.dtype or left.dtype is DType.BOOL:
+    if (
+        left.rank <= bool(transpose_a)
+        or right.rank <= bool(transpose_b)
+        or left.dtype != right.dtype
+        or left.dtype is DType.BOOL
+    ):
         raise IllTyped(f"needs two matrices of numbers of one dtype, not {left} and {right}")
-    rows, left_inner = left.shape[:-3:-1] if transpose_a else left.shape[-2:]
-    right_inner, columns = right.shape[:-3:-1] if transpose_b else right.shape[-2:]
+    *rows, left_inner = left.shape[:-3:-1] if transpose_a else left.shape[-2:]
+    right_inner, *columns = right.shape[:-3:-1] if transpose_b else right.shape[-2:]
     if not may_be_equal(left_inner, right_inner):
         raise IllTyped(f"cannot multiply {left} by {right}: the inner sizes are {left_inner} and {right_inner}")
-    return TensorType(left.dtype, (*broadcast(left.shape[:-2], right.shape[:-2]), rows, columns))
+    return TensorType(left.dtype, (*broadcast(left.shape[:-2], right.shape[:-2]), *rows, *columns))
 
 
 def _multiply(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Any:

@@ -49,7 +49,12 @@ Load = Operator("Load", Kind.PLUMBING, _load)
 UpdateState = Operator("UpdateState", Kind.PLUMBING, _update_state)
 Depend = Operator("Depend", Kind.PLUMBING, lambda value, *after: value)
 
-Call = Operator("Call", Kind.OPAQUE)
-Partial = Operator("Partial", Kind.OPAQUE)
-Switch = Operator("Switch", Kind.OPAQUE)
+# A function's result is its Output's one input, or a tuple of several.
+Call = Operator("Call", Kind.CONTROL)  # function, arguments
+Partial = Operator("Partial", Kind.CONTROL)  # function, its first arguments
+Switch = Operator("Switch", Kind.CONTROL)  # condition, two functions to choose from
+If = Operator("If", Kind.CONTROL)  # the same, and calls the chosen one
+Loop = Operator("Loop", Kind.CONTROL)  # body, most turns, condition, carried values, as in ONNX
 Opaque = Operator("Opaque", Kind.OPAQUE)
+REFUSAL = "unsupported"
+"""The attribute that says why a known operator was left opaque."""

@@ -2,7 +2,7 @@
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import TOKEN
+from gkviewer.ir.types import TOKEN, TupleType
 from gkviewer.ops.operator import Kind, operator_of
 
 STORAGE = ("Parameter", "Input")
@@ -91,16 +91,25 @@ def storage_of(graph: Graph, id: int, for_reading: bool = False) -> Node | None:
         elif passed := handed_on(graph, node):
             node = passed
         elif for_reading and node.op == "TupleGetItem" and (slots := operator_of(graph[node.inputs[0]]).writes):
-            node = graph[graph[node.inputs[0]].inputs[slots[node.attrs["index"]]]]
+            writer = graph[node.inputs[0]]
+            position = node.attrs["index"] - first_written_item(writer, len(slots))
+            if position < 0:
+                return None
+            node = graph[writer.inputs[slots[position]]]
         else:
             return None
     return node
 
 
+def first_written_item(writer: Node, writes: int) -> int:
+    """Where, among a node's results, the new values of its parameters begin."""
+    return len(writer.type.items) - writes if isinstance(writer.type, TupleType) else 0
+
+
 def has_effect(graph: Graph, node: Node) -> bool:
     operator = operator_of(node)
     return bool(operator.writes) or (
-        operator.kind is Kind.OPAQUE and any(graph[source].type == TOKEN for source in node.inputs)
+        operator.kind in (Kind.OPAQUE, Kind.CONTROL) and any(graph[source].type == TOKEN for source in node.inputs)
     )
 
 

@@ -7,9 +7,11 @@ from typing import NamedTuple
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import CycleError, Graph, post_order
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import compatible
+from gkviewer.ir.types import compatible, require_possible
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
+
+_LEAST_INPUTS = {"Call": 1, "Partial": 1, "Switch": 3, "If": 3, "Loop": 3}
 
 
 class Findings(NamedTuple):
@@ -31,9 +33,12 @@ def _fault_of(graph: Graph, node: Node) -> str | None:
     if any(source not in graph for source in node.inputs):
         return "one of its inputs is not in the graph"
     operator = operator_of(node)
-    if node.kernel and operator.kind in (Kind.SOURCE, Kind.PLUMBING, Kind.OPAQUE):
+    if operator.kind is Kind.CONTROL and len(node.inputs) < _LEAST_INPUTS[node.op]:
+        return f"{node.op} needs at least {_LEAST_INPUTS[node.op]} inputs"
+    if node.kernel and not operator.takes_label:
         return f"a {node.shown_op} cannot be part of a kernel"
     try:
+        require_possible(node.type)
         inferred = operator.result_type([graph[source].type for source in node.inputs], node.attrs)
     except IllTyped as error:
         return str(error)

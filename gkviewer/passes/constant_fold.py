@@ -1,42 +1,123 @@
 """Work that can be done before the graph runs, or not at all."""
 
+from collections.abc import Iterator
+
+import numpy as np
+
+from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import TensorType
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TensorType, Type, as_tensor, is_sized
 from gkviewer.ops.dataflow import leaf_types
+from gkviewer.ops.dynamic import measured, operand_count, specialised
 from gkviewer.ops.interpreter import fold
-from gkviewer.ops.operator import Expr, Kind, Ref, constant, operator_of
+from gkviewer.ops.operator import OPERATORS, Expr, Ref, constant, operator_of, subexpressions
 from gkviewer.ops.structure import MakeTuple
-from gkviewer.rewrite.driver import Pass
+from gkviewer.passes import inline, layout_rules
+from gkviewer.rewrite.driver import Driver, Pass, subject_of
 from gkviewer.rewrite.guards import no_alias_escape
 from gkviewer.rewrite.matching import changes_nothing
 from gkviewer.rewrite.patterns import Var
-from gkviewer.rewrite.rules import Match, guard, rule
+from gkviewer.rewrite.rules import Match, Refusal, RuleCard, guard, rule
 from gkviewer.wording import byte_size
 
 MAX_FOLDED_BYTES = 16 * 2**20
+MAX_TOTAL_BYTES = 64 * 2**20
+SMALL_BYTES = 4096
+"""Folds this small, such as shape arithmetic, go ahead whatever the total."""
 
 
 def _has_constant_inputs(graph: Graph, node: Node) -> bool:
     operator = operator_of(node)
-    if operator.kind in (Kind.SOURCE, Kind.PLUMBING, Kind.OPAQUE) or operator.writes:
-        return False
-    return all(graph[source].op == "Const" for source in node.inputs)
+    foldable = operator.takes_label and operator.repeatable and not operator.writes and is_sized(node.type)
+    return foldable and all(graph[source].op == "Const" for source in node.inputs)
+
+
+def _types_within(expr: Expr) -> Iterator[Type]:
+    """Those of its inputs, its results, and all that its expansion makes on the way."""
+    yield from (leaf for part in (expr, *expr.args) for leaf in leaf_types(part.type))
+    if expand := OPERATORS[expr.op].expand:
+        result = expand(*expr.args, **expr.attrs)
+        for part in subexpressions(result if isinstance(result, tuple) else [result]):
+            yield from () if isinstance(part, Ref) else _types_within(part)
 
 
 @guard
 def small_fold(match: Match) -> str | None:
-    """The inputs and the result are at most 16 MiB each."""
-    types = [*leaf_types(match.root.type), *(match.graph[source].type for source in match.root.inputs)]
-    largest = max(type_.nbytes for type_ in types if isinstance(type_, TensorType))
-    return f"it would work on {byte_size(largest)} of constants" if largest > MAX_FOLDED_BYTES else None
+    """No tensor of the fold is over 16 MiB, and all folds together have made under 64 MiB."""
+    root = match.root
+    if root.op == "Fill":  # one value stands for all its elements
+        return None
+    whole = Expr(root.op, tuple(Ref(match.graph[source]) for source in root.inputs), root.type, root.attrs)
+    largest = max(as_tensor(type_).nbytes for type_ in _types_within(whole))
+    if largest > MAX_FOLDED_BYTES:
+        return f"it would work on {byte_size(largest)} of constants"
+    if largest > SMALL_BYTES and match.constants_made > MAX_TOTAL_BYTES:
+        return f"earlier folds have already made {byte_size(match.constants_made)} of constants"
+    return None
 
 
-@rule(Var("node", _has_constant_inputs), guards=[small_fold], numerics="rounding")
+@guard
+def weights_present(match: Match) -> Refusal | None:
+    """The constants' data can be read."""
+    for source in (match.graph[id] for id in match.root.inputs):
+        if not source.attrs["value"].is_available:
+            return Refusal(f"the external data of {source.shown_name} is missing", source)
+    return None
+
+
+@guard
+def computable(match: Match) -> str | None:
+    """Working it out raises no error. If it does, a run reports that."""
+    try:
+        return None if match.results else ""
+    except GkError as error:
+        return str(error)
+
+
+@rule(Var("node", _has_constant_inputs), guards=[small_fold, weights_present, computable], numerics="rounding")
 def fold_constants(match: Match) -> Expr:
     """An operator on constants → its result"""
-    values = [constant(value) for value in fold(match.root, [match.graph[source] for source in match.root.inputs])]
-    return values[0] if isinstance(match.root.type, TensorType) else MakeTuple(*values)
+    root = match.root
+    if root.op == "Fill":
+        return constant(Tensor.filled(as_tensor(root.type), root.attrs["value"]))
+    values = [constant(value) for value in fold(root, [match.graph[source] for source in root.inputs])]
+    return values[0] if isinstance(root.type, TensorType) else MakeTuple(*values)
+
+
+@guard
+def bound_dimensions(match: Match) -> Refusal | None:
+    """The sizes that are asked for are known. --dim binds a symbol."""
+    operand = match.graph[match.root.inputs[0]]
+    if not isinstance(operand.type, TensorType):
+        return Refusal(f"the shape of {operand.shown_name} is not known", operand)
+    missing = [dim for dim in np.array(measured(match.root, operand.type), object).flat if not isinstance(dim, int)]
+    names = ", ".join(
+        dict.fromkeys(
+            dim for dim in (missing if match.root.op == "Shape" else operand.type.shape) if isinstance(dim, str)
+        )
+    )
+    return Refusal(f"it needs the size of {names or operand.type}, which is not bound", operand) if missing else None
+
+
+@rule(Var("node", lambda graph, node: node.op in ("Shape", "Size")), guards=[bound_dimensions])
+def fold_shape(match: Match) -> Expr:
+    """The shape of a tensor of known size → a constant"""
+    return constant(Tensor.of(np.array(measured(match.root, match.graph[match.root.inputs[0]].type), np.int64)))
+
+
+def _has_constant_settings(graph: Graph, node: Node) -> bool:
+    settings = [graph[source] for source in node.inputs[operand_count(node) :]] if node.op == "Dynamic" else []
+    return bool(settings) and all(source.op == "Const" and source.attrs["value"].is_available for source in settings)
+
+
+@rule(Var("node", _has_constant_settings), guards=[computable])
+def fix_settings(match: Match) -> Expr:
+    """An operator whose shape, axes or bounds have become constants → the same, with those as attributes"""
+    inputs, count = [match.graph[source] for source in match.root.inputs], operand_count(match.root)
+    values = [source.attrs["value"].array() for source in inputs[count:]]
+    return specialised(match.root.attrs, [Ref(source) for source in inputs[:count]], values)
 
 
 @rule(Var("node", changes_nothing), guards=[no_alias_escape])
@@ -45,4 +126,36 @@ def drop_no_op(match: Match) -> Expr:
     return Ref(match.graph[match.root.inputs[0]])
 
 
-PASS = Pass.of_rules("constant-fold", "Works out what depends only on constants.", [drop_no_op, fold_constants])
+RULES = [drop_no_op, fold_constants, fold_shape, fix_settings, *layout_rules.RULES]
+TAKE_BRANCH = RuleCard.of("take-branch", "An If on a constant → the body of the branch that it takes", "exact")
+
+
+def _take_known_branches(driver: Driver) -> bool:
+    graph, before = driver.graph, len(driver.trace.steps)
+    for id in [node.id for node in graph if node.op == "If"]:
+        if id not in graph or (condition := graph[graph[id].inputs[0]]).op != "Const":
+            continue
+        node, value = graph[id], condition.attrs["value"]
+        found = (
+            value.type.size == 1
+            and value.is_available
+            and inline.callee(graph, graph[node.inputs[1 if value.uniform else 2]])
+        )
+        if found and inline.fits(graph, *found) and not inline.is_recursive(graph, found[0]):
+            with driver.step(TAKE_BRANCH, subject_of(graph, node), [id]) as editor:
+                inline.inline_body(editor, node, *found)
+    return len(driver.trace.steps) > before
+
+
+def _run(driver: Driver) -> None:
+    driver.apply_rules(RULES)
+    while _take_known_branches(driver):
+        driver.apply_rules(RULES)
+
+
+PASS = Pass(
+    "constant-fold",
+    "Works out what depends only on constants and known sizes.",
+    _run,
+    (*(each.card for each in RULES), TAKE_BRANCH),
+)

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.operator import OPERATORS, Kind, operator_of
 from gkviewer.ops.uses import STORAGE, is_written, storage_of
 from gkviewer.rewrite.driver import Driver, Pass, subject_of
 from gkviewer.rewrite.rules import RuleCard
@@ -13,10 +13,10 @@ MERGE = RuleCard.of("merge-duplicate", "The same operator on the same inputs →
 
 
 def _is_mergeable(graph: Graph, node: Node) -> bool:
-    operator = operator_of(node)
+    operator = OPERATORS[node.attrs["op"]] if node.op == "Dynamic" else operator_of(node)
     if node.op in ("Load", "TupleGetItem"):
         return True
-    if operator.kind in (Kind.SOURCE, Kind.PLUMBING, Kind.OPAQUE) or operator.writes:
+    if not (operator.takes_label or operator.kind is Kind.DYNAMIC) or operator.writes or not operator.repeatable:
         return False
     # What a parameter holds when it is read with no Load depends on when that is.
     unloaded = (graph[source] for source in node.inputs if graph[source].op in (*STORAGE, "Depend"))

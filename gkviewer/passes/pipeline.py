@@ -13,6 +13,7 @@ from gkviewer.passes import (
     constant_fold,
     cse,
     expand,
+    inline,
     split,
 )
 from gkviewer.rewrite.driver import Driver, Pass
@@ -21,6 +22,7 @@ from gkviewer.rewrite.trace import Options, Trace
 from gkviewer.wording import no_such
 
 PIPELINE = (
+    inline.PASS,
     # Adam's pattern sees through no-ops and takes any hyper-parameter, so it needs nothing folded first.
     adam_fusion.PASS,
     constant_fold.PASS,
@@ -33,6 +35,10 @@ PIPELINE = (
 )
 USER_PASS = "user-rules"
 FIXED_GUARDS = {
+    inline.NOT_RECURSIVE.name: "inlining would never end",
+    constant_fold.bound_dimensions.name: "a constant needs its value",
+    constant_fold.weights_present.name: "a constant needs its value",
+    constant_fold.computable.name: "a constant needs its value",
     cluster.NO_CYCLE.name: "kernels that wait for each other could never run",
     split.KNOWN_SIZES.name: "no schedule can be chosen without sizes",
 }

@@ -1,9 +1,9 @@
 """Clusters into kernels that one schedule each can run."""
 
-from gkviewer.ir.types import TensorType
+from gkviewer.ir.types import is_sized
 from gkviewer.kernels.groups import by_label, views_around
 from gkviewer.kernels.partition import partition
-from gkviewer.ops.dataflow import Dataflow, leaf_types
+from gkviewer.ops.dataflow import Dataflow
 from gkviewer.passes.cluster import label_kernel, summary_of
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.rules import Guard, RuleCard
@@ -28,7 +28,7 @@ def _run(driver: Driver) -> None:
 
 def _unsized(flow: Dataflow, members: list[int]) -> int | None:
     for id in (id for member in members for id in (*flow.graph[member].inputs, member)):
-        if not all(isinstance(leaf, TensorType) and leaf.is_static for leaf in leaf_types(flow.graph[id].type)):
+        if not is_sized(flow.graph[id].type):
             return id
     return None
 

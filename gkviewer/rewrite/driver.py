@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ir.types import UNKNOWN
 from gkviewer.ops.census import Census
 from gkviewer.ops.uses import written_by
 from gkviewer.ops.verify import check_nodes, check_structure
@@ -44,6 +45,7 @@ class Driver:
         self.graph = graph.copy()
         self._census = Census(graph)
         self._hazards = set(check_structure(graph).hazards)
+        self._constants_made = 0
         self._broken = False
         self._pass_name = ""
         self._declines: list[Decline] = []
@@ -90,6 +92,8 @@ class Driver:
         if not edit:
             return
         self._census.apply(edit)
+        made = (new for old, new in edit.values() if new and not old and new.op == "Const")
+        self._constants_made += sum(node.attrs["value"].held_bytes for node in made)
         problems = tuple(check_nodes(self.graph, touched))
         off = frozenset(guard.name for guard in guards if not self.is_on(guard))
         counts = self._census.nodes, self._census.kernels
@@ -133,6 +137,8 @@ class Driver:
     def _try(self, rule: Rule, anchor: Node) -> bool:
         if rule.starts_on is not None and anchor.op not in rule.starts_on:
             return False
+        if anchor.type == UNKNOWN and anchor.op != "Dynamic":  # nothing can be promised of a value of unknown type
+            return False
         try:
             return self._apply_or_decline(rule, anchor)
         except GkError as error:
@@ -147,7 +153,13 @@ class Driver:
     def _apply_or_decline(self, rule: Rule, anchor: Node) -> bool:
         refused: list[tuple[int, Match, Refusal]] = []
         for found in find(self.graph, rule.patterns, anchor):
-            match = Match(self.graph, rule, found, {guard.name for guard in rule.guards if not self.is_on(guard)})
+            match = Match(
+                self.graph,
+                rule,
+                found,
+                {guard.name for guard in rule.guards if not self.is_on(guard)},
+                self._constants_made,
+            )
             if objection := _first_objection(match):
                 refused.append((objection[0], match, objection[1]))
                 continue

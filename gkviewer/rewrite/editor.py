@@ -9,7 +9,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import UNKNOWN
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
+from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions
 from gkviewer.ops.uses import handed_on, has_effect
 
 _ALWAYS_KEPT = ("Input", "Parameter", "Output")
@@ -29,7 +29,11 @@ class Editor:
         return self.build([OPERATORS[op](*(Ref(self.graph[source]) for source in inputs), **attrs)], like)[0]
 
     def build(
-        self, results: Sequence[Expr], like: Node, kernel: str | None = None, known: Mapping[Expr, int] | None = None
+        self,
+        results: Sequence[Expr],
+        like: Node,
+        kernel: str | Mapping[Expr, str] | None = None,
+        known: Mapping[Expr, int] | None = None,
     ) -> list[int]:
         """Adds the expressions' nodes, in the scope and function of `like`."""
         ids = dict(known or {})
@@ -39,15 +43,21 @@ class Editor:
             if isinstance(expr, Ref):
                 ids[expr] = expr.node.id
                 continue
-            in_kernel = OPERATORS[expr.op].kind not in (Kind.SOURCE, Kind.PLUMBING, Kind.OPAQUE)
             inputs = tuple(ids[arg] for arg in expr.args)
             node = Node(self.graph.new_id(), expr.op, inputs, expr.type, expr.attrs, "", like.scope, like.function)
             if node.op == "TupleGetItem" and self.graph[inputs[0]].op == "MakeTuple":
                 ids[expr] = self.graph[inputs[0]].inputs[node.attrs["index"]]
             else:
-                self._put(node.id, replace(node, kernel=kernel) if in_kernel else node)
+                label = kernel.get(expr) if isinstance(kernel, Mapping) else kernel
+                self._put(node.id, replace(node, kernel=label) if OPERATORS[expr.op].takes_label else node)
                 ids[expr] = node.id
         return [ids[expr] for expr in results]
+
+    def clone(self, node: Node, inputs: Iterable[int], **fields: Any) -> int:
+        copy = replace(node, id=self.graph.new_id(), inputs=tuple(inputs), **fields)
+        self._put(copy.id, copy)
+        self._retype(copy.id)
+        return copy.id
 
     def update(self, id: int, **fields: Any) -> None:
         self._put(id, replace(self.graph[id], **fields))
@@ -112,6 +122,21 @@ class Editor:
             else:
                 self._put(node.id, None)
                 pending.extend(node.inputs)
+                pending.extend(self._drop_body(node.attrs["target"]) if node.op == "Function" else ())
+
+    def _drop_body(self, function: str) -> list[int]:
+        """Removes a function that nothing refers to any more. Returns what it used."""
+        graph = self.graph
+        if any(node.op == "Function" and node.attrs["target"] == function for node in graph.nodes.values()):
+            return []
+        body = graph.body(function)
+        for node in body:
+            self._put(node.id, None)
+        inner = (node.attrs["target"] for node in body if node.op == "Function")
+        return [
+            *(source for node in body for source in node.inputs),
+            *(id for name in inner for id in self._drop_body(name)),
+        ]
 
     def _keep_alive(self, effect: Node) -> None:
         """A write must still happen when the value that led to it is no longer needed."""

@@ -26,9 +26,7 @@ def expand(editor: Editor, node: Node) -> None:
     if operator.writes and isinstance(result, tuple):
         # Readers get the values that were written, not aliases, and wait for all the writes.
         value = MakeTuple(*(Depend(_unaliased(item), done) for item in result))
-    fuses = all(OPERATORS[expr.op].kind is not Kind.LIBRARY for expr in subexpressions([value]) if expr.args)
-    kernel = (node.kernel or graph.new_kernel(node.op, node.id)) if fuses else None
-    for_value, for_order = editor.build([value, done], node, kernel)
+    for_value, for_order = editor.build([value, done], node, _labels(graph, node, value))
     editor.retire([node.id])
     for user in (graph[id] for id in sorted(graph.users(node.id))):
         bundle = user.op in BUNDLES and only_orders(graph, user.id)
@@ -36,6 +34,22 @@ def expand(editor: Editor, node: Node) -> None:
         new = [for_order if bundle or is_order_slot(graph, user, slot) else for_value for slot in slots]
         editor.rewire(user.id, (new[slot] if source == node.id else source for slot, source in enumerate(user.inputs)))
     editor.unpack(for_value)
+
+
+def _labels(graph: Graph, node: Node, result: Expr) -> dict[Expr, str]:
+    """One kernel; or, around library operators, one for each stretch between them."""
+    depths: dict[Expr, int] = {}
+    for expr in subexpressions([result]):
+        depths[expr] = max(
+            (depths[arg] + (OPERATORS[arg.op].kind is Kind.LIBRARY and bool(arg.args)) for arg in expr.args), default=0
+        )
+    label = (
+        graph.new_kernel(node.op, node.id)
+        if node.kernel is None or operator_of(node).kind is Kind.LIBRARY
+        else node.kernel
+    )
+    fusable = (expr for expr in depths if OPERATORS[expr.op].kind is not Kind.LIBRARY)
+    return {expr: f"{label}.{depths[expr]}" if depths[expr] else label for expr in fusable}
 
 
 def _still_waiting(graph: Graph, node: Node, result: Expr | tuple[Expr, ...]) -> Expr | tuple[Expr, ...]:
@@ -46,7 +60,8 @@ def _still_waiting(graph: Graph, node: Node, result: Expr | tuple[Expr, ...]) ->
     lost = [Ref(graph[id]) for id in lost_waits(graph, {node.id}, reused)]
 
     def reads_state(part: Expr) -> bool:
-        return any(isinstance(arg, Ref) and follows_state(graph, arg.node.id) for arg in part.args)
+        sources = [_behind_views(arg) for arg in part.args if OPERATORS[part.op].computes]
+        return any(isinstance(source, Ref) and follows_state(graph, source.node.id) for source in sources)
 
     def waiting(item: Expr) -> Expr:
         own = set(subexpressions([item]))
@@ -54,6 +69,12 @@ def _still_waiting(graph: Graph, node: Node, result: Expr | tuple[Expr, ...]) ->
         return Depend(item, *waits) if waits else item
 
     return tuple(map(waiting, items)) if isinstance(result, tuple) else waiting(result)
+
+
+def _behind_views(expr: Expr) -> Expr:
+    while expr.args and (expr.op == "Load" or OPERATORS[expr.op].kind is Kind.VIEW):
+        expr = expr.args[0]
+    return expr
 
 
 def _unaliased(item: Expr) -> Expr:

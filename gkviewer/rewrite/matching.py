@@ -95,14 +95,19 @@ def _passing(found: Found, no_ops: Sequence[Node]) -> Found:
 
 def changes_nothing(graph: Graph, node: Node) -> bool:
     """Whether the node converts, reshapes or cuts its input to just what it already is."""
-    if node.op not in ("Cast", "Reshape", "Flatten", "BroadcastTo", "Tile", "Slice", "Transpose"):
+    if (
+        node.op not in ("Cast", "Reshape", "Flatten", "BroadcastTo", "Tile", "Slice", "Transpose", "Concat")
+        or len(node.inputs) != 1
+    ):
         return False
     before, after = graph[node.inputs[0]].type, node.type
     if not (isinstance(before, TensorType) and isinstance(after, TensorType)) or before != after:
         return False
     if node.op == "Transpose":
-        return list(node.attrs["perm"]) == list(range(before.rank))
-    return node.op == "Cast" or surely_same_shape(before, after)
+        return node.attrs["perm"] == tuple(range(before.rank))
+    if node.op == "Slice" and min(node.attrs["steps"] or [1]) < 0:
+        return False
+    return node.op in ("Cast", "Concat") or surely_same_shape(before, after)
 
 
 def _no_ops(graph: Graph, node: Node) -> list[Node]:

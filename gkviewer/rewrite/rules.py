@@ -71,10 +71,12 @@ class Rule:
 class Match(Site):
     """What a guard is given. `match["x"]` is the node that the variable x matched."""
 
-    def __init__(self, graph: Graph, rule: Rule, found: Found, guards_off: Set[str]) -> None:
+    def __init__(self, graph: Graph, rule: Rule, found: Found, guards_off: Set[str], constants_made: int) -> None:
         super().__init__(graph, [found.bound[pattern] for pattern in rule.patterns], found.inside)
         self.rule = rule
         self.guards_off = guards_off
+        self.constants_made = constants_made
+        """The bytes of the constants that the steps so far have added."""
         self.bindings = {
             part.name: node for part, node in found.bound.items() if isinstance(part, Var | Named) and part.name
         }

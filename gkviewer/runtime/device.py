@@ -29,8 +29,8 @@ class Values(NamedTuple):
 
 
 class Executable(Protocol):
-    def run(self) -> Values:
-        """One run, from the state that it was built with."""
+    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+        """One run, from these inputs and parameters, or else from the last that it was given."""
 
     def time(self, repeats: int) -> float:
         """Microseconds for one run, averaged over `repeats`."""

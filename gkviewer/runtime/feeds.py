@@ -3,36 +3,50 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gkviewer.errors import GkError
+from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import Array, DType, TensorType, as_tensor, shape_text
-from gkviewer.ops.dimensions import symbols_of, with_sizes
-from gkviewer.runtime.made_up import made_up, must_be_positive
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
+from gkviewer.ops.dimensions import retyped, symbols_of
+from gkviewer.runtime.made_up import Inventor
 from gkviewer.runtime.memory import require_memory
-from gkviewer.runtime.preparation import require_runnable
+from gkviewer.runtime.preparation import require_runnable, settled
 from gkviewer.wording import no_such
 
-DEFAULT_SIZE = 8
+BATCH_SIZE = 8
+OTHER_SIZES = (8, 32, 224, 1)
+"""Tried in turn for the symbols that do not lead an input's shape, since a deep network needs a large picture."""
 
 
 @dataclass
 class Feeds:
     arrays: dict[tuple[str, str], Array] = field(default_factory=dict)
-    """By `key_of`, so that they fit any step of the graph."""
+    """By position or name, not by id, so that they fit any step of the graph."""
     sizes: dict[str, int] = field(default_factory=dict)
     picked_sizes: dict[str, int] = field(default_factory=dict)
     """The symbols that nothing bound, with the sizes that they were given."""
+    given: list[str] = field(default_factory=list)
     made_up: list[str] = field(default_factory=list)
 
     def sized(self, graph: Graph) -> Graph:
-        return with_sizes(graph, {symbol: self.sizes[symbol] for symbol in symbols_of(graph)})
+        """The graph as it will run. An input of no stated shape takes that of its array."""
+        graph = graph.copy()
+        for key, node in _stored_nodes(graph).items():
+            if node.type == UNKNOWN and key in self.arrays:
+                graph.put(node.id, replace(node, type=Tensor.of(self.arrays[key]).type))
+        try:
+            return settled(graph, self.sizes)
+        except IllTyped as error:
+            given = ", ".join(f"{symbol}={size}" for symbol, size in self.sizes.items())
+            raise GkError(f"with {given}, {error}" if given else str(error)) from None
 
     def by_id(self, graph: Graph) -> dict[int, Array]:
         return {node.id: self.arrays[key] for key, node in _stored_nodes(graph).items()}
@@ -44,7 +58,7 @@ def _stored_nodes(graph: Graph) -> dict[tuple[str, str], Node]:
     for node in graph.of_op("Parameter"):
         key = "Parameter", node.name
         nodes[key if key not in nodes else ("Parameter", f"{node.name}#{node.id}")] = node
-    return {key: node for key, node in nodes.items() if isinstance(node.type, TensorType)}
+    return {key: node for key, node in nodes.items() if isinstance(node.type, TensorType) or node.type == UNKNOWN}
 
 
 def read_npz(path: Path) -> dict[str, Array]:
@@ -63,11 +77,26 @@ def read_npz(path: Path) -> dict[str, Array]:
         raise GkError(f"{path}: {error}") from None
 
 
-def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0) -> Feeds:
+def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
+    """Sizes for the symbols that are left, with which the graph's types work out."""
+    leading = {
+        node.type.shape[0] for node in graph.of_op("Input") if isinstance(node.type, TensorType) and node.type.rank
+    }
+    free = [symbol for symbol in symbols_of(graph) if symbol not in bound]
+    tries = [{s: min(size, BATCH_SIZE) if s in leading else size for s in free} for size in OTHER_SIZES if free]
+    for sizes in tries:
+        with suppress(IllTyped):
+            retyped(graph, {**bound, **sizes})
+            return sizes
+    return tries[0] if tries else {}
+
+
+def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
+    """Only the user's arrays, checked against the graph, with the sizes that they bind."""
     nodes, feeds = _stored_nodes(graph), Feeds()
     names = {node.name: key for key, node in reversed(nodes.items())} | {k[1]: k for k in nodes if k[0] == "Input"}
     names |= {node.name: key for key, node in nodes.items() if key[0] == "Input"}
-    for label, value in (given or {}).items():
+    for label, value in given.items():
         if label.startswith(("out/", "state/")) and label not in names:
             continue
         name = label if label in names else label.removeprefix("in/")
@@ -75,19 +104,28 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
             raise GkError(no_such("input", name, [node.name for node in graph.of_op("Input")]))
         if names[name] in feeds.arrays:
             raise GkError(f"{nodes[names[name]].name} is given twice")
-        feeds.arrays[names[name]] = _fitted(nodes[names[name]], value, feeds.sizes)
-    feeds.picked_sizes = {symbol: DEFAULT_SIZE for symbol in symbols_of(graph) if symbol not in feeds.sizes}
+        node = nodes[names[name]]
+        feeds.arrays[names[name]] = np.asarray(value) if node.type == UNKNOWN else _fitted(node, value, feeds.sizes)
+        feeds.given.append(node.name)
+    return feeds
+
+
+def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0) -> Feeds:
+    require_runnable(graph)
+    feeds = match_inputs(graph, given or {})
+    feeds.picked_sizes = pick_sizes(graph, feeds.sizes)
     feeds.sizes |= feeds.picked_sizes
     graph = feeds.sized(graph)
-    require_runnable(graph)
     missing = {key: node for key, node in _stored_nodes(graph).items() if key not in feeds.arrays}
+    for node in (node for node in missing.values() if node.type == UNKNOWN):
+        raise GkError(f"the file does not say what shape {node.name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")
-    positive = must_be_positive(graph)
+    inventor = Inventor(graph, seed)
     for key, node in missing.items():
         if "value" in node.attrs:
             feeds.arrays[key] = node.attrs["value"].array()
         else:
-            feeds.arrays[key] = made_up(node, seed, node.id in positive)
+            feeds.arrays[key] = inventor.values_for(node)
             feeds.made_up.append(node.name)
     return feeds
 

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,19 +16,22 @@ from gkviewer.ir.types import Array, TensorType
 from gkviewer.kernels.cuda import Source
 from gkviewer.runtime import cublas, nvrtc
 from gkviewer.runtime.device import DeviceUnavailable, Executable, Progress, Values
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Program
-from gkviewer.wording import byte_size
+from gkviewer.runtime.program import GemmLaunch, Program
+from gkviewer.wording import byte_size, one_line
 
-_INSTALL = "in the gkviewer folder, run: pip install '.[cuda13]' (or '.[cuda12]' with a driver older than 580)"
+_INSTALL = "run scripts/setup, which installs the CuPy that fits the driver"
 
 
 def _import_cupy() -> Any:
     try:
         import cupy
-    except ImportError:
+    except ImportError as error:
         if shutil.which("nvidia-smi") is None:
             raise DeviceUnavailable("there is no NVIDIA driver") from None
-        raise DeviceUnavailable("CuPy is not installed", _INSTALL) from None
+        cause = (
+            "is not installed" if error.name == "cupy" else f"cannot be loaded ({one_line(str(error).strip(), 200)})"
+        )
+        raise DeviceUnavailable(f"CuPy {cause}", _INSTALL) from None
     try:
         found = cupy.cuda.runtime.getDeviceCount()
     except RuntimeError as error:
@@ -77,7 +80,7 @@ class GpuDevice:
         return self._functions[source]
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        sources = (launch.source for launch in program.launches if isinstance(launch, KernelLaunch))
+        sources = (launch.source for launch in program.launches if not isinstance(launch, GemmLaunch))
         missing = [source for source in dict.fromkeys(sources) if source not in self._functions]
         with self.working(), ThreadPoolExecutor(os.cpu_count()) as compilers:
             cubins = compilers.map(partial(nvrtc.compiled, architecture=self.architecture), [s.text for s in missing])
@@ -104,8 +107,11 @@ class _Captured:
         device.stream.begin_capture()
         try:
             self._enqueue()
-        finally:
-            self._graph = device.stream.end_capture()
+        except BaseException:
+            with suppress(RuntimeError):  # a broken capture fails to end, which would hide why it broke
+                device.stream.end_capture()
+            raise
+        self._graph = device.stream.end_capture()
 
     def _enqueue(self) -> None:
         for launch in self._program.launches:
@@ -113,7 +119,7 @@ class _Captured:
             if isinstance(launch, GemmLaunch):
                 self._device.blas.gemm(launch, [array.data.ptr for array in arguments])
             else:
-                self._device.function(launch.source)(launch.stage.grid, (launch.stage.threads,), arguments)
+                self._device.function(launch.source)(launch.grid, (launch.threads,), arguments)
 
     def _upload(self, buffer: int, array: Array) -> None:
         if array.size:
@@ -125,14 +131,14 @@ class _Captured:
         content: Array = self._buffers[buffer].get(stream=self._device.stream)
         return content.view(type_.dtype.numpy).reshape(type_.dims)
 
-    def _reset(self) -> None:
-        for id in self._program.written:
+    def _reset(self, ids: Iterable[int]) -> None:
+        for id in ids:
             self._upload(self._program.stored[id], self._stored[id])
 
-    def run(self) -> Values:
-        program = self._program
+    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+        program, self._stored = self._program, stored or self._stored
         with self._device.working():
-            self._reset()
+            self._reset(program.stored if stored else program.written)
             self._graph.launch(self._device.stream)
             self._device.stream.synchronize()
             outputs = [self._download(buffer, type_) for buffer, type_ in program.outputs]
@@ -141,7 +147,7 @@ class _Captured:
     def time(self, repeats: int) -> float:
         cuda, stream = self._device.cupy.cuda, self._device.stream
         with self._device.working():
-            self._reset()
+            self._reset(self._program.written)
             start, end = cuda.Event(), cuda.Event()
             self._graph.launch(stream)  # so that the clock starts on a busy GPU, not on the first launch's latency
             start.record(stream)

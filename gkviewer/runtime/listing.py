@@ -1,11 +1,13 @@
 """The kernels of a graph as plain data, for showing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
+from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
-from gkviewer.ops.dimensions import symbols_of, with_sizes
-from gkviewer.runtime.feeds import DEFAULT_SIZE
+from gkviewer.runtime.feeds import pick_sizes
 from gkviewer.runtime.lowering import lower
+from gkviewer.runtime.preparation import is_static, require_runnable, settled
 from gkviewer.runtime.program import Program
 
 
@@ -17,12 +19,21 @@ class KernelListing:
     bytes_moved: int
     """Each input read once and each output written once. Counted, not measured."""
     source: str
+    times: int = 1
+    """How often one run launches it. More than once only in a loop."""
 
 
-def listings_of(program: Program) -> list[KernelListing]:
-    return [KernelListing(one.title, one.nodes, one.summary, one.bytes_moved, one.text) for one in program.launches]
+def listings_of(programs: Iterable[tuple[Program, int]]) -> list[KernelListing]:
+    launches = ((launch, times) for program, times in programs for launch in program.launches)
+    return [
+        KernelListing(one.title, one.nodes, one.summary, one.bytes_moved, one.text, times) for one, times in launches
+    ]
 
 
 def list_kernels(graph: Graph) -> list[KernelListing]:
-    """Without running anything. Symbolic dimensions get the size that compare would pick."""
-    return listings_of(lower(with_sizes(graph, dict.fromkeys(symbols_of(graph), DEFAULT_SIZE))))
+    """Without running anything. Symbolic dimensions get the sizes that compare would pick."""
+    graph = settled(graph, pick_sizes(graph, {}))
+    require_runnable(graph, needs_weights=False)
+    if not is_static(graph):
+        raise GkError("what it launches depends on its inputs, so its kernels are listed with the results of Compare")
+    return listings_of([(lower(graph), 1)])

@@ -1,4 +1,4 @@
-"""From a graph of known sizes to a Program. Nothing here needs a GPU."""
+"""From a static graph to a Program. Nothing here needs a GPU."""
 
 import math
 from collections import defaultdict
@@ -10,14 +10,14 @@ from gkviewer.kernels.groups import Groups, by_label
 from gkviewer.kernels.partition import partition
 from gkviewer.kernels.plan import Buffer, copy_plan, plan_kernel
 from gkviewer.kernels.schedule import schedule
+from gkviewer.kernels.serial import running_total, scatter
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.uses import STORAGE
-from gkviewer.runtime.preparation import primitives_only, require_runnable
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Program
+from gkviewer.runtime.preparation import primitives_only
+from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Program, SerialLaunch
 
 
 def lower(graph: Graph) -> Program:
-    require_runnable(graph)
     program = _Lowering(graph).program
     _share_buffers(program)
     return program
@@ -36,9 +36,10 @@ class _Lowering:
             port: turn for turn, members in enumerate(pieces) for id in members for port in flow.ports(id)
         }
         self._last_read |= {port: len(pieces) for port, _ in flow.results()}
+        library = {"MatMul": self._add_product, "CumSum": self._add_running_total, "ScatterRows": self._add_scatter}
         for turn, members in enumerate(pieces):
-            if self._graph[members[0]].op == "MatMul":
-                self._add_product(members[0])
+            if (op := self._graph[members[0]].op) in library:
+                library[op](members[0])
             else:
                 self._add_kernel(turn, members)
         self.program.outputs = [(self._place(port), as_tensor(type_)) for port, type_ in flow.results()]
@@ -70,6 +71,8 @@ class _Lowering:
         a, b = (as_tensor(self._graph[source].type) for source in node.inputs)
         *batch, m, n = as_tensor(node.type).dims
         k = a.dims[-2 if node.attrs["transpose_a"] else -1]
+        if b.size == k * n and not node.attrs["transpose_a"]:  # one weight for the whole batch: one tall product
+            batch, m = [], math.prod(batch) * m
         self.program.launches.append(
             GemmLaunch(
                 *self._describe([id]),
@@ -85,6 +88,22 @@ class _Lowering:
                 stride_b=k * n if b.size > k * n else 0,
             )
         )
+
+    def _add_running_total(self, id: int) -> None:
+        node, (source,) = self._graph[id], self._flow.ports(id)
+        if (type_ := as_tensor(node.type)).size:
+            buffers, kernel = [self._place(source), self._place(Port(id))], running_total(type_, node.attrs)
+            self.program.launches.append(SerialLaunch(*self._describe([id]), buffers, kernel, 2 * type_.nbytes))
+
+    def _add_scatter(self, id: int) -> None:
+        node, (original, *changes) = self._graph[id], map(self._place, self._flow.ports(id))
+        table, rows, updates = (as_tensor(self._graph[source].type) for source in node.inputs)
+        (title, nodes), result = self._describe([id]), self._place(Port(id))
+        for stage in schedule(copy_plan(table.dtype, table.size)) if table.size else ():
+            self.program.launches.append(KernelLaunch(f"{title}, copy", nodes, [original, result], stage))
+        if updates.size:
+            kernel, moved = scatter(table, rows, node.attrs["reduction"]), rows.nbytes + 2 * updates.nbytes
+            self.program.launches.append(SerialLaunch(title, nodes, [*changes, result], kernel, moved))
 
     def _add_kernel(self, turn: int, members: list[int]) -> None:
         plan = plan_kernel(self._flow, set(members))

@@ -4,17 +4,26 @@ import zlib
 
 import numpy as np
 
+from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import Array, DType, as_tensor
+from gkviewer.ir.types import Array, DType, TensorType, as_tensor
+from gkviewer.ops.dynamic import operand_count
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import STORAGE
 
-_NEEDS_POSITIVE = {"Sqrt": 0, "Rsqrt": 0, "Log": 0, "Pow": 0, "FusedAdam": 8, "FusedAdamWeightDecay": 8}
+_NEEDS_POSITIVE = {
+    **dict.fromkeys(("Sqrt", "Rsqrt", "Log", "Pow"), 0),
+    **dict.fromkeys(("FusedAdam", "FusedAdamWeightDecay"), 8),
+    **dict.fromkeys(("Adam", "AdamWeightDecay"), 2),
+    **dict.fromkeys(("BatchNormalization", "BatchNorm", "BatchNormInfer", "BatchNormGrad"), 4),
+}
+_TURNS = 3
+"""For a lone integer, which is most often a count."""
 _KEEPS_SIGN = ("Add", "Mul", "Div", "Cast", "Identity", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 
 
-def must_be_positive(graph: Graph) -> set[int]:
+def _must_be_positive(graph: Graph) -> set[int]:
     """The inputs and parameters that reach a root or a logarithm with their sign intact, such as a variance."""
     pending = [node.inputs[_NEEDS_POSITIVE[node.op]] for node in graph if node.op in _NEEDS_POSITIVE]
     seen: set[int] = set()
@@ -24,7 +33,7 @@ def must_be_positive(graph: Graph) -> set[int]:
             continue
         seen.add(node.id)
         if node.op in ("Load", "Depend") or operator_of(node).kind in (Kind.VIEW, Kind.MOVE):
-            pending.append(node.inputs[0])
+            pending.extend(node.inputs[:1])
         elif node.op == "Mul" and _squares_one(graph, node):
             continue
         elif node.op in _KEEPS_SIGN:
@@ -37,14 +46,46 @@ def _squares_one(graph: Graph, product: Node) -> bool:
     return first is second or any(a.op == "Mul" and b.id in a.inputs for a, b in ((first, second), (second, first)))
 
 
-def made_up(node: Node, seed: int, positive: bool) -> Array:
+def _index_ranges(graph: Graph) -> dict[int, int]:
+    """For each input that is used as it is to index something: the smallest axis that it indexes."""
+    ranges: dict[int, int] = {}
+    for node in graph:
+        if node.op not in ("Gather", "GatherElements", "SparseSoftmaxCrossEntropy"):
+            continue
+        table, source = graph[node.inputs[0]].type, graph[node.inputs[1]]
+        while source.inputs and (
+            source.op in ("Cast", "Identity") or operator_of(source).kind in (Kind.VIEW, Kind.MOVE)
+        ):
+            source = graph[source.inputs[0]]
+        if isinstance(table, TensorType) and isinstance(size := table.shape[node.attrs.get("axis", 1)], int):
+            ranges[source.id] = min(size, ranges.get(source.id, size))
+    return ranges
+
+
+class Inventor:
     """The same name and seed give the same values, whatever else the graph holds."""
-    type_ = as_tensor(node.type)
-    random = np.random.default_rng([seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
-    if type_.dtype.is_float and positive:
-        values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
-    elif type_.dtype.is_float:
-        values = np.asarray(random.standard_normal(type_.dims, np.float32))
-    else:
-        values = np.asarray(random.integers(0, 2 if type_.dtype is DType.BOOL else 4, type_.dims))
-    return values.astype(type_.dtype.numpy, copy=False)
+
+    def __init__(self, graph: Graph, seed: int) -> None:
+        self._graph = graph
+        self._seed = seed
+        self._positive = _must_be_positive(graph)
+        self._ranges = _index_ranges(graph)
+
+    def values_for(self, node: Node) -> Array:
+        type_ = as_tensor(node.type)
+        for user in (self._graph[id] for id in sorted(self._graph.users(node.id))):
+            if user.op == "Dynamic" and node.id in user.inputs[operand_count(user) :] and type_.size:
+                raise GkError(
+                    f"{node.name} sets how {user.shown_name} works, so it cannot be made up and must be given"
+                )
+        random = np.random.default_rng([self._seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
+        if type_.dtype.is_float and node.id in self._positive:
+            values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
+        elif type_.dtype.is_float:
+            values = np.asarray(random.standard_normal(type_.dims, np.float32))
+        elif node.id in self._ranges and type_.dtype is not DType.BOOL:
+            highest = min(max(self._ranges[node.id], 1), np.iinfo(type_.dtype.numpy).max)
+            values = np.asarray(random.integers(0, highest, type_.dims))
+        else:  # 0 and 1 suit a mask, and are in range for most else
+            values = np.asarray(random.integers(0, 2, type_.dims) if type_.rank else _TURNS)
+        return values.astype(type_.dtype.numpy, copy=False)

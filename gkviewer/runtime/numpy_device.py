@@ -18,15 +18,16 @@ class NumpyDevice:
     fuses = False
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        return _Interpreted(Interpreter(graph), stored)
+        return Interpreted(Interpreter(graph), stored)
 
 
-class _Interpreted:
+class Interpreted:
     def __init__(self, interpreter: Interpreter, stored: Mapping[int, Array]) -> None:
         self._interpreter = interpreter
         self._stored = stored
 
-    def run(self) -> Values:
+    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+        self._stored = stored or self._stored
         return Values(*self._interpreter.run(self._stored))
 
     def time(self, repeats: int) -> float:

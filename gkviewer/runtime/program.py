@@ -7,7 +7,8 @@ from typing import TypeAlias
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
 from gkviewer.kernels.cuda import Source, cuda_source
-from gkviewer.kernels.schedule import Stage
+from gkviewer.kernels.schedule import BLOCK_THREADS, Stage
+from gkviewer.kernels.serial import SerialKernel
 
 
 @dataclass
@@ -23,6 +24,14 @@ class KernelLaunch:
         return cuda_source(self.stage)
 
     @property
+    def grid(self) -> tuple[int, int]:
+        return self.stage.grid
+
+    @property
+    def threads(self) -> int:
+        return self.stage.threads
+
+    @property
     def bytes_moved(self) -> int:
         return self.stage.bytes_moved
 
@@ -30,6 +39,32 @@ class KernelLaunch:
     def summary(self) -> str:
         blocks = self.stage.grid[0] * self.stage.grid[1]
         return f"{self.stage.summary}; {blocks:,} × {self.stage.threads} threads"
+
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+
+@dataclass
+class SerialLaunch:
+    title: str
+    nodes: tuple[int, ...]
+    buffers: list[int]
+    kernel: SerialKernel
+    bytes_moved: int
+    threads = BLOCK_THREADS
+
+    @property
+    def source(self) -> Source:
+        return self.kernel.source
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return -(-self.kernel.threads // self.threads), 1
+
+    @property
+    def summary(self) -> str:
+        return self.kernel.summary
 
     @property
     def text(self) -> str:
@@ -74,7 +109,7 @@ class GemmLaunch:
         )
 
 
-Launch: TypeAlias = KernelLaunch | GemmLaunch
+Launch: TypeAlias = KernelLaunch | SerialLaunch | GemmLaunch
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Running one graph, with results under the names that users know."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,18 +9,23 @@ from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, TupleType
 from gkviewer.ops.dataflow import leaf_types
+from gkviewer.ops.interpreter import Interpreter, Noise
 from gkviewer.runtime.device import Device, Executable, Progress, Values, silently
 from gkviewer.runtime.feeds import Feeds
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.memory import require_memory
+from gkviewer.runtime.numpy_device import Interpreted
+from gkviewer.runtime.preparation import is_static, require_runnable
 from gkviewer.runtime.program import Program
+from gkviewer.runtime.staging import Maker, Staged
 
 
 @dataclass
 class Built:
     graph: Graph
-    program: Program
     executable: Executable
+    programs: list[tuple[Program, int]]
+    """What one run launches, and how many times."""
     compile_seconds: float
 
     def run(self) -> dict[str, Array]:
@@ -28,12 +33,37 @@ class Built:
 
 
 def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> Built:
-    start = time.perf_counter()
+    start, programs = time.perf_counter(), dict[Executable, Program]()
+
+    def make(part: Graph, stored: Mapping[int, Array]) -> Executable:
+        program = lower(part)
+        require_memory(sum(program.sizes), "its tensors")
+        plumbing_only = part is not graph and not program.launches
+        made = (
+            Interpreted(Interpreter(part), stored) if plumbing_only else device.build(part, program, stored, progress)
+        )
+        programs[made] = program
+        return made
+
     graph = feeds.sized(graph)
-    program = lower(graph)
-    require_memory(sum(program.sizes), "its tensors")
-    executable = device.build(graph, program, feeds.by_id(graph), progress)
-    return Built(graph, program, executable, time.perf_counter() - start)
+    require_runnable(graph)
+    executable = executable_of(graph, feeds.by_id(graph), make)
+    runs = [(executable, 1)]
+    if isinstance(executable, Staged):
+        executable.run()  # only a run tells what it launches
+        runs = executable.runs
+    return Built(graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start)
+
+
+def executable_of(graph: Graph, stored: Mapping[int, Array], make: Maker) -> Executable:
+    return make(graph, stored) if is_static(graph) else Staged(graph, stored, make)
+
+
+def in_float64(graph: Graph, stored: Mapping[int, Array], noise: Noise | None = None) -> dict[str, Array]:
+    def make(part: Graph, values: Mapping[int, Array]) -> Executable:
+        return Interpreted(Interpreter(part, float64=True, noise=noise), values)
+
+    return named(graph, executable_of(graph, stored, make).run())
 
 
 def named(graph: Graph, values: Values) -> dict[str, Array]:

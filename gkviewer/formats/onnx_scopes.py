@@ -1,0 +1,90 @@
+"""ONNX's names: the order that they impose, what a body takes from around it, and the exporters' scopes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from typing import Any
+
+from gkviewer.errors import GkError
+from gkviewer.formats.builder import Builder
+from gkviewer.formats.onnx_values import text
+from gkviewer.ir.graph import post_order
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.types import Type
+
+MAX_NESTING = 32
+
+
+@dataclass
+class Body:
+    """A graph or function that is being read."""
+
+    function: str
+    opsets: Mapping[str, int]
+    outer: Body | None = None
+    """The body whose names it can see."""
+    depth: int = 0
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The attributes of the call, for a local function."""
+    path: str = ""
+    names: dict[str, Node] = field(default_factory=dict)
+    declared: dict[str, Type] = field(default_factory=dict)
+    omitted: Set[str] = frozenset()
+    """A local function's optional inputs that its call leaves out."""
+    captured: list[tuple[Node, Node]] = field(default_factory=list)
+    """Each outer value that it uses, and the Input that stands for it here."""
+
+    def define(self, name: str, node: Node) -> None:
+        if name in self.names:
+            raise GkError(f"the value {name!r} is defined twice")
+        self.names[name] = node
+
+    def find(self, name: str, builder: Builder) -> Node | None:
+        """An outer value becomes an argument, so that the graph shows all that a call depends on."""
+        if name not in self.names and self.outer and (outer := self.outer.find(name, builder)):
+            self.names[name] = outer
+            if not (outer.op == "Const" and outer.function == MAIN):
+                attrs = {"position": len(self.captured)}
+                self.names[name] = builder.add("Input", (), attrs, outer.type, name=name, function=self.function)
+                self.captured.append((outer, self.names[name]))
+        return self.names.get(name)
+
+
+def _mentions(node: Any, depth: int) -> Iterator[str]:
+    """The names that a node needs, those that its subgraphs take from outside included."""
+    if depth > MAX_NESTING:
+        raise GkError(f"its graphs are nested more than {MAX_NESTING} deep, which is the limit")
+    yield from node.input
+    for graph in (graph for attribute in node.attribute for graph in (attribute.g, *attribute.graphs) if graph.output):
+        own = {value.name for value in (*graph.input, *graph.initializer)} | {
+            name for n in graph.node for name in n.output
+        }
+        needed = [
+            *(name for inner in graph.node for name in _mentions(inner, depth + 1)),
+            *(v.name for v in graph.output),
+        ]
+        yield from (name for name in needed if name not in own)
+
+
+def in_order(nodes: Sequence[Any], depth: int) -> list[Any]:
+    """Each node after those that it needs. The standard asks for that order, but not every writer keeps it."""
+    makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    order = post_order(
+        range(len(nodes)),
+        lambda number: [makers[name] for name in _mentions(nodes[number], depth) if name in makers],
+        lambda number: f"the graph has a cycle: {name_and_scope(nodes[number])[0]!r}",
+    )
+    return [nodes[number] for number in order]
+
+
+def name_and_scope(node: Any) -> tuple[str, str]:
+    """TorchScript writes the scope into a node's name, and dynamo into its metadata."""
+    name = text(node.name) or text(next(iter(node.output), ""))
+    for entry in node.metadata_props:
+        if entry.key == "pkg.torch.onnx.name_scopes":
+            modules = re.findall(r"'([^']+)'", text(entry.value))[:-1]
+            parents = ["", *modules]
+            return name, "/".join(own.removeprefix(f"{parent}.") for parent, own in zip(parents, modules, strict=False))
+    return name, name.rpartition("/")[0].strip("/")

@@ -1,0 +1,204 @@
+"""Positions, and reading or writing by them. Most operators that rearrange data are built on Iota and Gather."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gkviewer.errors import GkError, IllTyped
+from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import Equal, GreaterOrEqual, Less, LessOrEqual, Maximum, Minimum, Not, Or, Select
+from gkviewer.ops.layout import BroadcastTo, Reshape, Slice
+from gkviewer.ops.operator import Expr, Kind, Operator, constant
+from gkviewer.ops.reductions import ReduceMax, ReduceMin
+from gkviewer.ops.shapes import axis_in
+
+COMBINERS = {"add": "Add", "mul": "Mul", "max": "Maximum", "min": "Minimum"}
+"""The ways that a scatter can combine an update with what is there, besides "none"."""
+
+
+def _iota(*, size: int, dtype: str = DType.I64) -> Type:
+    if size < 0 or DType(dtype) not in (DType.I32, DType.I64):
+        raise IllTyped(f"cannot count to {size} in {dtype}")
+    return TensorType(DType(dtype), (size.__index__(),))
+
+
+def _require_indices(type_: Type) -> TensorType:
+    indices = as_tensor(type_)
+    if indices.dtype.is_float or indices.dtype is DType.BOOL:
+        raise IllTyped(f"needs integer indices, not {indices}")
+    return indices
+
+
+def _gather(x: Type, indices: Type, *, axis: int = 0) -> Type:
+    table, chosen = as_tensor(x), _require_indices(indices)
+    axis = axis_in(axis, table.rank)
+    if table.shape[axis] == 0 and 0 not in chosen.shape:
+        raise IllTyped(f"cannot take anything from {table}")
+    return TensorType(table.dtype, table.shape[:axis] + chosen.shape + table.shape[axis + 1 :])
+
+
+def _checked(indices: Array, size: int) -> Array:
+    if (outside := (indices < -size) | (indices >= size)).any():
+        raise GkError(f"an index is {indices[outside].flat[0]}, but its axis has only {size:,} elements")
+    return indices.astype(np.intp, copy=False)
+
+
+def _take(x: Array, indices: Array, *, axis: int) -> Any:
+    return np.take(x, _checked(indices, x.shape[axis]), axis)
+
+
+def _scatter(x: Type, rows: Type, updates: Type, *, reduction: str = "none") -> Type:
+    table, chosen = as_tensor(x), _require_indices(rows)
+    if reduction != "none" and reduction not in COMBINERS:
+        raise IllTyped(f"cannot combine by {reduction!r}")
+    if (table.rank, chosen.rank) != (2, 1) or updates != TensorType(table.dtype, (chosen.shape[0], table.shape[1])):
+        raise IllTyped(f"needs one row of {table} for each of {chosen}, not {updates}")
+    if table.shape[0] == 0 and chosen.shape[0] != 0:
+        raise IllTyped(f"cannot put anything in {table}")
+    return table
+
+
+def _put(x: Array, rows: Array, updates: Array, *, reduction: str) -> Any:
+    result, rows = x.copy(), _checked(rows, len(x))
+    if reduction == "none":
+        result[rows] = updates
+    else:
+        {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}[reduction].at(result, rows, updates)
+    return result
+
+
+Iota = Operator("Iota", Kind.MOVE, _iota, lambda size, dtype: np.arange(size))
+Gather = Operator("Gather", Kind.MOVE, _gather, _take)
+ScatterRows = Operator("ScatterRows", Kind.LIBRARY, _scatter, _put)
+
+
+def positions(size: int, trailing: int = 0, reach: int = 0) -> Expr:
+    """0 to size - 1, ahead of `trailing` axes of 1. They are 32-bit if `reach`, the largest result, allows."""
+    counted = Iota(size=size, dtype=DType.I32 if max(size, reach) < 2**30 else DType.I64)
+    return Reshape(counted, shape=[size, *[1] * trailing]) if trailing else counted
+
+
+def positions_along(x: Expr, axis: int, reach: int = 0) -> Expr:
+    return positions(x.dims[axis], x.rank - 1 - axis_in(axis, x.rank), reach)
+
+
+def clamped(index: Expr, size: int) -> Expr:
+    return Minimum(Maximum(index, 0), size - 1)
+
+
+def inside(index: Expr, size: int) -> Expr:
+    return Equal(index, clamped(index, size))
+
+
+def _from_start(index: Expr, size: int) -> Expr:
+    """A negative index counts from the end. One out of range becomes huge, so that it stays so in a flat offset."""
+    index = converted(index, DType.I64)
+    index = Select(Less(index, 0), index + size, index)
+    return Select(inside(index, size), index, 2**40) if size < 2**20 else index
+
+
+def _offsets_along(x: Expr, indices: Expr, axis: int) -> Expr:
+    """The flat offset in x of each element that `indices` picks along one axis."""
+    _require_indices(indices.type)
+    axis = axis_in(axis, x.rank)
+    if indices.rank != x.rank or any(indices.dims[other] > x.dims[other] for other in range(x.rank) if other != axis):
+        raise IllTyped(f"cannot index {x.type} with {indices.type}")
+    offset = _from_start(indices, x.dims[axis]) * math.prod(x.dims[axis + 1 :])
+    for other in (other for other in range(x.rank) if other != axis):
+        offset += positions_along(indices, other, x.tensor.size) * math.prod(x.dims[other + 1 :])
+    return offset
+
+
+@composite("GatherElements")
+def GatherElements(x: Expr, indices: Expr, *, axis: int = 0) -> Expr:
+    return Gather(Reshape(x, shape=[x.tensor.size]), _offsets_along(x, indices, axis))
+
+
+@composite("ScatterElements")
+def ScatterElements(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, reduction: str = "none") -> Expr:
+    rows, count = _offsets_along(x, indices, axis), indices.tensor.size
+    table, changes = Reshape(x, shape=[x.tensor.size, 1]), Reshape(updates, shape=[count, 1])
+    return Reshape(ScatterRows(table, Reshape(rows, shape=[count]), changes, reduction=reduction), shape=x.dims)
+
+
+def _rows_at(x: Expr, indices: Expr, batch_dims: int) -> tuple[Expr, Expr, tuple[int, ...]]:
+    """x as a table, the row that each tuple of `indices` names, and the shape of one row."""
+    _require_indices(indices.type)
+    *outer, depth = indices.dims
+    if (
+        not 0 <= batch_dims <= len(outer)
+        or batch_dims + depth > x.rank
+        or x.dims[:batch_dims] != indices.dims[:batch_dims]
+    ):
+        raise IllTyped(f"cannot index {x.type} with {indices.type}")
+    indexed, row_shape = x.dims[: batch_dims + depth], x.dims[batch_dims + depth :]
+    row = constant(0, DType.I64, tuple(outer))
+    for axis, size in enumerate(indexed):
+        if axis < batch_dims:
+            index = positions(size, len(outer) - 1 - axis)
+        else:
+            part = Slice(indices, starts=[axis - batch_dims], ends=[axis - batch_dims + 1], axes=[-1])
+            index = _from_start(Reshape(part, shape=outer), size)
+        row = row * size + index if axis else index
+    rows = row if row.dims == tuple(outer) else BroadcastTo(row, shape=outer)
+    return Reshape(x, shape=[math.prod(indexed), math.prod(row_shape)]), rows, row_shape
+
+
+@composite("GatherND")
+def GatherND(x: Expr, indices: Expr, *, batch_dims: int = 0) -> Expr:
+    table, rows, row_shape = _rows_at(x, indices, batch_dims)
+    return Reshape(Gather(table, rows), shape=rows.dims + row_shape)
+
+
+@composite("ScatterND")
+def ScatterND(x: Expr, indices: Expr, updates: Expr, *, reduction: str = "none") -> Expr:
+    table, rows, row_shape = _rows_at(x, indices, 0)
+    if updates.dims != rows.dims + row_shape:
+        raise IllTyped(f"needs updates of shape {list(rows.dims + row_shape)}, not {updates.type}")
+    flat = Reshape(rows, shape=[rows.tensor.size]), Reshape(updates, shape=[rows.tensor.size, table.dims[1]])
+    return Reshape(ScatterRows(table, *flat, reduction=reduction), shape=x.dims)
+
+
+def is_extreme(x: Expr, extreme: Expr) -> Expr:
+    """NaN wins a maximum or a minimum, but equals nothing."""
+    return Or(Equal(x, extreme), Not(Equal(x, x))) if x.dtype.is_float else Equal(x, extreme)
+
+
+def _position_of(name: str, reduce: Operator) -> Operator:
+    @composite(name)
+    def expand(x: Expr, *, axis: int = 0, keepdims: bool = True, last: bool = False) -> Expr:
+        hits = is_extreme(x, reduce(x, axes=[axis], keepdims=True))
+        candidates = Select(hits, positions_along(x, axis), 0 if last else x.dims[axis])
+        return converted((ReduceMax if last else ReduceMin)(candidates, axes=[axis], keepdims=keepdims), DType.I64)
+
+    return expand
+
+
+ArgMax = _position_of("ArgMax", ReduceMax)
+ArgMin = _position_of("ArgMin", ReduceMin)
+
+
+@composite("Trilu")
+def Trilu(x: Expr, *diagonal: Expr, upper: bool = True) -> Expr:
+    distance = positions_along(x, -1) - positions_along(x, -2)
+    limit = Reshape(diagonal[0], shape=[]) if diagonal else 0
+    return Select((GreaterOrEqual if upper else LessOrEqual)(distance, limit), x, constant(0, x.dtype))
+
+
+@composite("Range")
+def Range(*, start: float, limit: float, delta: float, dtype: str) -> Expr:
+    kind = DType(dtype)
+    steps = math.ceil((limit - start) / delta) if kind.is_float else -((start - limit) // delta)
+    working = kind.widened if kind.is_float else DType.I64
+    counted = converted(Iota(size=max(int(steps), 0)), working)
+    return converted(counted * constant(delta, working) + constant(start, working), kind)
+
+
+@composite("Fill")
+def Fill(*, shape: Sequence[int], value: float, dtype: str) -> Expr:
+    if min(shape, default=0) < 0:
+        raise IllTyped(f"cannot make the shape {list(shape)}")
+    return constant(value, DType(dtype), tuple(dim.__index__() for dim in shape))

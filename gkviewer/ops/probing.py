@@ -1,0 +1,47 @@
+"""The type of an operator whose expansion needs sizes, found by trying stand-ins for the sizes that are missing."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from itertools import count
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.types import UNKNOWN, Dim, TensorType, TupleType, Type, with_dims
+
+# From 1 to huge, so that a size which is clamped at either end is not taken for a constant or a symbol.
+_UNITS = (1, 2, 240, 3 * 2**26)
+
+
+def probed(infer: Callable[..., Type], inputs: Sequence[Type]) -> Type:
+    unknown = count()
+    named = [with_dims(type_, lambda dim: f"\0{next(unknown)}" if dim is None else dim) for type_ in inputs]
+    symbols: dict[Dim, None] = {}
+    for type_ in named:
+        with_dims(type_, lambda dim: symbols.setdefault(dim) if isinstance(dim, str) else None)
+    # Two symbols may have to be equal, so where distinct sizes fail, equal ones are tried.
+    for spread in (1, 0):
+        trials = []
+        for unit in _UNITS:
+            sizes: dict[Dim, int] = {symbol: unit * (1 + spread * n * (unit > 1)) for n, symbol in enumerate(symbols)}
+            with suppress(IllTyped):
+                trials.append(
+                    (sizes, infer(*(with_dims(type_, lambda dim, s=sizes: s.get(dim, dim)) for type_ in named)))
+                )  # type: ignore[misc]
+        if len(trials) > 1:
+            return _generalised([sizes for sizes, _ in trials], [result for _, result in trials], bool(spread))
+    return UNKNOWN
+
+
+def _generalised(trials: Sequence[dict[Dim, int]], results: Sequence[Type], distinct: bool) -> Type:
+    tuples = [result.items for result in results if isinstance(result, TupleType)]
+    if tuples and len(set(map(len, tuples))) == 1:
+        return TupleType(tuple(_generalised(trials, items, distinct) for items in zip(*tuples, strict=True)))
+    tensors = [result for result in results if isinstance(result, TensorType)]
+    if len({tensor.rank for tensor in tensors}) != 1:
+        return UNKNOWN
+
+    def dimension(sizes: tuple[Dim, ...]) -> Dim:
+        alike = (symbol for symbol in trials[0] if tuple(trial[symbol] for trial in trials) == sizes)
+        symbol = next(alike, None) if distinct else None
+        return sizes[0] if len(set(sizes)) == 1 else None if str(symbol).startswith("\0") else symbol
+
+    return TensorType(tensors[0].dtype, tuple(map(dimension, zip(*(tensor.shape for tensor in tensors), strict=True))))

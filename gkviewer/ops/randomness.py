@@ -1,0 +1,79 @@
+"""Random operators. A value is a hash of its node's seed and its position, so every step and device draws the same."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gkviewer.errors import IllTyped
+from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import Cos, GreaterOrEqual, Identity, Log, Select, Sqrt
+from gkviewer.ops.indexing import Iota
+from gkviewer.ops.layout import Reshape
+from gkviewer.ops.operator import Expr, Kind, Operator, constant
+
+
+def _drawn(counter: Type) -> Type:
+    if as_tensor(counter).dtype is not DType.I64:
+        raise IllTyped(f"needs an i64 counter, not {counter}")
+    return TensorType(DType.F32, as_tensor(counter).shape)
+
+
+def _hashed(counter: Array) -> Any:
+    bits = counter.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
+    return ((bits ^ bits >> np.uint64(31)) >> np.uint64(40)) / 2**24
+
+
+Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, lambda dtype: "uniform_from({0})", repeatable=False)
+
+
+def _uniform(shape: Sequence[int], seed: int) -> Expr:
+    return Reshape(Uniform(Iota(size=math.prod(shape)) + (seed * 2**33 + seed) % 2**62), shape=shape)
+
+
+def _shape(like: Sequence[Expr], shape: Sequence[int] | None, dtype: str | None) -> tuple[Sequence[int], DType]:
+    return like[0].dims if shape is None else shape, DType(dtype or (like[0].dtype if like else DType.F32))
+
+
+@composite("RandomUniform", repeatable=False)
+def RandomUniform(
+    *like: Expr,
+    seed: int,
+    shape: Sequence[int] | None = None,
+    dtype: str | None = None,
+    low: float = 0,
+    high: float = 1,
+) -> Expr:
+    dims, result = _shape(like, shape, dtype)
+    return converted(_uniform(dims, seed) * (high - low) + low, result)
+
+
+@composite("RandomNormal", repeatable=False)
+def RandomNormal(
+    *like: Expr,
+    seed: int,
+    shape: Sequence[int] | None = None,
+    dtype: str | None = None,
+    mean: float = 0,
+    scale: float = 1,
+) -> Expr:
+    dims, result = _shape(like, shape, dtype)
+    radius, angle = Sqrt(-2 * Log(1 - _uniform(dims, seed))), 2 * math.pi * _uniform(dims, ~seed)
+    return converted(radius * Cos(angle) * scale + mean, result)
+
+
+@composite("Dropout", repeatable=False)
+def Dropout(
+    x: Expr, *, seed: int | None, ratio: float = 0.5, training: bool = False, with_mask: bool = False
+) -> Expr | tuple[Expr, Expr]:
+    if not (training and ratio):
+        return (Identity(x), constant(True, DType.BOOL, x.dims)) if with_mask else Identity(x)
+    if seed is None:
+        raise IllTyped("in training cannot draw the mask that the file's seed stands for")
+    kept = GreaterOrEqual(_uniform(x.dims, seed), ratio)
+    y = converted(Select(kept, converted(x, x.dtype.widened) * (1 / (1 - ratio)), 0), x.dtype)
+    return (y, kept) if with_mask else y
