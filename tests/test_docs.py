@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,10 @@ def test_the_python_examples_run(block, monkeypatch, capsys):
 def test_the_gk_example_runs():
     result = gkviewer.compare(gkviewer.optimize(parse(python_blocks("formats.md")[0])), device="numpy")
     assert [output.name for output in result.outputs] == ["out/result", "state/w"]
+
+
+def test_the_operator_table_is_current():
+    assert runpy.run_path(str(ROOT / "scripts" / "operator_table.py"))["page"]() == page("operators.md")
 
 
 def test_every_public_name_pass_and_guard_is_documented():

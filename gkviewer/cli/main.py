@@ -35,6 +35,11 @@ for command in COMMANDS:
 def _with_command(arguments: list[str]) -> list[str]:
     names = [command.__name__ for command in COMMANDS]
     first = arguments[0] if arguments else ""
+    if first == "--version":
+        from importlib.metadata import version
+
+        print(f"gkviewer {version('gkviewer')}")
+        sys.exit(0)
     if first in (*names, *_HELP):
         return arguments
     if first.isalpha() and not Path(first).exists():

@@ -13,11 +13,12 @@ class Crew:
         self.layout = Worker([LAYOUT_JOBS])
         self.runner = Worker([JOBS])
         self.lister = Worker([JOBS])
+        self.checker = Worker([JOBS])
 
     def start_for_first_picture(self) -> None:
         self.openers[0].start()
         self.layout.start()
 
     def close(self) -> None:
-        for worker in (*self.openers, self.layout, self.runner, self.lister):
+        for worker in (*self.openers, self.layout, self.runner, self.lister, self.checker):
             worker.close()

@@ -48,7 +48,8 @@ def _probe(name: str, code: str) -> Check:
         name,
         False,
         lines[-1 if "Traceback" in done.stderr else 0],
-        "pip install --force-reinstall ." * ("Traceback" in done.stderr),
+        f"{sys.executable} -m pip install --force-reinstall PySide6-Essentials pygraphviz"
+        * ("Traceback" in done.stderr),
     )
 
 

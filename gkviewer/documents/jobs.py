@@ -12,7 +12,7 @@ from gkviewer.ir.node import Edit
 from gkviewer.ops.dimensions import with_sizes
 from gkviewer.passes.pipeline import run_pipeline
 from gkviewer.rewrite.trace import Options, Trace
-from gkviewer.runtime.feeds import read_npz
+from gkviewer.runtime.feeds import match_inputs, read_npz
 from gkviewer.runtime.listing import KernelListing, list_kernels
 from gkviewer.runtime.running import blaming
 
@@ -38,6 +38,12 @@ def compare(
 ) -> Comparison:
     sides = _edited(graph, edits[:before]), _edited(graph, edits)
     return compare_graphs(*sides, device, read_npz(inputs) if inputs else None, seed, progress=report)
+
+
+def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int]]:
+    """The inputs that the file gives, and the sizes that they bind."""
+    feeds = match_inputs(graph, read_npz(path))
+    return feeds.given, feeds.sizes
 
 
 def kernels(report: Report, graph: Graph, edits: list[Edit]) -> list[KernelListing]:

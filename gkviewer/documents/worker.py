@@ -65,6 +65,12 @@ class Worker:
                 self._killed = True
                 self._process.kill()
 
+    def retire(self) -> None:
+        """Ends the process if it is idle, so that the next job gets a fresh one."""
+        with self._changed:
+            if self._running is None:
+                self._discard_process()
+
     def cancel(self) -> None:
         with self._changed:
             self._waiting = None

@@ -11,7 +11,7 @@ from gkviewer.drawing.scene import Box, Diagram, Face, Frame, Link, Role, Side
 from gkviewer.drawing.stubs import with_stubs
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
+from gkviewer.ir.node import MAIN, Node
 from gkviewer.wording import one_line
 
 
@@ -98,4 +98,11 @@ def _frames(before: _Moment, after: _Moment) -> tuple[Frame, ...]:
         for members, side in [(old | new, Side.BOTH)] if same else [(old, Side.BEFORE), (new, Side.AFTER)]:
             if members:
                 frames.append(Frame(one_line(kernel, 30) + "  " * (side is not Side.BOTH), frozenset(members), side))
+    functions: dict[str, set[int]] = defaultdict(set)
+    for id, node in (before.nodes | after.nodes).items():
+        functions[node.function].add(id)
+    for function, members in functions.items():
+        if function != MAIN:
+            side = _side(not members.isdisjoint(before.nodes), not members.isdisjoint(after.nodes))
+            frames.insert(0, Frame(f"def {one_line(function, 36)}  ", frozenset(members), side, is_kernel=False))
     return tuple(frames)

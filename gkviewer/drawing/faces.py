@@ -53,7 +53,9 @@ def source_text(node: Node) -> str:
     tensor = node.attrs["value"]
     if tensor.in_file or tensor.uniform is None:
         small = tensor.type.rank == 1 and tensor.type.size <= 4 and not tensor.type.dtype.is_float
-        return str(tensor.array().tolist()) if small else f"const {short_type(tensor.type)}"
+        if small and not tensor.in_file:
+            return one_line(str(tensor.array().tolist()), _NAME_LENGTH)
+        return f"const {short_type(tensor.type)}"
     rounded = f"{tensor.uniform:.4g}"
     # 1.000001 must not read as 1, since that is just what a rule may hinge on.
     misleads = not tensor.type.dtype.is_float or (rounded in ("1", "-1") and abs(tensor.uniform) != 1)

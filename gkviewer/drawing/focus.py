@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ir.types import TOKEN
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import is_order_slot, only_orders
 
@@ -44,6 +45,8 @@ class Visibility:
     def is_hidden(self, node: Node) -> bool:
         if self._ordering or node.id in self._forced:
             return False
+        if node.op == "Output":
+            return all(self.graph[source].type == TOKEN for source in node.inputs)
         return node.op in ("UpdateState", "Token", "Depend") or (
             node.op == "MakeTuple" and only_orders(self.graph, node.id)
         )

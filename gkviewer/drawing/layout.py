@@ -52,7 +52,7 @@ def _nestable(frames: Sequence[Frame]) -> list[Frame]:
             for r in rivals
         ):
             kept.append(frame)
-    return sorted(kept, key=lambda frame: (-len(frame.members), frame.side is Side.BEFORE))
+    return sorted(kept, key=lambda frame: (-len(frame.members), frame.is_kernel, frame.side is Side.BEFORE))
 
 
 def _add_frames(parent: Any, frames: list[tuple[int, Frame]]) -> None:

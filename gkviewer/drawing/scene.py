@@ -95,11 +95,12 @@ class Link:
 
 @dataclass(frozen=True)
 class Frame:
-    """A kernel, around its nodes."""
+    """A kernel or a function, around its nodes."""
 
     title: str
     members: frozenset[int]
     side: Side = Side.BOTH
+    is_kernel: bool = True
 
 
 @dataclass(frozen=True)

@@ -38,7 +38,7 @@ class Camera:
         room = pane.adjusted(_MARGIN, _MARGIN, -_MARGIN, -_MARGIN)
         self.scale = max(MIN_SCALE, min(room.width() / region.width(), room.height() / region.height(), LARGEST_FIT))
         if self.scale > READABLE:  # Qt rasterises the glyphs anew for each scale
-            self.scale = max(READABLE, math.floor(self.scale * 10) / 10)
+            self.scale = max(READABLE, math.floor(self.scale * 20) / 20)
         self.centre = region.center()
 
     def frame(self, whole: QRectF, interest: QRectF, pane: QRectF) -> None:

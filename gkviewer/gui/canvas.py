@@ -3,7 +3,16 @@
 import html
 
 from PySide6.QtCore import QEasingCurve, QEvent, QPointF, QRectF, Qt, QVariantAnimation
-from PySide6.QtGui import QHelpEvent, QMouseEvent, QNativeGestureEvent, QPainter, QPaintEvent, QResizeEvent, QWheelEvent
+from PySide6.QtGui import (
+    QHelpEvent,
+    QMouseEvent,
+    QNativeGestureEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QTransform,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from gkviewer.drawing.scene import Side
@@ -11,12 +20,14 @@ from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
 from gkviewer.gui.minimap import Minimap
 from gkviewer.gui.painter import Look, ScenePainter, draw_text
+from gkviewer.gui.panes import Pane, arrange
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.theme import Theme, font
 from gkviewer.wording import one_line
 
 _ANIMATION_MS = 320
 _CLICK_SLACK = 4
+_ROOM_FOR_MINIMAP = 300
 _ZOOM_PER_NOTCH = 1.18
 
 
@@ -29,6 +40,7 @@ class Canvas(QWidget):
         self.minimap = Minimap(self)
         self.placeholder = ""
         self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
+        self.panes = arrange(None, self.sides, self.size())
         self._document = document
         self._scenes = scenes
         self._hovered: int | None = None
@@ -46,6 +58,7 @@ class Canvas(QWidget):
         self.setMinimumSize(320, 160)
         self.minimap.moved_to.connect(self.look_at)
         scenes.ready.connect(self._show_scene)
+        scenes.overdue.connect(self._drop_scene)
         document.selection_changed.connect(self._show_selection)
 
     @property
@@ -64,23 +77,26 @@ class Canvas(QWidget):
         self.theme = theme
         self._camera_moved(by_user=False)
 
-    def pane(self, number: int = 0) -> QRectF:
-        width = self.width() / len(self.sides)
-        return QRectF(number * width, 0, width, self.height())
+    @property
+    def _lead(self) -> Pane:
+        """The pane that the camera frames. The other has the same scale."""
+        return max(self.panes, key=lambda pane: pane.extent.width())
+
+    def _transform(self, pane: Pane) -> QTransform:
+        return self.camera.transform(pane.rect).translate(-pane.shift.x(), -pane.shift.y())
 
     def position_of(self, node: int, pane: int = 0) -> QPointF | None:
         """The centre of a node's box, in this widget."""
         rect = self.drawing.rect_of(node) if self.drawing else None
-        return self.camera.transform(self.pane(pane)).map(rect.center()) if rect else None
+        return self._transform(self.panes[pane]).map(rect.center()) if rect else None
 
     def fit(self) -> None:
-        if self.drawing:
-            self.camera.fit(self.drawing.bounds, self.pane())
-            self._camera_moved()
+        self.camera.fit(self._lead.extent, self._lead.rect)
+        self._camera_moved()
 
     def zoom(self, factor: float, at: QPointF | None = None) -> None:
-        pane = self.pane(self._pane_at(at) if at else 0)
-        self.camera.zoom(factor, at or pane.center(), pane)
+        rect = (self._pane_at(at) if at else self._lead).rect
+        self.camera.zoom(factor, at or rect.center(), rect)
         self._camera_moved()
 
     def look_at(self, centre: QPointF) -> None:
@@ -88,9 +104,15 @@ class Canvas(QWidget):
         self._camera_moved()
 
     def bring_into_view(self, node: int | None) -> None:
-        if self.drawing and (rect := self.drawing.rect_of(node)):
-            self.camera.show(rect, self.pane())
-            self._camera_moved()
+        for box, rect in self.drawing.boxes if self.drawing else ():
+            if box.key == node:
+                pane = next((pane for pane in self.panes if pane.side.includes(box.side)), self._lead)
+                self.camera.show(rect.translated(-pane.shift), pane.rect)
+                self._camera_moved()
+
+    def _drop_scene(self) -> None:
+        self.drawing = None
+        self._frame()
 
     def _show_scene(self) -> None:
         assert self._scenes.scene
@@ -110,24 +132,32 @@ class Canvas(QWidget):
         self.update()
 
     def _frame(self) -> None:
+        self.panes = arrange(self.drawing, self.sides, self.size())
         if self.drawing:
             first = min(self.drawing.boxes, key=lambda entry: (entry[1].top(), entry[0].key), default=None)
-            start = first[1] if first else self.drawing.bounds
-            self.camera.frame(self.drawing.bounds, self.drawing.region_of_interest() or start, self.pane())
-            self._untouched = True
-            self._camera_moved(by_user=False)
+            interest = self.drawing.region_of_interest() & self._lead.extent or (
+                first[1] if first else self._lead.extent
+            )
+            self.camera.frame(self._lead.extent, interest, self._lead.rect)
+        self._untouched = True
+        self._camera_moved(by_user=False)
 
     def _camera_moved(self, by_user: bool = True) -> None:
         self._untouched &= not by_user
-        self.minimap.follow(self.drawing, self.camera.visible(self.pane()), self.theme)
+        self.panes = arrange(self.drawing, self.sides, self.size())
+        view = self.camera.visible(self._lead.rect)
+        all_in_view = view.contains(self._lead.extent.adjusted(12, 12, -12, -12))
+        self.minimap.follow(
+            None if all_in_view or self.height() < _ROOM_FOR_MINIMAP else self.drawing, view, self.theme
+        )
         self.update()
 
-    def _pane_at(self, point: QPointF) -> int:
-        return max(0, min(int(point.x() * len(self.sides) / self.width()), len(self.sides) - 1))
+    def _pane_at(self, point: QPointF) -> Pane:
+        return self.panes[0 if point.x() < self.panes[0].rect.right() else -1]
 
     def _locate(self, point: QPointF) -> tuple[QPointF, Side]:
-        number = self._pane_at(point)
-        return self.camera.transform(self.pane(number)).inverted()[0].map(point), self.sides[number]
+        pane = self._pane_at(point)
+        return self._transform(pane).inverted()[0].map(point), pane.side
 
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = self.theme
@@ -140,13 +170,13 @@ class Canvas(QWidget):
                 return
             running = self._animation.state() == QVariantAnimation.State.Running
             progress = self._animation.currentValue() if running else 1.0
-            for number, side in enumerate(self.sides):
-                pane = self.pane(number)
+            for shown in self.panes:
+                side, pane = shown.side, shown.rect
                 painter.save()
                 painter.setClipRect(pane)
-                painter.setTransform(self.camera.transform(pane), combine=True)
+                painter.setTransform(self._transform(shown), combine=True)
                 look = Look(theme, side, self._document.selected, self._hovered, progress)
-                self.drawing.paint(painter, look, self.camera.visible(pane))
+                self.drawing.paint(painter, look, self.camera.visible(pane).translated(shown.shift))
                 painter.restore()
                 if side is not Side.BOTH:
                     painter.fillRect(QRectF(pane.left() - 1, 0, 1, pane.height()), theme["border"])

@@ -30,12 +30,6 @@ def open_graph(window: "Window") -> None:
         window.open(Path(name))
 
 
-def choose_inputs(window: "Window") -> None:
-    name, _ = QFileDialog.getOpenFileName(window, "Choose inputs", _last_folder(window), "NumPy arrays (*.npz *.NPZ)")
-    if name:
-        window.runs.set_inputs(Path(name))
-
-
 def export(window: "Window", whole_window: bool = False) -> None:
     picture = widget_picture(window) if whole_window else window.picture()
     stem = re.sub(r"[^\w.-]", "_", Path(window.document.graph.name).stem)

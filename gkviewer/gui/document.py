@@ -30,6 +30,8 @@ class Document(QObject):
         self.trace: Trace | None = None
         self.loaded: Graph | None = None
         """The graph before any dimension was bound. None where the trace cannot be made again here."""
+        self.is_complete = False
+        """Whether every pass has been traced."""
         self.requested = Options()
         self.decline: Decline | None = None
         self.selected: int | None = None
@@ -83,7 +85,8 @@ class Document(QObject):
         if self.trace and self.loaded:
             self._request(self.loaded, replace(self.options, **changes), keep_place=True)
 
-    def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0) -> None:
+    def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0, complete: bool = True) -> None:
+        self.is_complete = complete
         self.trace, self.loaded, self._cursor = trace, loaded, Cursor(trace)
         self.decline = self.selected = None
         self._cursor.seek(position)
@@ -96,7 +99,7 @@ class Document(QObject):
 
         def take_over(position: int) -> None:
             self.lanes[1].cancel()
-            self.adopt(trace, loaded, position)
+            self.adopt(trace, loaded, position, complete=keep_place)
 
         def report(news: tuple[Any, Any]) -> None:
             nonlocal loaded
@@ -116,7 +119,9 @@ class Document(QObject):
         def finished(_: None) -> None:
             if keep_place:
                 take_over(self._same_place_in(trace))
-            elif self.lanes[1] is lane and not self.lanes[0].status:
+                return
+            self.is_complete = True
+            if self.lanes[1] is lane and not self.lanes[0].status:
                 self.lanes.reverse()  # its process is running already
 
         self.requested = options

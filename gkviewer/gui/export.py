@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from xml.etree import ElementTree
 
 from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QPointF, QRectF, QSize, QSizeF
-from PySide6.QtGui import QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
+from PySide6.QtGui import QFontMetricsF, QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QWidget
 
@@ -15,11 +16,12 @@ from gkviewer.drawing.subject import Subject
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
 from gkviewer.gui.painter import Look, ScenePainter, draw_text, paint_legend
-from gkviewer.gui.theme import Theme, font
+from gkviewer.gui.theme import MONO, SANS, Theme, font
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 32_000
 PNG_SCALE = 2.0
+_SVG = "http://www.w3.org/2000/svg"
 _MARGIN, _HEADER, _LEAST_WIDTH, _LEGEND_WIDTH = 24, 62, 680, 330
 
 
@@ -32,9 +34,10 @@ class Picture:
 def scene_picture(scene: Scene, subject: Subject, sides: tuple[Side, ...], theme: Theme) -> Picture:
     """The scene once for each of `sides`, under a caption and a legend."""
     drawing = ScenePainter(scene)
-    column = max(drawing.bounds.width() + 2 * _MARGIN, _LEAST_WIDTH / len(sides))
+    extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
+    columns = [max(extent.width() + 2 * _MARGIN, _LEAST_WIDTH / len(sides)) for extent in extents]
     top = _HEADER + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
-    size = QSize(math.ceil(column * len(sides)), math.ceil(drawing.bounds.height() + top + _MARGIN))
+    size = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN))
 
     def paint(painter: QPainter) -> None:
         width = size.width()
@@ -46,15 +49,14 @@ def scene_picture(scene: Scene, subject: Subject, sides: tuple[Side, ...], theme
         draw_text(painter, subject.title, QPointF(_MARGIN, 27), width - _LEGEND_WIDTH, title_face, theme["text"])
         draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, plain, theme["muted"])
         paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme)
-        for number, side in enumerate(sides):
-            left = number * column
+        for side, extent, column, left in zip(sides, extents, columns, (0, *columns), strict=False):
             if side is not Side.BOTH:
                 painter.fillRect(QRectF(left - 1, _HEADER, 1, size.height()), theme["border"])
                 draw_text(
                     painter, side.title(), QPointF(left + _MARGIN, _HEADER + 26), column, title_face, theme["muted"]
                 )
             painter.save()
-            painter.translate(QPointF(left + (column - drawing.bounds.width()) / 2, top) - drawing.bounds.topLeft())
+            painter.translate(QPointF(left + (column - extent.width()) / 2, top) - extent.topLeft())
             drawing.paint(painter, Look(theme, side))
             painter.restore()
 
@@ -88,12 +90,27 @@ def _write_png(picture: Picture, target: QIODevice) -> None:
 
 
 def _write_svg(picture: Picture, target: QIODevice) -> None:
-    generator = QSvgGenerator()
-    generator.setOutputDevice(target)
+    generator, draft = QSvgGenerator(), QBuffer()
+    generator.setOutputDevice(draft)
     generator.setResolution(96)
     generator.setSize(picture.size)
     generator.setViewBox(QRectF(0, 0, picture.size.width(), picture.size.height()))
     _paint_on(generator, picture)
+    target.write(_independent_of_fonts(bytes(draft.data().data())))
+
+
+def _independent_of_fonts(svg: bytes) -> bytes:
+    """Text stays text. Each piece names a fallback and its width, so that it fits where our fonts are missing."""
+    ElementTree.register_namespace("", _SVG)
+    ElementTree.register_namespace("xlink", "http://www.w3.org/1999/xlink")
+    root = ElementTree.fromstring(svg)
+    for text in root.iter(f"{{{_SVG}}}text"):
+        mono, strong = MONO in text.get("font-family", ""), int(text.get("font-weight", 400)) > 500
+        face = font(round(float(text.get("font-size", 13))), strong, mono, scalable=True)
+        text.set("font-family", f"'{MONO}', monospace" if mono else f"{SANS}, Helvetica, Arial, sans-serif")
+        text.set("textLength", f"{QFontMetricsF(face).horizontalAdvance(text.text or ''):.1f}")
+        text.set("lengthAdjust", "spacingAndGlyphs")
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
 def _write_pdf(picture: Picture, target: QIODevice) -> None:

@@ -144,7 +144,7 @@ def _run(window: "Window") -> Submenu:
     document, runs = window.document, window.runs
 
     def can_compare() -> bool:
-        return document.trace is not None and not document.is_tracing
+        return document.is_complete and not document.is_tracing
 
     def device(name: str) -> Command:
         return Command(f"device-{name}", name, partial(runs.set_device, name), checked=lambda: runs.device == name)
@@ -172,9 +172,14 @@ def _run(window: "Window") -> Submenu:
             None,
             Submenu("Device", [device(name) for name in (AUTO, *DEVICES)]),
             Command(
-                "inputs", "Inputs from a file…", partial(dialogs.choose_inputs, window), enabled=lambda: document.trace
+                "inputs",
+                "Inputs and sizes…",
+                window.show_inputs,
+                ["Ctrl+I"],
+                "inputs",
+                "Inputs",
+                lambda: document.trace,
             ),
-            Command("made-up", "Made-up inputs", partial(runs.set_inputs, None), checked=lambda: runs.inputs is None),
             None,
             Command(
                 "fast-math",

@@ -27,8 +27,8 @@ class Minimap(QWidget):
         self.hide()
 
     def follow(self, drawing: ScenePainter | None, view: QRectF, theme: Theme) -> None:
-        self.setVisible(drawing is not None and not view.contains(drawing.bounds.adjusted(12, 12, -12, -12)))
-        if drawing is None or self.isHidden():
+        self.setVisible(drawing is not None)
+        if drawing is None:
             return
         if self._shown != (drawing, theme):
             self._shown, self._overview = (drawing, theme), None

@@ -10,6 +10,7 @@ from gkviewer.gui.theme import MONO, Theme
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ops.census import Census, file_ops, is_counted, unsupported_ops
+from gkviewer.ops.dimensions import symbols_of
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.rules import RuleCard
 from gkviewer.rewrite.trace import Decline, Step, Trace
@@ -89,19 +90,23 @@ def step_page(document: Document) -> str:
 def _overview(trace: Trace) -> str:
     graph = trace.graph
     census, parameters = Census(graph), graph.of_op("Parameter")
-    weights = sum(node.attrs["value"].type.nbytes for node in parameters if "value" in node.attrs)
+    weights = sum(node.attrs["value"].type.nbytes for node in graph if isinstance(node.attrs.get("value"), Tensor))
     facts = {
         "Format": graph.format,
         "Nodes": f"{census.nodes:,}",
         "Kernels": f"{census.kernels:,}",
-        "Parameters": f"{len(parameters):,}" + (f", {byte_size(weights)}" if weights else ""),
+        "Parameters": f"{len(parameters):,}" if parameters else "",
+        "Weights": byte_size(weights) if weights else "",
+        "Symbols": ", ".join(symbols_of(graph)),
     }
+    missing = any(isinstance(value := node.attrs.get("value"), Tensor) and not value.is_available for node in graph)
     unknown = ", ".join(unsupported_ops(graph))
     by_count = sorted(file_ops(graph).items(), key=lambda entry: -entry[1])
     return (
-        f"<h2>{text(graph.name, 60)}</h2>"
+        f"<h2>{text(graph.name, 28)}</h2>"
         "<p class='muted'>Press <b>→</b> for the first rewrite, and <b>Compare</b> to run before and after.</p>"
         + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems)
+        + ("<p class='warn'>Its external weights are missing, so it cannot run.</p>" if missing else "")
         + _section("Graph", _facts(facts))
         + _section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
         + _section("Inputs", _table((_link(node), _muted(_code(node.type))) for node in graph.of_op("Input")))
@@ -184,6 +189,7 @@ def node_page(document: Document) -> str:
     )
     users = graph.users(node.id) if new else [id for id, (was, _) in edit.items() if was and node.id in was.inputs]
     facts = {
+        "Operator": node.shown_op if len(node.shown_op) > 26 else "",
         "Type": node.type,
         "Runs as": node.op
         if node.file_op and node.op != "Opaque"
@@ -200,7 +206,7 @@ def node_page(document: Document) -> str:
         )
 
     return (
-        f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 80)}</h2>{fate}"
+        f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 26)}</h2>{fate}"
         + _section("Node", _facts(facts))
         + _section("Attributes", _facts(attrs))
         + _section("Inputs", listed(node.inputs))
@@ -212,7 +218,7 @@ def _attribute(value: object) -> object:
     if not isinstance(value, Tensor):
         return list(value) if isinstance(value, tuple) else value
     if value.in_file:
-        return f"{byte_size(value.type.nbytes)}, in its file"
+        return f"{byte_size(value.type.nbytes)}, {'in its file' if value.is_available else 'in a file that is missing'}"
     if value.uniform is not None or value.type.size <= 32:
         return tensor_text(value, brief=False)
     return f"{value.type.size:,} values, from {value.array().min()!s} to {value.array().max()!s}"

@@ -71,6 +71,7 @@ class ScenePainter:
         self._links = [
             (link, path, head, path.controlPointRect().adjusted(-8, -8, 8, 8)) for link, path, head in curves
         ]
+        self._extents: dict[Side, QRectF] = {}
         self._context = {box.key for box, _ in self.boxes if box.role is Role.CONTEXT}
 
     def box_at(self, point: QPointF, side: Side) -> Box | None:
@@ -78,10 +79,19 @@ class ScenePainter:
 
     def kernel_member_at(self, point: QPointF, side: Side) -> int | None:
         frames = (frame for frame, rect in reversed(self._frames) if side.includes(frame.side) and rect.contains(point))
-        return next((max(frame.members) for frame in frames), None)
+        return next((max(frame.members) for frame in frames if frame.is_kernel), None)
 
     def rect_of(self, node: int | None) -> QRectF | None:
         return next((rect for box, rect in self.boxes if box.key == node), None)
+
+    def extent_of(self, side: Side) -> QRectF:
+        """As wide as that side's boxes, and as tall as the scene, so that the two sides stay level."""
+        if side not in self._extents:
+            rects = [rect for part, rect in self.boxes if side.includes(part.side)]
+            rects += [rect for part, rect in self._frames if side.includes(part.side)]
+            left, right = min((r.left() for r in rects), default=0), max((r.right() for r in rects), default=0)
+            self._extents[side] = QRectF(left - 14, self.bounds.top(), right - left + 28, self.bounds.height())
+        return self._extents[side]
 
     def region_of_interest(self) -> QRectF:
         """Around what the step matched or changed. Empty where there is no such thing."""
@@ -130,7 +140,10 @@ class ScenePainter:
 
 def _frame_colours(frame: Frame, look: Look) -> tuple[QColor, QColor]:
     """Its ink and its fill. Both are opaque, which paints several times faster than a translucent fill."""
-    canvas, colour = look.theme["canvas"], look.theme[CHANGE_COLOURS.get(frame.side, "kernel")]
+    canvas, colour = (
+        look.theme["canvas"],
+        look.theme[CHANGE_COLOURS.get(frame.side, "kernel" if frame.is_kernel else "muted")],
+    )
     colour = mix(canvas, colour, look.progress) if frame.side is Side.AFTER else colour
     return colour, mix(canvas, colour, 0.04 if frame.side is Side.BEFORE else 0.09)
 
@@ -246,7 +259,7 @@ def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: 
         ("at fault", "!", "warning", Role.CULPRIT in roles),
         ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
         ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),
-        ("kernel", "", "kernel", any(frame.side is Side.BOTH for frame, _ in scene.frames)),
+        ("kernel", "", "kernel", any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)),
     ]
     face, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)

@@ -33,7 +33,8 @@ class PassTree(QTreeWidget):
         self._theme = theme
         self._step_rows: dict[int, _Row] = {}
         self._opened_for_step: QTreeWidgetItem | None = None
-        self.setColumnCount(2)
+        self._unfinished: _Row | None = None
+        self.setColumnCount(3)
         self.setHeaderHidden(True)
         self.setIndentation(16)
         self.setExpandsOnDoubleClick(False)
@@ -42,7 +43,10 @@ class PassTree(QTreeWidget):
         self.setAccessibleName("Passes")
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.header().resizeSection(1, 44)
+        self.header().setMinimumSectionSize(0)
+        for column in (1, 2):
+            self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
+        self.header().setResizeContentsPrecision(0)
         self.currentItemChanged.connect(self._chosen)
         self.itemChanged.connect(self._switched)
         self.itemClicked.connect(self._clicked)
@@ -60,6 +64,7 @@ class PassTree(QTreeWidget):
     def _rebuild(self) -> None:
         self.blockSignals(True)
         self.clear()
+        self._unfinished = None
         self.pass_rows, self._step_rows, self._opened_for_step = {}, {}, None
         if self._document.trace:
             self._step_rows[0] = _Row("As loaded", step=0)
@@ -89,6 +94,10 @@ class PassTree(QTreeWidget):
             child.explain(f"Step {step.number}: {step.rule.name}, {step.subject}")
             row.addChild(child)
         if record.declines:
+            row.setText(2, f"({len(record.declines):,})")
+            row.setFont(2, font(12))
+            row.setForeground(2, theme["warning"])
+            row.setToolTip(2, "Matches that were not applied")
             declined = _Row(f"not applied ({len(record.declines):,})")
             declined.setForeground(0, theme["warning"])
             for decline in record.declines:
@@ -109,6 +118,10 @@ class PassTree(QTreeWidget):
             row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
             if document.loaded is None:
                 row.setFlags(row.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
+        if document.trace and not (document.is_complete or document.is_tracing or self._unfinished):
+            self._unfinished = _Row("The rest is not traced: press F5")
+            self._unfinished.setForeground(0, self._theme["warning"])
+            self.addTopLevelItem(self._unfinished)
         self.blockSignals(False)
 
     def _switched(self, changed: QTreeWidgetItem) -> None:

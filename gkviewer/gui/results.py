@@ -1,16 +1,13 @@
 """The results panel: the verdict in one line, then the outputs, the timing and each kernel's source."""
 
 import html
-from collections.abc import Sequence
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
-    QHeaderView,
     QSplitter,
     QStackedWidget,
     QTabBar,
-    QTreeWidget,
     QTreeWidgetItem,
     QVBoxLayout,
     QWidget,
@@ -21,7 +18,7 @@ from gkviewer.analysis.compare import Comparison
 from gkviewer.gui.plots import TimingPlots
 from gkviewer.gui.source_view import SourceView
 from gkviewer.gui.theme import Theme, font
-from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, stack
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, stack, table
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.wording import byte_size, count, error_text, one_line
 
@@ -33,21 +30,6 @@ _VERDICTS = {
 _LISTING = Qt.ItemDataRole.UserRole
 
 
-def _table(name: str, headers: Sequence[str]) -> QTreeWidget:
-    table = QTreeWidget()
-    table.setUniformRowHeights(True)
-    table.setIndentation(14)
-    table.setHeaderLabels(list(headers))
-    table.setAccessibleName(name)
-    return table
-
-
-def _fit_columns(table: QTreeWidget) -> None:
-    table.header().resizeSections(QHeaderView.ResizeMode.ResizeToContents)
-    for column in range(table.columnCount() - 1):
-        table.setColumnWidth(column, table.columnWidth(column) + 18)
-
-
 class Results(QWidget):
     kernel_chosen = Signal(int, int)
     """A step, and a node of the kernel at that step."""
@@ -55,7 +37,7 @@ class Results(QWidget):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self.verdict, self.summary, self.notes = label(style="pill"), ElidedLabel("strong"), ElidedLabel("muted")
-        self.outputs = _table(
+        self.outputs = table(
             "Outputs",
             [
                 "Value",
@@ -68,7 +50,7 @@ class Results(QWidget):
             ],
         )
         self.plots = TimingPlots()
-        self.kernels = _table("Kernels", ["Kernel", "Moves", "Schedule"])
+        self.kernels = table("Kernels", ["Kernel", "Moves", "Schedule"])
         self.source = SourceView("cuda", theme)
         self.tabs = QTabBar(expanding=False)
         self._close = QAction("Hide the results", self)
@@ -129,7 +111,7 @@ class Results(QWidget):
             for column in (1, 3, 4, 5):
                 row.setFont(column, font(12, mono=True))
             self.outputs.addTopLevelItem(row)
-        _fit_columns(self.outputs)
+        fit_columns(self.outputs)
 
     def _fill_kernels(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
         self.kernels.clear()
@@ -143,7 +125,13 @@ class Results(QWidget):
             group.setFont(0, font(13, strong=True))
             group.setForeground(2, theme["muted"])
             for listing in side.listings:
-                row = QTreeWidgetItem([one_line(listing.title, 40), byte_size(listing.bytes_moved), listing.summary])
+                row = QTreeWidgetItem(
+                    [
+                        one_line(listing.title, 40) + f" × {listing.times:,}" * (listing.times > 1),
+                        byte_size(listing.bytes_moved),
+                        listing.summary,
+                    ]
+                )
                 row.setData(0, _LISTING, len(self._listings))
                 row.setToolTip(0, "Double-click to see it in the graph")
                 row.setForeground(2, theme["muted"])
@@ -153,7 +141,7 @@ class Results(QWidget):
         after = self.kernels.topLevelItem(0)
         assert after is not None
         after.setExpanded(True)
-        _fit_columns(self.kernels)
+        fit_columns(self.kernels)
         generated = [n for n, listing in enumerate(comparison.after.listings) if "__global__" in listing.source] or [0]
         if first := after.child(generated[0]):
             self.kernels.setCurrentItem(first)

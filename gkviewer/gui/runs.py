@@ -23,8 +23,12 @@ class Runs(QObject):
         super().__init__(document)
         self.lane = Lane(crew.runner, self)
         self.listing_lane = Lane(crew.lister, self)
+        self.checking_lane = Lane(crew.checker, self)
         self.device = "auto"
         self.inputs: Path | None = None
+        self.given: frozenset[str] = frozenset()
+        """The inputs that the file has."""
+        self.inputs_problem = ""
         self.seed = 0
         self.comparison: Comparison | None = None
         self.steps = 0, 0
@@ -32,12 +36,35 @@ class Runs(QObject):
         self.listings: list[KernelListing] | str | None = None
         """The present step's kernels, or why it has none. None until they are asked for and have come."""
         self._document = document
+        self._runner = crew.runner
         self._file: Path | None = None
         document.opened.connect(self._reset)
         document.moved.connect(self._drop_listings)
 
     def set_inputs(self, path: Path | None) -> None:
-        self.inputs = path
+        """Checks the file against the graph, and binds the sizes that it gives."""
+        document = self._document
+        self.inputs, self.given, self.inputs_problem = path, frozenset(), ""
+        self.checking_lane.forget()
+        self.settings_changed.emit()
+        if path is None or document.trace is None:
+            return
+
+        def fits(answer: tuple[list[str], dict[str, int]]) -> None:
+            self.given, dims = frozenset(answer[0]), {**document.options.dims, **answer[1]}
+            self.settings_changed.emit()
+            if dims != document.options.dims:
+                document.retrace(dims=dims)
+
+        def misfits(message: str) -> None:
+            self.inputs_problem = message
+            self.settings_changed.emit()
+
+        graph = document.loaded or document.trace.graph
+        self.checking_lane.ask("Checking the inputs", f"{JOBS}:check_inputs", graph, path, result=fits, error=misfits)
+
+    def set_seed(self, seed: int) -> None:
+        self.seed = seed
         self.settings_changed.emit()
 
     def set_device(self, name: str) -> None:
@@ -46,8 +73,8 @@ class Runs(QObject):
 
     def _reset(self) -> None:
         file = self._document.graph.path
-        if self._file not in (None, file):
-            self.set_inputs(None)
+        if self._file != file:  # inputs from the command line are for the first file
+            self.set_inputs(None if self._file else self.inputs)
         self._file = file
         self.lane.cancel()
         self.comparison = None
@@ -62,6 +89,10 @@ class Runs(QObject):
             self.comparison, self.steps = comparison, (before, after)
             self.compared.emit()
 
+        def failed(message: str) -> None:
+            self._runner.retire()  # a GPU fault spoils its process for good
+            self._document.failed.emit(message)
+
         # Steps travel as edits of the loaded graph, which the worker applies, so the window does not wait.
         edits = [step.edit for step in trace.steps[:after]]
         self.lane.ask(
@@ -70,7 +101,7 @@ class Runs(QObject):
             *(trace.graph, edits, before, self.device, self.inputs, self.seed),
             report=self.lane.say,
             result=finished,
-            error=self._document.failed.emit,
+            error=failed,
         )
 
     def _drop_listings(self) -> None:

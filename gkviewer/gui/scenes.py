@@ -17,12 +17,15 @@ from gkviewer.gui.lane import Lane
 
 _CACHED_SCENES = 64
 _IDLE_MS = 20
+_OVERDUE_MS = 300
 _JOB = f"{LAYOUT_JOBS}:lay_out"
 
 
 class Scenes(QObject):
     ready = Signal()
     outdated = Signal()
+    overdue = Signal()
+    """The picture is of an earlier step, and its successor is slow or has been cancelled."""
     view_changed = Signal()
 
     def __init__(self, document: Document, crew: Crew) -> None:
@@ -40,6 +43,8 @@ class Scenes(QObject):
         self._soon.timeout.connect(self._request)
         self._ahead = QTimer(self, singleShot=True, interval=_IDLE_MS)
         self._ahead.timeout.connect(self._prefetch)
+        self._overdue = QTimer(self, singleShot=True, interval=_OVERDUE_MS)
+        self._overdue.timeout.connect(self.overdue)
         document.moved.connect(lambda: self.set_view(around=None))
 
     def set_view(self, **changes: Any) -> None:
@@ -48,6 +53,7 @@ class Scenes(QObject):
         self._ahead.stop()
         self.lane.forget()
         self._soon.start()
+        self._overdue.start()
         self.view_changed.emit()
         self.outdated.emit()
 
@@ -94,5 +100,6 @@ class Scenes(QObject):
     def _show(self, subject: Subject, diagram: Diagram, scene: Scene) -> None:
         self._keep(diagram, scene)
         self.scene, self.subject, self.is_current = scene, subject, True
+        self._overdue.stop()
         self.ready.emit()
         self._ahead.start()

@@ -85,8 +85,10 @@ class Stage(QWidget):
 
     def _describe(self) -> None:
         document, scenes = self._document, self._scenes
-        busy = document.is_tracing or scenes.lane.status
-        self.canvas.placeholder = "Opening…" if busy else "Drop a graph here, or press Ctrl+O"
+        if document.trace is None:
+            self.canvas.placeholder = "Opening…" if document.is_tracing else "Drop a graph here, or press Ctrl+O"
+        else:
+            self.canvas.placeholder = "Laying out…" if scenes.lane.status else "No picture. Press S or W to lay it out."
         if self.canvas.drawing is None:
             self.canvas.update()
         if document.trace is None:

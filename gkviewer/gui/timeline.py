@@ -11,7 +11,7 @@ from gkviewer.ops.census import Census
 from gkviewer.rewrite.trace import Trace
 from gkviewer.wording import count
 
-_LEFT, _RIGHT = 128, 104
+_LEFT, _RIGHT = 128, 132
 _CHART_TOP, _CHART_BOTTOM, _BAND_TOP, _BAND_HEIGHT = 9, 33, 37, 18
 
 
@@ -81,9 +81,14 @@ class Timeline(QWidget):
         painter.drawPolyline(QPolygonF(line))
         left = self.width() - _RIGHT + 12
         draw_text(
-            painter, f"{self.kernels[0]:,} → {self.kernels[-1]:,}", QPointF(left, 28), 88, font(13, True), theme["text"]
+            painter,
+            f"{self.kernels[0]:,} → {self.kernels[-1]:,}",
+            QPointF(left, 28),
+            _RIGHT - 16,
+            font(13, True),
+            theme["text"],
         )
-        draw_text(painter, "kernels", QPointF(left, 46), 88, font(12), theme["muted"])
+        draw_text(painter, "kernels", QPointF(left, 46), _RIGHT - 16, font(12), theme["muted"])
 
     def paintEvent(self, event: QPaintEvent) -> None:
         theme, position = self._theme, self._document.position

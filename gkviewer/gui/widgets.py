@@ -1,10 +1,10 @@
 """Small parts that several panels use. Every label shows plain text, since most of it comes from files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
-from PySide6.QtWidgets import QBoxLayout, QFrame, QLabel, QToolButton, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QHeaderView, QLabel, QToolButton, QTreeWidget, QWidget
 
 
 def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
@@ -71,3 +71,18 @@ def segments(actions: Iterable[QAction]) -> QFrame:
     for made in buttons:
         made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextOnly)
     return stack(ACROSS, buttons, "segments", (2, 2, 2, 2), 1)
+
+
+def table(name: str, headers: Sequence[str]) -> QTreeWidget:
+    made = QTreeWidget()
+    made.setUniformRowHeights(True)
+    made.setIndentation(14)
+    made.setHeaderLabels(list(headers))
+    made.setAccessibleName(name)
+    return made
+
+
+def fit_columns(tree: QTreeWidget) -> None:
+    tree.header().resizeSections(QHeaderView.ResizeMode.ResizeToContents)
+    for column in range(tree.columnCount() - 1):
+        tree.setColumnWidth(column, tree.columnWidth(column) + 18)

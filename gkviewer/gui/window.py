@@ -16,6 +16,7 @@ from gkviewer.gui import export
 from gkviewer.gui.actions import Actions
 from gkviewer.gui.document import Document
 from gkviewer.gui.finder import Finder
+from gkviewer.gui.inputs_dialog import InputsDialog
 from gkviewer.gui.inspector import Inspector
 from gkviewer.gui.menus import menus
 from gkviewer.gui.pass_tree import PassTree
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from gkviewer.gui.results import Results
 
 _MESSAGE_MS = 6000
-_RESULTS_HEIGHT = 270
+_RESULTS_SHARE = 0.31
 
 
 class Window(QMainWindow):
@@ -50,7 +51,13 @@ class Window(QMainWindow):
         self.scenes = Scenes(document, crew)
         self.runs = Runs(document, crew)
         self.player = Player(document, self.scenes)
-        self.lanes = [self.runs.lane, *document.lanes, self.scenes.lane, self.runs.listing_lane]
+        self.lanes = [
+            self.runs.lane,
+            *document.lanes,
+            self.scenes.lane,
+            self.runs.listing_lane,
+            self.runs.checking_lane,
+        ]
         self.passes = PassTree(document, theme)
         self.stage = Stage(document, self.scenes, theme)
         self.inspector = Inspector(document, self.runs, theme)
@@ -58,6 +65,7 @@ class Window(QMainWindow):
         self.finder = Finder(document)
         self.status = Status(document, self.runs, self.lanes)
         self.results: Results | None = None
+        self.inputs_dialog: InputsDialog | None = None
         self.example_buttons = [
             self._example_button(example.title, example.about, example.path) for example in EXAMPLES
         ]
@@ -87,7 +95,7 @@ class Window(QMainWindow):
         ):
             columns.addWidget(part)
         columns.setStretchFactor(1, 1)
-        columns.setSizes([270, 800, 350])
+        columns.setSizes([290, 800, 350])
         self._rows = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
         self._rows.addWidget(stack(DOWN, [columns, self.timeline], stretch=columns))
         self._rows.setStretchFactor(0, 1)
@@ -116,7 +124,11 @@ class Window(QMainWindow):
                 gap,
                 self.finder,
             ],
-            [button(commands["export"], with_text=True), self.compare_button],
+            [
+                button(commands["export"], with_text=True),
+                button(commands["inputs"], with_text=True),
+                self.compare_button,
+            ],
         ]
         for group in groups:
             if toolbar.actions():
@@ -163,8 +175,7 @@ class Window(QMainWindow):
 
     def cancel(self) -> None:
         if any(lane.status for lane in self.lanes):
-            partial_trace = self.document.lanes[1].status
-            self.say("Cancelled. F5 traces the rest." if partial_trace else "Cancelled")
+            self.say("Cancelled")
             for lane in self.lanes:
                 lane.cancel()
         else:
@@ -189,7 +200,8 @@ class Window(QMainWindow):
             self.results = Results(self.theme)
             self.results.kernel_chosen.connect(self._show_kernel)
             self._rows.addWidget(self.results)
-            self._rows.setSizes([self._rows.height() - _RESULTS_HEIGHT, _RESULTS_HEIGHT])
+            height = round(self._rows.height() * _RESULTS_SHARE)
+            self._rows.setSizes([self._rows.height() - height, height])
         self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
         self.results.show()
         self.stage.banner.hide()
@@ -200,11 +212,18 @@ class Window(QMainWindow):
         self.scenes.set_view(whole=True)
         self.reveal(node)
 
+    def show_inputs(self) -> None:
+        self.inputs_dialog = self.inputs_dialog or InputsDialog(self.document, self.runs, self)
+        self.inputs_dialog.show()
+        self.inputs_dialog.activateWindow()
+
     def toggle_results(self) -> None:
         if self.results:
             self.results.setVisible(self.results.isHidden())
 
     def picture(self) -> export.Picture:
+        if self.stage.mode == "text":
+            return export.widget_picture(self.stage.text)
         assert self.scenes.scene
         return export.scene_picture(self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme)
 
@@ -252,6 +271,7 @@ class Window(QMainWindow):
         path = next(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile())
         if path.suffix.lower() == ".npz":
             self.runs.set_inputs(path)
+            self.show_inputs()
         else:
             self.open(path)
 

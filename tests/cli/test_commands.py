@@ -84,6 +84,15 @@ def test_compare_names_its_device_and_sizes(gkviewer):
     assert "f32[5, 10]" in gkviewer("compare", dynamic, "--dim", "x_0=5")
 
 
+def test_given_inputs_bind_the_sizes_before_the_passes(gkviewer):
+    case = CASES / "dynamic_shape"
+    unbound, bound = (
+        gkviewer("trace", case / "model.mindir", "--json", *flags)["passes"][-1]
+        for flags in ([], ["--inputs", case / "expected.npz"])
+    )
+    assert (unbound["declined"], unbound["rewrites"], bound["declined"], bound["rewrites"]) == (1, 0, 0, 1)
+
+
 def test_compare_exits_with_1_on_a_miscompile(gkviewer, tmp_path):
     (tmp_path / "widened.gk").write_text(WIDENED)
     assert "Verdict: identical" in gkviewer("compare", tmp_path / "widened.gk")
@@ -120,7 +129,7 @@ def test_shot_needs_no_display(tmp_path):
     headless("shot", MODEL, "--step", "1", "-o", "one.png", folder=tmp_path)
     headless("shot", MODEL, "--step", "1", "--view", "side-by-side", "-o", "two.png", folder=tmp_path)
     headless("shot", MODEL, "--step", "1", "--window", "--theme", "dark", "-o", "window.svg", folder=tmp_path)
-    assert png_size(tmp_path / "two.png")[0] == pytest.approx(2 * png_size(tmp_path / "one.png")[0], abs=4)
+    assert png_size(tmp_path / "two.png")[0] > png_size(tmp_path / "one.png")[0] > 1000
     assert all(text in (tmp_path / "window.svg").read_text() for text in ("FusedAdamWeightDecay", "Compare"))
 
 

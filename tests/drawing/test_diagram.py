@@ -66,6 +66,19 @@ def test_a_folded_constant_gets_a_box_of_its_own():
     assert (changed[Side.BEFORE].title, changed[Side.AFTER].title, changed[Side.AFTER].aside) == ("Add", "Const", "5")
 
 
+def test_a_cut_shows_the_old_kernel_around_both_of_its_parts():
+    trace = gkviewer.optimize(gkviewer.load(CASES / "mlp_train_adam" / "model.mindir"))
+    frames = diagram(trace, "last").frames
+    (old,), new = ([frame.members for frame in frames if frame.side is side] for side in (Side.BEFORE, Side.AFTER))
+    assert len(new) == 2
+    assert new[0] | new[1] == old
+
+
+def test_each_function_has_a_frame():
+    trace = gkviewer.optimize(gkviewer.load(CASES / "control_flow" / "model.mindir"))
+    assert sum(not frame.is_kernel for frame in diagram(trace, 0).frames) == 5
+
+
 def test_no_name_from_a_file_reaches_dot():
     text = "x: f32[2] = Input(name='\"];evil')\ny = Exp(x, kernel='}evil<')\nOutput(y)"
     assert "evil" not in to_dot(diagram(gkviewer.optimize(parse(text)), 0))

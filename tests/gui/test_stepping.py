@@ -1,10 +1,11 @@
 from collections import Counter
 
-from PySide6.QtCore import QPoint, QPointF, Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
 
 from gkviewer.drawing.scene import Role, Side
+from tests.support import model
 
 
 def test_the_file_opens_as_loaded_under_its_own_operator_names(user):
@@ -104,7 +105,10 @@ def test_the_views_show_the_same_step(user):
     user.press("Right", "2")
     assert canvas.sides == (Side.BEFORE, Side.AFTER)
     gradient = user.window.document.step.bindings["g"]
-    assert canvas.position_of(gradient, 1) - canvas.position_of(gradient, 0) == QPointF(canvas.width() / 2, 0)
+    assert canvas.position_of(gradient, 1).y() == canvas.position_of(gradient, 0).y()
+    for number, pane in enumerate(canvas.panes):
+        shown = [box for box, _ in canvas.drawing.boxes if pane.side.includes(box.side)]
+        assert all(pane.rect.contains(canvas.position_of(box.key, number)) for box in shown)
     user.press("B")
     assert canvas.sides == (Side.BEFORE,)
     user.press("B")
@@ -153,3 +157,23 @@ def test_the_dark_theme_repaints_the_canvas_and_is_remembered(user):
     user.window.commands["dark"].trigger()
     assert lightness() < 50
     assert user.window.preferences.theme == "dark"
+
+
+def test_a_cancelled_layout_never_leaves_the_last_steps_picture(user):
+    scenes, canvas = user.window.scenes, user.window.stage.canvas
+    scenes.lane.status_changed.connect(lambda: scenes.lane.status and user.window.cancel())
+    user.qtbot.keyClick(user.window, Qt.Key.Key_End)
+    user.wait(lambda: canvas.drawing is None)
+    assert canvas.placeholder.startswith("No picture")
+    assert not user.window.commands["export"].isEnabled()
+
+
+def test_a_cancelled_trace_says_so_and_f5_finishes_it(newcomer):
+    window = newcomer.window
+    window.document.grew.connect(window.cancel, Qt.ConnectionType.SingleShotConnection)
+    window.open(model("mlp_train_adam"))
+    newcomer.wait(lambda: window.document.trace and not window.document.is_tracing)
+    assert "not traced" in window.passes.topLevelItem(window.passes.topLevelItemCount() - 1).text(0)
+    assert not window.compare_button.isEnabled()
+    newcomer.press("F5")
+    assert (window.timeline.kernels[-1], window.compare_button.isEnabled()) == (21, True)

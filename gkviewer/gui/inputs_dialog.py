@@ -1,0 +1,133 @@
+"""What the graph needs, where the values come from, and the sizes of its symbolic dimensions."""
+
+from pathlib import Path
+
+from PySide6.QtCore import QRegularExpression
+from PySide6.QtGui import QRegularExpressionValidator
+from PySide6.QtWidgets import (
+    QDialog,
+    QFileDialog,
+    QFormLayout,
+    QLineEdit,
+    QPushButton,
+    QSpinBox,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gkviewer.gui.document import Document
+from gkviewer.gui.runs import Runs
+from gkviewer.gui.theme import font
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, fit_columns, label, stack, table
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ops.dimensions import symbols_of
+from gkviewer.wording import one_line
+
+_MAX_ROWS = 500
+_MAX_FIELDS = 12
+
+
+def _needed(graph: Graph) -> list[Node]:
+    """The inputs; then the parameters that have no weights, or that ONNX lists as inputs with a default."""
+    optional = (node for node in graph.of_op("Parameter") if "value" not in node.attrs or graph.format == "onnx")
+    return [*graph.of_op("Input"), *optional][:_MAX_ROWS]
+
+
+def _button(title: str) -> QPushButton:
+    return QPushButton(title, autoDefault=False)  # Enter belongs to the size that is being typed
+
+
+class InputsDialog(QDialog):
+    def __init__(self, document: Document, runs: Runs, parent: QWidget) -> None:
+        super().__init__(parent)
+        self.table = table("Inputs", ["Input", "Type", "Values"])
+        self.file, self.problem = ElidedLabel(), label(style="problem", wrap=True)
+        self.choose, self.forget, self.done_button = _button("Choose an .npz…"), _button("Forget it"), _button("Done")
+        self.seed = QSpinBox(maximum=2**31 - 1, value=runs.seed)
+        self.sizes: dict[str, QLineEdit] = {}
+        self._document = document
+        self._runs = runs
+        fields = QWidget()
+        self._fields = QFormLayout(fields)
+        self._fields.setContentsMargins(0, 0, 0, 0)
+        hint = label("Binding a size traces again, and folds the shape arithmetic away.", "muted", wrap=True)
+        self._sizes_part = stack(DOWN, [label("SIZES", "heading"), fields, hint], margins=(0, 8, 0, 0), spacing=7)
+        self._arrange()
+        self.choose.clicked.connect(self._choose_file)
+        self.forget.clicked.connect(lambda: runs.set_inputs(None))
+        self.done_button.clicked.connect(self.accept)
+        self.seed.valueChanged.connect(runs.set_seed)
+        document.opened.connect(self._refresh)
+        runs.settings_changed.connect(self._refresh)
+        self._refresh()
+
+    def _arrange(self) -> None:
+        self.setWindowTitle("Inputs")
+        self.table.setRootIsDecorated(False)
+        self.table.setObjectName("boxed")
+        self.seed.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+        self.seed.setAccessibleName("Seed")
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(18, 16, 18, 16)
+        layout.setSpacing(9)
+        layout.addWidget(label("WHAT THE GRAPH NEEDS", "heading"))
+        layout.addWidget(self.table, 1)
+        layout.addWidget(stack(ACROSS, [self.choose, self.file, self.forget], spacing=10, stretch=self.file))
+        layout.addWidget(self.problem)
+        layout.addWidget(stack(ACROSS, [label("Other values are made up from the seed"), self.seed, None], spacing=10))
+        layout.addWidget(self._sizes_part)
+        layout.addWidget(stack(ACROSS, [None, self.done_button]))
+        self.resize(620, 500)
+
+    def _choose_file(self) -> None:
+        folder = self._runs.inputs or self._document.graph.path or Path()
+        name, _ = QFileDialog.getOpenFileName(self, "Choose inputs", str(folder.parent), "NumPy arrays (*.npz *.NPZ)")
+        if name:
+            self._runs.set_inputs(Path(name))
+
+    def _refresh(self) -> None:
+        document, runs = self._document, self._runs
+        self.file.setText(one_line(runs.inputs.name, 80) if runs.inputs else "")
+        self.forget.setVisible(runs.inputs is not None)
+        self.problem.setText(one_line(runs.inputs_problem, 600))
+        self.problem.setVisible(bool(runs.inputs_problem))
+        self.table.clear()
+        for node in _needed(document.loaded or document.graph):
+            source = (
+                "from your file"
+                if node.name in runs.given
+                else "the model's own"
+                if "value" in node.attrs
+                else "made up"
+            )
+            row = QTreeWidgetItem([one_line(node.name, 48), one_line(str(node.type), 60), source])
+            row.setFont(1, font(12, mono=True))
+            self.table.addTopLevelItem(row)
+        fit_columns(self.table)
+        self._show_sizes(symbols_of(document.loaded)[:_MAX_FIELDS] if document.loaded else [])
+
+    def _show_sizes(self, symbols: list[str]) -> None:
+        self._sizes_part.setVisible(bool(symbols))
+        if list(self.sizes) != symbols:
+            self.sizes = {}
+            while self._fields.rowCount():
+                self._fields.removeRow(0)
+            for symbol in symbols:
+                self.sizes[symbol] = field = QLineEdit(placeholderText="not bound")
+                field.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,12}"), field))
+                field.setMaximumWidth(130)
+                field.editingFinished.connect(self._bind)
+                self._fields.addRow(label(one_line(symbol, 48)), field)
+        for symbol, field in self.sizes.items():
+            if not field.isModified():
+                field.setText(str(self._document.options.dims.get(symbol, "")))
+
+    def _bind(self) -> None:
+        others = {name: size for name, size in self._document.options.dims.items() if name not in self.sizes}
+        dims = others | {symbol: int(field.text()) for symbol, field in self.sizes.items() if field.text()}
+        for field in self.sizes.values():
+            field.setModified(False)
+        if dims != self._document.options.dims:
+            self._document.retrace(dims=dims)

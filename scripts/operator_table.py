@@ -1,0 +1,57 @@
+"""Writes docs/operators.md from the code. Run it with .venv/bin/python; a test checks that the page is current."""
+
+import inspect
+from collections.abc import Iterable
+from pathlib import Path
+
+from gkviewer.formats.mindspore_ops import PRIMITIVES
+from gkviewer.formats.onnx_ops import CONVERTERS
+from gkviewer.ops.operator import OPERATORS, Kind, Operator
+
+PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
+RUNS_AS = {
+    Kind.ELEMENTWISE: "fused",
+    Kind.MOVE: "fused",
+    Kind.REDUCE: "fused, as a reduction",
+    Kind.VIEW: "nothing: a view",
+    Kind.COMPOSITE: "its primitives",
+    Kind.LIBRARY: "launches of its own",
+    Kind.DYNAMIC: "worked out from sizes",
+    Kind.CONTROL: "decided by the host",
+    Kind.PLUMBING: "nothing",
+}
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def row(operator: Operator) -> str:
+    definition = operator.expand or operator.infer
+    parameters = inspect.signature(definition).parameters.values() if definition else ()
+    inputs = [p.name + "…" * (p.kind is p.VAR_POSITIONAL) for p in parameters if p.kind < p.KEYWORD_ONLY]
+    attributes = listed(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
+    if any(p.kind is p.VAR_KEYWORD for p in parameters):
+        attributes = "as without a bias"
+    return f"| `{operator.name}` | {', '.join(inputs)} | {attributes} | {RUNS_AS[operator.kind]} |"
+
+
+def page() -> str:
+    onnx = sorted({*CONVERTERS, "Constant", "If", "Loop"}, key=str.lower)
+    own = sorted((op for op in OPERATORS.values() if op.kind in RUNS_AS), key=lambda op: op.name.lower())
+    lines = [
+        "# Operators",
+        "`scripts/operator_table.py` writes this page from the code. Every operator here runs on every device.",
+        f"## ONNX ({len(onnx)})",
+        listed(onnx),
+        f"## MindSpore ({len(PRIMITIVES)})",
+        listed(sorted(PRIMITIVES, key=str.lower)),
+        "## gkviewer's own",
+        "Both frameworks are mapped onto these. They are the names that `.gk` text, rules and `trace --json` use.",
+        "\n".join(["| Operator | Inputs | Attributes | Runs as |", "|---|---|---|---|", *map(row, own)]),
+    ]
+    return "\n\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
