@@ -63,7 +63,7 @@ def open_in_window(folder: Path) -> None:
     workers = [process for process, status in parents.items() if f"PPid:\t{os.getpid()}\n" in status]
     own, theirs = peak_megabytes(os.getpid()), sum(map(peak_megabytes, workers))
     print(
-        f"peak memory: {own + theirs:.0f} MB in all; the window {own:.0f} MB, its {len(workers)} workers {theirs:.0f} MB"
+        f"peak memory: {own + theirs:.0f} MB in all; window {own:.0f} MB, {len(workers)} workers {theirs:.0f} MB"
     )
     window.close()
 

@@ -87,7 +87,7 @@ def _view_without_display(shared: Shared, path: Path) -> None:
     comparison = None
     try:
         with printing.progress() as report:
-            given = shared.device, shared.arrays(), shared.seed
+            given = shared.device, shared.arrays, shared.seed
             comparison = compare_graphs(traced.graph, traced.graph_at(), *given, progress=report)
         if shared.json:
             printing.print_json(comparison.as_json())
@@ -161,7 +161,7 @@ def run(
 
     if output.resolve() == path.resolve():
         raise GkError(f"{output}: this is the graph itself; choose another name for the results")
-    device, given, traced = open_device(shared.device), shared.arrays(), _traced(shared, path)
+    device, given, traced = open_device(shared.device), shared.arrays, _traced(shared, path)
     with printing.progress() as report, blaming(traced.graph):
         graph, feeds = traced.graph_at(step), prepare_feeds(traced.graph, given, shared.seed)
         results = build(graph, feeds, device, report).run()
@@ -193,7 +193,7 @@ def compare(
     from gkviewer.cli import printing
 
     tolerance = None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
-    given, traced = shared.arrays(), _traced(shared, path)
+    given, traced = shared.arrays, _traced(shared, path)
     with printing.progress() as report:
         graphs = traced.graph_at(before), traced.graph_at(after)
         comparison = compare_graphs(*graphs, shared.device, given, shared.seed, tolerance, report)

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import wraps
+from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -56,12 +56,13 @@ class Shared:
         from gkviewer.runtime.feeds import match_inputs
         from gkviewer.runtime.running import blaming
 
-        options, graph, given = self.options(), load(path), self.arrays()
+        options, graph, given = self.options(), load(path), self.arrays
         with blaming(graph):
             if given:
                 options = replace(options, dims={**match_inputs(graph, given).sizes, **options.dims})
             return run_pipeline(graph, options)
 
+    @cached_property
     def arrays(self) -> "dict[str, Array] | None":
         from gkviewer.runtime.feeds import read_npz
 

@@ -45,6 +45,8 @@ class Visibility:
     def is_hidden(self, node: Node) -> bool:
         if self._ordering or node.id in self._forced:
             return False
+        if node.op == "Input":
+            return bool(node.function) and not self.graph.users(node.id)
         if node.op == "Output":
             return all(self.graph[source].type == TOKEN for source in node.inputs)
         return node.op in ("UpdateState", "Token", "Depend") or (
