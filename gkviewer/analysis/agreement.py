@@ -79,7 +79,7 @@ def judge(
     rounding_noise: Callable[[], float],
     tolerance: Tolerance | None = None,
 ) -> Agreement:
-    """`exact` is the original's result in float64. `rounding_noise` gives the `deviation` that rounding alone can cause.
+    """`exact` is the original's result in float64. `rounding_noise` is the `deviation` that rounding can cause.
 
     It is slow, and is asked only in doubt.
     """

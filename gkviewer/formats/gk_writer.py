@@ -23,7 +23,7 @@ def to_text(graph: Graph) -> str:
     variables = variable_names(graph)
     functions: dict[str, list[str]] = {MAIN: []}
     # Inputs come first, since their order in the text is their position.
-    for node in sorted(graph.order(), key=lambda node: (node.op != "Input") + (node.op == "Output")):
+    for node in sorted(graph.order(), key=_place):
         functions.setdefault(node.function, []).append(line_of(node, variables))
     lines = functions.pop(MAIN)
     for number, (function, body) in enumerate(functions.items()):
@@ -31,6 +31,10 @@ def to_text(graph: Graph) -> str:
         lines += ["", "", f"def {function if plain else f'function_{number}'}():"]
         lines += [f"    {line}" for line in ([] if plain else [_literal(function)]) + body]
     return "\n".join(lines) + "\n"
+
+
+def _place(node: Node) -> tuple[int, int]:
+    return (0, node.attrs["position"]) if node.op == "Input" else (1, node.op == "Output")
 
 
 def variable_names(nodes: Iterable[Node]) -> dict[int, str]:

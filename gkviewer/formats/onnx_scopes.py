@@ -15,6 +15,18 @@ from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import Type
 
 MAX_NESTING = 32
+OLDEST_OPSET = 7
+STANDARD = ("", "ai.onnx")
+
+
+def opsets_of(owner: Any) -> dict[str, int]:
+    """Of a model or a function."""
+    return {"" if entry.domain in STANDARD else entry.domain: entry.version for entry in owner.opset_import}
+
+
+def require_shallow(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise GkError(f"its graphs and functions are nested more than {MAX_NESTING} deep, which is the limit")
 
 
 @dataclass
@@ -22,7 +34,7 @@ class Body:
     """A graph or function that is being read."""
 
     function: str
-    opsets: Mapping[str, int]
+    opsets: dict[str, int]
     outer: Body | None = None
     """The body whose names it can see."""
     depth: int = 0
@@ -54,8 +66,7 @@ class Body:
 
 def _mentions(node: Any, depth: int) -> Iterator[str]:
     """The names that a node needs, those that its subgraphs take from outside included."""
-    if depth > MAX_NESTING:
-        raise GkError(f"its graphs are nested more than {MAX_NESTING} deep, which is the limit")
+    require_shallow(depth)
     yield from node.input
     for graph in (graph for attribute in node.attribute for graph in (attribute.g, *attribute.graphs) if graph.output):
         own = {value.name for value in (*graph.input, *graph.initializer)} | {
@@ -84,7 +95,7 @@ def name_and_scope(node: Any) -> tuple[str, str]:
     name = text(node.name) or text(next(iter(node.output), ""))
     for entry in node.metadata_props:
         if entry.key == "pkg.torch.onnx.name_scopes":
-            modules = re.findall(r"'([^']+)'", text(entry.value))[:-1]
+            modules = [module for module in re.findall(r"'([^']*)'", text(entry.value))[:-1] if module]
             parents = ["", *modules]
             return name, "/".join(own.removeprefix(f"{parent}.") for parent, own in zip(parents, modules, strict=False))
     return name, name.rpartition("/")[0].strip("/")

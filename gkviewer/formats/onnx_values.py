@@ -72,6 +72,11 @@ def _typed(code: int, shape: tuple[Dim, ...]) -> Type:
     return TensorType(DTYPES[code], shape) if code in DTYPES else ForeignType(dtype_name(code) + shape_text(shape))
 
 
+def _symbol(name: str) -> str | None:
+    """Some converters write a placeholder for every unknown size, which does not make the sizes equal."""
+    return None if name in ("", "?", "-1", "None") else name
+
+
 def declared_type(proto: Any) -> Type:
     """Of a TypeProto."""
     kind = proto.WhichOneof("value")
@@ -81,7 +86,7 @@ def declared_type(proto: Any) -> Type:
     if not tensor.elem_type or (tensor.elem_type in DTYPES and not tensor.HasField("shape")):
         return UNKNOWN
     dims = (
-        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else text(d.dim_param) or None
+        d.dim_value if d.HasField("dim_value") and d.dim_value >= 0 else _symbol(text(d.dim_param))
         for d in tensor.shape.dim
     )
     return _typed(tensor.elem_type, tuple(dims))

@@ -34,6 +34,7 @@ class Graph:
         self._users: dict[int, set[int]] = {}
         self._kernels: dict[str | None, set[int]] = {}
         self._members: dict[str, set[int]] = {}
+        self._references: dict[str, set[int]] = {}
         self._depths: dict[int, float] | None = None
         self._next_id = 0
         for node in nodes:
@@ -84,6 +85,9 @@ class Graph:
     def body(self, function: str) -> list[Node]:
         return [self.nodes[id] for id in sorted(self._members.get(function, ()))]
 
+    def is_referenced(self, function: str) -> bool:
+        return bool(self._references.get(function))
+
     def of_op(self, op: str, function: str = MAIN) -> list[Node]:
         return [node for node in self.body(function) if node.op == op]
 
@@ -97,6 +101,8 @@ class Graph:
         if old:
             self._kernels[old.kernel].discard(id)
             self._members[old.function].discard(id)
+            if old.op == "Function":
+                self._references[str(old.attrs.get("target"))].discard(id)
             for source in old.inputs:
                 self._users[source].discard(id)
         if node is None:
@@ -104,6 +110,8 @@ class Graph:
         self.nodes[id] = node
         self._kernels.setdefault(node.kernel, set()).add(id)
         self._members.setdefault(node.function, set()).add(id)
+        if node.op == "Function":
+            self._references.setdefault(str(node.attrs.get("target")), set()).add(id)
         self._next_id = max(self._next_id, id + 1)
         for source in node.inputs:
             self._users.setdefault(source, set()).add(id)

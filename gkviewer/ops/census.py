@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
-from gkviewer.ir.types import ForeignType
+from gkviewer.ir.types import ForeignType, TensorType
 from gkviewer.ops.operator import OPERATORS, Kind, operator_of
+from gkviewer.ops.structure import REFUSAL
 
 
 def is_counted(node: Node) -> bool:
@@ -63,11 +64,15 @@ def file_ops(graph: Graph) -> dict[str, int]:
 
 
 def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
-    """The operators and types that stop a run."""
-    found = set()
+    """The operators and types that stop a run. One that fails only for what those give it is not among them."""
+    found, spoilt = set[str](), set[int]()
     for node in nodes:
-        if node.op == "Opaque":
+        follows = not spoilt.isdisjoint(node.inputs)
+        if node.op == "Opaque" and not (follows and REFUSAL in node.attrs):
             found.add(node.shown_op)
         if isinstance(node.type, ForeignType):
             found.add(node.type.name.partition("[")[0])
+        is_cause = node.op == "Opaque" or isinstance(node.type, ForeignType)
+        if (follows or is_cause) and not isinstance(node.type, TensorType):
+            spoilt.add(node.id)
     return sorted(found)

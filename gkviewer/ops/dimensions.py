@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
+from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import UNKNOWN, TensorType, Type, require_possible, with_dims
 from gkviewer.ops.inference import Inference
 from gkviewer.ops.operator import operator_of
+from gkviewer.ops.structure import REFUSAL
 from gkviewer.wording import no_such
 
 
@@ -45,7 +46,14 @@ def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, Inference]:
                 type_ = with_dims(node.type, lambda dim: sizes.get(dim, dim) if isinstance(dim, str) else dim)
             require_possible(type_)
         except IllTyped as error:
-            raise IllTyped(f"{node.shown_name} fails: {error}") from None
+            if node.function == MAIN:
+                raise IllTyped(f"{node.shown_name} fails: {error}") from None
+            # A branch is often there for other sizes than these, so it is at fault only if it is taken.
+            refused = {REFUSAL: str(error)}
+            bound.put(
+                node.id, replace(node, op="Opaque", type=UNKNOWN, attrs=refused, kernel=None, file_op=node.shown_op)
+            )
+            continue
         if type_ != node.type:
             bound.put(node.id, replace(node, type=type_))
         inference.note(bound[node.id], inputs)

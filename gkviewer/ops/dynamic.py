@@ -14,6 +14,7 @@ from gkviewer.ops.layout import reshaped
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator
 from gkviewer.ops.shapes import broadcast, quotient
 
+MAX_SETTING = 2**16
 _SCALAR_SETTINGS = ("start", "limit", "delta", "axis", "ratio", "training")
 
 
@@ -33,6 +34,8 @@ def measured(node: Node, operand: Type) -> Sequence[Dim] | Dim:
 
 
 def setting_value(name: str, array: Array) -> Any:
+    if array.size > MAX_SETTING:
+        raise IllTyped(f"has {array.size:,} numbers for its {name}, and the limit is {MAX_SETTING:,}")
     items = [item.item() if hasattr(item, "item") else item for item in array.reshape(-1)]
     if name not in _SCALAR_SETTINGS:
         return tuple(items)
@@ -79,6 +82,8 @@ def partial_type(attrs: Mapping[str, Any], operands: Sequence[Type], values: Seq
         return _blurred(x, given["axes"])
     if op == "Tile":
         return _blurred(x, [axis for axis, times in enumerate(given["repeats"]) if times != 1])
+    if not (op in ("ExpandDims", "Squeeze") or op.startswith("Reduce")) or not given["axes"]:
+        return UNKNOWN
     change = len(given["axes"]) * (1 if op == "ExpandDims" else 0 if given.get("keepdims") else -1)
     return TensorType(x.dtype, (None,) * (x.rank + change))
 

@@ -13,11 +13,13 @@ from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, TensorType, Type, as_tensor
-from gkviewer.ops.dynamic import measured, operand_count, partial_type, specialised
+from gkviewer.ops.dynamic import MAX_SETTING, measured, operand_count, partial_type, specialised
+from gkviewer.ops.footprint import largest_tensor
 from gkviewer.ops.interpreter import fold
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, operator_of
 
 MAX_TRACKED = 256
+_MAX_WORKED_BYTES = 2**20
 
 
 def _is_small(type_: Type) -> bool:
@@ -47,7 +49,7 @@ class Inference:
         """The node's value, if all of it is known."""
         if node.op == "Const":
             tensor = node.attrs["value"]
-            return tensor.array() if tensor.is_available and tensor.type.size <= 2**16 else None
+            return tensor.array() if tensor.is_available and tensor.type.size <= MAX_SETTING else None
         known = self._contents.get(node.id)
         if known is None or not all(map(_is_number, known.flat)):
             return None
@@ -79,7 +81,7 @@ class Inference:
             return
         try:
             known = self._derived(node, inputs)
-        except GkError:
+        except (GkError, IndexError):
             return  # such as an index out of range, which a run reports
         if known is not None:
             self._contents[node.id] = np.asarray(known, object).reshape(as_tensor(node.type).dims)
@@ -103,6 +105,8 @@ class Inference:
         if not all(source.op == "Const" or source.id in self._contents for source in inputs) and node.op != "Concat":
             return None
         if (values := self.settings(inputs)) is not None:
+            if largest_tensor(node, inputs) > _MAX_WORKED_BYTES:
+                return None
             constants = [
                 Node(s.id, "Const", (), s.type, {"value": Tensor.of(v)}) for s, v in zip(inputs, values, strict=True)
             ]
@@ -111,16 +115,22 @@ class Inference:
 
     def _symbolic(self, node: Node, inputs: Sequence[Node]) -> Any:
         operator, parts = operator_of(node), [self._or_blank(source) for source in inputs]
-        if operator.kind is Kind.VIEW or (
-            node.op in ("Identity", "Cast") and as_tensor(node.type).dtype in ("i32", "i64")
-        ):
-            return parts[0] if not as_tensor(inputs[0].type).dtype.is_float else None
+        if operator.kind is Kind.VIEW or node.op == "Identity":
+            return parts[0]
+        if node.op in ("Cast", "Mul") and not all(_holds_sizes(each) for each in (node, *inputs)):
+            return None
+        if node.op == "Cast":  # what does not fit an i32 would wrap
+            return np.frompyfunc(lambda x: None if _is_number(x) and abs(x) >= 2**31 else x, 1, 1)(parts[0])
         if node.op == "Gather" and (indices := self.value(inputs[1])) is not None:
             parts[1] = indices
         elif node.op not in ("Concat", "Slice"):
             return np.frompyfunc(_ON_SYMBOLS[node.op], len(parts), 1)(*parts) if node.op in _ON_SYMBOLS else None
         numpy = OPERATORS[node.op].numpy
         return numpy(*parts, **node.attrs) if numpy else None
+
+
+def _holds_sizes(node: Node) -> bool:
+    return as_tensor(node.type).dtype in ("i32", "i64")
 
 
 def _equal(a: Any, b: Any) -> bool | None:

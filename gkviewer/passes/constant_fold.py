@@ -1,18 +1,16 @@
 """Work that can be done before the graph runs, or not at all."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TensorType, Type, as_tensor, is_sized
-from gkviewer.ops.dataflow import leaf_types
+from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.ops.dynamic import measured, operand_count, specialised
+from gkviewer.ops.footprint import largest_tensor
 from gkviewer.ops.interpreter import fold
-from gkviewer.ops.operator import OPERATORS, Expr, Ref, constant, operator_of, subexpressions
+from gkviewer.ops.operator import Expr, Ref, constant, operator_of
 from gkviewer.ops.structure import MakeTuple
 from gkviewer.passes import inline, layout_rules
 from gkviewer.rewrite.driver import Driver, Pass, subject_of
@@ -34,23 +32,13 @@ def _has_constant_inputs(graph: Graph, node: Node) -> bool:
     return foldable and all(graph[source].op == "Const" for source in node.inputs)
 
 
-def _types_within(expr: Expr) -> Iterator[Type]:
-    """Those of its inputs, its results, and all that its expansion makes on the way."""
-    yield from (leaf for part in (expr, *expr.args) for leaf in leaf_types(part.type))
-    if expand := OPERATORS[expr.op].expand:
-        result = expand(*expr.args, **expr.attrs)
-        for part in subexpressions(result if isinstance(result, tuple) else [result]):
-            yield from () if isinstance(part, Ref) else _types_within(part)
-
-
 @guard
 def small_fold(match: Match) -> str | None:
     """No tensor of the fold is over 16 MiB, and all folds together have made under 64 MiB."""
     root = match.root
     if root.op == "Fill":  # one value stands for all its elements
         return None
-    whole = Expr(root.op, tuple(Ref(match.graph[source]) for source in root.inputs), root.type, root.attrs)
-    largest = max(as_tensor(type_).nbytes for type_ in _types_within(whole))
+    largest = largest_tensor(root, [match.graph[source] for source in root.inputs])
     if largest > MAX_FOLDED_BYTES:
         return f"it would work on {byte_size(largest)} of constants"
     if largest > SMALL_BYTES and match.constants_made > MAX_TOTAL_BYTES:

@@ -127,7 +127,7 @@ class Editor:
     def _drop_body(self, function: str) -> list[int]:
         """Removes a function that nothing refers to any more. Returns what it used."""
         graph = self.graph
-        if any(node.op == "Function" and node.attrs["target"] == function for node in graph.nodes.values()):
+        if graph.is_referenced(function):
             return []
         body = graph.body(function)
         for node in body:

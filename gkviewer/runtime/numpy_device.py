@@ -7,8 +7,10 @@ import numpy as np
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
-from gkviewer.ops.interpreter import Interpreter
+from gkviewer.ops.footprint import peak_bytes
+from gkviewer.ops.interpreter import Interpreter, Noise
 from gkviewer.runtime.device import Executable, Progress, Values
+from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.program import Program
 
 
@@ -18,12 +20,15 @@ class NumpyDevice:
     fuses = False
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        return Interpreted(Interpreter(graph), stored)
+        return Interpreted(graph, stored)
 
 
 class Interpreted:
-    def __init__(self, interpreter: Interpreter, stored: Mapping[int, Array]) -> None:
-        self._interpreter = interpreter
+    def __init__(
+        self, graph: Graph, stored: Mapping[int, Array], float64: bool = False, noise: Noise | None = None
+    ) -> None:
+        require_memory(peak_bytes(graph, float64), "its tensors in float64" if float64 else "its tensors")
+        self._interpreter = Interpreter(graph, float64, noise)
         self._stored = stored
 
     def run(self, stored: Mapping[int, Array] | None = None) -> Values:

@@ -1,7 +1,7 @@
 """Making any step runnable, on a private copy: sizes settled, only primitives, and products that the library takes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
@@ -32,17 +32,20 @@ def live_nodes(graph: Graph) -> list[Node]:
     return live
 
 
+def require_supported(nodes: Iterable[Node]) -> None:
+    for node in (node for node in nodes if node.op == "Opaque"):
+        cause = node.attrs.get(REFUSAL, "it is not known")
+        raise GkError(f"it cannot run, since the {node.shown_op} {node.shown_name} is not supported: {cause}")
+
+
 def require_runnable(graph: Graph, needs_weights: bool = True) -> None:
     live = live_nodes(graph)
+    if unknown := sorted({node.shown_op for node in live if node.op == "Opaque" and REFUSAL not in node.attrs}):
+        raise GkError(f"it cannot run, since there is no implementation of {', '.join(unknown)}")
     if foreign := sorted({node.type.name.partition("[")[0] for node in live if isinstance(node.type, ForeignType)}):
         raise GkError(f"it cannot run, since {', '.join(foreign)} values are not supported")
-    opaque = {node.shown_op: node for node in reversed(live) if node.op == "Opaque"}
-    if unknown := sorted(op for op, node in opaque.items() if REFUSAL not in node.attrs):
-        raise GkError(f"it cannot run, since there is no implementation of {', '.join(unknown)}")
-    for node in opaque.values():
-        raise GkError(
-            f"it cannot run, since the {node.shown_op} {node.shown_name} is not supported: {node.attrs[REFUSAL]}"
-        )
+    # In a function it matters only once that is called: a branch may be there for other sizes.
+    require_supported(node for node in live if not node.function)
     if faults := verify(graph):
         raise GkError(f"it cannot run, since it is invalid: {faults[0]}")
     for node in live:

@@ -9,7 +9,8 @@ from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, TupleType
 from gkviewer.ops.dataflow import leaf_types
-from gkviewer.ops.interpreter import Interpreter, Noise
+from gkviewer.ops.footprint import bytes_of
+from gkviewer.ops.interpreter import Noise
 from gkviewer.runtime.device import Device, Executable, Progress, Values, silently
 from gkviewer.runtime.feeds import Feeds
 from gkviewer.runtime.lowering import lower
@@ -36,17 +37,17 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
     start, programs = time.perf_counter(), dict[Executable, Program]()
 
     def make(part: Graph, stored: Mapping[int, Array]) -> Executable:
+        _require_room(part)
         program = lower(part)
         require_memory(sum(program.sizes), "its tensors")
         plumbing_only = part is not graph and not program.launches
-        made = (
-            Interpreted(Interpreter(part), stored) if plumbing_only else device.build(part, program, stored, progress)
-        )
+        made = Interpreted(part, stored) if plumbing_only else device.build(part, program, stored, progress)
         programs[made] = program
         return made
 
     graph = feeds.sized(graph)
     require_runnable(graph)
+    _require_room(graph)
     executable = executable_of(graph, feeds.by_id(graph), make)
     runs = [(executable, 1)]
     if isinstance(executable, Staged):
@@ -55,13 +56,19 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
     return Built(graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start)
 
 
+def _require_room(graph: Graph) -> None:
+    """A tensor that fusion never stores still takes its time to compute, so it counts too."""
+    largest = max(graph.order([graph.output.id]), key=lambda node: bytes_of(node.type))
+    require_memory(bytes_of(largest.type), f"the values of {largest.shown_name}")
+
+
 def executable_of(graph: Graph, stored: Mapping[int, Array], make: Maker) -> Executable:
     return make(graph, stored) if is_static(graph) else Staged(graph, stored, make)
 
 
 def in_float64(graph: Graph, stored: Mapping[int, Array], noise: Noise | None = None) -> dict[str, Array]:
     def make(part: Graph, values: Mapping[int, Array]) -> Executable:
-        return Interpreted(Interpreter(part, float64=True, noise=noise), values)
+        return Interpreted(part, values, float64=True, noise=noise)
 
     return named(graph, executable_of(graph, stored, make).run())
 

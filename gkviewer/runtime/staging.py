@@ -14,12 +14,13 @@ from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, Array, TensorType, TupleType, Type, as_tensor
-from gkviewer.ops.operator import operator_of
+from gkviewer.ir.types import TOKEN, UNKNOWN, Array, DType, TensorType, TupleType, Type, as_tensor, compatible
+from gkviewer.ops.dynamic import MAX_SETTING
 from gkviewer.ops.uses import handed_on
 from gkviewer.runtime.device import Executable, Values
+from gkviewer.runtime.draws import add_offset, offset_of
 from gkviewer.runtime.memory import require_memory
-from gkviewer.runtime.preparation import is_static, settled
+from gkviewer.runtime.preparation import is_static, require_supported, settled
 from gkviewer.runtime.stretches import EMBEDDED, Stretch, stretches_of
 
 MAX_CALLS = 100_000
@@ -49,7 +50,8 @@ Maker: TypeAlias = Callable[[Graph, Mapping[int, Array]], Executable]
 
 @dataclass
 class _Piece:
-    graph: Graph
+    types: list[Type]
+    """Of the stretch's exports."""
     executable: Executable
     runs: int = 0
 
@@ -124,6 +126,7 @@ class Staged:
             return values[id]
         node = self._graph[id]
         if node.op == "Const":
+            require_memory(as_tensor(node.type).nbytes, f"the values of {node.shown_name}")
             return Cell(node.attrs["value"].array(), as_tensor(node.type))
         if node.op == "Function":
             return Closure(node.attrs["target"])
@@ -146,10 +149,16 @@ class Staged:
         most, condition, *carried = operands
         types = node.type.items[len(carried) :] if isinstance(node.type, TupleType) else ()
         scans: list[list[Cell]] = [[] for _ in types]
-        turn = held = 0
-        while turn < _scalar(node, most) and (node.attrs.get("counted") or _scalar(node, condition)):
-            counter = Tensor.of(np.array(turn))
-            results = yield body, [Cell(counter.array(), counter.type), condition, *carried]
+        if not isinstance(body, Closure):
+            raise GkError(f"the body of {node.shown_name} is not a function")
+        formals = self._plan(body.function)[0][len(body.arguments) :]
+        counter = TensorType(DType.I64, (1,) * as_tensor(formals[0].type).rank if formals else ())
+        turn, held, turns = 0, 0, _scalar(node, most)
+        while turn < turns and _scalar(node, condition):
+            for formal, value in zip(formals[2:], carried, strict=False):
+                if isinstance(value, Cell) and not compatible(value.type, formal.type):
+                    raise GkError(f"{node.shown_name} carries {formal.shown_name} as {formal.type}, not {value.type}")
+            results = yield body, [Cell(np.full(counter.dims, turn, np.int64), counter), condition, *carried]
             condition, *results = results if isinstance(results, list) else [results]
             if len(results) != len(carried) + len(scans):
                 raise GkError(
@@ -160,7 +169,7 @@ class Staged:
                     raise GkError(f"{node.shown_name} collects values that change their shape")
                 scan.append(value)
                 held += value.type.nbytes
-            require_memory(held, f"the values that {node.shown_name} collects")
+                require_memory(held, f"the values that {node.shown_name} collects")
             carried, turn = results[: len(carried)], turn + 1
         return [*carried, *map(_stacked, scans, types)]
 
@@ -171,16 +180,19 @@ class Staged:
             stretch,
             tuple(_signature(value, id in stretch.settings, cells) for id, value in imports.items()),
         )
-        draw = 0
-        if any("seed" in node.attrs and not operator_of(node).repeatable for node in stretch.nodes):
-            draw = self._draws[stretch] = self._draws.get(stretch, -1) + 1
+        offset = None
+        if stretch.draws:
+            self._draws[stretch] = self._draws.get(stretch, -1) + 1
+            offset = cells[Cell(offset_of(self._draws[stretch]), TensorType(DType.I64, ()))] = len(cells)
         stored = {self._first_free_id + number: cell.array for cell, number in cells.items()}
-        if (key, draw) not in self._pieces:
+        if (piece := self._pieces.get(key)) is None:
             if len(self._pieces) >= MAX_BUILDS:
                 raise GkError(f"its loops need kernels for more than {MAX_BUILDS:,} sets of sizes, which is the limit")
-            graph = self._graph_of(stretch, imports, cells, draw)
-            self._pieces[key, draw] = _Piece(graph, self._make(graph, stored))
-        piece = self._pieces[key, draw]
+            graph = self._graph_of(stretch, imports, cells)
+            types = [graph[id].type for id in stretch.exports]
+            if offset is not None:
+                add_offset(graph, self._first_free_id + offset)
+            piece = self._pieces[key] = _Piece(types, self._make(graph, stored))
         piece.runs += 1
         outputs, state = piece.executable.run(stored)
         for cell, number in cells.items():
@@ -189,8 +201,8 @@ class Staged:
                     raise GkError("it writes to a value that is not a parameter")
                 cell.array, cell.written = state[self._first_free_id + number], True
         remaining = iter(outputs)
-        for id in stretch.exports:
-            values[id] = self._with_references(id, _structured(piece.graph[id].type, remaining), imports)
+        for id, type_ in zip(stretch.exports, piece.types, strict=True):
+            values[id] = self._with_references(id, _structured(type_, remaining), imports)
 
     def _with_references(self, id: int, value: Value, imports: Mapping[int, Value]) -> Value:
         """A parameter that was only handed on is still that parameter, not a copy."""
@@ -205,7 +217,8 @@ class Staged:
             return items[int(node.attrs["index"])]
         return value
 
-    def _graph_of(self, stretch: Stretch, imports: Mapping[int, Value], cells: Mapping[Cell, int], draw: int) -> Graph:
+    def _graph_of(self, stretch: Stretch, imports: Mapping[int, Value], cells: Mapping[Cell, int]) -> Graph:
+        require_supported(stretch.nodes)
         whole, first = self._graph, self._first_free_id
         graph = Graph(Node(first + n, "Input", (), cell.type, {"position": n}) for cell, n in cells.items())
         graph.put(first + len(cells), token := Node(first + len(cells), "Token", (), TOKEN))
@@ -225,9 +238,7 @@ class Staged:
         for node in stretch.nodes:
             for embedded in (whole[id] for id in node.inputs if whole[id].op in EMBEDDED):
                 graph.put(embedded.id, replace(embedded, function=MAIN))
-            seeded = draw and node.attrs.get("seed") is not None
-            attrs = {**node.attrs, "seed": hash((node.attrs["seed"], draw))} if seeded else node.attrs
-            graph.put(node.id, replace(node, function=MAIN, attrs=attrs))
+            graph.put(node.id, replace(node, function=MAIN))
         graph.put(id := graph.new_id(), Node(id, "Output", tuple(stretch.exports), UNKNOWN, {"names": None}))
         graph = settled(graph, {})
         if not is_static(graph):
@@ -242,6 +253,8 @@ def _signature(value: Value, by_content: bool, cells: dict[Cell, int]) -> Hashab
         return tuple(_signature(item, by_content, cells) for item in value)
     if value is None:
         return None
+    if by_content and value.array.size > MAX_SETTING:
+        raise GkError(f"{value.type} is too large to give a shape, axes or bounds")
     return value.type, value.array.tobytes() if by_content else cells.setdefault(value, len(cells))
 
 

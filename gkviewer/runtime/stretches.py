@@ -8,6 +8,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.dynamic import operand_count
 from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.runtime.draws import is_random
 
 _KERNEL_ROUNDS = 3
 _CLOSURES = ("Function", "Partial", "Switch")
@@ -21,6 +22,8 @@ class Stretch:
     imports: list[int] = field(default_factory=list)
     settings: set[int] = field(default_factory=set)
     """The imports whose values decide sizes."""
+    draws: bool = False
+    """Whether it has random operators, and can run more than once."""
     exports: list[int] = field(default_factory=list)
     then: list[Node] = field(default_factory=list)
     """The calls and choices that the host makes after it."""
@@ -64,5 +67,6 @@ def stretches_of(graph: Graph, output: Node) -> list[Stretch]:
         sources = (id for node in stretch.nodes for id in node.inputs if id not in own and graph[id].op not in EMBEDDED)
         stretch.imports = list(dict.fromkeys(sources))
         stretch.settings = {id for node in stretch.nodes for id in _settings(node)}
+        stretch.draws = bool(output.function) and any(map(is_random, stretch.nodes))
         stretch.exports = [node.id for node in stretch.nodes if (graph.users(node.id) & live) - own]
     return [stretches[level] for level in sorted(stretches)]
