@@ -85,6 +85,11 @@ def _clip(use: Use) -> Form:
     return Form(op, [*use.given(0), *filter(None, (low, high))])
 
 
+def _cast_like(use: Use) -> Form:
+    is_known = isinstance(use.given(1)[0].type, TensorType)
+    return Form("Cast", use.given(0), {"to": use.dtype(1)}) if is_known else Form("CastLike", use.given())
+
+
 def _power(use: Use) -> Form:
     """The result has the base's dtype, whatever the exponent's."""
     dtypes = [node.type.dtype for node in use.given() if isinstance(node.type, TensorType)]
@@ -145,7 +150,7 @@ def _max_pool(use: Use) -> Form:
 
 def _resize(use: Use) -> Form:
     if use.opset < 11:
-        rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "by_scale"}
         return Form("Resize", use.given(0), use.pick("mode") | rounding | {"scales": use.setting("scales", 1)})
     settings = {name: use.setting(name, position) for position, name in enumerate(("roi", "scales", "sizes"), 1)}
     if use.attrs.get("coordinate_transformation_mode") != "tf_crop_and_resize":
@@ -204,7 +209,7 @@ CONVERTERS: dict[str, Converter] = {
     "AveragePool": _same(*_WINDOW, "kernel_shape", "ceil_mode", "count_include_pad"),
     "BatchNormalization": _batch_normalization,
     "Cast": lambda use: Form("Cast", use.given(), {"to": dtype_of(use.attrs["to"])}),
-    "CastLike": lambda use: Form("Cast", use.given(0), {"to": use.dtype(1)}),
+    "CastLike": _cast_like,
     "Clip": _clip,
     "Concat": _same("axis"),
     "ConstantOfShape": _fill,

@@ -62,7 +62,8 @@ def scatter(table: TensorType, rows: TensorType, reduction: str) -> SerialKernel
     body = [
         f"for (long long update = 0; update < {rows.size}; ++update) {{",
         f"  const long long at = bounded(rows[update], {height}) * {width} + i;",
-        f"  const {held_as(dtype)} a = {loaded('inout[at]', dtype)}, b = {loaded(f'updates[update * {width} + i]', dtype)};",
+        f"  const {held_as(dtype)} a = {loaded('inout[at]', dtype)};",
+        f"  const {held_as(dtype)} b = {loaded(f'updates[update * {width} + i]', dtype)};",
         f"  inout[at] = {stored(expression(COMBINERS[reduction], dtype, [('a', dtype), ('b', dtype)]), dtype)};",
         "}",
     ]

@@ -31,7 +31,8 @@ def composite(name: str, kind: Kind = Kind.COMPOSITE, **traits: Any) -> Callable
             except NeedsSizes:
                 return probed(partial(of_expansion, **attrs), inputs)
 
-        return Operator(name, kind, expand=expand, **{"infer": infer} | traits)
+        fields: dict[str, Any] = {"infer": infer, **traits}
+        return Operator(name, kind, expand=expand, **fields)
 
     return define
 

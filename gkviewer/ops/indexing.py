@@ -9,7 +9,7 @@ import numpy as np
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Equal, GreaterOrEqual, Less, LessOrEqual, Maximum, Minimum, Not, Or, Select
+from gkviewer.ops.elementwise import Equal, GreaterOrEqual, LessOrEqual, Maximum, Minimum, Mod, Not, Or, Select
 from gkviewer.ops.layout import BroadcastTo, Reshape, Slice
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
 from gkviewer.ops.reductions import ReduceMax, ReduceMin
@@ -94,10 +94,8 @@ def inside(index: Expr, size: int) -> Expr:
 
 
 def _from_start(index: Expr, size: int) -> Expr:
-    """A negative index counts from the end. One out of range becomes huge, so that it stays so in a flat offset."""
-    index = converted(index, DType.I64)
-    index = Select(Less(index, 0), index + size, index)
-    return Select(inside(index, size), index, 2**40) if size < 2**20 else index
+    """Gather counts a negative index from the end, and checks the range, which a flat offset would hide."""
+    return Gather(Iota(size=size), index)
 
 
 def _offsets_along(x: Expr, indices: Expr, axis: int) -> Expr:
@@ -117,11 +115,22 @@ def GatherElements(x: Expr, indices: Expr, *, axis: int = 0) -> Expr:
     return Gather(Reshape(x, shape=[x.tensor.size]), _offsets_along(x, indices, axis))
 
 
+def _scattered(table: Expr, rows: Expr, updates: Expr, reduction: str) -> Expr:
+    if reduction != "mean":
+        return ScatterRows(table, rows, updates, reduction=reduction)
+    # The old value counts as one of the terms, and a mean of integers is rounded down.
+    wide = DType.F64 if table.dtype.is_float else DType.U64 if table.dtype is DType.U64 else DType.I64
+    total = ScatterRows(converted(table, wide), rows, converted(updates, wide), reduction="add")
+    old, new = (constant(1, wide, (x.dims[0], 1)) for x in (table, rows))
+    count = ScatterRows(old, rows, new, reduction="add")
+    return converted((total if wide.is_float else total - Mod(total, count)) / count, table.dtype)
+
+
 @composite("ScatterElements")
 def ScatterElements(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, reduction: str = "none") -> Expr:
     rows, count = _offsets_along(x, indices, axis), indices.tensor.size
     table, changes = Reshape(x, shape=[x.tensor.size, 1]), Reshape(updates, shape=[count, 1])
-    return Reshape(ScatterRows(table, Reshape(rows, shape=[count]), changes, reduction=reduction), shape=x.dims)
+    return Reshape(_scattered(table, Reshape(rows, shape=[count]), changes, reduction), shape=x.dims)
 
 
 def _rows_at(x: Expr, indices: Expr, batch_dims: int) -> tuple[Expr, Expr, tuple[int, ...]]:
@@ -159,7 +168,7 @@ def ScatterND(x: Expr, indices: Expr, updates: Expr, *, reduction: str = "none")
     if updates.dims != rows.dims + row_shape:
         raise IllTyped(f"needs updates of shape {list(rows.dims + row_shape)}, not {updates.type}")
     flat = Reshape(rows, shape=[rows.tensor.size]), Reshape(updates, shape=[rows.tensor.size, table.dims[1]])
-    return Reshape(ScatterRows(table, *flat, reduction=reduction), shape=x.dims)
+    return Reshape(_scattered(table, *flat, reduction), shape=x.dims)
 
 
 def is_extreme(x: Expr, extreme: Expr) -> Expr:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from gkviewer.errors import IllTyped
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
-from gkviewer.ops.elementwise import Abs, Equal, Exp, Log, Select, Sqrt, Square
+from gkviewer.ops.elementwise import Abs, Cast, Equal, Exp, Log, Log1p, Select, Sqrt, Square
 from gkviewer.ops.indexing import positions_along
 from gkviewer.ops.layout import ExpandDims
 from gkviewer.ops.operator import Expr, Operator, constant
@@ -61,9 +61,19 @@ def _norm(name: str, before: Operator, after: Callable[[Expr], Expr] = lambda to
     return expand
 
 
+def _root(total: Expr) -> Expr:
+    return Sqrt(total) if total.dtype.is_float else converted(Sqrt(converted(total, DType.F64)), total.dtype)
+
+
 ReduceL1 = _norm("ReduceL1", Abs)
-ReduceL2 = _norm("ReduceL2", Square, Sqrt)
+ReduceL2 = _norm("ReduceL2", Square, _root)
 ReduceSumSquare = _norm("ReduceSumSquare", Square)
+
+
+@composite("CastLike")
+def CastLike(x: Expr, like: Expr) -> Expr:
+    """For a target whose dtype only a run will tell."""
+    return Cast(x, to=like.dtype)
 
 
 @composite("ZerosLike")
@@ -96,29 +106,34 @@ def Gemm(
     transpose_a: bool = False,
     transpose_b: bool = False,
 ) -> Expr:
-    if (a.rank, b.rank) != (2, 2):
-        raise IllTyped(f"needs two matrices, not {a.type} and {b.type}")
+    if b.rank != 2:
+        raise IllTyped(f"needs a matrix on the right, not {b.type}")
 
     def scaled(x: Expr, factor: float) -> Expr:
         working = x.dtype.widened if x.dtype.is_float else DType.F64
         return x if factor == 1 else converted(x, working) * factor
 
-    product = scaled(MatMul(a, b, transpose_a=transpose_a, transpose_b=transpose_b), alpha)
+    product = scaled(MatMul(a, b, transpose_a=transpose_a and a.rank > 1, transpose_b=transpose_b), alpha)
     return converted(product + scaled(c[0], beta) if c and beta else product, a.dtype)
 
 
 def softmax(x: Expr, axes: Sequence[int]) -> Expr:
-    exponentials = Exp(_shifted(x, axes))
-    return exponentials / ReduceSum(exponentials, axes=axes, keepdims=True)
+    """The standard defines it step by step in x's own dtype. A row so long that its sum may overflow is widened."""
+    exponentials, count = Exp(_shifted(x, axes)), element_count(x, axes)
+    if not isinstance(count, int) or count > exponentials.dtype.normal_range[1]:
+        exponentials = converted(exponentials, x.dtype.widened)
+    return converted(exponentials / ReduceSum(exponentials, axes=axes, keepdims=True), x.dtype)
 
 
 def log_softmax(x: Expr, axes: Sequence[int]) -> Expr:
     shifted = _shifted(x, axes)
-    return shifted - Log(ReduceSum(Exp(shifted), axes=axes, keepdims=True))
+    # The largest term is 1. Summed with it, the others would be lost when they are tiny, and they are the result.
+    is_top = Equal(shifted, 0)
+    ties = ReduceSum(converted(is_top, x.dtype), axes=axes, keepdims=True) - 1
+    return shifted - Log1p(ReduceSum(Select(is_top, 0, Exp(shifted)), axes=axes, keepdims=True) + ties)
 
 
 @composite("Softmax")
-@in_full_precision
 def Softmax(x: Expr, *, axes: Sequence[int] = (-1,), onwards: bool = False) -> Expr:
     """With `onwards`, over every axis from the given one on, as in ONNX before opset 13."""
     return softmax(x, axes_from(axes[0], x) if onwards else axes)

@@ -133,7 +133,7 @@ def _slice(
 
 
 def _slice_array(x: Array, **cuts: Any) -> Any:
-    return x[(*_slices(x.shape, **cuts), ...)]
+    return x[tuple(_slices(x.shape, **cuts))]
 
 
 def _slice_index(shape: tuple[int, ...], at: Sequence[Any], **cuts: Any) -> list[Any]:

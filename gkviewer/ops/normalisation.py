@@ -1,5 +1,6 @@
 """Normalisation layers and their gradients. Variances are taken about the mean, so large means cost no accuracy."""
 
+import math
 from collections.abc import Sequence
 
 from gkviewer.errors import IllTyped
@@ -84,7 +85,7 @@ def GroupNormalization(x: Expr, scale: Expr, bias: Expr, *, num_groups: int, eps
     """The scale and bias have a value for each channel or, as before opset 21, for each group."""
     if num_groups < 1 or x.dims[1] % num_groups:
         raise IllTyped(f"cannot cut {x.type} into {num_groups} groups")
-    grouped = Reshape(x, shape=[x.dims[0], num_groups, x.dims[1] // num_groups, -1])
+    grouped = Reshape(x, shape=[x.dims[0], num_groups, x.dims[1] // num_groups, math.prod(x.dims[2:])])
     scale, bias = (Reshape(value, shape=[num_groups, -1, 1]) for value in (scale, bias))
     return Reshape(_normalised(grouped, [2, 3], epsilon) * scale + bias, shape=x.dims)
 

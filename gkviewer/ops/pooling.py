@@ -78,7 +78,10 @@ def AveragePool(
 ) -> Expr:
     slides = slides_over(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
     total = ReduceSum(windows(x, slides), axes=tap_axes(slides))
-    if not any(slide.overhangs for slide in slides):
+    # Where ceil_mode takes a window past the padding, PyTorch and onnxruntime do not count those taps. The standard's
+    # tests do count them for dilated windows, which PyTorch does not have.
+    counts_all = count_include_pad and any(slide.dilation > 1 for slide in slides)
+    if counts_all or not any(slide.overhangs for slide in slides):
         return total / math.prod(slide.taps for slide in slides)
     counted = (
         inside(at + slide.before, slide.before + slide.size + slide.after)

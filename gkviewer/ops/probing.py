@@ -8,7 +8,7 @@ from gkviewer.errors import IllTyped
 from gkviewer.ir.types import UNKNOWN, Dim, TensorType, TupleType, Type, with_dims
 
 # From 1 to huge, so that a size which is clamped at either end is not taken for a constant or a symbol.
-_UNITS = (1, 2, 240, 3 * 2**26)
+_UNITS = (1, 2, 48, 240, 3 * 2**26)
 
 
 def probed(infer: Callable[..., Type], inputs: Sequence[Type]) -> Type:
@@ -20,15 +20,18 @@ def probed(infer: Callable[..., Type], inputs: Sequence[Type]) -> Type:
     # Two symbols may have to be equal, so where distinct sizes fail, equal ones are tried.
     for spread in (1, 0):
         trials = []
-        for unit in _UNITS:
-            sizes: dict[Dim, int] = {symbol: unit * (1 + spread * n * (unit > 1)) for n, symbol in enumerate(symbols)}
+        for trial, unit in enumerate(_UNITS):
+            # The ratios differ from trial to trial, or half of one symbol could pass for another.
+            sizes: dict[Dim, int] = {s: unit * (trial + spread * n) if trial else 1 for n, s in enumerate(symbols)}
             with suppress(IllTyped):
-                trials.append(
-                    (sizes, infer(*(with_dims(type_, lambda dim, s=sizes: s.get(dim, dim)) for type_ in named)))
-                )  # type: ignore[misc]
+                trials.append((sizes, infer(*_bound(named, sizes))))
         if len(trials) > 1:
             return _generalised([sizes for sizes, _ in trials], [result for _, result in trials], bool(spread))
     return UNKNOWN
+
+
+def _bound(types: Sequence[Type], sizes: dict[Dim, int]) -> list[Type]:
+    return [with_dims(type_, lambda dim: sizes.get(dim, dim)) for type_ in types]
 
 
 def _generalised(trials: Sequence[dict[Dim, int]], results: Sequence[Type], distinct: bool) -> Type:

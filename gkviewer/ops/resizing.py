@@ -1,7 +1,7 @@
 """ONNX's Resize. Axis by axis, each result is a weighted sum of a few inputs, from tables made ahead."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,14 +9,14 @@ from gkviewer.errors import IllTyped
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Identity, Round, Select
+from gkviewer.ops.elementwise import Identity, Maximum, Minimum, Round, Select
 from gkviewer.ops.indexing import Gather
 from gkviewer.ops.operator import Expr, constant
-from gkviewer.ops.reductions import ReduceSum
+from gkviewer.ops.reductions import ReduceSum, extremes
 from gkviewer.ops.shapes import axes_in
 
 _MAX_TABLE = 2**24
-_NEAREST = {
+_NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
     "floor": np.floor,
@@ -28,17 +28,15 @@ def _lengths(
     old: Sequence[int], scales: Sequence[float] | None, sizes: Sequence[int] | None, policy: str
 ) -> list[tuple[int, float]]:
     """Each axis's new length and scale."""
-    if (
-        bool(scales) == bool(sizes)
-        or len(scales or sizes or ()) != len(old)
-        or min(*(scales or sizes or ()), *old) <= 0
-    ):
-        raise IllTyped(f"needs a positive scale or size, and not both, for each of {list(old)}")
-    if scales:
+    if bool(scales) == bool(sizes) or len(scales or sizes or ()) != len(old):
+        raise IllTyped(f"needs a scale or a size, and not both, for each of {list(old)}")
+    if scales and all(0 < scale < math.inf for scale in scales):
         return [(int(np.float32(size * scale)), scale) for size, scale in zip(old, scales, strict=True)]
-    ratios = [new / size for new, size in zip(sizes or (), old, strict=True)]
+    if not sizes or any(new < 0 or (new == 0) != (size == 0) for new, size in zip(sizes, old, strict=True)):
+        raise IllTyped(f"cannot resize {list(old)} by {list(scales or sizes or ())}")
+    ratios = [new / size if size else 1 for new, size in zip(sizes, old, strict=True)]
     if policy == "stretch":
-        return list(zip(sizes or (), ratios, strict=True))
+        return list(zip(sizes, ratios, strict=True))
     scale = {"not_larger": min, "not_smaller": max}[policy](ratios)
     return [(int(scale * size + 0.5), scale) for size in old]
 
@@ -54,16 +52,16 @@ def _sources(size: int, length: int, scale: float, transform: str, crop: tuple[f
         case "asymmetric" | "tf_half_pixel_for_nn":
             return (at + 0.5 * (transform != "asymmetric")) / scale
         case "align_corners":
-            return at * 0 if length == 1 else at * (size - 1) / (exact - 1)
+            return at * 0 if length == 1 else at * (size - 1) / (length - 1)
         case "tf_crop_and_resize":
-            share = at * 0 + 0.5 if length == 1 else at / (exact - 1)
+            share = at * 0 + 0.5 if length == 1 else at / (length - 1)
             return (crop[0] + share * (crop[1] - crop[0])) * (size - 1)
     raise IllTyped(f"has no coordinate transformation {transform!r}")
 
 
 def _weights(distance: Array, mode: str, a: float) -> Array:
     if mode == "linear":
-        return np.maximum(1 - distance, 0)
+        return np.where(distance < 1, 1 - distance, 0)
     near, far = ((a + 2) * distance - (a + 3)) * distance**2 + 1, a * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
@@ -99,7 +97,7 @@ def Resize(
     for number, (axis, (length, scale)) in enumerate(zip(resized, lengths, strict=True)):
         size, trailing = x.dims[axis], x.rank - 1 - axis
         crop = (roi[number], roi[number + len(resized)]) if cropping and roi else (0.0, 1.0)
-        if length == size and scale == 1 and crop == (0, 1):
+        if size == 0 or (length == size and scale == 1 and crop == (0, 1)):
             continue
         squeeze = min(scale, 1) if antialias else 1
         reach = math.ceil(support / squeeze)
@@ -108,7 +106,9 @@ def Resize(
         at = _sources(size, length, scale, coordinate_transformation_mode, crop)
         masks += [_table((at >= 0) & (at <= size - 1), DType.BOOL, trailing)] if cropping else []
         if mode == "nearest":
-            result = Gather(result, _table(_NEAREST[nearest_mode](at).clip(0, size - 1), DType.I64), axis=axis)
+            # Before opset 11 the mode cannot be named: it rounds up when shrinking and down when growing.
+            rounding = ("ceil" if scale < 1 else "floor") if nearest_mode == "by_scale" else nearest_mode
+            result = Gather(result, _table(_NEAREST[rounding](at).clip(0, size - 1), DType.I64), axis=axis)
             continue
         taps = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
         weights = _weights(np.abs(taps - at[:, None]) * squeeze, mode, cubic_coeff_a)
@@ -119,5 +119,6 @@ def Resize(
     for mask in masks:
         result = Select(mask, result, constant(extrapolation_value, working))
     if working.is_float and not x.dtype.is_float:
-        result = Round(result)
+        low, high = extremes(x.dtype)  # a cubic overshoots
+        result = Minimum(Maximum(Round(result), low), high)
     return Identity(x) if result is x else converted(result, x.dtype)

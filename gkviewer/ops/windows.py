@@ -70,9 +70,10 @@ def slides_over(
             total = max((-(-size // stride) - 1) * stride + span - size, 0)
             before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
             after = total - before
+        rounds_up = ceil and auto_pad == "NOTSET"
         room = size + before + after - span
-        stops = (-(-room // stride) if ceil else room // stride) + 1
-        stops -= ceil and (stops - 1) * stride >= size + before  # a window may not start in the padding at the end
+        stops = (-(-room // stride) if rounds_up else room // stride) + 1
+        stops -= rounds_up and (stops - 1) * stride >= size + before  # none may start in the padding at the end
         if stops < 1 or size < 1:
             raise IllTyped(f"cannot fit a window of {span} in an axis of {size}")
         slides.append(Slide(size, count, stride, dilation, before, after, stops))
@@ -104,7 +105,7 @@ def windows(x: Expr, slides: Sequence[Slide], fill: float = 0) -> Expr:
 
 
 def summed_back(taps: Expr, slides: Sequence[Slide]) -> Expr:
-    """The reverse of `windows`: each position gets the sum of the taps that lay on it. It gathers, so needs no atomics."""
+    """The reverse of `windows`: each position gets the sum of the taps on it. It gathers, so needs no atomics."""
     for axis, slide in enumerate(slides, 2):
         dims, reach = taps.dims, (slide.last + slide.before + slide.size) * slide.taps
         tap = positions(slide.taps, 0, reach)
