@@ -42,6 +42,18 @@ ON_FLOATS = {
     "Tanh(x)": lambda x, y: np.tanh(x),
     "Erf(x)": lambda x, y: np.vectorize(math.erf)(x),
     "Sigmoid(x)": lambda x, y: (1 + np.tanh(x / 2)) / 2,
+    "Sin(x)": lambda x, y: np.sin(x),
+    "Cos(x)": lambda x, y: np.cos(x),
+    "Log1p(x)": lambda x, y: np.log1p(x),
+    "Expm1(x)": lambda x, y: np.expm1(x),
+    "Floor(x)": lambda x, y: np.floor(x),
+    "Ceil(x)": lambda x, y: np.ceil(x),
+    "Round(x)": lambda x, y: np.rint(x),
+    "Sign(x)": lambda x, y: np.sign(x),
+    "Fmod(x, y)": np.fmod,
+    "Mod(x, y)": np.mod,
+    "LessOrEqual(x, y)": np.less_equal,
+    "GreaterOrEqual(x, y)": np.greater_equal,
 }
 
 
@@ -73,8 +85,21 @@ ON_INTEGERS = {
     "Abs(x)": lambda x, y: abs(x),
     "Square(x)": lambda x, y: x * x,
     "ReLU(x)": lambda x, y: max(x, 0),
+    "Sign(x)": lambda x, y: (x > 0) - (x < 0),
+    "Fmod(x, y)": lambda x, y: y and x - y * quotient(x, y),
+    "Mod(x, y)": lambda x, y: y and x % y,
+    "LessOrEqual(x, y)": operator.le,
+    "GreaterOrEqual(x, y)": operator.ge,
 }
-ON_BOOLEANS = {"Equal(x, y)": operator.eq, "Select(x, y, True)": lambda x, y: y or not x, "Identity(x)": lambda x, y: x}
+ON_BOOLEANS = {
+    "Equal(x, y)": operator.eq,
+    "Select(x, y, True)": lambda x, y: y or not x,
+    "Identity(x)": lambda x, y: x,
+    "Not(x)": lambda x, y: not x,
+    "And(x, y)": operator.and_,
+    "Or(x, y)": operator.or_,
+    "Xor(x, y)": operator.xor,
+}
 REDUCTIONS = {"ReduceSum": np.sum, "ReduceMax": np.max, "ReduceMin": np.min}
 
 
@@ -93,7 +118,7 @@ def pairs_of(values, dtype):
 
 def test_no_elementwise_primitive_is_left_out():
     primitives = {name for name, op in OPERATORS.items() if op.kind is Kind.ELEMENTWISE}
-    assert primitives - {call.partition("(")[0] for call in ON_FLOATS} == {"Cast", "Assign"}
+    assert primitives - {call.partition("(")[0] for call in ON_FLOATS | ON_BOOLEANS} == {"Cast", "Assign", "Uniform"}
 
 
 @pytest.mark.parametrize("dtype", [DType.F16, DType.BF16, DType.F32, DType.F64])

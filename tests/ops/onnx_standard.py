@@ -1,0 +1,167 @@
+"""Judging the ONNX standard's own operator tests, which come from the installed onnx package."""
+
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
+
+from gkviewer.api import GkError, load, optimize
+from gkviewer.formats.onnx_ops import CONVERTERS
+from gkviewer.ops.census import unsupported_ops
+from gkviewer.runtime.device import Device
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.running import build
+
+SUPPORTED = {*CONVERTERS, "Constant", "If", "Loop"}
+_DTYPES = "BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
+HELD = {getattr(TensorProto, name) for name in _DTYPES.split()}
+RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+"""Their expected values come from one particular generator."""
+
+
+class Case(NamedTuple):
+    name: str
+    model: onnx.ModelProto
+    data_sets: list
+    rtol: float
+    atol: float
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    REFUSED = "refused"
+    INEXACT = "out of tolerance just as the standard's reference is"
+    WRONG = "wrong"
+    UNSUPPORTED = "unsupported, and refused by name"
+    RANDOM = "set aside as random"
+
+
+TAKEN = (Verdict.PASSED, Verdict.REFUSED, Verdict.INEXACT, Verdict.WRONG)
+
+
+def standard_cases() -> list[Case]:
+    from onnx.backend.test.loader import load_model_tests
+
+    with warnings.catch_warnings(action="ignore"):
+        return [Case(t.name, t.model, t.data_sets, t.rtol, t.atol) for t in load_model_tests(kind="node")]
+
+
+def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+    yield graph
+    for attribute in (a for node in graph.node for a in node.attribute if a.HasField("g")):
+        yield from _graphs(attribute.g)
+
+
+def _operators(model: onnx.ModelProto) -> set[str]:
+    nodes = (node for graph in _graphs(model.graph) for node in graph.node)
+    return {f"{node.domain}.{node.op_type}".removeprefix("ai.onnx.").lstrip(".") for node in nodes}
+
+
+def _dtypes(model: onnx.ModelProto) -> set[int]:
+    """A sequence or an optional counts as UNDEFINED."""
+    found = set()
+    for graph in _graphs(model.graph):
+        values = (value.type for value in (*graph.input, *graph.output) if value.type.WhichOneof("value"))
+        attributes = [attribute for node in graph.node for attribute in node.attribute]
+        found |= {type_.tensor_type.elem_type for type_ in values} | {t.data_type for t in graph.initializer}
+        found |= {a.t.data_type if a.HasField("t") else a.i for a in attributes if a.HasField("t") or a.name == "to"}
+    return found
+
+
+def _is_supported(case: Case) -> bool:
+    return _operators(case.model) <= SUPPORTED and _dtypes(case.model) <= HELD
+
+
+def _array(value: object) -> np.ndarray:
+    return numpy_helper.to_array(value) if isinstance(value, TensorProto) else np.asarray(value)
+
+
+def with_constant_settings(case: Case) -> Case | None:
+    """The test with its shapes, axes and other short vectors as initializers. None if it has none."""
+    if not _is_supported(case):
+        return None
+    model, (inputs, outputs) = onnx.ModelProto(), case.data_sets[0]
+    model.CopyFrom(case.model)
+    del model.graph.input[:]
+    kept = []
+    for position, (value, array) in enumerate(zip(case.model.graph.input, map(_array, inputs), strict=True)):
+        if array.ndim <= 1 and (position or array.ndim == 0 or array.dtype == np.int64):
+            model.graph.initializer.append(numpy_helper.from_array(array, value.name))
+        else:
+            model.graph.input.append(value)
+            kept.append(array)
+    return case._replace(model=model, data_sets=[(kept, outputs)]) if len(kept) < len(inputs) else None
+
+
+def _compare(results: Iterable, expected: Iterable, case: Case) -> None:
+    for actual, wanted in zip(results, expected, strict=True):
+        _compare_one(np.asarray(actual), _array(wanted), case)
+
+
+def _compare_one(actual: np.ndarray, wanted: np.ndarray, case: Case) -> None:
+    assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), f"it gave {actual.dtype}{actual.shape}"
+    if wanted.dtype.kind in "biu":
+        np.testing.assert_array_equal(actual, wanted)
+    else:
+        # The standard's own runner allows bfloat16 two units in the last place.
+        rtol = max(case.rtol, 2**-6) if wanted.dtype.name == "bfloat16" else case.rtol
+        np.testing.assert_allclose(actual.astype(np.float64), wanted.astype(np.float64), rtol, case.atol)
+
+
+def _judge(case: Case, path: Path, device: Device) -> tuple[Verdict, str]:
+    try:
+        graph = load(path)
+    except GkError as error:
+        assert _is_supported(case), error
+        return Verdict.REFUSED, str(error).removeprefix(f"{path}: ")
+    trace, verdict = optimize(graph), Verdict.PASSED
+    assert trace.problems == [], trace.problems
+    if not _is_supported(case):
+        try:
+            prepare_feeds(trace.graph)
+        except GkError as error:
+            assert any(name in str(error) for name in unsupported_ops(trace.graph)), error
+            return Verdict.UNSUPPORTED, str(error)
+        raise AssertionError("it is not supported, but nothing refused it")
+    if _operators(case.model) & RANDOM:
+        return Verdict.RANDOM, ""
+    for inputs, outputs in case.data_sets:
+        given = {value.name: _array(array) for value, array in zip(case.model.graph.input, inputs, strict=True)}
+        for step in (0, "last"):
+            try:
+                results = build(trace.graph_at(step), prepare_feeds(trace.graph, given), device).run()
+            except GkError as error:
+                assert step == 0, f"only the last step is refused: {error}"
+                return Verdict.REFUSED, str(error)
+            try:
+                _compare(results.values(), outputs, case)
+            except AssertionError:
+                # Some expansions cannot reach their operator's expected values in their own dtype. Such a test has
+                # not passed, but it is not wrong if the reference misses too and we give what the reference gives.
+                reference = ReferenceEvaluator(case.model).run(None, given)
+                try:
+                    _compare(reference, outputs, case)
+                except AssertionError:
+                    _compare(results.values(), reference, case)
+                    verdict = Verdict.INEXACT
+                else:
+                    raise
+    return verdict, ""
+
+
+def judge(case: Case, device: Device) -> tuple[Verdict, str]:
+    """Runs the test as loaded and after the last pass. The text says why it did not pass."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        path.write_bytes(case.model.SerializeToString())
+        try:
+            return _judge(case, path, device)
+        except Exception as error:
+            return Verdict.WRONG, f"{type(error).__name__}: {' '.join(str(error).split())[:250]}"

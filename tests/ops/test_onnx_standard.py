@@ -1,0 +1,26 @@
+"""The ONNX standard's operator tests, on NumPy. scripts/check_onnx_standard.py runs them on any device."""
+
+from collections import Counter
+
+import pytest
+
+from gkviewer.runtime.devices import open_device
+from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_constant_settings
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return standard_cases()
+
+
+def alone_with_constants(case):
+    """The expansions would double the time, and hold their settings as constants already."""
+    return with_constant_settings(case) if len(case.model.graph.node) == 1 else None
+
+
+@pytest.mark.parametrize(("variant", "least"), [(lambda case: case, 900), (alone_with_constants, 200)])
+def test_nearly_all_pass_and_none_is_wrong(cases, variant, least):
+    verdicts = {case.name: judge(case, open_device("numpy")) for case in filter(None, map(variant, cases))}
+    assert {name: why for name, (verdict, why) in verdicts.items() if verdict is Verdict.WRONG} == {}
+    counts = Counter(verdict for verdict, _ in verdicts.values())
+    assert counts[Verdict.PASSED] >= max(least, 0.97 * sum(counts[verdict] for verdict in TAKEN))
