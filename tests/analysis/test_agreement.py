@@ -9,16 +9,16 @@ f32 = np.float32
 
 
 def judged(before, after, exact=None, noise=0.0, tolerance=None):
-    exact = np.asarray(before if exact is None else exact, np.float64)
+    exact = np.asarray(before if exact is None else exact, np.float64 if before.dtype.kind == "f" else before.dtype)
     return judge("y", before, after, exact, lambda: noise, tolerance)
 
 
 @pytest.mark.parametrize(
     ("before", "after", "verdict", "note"),
     [
-        (f32([1, nan, inf]), f32([1, nan, inf]), "identical", ""),
+        (f32([1, nan, inf]), f32([1, nan, inf]), "identical", "2 of 3 values are not finite"),
         (f32([]), f32([]), "identical", ""),
-        (f32([1, nan]), f32([1.0000002, nan]), "rounding", ""),
+        (f32([1, nan]), f32([1.0000002, nan]), "rounding", "1 of 2 values are not finite"),
         (np.float16([1]), np.float16([1.002]), "rounding", ""),
         (f32([1, 1]), f32([1, 1.001]), "different", "at [1], 1.0 became 1.001"),
         (f32([1e-20]), f32([2e-20]), "different", "at [0], 1e-20 became 2e-20"),

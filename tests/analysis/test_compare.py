@@ -74,6 +74,26 @@ def test_a_speed_up_is_claimed_only_where_the_spreads_are_apart(after, text):
     assert replace(plain, before=before, after=after).speed_text == text
 
 
+EDGES = "".join(f"{name}: f16[256, 256] = Input()\n" for name in "xgb")
+
+
+@pytest.mark.parametrize("result", ["Greater(y, 0.0)", "Cast(Mul(y, 8.0), to=i32)"])
+def test_values_on_an_edge_may_tip_but_a_miscompile_is_still_caught(result, device):
+    text = f"{EDGES}y = Add(Mul(x, g), b)\nOutput({result})"
+    trace = trace_of(text)
+    sound = compare_graphs(trace.graph, trace.graph_at(), device, timed=False)
+    assert sound.verdict == ("rounding" if sound.device_fuses else "identical")
+    assert sound.outputs[0].note.endswith("were on an edge") == sound.device_fuses
+    wrong = trace_of(text.replace("g), b)", "g), Mul(b, 1.25))")).graph_at()
+    assert compare_graphs(trace.graph, wrong, device, timed=False).verdict == "different"
+
+
+def test_results_that_are_all_nan_are_said_to_prove_little():
+    comparison = compared(*["Output(Log(Sub(Neg(Abs(x)), 1)))"] * 2)
+    assert (comparison.verdict, comparison.outputs[0].note) == ("identical", "512 of 512 values are not finite")
+    assert any("proves little" in note for note in comparison.notes)
+
+
 def test_an_unknown_operator_is_refused_by_name():
     with pytest.raises(GkError, match="no implementation of Conv2D"):
         compared("Output(Opaque(x, file_op='Conv2D'))", "Output(x)")

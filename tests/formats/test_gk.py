@@ -1,10 +1,11 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 
 from gkviewer.api import GkError, load
 from gkviewer.formats.gk_reader import parse
 from gkviewer.formats.gk_writer import to_text
-from gkviewer.ops.census import file_ops
 from tests.support import CORPUS, graph_of, model, run
 
 
@@ -24,7 +25,8 @@ from tests.support import CORPUS, graph_of, model, run
         ("y: i8[] = Const(300)", "does not fit i8"),
         ("y = Const([[1], [2, 3]])", "differ in length"),
         ("y = Assign(x, 1, Token())", "would never run"),
-        ("y = x + 1", "expected `name = Operator"),
+        ("y = x + 1", "arithmetic is written as calls"),
+        ("import os", "expected `name = Operator"),
     ],
 )
 def test_a_mistake_is_reported_with_its_line(line, cause):
@@ -54,9 +56,8 @@ def test_deep_nesting_is_read_or_refused_without_a_crash(depth):
 def test_an_export_written_as_text_reads_back_the_same(case):
     graph = load(model(case))
     again = parse(to_text(graph))
-    assert file_ops(again) == file_ops(graph)
-    if not case.startswith("control_flow"):
-        np.testing.assert_equal(run(again), run(graph))
+    assert Counter(node.shown_op for node in again) == Counter(node.shown_op for node in graph)
+    np.testing.assert_equal(run(again), run(graph))
 
 
 @pytest.mark.parametrize(

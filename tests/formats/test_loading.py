@@ -11,6 +11,7 @@ import pytest
 
 from gkviewer.api import GkError, load, optimize
 from gkviewer.formats.gk_writer import to_text
+from gkviewer.formats.mindir_schema import model_class
 from gkviewer.runtime.listing import list_kernels
 from tests.support import CORPUS, assert_results, model, run
 from tests.support_random import RandomGraph
@@ -160,6 +161,21 @@ def test_damaged_text_gives_a_graph_or_a_message(tmp_path):
         (path := tmp_path / f"{seed}.gk").write_text("".join(parts))
         opened.append(survives(path))
     assert set(opened) == {True, False}
+
+
+@pytest.mark.parametrize(("items", "cause"), [("{0}", "nested more than 32"), ("{0}, {0}", "1,000,000 items")])
+def test_tuples_that_nest_or_double_without_bound(items, cause, tmp_path):
+    lines = [f"x{depth + 1} = MakeTuple({items.format(f'x{depth}')})" for depth in range(2000)]
+    (tmp_path / "a.gk").write_text("\n".join(["x0: f32[2] = Input()", *lines, "Output(x2000)"]))
+    assert cause in refusal(tmp_path / "a.gk")
+
+
+@pytest.mark.parametrize(("name", "cause"), [(b"", "has no name"), (None, "is defined twice")])
+def test_a_function_needs_a_name_of_its_own(name, cause, tmp_path):
+    proto = model_class().FromString(model("control_flow").read_bytes())
+    proto.functions[0].name = proto.functions[1].name if name is None else name
+    (tmp_path / "a.mindir").write_bytes(proto.SerializeToString())
+    assert cause in refusal(tmp_path / "a.mindir")
 
 
 def test_a_chain_20000_deep_loads_traces_and_runs(tmp_path):

@@ -30,7 +30,7 @@ def test_a_rule_is_applied_recorded_and_compared():
     trace = with_rule("Mul(2, a)", double_by_adding)
     (step,) = trace.steps
     assert (step.pass_name, step.rule.name, step.rule.about) == ("user-rules", "double-by-adding", "x * 2 → x + x")
-    assert (step.rule.pattern, step.rule.guards) == ("Mul(x, 2)", (("is-input", "x is an input."),))
+    assert (step.rule.pattern, step.rule.guards) == ("x * 2", (("is-input", "x is an input."),))
     assert trace.graph[step.bindings["x"]].name == "a"
     assert compare(trace, device="numpy").verdict == "identical"
 

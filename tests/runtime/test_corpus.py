@@ -1,4 +1,4 @@
-"""MindSpore's own exports, against the results that MindSpore gave."""
+"""Real exports and the traps, against the results that their own frameworks gave."""
 
 import json
 from pathlib import Path
@@ -7,30 +7,46 @@ import numpy as np
 import pytest
 
 from gkviewer.analysis.compare import compare_graphs
-from gkviewer.api import GkError, load, optimize
-from gkviewer.ops.census import Census
+from gkviewer.api import load, optimize
+from gkviewer.ops.census import file_ops, unsupported_ops
+from gkviewer.runtime.feeds import match_inputs
 from tests.support import CORPUS, model, rules_applied, run
 
-CASES = sorted(path.name for path in CORPUS.iterdir())
-WHOLE_CORPUS = Path(__file__).parents[3] / "shared" / "corpus" / "mindspore"
+WHOLE_CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
+MOST_AFTER_CSE = {"bert": 120, "gpt2_dynamic": 87, "llama": 134}
+
+
+def cases_in(folder):
+    paths = sorted(path for path in folder.rglob("model.*") if path.suffix in (".mindir", ".onnx"))
+    return {path.parent.relative_to(folder).as_posix(): path for path in paths}
+
+
+OWN = cases_in(CORPUS.parent)
+ALL = cases_in(WHOLE_CORPUS) | OWN
 
 
 def facts_of(path):
     return json.loads(path.with_name("case.json").read_text())
 
 
-@pytest.mark.parametrize("step", [0, "last"])
-@pytest.mark.parametrize("case", [case for case in CASES if not case.startswith("control_flow")])
-def test_results_are_mindspores(case, step, device):
-    facts, arrays = facts_of(model(case)), dict(np.load(CORPUS / case / "expected.npz"))
-    graph = optimize(load(model(case))).graph_at(step)
-    results = run(graph, device, arrays)
+def check_results(graph, device, arrays, facts):
     unchanged = {f"state/{node.name}": node.attrs["value"].array() for node in graph.of_op("Parameter")}
+    if graph.format == "onnx":
+        unchanged = {}
     expected = unchanged | {name: array for name, array in arrays.items() if not name.startswith("in/")}
-    actual = unchanged | results
+    actual = unchanged | run(graph, device, arrays)
     assert sorted(actual) == sorted(expected)
     for name, wanted in expected.items():
         np.testing.assert_allclose(actual[name], wanted, facts["rtol"], facts["atol"], err_msg=name, strict=True)
+
+
+@pytest.mark.parametrize("step", [0, "last"])
+@pytest.mark.parametrize("case", OWN)
+def test_results_are_the_frameworks(case, step, device):
+    path = OWN[case]
+    check_results(
+        optimize(load(path)).graph_at(step), device, dict(np.load(path.with_name("expected.npz"))), facts_of(path)
+    )
 
 
 @pytest.mark.parametrize("case", ["mlp_train_adam", "mlp_train_adam_v1"])
@@ -42,32 +58,32 @@ def test_a_training_step_fuses_each_update_and_keeps_its_numbers(case, device):
     assert comparison.after.kernels <= comparison.before.kernels / 3
 
 
-@pytest.mark.parametrize("case", ["control_flow", "control_flow_v1"])
-def test_control_flow_is_traced_but_refused_by_name_when_run(case):
-    trace = optimize(load(model(case)))
-    assert trace.problems == []
-    with pytest.raises(GkError, match=r"no implementation of .*Switch"):
-        run(trace.graph_at())
-
-
-def check_export(path):
+@pytest.mark.parametrize("case", ALL)
+def test_every_case_loads_traces_runs_and_compares(case):
+    """Those of the larger corpus too, where it lies beside the repository."""
+    path = ALL[case]
     facts, graph = facts_of(path), load(path)
-    assert Census(graph).nodes == facts["nodes"], path
+    assert sum(file_ops(graph).values()) == facts["nodes"]
     trace = optimize(graph)
-    assert trace.problems == [], path
-    rules = rules_applied(trace)
-    assert rules.count("adam") == facts["patterns"]["adam"], path
-    assert rules.count("adam-weight-decay") == facts["patterns"]["adam_weight_decay"], path
-
-
-@pytest.mark.parametrize("case", CASES)
-def test_an_export_has_the_nodes_and_updates_that_were_counted(case):
-    check_export(model(case))
+    assert trace.problems == []
+    for pattern in ("adam", "adam_weight_decay"):
+        if pattern in facts["patterns"]:
+            assert rules_applied(trace).count(pattern.replace("_", "-")) == facts["patterns"][pattern]
+    if facts["runs"]:
+        assert unsupported_ops(graph) == []
+    for expected in sorted(path.parent.glob("expected*.npz")):
+        arrays = dict(np.load(expected))
+        for step in (0, "last"):
+            check_results(trace.graph_at(step), "numpy", arrays, facts)
+        assert compare_graphs(trace.graph, trace.graph_at(), "numpy", arrays, timed=False).verdict != "different"
 
 
 @pytest.mark.skipif(not WHOLE_CORPUS.is_dir(), reason="the larger corpus is not part of the repository")
-def test_so_has_every_export_of_the_larger_corpus():
-    paths = sorted(WHOLE_CORPUS.rglob("model.mindir"))
-    assert len(paths) > len(CASES)
-    for path in paths:
-        check_export(path)
+@pytest.mark.parametrize("case", MOST_AFTER_CSE)
+def test_with_sizes_bound_a_transformer_is_slim(case):
+    path = ALL[f"onnx/{case}"]
+    graph, arrays = load(path), dict(np.load(path.with_name("expected.npz")))
+    trace = optimize(graph, dims=match_inputs(graph, arrays).sizes)
+    (ops,) = (record.ops for record in trace.passes if record.name == "cse")
+    assert sum(count for op, count in ops.items() if op not in ("TupleGetItem", "MakeTuple")) <= MOST_AFTER_CSE[case]
+    check_results(trace.graph_at(), "numpy", arrays, facts_of(path))

@@ -24,7 +24,7 @@ def test_auto_falls_back_but_a_named_device_does_not(no_gpu):
     assert devices.open_device("auto").name == "numpy"
     with pytest.raises(GkError, match="the gpu device cannot be used: there is no NVIDIA driver"):
         devices.open_device("gpu")
-    with pytest.raises(GkError, match="did you mean 'numpy'"):
+    with pytest.raises(GkError, match=r"no device 'nmpy'.*numpy"):
         devices.open_device("nmpy")
 
 
@@ -64,7 +64,7 @@ def test_temporaries_share_memory():
     assert sum(lower(graph).sizes) == 4 * 1024
 
 
-def test_the_two_sides_take_turns_at_going_first():
+def test_the_two_sides_strictly_alternate():
     turns = []
 
     class Clock:
@@ -77,4 +77,4 @@ def test_the_two_sides_take_turns_at_going_first():
 
     before, after = time_both(Clock(10), Clock(5), silently)
     assert (before.median_us, after.median_us) == (10, 5)
-    assert turns[2:8] == [10, 5, 5, 10, 10, 5]
+    assert turns[2:8] == [10, 5] * 3
