@@ -59,6 +59,12 @@ def _sources(size: int, length: int, scale: float, transform: str, crop: tuple[f
     raise IllTyped(f"has no coordinate transformation {transform!r}")
 
 
+def _snapped(at: Array, precision: float) -> Array:
+    """A position that misses a whole or a half only because the scale was rounded must not pick the wrong neighbour."""
+    halves = np.round(2 * at) / 2
+    return np.where(np.abs(at - halves) <= precision * (np.abs(at) + 0.5), halves, at)
+
+
 def _weights(distance: Array, mode: str, a: float) -> Array:
     if mode == "linear":
         return np.where(distance < 1, 1 - distance, 0)
@@ -108,7 +114,8 @@ def Resize(
         if mode == "nearest":
             # Before opset 11 the mode cannot be named: it rounds up when shrinking and down when growing.
             rounding = ("ceil" if scale < 1 else "floor") if nearest_mode == "by_scale" else nearest_mode
-            result = Gather(result, _table(_NEAREST[rounding](at).clip(0, size - 1), DType.I64), axis=axis)
+            nearest = _NEAREST[rounding](_snapped(at, 2**-24 if scales else 2**-48))
+            result = Gather(result, _table(nearest.clip(0, size - 1), DType.I64), axis=axis)
             continue
         taps = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
         weights = _weights(np.abs(taps - at[:, None]) * squeeze, mode, cubic_coeff_a)

@@ -8,6 +8,7 @@ from tests.ops.onnx_models import Call, assert_gives, traced
 from tests.support import run
 
 X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+BY_FLOOR = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
 
 
 def test_values(device, tmp_path):
@@ -20,6 +21,8 @@ def test_values(device, tmp_path):
         (Call("Gemm", X[0, 1], X[0], transA=1, transB=1), X[0] @ X[0, 1]),
         (Call("LogSoftmax", np.float32([1, 1, -np.inf])), [-np.log(2), -np.log(2), -np.inf]),
         (Call("Resize", np.uint8([0, 0, 255, 255]), None, [2.0], mode="cubic"), [0, 0, 0, 58, 197, 255, 255, 255]),
+        (Call("Resize", X.ravel()[:9], None, [0.6], **BY_FLOOR), [0, 1, 3, 5, 6]),
+        (Call("Resize", X.ravel()[:7], None, None, [29 * 7], **BY_FLOOR), np.repeat(np.arange(7), 29)),
         (Call("GroupNormalization", X[:0], X[0, 0, :3], X[0, 0, :3], num_groups=3), X[:0]),
         (Call("MaxPool", X, kernel_shape=[3], strides=[2], auto_pad="VALID", ceil_mode=1), X[..., 2:3]),
     ]
