@@ -8,12 +8,26 @@ from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import Type
+from gkviewer.ir.types import TupleType, Type
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.inference import Inference
 from gkviewer.ops.structure import REFUSAL
 
 MAX_NODES = 2_000_000
+MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS = 32, 1_000_000
+"""Tuples of tuples can double at each node."""
+
+
+def _require_modest(type_: Type) -> None:
+    level, total = [type_], 0
+    for _ in range(MAX_TUPLE_DEPTH + 1):
+        tuples = [item for item in level if isinstance(item, TupleType)]
+        if not tuples:
+            return
+        if (total := total + sum(len(each.items) for each in tuples)) > MAX_TUPLE_ITEMS:
+            raise GkError(f"it has a tuple of more than {MAX_TUPLE_ITEMS:,} items, which is the limit")
+        level = [item for each in tuples for item in each.items]
+    raise GkError(f"its tuples are nested more than {MAX_TUPLE_DEPTH} deep, which is the limit")
 
 
 def refusal_of(error: Exception) -> dict[str, str]:
@@ -41,6 +55,7 @@ class Builder:
         operator = OPERATORS[op]
         attrs = operator.complete(attrs or {})
         type = type or self.result_type(op, inputs, attrs)
+        _require_modest(type)
         labels.setdefault("function", self.function)
         node = Node(self.graph.new_id(), op, tuple(source.id for source in inputs), type, attrs, **labels)
         self.graph.put(node.id, node)

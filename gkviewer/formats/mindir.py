@@ -51,6 +51,9 @@ class _Reader:
 
     def read(self) -> Graph:
         graphs = [self._model.graph, *self._model.functions]
+        for name, count in Counter([MAIN, *(text(graph.name) for graph in graphs[1:])]).items():
+            if count > 1:
+                raise GkError(f"the function {name} is defined twice" if name else "a function has no name")
         # A constant is written once in a file, and other functions use it, earlier ones too.
         for proto in (proto for graph in graphs for proto in graph.node if proto.op_type == b"Constant"):
             if proto.output and proto.attribute:

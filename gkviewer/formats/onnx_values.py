@@ -1,6 +1,7 @@
 """ONNX's schema, types, tensors and attributes as our own."""
 
 import math
+from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -137,7 +138,7 @@ def dense_of(name: str, sparse: Any, weights: Weights) -> Tensor | ForeignType:
 def plain_attribute(proto: Any) -> Any:
     """A number, a string or a tuple of them. None for a tensor, a graph or a type."""
     kinds = schema().AttributeProto
-    readers = {
+    readers: dict[int, Callable[[], Any]] = {
         kinds.FLOAT: lambda: proto.f,
         kinds.INT: lambda: proto.i,
         kinds.STRING: lambda: text(proto.s),

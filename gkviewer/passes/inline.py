@@ -1,6 +1,7 @@
 """Calls that are not recursive, replaced by their function's body."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
@@ -9,7 +10,8 @@ from gkviewer.rewrite.driver import Driver, Pass, subject_of
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.rules import Guard, RuleCard
 
-MAX_INLINED_NODES = 500_000
+MAX_INLINED_NODES = 50_000
+"""How many more nodes it may copy than the graph has. Calls that are left over still run."""
 NOT_RECURSIVE = Guard("not-recursive", "The function does not call itself, directly or through others.")
 INLINE = RuleCard.of("inline-call", "A call → the body of its function", "exact", [NOT_RECURSIVE])
 
@@ -63,19 +65,19 @@ def inline_body(editor: Editor, call: Node, function: str, arguments: Sequence[i
 
 def _run(driver: Driver) -> None:
     graph = driver.graph
-    limit = len(graph) + MAX_INLINED_NODES
+    budget, recursive = len(graph) + MAX_INLINED_NODES, cache(partial(is_recursive, graph))
     # The main graph's calls come first, so that the rest of a body is usually gone by its turn.
-    pending = sorted((node.id for node in graph if node.op == "Call"), key=lambda id: (graph[id].function != MAIN, id))[
-        ::-1
-    ]
-    while pending and len(graph) < limit:
+    pending = [node.id for node in graph if node.op == "Call"]
+    pending.sort(key=lambda id: (graph[id].function != MAIN, id), reverse=True)
+    while pending and budget > 0:
         call = graph.nodes.get(pending.pop())
         if call is None or not (found := callee(graph, graph[call.inputs[0]])):
             continue
         function, arguments = found[0], [*found[1], *call.inputs[1:]]
-        if is_recursive(graph, function):
+        if recursive(function):
             driver.decline(INLINE, NOT_RECURSIVE, f"{function} calls itself, so it runs as a loop", [call.id], call.id)
         elif fits(graph, function, arguments):
+            budget -= len(graph.body(function))
             first_new = graph.new_id()
             with driver.step(INLINE, subject_of(graph, call), [call.id]) as editor:
                 inline_body(editor, call, function, arguments)

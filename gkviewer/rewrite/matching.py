@@ -104,7 +104,7 @@ def changes_nothing(graph: Graph, node: Node) -> bool:
     if not (isinstance(before, TensorType) and isinstance(after, TensorType)) or before != after:
         return False
     if node.op == "Transpose":
-        return node.attrs["perm"] == tuple(range(before.rank))
+        return bool(node.attrs["perm"] == tuple(range(before.rank)))
     if node.op == "Slice" and min(node.attrs["steps"] or [1]) < 0:
         return False
     return node.op in ("Cast", "Concat") or surely_same_shape(before, after)

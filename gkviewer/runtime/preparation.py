@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
+from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import ForeignType, TokenType, TupleType, as_tensor, is_sized
 from gkviewer.ops.dimensions import retyped
@@ -62,9 +62,19 @@ def is_static(graph: Graph) -> bool:
     return all(operator_of(node).kind not in kinds and is_sized(node.type) for node in graph.order([graph.output.id]))
 
 
+def _without_dead_functions(graph: Graph) -> Graph:
+    """A call whose result nothing needs would otherwise bring its body into a run that is static."""
+    if len(graph.body(MAIN)) == len(graph):
+        return graph
+    live = {node.id: node for node in live_nodes(graph)}
+    called = {MAIN} | {node.function for node in live.values()}
+    kept = (node for node in graph if node.id in live or (node.op in STORAGE and node.function in called))
+    return Graph(kept, graph.format, graph.path, graph.file_ops)
+
+
 def settled(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """A copy with these sizes, and with the shape arithmetic that they decide worked out."""
-    graph, inference = retyped(graph, sizes)
+    graph, inference = retyped(_without_dead_functions(graph), sizes)
     waiting = [node.id for node in graph.order() if operator_of(node).kind is Kind.DYNAMIC]
     editor = Editor(graph)
     for node in (graph[id] for id in waiting):

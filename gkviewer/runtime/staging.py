@@ -4,6 +4,7 @@ The host follows the control flow. Each stretch between its decisions is an ordi
 device once for each set of sizes that it meets.
 """
 
+from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
@@ -23,9 +24,10 @@ from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.preparation import is_static, require_supported, settled
 from gkviewer.runtime.stretches import EMBEDDED, Stretch, stretches_of
 
-MAX_CALLS = 100_000
+MAX_CALLS = 50_000
 """Calls and turns of loops, in one run."""
-MAX_BUILDS = 2_000
+MAX_BUILDS = 1_500
+"""Sets of sizes for one stretch. A value that grows needs a new one on each turn."""
 
 
 @dataclass(eq=False)
@@ -63,6 +65,7 @@ class Staged:
         self._make = make
         self._plans: dict[str, tuple[list[Node], list[Stretch], Node]] = {}
         self._pieces: dict[Hashable, _Piece] = {}
+        self._builds: Counter[Stretch] = Counter()
         self._parameters: dict[int, Cell] = {}
         self._draws: dict[Stretch, int] = {}
         self._first_free_id = max(graph.nodes) + 1
@@ -158,8 +161,8 @@ class Staged:
             for formal, value in zip(formals[2:], carried, strict=False):
                 if isinstance(value, Cell) and not compatible(value.type, formal.type):
                     raise GkError(f"{node.shown_name} carries {formal.shown_name} as {formal.type}, not {value.type}")
-            results = yield body, [Cell(np.full(counter.dims, turn, np.int64), counter), condition, *carried]
-            condition, *results = results if isinstance(results, list) else [results]
+            returned = yield body, [Cell(np.full(counter.dims, turn, np.int64), counter), condition, *carried]
+            condition, *results = returned if isinstance(returned, list) else [returned]
             if len(results) != len(carried) + len(scans):
                 raise GkError(
                     f"the body of {node.shown_name} gives {len(results)} values, not {len(carried) + len(scans)}"
@@ -186,7 +189,8 @@ class Staged:
             offset = cells[Cell(offset_of(self._draws[stretch]), TensorType(DType.I64, ()))] = len(cells)
         stored = {self._first_free_id + number: cell.array for cell, number in cells.items()}
         if (piece := self._pieces.get(key)) is None:
-            if len(self._pieces) >= MAX_BUILDS:
+            self._builds[stretch] += 1
+            if self._builds[stretch] > MAX_BUILDS:
                 raise GkError(f"its loops need kernels for more than {MAX_BUILDS:,} sets of sizes, which is the limit")
             graph = self._graph_of(stretch, imports, cells)
             types = [graph[id].type for id in stretch.exports]

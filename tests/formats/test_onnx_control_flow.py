@@ -69,6 +69,11 @@ def test_a_carried_value_keeps_its_sizes_only_if_the_body_does(case, carried, tm
     assert {str(node.type) for node in load(saved(LOOPS[case], tmp_path)) if node.name in ("v", "p")} == {carried}
 
 
+def test_a_loop_that_nothing_needs_is_left_out(device, tmp_path):
+    text = loop("w = Add(v, outer)", call="y = Exp(x) unused = Loop(n, c, x)")
+    assert_agrees(saved(text, tmp_path), {"n": 2, "c": True, "x": X}, device)
+
+
 def test_a_carried_value_can_change_its_rank(tmp_path):
     text = loop("zero = Constant<value_ints = [0]>() w = Unsqueeze(v, zero)")
     assert_agrees(saved(text, tmp_path), {"n": 2, "c": True, "x": X}, expected={"out/y": X[None, None]})
