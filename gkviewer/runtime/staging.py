@@ -173,7 +173,7 @@ class Staged:
                 scan.append(value)
                 held += value.type.nbytes
                 require_memory(held, f"the values that {node.shown_name} collects")
-            carried, turn = results[: len(carried)], turn + 1
+            carried, turn = [*results[: len(carried)]], turn + 1
         return [*carried, *map(_stacked, scans, types)]
 
     def _run_stretch(self, stretch: Stretch, values: dict[int, Value]) -> None:
