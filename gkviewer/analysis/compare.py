@@ -96,13 +96,13 @@ class Comparison:
         notes = [self.passed_over] if self.passed_over else []
         if any(output.is_partly_untested for output in self.outputs):
             notes.append("Some values are Inf or NaN on both sides, which proves little; try inputs of your own.")
+        if self.picked_sizes:
+            notes.append(f"Sizes picked: {', '.join(f'{name}={size}' for name, size in self.picked_sizes.items())}.")
         if not self.device_fuses:
             notes.append(f"The {self.device} device runs each operator by itself, so its times do not show fusion.")
         if self.made_up:
             more = f" and {len(self.made_up) - 4} more" if len(self.made_up) > 4 else ""
             notes.append(f"Made-up values: {', '.join(self.made_up[:4])}{more}.")
-        if self.picked_sizes:
-            notes.append(f"Sizes picked: {', '.join(f'{name}={size}' for name, size in self.picked_sizes.items())}.")
         return notes
 
     def as_json(self) -> dict[str, Any]:

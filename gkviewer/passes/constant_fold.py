@@ -20,8 +20,8 @@ from gkviewer.rewrite.patterns import Var
 from gkviewer.rewrite.rules import Match, Refusal, RuleCard, guard, rule
 from gkviewer.wording import byte_size
 
-MAX_FOLDED_BYTES = 16 * 2**20
-MAX_TOTAL_BYTES = 64 * 2**20
+MAX_FOLDED_BYTES = 4 * 2**20
+MAX_TOTAL_BYTES = 16 * 2**20
 SMALL_BYTES = 4096
 """Folds this small, such as shape arithmetic, go ahead whatever the total."""
 
@@ -34,7 +34,7 @@ def _has_constant_inputs(graph: Graph, node: Node) -> bool:
 
 @guard
 def small_fold(match: Match) -> str | None:
-    """No tensor of the fold is over 16 MiB, and all folds together have made under 64 MiB."""
+    """No tensor of the fold is over 4 MiB, and all folds together have made under 16 MiB."""
     root = match.root
     if root.op == "Fill":  # one value stands for all its elements
         return None
