@@ -62,9 +62,7 @@ def open_in_window(folder: Path) -> None:
     parents = {int(path.parent.name): path.read_text() for path in Path("/proc").glob("[0-9]*/status")}
     workers = [process for process, status in parents.items() if f"PPid:\t{os.getpid()}\n" in status]
     own, theirs = peak_megabytes(os.getpid()), sum(map(peak_megabytes, workers))
-    print(
-        f"peak memory: {own + theirs:.0f} MB in all; window {own:.0f} MB, {len(workers)} workers {theirs:.0f} MB"
-    )
+    print(f"peak memory: {own + theirs:.0f} MB in all; window {own:.0f} MB, {len(workers)} workers {theirs:.0f} MB")
     window.close()
 
 

@@ -4,26 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gkviewer.formats.onnx_values import DTYPES as ONNX_DTYPES
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type
 
-DTYPES = {
-    1: DType.F32,
-    2: DType.U8,
-    3: DType.I8,
-    4: DType.U16,
-    5: DType.I16,
-    6: DType.I32,
-    7: DType.I64,
-    9: DType.BOOL,
-    10: DType.F16,
-    11: DType.F64,
-    12: DType.U32,
-    13: DType.U64,
-    16: DType.BF16,
-    17: DType.F64,
-}
+DTYPES = ONNX_DTYPES | {17: DType.F64}
+"""MindIR began as ONNX, and kept its numbers."""
 _STRING, _TENSORS, _SEQUENCES, _MONADS = 8, 19, (20, 21), (23, 24)
 _ANY_RANK = -2
 _FOREIGN = {8: "string", 14: "complex64", 15: "complex128"}

@@ -65,6 +65,9 @@ class NodeReader:
             opset, seed = body.opsets.get("", OLDEST_OPSET), self.builder.graph.new_id()
             use = Use(node.op, opset, node.inputs, attrs, len(node.outputs), seed)
             try:
+                # What changed before then was broadcasting and attributes, so a plain unary operator is the same.
+                if opset < OLDEST_OPSET and (attrs or len(node.inputs) > 1):
+                    raise IllTyped(f"opset {opset} is too old; convert the model with onnx.version_converter")
                 if foreign := [source.type for source in use.given() if isinstance(source.type, ForeignType)]:
                     raise IllTyped(f"cannot take {foreign[0]}")
                 return self._build(CONVERTERS[node.op](use), node.op, len(node.outputs), node.labels)

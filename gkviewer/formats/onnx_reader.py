@@ -12,7 +12,7 @@ from gkviewer.formats.onnx_bodies import BodyReader
 from gkviewer.formats.onnx_functions import functions_of
 from gkviewer.formats.onnx_loops import CarriedTypes
 from gkviewer.formats.onnx_nodes import NodeReader
-from gkviewer.formats.onnx_scopes import OLDEST_OPSET, Body, opsets_of
+from gkviewer.formats.onnx_scopes import Body, opsets_of
 from gkviewer.formats.onnx_values import declared_type, schema, text
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
@@ -34,8 +34,6 @@ def read_onnx(path: Path) -> Graph:
             raise GkError("this ONNX file is cut short, damaged, or nested more deeply than protobuf reads")
         pointer = content.startswith(b"version https://git-lfs")
         raise GkError("this is a Git LFS pointer; run `git lfs pull`" if pointer else "this is not an ONNX file")
-    if (opset := opsets_of(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
-        raise GkError(f"its opset is {opset}; convert it to 9 or later with onnx.version_converter")
     functions, carried = functions_of(model), CarriedTypes()
     # Before IR version 4 every initializer had to be listed as an input, which did not make it one.
     overridable = {text(value.name) for value in model.graph.input if model.ir_version >= 4}
