@@ -67,7 +67,7 @@ def view(
         _view_without_display(shared, path)
         return
     crew = Crew()
-    crew.start_for_first_picture()
+    crew.start_for_first_picture(path)
     try:
         options = shared.options()
         with _needing_qt():
@@ -103,7 +103,7 @@ def info(shared: Shared, path: GraphPath) -> None:
     """Say what a file holds."""
     from gkviewer.cli import printing
     from gkviewer.formats.loading import load
-    from gkviewer.ops.census import file_ops, unsupported_ops
+    from gkviewer.ops.census import file_ops, obstacles, unsupported_ops
 
     graph = load(path)
     facts = {
@@ -113,6 +113,7 @@ def info(shared: Shared, path: GraphPath) -> None:
         "parameters": len(graph.of_op("Parameter")),
         "ops": file_ops(graph),
         "unsupported": unsupported_ops(graph),
+        "warnings": obstacles(graph),
     }
     (printing.print_json if shared.json else printing.print_info)(facts)
 

@@ -66,6 +66,8 @@ def print_info(info: Mapping[str, Any]) -> None:
         "unsupported": ", ".join(info["unsupported"]) or "none",
     }
     table(["", ""], [(Text(key, "dim"), value) for key, value in facts.items()])
+    for warning in info["warnings"]:
+        say(warning, "yellow")
 
 
 def print_trace(trace: "Trace", loaded: tuple[int, int]) -> None:

@@ -1,5 +1,7 @@
 """The window's worker processes. This module is light, so that they can start while Qt is still loading."""
 
+from pathlib import Path
+
 from gkviewer.documents.worker import Worker
 
 JOBS = "gkviewer.documents.jobs"
@@ -15,8 +17,8 @@ class Crew:
         self.lister = Worker([JOBS])
         self.checker = Worker([JOBS])
 
-    def start_for_first_picture(self) -> None:
-        self.openers[0].start()
+    def start_for_first_picture(self, path: Path) -> None:
+        self.openers[0].start(f"{JOBS}:read_ahead", str(path))
         self.layout.start()
 
     def close(self) -> None:

@@ -1,6 +1,7 @@
 """What the window asks of its workers."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,9 +20,18 @@ from gkviewer.runtime.running import blaming
 Report = Callable[[Any], None]
 
 
+_read_ahead: dict[Path, Graph] = {}
+
+
+def read_ahead(name: str) -> None:
+    """Loads the first file while the window is still being built. `trace` reports any failure, by trying again."""
+    with suppress(Exception):
+        _read_ahead[Path(name)] = load(name)
+
+
 def trace(report: Report, source: Path | Graph, options: Options) -> None:
     """Reports the graph as loaded and as sized, then each pass's record and steps as soon as it has run."""
-    loaded = source if isinstance(source, Graph) else load(source)
+    loaded = source if isinstance(source, Graph) else _read_ahead.pop(source) if source in _read_ahead else load(source)
     with blaming(loaded):
         sized = with_sizes(loaded, options.dims) if options.dims else loaded
     report((loaded, sized))

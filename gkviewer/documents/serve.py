@@ -35,8 +35,10 @@ def main() -> None:
         except BrokenPipeError:
             os._exit(0)
 
-    for module in sys.argv[1:]:
+    for module in filter(None, sys.argv[1].split(",")):
         import_module(module)
+    if head_start := sys.argv[2:]:
+        resolve_name(head_start[0])(*head_start[1:])
     jobs: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
     while True:

@@ -37,12 +37,12 @@ class Worker:
         self._killed = False
         self._closed = False
 
-    def start(self) -> None:
-        """Starts the process ahead of its first job."""
+    def start(self, *head_start: str) -> None:
+        """Starts the process ahead of its first job, which `head_start`, a function and its arguments, may prepare."""
         with self._changed:
             if self._process is None and not self._closed:
                 # -P keeps the working folder off the path, where a file beside a model could stand in for a module.
-                command = [sys.executable, "-P", "-m", "gkviewer.documents.serve", *self._preload]
+                command = [sys.executable, "-P", "-m", "gkviewer.documents.serve", ",".join(self._preload), *head_start]
                 paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
                 self._process = subprocess.Popen(

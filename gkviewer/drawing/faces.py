@@ -76,6 +76,8 @@ def face_of(graph: Graph, node: Node, inlined: Set[int], names: Mapping[int, str
         for source in node.inputs
         if source in inlined
     ]
+    if node.op == "Opaque":
+        return Face(title, "unsupported", (*_wrapped(inlets), *shape))
     if len(inlets) == 1:
         return Face(title, inlets[0], shape)
     return Face(title, "", (*_wrapped(inlets), *shape))

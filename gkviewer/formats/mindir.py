@@ -162,6 +162,12 @@ class _Reader:
         return self._constants.get(name) is TOKEN or (name in self._nodes and self._nodes[name].type == TOKEN)
 
     def _operands(self, primitive: Primitive, names: list[bytes]) -> list[Node]:
+        if primitive.tuple_operand:
+            items = self._node(names[0])
+            count = len(items.type.items) if isinstance(items.type, TupleType) else 0
+            if items.op == "MakeTuple":
+                return [self._builder.graph[id] for id in items.inputs]
+            return [self._builder.add("TupleGetItem", [items], {"index": index}) for index in range(count)]
         if not (primitive.scalar_operand and isinstance(self._constants.get(names[-1]), int | float)):
             return [self._node(name) for name in names]
         inputs = [self._node(name) for name in names[:-1]]

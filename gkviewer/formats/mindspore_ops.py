@@ -43,6 +43,8 @@ class Primitive:
     attrs: Callable[[Settings], dict[str, Any]] = lambda settings: {}
     scalar_operand: bool = False
     """Its last operand is a plain number, which takes the first one's dtype."""
+    tuple_operand: bool = False
+    """Its operands come as one tuple."""
 
 
 def _tuple(value: Any) -> tuple[Any, ...]:
@@ -161,6 +163,8 @@ _SAME_NAME = """
     Sqrt Square Sub Switch Tanh TanhGrad UpdateState ZerosLike
 """
 _REDUCTION = ("axis", "keep_dims", "skip_mode")
+_TYPED_REDUCTION = ("axis", "keep_dims", "dtype")
+"""A dtype that changes the result shows as a type that is not the stated one, and is refused."""
 _TRANSPOSES = ("transpose_a", "transpose_b")
 
 PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME.split()} | {
@@ -168,7 +172,7 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "AdamWeightDecay": Primitive("AdamWeightDecay", 9, ("use_locking",)),
     "AllReduce": Primitive("AllReduce", 1, (), lambda s: {"op": s.get("op", "sum")}),
     "ApplyMomentum": Primitive("ApplyMomentum", 5, ("use_nesterov", "use_locking", "gradient_scale"), _nesterov),
-    "AvgPool": Primitive("AveragePool", 1, (), _pooling),
+    "AvgPool": Primitive("AveragePool", 1, ("kernel_size", "strides", "pad_mode", "format"), _pooling),
     "BatchNorm": Primitive("BatchNorm", 5, ("is_training", "epsilon", "momentum", "format"), _batch_norm),
     "BatchNormGrad": Primitive("BatchNormGrad", 6, ("is_training", "epsilon", "format"), _batch_norm_gradient),
     "Conv2D": Primitive("Convolution", 2, (), _convolution),
@@ -181,6 +185,11 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "MaxPoolGrad": Primitive("MaxPoolGrad", 3, (), _pooling),
     "SparseSoftmaxCrossEntropyWithLogits": Primitive("SparseSoftmaxCrossEntropy", 2, (), _sparse_loss),
     "Squeeze": Primitive("Squeeze", 1, ("axis",), lambda s: {"axes": _tuple(s.get("axis", ())) or None}),
+    "Concat": Primitive("Concat", 1, ("axis",), lambda s: {"axis": s.get("axis", 0)}, tuple_operand=True),
+    "Divs": Primitive("Div", 2, scalar_operand=True),
+    "MatMulExt": Primitive("MatMul"),
+    "MeanExt": Primitive("ReduceMean", 1, _TYPED_REDUCTION, _reduction),
+    "SumExt": Primitive("ReduceSum", 1, _TYPED_REDUCTION, _reduction),
     "BatchMatMul": Primitive("MatMul", 2, _TRANSPOSES, _transposes),
     "BiasAdd": Primitive("BiasAdd", 2, ("format",), _channel_axis),
     "BiasAddGrad": Primitive("BiasAddGrad", 1, ("format",), _channel_axis),

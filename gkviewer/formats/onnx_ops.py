@@ -232,6 +232,7 @@ CONVERTERS: dict[str, Converter] = {
     "IsInf": _same("detect_negative", "detect_positive"),
     "LayerNormalization": _layer_normalization,
     "LeakyRelu": _same("alpha"),
+    "LRN": _same("size", "alpha", "beta", "bias"),
     "LogSoftmax": _softmax,
     "Max": _many("Maximum"),
     "MaxPool": _max_pool,

@@ -11,6 +11,8 @@ from gkviewer.ir.types import TensorType, require_possible
 
 INLINE_BYTES = 4096
 """Larger tensors stay in their file until a run needs them."""
+_PREFIX_BYTES = 64
+"""Searching by a tensor's start is several times faster than by all of it, and nearly always enough."""
 
 
 class Weights:
@@ -24,7 +26,9 @@ class Weights:
         if len(data) <= INLINE_BYTES:
             return Tensor(type_, np.frombuffer(data, type_.dtype.numpy).reshape(type_.dims))
         # Protobuf does not say where a field lay, but any place with the same bytes will do.
-        offset = self._content.find(data, self._searched_to)
+        offset = self._content.find(data[:_PREFIX_BYTES], self._searched_to)
+        if offset < 0 or not self._content.startswith(data, offset):
+            offset = self._content.find(data, self._searched_to)
         if offset < 0:
             offset = self._content.index(data)
         self._searched_to = offset + len(data)

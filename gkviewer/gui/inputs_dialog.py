@@ -60,6 +60,7 @@ class InputsDialog(QDialog):
         self.done_button.clicked.connect(self.accept)
         self.seed.valueChanged.connect(runs.set_seed)
         document.opened.connect(self._refresh)
+        document.failed.connect(self._show_failure)
         runs.settings_changed.connect(self._refresh)
         self._refresh()
 
@@ -107,6 +108,12 @@ class InputsDialog(QDialog):
             self.table.addTopLevelItem(row)
         fit_columns(self.table)
         self._show_sizes(symbols_of(document.loaded)[:_MAX_FIELDS] if document.loaded else [])
+
+    def _show_failure(self, message: str) -> None:
+        """Such as a size that the graph cannot take. The fields go back to what is bound."""
+        self._refresh()
+        self.problem.setText(one_line(message, 600))
+        self.problem.show()
 
     def _show_sizes(self, symbols: list[str]) -> None:
         self._sizes_part.setVisible(bool(symbols))

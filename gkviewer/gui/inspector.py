@@ -11,6 +11,7 @@ from gkviewer.gui.runs import Runs
 from gkviewer.gui.source_view import SourceView
 from gkviewer.gui.theme import Theme
 from gkviewer.gui.widgets import DOWN, label, stack
+from gkviewer.ops.dimensions import symbols_of
 from gkviewer.wording import byte_size, one_line
 
 
@@ -36,6 +37,7 @@ class Inspector(QTabWidget):
         document.selection_changed.connect(self._selection_changed)
         document.grew.connect(self._refresh)
         runs.listed.connect(self._refresh)
+        runs.compared.connect(self._refresh)
 
     def _browser(self) -> QTextBrowser:
         browser = QTextBrowser(openLinks=False)
@@ -88,12 +90,17 @@ class Inspector(QTabWidget):
         if listings is None:
             self._runs.list_kernels()
             return "", "Generating…", ""
+        comparison, steps = self._runs.comparison, self._runs.steps
+        if isinstance(listings, str) and comparison and document.position in steps:
+            listings = (comparison.before, comparison.after)[steps.index(document.position)].listings
         if isinstance(listings, str):
-            return "", f"This graph has no kernels: {listings}.", ""
+            return "", f"No source can be shown: {listings}.", ""
         found = [listing for listing in listings if wanted.intersection(listing.nodes)]
         if not found:
             return "", "No kernel computes this: it is a source, a view or plumbing, or this step removed it.", ""
         summary = "\n".join(f"{listing.summary}; moves {byte_size(listing.bytes_moved)}" for listing in found[:4])
+        if symbols_of(document.graph):
+            summary += "\nThese sizes were picked. Bind your own under Inputs."
         return one_line(found[0].title, 60), summary, "\n".join(listing.source for listing in found)
 
     def _show_kernel(self, title: str, summary: str, source: str) -> None:

@@ -9,7 +9,7 @@ from gkviewer.gui.document import Document
 from gkviewer.gui.theme import MONO, Theme
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ops.census import Census, file_ops, is_counted, unsupported_ops
+from gkviewer.ops.census import Census, file_ops, is_counted, obstacles, unsupported_ops
 from gkviewer.ops.dimensions import symbols_of
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.rules import RuleCard
@@ -99,14 +99,13 @@ def _overview(trace: Trace) -> str:
         "Weights": byte_size(weights) if weights else "",
         "Symbols": ", ".join(symbols_of(graph)),
     }
-    missing = any(isinstance(value := node.attrs.get("value"), Tensor) and not value.is_available for node in graph)
     unknown = ", ".join(unsupported_ops(graph))
     by_count = sorted(file_ops(graph).items(), key=lambda entry: -entry[1])
     return (
         f"<h2>{text(graph.name, 28)}</h2>"
         "<p class='muted'>Press <b>→</b> for the first rewrite, and <b>Compare</b> to run before and after.</p>"
         + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems)
-        + ("<p class='warn'>Its external weights are missing, so it cannot run.</p>" if missing else "")
+        + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in obstacles(graph))
         + _section("Graph", _facts(facts))
         + _section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
         + _section("Inputs", _table((_link(node), _muted(_code(node.type))) for node in graph.of_op("Input")))

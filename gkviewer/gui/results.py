@@ -84,7 +84,9 @@ class Results(QWidget):
         self.verdict.setText(text)
         self.verdict.setProperty("tone", tone)
         self.style().polish(self.verdict)
-        kernels = f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel')}"
+        kernels = (
+            f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel launch', 'kernel launches')}"
+        )
         self.summary.setText(f"{comparison.speed_text}  ·  {kernels}  ·  on {comparison.device}: {comparison.hardware}")
         notes = " ".join(
             [

@@ -8,6 +8,7 @@ from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import ForeignType, TensorType
 from gkviewer.ops.operator import OPERATORS, Kind, operator_of
 from gkviewer.ops.structure import REFUSAL
+from gkviewer.wording import count
 
 
 def is_counted(node: Node) -> bool:
@@ -76,3 +77,12 @@ def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
         if (follows or is_cause) and not isinstance(node.type, TensorType):
             spoilt.add(node.id)
     return sorted(found)
+
+
+def obstacles(graph: Graph) -> list[str]:
+    """What else would stop a run: known operators in a form that is refused, and weights that cannot be read."""
+    refused = {node.shown_op: node for node in graph if node.op == "Opaque" and REFUSAL in node.attrs}
+    found = [f"{node.shown_name}: {node.attrs[REFUSAL]}" for node in refused.values()]
+    data = (node.attrs["value"] for node in graph if node.op in ("Const", "Parameter") and "value" in node.attrs)
+    missing = sum(not tensor.is_available for tensor in data)
+    return found + [f"the external data of {count(missing, 'weight')} is missing"] * bool(missing)

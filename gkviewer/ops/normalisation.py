@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from gkviewer.errors import IllTyped
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
-from gkviewer.ops.elementwise import Assign, Identity, Maximum, Rsqrt, Square
+from gkviewer.ops.elementwise import Assign, Identity, Maximum, Pow, Rsqrt, Square
 from gkviewer.ops.layers import along, axes_from, element_count, mean
 from gkviewer.ops.layout import Reshape, Squeeze
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.shapes import axis_in
 from gkviewer.ops.structure import Load
+from gkviewer.ops.windows import slides_over, windows
 
 
 def _wide(x: Expr) -> Expr:
@@ -88,6 +89,16 @@ def GroupNormalization(x: Expr, scale: Expr, bias: Expr, *, num_groups: int, eps
     grouped = Reshape(x, shape=[x.dims[0], num_groups, x.dims[1] // num_groups, math.prod(x.dims[2:])])
     scale, bias = (Reshape(value, shape=[num_groups, -1, 1]) for value in (scale, bias))
     return Reshape(_normalised(grouped, [2, 3], epsilon) * scale + bias, shape=x.dims)
+
+
+@composite("LRN")
+@in_full_precision
+def LRN(x: Expr, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Expr:
+    """Each channel is scaled by the squares of its `size` neighbours."""
+    channels = slides_over([x.dims[1]], [size], None, None, [(size - 1) // 2, size // 2], "NOTSET")
+    squares = Reshape(Square(x), shape=[x.dims[0], 1, x.dims[1], math.prod(x.dims[2:])])
+    near = Reshape(ReduceSum(windows(squares, channels, trailing=1), axes=[3]), shape=x.dims)
+    return x / Pow(bias + alpha / size * near, beta)
 
 
 def _scaled(centred: Expr, variance: Expr, scale: Expr, offset: Expr, axis: int, epsilon: float) -> Expr:

@@ -95,12 +95,14 @@ def tap_axes(slides: Sequence[Slide]) -> list[int]:
     return [3 + 2 * axis for axis in range(len(slides))]
 
 
-def windows(x: Expr, slides: Sequence[Slide], fill: float = 0) -> Expr:
-    """[batch, channels, stops, taps, stops, taps, …]"""
+def windows(x: Expr, slides: Sequence[Slide], fill: float = 0, trailing: int = 0) -> Expr:
+    """[batch, channels, stops, taps, stops, taps, …], then the `trailing` axes that no window slides along."""
     for axis, slide in reversed(list(enumerate(slides, 2))):
         at = clamped(slide.touched(), slide.size) if slide.overhangs else slide.touched()
         x = ExpandDims(x, axes=[axis + 1]) if slide.is_trivial else Gather(x, at, axis=axis)
     mask = within_input(slides)
+    if mask is not None and trailing:
+        mask = ExpandDims(mask, axes=[*range(-trailing, 0)])
     return x if mask is None else Select(mask, x, constant(fill, x.dtype))
 
 

@@ -46,7 +46,8 @@ class Feeds:
             return settled(graph, self.sizes)
         except IllTyped as error:
             given = ", ".join(f"{symbol}={size}" for symbol, size in self.sizes.items())
-            raise GkError(f"with {given}, {error}" if given else str(error)) from None
+            advice = "; the sizes were picked, so bind them with --dim or under Inputs" * bool(self.picked_sizes)
+            raise GkError(f"with {given}, {error}{advice}" if given else str(error)) from None
 
     def by_id(self, graph: Graph) -> dict[int, Array]:
         return {node.id: self.arrays[key] for key, node in _stored_nodes(graph).items()}
@@ -84,11 +85,26 @@ def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
     }
     free = [symbol for symbol in symbols_of(graph) if symbol not in bound]
     tries = [{s: min(size, BATCH_SIZE) if s in leading else size for s in free} for size in OTHER_SIZES if free]
+    tries = [_with_sums(sizes, bound) for sizes in tries]
+    # A decoder's mask may cover the past and the present under a name of its own, which fits an empty past.
+    tries += [
+        _with_sums({s: 0 if s.startswith("past") else size for s, size in sizes.items()}, bound) for sizes in tries[:1]
+    ]
     for sizes in tries:
         with suppress(IllTyped):
             retyped(graph, {**bound, **sizes})
             return sizes
     return tries[0] if tries else {}
+
+
+def _with_sums(sizes: Mapping[str, int], bound: Mapping[str, int]) -> dict[str, int]:
+    """Exporters name some dimensions by a sum, such as "past + 1"."""
+    known, summed = {**sizes, **bound}, {}
+    for symbol in sizes:
+        terms = [term.strip() for term in symbol.split("+")]
+        if len(terms) > 1 and all(term in known or (term.isdecimal() and len(term) < 10) for term in terms):
+            summed[symbol] = sum(known[term] if term in known else int(term) for term in terms)
+    return {**sizes, **summed}
 
 
 def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
@@ -141,11 +157,11 @@ def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:
     given = f"{array.dtype}{shape_text(array.shape)}"
     if array.ndim != type_.rank:
         raise GkError(f"input {node.name} must be {type_}, but {given} was given")
-    for dim, size in zip(type_.shape, array.shape, strict=True):
+    for axis, (dim, size) in enumerate(zip(type_.shape, array.shape, strict=True)):
         wanted = sizes.setdefault(dim, size) if isinstance(dim, str) else dim
         if wanted != size:
             bound = f" with {dim}={wanted}" if isinstance(dim, str) else ""
-            raise GkError(f"input {node.name} must be {type_}{bound}, but {given} was given")
+            raise GkError(f"input {node.name} must be {type_}{bound}, but {given} was given: axis {axis} differs")
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise GkError(f"input {node.name} must be {type_}, but {given} was given")
     with np.errstate(all="ignore"):

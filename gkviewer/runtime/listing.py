@@ -35,5 +35,5 @@ def list_kernels(graph: Graph) -> list[KernelListing]:
     graph = settled(graph, pick_sizes(graph, {}))
     require_runnable(graph, needs_weights=False)
     if not is_static(graph):
-        raise GkError("what it launches depends on its inputs, so its kernels are listed with the results of Compare")
+        raise GkError("what it launches depends on its inputs, so compare this step first (Ctrl+Shift+R)")
     return listings_of([(lower(graph), 1)])

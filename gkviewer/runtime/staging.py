@@ -11,12 +11,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gkviewer.errors import GkError
+from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, Array, DType, TensorType, TupleType, Type, as_tensor, compatible
-from gkviewer.ops.dynamic import MAX_SETTING
+from gkviewer.ops.dynamic import MAX_SETTING, specialised
+from gkviewer.ops.layout import Slice
+from gkviewer.ops.operator import Expr
 from gkviewer.ops.uses import handed_on
 from gkviewer.runtime.device import Executable, Values
 from gkviewer.runtime.draws import add_offset, offset_of
@@ -144,6 +146,8 @@ class Staged:
         if node.op in ("Switch", "If"):
             chosen = rest[0] if _scalar(node, first) else rest[1]
             return chosen if node.op == "Switch" else (yield chosen, [])
+        if node.op == "Dynamic":
+            return _sliced(node, operands)
         if node.op == "Loop":
             return (yield from self._loop(node, first, rest))
         return first if node.op == "Depend" else (yield first, rest)
@@ -191,7 +195,8 @@ class Staged:
         if (piece := self._pieces.get(key)) is None:
             self._builds[stretch] += 1
             if self._builds[stretch] > MAX_BUILDS:
-                raise GkError(f"its loops need kernels for more than {MAX_BUILDS:,} sets of sizes, which is the limit")
+                wanted = f"more than {MAX_BUILDS:,} sets of sizes"
+                raise GkError(f"its loops need kernels for {wanted}, which is the limit")
             graph = self._graph_of(stretch, imports, cells)
             types = [graph[id].type for id in stretch.exports]
             if offset is not None:
@@ -266,6 +271,19 @@ def _scalar(node: Node, value: Value) -> Any:
     if not isinstance(value, Cell) or value.array.size != 1:
         raise GkError(f"{node.shown_name} needs one number to decide by")
     return value.array.item()
+
+
+def _sliced(node: Node, operands: Sequence[Value]) -> Cell:
+    cells = [operand for operand in operands if isinstance(operand, Cell)]
+    if len(cells) < len(operands) or any(cell.array.size > MAX_SETTING for cell in cells[1:]):
+        raise GkError(f"{node.shown_name} needs a tensor, and a few numbers to say where to cut it")
+    whole, *settings = cells
+    try:
+        plain = specialised(node.attrs, [Expr("Input", type=whole.type)], [cell.array for cell in settings])
+    except IllTyped as error:
+        raise GkError(f"{node.shown_name} fails: {error}") from None
+    assert Slice.numpy
+    return Cell(Slice.numpy(whole.array, **plain.attrs), plain.tensor)
 
 
 def _structured(type_: Type, arrays: Any) -> Value:

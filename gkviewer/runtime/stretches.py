@@ -30,6 +30,9 @@ class Stretch:
 
 
 def _is_for_host(graph: Graph, node: Node) -> bool:
+    # A slice that moves with a loop's counter would need new kernels on every turn. To the host it is a free view.
+    if node.op == "Dynamic" and node.function:
+        return bool(node.attrs["op"] == "Slice")
     while node.op == "Depend":
         node = graph[node.inputs[0]]
         if node.op != "Depend":

@@ -44,6 +44,13 @@ def test_info_counts_the_files_own_operators(gkviewer):
     assert "x: f32[12, 20]" in gkviewer("info", MODEL)
 
 
+def test_info_warns_of_missing_weights(gkviewer, tmp_path):
+    (tmp_path / "alone.mindir").write_bytes((CASES / "external_data" / "model.mindir").read_bytes())
+    assert gkviewer("info", tmp_path / "alone.mindir", "--json")["warnings"] == [
+        "the external data of 4 weights is missing"
+    ]
+
+
 def test_trace_reports_each_pass(gkviewer):
     trace = gkviewer("trace", MODEL, "--json")
     passes = {entry["name"]: entry for entry in trace["passes"]}

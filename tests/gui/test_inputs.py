@@ -51,12 +51,23 @@ def test_typing_a_size_folds_the_shape_arithmetic_away(newcomer, dialog):
     assert dialog.isVisible()
 
 
+def test_a_size_that_the_graph_cannot_take_is_explained_and_not_kept(newcomer, tmp_path):
+    (tmp_path / "pairs.gk").write_text("x: f32[n] = Input()\ny = Reshape(x, shape=[-1, 2])\nOutput(y)")
+    newcomer.open(tmp_path / "pairs.gk")
+    newcomer.control("I")
+    dialog = newcomer.window.inputs_dialog
+    newcomer.qtbot.keyClicks(dialog.sizes["n"], "7\r")
+    newcomer.settle()
+    assert "with n=7, y fails" in dialog.problem.text()
+    assert dialog.sizes["n"].text() == ""
+
+
 def test_a_file_is_checked_at_once_and_binds_its_sizes(newcomer, dialog, tmp_path):
     np.savez(tmp_path / "wrong.npz", x=np.zeros((4, 3, 2), np.float32))
     np.savez(tmp_path / "right.npz", x=np.zeros((4, 2, 3), np.float32))
     newcomer.window.runs.set_inputs(tmp_path / "wrong.npz")
     newcomer.settle()
-    assert dialog.problem.text() == "input x must be f32[n, 2, 3], but float32[4, 3, 2] was given"
+    assert dialog.problem.text() == "input x must be f32[n, 2, 3], but float32[4, 3, 2] was given: axis 1 differs"
     newcomer.window.runs.set_inputs(tmp_path / "right.npz")
     newcomer.settle()
     assert (dialog.problem.text(), dialog.sizes["n"].text(), rows(dialog)[0][2]) == ("", "4", "from your file")
