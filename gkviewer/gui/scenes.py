@@ -52,10 +52,14 @@ class Scenes(QObject):
         self.is_current = False
         self._ahead.stop()
         self.lane.forget()
-        self._soon.start()
         self._overdue.start()
         self.view_changed.emit()
         self.outdated.emit()
+        if self.view.whole or self._document.position == 0:
+            self._soon.start()
+        else:  # a step's part is cheap to choose, and its layout then runs while the panels are filled
+            self._soon.stop()
+            self._request()
 
     def reveal(self, node: int) -> None:
         """Selects a node, and brings it into the picture if it is not there."""
