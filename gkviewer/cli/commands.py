@@ -106,12 +106,13 @@ def info(shared: Shared, path: GraphPath) -> None:
     from gkviewer.ops.census import file_ops, obstacles, unsupported_ops
 
     graph = load(path)
+    ops = file_ops(graph)
     facts = {
         "format": graph.format,
-        "nodes": sum(file_ops(graph).values()),
+        "nodes": sum(ops.values()),
         "inputs": {node.name: str(node.type) for node in graph.of_op("Input")},
         "parameters": len(graph.of_op("Parameter")),
-        "ops": file_ops(graph),
+        "ops": ops,
         "unsupported": unsupported_ops(graph),
         "warnings": obstacles(graph),
     }

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gkviewer.errors import GkError, IllTyped
-from gkviewer.formats.weights import Weights
+from gkviewer.formats.weights import Weights, check_type
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, Dim, DType, ForeignType, TensorType, Type, require_possible, shape_text
+from gkviewer.ir.types import UNKNOWN, Dim, DType, ForeignType, TensorType, Type, shape_text
 
 DTYPES = {
     1: DType.F32,
@@ -106,20 +106,13 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
     if proto.HasField("raw_data"):
         return weights.embedded(name, type_, proto.raw_data)
     values = getattr(proto, _FIELDS.get(type_.dtype, "int32_data"))
-    _require_possible(name, type_)
+    check_type(name, type_)
     if len(values) != type_.size:
         raise GkError(f"{name} is {type_}, but has {len(values):,} values")
     if type_.dtype is not type_.dtype.widened:  # 16-bit floats are stored as their bits
         return Tensor.of(np.array(values, np.int32).astype(np.uint16).view(type_.dtype.numpy).reshape(type_.dims))
     wide = np.float64 if type_.dtype.is_float else np.uint64 if _FIELDS.get(type_.dtype) == "uint64_data" else np.int64
     return Tensor.of(np.array(values, wide).astype(type_.dtype.numpy).reshape(type_.dims))
-
-
-def _require_possible(name: str, type_: TensorType) -> None:
-    try:
-        require_possible(type_)
-    except IllTyped as error:
-        raise GkError(f"{name} {error}") from None
 
 
 def dense_of(name: str, sparse: Any, weights: Weights) -> Tensor | ForeignType:

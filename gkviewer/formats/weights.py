@@ -48,10 +48,14 @@ class Weights:
         return Tensor(type_, FileSpan.at(target, offset))
 
 
-def _check_length(name: str, type_: TensorType, length: int | None) -> None:
+def check_type(name: str, type_: TensorType) -> None:
     try:
         require_possible(type_)
     except IllTyped as error:
         raise GkError(f"{name} {error}") from None
+
+
+def _check_length(name: str, type_: TensorType, length: int | None) -> None:
+    check_type(name, type_)
     if not type_.is_static or type_.nbytes != length:
         raise GkError(f"{name} is {type_}, but has {length} bytes of data")

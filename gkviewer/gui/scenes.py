@@ -26,7 +26,6 @@ class Scenes(QObject):
     outdated = Signal()
     overdue = Signal()
     """The picture is of an earlier step, and its successor is slow or has been cancelled."""
-    view_changed = Signal()
 
     def __init__(self, document: Document, crew: Crew) -> None:
         super().__init__(document)
@@ -53,7 +52,6 @@ class Scenes(QObject):
         self._ahead.stop()
         self.lane.forget()
         self._overdue.start()
-        self.view_changed.emit()
         self.outdated.emit()
         if self.view.whole or self._document.position == 0:
             self._soon.start()

@@ -20,7 +20,7 @@ class TextView(SourceView):
         self._theme = theme
         self._lines: list[Line] = []
         self.setAccessibleName("Graph as text")
-        scenes.view_changed.connect(self._refresh)
+        scenes.outdated.connect(self._refresh)
         document.selection_changed.connect(self._tint)
 
     def set_theme(self, theme: Theme) -> None:

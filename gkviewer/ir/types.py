@@ -139,6 +139,11 @@ class ForeignType:
 
     name: str
 
+    @property
+    def family(self) -> str:
+        """The name without its shape or element type."""
+        return self.name.partition("[")[0]
+
     def __str__(self) -> str:
         return self.name
 

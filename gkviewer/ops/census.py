@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import ForeignType, TensorType
-from gkviewer.ops.operator import OPERATORS, Kind, operator_of
+from gkviewer.ops.operator import Kind, operator_of, underlying_operator
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.wording import count
 
@@ -17,7 +17,7 @@ def is_counted(node: Node) -> bool:
 
 
 def _launches(node: Node) -> bool:
-    operator = OPERATORS[node.attrs["op"]] if node.op == "Dynamic" else operator_of(node)
+    operator = underlying_operator(node)
     return operator.computes and operator.kind not in (Kind.CONTROL, Kind.DYNAMIC)
 
 
@@ -49,9 +49,7 @@ class Census:
         if not is_counted(node):
             return
         self.nodes += change
-        self._ops[node.shown_op if node.op == "Opaque" else node.attrs["op"] if node.op == "Dynamic" else node.op] += (
-            change
-        )
+        self._ops[node.shown_op if node.op == "Opaque" else underlying_operator(node).name] += change
         if _launches(node):
             unit = node.kernel or node.id
             self._members[unit] += change
@@ -72,7 +70,7 @@ def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
         if node.op == "Opaque" and not (follows and REFUSAL in node.attrs):
             found.add(node.shown_op)
         if isinstance(node.type, ForeignType):
-            found.add(node.type.name.partition("[")[0])
+            found.add(node.type.family)
         is_cause = node.op == "Opaque" or isinstance(node.type, ForeignType)
         if (follows or is_cause) and not isinstance(node.type, TensorType):
             spoilt.add(node.id)

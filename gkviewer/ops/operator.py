@@ -223,3 +223,8 @@ def subexpressions(results: Iterable[Expr]) -> list[Expr]:
 
 def operator_of(node: Node) -> Operator:
     return OPERATORS[node.op]
+
+
+def underlying_operator(node: Node) -> Operator:
+    """For a Dynamic node, the operator that it stands for; for any other, its own."""
+    return OPERATORS[node.attrs["op"]] if node.op == "Dynamic" else operator_of(node)

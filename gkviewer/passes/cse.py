@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.operator import OPERATORS, Kind, operator_of
+from gkviewer.ops.operator import Kind, operator_of, underlying_operator
 from gkviewer.ops.uses import STORAGE, is_written, storage_of
 from gkviewer.rewrite.driver import Driver, Pass, subject_of
 from gkviewer.rewrite.rules import RuleCard
@@ -13,7 +13,7 @@ MERGE = RuleCard.of("merge-duplicate", "The same operator on the same inputs →
 
 
 def _is_mergeable(graph: Graph, node: Node) -> bool:
-    operator = OPERATORS[node.attrs["op"]] if node.op == "Dynamic" else operator_of(node)
+    operator = underlying_operator(node)
     if node.op in ("Load", "TupleGetItem"):
         return True
     if not (operator.takes_label or operator.kind is Kind.DYNAMIC) or operator.writes or not operator.repeatable:

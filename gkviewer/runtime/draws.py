@@ -5,7 +5,7 @@ import numpy as np
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array
-from gkviewer.ops.operator import OPERATORS, operator_of
+from gkviewer.ops.operator import operator_of, underlying_operator
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.expansion import expand
 
@@ -13,7 +13,7 @@ _STRIDE = 0x9E3779B97F4A7C15
 
 
 def is_random(node: Node) -> bool:
-    return not OPERATORS[node.attrs["op"] if node.op == "Dynamic" else node.op].repeatable
+    return not underlying_operator(node).repeatable
 
 
 def offset_of(call: int) -> Array:

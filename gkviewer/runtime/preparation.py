@@ -22,7 +22,7 @@ from gkviewer.rewrite.expansion import expand
 
 def live_nodes(graph: Graph) -> list[Node]:
     """What the output needs, in the functions that it calls too."""
-    live, functions, pending = [], {""}, [graph.output]
+    live, functions, pending = [], {MAIN}, [graph.output]
     while pending:
         nodes = graph.order([pending.pop().id])
         live += nodes
@@ -42,7 +42,7 @@ def require_runnable(graph: Graph, needs_weights: bool = True) -> None:
     live = live_nodes(graph)
     if unknown := sorted({node.shown_op for node in live if node.op == "Opaque" and REFUSAL not in node.attrs}):
         raise GkError(f"it cannot run, since there is no implementation of {', '.join(unknown)}")
-    if foreign := sorted({node.type.name.partition("[")[0] for node in live if isinstance(node.type, ForeignType)}):
+    if foreign := sorted({node.type.family for node in live if isinstance(node.type, ForeignType)}):
         raise GkError(f"it cannot run, since {', '.join(foreign)} values are not supported")
     # In a function it matters only once that is called: a branch may be there for other sizes.
     require_supported(node for node in live if not node.function)
