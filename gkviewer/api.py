@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from gkviewer.analysis.agreement import Tolerance
-from gkviewer.analysis.compare import Comparison, compare_graphs
+from gkviewer.analysis.compare import Comparison, compare_steps
 from gkviewer.errors import GkError
 from gkviewer.formats.loading import load
 from gkviewer.ir.graph import Graph
@@ -30,16 +30,21 @@ def optimize(
     graph: Graph,
     *,
     passes: Iterable[str] | None = None,
+    with_passes: Iterable[str] = (),
     without: Iterable[str] = (),
     rules: Sequence[Rule] = (),
     fast_math: bool = False,
     unguard: Iterable[str] = (),
     dims: Mapping[str, int] | None = None,
+    ranks: int | None = None,
+    replicated: Iterable[str] = (),
 ) -> Trace:
     """Runs the passes on a copy of `graph`, and returns every step."""
     _require(graph, Graph, "optimize", "gkviewer.load")
-    chosen = choose_passes(None if passes is None else _names(passes), removed=_names(without))
-    options = Options(chosen, fast_math, frozenset(_names(unguard)), dict(dims or {}))
+    chosen = choose_passes(None if passes is None else _names(passes), _names(with_passes), _names(without))
+    options = Options(
+        chosen, fast_math, frozenset(_names(unguard)), dict(dims or {}), ranks, frozenset(_names(replicated))
+    )
     return run_pipeline(graph, options, rules)
 
 
@@ -56,8 +61,7 @@ def compare(
 ) -> Comparison:
     """Runs two steps of a trace, and compares their results and their time."""
     _require(trace, Trace, "compare", "gkviewer.optimize")
-    tolerance = None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
-    return compare_graphs(trace.graph_at(before), trace.graph_at(after), device, inputs, seed, tolerance)
+    return compare_steps(trace, before, after, device, inputs, seed, Tolerance.of(rtol, atol))
 
 
 def show(trace: Trace) -> None:

@@ -1,11 +1,23 @@
 """Figures and lists as people read them."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_PLAIN_OPENING = re.compile(r"(the|they|its?|all|one|neither|no|nothing|with|earlier|step|several|verifier:) ")
 
 
 def count(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def a_or_an(noun: str) -> str:
+    return f"{'an' if noun[:1].upper() in tuple('AEIOU') else 'a'} {noun}"
+
+
+def sentence(clause: str) -> str:
+    """With a full stop, and a capital unless it starts with a name."""
+    return f"{clause[0].upper() + clause[1:] if _PLAIN_OPENING.match(clause) else clause}."
 
 
 def duration(microseconds: float) -> str:
@@ -20,6 +32,11 @@ def byte_size(size: float) -> str:
         if size >= scale:
             return f"{_three_digits(size / scale)} {unit}"
     return f"{size:.0f} B"
+
+
+def dtype_text(dtype: str) -> str:
+    """As MindSpore's users say it: fp16, not f16."""
+    return f"fp{dtype[1:]}" if dtype.startswith("f") else str(dtype)
 
 
 def error_text(error: float | None) -> str:

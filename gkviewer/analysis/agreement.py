@@ -26,6 +26,10 @@ class Tolerance:
     rtol: float = 0.0
     atol: float = 0.0
 
+    @staticmethod
+    def of(rtol: float | None, atol: float | None) -> "Tolerance | None":
+        return None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -78,10 +82,11 @@ def judge(
     exact: Array,
     rounding_noise: Callable[[], float],
     tolerance: Tolerance | None = None,
+    lossy: bool = False,
 ) -> Agreement:
     """`exact` is the original's result in float64. `rounding_noise` is the `deviation` that rounding can cause.
 
-    It is slow, and is asked only in doubt.
+    It is slow, and is asked only in doubt. With `lossy`, values have passed through fp16, whose ulps then count.
     """
     shown = type_text(before)
     if (before.shape, before.dtype) != (after.shape, after.dtype):
@@ -110,7 +115,8 @@ def judge(
             else verdict(Verdict.ROUNDING)
         )
     if dtype.is_float:
-        slack = ULPS * dtype.epsilon * max(largest_difference(exact, np.zeros(())), dtype.normal_range[0])
+        epsilon = max(dtype.epsilon, DType.F16.epsilon * lossy)
+        slack = ULPS * epsilon * max(largest_difference(exact, np.zeros(())), dtype.normal_range[0])
         # Where float64 overflows and f32 does not, only the difference itself is left to judge by.
         error = max(error_after, difference - error_before)
         # One run can be lucky, so in doubt the original is run again with other roundings.

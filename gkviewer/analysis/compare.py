@@ -1,7 +1,8 @@
 """Running a graph before and after, and saying whether the numbers agree and what the change bought."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from typing import Any
 
@@ -9,22 +10,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, deviation, judge, type_text, worst
+from gkviewer.analysis.narrowing import Narrowed, narrowed_values, transfers_in
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.ops.interpreter import Noise
 from gkviewer.ops.verify import check_structure, verify
+from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
 from gkviewer.runtime.devices import AUTO, open_device, why_no_gpu
-from gkviewer.runtime.feeds import Feeds, prepare_feeds
+from gkviewer.runtime.feeds import prepare_feeds
 from gkviewer.runtime.listing import KernelListing, listings_of
-from gkviewer.runtime.running import Built, blaming, build, in_float64, state_keys
+from gkviewer.runtime.running import Built, blaming, build, state_keys
 from gkviewer.runtime.timing import Timing, time_both
-from gkviewer.wording import duration
+from gkviewer.wording import byte_size, count, duration, error_text
 
 NOISY_RUNS = 3, 0.5
 """How many, and with errors of how many ulps."""
 NOISY_RUNS_FOR_EDGES = 8, 4.0
 """More and larger, so that a value which rounding did tip is all but sure to tip in one of them."""
+_ERRORS = ("error_before", "error_after")
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,18 @@ class Side:
 
 
 @dataclass(frozen=True)
+class Blame:
+    """The step, with a guard off, at which the results first differ."""
+
+    step: int
+    rule: str
+    guards: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"step {self.step} ({self.rule}, without {', '.join(self.guards)}) is the first that differs"
+
+
+@dataclass(frozen=True)
 class Comparison:
     device: str
     hardware: str
@@ -69,6 +85,9 @@ class Comparison:
     picked_sizes: dict[str, int]
     passed_over: str = ""
     """Why a GPU that this machine has was not used."""
+    ranks: int = 1
+    narrowed: Sequence[Narrowed] = ()
+    blame: Blame | None = None
 
     @property
     def verdict(self) -> Verdict:
@@ -92,8 +111,27 @@ class Comparison:
         return f"{duration(self.before.time_us)} → {duration(self.after.time_us)}, {change}"
 
     @property
+    def findings(self) -> list[str]:
+        """What went wrong, and where."""
+        faults = [each.fault for each in self.narrowed if each.fault]
+        return [*([str(self.blame)] if self.blame else []), *(f"verifier: {p}" for p in self.problems), *faults[:4]]
+
+    @property
+    def transfer_text(self) -> str:
+        if not (transfers := [each for each in self.narrowed if each.bytes_saved]):
+            return ""
+        saved = byte_size(sum(each.bytes_saved for each in transfers))
+        before, after = (max((getattr(o, key) or 0 for o in self.outputs), default=0) for key in _ERRORS)
+        cost = f"the largest error went from {error_text(before)} to {error_text(after)}"
+        if any(each.overflowed for each in transfers):
+            cost = "some values no longer stay finite"
+        return f"Passing {count(len(transfers), 'value')} as fp16 saves {saved} of traffic (counted); {cost}."
+
+    @property
     def notes(self) -> list[str]:
-        notes = [self.passed_over] if self.passed_over else []
+        notes = [note for note in (self.transfer_text, self.passed_over) if note]
+        if self.ranks > 1:
+            notes.append(f"{self.ranks} ranks share this device, so the kernels and times are those of all together.")
         if any(output.is_partly_untested for output in self.outputs):
             notes.append("Some values are Inf or NaN on both sides, which proves little; try inputs of your own.")
         if self.picked_sizes:
@@ -117,6 +155,11 @@ class Comparison:
             "problems": self.problems,
             "made_up": self.made_up,
             "picked_sizes": self.picked_sizes,
+            "ranks": self.ranks,
+            "narrowed": [asdict(each) for each in self.narrowed],
+            "bytes_saved": sum(each.bytes_saved for each in self.narrowed),
+            "blame": asdict(self.blame) if self.blame else None,
+            "findings": self.findings,
         }
 
     def __repr__(self) -> str:
@@ -143,12 +186,17 @@ def compare_graphs(
         progress("Building the kernels before")
         first = build(before, feeds, chosen, progress)
         outputs: list[Agreement] = []
+        narrowed: list[Narrowed] = []
         sides = [Side(listings_of(first.programs), None, first.compile_seconds), Side([], None, 0)]
         if not (problems := verify(after)):
             problems = check_structure(after).beyond(set(check_structure(before).hazards))
             progress("Building the kernels after")
             second = build(after, feeds, chosen, progress)
-            outputs = _agreements(first, second, feeds, tolerance, progress)
+            lossy = bool(transfers_in(after, before))
+            outputs = _agreements(first, second, tolerance, lossy, progress)
+            if lossy or worst(outputs) is Verdict.DIFFERENT:
+                progress("Looking at the fp16 values")
+                narrowed = narrowed_values(second, first.graph)
             timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
             sides = [
                 Side(listings_of(b.programs), t, b.compile_seconds)
@@ -165,21 +213,62 @@ def compare_graphs(
         feeds.made_up,
         feeds.picked_sizes,
         why_no_gpu() if device == AUTO else "",
+        feeds.ranks,
+        narrowed,
     )
 
 
+def compare_steps(
+    trace: Trace,
+    before: int | str = 0,
+    after: int | str = "last",
+    device: str = AUTO,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+    tolerance: Tolerance | None = None,
+    progress: Progress = silently,
+) -> Comparison:
+    """If they differ, and some steps between them had a guard off, it also finds which of those did it."""
+    first, last = trace.step_number(before), trace.step_number(after)
+    original = trace.graph_at(first)
+    comparison = compare_graphs(original, trace.graph_at(last), device, inputs, seed, tolerance, progress)
+    suspects = [step for step in trace.steps[first:last] if step.guards_off]
+    if comparison.verdict is not Verdict.DIFFERENT or not suspects:
+        return comparison
+
+    @cache
+    def differs(number: int) -> bool:
+        progress(f"Looking for the step that did it: trying step {number}")
+        graphs = original, trace.graph_at(number)
+        return compare_graphs(*graphs, device, inputs, seed, tolerance, timed=False).verdict is Verdict.DIFFERENT
+
+    found = bisect_left(suspects, True, key=lambda step: step.number == last or differs(step.number))
+    if found == len(suspects) or differs(suspects[found].number - 1):
+        return comparison
+    step = suspects[found]
+    guards = tuple(name for name, _ in step.overruled) or tuple(sorted(step.guards_off))
+    return replace(comparison, blame=Blame(step.number, step.rule.name, guards))
+
+
 def _agreements(
-    first: Built, second: Built, feeds: Feeds, tolerance: Tolerance | None, progress: Progress
+    first: Built, second: Built, tolerance: Tolerance | None, lossy: bool, progress: Progress
 ) -> list[Agreement]:
-    graph, stored = first.graph, feeds.by_id(first.graph)
+    graph, stored = first.graph, first.feeds.by_id(first.graph)
 
     @cache
     def disturbed(floats: bool) -> list[dict[str, float]]:
         progress("Measuring how far rounding alone can move the results")
-        count, ulps = NOISY_RUNS if floats else NOISY_RUNS_FOR_EDGES
-        runs = (in_float64(graph, stored, Noise(np.random.default_rng(seed), ulps)) for seed in range(count))
+        repeats, ulps = NOISY_RUNS if floats else NOISY_RUNS_FOR_EDGES
+        # A lossy pass is meant to round more, so its own roundings count too, against its own float64 results.
+        sides = [(first, exact), *([(second, second.interpret(float64=True))] if lossy else [])]
+        runs = (
+            (side.interpret(True, Noise(np.random.default_rng(seed), ulps)), calm)
+            for side, calm in sides
+            for seed in range(repeats)
+        )
         return [
-            {key: deviation(run[key], exact[key]) for key in exact if _alike(run.get(key), exact[key])} for run in runs
+            {key: deviation(run[key], calm[key]) for key in calm if _alike(run.get(key), calm[key])}
+            for run, calm in runs
         ]
 
     def noise_of(name: str) -> float:
@@ -188,7 +277,7 @@ def _agreements(
     progress("Running before and after")
     before, after = first.run(), second.run()
     progress("Running the original in float64")
-    exact = in_float64(graph, stored)
+    exact = first.interpret(float64=True)
     # A parameter that only one side writes keeps its first value on the other.
     first_values = {key: stored[id] for id, key in state_keys(graph).items() if id in stored}
     agreements = []
@@ -199,7 +288,7 @@ def _agreements(
             agreements.append(Agreement(name, shown, Verdict.DIFFERENT, note="only one side has it"))
         else:
             reference = exact[name] if _alike(exact.get(name), old) else old
-            agreements.append(judge(name, old, new, reference, partial(noise_of, name), tolerance))
+            agreements.append(judge(name, old, new, reference, partial(noise_of, name), tolerance, lossy))
     return agreements
 
 

@@ -78,7 +78,7 @@ def view(
 
 
 def _view_without_display(shared: Shared, path: Path) -> None:
-    from gkviewer.analysis.compare import compare_graphs
+    from gkviewer.analysis.compare import compare_steps
     from gkviewer.cli import printing
     from gkviewer.drawing.focus import View
 
@@ -88,11 +88,8 @@ def _view_without_display(shared: Shared, path: Path) -> None:
     try:
         with printing.progress() as report:
             given = shared.device, shared.arrays, shared.seed
-            comparison = compare_graphs(traced.graph, traced.graph_at(), *given, progress=report)
-        if shared.json:
-            printing.print_json(comparison.as_json())
-        else:
-            printing.print_comparison(comparison)
+            comparison = compare_steps(traced, 0, "last", *given, progress=report)
+        printing.print_comparison(comparison, shared.json)
     finally:
         with _needing_qt():
             from gkviewer.gui.shot import Shot, save_window
@@ -132,9 +129,10 @@ def trace(shared: Shared, path: GraphPath) -> None:
     passes = [
         {
             "name": record.name,
-            "rewrites": len(record.steps),
+            "rewrites": sum(traced.rule_counts(record).values()),
             "rules": traced.rule_counts(record),
             "declined": len(record.declines),
+            "near_misses": len(record.near_misses),
             "nodes": record.nodes,
             "kernels": record.kernels,
             "ops": record.ops,
@@ -143,6 +141,42 @@ def trace(shared: Shared, path: GraphPath) -> None:
         if record.enabled
     ]
     printing.print_json({"steps": len(traced.steps), "passes": passes, "problems": traced.problems})
+
+
+def why(
+    shared: Shared,
+    path: GraphPath,
+    pass_name: Annotated[str | None, Option("--pass", metavar="NAME", help="Only this pass.")] = None,
+    node: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Why it was not fused. Twice: why the two are not one kernel.")
+    ] = None,
+) -> None:
+    """Say why rewrites did not happen."""
+    from gkviewer.analysis.why import all_nodes, ask_by_name
+    from gkviewer.cli import printing
+    from gkviewer.runtime.running import blaming
+
+    traced = _traced(shared, path)
+    with blaming(traced.graph):
+        answer = ask_by_name(traced, pass_name, node or ())
+    nodes = all_nodes(traced)
+    reasons = [
+        {
+            "node": nodes[reason.culprit].shown_name,
+            "rule": reason.rule.name,
+            "guard": reason.guard,
+            "message": reason.message,
+            "pass": reason.pass_name,
+            "site": reason.subject,
+            "step": reason.step,
+            "can_unguard": reason.can_be_unguarded,
+        }
+        for reason in answer.reasons
+    ]
+    if shared.json:
+        printing.print_json({"reasons": reasons, "notes": answer.notes})
+    else:
+        printing.print_reasons(reasons, answer.notes)
 
 
 def run(
@@ -191,18 +225,14 @@ def compare(
 ) -> None:
     """Run two steps, and compare their results and their time. Exits with 1 if they are different."""
     from gkviewer.analysis.agreement import Tolerance, Verdict
-    from gkviewer.analysis.compare import compare_graphs
+    from gkviewer.analysis.compare import compare_steps
     from gkviewer.cli import printing
 
-    tolerance = None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
+    tolerance = Tolerance.of(rtol, atol)
     given, traced = shared.arrays, _traced(shared, path)
     with printing.progress() as report:
-        graphs = traced.graph_at(before), traced.graph_at(after)
-        comparison = compare_graphs(*graphs, shared.device, given, shared.seed, tolerance, report)
-    if shared.json:
-        printing.print_json(comparison.as_json())
-    else:
-        printing.print_comparison(comparison)
+        comparison = compare_steps(traced, before, after, shared.device, given, shared.seed, tolerance, report)
+    printing.print_comparison(comparison, shared.json)
     if comparison.verdict is Verdict.DIFFERENT:
         raise Exit(1)
 

@@ -15,6 +15,7 @@ COMMANDS = (
     commands.view,
     commands.info,
     commands.trace,
+    commands.why,
     commands.run,
     commands.compare,
     commands.shot,

@@ -36,6 +36,8 @@ class Shared:
     inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs by name or position.", readable=False)] = None
     seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
     dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None
+    ranks: Annotated[int | None, _running(min=1, metavar="N", help="How many ranks an AllReduce spans.")] = None
+    replicated: Annotated[list[str] | None, _running(metavar="INPUT", help="An input that all ranks share.")] = None
     passes: Annotated[str | None, _passes(metavar="A,B", help="Run only these passes.")] = None
     added: Annotated[list[str] | None, _passes("--with", metavar="PASS", help="Switch a pass on.")] = None
     without: Annotated[list[str] | None, _passes(metavar="PASS", help="Switch a pass off.")] = None
@@ -48,10 +50,12 @@ class Shared:
 
         only = None if self.passes is None else _names([self.passes])
         passes = choose_passes(only, _names(self.added), _names(self.without))
-        return Options(passes, self.fast_math, frozenset(_names(self.unguard)), dict(map(_binding, _names(self.dim))))
+        unguard, dims = frozenset(_names(self.unguard)), dict(map(_binding, _names(self.dim)))
+        return Options(passes, self.fast_math, unguard, dims, self.ranks, frozenset(_names(self.replicated)))
 
     def trace(self, path: Path) -> "Trace":
         from gkviewer.formats.loading import load
+        from gkviewer.ops.collectives import with_ranks
         from gkviewer.passes.pipeline import run_pipeline
         from gkviewer.runtime.feeds import match_inputs
         from gkviewer.runtime.running import blaming
@@ -59,7 +63,8 @@ class Shared:
         options, graph, given = self.options(), load(path), self.arrays
         with blaming(graph):
             if given:
-                options = replace(options, dims={**match_inputs(graph, given).sizes, **options.dims})
+                sizes = match_inputs(with_ranks(graph, options.ranks, options.replicated), given).sizes
+                options = replace(options, dims={**sizes, **options.dims})
             return run_pipeline(graph, options)
 
     @cached_property

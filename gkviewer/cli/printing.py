@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gkviewer.wording import byte_size, count, duration, error_text, one_line
+from gkviewer.wording import byte_size, count, duration, error_text, one_line, sentence
 
 if TYPE_CHECKING:
     from gkviewer.analysis.compare import Comparison
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
 _MAX_OUTPUTS = 40
+_MAX_SITES = 8
 
 
 def _console(stderr: bool = False) -> Console:
@@ -74,13 +75,34 @@ def print_trace(trace: "Trace", loaded: tuple[int, int]) -> None:
     rows = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), ""]]
     for record in trace.passes:
         rules = ", ".join(f"{rule} {number:,}" for rule, number in trace.rule_counts(record).items())
-        figures = (len(record.steps), len(record.declines), record.nodes, record.kernels)
+        figures = (sum(trace.rule_counts(record).values()), len(record.declines), record.nodes, record.kernels)
         rows.append([record.name, *(f"{figure:,}" for figure in figures), rules if record.enabled else "(off)"])
     table(["pass", "rewrites", "declined", "nodes", "kernels", "rules"], rows, right=range(1, 5))
     say(count(len(trace.steps), "step"), "bold")
 
 
-def print_comparison(comparison: "Comparison") -> None:
+def print_reasons(reasons: Sequence[Mapping[str, Any]], notes: Sequence[str]) -> None:
+    groups: dict[tuple[str, str, str | None], list[Mapping[str, Any]]] = {}
+    for reason in reasons:
+        groups.setdefault((reason["pass"], reason["rule"], reason["guard"]), []).append(reason)
+    for (pass_name, rule, guard), sites in groups.items():
+        outcome = f"declined by {guard}" if guard else "nearly matched"
+        say(f"{pass_name}, {rule}: {outcome} at {count(len(sites), 'site')}", "bold")
+        for site in sites[:_MAX_SITES]:
+            fault = "" if site["node"] == site["site"] or site["node"] in site["message"] else f" (at {site['node']})"
+            say(f"  {site['site']}: {site['message']}{fault}")
+        if len(sites) > _MAX_SITES:
+            say(f"  and {len(sites) - _MAX_SITES:,} more; --json lists them all", "dim")
+        if sites[0]["can_unguard"]:
+            say(f"  To apply it anyway: --unguard {guard}", "dim")
+    for note in notes or ([] if reasons else ["nothing was declined or nearly matched"]):
+        say(sentence(note))
+
+
+def print_comparison(comparison: "Comparison", as_json: bool) -> None:
+    if as_json:
+        print_json(comparison.as_json())
+        return
     outputs = sorted(comparison.outputs, key=lambda output: output.verdict != "different")
     table(
         ["value", "type", "verdict", "difference", "error before", "error after", ""],
@@ -111,8 +133,13 @@ def print_comparison(comparison: "Comparison") -> None:
         right=range(1, 6),
     )
     print()
-    for problem in comparison.problems:
-        say(f"Verifier: {problem}", "red")
+    if comparison.narrowed:
+        table(
+            comparison.narrowed[0].HEADERS, (each.cells for each in comparison.narrowed[:_MAX_SITES]), right=range(2, 7)
+        )
+        print()
+    for finding in comparison.findings:
+        say(sentence(finding), "red")
     say(f"Verdict: {comparison.verdict}", _VERDICT_STYLES[comparison.verdict])
     say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
     for note in comparison.notes:

@@ -1,8 +1,14 @@
 """The bundled graphs and other resources."""
 
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gkviewer.rewrite.trace import Options, Place, Trace
 
 
 def resource(name: str) -> Path:
@@ -11,16 +17,44 @@ def resource(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Example:
-    title: str
-    about: str
+    folder: str
     file: str
+    pass_name: str
+    title: str
+    story: Sequence[str]
+    guard: str = ""
+    """For a miscompile: the guard that prevents it."""
+    fast_math: bool = False
+    dims: Mapping[str, int] = field(default_factory=dict)
+    ranks: int | None = None
+    replicated: Sequence[str] = ()
 
     @property
     def path(self) -> Path:
-        return resource(f"examples/{self.file}")
+        return resource(f"{self.folder}/{self.file}")
+
+    @property
+    def options(self) -> "Options":
+        from gkviewer.passes.pipeline import choose_passes
+        from gkviewer.rewrite.trace import Options
+
+        passes = choose_passes([] if self.guard else None, added=[self.pass_name])
+        unguard = frozenset([self.guard] if self.guard else [])
+        return Options(passes, self.fast_math, unguard, self.dims, self.ranks, frozenset(self.replicated))
+
+    def place_in(self, trace: "Trace") -> "Place":
+        """What it is there to show: its pass's largest rewrite, or else what that pass did not apply."""
+        record = trace.record_of(self.pass_name)
+        steps = [trace.steps[number - 1] for number in record.steps]
+        if step := max(steps, key=lambda step: (bool(step.overruled), len(step.matched)), default=None):
+            return step.number, None
+        return record.last_step, next(iter(record.not_applied), None)
 
 
-EXAMPLES = (
-    Example("MLP training step", "A real MindSpore export, with six Adam updates", "mlp_train_adam.mindir"),
-    Example("Adam on 2²⁴ weights", "Large enough for fusion to save memory traffic", "adam_16m.gk"),
-)
+def _catalogue(folder: str) -> tuple[Example, ...]:
+    entries = tomllib.loads(resource(f"{folder}/catalogue.toml").read_text(encoding="utf-8"))["example"]
+    return tuple(Example(folder, **entry) for entry in entries)
+
+
+EXAMPLES = _catalogue("examples")
+MISCOMPILES = _catalogue("miscompiles")

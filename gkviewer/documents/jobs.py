@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gkviewer.analysis.compare import Comparison, compare_graphs
+from gkviewer.analysis.compare import Comparison, compare_steps
+from gkviewer.analysis.why import Answer, Inquiry
 from gkviewer.formats.loading import load
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Edit
-from gkviewer.ops.dimensions import with_sizes
-from gkviewer.passes.pipeline import run_pipeline
+from gkviewer.passes.pipeline import as_traced, run_pipeline
 from gkviewer.rewrite.trace import Options, Trace
 from gkviewer.runtime.feeds import match_inputs, read_npz
 from gkviewer.runtime.listing import KernelListing, list_kernels
@@ -33,7 +32,7 @@ def trace(report: Report, source: Path | Graph, options: Options) -> None:
     """Reports the graph as loaded and as sized, then each pass's record and steps as soon as it has run."""
     loaded = source if isinstance(source, Graph) else _read_ahead.pop(source) if source in _read_ahead else load(source)
     with blaming(loaded):
-        sized = with_sizes(loaded, options.dims) if options.dims else loaded
+        sized = as_traced(loaded, options) if options.dims or options.ranks or options.replicated else loaded
     report((loaded, sized))
 
     def pass_done(so_far: Trace) -> None:
@@ -43,11 +42,14 @@ def trace(report: Report, source: Path | Graph, options: Options) -> None:
     run_pipeline(sized, replace(options, dims={}), after_pass=pass_done)
 
 
-def compare(
-    report: Report, graph: Graph, edits: list[Edit], before: int, device: str, inputs: Path | None, seed: int
-) -> Comparison:
-    sides = _edited(graph, edits[:before]), _edited(graph, edits)
-    return compare_graphs(*sides, device, read_npz(inputs) if inputs else None, seed, progress=report)
+def compare(report: Report, trace: Trace, before: int, device: str, inputs: Path | None, seed: int) -> Comparison:
+    """Against the last step of `trace`."""
+    return compare_steps(trace, before, "last", device, read_npz(inputs) if inputs else None, seed, progress=report)
+
+
+def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> Answer:
+    inquiry = Inquiry(trace)
+    return inquiry.about_pair(*nodes) if len(nodes) > 1 else inquiry.about_node(*nodes)
 
 
 def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int]]:
@@ -56,12 +58,5 @@ def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], d
     return feeds.given, feeds.sizes
 
 
-def kernels(report: Report, graph: Graph, edits: list[Edit]) -> list[KernelListing]:
-    return list_kernels(_edited(graph, edits))
-
-
-def _edited(graph: Graph, edits: list[Edit]) -> Graph:
-    graph = graph.copy()
-    for edit in edits:
-        graph.apply(edit)
-    return graph
+def kernels(report: Report, trace: Trace) -> list[KernelListing]:
+    return list_kernels(trace.graph_at())

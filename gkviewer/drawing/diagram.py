@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from gkviewer.drawing import focus
 from gkviewer.drawing.faces import face_of, family_of
 from gkviewer.drawing.focus import View, Visibility
+from gkviewer.drawing.launches import launch_diagram
 from gkviewer.drawing.scene import Box, Diagram, Face, Frame, Link, Role, Side
 from gkviewer.drawing.stubs import with_stubs
 from gkviewer.drawing.subject import Subject
@@ -25,6 +26,8 @@ class _Moment:
 
 def diagram_of(graph: Graph, subject: Subject, view: View) -> Diagram:
     """`graph` is in the state after the subject's edit."""
+    if not view.whole and view.around is None and (folded := launch_diagram(graph, subject)):
+        return folded
     visible = Visibility(graph, view, focus.own_boxes(graph, subject, view))
     core = focus.core_of(subject)
     chosen, note = _choose(visible, subject, view, core)
@@ -44,8 +47,9 @@ def diagram_of(graph: Graph, subject: Subject, view: View) -> Diagram:
         boxes.append(
             Box(id, id, family_of(node), *faces, side, role, "" if names.get(id) == "node" else names.get(id, ""))
         )
+    fault = subject.culprit, subject.reader
     links = [
-        Link(link[0], link[1], _side(link in before.links, link in after.links), link[2])
+        Link(link[0], link[1], _side(link in before.links, link in after.links), link[2], link[:2] == fault)
         for link in before.links | after.links
     ]
     return with_stubs(Diagram(tuple(boxes), tuple(links), _frames(before, after), note))
@@ -98,6 +102,13 @@ def _frames(before: _Moment, after: _Moment) -> tuple[Frame, ...]:
         for members, side in [(old | new, Side.BOTH)] if same else [(old, Side.BEFORE), (new, Side.AFTER)]:
             if members:
                 frames.append(Frame(one_line(kernel, 30) + "  " * (side is not Side.BOTH), frozenset(members), side))
+    launches: dict[str, set[int]] = defaultdict(set)
+    for id, node in after.nodes.items():
+        launches[node.launch or ""].add(id)
+    for launch, members in launches.items():
+        if launch:
+            is_old = any(id in before.nodes and before.nodes[id].launch == launch for id in members)
+            frames.append(Frame(f"{one_line(launch, 30)}  ", frozenset(members), _side(is_old, True), is_kernel=False))
     functions: dict[str, set[int]] = defaultdict(set)
     for id, node in (before.nodes | after.nodes).items():
         functions[node.function].add(id)

@@ -83,13 +83,13 @@ def own_boxes(graph: Graph, subject: Subject, view: View) -> set[int]:
     """Nodes that would sit inside their users or be hidden, but are the point of this picture."""
     added = [new for old, new in subject.edit.values() if new and not old]
     only_constants = all(node.op in ("Const", "MakeTuple") for node in added)
-    named = {id for id in (subject.culprit, view.around) if id is not None and id in graph}
+    named = {id for id in (subject.culprit, subject.reader, view.around) if id is not None and id in graph}
     return named | {node.id for node in added if only_constants and node.op == "Const"}
 
 
 def core_of(subject: Subject) -> set[int]:
     changed = (id for id, (old, new) in subject.edit.items() if not old or not new or old.kernel != new.kernel)
-    return {*subject.matched, *changed, *([] if subject.culprit is None else [subject.culprit])}
+    return {*subject.matched, *changed, *(id for id in (subject.culprit, subject.reader) if id is not None)}
 
 
 def neighbourhood(visible: Visibility, core: Iterable[int]) -> list[int]:

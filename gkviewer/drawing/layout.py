@@ -22,6 +22,8 @@ def to_dot(diagram: Diagram) -> str:
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
         edge_attr={"arrowsize": "0.6"},
     )
+    if diagram.is_compact:
+        dot.attr(nodesep="0.08", ranksep="0.2")
     if len(diagram.boxes) > _QUICK_ABOVE:
         dot.attr(nslimit="2", mclimit="0.3")
     for box in diagram.boxes:
@@ -38,6 +40,8 @@ def to_dot(diagram: Diagram) -> str:
                     cluster.node(str(key))
     for number, link in enumerate(diagram.links):
         dot.edge(str(link.source), str(link.target), id=str(number), weight="1" if link.orders else "4")
+    for above, below in zip(diagram.boxes, diagram.boxes[diagram.columns :], strict=False) if diagram.columns else ():
+        dot.edge(str(above.key), str(below.key), style="invis")
     return str(dot.source)
 
 
@@ -87,7 +91,7 @@ def lay_out(diagram: Diagram) -> Scene:
         (x, y), (w, h) = point(item["pos"]), (float(item[key]) * _POINTS_PER_INCH for key in ("width", "height"))
         boxes.append((box, Rect(x - w / 2, y - h / 2, w, h)))
     links = []
-    for edge in (edge for edge in placed.get("edges", []) if "pos" in edge):
+    for edge in (edge for edge in placed.get("edges", []) if "pos" in edge and "id" in edge):
         tip, *curve = edge["pos"].removeprefix("e,").split()
         links.append((diagram.links[int(edge["id"])], tuple(map(point, [*curve, tip]))))
     frames = []

@@ -91,11 +91,12 @@ class Link:
     target: int
     side: Side = Side.BOTH
     orders: bool = False
+    at_fault: bool = False
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A kernel or a function, around its nodes."""
+    """A kernel, a launch or a function, around its nodes."""
 
     title: str
     members: frozenset[int]
@@ -110,6 +111,9 @@ class Diagram:
     frames: tuple[Frame, ...] = ()
     note: str = ""
     """What was left out, if anything."""
+    columns: int = 0
+    """If set, the boxes have no edges, and are laid out in rows of this many."""
+    is_compact: bool = False
 
 
 @dataclass(frozen=True)

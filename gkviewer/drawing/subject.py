@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
 from gkviewer.rewrite.trace import Decline, Trace
-from gkviewer.wording import one_line
+from gkviewer.wording import one_line, sentence
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Subject:
     matched: frozenset[int] = frozenset()
     bindings: Mapping[str, int] = field(default_factory=dict)
     culprit: int | None = None
+    reader: int | None = None
+    """Where the fault is an edge: its far end."""
 
     @staticmethod
     def of_step(trace: Trace, number: int) -> "Subject":
@@ -25,14 +27,17 @@ class Subject:
             return Subject("As loaded", one_line(trace.graph.name, 60))
         step = trace.steps[number - 1]
         title = f"{step.pass_name}: {one_line(step.subject, 48)}"
+        if step.overruled:
+            title += f", without {', '.join(name for name, _ in step.overruled)}"
         return Subject(title, step.rule.about.partition("\n")[0], step.edit, frozenset(step.matched), step.bindings)
 
     @staticmethod
     def of_decline(decline: Decline) -> "Subject":
-        title = f"{decline.pass_name}: {one_line(decline.subject, 48)}, not applied"
-        return Subject(
-            title, one_line(decline.message, 140), {}, frozenset(decline.matched), decline.bindings, decline.culprit
+        title = (
+            f"{decline.pass_name}: {one_line(decline.subject, 48)}, {'not applied' if decline.guard else 'a near miss'}"
         )
+        detail = one_line(sentence(decline.message), 200)
+        return Subject(title, detail, {}, frozenset(decline.matched), decline.bindings, decline.culprit, decline.reader)
 
     @contextmanager
     def undone(self, graph: Graph) -> Iterator[None]:

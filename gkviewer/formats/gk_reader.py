@@ -32,7 +32,7 @@ from gkviewer.ops.operator import Expr, Ref, operator_of
 from gkviewer.wording import no_such, one_line
 
 MAX_BYTES = 100_000_000
-LABELS = ("name", "scope", "kernel", "file_op")
+LABELS = ("name", "scope", "kernel", "launch", "file_op")
 NAMED_VALUES: dict[str, Any] = {"inf": math.inf, "nan": math.nan} | {dtype.value: dtype for dtype in DType}
 
 # Python has no empty subscript, so `f32[]` becomes `f32[()]`, except in strings and comments.
@@ -152,7 +152,8 @@ class _Parser:
     def _source(
         self, op: str, call: ast.Call, attrs: dict[str, Any], stated: Type | None, labels: dict[str, str]
     ) -> Node:
-        if attrs or len(call.args) > 1 or (op == "Const" and not call.args) or (op == "Input" and call.args):
+        unknown = attrs.keys() - ({"replicated"} if op == "Input" else set())
+        if unknown or len(call.args) > 1 or (op == "Const" and not call.args) or (op == "Input" and call.args):
             forms = {"Const": "Const(value)", "Parameter": "Parameter() or Parameter(value)", "Input": "Input()"}
             raise GkError(f"expected {forms[op]}")
         if call.args:

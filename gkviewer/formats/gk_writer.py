@@ -73,7 +73,8 @@ def line_of(node: Node, variables: Mapping[int, str], brief: bool = False) -> st
     if node.op == "Output" and not brief:
         defaults = {}
     attrs = {key: value for key, value in attrs.items() if key not in defaults or defaults[key] != value}
-    labels = {"kernel": node.kernel, "file_op": node.file_op if node.op == "Opaque" or not brief else None}
+    labels = {"kernel": node.kernel, "launch": node.launch}
+    labels["file_op"] = node.file_op if node.op == "Opaque" or not brief else None
     if not brief:
         own_name = "output" if node.op == "Output" else variable
         labels |= {"name": None if node.name == own_name else node.name, "scope": node.scope or None}

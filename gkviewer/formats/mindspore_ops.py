@@ -157,8 +157,8 @@ def _sparse_loss(settings: Settings) -> dict[str, Any]:
 
 
 _SAME_NAME = """
-    Ceil Cos Floor GreaterOrEqual LessOrEqual Log1p Sin
-    Abs Add AddN Assign AssignAdd AssignSub Depend Div Equal Erf Exp GeLU GeLUGrad Greater Identity Less Load Log
+    Ceil Cos Floor GreaterOrEqual LessOrEqual Log1p ScalarAdd ScalarMul Sin
+    Abs Add Assign AssignAdd AssignSub Depend Div Equal Erf Exp GeLU GeLUGrad Greater Identity Less Load Log
     MakeTuple Maximum Minimum Mul Neg OnesLike Partial Pow ReLU Reciprocal ReluGrad Rsqrt Select Sigmoid SigmoidGrad
     Sqrt Square Sub Switch Tanh TanhGrad UpdateState ZerosLike
 """
@@ -170,7 +170,8 @@ _TRANSPOSES = ("transpose_a", "transpose_b")
 PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME.split()} | {
     "Adam": Primitive("Adam", 10, ("use_locking", "use_nesterov"), _nesterov),
     "AdamWeightDecay": Primitive("AdamWeightDecay", 9, ("use_locking",)),
-    "AllReduce": Primitive("AllReduce", 1, (), lambda s: {"op": s.get("op", "sum")}),
+    "AddN": Primitive("AddN", attrs=lambda s: {"broadcast": False}),
+    "AllReduce": Primitive("AllReduce", 1, (), lambda s: {"op": s.get("op", "sum"), "ranks": s.get("rank_size")}),
     "ApplyMomentum": Primitive("ApplyMomentum", 5, ("use_nesterov", "use_locking", "gradient_scale"), _nesterov),
     "AvgPool": Primitive("AveragePool", 1, ("kernel_size", "strides", "pad_mode", "format"), _pooling),
     "BatchNorm": Primitive("BatchNorm", 5, ("is_training", "epsilon", "momentum", "format"), _batch_norm),
@@ -209,8 +210,6 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "ReduceMin": Primitive("ReduceMin", 1, _REDUCTION, _reduction),
     "ReduceSum": Primitive("ReduceSum", 1, _REDUCTION, _reduction),
     "Reshape": Primitive("Reshape", 1, ("shape",), lambda s: {"shape": _tuple(s["shape"])}),
-    "ScalarAdd": Primitive("Add"),
-    "ScalarMul": Primitive("Mul"),
     "Softmax": Primitive("Softmax", 1, ("axis",), _softmax),
     "SoftmaxBackward": Primitive("SoftmaxGrad", 2, ("axis",), _softmax),
     "SoftmaxCrossEntropyWithLogits": Primitive("SoftmaxCrossEntropy"),

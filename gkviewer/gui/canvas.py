@@ -2,8 +2,9 @@
 
 import html
 
-from PySide6.QtCore import QEasingCurve, QEvent, QPointF, QRectF, Qt, QVariantAnimation
+from PySide6.QtCore import QEasingCurve, QEvent, QPoint, QPointF, QRectF, Qt, QVariantAnimation, Signal
 from PySide6.QtGui import (
+    QContextMenuEvent,
     QHelpEvent,
     QMouseEvent,
     QNativeGestureEvent,
@@ -29,9 +30,13 @@ _ANIMATION_MS = 320
 _CLICK_SLACK = 4
 _ROOM_FOR_MINIMAP = 300
 _ZOOM_PER_NOTCH = 1.18
+_ADDING_KEYS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier
 
 
 class Canvas(QWidget):
+    menu_wanted = Signal(QPoint)
+    """For the selection, at this place on the screen."""
+
     def __init__(self, document: Document, scenes: Scenes, theme: Theme) -> None:
         super().__init__()
         self.theme = theme
@@ -175,7 +180,7 @@ class Canvas(QWidget):
                 painter.save()
                 painter.setClipRect(pane)
                 painter.setTransform(self._transform(shown), combine=True)
-                look = Look(theme, side, self._document.selected, self._hovered, progress)
+                look = Look(theme, side, self._document.selected, self._hovered, progress, self._document.partner)
                 self.drawing.paint(painter, look, self.camera.visible(pane).translated(shown.shift))
                 painter.restore()
                 if side is not Side.BOTH:
@@ -215,9 +220,25 @@ class Canvas(QWidget):
             return
         place = self._locate(event.position())
         box = self.drawing.box_at(*place)
+        if box and event.modifiers() & _ADDING_KEYS:
+            self._document.select_also(box.node)
+            return
         self._document.select(box.node if box else self.drawing.kernel_member_at(*place))
         if box and box.key != box.node:
             self.bring_into_view(box.node)
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        document, self._pressed_at = self._document, None  # the menu takes the button's release
+        if event.reason() == QContextMenuEvent.Reason.Mouse:
+            current = self.drawing if self._scenes.is_current else None
+            if (box := current.box_at(*self._locate(QPointF(event.pos()))) if current else None) is None:
+                return
+            if document.partner is None or box.node not in (document.selected, document.partner):
+                document.select(box.node)
+            elif box.node == document.partner:
+                document.select(box.node, partner=document.selected)
+        if document.selected is not None:
+            self.menu_wanted.emit(event.globalPos())
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         # A trackpad scrolls in phases and zooms by pinching; a wheel has only its notches.

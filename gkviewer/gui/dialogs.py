@@ -49,7 +49,12 @@ def show_keys(window: "Window") -> None:
         for command in window.commands.commands.values()
         if command.keys
     ]
-    rows += [("Pan", "drag"), ("Zoom", "wheel"), ("Switch the chosen pass", "Enter")]
+    rows += [
+        ("Pan", "drag"),
+        ("Zoom", "wheel"),
+        ("Switch the chosen pass", "Enter"),
+        ("Select a second node", "Ctrl+click"),
+    ]
     cells = [f"<td align='right'><b>{html.escape(keys)}</b></td><td>{title}</td>" for title, keys in rows]
     half = (len(cells) + 1) // 2
     table = "".join(f"<tr>{''.join(cells[row::half])}</tr>" for row in range(half))

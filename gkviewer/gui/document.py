@@ -1,5 +1,6 @@
 """The one model behind the window: the open trace, the place in it, and what is selected."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.documents.crew import JOBS, Crew
+from gkviewer.documents.examples import Example
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.lane import Lane
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.rewrite.trace import Cursor, Decline, Options, PassRecord, Step, Trace
+from gkviewer.rewrite.trace import Cursor, Decline, Options, PassRecord, Place, Step, Trace
 from gkviewer.wording import one_line
 
 
@@ -33,8 +35,12 @@ class Document(QObject):
         self.is_complete = False
         """Whether every pass has been traced."""
         self.requested = Options()
+        self.example: Example | None = None
+        """The one that is open, if it was opened as one."""
         self.decline: Decline | None = None
         self.selected: int | None = None
+        self.partner: int | None = None
+        """A second selected node."""
         self._cursor = Cursor(Trace(Graph()))
 
     @property
@@ -73,32 +79,52 @@ class Document(QObject):
         removed = self.step.edit.get(id, (None, None))[0] if self.step else None
         return self.graph.nodes.get(id) or removed
 
-    def open(self, path: Path, options: Options) -> None:
+    def open(self, path: Path, options: Options, example: Example | None = None) -> None:
         """What is open stays so until the new file has loaded."""
-        self._request(path, options, keep_place=False)
+        self._request(path, options, False, example, example.place_in if example else None)
 
     def reload(self) -> None:
         if self.trace and self.loaded and self.loaded.path:
-            self._request(self.loaded.path, self.options, keep_place=True)
+            self._request(self.loaded.path, self.options, True, self.example, self._same_place_in)
 
     def retrace(self, **changes: Any) -> None:
         if self.trace and self.loaded:
-            self._request(self.loaded, replace(self.options, **changes), keep_place=True)
+            self._request(self.loaded, replace(self.options, **changes), True, self.example, self._same_place_in)
+
+    @property
+    def guard_to_lift(self) -> str | None:
+        """The guard that declined the site in view, if it can be switched off here."""
+        return self.decline.guard if self.decline and self.decline.can_be_unguarded and self.loaded else None
+
+    def apply_anyway(self) -> None:
+        if guard := self.guard_to_lift:
+            self.retrace(unguard=self.options.unguard | {guard})
+
+    def switch_guard(self, name: str) -> None:
+        self.retrace(unguard=self.options.unguard ^ {name})
 
     def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0, complete: bool = True) -> None:
         self.is_complete = complete
         self.trace, self.loaded, self._cursor = trace, loaded, Cursor(trace)
-        self.decline = self.selected = None
+        self.decline = self.selected = self.partner = None
         self._cursor.seek(position)
         self.opened.emit()
         self.moved.emit()
         self.selection_changed.emit()
 
-    def _request(self, source: Path | Graph, options: Options, keep_place: bool) -> None:
+    def _request(
+        self,
+        source: Path | Graph,
+        options: Options,
+        keep_place: bool,
+        example: Example | None,
+        place_in: Callable[[Trace], Place] | None,
+    ) -> None:
         lane, trace, loaded = self.lanes[0], Trace(Graph(), options), Graph()
 
         def take_over(position: int) -> None:
             self.lanes[1].cancel()
+            self.example = example
             self.adopt(trace, loaded, position, complete=keep_place)
 
         def report(news: tuple[Any, Any]) -> None:
@@ -117,8 +143,13 @@ class Document(QObject):
                 self.lanes.reverse()
 
         def finished(_: None) -> None:
+            position, decline = place_in(trace) if place_in else (0, None)
             if keep_place:
-                take_over(self._same_place_in(trace))
+                take_over(position)
+            elif self.position or self.decline:  # the user has moved on already
+                position, decline = self.position, self.decline
+            self.go_to(position, decline)
+            if keep_place:
                 return
             self.is_complete = True
             if self.lanes[1] is lane and not self.lanes[0].status:
@@ -136,12 +167,12 @@ class Document(QObject):
         self.decline = decline
         lost = self.selected is not None and self.node(self.selected) is None
         self.selected = None if lost else self.selected
+        self.partner = None if lost or self.node(self.partner) is None else self.partner
         self.moved.emit()
         self.selection_changed.emit()
 
     def show_decline(self, decline: Decline) -> None:
-        record = next(record for record in self._cursor.trace.passes if record.name == decline.pass_name)
-        self.go_to(record.last_step, decline)
+        self.go_to(decline.step, decline)
 
     def go_by_pass(self, direction: int) -> None:
         """To the first step of the next or the previous pass that changed something."""
@@ -149,16 +180,32 @@ class Document(QObject):
         ahead = [start for start in starts if (start - self.position) * direction > 0]
         self.go_to(min(ahead, key=lambda start: abs(start - self.position), default=self.position))
 
-    def select(self, id: int | None) -> None:
-        if id != self.selected:
-            self.selected = id
+    def select(self, id: int | None, partner: int | None = None) -> None:
+        if (id, partner) != (self.selected, self.partner):
+            self.selected, self.partner = id, partner
             self.selection_changed.emit()
 
-    def _same_place_in(self, other: Trace) -> int:
-        """The same rewrite if the other trace has it, else where its pass would be."""
-        if not self.position:
-            return 0
-        here = self._cursor.trace.steps[self.position - 1]
-        record = next(record for record in other.passes if record.name == here.pass_name)
-        alike = [number for number in record.steps if other.steps[number - 1].subject == here.subject]
-        return min(alike, key=lambda number: abs(number - self.position), default=record.last_step)
+    def select_also(self, id: int) -> None:
+        if self.selected is None:
+            self.select(id)
+        else:
+            self.select(self.selected, None if id in (self.selected, self.partner) else id)
+
+    def _same_place_in(self, other: Trace) -> Place:
+        """The same site if the other trace has it, rewritten or not, and else where its pass would be."""
+        here = self.decline or self.step
+        if here is None:
+            return 0, None
+        record = other.record_of(here.pass_name)
+
+        def likeness(site: Step | Decline) -> tuple[bool, bool, int]:
+            same_nodes = site.matched[:1] == here.matched[:1]
+            number = site.number if isinstance(site, Step) else site.step
+            return site.subject == here.subject, same_nodes, -abs(number - self.position)
+
+        steps = [other.steps[number - 1] for number in record.steps]
+        sites: list[Step | Decline] = [*steps, *record.not_applied]
+        best = max(sites, key=likeness, default=None)
+        if best is None or not any(likeness(best)[:2]):
+            return record.last_step, None
+        return (best.number, None) if isinstance(best, Step) else (best.step, best)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QRegularExpression
+from PySide6.QtCore import QRegularExpression, QSignalBlocker, Qt
 from PySide6.QtGui import QRegularExpressionValidator
 from PySide6.QtWidgets import (
     QDialog,
@@ -22,11 +22,13 @@ from gkviewer.gui.theme import font
 from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, fit_columns, label, stack, table
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ops.collectives import MAX_RANKS, ranks_of
 from gkviewer.ops.dimensions import symbols_of
 from gkviewer.wording import one_line
 
 _MAX_ROWS = 500
 _MAX_FIELDS = 12
+_REPLICATED = 3
 
 
 def _needed(graph: Graph) -> list[Node]:
@@ -42,10 +44,12 @@ def _button(title: str) -> QPushButton:
 class InputsDialog(QDialog):
     def __init__(self, document: Document, runs: Runs, parent: QWidget) -> None:
         super().__init__(parent)
-        self.table = table("Inputs", ["Input", "Type", "Values"])
+        self.table = table("Inputs", ["Input", "Type", "Values", "On all ranks"])
         self.file, self.problem = ElidedLabel(), label(style="problem", wrap=True)
         self.choose, self.forget, self.done_button = _button("Choose an .npz…"), _button("Forget it"), _button("Done")
         self.seed = QSpinBox(maximum=2**31 - 1, value=runs.seed)
+        self.ranks = QSpinBox(minimum=1, maximum=MAX_RANKS)
+        self.ranks.setKeyboardTracking(False)
         self.sizes: dict[str, QLineEdit] = {}
         self._document = document
         self._runs = runs
@@ -54,7 +58,11 @@ class InputsDialog(QDialog):
         self._fields.setContentsMargins(0, 0, 0, 0)
         hint = label("Binding a size traces again, and folds the shape arithmetic away.", "muted", wrap=True)
         self._sizes_part = stack(DOWN, [label("SIZES", "heading"), fields, hint], margins=(0, 8, 0, 0), spacing=7)
+        about_ranks = label("Ranks that an AllReduce spans, simulated on one device")
+        self._ranks_part = stack(ACROSS, [about_ranks, self.ranks, None], spacing=10)
         self._arrange()
+        self.ranks.valueChanged.connect(lambda ranks: document.retrace(ranks=ranks))
+        self.table.itemChanged.connect(self._declare_replicated)
         self.choose.clicked.connect(self._choose_file)
         self.forget.clicked.connect(lambda: runs.set_inputs(None))
         self.done_button.clicked.connect(self.accept)
@@ -68,8 +76,9 @@ class InputsDialog(QDialog):
         self.setWindowTitle("Inputs")
         self.table.setRootIsDecorated(False)
         self.table.setObjectName("boxed")
-        self.seed.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
-        self.seed.setAccessibleName("Seed")
+        for field, name in ((self.seed, "Seed"), (self.ranks, "Ranks")):
+            field.setButtonSymbols(QSpinBox.ButtonSymbols.NoButtons)
+            field.setAccessibleName(name)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(18, 16, 18, 16)
         layout.setSpacing(9)
@@ -78,6 +87,7 @@ class InputsDialog(QDialog):
         layout.addWidget(stack(ACROSS, [self.choose, self.file, self.forget], spacing=10, stretch=self.file))
         layout.addWidget(self.problem)
         layout.addWidget(stack(ACROSS, [label("Other values are made up from the seed"), self.seed, None], spacing=10))
+        layout.addWidget(self._ranks_part)
         layout.addWidget(self._sizes_part)
         layout.addWidget(stack(ACROSS, [None, self.done_button]))
         self.resize(620, 500)
@@ -105,9 +115,35 @@ class InputsDialog(QDialog):
             )
             row = QTreeWidgetItem([one_line(node.name, 48), one_line(str(node.type), 60), source])
             row.setFont(1, font(12, mono=True))
+            self._add_tick_box(row, node)
             self.table.addTopLevelItem(row)
         fit_columns(self.table)
+        self._show_ranks()
         self._show_sizes(symbols_of(document.loaded)[:_MAX_FIELDS] if document.loaded else [])
+
+    def _add_tick_box(self, row: QTreeWidgetItem, node: Node) -> None:
+        """A parameter is always equal on all ranks, and so is an input that the file marks."""
+        is_given = node.op != "Input" or bool(node.attrs.get("replicated"))
+        declared = {node.name, str(node.attrs.get("position"))} & self._document.options.replicated
+        row.setText(_REPLICATED, "replicated")
+        if not is_given:
+            row.setData(_REPLICATED, Qt.ItemDataRole.UserRole, node.id)
+            row.setCheckState(_REPLICATED, Qt.CheckState.Checked if declared else Qt.CheckState.Unchecked)
+
+    def _show_ranks(self) -> None:
+        graph = self._document.loaded
+        has_ranks = graph is not None and any(node.op == "AllReduce" for node in graph.nodes.values())
+        self._ranks_part.setVisible(has_ranks)
+        self.table.setColumnHidden(_REPLICATED, not has_ranks)
+        with QSignalBlocker(self.ranks):
+            self.ranks.setValue(self._document.options.ranks or (ranks_of(graph) if graph else 1))
+
+    def _declare_replicated(self, row: QTreeWidgetItem) -> None:
+        document = self._document
+        if document.loaded and (id := row.data(_REPLICATED, Qt.ItemDataRole.UserRole)) is not None:
+            node, ticked = document.loaded[id], row.checkState(_REPLICATED) == Qt.CheckState.Checked
+            others = document.options.replicated - {node.name, str(node.attrs["position"])}
+            document.retrace(replicated=others | {node.name} if ticked else others)
 
     def _show_failure(self, message: str) -> None:
         """Such as a size that the graph cannot take. The fields go back to what is bound."""

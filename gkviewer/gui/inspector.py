@@ -1,35 +1,50 @@
 """The right-hand panel: the step, the selected node, and that node's kernel."""
 
 from collections.abc import Callable
+from functools import partial
 
 from PySide6.QtCore import Qt, QUrl, Signal
+from PySide6.QtGui import QResizeEvent, QTextDocument
 from PySide6.QtWidgets import QTabWidget, QTextBrowser
 
+from gkviewer.drawing.scene import Side
 from gkviewer.gui import pages
 from gkviewer.gui.document import Document
+from gkviewer.gui.markup import style_sheet
+from gkviewer.gui.questions import Questions
+from gkviewer.gui.rule_pictures import RulePictures
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.source_view import SourceView
+from gkviewer.gui.step_pages import answer_page, step_page
 from gkviewer.gui.theme import Theme
 from gkviewer.gui.widgets import DOWN, label, stack
+from gkviewer.ops.census import launch_of
 from gkviewer.ops.dimensions import symbols_of
+from gkviewer.rewrite.sketches import Sketch
 from gkviewer.wording import byte_size, one_line
 
 
 class Inspector(QTabWidget):
     node_chosen = Signal(int)
 
-    def __init__(self, document: Document, runs: Runs, theme: Theme) -> None:
+    def __init__(
+        self, document: Document, runs: Runs, questions: Questions, pictures: RulePictures, theme: Theme
+    ) -> None:
         super().__init__()
-        self.step, self.node = self._browser(), self._browser()
+        self.step, self.node, self.why = self._browser(), self._browser(), self._browser()
+        self.pictures = pictures
         self.kernel_title, self.kernel_summary = label(style="strong", wrap=True), label(style="muted", wrap=True)
         self.kernel_source = SourceView("cuda", theme, pixels=11)
         self._document = document
         self._runs = runs
+        self._questions = questions
+        self._theme = theme
         self._selected: int | None = None
         heading = stack(DOWN, [self.kernel_title, self.kernel_summary], margins=(14, 12, 14, 10), spacing=3)
         self.kernel = stack(DOWN, [heading, self.kernel_source], "panel", stretch=self.kernel_source)
-        for page, title in ((self.step, "Step"), (self.node, "Node"), (self.kernel, "Kernel")):
+        for page, title in ((self.step, "Step"), (self.node, "Node"), (self.kernel, "Kernel"), (self.why, "Why")):
             self.addTab(page, title)
+        self.setTabVisible(self.indexOf(self.why), False)
         self.setDocumentMode(True)
         self.setObjectName("panel")
         self.tabBar().setExpanding(False)
@@ -38,6 +53,8 @@ class Inspector(QTabWidget):
         document.grew.connect(self._refresh)
         runs.listed.connect(self._refresh)
         runs.compared.connect(self._refresh)
+        pictures.ready.connect(self._refresh)
+        questions.answered.connect(self._show_answer)
 
     def _browser(self) -> QTextBrowser:
         browser = QTextBrowser(openLinks=False)
@@ -51,11 +68,38 @@ class Inspector(QTabWidget):
         return browser
 
     def _follow(self, link: QUrl) -> None:
-        self.node_chosen.emit(int(link.path()))
+        if link.scheme() == "reason" and (answer := self._questions.answer):
+            self._document.show_decline(answer.reasons[int(link.path())])
+            self.setCurrentWidget(self.why)
+        else:
+            self.node_chosen.emit(int(link.path()))
+
+    def _show_answer(self) -> None:
+        answered = self._questions.answer is not None
+        if answered or self.currentWidget() is self.why:
+            self.setTabVisible(self.indexOf(self.why), True)
+            self.setCurrentWidget(self.why if answered else self.step)
+        self.setTabVisible(self.indexOf(self.why), answered)
+        self._refresh()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        if event.size().width() != event.oldSize().width():
+            self._refresh()  # a rule's pictures are as wide as the page
+
+    def _picture(self, sketch: Sketch, side: Side) -> str:
+        page = self.step.document()
+        width = self.width() - 2 * round(page.documentMargin()) - self.step.verticalScrollBar().sizeHint().width() - 2
+        if (image := self.pictures.image(sketch, side, max(width, 100), self.devicePixelRatioF(), self._theme)) is None:
+            return ""
+        page.addResource(QTextDocument.ResourceType.ImageResource, QUrl(f"rule:{side}"), image)
+        size = image.deviceIndependentSize()
+        return f"<img src='rule:{side}' width='{size.width():.0f}' height='{size.height():.0f}'>"
 
     def set_theme(self, theme: Theme) -> None:
-        for browser in (self.step, self.node):
-            browser.document().setDefaultStyleSheet(pages.style_sheet(theme))
+        self._theme = theme
+        for browser in (self.step, self.node, self.why):
+            browser.document().setDefaultStyleSheet(style_sheet(theme))
         self.kernel_source.set_theme(theme)
         self._refresh()
 
@@ -69,7 +113,11 @@ class Inspector(QTabWidget):
 
     def _refresh(self) -> None:
         shown = self.currentWidget()
-        writers: dict[object, Callable[[Document], str]] = {self.step: pages.step_page, self.node: pages.node_page}
+        writers: dict[object, Callable[[Document], str]] = {
+            self.step: partial(step_page, picture=self._picture),
+            self.node: pages.node_page,
+            self.why: partial(answer_page, answer=self._questions.answer),
+        }
         if isinstance(shown, QTextBrowser):
             shown.setHtml(writers[shown](self._document))
         else:
@@ -80,7 +128,7 @@ class Inspector(QTabWidget):
         document, listings = self._document, self._runs.listings
         step = document.step
         made = (
-            [id for id, (old, new) in step.edit.items() if new and (not old or old.kernel != new.kernel)]
+            [id for id, (old, new) in step.edit.items() if new and (not old or launch_of(old) != launch_of(new))]
             if step
             else []
         )

@@ -3,7 +3,9 @@
 from functools import partial
 from typing import TYPE_CHECKING
 
-from gkviewer.documents.examples import EXAMPLES
+from PySide6.QtWidgets import QMenu
+
+from gkviewer.documents.examples import EXAMPLES, MISCOMPILES, Example
 from gkviewer.gui import dialogs
 from gkviewer.gui.actions import Command, Submenu
 from gkviewer.gui.theme import THEMES
@@ -14,12 +16,11 @@ if TYPE_CHECKING:
 
 
 def menus(window: "Window") -> list[Submenu]:
-    return [_file(window), _view(window), _step(window), _run(window), _help(window)]
+    return [_file(window), _view(window), _step(window), _run(window), _examples(window), _help(window)]
 
 
 def _file(window: "Window") -> Submenu:
     document, scenes = window.document, window.scenes
-    examples = [Command(example.file, example.title, partial(window.open, example.path)) for example in EXAMPLES]
 
     def has_picture() -> bool:
         return scenes.is_current
@@ -29,7 +30,6 @@ def _file(window: "Window") -> Submenu:
         [
             Command("open", "Open…", partial(dialogs.open_graph, window), ["Ctrl+O"], "open", "Open"),
             Submenu("Open recent"),
-            Submenu("Examples", examples),
             Command(
                 "reload", "Reload", document.reload, ["F5"], enabled=lambda: document.loaded and document.loaded.path
             ),
@@ -136,6 +136,22 @@ def _step(window: "Window") -> Submenu:
                 lambda: document.last,
                 window.player.isActive,
             ),
+            None,
+            Command(
+                "why",
+                "Why was this not fused?",
+                lambda: window.questions.ask(document.selected),
+                ["Y"],
+                enabled=lambda: document.is_complete and document.selected is not None,
+            ),
+            Command(
+                "why-apart",
+                "Why are these not one kernel?",
+                lambda: window.questions.ask(document.selected, document.partner),
+                ["K"],
+                enabled=lambda: document.is_complete and document.partner is not None,
+            ),
+            Command("anyway", "Apply anyway", document.apply_anyway, ["A"], enabled=lambda: document.guard_to_lift),
         ],
     )
 
@@ -188,8 +204,48 @@ def _run(window: "Window") -> Submenu:
                 enabled=lambda: document.loaded,
                 checked=lambda: document.options.fast_math,
             ),
+            Submenu("Guards"),
         ],
     )
+
+
+def _examples(window: "Window") -> Submenu:
+    def opener(example: Example, title: str) -> Command:
+        return Command(f"example {example.title}", title, partial(window.open_example, example))
+
+    def of_pass(name: str) -> Submenu:
+        return Submenu(name, [opener(each, each.title) for each in MISCOMPILES if each.pass_name == name])
+
+    return Submenu(
+        "&Examples",
+        [
+            Command("start", "Start page", window.toggle_start_page, ["E"]),
+            None,
+            *(opener(example, f"{example.title}\t{example.pass_name}") for example in EXAMPLES),
+            None,
+            Submenu("Miscompiles", [of_pass(name) for name in dict.fromkeys(each.pass_name for each in MISCOMPILES)]),
+        ],
+    )
+
+
+def list_guards(window: "Window") -> None:
+    """Fills the Guards menu: under each pass, those that can be switched, ticked while they are on."""
+    from gkviewer.passes.pipeline import PIPELINE, switchable_guards
+
+    document, menu = window.document, window.commands.menus["Guards"]
+    for old in menu.findChildren(QMenu):
+        old.deleteLater()
+    menu.clear()
+    for pass_ in PIPELINE:
+        if guards := switchable_guards([pass_]):
+            submenu = menu.addMenu(pass_.name)
+            submenu.setToolTipsVisible(True)
+            submenu.setEnabled(document.loaded is not None)
+            for name, about in guards.items():
+                action = submenu.addAction(name, partial(document.switch_guard, name))
+                action.setCheckable(True)
+                action.setChecked(name not in document.options.unguard)
+                action.setToolTip(about)
 
 
 def _help(window: "Window") -> Submenu:

@@ -25,6 +25,8 @@ class Look:
     hovered: int | None = None
     progress: float = 1.0
     """How far the animation from before to after has come."""
+    partner: int | None = None
+    """A second node that is selected."""
 
 
 def _pen(colour: QColor, width: float, dashed: bool = False) -> QPen:
@@ -130,9 +132,10 @@ class ScenePainter:
         elif self._context.issuperset(ends):
             colour = mix(theme["canvas"], colour, 0.55)
         lit = look.selected in ends
-        colour = theme["accent"] if lit and link.side is Side.BOTH else colour
+        colour = theme["warning"] if link.at_fault else theme["accent"] if lit and link.side is Side.BOTH else colour
+        width = 3 if link.at_fault else 2 if lit else 1.5 if link.side is Side.AFTER else 1.1
         painter.setOpacity(look.progress if link.side is Side.AFTER else 1)
-        painter.strokePath(path, _pen(colour, 2 if lit else 1.5 if link.side is Side.AFTER else 1.1, link.orders))
+        painter.strokePath(path, _pen(colour, width, link.orders))
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour)
         painter.drawPolygon(head)
@@ -185,9 +188,9 @@ def _paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text:
     elif box.role is Role.CONTEXT:
         fill, ink, family = theme["canvas"], theme["muted"], mix(theme["canvas"], family, 0.45)
     radius = rect.height() / 2 if box.family is Family.STUB else 6
-    if box.key in (look.selected, look.hovered):
+    if box.key in (look.selected, look.partner, look.hovered):
         halo = QColor(theme["accent"])
-        halo.setAlphaF(0.55 if box.key == look.selected else 0.2)
+        halo.setAlphaF(0.55 if box.key in (look.selected, look.partner) else 0.2)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(halo)
         painter.drawRoundedRect(rect.adjusted(-4, -4, 4, 4), radius + 4, radius + 4)

@@ -1,15 +1,18 @@
-"""The passes, each with a switch, its rewrites, and the matches that it declined."""
+"""The passes, each with a switch, its rewrites, and the sites that it did not rewrite."""
 
 import html
+from collections.abc import Hashable, Sequence
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from gkviewer.gui.document import Document
 from gkviewer.gui.theme import Theme, font
 from gkviewer.rewrite.trace import Decline, PassRecord, Trace
-from gkviewer.wording import one_line
+from gkviewer.wording import one_line, sentence
+
+_MOST_UNGROUPED = 3
 
 
 class _Row(QTreeWidgetItem):
@@ -25,6 +28,15 @@ class _Row(QTreeWidgetItem):
         self.setToolTip(0, f"<p>{html.escape(text)}</p>")
 
 
+def _key(decline: Decline) -> Hashable:
+    return decline.rule.name, decline.guard, decline.matched, decline.culprit
+
+
+def _ancestors(row: QTreeWidgetItem | None) -> list[QTreeWidgetItem]:
+    parent = row.parent() if row else None
+    return [parent, *_ancestors(parent)] if parent else []
+
+
 class PassTree(QTreeWidget):
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
@@ -32,6 +44,7 @@ class PassTree(QTreeWidget):
         self._document = document
         self._theme = theme
         self._step_rows: dict[int, _Row] = {}
+        self._decline_rows: dict[Hashable, _Row] = {}
         self._opened_for_step: QTreeWidgetItem | None = None
         self._unfinished: _Row | None = None
         self.setColumnCount(3)
@@ -65,7 +78,7 @@ class PassTree(QTreeWidget):
         self.blockSignals(True)
         self.clear()
         self._unfinished = None
-        self.pass_rows, self._step_rows, self._opened_for_step = {}, {}, None
+        self.pass_rows, self._step_rows, self._decline_rows, self._opened_for_step = {}, {}, {}, None
         if self._document.trace:
             self._step_rows[0] = _Row("As loaded", step=0)
             self.addTopLevelItem(self._step_rows[0])
@@ -88,23 +101,36 @@ class PassTree(QTreeWidget):
         row.setForeground(0, theme["text" if record.steps else "muted"])
         row.setForeground(1, theme["removed" if record.failure else "muted"])
         row.explain(record.failure or record.about)
-        for step in (trace.steps[number - 1] for number in record.steps):
-            self._step_rows[step.number] = child = _Row(step.subject, "!" * bool(step.problems), step.number)
-            child.setForeground(1, theme["removed"])
-            child.explain(f"Step {step.number}: {step.rule.name}, {step.subject}")
-            row.addChild(child)
-        if record.declines:
-            row.setText(2, f"({len(record.declines):,})")
+        if record.not_applied:
+            row.setText(2, f"({len(record.not_applied):,})")
             row.setFont(2, font(12))
             row.setForeground(2, theme["warning"])
-            row.setToolTip(2, "Matches that were not applied")
-            declined = _Row(f"not applied ({len(record.declines):,})")
-            declined.setForeground(0, theme["warning"])
-            for decline in record.declines:
-                child = _Row(decline.subject, decline=decline)
-                child.explain(f"{decline.guard}: {decline.message}")
-                declined.addChild(child)
-            row.addChild(declined)
+            row.setToolTip(2, "Sites that were declined or nearly matched")
+            row.addChild(self._not_applied_row(record.not_applied))
+        for step in (trace.steps[number - 1] for number in record.steps):
+            mark = "!" if step.problems else "off" if step.overruled else ""
+            self._step_rows[step.number] = child = _Row(step.subject, mark, step.number)
+            child.setForeground(1, theme["removed" if step.problems else "warning"])
+            child.explain(f"Step {step.number}: {step.rule.name}, {step.subject}")
+            row.addChild(child)
+        return row
+
+    def _not_applied_row(self, declines: Sequence[Decline]) -> _Row:
+        """Closest first. Many with one reason share a row, so that they do not bury the rest."""
+        row = _Row(f"not applied ({len(declines):,})")
+        row.setForeground(0, self._theme["warning"])
+        by_reason: dict[str, list[Decline]] = {}
+        for decline in declines:
+            by_reason.setdefault(decline.guard or "near miss", []).append(decline)
+        for reason, alike in by_reason.items():
+            parent = row
+            if len(alike) > _MOST_UNGROUPED:
+                row.addChild(parent := _Row(f"{reason} ({len(alike):,})"))
+            for decline in alike:
+                child = _Row(f"{reason}: {decline.subject}" if parent is row else decline.subject, decline=decline)
+                child.explain(f"{decline.subject}: {sentence(decline.message)}")
+                parent.addChild(child)
+                self._decline_rows[_key(decline)] = child
         return row
 
     def _show_switches(self) -> None:
@@ -153,16 +179,20 @@ class PassTree(QTreeWidget):
             self._document.go_to(row.step)
 
     def _follow(self) -> None:
-        row = self._step_rows.get(self._document.position)
-        if row is None or self._document.decline:
-            return
+        decline = self._document.decline
+        row = self._decline_rows.get(_key(decline)) if decline else self._step_rows.get(self._document.position)
         self.blockSignals(True)
+        above = _ancestors(row)
         # A pass that was opened only to show its step closes again, so that the list stays short.
-        if self._opened_for_step not in (None, row.parent()) and self._opened_for_step:
+        if self._opened_for_step and self._opened_for_step not in above:
             self._opened_for_step.setExpanded(False)
             self._opened_for_step = None
-        if (parent := row.parent()) and not parent.isExpanded():
+        if above and not above[-1].isExpanded():
+            self._opened_for_step = above[-1]
+        for parent in above:
             parent.setExpanded(True)
-            self._opened_for_step = parent
-        self.setCurrentItem(row)
+        if row:
+            self.setCurrentItem(row)
+        else:  # an answer to a question has no row
+            self.setCurrentIndex(QModelIndex())
         self.blockSignals(False)

@@ -15,12 +15,13 @@ from PySide6.QtWidgets import (
 
 from gkviewer.analysis.agreement import Verdict
 from gkviewer.analysis.compare import Comparison
+from gkviewer.analysis.narrowing import Narrowed
 from gkviewer.gui.plots import TimingPlots
 from gkviewer.gui.source_view import SourceView
 from gkviewer.gui.theme import Theme, font
-from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, stack, table
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, push_button, stack, table
 from gkviewer.runtime.listing import KernelListing
-from gkviewer.wording import byte_size, count, error_text, one_line
+from gkviewer.wording import byte_size, count, error_text, one_line, sentence
 
 _VERDICTS = {
     Verdict.IDENTICAL: ("✓ identical", "good", "added"),
@@ -33,6 +34,7 @@ _LISTING = Qt.ItemDataRole.UserRole
 class Results(QWidget):
     kernel_chosen = Signal(int, int)
     """A step, and a node of the kernel at that step."""
+    step_chosen = Signal(int)
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
@@ -49,23 +51,36 @@ class Results(QWidget):
                 "",
             ],
         )
+        self.narrowed = table("Values in fp16", Narrowed.HEADERS)
+        self.findings, self.blamed = ElidedLabel("problem"), push_button("")
         self.plots = TimingPlots()
         self.kernels = table("Kernels", ["Kernel", "Moves", "Schedule"])
         self.source = SourceView("cuda", theme)
         self.tabs = QTabBar(expanding=False)
         self._close = QAction("Hide the results", self)
         self._listings: list[tuple[int, KernelListing]] = []
+        self._blamed_step = 0
         kernel_page = QSplitter(handleWidth=1, childrenCollapsible=False)
         kernel_page.addWidget(self.kernels)
         kernel_page.addWidget(self.source)
         kernel_page.setSizes([600, 700])
         pages = QStackedWidget()
-        for page, title in ((self.outputs, "Outputs"), (self.plots, "Timing"), (kernel_page, "Kernels")):
+        for page, title in (
+            (self.outputs, "Outputs"),
+            (self.plots, "Timing"),
+            (kernel_page, "Kernels"),
+            (self.narrowed, "fp16"),
+        ):
             pages.addWidget(page)
             self.tabs.addTab(title)
-        words = stack(DOWN, [self.summary, self.notes])
+        words = stack(DOWN, [self.summary, self.findings, self.notes])
         header = stack(
-            ACROSS, [self.verdict, words, self.tabs, button(self._close)], "caption", (16, 5, 8, 5), 12, words
+            ACROSS,
+            [self.verdict, words, self.blamed, self.tabs, button(self._close)],
+            "caption",
+            (16, 5, 8, 5),
+            12,
+            words,
         )
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
@@ -77,6 +92,7 @@ class Results(QWidget):
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
         self.kernels.currentItemChanged.connect(self._show_source)
         self.kernels.itemActivated.connect(self._go_to_kernel)
+        self.blamed.clicked.connect(lambda: self.step_chosen.emit(self._blamed_step))
         self._close.triggered.connect(self.hide)
 
     def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
@@ -88,15 +104,15 @@ class Results(QWidget):
             f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel launch', 'kernel launches')}"
         )
         self.summary.setText(f"{comparison.speed_text}  ·  {kernels}  ·  on {comparison.device}: {comparison.hardware}")
-        notes = " ".join(
-            [
-                *(f"{problem}." for problem in comparison.problems),
-                f"Step {steps[0]} against {steps[1]}.",
-                *comparison.notes,
-            ]
-        )
-        self.notes.setText(one_line(notes, 1000))
-        self.notes.setToolTip(f"<p>{html.escape(notes)}</p>")
+        notes = [f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
+        for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
+            line.setText(one_line(" ".join(parts), 1000))
+            line.setToolTip(f"<p>{html.escape(one_line(' '.join(parts), 2000))}</p>")
+            line.setVisible(bool(parts))
+        self._blamed_step = comparison.blame.step if comparison.blame else 0
+        self.blamed.setText(f"Go to step {self._blamed_step}")
+        self.blamed.setVisible(comparison.blame is not None)
+        self._fill_narrowed(comparison, theme)
         self._close.setIcon(theme.icon("close"))
         self.source.set_theme(theme)
         self._fill_outputs(comparison, theme)
@@ -114,6 +130,17 @@ class Results(QWidget):
                 row.setFont(column, font(12, mono=True))
             self.outputs.addTopLevelItem(row)
         fit_columns(self.outputs)
+
+    def _fill_narrowed(self, comparison: Comparison, theme: Theme) -> None:
+        self.narrowed.clear()
+        for value in comparison.narrowed:
+            row = QTreeWidgetItem([one_line(cell, 60) for cell in value.cells])
+            for column in range(row.columnCount()):
+                row.setFont(column, font(12, mono=True) if column else font(13))
+                row.setForeground(column, theme["removed" if value.fault else "text"])
+            self.narrowed.addTopLevelItem(row)
+        fit_columns(self.narrowed)
+        self.tabs.setTabVisible(self.tabs.count() - 1, bool(comparison.narrowed))
 
     def _fill_kernels(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
         self.kernels.clear()

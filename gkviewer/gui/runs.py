@@ -8,6 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from gkviewer.documents.crew import JOBS, Crew
 from gkviewer.gui.document import Document
 from gkviewer.gui.lane import Lane
+from gkviewer.ops.collectives import with_ranks
 
 if TYPE_CHECKING:
     from gkviewer.analysis.compare import Comparison
@@ -60,7 +61,7 @@ class Runs(QObject):
             self.inputs_problem = message
             self.settings_changed.emit()
 
-        graph = document.loaded or document.trace.graph
+        graph = with_ranks(document.loaded or document.trace.graph, document.options.ranks)
         self.checking_lane.ask("Checking the inputs", f"{JOBS}:check_inputs", graph, path, result=fits, error=misfits)
 
     def set_seed(self, seed: int) -> None:
@@ -93,12 +94,10 @@ class Runs(QObject):
             self._runner.retire()  # a GPU fault spoils its process for good
             self._document.failed.emit(message)
 
-        # Steps travel as edits of the loaded graph, which the worker applies, so the window does not wait.
-        edits = [step.edit for step in trace.steps[:after]]
         self.lane.ask(
             "Starting",
             f"{JOBS}:compare",
-            *(trace.graph, edits, before, self.device, self.inputs, self.seed),
+            *(trace.up_to(after), before, self.device, self.inputs, self.seed),
             report=self.lane.say,
             result=finished,
             error=failed,
@@ -117,7 +116,5 @@ class Runs(QObject):
             self.listings = listings
             self.listed.emit()
 
-        edits = [step.edit for step in trace.steps[: self._document.position]]
-        self.listing_lane.ask(
-            "Generating kernels", f"{JOBS}:kernels", trace.graph, edits, result=finished, error=finished
-        )
+        so_far = trace.up_to(self._document.position)
+        self.listing_lane.ask("Generating kernels", f"{JOBS}:kernels", so_far, result=finished, error=finished)

@@ -20,7 +20,7 @@ from gkviewer.gui.preferences import Preferences
 from gkviewer.gui.stage import MODES
 from gkviewer.gui.theme import theme_named
 from gkviewer.gui.window import Window
-from gkviewer.rewrite.trace import Trace
+from gkviewer.rewrite.trace import Decline, Trace
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
     return export.save(export.scene_picture(scene, subject, sides, theme_named(shot.theme)), path)
 
 
-def save_window(trace: Trace, shot: Shot, path: Path, comparison: Comparison | None = None) -> str:
+def save_window(
+    trace: Trace, shot: Shot, path: Path, comparison: Comparison | None = None, decline: Decline | None = None
+) -> str:
     export.check_suffix(path)
     app = application(offscreen=True)
     with TemporaryDirectory() as folder:
@@ -50,11 +52,12 @@ def save_window(trace: Trace, shot: Shot, path: Path, comparison: Comparison | N
             window.stage.set_mode(shot.mode)
             window.scenes.set_view(whole=shot.view.whole, ordering=shot.view.ordering)
             window.document.adopt(trace, trace.graph, shot.step)
+            window.document.go_to(shot.step, decline)
             window.show()
             if comparison:
                 window.runs.comparison, window.runs.steps = comparison, (0, len(trace.steps))
                 window.runs.compared.emit()
-            while not window.scenes.is_current:
+            while not window.scenes.is_current or window.inspector.pictures.awaited:
                 if window.stage.banner.isVisible():
                     raise GkError(window.stage.message.text())
                 app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)

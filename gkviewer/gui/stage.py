@@ -1,5 +1,7 @@
 """The middle of the window: an error banner, a caption, and the graph as a picture or as text."""
 
+import html
+
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
@@ -7,11 +9,12 @@ from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.canvas import Canvas
 from gkviewer.gui.document import Document
+from gkviewer.gui.notices import Notices
 from gkviewer.gui.painter import paint_legend
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.text_view import TextView
 from gkviewer.gui.theme import Theme
-from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, stack
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, push_button, stack
 from gkviewer.wording import one_line
 
 MODES: dict[str, tuple[Side, ...]] = {
@@ -44,6 +47,8 @@ class Stage(QWidget):
         self.title, self.detail = ElidedLabel("strong"), ElidedLabel("muted")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.notices = Notices(document)
+        self.apply_anyway = push_button("Apply anyway", "risky")
         self._document = document
         self._scenes = scenes
         self._legend = _Legend(self.canvas)
@@ -52,16 +57,20 @@ class Stage(QWidget):
         self._views = QStackedWidget()
         self._views.addWidget(self.canvas)
         self._views.addWidget(self.text)
-        second_line = stack(ACROSS, [self.detail], stretch=self.detail)
+        second_line = stack(ACROSS, [self.detail, self.apply_anyway], spacing=10, stretch=self.detail)
+        second_line.setMinimumHeight(24)  # so that the picture stays still when the button comes and goes
         first_line = stack(ACROSS, [self.title, self._legend], stretch=self.title)
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.banner)
-        layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 7), 0))
+        layout.addWidget(self.notices)
+        layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 4), 0))
         layout.addWidget(self._views, 1)
         self.banner.hide()
+        self.apply_anyway.hide()
         self._dismiss.triggered.connect(self.banner.hide)
+        self.apply_anyway.clicked.connect(document.apply_anyway)
         document.failed.connect(self.show_error)
         document.opened.connect(self.banner.hide)
         scenes.ready.connect(self._describe)
@@ -77,6 +86,7 @@ class Stage(QWidget):
     def set_theme(self, theme: Theme) -> None:
         self.canvas.set_theme(theme)
         self.text.set_theme(theme)
+        self.notices.set_theme(theme)
         self._dismiss.setIcon(theme.icon("close"))
 
     def show_error(self, message: str) -> None:
@@ -97,3 +107,6 @@ class Stage(QWidget):
         self.title.setText(document.subject.title)
         self.detail.setText(document.subject.detail + (f"  ·  showing {note}" if note else ""))
         self._legend.update()
+        guard = document.guard_to_lift
+        self.apply_anyway.setVisible(guard is not None)
+        self.apply_anyway.setToolTip(f"<p>Switch {html.escape(guard or '')} off everywhere, and trace again (A)</p>")

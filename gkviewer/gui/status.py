@@ -49,6 +49,7 @@ class Status(QStatusBar):
         found = f" ({runs.comparison.device})" if runs.comparison and runs.device == "auto" else ""
         parts = [
             *([f"Guards off: {', '.join(sorted(options.unguard))}"] if options.unguard else []),
+            *([count(options.ranks, "rank")] if options.ranks else []),
             *(["Fast math"] if options.fast_math else []),
             f"Inputs: {one_line(runs.inputs.name, 30) if runs.inputs else f'made up, seed {runs.seed}'}",
             f"Device: {runs.device}{found}",

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
-from PySide6.QtWidgets import QBoxLayout, QFrame, QHeaderView, QLabel, QToolButton, QTreeWidget, QWidget
+from PySide6.QtWidgets import QBoxLayout, QFrame, QHeaderView, QLabel, QPushButton, QToolButton, QTreeWidget, QWidget
 
 
 def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
@@ -63,6 +63,14 @@ def button(action: QAction, style: str = "", with_text: bool = False) -> QToolBu
     made.setToolButtonStyle(
         Qt.ToolButtonStyle.ToolButtonTextBesideIcon if with_text else Qt.ToolButtonStyle.ToolButtonIconOnly
     )
+    return made
+
+
+def push_button(title: str, style: str = "") -> QPushButton:
+    """A click leaves the keys with the picture."""
+    made = QPushButton(title)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.setObjectName(style)
     return made
 
 

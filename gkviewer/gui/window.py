@@ -1,16 +1,25 @@
 """The main window, which puts the model and its views together."""
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon
-from PySide6.QtWidgets import QApplication, QMainWindow, QPushButton, QSizePolicy, QSplitter, QToolBar, QWidget
+from PySide6.QtWidgets import (
+    QApplication,
+    QMainWindow,
+    QMenu,
+    QPushButton,
+    QSizePolicy,
+    QSplitter,
+    QStackedWidget,
+    QToolBar,
+    QWidget,
+)
 
 from gkviewer.documents.crew import Crew
-from gkviewer.documents.examples import EXAMPLES, resource
+from gkviewer.documents.examples import EXAMPLES, Example, resource
 from gkviewer.errors import GkError
 from gkviewer.gui import export
 from gkviewer.gui.actions import Actions
@@ -18,17 +27,20 @@ from gkviewer.gui.document import Document
 from gkviewer.gui.finder import Finder
 from gkviewer.gui.inputs_dialog import InputsDialog
 from gkviewer.gui.inspector import Inspector
-from gkviewer.gui.menus import menus
+from gkviewer.gui.menus import list_guards, menus
 from gkviewer.gui.pass_tree import PassTree
 from gkviewer.gui.player import Player
 from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.questions import Questions
+from gkviewer.gui.rule_pictures import RulePictures
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.stage import Stage
+from gkviewer.gui.start_page import StartPage
 from gkviewer.gui.status import Status
 from gkviewer.gui.theme import font, theme_named
 from gkviewer.gui.timeline import Timeline
-from gkviewer.gui.widgets import DOWN, button, label, segments, stack
+from gkviewer.gui.widgets import DOWN, button, label, push_button, segments, stack
 from gkviewer.rewrite.trace import Options
 from gkviewer.wording import one_line
 
@@ -50,6 +62,7 @@ class Window(QMainWindow):
         self.document = document = Document(crew, self)
         self.scenes = Scenes(document, crew)
         self.runs = Runs(document, crew)
+        self.questions = Questions(document, crew)
         self.player = Player(document, self.scenes)
         self.lanes = [
             self.runs.lane,
@@ -57,34 +70,37 @@ class Window(QMainWindow):
             self.scenes.lane,
             self.runs.listing_lane,
             self.runs.checking_lane,
+            self.questions.lane,
         ]
         self.passes = PassTree(document, theme)
         self.stage = Stage(document, self.scenes, theme)
-        self.inspector = Inspector(document, self.runs, theme)
+        self.inspector = Inspector(document, self.runs, self.questions, RulePictures(crew, self), theme)
         self.timeline = Timeline(document, theme)
         self.finder = Finder(document)
         self.status = Status(document, self.runs, self.lanes)
         self.results: Results | None = None
         self.inputs_dialog: InputsDialog | None = None
-        self.example_buttons = [
-            self._example_button(example.title, example.about, example.path) for example in EXAMPLES
-        ]
+        self.start_page: StartPage | None = None
+        self.node_menu = QMenu(self)
+        self.example_buttons = [self._example_button(example) for example in EXAMPLES[:2]]
+        self.more_examples = push_button("All examples and miscompiles…", "example")
         self.commands = Actions(self, menus(self))
         self._arrange()
         self._connect()
         self._theme_views()
 
-    def _example_button(self, title: str, about: str, path: Path) -> QPushButton:
-        made = QPushButton(title)
-        made.setToolTip(about)
-        made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-        made.setObjectName("example")
-        made.clicked.connect(lambda: self.open(path))
+    def _example_button(self, example: Example) -> QPushButton:
+        made = push_button(example.title, "example")
+        made.setToolTip(" ".join(example.story))
+        made.clicked.connect(lambda: self.open_example(example))
         return made
 
     def _arrange(self) -> None:
         examples = stack(
-            DOWN, [label("EXAMPLES", "heading"), *self.example_buttons], margins=(14, 10, 14, 12), spacing=6
+            DOWN,
+            [label("EXAMPLES", "heading"), *self.example_buttons, self.more_examples],
+            margins=(14, 10, 14, 12),
+            spacing=6,
         )
         heading = stack(DOWN, [label("PASSES", "heading")], margins=(14, 12, 14, 8))
         columns = QSplitter(handleWidth=1, childrenCollapsible=False)
@@ -95,11 +111,16 @@ class Window(QMainWindow):
         ):
             columns.addWidget(part)
         columns.setStretchFactor(1, 1)
-        columns.setSizes([290, 800, 350])
+        columns.setSizes([320, 800, 380])
         self._rows = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
         self._rows.addWidget(stack(DOWN, [columns, self.timeline], stretch=columns))
         self._rows.setStretchFactor(0, 1)
-        self.setCentralWidget(self._rows)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(self._rows)
+        self.setCentralWidget(self._pages)
+        self.node_menu.addActions([self.commands["why"], self.commands["why-apart"]])
+        self._pair_hint = self.node_menu.addAction("Ctrl+click a second node to ask about two")
+        self._pair_hint.setEnabled(False)
         self.addToolBar(self._toolbar())
         self.setStatusBar(self.status)
         self.setWindowTitle("gkviewer")
@@ -140,12 +161,17 @@ class Window(QMainWindow):
     def _connect(self) -> None:
         document = self.document
         changes = (document.moved, document.grew, self.scenes.ready, self.scenes.outdated, self.runs.settings_changed)
-        for signal in (*changes, *(lane.status_changed for lane in document.lanes)):
+        for signal in (*changes, document.selection_changed, *(lane.status_changed for lane in document.lanes)):
             signal.connect(self.commands.refresh)
         document.opened.connect(self._opened)
         self.runs.compared.connect(self._compared)
         self.player.changed.connect(self._show_playing)
         self.inspector.node_chosen.connect(self.reveal)
+        self.stage.canvas.menu_wanted.connect(self._show_node_menu)
+        self.more_examples.clicked.connect(self.toggle_start_page)
+        self.commands.menus["Guards"].aboutToShow.connect(partial(list_guards, self))
+        for signal in (document.moved, document.failed, self.runs.compared):
+            signal.connect(lambda *_: self._leave_start_page())
         self.finder.found.connect(self.reveal)
         self.finder.said.connect(self.say)
         self.status.cancel.clicked.connect(self.cancel)
@@ -153,13 +179,41 @@ class Window(QMainWindow):
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
     def open(self, path: Path, options: Options | None = None) -> None:
-        """Another file keeps the choice of passes, but not the sizes or the guards that were the last one's."""
-        self.document.open(path, options or replace(self.document.options, dims={}, unguard=frozenset()))
+        """Another file keeps the user's own choice of passes and of fast math, and no more."""
+        last = Options() if self.document.example else self.document.options
+        self.document.open(path, options or Options(last.passes, last.fast_math))
+
+    def open_example(self, example: Example) -> None:
+        self.document.open(example.path, example.options, example)
+
+    def toggle_start_page(self) -> None:
+        if self._pages.currentWidget() is not self._rows:
+            self._leave_start_page()
+            return
+        if self.start_page is None:
+            self.start_page = StartPage()
+            self.start_page.chosen.connect(self.open_example)
+            self.start_page.open_button.clicked.connect(self.commands["open"].trigger)
+            self.start_page.back_button.clicked.connect(self._leave_start_page)
+            self._pages.addWidget(self.start_page)
+        self.player.pause()
+        self._pages.setCurrentWidget(self.start_page)
+        self.start_page.setFocus()
+
+    def _leave_start_page(self) -> None:
+        if self._pages.currentWidget() is not self._rows:
+            self._pages.setCurrentWidget(self._rows)
+            self.stage.canvas.setFocus()
+
+    def _show_node_menu(self, at: QPoint) -> None:
+        self._pair_hint.setVisible(self.document.partner is None)
+        self.node_menu.popup(at)
 
     def _opened(self) -> None:
         path = self.document.graph.path
-        self.setWindowTitle(f"{one_line(self.document.graph.name, 80)} – gkviewer")
-        if path and path not in (example.path for example in EXAMPLES):
+        mark = " (unguarded)" if self.document.trace and self.document.trace.options.unguard else ""
+        self.setWindowTitle(f"{one_line(self.document.graph.name, 80)}{mark} – gkviewer")
+        if path and not path.is_relative_to(resource("")):
             self.preferences.remember(path)
 
     def _list_recent(self) -> None:
@@ -181,6 +235,7 @@ class Window(QMainWindow):
         else:
             self.document.select(None)
             self.stage.banner.hide()
+            self._leave_start_page()
         self.player.pause()
         self.stage.canvas.setFocus()
 
@@ -199,6 +254,7 @@ class Window(QMainWindow):
 
             self.results = Results(self.theme)
             self.results.kernel_chosen.connect(self._show_kernel)
+            self.results.step_chosen.connect(self.document.go_to)
             self._rows.addWidget(self.results)
             height = round(self._rows.height() * _RESULTS_SHARE)
             self._rows.setSizes([self._rows.height() - height, height])
@@ -277,6 +333,6 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.player.stop()
-        for lane in self.lanes:
+        for lane in (*self.lanes, self.inspector.pictures.lane):
             lane.cancel()
         self._crew.close()

@@ -24,6 +24,8 @@ class Node:
     """Nodes with the same label are one fused kernel."""
     file_op: str | None = None
     """What the file calls the operator, where that is not `op`."""
+    launch: str | None = None
+    """Independent kernels with the same label run side by side, in one launch."""
 
     @property
     def shown_op(self) -> str:

@@ -22,7 +22,14 @@ class Source(NamedTuple):
 
 
 def cuda_source(stage: Stage) -> Source:
-    return _Writer(stage).source()
+    writer = _Writer(stage, "blockIdx.x")
+    head = f'extern "C" __global__ void __launch_bounds__({stage.threads}) {writer.name}('
+    return Source(writer.name, with_support(writer.text(head)))
+
+
+def cuda_function(stage: Stage) -> str:
+    """The stage as a function called `part`, for a launch that it shares. It is told which of its blocks it runs."""
+    return _Writer(stage, "block").text("__device__ __noinline__ void part(const unsigned block,")
 
 
 class _Lanes(NamedTuple):
@@ -33,8 +40,9 @@ class _Lanes(NamedTuple):
 
 
 class _Writer:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, block: str) -> None:
         self._stage = stage
+        self._block_number = block
         self._plan = plan = stage.plan
         self._phases = Phases(plan)
         self._needed = plan.needed_for(store.value for store in plan.stores)
@@ -50,17 +58,19 @@ class _Writer:
         largest = max(largest, *(plan.instructions[number].offset.highest for number in self._needed))
         self._index = "unsigned" if largest < 2**31 else "unsigned long long"
 
-    def source(self) -> Source:
-        stage, plan = self._stage, self._plan
+    @property
+    def name(self) -> str:
+        ops = [self._plan.instructions[number].op for number in self._needed]
+        return "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in _UNNAMED))[:5]])
+
+    def text(self, head: str) -> str:
+        stage = self._stage
         if stage.kind == "flat":
             self._flat_body()
         else:
             self._reducing_body()
-        ops = [plan.instructions[number].op for number in self._needed]
-        name = "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in _UNNAMED))[:5]])
         parameters = ",\n    ".join(map(self._parameter, stage.buffers))
-        head = f'extern "C" __global__ void __launch_bounds__({stage.threads}) {name}(\n    {parameters}) {{'
-        return Source(name, with_support("\n".join([f"// {stage.summary}".replace("×", "x"), head, *self._lines, "}"])))
+        return "\n".join([f"// {stage.summary}".replace("×", "x"), head, f"    {parameters}) {{", *self._lines, "}"])
 
     def _parameter(self, buffer: int) -> str:
         qualifier = "" if buffer in self._written else "const "
@@ -88,7 +98,7 @@ class _Writer:
             yield
 
     def _first_of_block(self, size: int) -> str:
-        block = "blockIdx.x" if self._index == "unsigned" else f"({self._index})blockIdx.x"
+        block = self._block_number if self._index == "unsigned" else f"({self._index}){self._block_number}"
         return block if size == 1 else f"{block} * {size}"
 
     def _flat_body(self) -> None:

@@ -24,6 +24,12 @@ class Groups:
     def of(self, id: int) -> int:
         return self._group[id]
 
+    def needs(self, leader: int) -> Set[int]:
+        return self._earlier[leader]
+
+    def needed_by(self, leader: int) -> Set[int]:
+        return self._later[leader]
+
     def in_order(self) -> list[list[int]]:
         """Each group after those that it needs."""
         return [self.members[leader] for leader in self._sorted()]
@@ -33,7 +39,7 @@ class Groups:
 
     def detour(self, first: int, second: int) -> int | None:
         """A third group on a path from `first` to `second`, which forbids merging them."""
-        if len(self._later[first]) == 1 or len(self._earlier[second]) == 1:
+        if second in self._later[first] and 1 in (len(self._later[first]), len(self._earlier[second])):
             return None
         return min(self._reached(first, second, self._later) & self._earlier[second], default=None)
 

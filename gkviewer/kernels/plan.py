@@ -13,6 +13,7 @@ from typing import NamedTuple
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import Node
+from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType, as_tensor
 from gkviewer.kernels.index import ZERO, Index, coordinates, offset_of
 from gkviewer.ops.dataflow import Dataflow, Port
@@ -192,7 +193,7 @@ class _Planner:
         node = self._graph[port.node]
         type_ = self._flow.type_of(port)
         if node.op == "Const" and not node.attrs["value"].in_file and node.attrs["value"].uniform is not None:
-            return self._emit(Instruction("Const", type_.dtype, value=repr(node.attrs["value"].uniform)))
+            return self._constant(node.attrs["value"].uniform, type_.dtype)
         if port not in self._inputs:
             self._inputs[port] = len(self.plan.buffers)
             self.plan.buffers.append(Buffer(type_.dtype, type_.size, reads=port))
@@ -207,6 +208,28 @@ class _Planner:
         bound = self._emit(Instruction("Bound", DType.I64, (index,), value=str(size)))
         chosen = Index.over(f"{_BOUND}{bound}", size)
         return self._value(table[0], offset_of([*at[:axis], chosen, *at[after:]], table[1].dims))
+
+    def _padded(self, node: Node, port: Port, type_: TensorType, offset: Index) -> int:
+        """A point in the padding reads a real element too, and drops it, so that no access needs a branch."""
+        fill = self._constant(Tensor.filled(TensorType(type_.dtype, ()), node.attrs["pad_val"]).uniform, type_.dtype)
+        if type_.size == 0:
+            return fill
+        at, tests = coordinates(offset, as_tensor(node.type).dims), []
+        for axis, (head, size, tail) in enumerate(zip(node.attrs["head"], type_.dims, node.attrs["tail"], strict=True)):
+            if head or tail:
+                index = self._emit(Instruction("Position", DType.I64, _bounds(at[axis]), offset=at[axis]))
+                if head:
+                    index = self._emit(Instruction("Sub", DType.I64, (index, self._constant(head, DType.I64))))
+                bound = self._emit(Instruction("Bound", DType.I64, (index,), value=str(size)))
+                tests.append(self._emit(Instruction("Equal", DType.BOOL, (index, bound))))
+                at[axis] = Index.over(f"{_BOUND}{bound}", size)
+        value = self._value(port, offset_of(at, type_.dims))
+        for test in tests:
+            value = self._emit(Instruction("Select", type_.dtype, (test, value, fill)))
+        return value
+
+    def _constant(self, value: object, dtype: DType) -> int:
+        return self._emit(Instruction("Const", dtype, value=repr(value)))
 
     def _compute(self, node: Node, offset: Index) -> int:
         operator, result = operator_of(node), as_tensor(node.type)
@@ -223,12 +246,14 @@ class _Planner:
         if node.op == "Gather":
             return self._gather(node, operands[0], operands[1], offset)
         ((port, type_),) = operands
+        if node.op == "PadAkg":
+            return self._padded(node, port, type_, offset)
         if operator.source_index:
             at = operator.source_index(type_.dims, coordinates(offset, result.dims), **node.attrs)
             return self._value(port, offset_of(at, type_.dims))
         assert operator.identity
         if type_.size == 0:
-            return self._emit(Instruction("Const", result.dtype, value=repr(operator.identity(result.dtype))))
+            return self._constant(operator.identity(result.dtype), result.dtype)
         if node.id not in self._reductions:
             return self._value(port, offset)
         if offset != self._row:

@@ -3,6 +3,8 @@
 from gkviewer.ops import (  # noqa: F401
     activations,
     attention,
+    batch_norm_training,
+    collectives,
     convolution,
     dynamic,
     einsum,

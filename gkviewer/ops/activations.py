@@ -1,10 +1,11 @@
 """Elementwise composites: activations, their gradients, and operators of many operands."""
 
 import math
+from dataclasses import replace
 from functools import reduce
 
 from gkviewer.errors import IllTyped
-from gkviewer.ir.types import TupleType
+from gkviewer.ir.types import TupleType, compatible
 from gkviewer.ops.composite import composite, in_full_precision
 from gkviewer.ops.elementwise import (
     Abs,
@@ -38,10 +39,21 @@ def _folded(combine: Operator, terms: list[Expr] | tuple[Expr, ...]) -> Expr:
 
 
 @composite("AddN")
-def AddN(terms: Expr) -> Expr:
+def AddN(terms: Expr, *, broadcast: bool = True) -> Expr:
+    """MindSpore's does not broadcast."""
     if not isinstance(terms.type, TupleType) or not terms.type.items:
         raise IllTyped(f"needs a tuple of tensors, not {terms.type}")
-    return _folded(Add, [TupleGetItem(terms, index=index) for index in range(len(terms.type.items))])
+    items = [TupleGetItem(terms, index=index) for index in range(len(terms.type.items))]
+    if not broadcast and not all(
+        compatible(replace(item.tensor, dtype=items[0].dtype), items[0].type) for item in items
+    ):
+        raise IllTyped(f"needs terms of one shape, not {terms.type}")
+    return _folded(Add, items)
+
+
+# MindSpore's arithmetic on numbers that are not tensors.
+ScalarAdd = composite("ScalarAdd", commutative=True)(lambda x, y: Add(x, y))
+ScalarMul = composite("ScalarMul", commutative=True)(lambda x, y: x * y)
 
 
 Sum = composite("Sum")(lambda *terms: _folded(Add, terms))

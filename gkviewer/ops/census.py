@@ -16,18 +16,26 @@ def is_counted(node: Node) -> bool:
     return operator_of(node).kind is not Kind.SOURCE and node.op != "Output"
 
 
+def launch_of(node: Node) -> tuple[str, str] | int:
+    """What it runs as a part of: a launch of several kernels, a kernel, or only itself."""
+    return ("launch", node.launch) if node.launch else ("kernel", node.kernel) if node.kernel else node.id
+
+
 def _launches(node: Node) -> bool:
     operator = underlying_operator(node)
     return operator.computes and operator.kind not in (Kind.CONTROL, Kind.DYNAMIC)
 
 
 class Census:
-    """Counts that follow a graph edit by edit. A node that computes outside any kernel is a kernel of its own."""
+    """Counts that follow a graph edit by edit.
+
+    A node that computes outside any kernel is a kernel of its own, and kernels that share a launch count as one.
+    """
 
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = 0
         self._ops: Counter[str] = Counter()
-        self._members: Counter[str | int] = Counter()
+        self._members: Counter[tuple[str, str] | int] = Counter()
         for node in nodes:
             self._count(node, 1)
 
@@ -51,7 +59,7 @@ class Census:
         self.nodes += change
         self._ops[node.shown_op if node.op == "Opaque" else underlying_operator(node).name] += change
         if _launches(node):
-            unit = node.kernel or node.id
+            unit = launch_of(node)
             self._members[unit] += change
             if not self._members[unit]:
                 del self._members[unit]

@@ -126,7 +126,8 @@ def _select(condition: Type, x: Type, y: Type) -> Type:
     return TensorType(promote([first.dtype, second.dtype]), broadcast(mask.shape, first.shape, second.shape))
 
 
-def _cast(x: Type, *, to: str) -> Type:
+def _cast(x: Type, *, to: str, transfer: bool | None = None) -> Type:
+    """`transfer` marks one that narrows a value only for its way to another kernel."""
     return TensorType(DType(to), as_tensor(x).shape)
 
 
@@ -140,7 +141,7 @@ def _assign(parameter: Type, value: Type, token: Type) -> Type:
 
 Select = Operator("Select", Kind.ELEMENTWISE, _select, np.where, lambda dtype: "{0} ? {1} : {2}")
 # Every result is converted to its node's dtype, which is all that these two do.
-Cast = Operator("Cast", Kind.ELEMENTWISE, _cast, lambda x, to: x, lambda dtype: "{0}")
+Cast = Operator("Cast", Kind.ELEMENTWISE, _cast, lambda x, to, transfer: x, lambda dtype: "{0}")
 Assign = Operator("Assign", Kind.ELEMENTWISE, _assign, lambda value: value, lambda dtype: "{0}", writes=(0,))
 
 

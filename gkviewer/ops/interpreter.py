@@ -1,7 +1,7 @@
 """The plain interpreter: one NumPy call for each primitive. It is the meaning that every device must match."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,10 @@ class Noise(NamedTuple):
     ulps: float
 
 
+Watch: TypeAlias = Callable[[Node, Sequence[Array], Array], None]
+"""Is shown the operands and the result of each primitive, with the node that it is, or is part of."""
+
+
 class _Instruction(NamedTuple):
     run: Callable[..., Array]
     operands: list[Hashable]
@@ -33,7 +37,9 @@ class Interpreter:
     rounding to its own dtype could, which shows how far rounding alone can move the outputs.
     """
 
-    def __init__(self, graph: Graph, float64: bool = False, noise: Noise | None = None) -> None:
+    def __init__(
+        self, graph: Graph, float64: bool = False, noise: Noise | None = None, watch: Watch | None = None
+    ) -> None:
         self._flow = Dataflow(graph)
         self._float64 = float64
         self._noise = noise
@@ -44,7 +50,11 @@ class Interpreter:
             if node.op == "Const":
                 self._constants[Port(node.id)] = self._held(node.attrs["value"].array())
             elif operator_of(node).computes:
+                first = len(self._program)
                 self._add_node(node)
+                if watch:
+                    added = self._program[first:]
+                    self._program[first:] = [each._replace(run=_watched(each.run, node, watch)) for each in added]
         kept = {port for port, _ in self._results} | {versions[-1] for versions in self._flow.versions.values()}
         last_use = {key: step for step, instruction in enumerate(self._program) for key in instruction.operands}
         self._freed: dict[int, list[Hashable]] = {}
@@ -138,6 +148,14 @@ def _disturbed(run: Callable[..., Array], size: float, noise: np.random.Generato
         return np.asarray(value * noise.uniform(1 - size, 1 + size, value.shape))
 
     return disturbed
+
+
+def _watched(run: Callable[..., Array], node: Node, watch: Watch) -> Callable[..., Array]:
+    def watched(*arrays: Array) -> Array:
+        watch(node, arrays, value := run(*arrays))
+        return value
+
+    return watched
 
 
 def fold(node: Node, constants: Sequence[Node]) -> list[Tensor]:

@@ -141,6 +141,43 @@ def _slice_index(shape: tuple[int, ...], at: Sequence[Any], **cuts: Any) -> list
     return [index * kept.step + kept.start for kept, index in zip(taken, at, strict=True)]
 
 
+def _resized(x: Type, *changes: Sequence[int], sign: int) -> TensorType:
+    tensor = as_tensor(x)
+    if any(len(change) != tensor.rank for change in changes):
+        raise IllTyped(f"needs one amount for each axis of {tensor}, not {list(changes[-1])}")
+    amounts = [sign * sum(each) for each in zip(*(_sizes(change, 0) for change in changes), strict=True)]
+    shape = tuple(
+        dim + amount if isinstance(dim, int) else None if amount else dim
+        for dim, amount in zip(tensor.shape, amounts, strict=True)
+    )
+    if any(isinstance(dim, int) and dim < 0 for dim in shape):
+        raise IllTyped(f"cannot cut {list(changes[-1])} from {tensor}")
+    return TensorType(tensor.dtype, shape)
+
+
+def _pad(x: Type, *, head: Sequence[int], tail: Sequence[int], pad_val: float = 0) -> Type:
+    if not isinstance(pad_val, int | float):
+        raise IllTyped(f"needs a number to pad with, not {pad_val!r}")
+    return _resized(x, head, tail, sign=1)
+
+
+def _pad_array(x: Array, *, head: Sequence[int], tail: Sequence[int], pad_val: float) -> Any:
+    shape = [sum(sizes) for sizes in zip(head, x.shape, tail, strict=True)]
+    padded = np.full(shape, np.array(pad_val).astype(x.dtype))
+    padded[tuple(slice(start, start + size) for start, size in zip(head, x.shape, strict=True))] = x
+    return padded
+
+
+def _unpad(x: Type, *, tail: Sequence[int]) -> Type:
+    return _resized(x, tail, sign=-1)
+
+
+def _unpad_array(x: Array, *, tail: Sequence[int]) -> Any:
+    return x[tuple(slice(size - cut) for size, cut in zip(x.shape, tail, strict=True))]
+
+
+PadAkg = Operator("PadAkg", Kind.MOVE, _pad, _pad_array)
+UnPadAkg = Operator("UnPadAkg", Kind.MOVE, _unpad, _unpad_array, None, lambda shape, at, tail: at)
 Transpose = Operator("Transpose", Kind.MOVE, _transpose, lambda x, perm: x.transpose(perm), None, _transpose_index)
 # Every result is broadcast to its node's shape, which is all that this does.
 BroadcastTo = Operator("BroadcastTo", Kind.MOVE, _broadcast_to, lambda x, shape: x, None, broadcast_index)

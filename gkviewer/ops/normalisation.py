@@ -118,6 +118,11 @@ def _by_batch(x: Expr, scale: Expr, offset: Expr, axis: int, epsilon: float) -> 
     return y, Squeeze(average, axes=axes), Squeeze(variance, axes=axes)
 
 
+def unbiased_variance(variance: Expr, x: Expr, axis: int) -> Expr:
+    count = element_count(_wide(x), _all_but(axis, x), keepdims=False)
+    return _wide(variance) * (count / (Maximum(count - 1, 1) if isinstance(count, Expr) else max(count - 1, 1)))
+
+
 @composite("BatchNormalization")
 def BatchNormalization(
     x: Expr,
@@ -154,14 +159,21 @@ def BatchNorm(
 ) -> tuple[Expr, ...]:
     """MindSpore's, in training: y, the mean, the unbiased variance, the mean, the variance, and its two writes."""
     y, average, variance = _by_batch(x, Load(scale, token), Load(offset, token), axis, epsilon)
-    count = element_count(_wide(x), _all_but(axis, x), keepdims=False)
-    corrected = variance * (count / (Maximum(count - 1, 1) if isinstance(count, Expr) else max(count - 1, 1)))
+    corrected = unbiased_variance(variance, x, axis)
     writes = []
     for moving, batch in ((moving_mean, average), (moving_variance, corrected if unbiased else variance)):
         old = Load(moving, token)
         writes.append(Assign(moving, old + momentum * (batch - old), token))
     average, corrected, variance = (converted(value, scale.dtype) for value in (average, corrected, variance))
     return y, average, corrected, average, variance, *writes
+
+
+@composite("PureBatchNorm")
+def PureBatchNorm(x: Expr, scale: Expr, offset: Expr, *, epsilon: float = 1e-5, axis: int = 1) -> tuple[Expr, ...]:
+    """The one that MindSpore's fusion was written for: BatchNorm's first five results, and nothing is written."""
+    y, average, variance = _by_batch(x, scale, offset, axis, epsilon)
+    statistics = average, unbiased_variance(variance, x, axis), average, variance
+    return y, *(converted(value, scale.dtype) for value in statistics)
 
 
 @composite("BatchNormInfer")

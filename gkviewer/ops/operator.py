@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -33,6 +35,17 @@ class Kind(Enum):
 
 
 OPERATORS: dict[str, Operator] = {}
+_UNCHECKED = ContextVar("unchecked", default=False)
+
+
+@contextmanager
+def unchecked(on: bool = True) -> Iterator[None]:
+    """Within the block, an ill-typed call builds an expression of unknown type, and is left for the verifier."""
+    earlier = _UNCHECKED.set(on)
+    try:
+        yield
+    finally:
+        _UNCHECKED.reset(earlier)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +74,12 @@ class Operator:
     """Whether its result depends on its inputs alone. If not, it is never folded or merged."""
 
     def __post_init__(self) -> None:
-        OPERATORS[self.name] = self
+        OPERATORS.setdefault(self.name, self)
+
+    @cached_property
+    def without_writes(self) -> Operator:
+        """What it is on a node with `is_ref=False`, which only returns the new values."""
+        return replace(self, writes=())
 
     @cached_property
     def computes(self) -> bool:
@@ -117,7 +135,15 @@ class Operator:
             return Expr(self.name, holes, UNKNOWN, {key: _frozen(value) for key, value in attrs.items()}, True)
         operands = tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args)
         attrs = self.complete(attrs)
-        return Expr(self.name, operands, self.result_type([operand.type for operand in operands], attrs), attrs)
+        type_of = self._type_if_any if _UNCHECKED.get() else self.result_type
+        return Expr(self.name, operands, type_of([operand.type for operand in operands], attrs), attrs)
+
+    def _type_if_any(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> Type:
+        try:
+            with unchecked(False):  # a composite's type rule runs its expansion, and the answer is cached
+                return self.result_type(inputs, attrs)
+        except IllTyped:
+            return UNKNOWN
 
 
 def _has_unknown(type_: Type) -> bool:
@@ -222,7 +248,8 @@ def subexpressions(results: Iterable[Expr]) -> list[Expr]:
 
 
 def operator_of(node: Node) -> Operator:
-    return OPERATORS[node.op]
+    operator = OPERATORS[node.op]
+    return operator.without_writes if operator.writes and not node.attrs.get("is_ref", True) else operator
 
 
 def underlying_operator(node: Node) -> Operator:

@@ -1,10 +1,10 @@
-"""Composite operators of training: updates of parameters in place, and the averaging of gradients."""
+"""Composite operators of training, which update parameters."""
 
 from gkviewer.errors import IllTyped
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Assign, Identity, Sqrt, Square
+from gkviewer.ops.elementwise import Assign, Sqrt, Square
 from gkviewer.ops.layout import Reshape, Slice
-from gkviewer.ops.operator import Expr, Kind
+from gkviewer.ops.operator import Expr
 from gkviewer.ops.structure import Load
 
 
@@ -93,7 +93,8 @@ def AdamWeightDecay(w: Expr, m: Expr, v: Expr, *rest: Expr) -> tuple[Expr, ...]:
     return Assign(w, old - lr * step, token), Assign(m, new_m, token), Assign(v, new_v, token)
 
 
-@composite("AllReduce", Kind.LIBRARY, repeatable=False)
-def AllReduce(x: Expr, *, op: str = "sum") -> Expr:
-    """A run has one rank, whose reduction is its own value."""
-    return Identity(x)
+@composite("Momentum")
+def Momentum(g: Expr, accumulator: Expr, w: Expr, lr: Expr, *, momentum: float = 0.9) -> tuple[Expr, ...]:
+    """The new weight and the new accumulator. Nothing is written."""
+    moved = accumulator * momentum + g
+    return w - lr * moved, moved

@@ -21,7 +21,7 @@ def _reduced(x: Type, axes: Sequence[int] | None, keepdims: bool) -> Type:
 
 
 def _reduction(name: str, combine: Operator, identity: Callable[[DType], float | int]) -> Operator:
-    def numpy(x: Array, *, axes: Sequence[int] | None, keepdims: bool) -> Any:
+    def numpy(x: Array, *, axes: Sequence[int] | None, keepdims: bool, atomic: bool | None) -> Any:
         ufunc: Any = combine.numpy
         # NumPy adds along outer axes one by one, which in f32 loses far more than a GPU's tree does.
         dtype = np.float64 if x.dtype.kind == "f" else x.dtype
@@ -29,7 +29,10 @@ def _reduction(name: str, combine: Operator, identity: Callable[[DType], float |
             x, axes_in(axes, x.ndim), dtype, keepdims=bool(keepdims), initial=identity(DType.of(x.dtype))
         )
 
-    def infer(x: Type, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Type:
+    def infer(
+        x: Type, *, axes: Sequence[int] | None = None, keepdims: bool = False, atomic: bool | None = None
+    ) -> Type:
+        """`atomic` marks one that MindSpore accumulates in memory. It runs like any other here."""
         if as_tensor(x).dtype is DType.BOOL and combine in (Add, Mul):
             raise IllTyped("takes numbers, not bool")
         return _reduced(x, axes, keepdims)
@@ -65,8 +68,10 @@ def _accumulate(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
 CumSum = Operator("CumSum", Kind.LIBRARY, _running_total, _accumulate)
 
 
-def _product(a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False) -> Type:
-    """As in NumPy, a vector is one row on the left and one column on the right."""
+def _product(
+    a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False, Akg: bool | None = None
+) -> Type:
+    """As in NumPy, a vector is one row on the left and one column on the right. `Akg` is insert-pad's mark."""
     left, right = as_tensor(a), as_tensor(b)
     if (
         left.rank <= bool(transpose_a)
@@ -82,7 +87,7 @@ def _product(a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool =
     return TensorType(left.dtype, (*broadcast(left.shape[:-2], right.shape[:-2]), *rows, *columns))
 
 
-def _multiply(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Any:
+def _multiply(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool, Akg: bool | None) -> Any:
     return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 

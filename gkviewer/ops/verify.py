@@ -1,13 +1,14 @@
 """The verifier: types, cycles, kernel labels, and the order of reads against writes."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Set
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping, Set
+from typing import Any, NamedTuple
 
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import CycleError, Graph, post_order
-from gkviewer.ir.node import Node
-from gkviewer.ir.types import compatible, require_possible
+from gkviewer.ir.node import MAIN, Edit, Node
+from gkviewer.ir.types import TupleType, compatible, require_possible
+from gkviewer.ops.census import launch_of
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 
@@ -35,7 +36,7 @@ def _fault_of(graph: Graph, node: Node) -> str | None:
     operator = operator_of(node)
     if operator.kind is Kind.CONTROL and len(node.inputs) < _LEAST_INPUTS[node.op]:
         return f"{node.op} needs at least {_LEAST_INPUTS[node.op]} inputs"
-    if node.kernel and not operator.takes_label:
+    if (node.kernel or node.launch) and not operator.takes_label:
         return f"a {node.shown_op} cannot be part of a kernel"
     try:
         require_possible(node.type)
@@ -43,6 +44,18 @@ def _fault_of(graph: Graph, node: Node) -> str | None:
     except IllTyped as error:
         return str(error)
     return None if compatible(inferred, node.type) else f"it is typed {node.type}, but {node.op} gives {inferred}"
+
+
+def changed_outputs(edit: Edit) -> list[str]:
+    """The graph's results that the edit gave another shape or dtype."""
+    found = []
+    for old, new in edit.values():
+        if old and new and (old.op, old.function) == ("Output", MAIN):
+            assert isinstance(old.type, TupleType) and isinstance(new.type, TupleType)
+            names = old.attrs.get("names") or range(len(old.inputs))
+            changes = zip(names, old.type.items, new.type.items, strict=True)
+            found += [f"the output {name} was {a}, and is now {b}" for name, a, b in changes if not compatible(a, b)]
+    return found
 
 
 def check_structure(graph: Graph) -> Findings:
@@ -55,7 +68,7 @@ def check_structure(graph: Graph) -> Findings:
     for storage, access, write in flow.hazards:
         names = [graph[id].shown_name for id in (access, storage, write)]
         hazards.setdefault(storage, "{} uses {}, but nothing orders it before the write by {}".format(*names))
-    return Findings(_kernel_faults(flow), hazards)
+    return Findings(_kernel_faults(flow) or _launch_faults(flow), hazards)
 
 
 def _kernel_faults(flow: Dataflow) -> list[str]:
@@ -68,15 +81,30 @@ def _kernel_faults(flow: Dataflow) -> list[str]:
         if isinstance(unit, str):
             functions[unit].add(graph[id].function)
     faults = [f"kernel {kernel} spans several functions" for kernel, found in functions.items() if len(found) > 1]
+    return faults + _cycles(needs, lambda unit: f"kernel {unit}" if isinstance(unit, str) else graph[unit].shown_name)
+
+
+def _launch_faults(flow: Dataflow) -> list[str]:
+    graph = flow.graph
+    if not any(graph[id].launch for id in flow.needs):
+        return []
+    launches: dict[str | int, str | None] = {}
+    needs: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for id, earlier in flow.needs.items():
+        node = graph[id]
+        if launches.setdefault(node.kernel or id, node.launch) != node.launch:
+            return [f"kernel {node.kernel} is only partly in its launch"]
+        others = (graph[need] for need in earlier if (graph[need].kernel or need) != (node.kernel or id))
+        needs[launch_of(node)].update(map(launch_of, others))
+    return _cycles(needs, lambda unit: graph[unit].shown_name if isinstance(unit, int) else " ".join(unit))
+
+
+def _cycles(needs: Mapping[Any, Set[Any]], name: Callable[[Any], str]) -> list[str]:
     try:
-        post_order(
-            list(needs),
-            lambda unit: sorted(needs[unit], key=str),
-            lambda unit: f"kernel {unit}" if isinstance(unit, str) else graph[unit].shown_name,
-        )
+        post_order(list(needs), lambda unit: sorted(needs[unit], key=str), name)
     except CycleError as error:
-        faults.append(str(error))
-    return faults
+        return [str(error)]
+    return []
 
 
 def verify(graph: Graph) -> list[str]:

@@ -10,6 +10,7 @@ from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import keeps_effects, no_outside_users
 from gkviewer.rewrite.patterns import ANYTHING, Named, Var, either
 from gkviewer.rewrite.rules import Match, Refusal, guard, rule
+from gkviewer.wording import dtype_text
 
 _HYPERPARAMETERS = ("b1", "c1", "b2", "c2", "eps", "lr", "wd")
 _ROLES = {"p": "the weight", "m": "the first moment", "v": "the second moment", "g": "the gradient"}
@@ -37,9 +38,7 @@ def fp32_only(match: Match) -> Refusal | None:
     named = [(_ROLES.get(name, name), match[name]) for name in (*_ROLES, *_HYPERPARAMETERS) if name in match.bindings]
     for role, node in (*named, *((node.shown_name, node) for node in match.inside.values())):
         if isinstance(node.type, TensorType) and node.type.dtype is not DType.F32:
-            return Refusal(
-                f"{role} is {node.type.dtype.replace('f', 'fp').replace('bfp', 'bf')}; FusedAdam needs fp32", node
-            )
+            return Refusal(f"{role} is {dtype_text(node.type.dtype)}; FusedAdam needs fp32", node)
     return None
 
 

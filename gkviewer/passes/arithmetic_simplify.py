@@ -1,15 +1,21 @@
 """MindSpore's ArithmeticSimplify, for every dtype and any operand."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import as_tensor
+from gkviewer.ir.types import DType, as_tensor
+from gkviewer.ops.activations import ScalarAdd, ScalarMul
 from gkviewer.ops.elementwise import Add, Identity, Mul, Pow
+from gkviewer.ops.layers import ZerosLike
 from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.optimisers import Momentum
 from gkviewer.ops.shapes import broadcast
+from gkviewer.ops.structure import MakeTuple
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import keeps_dtype, keeps_shape, no_alias_escape
-from gkviewer.rewrite.patterns import Var, about, all_equal, const
+from gkviewer.rewrite.patterns import ANYTHING, Var, about, all_equal, const, either
 from gkviewer.rewrite.rules import Match, Refusal, guard, rule
 
 x = Var("x")
@@ -28,6 +34,18 @@ def exact_constant(match: Match) -> Refusal | None:
     return Refusal(f"the constant is {elements[elements != value][0]!s}, not {value}", match[name])
 
 
+@guard
+def finite_operand(match: Match) -> Refusal | None:
+    """x holds no Inf or NaN. Known only for integers and constants; fast math assumes it."""
+    operand = match["x"]
+    if not as_tensor(operand.type).dtype.is_float:
+        return None
+    if operand.op == "Const" and np.isfinite(operand.attrs["value"].array()).all():
+        return None
+    return Refusal(f"{operand.shown_name} may hold Inf or NaN, and either times 0 is NaN", operand)
+
+
+finite_operand = replace(finite_operand, waived_by_fast_math=True)
 _IDENTITY_GUARDS = [exact_constant, keeps_shape, keeps_dtype, no_alias_escape]
 
 
@@ -38,9 +56,58 @@ def add_zero(x: Expr) -> Expr:
 
 
 @rule(Mul(x, one), _IDENTITY_GUARDS)
-def mul_one(x: Expr) -> Expr:
+def mul_one(match: Match, x: Expr) -> Expr:
     """x * 1 → x"""
+    product = as_tensor(match.root.type)
+    if x.op != "Const" or x.type == product or not product.is_static or not x.attrs["value"].is_available:
+        return x
+    # As in MindSpore, a constant is made anew in the product's shape and dtype, where it has the elements for that.
+    elements = x.attrs["value"].array()
+    if elements.size == 1:
+        return constant(Tensor.filled(product, elements.reshape(())))
+    fits = elements.size == product.size
+    return constant(Tensor.of(elements.astype(product.dtype.numpy).reshape(product.dims))) if fits else x
+
+
+@rule(ScalarAdd(zero, x), _IDENTITY_GUARDS)
+def scalar_add_zero(x: Expr) -> Expr:
+    """0 + x → x, for numbers that are not tensors"""
     return x
+
+
+@rule(ScalarMul(one, x), _IDENTITY_GUARDS)
+def scalar_mul_one(x: Expr) -> Expr:
+    """1 * x → x, for numbers that are not tensors"""
+    return x
+
+
+@rule(ScalarMul(zero, x), [exact_constant, finite_operand, keeps_shape, keeps_dtype], numerics="fast-math")
+def scalar_mul_zero(match: Match) -> Expr:
+    """0 * x → 0, for numbers that are not tensors"""
+    # MindSpore's zero is always an int32. The guard repairs that instead of refusing.
+    return constant(0, DType.I32 if keeps_dtype.name in match.guards_off else as_tensor(match.root.type).dtype)
+
+
+@guard
+def zero_accumulator(match: Match) -> Refusal | None:
+    """The accumulator is zero. Known only for a constant; fast math assumes it."""
+    accumulator = match["accumulator"]
+    if accumulator.op == "ZerosLike" or (accumulator.op == "Const" and all_equal(accumulator.attrs["value"], 0)):
+        return None
+    return Refusal(f"{accumulator.shown_name} may not be zero, and it moves the weight with no gradient", accumulator)
+
+
+zero_accumulator = replace(zero_accumulator, waived_by_fast_math=True)
+
+
+@rule(
+    Momentum(either(ZerosLike(ANYTHING), const(0)), Var("accumulator"), Var("weight"), Var("lr")),
+    [zero_accumulator, keeps_shape, keeps_dtype, no_alias_escape],
+    numerics="fast-math",
+)
+def momentum_zero(accumulator: Expr, weight: Expr) -> Expr:
+    """Momentum with a gradient of zeros → the weight and the accumulator as they are"""
+    return MakeTuple(weight, accumulator)
 
 
 @rule(Pow(x, one), _IDENTITY_GUARDS)
@@ -106,14 +173,16 @@ def makes_progress(match: Match) -> Refusal | None:
     [same_dtypes, fold_in_range, makes_progress, keeps_shape, keeps_dtype, no_alias_escape],
     numerics="rounding",
 )
-def const_mul(c1: Expr, c2: Expr, x: Expr) -> Expr:
+def const_mul(match: Match, c1: Expr, c2: Expr, x: Expr) -> Expr:
     """c1 * (c2 * x) → x * (c1 * c2)"""
     product = _product(c1.attrs["value"], c2.attrs["value"])
+    if product and keeps_shape.name in match.guards_off and x.tensor.is_static and product.type.size == x.tensor.size:
+        product = Tensor.of(product.array().reshape(x.dims))  # MindSpore gives it x's shape, whatever its own
     return x * (constant(product) if product else c1 * c2)
 
 
 PASS = Pass.of_rules(
     "arithmetic-simplify",
     "Removes arithmetic that does nothing, and joins constant factors.",
-    [add_zero, mul_one, identity, const_mul, pow_one],
+    [add_zero, scalar_add_zero, mul_one, scalar_mul_one, scalar_mul_zero, identity, const_mul, momentum_zero, pow_one],
 )

@@ -1,32 +1,14 @@
 """MindSpore's ArithmeticSimplify2: products with zero, which hold only for finite values."""
 
-from dataclasses import replace
-
-import numpy as np
-
 from gkviewer.ir.types import as_tensor
 from gkviewer.ops.elementwise import Mul
 from gkviewer.ops.layers import ZerosLike
 from gkviewer.ops.operator import Expr, constant
-from gkviewer.passes.arithmetic_simplify import exact_constant, x, zero
+from gkviewer.passes.arithmetic_simplify import exact_constant, finite_operand, x, zero
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import keeps_shape
 from gkviewer.rewrite.patterns import ANYTHING
-from gkviewer.rewrite.rules import Match, Refusal, guard, rule
-
-
-@guard
-def finite_operand(match: Match) -> Refusal | None:
-    """x holds no Inf or NaN. Known only for integers and constants; fast math assumes it."""
-    operand = match["x"]
-    if not as_tensor(operand.type).dtype.is_float:
-        return None
-    if operand.op == "Const" and np.isfinite(operand.attrs["value"].array()).all():
-        return None
-    return Refusal(f"{operand.shown_name} may hold Inf or NaN, and either times 0 is NaN", operand)
-
-
-finite_operand = replace(finite_operand, waived_by_fast_math=True)
+from gkviewer.rewrite.rules import Match, guard, rule
 
 
 @guard

@@ -4,17 +4,35 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
 from gkviewer.kernels.groups import Groups, by_label, views_around
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.rewrite.driver import Driver, Pass, subject_of
+from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.expansion import is_sealed
-from gkviewer.rewrite.rules import Guard, RuleCard
+from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
+from gkviewer.rewrite.rulings import subject_of
 
-NO_CYCLE = Guard("no-cycle", "No path leaves the kernel and comes back into it.")
-FUSE = RuleCard.of("fuse-neighbours", "Connected fusable operators → one kernel", "rounding", [NO_CYCLE])
+_NO_KERNEL = "no kernel could be generated"
+FUSABLE = Guard("fusable", "Each is an elementwise, layout or reducing primitive, free to join.", fixed=_NO_KERNEL)
+CONNECTED = Guard("connected", "One reads what the other makes, in one function.", fixed="fusing would save nothing")
+NO_CYCLE = Guard(
+    "no-cycle",
+    "No path leaves the kernel and comes back into it.",
+    fixed="kernels that wait for each other could never run",
+)
+FUSE = RuleCard.of(
+    "fuse-neighbours", "Connected fusable operators → one kernel", "rounding", [FUSABLE, CONNECTED, NO_CYCLE]
+)
 LIBRARY = RuleCard.of("library-kernel", "A library operator → a kernel of its own", "exact")
+_UNFUSABLE = {
+    Kind.LIBRARY: "runs as a library call, with launches of its own",
+    Kind.COMPOSITE: "has not been expanded into primitives",
+    Kind.DYNAMIC: "waits for sizes that only a run will tell",
+    Kind.CONTROL: "is control flow, which the host follows",
+    Kind.OPAQUE: "is not supported, so no code can be generated for it",
+}
 
 
 def summary_of(graph: Graph, members: Sequence[int]) -> str:
@@ -27,20 +45,39 @@ def label_kernel(editor: Editor, flow: Dataflow, members: Sequence[int], label: 
         editor.update(id, kernel=label)
 
 
-def _edges(flow: Dataflow) -> list[tuple[int, int]]:
-    graph = flow.graph
-    blocked = {graph[id].kernel for id in flow.needs if not operator_of(graph[id]).fusable} - {None}
-    free = {
-        id: graph[id].function
-        for id in flow.needs
-        if operator_of(graph[id]).fusable and not is_sealed(graph[id].kernel) and graph[id].kernel not in blocked
-    }
+def unfusable(flow: Dataflow) -> dict[int, Refusal]:
+    """The nodes that compute but may join no other kernel, each with the reason."""
+    graph, refusals = flow.graph, dict[int, Refusal]()
+    for members in by_label(flow):
+        nodes = [graph[id] for id in members]
+        if odd := next((node for node in nodes if not operator_of(node).fusable), None):
+            named = (
+                odd.shown_name
+                if odd.shown_op.lower() in odd.shown_name.lower()
+                else f"{odd.shown_name}, a {odd.shown_op},"
+            )
+            refusals |= dict.fromkeys(members, Refusal(f"{named} {_UNFUSABLE[operator_of(odd).kind]}", odd))
+        elif is_sealed(kernel := nodes[0].kernel):
+            refusals |= {n.id: Refusal(f"{kernel} stays a kernel of its own, as in MindSpore", n) for n in nodes}
+    return refusals
+
+
+def edges_among(flow: Dataflow, barred: dict[int, Refusal]) -> list[tuple[int, int]]:
+    """From producer to consumer, wherever a kernel might hold both."""
+    free = {id: flow.graph[id].function for id in flow.needs if id not in barred}
     return [(port.node, id) for id in free for port in flow.ports(id) if free.get(port.node) == free[id]]
+
+
+def cycle_refusal(producer: Node, consumer: Node, detour: Node) -> Refusal:
+    names = producer.shown_name, consumer.shown_name, detour.shown_name
+    return Refusal(
+        "{2} lies between them: it needs the kernel of {0}, and the kernel of {1} needs it".format(*names), detour
+    )
 
 
 def _run(driver: Driver) -> None:
     graph, flow = driver.graph, Dataflow(driver.graph)
-    groups, edges = Groups(flow.needs, by_label(flow)), _edges(flow)
+    groups, edges = Groups(flow.needs, by_label(flow)), edges_among(flow, unfusable(flow))
     while True:
         apart = []
         for producer, consumer in edges:
@@ -53,22 +90,23 @@ def _run(driver: Driver) -> None:
             break
         edges = apart
     for members in groups.in_order():
-        _form(driver, flow, sorted(members, key=flow.position.__getitem__))
+        first_node = graph[members[0]]
+        if operator_of(first_node).kind is Kind.LIBRARY and first_node.kernel is None:
+            with driver.step(LIBRARY, subject_of(graph, first_node), members) as editor:
+                editor.update(first_node.id, kernel=graph.new_kernel(first_node.op, first_node.id))
+        form_kernel(driver, flow, FUSE, members)
     for (first, second), (producer, consumer) in {(groups.of(a), groups.of(b)): (a, b) for a, b in edges}.items():
         if (detour := groups.detour(first, second)) is not None:
-            names = [graph[id].shown_name for id in (producer, consumer, detour)]
-            message = "{1} also needs {2}, which is outside and needs the kernel of {0}".format(*names)
-            driver.decline(FUSE, NO_CYCLE, message, [producer, consumer], detour, subject=names[1])
+            refusal = cycle_refusal(graph[producer], graph[consumer], graph[detour])
+            driver.decline(FUSE, NO_CYCLE, refusal, [producer, consumer], subject=graph[consumer].shown_name)
 
 
-def _form(driver: Driver, flow: Dataflow, members: list[int]) -> None:
-    graph, last = driver.graph, driver.graph[members[-1]]
+def form_kernel(driver: Driver, flow: Dataflow, rule: RuleCard, group: Sequence[int]) -> None:
+    """One step, unless they are one kernel already."""
+    graph, members = driver.graph, sorted(group, key=flow.position.__getitem__)
     if len({graph[id].kernel or id for id in members}) > 1:
-        with driver.step(FUSE, summary_of(graph, members), members) as editor:
-            label_kernel(editor, flow, members, graph.new_kernel("Fused", last.id))
-    elif operator_of(last).kind is Kind.LIBRARY and last.kernel is None:
-        with driver.step(LIBRARY, subject_of(graph, last), members) as editor:
-            editor.update(last.id, kernel=graph.new_kernel(last.op, last.id))
+        with driver.step(rule, summary_of(graph, members), members) as editor:
+            label_kernel(editor, flow, members, graph.new_kernel("Fused", members[-1]))
 
 
 PASS = Pass("cluster", "Gathers connected operators into kernels.", _run, (FUSE, LIBRARY))

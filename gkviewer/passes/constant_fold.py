@@ -13,11 +13,12 @@ from gkviewer.ops.interpreter import fold
 from gkviewer.ops.operator import Expr, Ref, constant, operator_of
 from gkviewer.ops.structure import MakeTuple
 from gkviewer.passes import inline, layout_rules
-from gkviewer.rewrite.driver import Driver, Pass, subject_of
-from gkviewer.rewrite.guards import no_alias_escape
+from gkviewer.rewrite.driver import Driver, Pass
+from gkviewer.rewrite.guards import NEEDS_VALUE, no_alias_escape
 from gkviewer.rewrite.matching import changes_nothing
 from gkviewer.rewrite.patterns import Var
-from gkviewer.rewrite.rules import Match, Refusal, RuleCard, guard, rule
+from gkviewer.rewrite.rules import Match, Refusal, RuleCard, fixed_guard, guard, rule
+from gkviewer.rewrite.rulings import subject_of
 from gkviewer.wording import byte_size
 
 MAX_FOLDED_BYTES = 4 * 2**20
@@ -46,7 +47,7 @@ def small_fold(match: Match) -> str | None:
     return None
 
 
-@guard
+@fixed_guard(NEEDS_VALUE)
 def weights_present(match: Match) -> Refusal | None:
     """The constants' data can be read."""
     for source in (match.graph[id] for id in match.root.inputs):
@@ -55,7 +56,7 @@ def weights_present(match: Match) -> Refusal | None:
     return None
 
 
-@guard
+@fixed_guard(NEEDS_VALUE)
 def computable(match: Match) -> str | None:
     """Working it out raises no error. If it does, a run reports that."""
     try:
@@ -74,7 +75,7 @@ def fold_constants(match: Match) -> Expr:
     return values[0] if isinstance(root.type, TensorType) else MakeTuple(*values)
 
 
-@guard
+@fixed_guard(NEEDS_VALUE)
 def bound_dimensions(match: Match) -> Refusal | None:
     """The sizes that are asked for are known. --dim binds a symbol."""
     operand = match.graph[match.root.inputs[0]]
@@ -146,4 +147,5 @@ PASS = Pass(
     "Works out what depends only on constants and known sizes.",
     _run,
     (*(each.card for each in RULES), TAKE_BRANCH),
+    patterns=RULES,
 )

@@ -6,8 +6,9 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
 from gkviewer.ops.uses import STORAGE, is_written, storage_of
-from gkviewer.rewrite.driver import Driver, Pass, subject_of
+from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.rules import RuleCard
+from gkviewer.rewrite.rulings import subject_of
 
 MERGE = RuleCard.of("merge-duplicate", "The same operator on the same inputs → the earlier one", "exact")
 

@@ -3,11 +3,13 @@
 from gkviewer.errors import IllTyped
 from gkviewer.ir.types import is_sized
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.rewrite.driver import Driver, Pass, subject_of
+from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.expansion import expand
-from gkviewer.rewrite.rules import Guard, RuleCard
+from gkviewer.rewrite.guards import NEEDS_SIZES
+from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
+from gkviewer.rewrite.rulings import subject_of
 
-KNOWN_SIZES = Guard("known-sizes", "The sizes that the expansion is written in are known.")
+KNOWN_SIZES = Guard("known-sizes", "The sizes that the expansion is written in are known.", fixed=NEEDS_SIZES)
 EXPAND = RuleCard.of("expand-operator", "A composite operator → its primitives, as one kernel", "exact", [KNOWN_SIZES])
 
 
@@ -23,7 +25,7 @@ def _run(driver: Driver) -> None:
                 if unsized is None:
                     raise
                 message = f"{unsized.shown_name} is {unsized.type}, so the expansion is left until it runs"
-                driver.decline(EXPAND, KNOWN_SIZES, message, [id], unsized.id, subject=subject_of(graph, node))
+                driver.decline(EXPAND, KNOWN_SIZES, Refusal(message, unsized), [id], subject=subject_of(graph, node))
 
 
 PASS = Pass("expand", "Spells composite operators out as primitives.", _run, (EXPAND,))

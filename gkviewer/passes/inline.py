@@ -6,13 +6,16 @@ from functools import cache, partial
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.rewrite.driver import Driver, Pass, subject_of
+from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.rules import Guard, RuleCard
+from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
+from gkviewer.rewrite.rulings import subject_of
 
 MAX_INLINED_NODES = 50_000
 """How many more nodes it may copy than the graph has. Calls that are left over still run."""
-NOT_RECURSIVE = Guard("not-recursive", "The function does not call itself, directly or through others.")
+NOT_RECURSIVE = Guard(
+    "not-recursive", "The function does not call itself, directly or through others.", fixed="inlining would never end"
+)
 INLINE = RuleCard.of("inline-call", "A call → the body of its function", "exact", [NOT_RECURSIVE])
 
 
@@ -75,7 +78,9 @@ def _run(driver: Driver) -> None:
             continue
         function, arguments = found[0], [*found[1], *call.inputs[1:]]
         if recursive(function):
-            driver.decline(INLINE, NOT_RECURSIVE, f"{function} calls itself, so it runs as a loop", [call.id], call.id)
+            driver.decline(
+                INLINE, NOT_RECURSIVE, Refusal(f"{function} calls itself, so it runs as a loop", call), [call.id]
+            )
         elif fits(graph, function, arguments):
             budget -= len(graph.body(function))
             first_new = graph.new_id()

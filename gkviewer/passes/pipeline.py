@@ -4,16 +4,22 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
+from gkviewer.ops.collectives import with_ranks
 from gkviewer.ops.dimensions import with_sizes
 from gkviewer.passes import (
     adam_fusion,
+    adjust_allreduce,
     arithmetic_simplify,
     arithmetic_simplify_2,
+    batch_norm_fusion,
     cluster,
     constant_fold,
     cse,
+    decrease_transfer_precision,
     expand,
     inline,
+    insert_pad,
+    parallel_fusion,
     split,
 )
 from gkviewer.rewrite.driver import Driver, Pass
@@ -26,23 +32,19 @@ PIPELINE = (
     # Adam's pattern sees through no-ops and takes any hyper-parameter, so it needs nothing folded first.
     adam_fusion.PASS,
     constant_fold.PASS,
+    batch_norm_fusion.PASS,
     arithmetic_simplify.PASS,
     arithmetic_simplify_2.PASS,
+    adjust_allreduce.PASS,
     cse.PASS,
     expand.PASS,
     cluster.PASS,
+    insert_pad.PASS,
     split.PASS,
+    decrease_transfer_precision.PASS,
+    parallel_fusion.PASS,
 )
 USER_PASS = "user-rules"
-FIXED_GUARDS = {
-    inline.NOT_RECURSIVE.name: "inlining would never end",
-    constant_fold.bound_dimensions.name: "a constant needs its value",
-    constant_fold.weights_present.name: "a constant needs its value",
-    constant_fold.computable.name: "a constant needs its value",
-    cluster.NO_CYCLE.name: "kernels that wait for each other could never run",
-    split.KNOWN_SIZES.name: "no schedule can be chosen without sizes",
-}
-"""The guards that cannot be switched off, and why."""
 
 
 def choose_passes(
@@ -57,6 +59,17 @@ def choose_passes(
     return tuple(name for name in known if name in on and name not in off)
 
 
+def switchable_guards(passes: Iterable[Pass]) -> dict[str, str]:
+    """Each one's name, and what it requires."""
+    cards = (card for pass_ in passes for card in pass_.rules)
+    return {name: about for card in cards for name, about in card.guards if name not in dict(card.fixed_guards)}
+
+
+def as_traced(graph: Graph, options: Options) -> Graph:
+    """Step 0: a copy with the sizes and the ranks that the options give."""
+    return with_ranks(with_sizes(graph, options.dims), options.ranks, options.replicated)
+
+
 def run_pipeline(
     graph: Graph, options: Options, rules: Sequence[Rule] = (), after_pass: Callable[[Trace], None] | None = None
 ) -> Trace:
@@ -64,13 +77,14 @@ def run_pipeline(
     passes = list(PIPELINE)
     if rules:
         passes.insert(passes.index(cse.PASS), Pass.of_rules(USER_PASS, "Your own rules.", rules))
-    guards = sorted({name for pass_ in passes for card in pass_.rules for name, _ in card.guards} - set(FIXED_GUARDS))
+    fixed = {name: reason for pass_ in passes for card in pass_.rules for name, reason in card.fixed_guards}
+    guards = sorted(switchable_guards(passes))
     for name in sorted(options.unguard.difference(guards)):
-        if name in FIXED_GUARDS:
-            raise GkError(f"the guard {name} cannot be switched off, since {FIXED_GUARDS[name]}")
+        if name in fixed:
+            raise GkError(f"the guard {name} cannot be switched off, since {fixed[name]}")
         raise GkError(no_such("guard", name, guards))
     enabled = {*choose_passes(options.passes), USER_PASS}
-    driver = Driver(with_sizes(graph, options.dims), options)
+    driver = Driver(as_traced(graph, options), options)
     for pass_ in passes:
         driver.run(pass_, pass_.name in enabled)
         if after_pass:

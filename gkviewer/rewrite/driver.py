@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
-import traceback
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
-from gkviewer.ir.types import UNKNOWN
+from gkviewer.ir.node import Edit, Node
 from gkviewer.ops.census import Census
-from gkviewer.ops.uses import written_by
-from gkviewer.ops.verify import check_nodes, check_structure
+from gkviewer.ops.verify import changed_outputs, check_nodes, check_structure
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.matching import find
+from gkviewer.rewrite.near_misses import can_be_notable, near_miss, one_for_each_site
 from gkviewer.rewrite.ordering import substitute
 from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, RuleCard
+from gkviewer.rewrite.rulings import (
+    BrokenGraph,
+    Ruling,
+    blaming_rule,
+    decline_of_near_miss,
+    ids_of,
+    is_on,
+    overruled,
+    ruling_on,
+    subject_of,
+)
+from gkviewer.rewrite.sketches import Sketch, sketch_of_replacement
 from gkviewer.rewrite.trace import Cursor, Decline, Options, PassRecord, Step, Trace
 
 MAX_SWEEPS = 32
@@ -33,43 +42,58 @@ class Pass:
     run: Callable[[Driver], None]
     rules: tuple[RuleCard, ...]
     default: bool = True
+    patterns: Sequence[Rule] = ()
+    """Those of its rules that are patterns, and so can be nearly matched."""
 
     @staticmethod
     def of_rules(name: str, about: str, rules: Sequence[Rule], default: bool = True) -> Pass:
-        return Pass(name, about, lambda driver: driver.apply_rules(rules), tuple(rule.card for rule in rules), default)
+        cards = tuple(rule.card for rule in rules)
+        return Pass(name, about, lambda driver: driver.apply_rules(rules), cards, default, rules)
 
 
 class Driver:
     def __init__(self, graph: Graph, options: Options) -> None:
         self.trace = Trace(graph, options)
         self.graph = graph.copy()
+        self.declines: list[Decline] = []
+        """Those of the pass that is running."""
         self._census = Census(graph)
         self._hazards = set(check_structure(graph).hazards)
+        self._loaded_launches = [node.id for node in graph if node.launch]
         self._constants_made = 0
         self._broken = False
         self._pass_name = ""
-        self._declines: list[Decline] = []
+        self._replacements: dict[str, Sketch] = {}
+        """For each rule, the latest that it made, to show beside the sites where it made none."""
 
     def is_on(self, guard: Guard) -> bool:
-        options = self.trace.options
-        return guard.name not in options.unguard and not (options.fast_math and guard.waived_by_fast_math)
+        return is_on(guard, self.trace.options)
 
     def run(self, pass_: Pass, enabled: bool = True) -> PassRecord:
-        self._pass_name, self._declines = pass_.name, []
-        first, failure = len(self.trace.steps) + 1, None
+        self._pass_name, self.declines = pass_.name, []
+        first, failure, near_misses = len(self.trace.steps) + 1, None, []
         if enabled and not self._broken:
             try:
                 pass_.run(self)
+                near_misses = self._near_misses(pass_.patterns)
             except GkError as error:
                 failure = str(error)
         steps = range(first, len(self.trace.steps) + 1)
         if steps:
             self._verify(steps)
         # A later rewrite of the same pass may have removed a declined match.
-        declines = tuple(decline for decline in self._declines if all(id in self.graph for id in decline.matched))
+        standing = [each for each in self.declines if all(id in self.graph for id in (*each.matched, each.culprit))]
+        declines = tuple(map(self._finished, sorted(standing, key=_closeness, reverse=True)))
         counts = self._census.nodes, self._census.kernels, self._census.ops
-        self.trace.passes.append(PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure))
+        nearly = tuple(map(self._finished, near_misses))
+        self.trace.passes.append(
+            PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure, nearly)
+        )
         return self.trace.passes[-1]
+
+    def _finished(self, decline: Decline) -> Decline:
+        replacement = self._replacements.get(decline.rule.name) or decline.replacement
+        return replace(decline, step=len(self.trace.steps), replacement=replacement)
 
     @contextmanager
     def step(
@@ -80,12 +104,13 @@ class Driver:
         bindings: Mapping[str, int] | None = None,
         note: str = "",
         guards: Sequence[Guard] = (),
+        overruled: Iterable[tuple[str, str]] = (),
     ) -> Iterator[Editor]:
         """Records what the block does with the editor as one step. If the block raises, nothing has changed."""
         editor, ids = Editor(self.graph), tuple(matched)
         try:
             yield editor
-            edit, touched = editor.finish()
+            edit, touched = self._finish(editor)
         except Exception:
             editor.roll_back()
             raise
@@ -94,36 +119,53 @@ class Driver:
         self._census.apply(edit)
         made = (new for old, new in edit.values() if new and not old and new.op == "Const")
         self._constants_made += sum(node.attrs["value"].held_bytes for node in made)
-        problems = tuple(check_nodes(self.graph, touched))
+        faults = check_nodes(self.graph, touched)
         off = frozenset(guard.name for guard in guards if not self.is_on(guard))
-        counts = self._census.nodes, self._census.kernels
         number = len(self.trace.steps) + 1
-        step = Step(number, self._pass_name, rule, subject, ids, bindings or {}, off, edit, *counts, note, problems)
-        self.trace.steps.append(step)
-        if problems:
+        self.trace.steps.append(
+            Step(
+                *(number, self._pass_name, rule, subject, ids, bindings or {}, off, edit),
+                *(self._census.nodes, self._census.kernels, note, (*faults, *changed_outputs(edit))),
+                *(tuple(overruled), self._replacements.get(rule.name, ())),
+            )
+        )
+        if faults:
             self._broken = True
-            raise GkError(f"step {number} left the graph invalid, so no more passes were run")
+            raise BrokenGraph(f"step {number} left the graph invalid, so no more passes were run")
+
+    def _finish(self, editor: Editor) -> tuple[Edit, list[Node]]:
+        # Any rewrite may make the kernels of a launch that came with the file depend on each other.
+        while self._loaded_launches:
+            if (id := self._loaded_launches.pop()) in self.graph:
+                editor.update(id, launch=None)
+        return editor.finish()
 
     def decline(
         self,
         rule: RuleCard,
         guard: Guard,
-        message: str,
-        matched: Sequence[int],
-        culprit: int,
+        refusal: Refusal,
+        matched: Iterable[int],
         bindings: Mapping[str, int] | None = None,
         subject: str | None = None,
     ) -> None:
-        subject = subject or self.graph[culprit].shown_name
-        self._declines.append(
-            Decline(self._pass_name, rule, guard.name, message, subject, tuple(matched), bindings or {}, culprit)
+        message, culprit, reader = refusal
+        assert culprit
+        self.declines.append(
+            Decline(
+                *(self._pass_name, rule, guard.name, message, subject or culprit.shown_name, tuple(matched)),
+                *(bindings or {}, culprit.id, len(self.trace.steps), reader.id if reader else None),
+            )
         )
+
+    def ruling(self, rule: Rule, anchor: Node) -> Ruling | None:
+        return ruling_on(self.graph, rule, anchor, self.trace.options, self._constants_made)
 
     def apply_rules(self, rules: Sequence[Rule]) -> None:
         """Sweeps from the inputs to the outputs, the first rule that applies winning, until nothing changes."""
         limit = MAX_GROWTH * len(self.graph) + 1000
         for _ in range(MAX_SWEEPS):
-            before, self._declines = len(self.trace.steps), []
+            before, self.declines = len(self.trace.steps), []
             for id in [node.id for node in self.graph.order()]:
                 for rule in rules:
                     if id in self.graph and self._try(rule, self.graph[id]):
@@ -137,51 +179,49 @@ class Driver:
     def _try(self, rule: Rule, anchor: Node) -> bool:
         if rule.starts_on is not None and anchor.op not in rule.starts_on:
             return False
-        if anchor.type == UNKNOWN and anchor.op != "Dynamic":  # nothing can be promised of a value of unknown type
-            return False
-        try:
-            return self._apply_or_decline(rule, anchor)
-        except GkError as error:
-            if self._broken:
-                raise
-            raise GkError(f"{rule.card.name} failed at {anchor.shown_name}: {error}") from error
-        except Exception as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
-            raise GkError(f"{rule.card.name} failed at {anchor.shown_name}: {cause}") from error
+        with blaming_rule(rule, anchor):
+            ruling = self.ruling(rule, anchor)
+            if ruling and ruling.guard:
+                self._decline_match(ruling.match, ruling.guard, ruling.refusal)
+            elif ruling:
+                self._apply(ruling.match)
+        return bool(ruling and not ruling.guard)
 
-    def _apply_or_decline(self, rule: Rule, anchor: Node) -> bool:
-        refused: list[tuple[int, Match, Refusal]] = []
-        for found in find(self.graph, rule.patterns, anchor):
-            match = Match(
-                self.graph,
-                rule,
-                found,
-                {guard.name for guard in rule.guards if not self.is_on(guard)},
-                self._constants_made,
-            )
-            if objection := _first_objection(match):
-                refused.append((objection[0], match, objection[1]))
-                continue
-            with self.step(
-                rule.card, subject_of(self.graph, anchor), match.inside, _ids(match), guards=rule.guards
-            ) as editor:
-                substitute(editor, match, match.results)
-            return True
-        if refused:
-            # The reading that passed the most guards is the one that was meant.
-            position, match, refusal = max(refused, key=lambda entry: entry[0])
-            culprit, guard = (refusal.culprit or anchor).id, rule.guards[position]
-            self.decline(
-                rule.card,
-                guard,
-                refusal.message,
-                list(match.inside),
-                culprit,
-                _ids(match),
-                subject_of(self.graph, anchor),
-            )
-        return False
+    def _apply(self, match: Match) -> None:
+        rule, bindings = match.rule, ids_of(match.bindings)
+        said = overruled(match, self.trace.options.unguard)
+        damages = [guard.when_off(match) for guard in rule.guards if guard.when_off and not self.is_on(guard)]
+        self._sketch(match)
+        subject = subject_of(self.graph, match.root)
+        with self.step(rule.card, subject, match.inside, bindings, guards=rule.guards, overruled=said) as editor:
+            values = substitute(editor, match, match.results)
+            for damage in damages:
+                damage(editor, values)
+
+    def _decline_match(self, match: Match, guard: Guard, refusal: Refusal) -> None:
+        card, refusal = match.rule.card, refusal._replace(culprit=refusal.culprit or match.root)
+        self.decline(card, guard, refusal, match.inside, ids_of(match.bindings), subject_of(self.graph, match.root))
+        if card.name not in self._replacements:
+            self._replacements[card.name] = ()
+            with suppress(Exception):  # the guard may be there because no replacement can be built
+                self._sketch(match)
+
+    def _sketch(self, match: Match) -> None:
+        if (card := match.rule.card).sketch:
+            sketch = sketch_of_replacement(match.results, ids_of(match.bindings))
+            if sketch != self._replacements.get(card.name):  # equal ones stay one object
+                self._replacements[card.name] = sketch
+
+    def _near_misses(self, rules: Sequence[Rule]) -> list[Decline]:
+        graph, found = self.graph, []
+        declined = {id for decline in self.declines for id in decline.matched}
+        for rule in filter(can_be_notable, rules):
+            for anchor in (node for node in graph if node.id not in declined):
+                if rule.could_start_on(anchor):
+                    with blaming_rule(rule, anchor):
+                        near = near_miss(graph, rule, anchor)
+                    found += [near] if near and near.is_notable else []
+        return [decline_of_near_miss(graph, near, self._pass_name, 0) for near in one_for_each_site(found, declined)]
 
     def _verify(self, steps: range) -> None:
         """Checks the whole graph once for the pass, and only on a fault searches for the step that made it."""
@@ -200,23 +240,6 @@ class Driver:
         self._broken |= bool(findings.faults)
 
 
-def _first_objection(match: Match) -> tuple[int, Refusal] | None:
-    for position, guard in enumerate(match.rule.guards):
-        refusal = guard.check(match) if guard.check and guard.name not in match.guards_off else None
-        if isinstance(refusal, str | Refusal):
-            return position, Refusal(refusal) if isinstance(refusal, str) else refusal
-        if refusal is not None:  # False would be meant as "no", and read as "no objection"
-            raise GkError(f"the guard {guard.name} must return None to allow a match, or a reason, not {refusal!r}")
-    return None
-
-
-def _ids(match: Match) -> dict[str, int]:
-    return {name: node.id for name, node in match.bindings.items()}
-
-
-def subject_of(graph: Graph, node: Node) -> str:
-    """The parameter that a node writes, or else its name, with enough of its scope to tell it from its like."""
-    if written := written_by(graph, node):
-        return written[0].shown_name
-    parent = node.scope.rpartition("/")[2]
-    return f"{parent}/{node.name}" if node.name and parent and parent not in node.name else node.shown_name
+def _closeness(decline: Decline) -> tuple[int, int]:
+    """The more guards a match passed, and the more it would have rewritten, the closer it came."""
+    return [name for name, _ in decline.rule.guards].index(decline.guard or ""), len(decline.matched)

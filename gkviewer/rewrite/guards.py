@@ -1,19 +1,26 @@
 """Guards that several rules share."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, shape_text, surely_same_shape
+from gkviewer.ops.dataflow import leaf_types
 from gkviewer.ops.operator import Ref, operator_of, subexpressions
 from gkviewer.ops.uses import accesses, final_readers, has_effect, storage_of, value_users, writes_to, written_by
+from gkviewer.rewrite.damage import bypass_states, leave_outside_users
 from gkviewer.rewrite.rules import Match, Refusal, guard
+
+NEEDS_SIZES = "the rewrite is written in those sizes"
+NEEDS_VALUE = "a constant needs its value"
 
 
 def _tensor_pairs(match: Match) -> Iterator[tuple[Node, TensorType, TensorType]]:
     for root, result in zip(match.roots, match.results, strict=True):
-        if isinstance(root.type, TensorType) and isinstance(result.type, TensorType):
-            yield root, root.type, result.type
+        for old, new in zip(leaf_types(root.type), leaf_types(result.type), strict=False):
+            if isinstance(old, TensorType) and isinstance(new, TensorType):
+                yield root, old, new
 
 
 @guard
@@ -46,7 +53,7 @@ def no_outside_users(match: Match) -> Refusal | None:
         if node.op != "Load" and id not in match.served and (readers := match.outside_readers(id)):
             if node.op == "Depend" and node.inputs[0] not in match.inside:
                 continue
-            return Refusal(f"{node.shown_name} is also read by {readers[0].shown_name}", node)
+            return Refusal(f"{node.shown_name} is also read by {readers[0].shown_name}", node, readers[0])
     # A value that is written lives on only in its parameter, so it must be read before the next write to that.
     graph = match.graph
     for id, position in match.served.items():
@@ -57,6 +64,9 @@ def no_outside_users(match: Match) -> Refusal | None:
                 value = graph[id]
                 return Refusal(f"{value.shown_name} may be read after {write.shown_name} has overwritten it", value)
     return None
+
+
+no_outside_users = replace(no_outside_users, when_off=leave_outside_users)
 
 
 def _overwrite_before(graph: Graph, storage: Node, alias: Node, readers: Sequence[Node]) -> Node | None:
@@ -72,10 +82,14 @@ def _overwrite_before(graph: Graph, storage: Node, alias: Node, readers: Sequenc
 def no_alias_escape(match: Match) -> Refusal | None:
     """A copy does not become an alias of a parameter that is written later."""
     graph = match.graph
+    handed_on = [
+        *match.results,
+        *(item for result in match.results if result.op == "MakeTuple" for item in result.args),
+    ]
     for expr in subexpressions(match.results):
         if not isinstance(expr, Ref) or not (storage := storage_of(graph, expr.node.id, for_reading=True)):
             continue
-        readers = final_readers(graph, match.root.id) if expr in match.results else [match.root]
+        readers = final_readers(graph, match.root.id) if expr in handed_on else [match.root]
         if write := _overwrite_before(graph, storage, expr.node, readers):
             return Refusal(f"{storage.shown_name} would be read after {write.shown_name} has overwritten it", write)
     return None
@@ -103,6 +117,9 @@ def keeps_effects(match: Match) -> Refusal | None:
         for storage in (storage for storage in written_by(graph, node) if storage in read):
             return Refusal(f"{node.shown_name} writes {storage.shown_name} in the middle of the update", node)
     return None
+
+
+keeps_effects = replace(keeps_effects, when_off=bypass_states)
 
 
 def _intrudes(match: Match, write: Node, storage: Node, other: Node) -> bool:

@@ -1,14 +1,23 @@
 """Matching patterns on data flow: through Depend and other no-ops, and either way round where operands commute."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, surely_same_shape
-from gkviewer.ops.operator import Expr, operator_of
-from gkviewer.ops.uses import accesses, storage_of
-from gkviewer.rewrite.patterns import ANYTHING, Either, Named, Var, all_equal
+from gkviewer.ops.operator import OPERATORS, Expr, operator_of, subexpressions
+from gkviewer.ops.uses import accesses, storage_of, value_users
+from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_equal
+
+
+class Miss(NamedTuple):
+    """A place where the graph departs from the pattern."""
+
+    kind: Literal["form", "extra", "value", "repeat", "absent"]
+    pattern: Expr
+    node: Node
+    """For an absent pattern, the node that it was looked for beside."""
 
 
 class Found(NamedTuple):
@@ -16,81 +25,155 @@ class Found(NamedTuple):
     """For each part of the pattern, its node."""
     inside: tuple[Node, ...]
     """The nodes that the pattern's operators matched, and the no-ops between them."""
+    miss: Miss | None = None
+
+    def binding(self, pattern: Expr, node: Node) -> "Found":
+        return Found(self.bound | {pattern: node}, self.inside, self.miss)
+
+    def passing(self, nodes: Sequence[Node]) -> "Found":
+        return Found(self.bound, (*self.inside, *nodes), self.miss) if nodes else self
 
 
-def find(graph: Graph, patterns: Sequence[Expr], anchor: Node) -> Iterator[Found]:
-    """Every way that the first pattern matches at `anchor` and the others match beside it."""
-    for found in _match_here(graph, patterns[0], anchor, Found({}, ())):
-        yield from _match_others(graph, patterns[1:], found)
+class Matcher:
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
 
+    def find(self, patterns: Sequence[Expr], anchor: Node) -> Iterator[Found]:
+        """Every way that the first pattern matches at `anchor` and the others match beside it."""
+        for found in self.match_here(patterns[0], anchor, Found({}, ())):
+            yield from self._match_others(patterns[1:], found, {anchor.id})
 
-def _match_others(graph: Graph, patterns: Sequence[Expr], found: Found) -> Iterator[Found]:
-    if not patterns:
-        yield found
-        return
-    shared = next((found.bound[arg] for arg in patterns[0].args if arg in found.bound), None)
-    if shared is None:
-        raise ValueError("each further pattern must take, as an input, something that an earlier one binds")
-    storage = storage_of(graph, shared.id)
-    candidates = accesses(graph, storage) if storage else []
-    for id in sorted(graph.users(shared.id) | {node.id for node in candidates}):
-        for more in _match_here(graph, patterns[0], graph[id], found):
-            yield from _match_others(graph, patterns[1:], more)
+    def departs(self, miss: Miss, found: Found) -> Iterator[Found]:
+        """The ways to go on where the graph departs from the pattern. For a real match there are none."""
+        return iter(())
 
-
-def _match(graph: Graph, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
-    if pattern is ANYTHING:
-        yield found
-    elif pattern in found.bound and not isinstance(pattern, Either):
-        if isinstance(pattern, Var) and _same_value(graph, found.bound[pattern], node):
-            yield found if node == found.bound[pattern] else _passing(found, _no_ops(graph, node)[:-1])
-        elif (chain := _no_ops(graph, node))[-1] == _no_ops(graph, found.bound[pattern])[-1]:
-            yield _passing(found, chain[:-1])
-    elif isinstance(pattern, Either | Named) or (isinstance(pattern, Var) and pattern.where is None):
-        yield from _match_here(graph, pattern, node, found, is_root=False)
-    else:
-        chain = _no_ops(graph, node)
-        for depth, candidate in enumerate(chain):
-            yield from _match_here(graph, pattern, candidate, _passing(found, chain[:depth]))
-
-
-def _match_here(graph: Graph, pattern: Expr, node: Node, found: Found, is_root: bool = True) -> Iterator[Found]:
-    if isinstance(pattern, Var):
-        if pattern.where is None or pattern.where(graph, node):
-            yield Found(found.bound | {pattern: node}, found.inside)
-    elif isinstance(pattern, Either | Named):
-        for choice in pattern.args:
-            for more in (_match_here if is_root else _match)(graph, choice, node, found):
-                yield Found(more.bound | {pattern: more.bound.get(choice, node)}, more.inside)
-    elif pattern.op == "Const":
-        if node.op == "Const" and all_equal(node.attrs["value"], pattern.attrs["value"].uniform):
+    def _match_others(self, patterns: Sequence[Expr], found: Found, roots: set[int]) -> Iterator[Found]:
+        if not patterns:
             yield found
-    elif _has_form(pattern, node):
-        found = Found(found.bound | {pattern: node}, (*found.inside, node))
-        inputs = [graph[source] for source in node.inputs]
-        yield from _match_all(graph, pattern.args, inputs, found)
-        if operator_of(node).commutative and inputs[0] is not inputs[1]:
-            yield from _match_all(graph, pattern.args, inputs[::-1], found)
+            return
+        pattern, rest = patterns[0], patterns[1:]
+        if pattern in found.bound:
+            yield from self._match_others(rest, found, roots)
+            return
+        shared = _nearest_bound(pattern, found)
+        if shared is None and found.miss is None:
+            raise ValueError("each further pattern must take, as an input, something that an earlier one binds")
+        is_input = any(arg in found.bound for arg in pattern.args)
+        for node in self._beside(pattern, shared, is_input) if shared else ():
+            for more in self.match_here(pattern, node, found) if node.id not in roots else ():
+                yield from self._match_others(rest, more, roots | {node.id})
+        for more in self.departs(Miss("absent", pattern, shared or found.inside[0]), found):
+            yield from self._match_others(rest, more, roots)
+
+    def _beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
+        """The nodes where a further pattern may match, given one node that it uses."""
+        graph, storage = self.graph, storage_of(self.graph, shared.id)
+        if storage and is_input:
+            near = accesses(graph, storage)
+        else:
+            near = users_within(graph, shared, 1 if is_input else height_of(pattern))
+        return [graph[id] for id in sorted(graph.users(shared.id) | {node.id for node in near})]
+
+    def match(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
+        graph = self.graph
+        if pattern is ANYTHING:
+            yield found
+        elif pattern in found.bound and not isinstance(pattern, Either):
+            if isinstance(pattern, Var) and _same_value(graph, found.bound[pattern], node):
+                yield found if node == found.bound[pattern] else found.passing(_no_ops(graph, node)[:-1])
+            elif (chain := _no_ops(graph, node))[-1] == _no_ops(graph, found.bound[pattern])[-1]:
+                yield found.passing(chain[:-1])
+            else:
+                yield from self.departs(Miss("repeat", pattern, chain[-1]), found)
+        elif isinstance(pattern, Either | Named) or (isinstance(pattern, Var) and pattern.where is None):
+            yield from self.match_here(pattern, node, found, is_root=False)
+        else:
+            chain = _no_ops(graph, node)
+            for depth, candidate in enumerate(chain):
+                if candidate is chain[-1] or _fits(graph, pattern, candidate):
+                    yield from self.match_here(pattern, candidate, found.passing(chain[:depth]))
+
+    def match_here(self, pattern: Expr, node: Node, found: Found, is_root: bool = True) -> Iterator[Found]:
+        if isinstance(pattern, Either | Named):
+            for choice in pattern.args:
+                for more in (self.match_here if is_root else self.match)(choice, node, found):
+                    more = more.binding(pattern, matched := more.bound.get(choice, node))
+                    unless = pattern.unless if isinstance(pattern, Named) else None
+                    if unless and any(matched is each for each in more.inside) and unless(self.graph, matched):
+                        yield from self.departs(Miss("value", pattern, matched), more)
+                    else:
+                        yield more
+        elif not _fits(self.graph, pattern, node):
+            yield from self.departs(Miss("form" if pattern.args else "value", pattern, node), found)
+        elif isinstance(pattern, Var):
+            yield found.binding(pattern, node)
+        elif pattern.op == "Const":
+            yield found
+        else:
+            yield from self.match_inputs(pattern, node, found.binding(pattern, node).passing([node]))
+
+    def match_inputs(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
+        patterns = [arg for arg in pattern.args if arg is not REST]
+        inputs = [self.graph[source] for source in node.inputs]
+        yield from self._match_all(patterns, inputs, found)
+        commutes = operator_of(node).commutative or OPERATORS[pattern.op].commutative
+        if commutes and inputs[0] is not inputs[1]:
+            yield from self._match_all(patterns, inputs[::-1], found)
+
+    def _match_all(self, patterns: Sequence[Expr], nodes: Sequence[Node], found: Found) -> Iterator[Found]:
+        if not patterns:
+            yield found
+            return
+        for more in self.match(patterns[0], nodes[0], found):
+            yield from self._match_all(patterns[1:], nodes[1:], more)
 
 
-def _match_all(graph: Graph, patterns: Sequence[Expr], nodes: Sequence[Node], found: Found) -> Iterator[Found]:
-    if not patterns:
-        yield found
-        return
-    for more in _match(graph, patterns[0], nodes[0], found):
-        yield from _match_all(graph, patterns[1:], nodes[1:], more)
+def _fits(graph: Graph, pattern: Expr, node: Node) -> bool:
+    """Whether the node itself is as the pattern wants it, whatever its inputs are."""
+    if isinstance(pattern, Var):
+        return pattern.where is None or pattern.where(graph, node)
+    if pattern.op == "Const":
+        return node.op == "Const" and all_equal(node.attrs["value"], pattern.attrs["value"].uniform)
+    return node.op == pattern.op and has_arity(pattern, node) and wrong_attribute(pattern, node) is None
 
 
-def _has_form(pattern: Expr, node: Node) -> bool:
-    return (
-        node.op == pattern.op
-        and len(node.inputs) == len(pattern.args)
-        and all(node.attrs.get(key) == value for key, value in pattern.attrs.items())
-    )
+def has_arity(pattern: Expr, node: Node) -> bool:
+    wanted = len(pattern.args)
+    return len(node.inputs) >= wanted - 1 if pattern.args[-1] is REST else len(node.inputs) == wanted
 
 
-def _passing(found: Found, no_ops: Sequence[Node]) -> Found:
-    return Found(found.bound, (*found.inside, *no_ops)) if no_ops else found
+def wrong_attribute(pattern: Expr, node: Node) -> str | None:
+    return next((key for key, value in pattern.attrs.items() if node.attrs.get(key) != value), None)
+
+
+def _nearest_bound(pattern: Expr, found: Found) -> Node | None:
+    ring = list(pattern.args)
+    while ring and not any(part in found.bound for part in ring):
+        ring = [arg for part in ring for arg in part.args]
+    return next((found.bound[part] for part in ring if part in found.bound), None)
+
+
+def height_of(pattern: Expr) -> int:
+    """The most operators on a path from its root to a hole."""
+    heights: dict[Expr, int] = {}
+    for part in subexpressions([pattern]):
+        below = max((heights[arg] for arg in part.args), default=-1)
+        heights[part] = below + (not isinstance(part, Either | Named))
+    return heights[pattern]
+
+
+def users_within(graph: Graph, node: Node, reach: int) -> list[Node]:
+    """The nodes that read this one's value through at most `reach` operators, not counting no-ops."""
+    found: dict[int, Node] = {}
+    ring = [node]
+    for _ in range(reach):
+        pending, ring = ring, []
+        while pending:
+            for user in value_users(graph, pending.pop().id):
+                if user.id not in found:
+                    found[user.id] = user
+                    (pending if user.op == "Depend" or changes_nothing(graph, user) else ring).append(user)
+    return [found[id] for id in sorted(found)]
 
 
 def changes_nothing(graph: Graph, node: Node) -> bool:

@@ -16,8 +16,8 @@ AFTER_THE_MATCH = Expr("Token", type=TOKEN)
 _CHAIN_LOOKBACK = 8
 
 
-def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> None:
-    """Replaces each root of the site with its result."""
+def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]:
+    """Replaces each root of the site with its result, and returns those."""
     graph, like = editor.graph, site.roots[0]
     parts = subexpressions(results)
     reused = {expr.node.id for expr in parts if isinstance(expr, Ref)}
@@ -34,8 +34,11 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> None:
     values = editor.build(results, like, like.kernel, known)
     if waits and not known:
         values = [editor.add("Depend", [value, *waits], like) for value in values]
-    between.update(range(first_new, graph.new_id()))
-    makers = list(dict.fromkeys(_maker(graph, value) for value in values))
+    made = [id for id in range(first_new, graph.new_id()) if id in graph]
+    between.update(made)
+    # What waited for a tuple that is now built from one operator's items need only wait for that operator.
+    writers = [id for id in made if has_effect(graph, graph[id])] if graph[values[0]].op == "MakeTuple" else []
+    makers = writers or list(dict.fromkeys(_maker(graph, value) for value in values))
 
     editor.retire(retiring)
     rewiring = _Rewiring(editor, retiring, between)
@@ -47,6 +50,7 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> None:
         editor.unpack(value)
     for load in (node for node in site.inside.values() if node.op == "Load" and node.id not in reused):
         rewiring.drop_if_unread(load)
+    return values
 
 
 def lost_waits(graph: Graph, retiring: Set[int], reused: Set[int]) -> list[int]:
@@ -157,6 +161,7 @@ class _Rewiring:
             node = self.graph[pending.pop()]
             if node.id not in self.retiring and self._redirect(node):
                 self.retiring.add(node.id)
+                self.editor.retire([node.id])  # one that nothing used would otherwise keep the old nodes alive
                 pending.extend(self.graph.users(node.id))
 
     def drop_if_unread(self, load: Node) -> None:
@@ -168,7 +173,8 @@ class _Rewiring:
             self.run([load.id])
 
     def _only_orders(self, node: Node) -> bool:
-        return node.op in BUNDLES and only_orders(self.graph, node.id)
+        is_dead = not self.graph.users(node.id) and node.id not in self.between
+        return node.op in BUNDLES and (is_dead or only_orders(self.graph, node.id))
 
     def _ordered(self, user: Node, sources: Iterable[int]) -> list[int]:
         stand_ins = self.before if user.id in self.between else self.after

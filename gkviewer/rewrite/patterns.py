@@ -1,10 +1,10 @@
 """The holes that turn an expression into a pattern."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from gkviewer.ir.graph import Graph
+from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
@@ -23,9 +23,10 @@ class Var(Expr):
 class Constant(Var):
     """Matches a constant whose value passes `test`."""
 
-    def __init__(self, name: str, test: Callable[[Tensor], bool], shown: str = "") -> None:
+    def __init__(self, name: str, test: Callable[[Tensor], bool], shown: str = "", wanted: str = "a constant") -> None:
         super().__init__(name, lambda graph, node: node.op == "Const" and test(node.attrs["value"]))
         self.shown = shown or name
+        self.wanted = wanted
 
 
 class Either(Expr):
@@ -34,22 +35,25 @@ class Either(Expr):
 
 
 class Named(Expr):
-    """A part of a pattern whose node is bound to a name too."""
+    """A part of a pattern whose node is bound to a name too. `unless` may say why a node of that form is no match."""
 
-    def __init__(self, name: str, pattern: Expr) -> None:
+    def __init__(self, name: str, pattern: Expr, unless: Callable[[Graph, Node], str | None] | None = None) -> None:
         super().__init__("Named", (pattern,), is_pattern=True)
         self.name = name
+        self.unless = unless
 
 
 ANYTHING = Var("")
 """Matches any node, each time afresh."""
+REST = Var("…")
+"""As an operator's last argument, matches any further inputs, or none."""
 
 
 def const(value: float | None = None, name: str = "") -> Expr:
     """A constant whose elements all equal `value`; with no value, any constant."""
     if value is None:
         return Constant(name, lambda tensor: True, name or "constant")
-    return Constant(name, lambda tensor: all_equal(tensor, value), str(value))
+    return Constant(name, lambda tensor: all_equal(tensor, value), str(value), f"the constant {value:g}")
 
 
 def all_equal(tensor: Tensor, value: float) -> bool:
@@ -70,7 +74,7 @@ def about(value: float, name: str) -> Expr:
         elements = np.asarray(tensor.array() if tensor.uniform is None else tensor.uniform, np.float64)
         return not (np.abs(elements - value) > np.finfo(np.float32).eps).any()
 
-    return Constant(name, test)
+    return Constant(name, test, wanted=f"the constant {value:g}")
 
 
 def either(*choices: Expr) -> Expr:
@@ -88,30 +92,43 @@ def root_ops(pattern: Expr) -> frozenset[str] | None:
     return frozenset([pattern.op])
 
 
+def first_spelling(pattern: Expr) -> Expr:
+    while isinstance(pattern, Either | Named):
+        pattern = pattern.args[0]
+    return pattern
+
+
+def operators_in(patterns: Iterable[Expr]) -> list[Expr]:
+    """The parts that stand for operators, each after its arguments. Of several spellings, the first counts."""
+    parts = post_order(map(first_spelling, patterns), lambda part: map(first_spelling, part.args))
+    return [part for part in parts if part.args]
+
+
 def pattern_text(roots: tuple[Expr, ...]) -> str:
     """One line for each named part and each root. Of several spellings, the first is shown."""
     named = [expr for expr in subexpressions(roots) if isinstance(expr, Named)]
-    return "\n".join([*(f"{expr.name} = {_text(expr.args[0])}" for expr in named), *map(_text, roots)])
+    lines = [f"{expr.name} = {part_text(expr.args[0])}" for expr in named]
+    return "\n".join([*lines, *(part_text(root) for root in roots if root not in named)])
 
 
 _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "Div": ("/", 2)}
 
 
-def _text(expr: Expr, binding: int = 0) -> str:
+def part_text(expr: Expr, binding: int = 0) -> str:
     """`binding` is how tightly the surroundings bind, which decides on brackets."""
     if isinstance(expr, Constant):
         return expr.shown
     if isinstance(expr, Var | Named):
         return expr.name or "_"
     if isinstance(expr, Either):
-        return _text(expr.args[0], binding)
+        return part_text(expr.args[0], binding)
     if expr.op == "Const":
         return f"{expr.attrs['value'].uniform:g}"
     if expr.op in _INFIX and len(expr.args) == 2:
         sign, level = _INFIX[expr.op]
-        text = f"{_text(expr.args[0], level)} {sign} {_text(expr.args[1], level + 1)}"
+        text = f"{part_text(expr.args[0], level)} {sign} {part_text(expr.args[1], level + 1)}"
         return f"({text})" if level < binding else text
-    args = [_text(arg) for arg in expr.args if not (arg is ANYTHING and expr.op in ("Load", "Assign"))]
+    args = [part_text(arg) for arg in expr.args if not (arg is ANYTHING and expr.op in ("Load", "Assign", "AssignSub"))]
     if expr.op == "Load" and len(args) == 1:
         return args[0]
     return f"{expr.op}({', '.join([*args, *(f'{key}={value}' for key, value in expr.attrs.items())])})"

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.operator import Expr, Ref
+from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions, unchecked
 from gkviewer.ops.structure import TupleGetItem
-from gkviewer.rewrite.matching import Found
+from gkviewer.rewrite.editor import Editor
+from gkviewer.rewrite.matching import Found, has_arity
 from gkviewer.rewrite.ordering import AFTER_THE_MATCH
-from gkviewer.rewrite.patterns import Named, Var, pattern_text, root_ops
+from gkviewer.rewrite.patterns import ANYTHING, Named, Var, first_spelling, pattern_text, root_ops
 from gkviewer.rewrite.site import Site
+from gkviewer.rewrite.sketches import Sketch, sketch_of_pattern, sketch_of_replacement
 
 Numerics: TypeAlias = Literal["exact", "rounding", "fast-math", "lossy"]
 
@@ -25,6 +27,12 @@ class Refusal(NamedTuple):
 
     message: str
     culprit: Node | None = None
+    reader: Node | None = None
+    """Where the fault is an edge: the node that it leads to from the culprit."""
+
+
+Damage: TypeAlias = Callable[[Editor, Sequence[int]], None]
+"""A further edit, given the values that have replaced a match's roots."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,11 @@ class Guard:
     check: Callable[[Match], Refusal | str | None] | None = None
     """None where the pass or the replacement asks for the guard by name."""
     waived_by_fast_math: bool = False
+    fixed: str = ""
+    """Why it cannot be switched off, if it cannot."""
+    left_to_compare: bool = False
+    when_off: Callable[[Match], Damage] | None = None
+    """For a guard that the engine's own repairs are part of: what MindSpore does in their place."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +59,21 @@ class RuleCard:
     pattern: str = ""
     guards: tuple[tuple[str, str], ...] = ()
     """Each guard's name, and what it requires."""
+    fixed_guards: tuple[tuple[str, str], ...] = ()
+    """Those that cannot be switched off, and why."""
+    left_to_compare: tuple[str, ...] = ()
+    """Those that only a run can check."""
+    sketch: Sketch = ()
+    is_rewrite: bool = True
+    """False for a step that only sets attributes which change nothing that runs."""
 
     @staticmethod
     def of(name: str, about: str, numerics: Numerics, guards: Sequence[Guard] = (), pattern: str = "") -> RuleCard:
-        return RuleCard(name, about, numerics, pattern, tuple((guard.name, guard.about) for guard in guards))
+        fixed = tuple((guard.name, guard.fixed) for guard in guards if guard.fixed)
+        later = tuple(guard.name for guard in guards if guard.left_to_compare)
+        return RuleCard(
+            name, about, numerics, pattern, tuple((guard.name, guard.about) for guard in guards), fixed, later
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +86,22 @@ class Rule:
     @cached_property
     def starts_on(self) -> frozenset[str] | None:
         return root_ops(self.patterns[0])
+
+    def could_start_on(self, node: Node) -> bool:
+        """Whether the node is the pattern's first operator, or stands where that might: with as many inputs."""
+        first = first_spelling(self.patterns[0])
+        stands_in = bool(first.args) and has_arity(first, node) and operator_of(node).computes
+        return stands_in or node.op in (self.starts_on or ())
+
+    @cached_property
+    def replacement(self) -> Sketch:
+        """What it makes of the pattern's own holes. Empty where it has to look at a real match."""
+        holes = {part.name: part for part in subexpressions(self.patterns) if isinstance(part, Var)}
+        try:
+            result = self.replace(**{name: (holes | {"token": ANYTHING})[name] for name in self.parameters})
+            return sketch_of_replacement([result], {})
+        except Exception:
+            return ()
 
     @cached_property
     def parameters(self) -> list[str]:
@@ -77,9 +117,7 @@ class Match(Site):
         self.guards_off = guards_off
         self.constants_made = constants_made
         """The bytes of the constants that the steps so far have added."""
-        self.bindings = {
-            part.name: node for part, node in found.bound.items() if isinstance(part, Var | Named) and part.name
-        }
+        self.bindings = bindings_of(found)
 
     def __getitem__(self, name: str) -> Node:
         return self.bindings[name]
@@ -92,12 +130,17 @@ class Match(Site):
     def results(self) -> list[Expr]:
         """What would replace each root."""
         given = {"match": self, "token": AFTER_THE_MATCH} | {name: Ref(node) for name, node in self.bindings.items()}
-        result = self.rule.replace(**{name: given[name] for name in self.rule.parameters if name in given})
+        with unchecked(bool(self.guards_off)):
+            result = self.rule.replace(**{name: given[name] for name in self.rule.parameters if name in given})
         if not isinstance(result, Expr) or result.is_pattern:
             raise TypeError("a replacement must be built from the function's own arguments")
         if len(self.roots) == 1:
             return [result]
         return [TupleGetItem(result, index=position) for position in range(len(self.roots))]
+
+
+def bindings_of(found: Found) -> dict[str, Node]:
+    return {part.name: node for part, node in found.bound.items() if isinstance(part, Var | Named) and part.name}
 
 
 def _name_of(function: Callable[..., object]) -> str:
@@ -107,6 +150,11 @@ def _name_of(function: Callable[..., object]) -> str:
 def guard(check: Callable[[Match], Refusal | str | None]) -> Guard:
     """Makes a guard of a function that returns None to allow a match, or the reason not to."""
     return Guard(_name_of(check), inspect.getdoc(check) or "", check)
+
+
+def fixed_guard(reason: str) -> Callable[[Callable[[Match], Refusal | str | None]], Guard]:
+    """As `guard`, for one that cannot be switched off."""
+    return lambda check: replace(guard(check), fixed=reason)
 
 
 def rule(
@@ -120,8 +168,8 @@ def rule(
     if numerics not in get_args(Numerics):
         raise ValueError(f"numerics must be one of {get_args(Numerics)}")
 
-    def define(replace: Callable[..., Expr]) -> Rule:
-        card = RuleCard.of(_name_of(replace), inspect.getdoc(replace) or "", numerics, guards, pattern_text(patterns))
-        return Rule(card, patterns, tuple(guards), replace)
+    def define(function: Callable[..., Expr]) -> Rule:
+        card = RuleCard.of(_name_of(function), inspect.getdoc(function) or "", numerics, guards, pattern_text(patterns))
+        return Rule(replace(card, sketch=sketch_of_pattern(patterns)), patterns, tuple(guards), function)
 
     return define

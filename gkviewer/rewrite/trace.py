@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
 from gkviewer.rewrite.rules import RuleCard
+from gkviewer.rewrite.sketches import Sketch
 from gkviewer.wording import no_such
 
 
@@ -22,6 +24,10 @@ class Options:
     fast_math: bool = False
     unguard: frozenset[str] = frozenset()
     dims: Mapping[str, int] = field(default_factory=dict)
+    ranks: int | None = None
+    """How many devices an AllReduce spans. None: what the file says, or else one."""
+    replicated: frozenset[str] = frozenset()
+    """The inputs that are equal on all ranks."""
 
 
 @dataclass(frozen=True)
@@ -42,20 +48,37 @@ class Step:
     note: str = ""
     problems: tuple[str, ...] = ()
     """What the verifier found wrong after this step."""
+    overruled: tuple[tuple[str, str], ...] = ()
+    """The guards that would have refused it had they been on, each with its reason."""
+    replacement: Sketch = ()
 
 
 @dataclass(frozen=True)
 class Decline:
-    """A match that a guard refused, in the graph as its pass left it."""
+    """A rewrite that did not happen: a match that a guard refused, or a near miss."""
 
     pass_name: str
     rule: RuleCard
-    guard: str
+    guard: str | None
+    """None for a near miss."""
     message: str
     subject: str
     matched: tuple[int, ...]
     bindings: Mapping[str, int]
     culprit: int
+    step: int
+    """The step whose graph shows it."""
+    reader: int | None = None
+    """Where the fault is an edge: the node that it leads to from the culprit."""
+    replacement: Sketch = ()
+
+    @property
+    def can_be_unguarded(self) -> bool:
+        return self.guard is not None and self.guard not in dict(self.rule.fixed_guards)
+
+
+Place: TypeAlias = tuple[int, Decline | None]
+"""A step's number, and perhaps what was not applied to its graph."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +93,12 @@ class PassRecord:
     ops: Mapping[str, int]
     failure: str | None = None
     """Why the pass stopped early, if it did."""
+    near_misses: tuple[Decline, ...] = ()
+
+    @property
+    def not_applied(self) -> tuple[Decline, ...]:
+        """Closest first."""
+        return self.declines + self.near_misses
 
     @property
     def last_step(self) -> int:
@@ -105,8 +134,19 @@ class Trace:
         cursor.seek(self.step_number(step))
         return cursor.graph
 
+    def up_to(self, number: int) -> Trace:
+        """Only what makes that step's graph."""
+        return Trace(self.graph, self.options, self.steps[:number])
+
     def rule_counts(self, record: PassRecord) -> dict[str, int]:
-        return dict(Counter(self.steps[number - 1].rule.name for number in record.steps))
+        rules = (self.steps[number - 1].rule for number in record.steps)
+        return dict(Counter(rule.name for rule in rules if rule.is_rewrite))
+
+    def record_of(self, pass_name: str) -> PassRecord:
+        records = {record.name: record for record in self.passes}
+        if pass_name not in records:
+            raise GkError(no_such("pass", pass_name, records))
+        return records[pass_name]
 
     @property
     def problems(self) -> list[str]:

@@ -15,10 +15,12 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
+from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.dimensions import retyped, symbols_of
 from gkviewer.runtime.made_up import Inventor
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.preparation import require_runnable, settled
+from gkviewer.runtime.ranks import SAME_AS, on_ranks
 from gkviewer.wording import no_such
 
 BATCH_SIZE = 8
@@ -35,10 +37,11 @@ class Feeds:
     """The symbols that nothing bound, with the sizes that they were given."""
     given: list[str] = field(default_factory=list)
     made_up: list[str] = field(default_factory=list)
+    ranks: int = 1
 
     def sized(self, graph: Graph) -> Graph:
-        """The graph as it will run. An input of no stated shape takes that of its array."""
-        graph = graph.copy()
+        """The graph as it will run, on all ranks. An input of no stated shape takes that of its array."""
+        graph = on_ranks(graph, self.ranks).copy()
         for key, node in _stored_nodes(graph).items():
             if node.type == UNKNOWN and key in self.arrays:
                 graph.put(node.id, replace(node, type=Tensor.of(self.arrays[key]).type))
@@ -109,7 +112,9 @@ def _with_sums(sizes: Mapping[str, int], bound: Mapping[str, int]) -> dict[str, 
 
 def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
     """Only the user's arrays, checked against the graph, with the sizes that they bind."""
-    nodes, feeds = _stored_nodes(graph), Feeds()
+    feeds = Feeds(ranks=ranks_of(graph))
+    graph = on_ranks(graph, feeds.ranks) if given else graph
+    nodes = _stored_nodes(graph)
     names = {node.name: key for key, node in reversed(nodes.items())} | {k[1]: k for k in nodes if k[0] == "Input"}
     names |= {node.name: key for key, node in nodes.items() if key[0] == "Input"}
     for label, value in given.items():
@@ -121,6 +126,8 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
         if names[name] in feeds.arrays:
             raise GkError(f"{nodes[names[name]].name} is given twice")
         node = nodes[names[name]]
+        if SAME_AS in node.attrs:
+            raise GkError(f"{node.name} cannot be given, since {graph[node.attrs[SAME_AS]].name} is equal on all ranks")
         feeds.arrays[names[name]] = np.asarray(value) if node.type == UNKNOWN else _fitted(node, value, feeds.sizes)
         feeds.given.append(node.name)
     return feeds
@@ -132,7 +139,8 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
     feeds.picked_sizes = pick_sizes(graph, feeds.sizes)
     feeds.sizes |= feeds.picked_sizes
     graph = feeds.sized(graph)
-    missing = {key: node for key, node in _stored_nodes(graph).items() if key not in feeds.arrays}
+    stored = _stored_nodes(graph)
+    missing = {key: node for key, node in stored.items() if key not in feeds.arrays and SAME_AS not in node.attrs}
     for node in (node for node in missing.values() if node.type == UNKNOWN):
         raise GkError(f"the file does not say what shape {node.name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")
@@ -143,6 +151,10 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
         else:
             feeds.arrays[key] = inventor.values_for(node)
             feeds.made_up.append(node.name)
+    keys = {node.id: key for key, node in stored.items()}
+    for key, node in stored.items():
+        if SAME_AS in node.attrs:
+            feeds.arrays[key] = feeds.arrays[keys[node.attrs[SAME_AS]]]
     return feeds
 
 

@@ -9,6 +9,7 @@ from gkviewer.runtime.feeds import pick_sizes
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.preparation import is_static, require_runnable, settled
 from gkviewer.runtime.program import Program
+from gkviewer.runtime.ranks import STRIDE
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,8 @@ class KernelListing:
 def listings_of(programs: Iterable[tuple[Program, int]]) -> list[KernelListing]:
     launches = ((launch, times) for program, times in programs for launch in program.launches)
     return [
-        KernelListing(one.title, one.nodes, one.summary, one.bytes_moved, one.text, times) for one, times in launches
+        KernelListing(one.title, tuple(id % STRIDE for id in one.nodes), one.summary, one.bytes_moved, one.text, times)
+        for one, times in launches
     ]
 
 

@@ -2,25 +2,44 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from itertools import chain
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import as_tensor
 from gkviewer.kernels.groups import Groups, by_label
+from gkviewer.kernels.parallel import in_launches
 from gkviewer.kernels.partition import partition
 from gkviewer.kernels.plan import Buffer, copy_plan, plan_kernel
 from gkviewer.kernels.schedule import schedule
 from gkviewer.kernels.serial import running_total, scatter
+from gkviewer.ops.census import launch_of
 from gkviewer.ops.dataflow import Dataflow, Port
+from gkviewer.ops.operator import operator_of
 from gkviewer.ops.uses import STORAGE
 from gkviewer.runtime.preparation import primitives_only
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Program, SerialLaunch
+from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, SerialLaunch
 
 
 def lower(graph: Graph) -> Program:
     program = _Lowering(graph).program
     _share_buffers(program)
     return program
+
+
+def _turns(flow: Dataflow) -> list[list[list[int]]]:
+    """What runs, in order. The pieces of one turn are independent, and may share a launch."""
+    graph, kernels = flow.graph, {members[0]: members for members in by_label(flow)}
+    launches: dict[object, list[int]] = defaultdict(list)
+    for leader, members in kernels.items():
+        launches[launch_of(graph[leader])] += members
+    turns: list[list[list[int]]] = []
+    for launch in Groups(flow.needs, launches.values()).in_order():
+        cut = [[piece.members for piece in partition(flow, kernels[id])] for id in launch if id in kernels]
+        together = [pieces[0] for pieces in cut if len(pieces) == 1 and operator_of(graph[pieces[0][0]]).fusable]
+        turns += [[piece] for pieces in cut for piece in pieces if piece not in together]
+        turns += [together] if together else []
+    return turns
 
 
 class _Lowering:
@@ -30,18 +49,17 @@ class _Lowering:
         self._flow = flow = Dataflow(self._graph)
         self.program = Program()
         self._places: dict[Port, int] = {}
-        kernels = Groups(flow.needs, by_label(flow)).in_order()
-        pieces = [piece.members for members in kernels for piece in partition(flow, members)]
+        turns = _turns(flow)
         self._last_read = {
-            port: turn for turn, members in enumerate(pieces) for id in members for port in flow.ports(id)
+            port: turn for turn, pieces in enumerate(turns) for id in chain(*pieces) for port in flow.ports(id)
         }
-        self._last_read |= {port: len(pieces) for port, _ in flow.results()}
+        self._last_read |= {port: len(turns) for port, _ in flow.results()}
         library = {"MatMul": self._add_product, "CumSum": self._add_running_total, "ScatterRows": self._add_scatter}
-        for turn, members in enumerate(pieces):
-            if (op := self._graph[members[0]].op) in library:
-                library[op](members[0])
+        for turn, pieces in enumerate(turns):
+            if (op := self._graph[pieces[0][0]].op) in library:
+                library[op](pieces[0][0])
             else:
-                self._add_kernel(turn, members)
+                self._add_kernels(turn, pieces)
         self.program.outputs = [(self._place(port), as_tensor(type_)) for port, type_ in flow.results()]
         for storage in flow.versions:
             self._place(Port(storage))
@@ -105,30 +123,36 @@ class _Lowering:
             kernel, moved = scatter(table, rows, node.attrs["reduction"]), rows.nbytes + 2 * updates.nbytes
             self.program.launches.append(SerialLaunch(title, nodes, [*changes, result], kernel, moved))
 
-    def _add_kernel(self, turn: int, members: list[int]) -> None:
-        plan = plan_kernel(self._flow, set(members))
-        stages = schedule(plan)
-        title, nodes = self._describe(members)
-        for buffer in plan.buffers:
+    def _add_kernels(self, turn: int, pieces: list[list[int]]) -> None:
+        plans = [plan_kernel(self._flow, set(members)) for members in pieces]
+        buffers = [buffer for plan in plans for buffer in plan.buffers]
+        read_apart = {buffer.reads for buffer in buffers if buffer.writes is None}
+        for buffer in buffers:
             if buffer.writes is not None and self._graph[buffer.writes].op == "Assign":
-                self._claim_parameter(turn, buffer, plan.buffers)
-        places = [self._place_of(buffer) for buffer in (stages[0].plan.buffers if stages else ())]
-        for number, stage in enumerate(stages, 1):
-            shown = f"{title}, stage {number}" if len(stages) > 1 else title
-            self.program.launches.append(KernelLaunch(shown, nodes, [places[n] for n in stage.buffers], stage))
+                self._claim_parameter(turn, buffer, read_apart)
+        whole: list[KernelLaunch] = []
+        for members, stages in zip(pieces, map(schedule, plans), strict=True):
+            title, nodes = self._describe(members)
+            places = [self._place_of(buffer) for buffer in (stages[0].plan.buffers if stages else ())]
+            for number, stage in enumerate(stages, 1):
+                shown = f"{title}, stage {number}" if len(stages) > 1 else title
+                launch = KernelLaunch(shown, nodes, [places[n] for n in stage.buffers], stage)
+                (whole if len(stages) == 1 else self.program.launches).append(launch)
+        for numbers in in_launches(dict(enumerate(launch.stage for launch in whole))):
+            shared, label = [whole[number] for number in numbers], str(self._graph[pieces[0][0]].launch)
+            self.program.launches.append(ParallelLaunch.of(label, shared) if len(shared) > 1 else shared[0])
 
     def _place_of(self, buffer: Buffer) -> int:
         if buffer.writes is not None:
             return self._place(Port(buffer.writes))
         return self._place(buffer.reads) if buffer.reads else self._allocate(buffer.nbytes)
 
-    def _claim_parameter(self, turn: int, target: Buffer, buffers: Sequence[Buffer]) -> None:
+    def _claim_parameter(self, turn: int, target: Buffer, read_apart: Set[Port | None]) -> None:
         """An Assign writes its parameter's own memory. The old value is copied aside only if it is still needed."""
         assert target.writes is not None
         storage, old = self._flow.previous_version(self._graph[target.writes])
         self._places[Port(target.writes)] = home = self._place(old)
-        read_apart = any(buffer.reads == old and buffer.writes is None for buffer in buffers)
-        if read_apart or self._last_read.get(old, turn) > turn:
+        if old in read_apart or self._last_read.get(old, turn) > turn:
             self._places[old] = self._allocate(target.nbytes)
             (stage,) = schedule(copy_plan(target.dtype, target.size))
             title = f"copy of {self._graph[storage].shown_name}"

@@ -8,7 +8,7 @@ import numpy as np
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.ops.footprint import peak_bytes
-from gkviewer.ops.interpreter import Interpreter, Noise
+from gkviewer.ops.interpreter import Interpreter, Noise, Watch
 from gkviewer.runtime.device import Executable, Progress, Values
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.program import Program
@@ -25,10 +25,15 @@ class NumpyDevice:
 
 class Interpreted:
     def __init__(
-        self, graph: Graph, stored: Mapping[int, Array], float64: bool = False, noise: Noise | None = None
+        self,
+        graph: Graph,
+        stored: Mapping[int, Array],
+        float64: bool = False,
+        noise: Noise | None = None,
+        watch: Watch | None = None,
     ) -> None:
         require_memory(peak_bytes(graph, float64), "its tensors in float64" if float64 else "its tensors")
-        self._interpreter = Interpreter(graph, float64, noise)
+        self._interpreter = Interpreter(graph, float64, noise, watch)
         self._stored = stored
 
     def run(self, stored: Mapping[int, Array] | None = None) -> Values:

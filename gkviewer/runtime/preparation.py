@@ -116,7 +116,11 @@ def primitives_only(graph: Graph) -> tuple[Graph, dict[int, int]]:
 def _fit_to_library(editor: Editor, product: Node) -> None:
     """cuBLAS takes matrices of floats that are not empty, and a batch of each that is whole or one matrix."""
     a, b = (Ref(editor.graph[source]) for source in product.inputs)
-    dims, kernel = as_tensor(product.type).dims, None
+    dims, shares_kernel = (
+        as_tensor(product.type).dims,
+        product.kernel and len(editor.graph.members_of(product.kernel)) > 1,
+    )
+    kernel = product.kernel if shares_kernel else None  # a path must not leave that kernel and come back
     result: Expr
     if 1 in (a.rank, b.rank):
         matrices = ExpandDims(a, axes=[0]) if a.rank == 1 else a, ExpandDims(b, axes=[1]) if b.rank == 1 else b
@@ -124,7 +128,7 @@ def _fit_to_library(editor: Editor, product: Node) -> None:
     elif not a.dtype.is_float or 0 in (*a.shape, *b.shape):
         left, right = (_swapped(x) if product.attrs[key] else x for x, key in ((a, "transpose_a"), (b, "transpose_b")))
         result = ReduceSum(ExpandDims(left, axes=[-1]) * ExpandDims(right, axes=[-3]), axes=[-2])
-        kernel = editor.graph.new_kernel(product.op, product.id)
+        kernel = kernel or editor.graph.new_kernel(product.op, product.id)
     elif any(partial := [math.prod(x.dims[:-2]) not in (1, math.prod(dims[:-2])) for x in (a, b)]):
         whole = [
             BroadcastTo(x, shape=dims[:-2] + x.dims[-2:]) if cut else x for x, cut in zip((a, b), partial, strict=True)

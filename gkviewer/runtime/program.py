@@ -1,5 +1,6 @@
 """A lowered graph: buffers, and the launches that fill them in order."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -7,6 +8,7 @@ from typing import TypeAlias
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
 from gkviewer.kernels.cuda import Source, cuda_source
+from gkviewer.kernels.parallel import parallel_source
 from gkviewer.kernels.schedule import BLOCK_THREADS, Stage
 from gkviewer.kernels.serial import SerialKernel
 
@@ -39,6 +41,46 @@ class KernelLaunch:
     def summary(self) -> str:
         blocks = self.stage.grid[0] * self.stage.grid[1]
         return f"{self.stage.summary}; {blocks:,} × {self.stage.threads} threads"
+
+    @property
+    def text(self) -> str:
+        return self.source.text
+
+
+@dataclass
+class ParallelLaunch:
+    title: str
+    nodes: tuple[int, ...]
+    buffers: list[int]
+    parts: list[tuple[Stage, list[int]]]
+    """Each with the positions of its own buffers in `buffers`."""
+
+    @staticmethod
+    def of(title: str, launches: Sequence[KernelLaunch]) -> "ParallelLaunch":
+        positions: dict[int, int] = {}
+        parts = [(one.stage, [positions.setdefault(b, len(positions)) for b in one.buffers]) for one in launches]
+        nodes = tuple(dict.fromkeys(id for one in launches for id in one.nodes))
+        return ParallelLaunch(title, nodes, list(positions), parts)
+
+    @cached_property
+    def source(self) -> Source:
+        return parallel_source(self.parts)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        return sum(stage.grid[0] for stage, _ in self.parts), 1
+
+    @property
+    def threads(self) -> int:
+        return self.parts[0][0].threads
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(stage.bytes_moved for stage, _ in self.parts)
+
+    @property
+    def summary(self) -> str:
+        return f"{len(self.parts)} kernels side by side; {self.grid[0]:,} × {self.threads} threads"
 
     @property
     def text(self) -> str:
@@ -109,7 +151,7 @@ class GemmLaunch:
         )
 
 
-Launch: TypeAlias = KernelLaunch | SerialLaunch | GemmLaunch
+Launch: TypeAlias = KernelLaunch | ParallelLaunch | SerialLaunch | GemmLaunch
 
 
 @dataclass

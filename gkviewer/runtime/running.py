@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.types import Array, TupleType
-from gkviewer.ops.dataflow import leaf_types
+from gkviewer.ir.types import Array
 from gkviewer.ops.footprint import bytes_of
-from gkviewer.ops.interpreter import Noise
+from gkviewer.ops.interpreter import Noise, Watch
 from gkviewer.runtime.device import Device, Executable, Progress, Values, silently
 from gkviewer.runtime.feeds import Feeds
 from gkviewer.runtime.lowering import lower
@@ -18,6 +18,7 @@ from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.numpy_device import Interpreted
 from gkviewer.runtime.preparation import is_static, require_runnable
 from gkviewer.runtime.program import Program
+from gkviewer.runtime.ranks import output_names
 from gkviewer.runtime.staging import Maker, Staged
 
 
@@ -28,16 +29,25 @@ class Built:
     programs: list[tuple[Program, int]]
     """What one run launches, and how many times."""
     compile_seconds: float
+    feeds: Feeds
 
     def run(self) -> dict[str, Array]:
-        return named(self.graph, self.executable.run())
+        return named(self.graph, self.executable.run(), self.feeds.ranks)
+
+    def interpret(
+        self, float64: bool = False, noise: Noise | None = None, watch: Watch | None = None
+    ) -> dict[str, Array]:
+        """The same run on the plain interpreter."""
+        make = partial(Interpreted, float64=float64, noise=noise, watch=watch)
+        return named(self.graph, executable_of(self.graph, self.feeds.by_id(self.graph), make).run(), self.feeds.ranks)
 
 
 def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> Built:
     start, programs = time.perf_counter(), dict[Executable, Program]()
 
     def make(part: Graph, stored: Mapping[int, Array]) -> Executable:
-        _require_room(part)
+        if part is not graph:
+            _require_room(part)
         program = lower(part)
         require_memory(sum(program.sizes), "its tensors")
         plumbing_only = part is not graph and not program.launches
@@ -53,7 +63,9 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
     if isinstance(executable, Staged):
         executable.run()  # only a run tells what it launches
         runs = executable.runs
-    return Built(graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start)
+    return Built(
+        graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start, feeds
+    )
 
 
 def _require_room(graph: Graph) -> None:
@@ -66,24 +78,9 @@ def executable_of(graph: Graph, stored: Mapping[int, Array], make: Maker) -> Exe
     return make(graph, stored) if is_static(graph) else Staged(graph, stored, make)
 
 
-def in_float64(graph: Graph, stored: Mapping[int, Array], noise: Noise | None = None) -> dict[str, Array]:
-    def make(part: Graph, values: Mapping[int, Array]) -> Executable:
-        return Interpreted(part, values, float64=True, noise=noise)
-
-    return named(graph, executable_of(graph, stored, make).run())
-
-
-def named(graph: Graph, values: Values) -> dict[str, Array]:
+def named(graph: Graph, values: Values, ranks: int) -> dict[str, Array]:
     """Outputs as `out/<name or position>`, and updated parameters as `state/<name>`."""
-    output = graph.output
-    names = [str(position) for position in range(len(values.outputs))]
-    if output.attrs.get("names") is not None:
-        assert isinstance(output.type, TupleType)
-        names = [
-            f"{name}.{position}" if isinstance(type_, TupleType) else name
-            for name, type_ in zip(output.attrs["names"], output.type.items, strict=True)
-            for position in range(len(leaf_types(type_)))
-        ]
+    names = output_names(graph.output, ranks, len(values.outputs))
     results: dict[str, Array] = {}
     for position, (name, array) in enumerate(zip(names, values.outputs, strict=True)):
         results[f"out/{name}#{position}" if f"out/{name}" in results else f"out/{name}"] = array

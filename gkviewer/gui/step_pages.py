@@ -1,0 +1,125 @@
+"""The inspector's pages about a rewrite, one that did not happen, and the answer to a question."""
+
+from collections.abc import Callable, Mapping
+from itertools import zip_longest
+from typing import TYPE_CHECKING, TypeAlias
+
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.document import Document
+from gkviewer.gui.markup import code, fact_table, section, table, text, typed_link
+from gkviewer.gui.pages import overview
+from gkviewer.ops.census import Census, is_counted
+from gkviewer.rewrite.sketches import Sketch
+from gkviewer.rewrite.trace import Decline, Step, Trace
+from gkviewer.wording import sentence
+
+if TYPE_CHECKING:
+    from gkviewer.analysis.why import Answer
+
+Picture: TypeAlias = Callable[[Sketch, Side], str]
+"""Gives the markup that shows a sketch."""
+_NUMERICS = {
+    "exact": "Keeps every value.",
+    "rounding": "May change rounding.",
+    "fast-math": "Assumes finite values.",
+    "lossy": "Gives up precision.",
+}
+
+
+def step_page(document: Document, picture: Picture) -> str:
+    if document.trace is None:
+        return ""
+    if document.decline:
+        return _decline_page(document, document.decline) + _rule_sections(document, document.decline, picture)
+    if document.step:
+        return _rewrite_page(document.trace, document.step) + _rule_sections(document, document.step, picture)
+    return overview(document.trace)
+
+
+def _rewrite_page(trace: Trace, step: Step) -> str:
+    record = trace.record_of(step.pass_name)
+    removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
+    added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
+    earlier = trace.steps[step.number - 2].kernels if step.number > 1 else Census(trace.graph).kernels
+    facts = {
+        "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} relabelled",
+        "Kernels": f"{earlier:,} → {step.kernels:,}" if earlier != step.kernels else f"{earlier:,}, as before",
+        "Numbers": "May be wrong: a guard is off." if step.overruled else _NUMERICS[step.rule.numerics],
+    }
+    place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
+    problems = [*step.problems, *([record.failure] if record.failure and step.number == record.last_step else [])]
+    said = {name: f"It would have said: {reason}." for name, reason in step.overruled}
+    guards = dict(step.rule.guards)
+    off = [_guard_row("warn", "off", name, said.get(name, guards[name])) for name in guards if name in step.guards_off]
+    later = [_guard_row("muted", "?", name, guards[name]) for name in step.rule.left_to_compare]
+    passed = [name for name in guards if name not in (*step.guards_off, *step.rule.left_to_compare)]
+    return (
+        f"<p class='muted small'>{text(record.name)}, {place}</p>"
+        f"<h2>{text(step.rule.name)}</h2><p>{text(step.rule.about)}</p>"
+        + (f"<p class='muted'>{text(step.note)}</p>" if step.note else "")
+        + section("Verifier", "".join(f"<p class='bad'>✗ {text(sentence(problem))}</p>" for problem in problems))
+        + section("Effect", fact_table(facts))
+        + section("Guards", table(off + later) + _passed(passed))
+    )
+
+
+def _decline_page(document: Document, decline: Decline) -> str:
+    guards, graph = dict(decline.rule.guards), document.graph
+    fault = "<br>read by ".join(
+        typed_link(graph[id]) for id in (decline.culprit, decline.reader) if id in graph and id is not None
+    )
+    verdicts = ""
+    if decline.guard:
+        names, off = list(guards), document.trace.options.unguard if document.trace else ()
+        fixed = dict(decline.rule.fixed_guards).get(decline.guard)
+        about = guards[decline.guard] + (f" It cannot be switched off, since {fixed}." if fixed else "")
+        passed = [name for name in names[: names.index(decline.guard)] if name not in off]
+        verdicts = table([_guard_row("bad", "✗", decline.guard, about)]) + _passed(passed)
+    return (
+        f"<p class='muted small'>{text(decline.pass_name)}, {'not applied' if decline.guard else 'a near miss'}</p>"
+        f"<h2>{text(decline.rule.name)}</h2><p class='warn'>{text(sentence(decline.message))}</p>"
+        + section("At fault", fault and f"<p>{fault}</p>")
+        + section("Guards", verdicts)
+        + section("Would do", f"<p>{text(decline.rule.about)}</p>")
+    )
+
+
+def _guard_row(tone: str, mark: str, name: str, about: str) -> tuple[str, str]:
+    return f"<span class='{tone}'>{mark}</span>", f"{text(name)}<br><span class='muted small'>{text(about)}</span>"
+
+
+def _passed(names: list[str]) -> str:
+    ticks = [f"<span class='good'>✓</span> {text(name)}" for name in names]
+    return table(zip_longest(ticks[::2], ticks[1::2], fillvalue=""))
+
+
+def _rule_sections(document: Document, site: Step | Decline, picture: Picture) -> str:
+    rule, bindings = site.rule, site.bindings
+    lines = "<br>".join(map(text, rule.pattern.splitlines())) if rule.sketch else ""
+    written = lines and f"<table class='pattern' width='100%'><tr><td><code>{lines}</code></td></tr></table>"
+    return (
+        section("Pattern", picture(rule.sketch, Side.BOTH) if rule.sketch else "")
+        + section("Replacement", picture(site.replacement, Side.AFTER) if site.replacement else "")
+        + section("Pattern as text", written)
+        + section("Bindings", _bindings(document, bindings))
+    )
+
+
+def _bindings(document: Document, bindings: Mapping[str, int]) -> str:
+    return table((code(name), typed_link(node)) for name, id in bindings.items() if (node := document.node(id)))
+
+
+def answer_page(document: Document, answer: "Answer | None") -> str:
+    if answer is None:
+        return ""
+    rows = "".join(
+        f"<tr><td class='{'chosen' * (reason == document.decline)}'>"
+        f"<a href='reason:{number}'>{text(reason.pass_name)}: {text(reason.guard or 'a near miss')}</a>"
+        f"<br>{text(sentence(reason.message))}</td></tr>"
+        for number, reason in enumerate(answer.reasons)
+    )
+    return (
+        f"<h2>{text(answer.question, 120)}</h2>"
+        + section("Reasons", rows and f"<table class='reasons' cellspacing='0' width='100%'>{rows}</table>")
+        + section("What happened", "".join(f"<p>{text(sentence(note))}</p>" for note in answer.notes))
+    )

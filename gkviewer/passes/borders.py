@@ -1,0 +1,102 @@
+"""Why a finished graph's kernels end where they do, asked of the same tests that cluster and split use."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from gkviewer.ir.graph import Graph
+from gkviewer.kernels.groups import Groups, by_label
+from gkviewer.kernels.partition import misfit
+from gkviewer.ops.dataflow import Dataflow
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.passes import cluster, split
+from gkviewer.rewrite.rules import Guard, Refusal
+from gkviewer.rewrite.trace import Decline
+from gkviewer.wording import count
+
+
+class Borders:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._flow = flow = Dataflow(graph)
+        self._groups = Groups(flow.needs, by_label(flow))
+        self._barred = cluster.unfusable(flow)
+
+    def computing(self, ids: Iterable[int]) -> list[int]:
+        """Those that compute. A view, or an item of a tuple, stands for the node that computes its elements."""
+        found = []
+        for node in (self._graph[id] for id in sorted(ids) if id in self._graph):
+            while node.op in ("TupleGetItem", "Depend") or operator_of(node).kind is Kind.VIEW:
+                node = self._graph[node.inputs[0]]
+            found += [node.id] if node.id in self._flow.needs else []
+        return found
+
+    def whereabouts(self, ids: Iterable[int]) -> list[str]:
+        notes = []
+        for leader in dict.fromkeys(map(self._groups.of, self.computing(ids))):
+            node, size = self._graph[leader], len(self._groups.members[leader])
+            place = f"in {node.kernel}, a kernel of {count(size, 'operator')}" if size > 1 else "as a kernel by itself"
+            notes.append(f"it ends {place}" + (f", which shares {node.launch} with others" if node.launch else ""))
+        return list(dict.fromkeys(notes))
+
+    def around(self, ids: Iterable[int]) -> Iterator[Decline]:
+        """A reason for each edge that leads from these nodes to another kernel, or else from their kernels."""
+        own = self.computing(ids)
+        edges = self._crossing(own) or self._crossing(self._kernels_of(own))
+        for producer, consumer in {(self._groups.of(a), self._groups.of(b)): (a, b) for a, b in edges}.values():
+            if reason := self._apart(producer, consumer, is_edge=True):
+                yield reason
+
+    def between(self, first: Sequence[int], second: Sequence[int]) -> tuple[Decline | None, str]:
+        """The reason that two sets of nodes are in different kernels, and a remark."""
+        groups, graph = self._groups, self._graph
+        if shared := set(map(groups.of, first)) & set(map(groups.of, second)):
+            return None, f"they are one kernel, {graph[min(shared)].kernel or graph[min(shared)].shown_name}"
+        theirs = set(self._kernels_of(second))
+        edges = [edge for edge in self._crossing(self._kernels_of(first)) if theirs.intersection(edge)]
+        named = {*first, *second}
+        a, b = max(edges, key=lambda edge: len(named.intersection(edge)), default=(first[-1], second[0]))
+        reason = self._apart(a, b, is_edge=bool(edges))
+        if graph[a].launch and graph[a].launch == graph[b].launch:
+            return reason, f"they do share one launch, {graph[a].launch}"
+        return reason, "" if reason else "one schedule could run both, but no pass that ran has joined them"
+
+    def _kernels_of(self, ids: Iterable[int]) -> list[int]:
+        return [id for leader in dict.fromkeys(map(self._groups.of, ids)) for id in self._groups.members[leader]]
+
+    def _crossing(self, ids: Iterable[int]) -> list[tuple[int, int]]:
+        flow, edges = self._flow, []
+        for id in ids:
+            edges += [(port.node, id) for port in flow.ports(id)] + [(id, user) for user in sorted(flow.readers[id])]
+        return [
+            (a, b) for a, b in edges if a in flow.needs and b in flow.needs and self._groups.of(a) != self._groups.of(b)
+        ]
+
+    def _apart(self, a: int, b: int, is_edge: bool) -> Decline | None:
+        if (found := self._objection(a, b, is_edge)) is None:
+            return None
+        guard, (message, culprit, reader) = found
+        name, card = (
+            ("split", split.CUT) if guard in (split.KNOWN_SIZES, split.ONE_SCHEDULE) else ("cluster", cluster.FUSE)
+        )
+        subject = " and ".join(self._graph[id].shown_name for id in (a, b))
+        assert culprit
+        return Decline(
+            name, card, guard.name, message, subject, (a, b), {}, culprit.id, 0, reader.id if reader else None
+        )
+
+    def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:
+        graph, groups = self._graph, self._groups
+        if refusal := self._barred.get(a) or self._barred.get(b):
+            return cluster.FUSABLE, refusal
+        for first, second in ((a, b), (b, a)):
+            if (detour := groups.detour(groups.of(first), groups.of(second))) is not None:
+                return cluster.NO_CYCLE, cluster.cycle_refusal(graph[first], graph[second], graph[detour])
+        if graph[a].function != graph[b].function:
+            return cluster.CONNECTED, Refusal("they are in different functions", graph[b])
+        if not is_edge:
+            return cluster.CONNECTED, Refusal("neither kernel reads what the other makes", graph[b])
+        union = self._kernels_of((a, b))
+        if refusal := split.unsized(self._flow, union):
+            return split.KNOWN_SIZES, refusal
+        if reason := misfit(self._flow, union):
+            return split.ONE_SCHEDULE, Refusal(f"no one loop can run both kernels: {reason}", graph[a], graph[b])
+        return None

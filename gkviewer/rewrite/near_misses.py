@@ -1,0 +1,171 @@
+"""Sites that almost match a rule. The real matcher finds them, when it is allowed one departure from the pattern."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.tensor import number_text
+from gkviewer.ops.operator import OPERATORS, Expr, Operator, operator_of, subexpressions
+from gkviewer.rewrite.matching import Found, Matcher, Miss, has_arity, wrong_attribute
+from gkviewer.rewrite.patterns import Constant, Either, Named, first_spelling, operators_in, part_text
+from gkviewer.rewrite.rules import Rule
+from gkviewer.wording import a_or_an, count
+
+LEAST_SHARE = 0.5
+_LEAST_EVIDENCE = 4
+_AMPLE_OPERATORS = 5
+"""With this many in place, a site is worth listing even if the operator that gives the rule its point is missing."""
+
+
+class NearMiss(NamedTuple):
+    rule: Rule
+    anchor: Node
+    found: Found
+    miss: Miss
+    is_only_miss: bool
+    operators: tuple[Node, ...]
+    """Those that matched, without the plumbing."""
+
+    @property
+    def closeness(self) -> tuple[int, bool]:
+        # Operators come first: a departure that cuts most of the pattern off is the only one for want of looking.
+        return len(self.operators), self.is_only_miss
+
+    @property
+    def share(self) -> float:
+        """How much of the pattern is there, of its operators and its constants."""
+        constants = [part for part in subexpressions(self.rule.patterns) if isinstance(part, Constant)]
+        matched = len(self.operators) + sum(part in self.found.bound for part in constants)
+        return matched / max(len(_operators_of(self.rule)) + len(constants), 1)
+
+    @property
+    def is_notable(self) -> bool:
+        """Whether someone probably meant it to match. Every Add is one constant away from x + 0."""
+        wanted = OPERATORS.get(first_spelling(self.miss.pattern).op)
+        lacks_the_point = wanted is not None and _evidence(wanted) > 1 and self.miss.kind == "form"
+        return (
+            self.share >= LEAST_SHARE
+            and sum(_evidence(operator_of(node)) for node in self.operators) >= _LEAST_EVIDENCE
+            and (not lacks_the_point or len(self.operators) >= _AMPLE_OPERATORS)
+        )
+
+    @property
+    def reader(self) -> Node | None:
+        """The matched node that reads the one at fault."""
+        readers = (node for node in reversed(self.found.inside) if self.miss.node.id in node.inputs)
+        return None if self.miss.kind == "absent" else next(readers, None)
+
+    def message(self, graph: Graph) -> str:
+        return _sentence(graph, self) + ("" if self.is_only_miss else ", and that is not the only difference")
+
+
+def _evidence(operator: Operator) -> int:
+    """How much its presence says. Arithmetic and transposes are everywhere."""
+    if not operator.computes:
+        return 0
+    return 1 if operator.fusable and not operator.writes else 3
+
+
+def _operators_of(rule: Rule) -> list[Operator]:
+    return [OPERATORS[part.op] for part in operators_in(rule.patterns) if OPERATORS[part.op].computes]
+
+
+def can_be_notable(rule: Rule) -> bool:
+    return sum(map(_evidence, _operators_of(rule))) >= _LEAST_EVIDENCE
+
+
+def _operands_of(part: Expr) -> list[Expr]:
+    return [] if isinstance(part, Either | Named) else subexpressions(part.args)
+
+
+class _Tolerant(Matcher):
+    def __init__(self, graph: Graph, rule: Rule) -> None:
+        super().__init__(graph)
+        self._operands = {below for part in subexpressions(rule.patterns) for below in _operands_of(part)}
+        self.stalled: Found | None = None
+        """The reading that came furthest before a second departure."""
+
+    def departs(self, miss: Miss, found: Found) -> Iterator[Found]:
+        kind, pattern, node = miss
+        if found.miss and found.miss.node is node and kind == "repeat":
+            yield found
+        elif found.miss:
+            if self.stalled is None or len(found.inside) > len(self.stalled.inside):
+                self.stalled = found
+        elif kind == "form":
+            missed = found._replace(miss=miss)
+            if has_arity(pattern, node):
+                yield from self.match_inputs(pattern, node, missed.binding(pattern, node))
+            if pattern in self._operands:  # a root can be another operator, but cannot be skipped
+                for source in dict.fromkeys(node.inputs) if len(node.inputs) <= 2 else ():
+                    yield from self.match(pattern, self.graph[source], found._replace(miss=miss._replace(kind="extra")))
+                yield missed.binding(pattern, node)
+        else:
+            yield found._replace(miss=miss)
+
+
+def near_miss(graph: Graph, rule: Rule, anchor: Node) -> NearMiss | None:
+    """The reading of the rule's pattern at `anchor` that comes closest. None if it matches, or nothing of it does."""
+    matcher, readings = _Tolerant(graph, rule), []
+    for found in matcher.find(rule.patterns, anchor):
+        if found.miss is None:
+            return None
+        readings.append(_reading(rule, anchor, found, is_whole=True))
+    if matcher.stalled:
+        readings.append(_reading(rule, anchor, matcher.stalled, is_whole=False))
+    return max(readings, key=lambda near: near.closeness, default=None)
+
+
+def _reading(rule: Rule, anchor: Node, found: Found, is_whole: bool) -> NearMiss:
+    assert found.miss
+    inside = {node.id for node in found.inside}
+    matched = {node.id: node for part, node in found.bound.items() if part.op == node.op and node.id in inside}
+    operators = tuple(node for node in matched.values() if operator_of(node).computes)
+    return NearMiss(rule, anchor, found, found.miss, is_whole, operators)
+
+
+def one_for_each_site(candidates: Iterable[NearMiss], taken: Iterable[int] = ()) -> list[NearMiss]:
+    """Closest first. Of those that share an operator, or use one that is `taken`, the others are dropped."""
+    used, kept = set(taken), []
+    for near in sorted(candidates, key=lambda near: near.closeness, reverse=True):
+        ids = {near.anchor.id, *(node.id for node in near.operators)}
+        if used.isdisjoint(ids):
+            used |= ids
+            kept.append(near)
+    return kept
+
+
+def _sentence(graph: Graph, near: NearMiss) -> str:
+    kind, pattern, node = near.miss
+    name = node.shown_name
+    if kind == "absent":
+        return f"the pattern also needs {part_text(pattern)}, and there is none"
+    if kind == "extra":
+        return f"{name} is an extra {node.shown_op}, where the pattern goes straight to {_wanted(pattern)}"
+    if kind == "repeat":
+        first = near.found.bound[pattern]
+        return f"{part_text(pattern)} is {_called(first)} in one place, but {_called(node)} in another"
+    if isinstance(pattern, Named) and pattern.unless:
+        return pattern.unless(graph, node) or ""
+    if node.op == pattern.op and pattern.args:
+        if key := wrong_attribute(pattern, node):
+            return f"{name} has {key}={node.attrs.get(key)}, where the pattern has {key}={pattern.attrs[key]}"
+        return f"{name} has {count(len(node.inputs), 'input')}, where the pattern has {len(pattern.args)}"
+    if node.op == "Const":
+        return f"the pattern has {_wanted(pattern)} where the graph has {_called(node)}"
+    return f"{name} is {a_or_an(node.shown_op)}, where the pattern has {_wanted(pattern)}"
+
+
+def _called(node: Node) -> str:
+    if node.op == "Const" and (value := node.attrs["value"]).uniform is not None:
+        return f"the constant {number_text(value.uniform, value.type.dtype)}"
+    return node.shown_name
+
+
+def _wanted(pattern: Expr) -> str:
+    if isinstance(pattern, Constant):
+        return pattern.wanted
+    if pattern.op == "Const":
+        return f"the constant {part_text(pattern)}"
+    return a_or_an(pattern.op) if pattern.args else f"{part_text(pattern)}, which cannot be one"

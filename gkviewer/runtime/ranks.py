@@ -1,0 +1,82 @@
+"""Simulating ranks on one device: one copy of the graph for each, joined at every AllReduce."""
+
+from dataclasses import replace
+
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.types import TupleType
+from gkviewer.ops.dataflow import leaf_types
+
+MAX_NODES = 500_000
+STRIDE = 2**32
+"""Between the ids of one node's copies."""
+SAME_AS = "same_as"
+"""The attribute of a rank's input or parameter that starts as the node with this id does."""
+
+
+def on_ranks(graph: Graph, ranks: int) -> Graph:
+    """Rank 0 keeps its names. Those of rank 3 end in @3."""
+    if ranks == 1:
+        return graph
+    if len(graph) * ranks > MAX_NODES:
+        raise GkError(f"{ranks:,} ranks of it have more than {MAX_NODES:,} nodes, which is the limit")
+    for node in (node for node in graph if node.op == "AllReduce" and node.function != MAIN):
+        raise GkError(
+            f"{node.shown_name} is inside {node.function}, and ranks cannot be simulated across calls or loops"
+        )
+    output, inputs = graph.output, len(graph.of_op("Input"))
+    assert isinstance(output.type, TupleType)
+
+    def id_on(id: int, rank: int) -> int:
+        return id if graph[id].op in ("Const", "AllReduce") else id + rank * STRIDE
+
+    def gathered(node: Node) -> Node:
+        return replace(node, inputs=tuple(id_on(source, rank) for rank in range(ranks) for source in node.inputs))
+
+    nodes = [
+        _copy(node, rank, tuple(id_on(source, rank) for source in node.inputs), inputs)
+        for node in graph
+        if node is not output and node.op != "AllReduce"
+        for rank in range(1 if node.op == "Const" else ranks)
+    ]
+    nodes += [gathered(node) for node in graph if node.op == "AllReduce"]
+    joined = replace(gathered(output), type=TupleType(output.type.items * ranks))
+    return Graph([*nodes, joined], graph.format, graph.path, graph.file_ops)
+
+
+def output_names(output: Node, ranks: int, count: int) -> list[str]:
+    """For each of its `count` tensors: its name or position, its place if it is in a tuple, and its rank."""
+    assert isinstance(output.type, TupleType)
+    types = output.type.items[: len(output.inputs) // ranks]
+    names = [str(position) for position in range(count // ranks)]
+    if output.attrs.get("names") is not None:
+        names = [
+            f"{name}.{position}" if isinstance(type_, TupleType) else name
+            for name, type_ in zip(output.attrs["names"], types, strict=True)
+            for position in range(len(leaf_types(type_)))
+        ]
+    return [_suffixed(name, rank) for rank in range(ranks) for name in names]
+
+
+def _suffixed(name: str, rank: int) -> str:
+    return f"{name}@{rank}" if name and rank else name
+
+
+def _copy(node: Node, rank: int, inputs: tuple[int, ...], input_count: int) -> Node:
+    if rank == 0:
+        return node
+    attrs = dict(node.attrs)
+    if node.op == "Function":
+        attrs["target"] = _suffixed(attrs["target"], rank)
+    if node.op == "Input" and node.function == MAIN:
+        attrs["position"] += rank * input_count
+    if node.op == "Parameter" or attrs.get("replicated"):
+        attrs[SAME_AS] = node.id
+    name, function, kernel, launch = (
+        _suffixed(label or "", rank) for label in (node.shown_name, node.function, node.kernel, node.launch)
+    )
+    return Node(
+        *(node.id + rank * STRIDE, node.op, inputs, node.type, attrs, name, node.scope, function),
+        *(kernel or None, node.file_op, launch or None),
+    )
