@@ -5,6 +5,7 @@ from textwrap import dedent
 
 import numpy as np
 
+from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import optimize
 from gkviewer.formats.gk_reader import parse
 from gkviewer.ops.verify import verify
@@ -59,3 +60,17 @@ def assert_sound(trace, inputs=None):
     assert trace.problems == []
     feeds, device = prepare_feeds(trace.graph, inputs), open_device("numpy")
     assert_results(*(build(trace.graph_at(step), feeds, device).run() for step in ("last", 0)))
+
+
+def gk_text(lines, outputs):
+    """From a mapping of names to calls, where a call may start with its type, as in "f32[3] = Input()"."""
+    written = (f"{name}{':' if ' = ' in call else ' ='} {call}" for name, call in lines.items())
+    return "\n".join([*written, f"Output({outputs})"])
+
+
+def compared(trace, device="numpy", inputs=None):
+    return compare_graphs(trace.graph, trace.graph_at(), device, inputs, timed=False)
+
+
+def nodes_of(trace, op, step="last"):
+    return [node for node in trace.graph_at(step) if node.op == op]

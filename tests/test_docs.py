@@ -35,7 +35,11 @@ def test_the_operator_table_is_current():
     assert runpy.run_path(str(ROOT / "scripts" / "operator_table.py"))["page"]() == page("operators.md")
 
 
-def test_every_public_name_pass_and_guard_is_documented():
-    guards = {name for pass_ in PIPELINE for card in pass_.rules for name, _ in card.guards}
+def test_the_pages_of_passes_and_miscompiles_are_current_and_have_their_pictures():
+    for name, text in runpy.run_path(str(ROOT / "scripts" / "pass_pages.py"))["pages"]().items():
+        assert text == page(name)
+    assert {path.stem for path in (ROOT / "docs" / "images" / "passes").iterdir()} == {each.name for each in PIPELINE}
+
+
+def test_every_public_name_is_documented():
     assert not [name for name in gkviewer.__all__ if f"`{name}" not in page("python.md")]
-    assert not [name for name in (*guards, *(pass_.name for pass_ in PIPELINE)) if f"`{name}`" not in page("passes.md")]

@@ -84,7 +84,7 @@ def test_run_gives_mindspores_numbers(gkviewer, tmp_path, step):
 def test_compare_names_its_device_and_sizes(gkviewer):
     result = gkviewer("compare", MODEL, "--device", "numpy", "--before", "adam-fusion", "--json")
     assert (result["device"], result["verdict"], len(result["outputs"])) == ("numpy", "identical", 19)
-    assert (result["before"]["kernels"], result["after"]["kernels"]) == (28, 21)
+    assert (result["before"]["kernels"], result["after"]["kernels"]) == (28, 16)
     assert result["after"]["time_us"] > 0
     dynamic = CASES / "dynamic_shape" / "model.mindir"
     assert "Sizes picked: x_0=8" in gkviewer("compare", dynamic)
@@ -94,7 +94,7 @@ def test_compare_names_its_device_and_sizes(gkviewer):
 def test_given_inputs_bind_the_sizes_before_the_passes(gkviewer):
     case = CASES / "dynamic_shape"
     unbound, bound = (
-        gkviewer("trace", case / "model.mindir", "--json", *flags)["passes"][-1]
+        {each["name"]: each for each in gkviewer("trace", case / "model.mindir", "--json", *flags)["passes"]}["split"]
         for flags in ([], ["--inputs", case / "expected.npz"])
     )
     assert (unbound["declined"], unbound["rewrites"], bound["declined"], bound["rewrites"]) == (1, 0, 0, 1)
@@ -152,3 +152,38 @@ def test_doctor_tries_each_part(gkviewer):
     checks = {check["name"]: check for check in gkviewer("doctor", "--json")["checks"]}
     assert all(checks[name]["ok"] for name in ("Graphviz", "pictures", "device numpy"))
     assert checks["device gpu"]["detail"]
+
+
+def test_why_names_the_guard_and_the_node(gkviewer):
+    path = CASES / "adam_fp16" / "model.mindir"
+    (reason,) = gkviewer("why", path, "--pass", "adam-fusion", "--json")["reasons"]
+    assert [reason[key] for key in ("node", "rule", "guard")] == ["w", "adam", "fp32-only"]
+    assert gkviewer("why", path, "--pass", "adam-fusion", "--node", "w", "--json")["reasons"] == [reason]
+    assert "the weight is fp16; FusedAdam needs fp32" in gkviewer("why", path)
+    assert "Nothing was declined" in gkviewer("why", path, "--pass", "cse")
+    assert "there is no node 'nobody'" in gkviewer("why", path, "--node", "nobody", status=2)
+
+
+def test_a_declined_broadcast_is_different_once_its_guard_is_off(gkviewer):
+    path = CASES.parent / "traps" / "broadcast_identity" / "model.onnx"
+    reasons = gkviewer("why", path, "--pass", "arithmetic-simplify", "--json")["reasons"]
+    assert {reason["guard"] for reason in reasons} == {"keeps-shape"}
+    result = gkviewer("compare", path, "--unguard", "keeps-shape", "--json", status=1)
+    assert (result["verdict"], result["blame"]) == (
+        "different",
+        {"step": 1, "rule": "add-zero", "guards": ["keeps-shape"]},
+    )
+
+
+def test_each_rank_takes_its_own_inputs_from_the_file(gkviewer, tmp_path):
+    (path := tmp_path / "mean.gk").write_text(
+        "x: f32[n] = Input()\nz: f32[n] = Input()\ny = Add(Mul(AllReduce(x), 0.5), z)\nOutput(y)"
+    )
+    np.savez(tmp_path / "in.npz", **{"x": [1], "in/x@1": [3], "z": [10]})
+    options = "--ranks", 2, "--replicated", "z", "--inputs", tmp_path / "in.npz"
+    gkviewer("run", path, *options, "-o", tmp_path / "out.npz")
+    assert {key: list(value) for key, value in np.load(tmp_path / "out.npz").items()} == {
+        "out/y": [12],
+        "out/y@1": [12],
+    }
+    assert gkviewer("compare", path, *options, "--json")["ranks"] == 2

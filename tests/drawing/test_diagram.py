@@ -68,7 +68,7 @@ def test_a_folded_constant_gets_a_box_of_its_own():
 
 def test_a_cut_shows_the_old_kernel_around_both_of_its_parts():
     trace = gkviewer.optimize(gkviewer.load(CASES / "mlp_train_adam" / "model.mindir"))
-    frames = diagram(trace, "last").frames
+    frames = diagram(trace, "split").frames
     (old,), new = ([frame.members for frame in frames if frame.side is side] for side in (Side.BEFORE, Side.AFTER))
     assert len(new) == 2
     assert new[0] | new[1] == old

@@ -7,7 +7,7 @@ import pytest
 from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import GkError, load, optimize
 from gkviewer.runtime import staging
-from gkviewer.runtime.running import in_float64
+from gkviewer.runtime.numpy_device import Interpreted
 from tests.support import run
 from tests.support_onnx import model_of, saved
 
@@ -134,7 +134,7 @@ def test_the_float64_run_has_the_same_limit(monkeypatch, tmp_path):
     loaded = load(saved("g (float16[200000000] x) => (y) { y = ReduceSum(x) }", tmp_path))
     monkeypatch.setenv("GKVIEWER_MEMORY_GB", "1")
     with pytest.raises(GkError, match=r"in float64 need .* the limit is 1 GB"):
-        in_float64(loaded, {0: np.broadcast_to(np.float16(0), 200_000_000)})
+        Interpreted(loaded, {0: np.broadcast_to(np.float16(0), 200_000_000)}, float64=True)
 
 
 @pytest.mark.parametrize(

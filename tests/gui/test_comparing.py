@@ -13,23 +13,23 @@ def test_compare_shows_agreement_times_and_each_kernels_source(user):
     user.click(user.window.compare_button)
     results = user.window.results
     assert results.verdict.text() in ("✓ identical", "≈ rounding")
-    assert "118 → 21 kernel launches" in results.summary.text()
+    assert "118 → 16 kernel launches" in results.summary.text()
     assert f"on {user.window.runs.comparison.device}" in results.summary.text()
     assert len(rows(results.outputs)) == 19
     assert rows(results.outputs)["state/adam_v.4.bias"].text(1) == "f32[10]"
     times, launches, traffic = results.plots.bars.values()
     assert min(times) > 0
-    assert launches == [118, 21]
+    assert launches == [118, 16]
     assert traffic[1] < traffic[0] / 2
 
     user.click(results.tabs, results.tabs.tabRect(2).center())
-    after = rows(results.kernels)["After: 21 launches"]
-    adam = next(after.child(n) for n in range(21) if after.child(n).text(0).startswith("FusedAdam"))
+    after = rows(results.kernels)["After: 16 launches"]
+    adam = next(after.child(n) for n in range(16) if after.child(n).text(0).startswith("Launch"))
     results.kernels.scrollToItem(adam)
     user.click(results.kernels.viewport(), results.kernels.visualItemRect(adam).center())
     assert "inout2" in results.source.toPlainText()
     user.press("Return")
-    assert user.window.document.node(user.window.document.selected).kernel == adam.text(0)
+    assert user.window.document.node(user.window.document.selected).launch == adam.text(0)
 
 
 def test_a_miscompile_is_shown_and_new_passes_drop_the_old_result(newcomer, tmp_path):

@@ -44,7 +44,16 @@ def test_page_keys_skip_the_passes_that_changed_nothing(user):
     for key in ["PageDown"] * 5 + ["PageUp", "Home", "End"]:
         user.press(key)
         passes.append(user.caption.partition(":")[0])
-    assert passes == ["adam-fusion", "constant-fold", "expand", "cluster", "split", "cluster", "As loaded", "split"]
+    assert passes == [
+        "adam-fusion",
+        "constant-fold",
+        "expand",
+        "cluster",
+        "split",
+        "cluster",
+        "As loaded",
+        "parallel-fusion",
+    ]
 
 
 def test_space_plays_and_pauses(user):
@@ -58,7 +67,7 @@ def test_the_timeline_and_the_tree_go_to_a_step(user):
     timeline = user.window.timeline
     user.click(timeline, QPoint(round(timeline.x_of(4)), 30))
     assert user.caption == "adam-fusion: 2.bias"
-    assert (timeline.kernels[0], timeline.kernels[-1]) == (118, 21)
+    assert (timeline.kernels[0], timeline.kernels[-1]) == (118, 16)
     user.click_row(user.window.passes.pass_rows["adam-fusion"].child(5))
     assert user.caption == "adam-fusion: 4.bias"
 
@@ -176,4 +185,4 @@ def test_a_cancelled_trace_says_so_and_f5_finishes_it(newcomer):
     assert "not traced" in window.passes.topLevelItem(window.passes.topLevelItemCount() - 1).text(0)
     assert not window.compare_button.isEnabled()
     newcomer.press("F5")
-    assert (window.timeline.kernels[-1], window.compare_button.isEnabled()) == (21, True)
+    assert (window.timeline.kernels[-1], window.compare_button.isEnabled()) == (16, True)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gkviewer.analysis.compare import compare_graphs
-from tests.support import assert_results, assert_sound, guards_refusing, rules_applied, run, trace_of
+from tests.support import assert_results, assert_sound, gk_text, guards_refusing, rules_applied, run, trace_of
 
 # MindSpore's pattern, as it is written there.
 LITERAL = {
@@ -38,8 +38,7 @@ MOMENTS = {"state/m": [0.091, 0.273, 0.455], "state/v": [0.0999001, 0.2997009, 0
 
 def adam(outputs="root, s3", **changes):
     """The literal form with some lines changed, and any new ones at its end."""
-    lines = (f"{name}{':' if ' = ' in call else ' ='} {call}" for name, call in (LITERAL | changes).items())
-    return "\n".join([*lines, f"Output({outputs})"])
+    return gk_text(LITERAL | changes, outputs)
 
 
 def fused(text, **options):
@@ -85,6 +84,7 @@ def test_the_literal_form_becomes_one_kernel_with_the_same_values(decay, rule, p
 def test_other_forms_are_rewritten_soundly(changes):
     trace = fused(adam(**changes))
     assert rules_applied(trace) == ["adam"]
+    assert not {"Sqrt", "Square"} & set(trace.passes[-1].ops)
     assert_sound(trace)
     assert_sound(trace_of(adam(**changes)))
 
@@ -155,7 +155,7 @@ def test_unguarded_the_fused_operator_reads_only_the_first_learning_rate():
 
 
 def test_unguarded_a_broadcast_gradient_is_an_error():
-    (problem,) = fused(adam(**REFUSED["g is broadcast"][1]), unguard=["same-shapes"]).problems
+    (problem,) = fused(adam(**REFUSED["g is broadcast"][1]), unguard=["same-shapes"]).steps[0].problems
     assert "needs p, m, v and g of one shape" in problem
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from gkviewer.analysis.compare import compare_graphs
-from tests.support import assert_results, assert_sound, guards_refusing, rules_applied, run, trace_of
+from gkviewer.api import load, optimize
+from tests.support import assert_results, assert_sound, guards_refusing, model, rules_applied, run, trace_of
 
 
 def simplified(y, x="f32[3]", constant="f32[] = Const(0)", **options):
@@ -135,3 +136,46 @@ def test_a_read_stays_before_a_write_that_it_led_to_only_as_a_dropped_operand(fo
         Output(y, UpdateState(u, Assign(p, {form.format("y")}, u)))
     """
     assert_sound(trace_of(text, fast_math=True))
+
+
+@pytest.mark.parametrize("x", ["i32[]", "i64[]"])
+@pytest.mark.parametrize(
+    ("y", "rule"),
+    [
+        ("ScalarAdd(0, x)", "scalar-add-zero"),
+        ("ScalarAdd(x, 0)", "scalar-add-zero"),
+        ("ScalarMul(1, x)", "scalar-mul-one"),
+        ("ScalarMul(x, 1)", "scalar-mul-one"),
+        ("ScalarMul(0, x)", "scalar-mul-zero"),
+        ("ScalarMul(x, 0)", "scalar-mul-zero"),
+    ],
+)
+def test_scalar_arithmetic_that_does_nothing_goes(y, rule, x):
+    trace = simplified(y, x)
+    assert (rules_applied(trace), trace.steps[-1].nodes) == ([rule], 0)
+    assert_sound(trace)
+
+
+@pytest.mark.parametrize("constant", ["i32[] = Const(3)", "f32[3] = Const([3, 4, 5])"])
+def test_a_constant_times_ones_is_made_anew_in_the_products_type(constant):
+    trace = simplified("Mul(c, Const([[1, 1, 1]]))", constant=constant)
+    assert (rules_applied(trace), trace.steps[-1].nodes) == (["mul-one"], 0)
+    assert_sound(trace)
+
+
+@pytest.mark.parametrize(
+    ("accumulator", "fast_math", "rules"),
+    [("c", False, ["momentum-zero"]), ("Neg(x)", False, []), ("Neg(x)", True, ["momentum-zero"])],
+)
+def test_momentum_with_no_gradient_goes_if_the_accumulator_is_zero_or_assumed_so(accumulator, fast_math, rules):
+    trace = simplified(
+        f"Momentum(ZerosLike(x), {accumulator}, x, 0.1)", constant="f32[3] = Const(0)", fast_math=fast_math
+    )
+    assert (rules_applied(trace), guards_refusing(trace)) == (rules, [] if rules else ["zero-accumulator"])
+    assert_sound(trace, {"x": [0, 0, 0]} if fast_math else None)
+
+
+def test_a_real_export_loses_what_mindspore_left():
+    trace = optimize(load(model("arith")), passes=["arithmetic-simplify", "arithmetic-simplify-2"], fast_math=True)
+    assert sorted(rules_applied(trace)) == ["identity", *["mul-zero"] * 3, "pow-one"]
+    assert_sound(trace)

@@ -46,7 +46,7 @@ def test_connected_operators_fuse_but_not_through_a_product(result, kernels):
 
 @pytest.mark.parametrize("detour", ["MatMul(a, a)", "Opaque(a, file_op='Unknown')"])
 def test_a_kernel_that_would_wait_for_itself_is_declined(detour):
-    trace = trace_of(f"{X}a = Exp(x)\nb: f32[8, 8] = {detour}\nOutput(Neg(Add(a, b)))")
+    trace = trace_of(f"{X}a = Exp(x)\nb: f32[8, 8] = {detour}\nOutput(Neg(Add(a, b)))", without=["insert-pad"])
     assert kernels_of(trace.graph_at()) == ["Add Neg", "Exp", detour[:6]]
     assert (guards_refusing(trace), trace.problems) == (["no-cycle"], [])
 

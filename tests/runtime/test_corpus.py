@@ -10,9 +10,11 @@ from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import load, optimize
 from gkviewer.ops.census import file_ops, unsupported_ops
 from gkviewer.runtime.feeds import match_inputs
+from gkviewer.runtime.lowering import lower
 from tests.support import CORPUS, model, rules_applied, run
 
 WHOLE_CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
+BATCH_NORMS = ("batch_norm", "batch_norm_mix0", "batch_norm_mix1", "batch_norm_stock")
 MOST_AFTER_CSE = {"bert": 120, "gpt2_dynamic": 87, "llama": 134}
 
 
@@ -69,6 +71,10 @@ def test_every_case_loads_traces_runs_and_compares(case):
     for pattern in ("adam", "adam_weight_decay"):
         if pattern in facts["patterns"]:
             assert rules_applied(trace).count(pattern.replace("_", "-")) == facts["patterns"][pattern]
+    forms = sum(count for pattern, count in facts["patterns"].items() if pattern in BATCH_NORMS)
+    assert trace.record_of("batch-norm-fusion").ops.get("BNTrainingUpdate", 0) == forms
+    assert not forms or "AssignSub" not in trace.record_of("batch-norm-fusion").ops
+    assert [near.message for record in trace.passes for near in record.near_misses] == []
     if facts["runs"]:
         assert unsupported_ops(graph) == []
     for expected in sorted(path.parent.glob("expected*.npz")):
@@ -87,3 +93,19 @@ def test_with_sizes_bound_a_transformer_is_slim(case):
     (ops,) = (record.ops for record in trace.passes if record.name == "cse")
     assert sum(count for op, count in ops.items() if op not in ("TupleGetItem", "MakeTuple")) <= MOST_AFTER_CSE[case]
     check_results(trace.graph_at(), "numpy", arrays, facts_of(path))
+
+
+@pytest.mark.skipif(not WHOLE_CORPUS.is_dir(), reason="the larger corpus is not part of the repository")
+def test_360_adam_updates_take_a_few_launches():
+    graph = optimize(load(ALL["mindspore/big"])).graph_at()
+    updates = {node.id: node.kernel for node in graph if (node.kernel or "").startswith("FusedAdam")}
+    launches = [launch for launch in lower(graph).launches if updates.keys() & set(launch.nodes)]
+    assert (len(set(updates.values())), len(launches)) == (360, 3)
+
+
+@pytest.mark.parametrize("case", [case for case in ALL if case.endswith(("train", "adam", "bert", "vit", "training"))])
+def test_fp16_transfers_read_as_rounding_on_real_models(case):
+    trace = optimize(load(ALL[case]), with_passes="decrease-transfer-precision")
+    arrays = dict(np.load(ALL[case].with_name("expected.npz")))
+    assert trace.problems == []
+    assert compare_graphs(trace.graph, trace.graph_at(), "numpy", arrays, timed=False).verdict != "different"

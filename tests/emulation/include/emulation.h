@@ -8,6 +8,7 @@ extern Coordinates threadIdx, blockIdx;
 
 #define __global__
 #define __device__
+#define __noinline__
 #define __shared__ static
 #define __launch_bounds__(threads)
 
