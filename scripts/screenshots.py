@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import gkviewer
-from gkviewer.documents.examples import EXAMPLES
+from gkviewer.documents.examples import EXAMPLES, resource
 from gkviewer.drawing.focus import View
 from gkviewer.gui.shot import Shot, save_window
 
@@ -17,6 +17,9 @@ def main() -> None:
     fusions = [step for step in trace.steps if step.rule.name == "fuse-neighbours"]
     shot = Shot(fusions[0].number, View(), "side-by-side", "dark")
     print(save_window(trace, shot, IMAGES / "compare.png", gkviewer.compare(trace)))
+    declined = gkviewer.optimize(gkviewer.load(resource("examples/adam_fp16.mindir")))
+    (decline,) = declined.record_of("adam-fusion").declines
+    print(save_window(declined, Shot(decline.step, View()), IMAGES / "why.png", decline=decline))
 
 
 if __name__ == "__main__":
