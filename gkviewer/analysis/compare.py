@@ -17,7 +17,7 @@ from gkviewer.ops.interpreter import Noise
 from gkviewer.ops.verify import check_structure, verify
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
-from gkviewer.runtime.devices import AUTO, open_device, why_no_gpu
+from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
 from gkviewer.runtime.feeds import prepare_feeds
 from gkviewer.runtime.listing import KernelListing, listings_of
 from gkviewer.runtime.running import Built, blaming, build, state_keys
@@ -187,7 +187,7 @@ def compare_graphs(
         first = build(before, feeds, chosen, progress)
         outputs: list[Agreement] = []
         narrowed: list[Narrowed] = []
-        sides = [Side(listings_of(first.programs), None, first.compile_seconds), Side([], None, 0)]
+        sides = [Side(listings_of(first.programs, chosen.dialect), None, first.compile_seconds), Side([], None, 0)]
         if not (problems := verify(after)):
             problems = check_structure(after).beyond(set(check_structure(before).hazards))
             progress("Building the kernels after")
@@ -199,7 +199,7 @@ def compare_graphs(
                 narrowed = narrowed_values(second, first.graph)
             timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
             sides = [
-                Side(listings_of(b.programs), t, b.compile_seconds)
+                Side(listings_of(b.programs, chosen.dialect), t, b.compile_seconds)
                 for b, t in zip((first, second), timings, strict=True)
             ]
     return Comparison(
@@ -212,7 +212,7 @@ def compare_graphs(
         problems,
         feeds.made_up,
         feeds.picked_sizes,
-        why_no_gpu() if device == AUTO else "",
+        why_passed_over(chosen) if device == AUTO else "",
         feeds.ranks,
         narrowed,
     )

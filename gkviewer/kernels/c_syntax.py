@@ -1,14 +1,16 @@
-"""Types, literals and expressions in C++."""
+"""Types, literals and expressions, in what C and CUDA have in common."""
 
 import math
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from gkviewer.ir.tensor import number_text
 from gkviewer.ir.types import DType
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.elementwise import operand_dtypes
 
-STORED_AS = {
+C_TYPES = {
     DType.BOOL: "bool",
     DType.U8: "unsigned char",
     DType.I8: "signed char",
@@ -18,56 +20,119 @@ STORED_AS = {
     DType.I32: "int",
     DType.U64: "unsigned long long",
     DType.I64: "long long",
-    DType.F16: "__half",
-    DType.BF16: "__nv_bfloat16",
     DType.F32: "float",
     DType.F64: "double",
+}
+
+_SHARED_HELPERS = {
+    "integer_quotient_$t(": """\
+// C leaves a division by zero undefined, and that of the most negative integer by -1.
+$inline $T integer_quotient_$t($T x, $T y) {
+  if (y < 0 && y == ($T)-1) return 0ull - x;
+  return y == 0 ? 0 : x / y;
+}""",
+    "integer_remainder_$t(": """\
+$inline $T integer_remainder_$t($T x, $T y) { return y == 0 || (y < 0 && y == ($T)-1) ? 0 : x % y; }""",
+    "signed_as_divisor_$t(": """\
+$inline $T signed_as_divisor_$t($T remainder, $T y) {
+  if (remainder == 0) return y < 0 ? -($T)0 : ($T)0;
+  return (remainder < 0) != (y < 0) ? remainder + y : remainder;
+}""",
+    "integer_power_$t(": """\
+$inline $T integer_power_$t($T base, $T exponent) {
+  if (exponent < 0) return base == 1 ? 1 : base == -1 ? (exponent % 2 ? -1 : 1) : 0;
+  unsigned long long result = 1, factor = base;
+  for (; exponent; exponent /= 2, factor *= factor)
+    if (exponent % 2) result *= factor;
+  return result;
+}""",
+    "bounded_$t(": """\
+// A negative index counts from the end. One that is out of range is clamped, so that no access strays.
+$inline $T bounded_$t($T index, $T size) {
+  if (index < 0) index += size;
+  return index < 0 ? 0 : index < size ? index : size - 1;
+}""",
+    "uniform_from(": """\
+// SplitMix64's mixer, cut to the 24 bits of a float in [0, 1).
+$inline float uniform_from(unsigned long long bits) {
+  bits *= 0x9e3779b97f4a7c15ull;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebull;
+  return ((bits ^ bits >> 31) >> 40) / 16777216.0f;
+}""",
 }
 
 
 def held_as(dtype: DType) -> str:
     """The type of a value between memory accesses."""
-    return STORED_AS[dtype.widened]
-
-
-def literal(value: str, dtype: DType) -> str:
-    """From a Python `repr`."""
-    if dtype is DType.BOOL:
-        return value.lower()
-    if not dtype.is_float:
-        number = int(value)
-        suffix = {DType.U32: "u", DType.U64: "ull", DType.I64: "ll"}.get(dtype, "")
-        # The most negative integer has no literal of its own.
-        text = f"{number + 1}{suffix} - 1" if number in (-(2**31), -(2**63)) else f"{number}{suffix}"
-        return f"({text})" if number < 0 else text
-    real = float(value)
-    if math.isfinite(real):
-        text = number_text(real, dtype.widened) + ("" if dtype is DType.F64 else "f")
-        return f"({text})" if text.startswith("-") else text
-    bits = "0x7fc00000u" if math.isnan(real) else "0x7f800000u" if real > 0 else "0xff800000u"
-    return f"{held_as(dtype)}(__uint_as_float({bits}))" if dtype is DType.F64 else f"__uint_as_float({bits})"
+    return C_TYPES[dtype.widened]
 
 
 def converted(text: str, source: DType, target: DType) -> str:
     return text if source.widened is target.widened else f"({held_as(target)}){text}"
 
 
-def stored(text: str, dtype: DType) -> str:
-    return text if dtype is dtype.widened else f"{STORED_AS[dtype]}({text})"
+@dataclass(frozen=True, eq=False)
+class Dialect:
+    name: str
+    storage: Mapping[DType, tuple[str, str, str]]
+    """For a dtype that memory holds as another type: that type, how to load {0} and how to store it."""
+    f64_to_f16: str
+    """Which must not round twice."""
+    infinity: str
+    nan: str
+    inline: str
+    expressions: Mapping[tuple[str, DType], str]
+    """Those that take the place of an operator's own, by its result's dtype."""
+    helpers: Mapping[str, str]
+    """By the text that shows a use of each. A helper may use an earlier one."""
 
+    def stored_as(self, dtype: DType) -> str:
+        return self.storage[dtype][0] if dtype in self.storage else C_TYPES[dtype]
 
-def loaded(text: str, dtype: DType) -> str:
-    return text if dtype is dtype.widened else f"float({text})"
+    def loaded(self, text: str, dtype: DType) -> str:
+        return self.storage[dtype][1].format(text) if dtype in self.storage else text
 
+    def stored(self, text: str, dtype: DType) -> str:
+        return self.storage[dtype][2].format(text) if dtype in self.storage else text
 
-def expression(op: str, result: DType, operands: Sequence[tuple[str, DType]]) -> str:
-    if op == "Cast":
-        ((text, source),) = operands
-        # A conversion to 16 bits rounds, though arithmetic on such values stays in f32.
-        narrowed = text if source is DType.F64 and result is DType.F16 else converted(text, source, result)
-        return loaded(stored(narrowed, result), result)
-    operator = OPERATORS[op]
-    assert operator.c is not None
-    working = operand_dtypes(operator, [dtype for _, dtype in operands])
-    texts = [converted(text, dtype, target) for (text, dtype), target in zip(operands, working, strict=True)]
-    return operator.c(working[-1]).format(*texts, T=held_as(working[-1]))
+    def literal(self, value: str, dtype: DType) -> str:
+        """From a Python `repr`."""
+        if dtype is DType.BOOL:
+            return value.lower()
+        if not dtype.is_float:
+            number = int(value)
+            suffix = {DType.U32: "u", DType.U64: "ull", DType.I64: "ll"}.get(dtype, "")
+            # The most negative integer has no literal of its own.
+            text = f"{number + 1}{suffix} - 1" if number in (-(2**31), -(2**63)) else f"{number}{suffix}"
+            return f"({text})" if number < 0 else text
+        real = float(value)
+        if math.isfinite(real):
+            text = number_text(real, dtype.widened) + ("" if dtype is DType.F64 else "f")
+        else:
+            text = "-" * (real < 0) + converted(self.nan if math.isnan(real) else self.infinity, DType.F32, dtype)
+        return f"({text})" if text.startswith("-") else text
+
+    def expression(self, op: str, result: DType, operands: Sequence[tuple[str, DType]]) -> str:
+        if op == "Cast":
+            ((text, source),) = operands
+            if (source, result) == (DType.F64, DType.F16):
+                return self.loaded(self.f64_to_f16.format(text), result)
+            text = converted(text, source, result)
+            # A conversion to 16 bits rounds, though arithmetic on such values stays in f32.
+            return text if result is result.widened else self.loaded(self.stored(text, result), result)
+        operator = OPERATORS[op]
+        assert operator.c is not None
+        working = operand_dtypes(operator, [dtype for _, dtype in operands])
+        texts = [converted(text, dtype, target) for (text, dtype), target in zip(operands, working, strict=True)]
+        return (self.expressions.get((op, result)) or operator.c(working[-1])).format(*texts, t=working[-1])
+
+    def prelude(self, code: str) -> str:
+        """The headers and helpers that `code` uses."""
+        parts: list[str] = []
+        for marker, template in reversed({**self.helpers, **_SHARED_HELPERS}.items()):
+            uses = re.findall(re.escape(marker).replace(r"\$t", r"(\w+)"), "\n".join([*parts, code]))
+            for use in sorted(set(uses)):
+                text = template.replace("$inline", self.inline)
+                parts.insert(0, text.replace("$T", C_TYPES[DType(use)]).replace("$t", use) if "$t" in marker else text)
+        return "".join(f"{part}\n\n" for part in parts)

@@ -30,6 +30,10 @@ class Groups:
     def needed_by(self, leader: int) -> Set[int]:
         return self._later[leader]
 
+    def ordered(self, one: int, other: int) -> tuple[int, int]:
+        """So that the first does not need the second."""
+        return (one, other) if self._rank[one] <= self._rank[other] else (other, one)
+
     def in_order(self) -> list[list[int]]:
         """Each group after those that it needs."""
         return [self.members[leader] for leader in self._sorted()]
@@ -44,7 +48,7 @@ class Groups:
         return min(self._reached(first, second, self._later) & self._earlier[second], default=None)
 
     def merge(self, first: int, second: int) -> None:
-        """Joins a group with one that directly needs it."""
+        """Joins two groups, as `ordered` gives them, that have no detour."""
         ahead = sorted(self._reached(second, first, self._earlier), key=self._rank.__getitem__)
         behind = sorted(self._reached(first, second, self._later), key=self._rank.__getitem__) if ahead else []
         ranks = sorted(self._rank[leader] for leader in (first, second, *ahead, *behind))

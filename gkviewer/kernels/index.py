@@ -21,6 +21,9 @@ class Variable:
     def highest(self) -> int:
         return self.size - 1
 
+    def at(self, values: Mapping[str, int]) -> int:
+        return values.get(self.name, 0)
+
     def __str__(self) -> str:
         return self.name
 
@@ -36,6 +39,10 @@ class Digit:
     @property
     def highest(self) -> int:
         return self.modulus - 1 if self.modulus else self.index.highest // self.divisor
+
+    def at(self, values: Mapping[str, int]) -> int:
+        quotient = self.index.at(**values) // self.divisor
+        return quotient % self.modulus if self.modulus else quotient
 
     def __str__(self) -> str:
         text = str(self.index) if self.index.lone_atom else f"({self.index})"
@@ -125,7 +132,11 @@ class Index:
 
     def at(self, **values: int) -> int:
         """The value where the variables have these values, and any others are zero."""
-        return self.substitute({name: Index((), values.get(name, 0)) for name in self.variables}).constant
+        return self.constant + sum(factor * atom.at(values) for atom, factor in self.terms)
+
+    def stride(self, variable: str) -> int:
+        """How far the first step of a variable moves it."""
+        return self.at(**{variable: 1}) - self.at() if variable in self.variables else 0
 
     def split(self, unit: int) -> tuple[Index, Index]:
         """(q, r) with self = q * unit + r, where q takes the terms that are multiples of `unit`."""

@@ -1,14 +1,15 @@
 """Several independent kernels in one launch, each on blocks of its own."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import TypeVar
 
-from gkviewer.kernels.c_syntax import STORED_AS
-from gkviewer.kernels.cuda import Source, cuda_function
-from gkviewer.kernels.cuda_support import with_support
+from gkviewer.kernels.cuda import cuda_function
+from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.kernels.plan import Misfit, plan_kernel
 from gkviewer.kernels.schedule import Stage, schedule
+from gkviewer.kernels.source import Line, Source
 from gkviewer.ops.dataflow import Dataflow
 
 MAX_ARGUMENTS = 500
@@ -26,10 +27,16 @@ def sole_stage(flow: Dataflow, members: Sequence[int]) -> Stage | None:
 
 
 def in_launches(stages: Mapping[Key, Stage]) -> list[list[Key]]:
-    """Independent stages, in sets that one launch each can hold. Block sizes do not mix, because of barriers."""
+    """Independent stages, in sets that one launch each can hold.
+
+    Block sizes do not mix, because of barriers. Tiles stay alone, since the parts' shared memory would add up.
+    """
     launches: list[list[Key]] = []
     filling: dict[int, tuple[list[Key], int]] = {}
     for key, stage in stages.items():
+        if stage.tiles:
+            launches.append([key])
+            continue
         launch, arguments = filling.get(stage.threads, ([], 0))
         if not launch or arguments + len(stage.buffers) > MAX_ARGUMENTS:
             launch, arguments = [], 0
@@ -41,23 +48,53 @@ def in_launches(stages: Mapping[Key, Stage]) -> list[list[Key]]:
 
 def parallel_source(parts: Sequence[tuple[Stage, Sequence[int]]]) -> Source:
     """Each stage comes with the positions of its buffers among the launch's arguments."""
-    functions: dict[str, str] = {}
+    functions, names = shared_code([cuda_function(stage) for stage, _ in parts])
+    starts = [0, *accumulate(stage.grid[0] for stage, _ in parts)]
     types: dict[int, str] = {}
-    calls: list[str] = []
-    for (stage, positions), end in zip(parts, accumulate(stage.grid[0] for stage, _ in parts), strict=True):
-        # Stages of one shape share their code, so that hundreds of like updates compile as one.
-        name = functions.setdefault(cuda_function(stage), f"part{len(functions)}")
+    calls: list[Line] = []
+    for (stage, positions), name, start in zip(parts, names, starts, strict=False):
         for position, buffer in zip(positions, stage.buffers, strict=True):
-            types[position] = STORED_AS[stage.plan.buffers[buffer].dtype]
-        block = f"blockIdx.x - {end - stage.grid[0]}" if calls else "blockIdx.x"
-        calls.append(f"  if (blockIdx.x < {end}) return {name}({block}, {', '.join(f'b{n}' for n in positions)});")
+            types[position] = CUDA.stored_as(stage.plan.buffers[buffer].dtype)
+        arguments = [f"blockIdx.x - {start}" if start else "blockIdx.x", *(f"b{n}" for n in positions)]
+        written = (stage.plan.buffers[store.buffer].writes for store in stage.plan.stores)
+        calls.append(Line(f"{name}({', '.join(arguments)});", tuple(id for id in written if id is not None)))
     parameters = [f"{types[position]}* b{position}" for position in range(len(types))]
     rows = ",\n    ".join(", ".join(parameters[start : start + 6]) for start in range(0, len(parameters), 6))
-    kernel = [
-        f"// {len(parts)} independent kernels in one launch, each on blocks of its own",
-        f'extern "C" __global__ void __launch_bounds__({parts[0][0].threads}) kernel_parallel(\n    {rows}) {{',
-        *calls,
-        "}",
-    ]
-    bodies = [text.replace(" part(", f" {name}(", 1) for text, name in functions.items()]
-    return Source("kernel_parallel", with_support("\n\n".join([*bodies, "\n".join(kernel)])))
+    head = f'extern "C" __global__ void __launch_bounds__({parts[0][0].threads}) kernel_parallel(\n    {rows}) {{'
+    title = f"// {len(parts)} independent kernels in one launch, each on blocks of its own"
+    lines = [*functions, *map(Line, [title, *head.splitlines()]), *_dispatch(calls, starts, "  "), Line("}")]
+    return Source.of("kernel_parallel", lines, CUDA)
+
+
+def shared_code(functions: Sequence[Sequence[Line]]) -> tuple[list[Line], list[str]]:
+    """Each distinct function once, with the nodes of all its uses, and the name that each of `functions` now has.
+
+    Stages of one shape share their code, so that hundreds of like updates compile as one.
+    """
+    uses: dict[tuple[str, ...], list[Sequence[Line]]] = {}
+    texts = [tuple(line.text for line in function) for function in functions]
+    for text, function in zip(texts, functions, strict=True):
+        uses.setdefault(text, []).append(function)
+    names = {text: f"part{number}" for number, text in enumerate(uses)}
+    lines: list[Line] = []
+    for text, alike in uses.items():
+        for same in zip(*alike, strict=True):
+            renamed = re.sub(r"(?<=void )\w+(?=\()", names[text], same[0].text)
+            lines.append(Line(renamed, tuple(id for line in same for id in line.nodes)))
+        lines.append(Line(""))
+    return lines, [names[text] for text in texts]
+
+
+def _dispatch(calls: Sequence[Line], starts: Sequence[int], indent: str) -> Iterator[Line]:
+    """A search by halves, so that a block finds its part among hundreds in a few tests."""
+    if len(calls) <= 4:
+        for number, call in enumerate(calls, 1):
+            test = f"if (blockIdx.x < {starts[number]}) " if number < len(calls) else ""
+            yield Line(f"{indent}{'else ' * (number > 1)}{test}{call.text}", call.nodes)
+        return
+    half = len(calls) // 2
+    yield Line(f"{indent}if (blockIdx.x < {starts[half]}) {{")
+    yield from _dispatch(calls[:half], starts, f"{indent}  ")
+    yield Line(f"{indent}}} else {{")
+    yield from _dispatch(calls[half:], starts[half:], f"{indent}  ")
+    yield Line(f"{indent}}}")

@@ -1,69 +1,82 @@
-"""Cutting a group into kernels that one schedule each can run."""
+"""Cutting a group into the kernels that the cost model finds quickest."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 
+from gkviewer.kernels.cost import BYTES_PER_US, LAUNCH_US
 from gkviewer.kernels.groups import Groups
-from gkviewer.kernels.plan import MAX_NODES, Misfit, plan_kernel
-from gkviewer.kernels.schedule import schedule
+from gkviewer.kernels.pieces import Piece, Pricer
+from gkviewer.kernels.plan import MAX_NODES
+from gkviewer.kernels.recompute import with_recomputation
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.rewrite.expansion import is_sealed
+from gkviewer.wording import duration
 
 _APART = "nothing that is left of the cluster reads its results directly"
+_MAX_SIBLINGS = 8
 
 
-class Piece(NamedTuple):
-    members: list[int]
-    reason: str
-    """Why it is not one kernel with a later piece."""
-
-
-def misfit(flow: Dataflow, members: Sequence[int]) -> str | None:
-    """Why these nodes cannot be one kernel, if they cannot."""
+def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
+    """The pieces, in an order that can run."""
+    pricer, whole = Pricer(flow), Piece(list(members))
     if len(members) == 1:
+        return [whole]
+    price = pricer.of(whole)
+    least_if_cut = 2 * LAUNCH_US + price.nbytes / BYTES_PER_US
+    if not price.misfit and (price.time_us <= least_if_cut or is_sealed(flow.graph[members[0]].kernel)):
+        return [whole]
+    pieces = with_recomputation(flow, _merged(flow, members, pricer), pricer)
+    return pieces if sum(pricer.of(piece).time_us for piece in pieces) < price.time_us else [whole]
+
+
+def objection(pricer: Pricer, first: list[int], second: list[int]) -> tuple[str, bool] | None:
+    """Why two groups should not be one kernel, and whether they could not be."""
+    together = pricer.of(Piece(first + second))
+    if together.misfit:
+        return together.misfit, True
+    apart = sum(pricer.of(Piece(group)).time_us for group in (first, second))
+    if together.time_us <= apart:
         return None
-    for node in (flow.graph[id] for id in members):
-        if not operator_of(node).fusable:
-            return f"{node.shown_op} runs as a kernel of its own"
-    try:
-        schedule(plan_kernel(flow, set(members)))
-    except Misfit as reason:
-        return str(reason)
-    return None
+    return f"one kernel would take an estimated {duration(together.time_us)}, and the two take {duration(apart)}", False
+
+
+def _merged(flow: Dataflow, members: Sequence[int], pricer: Pricer) -> list[Piece]:
+    """From single nodes, by every merge that fits and pays."""
+    groups, pairs = Groups(flow.needs, ([id] for id in members)), list(_pairs(flow, members))
+    # Planning every attempt would make a long chain slow, and elementwise work of one size always fits and pays.
+    flat_sizes = {id: flow.type_of(Port(id)).size for id in members if _is_plain_arithmetic(flow, id)}
+    while True:
+        before = len(groups.members)
+        reasons: dict[int, str] = {}
+        for one, other in pairs:
+            first, second = groups.ordered(groups.of(one), groups.of(other))
+            if first == second or groups.detour(first, second) is not None:
+                continue
+            union = groups.members[first] + groups.members[second]
+            flat = len(union) <= MAX_NODES and set(map(flat_sizes.get, union)) == {flat_sizes.get(one, -1)}
+            if not flat and (found := objection(pricer, groups.members[first], groups.members[second])):
+                reasons.setdefault(first, found[0])
+            else:
+                groups.merge(first, second)
+        if len(groups.members) == before:
+            return [Piece(group, reasons.get(groups.of(group[0]), _APART)) for group in groups.in_order()]
+
+
+def _pairs(flow: Dataflow, members: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Producers with their consumers, then readers of one value. The largest come first, as they save the most."""
+    inside, readers = set(members), dict[Port, list[int]]()
+    for id in sorted(members, key=flow.position.__getitem__):
+        for port in dict.fromkeys(flow.ports(id)):
+            readers.setdefault(port, []).append(id)
+    sizes = {port: flow.type_of(port).nbytes for port in readers}
+    edges = [(port, id) for port in readers if port.node in inside for id in readers[port]]
+    edges.sort(key=lambda edge: (-sizes[edge[0]], flow.position[edge[1]], flow.position[edge[0].node]))
+    yield from ((port.node, id) for port, id in edges)
+    for port in sorted(readers, key=lambda port: -sizes[port]):
+        yield from combinations(readers[port][:_MAX_SIBLINGS], 2) if flow.type_of(port).size > 1 else ()
 
 
 def _is_plain_arithmetic(flow: Dataflow, id: int) -> bool:
     operator = operator_of(flow.graph[id])
     return operator.kind is Kind.ELEMENTWISE and not operator.writes
-
-
-def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
-    """The pieces in an order that can run. Edges are fused largest first, since they save the most traffic."""
-    if misfit(flow, members) is None:
-        return [Piece(list(members), "")]
-    inside = set(members)
-    groups = Groups(flow.needs, ([id] for id in members))
-    sizes = {
-        (port.node, id): flow.type_of(port).nbytes for id in members for port in flow.ports(id) if port.node in inside
-    }
-    edges = sorted(sizes, key=lambda edge: (-sizes[edge], flow.position[edge[1]], flow.position[edge[0]]))
-    # Planning every attempt would make a long chain slow, and elementwise work of one size always fits.
-    flat_sizes = {id: flow.type_of(Port(id)).size for id in members if _is_plain_arithmetic(flow, id)}
-    refused: dict[tuple[int, int, int], str] = {}
-    while True:
-        before = len(groups.members)
-        reasons: dict[int, str] = {}
-        for producer, consumer in edges:
-            first, second = groups.of(producer), groups.of(consumer)
-            if first == second or groups.detour(first, second) is not None:
-                continue
-            union = groups.members[first] + groups.members[second]
-            attempt = first, second, len(union)
-            flat = len(union) <= MAX_NODES and set(map(flat_sizes.get, union)) == {flat_sizes.get(producer, -1)}
-            if not flat and (reason := refused.get(attempt) or misfit(flow, union)):
-                refused[attempt] = reason
-                reasons.setdefault(first, reason)
-            else:
-                groups.merge(first, second)
-        if len(groups.members) == before:
-            return [Piece(group, reasons.get(groups.of(group[0]), _APART)) for group in groups.in_order()]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from gkviewer.errors import GkError
@@ -75,6 +76,19 @@ class LoopPlan:
     buffers: list[Buffer] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)
     stores: list[Store] = field(default_factory=list)
+    nodes: dict[int, list[int]] = field(default_factory=dict)
+    """For each instruction, the nodes that it computes or fetches."""
+
+    @cached_property
+    def needed(self) -> list[int]:
+        """The instructions that the stores need."""
+        return self.needed_for(store.value for store in self.stores)
+
+    @cached_property
+    def accesses(self) -> list[tuple[int, Index]]:
+        """Each load and store, as its buffer and offset."""
+        loads = (self.instructions[number] for number in self.needed if self.instructions[number].op == "Load")
+        return [*((load.buffer, load.offset) for load in loads), *(store[:2] for store in self.stores)]
 
     def needed_for(self, values: Iterable[int], given: Set[int] = frozenset()) -> list[int]:
         """The instructions that must run, in order, to have `values` when those in `given` are known."""
@@ -92,28 +106,36 @@ class _Reduction(NamedTuple):
     """The offset in the reduction's input of the element at this row and column."""
 
 
-def plan_kernel(flow: Dataflow, members: Set[int]) -> LoopPlan:
-    """The plan for a group of fusable primitives of known size. Raises Misfit, with the reason."""
+def plan_kernel(flow: Dataflow, members: Set[int], stored: Set[int] | None = None) -> LoopPlan:
+    """The plan for a group of fusable primitives of known size. Raises Misfit, with the reason.
+
+    Unless `stored` says otherwise, it stores what is read outside the group.
+    """
     if len(members) > MAX_NODES:
         raise Misfit(f"a kernel holds at most {MAX_NODES} operators")
-    return _Planner(flow, members).plan
+    return _Planner(flow, members, leaving(flow, members) if stored is None else stored).plan
 
 
-def copy_plan(dtype: DType, size: int) -> LoopPlan:
-    row = Index.over(ROW, size)
-    return LoopPlan(size, 1, [Buffer(dtype, size)] * 2, [Instruction("Load", dtype, (), 0, row)], [Store(1, row, 0)])
+def leaving(flow: Dataflow, members: Set[int]) -> set[int]:
+    return {id for id in members if flow.graph[id].op == "Assign" or flow.readers[id] - members}
+
+
+def copy_plan(dtype: DType, size: int, to: DType | None = None) -> LoopPlan:
+    """`to` is another dtype that is computed in the same one, as f16 is in f32."""
+    row, buffers = Index.over(ROW, size), [Buffer(dtype, size), Buffer(to or dtype, size)]
+    return LoopPlan(size, 1, buffers, [Instruction("Load", dtype, (), 0, row)], [Store(1, row, 0)])
 
 
 class _Planner:
-    def __init__(self, flow: Dataflow, members: Set[int]) -> None:
+    def __init__(self, flow: Dataflow, members: Set[int], stored: Set[int]) -> None:
         self._flow = flow
         self._graph = flow.graph
         self._members = members
         self._numbers: dict[Instruction, int] = {}
-        self._values: dict[tuple[int, Index], int] = {}
+        self._values: dict[tuple[Port, Index], int] = {}
         self._inputs: dict[Port, int] = {}
         nodes = [self._graph[id] for id in sorted(members, key=flow.position.__getitem__)]
-        outputs = [node for node in nodes if _size(node) and (node.op == "Assign" or flow.readers[node.id] - members)]
+        outputs = [node for node in nodes if _size(node) and node.id in stored]
         self._reductions = {node.id: found for node in nodes if (found := self._reduction(node))}
         self.plan = LoopPlan(*self._extent(outputs))
         self._row = Index.over(ROW, self.plan.rows)
@@ -183,11 +205,16 @@ class _Planner:
     def _value(self, port: Port, offset: Index) -> int:
         if offset.complexity > MAX_INDEX_COMPLEXITY:
             raise Misfit("its index arithmetic would cost more than a trip through memory")
-        if port.node not in self._members:
-            return self._load(port, offset)
-        if (port.node, offset) not in self._values:
-            self._values[port.node, offset] = self._compute(self._graph[port.node], offset)
-        return self._values[port.node, offset]
+        if (port, offset) not in self._values:
+            first, inside = len(self.plan.instructions), port.node in self._members
+            value = self._compute(self._graph[port.node], offset) if inside else self._load(port, offset)
+            self._values[port, offset] = value
+            for number in range(first, len(self.plan.instructions)):
+                self.plan.nodes.setdefault(number, [])
+                if not self.plan.nodes[number] and number != value:  # a helper, such as a Bound
+                    self.plan.nodes[number].append(port.node)
+            self.plan.nodes.setdefault(value, []).append(port.node)
+        return self._values[port, offset]
 
     def _load(self, port: Port, offset: Index) -> int:
         node = self._graph[port.node]
@@ -205,7 +232,7 @@ class _Planner:
         axis, at = node.attrs["axis"] % table[1].rank, coordinates(offset, as_tensor(node.type).dims)
         size, after = table[1].dims[axis], axis + indices[1].rank
         index = self._value(indices[0], offset_of(at[axis:after], indices[1].dims))
-        bound = self._emit(Instruction("Bound", DType.I64, (index,), value=str(size)))
+        bound = self._bound(index, size)
         chosen = Index.over(f"{_BOUND}{bound}", size)
         return self._value(table[0], offset_of([*at[:axis], chosen, *at[after:]], table[1].dims))
 
@@ -217,16 +244,29 @@ class _Planner:
         at, tests = coordinates(offset, as_tensor(node.type).dims), []
         for axis, (head, size, tail) in enumerate(zip(node.attrs["head"], type_.dims, node.attrs["tail"], strict=True)):
             if head or tail:
-                index = self._emit(Instruction("Position", DType.I64, _bounds(at[axis]), offset=at[axis]))
+                dtype = DType.I32 if head + size + tail < 2**31 else DType.I64
+                index = self._emit(Instruction("Position", dtype, _bounds(at[axis]), offset=at[axis]))
                 if head:
-                    index = self._emit(Instruction("Sub", DType.I64, (index, self._constant(head, DType.I64))))
-                bound = self._emit(Instruction("Bound", DType.I64, (index,), value=str(size)))
+                    index = self._emit(Instruction("Sub", dtype, (index, self._constant(head, dtype))))
+                bound = self._bound(index, size)
                 tests.append(self._emit(Instruction("Equal", DType.BOOL, (index, bound))))
                 at[axis] = Index.over(f"{_BOUND}{bound}", size)
         value = self._value(port, offset_of(at, type_.dims))
         for test in tests:
             value = self._emit(Instruction("Select", type_.dtype, (test, value, fill)))
         return value
+
+    def _bound(self, index: int, size: int) -> int:
+        narrow = self.plan.instructions[index].dtype is DType.I32 and size < 2**31
+        return self._emit(Instruction("Bound", DType.I32 if narrow else DType.I64, (index,), value=str(size)))
+
+    def _power(self, base: int, exponent: int, dtype: DType) -> int:
+        """A square or a cube is multiplied out, since the general function costs as much as fifty products."""
+        given = self.plan.instructions[exponent]
+        if given.op != "Const" or float(given.value) not in (2, 3) or self.plan.instructions[base].dtype is not dtype:
+            return self._emit(Instruction("Pow", dtype, (base, exponent)))
+        square = self._emit(Instruction("Square", dtype, (base,)))
+        return square if float(given.value) == 2 else self._emit(Instruction("Mul", dtype, (square, base)))
 
     def _constant(self, value: object, dtype: DType) -> int:
         return self._emit(Instruction("Const", dtype, value=repr(value)))
@@ -240,6 +280,8 @@ class _Planner:
         ]
         if operator.kind is Kind.ELEMENTWISE:
             args = tuple(self._value(port, _broadcast(offset, result, type_)) for port, type_ in operands)
+            if node.op == "Pow" and all(type_.dtype.is_float for _, type_ in operands):
+                return self._power(args[0], args[1], result.dtype)
             return self._emit(Instruction("Cast" if node.op == "Assign" else node.op, result.dtype, args))
         if node.op == "Iota":
             return self._emit(Instruction("Position", result.dtype, _bounds(offset), offset=offset))

@@ -72,8 +72,8 @@ def _erf(x: Array) -> Any:
 Add = _elementwise("Add", np.add, "{0} + {1}", commutative=True)
 Sub = _elementwise("Sub", np.subtract, "{0} - {1}")
 Mul = _elementwise("Mul", np.multiply, "{0} * {1}", commutative=True)
-Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="integer_quotient<{T}>({0}, {1})")
-Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power<{T}>({0}, {1})")
+Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="integer_quotient_{t}({0}, {1})")
+Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power_{t}({0}, {1})")
 # Not fmax and fmin, which drop NaN.
 Maximum = _elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
 Minimum = _elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)
@@ -100,12 +100,12 @@ Ceil = _elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats")
 Round = _elementwise("Round", np.rint, "rint({0})", accepts="floats")
 Sign = _elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}")
 # The remainder with the sign of x, and with the sign of y.
-Fmod = _elementwise("Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder<{T}>({0}, {1})")
+Fmod = _elementwise("Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder_{t}({0}, {1})")
 Mod = _elementwise(
     "Mod",
     np.mod,
-    "signed_as_divisor<{T}>(fmod({0}, {1}), {1})",
-    c_integer="signed_as_divisor<{T}>(integer_remainder<{T}>({0}, {1}), {1})",
+    "signed_as_divisor_{t}(fmod({0}, {1}), {1})",
+    c_integer="signed_as_divisor_{t}(integer_remainder_{t}({0}, {1}), {1})",
 )
 
 Not = _elementwise("Not", np.logical_not, "!{0}", accepts="booleans")

@@ -58,7 +58,7 @@ class Operator:
     """The type rule. None where the file states the type."""
     numpy: Callable[..., Any] | None = None
     c: Callable[[DType], str] | None = None
-    """For the inputs' common dtype, a C expression over {0}, {1}, … {T} is their C type."""
+    """For the inputs' common dtype, a C expression over {0}, {1}, … {t} is that dtype."""
     source_index: Callable[..., Sequence[Any]] | None = None
     """For a MOVE: from the input's shape and a result element's coordinates, the input's coordinates."""
     identity: Callable[[DType], float | int] | None = None

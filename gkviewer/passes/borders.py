@@ -4,7 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from gkviewer.ir.graph import Graph
 from gkviewer.kernels.groups import Groups, by_label
-from gkviewer.kernels.partition import misfit
+from gkviewer.kernels.partition import objection
+from gkviewer.kernels.pieces import Pricer
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import cluster, split
@@ -74,9 +75,7 @@ class Borders:
         if (found := self._objection(a, b, is_edge)) is None:
             return None
         guard, (message, culprit, reader) = found
-        name, card = (
-            ("split", split.CUT) if guard in (split.KNOWN_SIZES, split.ONE_SCHEDULE) else ("cluster", cluster.FUSE)
-        )
+        name, card = ("split", split.CUT) if guard in split.GUARDS else ("cluster", cluster.FUSE)
         subject = " and ".join(self._graph[id].shown_name for id in (a, b))
         assert culprit
         return Decline(
@@ -97,6 +96,9 @@ class Borders:
         union = self._kernels_of((a, b))
         if refusal := split.unsized(self._flow, union):
             return split.KNOWN_SIZES, refusal
-        if reason := misfit(self._flow, union):
+        if (found := objection(Pricer(self._flow), self._kernels_of([a]), self._kernels_of([b]))) is None:
+            return None
+        reason, is_misfit = found
+        if is_misfit:
             return split.ONE_SCHEDULE, Refusal(f"no one loop can run both kernels: {reason}", graph[a], graph[b])
-        return None
+        return split.QUICKER_AS_ONE, Refusal(reason, graph[a], graph[b])

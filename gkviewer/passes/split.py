@@ -1,13 +1,19 @@
-"""Clusters into kernels that one schedule each can run."""
+"""Clusters into kernels that one schedule each can run, and run well."""
 
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
 from gkviewer.ir.types import is_sized
 from gkviewer.kernels.groups import Groups, by_label, views_around
 from gkviewer.kernels.partition import partition
+from gkviewer.kernels.pieces import Piece
 from gkviewer.ops.dataflow import Dataflow
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.uses import handed_on
 from gkviewer.passes.cluster import edges_among, form_kernel, label_kernel, summary_of, unfusable
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
 from gkviewer.rewrite.rulings import subject_of
+from gkviewer.wording import byte_size
 
 KNOWN_SIZES = Guard(
     "known-sizes",
@@ -15,8 +21,19 @@ KNOWN_SIZES = Guard(
     fixed="no schedule can be chosen without sizes",
 )
 ONE_SCHEDULE = Guard("one-schedule", "What stays one kernel fits one loop nest.", fixed="no kernel could be generated")
+QUICKER_AS_ONE = Guard(
+    "quicker-as-one",
+    "What stays one kernel is no slower so, by the cost model of bytes, arithmetic and launches.",
+    fixed="a kernel is cut in the same way when it runs",
+)
+GUARDS = KNOWN_SIZES, ONE_SCHEDULE, QUICKER_AS_ONE
 CUT = RuleCard.of(
-    "cut-kernel", "A cluster that no schedule fits → one kernel, and the rest", "rounding", [KNOWN_SIZES, ONE_SCHEDULE]
+    "cut-kernel", "A cluster that no schedule fits, or none runs well → one kernel, and the rest", "rounding", GUARDS
+)
+RECOMPUTE = RuleCard.of(
+    "recompute-producer",
+    "A cheap value that another kernel reads → a copy of its operators in that kernel, and no trip through memory",
+    "rounding",
 )
 FREE = RuleCard.of(
     "free-matmul", "A padded product → the product alone, for the library, and its padding apart", "exact"
@@ -33,11 +50,50 @@ def _run(driver: Driver) -> None:
         if refusal := unsized(flow, members):
             driver.decline(CUT, KNOWN_SIZES, refusal, members)
             continue
-        for piece, reason in partition(flow, members)[:-1]:
-            piece.sort(key=flow.position.__getitem__)
-            note = f"It cannot be one kernel with what follows: {reason}."
-            with driver.step(CUT, summary_of(graph, piece), [*piece, *views_around(flow, piece)], note=note) as editor:
-                label_kernel(editor, flow, piece, graph.new_kernel("Fused", piece[-1]))
+        pieces, label = partition(flow, members), graph[members[0]].kernel
+        labels = [label] * len(pieces)
+        for number, piece in enumerate(pieces[:-1]):
+            own = sorted(piece.members, key=flow.position.__getitem__)
+            note = f"It is not one kernel with what follows: {piece.reason}."
+            with driver.step(CUT, summary_of(graph, own), [*own, *views_around(flow, own)], note=note) as editor:
+                labels[number] = graph.new_kernel("Fused", own[-1])
+                label_kernel(editor, flow, own, labels[number])
+        # The last first, so that each finds the originals of what it copies.
+        for piece, label in reversed(list(zip(pieces, labels, strict=True))):
+            if piece.borrowed:
+                _recompute(driver, flow, piece, label)
+
+
+def _recompute(driver: Driver, flow: Dataflow, piece: Piece, label: str | None) -> None:
+    graph, copies = driver.graph, dict[int, int]()
+    members = [id for id in piece.members if id in graph]
+    borrowed = [id for id in sorted(piece.borrowed, key=flow.position.__getitem__) if id in graph]
+    spared = {port for id in members for port in flow.ports(id) if port.node in piece.borrowed}
+    note = f"This kernel no longer reads {byte_size(sum(flow.type_of(port).nbytes for port in spared))} from another."
+    with driver.step(RECOMPUTE, summary_of(graph, borrowed), borrowed, note=note) as editor:
+
+        def copied(id: int) -> int:
+            """The node, or a copy of it if it is borrowed or only hands a borrowed value on."""
+            between, node = [], graph[id]
+            while node.id not in copies and (source := _carried(graph, node)):
+                between += [node] if node.op != "TupleGetItem" else []
+                node = source
+            if node.id not in copies:
+                return id
+            copy = copies[node.id]
+            for node in reversed(between):
+                copy = editor.clone(node, (copy, *node.inputs[1:]), kernel=None if node.op == "Depend" else label)
+                copies[node.id] = copy
+            return copy
+
+        for id in borrowed:
+            copies[id] = editor.clone(graph[id], [copied(source) for source in graph[id].inputs], kernel=label)
+        for id in members:
+            editor.rewire(id, [copied(source) for source in graph[id].inputs])
+
+
+def _carried(graph: Graph, node: Node) -> Node | None:
+    return graph[node.inputs[0]] if operator_of(node).kind is Kind.VIEW else handed_on(graph, node)
 
 
 def _free_products(driver: Driver) -> bool:
@@ -71,4 +127,6 @@ def unsized(flow: Dataflow, members: list[int]) -> Refusal | None:
     return None
 
 
-PASS = Pass("split", "Cuts clusters into kernels that one schedule can run.", _run, (FREE, JOIN, CUT))
+PASS = Pass(
+    "split", "Cuts clusters into the kernels that a cost model finds quickest.", _run, (FREE, JOIN, CUT, RECOMPUTE)
+)

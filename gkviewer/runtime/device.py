@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
+from gkviewer.kernels.c_syntax import Dialect
 from gkviewer.runtime.program import Program
 
 Progress: TypeAlias = Callable[[str], None]
@@ -35,12 +36,19 @@ class Executable(Protocol):
     def time(self, repeats: int) -> float:
         """Microseconds for one run, averaged over `repeats`."""
 
+    def time_launches(self) -> list[float]:
+        """Microseconds for each of its program's launches. Empty where it does not run them as such."""
+
 
 class Device(Protocol):
     name: str
     hardware: str
     fuses: bool
     """Whether it runs a fused kernel as one, so that its timing shows what fusion bought."""
+    dialect: Dialect
+    """That of the source which it runs, or would best be shown with."""
+    beyond_cache_bytes: int
+    """The size of a copy that measures its memory and not its caches."""
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
         """`stored` has the inputs and parameters by node id, and is never written."""

@@ -4,17 +4,18 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from itertools import takewhile
 
 from gkviewer.errors import GkError
+from gkviewer.runtime.cpu_device import CpuDevice
 from gkviewer.runtime.device import Device, DeviceUnavailable
 from gkviewer.runtime.gpu_device import GpuDevice
 from gkviewer.runtime.numpy_device import NumpyDevice
 
 AUTO = "auto"
-DEVICES: dict[str, Callable[[], Device]] = {"gpu": GpuDevice, "numpy": NumpyDevice}
+DEVICES: dict[str, Callable[[], Device]] = {"gpu": GpuDevice, "cpu": CpuDevice, "numpy": NumpyDevice}
 
 
-@cache
 def open_device(name: str = AUTO) -> Device:
     """`auto` takes the first that works. A device that is asked for by name never falls back."""
     if name == AUTO:
@@ -24,16 +25,26 @@ def open_device(name: str = AUTO) -> Device:
     if name not in DEVICES:
         raise GkError(f"there is no device {name!r}; choose from {', '.join([AUTO, *DEVICES])}")
     try:
-        return DEVICES[name]()
+        device = _started(DEVICES[name])
+        if isinstance(device, GpuDevice):
+            device.require_unspoilt()
     except DeviceUnavailable as error:
         raise DeviceUnavailable(f"the {name} device cannot be used: {error.cause}", error.remedy) from None
+    return device
 
 
-def why_no_gpu() -> str:
-    """For a machine that has a driver: why `auto` passed its GPU over, if it did."""
-    try:
-        if shutil.which("nvidia-smi"):
-            open_device("gpu")
-    except DeviceUnavailable as error:
-        return f"T{str(error)[1:]}."
-    return ""
+@cache
+def _started(start: Callable[[], Device]) -> Device:
+    return start()
+
+
+def why_passed_over(chosen: Device) -> str:
+    """Why `auto` took no faster device. That a machine with no driver has no GPU goes without saying."""
+    reasons = []
+    for name in takewhile(lambda name: name != chosen.name, DEVICES):
+        try:
+            if name != "gpu" or shutil.which("nvidia-smi"):
+                open_device(name)
+        except DeviceUnavailable as error:
+            reasons.append(f"T{str(error)[1:]}.")
+    return " ".join(reasons)

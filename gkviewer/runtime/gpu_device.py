@@ -2,10 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ import numpy as np
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, TensorType
-from gkviewer.kernels.cuda import Source
+from gkviewer.kernels.cuda_dialect import CUDA
+from gkviewer.kernels.source import Source
 from gkviewer.runtime import cublas, nvrtc
 from gkviewer.runtime.device import DeviceUnavailable, Executable, Progress, Values
-from gkviewer.runtime.program import GemmLaunch, Program
+from gkviewer.runtime.program import GemmLaunch, Launch, Program
+from gkviewer.runtime.timing import time_in_turn
 from gkviewer.wording import byte_size, one_line
 
 _INSTALL = "run scripts/setup, which installs the CuPy that fits the driver"
@@ -48,10 +50,13 @@ def _import_cupy() -> Any:
 class GpuDevice:
     name = "gpu"
     fuses = True
+    dialect = CUDA
+    beyond_cache_bytes = 2**29
 
     def __init__(self) -> None:
         self.cupy = _import_cupy()
         self._functions: dict[Source, Any] = {}
+        self._fault = ""
         try:
             card = self.cupy.cuda.Device()
             self.hardware: str = self.cupy.cuda.runtime.getDeviceProperties(card.id)["name"].decode()
@@ -60,16 +65,29 @@ class GpuDevice:
         except RuntimeError as error:
             raise DeviceUnavailable(f"the GPU cannot be used ({error})", "check it with nvidia-smi") from None
 
+    def require_unspoilt(self) -> None:
+        if self._fault:
+            raise DeviceUnavailable(f"CUDA refuses all work since a fault ({self._fault})", "start Python again")
+
     @contextmanager
-    def working(self) -> Iterator[None]:
+    def working(self, doing: str = "") -> Iterator[None]:
         """Puts CuPy on our stream, and turns its failures into messages."""
         try:
             with self.stream:
                 yield
         except MemoryError as error:
-            raise GkError(f"the GPU is out of memory: {error}") from error
+            self.release_memory()
+            raise GkError(f"the GPU is out of memory ({error}); try smaller sizes, or --device cpu") from None
         except RuntimeError as error:
-            raise GkError(f"the GPU reported an error: {error}") from error
+            try:
+                self.stream.synchronize()
+            except RuntimeError:  # after a kernel's fault, every call in the process fails
+                self._fault = one_line(str(error), 200)
+            raise GkError(f"the GPU reported an error{doing and f' in {doing}'}: {error}") from error
+
+    def release_memory(self) -> None:
+        """CuPy keeps what was freed, for its own next use. cuBLAS, modules and other programs cannot have that."""
+        self.cupy.get_default_memory_pool().free_all_blocks()
 
     @cached_property
     def blas(self) -> cublas.Cublas:
@@ -80,7 +98,7 @@ class GpuDevice:
         return self._functions[source]
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        sources = (launch.source for launch in program.launches if not isinstance(launch, GemmLaunch))
+        sources = (launch.cuda for launch in program.launches if not isinstance(launch, GemmLaunch))
         missing = [source for source in dict.fromkeys(sources) if source not in self._functions]
         with self.working(), ThreadPoolExecutor(os.cpu_count()) as compilers:
             cubins = compilers.map(partial(nvrtc.compiled, architecture=self.architecture), [s.text for s in missing])
@@ -96,30 +114,41 @@ class _Captured:
         self._device = device
         self._program = program
         self._stored = stored
-        self._buffers = [device.cupy.empty(size, np.uint8) for size in program.sizes]
+        self._buffers: list[Any] = []
+        try:
+            self._buffers.extend(device.cupy.empty(size, np.uint8) for size in program.sizes)
+        except MemoryError:
+            self._buffers.clear()  # a traceback that is kept would hold on to them
+            raise
         for buffer, tensor in program.constants.items():
             self._upload(buffer, tensor.array())
         for id, buffer in program.stored.items():
             self._upload(buffer, stored[id])
-        # One plain run first: loading a module or setting cuBLAS up is not allowed during a capture.
-        self._enqueue()
-        device.stream.synchronize()
-        device.stream.begin_capture()
+        # One plain run first: it finds a faulting kernel by name, and a capture may not load modules or set cuBLAS up.
+        for launch in program.launches:
+            with device.working(f"the kernel {launch.title}"):
+                self._enqueue(launch)
+                device.stream.synchronize()
+        self._graph = self._capture(program.launches)
+
+    def _capture(self, launches: Sequence[Launch]) -> Any:
+        stream = self._device.stream
+        stream.begin_capture()
         try:
-            self._enqueue()
+            for launch in launches:
+                self._enqueue(launch)
         except BaseException:
             with suppress(RuntimeError):  # a broken capture fails to end, which would hide why it broke
-                device.stream.end_capture()
+                stream.end_capture()
             raise
-        self._graph = device.stream.end_capture()
+        return stream.end_capture()
 
-    def _enqueue(self) -> None:
-        for launch in self._program.launches:
-            arguments = tuple(self._buffers[buffer] for buffer in launch.buffers)
-            if isinstance(launch, GemmLaunch):
-                self._device.blas.gemm(launch, [array.data.ptr for array in arguments])
-            else:
-                self._device.function(launch.source)(launch.grid, (launch.threads,), arguments)
+    def _enqueue(self, launch: Launch) -> None:
+        arguments = tuple(self._buffers[buffer] for buffer in launch.buffers)
+        if isinstance(launch, GemmLaunch):
+            self._device.blas.gemm(launch, [array.data.ptr for array in arguments])
+        else:
+            self._device.function(launch.cuda)(launch.grid, (launch.threads,), arguments)
 
     def _upload(self, buffer: int, array: Array) -> None:
         if array.size:
@@ -129,7 +158,7 @@ class _Captured:
 
     def _download(self, buffer: int, type_: TensorType) -> Array:
         content: Array = self._buffers[buffer].get(stream=self._device.stream)
-        return content.view(type_.dtype.numpy).reshape(type_.dims)
+        return content[: type_.nbytes].view(type_.dtype.numpy).reshape(type_.dims)
 
     def _reset(self, ids: Iterable[int]) -> None:
         for id in ids:
@@ -145,14 +174,31 @@ class _Captured:
             return Values(outputs, {id: self._download(program.stored[id], t) for id, t in program.written.items()})
 
     def time(self, repeats: int) -> float:
-        cuda, stream = self._device.cupy.cuda, self._device.stream
         with self._device.working():
             self._reset(self._program.written)
-            start, end = cuda.Event(), cuda.Event()
-            self._graph.launch(stream)  # so that the clock starts on a busy GPU, not on the first launch's latency
-            start.record(stream)
-            for _ in range(repeats):
-                self._graph.launch(stream)
-            end.record(stream)
-            end.synchronize()
-            return float(cuda.get_elapsed_time(start, end)) * 1000 / repeats
+            return self._timed(self._graph, repeats)
+
+    def time_launches(self) -> list[float]:
+        """A short launch is repeated inside one graph, since starting a graph takes longer than it does."""
+
+        @cache
+        def graph_of(number: int, repeats: int) -> Any:
+            return self._capture([self._program.launches[number]] * repeats)
+
+        def timed(number: int, repeats: int) -> float:
+            return self._timed(graph_of(number, repeats), 1) / repeats
+
+        with self._device.working():
+            timers = [partial(timed, number) for number in range(len(self._program.launches))]
+            return time_in_turn(timers, partial(self._reset, self._program.written))
+
+    def _timed(self, graph: Any, repeats: int) -> float:
+        cuda, stream = self._device.cupy.cuda, self._device.stream
+        start, end = cuda.Event(), cuda.Event()
+        graph.launch(stream)  # so that the clock starts on a busy GPU, not on the first launch's latency
+        start.record(stream)
+        for _ in range(repeats):
+            graph.launch(stream)
+        end.record(stream)
+        end.synchronize()
+        return float(cuda.get_elapsed_time(start, end)) * 1000 / repeats

@@ -3,41 +3,49 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence, Set
-from itertools import chain
+from dataclasses import replace
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import as_tensor
+from gkviewer.kernels.cost import CACHE_BYTES
 from gkviewer.kernels.groups import Groups, by_label
 from gkviewer.kernels.parallel import in_launches
 from gkviewer.kernels.partition import partition
-from gkviewer.kernels.plan import Buffer, copy_plan, plan_kernel
+from gkviewer.kernels.pieces import Piece
+from gkviewer.kernels.plan import Buffer, copy_plan
 from gkviewer.kernels.schedule import schedule
 from gkviewer.kernels.serial import running_total, scatter
 from gkviewer.ops.census import launch_of
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.operator import operator_of
 from gkviewer.ops.uses import STORAGE
+from gkviewer.runtime.buffers import share_buffers
 from gkviewer.runtime.preparation import primitives_only
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, SerialLaunch
 
 
 def lower(graph: Graph) -> Program:
     program = _Lowering(graph).program
-    _share_buffers(program)
+    _reuse_the_cache(program)
+    share_buffers(program)
     return program
 
 
-def _turns(flow: Dataflow) -> list[list[list[int]]]:
+def _turns(flow: Dataflow) -> list[list[Piece]]:
     """What runs, in order. The pieces of one turn are independent, and may share a launch."""
     graph, kernels = flow.graph, {members[0]: members for members in by_label(flow)}
     launches: dict[object, list[int]] = defaultdict(list)
     for leader, members in kernels.items():
         launches[launch_of(graph[leader])] += members
-    turns: list[list[list[int]]] = []
+    turns: list[list[Piece]] = []
     for launch in Groups(flow.needs, launches.values()).in_order():
-        cut = [[piece.members for piece in partition(flow, kernels[id])] for id in launch if id in kernels]
-        together = [pieces[0] for pieces in cut if len(pieces) == 1 and operator_of(graph[pieces[0][0]]).fusable]
-        turns += [[piece] for pieces in cut for piece in pieces if piece not in together]
+        cut = [partition(flow, kernels[id]) for id in launch if id in kernels]
+        together: list[Piece] = []
+        for pieces in cut:
+            if len(pieces) == 1 and operator_of(graph[pieces[0].members[0]]).fusable:
+                together += pieces
+            else:
+                turns += [[piece] for piece in pieces]
         turns += [together] if together else []
     return turns
 
@@ -47,17 +55,21 @@ class _Lowering:
         self._original = original
         self._graph, self._origins = primitives_only(original)
         self._flow = flow = Dataflow(self._graph)
-        self.program = Program()
+        self.program = Program(origins=self._origins)
         self._places: dict[Port, int] = {}
         turns = _turns(flow)
         self._last_read = {
-            port: turn for turn, pieces in enumerate(turns) for id in chain(*pieces) for port in flow.ports(id)
+            port: turn
+            for turn, pieces in enumerate(turns)
+            for piece in pieces
+            for id in piece.computed
+            for port in flow.ports(id)
         }
         self._last_read |= {port: len(turns) for port, _ in flow.results()}
         library = {"MatMul": self._add_product, "CumSum": self._add_running_total, "ScatterRows": self._add_scatter}
         for turn, pieces in enumerate(turns):
-            if (op := self._graph[pieces[0][0]].op) in library:
-                library[op](pieces[0][0])
+            if (op := self._graph[pieces[0].members[0]].op) in library:
+                library[op](pieces[0].members[0])
             else:
                 self._add_kernels(turn, pieces)
         self.program.outputs = [(self._place(port), as_tensor(type_)) for port, type_ in flow.results()]
@@ -123,23 +135,23 @@ class _Lowering:
             kernel, moved = scatter(table, rows, node.attrs["reduction"]), rows.nbytes + 2 * updates.nbytes
             self.program.launches.append(SerialLaunch(title, nodes, [*changes, result], kernel, moved))
 
-    def _add_kernels(self, turn: int, pieces: list[list[int]]) -> None:
-        plans = [plan_kernel(self._flow, set(members)) for members in pieces]
+    def _add_kernels(self, turn: int, pieces: list[Piece]) -> None:
+        plans = [piece.plan(self._flow) for piece in pieces]
         buffers = [buffer for plan in plans for buffer in plan.buffers]
         read_apart = {buffer.reads for buffer in buffers if buffer.writes is None}
         for buffer in buffers:
             if buffer.writes is not None and self._graph[buffer.writes].op == "Assign":
                 self._claim_parameter(turn, buffer, read_apart)
         whole: list[KernelLaunch] = []
-        for members, stages in zip(pieces, map(schedule, plans), strict=True):
-            title, nodes = self._describe(members)
+        for piece, stages in zip(pieces, map(schedule, plans), strict=True):
+            title, nodes = self._describe([*piece.members, *sorted(piece.borrowed)])
             places = [self._place_of(buffer) for buffer in (stages[0].plan.buffers if stages else ())]
             for number, stage in enumerate(stages, 1):
                 shown = f"{title}, stage {number}" if len(stages) > 1 else title
                 launch = KernelLaunch(shown, nodes, [places[n] for n in stage.buffers], stage)
                 (whole if len(stages) == 1 else self.program.launches).append(launch)
         for numbers in in_launches(dict(enumerate(launch.stage for launch in whole))):
-            shared, label = [whole[number] for number in numbers], str(self._graph[pieces[0][0]].launch)
+            shared, label = [whole[number] for number in numbers], str(self._graph[pieces[0].members[0]].launch)
             self.program.launches.append(ParallelLaunch.of(label, shared) if len(shared) > 1 else shared[0])
 
     def _place_of(self, buffer: Buffer) -> int:
@@ -159,19 +171,11 @@ class _Lowering:
             self.program.launches.append(KernelLaunch(title, (storage,), [home, self._places[old]], stage))
 
 
-def _share_buffers(program: Program) -> None:
-    """Lets a temporary take the memory of an earlier one of its size that is no longer needed."""
-    lasting = {*program.stored.values(), *program.constants, *(buffer for buffer, _ in program.outputs)}
-    last_use = {buffer: turn for turn, launch in enumerate(program.launches) for buffer in launch.buffers}
-    free: dict[int, list[int]] = defaultdict(list)
-    shared: dict[int, int] = {buffer: buffer for buffer in lasting}
-    for turn, launch in enumerate(program.launches):
-        own = dict.fromkeys(launch.buffers)
-        for buffer in (buffer for buffer in own if buffer not in shared):
-            spare = free[program.sizes[buffer]]
-            shared[buffer] = spare.pop() if spare else buffer
-        launch.buffers = [shared[buffer] for buffer in launch.buffers]
-        for buffer in (buffer for buffer in own if last_use[buffer] == turn and buffer not in lasting):
-            free[program.sizes[buffer]].append(shared[buffer])
-    kept = set(shared.values())
-    program.sizes = [size if buffer in kept else 0 for buffer, size in enumerate(program.sizes)]
+def _reuse_the_cache(program: Program) -> None:
+    """A kernel that goes over a large buffer straight after another did starts where that one ended."""
+    warm: set[int] = set()
+    for launch in (launch for launch in program.launches if launch.bytes_moved > CACHE_BYTES // 4):
+        large = {buffer for buffer in launch.buffers if program.sizes[buffer] > CACHE_BYTES // 2}
+        if isinstance(launch, KernelLaunch) and launch.stage.kind == "flat" and large & warm:
+            launch.stage, large = replace(launch.stage, backwards=True), set()
+        warm = large

@@ -7,6 +7,7 @@ import numpy as np
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
+from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.ops.footprint import peak_bytes
 from gkviewer.ops.interpreter import Interpreter, Noise, Watch
 from gkviewer.runtime.device import Executable, Progress, Values
@@ -18,6 +19,8 @@ class NumpyDevice:
     name = "numpy"
     hardware = f"NumPy {np.__version__} on the CPU"
     fuses = False
+    dialect = CUDA
+    beyond_cache_bytes = 0
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
         return Interpreted(graph, stored)
@@ -45,3 +48,6 @@ class Interpreted:
         for _ in range(repeats):
             self._interpreter.run(self._stored)
         return (time.perf_counter() - start) * 1e6 / repeats
+
+    def time_launches(self) -> list[float]:
+        return []

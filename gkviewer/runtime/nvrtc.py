@@ -4,19 +4,13 @@ CuPy could compile too, but it always adds -ftz=true, which flushes the tiny val
 second moment is full of, and so changes results.
 """
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("GKVIEWER_CACHE") or user_cache_path("gkviewer")) / "kernels"
+from gkviewer.runtime.cache import cache_entry
 
 
 def version() -> tuple[int, int]:
@@ -28,14 +22,9 @@ def version() -> tuple[int, int]:
 
 def compiled(source: str, architecture: str) -> Path:
     """The cubin for an architecture such as "sm_90". Its source lies beside it, as .cu."""
-    key = hashlib.sha256(f"{version()} {architecture} {source}".encode()).hexdigest()[:32]
-    cubin = cache_folder() / f"{key}.cubin"
+    cubin = cache_entry(".cubin", version(), architecture, source)
     if not cubin.exists():
         binary = compile_source(source, architecture)
-        try:
-            cubin.parent.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise GkError(f"{cubin.parent}: {error.strerror}; set GKVIEWER_CACHE to another folder") from error
         for path, content in ((cubin.with_suffix(".cu"), source.encode()), (cubin, binary)):
             with replacing(path) as draft:
                 draft.write_bytes(content)

@@ -1,16 +1,22 @@
-"""A lowered graph: buffers, and the launches that fill them in order."""
+"""A lowered graph: buffers, and the launches that fill them in order. Every device runs the same one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
-from gkviewer.kernels.cuda import Source, cuda_source
+from gkviewer.kernels.c import c_source
+from gkviewer.kernels.c_dialect import C
+from gkviewer.kernels.cost import LAUNCH_US, product_us, serial_us, work_us
+from gkviewer.kernels.cuda import cuda_source
+from gkviewer.kernels.cuda_dialect import CUDA
+from gkviewer.kernels.nest import nest_of
 from gkviewer.kernels.parallel import parallel_source
-from gkviewer.kernels.schedule import BLOCK_THREADS, Stage
+from gkviewer.kernels.schedule import BLOCK_THREADS, Stage, ceil_div
 from gkviewer.kernels.serial import SerialKernel
+from gkviewer.kernels.source import Source
 
 
 @dataclass
@@ -22,8 +28,12 @@ class KernelLaunch:
     stage: Stage
 
     @cached_property
-    def source(self) -> Source:
+    def cuda(self) -> Source:
         return cuda_source(self.stage)
+
+    @cached_property
+    def c(self) -> Source:
+        return c_source(self.stage)
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -34,17 +44,16 @@ class KernelLaunch:
         return self.stage.threads
 
     @property
+    def tasks(self) -> int:
+        return nest_of(self.stage).tasks
+
+    @property
     def bytes_moved(self) -> int:
         return self.stage.bytes_moved
 
     @property
-    def summary(self) -> str:
-        blocks = self.stage.grid[0] * self.stage.grid[1]
-        return f"{self.stage.summary}; {blocks:,} × {self.stage.threads} threads"
-
-    @property
-    def text(self) -> str:
-        return self.source.text
+    def estimate_us(self) -> float:
+        return LAUNCH_US + work_us(self.stage)
 
 
 @dataclass
@@ -52,39 +61,40 @@ class ParallelLaunch:
     title: str
     nodes: tuple[int, ...]
     buffers: list[int]
-    parts: list[tuple[Stage, list[int]]]
-    """Each with the positions of its own buffers in `buffers`."""
+    parts: list[KernelLaunch]
+    """The buffers of each are positions in `buffers`."""
 
     @staticmethod
     def of(title: str, launches: Sequence[KernelLaunch]) -> "ParallelLaunch":
         positions: dict[int, int] = {}
-        parts = [(one.stage, [positions.setdefault(b, len(positions)) for b in one.buffers]) for one in launches]
+        parts = [
+            KernelLaunch(
+                one.title, one.nodes, [positions.setdefault(b, len(positions)) for b in one.buffers], one.stage
+            )
+            for one in launches
+        ]
         nodes = tuple(dict.fromkeys(id for one in launches for id in one.nodes))
         return ParallelLaunch(title, nodes, list(positions), parts)
 
     @cached_property
-    def source(self) -> Source:
-        return parallel_source(self.parts)
+    def cuda(self) -> Source:
+        return parallel_source([(part.stage, part.buffers) for part in self.parts])
 
     @property
     def grid(self) -> tuple[int, int]:
-        return sum(stage.grid[0] for stage, _ in self.parts), 1
+        return sum(part.grid[0] for part in self.parts), 1
 
     @property
     def threads(self) -> int:
-        return self.parts[0][0].threads
+        return self.parts[0].threads
 
     @property
     def bytes_moved(self) -> int:
-        return sum(stage.bytes_moved for stage, _ in self.parts)
+        return sum(part.bytes_moved for part in self.parts)
 
     @property
-    def summary(self) -> str:
-        return f"{len(self.parts)} kernels side by side; {self.grid[0]:,} × {self.threads} threads"
-
-    @property
-    def text(self) -> str:
-        return self.source.text
+    def estimate_us(self) -> float:
+        return LAUNCH_US + work_us(*(part.stage for part in self.parts))
 
 
 @dataclass
@@ -96,21 +106,25 @@ class SerialLaunch:
     bytes_moved: int
     threads = BLOCK_THREADS
 
-    @property
-    def source(self) -> Source:
-        return self.kernel.source
+    @cached_property
+    def cuda(self) -> Source:
+        return self.kernel.source(CUDA, self.nodes[0])
+
+    @cached_property
+    def c(self) -> Source:
+        return self.kernel.source(C, self.nodes[0])
 
     @property
     def grid(self) -> tuple[int, int]:
-        return -(-self.kernel.threads // self.threads), 1
+        return ceil_div(self.tasks, self.threads), 1
 
     @property
-    def summary(self) -> str:
-        return self.kernel.summary
+    def tasks(self) -> int:
+        return self.kernel.tasks
 
     @property
-    def text(self) -> str:
-        return self.source.text
+    def estimate_us(self) -> float:
+        return LAUNCH_US + serial_us(self.bytes_moved, self.kernel.steps)
 
 
 @dataclass
@@ -131,24 +145,27 @@ class GemmLaunch:
     stride_b: int
 
     @property
+    def shapes(self) -> list[tuple[int, int, int]]:
+        """Of a, b and c, as they lie in memory."""
+        a = (self.k, self.m) if self.transpose_a else (self.m, self.k)
+        b = (self.n, self.k) if self.transpose_b else (self.k, self.n)
+        return [
+            (self.batch if self.stride_a else 1, *a),
+            (self.batch if self.stride_b else 1, *b),
+            (self.batch, self.m, self.n),
+        ]
+
+    @property
     def bytes_moved(self) -> int:
-        a = self.stride_a * self.batch or self.m * self.k
-        b = self.stride_b * self.batch or self.k * self.n
-        return (a + b + self.batch * self.m * self.n) * self.dtype.itemsize
+        return sum(batch * rows * columns for batch, rows, columns in self.shapes) * self.dtype.itemsize
 
     @property
-    def summary(self) -> str:
-        batch = f", batch {self.batch}" if self.batch > 1 else ""
-        return f"cuBLAS, {self.dtype}, {self.m} × {self.k} by {self.k} × {self.n}{batch}"
+    def flops(self) -> int:
+        return 2 * self.batch * self.m * self.n * self.k
 
     @property
-    def text(self) -> str:
-        return (
-            "// No source is generated: this is one call of cuBLAS.\n"
-            f"// cublasGemmStridedBatchedEx, {self.dtype}, summed in {self.dtype.widened}\n"
-            f"//   m = {self.m}, n = {self.n}, k = {self.k}, batch = {self.batch}\n"
-            f"//   transpose_a = {self.transpose_a}, transpose_b = {self.transpose_b}\n"
-        )
+    def estimate_us(self) -> float:
+        return LAUNCH_US + product_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
 
 
 Launch: TypeAlias = KernelLaunch | ParallelLaunch | SerialLaunch | GemmLaunch
@@ -165,3 +182,5 @@ class Program:
     outputs: list[tuple[int, TensorType]] = field(default_factory=list)
     written: dict[int, TensorType] = field(default_factory=dict)
     """The parameters that a run updates, by node id."""
+    origins: Mapping[int, int] = field(default_factory=dict)
+    """For the nodes that lowering made, which its plans name: those that they came from."""

@@ -81,6 +81,9 @@ class Staged:
         """The device's time alone: the host's decisions and the copies between stretches are left out."""
         return sum(executable.time(repeats) * runs for executable, runs in self.runs)
 
+    def time_launches(self) -> list[float]:
+        return [each for executable, _ in self.runs for each in executable.time_launches()]
+
     def run(self, stored: Mapping[int, Array] | None = None) -> Values:
         graph, given = self._graph, stored or self._stored
         for piece in self._pieces.values():

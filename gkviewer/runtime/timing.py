@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ MAX_REPEATS = 200
 MIN_ROUNDS, MAX_ROUNDS = 5, 30
 BUDGET_SECONDS = 2.0
 SMALLEST_DIFFERENCE = 0.03
+LAUNCH_SAMPLE_US, MAX_LAUNCH_REPEATS, LAUNCH_ROUNDS = 100, 32, 5
 
 
 @dataclass(frozen=True)
@@ -50,3 +52,18 @@ def time_both(before: Executable, after: Executable, progress: Progress) -> tupl
         for side in (0, 1):
             samples[side].append(sides[side].time(repeats[side]))
     return Timing(tuple(samples[0])), Timing(tuple(samples[1]))
+
+
+def time_in_turn(launches: Sequence[Callable[[int], float]], reset: Callable[[], None]) -> list[float]:
+    """The median time of each launch, run in its place so that it finds its real inputs. A short one is repeated.
+
+    Each of `launches` runs as many times as it is told, and gives the microseconds for one.
+    """
+    reset()
+    repeats = [min(MAX_LAUNCH_REPEATS, math.ceil(LAUNCH_SAMPLE_US / max(launch(1), 1))) for launch in launches]
+    rounds: list[list[float]] = []
+    deadline = time.monotonic() + BUDGET_SECONDS
+    while len(rounds) < LAUNCH_ROUNDS and not (rounds and time.monotonic() > deadline):
+        reset()
+        rounds.append([launch(times) for launch, times in zip(launches, repeats, strict=True)])
+    return [float(median) for median in np.median(rounds, axis=0)]

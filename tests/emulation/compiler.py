@@ -9,7 +9,7 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
-from gkviewer.runtime.nvrtc import cache_folder
+from gkviewer.runtime.cache import cache_folder
 
 HERE = Path(__file__).parent
 # A misaligned access faults on a GPU, so it must here too. Signed integers wrap there.

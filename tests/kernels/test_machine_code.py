@@ -72,7 +72,7 @@ def test_kernels_compile_for_the_oldest_supported_card(dtype, nvrtc):
 @pytest.mark.parametrize(("rows", "index"), [(2**14, "unsigned"), (2**17 + 1, "unsigned long long")])
 def test_indices_are_64_bits_only_where_they_must_be(call, rows, index, nvrtc):
     source = sources_of(f"x: f32[{rows}, 65536] = Input()\nOutput({call})")[0]
-    assert set(re.findall(r"const ([a-z ]+) (?:i|row|col) =", source)) == {index}
+    assert set(re.findall(r"const ([a-z ]+) (?:i|i0|row|col) =", source)) == {index}
     assert nvrtc.compile_source(source, "sm_90").startswith(b"\x7fELF")
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gkviewer.ir.types import DType
+from gkviewer.kernels import cost
 from gkviewer.runtime.lowering import lower
 from tests.support import assert_results, graph_of, run, trace_of
 from tests.support_random import AWKWARD, RandomGraph, softmax
@@ -13,6 +14,12 @@ from tests.support_random import AWKWARD, RandomGraph, softmax
 
 def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(np.float32)
+
+
+@pytest.fixture
+def small_card(monkeypatch):
+    """One block fills it, so that the cost model leaves a test's few rows in one kernel."""
+    monkeypatch.setattr(cost, "MULTIPROCESSORS", 1)
 
 
 def stages_of(graph):
@@ -37,6 +44,7 @@ def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
         pytest.param((3, 700, 33), 1, ("column", 8, False), id="middle axis, looping"),
     ],
 )
+@pytest.mark.usefixtures("small_card")
 def test_softmax_is_one_kernel(shape, axis, schedule, device):
     graph = trace_of(f"x: f32{list(shape)} = Input()\ny = Softmax(x, axes=[{axis}])\nOutput(y)").graph_at()
     assert [(stage.kind, stage.workers, stage.holds_row) for stage in stages_of(graph)] == [schedule]
@@ -70,6 +78,7 @@ def test_few_long_rows_are_reduced_in_two_stages(shape, axis, kind, device):
         ((600,), "Sub(old, Slice(old, starts=[0], ends=[1]))", lambda p: p - p[0], 1),
     ],
 )
+@pytest.mark.usefixtures("small_card")
 def test_a_parameter_is_updated_in_place_unless_other_threads_read_it(shape, new, oracle, copies, device):
     graph = trace_of(f"""
         p: f32{list(shape)} = Parameter()

@@ -30,7 +30,7 @@ def test_kernels_of_any_sizes_dtypes_and_schedules_share_a_launch_by_block_size(
 def test_a_launch_holds_500_buffers_and_like_kernels_share_their_code(device):
     trace = trace_of(side_by_side(*["Neg({})"] * 260, types=dict.fromkeys(range(260), "f32[3]")))
     first, second = lower(trace.graph_at()).launches
-    assert (len(first.buffers), len(second.buffers), first.text.count("__noinline__")) == (500, 20, 1)
+    assert (len(first.buffers), len(second.buffers), first.cuda.text.count("__noinline__")) == (500, 20, 1)
     assert_results(run(trace.graph_at(), device), run(trace.graph), 0, 0)
 
 

@@ -17,11 +17,10 @@ def no_gpu(monkeypatch):
         raise DeviceUnavailable("there is no NVIDIA driver")
 
     monkeypatch.setitem(devices.DEVICES, "gpu", refuse)
-    monkeypatch.setattr(devices, "open_device", devices.open_device.__wrapped__)
 
 
 def test_auto_falls_back_but_a_named_device_does_not(no_gpu):
-    assert devices.open_device("auto").name == "numpy"
+    assert devices.open_device("auto").name == "cpu"
     with pytest.raises(GkError, match="the gpu device cannot be used: there is no NVIDIA driver"):
         devices.open_device("gpu")
     with pytest.raises(GkError, match=r"no device 'nmpy'.*numpy"):
@@ -61,7 +60,7 @@ def test_a_source_that_is_not_a_tensor_is_refused(source):
 
 def test_temporaries_share_memory():
     graph = graph_of(f"x: f32[256] = Input()\nOutput({'Neg(' * 20}x{')' * 20})")
-    assert sum(lower(graph).sizes) == 4 * 1024
+    assert sum(lower(graph).sizes) == 3 * 1024
 
 
 def test_the_two_sides_strictly_alternate():

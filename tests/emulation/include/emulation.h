@@ -25,6 +25,8 @@ template <class T> T __shfl_xor_sync(unsigned, T value, int partner_mask) {
 }
 
 inline float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits, 4); return value; }
+#define __expf expf
+inline float __fdividef(float x, float y) { return x / y; }
 inline float rsqrt(float x) { return 1 / sqrt(x); }
 inline double rsqrt(double x) { return 1 / sqrt(x); }
 

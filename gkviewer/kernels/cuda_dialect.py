@@ -1,50 +1,20 @@
-"""The headers and helpers that a kernel's source starts with, each only where the kernel uses it."""
+"""CUDA's own types, and the headers and helpers that a kernel may start with."""
 
-_SUPPORT = {
+from gkviewer.ir.types import DType
+from gkviewer.kernels.c_syntax import Dialect
+
+_HELPERS = {
     "__half": "#include <cuda_fp16.h>",
     "__nv_bfloat16": "#include <cuda_bf16.h>",
     "Pack<": """\
 // N neighbouring elements, moved by one access of up to 16 bytes.
 template <class T, int N>
 struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack { T at[N]; };""",
-    "integer_quotient<": """\
-// C leaves a division by zero undefined, and that of the most negative integer by -1.
-template <class T>
-__device__ T integer_quotient(T x, T y) {
-  if (y < 0 && y == T(-1)) return 0ull - x;
-  return y == 0 ? 0 : x / y;
-}""",
-    "integer_remainder<": """\
-template <class T>
-__device__ T integer_remainder(T x, T y) { return y == 0 || (y < 0 && y == T(-1)) ? 0 : x % y; }""",
-    "signed_as_divisor<": """\
-template <class T>
-__device__ T signed_as_divisor(T remainder, T y) {
-  if (remainder == 0) return y < 0 ? -T(0) : T(0);
-  return (remainder < 0) != (y < 0) ? remainder + y : remainder;
-}""",
-    "bounded(": """\
-// A negative index counts from the end. One that is out of range is clamped, so that no access strays.
-__device__ inline long long bounded(long long index, long long size) {
-  if (index < 0) index += size;
-  return index < 0 ? 0 : index < size ? index : size - 1;
-}""",
-    "uniform_from(": """\
-// SplitMix64's mixer, cut to the 24 bits of a float in [0, 1).
-__device__ inline float uniform_from(unsigned long long bits) {
-  bits *= 0x9e3779b97f4a7c15ull;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9ull;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111ebull;
-  return ((bits ^ bits >> 31) >> 40) / 16777216.0f;
-}""",
-    "integer_power<": """\
-template <class T>
-__device__ T integer_power(T base, T exponent) {
-  if (exponent < 0) return base == 1 ? 1 : base == -1 ? (exponent % 2 ? -1 : 1) : 0;
-  unsigned long long result = 1, factor = base;
-  for (; exponent; exponent /= 2, factor *= factor)
-    if (exponent % 2) result *= factor;
-  return result;
+    "tanh_for_half(": """\
+// Within 1e-4 of the result, which is finer than 16 bits can hold, in a third of the instructions.
+__device__ inline float tanh_for_half(float x) {
+  const float general = 1 - __fdividef(2, __expf(2 * x) + 1);
+  return fabs(x) < 0.015625f ? x : general;
 }""",
     "shared_cells<": """\
 // One array for all of a kernel's reductions of a type, since shared memory is scarce.
@@ -96,9 +66,18 @@ __device__ T across_block(T value, F combine) {
 }
 
 
-def with_support(kernel: str) -> str:
-    parts = [kernel]
-    for marker, text in reversed(_SUPPORT.items()):  # a helper may use an earlier one
-        if any(marker in part for part in parts):
-            parts.insert(0, text)
-    return "\n\n".join(parts) + "\n"
+_FOR_HALVES = {"Tanh": "tanh_for_half({0})", "Exp": "__expf({0})", "Sigmoid": "1 / (1 + __expf(-{0}))"}
+
+CUDA = Dialect(
+    name="cuda",
+    storage={
+        DType.F16: ("__half", "float({0})", "__half({0})"),
+        DType.BF16: ("__nv_bfloat16", "float({0})", "__nv_bfloat16({0})"),
+    },
+    f64_to_f16="__half({0})",
+    infinity="__uint_as_float(0x7f800000u)",
+    nan="__uint_as_float(0x7fc00000u)",
+    inline="__device__ inline",
+    expressions={(op, dtype): text for op, text in _FOR_HALVES.items() for dtype in (DType.F16, DType.BF16)},
+    helpers=_HELPERS,
+)

@@ -1,0 +1,70 @@
+"""The cost model: how long a launch would take on a data-centre GPU, from its bytes and its arithmetic.
+
+Its constants are round figures from data sheets. They are the same on every machine, so that traces are too.
+"""
+
+from collections.abc import Sequence
+
+from gkviewer.ir.types import DType
+from gkviewer.kernels.plan import COLUMN, ROW
+from gkviewer.kernels.schedule import Stage
+
+LAUNCH_US = 2.0
+BYTES_PER_US = 3e6
+INSTRUCTIONS_PER_US = 25e6
+PRODUCT_FLOPS_PER_US = {DType.F16: 600e6, DType.BF16: 600e6, DType.F32: 50e6, DType.F64: 50e6}
+UNALIGNED_SLOWDOWN = 4
+"""Of a 16-bit product whose rows are not multiples of 16 bytes, which the fastest matrix instructions need."""
+SERIAL_STEP_US = 0.05
+CACHE_BYTES = 40_000_000
+MULTIPROCESSORS = 128
+"""With fewer blocks than this, only their share of the card works."""
+
+_INSTRUCTIONS = {
+    "Const": 0,
+    **dict.fromkeys(["Div", "Sqrt", "Rsqrt", "Reciprocal", "Exp"], 8),
+    **dict.fromkeys(["Log", "Tanh", "Erf", "Sigmoid", "Sin", "Cos", "Log1p", "Expm1", "Uniform"], 20),
+    **dict.fromkeys(["Pow", "Fmod", "Mod"], 50),
+}
+
+
+def work_us(*stages: Stage) -> float:
+    """For stages that run side by side, without their launch."""
+    busy = min(1, sum(stage.grid[0] * stage.grid[1] for stage in stages) / MULTIPROCESSORS)
+    traffic, instructions = map(sum, zip(*map(_work, stages), strict=True))
+    return max(traffic / BYTES_PER_US, instructions / INSTRUCTIONS_PER_US) / busy
+
+
+def instruction_count(stage: Stage) -> float:
+    return _work(stage)[1]
+
+
+def product_us(nbytes: int, flops: int, dtype: DType, row_lengths: Sequence[int]) -> float:
+    is_unaligned = dtype.itemsize == 2 and any(length % 8 for length in row_lengths)
+    return max(nbytes / BYTES_PER_US, flops / PRODUCT_FLOPS_PER_US[dtype] * (UNALIGNED_SLOWDOWN if is_unaligned else 1))
+
+
+def serial_us(nbytes: int, steps: int) -> float:
+    return max(nbytes / BYTES_PER_US, steps * SERIAL_STEP_US)
+
+
+def _work(stage: Stage) -> tuple[float, float]:
+    """Bytes and instructions. A row that is too long to hold is read, and worked on, again in each sweep."""
+    plan, phases = stage.plan, stage.phases
+    per_column = [number for number in plan.needed if phases.wide[number] or number in phases.reductions]
+    traffic = stage.bytes_moved
+    if phases.revisits_rows and not stage.holds_row:
+        sweeps = [phases.computed_in(sweep) for sweep in range(len(phases.sweeps))]
+        traffic += sum(map(stage.bytes_read, sweeps)) - stage.bytes_read(per_column)
+        per_column = [*phases.reductions, *(number for sweep in sweeps for number in sweep)]
+    along, by_lane = COLUMN if stage.kind == "row" else ROW, list[bool]()
+    for instruction in plan.instructions:
+        by_lane.append(bool(instruction.offset.stride(along)) or any(by_lane[arg] for arg in instruction.args))
+
+    def weight(number: int) -> float:
+        return _INSTRUCTIONS.get(plan.instructions[number].op, 1) / (1 if by_lane[number] else stage.lanes)
+
+    per_row = set(plan.needed).difference(per_column)
+    return traffic, plan.rows * (
+        plan.columns * sum(map(weight, per_column)) + stage.workers * sum(map(weight, per_row))
+    )

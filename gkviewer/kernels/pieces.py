@@ -1,0 +1,58 @@
+"""A would-be kernel, and what the cost model makes of it."""
+
+import math
+from collections.abc import Set
+from typing import NamedTuple
+
+from gkviewer.kernels.cost import LAUNCH_US, work_us
+from gkviewer.kernels.plan import LoopPlan, Misfit, plan_kernel
+from gkviewer.kernels.schedule import schedule
+from gkviewer.ops.dataflow import Dataflow
+from gkviewer.ops.operator import operator_of
+
+
+class Piece(NamedTuple):
+    members: list[int]
+    reason: str = ""
+    """Why it is not one kernel with a later piece."""
+    borrowed: frozenset[int] = frozenset()
+    """Nodes of earlier pieces that it computes again, in place of reading their results."""
+    stored: frozenset[int] | None = None
+    """None: all that others read."""
+
+    @property
+    def computed(self) -> frozenset[int]:
+        return self.borrowed.union(self.members)
+
+    def plan(self, flow: Dataflow) -> LoopPlan:
+        return plan_kernel(flow, self.computed, self.stored)
+
+
+class Price(NamedTuple):
+    time_us: float
+    nbytes: int = 0
+    misfit: str = ""
+    """Why it cannot be one kernel. Its time is then infinite."""
+
+
+class Pricer:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow = flow
+        self._prices: dict[tuple[Set[int], Set[int] | None], Price] = {}
+
+    def of(self, piece: Piece) -> Price:
+        key = piece.computed, piece.stored
+        if key not in self._prices:
+            self._prices[key] = self._price(piece)
+        return self._prices[key]
+
+    def _price(self, piece: Piece) -> Price:
+        for node in (self._flow.graph[id] for id in piece.members if not operator_of(self._flow.graph[id]).fusable):
+            if len(piece.members) == 1:
+                return Price(LAUNCH_US)  # the same however the rest is cut
+            return Price(math.inf, misfit=f"{node.shown_op} runs as a kernel of its own")
+        try:
+            stages = schedule(piece.plan(self._flow))
+        except Misfit as reason:
+            return Price(math.inf, misfit=str(reason))
+        return Price(sum(LAUNCH_US + work_us(stage) for stage in stages), sum(stage.bytes_moved for stage in stages))

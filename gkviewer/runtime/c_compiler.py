@@ -1,0 +1,108 @@
+"""Building C with the system's compiler, into shared libraries that are cached on disk."""
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from gkviewer.errors import GkError
+from gkviewer.files import replacing
+from gkviewer.kernels.c_dialect import C
+from gkviewer.kernels.source import Source
+from gkviewer.runtime.cache import cache_entry
+from gkviewer.runtime.device import DeviceUnavailable, Progress
+from gkviewer.wording import one_line
+
+REMEDY = "install gcc or clang, or name a compiler in CC"
+MAX_BATCH = 24
+"""Kernels in one library. Starting the compiler costs as much as a few of them do."""
+_NATIVE = "-mcpu=native" if platform.machine().lower() in ("arm64", "aarch64", "ppc64le") else "-march=native"
+# None of these changes a result, as fast math would. Signed integers wrap, as in NumPy.
+_FLAGS = [
+    "-O2",
+    _NATIVE,
+    "-fopenmp-simd",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+    "-fwrapv",
+    "-w",
+]
+
+
+class CCompiler:
+    def __init__(self) -> None:
+        named = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix")
+        self._command = named or [name for name in ("cc", "gcc", "clang") if shutil.which(name)][:1]
+        if not self._command:
+            raise DeviceUnavailable("there is no C compiler", REMEDY)
+        self._identity = self._run(["-E", "-dM"], "")
+        """Its predefined macros, which tell its version and this processor's instructions."""
+        self._addresses: dict[Source, int] = {}
+
+    def library(self, text: str) -> ctypes.CDLL:
+        path = self._entry(".so", text)
+        with suppress(OSError):
+            return ctypes.CDLL(str(path))
+        with replacing(path) as draft:
+            self._run(["-shared", "-fPIC", "-o", str(draft)], text, ["-lm"])
+        try:
+            return ctypes.CDLL(str(path))
+        except OSError as error:
+            raise GkError(f"a kernel cannot be loaded ({error}); set GKVIEWER_CACHE to another folder") from error
+
+    def addresses(self, sources: Iterable[Source], threads: int, progress: Progress) -> dict[Source, int]:
+        """Of each kernel's function. Those that are in no cached library are compiled."""
+        missing = [
+            source for source in dict.fromkeys(sources) if source not in self._addresses and not self._load(source)
+        ]
+        count = max(min(threads, len(missing)), -(-len(missing) // MAX_BATCH))
+        with ThreadPoolExecutor(threads) as compilers:
+            batches = [compilers.submit(self._build, missing[first::count]) for first in range(count)]
+            try:
+                for done, batch in enumerate(batches):
+                    progress(f"Compiling kernel {done * len(missing) // count + 1} of {len(missing)}")
+                    batch.result()
+            finally:
+                compilers.shutdown(cancel_futures=True)
+        return self._addresses
+
+    def _entry(self, suffix: str, text: str) -> Path:
+        return cache_entry(suffix, self._identity, _FLAGS, text)
+
+    def _load(self, source: Source) -> bool:
+        """A kernel's entry in the cache names the library that holds it."""
+        entry = self._entry(".in", source.text)
+        with suppress(OSError, AttributeError, ValueError):
+            self._keep(source, ctypes.CDLL(str(entry.with_name(entry.read_text()))), entry)
+        return source in self._addresses
+
+    def _keep(self, source: Source, library: ctypes.CDLL, entry: Path) -> None:
+        self._addresses[source] = ctypes.cast(getattr(library, f"kernel_{entry.stem}"), ctypes.c_void_p).value or 0
+
+    def _build(self, sources: Sequence[Source]) -> None:
+        entries = {source: self._entry(".in", source.text) for source in sources}
+        code = "\n".join(s.code.replace(f"void {s.name}(", f"void kernel_{entries[s].stem}(") for s in sources)
+        library = self.library(text := C.prelude(code) + code)
+        for source, entry in entries.items():
+            self._keep(source, library, entry)
+            with replacing(entry) as draft:
+                draft.write_text(self._entry(".so", text).name)
+
+    def _run(self, options: list[str], text: str, libraries: Sequence[str] = ()) -> str:
+        command, name = [*self._command, *_FLAGS, *options, "-x", "c", "-", *libraries], self._command[0]
+        try:
+            done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace", check=False)
+        except OSError as error:
+            raise GkError(f"the C compiler {name} cannot be started: {error.strerror}") from error
+        if done.returncode:
+            lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
+            cause = next((line for line in lines if "error" in line), lines[-1])
+            raise GkError(f"the C compiler {name} failed: {one_line(cause.strip(), 300)}")
+        return done.stdout
