@@ -39,7 +39,7 @@ scripts/run compare resources/miscompiles/add_zero_broadcasts.gk --passes arithm
 
 Two faults cannot show here as they do in MindSpore:
 
-- Adam on fp16 tensors has no kernel there. Here one is generated for any dtype, so without `fp32-only` it just runs.
+- Adam on fp16 tensors has no kernel there. Here one is generated for any dtype, so `fp32-only` prevents no fault.
 - Three constant factors rotate for ever there even if they are single fp16 numbers. Here those fold, and only
   constants whose shapes keep them apart rotate."""
 

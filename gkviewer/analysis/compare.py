@@ -114,6 +114,8 @@ class Comparison:
     def findings(self) -> list[str]:
         """What went wrong, and where."""
         faults = [each.fault for each in self.narrowed if each.fault]
+        if not faults and self.verdict is Verdict.DIFFERENT:
+            faults = [each.underflow for each in self.narrowed if each.underflow]
         return [*([str(self.blame)] if self.blame else []), *(f"verifier: {p}" for p in self.problems), *faults[:4]]
 
     @property
@@ -125,6 +127,8 @@ class Comparison:
         cost = f"the largest error went from {error_text(before)} to {error_text(after)}"
         if any(each.overflowed for each in transfers):
             cost = "some values no longer stay finite"
+        elif self.verdict is Verdict.DIFFERENT:
+            cost = "the results are now different"
         return f"Passing {count(len(transfers), 'value')} as fp16 saves {saved} of traffic (counted); {cost}."
 
     @property

@@ -6,10 +6,11 @@ from functools import cached_property
 
 from gkviewer.errors import GkError
 from gkviewer.ir.node import Node
-from gkviewer.ops.operator import operator_of
+from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import adam_fusion, batch_norm_fusion
 from gkviewer.passes.borders import Borders
 from gkviewer.passes.pipeline import PIPELINE
+from gkviewer.rewrite.lineage import parents_in
 from gkviewer.rewrite.matching import height_of, users_within
 from gkviewer.rewrite.near_misses import LEAST_SHARE, NearMiss, near_miss
 from gkviewer.rewrite.rulings import decline_of_near_miss
@@ -142,16 +143,23 @@ class Inquiry:
         """Every node that has stood for this one, and those that do in the end."""
         history, standing = {id}, {id}
         for step in self._trace.steps:
-            if gone := {id for id in standing & step.edit.keys() if step.edit[id][1] is None}:
-                heirs = {id for id, (old, _) in step.edit.items() if old is None and self._computes(id)}
-                heirs |= {step.bindings["kept"]} if "kept" in step.bindings else set()
-                heirs = heirs if gone & set(step.matched) else set()
-                standing = standing - gone | heirs
+            gone = {id for id in standing & step.edit.keys() if step.edit[id][1] is None}
+            if gone or not standing.isdisjoint(step.copies.values()):
+                passing = gone | standing.intersection(step.copies.values())
+                heirs = {
+                    new for new, ids in parents_in(step).items() if passing.intersection(ids) and self._computes(new)
+                }
                 history |= heirs
+                # A padded product is still that product, and its padding is not.
+                same = {new for new in heirs if self._nodes[new].op == self._nodes[id].op and self._is_library(new)}
+                standing = standing - gone | (same or heirs)
                 if id in gone:
                     what = "rewrote" if heirs else "removed"
                     notes.append(f"step {step.number} ({step.rule.name}) {what} {self._nodes[id].shown_name}")
         return history, standing
+
+    def _is_library(self, id: int) -> bool:
+        return operator_of(self._nodes[id]).kind is Kind.LIBRARY
 
     def _nearest_patterns(self, record: PassRecord, history: Iterable[int]) -> list[Decline]:
         """However far off they are, since the user asked about this very place."""

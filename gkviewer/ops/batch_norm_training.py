@@ -4,12 +4,13 @@ import math
 
 from gkviewer.errors import IllTyped
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Assign, Maximum, Rsqrt, Square
+from gkviewer.ops.elementwise import Assign, Rsqrt, Square
 from gkviewer.ops.layers import along
-from gkviewer.ops.layout import Reshape, Slice
-from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.structure import Load
+
+_HELD_ELEMENTS, _LEAST_PLANE = 16384, 32
 
 
 def _other_axes(x: Expr) -> list[int]:
@@ -18,21 +19,28 @@ def _other_axes(x: Expr) -> list[int]:
     return [0, *range(2, x.rank)]
 
 
-def _shift(x: Expr) -> Expr:
-    """Each channel's first element. Sums about it do not cancel, however large the mean is."""
-    axes, channels = _other_axes(x), x.dims[1]
-    if x.tensor.size == 0:
-        return constant(0, x.dtype.widened, (channels,))
-    first = Slice(x, starts=[0] * len(axes), ends=[1] * len(axes), axes=axes)
-    return converted(Reshape(first, shape=[channels]), x.dtype.widened)
+def _plane(x: Expr) -> list[int]:
+    """The last axes, over which a kernel can hold one channel in registers. None where that would not help."""
+    fitting = [axis for axis in range(2, x.rank) if math.prod(x.dims[axis:]) <= _HELD_ELEMENTS]
+    helps = fitting and math.prod(x.dims[fitting[0] :]) >= _LEAST_PLANE and x.tensor.size > _HELD_ELEMENTS * x.dims[1]
+    return fitting if helps else []
 
 
 @composite("BNTrainingReduce")
-def BNTrainingReduce(x: Expr, *, shifted: bool = False) -> tuple[Expr, ...]:
-    """Each channel's sum and sum of squares; with `shifted`, about its first element."""
+def BNTrainingReduce(x: Expr, *, centred: bool = False) -> tuple[Expr, ...]:
+    """Each channel's sum and sum of squares. With `centred` the squares are about its mean, so they do not cancel."""
     axes, wide = _other_axes(x), converted(x, x.dtype.widened)
-    terms = wide - along(_shift(x), 1, x) if shifted else wide
-    return ReduceSum(terms, axes=axes), ReduceSum(Square(terms), axes=axes)
+    if not centred:
+        return ReduceSum(wide, axes=axes), ReduceSum(Square(wide), axes=axes)
+    n, plane = math.prod(x.dims[axis] for axis in axes), _plane(x)
+    if not plane:
+        total = ReduceSum(wide, axes=axes)
+        return total, ReduceSum(Square(wide - along(total / n, 1, x)), axes=axes)
+    # The squares within each plane, and those between the planes' means, so that x is read only once.
+    sums, size = ReduceSum(wide, axes=plane, keepdims=True), math.prod(x.dims[plane[0] :])
+    means, total = sums / size, ReduceSum(sums, axes=axes)
+    within = ReduceSum(Square(wide - means), axes=plane, keepdims=True)
+    return total, ReduceSum(within + size * Square(means - along(total / n, 1, x)), axes=axes)
 
 
 @composite("BNTrainingUpdate", writes=(5, 6))
@@ -49,7 +57,7 @@ def BNTrainingUpdate(
     factor: float = 0.1,
     is_ref: bool = True,
     unbiased: bool = True,
-    shifted: bool = False,
+    centred: bool = False,
 ) -> tuple[Expr, ...]:
     """y, the new moving mean and variance, the batch's mean and variance and, with `is_ref`, its two writes."""
     if len(token) != bool(is_ref):
@@ -58,11 +66,9 @@ def BNTrainingUpdate(
     state = scale, offset, moving_mean, moving_variance
     gamma, beta, *old = (Load(value, *token) if token else value for value in state)
     average = total / n
-    variance = squares / n - Square(average)
-    if shifted:
-        average, variance = average + _shift(x), Maximum(variance, 0)
+    variance = squares / n if centred else squares / n - Square(average)
     gain = gamma * Rsqrt(variance + epsilon)
-    if shifted:
+    if centred:
         y = (wide - along(average, 1, x)) * along(gain, 1, x) + along(beta, 1, x)
     else:
         y = wide * along(gain, 1, x) + along(beta - gain * average, 1, x)

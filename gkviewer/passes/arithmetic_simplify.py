@@ -42,7 +42,9 @@ def finite_operand(match: Match) -> Refusal | None:
         return None
     if operand.op == "Const" and np.isfinite(operand.attrs["value"].array()).all():
         return None
-    return Refusal(f"{operand.shown_name} may hold Inf or NaN, and either times 0 is NaN", operand)
+    return Refusal(
+        f"{operand.shown_name} may hold Inf or NaN, and either times 0 is NaN; fast math assumes not", operand
+    )
 
 
 finite_operand = replace(finite_operand, waived_by_fast_math=True)

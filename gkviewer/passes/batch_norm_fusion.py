@@ -1,6 +1,7 @@
 """MindSpore's FusedBatchNormFusion, MixPrecision0 and MixPrecision1, and the operators that update themselves."""
 
 from collections.abc import Callable
+from itertools import combinations
 from typing import Any
 
 from gkviewer.ir.graph import Graph
@@ -22,6 +23,7 @@ from gkviewer.rewrite.rules import Guard, Match, Refusal, fixed_guard, guard, ru
 from gkviewer.wording import dtype_text
 
 x, scale, offset, mm, mv = map(Var, ("x", "scale", "offset", "mm", "mv"))
+_ROLES = {"x": "x", "scale": "the scale", "offset": "the offset", "mm": "the moving mean", "mv": "the moving variance"}
 _FLOATS = (DType.F16, DType.F32)
 _MEANS, _UNBIASED, _BIASED = (1, 3), 2, 4
 """Which of BatchNorm's results are the batch's mean, and its two variances."""
@@ -120,28 +122,30 @@ def same_shapes(match: Match) -> Refusal | None:
 
 @guard
 def separate_state(match: Match) -> Refusal | None:
-    """The moving mean and the moving variance are two different parameters."""
-    if storage_of(match.graph, match["mm"].id) == storage_of(match.graph, match["mv"].id):
-        return Refusal("one parameter is both the moving mean and the moving variance", match["mv"])
+    """Each moving statistic is a parameter that plays no other part."""
+    storages = {name: storage_of(match.graph, match[name].id) for name in _ROLES}
+    for other, moving in combinations(_ROLES, 2):
+        if moving in ("mm", "mv") and storages[other] == storages[moving]:
+            return Refusal(f"one parameter is both {_ROLES[other]} and {_ROLES[moving]}", match[moving])
     return None
 
 
 keeps_order = Guard(
     "keeps-order", "The update keeps its place among the other reads and writes. It repairs.", when_off=drop_token
 )
-stable_variance = Guard("stable-variance", "The sums are about each channel's first element, not zero. It repairs.")
+stable_variance = Guard("stable-variance", "The squares are summed about each channel's mean, not zero. It repairs.")
 
 
 def _update(match: Match, *token: Expr, **attrs: Any) -> list[Expr]:
     """The results of BNTrainingUpdate."""
     x, *state = (Ref(match[name]) for name in ("x", "scale", "offset", "mm", "mv"))
-    shifted = stable_variance.name not in match.guards_off
-    sums = BNTrainingReduce(x, shifted=shifted)
+    centred = stable_variance.name not in match.guards_off
+    sums = BNTrainingReduce(x, centred=centred)
     update = BNTrainingUpdate(
         *(x, TupleGetItem(sums, index=0), TupleGetItem(sums, index=1), *state, *token),
         epsilon=match["bn"].attrs["epsilon"],
         is_ref=bool(token),
-        shifted=shifted,
+        centred=centred,
         **attrs,
     )
     return [TupleGetItem(update, index=index) for index in range(7 if token else 5)]

@@ -31,12 +31,16 @@ class Borders:
         return found
 
     def whereabouts(self, ids: Iterable[int]) -> list[str]:
-        notes = []
-        for leader in dict.fromkeys(map(self._groups.of, self.computing(ids))):
-            node, size = self._graph[leader], len(self._groups.members[leader])
-            place = f"in {node.kernel}, a kernel of {count(size, 'operator')}" if size > 1 else "as a kernel by itself"
-            notes.append(f"it ends {place}" + (f", which shares {node.launch} with others" if node.launch else ""))
-        return list(dict.fromkeys(notes))
+        leaders = list(dict.fromkeys(map(self._groups.of, self.computing(ids))))
+        if len(leaders) != 1:
+            names = ", ".join(map(self._name_of, leaders[:4])) + ", …" * (len(leaders) > 4)
+            return [f"its operators end in {len(leaders)} kernels: {names}"] if leaders else []
+        node, size = self._graph[leaders[0]], len(self._groups.members[leaders[0]])
+        place = f"in {node.kernel}, a kernel of {count(size, 'operator')}" if size > 1 else "as a kernel by itself"
+        return [f"it ends {place}" + (f", which shares {node.launch} with others" if node.launch else "")]
+
+    def _name_of(self, leader: int) -> str:
+        return self._graph[leader].kernel or self._graph[leader].shown_name
 
     def around(self, ids: Iterable[int]) -> Iterator[Decline]:
         """A reason for each edge that leads from these nodes to another kernel, or else from their kernels."""
@@ -49,12 +53,17 @@ class Borders:
     def between(self, first: Sequence[int], second: Sequence[int]) -> tuple[Decline | None, str]:
         """The reason that two sets of nodes are in different kernels, and a remark."""
         groups, graph = self._groups, self._graph
-        if shared := set(map(groups.of, first)) & set(map(groups.of, second)):
-            return None, f"they are one kernel, {graph[min(shared)].kernel or graph[min(shared)].shown_name}"
-        theirs = set(self._kernels_of(second))
-        edges = [edge for edge in self._crossing(self._kernels_of(first)) if theirs.intersection(edge)]
         named = {*first, *second}
-        a, b = max(edges, key=lambda edge: len(named.intersection(edge)), default=(first[-1], second[0]))
+        if len(leaders := set(map(groups.of, named))) == 1:
+            return None, f"they are one kernel, {self._name_of(min(leaders))}"
+        sides = [set(map(groups.of, ids)) for ids in (first, second)]
+        edges = [
+            edge
+            for edge in self._crossing(self._kernels_of(first))
+            if any(groups.of(a) in sides[0] and groups.of(b) in sides[1] for a, b in (edge, edge[::-1]))
+        ]
+        unlinked = next((a, b) for a in reversed(first) for b in second if groups.of(a) != groups.of(b))
+        a, b = max(edges, key=lambda edge: len(named.intersection(edge)), default=unlinked)
         reason = self._apart(a, b, is_edge=bool(edges))
         if graph[a].launch and graph[a].launch == graph[b].launch:
             return reason, f"they do share one launch, {graph[a].launch}"
@@ -88,7 +97,7 @@ class Borders:
             return cluster.FUSABLE, refusal
         for first, second in ((a, b), (b, a)):
             if (detour := groups.detour(groups.of(first), groups.of(second))) is not None:
-                return cluster.NO_CYCLE, cluster.cycle_refusal(graph[first], graph[second], graph[detour])
+                return cluster.NO_CYCLE, cluster.cycle_refusal(graph, first, second, detour)
         if graph[a].function != graph[b].function:
             return cluster.CONNECTED, Refusal("they are in different functions", graph[b])
         if not is_edge:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
 from gkviewer.kernels.groups import Groups, by_label, views_around
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
@@ -68,10 +67,10 @@ def edges_among(flow: Dataflow, barred: dict[int, Refusal]) -> list[tuple[int, i
     return [(port.node, id) for id in free for port in flow.ports(id) if free.get(port.node) == free[id]]
 
 
-def cycle_refusal(producer: Node, consumer: Node, detour: Node) -> Refusal:
-    names = producer.shown_name, consumer.shown_name, detour.shown_name
+def cycle_refusal(graph: Graph, producer: int, consumer: int, detour: int) -> Refusal:
+    names = (subject_of(graph, graph[id]) for id in (producer, consumer, detour))
     return Refusal(
-        "{2} lies between them: it needs the kernel of {0}, and the kernel of {1} needs it".format(*names), detour
+        "{2} lies between {0} and {1}, so a kernel of both would wait for itself".format(*names), graph[detour]
     )
 
 
@@ -97,8 +96,8 @@ def _run(driver: Driver) -> None:
         form_kernel(driver, flow, FUSE, members)
     for (first, second), (producer, consumer) in {(groups.of(a), groups.of(b)): (a, b) for a, b in edges}.items():
         if (detour := groups.detour(first, second)) is not None:
-            refusal = cycle_refusal(graph[producer], graph[consumer], graph[detour])
-            driver.decline(FUSE, NO_CYCLE, refusal, [producer, consumer], subject=graph[consumer].shown_name)
+            refusal = cycle_refusal(graph, producer, consumer, detour)
+            driver.decline(FUSE, NO_CYCLE, refusal, [producer, consumer], subject=subject_of(graph, graph[consumer]))
 
 
 def form_kernel(driver: Driver, flow: Dataflow, rule: RuleCard, group: Sequence[int]) -> None:

@@ -126,7 +126,7 @@ class Driver:
             Step(
                 *(number, self._pass_name, rule, subject, ids, bindings or {}, off, edit),
                 *(self._census.nodes, self._census.kernels, note, (*faults, *changed_outputs(edit))),
-                *(tuple(overruled), self._replacements.get(rule.name, ())),
+                *(tuple(overruled), self._replacements.get(rule.name, ()), editor.copies),
             )
         )
         if faults:

@@ -20,6 +20,8 @@ class Editor:
         self.graph = graph
         self._old: dict[int, Node | None] = {}
         self._replaced_effects: set[int] = set()
+        self.copies: dict[int, int] = {}
+        """For each clone, its original."""
 
     def _put(self, id: int, node: Node | None) -> None:
         self._old.setdefault(id, self.graph.nodes.get(id))
@@ -56,6 +58,7 @@ class Editor:
     def clone(self, node: Node, inputs: Iterable[int], **fields: Any) -> int:
         copy = replace(node, id=self.graph.new_id(), inputs=tuple(inputs), **fields)
         self._put(copy.id, copy)
+        self.copies[copy.id] = node.id
         self._retype(copy.id)
         return copy.id
 

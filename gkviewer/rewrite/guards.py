@@ -53,7 +53,10 @@ def no_outside_users(match: Match) -> Refusal | None:
         if node.op != "Load" and id not in match.served and (readers := match.outside_readers(id)):
             if node.op == "Depend" and node.inputs[0] not in match.inside:
                 continue
-            return Refusal(f"{node.shown_name} is also read by {readers[0].shown_name}", node, readers[0])
+            is_plumbing = readers[0].op != "Output" and not operator_of(readers[0]).computes
+            reader = next(iter(final_readers(match.graph, readers[0].id)), readers[0]) if is_plumbing else readers[0]
+            use = "an output" if reader.op == "Output" else f"read by {reader.shown_name}"
+            return Refusal(f"{node.shown_name} is also {use}", node, readers[0])
     # A value that is written lives on only in its parameter, so it must be read before the next write to that.
     graph = match.graph
     for id, position in match.served.items():

@@ -14,7 +14,7 @@ from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_eq
 class Miss(NamedTuple):
     """A place where the graph departs from the pattern."""
 
-    kind: Literal["form", "extra", "value", "repeat", "absent"]
+    kind: Literal["form", "extra", "swapped", "value", "repeat", "absent"]
     pattern: Expr
     node: Node
     """For an absent pattern, the node that it was looked for beside."""

@@ -1,6 +1,7 @@
 """Sites that almost match a rule. The real matcher finds them, when it is allowed one departure from the pattern."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from gkviewer.ir.graph import Graph
@@ -8,7 +9,18 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
 from gkviewer.ops.operator import OPERATORS, Expr, Operator, operator_of, subexpressions
 from gkviewer.rewrite.matching import Found, Matcher, Miss, has_arity, wrong_attribute
-from gkviewer.rewrite.patterns import Constant, Either, Named, first_spelling, operators_in, part_text
+from gkviewer.rewrite.patterns import (
+    ANYTHING,
+    REST,
+    Constant,
+    Either,
+    Named,
+    Var,
+    first_spelling,
+    operators_in,
+    part_text,
+    root_ops,
+)
 from gkviewer.rewrite.rules import Rule
 from gkviewer.wording import a_or_an, count
 
@@ -28,9 +40,10 @@ class NearMiss(NamedTuple):
     """Those that matched, without the plumbing."""
 
     @property
-    def closeness(self) -> tuple[int, bool]:
+    def closeness(self) -> tuple[int, bool, int]:
         # Operators come first: a departure that cuts most of the pattern off is the only one for want of looking.
-        return len(self.operators), self.is_only_miss
+        is_vague = self.miss.kind == "form" and _is_optional(self.miss.pattern, self.rule)
+        return len(self.operators), self.is_only_miss, (self.miss.kind == "swapped") - is_vague
 
     @property
     def share(self) -> float:
@@ -71,6 +84,12 @@ def _operators_of(rule: Rule) -> list[Operator]:
     return [OPERATORS[part.op] for part in operators_in(rule.patterns) if OPERATORS[part.op].computes]
 
 
+def _is_optional(part: Expr, rule: Rule) -> bool:
+    """Whether the part is just one more way of reading its operand, as through a Load or a Cast."""
+    spellings = (each.args for each in subexpressions(rule.patterns) if isinstance(each, Either))
+    return any(part in choices and part.args[0] in choices for choices in spellings)
+
+
 def can_be_notable(rule: Rule) -> bool:
     return sum(map(_evidence, _operators_of(rule))) >= _LEAST_EVIDENCE
 
@@ -90,6 +109,11 @@ class _Tolerant(Matcher):
         kind, pattern, node = miss
         if found.miss and found.miss.node is node and kind == "repeat":
             yield found
+        elif found.miss and kind == "repeat" and _stands_in(found, pattern):
+            # What stood in for this part was the stranger, and here is the real thing.
+            own = {part for part in subexpressions([pattern]) if found.bound.get(part) is found.miss.node}
+            bound = {part: each for part, each in found.bound.items() if part not in own}
+            yield from self.match(pattern, node, Found(bound, found.inside, Miss(kind, pattern, found.miss.node)))
         elif found.miss:
             if self.stalled is None or len(found.inside) > len(self.stalled.inside):
                 self.stalled = found
@@ -104,31 +128,67 @@ class _Tolerant(Matcher):
         else:
             yield found._replace(miss=miss)
 
+    def match_inputs(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
+        yield from super().match_inputs(pattern, node, found)
+        is_ordered = node.op == pattern.op and operator_of(node).fusable and not operator_of(node).commutative
+        if is_ordered and not found.miss and len(set(node.inputs)) == len(pattern.args) == 2:
+            swapped = replace(node, inputs=node.inputs[::-1])
+            yield from super().match_inputs(pattern, swapped, found._replace(miss=Miss("swapped", pattern, node)))
+
+
+def _stands_in(found: Found, pattern: Expr) -> bool:
+    """Whether the part is bound only to the node at which the graph departed from it."""
+    miss = found.miss
+    is_unmatched = miss is not None and miss.kind == "form" and not any(node is miss.node for node in found.inside)
+    return is_unmatched and miss is not None and found.bound[pattern] is miss.node
+
 
 def near_miss(graph: Graph, rule: Rule, anchor: Node) -> NearMiss | None:
     """The reading of the rule's pattern at `anchor` that comes closest. None if it matches, or nothing of it does."""
-    matcher, readings = _Tolerant(graph, rule), []
-    for found in matcher.find(rule.patterns, anchor):
-        if found.miss is None:
-            return None
-        readings.append(_reading(rule, anchor, found, is_whole=True))
-    if matcher.stalled:
-        readings.append(_reading(rule, anchor, matcher.stalled, is_whole=False))
+    readings = _readings(graph, rule, rule.patterns, anchor)
+    if readings is None:
+        return None
+    if not any(near.is_notable and near.is_only_miss for near in readings):
+        # Where the first of several roots is far off, the others may all be there.
+        others = rule.patterns[1:]
+        if others and anchor.op in (root_ops(others[0]) or ()) and _is_linked([*others, rule.patterns[0]]):
+            readings += _readings(graph, rule, [*others, rule.patterns[0]], anchor) or ()
     return max(readings, key=lambda near: near.closeness, default=None)
 
 
+def _is_linked(patterns: Sequence[Expr]) -> bool:
+    """Whether each has a part in common with an earlier one, by which it can be found."""
+    parts = [set(subexpressions([pattern])) - {ANYTHING, REST} for pattern in patterns]
+    return all(any(own & earlier for earlier in parts[:number]) for number, own in enumerate(parts) if number)
+
+
+def _readings(graph: Graph, rule: Rule, patterns: Sequence[Expr], anchor: Node) -> list[NearMiss] | None:
+    """None if they match."""
+    matcher, readings = _Tolerant(graph, rule), []
+    for found in matcher.find(patterns, anchor):
+        if found.miss is None:
+            return None
+        readings.append(_reading(rule, anchor, found, is_whole=True))
+    return [*readings, _reading(rule, anchor, matcher.stalled, is_whole=False)] if matcher.stalled else readings
+
+
 def _reading(rule: Rule, anchor: Node, found: Found, is_whole: bool) -> NearMiss:
-    assert found.miss
+    miss = found.miss
+    assert miss
+    if miss.kind == "form" and _is_optional(miss.pattern, rule):  # what differs is then the value that it reads
+        holes = (part for part in subexpressions(miss.pattern.args[:1]) if isinstance(part, Var) and part.name)
+        hole = next((hole for hole in holes if found.bound.get(hole) not in (None, miss.node)), None)
+        miss = Miss("repeat", hole, miss.node) if hole else miss
     inside = {node.id for node in found.inside}
     matched = {node.id: node for part, node in found.bound.items() if part.op == node.op and node.id in inside}
     operators = tuple(node for node in matched.values() if operator_of(node).computes)
-    return NearMiss(rule, anchor, found, found.miss, is_whole, operators)
+    return NearMiss(rule, found.bound.get(rule.patterns[0], anchor), found, miss, is_whole, operators)
 
 
 def one_for_each_site(candidates: Iterable[NearMiss], taken: Iterable[int] = ()) -> list[NearMiss]:
     """Closest first. Of those that share an operator, or use one that is `taken`, the others are dropped."""
     used, kept = set(taken), []
-    for near in sorted(candidates, key=lambda near: near.closeness, reverse=True):
+    for near in sorted(candidates, key=lambda near: (near.closeness, near.share), reverse=True):
         ids = {near.anchor.id, *(node.id for node in near.operators)}
         if used.isdisjoint(ids):
             used |= ids
@@ -143,8 +203,12 @@ def _sentence(graph: Graph, near: NearMiss) -> str:
         return f"the pattern also needs {part_text(pattern)}, and there is none"
     if kind == "extra":
         return f"{name} is an extra {node.shown_op}, where the pattern goes straight to {_wanted(pattern)}"
+    if kind == "swapped":
+        return f"{name} has its operands the other way round"
     if kind == "repeat":
         first = near.found.bound[pattern]
+        if first.shown_name == part_text(pattern):
+            return f"the pattern has {first.shown_name} again where the graph has {_called(node)}"
         return f"{part_text(pattern)} is {_called(first)} in one place, but {_called(node)} in another"
     if isinstance(pattern, Named) and pattern.unless:
         return pattern.unless(graph, node) or ""
@@ -152,6 +216,8 @@ def _sentence(graph: Graph, near: NearMiss) -> str:
         if key := wrong_attribute(pattern, node):
             return f"{name} has {key}={node.attrs.get(key)}, where the pattern has {key}={pattern.attrs[key]}"
         return f"{name} has {count(len(node.inputs), 'input')}, where the pattern has {len(pattern.args)}"
+    if isinstance(pattern, Var) and not isinstance(pattern, Constant):
+        return f"the rule does not take {name}, {a_or_an(node.shown_op)}, as its {pattern.name}"
     if node.op == "Const":
         return f"the pattern has {_wanted(pattern)} where the graph has {_called(node)}"
     return f"{name} is {a_or_an(node.shown_op)}, where the pattern has {_wanted(pattern)}"
@@ -168,4 +234,4 @@ def _wanted(pattern: Expr) -> str:
         return pattern.wanted
     if pattern.op == "Const":
         return f"the constant {part_text(pattern)}"
-    return a_or_an(pattern.op) if pattern.args else f"{part_text(pattern)}, which cannot be one"
+    return a_or_an(pattern.op)

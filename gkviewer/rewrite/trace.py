@@ -51,6 +51,8 @@ class Step:
     overruled: tuple[tuple[str, str], ...] = ()
     """The guards that would have refused it had they been on, each with its reason."""
     replacement: Sketch = ()
+    copies: Mapping[int, int] = field(default_factory=dict)
+    """The new nodes that are copies, each with its original."""
 
 
 @dataclass(frozen=True)

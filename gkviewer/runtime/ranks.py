@@ -25,6 +25,8 @@ def on_ranks(graph: Graph, ranks: int) -> Graph:
         raise GkError(
             f"{node.shown_name} is inside {node.function}, and ranks cannot be simulated across calls or loops"
         )
+    for node in (node for node in graph if node.op == "AllReduce" and node.attrs["ranks"] not in (None, ranks)):
+        raise GkError(f"{node.shown_name} spans {node.attrs['ranks']} of {ranks} ranks, and groups cannot be simulated")
     output, inputs = graph.output, len(graph.of_op("Input"))
     assert isinstance(output.type, TupleType)
 

@@ -5,6 +5,7 @@ import pytest
 import gkviewer
 from gkviewer import Var, rule
 from gkviewer.analysis.why import ask_by_name
+from gkviewer.documents.examples import resource
 from gkviewer.errors import GkError
 from gkviewer.ops import Erf, Exp, MatMul
 from tests.passes.test_adam_fusion import LITERAL, adam
@@ -34,8 +35,8 @@ def ask(*names, pass_name=None, text=GRAPH, **options):
     [
         (("first", "product"), "fusable", "product, a MatMul, runs as a library call"),
         (("columns", "strange"), "fusable", "strange is not supported"),
-        (("first", "joined"), "no-cycle", "product lies between them"),
-        (("joined", "first"), "no-cycle", "product lies between them"),
+        (("first", "joined"), "no-cycle", "product lies between first and joined"),
+        (("joined", "first"), "no-cycle", "product lies between first and joined"),
         (("first", "apart"), "connected", "neither kernel reads"),
         (("soft", "columns"), "one-schedule", "ReduceMax reduces 64 × 48 elements, but ReduceSum reduces 48 × 64"),
     ],
@@ -90,6 +91,9 @@ def two_updates(**changes):
     [
         ({"st": "Div(new_m, Add(1e-6, Abs(new_v)))"}, "is an Abs, where the pattern has a Sqrt"),
         ({"st": "Div(Neg(new_m), Add(1e-6, Sqrt(new_v)))"}, "is an extra Neg"),
+        ({"st": "Div(Add(1e-6, Sqrt(new_v)), new_m)"}, "st_b has its operands the other way round"),
+        ({"st": "Div(new_m, Add(1e-6, Sqrt(lv)))"}, "v' is new_v_b in one place, but lv_b in another"),
+        ({"new_m": "Add(Mul(0.9, lv), Mul(0.1, g))"}, "m is m_b in one place, but "),
         ({"av": "Neg(new_v)"}, "the pattern also needs Assign(v, v'), and there is none"),
         ({"new_v": "Add(Mul(0.999, lv), Mul(0.001, Square(lp)))"}, "g is g_b in one place, but lp_b in another"),
         ({"st": "Div(Neg(new_m), Add(1e-6, Sqrt(Abs(new_v))))"}, "and that is not the only difference"),
@@ -134,3 +138,29 @@ def test_a_users_rule_gets_near_misses_too():
 def test_a_bad_question_gets_one_clear_error(names, pass_name, message):
     with pytest.raises(GkError, match=message):
         ask(*names, pass_name=pass_name)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"new_p": "Sub(lp, Div(Mul(lr, new_m), Add(1e-6, Sqrt(new_v))))"},
+        {"new_p": "Mul(lr, st)", "ap": "AssignSub(p, new_p, u)"},
+        {"st": "Mul(new_m, Rsqrt(Add(new_v, 1e-6)))"},
+    ],
+)
+def test_another_spelling_of_the_weights_update_is_a_near_miss_for_its_moments(changes):
+    (near,) = trace_of(adam(**changes), "adam-fusion").record_of("adam-fusion").not_applied
+    assert (near.guard, {"m'", "v'"} <= set(near.bindings)) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("example", "pair", "guard"),
+    [
+        ("odd_matmul_fp16.gk", ("first", "second"), "fusable"),
+        ("odd_matmul_fp16.gk", ("first", "hidden"), "fusable"),
+        ("two_normalisations.gk", ("rows", "y"), "one-schedule"),
+    ],
+)
+def test_nodes_that_only_share_a_neighbour_or_a_part_are_not_called_one_kernel(example, pair, guard):
+    answer = ask_by_name(gkviewer.optimize(gkviewer.load(resource(f"examples/{example}"))), None, pair)
+    assert [reason.guard for reason in answer.reasons] == [guard]

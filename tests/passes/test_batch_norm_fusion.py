@@ -117,6 +117,7 @@ def test_the_update_waits_for_an_earlier_write():
         ("nchw-4d", {"x": "f32[4, 1] = Input()"}),
         ("same-shapes", {"mm": "f32[2] = Parameter(0)"}),
         ("separate-state", {"d1": "Mul(Sub(Load(mm, u1), variance), k)", "a1": "AssignSub(mm, d1, u1)"}),
+        ("separate-state", {"bn": "PureBatchNorm(x, mm, offset)"}),
         ("no-outside-users", {"outputs": "y, done, d0"}),
         ("keeps-effects", {"u1": "UpdateState(u0, a0, Assign(scale, 7, UpdateState(u0, a0)))"}),
         ("keeps-effects", {"u1": "UpdateState(u0, a0, Neg(TupleGetItem(bn, index=0)))"}),
@@ -129,7 +130,7 @@ def test_an_unsafe_form_is_declined_by_name_and_still_optimised_soundly(guard, c
 
 
 @pytest.mark.parametrize(("first", "raw"), [(4096, 158.1139), (5793, np.nan)])
-def test_sums_about_a_shift_keep_a_variance_that_raw_sums_lose(first, raw):
+def test_squares_about_the_mean_keep_a_variance_that_raw_sums_lose(first, raw):
     x = f"f32[2, 1, 1, 1] = Parameter([[[[{first}]]], [[[{first + 1}]]]])"
     text = batch_norm(x=x, scale="f32[1] = Parameter(1)", offset="f32[1] = Parameter(0)")
     stable, unstable = (run(fused(text, unguard=off).graph_at())["out/y"].flat[1] for off in ([], ["stable-variance"]))
@@ -173,3 +174,18 @@ def test_real_exports_lose_their_batch_norms(path, rules):
     assert rules_applied(trace) == rules
     assert not {"BatchNorm", "BatchNormalization", "AssignSub", "Cast"} & set(trace.passes[-1].ops)
     assert compared(trace).verdict != "different"
+
+
+@pytest.mark.parametrize("shape", [(16, 8, 28, 28), (24, 3, 28, 28), (2, 2, 130, 130), (5000, 2, 2, 2)])
+@pytest.mark.parametrize(("centre", "first"), [(0, 0), (0, 100), (1000, -1000)])
+def test_neither_an_outlier_nor_a_large_mean_costs_accuracy(shape, centre, first):
+    state = {
+        name: f"f32[{shape[1]}] = Parameter({value})"
+        for name, value in {"scale": 1, "offset": 0, "mm": 0, "mv": 1}.items()
+    }
+    x = np.random.default_rng(0).normal(centre, 1, shape).astype(np.float32)
+    x[0, :, 0, 0] += first
+    assert (
+        compared(trace_of(batch_norm(x=f"f32{list(shape)} = Input()", **state)), "auto", {"x": x}).verdict
+        != "different"
+    )
