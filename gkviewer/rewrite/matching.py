@@ -10,6 +10,8 @@ from gkviewer.ops.operator import OPERATORS, Expr, operator_of, subexpressions
 from gkviewer.ops.uses import accesses, storage_of, value_users
 from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_equal
 
+MANY_USERS = 24
+
 
 class Miss(NamedTuple):
     """A place where the graph departs from the pattern."""
@@ -55,17 +57,17 @@ class Matcher:
         if pattern in found.bound:
             yield from self._match_others(rest, found, roots)
             return
-        shared = _nearest_bound(pattern, found)
+        shared = _nearest_bound(self.graph, pattern, found)
         if shared is None and found.miss is None:
             raise ValueError("each further pattern must take, as an input, something that an earlier one binds")
         is_input = any(arg in found.bound for arg in pattern.args)
-        for node in self._beside(pattern, shared, is_input) if shared else ():
+        for node in self.beside(pattern, shared, is_input) if shared else ():
             for more in self.match_here(pattern, node, found) if node.id not in roots else ():
                 yield from self._match_others(rest, more, roots | {node.id})
         for more in self.departs(Miss("absent", pattern, shared or found.inside[0]), found):
             yield from self._match_others(rest, more, roots)
 
-    def _beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
+    def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
         """The nodes where a further pattern may match, given one node that it uses."""
         graph, storage = self.graph, storage_of(self.graph, shared.id)
         if storage and is_input:
@@ -146,11 +148,13 @@ def wrong_attribute(pattern: Expr, node: Node) -> str | None:
     return next((key for key, value in pattern.attrs.items() if node.attrs.get(key) != value), None)
 
 
-def _nearest_bound(pattern: Expr, found: Found) -> Node | None:
+def _nearest_bound(graph: Graph, pattern: Expr, found: Found) -> Node | None:
+    """Of several that are as near, one with few users: a constant may serve every site in the graph."""
     ring = list(pattern.args)
     while ring and not any(part in found.bound for part in ring):
         ring = [arg for part in ring for arg in part.args]
-    return next((found.bound[part] for part in ring if part in found.bound), None)
+    nodes = (found.bound[part] for part in ring if part in found.bound)
+    return min(nodes, key=lambda node: len(graph.users(node.id)) > MANY_USERS, default=None)
 
 
 def height_of(pattern: Expr) -> int:

@@ -8,7 +8,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
 from gkviewer.ops.operator import OPERATORS, Expr, Operator, operator_of, subexpressions
-from gkviewer.rewrite.matching import Found, Matcher, Miss, has_arity, wrong_attribute
+from gkviewer.rewrite.matching import MANY_USERS, Found, Matcher, Miss, has_arity, wrong_attribute
 from gkviewer.rewrite.patterns import (
     ANYTHING,
     REST,
@@ -102,6 +102,7 @@ class _Tolerant(Matcher):
     def __init__(self, graph: Graph, rule: Rule) -> None:
         super().__init__(graph)
         self._operands = {below for part in subexpressions(rule.patterns) for below in _operands_of(part)}
+        self._candidates: dict[tuple[Expr, int, bool], list[Node]] = {}
         self.stalled: Found | None = None
         """The reading that came furthest before a second departure."""
 
@@ -127,6 +128,15 @@ class _Tolerant(Matcher):
                 yield missed.binding(pattern, node)
         else:
             yield found._replace(miss=miss)
+
+    def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
+        """What is shared by many sites tells nothing of this one, and each of them would be tried."""
+        if (key := (pattern, shared.id, is_input)) not in self._candidates:
+            is_common = len(self.graph.users(shared.id)) > MANY_USERS
+            nodes = [] if is_common else super().beside(pattern, shared, is_input)
+            fitting = [node for node in nodes if node.op in (root_ops(pattern) or ())]
+            self._candidates[key] = (nodes if len(nodes) <= MANY_USERS else fitting)[:MANY_USERS]
+        return self._candidates[key]
 
     def match_inputs(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
         yield from super().match_inputs(pattern, node, found)

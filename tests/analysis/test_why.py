@@ -164,3 +164,13 @@ def test_another_spelling_of_the_weights_update_is_a_near_miss_for_its_moments(c
 def test_nodes_that_only_share_a_neighbour_or_a_part_are_not_called_one_kernel(example, pair, guard):
     answer = ask_by_name(gkviewer.optimize(gkviewer.load(resource(f"examples/{example}"))), None, pair)
     assert [reason.guard for reason in answer.reasons] == [guard]
+
+
+def test_sites_that_share_their_constants_each_get_their_own_near_miss():
+    one = adam(st="Div(new_m, Add(1e-6, Abs(new_v)))", new_m="Add(Mul(b1, lm), Mul(c1, g))").rpartition("\n")[0]
+    names = re.compile(rf"\b({'|'.join(LITERAL)})\b")
+    sites = [names.sub(rf"\1_{number}", one) for number in range(30)]
+    ends = ", ".join(f"s3_{number}" for number in range(30))
+    trace = trace_of("\n".join(["b1 = Const(0.9)\nc1 = Const(0.1)", *sites, f"Output({ends})"]), "adam-fusion")
+    nears = trace.record_of("adam-fusion").near_misses
+    assert {(near.subject, trace.graph[near.culprit].op) for near in nears} == {(f"p_{n}", "Abs") for n in range(30)}

@@ -1,0 +1,21 @@
+"""How fast a device copies, which is the most that a kernel bound by memory can hope for."""
+
+from functools import cache
+
+import numpy as np
+
+from gkviewer.formats.gk_reader import parse
+from gkviewer.runtime.device import Device, silently
+from gkviewer.runtime.lowering import lower
+
+_SAMPLES = 5
+
+
+@cache
+def copy_bandwidth(device: Device) -> float:
+    """Bytes read and written in a second, by a generated kernel on more data than the caches hold."""
+    size = device.beyond_cache_bytes // 4
+    graph = parse(f"x: f32[{size}] = Input()\nOutput(Identity(x))")
+    (source,) = graph.of_op("Input")
+    copy = device.build(graph, lower(graph), {source.id: np.arange(size, dtype=np.uint32).view(np.float32)}, silently)
+    return 2 * device.beyond_cache_bytes * 1e6 / min(copy.time(1) for _ in range(_SAMPLES))
