@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from gkviewer.kernels.axes import axes_of
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.kernels.cuda_lanes import CudaWriter, Lanes
 from gkviewer.kernels.cuda_reducing import write_reducing
@@ -11,6 +12,9 @@ from gkviewer.kernels.index import Index
 from gkviewer.kernels.plan import ROW
 from gkviewer.kernels.schedule import LANE, Stage, packed
 from gkviewer.kernels.source import Line, Source
+
+_LEAST_ODD_ROW = 256
+"""In shorter ones, every warp would have a pack that straddles two."""
 
 
 def cuda_source(stage: Stage) -> Source:
@@ -46,11 +50,25 @@ def _write_flat(out: CudaWriter) -> None:
     fetched = _fetch_ahead(out, packs, lanes) if stage.turns > 1 else {}
     with _each_turn(out):
         with out.block(_within(out, packs)):
-            out.section(plan.needed, plan.stores, lanes, fetched=fetched)
+            _write_pack(out, lanes, fetched)
         if rest:
             with out.block(f"else if (i < {packs + rest})"):
                 out.line(f"const {out.index_type} last = i - {packs};")
                 out.section(plan.needed, plan.stores, Lanes(1, {ROW: Index.over("last", rest) + packs * stage.lanes}))
+
+
+def _write_pack(out: CudaWriter, lanes: Lanes, fetched: dict[int, str]) -> None:
+    """Where packs straddle rows of an odd length, most still lie within one, and need not divide for each lane."""
+    plan, length = out.plan, axes_of(out.plan, ROW, "")[-1].size
+    if length % lanes.size == 0 or not _LEAST_ODD_ROW <= length < plan.rows:
+        out.section(plan.needed, plan.stores, lanes, fetched=fetched)
+        return
+    out.line(f"const {out.index_type} row = i * {lanes.size} / {length}, col = i * {lanes.size} % {length};")
+    row, column = Index.over("row", plan.rows // length), Index.over("col", length - lanes.size + 1)
+    within = Lanes(lanes.size, {ROW: row * length + column + Index.over(LANE, lanes.size)}, lanes.variables)
+    for head, variables in ((f"if (col + {lanes.size} <= {length})", within), ("else", lanes)):
+        with out.block(head):
+            out.section(plan.needed, plan.stores, variables, fetched=fetched)
 
 
 def _fetch_ahead(out: CudaWriter, packs: int, lanes: Lanes) -> dict[int, str]:

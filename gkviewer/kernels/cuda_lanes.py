@@ -16,6 +16,8 @@ class Lanes(NamedTuple):
 
     size: int
     variables: Mapping[str, Index]
+    aligned: Mapping[str, Index] | None = None
+    """The same values, in a form that shows which accesses are whole packs, where `variables` hides that."""
 
 
 class CudaWriter(Writer):
@@ -42,7 +44,9 @@ class CudaWriter(Writer):
     def pack_of(self, number: int, lanes: Lanes) -> str | None:
         """A load of all lanes at once, where their elements are neighbours and aligned."""
         load = self.plan.instructions[number]
-        if load.op != "Load" or (start := pack_start(self.offset(number, lanes.variables), lanes.size)) is None:
+        if load.op != "Load":
+            return None
+        if (start := pack_start(self.offset(number, lanes.aligned or lanes.variables), lanes.size)) is None:
             return None
         return f"*(const {self.pack_type(load.buffer, lanes)}*)&{self.buffers[load.buffer]}[{start}]"
 
@@ -68,14 +72,15 @@ class CudaWriter(Writer):
                 varying.append(number)
             else:
                 self.define(number, self.value(number, lanes.variables))
-        starts = {store: pack_start(store.offset.substitute(lanes.variables), lanes.size) for store in stores}
+        aligned = lanes.aligned or lanes.variables
+        starts = {store: pack_start(store.offset.substitute(aligned), lanes.size) for store in stores}
         packed = [store for store in stores if starts[store] is not None]
         for store in packed:
             self.line(f"{self.pack_type(store.buffer, lanes)} new_{self.buffers[store.buffer]};")
         guard = f"if ({may_store}) " if may_store else ""
         with self.each_lane(lanes.size if varying or stores or reductions else 1):
             for number in varying:
-                loaded = CUDA.loaded(elements[number], plan.instructions[number].dtype) if number in elements else None
+                loaded = self.loaded(number, elements[number]) if number in elements else None
                 self.define(number, loaded or self.value(number, lanes.variables))
             for number in reductions:
                 self.accumulate(number)

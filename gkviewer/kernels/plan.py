@@ -90,6 +90,17 @@ class LoopPlan:
         loads = (self.instructions[number] for number in self.needed if self.instructions[number].op == "Load")
         return [*((load.buffer, load.offset) for load in loads), *(store[:2] for store in self.stores)]
 
+    @cached_property
+    def only_moves(self) -> bool:
+        """Whether its 16-bit floats are only chosen and copied, and so need never be widened."""
+        halves = {DType.F16, DType.BF16}
+        for instruction in (self.instructions[number] for number in self.needed):
+            operands = {"Load": (), "Select": instruction.args[1:]}.get(instruction.op, instruction.args)
+            dtypes = {instruction.dtype, *(self.instructions[arg].dtype for arg in operands)}
+            if dtypes & halves and (len(dtypes) > 1 or instruction.op not in ("Load", "Const", "Select", "Identity")):
+                return False
+        return all(self.buffers[each.buffer].dtype is self.instructions[each.value].dtype for each in self.stores)
+
     def needed_for(self, values: Iterable[int], given: Set[int] = frozenset()) -> list[int]:
         """The instructions that must run, in order, to have `values` when those in `given` are known."""
 
@@ -144,7 +155,15 @@ class _Planner:
         if len(set(written)) < len(written):
             raise Misfit("it writes one parameter twice")
         for node, offset, value in placed:
-            self.plan.stores.append(Store(self._output_buffer(node, offset), offset, value))
+            self.plan.stores.append(Store(self._output_buffer(node, offset), offset, self._unrounded(value)))
+
+    def _unrounded(self, value: int) -> int:
+        """Storing rounds to the buffer's dtype, so a Cast that does no more is left out."""
+        op, dtype, args = self.plan.instructions[value][:3]
+        if op != "Cast" or (source := self.plan.instructions[args[0]].dtype).widened is not dtype.widened:
+            return value
+        self.plan.nodes[args[0]] += self.plan.nodes[value]
+        return self._unrounded(args[0]) if source is dtype else args[0]
 
     def _reduction(self, node: Node) -> _Reduction | None:
         if operator_of(node).kind is not Kind.REDUCE:

@@ -105,6 +105,21 @@ class Writer:
         node = self.plan.buffers[store.buffer].writes
         return self.nodes_of(store.value) if node is None else [node]
 
+    def _stays_narrow(self, number: int) -> bool:
+        dtype = self.plan.instructions[number].dtype
+        return dtype is not dtype.widened and self.plan.only_moves
+
+    def _type_of(self, number: int) -> str:
+        dtype = self.plan.instructions[number].dtype
+        return self.dialect.stored_as(dtype) if self._stays_narrow(number) else held_as(dtype)
+
+    def loaded(self, number: int, element: str) -> str:
+        return (
+            element
+            if self._stays_narrow(number)
+            else self.dialect.loaded(element, self.plan.instructions[number].dtype)
+        )
+
     def variable(self, number: int) -> str:
         op = self.plan.instructions[number].op
         return f"{'x' if op == 'Load' else op.removeprefix('Reduce').lower()}_{number}"
@@ -112,19 +127,20 @@ class Writer:
     def name(self, number: int) -> str:
         instruction = self.plan.instructions[number]
         if instruction.op == "Const":
-            return self.dialect.literal(instruction.value, instruction.dtype)
+            literal = self.dialect.literal(instruction.value, instruction.dtype)
+            return self.dialect.stored(literal, instruction.dtype) if self._stays_narrow(number) else literal
         return self.outer.get(number) or self.variable(number)
 
     def declare(self, numbers: Iterable[int], extents: Mapping[str, int], type_: str = "") -> None:
         """As arrays, with each subscript and its size."""
         extents = {subscript: size for subscript, size in extents.items() if size > 1}
         for number in numbers:
-            sizes, held = "".join(f"[{size}]" for size in extents.values()), self.plan.instructions[number].dtype
-            self.line(f"{type_ or held_as(held)} {self.variable(number)}{sizes};", self.nodes_of(number))
+            sizes = "".join(f"[{size}]" for size in extents.values())
+            self.line(f"{type_ or self._type_of(number)} {self.variable(number)}{sizes};", self.nodes_of(number))
             self.outer[number] = self.variable(number) + "".join(f"[{subscript}]" for subscript in extents)
 
     def define(self, number: int, value: str) -> None:
-        declaration = "" if number in self.outer else f"const {held_as(self.plan.instructions[number].dtype)} "
+        declaration = "" if number in self.outer else f"const {self._type_of(number)} "
         self.line(f"{declaration}{self.name(number)} = {value};", self.nodes_of(number))
 
     def start(self, reduction: int) -> None:
@@ -157,7 +173,7 @@ class Writer:
         if op == "Position":
             return str(self.offset(number, variables))
         if op == "Load":
-            return self.dialect.loaded(f"{self.buffers[instruction.buffer]}[{self.offset(number, variables)}]", dtype)
+            return self.loaded(number, f"{self.buffers[instruction.buffer]}[{self.offset(number, variables)}]")
         if op == "Bound":
             return f"bounded_{dtype}({self.name(args[0])}, {instruction.value})"
         return self.dialect.expression(op, dtype, [(self.name(arg), self.plan.instructions[arg].dtype) for arg in args])
@@ -166,5 +182,7 @@ class Writer:
         return f"{self.buffers[store.buffer]}[{store.offset.substitute(variables)}]"
 
     def store(self, store: Store, target: str) -> None:
-        value = self.dialect.stored(self.name(store.value), self.plan.buffers[store.buffer].dtype)
+        value = self.name(store.value)
+        if not self._stays_narrow(store.value):
+            value = self.dialect.stored(value, self.plan.buffers[store.buffer].dtype)
         self.line(f"{target} = {value};", self.nodes_stored(store))

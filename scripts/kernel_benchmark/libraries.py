@@ -95,9 +95,12 @@ class GkRecorder(Recorder):
         results = workload.compute(self, given)
         outputs = {name: value.name for name, value in results.items() if name not in workload.state}
         if workload.state:
-            done = self.call("UpdateState", "start", *results.values())
-            writes = [self.call("Assign", name, results[name], done) for name in workload.state]
-            outputs["written"] = self.call("UpdateState", done, *writes).name
+            # As MindSpore exports it: one chain of writes, after the gradients, each after its own update's reads.
+            token = self.call("UpdateState", "start", *(results[name] for name in outputs))
+            for name in workload.state:
+                token = self.call("UpdateState", token, given[name], results[name])
+                token = self.call("UpdateState", token, self.call("Assign", name, results[name], token))
+            outputs["written"] = token.name
         self.lines.append(f"Output({', '.join(outputs.values())}, names={list(outputs)})")
 
     def call(self, op: str, *inputs: Any, **attrs: Any) -> Symbol:

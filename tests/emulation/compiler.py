@@ -33,7 +33,7 @@ def _library(source, flags, mode=ctypes.DEFAULT_MODE):
 @cache
 def runtime():
     library = _library((HERE / "runtime.cpp").read_text(), ["-O2"], ctypes.RTLD_GLOBAL)
-    library.run_grid.argtypes = [ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_uint] * 3]
+    library.run_grid.argtypes = [ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_uint] * 4]
     library.run_grid.restype = ctypes.c_char_p
     return library
 

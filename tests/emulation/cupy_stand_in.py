@@ -94,7 +94,7 @@ class RawModule:
         assert len(set(addresses)) == len(addresses), "__restrict__ arguments overlap"
 
         def work():
-            fault = runtime().run_grid(self.entry, (ctypes.c_void_p * len(arrays))(*addresses), *grid, *block)
+            fault = runtime().run_grid(self.entry, (ctypes.c_void_p * len(arrays))(*addresses), *grid, *block, 0)
             assert fault is None, fault
             for array in arrays:
                 array.check_guards()
@@ -119,6 +119,10 @@ class CublasLibrary:
 
     def __getattr__(self, name):
         return getattr(runtime(), name)
+
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=lambda: None)
 
 
 def empty(size, dtype):

@@ -7,8 +7,7 @@ from gkviewer.runtime.gpu_device import GpuDevice
 from tests.emulation import cupy_stand_in
 
 
-@cache
-def emulated_gpu():
+def new_emulated_gpu():
     """The product's own GpuDevice, on the stand-ins for CuPy and cuBLAS."""
     real_cupy = sys.modules.get("cupy")
     sys.modules["cupy"] = cupy_stand_in
@@ -20,4 +19,8 @@ def emulated_gpu():
             sys.modules["cupy"] = real_cupy
     with mock.patch.object(cublas, "load_library", cupy_stand_in.CublasLibrary), device.working():
         assert device.blas
+    device.beyond_cache_bytes = 2**16
     return device
+
+
+emulated_gpu = cache(new_emulated_gpu)

@@ -112,13 +112,15 @@ unsigned long long exchange_in_warp(unsigned long long bits, int partner_mask) {
   return fibers[threadIdx.x].bits;
 }
 
-const char* run_grid(void (*thread)(void**), void** arguments, unsigned x, unsigned y, unsigned threads) {
+// `skipped` blocks are left out at the start, so that the far end of a huge tensor can be tried.
+const char* run_grid(void (*thread)(void**), void** arguments, unsigned x, unsigned y, unsigned threads,
+                     unsigned skipped) {
   if (!x || !y || y > 65535 || !threads || threads > MAX_THREADS) return "the launch configuration is invalid";
   while (started < threads) start(started++);
   body = thread;
   body_arguments = arguments;
   for (blockIdx.y = 0; blockIdx.y < y; ++blockIdx.y)
-    for (blockIdx.x = 0; blockIdx.x < x; ++blockIdx.x)
+    for (blockIdx.x = skipped; blockIdx.x < x; ++blockIdx.x)
       if (auto fault = run_block(threads)) {
         started = 0;
         return fault;

@@ -1,14 +1,17 @@
 """Each way of sharing work among threads is chosen where it should be, and gives NumPy's values."""
 
+import itertools
 import os
 
 import numpy as np
 import pytest
 
 from gkviewer.ir.types import DType
-from gkviewer.kernels import cost
+from gkviewer.kernels import axes, c, cost, cuda, nest, recompute, schedule
+from gkviewer.runtime import cpu_team, lowering
 from gkviewer.runtime.lowering import lower
-from tests.support import assert_results, graph_of, run, trace_of
+from gkviewer.runtime.program import KernelLaunch
+from tests.support import assert_results, graph_of, rules_applied, run, trace_of
 from tests.support_random import AWKWARD, RandomGraph, softmax
 
 
@@ -34,7 +37,7 @@ def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis", "schedule"),
+    ("shape", "axis", "chosen"),
     [
         pytest.param((37, 6), 1, ("row", 4, True), id="part of a warp"),
         pytest.param((7, 128), 1, ("row", 32, True), id="one warp"),
@@ -45,9 +48,9 @@ def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
     ],
 )
 @pytest.mark.usefixtures("small_card")
-def test_softmax_is_one_kernel(shape, axis, schedule, device):
+def test_softmax_is_one_kernel(shape, axis, chosen, device):
     graph = trace_of(f"x: f32{list(shape)} = Input()\ny = Softmax(x, axes=[{axis}])\nOutput(y)").graph_at()
-    assert [(stage.kind, stage.workers, stage.holds_row) for stage in stages_of(graph)] == [schedule]
+    assert [(stage.kind, stage.workers, stage.holds_row) for stage in stages_of(graph)] == [chosen]
     x = normal(*shape)
     assert_results(run(graph, device, {"x": x}), {"out/y": softmax(x.astype(float), axis)}, atol=0)
 
@@ -146,7 +149,124 @@ def test_matrix_products_batched_broadcast_and_transposed(dtype, device):
     assert_results(run(graph_of("\n".join(lines)), device, inputs), expected, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 8))))
-def test_random_fused_groups(seed, device):
-    case = RandomGraph(seed, sizes=AWKWARD)
-    assert_results(run(trace_of(case.text).graph_at(), device, case.inputs), case.expected, 1e-3, 1e-3)
+@pytest.mark.parametrize(
+    ("dtype", "shape", "perm", "lanes"),
+    [
+        ("f32", (128, 160), (1, 0), 4),
+        ("f32", (131, 133), (1, 0), 1),
+        ("f16", (3, 72, 104), (0, 2, 1), 8),
+        ("f64", (34, 5, 3, 38), (3, 1, 2, 0), 2),
+        ("u8", (2, 100, 99), (2, 0, 1), 1),
+    ],
+)
+def test_a_transpose_goes_in_tiles_with_its_neighbours(dtype, shape, perm, lanes, device):
+    turned = [shape[axis] for axis in perm]
+    graph = trace_of(f"""
+        x: {dtype}{list(shape)} = Input()
+        y: {dtype}{turned} = Input()
+        z = Add(Transpose(Square(x), perm={list(perm)}), y)
+        Output(z)
+    """).graph_at()
+    assert [(stage.kind, stage.lanes) for stage in stages_of(graph)] == [("tile", lanes)]
+    x, y = (np.random.default_rng(0).integers(0, 11, dims) for dims in (shape, turned))
+    assert_results(run(graph, device, {"x": x, "y": y}), {"out/z": (x**2).transpose(perm) + y}, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("dtype", [DType.F16, DType.BF16])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_narrow_floats_accumulate_in_f32(dtype, axis, device):
+    shape = [6000, 6000]
+    shape[1 - axis] = 2
+    graph = graph_of(f"x: {dtype}{shape} = Input()\ny = ReduceSum(x, axes=[{axis}])\nOutput(y)")
+    assert_results(run(graph, device, {"x": np.ones(shape)}), {"out/y": [6000, 6000]}, rtol=2**-8)
+
+
+def test_odd_rows_with_broadcasts_and_unaligned_views(device, monkeypatch):
+    monkeypatch.setattr(schedule, "ENOUGH_BLOCKS", 1)
+    graph = trace_of(
+        """
+        x: f16[19, 301] = Input()
+        wide: f16[20, 304] = Input()
+        bias: f16[301] = Input()
+        gain: f16[19, 1] = Input()
+        y = Mul(Add(x, bias), gain)
+        z = Neg(Slice(wide, starts=[1, 3], ends=[20, 304]))
+        Output(y, z)
+    """,
+        without=["parallel-fusion"],
+    ).graph_at()
+    assert [stage.turns for stage in stages_of(graph)] == [2, 2]
+    shapes = {"x": (19, 301), "wide": (20, 304), "bias": (301,), "gain": (19, 1)}
+    given = {name: np.random.default_rng(1).integers(-9, 9, shape) for name, shape in shapes.items()}
+    expected = {"out/y": (given["x"] + given["bias"]) * given["gain"], "out/z": -given["wide"][1:, 3:]}
+    assert_results(run(graph, device, given), expected, rtol=0, atol=0)
+
+
+TUNINGS = {
+    "as shipped": {},
+    "never cut": {(cost, "MULTIPROCESSORS"): 1, (cost, "BYTES_PER_US"): 1e12, (cost, "INSTRUCTIONS_PER_US"): 1e12},
+    "as if large": {
+        (schedule, "ENOUGH_BLOCKS"): 2,
+        (schedule, "MIN_TILED_ELEMENTS"): 4,
+        (axes, "MIN_TILE_EDGE"): 2,
+        (cuda, "_LEAST_ODD_ROW"): 9,
+        (lowering, "CACHE_BYTES"): 0,
+        (nest, "TASK_ELEMENTS"): 24,
+        (cpu_team, "MIN_SHARED_BYTES"): 1,
+        (cost, "BYTES_PER_US"): 1,
+        (cost, "MULTIPROCESSORS"): 1,
+        (recompute, "MIN_BYTES"): 0,
+    },
+    "long rows": {
+        (schedule, "MIN_TRIPS"): 1,
+        (schedule, "REGISTER_ELEMENTS"): 2,
+        (schedule, "MAX_ROW_THREADS"): 32,
+        (schedule, "BLOCK_THREADS"): 64,
+        (cost, "MULTIPROCESSORS"): 1,
+        (c, "HELD_BYTES"): 0,
+        (c, "MAX_TERMS_IN_F32"): 2,
+    },
+}
+"""The thresholds moved, so that graphs small enough to emulate meet every schedule."""
+SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 6)))
+
+
+def tune(monkeypatch, tuning):
+    for (module, name), value in TUNINGS[tuning].items():
+        monkeypatch.setattr(module, name, value)
+
+
+def random_case(seed, tuning):
+    return RandomGraph(seed * len(TUNINGS) + list(TUNINGS).index(tuning), sizes=AWKWARD)
+
+
+@pytest.mark.parametrize("tuning", TUNINGS)
+@pytest.mark.parametrize("seed", SEEDS)
+def test_random_fused_groups(seed, tuning, device, monkeypatch):
+    tune(monkeypatch, tuning)
+    case = random_case(seed, tuning)
+    trace = trace_of(case.text)
+    assert trace.problems == []
+    assert_results(run(trace.graph_at(), device, case.inputs), case.expected, 1e-3, 1e-3)
+
+
+def test_the_random_groups_meet_every_schedule(monkeypatch):
+    met = set()
+    for tuning, seed in itertools.product(TUNINGS, SEEDS):
+        with monkeypatch.context() as patched:
+            tune(patched, tuning)
+            trace = trace_of(random_case(seed, tuning).text)
+            met |= set(rules_applied(trace))
+            launches = [part for one in lower(trace.graph_at()).launches for part in getattr(one, "parts", [one])]
+            for stage in (launch.stage for launch in launches if isinstance(launch, KernelLaunch)):
+                met |= {(stage.kind, "whole" if stage.holds_row else "looping"), (stage.kind, stage.slices > 1)}
+                met |= {("turns", stage.turns), ("backwards", stage.backwards)}
+    reducing = {(kind, form) for kind in ("row", "column") for form in ("whole", "looping", True)}
+    assert met >= {
+        *reducing,
+        ("tile", "whole"),
+        ("turns", 2),
+        ("backwards", True),
+        "recompute-producer",
+        "share-launch",
+    }

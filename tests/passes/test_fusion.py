@@ -7,7 +7,7 @@ import pytest
 from gkviewer.errors import GkError
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.lowering import lower
-from tests.support import assert_sound, guards_refusing, trace_of
+from tests.support import assert_sound, compared, guards_refusing, rules_applied, trace_of
 
 X = "x: f32[8, 8] = Input()\n"
 
@@ -77,3 +77,60 @@ def test_a_cut_waits_until_sizes_are_known():
 def test_a_guard_that_cannot_be_switched_off_says_so(guard):
     with pytest.raises(GkError, match=f"{guard} cannot be switched off, since"):
         trace_of(f"{X}Output(x)", unguard=[guard])
+
+
+def launches_of(text):
+    trace = trace_of(text)
+    assert trace.problems == []
+    return trace, lower(trace.graph_at()).launches
+
+
+def test_a_few_long_rows_are_cut_for_speed_and_many_are_not():
+    few, many = (launches_of(f"x: f32[{rows}, 1000000] = Input()\nOutput(Softmax(x))") for rows in (2, 512))
+    assert (len(few[1]) > 1, len(many[1])) == (True, 1)
+    assert any("one kernel would take an estimated" in step.note for step in few[0].steps)
+
+
+def test_costly_work_is_not_repeated_for_each_use_of_a_broadcast():
+    text = "x: f32[4096, 4096] = Input()\nb: f32[4096] = Input()\nOutput(Add(x, {}))"
+    cheap, costly = (launches_of(text.format(call))[1] for call in ("Neg(b)", "Pow(Erf(Pow(Tanh(b), b)), b)"))
+    assert (len(cheap), len(costly)) == (1, 2)
+
+
+def test_two_reductions_of_one_input_read_it_once():
+    _, launches = launches_of("""
+        x: f32[4096, 4096] = Input()
+        spread = Sub(ReduceMax(x, axes=[1]), ReduceMin(x, axes=[1]))
+        Output(ReduceSum(spread))
+    """)
+    assert sum(launch.bytes_moved for launch in launches) < 1.01 * 4 * 4096**2
+
+
+CENTRED = """
+    x: f16[{}, 64] = Input()
+    wide = Reshape(Cast(x, to=f32), shape=[-1, 64])
+    y = Cast(Sub(wide, ReduceMean(wide, axes=[0])), to=f16)
+    Output(y)
+"""
+
+
+def test_a_cheap_producer_is_computed_again_where_that_saves_a_round_trip(device):
+    trace, launches = launches_of(CENTRED.format(8192))
+    assert "recompute-producer" in rules_applied(trace)
+    assert sum(launch.bytes_moved for launch in launches) < 1.05 * 3 * 2 * 8192 * 64
+    copies = [node for node in trace.graph_at() if node.op == "Cast" and node.attrs["to"] == "f32"]
+    assert len({node.kernel for node in copies}) == 2
+    assert compared(trace, device).verdict != "different"
+
+
+@pytest.mark.parametrize("source", ["Uniform(Cast(x, to=i64))", "Cast(Load(p, u), to=f32)"])
+def test_neither_a_random_value_nor_a_read_of_state_is_computed_again(source):
+    trace, _ = launches_of(f"""
+        x: i8[8192, 64] = Input()
+        p: f16[8192, 64] = Parameter()
+        u = Token()
+        wide = {source}
+        y = Sub(wide, ReduceMean(wide, axes=[0]))
+        Output(y, Assign(p, Cast(y, to=f16), UpdateState(u, y)))
+    """)
+    assert "recompute-producer" not in rules_applied(trace)

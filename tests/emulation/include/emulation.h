@@ -14,7 +14,6 @@ extern Coordinates threadIdx, blockIdx;
 
 extern "C" void __syncthreads();
 extern "C" unsigned long long exchange_in_warp(unsigned long long bits, int partner_mask);
-extern "C" const char* run_grid(void (*thread)(void**), void** arguments, unsigned x, unsigned y, unsigned threads);
 
 template <class T> T __shfl_xor_sync(unsigned, T value, int partner_mask) {
   unsigned long long bits = 0;

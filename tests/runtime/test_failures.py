@@ -1,0 +1,118 @@
+"""Each way that a run can fail gives one clear message, and the next run works."""
+
+import shutil
+from dataclasses import replace
+
+import pytest
+
+from gkviewer.analysis.compare import compare_graphs
+from gkviewer.errors import GkError
+from gkviewer.runtime import devices, program
+from gkviewer.runtime.c_compiler import CCompiler
+from gkviewer.runtime.cpu_device import CpuDevice
+from gkviewer.runtime.lowering import lower
+from tests.emulation import cupy_stand_in
+from tests.emulation.device import new_emulated_gpu
+from tests.support import assert_results, graph_of, run
+
+GRAPH = graph_of("x: f32[2] = Input()\nflipped = Neg(x)\nOutput(flipped)")
+
+
+def assert_runs(device):
+    assert_results(run(GRAPH, device, {"x": [1, 2]}), {"out/flipped": [-1, -2]})
+
+
+@pytest.fixture
+def gpu(monkeypatch, nvrtc):
+    """A new emulated one, in the real one's place."""
+    monkeypatch.setitem(devices.DEVICES, "gpu", lambda: new_emulated_gpu())
+    monkeypatch.setattr(shutil, "which", lambda name, which=shutil.which: name == "nvidia-smi" or which(name))
+
+
+def spoil(patch, writer, old, new):
+    write = getattr(program, writer)
+    patch.setattr(program, writer, lambda stage: replace(write(stage), code=write(stage).code.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("name", "writer", "old", "new", "message"),
+    [
+        ("cpu", "c_source", "-x_0", "-)", "the C compiler .* failed: .*error"),
+        ("cpu", "c_source", "buffers[1]", "(void*)64", "the kernel flipped faulted on the CPU"),
+        ("gpu", "cuda_source", "-x_0", "-)", "NVRTC could not compile a kernel"),
+    ],
+)
+@pytest.mark.usefixtures("gpu")
+def test_a_bad_kernel(name, writer, old, new, message, monkeypatch):
+    with monkeypatch.context() as patch:
+        spoil(patch, writer, old, new)
+        with pytest.raises(GkError, match=message):
+            run(GRAPH, name)
+    assert_runs(name)
+
+
+def test_a_fault_on_a_helper_thread(monkeypatch):
+    with monkeypatch.context() as patch:
+        spoil(patch, "c_source", "buffers[1]", "(void*)64")
+        with pytest.raises(GkError, match="faulted on the CPU"):
+            run(graph_of("x: f32[1000000] = Input()\nOutput(Neg(x))"), "cpu")
+    assert_runs("cpu")
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_gpu_that_is_out_of_memory(monkeypatch):
+    def refuse(size, dtype):
+        raise MemoryError("Out of memory allocating 8 bytes")
+
+    assert_runs("gpu")
+    with monkeypatch.context() as patch:
+        patch.setattr(cupy_stand_in, "empty", refuse)
+        with pytest.raises(GkError, match=r"the GPU is out of memory .* or --device cpu"):
+            run(GRAPH, "gpu")
+    assert_runs("gpu")
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_fault_on_the_gpu_names_its_kernel_and_auto_then_goes_on_without_it(monkeypatch):
+    def fail(*_):
+        raise RuntimeError("cudaErrorIllegalAddress")
+
+    def fault(*_):
+        monkeypatch.setattr(cupy_stand_in.Stream, "synchronize", fail)
+
+    monkeypatch.setattr(cupy_stand_in.RawModule, "launch", fault)
+    with pytest.raises(GkError, match="error in the kernel flipped: cudaErrorIllegalAddress"):
+        run(GRAPH, "gpu")
+    with pytest.raises(GkError, match=r"refuses all work since a fault .* start Python again"):
+        run(GRAPH, "gpu")
+    comparison = compare_graphs(GRAPH, GRAPH, timed=False)
+    assert (comparison.device, "since a fault" in comparison.notes[0]) == ("cpu", True)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [("PATH", "", "there is no C compiler"), ("CC", "false", "the C compiler false failed"), ("CC", "no-cc", "no-cc")],
+)
+def test_without_a_compiler_auto_takes_numpy_and_says_why(variable, value, cause, monkeypatch):
+    monkeypatch.setattr(devices, "DEVICES", {"cpu": lambda: CpuDevice(), "numpy": devices.DEVICES["numpy"]})
+    monkeypatch.delenv("CC", raising=False)
+    monkeypatch.setenv(variable, value)
+    comparison = compare_graphs(GRAPH, GRAPH, timed=False)
+    assert (comparison.device, cause in comparison.notes[0]) == ("numpy", True)
+    with pytest.raises(GkError, match="install gcc or clang"):
+        run(GRAPH, "cpu")
+
+
+def test_a_kernel_is_compiled_once_and_again_if_its_library_is_damaged(monkeypatch, tmp_path):
+    monkeypatch.setenv("GKVIEWER_CACHE", str(tmp_path / "a cache, é"))
+    launches = lower(graph_of("x: f32[7] = Input()\nOutput(Neg(Neg(Abs(Neg(x)))))")).launches
+    said = []
+    for _ in range(2):
+        CCompiler().addresses([launch.c for launch in launches], 1, said.append)
+    assert said == ["Compiling kernel 1 of 2"]
+    shutil.copytree(tmp_path / "a cache, é", tmp_path / "damaged")
+    monkeypatch.setenv("GKVIEWER_CACHE", str(tmp_path / "damaged"))
+    for library in (tmp_path / "damaged").rglob("*.so"):
+        library.write_text("damaged")
+    assert all(CCompiler().addresses([launches[0].c], 1, said.append).values())
+    assert said[1:] == ["Compiling kernel 1 of 1"]
