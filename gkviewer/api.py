@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from numpy.typing import ArrayLike
 
 from gkviewer.analysis.agreement import Tolerance
-from gkviewer.analysis.compare import Comparison, compare_steps
+from gkviewer.analysis.compare import compare_steps
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.errors import GkError
 from gkviewer.formats.loading import load
 from gkviewer.ir.graph import Graph
@@ -58,10 +59,11 @@ def compare(
     seed: int = 0,
     rtol: float | None = None,
     atol: float | None = None,
+    by_pass: bool = False,
 ) -> Comparison:
     """Runs two steps of a trace, and compares their results and their time."""
     _require(trace, Trace, "compare", "gkviewer.optimize")
-    return compare_steps(trace, before, after, device, inputs, seed, Tolerance.of(rtol, atol))
+    return compare_steps(trace, before, after, device, inputs, seed, Tolerance.of(rtol, atol), by_pass=by_pass)
 
 
 def show(trace: Trace) -> None:

@@ -21,10 +21,10 @@ def sentence(clause: str) -> str:
 
 
 def duration(microseconds: float) -> str:
-    for unit, size in (("s", 1e6), ("ms", 1e3)):
+    for unit, size in (("s", 1e6), ("ms", 1e3), ("µs", 1)):
         if microseconds >= size:
             return f"{_three_digits(microseconds / size)} {unit}"
-    return f"{_three_digits(microseconds)} µs"
+    return f"{_three_digits(microseconds * 1000)} ns" if microseconds else "0 µs"
 
 
 def byte_size(size: float) -> str:
@@ -32,6 +32,18 @@ def byte_size(size: float) -> str:
         if size >= scale:
             return f"{_three_digits(size / scale)} {unit}"
     return f"{size:.0f} B"
+
+
+def signed_duration(microseconds: float) -> str:
+    return f"{'−' if microseconds < 0 else '+'}{duration(abs(microseconds))}"
+
+
+def flop_rate(per_second: float) -> str:
+    return (
+        f"{_three_digits(per_second / 1e12)} TFLOP/s"
+        if per_second >= 1e12
+        else f"{_three_digits(per_second / 1e9)} GFLOP/s"
+    )
 
 
 def dtype_text(dtype: str) -> str:

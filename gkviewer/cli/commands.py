@@ -116,15 +116,20 @@ def info(shared: Shared, path: GraphPath) -> None:
     (printing.print_json if shared.json else printing.print_info)(facts)
 
 
-def trace(shared: Shared, path: GraphPath) -> None:
+def trace(
+    shared: Shared,
+    path: GraphPath,
+    estimate: Annotated[bool, Option("--estimate", help="Add the cost model's time after each pass.")] = False,
+) -> None:
     """Run the passes, and say what each did."""
     from gkviewer.cli import printing
     from gkviewer.ops.census import Census
 
     traced = _traced(shared, path)
+    estimates = _estimates(traced) if estimate else {}
     if not shared.json:
         census = Census(traced.graph)
-        printing.print_trace(traced, (census.nodes, census.kernels))
+        printing.print_trace(traced, (census.nodes, census.kernels), estimates)
         return
     passes = [
         {
@@ -136,11 +141,21 @@ def trace(shared: Shared, path: GraphPath) -> None:
             "nodes": record.nodes,
             "kernels": record.kernels,
             "ops": record.ops,
+            **({"estimate_us": estimates[record.last_step]} if estimates else {}),
         }
         for record in traced.passes
         if record.enabled
     ]
     printing.print_json({"steps": len(traced.steps), "passes": passes, "problems": traced.problems})
+
+
+def _estimates(traced: "Trace") -> dict[int, float]:
+    from gkviewer.runtime.listing import estimate_of, list_kernels
+    from gkviewer.runtime.running import blaming
+
+    with blaming(traced.graph):
+        steps = {0, *(record.last_step for record in traced.passes)}
+        return {step: estimate_of(list_kernels(traced.graph_at(step), None)) for step in steps}
 
 
 def why(
@@ -222,6 +237,7 @@ def compare(
         float | None, Option(min=0, metavar="X", help="A relative tolerance, in place of the float64 test.")
     ] = None,
     atol: Annotated[float | None, Option(min=0, metavar="X", help="An absolute one.")] = None,
+    by_pass: Annotated[bool, Option("--by-pass", help="Also time the graph after each pass.")] = False,
 ) -> None:
     """Run two steps, and compare their results and their time. Exits with 1 if they are different."""
     from gkviewer.analysis.agreement import Tolerance, Verdict
@@ -231,7 +247,7 @@ def compare(
     tolerance = Tolerance.of(rtol, atol)
     given, traced = shared.arrays, _traced(shared, path)
     with printing.progress() as report:
-        comparison = compare_steps(traced, before, after, shared.device, given, shared.seed, tolerance, report)
+        comparison = compare_steps(traced, before, after, shared.device, given, shared.seed, tolerance, report, by_pass)
     printing.print_comparison(comparison, shared.json)
     if comparison.verdict is Verdict.DIFFERENT:
         raise Exit(1)

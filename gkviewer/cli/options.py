@@ -32,7 +32,7 @@ def _running(*names: str, **settings: Any) -> Any:
 @dataclass(frozen=True)
 class Shared:
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False
-    device: Annotated[str, _running(metavar="NAME", help="auto, gpu or numpy.")] = "auto"
+    device: Annotated[str, _running(metavar="NAME", help="auto, gpu, cpu or numpy.")] = "auto"
     inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs by name or position.", readable=False)] = None
     seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
     dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None

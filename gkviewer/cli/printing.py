@@ -10,10 +10,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gkviewer.wording import byte_size, count, duration, error_text, one_line, sentence
+from gkviewer.wording import byte_size, count, duration, error_text, one_line, sentence, signed_duration
 
 if TYPE_CHECKING:
-    from gkviewer.analysis.compare import Comparison
+    from gkviewer.analysis.comparison import Comparison
     from gkviewer.documents.doctor import Check
     from gkviewer.rewrite.trace import Trace
 
@@ -71,13 +71,18 @@ def print_info(info: Mapping[str, Any]) -> None:
         say(warning, "yellow")
 
 
-def print_trace(trace: "Trace", loaded: tuple[int, int]) -> None:
-    rows = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), ""]]
+def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int, float]) -> None:
+    def estimated(step: int) -> list[str]:
+        return [duration(estimates[step])] if estimates else []
+
+    rows = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), *estimated(0), ""]]
     for record in trace.passes:
         rules = ", ".join(f"{rule} {number:,}" for rule, number in trace.rule_counts(record).items())
         figures = (sum(trace.rule_counts(record).values()), len(record.declines), record.nodes, record.kernels)
-        rows.append([record.name, *(f"{figure:,}" for figure in figures), rules if record.enabled else "(off)"])
-    table(["pass", "rewrites", "declined", "nodes", "kernels", "rules"], rows, right=range(1, 5))
+        cells = [*(f"{figure:,}" for figure in figures), *estimated(record.last_step)]
+        rows.append([record.name, *cells, rules if record.enabled else "(off)"])
+    headers = ["pass", "rewrites", "declined", "nodes", "kernels", *["GPU estimate"] * bool(estimates), "rules"]
+    table(headers, rows, right=range(1, len(headers) - 1))
     say(count(len(trace.steps), "step"), "bold")
 
 
@@ -119,20 +124,8 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
     if len(outputs) > _MAX_OUTPUTS:
         say(f"and {len(outputs) - _MAX_OUTPUTS:,} more; --json lists them all", "dim")
     print()
-    table(
-        ["", "kernels", "median time", "10th to 90th percentile", "bytes moved (counted)", "build time"],
-        [
-            (
-                *(name, f"{side.kernels:,}", duration(side.timing.median_us)),
-                *(" to ".join(map(duration, side.timing.spread_us)), byte_size(side.bytes_moved)),
-                f"{side.compile_seconds:.2f} s",
-            )
-            for name, side in (("before", comparison.before), ("after", comparison.after))
-            if side.timing
-        ],
-        right=range(1, 6),
-    )
-    print()
+    for print_part in (_print_sides, _print_slowest, _print_passes):
+        print_part(comparison)
     if comparison.narrowed:
         table(
             comparison.narrowed[0].HEADERS, (each.cells for each in comparison.narrowed[:_MAX_SITES]), right=range(2, 7)
@@ -144,6 +137,63 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
     say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
     for note in comparison.notes:
         say(note, "dim")
+
+
+def _print_sides(comparison: "Comparison") -> None:
+    table(
+        ["", "kernels", "median time", "10th to 90th percentile", "bytes moved", "peak memory", "build time"],
+        [
+            (
+                *(name, f"{side.kernels:,}", duration(side.timing.median_us)),
+                *(
+                    " to ".join(map(duration, side.timing.spread_us)),
+                    *map(byte_size, (side.bytes_moved, side.peak_bytes)),
+                ),
+                f"{side.compile_seconds:.2f} s",
+            )
+            for name, side in (("before", comparison.before), ("after", comparison.after))
+            if side.timing
+        ],
+        right=range(1, 7),
+    )
+    print()
+
+
+def _print_slowest(comparison: "Comparison") -> None:
+    from gkviewer.analysis.sides import replaced_time
+
+    pairs = zip(comparison.after.listings, comparison.replaced, strict=False)
+    slowest = sorted((pair for pair in pairs if pair[0].time_us is not None), key=lambda pair: -pair[0].total_us)
+    if not slowest:
+        return
+    copy = f"of {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else "speed"
+    rows = [
+        (
+            *(one_line(kernel.title, 30) + f" × {kernel.times:,}" * (kernel.times > 1), duration(kernel.total_us)),
+            *(byte_size(kernel.bytes_moved * kernel.times), kernel.rate_text(comparison.bandwidth), f"{len(shares):,}"),
+            duration(replaced_time(comparison.before.listings, shares)) if shares else "",
+        )
+        for kernel, shares in slowest[:_MAX_SITES]
+    ]
+    table(["slowest kernels", "time", "bytes", copy, "replaces", "which took"], rows, right=range(1, 6))
+    print()
+
+
+def _print_passes(comparison: "Comparison") -> None:
+    if not comparison.by_pass:
+        return
+    rows = [
+        (
+            *(each.name, f"{each.kernels:,}", duration(each.time_us)),
+            Text(signed_duration(each.change_us), "green" if each.change_us < 0 else "red")
+            if each.measurable
+            else Text("not measurable" if number else "", "dim"),
+            duration(each.estimate_us),
+        )
+        for number, each in enumerate(comparison.by_pass)
+    ]
+    table(["by pass", "kernels", "time", "change", "GPU estimate"], rows, right=range(1, 5))
+    print()
 
 
 def print_checks(checks: Iterable["Check"]) -> None:

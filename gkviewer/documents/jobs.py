@@ -6,14 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from gkviewer.analysis.compare import Comparison, compare_steps
+from gkviewer.analysis.by_pass import PassTime, time_by_pass
+from gkviewer.analysis.compare import compare_steps
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.analysis.why import Answer, Inquiry
 from gkviewer.formats.loading import load
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import as_traced, run_pipeline
 from gkviewer.rewrite.trace import Options, Trace
 from gkviewer.runtime.feeds import match_inputs, read_npz
-from gkviewer.runtime.listing import KernelListing, list_kernels
+from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
 from gkviewer.runtime.running import blaming
 
 Report = Callable[[Any], None]
@@ -42,9 +44,16 @@ def trace(report: Report, source: Path | Graph, options: Options) -> None:
     run_pipeline(sized, replace(options, dims={}), after_pass=pass_done)
 
 
-def compare(report: Report, trace: Trace, before: int, device: str, inputs: Path | None, seed: int) -> Comparison:
-    """Against the last step of `trace`."""
-    return compare_steps(trace, before, "last", device, read_npz(inputs) if inputs else None, seed, progress=report)
+def compare(
+    report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
+) -> Comparison:
+    return compare_steps(trace, *steps, device, read_npz(inputs) if inputs else None, seed, progress=report)
+
+
+def by_pass(
+    report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
+) -> list[PassTime]:
+    return time_by_pass(trace, *steps, device, read_npz(inputs) if inputs else None, seed, report)
 
 
 def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> Answer:
@@ -58,5 +67,5 @@ def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], d
     return feeds.given, feeds.sizes
 
 
-def kernels(report: Report, trace: Trace) -> list[KernelListing]:
-    return list_kernels(trace.graph_at())
+def kernels(report: Report, trace: Trace, step: int, dialect: str | None) -> list[KernelListing]:
+    return list_kernels(trace.graph_at(step), DIALECTS[dialect] if dialect else None)

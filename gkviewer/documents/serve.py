@@ -11,6 +11,7 @@ from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
 
+from gkviewer.documents.worker import Resident
 from gkviewer.errors import GkError
 
 
@@ -41,8 +42,12 @@ def main() -> None:
         resolve_name(head_start[0])(*head_start[1:])
     jobs: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
+    resident = None
     while True:
         function, arguments = jobs.get()
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, Resident):
+                arguments[position] = resident = resident if argument.value is None else argument.value
         try:
             send("result", resolve_name(function)(lambda value: send("report", value), *arguments))
         except GkError as error:

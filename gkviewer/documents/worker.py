@@ -5,6 +5,7 @@ It is a plain subprocess, since multiprocessing would import the script that cal
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -26,6 +27,13 @@ class Job:
     """Called on the worker's thread."""
 
 
+@dataclass(eq=False)
+class Resident:
+    """A large argument, which must not change. A process that has it from its last job is not sent it again."""
+
+    value: Any
+
+
 class Worker:
     def __init__(self, preload: Sequence[str] = ()) -> None:
         self._preload = list(preload)
@@ -34,6 +42,7 @@ class Worker:
         self._thread: threading.Thread | None = None
         self._waiting: Job | None = None
         self._running: Job | None = None
+        self._resident: Resident | None = None
         self._killed = False
         self._closed = False
 
@@ -46,7 +55,7 @@ class Worker:
                 paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
                 self._process = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
                 )
 
     def submit(self, job: Job) -> None:
@@ -63,7 +72,7 @@ class Worker:
         with self._changed:
             if self._running not in (None, sparing) and self._process:
                 self._killed = True
-                self._process.kill()
+                _kill(self._process)
 
     def retire(self) -> None:
         """Ends the process if it is idle, so that the next job gets a fresh one."""
@@ -86,10 +95,10 @@ class Worker:
         self._discard_process()
 
     def _discard_process(self) -> int | None:
-        process, self._process = self._process, None
+        process, self._process, self._resident = self._process, None, None
         if process is None:
             return None
-        process.kill()
+        _kill(process)
         with suppress(OSError), process:
             pass
         return process.wait()
@@ -107,18 +116,18 @@ class Worker:
             with self._changed:
                 self._running, killed = None, self._killed
                 if killed or outcome is None:
-                    status = self._discard_process()
-                    outcome, value = (
-                        "error",
-                        f"The worker process stopped with status {status}. It may be out of memory.",
-                    )
+                    outcome, value = "error", _obituary(self._discard_process())
             if not killed:
                 job.listener(job, outcome, value)
 
     def _converse(self, job: Job) -> tuple[Outcome | None, Any]:
         assert self._process and self._process.stdin and self._process.stdout
+        arguments = [
+            Resident(None) if isinstance(each, Resident) and each is self._resident else each for each in job.arguments
+        ]
+        self._resident = next((each for each in job.arguments if isinstance(each, Resident)), self._resident)
         try:
-            self._process.stdin.write(pickle.dumps((job.function, job.arguments), pickle.HIGHEST_PROTOCOL))
+            self._process.stdin.write(pickle.dumps((job.function, arguments), pickle.HIGHEST_PROTOCOL))
             self._process.stdin.flush()
             while True:
                 outcome, value = pickle.load(self._process.stdout)
@@ -127,3 +136,18 @@ class Worker:
                 job.listener(job, outcome, value)
         except (OSError, EOFError, pickle.UnpicklingError):
             return None, None
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    """With the compilers that it has started."""
+    if os.name == "posix" and process.returncode is None:
+        with suppress(OSError):
+            os.killpg(process.pid, signal.SIGKILL)
+    process.kill()
+
+
+def _obituary(status: int | None) -> str:
+    if os.name == "posix" and status == -signal.SIGKILL:
+        return "The worker process was killed, most likely for want of memory. The next job starts a new one."
+    cause = signal.strsignal(-status) if status and status < 0 else f"status {status}"
+    return f"The worker process stopped ({cause}). The next job starts a new one."

@@ -72,7 +72,7 @@ def face_of(graph: Graph, node: Node, inlined: Set[int], names: Mapping[int, str
     if node.op == "TupleGetItem":
         return Face(f"Item {node.attrs['index']}", short_type(node.type))
     inlets = [
-        (f"{names[source]}=" if source in names else "") + source_text(graph[source])
+        "=".join(dict.fromkeys([*([names[source]] if source in names else []), source_text(graph[source])]))
         for source in node.inputs
         if source in inlined
     ]

@@ -16,7 +16,8 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from gkviewer.drawing.scene import Side
+from gkviewer.drawing.scene import Role, Side
+from gkviewer.drawing.tint import Tint
 from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
 from gkviewer.gui.minimap import Minimap
@@ -44,6 +45,7 @@ class Canvas(QWidget):
         self.drawing: ScenePainter | None = None
         self.minimap = Minimap(self)
         self.placeholder = ""
+        self.tint: Tint | None = None
         self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
         self.panes = arrange(None, self.sides, self.size())
         self._document = document
@@ -144,6 +146,8 @@ class Canvas(QWidget):
                 first[1] if first else self._lead.extent
             )
             self.camera.frame(self._lead.extent, interest, self._lead.rect)
+            for rect in (rect for box, rect in self.drawing.boxes if box.role is Role.CULPRIT):
+                self.camera.show(rect.translated(-self._lead.shift), self._lead.rect)
         self._untouched = True
         self._camera_moved(by_user=False)
 
@@ -180,7 +184,9 @@ class Canvas(QWidget):
                 painter.save()
                 painter.setClipRect(pane)
                 painter.setTransform(self._transform(shown), combine=True)
-                look = Look(theme, side, self._document.selected, self._hovered, progress, self._document.partner)
+                look = Look(
+                    theme, side, self._document.selected, self._hovered, progress, self._document.partner, self.tint
+                )
                 self.drawing.paint(painter, look, self.camera.visible(pane).translated(shown.shift))
                 painter.restore()
                 if side is not Side.BOTH:

@@ -9,6 +9,7 @@ from PySide6.QtCore import QObject, Signal
 
 from gkviewer.documents.crew import JOBS, Crew
 from gkviewer.documents.examples import Example
+from gkviewer.documents.worker import Resident
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.lane import Lane
 from gkviewer.ir.graph import Graph
@@ -21,6 +22,7 @@ class Document(QObject):
     opened = Signal()
     """Another trace took the place of the open one."""
     grew = Signal()
+    completed = Signal()
     moved = Signal()
     selection_changed = Signal()
     failed = Signal(str)
@@ -42,6 +44,7 @@ class Document(QObject):
         self.partner: int | None = None
         """A second selected node."""
         self._cursor = Cursor(Trace(Graph()))
+        self._resident: Resident | None = None
 
     @property
     def graph(self) -> Graph:
@@ -62,6 +65,14 @@ class Document(QObject):
     @property
     def subject(self) -> Subject:
         return Subject.of_decline(self.decline) if self.decline else Subject.of_step(self._cursor.trace, self.position)
+
+    @property
+    def for_workers(self) -> Resident:
+        """The trace as far as it has come."""
+        trace = self._cursor.trace
+        if self._resident is None or len(self._resident.value.passes) != len(trace.passes):
+            self._resident = Resident(replace(trace, steps=list(trace.steps), passes=list(trace.passes)))
+        return self._resident
 
     @property
     def is_tracing(self) -> bool:
@@ -106,7 +117,7 @@ class Document(QObject):
     def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0, complete: bool = True) -> None:
         self.is_complete = complete
         self.trace, self.loaded, self._cursor = trace, loaded, Cursor(trace)
-        self.decline = self.selected = self.partner = None
+        self.decline = self.selected = self.partner = self._resident = None
         self._cursor.seek(position)
         self.opened.emit()
         self.moved.emit()
@@ -152,6 +163,7 @@ class Document(QObject):
             if keep_place:
                 return
             self.is_complete = True
+            self.completed.emit()
             if self.lanes[1] is lane and not self.lanes[0].status:
                 self.lanes.reverse()  # its process is running already
 

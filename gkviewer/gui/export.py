@@ -13,16 +13,18 @@ from PySide6.QtWidgets import QWidget
 
 from gkviewer.drawing.scene import Scene, Side
 from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.tint import Tint
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
-from gkviewer.gui.painter import Look, ScenePainter, draw_text, paint_legend
+from gkviewer.gui.legend import legend_width, paint_legend
+from gkviewer.gui.painter import Look, ScenePainter, draw_text
 from gkviewer.gui.theme import MONO, SANS, Theme, font
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 32_000
 PNG_SCALE = 2.0
 _SVG = "http://www.w3.org/2000/svg"
-_MARGIN, _HEADER, _LEAST_WIDTH, _LEGEND_WIDTH = 24, 62, 680, 330
+_MARGIN, _HEADER, _LEAST_WIDTH = 24, 62, 680
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,9 @@ class Picture:
     paint: Callable[[QPainter], None]
 
 
-def scene_picture(scene: Scene, subject: Subject, sides: tuple[Side, ...], theme: Theme) -> Picture:
+def scene_picture(
+    scene: Scene, subject: Subject, sides: tuple[Side, ...], theme: Theme, tint: Tint | None = None
+) -> Picture:
     """The scene once for each of `sides`, under a caption and a legend."""
     drawing = ScenePainter(scene)
     extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
@@ -46,9 +50,10 @@ def scene_picture(scene: Scene, subject: Subject, sides: tuple[Side, ...], theme
         painter.fillRect(QRectF(0, _HEADER, width, 1), theme["border"])
         detail = subject.detail + (f" ({scene.note})" if scene.note else "")
         title_face, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
-        draw_text(painter, subject.title, QPointF(_MARGIN, 27), width - _LEGEND_WIDTH, title_face, theme["text"])
+        room = width - legend_width(scene, tint) - 2 * _MARGIN
+        draw_text(painter, subject.title, QPointF(_MARGIN, 27), room, title_face, theme["text"])
         draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, plain, theme["muted"])
-        paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme)
+        paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme, tint)
         for side, extent, column, left in zip(sides, extents, columns, (0, *columns), strict=False):
             if side is not Side.BOTH:
                 painter.fillRect(QRectF(left - 1, _HEADER, 1, size.height()), theme["border"])
@@ -57,7 +62,7 @@ def scene_picture(scene: Scene, subject: Subject, sides: tuple[Side, ...], theme
                 )
             painter.save()
             painter.translate(QPointF(left + (column - extent.width()) / 2, top) - extent.topLeft())
-            drawing.paint(painter, Look(theme, side))
+            drawing.paint(painter, Look(theme, side, tint=tint))
             painter.restore()
 
     return Picture(size, paint)

@@ -10,38 +10,30 @@ from PySide6.QtWidgets import QTabWidget, QTextBrowser
 from gkviewer.drawing.scene import Side
 from gkviewer.gui import pages
 from gkviewer.gui.document import Document
+from gkviewer.gui.kernel_page import KernelPage
 from gkviewer.gui.markup import style_sheet
 from gkviewer.gui.questions import Questions
 from gkviewer.gui.rule_pictures import RulePictures
-from gkviewer.gui.runs import Runs
-from gkviewer.gui.source_view import SourceView
+from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.step_pages import answer_page, step_page
 from gkviewer.gui.theme import Theme
-from gkviewer.gui.widgets import DOWN, label, stack
-from gkviewer.ops.census import launch_of
-from gkviewer.ops.dimensions import symbols_of
 from gkviewer.rewrite.sketches import Sketch
-from gkviewer.wording import byte_size, one_line
 
 
 class Inspector(QTabWidget):
     node_chosen = Signal(int)
 
     def __init__(
-        self, document: Document, runs: Runs, questions: Questions, pictures: RulePictures, theme: Theme
+        self, document: Document, kernels: StepKernels, questions: Questions, pictures: RulePictures, theme: Theme
     ) -> None:
         super().__init__()
         self.step, self.node, self.why = self._browser(), self._browser(), self._browser()
         self.pictures = pictures
-        self.kernel_title, self.kernel_summary = label(style="strong", wrap=True), label(style="muted", wrap=True)
-        self.kernel_source = SourceView("cuda", theme, pixels=11)
+        self.kernel = KernelPage(document, kernels, theme)
         self._document = document
-        self._runs = runs
         self._questions = questions
         self._theme = theme
         self._selected: int | None = None
-        heading = stack(DOWN, [self.kernel_title, self.kernel_summary], margins=(14, 12, 14, 10), spacing=3)
-        self.kernel = stack(DOWN, [heading, self.kernel_source], "panel", stretch=self.kernel_source)
         for page, title in ((self.step, "Step"), (self.node, "Node"), (self.kernel, "Kernel"), (self.why, "Why")):
             self.addTab(page, title)
         self.setTabVisible(self.indexOf(self.why), False)
@@ -51,8 +43,8 @@ class Inspector(QTabWidget):
         self.currentChanged.connect(lambda _: self._refresh())
         document.selection_changed.connect(self._selection_changed)
         document.grew.connect(self._refresh)
-        runs.listed.connect(self._refresh)
-        runs.compared.connect(self._refresh)
+        kernels.changed.connect(lambda: self.kernel.refresh() if self.currentWidget() is self.kernel else None)
+        self.kernel.source.node_chosen.connect(self.node_chosen)
         pictures.ready.connect(self._refresh)
         questions.answered.connect(self._show_answer)
 
@@ -100,7 +92,7 @@ class Inspector(QTabWidget):
         self._theme = theme
         for browser in (self.step, self.node, self.why):
             browser.document().setDefaultStyleSheet(style_sheet(theme))
-        self.kernel_source.set_theme(theme)
+        self.kernel.source.set_theme(theme)
         self._refresh()
 
     def _selection_changed(self) -> None:
@@ -121,38 +113,4 @@ class Inspector(QTabWidget):
         if isinstance(shown, QTextBrowser):
             shown.setHtml(writers[shown](self._document))
         else:
-            self._show_kernel(*self._kernel_texts())
-
-    def _kernel_texts(self) -> tuple[str, str, str]:
-        """The kernel of the selected node; with none selected, of what this step made."""
-        document, listings = self._document, self._runs.listings
-        step = document.step
-        made = (
-            [id for id, (old, new) in step.edit.items() if new and (not old or launch_of(old) != launch_of(new))]
-            if step
-            else []
-        )
-        wanted = {document.selected} if document.selected is not None else set(made)
-        if not wanted:
-            return "", "Click a node to see the CUDA kernel that computes it at this step.", ""
-        if listings is None:
-            self._runs.list_kernels()
-            return "", "Generating…", ""
-        comparison, steps = self._runs.comparison, self._runs.steps
-        if isinstance(listings, str) and comparison and document.position in steps:
-            listings = (comparison.before, comparison.after)[steps.index(document.position)].listings
-        if isinstance(listings, str):
-            return "", f"No source can be shown: {listings}.", ""
-        found = [listing for listing in listings if wanted.intersection(listing.nodes)]
-        if not found:
-            return "", "No kernel computes this: it is a source, a view or plumbing, or this step removed it.", ""
-        summary = "\n".join(f"{listing.summary}; moves {byte_size(listing.bytes_moved)}" for listing in found[:4])
-        if symbols_of(document.graph):
-            summary += "\nThese sizes were picked. Bind your own under Inputs."
-        return one_line(found[0].title, 60), summary, "\n".join(listing.source for listing in found)
-
-    def _show_kernel(self, title: str, summary: str, source: str) -> None:
-        self.kernel_title.setText(title)
-        self.kernel_title.setVisible(bool(title))
-        self.kernel_summary.setText(summary)
-        self.kernel_source.show_kernel(source)
+            self.kernel.refresh()

@@ -1,4 +1,4 @@
-"""The strips above the picture: an example's story, and the warning that a guard is off."""
+"""The strips across the top: an example's story, and the warning that a guard is off."""
 
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QVBoxLayout, QWidget
@@ -36,7 +36,7 @@ class Notices(QWidget):
     def _describe(self) -> None:
         document = self._document
         example, off = document.example, sorted(document.trace.options.unguard) if document.trace else []
-        self.story.setText("\n".join(example.story) if example else "")
+        self.story.setText(" ".join(example.story) if example else "")
         self.title.setText(example.title if example else "")
         self._story_strip.setVisible(example is not None)
         names = f"{one_line(', '.join(off), 200)} {'is' if len(off) == 1 else 'are'} off"

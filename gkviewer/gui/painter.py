@@ -9,6 +9,7 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, 
 
 from gkviewer.drawing import scene as sizes
 from gkviewer.drawing.scene import Box, Face, Family, Frame, Link, Point, Role, Scene, Side
+from gkviewer.drawing.tint import Heat, Tint
 from gkviewer.gui.theme import Theme, font, mix
 
 SIGNS = {Side.BEFORE: "−", Side.AFTER: "+"}
@@ -27,9 +28,10 @@ class Look:
     """How far the animation from before to after has come."""
     partner: int | None = None
     """A second node that is selected."""
+    tint: Tint | None = None
 
 
-def _pen(colour: QColor, width: float, dashed: bool = False) -> QPen:
+def pen_of(colour: QColor, width: float, dashed: bool = False) -> QPen:
     pen = QPen(colour, width)
     if dashed:
         pen.setDashPattern([3.5, 2.5])
@@ -120,7 +122,26 @@ class ScenePainter:
             if look.side.includes(box.side) and rect.intersects(visible):
                 painter.setOpacity(look.progress if box.side is Side.AFTER else 1)
                 _paint_box(painter, box, rect, look, with_text)
+        if look.tint and with_text:
+            self._paint_figures(painter, look, visible)
         painter.restore()
+
+    def _paint_figures(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+        """Each once, at the lowest of its boxes that is in view."""
+        places: dict[Heat, QRectF] = {}
+        for box, rect in self.boxes:
+            heat = _heat_of(box, look)
+            if (
+                heat
+                and visible.contains(rect.adjusted(-24, -24, 32, 32))
+                and rect.top() >= places.get(heat, rect).top()
+            ):
+                places[heat] = rect
+        painter.setOpacity(1)
+        for heat, rect in places.items():
+            _paint_chip(
+                painter, heat.text, rect.bottomRight() + QPointF(7, 5), look.theme["text"], look.theme["canvas"]
+            )
 
     def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: Look) -> None:
         theme, ends = look.theme, (link.source, link.target)
@@ -135,7 +156,7 @@ class ScenePainter:
         colour = theme["warning"] if link.at_fault else theme["accent"] if lit and link.side is Side.BOTH else colour
         width = 3 if link.at_fault else 2 if lit else 1.5 if link.side is Side.AFTER else 1.1
         painter.setOpacity(look.progress if link.side is Side.AFTER else 1)
-        painter.strokePath(path, _pen(colour, width, link.orders))
+        painter.strokePath(path, pen_of(colour, width, link.orders))
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour)
         painter.drawPolygon(head)
@@ -155,7 +176,7 @@ def _paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: Look) -> N
     ink, fill = _frame_colours(frame, look)
     outline = mix(look.theme["canvas"], ink, 0.45 if frame.side is Side.BOTH else 0.8)
     painter.setBrush(fill)
-    painter.setPen(_pen(outline, 1.2, frame.side is Side.BEFORE))
+    painter.setPen(pen_of(outline, 1.2, frame.side is Side.BEFORE))
     painter.drawRoundedRect(rect, 10, 10)
 
 
@@ -172,21 +193,32 @@ def _paint_frame_title(painter: QPainter, frame: Frame, rect: QRectF, look: Look
     draw_text(painter, title, rect.topLeft() + QPointF(9, 14), rect.width() - 12, face, ink)
 
 
+def _heat_of(box: Box, look: Look) -> Heat | None:
+    is_there = look.side.includes(box.side) and box.side is not Side.BEFORE and box.family is not Family.STUB
+    return look.tint.heats.get(box.node) if look.tint and is_there else None
+
+
+def heat_colour(level: float, theme: Theme) -> QColor:
+    return mix(theme["node"], theme["heat"], 0.06 + 0.5 * math.sqrt(level))
+
+
 def _paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: bool) -> None:
     theme = look.theme
     fill, ink, family = theme["node"], theme["text"], theme.families[box.family]
-    outline = _pen(mix(theme["border"], theme["edge"], 0.45), 1)
+    outline = pen_of(mix(theme["border"], theme["edge"], 0.45), 1)
     if box.side is not Side.BOTH:
         colour = theme[CHANGE_COLOURS[box.side]]
         fill = mix(fill, theme[f"{CHANGE_COLOURS[box.side]}_tint"], look.progress)
         removed = box.side is Side.BEFORE
-        outline = _pen(
+        outline = pen_of(
             mix(theme["accent"], colour, look.progress) if removed else colour, 1.3 if removed else 1.8, removed
         )
     elif box.role in (Role.MATCHED, Role.CULPRIT):
-        outline = _pen(theme["warning"], 2.2) if box.role is Role.CULPRIT else _pen(theme["accent"], 1.5)
+        outline = pen_of(theme["warning"], 2.2) if box.role is Role.CULPRIT else pen_of(theme["accent"], 1.5)
     elif box.role is Role.CONTEXT:
         fill, ink, family = theme["canvas"], theme["muted"], mix(theme["canvas"], family, 0.45)
+    if heat := _heat_of(box, look):
+        fill, ink = heat_colour(heat.level, theme), theme["text"]
     radius = rect.height() / 2 if box.family is Family.STUB else 6
     if box.key in (look.selected, look.partner, look.hovered):
         halo = QColor(theme["accent"])
@@ -197,7 +229,7 @@ def _paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text:
     if box.family is Family.STUB:
         fill, outline = theme["hover"], QPen(Qt.PenStyle.NoPen)
     painter.setPen(outline)
-    painter.setBrush(fill if with_text else mix(fill, family, 0.45))
+    painter.setBrush(fill if with_text or look.tint else mix(fill, family, 0.45))
     painter.drawRoundedRect(rect, radius, radius)
     if not with_text:
         return
@@ -205,22 +237,22 @@ def _paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(family)
         painter.drawRoundedRect(QRectF(rect.left() + 4.5, rect.top() + 6, 3, rect.height() - 12), 1.5, 1.5)
-    _paint_face(painter, box.before if look.side is Side.BEFORE else box.after, rect, ink, theme)
+    _paint_face(
+        painter, box.before if look.side is Side.BEFORE else box.after, rect, ink, ink if heat else theme["muted"]
+    )
     _paint_marks(painter, box, rect, look)
 
 
-def _paint_face(painter: QPainter, face: Face, rect: QRectF, ink: QColor, theme: Theme) -> None:
+def _paint_face(painter: QPainter, face: Face, rect: QRectF, ink: QColor, muted: QColor) -> None:
     detail, room = font(sizes.DETAIL_SIZE, mono=True, scalable=True), rect.width() - sizes.PADDING_X - 5
     at = QPointF(rect.left() + sizes.PADDING_X + 1, rect.center().y() - face.size[1] / 2 + sizes.PADDING_Y + 12.5)
     taken = 0.0
     if face.title:
         taken = draw_text(painter, face.title, at, room, font(sizes.TITLE_SIZE, strong=True, scalable=True), ink) + 6
     if face.aside:
-        draw_text(
-            painter, face.aside, at + QPointF(taken, 0), room - taken, detail, ink if face.title else theme["muted"]
-        )
+        draw_text(painter, face.aside, at + QPointF(taken, 0), room - taken, detail, ink if face.title else muted)
     for number, line in enumerate(face.lines, 1):
-        colour = theme["muted"] if number == len(face.lines) else ink
+        colour = muted if number == len(face.lines) else ink
         draw_text(painter, line, at + QPointF(0, number * sizes.DETAIL_HEIGHT), room, detail, colour)
 
 
@@ -234,13 +266,17 @@ def _paint_marks(painter: QPainter, box: Box, rect: QRectF, look: Look) -> None:
             painter, sign, rect.topLeft() + QPointF(1, 1), theme[CHANGE_COLOURS.get(box.side, "warning")], theme
         )
     if box.tag:
-        face = font(10, mono=True, scalable=True)
-        width = min(QFontMetricsF(face).horizontalAdvance(box.tag), 80) + 9
-        chip = QRectF(rect.right() - width + 7, rect.top() - 8, width, 14)
-        painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(theme["accent"])
-        painter.drawRoundedRect(chip, 7, 7)
-        draw_text(painter, box.tag, chip.topLeft() + QPointF(4.5, 10.3), width, face, theme["on_accent"])
+        _paint_chip(painter, box.tag, rect.topRight() + QPointF(7, -1), theme["accent"], theme["on_accent"])
+
+
+def _paint_chip(painter: QPainter, text: str, right_middle: QPointF, fill: QColor, ink: QColor) -> None:
+    face = font(10, mono=True, scalable=True)
+    width = min(QFontMetricsF(face).horizontalAdvance(text), 80) + 9
+    chip = QRectF(right_middle.x() - width, right_middle.y() - 7, width, 14)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(fill)
+    painter.drawRoundedRect(chip, 7, 7)
+    draw_text(painter, text, chip.topLeft() + QPointF(4.5, 10.3), width, face, ink)
 
 
 def paint_badge(painter: QPainter, sign: str, centre: QPointF, colour: QColor, theme: Theme) -> None:
@@ -251,28 +287,3 @@ def paint_badge(painter: QPainter, sign: str, centre: QPointF, colour: QColor, t
     draw_text(
         painter, sign, centre + QPointF(-QFontMetricsF(face).horizontalAdvance(sign) / 2, 3.5), 20, face, theme["panel"]
     )
-
-
-def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme) -> None:
-    """The marks that this scene uses, ending at `right_middle`."""
-    sides = {box.side for box, _ in scene.boxes} | {frame.side for frame, _ in scene.frames}
-    roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH}
-    entries = [
-        ("matched", "", "accent", Role.MATCHED in roles),
-        ("at fault", "!", "warning", Role.CULPRIT in roles),
-        ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
-        ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),
-        ("kernel", "", "kernel", any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)),
-    ]
-    face, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
-    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    for label, sign, colour, _ in reversed([entry for entry in entries if entry[3]]):
-        x -= QFontMetricsF(face).horizontalAdvance(label)
-        draw_text(painter, label, QPointF(x, y + 4.3), 100, face, theme["muted"])
-        if sign:
-            paint_badge(painter, sign, QPointF(x - 11, y), theme[colour], theme)
-        else:
-            painter.setPen(_pen(theme[colour], 1.3))
-            painter.setBrush(mix(theme["canvas"], theme[colour], 0.2) if colour == "kernel" else theme["node"])
-            painter.drawRoundedRect(QRectF(x - 19, y - 5, 14, 10), 3, 3)
-        x -= 32

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Hashable, Sequence
+from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt
 from PySide6.QtGui import QKeyEvent
@@ -30,6 +31,12 @@ class _Row(QTreeWidgetItem):
 
 def _key(decline: Decline) -> Hashable:
     return decline.rule.name, decline.guard, decline.matched, decline.culprit
+
+
+def _shared_path(names: list[str]) -> str:
+    """What they all start with, up to a slash. Left out, it makes room for what tells them apart."""
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False) if len(names) > 1 else ()
+    return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
 def _ancestors(row: QTreeWidgetItem | None) -> list[QTreeWidgetItem]:
@@ -126,8 +133,10 @@ class PassTree(QTreeWidget):
             parent = row
             if len(alike) > _MOST_UNGROUPED:
                 row.addChild(parent := _Row(f"{reason} ({len(alike):,})"))
+            shared = _shared_path([decline.subject for decline in alike])
             for decline in alike:
-                child = _Row(f"{reason}: {decline.subject}" if parent is row else decline.subject, decline=decline)
+                subject = decline.subject.removeprefix(shared)
+                child = _Row(f"{reason}: {subject}" if parent is row else subject, decline=decline)
                 child.explain(f"{decline.subject}: {sentence(decline.message)}")
                 parent.addChild(child)
                 self._decline_rows[_key(decline)] = child

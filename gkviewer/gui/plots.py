@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import pyqtgraph
 from PySide6.QtGui import QColor
 
-from gkviewer.analysis.compare import Comparison
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.gui.theme import Theme, font
 from gkviewer.wording import byte_size, duration
 
@@ -31,7 +31,7 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         if not timings:
             return
         medians, spreads = [timing.median_us for timing in timings], [timing.spread_us for timing in timings]
-        self._bar_chart("Median time, and 10th to 90th percentile", medians, duration, theme, spreads)
+        self._bar_chart("Median time, 10% to 90%", medians, duration, theme, spreads)
         rounds = self._plot("Each round", theme)
         top = max(max(timing.samples_us) for timing in timings)
         for timing, colour, symbol in zip(timings, _colours(theme), "so", strict=True):
@@ -44,8 +44,9 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         rounds.getAxis("left").setTicks([[(top * share, duration(top * share)) for share in (0.5, 1)]])
         rounds.getAxis("left").setWidth(58)
         self._bar_chart("Kernel launches", [side.kernels for side in sides], lambda value: f"{value:,}", theme)
-        self._bar_chart("Bytes moved (counted, not measured)", [side.bytes_moved for side in sides], byte_size, theme)
-        for column in range(4):
+        self._bar_chart("Bytes moved (counted)", [side.bytes_moved for side in sides], byte_size, theme)
+        self._bar_chart("Peak memory (planned)", [side.peak_bytes for side in sides], byte_size, theme)
+        for column in range(5):
             self.ci.layout.setColumnStretchFactor(column, 1)
 
     def _plot(self, title: str, theme: Theme) -> pyqtgraph.PlotItem:
@@ -84,7 +85,7 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
             figure.setPos(ends[row], row)
             plot.addItem(figure)
         plot.invertY()
-        plot.setRange(xRange=(0, max(*ends, 1e-9) * 1.5), yRange=(-0.55, 1.55), padding=0)
+        plot.setRange(xRange=(0, max(*ends, 1e-9) * 1.7), yRange=(-0.55, 1.55), padding=0)
         plot.getAxis("left").setTicks([list(enumerate(_SIDES))])
         plot.getAxis("left").setWidth(52)
 

@@ -33,7 +33,9 @@ class Questions(QObject):
             self.answered.emit()
 
         job = f"{JOBS}:why"
-        self.lane.ask("Looking for the reason", job, document.trace, nodes, result=finished, error=document.failed.emit)
+        self.lane.ask(
+            "Looking for the reason", job, document.for_workers, nodes, result=finished, error=document.failed.emit
+        )
 
     def _forget(self) -> None:
         self.lane.forget()

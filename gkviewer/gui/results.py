@@ -1,11 +1,10 @@
-"""The results panel: the verdict in one line, then the outputs, the timing and each kernel's source."""
+"""The results panel: the verdict in one line, then the outputs, the timing, the kernels and the passes."""
 
 import html
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
-    QSplitter,
     QStackedWidget,
     QTabBar,
     QTreeWidgetItem,
@@ -14,26 +13,24 @@ from PySide6.QtWidgets import (
 )
 
 from gkviewer.analysis.agreement import Verdict
-from gkviewer.analysis.compare import Comparison
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.analysis.narrowing import Narrowed
+from gkviewer.gui.kernel_table import KernelTable
 from gkviewer.gui.plots import TimingPlots
-from gkviewer.gui.source_view import SourceView
 from gkviewer.gui.theme import Theme, font
+from gkviewer.gui.waterfall import Waterfall
 from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, push_button, stack, table
-from gkviewer.runtime.listing import KernelListing
-from gkviewer.wording import byte_size, count, error_text, one_line, sentence
+from gkviewer.wording import count, error_text, one_line, sentence
 
 _VERDICTS = {
     Verdict.IDENTICAL: ("✓ identical", "good", "added"),
     Verdict.ROUNDING: ("≈ rounding", "good", "added"),
     Verdict.DIFFERENT: ("✗ different", "bad", "removed"),
 }
-_LISTING = Qt.ItemDataRole.UserRole
 
 
 class Results(QWidget):
-    kernel_chosen = Signal(int, int)
-    """A step, and a node of the kernel at that step."""
+    passes_wanted = Signal()
     step_chosen = Signal(int)
 
     def __init__(self, theme: Theme) -> None:
@@ -54,21 +51,17 @@ class Results(QWidget):
         self.narrowed = table("Values in fp16", Narrowed.HEADERS)
         self.findings, self.blamed = ElidedLabel("problem"), push_button("")
         self.plots = TimingPlots()
-        self.kernels = table("Kernels", ["Kernel", "Moves", "Schedule"])
-        self.source = SourceView("cuda", theme)
+        self.kernels = KernelTable(theme)
+        self.waterfall = Waterfall()
         self.tabs = QTabBar(expanding=False)
         self._close = QAction("Hide the results", self)
-        self._listings: list[tuple[int, KernelListing]] = []
         self._blamed_step = 0
-        kernel_page = QSplitter(handleWidth=1, childrenCollapsible=False)
-        kernel_page.addWidget(self.kernels)
-        kernel_page.addWidget(self.source)
-        kernel_page.setSizes([600, 700])
-        pages = QStackedWidget()
+        self._pages = pages = QStackedWidget()
         for page, title in (
             (self.outputs, "Outputs"),
             (self.plots, "Timing"),
-            (kernel_page, "Kernels"),
+            (self.kernels, "Kernels"),
+            (self.waterfall, "By pass"),
             (self.narrowed, "fp16"),
         ):
             pages.addWidget(page)
@@ -90,8 +83,9 @@ class Results(QWidget):
         self.verdict.setFixedHeight(24)
         self.setMinimumHeight(150)
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
-        self.kernels.currentItemChanged.connect(self._show_source)
-        self.kernels.itemActivated.connect(self._go_to_kernel)
+        self.tabs.tabBarClicked.connect(self._ask_for_passes)
+        self.tabs.currentChanged.connect(self._ask_for_passes)
+        self.waterfall.step_chosen.connect(self.step_chosen)
         self.blamed.clicked.connect(lambda: self.step_chosen.emit(self._blamed_step))
         self._close.triggered.connect(self.hide)
 
@@ -114,10 +108,17 @@ class Results(QWidget):
         self.blamed.setVisible(comparison.blame is not None)
         self._fill_narrowed(comparison, theme)
         self._close.setIcon(theme.icon("close"))
-        self.source.set_theme(theme)
         self._fill_outputs(comparison, theme)
-        self._fill_kernels(comparison, steps, theme)
+        self.kernels.show_comparison(comparison, steps, theme)
         self.plots.show_comparison(comparison, theme)
+        self.waterfall.show_times(comparison.by_pass, theme)
+        self.tabs.setTabVisible(self._pages.indexOf(self.waterfall), comparison.after.timing is not None)
+        self._ask_for_passes(self.tabs.currentIndex())
+
+    def _ask_for_passes(self, tab: int) -> None:
+        """That takes a build for each pass, so it waits until someone looks."""
+        if self._pages.widget(tab) is self.waterfall:
+            self.passes_wanted.emit()
 
     def _fill_outputs(self, comparison: Comparison, theme: Theme) -> None:
         self.outputs.clear()
@@ -141,47 +142,3 @@ class Results(QWidget):
             self.narrowed.addTopLevelItem(row)
         fit_columns(self.narrowed)
         self.tabs.setTabVisible(self.tabs.count() - 1, bool(comparison.narrowed))
-
-    def _fill_kernels(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
-        self.kernels.clear()
-        self.source.clear()
-        self._listings = []
-        for title, side, step in (("After", comparison.after, steps[1]), ("Before", comparison.before, steps[0])):
-            launches = count(side.kernels, "launch", "launches")
-            group = QTreeWidgetItem(
-                [f"{title}: {launches}", byte_size(side.bytes_moved), f"built in {side.compile_seconds:.2f} s"]
-            )
-            group.setFont(0, font(13, strong=True))
-            group.setForeground(2, theme["muted"])
-            for listing in side.listings:
-                row = QTreeWidgetItem(
-                    [
-                        one_line(listing.title, 40) + f" × {listing.times:,}" * (listing.times > 1),
-                        byte_size(listing.bytes_moved),
-                        listing.summary,
-                    ]
-                )
-                row.setData(0, _LISTING, len(self._listings))
-                row.setToolTip(0, "Double-click to see it in the graph")
-                row.setForeground(2, theme["muted"])
-                group.addChild(row)
-                self._listings.append((step, listing))
-            self.kernels.addTopLevelItem(group)
-        after = self.kernels.topLevelItem(0)
-        assert after is not None
-        after.setExpanded(True)
-        fit_columns(self.kernels)
-        generated = [n for n, listing in enumerate(comparison.after.listings) if "__global__" in listing.source] or [0]
-        if first := after.child(generated[0]):
-            self.kernels.setCurrentItem(first)
-
-    def _listing_of(self, row: QTreeWidgetItem | None) -> tuple[int, KernelListing] | None:
-        return self._listings[row.data(0, _LISTING)] if row and row.parent() else None
-
-    def _show_source(self, row: QTreeWidgetItem | None) -> None:
-        if found := self._listing_of(row):
-            self.source.show_kernel(found[1].source)
-
-    def _go_to_kernel(self, row: QTreeWidgetItem) -> None:
-        if found := self._listing_of(row):
-            self.kernel_chosen.emit(found[0], found[1].nodes[-1])

@@ -1,29 +1,30 @@
-"""The document's comparison and kernel listings, made in worker processes."""
+"""The document's comparison, made in a worker process."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.documents.crew import JOBS, Crew
 from gkviewer.gui.document import Document
-from gkviewer.gui.lane import Lane
+from gkviewer.gui.lane import Handler, Lane
 from gkviewer.ops.collectives import with_ranks
 
 if TYPE_CHECKING:
-    from gkviewer.analysis.compare import Comparison
-    from gkviewer.runtime.listing import KernelListing
+    from gkviewer.analysis.by_pass import PassTime
+    from gkviewer.analysis.comparison import Comparison
 
 
 class Runs(QObject):
     compared = Signal()
-    listed = Signal()
+    passes_timed = Signal()
     settings_changed = Signal()
 
     def __init__(self, document: Document, crew: Crew) -> None:
         super().__init__(document)
         self.lane = Lane(crew.runner, self)
-        self.listing_lane = Lane(crew.lister, self)
         self.checking_lane = Lane(crew.checker, self)
         self.device = "auto"
         self.inputs: Path | None = None
@@ -34,13 +35,16 @@ class Runs(QObject):
         self.comparison: Comparison | None = None
         self.steps = 0, 0
         """The two steps that `comparison` is of."""
-        self.listings: list[KernelListing] | str | None = None
-        """The present step's kernels, or why it has none. None until they are asked for and have come."""
+        self._settings: tuple[str, Path | None, int] = self.device, self.inputs, self.seed
+        """Those that `comparison` ran with."""
         self._document = document
         self._runner = crew.runner
         self._file: Path | None = None
         document.opened.connect(self._reset)
-        document.moved.connect(self._drop_listings)
+
+    @property
+    def by_pass(self) -> "Sequence[PassTime]":
+        return self.comparison.by_pass if self.comparison else ()
 
     def set_inputs(self, path: Path | None) -> None:
         """Checks the file against the graph, and binds the sizes that it gives."""
@@ -82,39 +86,32 @@ class Runs(QObject):
         self.compared.emit()
 
     def compare(self, before: int, after: int) -> None:
-        trace = self._document.trace
-        if trace is None:
-            return
+        settings = self.device, self.inputs, self.seed
 
         def finished(comparison: "Comparison") -> None:
-            self.comparison, self.steps = comparison, (before, after)
+            self.comparison, self.steps, self._settings = comparison, (before, after), settings
             self.compared.emit()
 
+        self._ask("compare", finished, (before, after), *settings)
+
+    def time_passes(self) -> None:
+        """Adds to the comparison what each pass bought."""
+        comparison = self.comparison
+        if comparison is None or comparison.by_pass or comparison.after.timing is None or self.lane.status:
+            return
+
+        def finished(times: "list[PassTime]") -> None:
+            self.comparison = replace(comparison, by_pass=times)
+            self.passes_timed.emit()
+
+        self._ask("by_pass", finished, self.steps, comparison.device, *self._settings[1:])
+
+    def _ask(self, job: str, finished: Handler, *arguments: Any) -> None:
         def failed(message: str) -> None:
             self._runner.retire()  # a GPU fault spoils its process for good
             self._document.failed.emit(message)
 
+        trace = self._document.for_workers
         self.lane.ask(
-            "Starting",
-            f"{JOBS}:compare",
-            *(trace.up_to(after), before, self.device, self.inputs, self.seed),
-            report=self.lane.say,
-            result=finished,
-            error=failed,
+            "Starting", f"{JOBS}:{job}", trace, *arguments, report=self.lane.say, result=finished, error=failed
         )
-
-    def _drop_listings(self) -> None:
-        self.listings = None
-        self.listing_lane.forget()
-
-    def list_kernels(self) -> None:
-        trace = self._document.trace
-        if trace is None or self.listings is not None or self.listing_lane.status:
-            return
-
-        def finished(listings: "list[KernelListing] | str") -> None:
-            self.listings = listings
-            self.listed.emit()
-
-        so_far = trace.up_to(self._document.position)
-        self.listing_lane.ask("Generating kernels", f"{JOBS}:kernels", so_far, result=finished, error=finished)

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 from PySide6.QtCore import QEventLoop
 
-from gkviewer.analysis.compare import Comparison
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.documents.crew import Crew
 from gkviewer.drawing.diagram import diagram_of
 from gkviewer.drawing.focus import View

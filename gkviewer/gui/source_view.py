@@ -56,12 +56,10 @@ class SourceView(QPlainTextEdit):
         self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.document().setDocumentMargin(10)
 
+    @property
+    def theme(self) -> Theme:
+        return self._highlighter.theme
+
     def set_theme(self, theme: Theme) -> None:
         self._highlighter.theme = theme
         self._highlighter.rehighlight()
-
-    def show_kernel(self, source: str) -> None:
-        """Opens on the kernel itself. Its helpers are above."""
-        self.setPlainText(source)
-        before_kernel = source[: max(source.find('extern "C"'), 0)].count("\n")
-        self.verticalScrollBar().setValue(max(before_kernel - 1, 0))

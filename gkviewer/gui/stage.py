@@ -7,10 +7,10 @@ from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
 from gkviewer.drawing.scene import Side
+from gkviewer.drawing.tint import Tint
 from gkviewer.gui.canvas import Canvas
 from gkviewer.gui.document import Document
-from gkviewer.gui.notices import Notices
-from gkviewer.gui.painter import paint_legend
+from gkviewer.gui.legend import legend_width, paint_legend
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.text_view import TextView
 from gkviewer.gui.theme import Theme
@@ -30,12 +30,18 @@ class _Legend(QWidget):
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
         self._canvas = canvas
-        self.setFixedSize(330, 20)
+        self.setFixedSize(0, 20)
+
+    def refresh(self) -> None:
+        drawing = self._canvas.drawing
+        self.setFixedWidth(round(legend_width(drawing.scene, self._canvas.tint)) if drawing else 0)
+        self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self._canvas.drawing:
+        canvas = self._canvas
+        if canvas.drawing:
             with QPainter(self) as painter:
-                paint_legend(painter, self._canvas.drawing.scene, QPointF(self.width() - 1, 10), self._canvas.theme)
+                paint_legend(painter, canvas.drawing.scene, QPointF(self.width() - 1, 10), canvas.theme, canvas.tint)
 
 
 class Stage(QWidget):
@@ -47,7 +53,6 @@ class Stage(QWidget):
         self.title, self.detail = ElidedLabel("strong"), ElidedLabel("muted")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.notices = Notices(document)
         self.apply_anyway = push_button("Apply anyway", "risky")
         self._document = document
         self._scenes = scenes
@@ -64,7 +69,6 @@ class Stage(QWidget):
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.banner)
-        layout.addWidget(self.notices)
         layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 4), 0))
         layout.addWidget(self._views, 1)
         self.banner.hide()
@@ -86,8 +90,13 @@ class Stage(QWidget):
     def set_theme(self, theme: Theme) -> None:
         self.canvas.set_theme(theme)
         self.text.set_theme(theme)
-        self.notices.set_theme(theme)
         self._dismiss.setIcon(theme.icon("close"))
+
+    def set_tint(self, tint: Tint | None) -> None:
+        if tint is not self.canvas.tint:
+            self.canvas.tint = tint
+            self.canvas.update()
+            self._legend.refresh()
 
     def show_error(self, message: str) -> None:
         self.message.setText(one_line(message, 600))
@@ -106,7 +115,8 @@ class Stage(QWidget):
         note = scenes.scene.note if scenes.scene and scenes.is_current else ""
         self.title.setText(document.subject.title)
         self.detail.setText(document.subject.detail + (f"  ·  showing {note}" if note else ""))
-        self._legend.update()
+        self._legend.refresh()
+        self.detail.setToolTip(f"<p>{html.escape(self.detail.text())}</p>")
         guard = document.guard_to_lift
         self.apply_anyway.setVisible(guard is not None)
         self.apply_anyway.setToolTip(f"<p>Switch {html.escape(guard or '')} off everywhere, and trace again (A)</p>")

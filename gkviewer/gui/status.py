@@ -1,5 +1,6 @@
 """The status bar: counts, the device and inputs of the next run, and progress with Cancel."""
 
+import html
 from collections.abc import Sequence
 
 from PySide6.QtCore import QTimer
@@ -8,32 +9,38 @@ from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
 from gkviewer.gui.document import Document
 from gkviewer.gui.lane import Lane
 from gkviewer.gui.runs import Runs
+from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.widgets import ACROSS, label, stack
 from gkviewer.ops.census import Census
-from gkviewer.wording import count, one_line
+from gkviewer.runtime.listing import estimate_of
+from gkviewer.wording import count, duration, one_line
 
 _QUIET_MS = 150
 """Work that ends sooner shows no progress, so that stepping does not flicker."""
+_ABOUT_ESTIMATE = "One run of this step on a data-centre GPU, by the cost model. It is not measured: Compare measures."
 
 
 class Status(QStatusBar):
-    def __init__(self, document: Document, runs: Runs, lanes: Sequence[Lane]) -> None:
+    def __init__(self, document: Document, runs: Runs, kernels: StepKernels, lanes: Sequence[Lane]) -> None:
         super().__init__(sizeGripEnabled=False)
         self.counts, self.setup, self.activity = label(), label(), label()
+        self.estimate = label()
         self.cancel = QPushButton("Cancel")
         self.progress = stack(
             ACROSS, [self.activity, QProgressBar(maximum=0, textVisible=False), self.cancel], spacing=8
         )
         self._document = document
         self._runs = runs
+        self._kernels = kernels
         self._lanes = lanes
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._delay.timeout.connect(self.progress.show)
-        self.addWidget(self.counts)
+        self.addWidget(stack(ACROSS, [self.counts, self.estimate]))
         self.addPermanentWidget(self.progress)
         self.addPermanentWidget(self.setup)
         self.progress.hide()
         document.moved.connect(self._describe)
+        kernels.changed.connect(self._show_estimate)
         runs.settings_changed.connect(self._describe)
         runs.compared.connect(self._describe)
         for lane in lanes:
@@ -55,6 +62,14 @@ class Status(QStatusBar):
             f"Device: {runs.device}{found}",
         ]
         self.setup.setText("  ·  ".join(parts))
+
+    def _show_estimate(self) -> None:
+        kernels = self._kernels
+        listings = kernels.listings or kernels.measured
+        figure = duration(estimate_of(listings)) if listings else "none" if kernels.problem else "…"
+        self.estimate.setText("" if kernels.listings == [] else f"GPU estimate: {figure}")
+        about = f"There is none, since {kernels.problem}." if kernels.problem and not listings else _ABOUT_ESTIMATE
+        self.estimate.setToolTip(f"<p>{html.escape(about)}</p>")
 
     def _show_activity(self) -> None:
         activity = next((lane.status for lane in self._lanes if lane.status), "")

@@ -120,6 +120,6 @@ def answer_page(document: Document, answer: "Answer | None") -> str:
     )
     return (
         f"<h2>{text(answer.question, 120)}</h2>"
-        + section("Reasons", rows and f"<table class='reasons' cellspacing='0' width='100%'>{rows}</table>")
         + section("What happened", "".join(f"<p>{text(sentence(note))}</p>" for note in answer.notes))
+        + section("Reasons", rows and f"<table class='reasons' cellspacing='0' width='100%'>{rows}</table>")
     )

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPoint, Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon, QResizeEvent
 from PySide6.QtWidgets import (
     QApplication,
+    QFrame,
     QMainWindow,
     QMenu,
     QPushButton,
@@ -15,6 +16,7 @@ from PySide6.QtWidgets import (
     QSplitter,
     QStackedWidget,
     QToolBar,
+    QVBoxLayout,
     QWidget,
 )
 
@@ -28,6 +30,7 @@ from gkviewer.gui.finder import Finder
 from gkviewer.gui.inputs_dialog import InputsDialog
 from gkviewer.gui.inspector import Inspector
 from gkviewer.gui.menus import list_guards, menus
+from gkviewer.gui.notices import Notices
 from gkviewer.gui.pass_tree import PassTree
 from gkviewer.gui.player import Player
 from gkviewer.gui.preferences import Preferences
@@ -38,6 +41,7 @@ from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.stage import Stage
 from gkviewer.gui.start_page import StartPage
 from gkviewer.gui.status import Status
+from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.theme import font, theme_named
 from gkviewer.gui.timeline import Timeline
 from gkviewer.gui.widgets import DOWN, button, label, push_button, segments, stack
@@ -49,6 +53,24 @@ if TYPE_CHECKING:
 
 _MESSAGE_MS = 6000
 _RESULTS_SHARE = 0.31
+_ROOM_FOR_EXAMPLES = 520
+
+
+class _Sidebar(QFrame):
+    """Its foot gives way where the window is low."""
+
+    def __init__(self, heading: QWidget, body: QWidget, foot: QWidget) -> None:
+        super().__init__()
+        self._foot = foot
+        self.setObjectName("panel")
+        layout = QVBoxLayout(self)
+        layout.setSpacing(0)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for part in (heading, body, foot):
+            layout.addWidget(part)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._foot.setVisible(self.height() >= _ROOM_FOR_EXAMPLES)
 
 
 class Window(QMainWindow):
@@ -62,22 +84,24 @@ class Window(QMainWindow):
         self.document = document = Document(crew, self)
         self.scenes = Scenes(document, crew)
         self.runs = Runs(document, crew)
+        self.kernels = StepKernels(document, self.runs, crew)
         self.questions = Questions(document, crew)
         self.player = Player(document, self.scenes)
         self.lanes = [
             self.runs.lane,
             *document.lanes,
             self.scenes.lane,
-            self.runs.listing_lane,
+            self.kernels.lane,
             self.runs.checking_lane,
             self.questions.lane,
         ]
         self.passes = PassTree(document, theme)
         self.stage = Stage(document, self.scenes, theme)
-        self.inspector = Inspector(document, self.runs, self.questions, RulePictures(crew, self), theme)
+        self.inspector = Inspector(document, self.kernels, self.questions, RulePictures(crew, self), theme)
+        self.notices = Notices(document)
         self.timeline = Timeline(document, theme)
         self.finder = Finder(document)
-        self.status = Status(document, self.runs, self.lanes)
+        self.status = Status(document, self.runs, self.kernels, self.lanes)
         self.results: Results | None = None
         self.inputs_dialog: InputsDialog | None = None
         self.start_page: StartPage | None = None
@@ -105,7 +129,7 @@ class Window(QMainWindow):
         heading = stack(DOWN, [label("PASSES", "heading")], margins=(14, 12, 14, 8))
         columns = QSplitter(handleWidth=1, childrenCollapsible=False)
         for part in (
-            stack(DOWN, [heading, self.passes, examples], "panel"),
+            _Sidebar(heading, self.passes, examples),
             self.stage,
             stack(DOWN, [self.inspector], "panel"),
         ):
@@ -113,7 +137,7 @@ class Window(QMainWindow):
         columns.setStretchFactor(1, 1)
         columns.setSizes([320, 800, 380])
         self._rows = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
-        self._rows.addWidget(stack(DOWN, [columns, self.timeline], stretch=columns))
+        self._rows.addWidget(stack(DOWN, [self.notices, columns, self.timeline], stretch=columns))
         self._rows.setStretchFactor(0, 1)
         self._pages = QStackedWidget()
         self._pages.addWidget(self._rows)
@@ -141,6 +165,7 @@ class Window(QMainWindow):
             [
                 segments(commands[id] for id in ("focus", "whole")),
                 button(commands["ordering"]),
+                button(commands["tint"]),
                 button(commands["fit"]),
                 gap,
                 self.finder,
@@ -165,6 +190,7 @@ class Window(QMainWindow):
             signal.connect(self.commands.refresh)
         document.opened.connect(self._opened)
         self.runs.compared.connect(self._compared)
+        self.kernels.changed.connect(self._kernels_changed)
         self.player.changed.connect(self._show_playing)
         self.inspector.node_chosen.connect(self.reveal)
         self.stage.canvas.menu_wanted.connect(self._show_node_menu)
@@ -232,6 +258,7 @@ class Window(QMainWindow):
             self.say("Cancelled")
             for lane in self.lanes:
                 lane.cancel()
+            self.kernels.cancel()
         else:
             self.document.select(None)
             self.stage.banner.hide()
@@ -244,29 +271,42 @@ class Window(QMainWindow):
         if self.scenes.is_current:
             self.stage.canvas.bring_into_view(node)
 
+    def _kernels_changed(self) -> None:
+        self.stage.set_tint(self.kernels.tint)
+
+    def _new_results(self) -> "Results":
+        from gkviewer.gui.results import Results
+
+        results, document, runs = Results(self.theme), self.document, self.runs
+        results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
+        results.kernels.node_chosen.connect(self._show_node)
+        results.step_chosen.connect(document.go_to)
+        results.passes_wanted.connect(runs.time_passes)
+        runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, self.theme))
+        runs.lane.status_changed.connect(lambda: results.waterfall.say(runs.lane.status))
+        document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
+        self._rows.addWidget(results)
+        height = round(self._rows.height() * _RESULTS_SHARE)
+        self._rows.setSizes([self._rows.height() - height, height])
+        return results
+
     def _compared(self) -> None:
         if self.runs.comparison is None:
             if self.results:
                 self.results.hide()
             return
-        if self.results is None:
-            from gkviewer.gui.results import Results
-
-            self.results = Results(self.theme)
-            self.results.kernel_chosen.connect(self._show_kernel)
-            self.results.step_chosen.connect(self.document.go_to)
-            self._rows.addWidget(self.results)
-            height = round(self._rows.height() * _RESULTS_SHARE)
-            self._rows.setSizes([self._rows.height() - height, height])
+        self.results = self.results or self._new_results()
         self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
         self.results.show()
         self.stage.banner.hide()
         self.commands.refresh()
 
-    def _show_kernel(self, step: int, node: int) -> None:
+    def _show_node(self, step: int, node: int, whole: bool = False) -> None:
         self.document.go_to(step)
-        self.scenes.set_view(whole=True)
-        self.reveal(node)
+        if whole:
+            self.scenes.set_view(whole=True)
+        if self.document.node(node):
+            self.reveal(node)
 
     def show_inputs(self) -> None:
         self.inputs_dialog = self.inputs_dialog or InputsDialog(self.document, self.runs, self)
@@ -281,7 +321,9 @@ class Window(QMainWindow):
         if self.stage.mode == "text":
             return export.widget_picture(self.stage.text)
         assert self.scenes.scene
-        return export.scene_picture(self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme)
+        return export.scene_picture(
+            self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme, self.kernels.tint
+        )
 
     def save_picture(self, picture: export.Picture, path: Path) -> None:
         try:
@@ -308,7 +350,7 @@ class Window(QMainWindow):
         self.setStyleSheet(self.theme.style_sheet())
 
     def _theme_views(self) -> None:
-        for view in (self.passes, self.stage, self.inspector, self.timeline):
+        for view in (self.passes, self.stage, self.inspector, self.notices, self.timeline):
             view.set_theme(self.theme)
         self.commands.set_theme(self.theme, {"compare": "on_accent"})
         self._show_playing()
@@ -333,6 +375,7 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.player.stop()
+        self.kernels.cancel()
         for lane in (*self.lanes, self.inspector.pictures.lane):
             lane.cancel()
         self._crew.close()

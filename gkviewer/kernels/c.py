@@ -9,7 +9,7 @@ from gkviewer.kernels.axes import Axis, joined
 from gkviewer.kernels.c_dialect import C
 from gkviewer.kernels.c_syntax import held_as
 from gkviewer.kernels.index import Index, coordinates
-from gkviewer.kernels.nest import Nest, nest_of
+from gkviewer.kernels.nest import VECTOR, Nest, nest_of
 from gkviewer.kernels.plan import COLUMN, ROW, Store
 from gkviewer.kernels.schedule import LANE, SLICE, Stage
 from gkviewer.kernels.source import Source, Writer
@@ -104,7 +104,7 @@ class _CWriter(Writer):
             op, dtype = self.plan.instructions[reduction][:2]
             is_long = op == "ReduceSum" and dtype.widened is DType.F32 and terms // lanes > MAX_TERMS_IN_F32
             self.declare([reduction], extents, "double" if is_long else "")
-        with self._each(across[0]) if across else self._each_lane(str(lanes) if lanes > 1 else None):
+        with self._each(across[0]) if across and reductions else self._each_lane(str(lanes) if lanes > 1 else None):
             for reduction in reductions:
                 self.start(reduction)
         self._loops([*columns, *across], phases.computed_in(number, held), stores, reductions, lanes)
@@ -149,6 +149,8 @@ class _CWriter(Writer):
                 pending = [number for number in pending if self._axes[number] & inner]
                 if not (pending or stores or reductions) or depth == len(axes):
                     break
+                if depth == len(axes) - 1 and not self._nest.columns:
+                    pending = self._gather_ahead(axes[depth], pending, stores)
                 if depth < len(axes) - 1:
                     loops.enter_context(self._each(axes[depth], pragma=""))
                 elif lanes > 1:
@@ -160,6 +162,29 @@ class _CWriter(Writer):
                 self.accumulate(number)
             for store in stores:
                 self.store(store, self.element(store, self._variables))
+
+    def _gather_ahead(self, axis: Axis, pending: list[int], stores: Sequence[Store]) -> list[int]:
+        """Scattered loads get a loop of their own, or they would keep the rest from SIMD. Returns that rest."""
+        instructions, block = self.plan.instructions, self._nest.blocks[axis]
+        bounds = {number for number in pending if instructions[number].op == "Bound"}
+        loads = [
+            number for number in pending if instructions[number].op == "Load" and bounds & {*instructions[number].args}
+        ]
+        nbytes = block * sum(instructions[number].dtype.itemsize for number in loads)
+        if not loads or block < 4 * VECTOR or nbytes > HELD_BYTES:
+            return pending
+        known, (subscript,) = set(self.plan.needed) - set(pending), self._row_extents()
+        for number in loads:
+            self.line(f"{C.stored_as(instructions[number].dtype)} gathered_{number}[{block}];", self.nodes_of(number))
+        with self._each(axis, pragma=""):
+            for number in self.plan.needed_for(loads, known):
+                if number in loads:
+                    element = f"{self.buffers[instructions[number].buffer]}[{self.offset(number, self._variables)}]"
+                    self.line(f"gathered_{number}[{subscript}] = {element};", self.nodes_of(number))
+                    self.outer[number] = f"({self.loaded(number, f'gathered_{number}[{subscript}]')})"
+                else:
+                    self.define(number, self.value(number, self._variables))
+        return self.plan.needed_for((store.value for store in stores), known | set(loads))
 
     @contextmanager
     def _each(self, axis: Axis, pragma: str = _SIMD) -> Iterator[None]:

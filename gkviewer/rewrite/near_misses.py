@@ -43,7 +43,7 @@ class NearMiss(NamedTuple):
     def closeness(self) -> tuple[int, bool, int]:
         # Operators come first: a departure that cuts most of the pattern off is the only one for want of looking.
         is_vague = self.miss.kind == "form" and _is_optional(self.miss.pattern, self.rule)
-        return len(self.operators), self.is_only_miss, (self.miss.kind == "swapped") - is_vague
+        return len(self.operators), self.is_only_miss, {"swapped": 2, "repeat": 0}.get(self.miss.kind, 1) - 2 * is_vague
 
     @property
     def share(self) -> float:
@@ -189,6 +189,8 @@ def _reading(rule: Rule, anchor: Node, found: Found, is_whole: bool) -> NearMiss
         holes = (part for part in subexpressions(miss.pattern.args[:1]) if isinstance(part, Var) and part.name)
         hole = next((hole for hole in holes if found.bound.get(hole) not in (None, miss.node)), None)
         miss = Miss("repeat", hole, miss.node) if hole else miss
+    if miss.kind == "repeat" and operator_of(miss.node).fusable and found.bound[miss.pattern].id in miss.node.inputs:
+        miss = miss._replace(kind="extra")
     inside = {node.id for node in found.inside}
     matched = {node.id: node for part, node in found.bound.items() if part.op == node.op and node.id in inside}
     operators = tuple(node for node in matched.values() if operator_of(node).computes)
@@ -244,4 +246,4 @@ def _wanted(pattern: Expr) -> str:
         return pattern.wanted
     if pattern.op == "Const":
         return f"the constant {part_text(pattern)}"
-    return a_or_an(pattern.op)
+    return part_text(pattern) if isinstance(pattern, Var | Named | Either) else a_or_an(pattern.op)

@@ -136,10 +136,6 @@ class Trace:
         cursor.seek(self.step_number(step))
         return cursor.graph
 
-    def up_to(self, number: int) -> Trace:
-        """Only what makes that step's graph."""
-        return Trace(self.graph, self.options, self.steps[:number])
-
     def rule_counts(self, record: PassRecord) -> dict[str, int]:
         rules = (self.steps[number - 1].rule for number in record.steps)
         return dict(Counter(rule.name for rule in rules if rule.is_rewrite))

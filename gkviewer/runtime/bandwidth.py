@@ -1,5 +1,6 @@
 """How fast a device copies, which is the most that a kernel bound by memory can hope for."""
 
+import time
 from functools import cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from gkviewer.formats.gk_reader import parse
 from gkviewer.runtime.device import Device, silently
 from gkviewer.runtime.lowering import lower
 
-_SAMPLES = 5
+_SECONDS, _LEAST_SAMPLES = 0.2, 3
 
 
 @cache
@@ -18,4 +19,7 @@ def copy_bandwidth(device: Device) -> float:
     graph = parse(f"x: f32[{size}] = Input()\nOutput(Identity(x))")
     (source,) = graph.of_op("Input")
     copy = device.build(graph, lower(graph), {source.id: np.arange(size, dtype=np.uint32).view(np.float32)}, silently)
-    return 2 * device.beyond_cache_bytes * 1e6 / min(copy.time(1) for _ in range(_SAMPLES))
+    samples, deadline = list[float](), time.monotonic() + _SECONDS
+    while len(samples) < _LEAST_SAMPLES or time.monotonic() < deadline:
+        samples.append(copy.time(1))
+    return 2 * device.beyond_cache_bytes * 1e6 / min(samples)

@@ -50,5 +50,7 @@ class Device(Protocol):
     beyond_cache_bytes: int
     """The size of a copy that measures its memory and not its caches."""
 
+    def __hash__(self) -> int: ...
+
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
         """`stored` has the inputs and parameters by node id, and is never written."""

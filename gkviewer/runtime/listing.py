@@ -17,6 +17,7 @@ from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.preparation import is_static, require_runnable, settled
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program
 from gkviewer.runtime.ranks import STRIDE
+from gkviewer.wording import flop_rate
 
 DIALECTS = {dialect.name: dialect for dialect in (CUDA, C)}
 
@@ -39,6 +40,26 @@ class KernelListing:
     """Measured, for one launch."""
     flops: int = 0
     """Of a matrix product."""
+
+    @property
+    def total_us(self) -> float:
+        """In one run: measured if it was, and estimated otherwise."""
+        return (self.estimate_us if self.time_us is None else self.time_us) * self.times
+
+    def share_of(self, bandwidth: float | None) -> float | None:
+        """Its bytes a second, over those of a copy. It says nothing of a product, which is bound by arithmetic."""
+        return (
+            self.bytes_moved / self.time_us * 1e6 / bandwidth if bandwidth and self.time_us and not self.flops else None
+        )
+
+    def rate_text(self, bandwidth: float | None) -> str:
+        if self.flops and self.time_us:
+            return flop_rate(self.flops / self.time_us * 1e6)
+        return "" if (share := self.share_of(bandwidth)) is None else f"{share:.0%}"
+
+
+def estimate_of(listings: Iterable[KernelListing]) -> float:
+    return sum(listing.estimate_us * listing.times for listing in listings)
 
 
 def listings_of(
@@ -69,17 +90,13 @@ def listings_of(
     return listings
 
 
-def program_of(graph: Graph) -> Program:
+def list_kernels(graph: Graph, dialect: Dialect | None = CUDA) -> list[KernelListing]:
     """Without running anything. Symbolic dimensions get the sizes that compare would pick."""
     graph = settled(graph, pick_sizes(graph, {}))
     require_runnable(graph, needs_weights=False)
     if not is_static(graph):
-        raise GkError("what it launches depends on its inputs, so compare this step first (Ctrl+Shift+R)")
-    return lower(graph)
-
-
-def list_kernels(graph: Graph, dialect: Dialect | None = CUDA) -> list[KernelListing]:
-    return listings_of([(program_of(graph), 1)], dialect)
+        raise GkError("what it launches depends on its inputs, which only a comparison can tell")
+    return listings_of([(lower(graph), 1)], dialect)
 
 
 def _summary(launch: Launch, dialect: Dialect) -> str:

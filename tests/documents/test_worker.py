@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from gkviewer.documents.worker import Job, Worker
+from gkviewer.documents.worker import Job, Resident, Worker
 from gkviewer.errors import GkError
 
 
@@ -18,6 +18,10 @@ def halve(report, number):
 
 def crash(report):
     os._exit(7)
+
+
+def identify(report, value):
+    return id(value), value
 
 
 def dawdle(report):
@@ -48,7 +52,7 @@ def test_reports_results_and_errors_come_back(ask):
 def test_a_crash_costs_a_message_and_the_next_job_works(ask):
     ((outcome, message),) = ask(crash)
     assert outcome == "error"
-    assert "stopped with status" in message
+    assert "stopped (status 7)" in message
     assert ask(halve, 2, count=2)[1] == ("result", 1)
 
 
@@ -62,3 +66,11 @@ def test_a_file_in_the_working_folder_never_stands_in_for_a_module(ask, tmp_path
     (tmp_path / "queue.py").write_text("raise SystemExit(3)")
     monkeypatch.chdir(tmp_path)
     assert ask(halve, 2, count=2)[1] == ("result", 1)
+
+
+def test_a_resident_argument_is_sent_once_and_again_to_a_new_process(ask):
+    first, second = Resident([1]), Resident([2])
+    assert ask(identify, first) == ask(identify, first)
+    assert ask(identify, second)[0][1][1] == [2]
+    ask(crash)
+    assert ask(identify, second)[0][1][1] == [2]

@@ -1,5 +1,8 @@
 import numpy as np
+import pytest
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QTextCursor
+from PySide6.QtWidgets import QToolButton
 
 from gkviewer.documents.examples import EXAMPLES
 from gkviewer.rewrite.trace import Options
@@ -17,17 +20,20 @@ def test_compare_shows_agreement_times_and_each_kernels_source(user):
     assert f"on {user.window.runs.comparison.device}" in results.summary.text()
     assert len(rows(results.outputs)) == 19
     assert rows(results.outputs)["state/adam_v.4.bias"].text(1) == "f32[10]"
-    times, launches, traffic = results.plots.bars.values()
+    times, launches, traffic, memory = results.plots.bars.values()
     assert min(times) > 0
     assert launches == [118, 16]
+    assert min(memory) > 0
     assert traffic[1] < traffic[0] / 2
 
     user.click(results.tabs, results.tabs.tabRect(2).center())
-    after = rows(results.kernels)["After: 16 launches"]
-    adam = next(after.child(n) for n in range(16) if after.child(n).text(0).startswith("Launch"))
-    results.kernels.scrollToItem(adam)
-    user.click(results.kernels.viewport(), results.kernels.visualItemRect(adam).center())
-    assert "inout2" in results.source.toPlainText()
+    tree = results.kernels.tree
+    after = rows(tree)["After: 16 launches"]
+    adam = max((after.child(n) for n in range(16)), key=lambda row: row.childCount())
+    assert (adam.childCount() >= 6 * 15, adam.text(4).startswith(f"{adam.childCount()} launches, ")) == (True, True)
+    tree.scrollToItem(adam)
+    user.click(tree.viewport(), tree.visualItemRect(adam).center())
+    assert "inout2" in results.kernels.source.toPlainText()
     user.press("Return")
     assert user.window.document.node(user.window.document.selected).launch == adam.text(0)
 
@@ -63,3 +69,98 @@ def test_wrong_inputs_are_named(user, tmp_path):
     user.window.runs.set_inputs(tmp_path / "inputs.npz")
     user.control("R")
     assert "input x must be f32[12, 20], but float32[3, 20] was given" in user.error
+
+
+SMALL = (
+    "x: f32[512, 512] = Input()\ngrown = Exp(x)\nbent = Tanh(grown)\ntotal = ReduceSum(bent, axes=[1])\nOutput(total)\n"
+)
+
+
+@pytest.fixture
+def small(newcomer, tmp_path):
+    """A user at the last step of three operators that fuse."""
+    (tmp_path / "small.gk").write_text(SMALL)
+    newcomer.open(tmp_path / "small.gk")
+    newcomer.press("End")
+    return newcomer
+
+
+def click_line(user, view, words):
+    number = max(n for n, line in enumerate(view.toPlainText().splitlines()) if words in line)
+    view.verticalScrollBar().setValue(number)
+    user.click(view.viewport(), view.cursorRect(QTextCursor(view.document().findBlockByNumber(number))).center())
+
+
+def marked(view):
+    return " ".join(view.toPlainText().splitlines()[line] for line in view.marked_lines)
+
+
+def selected(user):
+    return user.window.document.node(user.window.document.selected).shown_name
+
+
+@pytest.mark.parametrize(("dialect", "sign"), [("CUDA", "__global__"), ("C", "#pragma omp simd")])
+def test_in_the_inspector_a_line_leads_to_its_node_and_a_node_to_its_lines(small, dialect, sign):
+    inspector = small.window.inspector
+    page = inspector.kernel
+    small.click(inspector.tabBar(), inspector.tabBar().tabRect(2).center())
+    small.click(next(button for button in page.switch.findChildren(QToolButton) if button.text() == dialect))
+    assert sign in page.source.toPlainText()
+    click_line(small, page.source, "= tanh")
+    assert selected(small) == "bent"
+    click_line(small, page.source, "x_0 =")
+    assert (selected(small), sign in page.source.toPlainText()) == ("x", True)
+    small.click_box("Exp")
+    assert ("= exp" in marked(page.source), "tanh" in marked(page.source)) == (True, False)
+
+
+def test_in_the_results_too(small):
+    small.control("R")
+    results = small.window.results
+    small.click(results.tabs, results.tabs.tabRect(2).center())
+    small.click_box("Tanh")
+    assert "= tanh" in marked(results.kernels.source)
+    small.press("Escape", "Home")
+    click_line(small, results.kernels.source, "= exp")
+    assert (selected(small), small.window.document.position) == ("grown", small.window.document.last)
+
+
+def test_every_step_has_an_estimate_and_the_tint_says_where_its_times_are_from(small):
+    window = small.window
+    for key, launches in (("Home", 3), ("End", 1)):
+        small.press(key)
+        small.wait(lambda: window.kernels.listings)
+        assert (len(window.kernels.listings), window.status.estimate.text()[:14]) == (launches, "GPU estimate: ")
+    plain = window.stage.canvas.grab().toImage()
+    small.press("T")
+    assert window.stage.canvas.tint.legend.endswith("GPU estimate")
+    assert window.stage.canvas.grab().toImage() != plain
+    small.control("R")
+    assert window.stage.canvas.tint.legend.endswith(f"measured on {window.runs.comparison.device}")
+    small.press("T")
+    assert window.stage.canvas.tint is None
+
+
+def test_the_passes_are_timed_when_their_tab_is_opened(small):
+    small.control("R")
+    results = small.window.results
+    assert not results.waterfall.times
+    small.click(results.tabs, results.tabs.tabRect(3).center())
+    assert [(each.name, each.kernels) for each in results.waterfall.times] == [("before", 3), ("cluster", 1)]
+    small.click(results.waterfall, results.waterfall.column(0).center().toPoint())
+    assert small.window.document.position == 0
+
+
+def test_a_failed_compile_is_one_message_and_the_next_run_works(small, monkeypatch, tmp_path):
+    compiler = tmp_path / "cc"
+    refusal = 'case $source in *kernel_*) echo "error: no" >&2; exit 1;; esac'
+    compiler.write_text(f'#!/bin/sh\nsource=$(cat)\n{refusal}\nprintf %s "$source" | cc "$@"\n')
+    compiler.chmod(0o755)
+    small.window.commands["device-cpu"].trigger()
+    with monkeypatch.context() as patch:
+        patch.setenv("CC", str(compiler))
+        patch.setenv("GKVIEWER_CACHE", str(tmp_path))
+        small.control("R")
+    assert small.error.endswith("failed: error: no")
+    small.control("R")
+    assert (small.error, small.window.runs.comparison.device) == ("", "cpu")

@@ -81,7 +81,7 @@ def test_a_click_selects_a_node_and_the_kernel_page_has_its_source(user):
     assert "adam_v.0.weight" in user.inspected
     tabs = user.window.inspector.tabBar()
     user.click(tabs, tabs.tabRect(2).center())
-    source = user.window.inspector.kernel_source.toPlainText()
+    source = user.window.inspector.kernel.source.toPlainText()
     assert "__global__" in source
     assert "sqrt(" in source
 

@@ -56,14 +56,14 @@ def test_apply_anyway_shows_the_damage_at_its_step_and_can_be_undone(newcomer):
     user.click(window.stage.apply_anyway)
     assert user.caption == "arithmetic-simplify: Add_0, without keeps-shape"
     assert "was f32[3, 4], and is now f32[4]" in user.inspected
-    assert (window.stage.notices.warning.isVisible(), "(unguarded)" in window.windowTitle()) == (True, True)
+    assert (window.notices.warning.isVisible(), "(unguarded)" in window.windowTitle()) == (True, True)
     user.press("End")
     user.control("R")
     assert "different" in window.results.verdict.text()
     user.click(window.results.blamed)
     assert window.document.position == 1
-    user.click(window.stage.notices.restore)
-    assert (user.caption, window.stage.notices.warning.isVisible()) == (
+    user.click(window.notices.restore)
+    assert (user.caption, window.notices.warning.isVisible()) == (
         "arithmetic-simplify: Add_0, not applied",
         False,
     )
@@ -85,7 +85,7 @@ def test_a_right_click_asks_why_a_node_or_a_pair_was_not_fused(newcomer, tmp_pat
         window.stage.canvas, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier, place_of(user, "Add")
     )
     ask_by_menu(user, "Add", "Why are these not one kernel?")
-    assert "lies between them" in user.inspected
+    assert "lies between a and add_3" in user.inspected
     assert at_fault(user)[0] == ["MatMul"]
 
 
@@ -106,7 +106,7 @@ def test_the_start_page_opens_an_example_with_its_options_which_the_next_file_do
     user.click(window.start_page.gallery_button)
     user.click(next(card for card in window.start_page.cards if card.example is example))
     assert (window.start_page.isVisible(), window.document.trace.options) == (False, example.options)
-    assert (user.caption, window.stage.notices.story.text()) == ("adam-fusion: p", "\n".join(example.story))
+    assert (user.caption, window.notices.story.text()) == ("adam-fusion: p", " ".join(example.story))
     user.open("adam_single")
     assert (window.document.trace.options.unguard, window.document.trace.options.passes) == (frozenset(), None)
 

@@ -236,8 +236,13 @@ def tune(monkeypatch, tuning):
         monkeypatch.setattr(module, name, value)
 
 
+class ReducingGraph(RandomGraph):
+    _trivial = _depend = _duplicate = RandomGraph._reduce
+
+
 def random_case(seed, tuning):
-    return RandomGraph(seed * len(TUNINGS) + list(TUNINGS).index(tuning), sizes=AWKWARD)
+    seed = seed * len(TUNINGS) + list(TUNINGS).index(tuning)
+    return ReducingGraph(seed, sizes=(5, 8, 33, 132)) if tuning == "long rows" else RandomGraph(seed, sizes=AWKWARD)
 
 
 @pytest.mark.parametrize("tuning", TUNINGS)

@@ -1,0 +1,83 @@
+"""What each pass bought, or cost, by timing the graph that it left."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from numpy.typing import ArrayLike
+
+from gkviewer.kernels.cuda_dialect import CUDA
+from gkviewer.rewrite.trace import Trace
+from gkviewer.runtime.device import Progress, silently
+from gkviewer.runtime.devices import open_device
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.listing import estimate_of, listings_of
+from gkviewer.runtime.running import Built, blaming, build
+from gkviewer.runtime.timing import time_both
+
+BEFORE = "before"
+
+
+@dataclass(frozen=True)
+class PassTime:
+    name: str
+    step: int
+    kernels: int
+    time_us: float
+    change_us: float
+    measurable: bool
+    """Whether the change stands out from the noise."""
+    estimate_us: float
+
+
+def time_by_pass(
+    trace: Trace,
+    first: int,
+    last: int,
+    device: str,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+    progress: Progress = silently,
+) -> list[PassTime]:
+    """Step `first`, then the end of each pass that changed something on the way to step `last`.
+
+    Each is timed in turns with the one before it, and the ratios are chained. So only two are in memory at once, and a
+    machine whose speed drifts does not pass for a gain.
+    """
+    ends = {
+        min(record.last_step, last): record.name
+        for record in trace.passes
+        if record.steps.start <= last and record.steps
+    }
+    chosen, original = open_device(device), trace.graph_at(first)
+    with blaming(original):
+        feeds = prepare_feeds(original, inputs, seed)
+        earlier = build(original, feeds, chosen, progress)
+        rows = [_row(BEFORE, first, earlier, earlier.executable.time(1), 0, False)]
+        for step, name in ((step, name) for step, name in ends.items() if step > first):
+
+            def report(doing: str, name: str = name) -> None:
+                progress(f"After {name}: {doing[0].lower()}{doing[1:]}")
+
+            report("Building")
+            later = build(trace.graph_at(step), feeds, chosen, report)
+            if len(rows) > 1 and chosen.fuses and _work_of(later) == _work_of(earlier):
+                rows.append(_row(name, step, later, rows[-1].time_us, 0, False))
+                continue
+            old, new = time_both(earlier.executable, later.executable, report)
+            rows[0] = rows[0] if len(rows) > 1 else _row(BEFORE, first, earlier, old.median_us, 0, False)
+            time_us = rows[-1].time_us * new.median_us / old.median_us if old.median_us else new.median_us
+            rows.append(_row(name, step, later, time_us, time_us - rows[-1].time_us, old.differs_from(new)))
+            earlier = later
+    return rows
+
+
+def _row(name: str, step: int, built: Built, time_us: float, change_us: float, measurable: bool) -> PassTime:
+    listings = listings_of(built.programs, None)
+    return PassTime(
+        name, step, sum(each.times for each in listings), time_us, change_us, measurable, estimate_of(listings)
+    )
+
+
+def _work_of(built: Built) -> list[tuple[str, int]]:
+    """Equal for two graphs that launch the same code, as those before and after `expand` do."""
+    return sorted((listing.source, listing.times) for listing in listings_of(built.programs, CUDA))

@@ -1,0 +1,89 @@
+"""What one side of a comparison launches and costs, and which kernels of the other each of its own replaced."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import Any
+
+from gkviewer.runtime.listing import KernelListing, estimate_of
+from gkviewer.runtime.timing import Timing
+
+
+@dataclass(frozen=True)
+class Side:
+    listings: list[KernelListing]
+    timing: Timing | None
+    compile_seconds: float
+    peak_bytes: int = 0
+    """Of all the buffers that a run holds: inputs, weights, results and planned temporaries."""
+
+    @property
+    def kernels(self) -> int:
+        return sum(listing.times for listing in self.listings)
+
+    @property
+    def time_us(self) -> float | None:
+        return self.timing.median_us if self.timing else None
+
+    @property
+    def estimate_us(self) -> float:
+        return estimate_of(self.listings)
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(listing.bytes_moved * listing.times for listing in self.listings)
+
+    def as_json(self, bandwidth: float | None) -> dict[str, Any]:
+        launches = [
+            {
+                "name": listing.title,
+                "schedule": listing.summary,
+                "times": listing.times,
+                "time_us": listing.time_us,
+                "estimate_us": listing.estimate_us,
+                "bytes": listing.bytes_moved,
+                "bandwidth_share": listing.share_of(bandwidth),
+            }
+            for listing in self.listings
+        ]
+        return {
+            "kernels": self.kernels,
+            "time_us": self.time_us,
+            "spread_us": self.timing.spread_us if self.timing else None,
+            "estimate_us": self.estimate_us,
+            "compile_s": self.compile_seconds,
+            "bytes": self.bytes_moved,
+            "peak_bytes": self.peak_bytes,
+            "launches": launches,
+        }
+
+
+def replacements(before: Side, after: Side, origins: Mapping[int, Set[int]]) -> list[dict[int, float]]:
+    """For each launch after: the launches before whose work it does, each with its share of that launch.
+
+    Where several now do the work of one, they share it by their bytes. A launch that none does was removed.
+    """
+    launches_of: dict[int, list[int]] = defaultdict(list)
+    for number, listing in enumerate(before.listings):
+        for id in listing.nodes:
+            launches_of[id].append(number)
+    found: list[list[int]] = []
+    for listing in after.listings:
+        numbers = {
+            number for id in listing.nodes for origin in origins.get(id, (id,)) for number in launches_of[origin]
+        }
+        # Of a convolution's launches, the product stands for the product, and the rest for the rest.
+        alike = {number for number in numbers if bool(before.listings[number].flops) == bool(listing.flops)}
+        found.append(sorted(alike))
+    totals: dict[int, int] = defaultdict(int)
+    for listing, numbers_replaced in zip(after.listings, found, strict=True):
+        for number in numbers_replaced:
+            totals[number] += listing.bytes_moved
+    return [
+        {number: listing.bytes_moved / (totals[number] or 1) for number in replaced}
+        for listing, replaced in zip(after.listings, found, strict=True)
+    ]
+
+
+def replaced_time(before: Sequence[KernelListing], shares: Mapping[int, float]) -> float:
+    return sum((before[number].time_us or 0) * before[number].times * share for number, share in shares.items())

@@ -1,0 +1,104 @@
+"""The kernels of the step in view: their source when it is asked for, and their times, measured or estimated."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gkviewer.documents.crew import JOBS, Crew
+from gkviewer.drawing.tint import Tint, tint_by_time
+from gkviewer.gui.document import Document
+from gkviewer.gui.lane import Lane
+from gkviewer.gui.runs import Runs
+
+if TYPE_CHECKING:
+    from gkviewer.runtime.listing import KernelListing
+
+_PAUSE_MS = 400
+"""Nothing is worked out for the steps that the user only passes through."""
+
+
+class StepKernels(QObject):
+    changed = Signal()
+
+    def __init__(self, document: Document, runs: Runs, crew: Crew) -> None:
+        super().__init__(document)
+        self.lane = Lane(crew.lister, self)
+        self.dialect = "cuda"
+        self.is_tinted = False
+        self.listings: list[KernelListing] | None = None
+        """None until they have come."""
+        self.problem = ""
+        """Why there are none."""
+        self._document = document
+        self._runs = runs
+        self._asked: tuple[str | None] | None = None
+        """The dialect of the last request, if there has been one for this step."""
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self._ask_for_estimate)
+        document.moved.connect(self._forget)
+        document.completed.connect(self._pause.start)
+        runs.compared.connect(self._announce)
+
+    @property
+    def measured(self) -> "list[KernelListing] | None":
+        """Those that the comparison ran, if it is of this step."""
+        comparison, steps, here = self._runs.comparison, self._runs.steps, self._document.position
+        return (
+            (comparison.before, comparison.after)[steps.index(here)].listings if comparison and here in steps else None
+        )
+
+    @cached_property
+    def tint(self) -> Tint | None:
+        if not self.is_tinted:
+            return None
+        measured, comparison = self.measured, self._runs.comparison
+        if comparison and measured and measured[0].time_us is not None:
+            return tint_by_time(measured, f"measured on {comparison.device}")
+        listings = self.listings or measured
+        return tint_by_time(listings, "GPU estimate") if listings else None
+
+    def toggle_tint(self) -> None:
+        self.is_tinted = not self.is_tinted
+        self._ask_for_estimate()
+        self._announce()
+
+    def choose_dialect(self, name: str) -> None:
+        self.dialect = name
+        self._announce()
+
+    def with_source(self) -> "list[KernelListing] | None":
+        """None while they are on their way, or if there is a `problem`."""
+        if self._asked != (self.dialect,):
+            self.listings = None
+            self._ask(self.dialect, "Generating kernels")
+        return self.listings
+
+    def cancel(self) -> None:
+        self._pause.stop()
+        self.lane.cancel()
+        if self.listings is None and not self.problem:
+            self._asked = None
+
+    def _forget(self) -> None:
+        self.listings, self.problem, self._asked = None, "", None
+        self.lane.forget()
+        self._pause.start(0 if self.is_tinted else _PAUSE_MS)
+        self._announce()
+
+    def _ask_for_estimate(self) -> None:
+        if self._asked is None and self._document.is_complete:
+            self._ask(None, "Estimating" if self.is_tinted else "")
+
+    def _ask(self, dialect: str | None, status: str) -> None:
+        def finished(answer: "list[KernelListing] | str") -> None:
+            self.listings, self.problem = (None, answer) if isinstance(answer, str) else (answer, "")
+            self._announce()
+
+        self._asked, document = (dialect,), self._document
+        arguments = document.for_workers, document.position, dialect
+        self.lane.ask(status, f"{JOBS}:kernels", *arguments, result=finished, error=finished)
+
+    def _announce(self) -> None:
+        self.__dict__.pop("tint", None)
+        self.changed.emit()
