@@ -14,7 +14,8 @@ SAMPLE_US = 3000
 MAX_REPEATS = 200
 MIN_ROUNDS, MAX_ROUNDS = 5, 30
 BUDGET_SECONDS = 2.0
-SMALLEST_DIFFERENCE = 0.03
+SMALLEST_DIFFERENCE, SMALLEST_DIFFERENCE_US = 0.03, 0.2
+"""Where its buffers happen to lie can move a run by this much."""
 LAUNCH_SAMPLE_US, MAX_LAUNCH_REPEATS, LAUNCH_ROUNDS = 100, 32, 5
 
 
@@ -34,7 +35,9 @@ class Timing:
 
     def differs_from(self, other: "Timing") -> bool:
         faster, slower = sorted((self, other), key=lambda timing: timing.median_us)
-        apart = slower.median_us > faster.median_us * (1 + SMALLEST_DIFFERENCE)
+        apart = slower.median_us - faster.median_us > max(
+            faster.median_us * SMALLEST_DIFFERENCE, SMALLEST_DIFFERENCE_US
+        )
         return apart and faster.spread_us[1] < slower.spread_us[0]
 
 
