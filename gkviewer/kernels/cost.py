@@ -20,6 +20,7 @@ CACHE_BYTES = 40_000_000
 MULTIPROCESSORS = 128
 """With fewer blocks than this, only their share of the card works."""
 
+_FOR_AN_INDEX_TERM = 1.5
 _INSTRUCTIONS = {
     "Const": 0,
     **dict.fromkeys(["Div", "Sqrt", "Rsqrt", "Reciprocal", "Exp"], 8),
@@ -62,7 +63,10 @@ def _work(stage: Stage) -> tuple[float, float]:
         by_lane.append(bool(instruction.offset.stride(along)) or any(by_lane[arg] for arg in instruction.args))
 
     def weight(number: int) -> float:
-        return _INSTRUCTIONS.get(plan.instructions[number].op, 1) / (1 if by_lane[number] else stage.lanes)
+        instruction = plan.instructions[number]
+        is_scattered = bool(instruction.args) or instruction.offset.stride(along) not in (0, 1)
+        indexing = _FOR_AN_INDEX_TERM * max(instruction.offset.complexity - 1, 0) / (1 if is_scattered else stage.lanes)
+        return indexing + _INSTRUCTIONS.get(instruction.op, 1) / (1 if by_lane[number] else stage.lanes)
 
     per_row = set(plan.needed).difference(per_column)
     return traffic, plan.rows * (
