@@ -6,6 +6,7 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
+from gkviewer.collector import collector_paused
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.verify import verify
@@ -28,6 +29,7 @@ MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""
 
 
+@collector_paused()
 def load(path: str | PathLike[str]) -> Graph:
     """Reads and verifies one graph. Raises GkError, naming the file and the cause."""
     file = Path(path)

@@ -8,6 +8,7 @@ from typing import Any
 
 from gkviewer.errors import GkError
 from gkviewer.ir.node import MAIN, Edit, Node
+from gkviewer.ir.types import TokenType
 
 _NO_USERS: frozenset[int] = frozenset()
 # Depths start whole, so that nodes made later fit between them without moving the rest.
@@ -36,7 +37,10 @@ class Graph:
         self._members: dict[str, set[int]] = {}
         self._references: dict[str, set[int]] = {}
         self._depths: dict[int, float] | None = None
+        self._order: list[int] | None = None
         self._next_id = 0
+        self.tokens = 0
+        """How many nodes are ordering tokens. With none, nothing has an effect."""
         for node in nodes:
             self.put(node.id, node)
 
@@ -98,6 +102,18 @@ class Graph:
     def put(self, id: int, node: Node | None) -> None:
         """Sets or removes one entry. Passes go through an Editor, which records."""
         old = self.nodes.pop(id, None)
+        self.tokens += isinstance(node and node.type, TokenType) - isinstance(old and old.type, TokenType)
+        if (
+            old
+            and node
+            and (old.inputs, old.function) == (node.inputs, node.function)
+            and "Function" not in (old.op, node.op)
+        ):
+            self.nodes[id] = node
+            self._kernels[old.kernel].discard(id)
+            self._kernels.setdefault(node.kernel, set()).add(id)
+            return
+        self._order = None
         if old:
             self._kernels[old.kernel].discard(id)
             self._members[old.function].discard(id)
@@ -125,9 +141,12 @@ class Graph:
 
     def order(self, roots: Iterable[int] | None = None) -> list[Node]:
         """The nodes that `roots` need (all, by default), each after its inputs, as near file order as can be."""
-        ids = sorted(self.nodes) if roots is None else roots
-        ordered = post_order(ids, lambda id: self.nodes[id].inputs, lambda id: self.nodes[id].shown_name)
-        return [self.nodes[id] for id in ordered]
+        nodes, ordered = self.nodes, self._order if roots is None else None
+        if ordered is None:
+            ids = sorted(nodes) if roots is None else roots
+            ordered = post_order(ids, lambda id: nodes[id].inputs, lambda id: nodes[id].shown_name)
+            self._order = ordered if roots is None else self._order
+        return [nodes[id] for id in ordered]
 
     def depth(self, id: int) -> float:
         """A figure that grows along every edge, which bounds searches for paths."""

@@ -82,6 +82,9 @@ class DType(StrEnum):
         raise IllTyped(f"{dtype} values are not supported")
 
 
+_ONLY_INT = frozenset([int, bool])
+
+
 @dataclass(frozen=True, slots=True)
 class TensorType:
     dtype: DType
@@ -93,13 +96,13 @@ class TensorType:
 
     @property
     def is_static(self) -> bool:
-        return all(isinstance(dim, int) for dim in self.shape)
+        return _ONLY_INT.issuperset(map(type, self.shape))
 
     @property
     def dims(self) -> tuple[int, ...]:
-        if not self.is_static:
+        if not _ONLY_INT.issuperset(map(type, self.shape)):
             raise NeedsSizes(f"the size of {self} is not known")
-        return cast(tuple[int, ...], self.shape)
+        return self.shape  # type: ignore[return-value]
 
     @property
     def size(self) -> int:

@@ -1,10 +1,15 @@
 """Merging nodes into groups without ever making a cycle among the groups."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from itertools import cycle
+from typing import TypeAlias
 
 from gkviewer.ir.graph import post_order
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
+
+Rank: TypeAlias = tuple[float, ...]
+"""Compared item by item, and ending in 0, so that there is always room before and after one."""
 
 
 class Groups:
@@ -19,7 +24,8 @@ class Groups:
             for other in {self._group[need] for need in needs[id] if need in self._group} - {leader}:
                 self._earlier[leader].add(other)
                 self._later[other].add(leader)
-        self._rank = {leader: rank for rank, leader in enumerate(self._sorted())}
+        self._rank: dict[int, Rank] = {leader: (rank, 0) for rank, leader in enumerate(self._sorted())}
+        self._moves = 0
 
     def of(self, id: int) -> int:
         return self._group[id]
@@ -45,17 +51,21 @@ class Groups:
         """A third group on a path from `first` to `second`, which forbids merging them."""
         if second in self._later[first] and 1 in (len(self._later[first]), len(self._earlier[second])):
             return None
-        return min(self._reached(first, second, self._later) & self._earlier[second], default=None)
+        if self._rank[first] > self._rank[second]:
+            return None
+        # From both ends in turn: either search is enough, and one of them is usually short.
+        searches = self._reached(first, second, self._later), self._reached(second, first, self._earlier)
+        for behind, ahead in zip(*searches, strict=False):
+            if behind in self._earlier[second]:
+                return behind
+            if ahead in self._later[first]:
+                return ahead
+        return None
 
     def merge(self, first: int, second: int) -> None:
         """Joins two groups, as `ordered` gives them, that have no detour."""
-        ahead = sorted(self._reached(second, first, self._earlier), key=self._rank.__getitem__)
-        behind = sorted(self._reached(first, second, self._later), key=self._rank.__getitem__) if ahead else []
-        ranks = sorted(self._rank[leader] for leader in (first, second, *ahead, *behind))
-        kept, gone = sorted((first, second), key=lambda leader: -len(self.members[leader]))
-        # What only the later group needs moves ahead of the merged one, and what needs only the earlier, behind.
-        self._rank.update(zip([*ahead, kept], ranks, strict=False))
-        self._rank.update(zip(behind[::-1], ranks[::-1], strict=False))
+        kept, gone = (first, second) if len(self.members[first]) >= len(self.members[second]) else (second, first)
+        self._rank[kept] = self._rank_for(first, second)
         for forth, back in ((self._earlier, self._later), (self._later, self._earlier)):
             for other in forth.pop(gone) - {kept}:
                 back[other].remove(gone)
@@ -65,15 +75,31 @@ class Groups:
         self._group.update(dict.fromkeys(self.members[gone], kept))
         self.members[kept] += self.members.pop(gone)
 
-    def _reached(self, start: int, end: int, edges: Mapping[int, set[int]]) -> set[int]:
+    def _rank_for(self, first: int, second: int) -> Rank:
+        """Moves aside what lies between the two: that which the later needs, or that which needs the earlier."""
+        searches = self._reached(second, first, self._earlier), self._reached(first, second, self._later)
+        found: tuple[list[int], list[int]] = [], []
+        for side in cycle((0, 1)):
+            if (leader := next(searches[side], None)) is None:
+                break
+            found[side].append(leader)
+        # They go just before the earlier group or just after the later one, which no other rank can come between.
+        self._moves += 1
+        *base, _ = place = self._rank[(first, second)[side]]
+        for position, leader in enumerate(sorted(found[side], key=self._rank.__getitem__)):
+            self._rank[leader] = (*base, (2 * side - 1) / self._moves, position, 0)
+        return place
+
+    def _reached(self, start: int, end: int, edges: Mapping[int, set[int]]) -> Iterator[int]:
+        """What `edges` lead to from `start`, among the groups that lie between it and `end`."""
         low, high = sorted((self._rank[start], self._rank[end]))
-        reached: set[int] = set()
-        pending = [start]
+        reached, pending = set[int](), [start]
         while pending:
-            found = [other for other in edges[pending.pop()] if low < self._rank[other] < high and other not in reached]
-            reached.update(found)
-            pending.extend(found)
-        return reached
+            for other in edges[pending.pop()]:
+                if other not in reached and low < self._rank[other] < high:
+                    reached.add(other)
+                    pending.append(other)
+                    yield other
 
 
 def by_label(flow: Dataflow) -> list[list[int]]:

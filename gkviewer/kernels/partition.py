@@ -1,6 +1,6 @@
 """Cutting a group into the kernels that the cost model finds quickest."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
 
 from gkviewer.kernels.cost import BYTES_PER_US, LAUNCH_US
@@ -17,11 +17,25 @@ _APART = "nothing that is left of the cluster reads its results directly"
 _MAX_SIBLINGS = 8
 
 
-def partition(flow: Dataflow, members: Sequence[int]) -> list[Piece]:
-    """The pieces, in an order that can run."""
-    pricer, whole = Pricer(flow), Piece(list(members))
-    if len(members) == 1:
-        return [whole]
+class Partitioner:
+    def __init__(self, flow: Dataflow) -> None:
+        self._flow = flow
+        self._pricer = Pricer(flow)
+        self._known: dict[Hashable, tuple[Sequence[int], list[Piece]]] = {}
+
+    def pieces(self, members: Sequence[int]) -> list[Piece]:
+        """In an order that can run."""
+        if len(members) == 1:
+            return [Piece(list(members))]
+        if (key := self._pricer.likeness.of(members)) not in self._known:
+            self._known[key] = members, _partition(self._flow, members, self._pricer)
+        model, pieces = self._known[key]
+        own = dict(zip(model, members, strict=True))
+        return [piece.for_other_nodes(own) for piece in pieces]
+
+
+def _partition(flow: Dataflow, members: Sequence[int], pricer: Pricer) -> list[Piece]:
+    whole = Piece(list(members))
     price = pricer.of(whole)
     least_if_cut = 2 * LAUNCH_US + price.nbytes / BYTES_PER_US
     if not price.misfit and (price.time_us <= least_if_cut or is_sealed(flow.graph[members[0]].kernel)):

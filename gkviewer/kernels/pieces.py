@@ -1,10 +1,11 @@
 """A would-be kernel, and what the cost model makes of it."""
 
 import math
-from collections.abc import Set
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from gkviewer.kernels.cost import LAUNCH_US, work_us
+from gkviewer.kernels.likeness import Likeness
 from gkviewer.kernels.plan import LoopPlan, Misfit, plan_kernel
 from gkviewer.kernels.schedule import schedule
 from gkviewer.ops.dataflow import Dataflow
@@ -24,6 +25,10 @@ class Piece(NamedTuple):
     def computed(self) -> frozenset[int]:
         return self.borrowed.union(self.members)
 
+    def for_other_nodes(self, ids: Mapping[int, int]) -> "Piece":
+        stored = None if self.stored is None else frozenset(ids[id] for id in self.stored)
+        return Piece([ids[id] for id in self.members], self.reason, frozenset(ids[id] for id in self.borrowed), stored)
+
     def plan(self, flow: Dataflow) -> LoopPlan:
         return plan_kernel(flow, self.computed, self.stored)
 
@@ -38,12 +43,18 @@ class Price(NamedTuple):
 class Pricer:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
-        self._prices: dict[tuple[Set[int], Set[int] | None], Price] = {}
+        self.likeness = Likeness(flow)
+        self._prices: dict[Hashable, Price] = {}
+        """By a piece's own nodes, and by its likeness."""
 
     def of(self, piece: Piece) -> Price:
         key = piece.computed, piece.stored
         if key not in self._prices:
-            self._prices[key] = self._price(piece)
+            computed = sorted(piece.computed, key=self._flow.position.__getitem__)
+            stored = piece.stored and tuple(id in piece.stored for id in computed)
+            if (form := (self.likeness.of(computed), stored)) not in self._prices:
+                self._prices[form] = self._price(piece)
+            self._prices[key] = self._prices[form]
         return self._prices[key]
 
     def _price(self, piece: Piece) -> Price:

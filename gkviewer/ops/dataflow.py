@@ -5,13 +5,14 @@ which version of a parameter a read sees, and the order of the writes to it.
 """
 
 from collections import defaultdict
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple, TypeAlias
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import TOKEN, TensorType, TupleType, Type, as_tensor
+from gkviewer.ir.types import TOKEN, TensorType, TupleType, Type, as_tensor, is_sized
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import STORAGE, first_written_item, has_effect, written_by
 
@@ -43,8 +44,11 @@ Value: TypeAlias = "Port | Reference | list[Value] | None"
 class Dataflow:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        live = {node.id for node in graph.order(node.id for node in graph if node.op == "Output")}
-        self.order = [node for node in graph.order() if node.id in live]
+        everything, live = graph.order(), set[int]()
+        for node in reversed(everything):
+            if node.op == "Output" or node.id in live:
+                live.update((node.id, *node.inputs))
+        self.order = [node for node in everything if node.id in live]
         self.position = {node.id: position for position, node in enumerate(self.order)}
         self.operands: dict[int, list[Value]] = {}
         """For each node that computes, and each Output: a Port, a list for a tuple, or None, for each input."""
@@ -55,14 +59,19 @@ class Dataflow:
         """For each parameter that is written: its first value, then the result of each write."""
         self.hazards: list[Hazard] = []
         self._port_readers: dict[Port, set[int]] = defaultdict(set)
+        self._ports: dict[int, list[Port]] = {}
         self._bit: dict[int, int] = {}
         self._find_writes()
         self._earlier = self._writes_reached(forwards=True)
         self._resolve()
         self._order_writes()
 
+    @cached_property
+    def is_sized(self) -> bool:
+        return all(map(is_sized, {node.type for node in self.order}))
+
     def ports(self, id: int) -> list[Port]:
-        return [port for operand in self.operands[id] for port in _flattened(operand)]
+        return self._ports[id]
 
     def results(self) -> list[tuple[Port, Type]]:
         """The graph's outputs, with nested tuples flattened and tokens left out."""
@@ -118,8 +127,9 @@ class Dataflow:
                 continue
             if node.op == "Assign":
                 inputs[0] = None
-            self.operands[node.id] = [self._read(value, node.id) for value in inputs]
-            ports = self.ports(node.id)
+            operands = [value if type(value) is Port else self._read(value, node.id) for value in inputs]
+            self.operands[node.id] = operands
+            ports = self._ports[node.id] = _flattened(operands)
             for port in ports:
                 self.readers[port.node].add(node.id)
                 self._port_readers[port].add(node.id)
@@ -166,7 +176,7 @@ def _ports_of(id: int, type_: Type, item: int | None = None) -> Value:
 
 def _flattened(value: Value) -> list[Port]:
     if isinstance(value, list):
-        return [port for item in value for port in _flattened(item)]
+        return [port for item in value for port in ([item] if type(item) is Port else _flattened(item))]
     return [value] if isinstance(value, Port) else []
 
 

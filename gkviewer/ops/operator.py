@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -112,7 +112,7 @@ class Operator:
         if self.infer is None:
             return UNKNOWN
         try:
-            return self.infer(*inputs, **attrs)
+            return self.infer(*inputs, **attrs) if attrs else _inferred(self.infer, *inputs)
         except (IllTyped, TypeError, ValueError, LookupError, AttributeError, ArithmeticError) as error:
             if any(map(_has_unknown, inputs)):
                 return UNKNOWN
@@ -144,6 +144,12 @@ class Operator:
                 return self.result_type(inputs, attrs)
         except IllTyped:
             return UNKNOWN
+
+
+@lru_cache(maxsize=4096)
+def _inferred(infer: Callable[..., Type], *inputs: Type) -> Type:
+    """Most nodes have no attributes, and their types come again in every layer."""
+    return infer(*inputs)
 
 
 def _has_unknown(type_: Type) -> bool:

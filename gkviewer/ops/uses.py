@@ -149,7 +149,7 @@ def is_written(graph: Graph, storage: Node) -> bool:
 
 def follows_state(graph: Graph, id: int) -> bool:
     """Whether the node comes after an effect or a use of a written parameter, so that waiting for it can matter."""
-    pending, seen = [id], {id}
+    pending, seen = [id] if graph.tokens else [], {id}
     while pending:
         node = graph[pending.pop()]
         if has_effect(graph, node) or (node.op in STORAGE and is_written(graph, node)):

@@ -58,10 +58,10 @@ def changed_outputs(edit: Edit) -> list[str]:
     return found
 
 
-def check_structure(graph: Graph) -> Findings:
+def check_structure(graph: Graph, flow_of: Callable[[Graph], Dataflow] = Dataflow) -> Findings:
     """The checks that need the whole graph."""
     try:
-        flow = Dataflow(graph)
+        flow = flow_of(graph)
     except GkError as error:
         return Findings([str(error)], {})
     hazards: dict[int, str] = {}
@@ -73,6 +73,8 @@ def check_structure(graph: Graph) -> Findings:
 
 def _kernel_faults(flow: Dataflow) -> list[str]:
     graph = flow.graph
+    if len(graph.members_of(None)) == len(graph):
+        return []
     needs: dict[str | int, set[str | int]] = defaultdict(set)
     functions: dict[str, set[str]] = defaultdict(set)
     for id, earlier in flow.needs.items():
@@ -101,9 +103,12 @@ def _launch_faults(flow: Dataflow) -> list[str]:
 
 def _cycles(needs: Mapping[Any, Set[Any]], name: Callable[[Any], str]) -> list[str]:
     try:
-        post_order(list(needs), lambda unit: sorted(needs[unit], key=str), name)
-    except CycleError as error:
-        return [str(error)]
+        post_order(list(needs), needs.__getitem__)
+    except CycleError:
+        try:  # again in a fixed order, so that every process names the same one
+            post_order(list(needs), lambda unit: sorted(needs[unit], key=str), name)
+        except CycleError as error:
+            return [str(error)]
     return []
 
 

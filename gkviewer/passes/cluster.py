@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gkviewer.ir.graph import Graph
 from gkviewer.kernels.groups import Groups, by_label, views_around
+from gkviewer.kernels.spine import Spine
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
@@ -75,13 +76,15 @@ def cycle_refusal(graph: Graph, producer: int, consumer: int, detour: int) -> Re
 
 
 def _run(driver: Driver) -> None:
-    graph, flow = driver.graph, Dataflow(driver.graph)
-    groups, edges = Groups(flow.needs, by_label(flow)), edges_among(flow, unfusable(flow))
+    graph, flow = driver.graph, driver.flow
+    barred = unfusable(flow)
+    groups, edges = Groups(flow.needs, by_label(flow)), edges_among(flow, barred)
+    spine = Spine(flow, barred.keys())
     while True:
         apart = []
         for producer, consumer in edges:
             first, second = groups.of(producer), groups.of(consumer)
-            if first != second and groups.detour(first, second) is None:
+            if first != second and spine.between(producer, consumer) is None and groups.detour(first, second) is None:
                 groups.merge(first, second)
             elif first != second:
                 apart.append((producer, consumer))
@@ -95,7 +98,9 @@ def _run(driver: Driver) -> None:
                 editor.update(first_node.id, kernel=graph.new_kernel(first_node.op, first_node.id))
         form_kernel(driver, flow, FUSE, members)
     for (first, second), (producer, consumer) in {(groups.of(a), groups.of(b)): (a, b) for a, b in edges}.items():
-        if (detour := groups.detour(first, second)) is not None:
+        if (detour := spine.between(producer, consumer)) is not None or (
+            detour := groups.detour(first, second)
+        ) is not None:
             refusal = cycle_refusal(graph, producer, consumer, detour)
             driver.decline(FUSE, NO_CYCLE, refusal, [producer, consumer], subject=subject_of(graph, graph[consumer]))
 

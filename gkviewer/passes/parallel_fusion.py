@@ -1,9 +1,10 @@
 """Independent small kernels into one launch, where each would cost more to launch than to run."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from gkviewer.kernels.groups import Groups, by_label
+from gkviewer.kernels.likeness import Likeness
 from gkviewer.kernels.parallel import MAX_ARGUMENTS, in_launches, sole_stage
 from gkviewer.kernels.schedule import Stage
 from gkviewer.ops.dataflow import Dataflow
@@ -47,19 +48,25 @@ def _waves(groups: Groups, generated: set[int]) -> Iterator[list[int]]:
     yield last
 
 
-def _stage_of(flow: Dataflow, members: list[int]) -> Stage | None:
-    nodes = [flow.graph[id] for id in members]
-    if all(operator_of(node).fusable for node in nodes) and not unsized(flow, members):
-        return sole_stage(flow, members)
-    return None
+def _stages(flow: Dataflow, groups: Groups) -> dict[int, Stage]:
+    """Of the kernels that are generated, and take one launch. Like ones get one stage, since only its sizes count."""
+    known: dict[Hashable, Stage | None] = {}
+    stages, likeness = {}, Likeness(flow)
+    for leader, members in groups.members.items():
+        if all(operator_of(flow.graph[id]).fusable for id in members) and not unsized(flow, members):
+            if (key := likeness.of(members)) not in known:
+                known[key] = sole_stage(flow, members)
+            if stage := known[key]:
+                stages[leader] = stage
+    return stages
 
 
 def _run(driver: Driver) -> None:
-    graph, flow = driver.graph, Dataflow(driver.graph)
+    graph, flow = driver.graph, driver.flow
     if any(graph[id].launch for id in flow.needs):  # the file's own launches stand, as nothing has been rewritten
         return
     groups = Groups(flow.needs, by_label(flow))
-    stages = {leader: stage for leader, members in groups.members.items() if (stage := _stage_of(flow, members))}
+    stages = _stages(flow, groups)
     large = {leader: _too_large(flow, groups.members[leader], stage) for leader, stage in stages.items()}
     for wave in _waves(groups, set(stages)):
         by_function: dict[str, list[int]] = {}

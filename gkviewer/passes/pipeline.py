@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from gkviewer.collector import collector_paused
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.collectives import with_ranks
@@ -70,6 +71,7 @@ def as_traced(graph: Graph, options: Options) -> Graph:
     return with_ranks(with_sizes(graph, options.dims), options.ranks, options.replicated)
 
 
+@collector_paused()
 def run_pipeline(
     graph: Graph, options: Options, rules: Sequence[Rule] = (), after_pass: Callable[[Trace], None] | None = None
 ) -> Trace:

@@ -4,7 +4,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import is_sized
 from gkviewer.kernels.groups import Groups, by_label, views_around
-from gkviewer.kernels.partition import partition
+from gkviewer.kernels.partition import Partitioner
 from gkviewer.kernels.pieces import Piece
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
@@ -45,12 +45,13 @@ _PADDING = ("PadAkg", "UnPadAkg")
 def _run(driver: Driver) -> None:
     if _free_products(driver):
         _join_padding(driver)
-    graph, flow = driver.graph, Dataflow(driver.graph)
+    graph, flow = driver.graph, driver.flow
+    partitioner = Partitioner(flow)
     for members in (group for group in by_label(flow) if len(group) > 1):
         if refusal := unsized(flow, members):
             driver.decline(CUT, KNOWN_SIZES, refusal, members)
             continue
-        pieces, label = partition(flow, members), graph[members[0]].kernel
+        pieces, label = partitioner.pieces(members), graph[members[0]].kernel
         labels = [label] * len(pieces)
         for number, piece in enumerate(pieces[:-1]):
             own = sorted(piece.members, key=flow.position.__getitem__)
@@ -107,7 +108,7 @@ def _free_products(driver: Driver) -> bool:
 
 
 def _join_padding(driver: Driver) -> None:
-    graph, flow = driver.graph, Dataflow(driver.graph)
+    graph, flow = driver.graph, driver.flow
     groups = Groups(flow.needs, by_label(flow))
     for producer, consumer in edges_among(flow, unfusable(flow)):
         first, second = groups.of(producer), groups.of(consumer)
@@ -119,6 +120,8 @@ def _join_padding(driver: Driver) -> None:
 
 
 def unsized(flow: Dataflow, members: list[int]) -> Refusal | None:
+    if flow.is_sized:
+        return None
     behind_views = (port.node for member in members for port in flow.ports(member))
     own = (id for member in members for id in (*flow.graph[member].inputs, member))
     for node in (flow.graph[id] for id in (*own, *behind_views)):

@@ -6,12 +6,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ops.census import Census
-from gkviewer.ops.verify import changed_outputs, check_nodes, check_structure
+from gkviewer.ops.dataflow import Dataflow
+from gkviewer.ops.operator import operator_of
+from gkviewer.ops.verify import Findings, changed_outputs, check_nodes, check_structure
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.near_misses import can_be_notable, near_miss, one_for_each_site
 from gkviewer.rewrite.ordering import substitute
@@ -58,13 +61,23 @@ class Driver:
         self.declines: list[Decline] = []
         """Those of the pass that is running."""
         self._census = Census(graph)
-        self._hazards = set(check_structure(graph).hazards)
+        self._flow: Dataflow | None = None
+        self._hazards = set(self._findings().hazards)
         self._loaded_launches = [node.id for node in graph if node.launch]
         self._constants_made = 0
         self._broken = False
         self._pass_name = ""
         self._replacements: dict[str, Sketch] = {}
         """For each rule, the latest that it made, to show beside the sites where it made none."""
+
+    @property
+    def flow(self) -> Dataflow:
+        """That of the graph as it is now. Steps that only set labels leave it true."""
+        self._flow = self._flow or Dataflow(self.graph)
+        return self._flow
+
+    def _findings(self) -> Findings:
+        return check_structure(self.graph, lambda _: self.flow)
 
     def is_on(self, guard: Guard) -> bool:
         return is_on(guard, self.trace.options)
@@ -119,6 +132,10 @@ class Driver:
         self._census.apply(edit)
         made = (new for old, new in edit.values() if new and not old and new.op == "Const")
         self._constants_made += sum(node.attrs["value"].held_bytes for node in made)
+        if all(old and new and _only_labels_differ(old, new) for old, new in edit.values()):
+            touched = [node for node in touched if not operator_of(node).takes_label]
+        else:
+            self._flow = None
         faults = check_nodes(self.graph, touched)
         off = frozenset(guard.name for guard in guards if not self.is_on(guard))
         number = len(self.trace.steps) + 1
@@ -164,10 +181,11 @@ class Driver:
     def apply_rules(self, rules: Sequence[Rule]) -> None:
         """Sweeps from the inputs to the outputs, the first rule that applies winning, until nothing changes."""
         limit = MAX_GROWTH * len(self.graph) + 1000
+        rules_for = cache(lambda op: [rule for rule in rules if rule.starts_on is None or op in rule.starts_on])
         for _ in range(MAX_SWEEPS):
             before, self.declines = len(self.trace.steps), []
             for id in [node.id for node in self.graph.order()]:
-                for rule in rules:
+                for rule in rules_for(self.graph[id].op) if id in self.graph else ():
                     if id in self.graph and self._try(rule, self.graph[id]):
                         break
             if len(self.trace.steps) == before:
@@ -177,7 +195,7 @@ class Driver:
         raise GkError(f"the rules keep rewriting their own results; the last was {self.trace.steps[-1].rule.name}")
 
     def _try(self, rule: Rule, anchor: Node) -> bool:
-        if rule.starts_on is not None and anchor.op not in rule.starts_on:
+        if not rule.may_match(self.graph, anchor):
             return False
         with blaming_rule(rule, anchor):
             ruling = self.ruling(rule, anchor)
@@ -215,7 +233,8 @@ class Driver:
     def _near_misses(self, rules: Sequence[Rule]) -> list[Decline]:
         graph, found = self.graph, []
         declined = {id for decline in self.declines for id in decline.matched}
-        for rule in filter(can_be_notable, rules):
+        present = {node.op for node in graph.nodes.values()} if rules else set()
+        for rule in (rule for rule in rules if can_be_notable(rule, present)):
             for anchor in (node for node in graph if node.id not in declined):
                 if rule.could_start_on(anchor):
                     with blaming_rule(rule, anchor):
@@ -225,7 +244,7 @@ class Driver:
 
     def _verify(self, steps: range) -> None:
         """Checks the whole graph once for the pass, and only on a fault searches for the step that made it."""
-        findings = check_structure(self.graph)
+        findings = self._findings()
         if findings.beyond(self._hazards):
             cursor = Cursor(self.trace)
 
@@ -238,6 +257,14 @@ class Driver:
             self.trace.steps[number - 1] = replace(step, problems=(*step.problems, *problems_at(number)))
         self._hazards |= set(findings.hazards)
         self._broken |= bool(findings.faults)
+
+
+def _only_labels_differ(old: Node, new: Node) -> bool:
+    return (
+        (old.op, old.inputs, old.function) == (new.op, new.inputs, new.function)
+        and old.type is new.type
+        and old.attrs is new.attrs
+    )
 
 
 def _closeness(decline: Decline) -> tuple[int, int]:

@@ -11,6 +11,8 @@ from gkviewer.ops.uses import accesses, storage_of, value_users
 from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_equal
 
 MANY_USERS = 24
+NO_OPS = frozenset(["Depend", "Cast", "Reshape", "Flatten", "BroadcastTo", "Tile", "Slice", "Transpose", "Concat"])
+"""The operators that may turn out to change nothing."""
 
 
 class Miss(NamedTuple):
@@ -182,10 +184,7 @@ def users_within(graph: Graph, node: Node, reach: int) -> list[Node]:
 
 def changes_nothing(graph: Graph, node: Node) -> bool:
     """Whether the node converts, reshapes or cuts its input to just what it already is."""
-    if (
-        node.op not in ("Cast", "Reshape", "Flatten", "BroadcastTo", "Tile", "Slice", "Transpose", "Concat")
-        or len(node.inputs) != 1
-    ):
+    if node.op not in NO_OPS or node.op == "Depend" or len(node.inputs) != 1:
         return False
     before, after = graph[node.inputs[0]].type, node.type
     if not (isinstance(before, TensorType) and isinstance(after, TensorType)) or before != after:

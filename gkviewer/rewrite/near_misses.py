@@ -1,6 +1,6 @@
 """Sites that almost match a rule. The real matcher finds them, when it is allowed one departure from the pattern."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -90,8 +90,10 @@ def _is_optional(part: Expr, rule: Rule) -> bool:
     return any(part in choices and part.args[0] in choices for choices in spellings)
 
 
-def can_be_notable(rule: Rule) -> bool:
-    return sum(map(_evidence, _operators_of(rule))) >= _LEAST_EVIDENCE
+def can_be_notable(rule: Rule, present: Set[str]) -> bool:
+    """In a graph that has these operators."""
+    parts = (OPERATORS[part.op] for part in subexpressions(rule.patterns) if part.op in present and part.args)
+    return min(sum(map(_evidence, operators)) for operators in (parts, _operators_of(rule))) >= _LEAST_EVIDENCE
 
 
 def _operands_of(part: Expr) -> list[Expr]:

@@ -13,9 +13,18 @@ from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions, unchecked
 from gkviewer.ops.structure import TupleGetItem
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.matching import Found, has_arity
+from gkviewer.rewrite.matching import NO_OPS, Found, has_arity
 from gkviewer.rewrite.ordering import AFTER_THE_MATCH
-from gkviewer.rewrite.patterns import ANYTHING, Named, Var, first_spelling, pattern_text, root_ops
+from gkviewer.rewrite.patterns import (
+    ANYTHING,
+    Constant,
+    Either,
+    Named,
+    Var,
+    first_spelling,
+    pattern_text,
+    root_ops,
+)
 from gkviewer.rewrite.site import Site
 from gkviewer.rewrite.sketches import Sketch, sketch_of_pattern, sketch_of_replacement
 
@@ -86,6 +95,22 @@ class Rule:
     @cached_property
     def starts_on(self) -> frozenset[str] | None:
         return root_ops(self.patterns[0])
+
+    @cached_property
+    def _input_ops(self) -> list[frozenset[str]]:
+        """For each operand of the first operator that cannot be just anything: what it can be."""
+        first = self.patterns[0]
+        operands = () if isinstance(first, Either | Named) else first.args
+        wanted = (frozenset(["Const"]) if isinstance(part, Constant) else root_ops(part) for part in operands)
+        return [ops | NO_OPS for ops in wanted if ops is not None]
+
+    def may_match(self, graph: Graph, node: Node) -> bool:
+        """A quick test that turns most nodes away."""
+        first = self.patterns[0]
+        if isinstance(first, Var):
+            return first.where is None or first.where(graph, node)
+        inputs = {graph.nodes[source].op for source in node.inputs} if self._input_ops else ()
+        return not any(ops.isdisjoint(inputs) for ops in self._input_ops)
 
     def could_start_on(self, node: Node) -> bool:
         """Whether the node is the pattern's first operator, or stands where that might: with as many inputs."""

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
+from gkviewer.collector import collector_paused
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import as_tensor
 from gkviewer.kernels.cost import CACHE_BYTES
 from gkviewer.kernels.groups import Groups, by_label
 from gkviewer.kernels.parallel import in_launches
-from gkviewer.kernels.partition import partition
+from gkviewer.kernels.partition import Partitioner
 from gkviewer.kernels.pieces import Piece
 from gkviewer.kernels.plan import Buffer, copy_plan
 from gkviewer.kernels.schedule import schedule
@@ -24,6 +25,7 @@ from gkviewer.runtime.preparation import primitives_only
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, SerialLaunch
 
 
+@collector_paused()
 def lower(graph: Graph) -> Program:
     program = _Lowering(graph).program
     _reuse_the_cache(program)
@@ -38,8 +40,9 @@ def _turns(flow: Dataflow) -> list[list[Piece]]:
     for leader, members in kernels.items():
         launches[launch_of(graph[leader])] += members
     turns: list[list[Piece]] = []
+    partitioner = Partitioner(flow)
     for launch in Groups(flow.needs, launches.values()).in_order():
-        cut = [partition(flow, kernels[id]) for id in launch if id in kernels]
+        cut = [partitioner.pieces(kernels[id]) for id in launch if id in kernels]
         together: list[Piece] = []
         for pieces in cut:
             if len(pieces) == 1 and operator_of(graph[pieces[0].members[0]]).fusable:
