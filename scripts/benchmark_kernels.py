@@ -23,6 +23,7 @@ from kernel_benchmark.libraries import Arrays
 from kernel_benchmark.transformer import training_step
 from kernel_benchmark.workloads import Workload
 
+from gkviewer.errors import GkError
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.cpu_team import thread_count
 from gkviewer.runtime.device import Device
@@ -115,13 +116,20 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="a file for all the figures")
     options, cache = parser.parse_args(), tempfile.TemporaryDirectory()
     os.environ["GKVIEWER_CACHE"] = cache.name
-    device = open_device(options.device)
+    try:
+        device = open_device(options.device)
+    except GkError as error:
+        parser.error(str(error))
     on_gpu = device.name == "gpu"
     sizes = [(16, 512, 512, 8, 4), (15, 509, 520, 8, 4)] if on_gpu else [(4, 128, 256, 4, 2), (3, 127, 260, 4, 2)]
     chosen = [*(workloads.for_gpu() if on_gpu else workloads.for_cpu()), *(training_step(*each) for each in sizes)]
+    names = ", ".join(each.name for each in chosen)
+    chosen = [each for each in chosen if any(part in each.name for part in options.only or [""])]
+    if not chosen:
+        parser.error(f"no workload has such a name; there are {names}")
     print(f"{device.hardware}; a copy moves {copy_bandwidth(device) / 1e9:,.1f} GB/s. Times are in µs.")
     rows = []
-    for workload in (each for each in chosen if any(part in each.name for part in options.only or [""])):
+    for workload in chosen:
         rows.append(row := measure(workload, device, on_gpu or options.frameworks))
         times = {"floor": row["floor_us"], **row["us"]}
         figures = ", ".join(f"{name} {us:,.0f}" for name, us in times.items() if us)

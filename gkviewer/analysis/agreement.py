@@ -106,7 +106,8 @@ def judge(
     if not np.array_equal(before[~finite], after[~finite], equal_nan=True):
         overflowed = np.isfinite(after).all() and np.isfinite(exact).all()
         cause = ", since the original overflows on the way and the fused kernel does not" if overflowed else ""
-        return verdict(Verdict.DIFFERENT, _first_of(before, after, ~finite & (before != after)) + cause)
+        note = _first_of(before, after, ~finite & (before != after)) + cause
+        return Agreement(name, shown, Verdict.DIFFERENT, error_before=error_before, note=note)
     if tolerance:
         outside = ~np.isclose(after, before, tolerance.rtol, tolerance.atol, equal_nan=True)
         return (

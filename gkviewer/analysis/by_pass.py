@@ -1,7 +1,9 @@
 """What each pass bought, or cost, by timing the graph that it left."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
@@ -69,6 +71,22 @@ def time_by_pass(
             rows.append(_row(name, step, later, time_us, time_us - rows[-1].time_us, old.differs_from(new)))
             earlier = later
     return rows
+
+
+def anchored(rows: Sequence[PassTime], before_us: float, after_us: float) -> list[PassTime]:
+    """Scaled to start and end at a comparison's own times. Noise is no change, unless there is no other."""
+    if not (before_us and after_us and all(row.time_us for row in rows)):
+        return list(rows)
+    any_measurable = any(row.measurable for row in rows)
+    changes = [
+        math.log(new.time_us / old.time_us) * (new.measurable or not any_measurable) for old, new in pairwise(rows)
+    ]
+    stretch = (math.log(after_us / before_us) - sum(changes)) / (sum(map(abs, changes)) or math.inf)
+    scaled = [replace(rows[0], time_us=before_us)]
+    for row, change in zip(rows[1:], changes, strict=True):
+        time_us = scaled[-1].time_us * math.exp(change + stretch * abs(change))
+        scaled.append(replace(row, time_us=time_us, change_us=time_us - scaled[-1].time_us))
+    return scaled
 
 
 def _row(name: str, step: int, built: Built, time_us: float, change_us: float, measurable: bool) -> PassTime:

@@ -113,7 +113,7 @@ def compare_steps(
     origins = origins_after(trace.steps[first:last])
     comparison = replace(comparison, replaced=replacements(comparison.before, comparison.after, origins))
     if by_pass and comparison.after.timing:
-        comparison = replace(comparison, by_pass=time_by_pass(trace, first, last, device, inputs, seed, progress))
+        comparison = comparison.with_passes(time_by_pass(trace, first, last, device, inputs, seed, progress))
     suspects = [step for step in trace.steps[first:last] if step.guards_off]
     if comparison.verdict is not Verdict.DIFFERENT or not suspects:
         return comparison

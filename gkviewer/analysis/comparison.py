@@ -1,11 +1,11 @@
 """The result of a comparison, and how it reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from gkviewer.analysis.agreement import Agreement, Verdict, worst
-from gkviewer.analysis.by_pass import PassTime
+from gkviewer.analysis.by_pass import PassTime, anchored
 from gkviewer.analysis.narrowing import Narrowed
 from gkviewer.analysis.sides import Side
 from gkviewer.wording import byte_size, count, duration, error_text
@@ -47,6 +47,9 @@ class Comparison:
     replaced: Sequence[Mapping[int, float]] = ()
     """For each launch after: those before that it stands for, by position, and its share of each."""
     by_pass: Sequence[PassTime] = ()
+
+    def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
+        return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
 
     @property
     def verdict(self) -> Verdict:

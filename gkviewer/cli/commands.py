@@ -206,7 +206,7 @@ def run(
     from gkviewer.analysis.agreement import type_text
     from gkviewer.cli import printing
     from gkviewer.files import replacing
-    from gkviewer.runtime.devices import open_device
+    from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
     from gkviewer.runtime.feeds import prepare_feeds
     from gkviewer.runtime.running import blaming, build
 
@@ -225,6 +225,8 @@ def run(
     printing.table(["value", "type"], types.items())
     if feeds.made_up:
         printing.say(f"Made-up values: {', '.join(feeds.made_up)}", "dim")
+    if shared.device == AUTO and (reason := why_passed_over(device)):
+        printing.say(reason, "dim")
     printing.say(f"Ran on {device.name} ({device.hardware}), and wrote {output}")
 
 

@@ -12,6 +12,7 @@ from gkviewer.runtime.listing import KernelListing
 from gkviewer.wording import byte_size, count, duration, one_line
 
 _NAME, _TIME, _BYTES, _RATE, _REPLACES, _SCHEDULE = range(6)
+_ALONE = "Each launch timed by itself, with its data in the cache, so the sum is less than a whole run's time"
 
 
 class _Row(QTreeWidgetItem):
@@ -39,7 +40,7 @@ class KernelTable(QSplitter):
         """By step and node."""
         self.addWidget(self.tree)
         self.addWidget(self.source)
-        self.setSizes([800, 640])
+        self.setSizes([940, 500])
         for column in (_TIME, _BYTES, _RATE):
             self.tree.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.tree.setExpandsOnDoubleClick(False)
@@ -86,11 +87,12 @@ class KernelTable(QSplitter):
 
     def _title_columns(self, comparison: Comparison) -> None:
         header, measured = self.tree.headerItem(), self._is_measured(comparison.before)
-        header.setText(_TIME, "Time" if measured else "GPU estimate")
-        header.setText(_RATE, f"Of {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else "Speed")
-        header.setToolTip(_TIME, "Each launch timed by itself" if measured else "By the cost model; not measured")
+        header.setText(_TIME, "Time, alone" if measured else "GPU estimate")
+        header.setText(_RATE, "Speed (% of a copy's)")
+        header.setToolTip(_TIME, _ALONE if measured else "By the cost model; not measured")
         header.setToolTip(_BYTES, "Each input read once and each output written once; counted")
-        header.setToolTip(_RATE, "Of the measured speed of a large copy. Cached data and updates in place can pass it")
+        copy = f", {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else ""
+        header.setToolTip(_RATE, f"A percentage is of a large copy's measured speed{copy}. Cached data can pass it")
         self.tree.setColumnHidden(_RATE, not measured)
 
     def _group(self, title: str, side: Side, step: int) -> list[_Row]:

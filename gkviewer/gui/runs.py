@@ -1,7 +1,6 @@
 """The document's comparison, made in a worker process."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -101,7 +100,7 @@ class Runs(QObject):
             return
 
         def finished(times: "list[PassTime]") -> None:
-            self.comparison = replace(comparison, by_pass=times)
+            self.comparison = comparison.with_passes(times)
             self.passes_timed.emit()
 
         self._ask("by_pass", finished, self.steps, comparison.device, *self._settings[1:])

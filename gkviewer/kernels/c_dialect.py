@@ -9,6 +9,12 @@ from gkviewer.kernels.c_syntax import Dialect
 _HELPERS = {
     "void ": "#include <stdbool.h>\n#include <tgmath.h>",
     "rsqrt(": "#define rsqrt(x) (1 / sqrt(x))",
+    "mad(": """\
+#ifdef __FP_FAST_FMAF
+#define mad(a, b, c) __builtin_fmaf(a, b, c)
+#else
+#define mad(a, b, c) ((a) * (b) + (c))
+#endif""",
     "least(": "static inline long long least(long long a, long long b) { return a < b ? a : b; }",
     "bits_of(": "static inline int bits_of(float x) { return (union { float x; int bits; }){x}.bits; }",
     "float_of(": "static inline float float_of(int bits) { return (union { int bits; float x; }){bits}.x; }",
@@ -41,10 +47,10 @@ static inline float rounded_to_odd(double x) {
 // exp(x) = 2^power * (1 + rest)
 typedef struct { int power; float rest; } Exponential;
 static inline Exponential exp_parts(float x) {
-  const float lifted = x * 1.442695f + 0x1.8p23f, n = lifted - 0x1.8p23f;
-  const float r = x - n * 0.69314575f - n * 1.4286068e-6f;
-  const float series = 0.5f + r * (0.16666543f + r * (0.04166628f + r * (0.008366589f + r * 0.0013946458f)));
-  return (Exponential){bits_of(lifted) - bits_of(0x1.8p23f), r + r * r * series};
+  const float lifted = mad(x, 1.442695f, 0x1.8p23f), n = lifted - 0x1.8p23f;
+  const float r = mad(n, -1.4286068e-6f, mad(n, -0.69314575f, x));
+  const float series = mad(r, mad(r, mad(r, mad(r, 0.0013946458f, 0.008366589f), 0.04166628f), 0.16666543f), 0.5f);
+  return (Exponential){bits_of(lifted) - bits_of(0x1.8p23f), mad(r * r, series, r)};
 }
 static inline float two_to(int power) { return float_of((power + 127) << 23); }""",
     "exp_f32(": """\
@@ -56,24 +62,24 @@ static inline float exp_f32(float x) {
     "tanh_f32(": """\
 static inline float tanh_f32(float x) {
   const Exponential e = exp_parts(2 * fabs(x));
-  const float grown = two_to(e.power) * e.rest + (two_to(e.power) - 1);
+  const float grown = mad(two_to(e.power), e.rest, two_to(e.power) - 1);
   return copysign(fabs(x) > 10 ? 1 : grown / (grown + 2), x);
 }""",
     "erf_f32(": """\
 static inline float erf_f32(float x) {
   const float a = fabs(x), s = x * x;
-  const float near = a + a * (0.12837917f + s * (-0.37612626f + s * (0.112836f + s * (-0.026854444f
-      + s * (0.0051895357f + s * (-0.0008020842f + s * 7.889123e-5f))))));
-  const Exponential e = exp_parts(-0.00035371876f + a * (-1.12704f + a * (-0.6382257f + a * (-0.10303737f
-      + a * (0.02180532f + a * (-0.002939608f + a * 0.00018557407f))))));
+  const float near = mad(a, mad(s, mad(s, mad(s, mad(s, mad(s, mad(s, 7.889123e-5f, -0.0008020842f),
+      0.0051895357f), -0.026854444f), 0.112836f), -0.37612626f), 0.12837917f), a);
+  const Exponential e = exp_parts(mad(a, mad(a, mad(a, mad(a, mad(a, mad(a, 0.00018557407f, -0.002939608f),
+      0.02180532f), -0.10303737f), -0.6382257f), -1.12704f), -0.00035371876f));
   return copysign(a < 1 ? near : a > 4 ? 1 : 1 - (1 + e.rest) * two_to(e.power), x);
 }""",
     "log_f32(": """\
 static inline float log_f32(float x) {
   const int bits = bits_of(x < 0x1p-126f ? x * 0x1p23f : x), power = (bits - 0x3f3504f3) >> 23;
   const float f = float_of(bits - power * (1 << 23)) - 1, s = f / (f + 2), z = s * s;
-  const float n = power - (x < 0x1p-126f ? 23 : 0), series = z * (0.66666776f + z * (0.39977443f + z * 0.29874596f));
-  const float y = n * 0.69314575f + (f - (s * (f - series) - n * 1.4286068e-6f));
+  const float n = power - (x < 0x1p-126f ? 23 : 0), series = z * mad(z, mad(z, 0.29874596f, 0.39977443f), 0.66666776f);
+  const float y = mad(n, 0.69314575f, f - mad(s, f - series, n * -1.4286068e-6f));
   return x == 0 ? -INFINITY : x < 0 ? NAN : x < INFINITY ? y : x;
 }""",
 }

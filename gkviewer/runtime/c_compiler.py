@@ -15,20 +15,24 @@ from gkviewer.errors import GkError
 from gkviewer.files import replacing
 from gkviewer.kernels.c_dialect import C
 from gkviewer.kernels.source import Source
-from gkviewer.runtime.cache import cache_entry
+from gkviewer.runtime.cache import cache_entry, is_whole, seal
 from gkviewer.runtime.device import DeviceUnavailable, Progress
 from gkviewer.wording import one_line
 
 REMEDY = "install gcc or clang, or name a compiler in CC"
 MAX_BATCH = 24
 """Kernels in one library. Starting the compiler costs as much as a few of them do."""
-_NATIVE = "-mcpu=native" if platform.machine().lower() in ("arm64", "aarch64", "ppc64le") else "-march=native"
-# None of these changes a result, as fast math would. Signed integers wrap, as in NumPy.
+_MACHINE = platform.machine().lower()
+_NATIVE = "-mcpu=native" if _MACHINE in ("arm64", "aarch64", "ppc64le") else "-march=native"
+# gcc 12 can misalign an array that it puts below the stack pointer, and then store to it with aligned moves.
+_WORKAROUNDS = ["-mno-red-zone"] if _MACHINE in ("x86_64", "amd64") else []
+# A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum. Signed integers wrap.
 _FLAGS = [
     "-O2",
     _NATIVE,
+    *_WORKAROUNDS,
     "-fopenmp-simd",
-    "-ffp-contract=fast",
+    "-ffp-contract=off",
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fwrapv",
@@ -38,20 +42,25 @@ _FLAGS = [
 
 class CCompiler:
     def __init__(self) -> None:
-        named = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix")
+        try:
+            named = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix")
+        except ValueError as error:
+            raise DeviceUnavailable(f"CC is not a command: {str(error).lower()}", REMEDY) from error
         self._command = named or [name for name in ("cc", "gcc", "clang") if shutil.which(name)][:1]
         if not self._command:
             raise DeviceUnavailable("there is no C compiler", REMEDY)
         self._identity = self._run(["-E", "-dM"], "")
         """Its predefined macros, which tell its version and this processor's instructions."""
+        if "#define" not in self._identity:
+            raise DeviceUnavailable(f"{self._command[0]} is not a C compiler", REMEDY)
         self._addresses: dict[Source, int] = {}
 
     def library(self, text: str) -> ctypes.CDLL:
         path = self._entry(".so", text)
-        with suppress(OSError):
-            return ctypes.CDLL(str(path))
-        with replacing(path) as draft:
-            self._run(["-shared", "-fPIC", "-o", str(draft)], text, ["-lm"])
+        if not is_whole(path):
+            with replacing(path) as draft:
+                self._run(["-shared", "-fPIC", "-o", str(draft)], text, ["-lm"])
+            seal(path)
         try:
             return ctypes.CDLL(str(path))
         except OSError as error:
@@ -74,13 +83,14 @@ class CCompiler:
         return self._addresses
 
     def _entry(self, suffix: str, text: str) -> Path:
-        return cache_entry(suffix, self._identity, _FLAGS, text)
+        return cache_entry(suffix, self._command, self._identity, _FLAGS, text)
 
     def _load(self, source: Source) -> bool:
         """A kernel's entry in the cache names the library that holds it."""
         entry = self._entry(".in", source.text)
         with suppress(OSError, AttributeError, ValueError):
-            self._keep(source, ctypes.CDLL(str(entry.with_name(entry.read_text()))), entry)
+            if is_whole(library := entry.with_name(entry.read_text())):
+                self._keep(source, ctypes.CDLL(str(library)), entry)
         return source in self._addresses
 
     def _keep(self, source: Source, library: ctypes.CDLL, entry: Path) -> None:

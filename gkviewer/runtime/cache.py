@@ -7,6 +7,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from gkviewer.errors import GkError
+from gkviewer.files import replacing
 
 
 def cache_folder() -> Path:
@@ -21,3 +22,20 @@ def cache_entry(suffix: str, *contents: object) -> Path:
     except OSError as error:
         raise GkError(f"{folder}: {error.strerror}; set GKVIEWER_CACHE to another folder") from error
     return folder / f"{key}{suffix}"
+
+
+def seal(entry: Path) -> None:
+    with replacing(entry.with_suffix(".sha256")) as draft:
+        draft.write_bytes(_digest(entry))
+
+
+def is_whole(entry: Path) -> bool:
+    """Whether it is as it was sealed. Loading machine code that has been cut short kills the process."""
+    try:
+        return entry.with_suffix(".sha256").read_bytes() == _digest(entry)
+    except OSError:
+        return False
+
+
+def _digest(entry: Path) -> bytes:
+    return hashlib.sha256(entry.read_bytes()).hexdigest().encode()

@@ -32,7 +32,7 @@ class Call(NamedTuple):
 
 def thread_count() -> int:
     setting = os.environ.get("GKVIEWER_THREADS")
-    if setting is None:
+    if not setting:
         return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if not (setting.isdecimal() and 0 < int(setting) <= 1024):
         raise GkError(f"GKVIEWER_THREADS must be a whole number from 1 to 1024, not {setting!r}")
@@ -86,6 +86,6 @@ class Job:
     def _check(self, position: int) -> None:
         if position >= 0:
             raise GkError(
-                f"the kernel {self._titles[position]} faulted on the CPU; "
-                "if its weights' file has not changed, that is worth reporting, and --device numpy runs without it"
+                f"the kernel {self._titles[position]} faulted on the CPU, which is worth reporting; "
+                "the numpy device runs without it"
             )

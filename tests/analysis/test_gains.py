@@ -43,7 +43,8 @@ def test_no_launch_is_counted_more_than_once_among_those_that_replaced_it(case):
 def test_the_waterfall_chains_its_ratios_and_shows_losses(monkeypatch):
     pairs = iter([(100, 80), (40, 20), (10, 15), (30, 30.1), (7, 7)])
     monkeypatch.setattr(by_pass, "time_both", lambda *_: [Timing((time,) * 5) for time in next(pairs)])
-    rows = gkviewer.compare(trace_of(LAYER), device="cpu", by_pass=True).by_pass
+    trace = trace_of(LAYER)
+    rows = by_pass.time_by_pass(trace, 0, len(trace.steps), "cpu")
     assert [(row.name, round(row.change_us), row.measurable) for row in rows][:6] == [
         ("before", 0, False),
         ("arithmetic-simplify", -20, True),
@@ -53,6 +54,9 @@ def test_the_waterfall_chains_its_ratios_and_shows_losses(monkeypatch):
         ("split", 0, False),
     ]
     assert rows[0].time_us + sum(row.change_us for row in rows) == pytest.approx(rows[-1].time_us)
+    scaled = by_pass.anchored(rows, 200, 90)
+    assert (scaled[0].time_us, scaled[-1].time_us) == pytest.approx((200, 90))
+    assert [(row.change_us > 0) - (row.change_us < 0) for row in scaled][:6] == [0, -1, 0, -1, 1, 0]
 
 
 def test_the_launches_of_a_loop_are_timed_and_counted_by_its_turns():

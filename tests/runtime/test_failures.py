@@ -91,7 +91,13 @@ def test_a_fault_on_the_gpu_names_its_kernel_and_auto_then_goes_on_without_it(mo
 
 @pytest.mark.parametrize(
     ("variable", "value", "cause"),
-    [("PATH", "", "there is no C compiler"), ("CC", "false", "the C compiler false failed"), ("CC", "no-cc", "no-cc")],
+    [
+        ("PATH", "", "there is no C compiler"),
+        ("CC", "false", "the C compiler false failed"),
+        ("CC", "no-cc", "no-cc"),
+        ("CC", "true", "true is not a C compiler"),
+        ("CC", 'gcc "', "CC is not a command"),
+    ],
 )
 def test_without_a_compiler_auto_takes_numpy_and_says_why(variable, value, cause, monkeypatch):
     monkeypatch.setattr(devices, "DEVICES", {"cpu": lambda: CpuDevice(), "numpy": devices.DEVICES["numpy"]})
@@ -113,6 +119,13 @@ def test_a_kernel_is_compiled_once_and_again_if_its_library_is_damaged(monkeypat
     shutil.copytree(tmp_path / "a cache, é", tmp_path / "damaged")
     monkeypatch.setenv("GKVIEWER_CACHE", str(tmp_path / "damaged"))
     for library in (tmp_path / "damaged").rglob("*.so"):
-        library.write_text("damaged")
+        library.write_bytes(library.read_bytes()[:5000])
     assert all(CCompiler().addresses([launches[0].c], 1, said.append).values())
     assert said[1:] == ["Compiling kernel 1 of 1"]
+
+
+def test_a_damaged_cubin_is_compiled_again(nvrtc):
+    source = 'extern "C" __global__ void to_be_damaged() {}'
+    whole = (cubin := nvrtc.compiled(source, "sm_90")).read_bytes()
+    cubin.write_bytes(b"")
+    assert nvrtc.compiled(source, "sm_90").read_bytes() == whole
