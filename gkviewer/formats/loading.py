@@ -1,6 +1,7 @@
 """Opening a path as a graph, by its extension."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
@@ -32,18 +33,37 @@ MAX_BYTES = 2**31
 @collector_paused()
 def load(path: str | PathLike[str]) -> Graph:
     """Reads and verifies one graph. Raises GkError, naming the file and the cause."""
+    graph = read(path)
+    check(graph)
+    return graph
+
+
+@collector_paused()
+def read(path: str | PathLike[str]) -> Graph:
+    """The first half of `load`. The graph can be shown, but must pass `check` before it is rewritten or run."""
     file = Path(path)
-    try:
-        graph = _reader_for(file)(file)
+    with _naming(file):
+        return _reader_for(file)(file)
+
+
+@collector_paused()
+def check(graph: Graph) -> None:
+    """The second half of `load`. Raises GkError, naming the file and the graph's first fault."""
+    with _naming(graph.path or graph.name):
         if faults := verify(graph):
             raise GkError(faults[0])
+
+
+@contextmanager
+def _naming(file: Path | str) -> Iterator[None]:
+    try:
+        yield
     except FileNotFoundError:
         raise GkError(f"{file}: there is no such file") from None
     except OSError as error:
         raise GkError(f"{file}: cannot be read: {error.strerror}") from error
     except GkError as error:
         raise GkError(f"{file}: {error}") from None
-    return graph
 
 
 def _reader_for(file: Path) -> Callable[[Path], Graph]:

@@ -11,6 +11,7 @@ import pytest
 
 from gkviewer.api import GkError, load, optimize
 from gkviewer.formats.gk_writer import to_text
+from gkviewer.formats.loading import check, read
 from gkviewer.formats.mindir_schema import model_class
 from gkviewer.runtime.listing import list_kernels
 from tests.support import CORPUS, assert_results, model, run
@@ -185,3 +186,12 @@ def test_a_chain_20000_deep_loads_traces_and_runs(tmp_path):
     assert trace.problems == []
     assert trace.steps[-1].kernels < 400
     np.testing.assert_array_equal(run(trace.graph_at(), inputs={"x0": [1, 2]})["out/x20000"], [1, 2])
+
+
+def test_reading_leaves_the_faults_to_the_check(tmp_path):
+    path = tmp_path / "a.gk"
+    path.write_text("p: f32[2] = Parameter()\nOutput(Assign(Neg(p), 1, Token()))")
+    graph = read(path)
+    with pytest.raises(GkError) as caught:
+        check(graph)
+    assert str(caught.value) == refusal(path)
