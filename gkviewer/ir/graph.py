@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer.errors import GkError
+from gkviewer.ir.lookup import Lookup
 from gkviewer.ir.node import MAIN, Edit, Node
-from gkviewer.ir.types import TokenType
+from gkviewer.ir.types import TOKEN
 
 _NO_USERS: frozenset[int] = frozenset()
 # Depths start whole, so that nodes made later fit between them without moving the rest.
@@ -31,18 +32,13 @@ class Graph:
         self.path = path
         self.file_ops = file_ops
         """The file's own count of its operators, where reading it adds or drops nodes."""
-        self.nodes: dict[int, Node] = {}
-        self._users: dict[int, set[int]] = {}
-        self._kernels: dict[str | None, set[int]] = {}
-        self._members: dict[str, set[int]] = {}
-        self._references: dict[str, set[int]] = {}
+        self.nodes = {node.id: node for node in nodes}
+        self._lookup: Lookup | None = None
         self._depths: dict[int, float] | None = None
         self._order: list[int] | None = None
-        self._next_id = 0
-        self.tokens = 0
+        self._next_id = max(self.nodes, default=-1) + 1
+        self.tokens = sum(node.type is TOKEN for node in self.nodes.values())
         """How many nodes are ordering tokens. With none, nothing has an effect."""
-        for node in nodes:
-            self.put(node.id, node)
 
     def __getitem__(self, id: int) -> Node:
         return self.nodes[id]
@@ -51,7 +47,7 @@ class Graph:
         return id in self.nodes
 
     def __iter__(self) -> Iterator[Node]:
-        return (self.nodes[id] for id in sorted(self.nodes))
+        return map(self.nodes.__getitem__, sorted(self.nodes))
 
     def __len__(self) -> int:
         return len(self.nodes)
@@ -67,7 +63,15 @@ class Graph:
         return self.path.name if self.path else "graph"
 
     def copy(self) -> Graph:
-        return Graph(self.nodes.values(), self.format, self.path, self.file_ops)
+        copy = Graph(self.nodes.values(), self.format, self.path, self.file_ops)
+        copy._order = self._order
+        return copy
+
+    def _indexed(self) -> Lookup:
+        """Made when first asked for, since many graphs are only read, sent or copied."""
+        if self._lookup is None:
+            self._lookup = Lookup(self.nodes.values())
+        return self._lookup
 
     def new_id(self) -> int:
         self._next_id += 1
@@ -76,21 +80,21 @@ class Graph:
     def new_kernel(self, title: str, number: int) -> str:
         """A label that no node has. A file may bring labels of its own, and sharing one would join two kernels."""
         label = f"{title}_{number}"
-        while self._kernels.get(label):
+        while self._indexed().kernels.get(label):
             label += "b"
         return label
 
     def users(self, id: int) -> Set[int]:
-        return self._users.get(id, _NO_USERS)
+        return (self._lookup or self._indexed()).users.get(id, _NO_USERS)
 
     def members_of(self, kernel: str | None) -> list[int]:
-        return sorted(self._kernels.get(kernel, ()))
+        return sorted(self._indexed().kernels.get(kernel, ()))
 
     def body(self, function: str) -> list[Node]:
-        return [self.nodes[id] for id in sorted(self._members.get(function, ()))]
+        return [self.nodes[id] for id in sorted(self._indexed().bodies.get(function, ()))]
 
     def is_referenced(self, function: str) -> bool:
-        return bool(self._references.get(function))
+        return bool(self._indexed().references.get(function))
 
     def of_op(self, op: str, function: str = MAIN) -> list[Node]:
         return [node for node in self.body(function) if node.op == op]
@@ -102,37 +106,19 @@ class Graph:
     def put(self, id: int, node: Node | None) -> None:
         """Sets or removes one entry. Passes go through an Editor, which records."""
         old = self.nodes.pop(id, None)
-        self.tokens += isinstance(node and node.type, TokenType) - isinstance(old and old.type, TokenType)
-        if (
-            old
-            and node
-            and (old.inputs, old.function) == (node.inputs, node.function)
-            and "Function" not in (old.op, node.op)
-        ):
-            self.nodes[id] = node
-            self._kernels[old.kernel].discard(id)
-            self._kernels.setdefault(node.kernel, set()).add(id)
-            return
-        self._order = None
         if old:
-            self._kernels[old.kernel].discard(id)
-            self._members[old.function].discard(id)
-            if old.op == "Function":
-                self._references[str(old.attrs.get("target"))].discard(id)
-            for source in old.inputs:
-                self._users[source].discard(id)
-        if node is None:
-            return
-        self.nodes[id] = node
-        self._kernels.setdefault(node.kernel, set()).add(id)
-        self._members.setdefault(node.function, set()).add(id)
-        if node.op == "Function":
-            self._references.setdefault(str(node.attrs.get("target")), set()).add(id)
-        self._next_id = max(self._next_id, id + 1)
-        for source in node.inputs:
-            self._users.setdefault(source, set()).add(id)
-        if self._depths is not None:
-            self._deepen(self._depths, node)
+            self.tokens -= old.type is TOKEN
+        if node:
+            self.tokens += node.type is TOKEN
+            self.nodes[id] = node
+            if id >= self._next_id:
+                self._next_id = id + 1
+        if self._lookup:
+            self._lookup.update(old, node)
+        if not (old and node and old.inputs == node.inputs):
+            self._order = None
+            if node and self._depths is not None:
+                self._deepen(self._depths, node)
 
     def apply(self, edit: Edit, backwards: bool = False) -> None:
         self._depths = None
@@ -141,19 +127,32 @@ class Graph:
 
     def order(self, roots: Iterable[int] | None = None) -> list[Node]:
         """The nodes that `roots` need (all, by default), each after its inputs, as near file order as can be."""
-        nodes, ordered = self.nodes, self._order if roots is None else None
-        if ordered is None:
-            ids = sorted(nodes) if roots is None else roots
-            ordered = post_order(ids, lambda id: nodes[id].inputs, lambda id: nodes[id].shown_name)
-            self._order = ordered if roots is None else self._order
-        return [nodes[id] for id in ordered]
+        if roots is None and self._order is None:
+            self._order = self._ordered(sorted(self.nodes))
+        return list(map(self.nodes.__getitem__, self._order or () if roots is None else self._ordered(roots)))
+
+    def _ordered(self, roots: Iterable[int]) -> list[int]:
+        nodes, placed, ordered = self.nodes, set[int](), list[int]()
+
+        def missing(id: int) -> list[int]:
+            return [source for source in nodes[id].inputs if source not in placed]
+
+        for root in roots:
+            if root in placed:
+                continue
+            # Most nodes come after their inputs already, and need no search.
+            is_ready = placed.issuperset(nodes[root].inputs)
+            found = [root] if is_ready else post_order([root], missing, lambda id: nodes[id].shown_name)
+            placed.update(found)
+            ordered += found
+        return ordered
 
     def depth(self, id: int) -> float:
         """A figure that grows along every edge, which bounds searches for paths."""
         if self._depths is None:
             depths: dict[int, float] = {}
             for node in self.order():
-                depths[node.id] = 1 + max((depths[source] for source in node.inputs), default=0)
+                depths[node.id] = 1 + max(map(depths.__getitem__, node.inputs), default=0)
             self._depths = depths
         return self._depths[id]
 
@@ -178,7 +177,7 @@ class Graph:
             if not pending:
                 return
             node = pending.pop()
-            floor = max((depths[source] for source in node.inputs), default=0)
+            floor = max(map(depths.__getitem__, node.inputs), default=0)
             if depths.get(node.id, 0) <= floor:
                 depths[node.id] = floor + _DEPTH_STEP
                 pending.extend(self.nodes[user] for user in self.users(node.id))

@@ -1,7 +1,10 @@
 """One node, one value."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any, TypeAlias
 
 from gkviewer.ir.types import Type
@@ -35,6 +38,19 @@ class Node:
     def shown_name(self) -> str:
         return self.name or f"{self.shown_op.lower()}_{self.id}"
 
+    def changed(self, **changes: Any) -> Node:
+        """As `dataclasses.replace`, in half the time."""
+        values = list(_values_of(self))
+        for name, value in changes.items():
+            values[_POSITIONS[name]] = value
+        return Node(*values)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, _values_of(self)
+
+
+_POSITIONS = {each.name: position for position, each in enumerate(fields(Node))}
+_values_of = attrgetter(*_POSITIONS)
 
 Edit: TypeAlias = dict[int, tuple[Node | None, Node | None]]
 """For each id that a step touched, the node before and after. None where there is none."""

@@ -6,8 +6,10 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cached_property
+from functools import cache, cached_property
+from threading import Lock
 from typing import Any, TypeAlias, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,15 +48,15 @@ class DType(StrEnum):
             return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
         return np.dtype(bool if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}")
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return 1 if self is DType.BOOL else int(self.lstrip("uibf")) // 8
 
-    @property
+    @cached_property
     def is_float(self) -> bool:
         return self in (DType.F16, DType.BF16, DType.F32, DType.F64)
 
-    @property
+    @cached_property
     def widened(self) -> DType:
         """The type that arithmetic on this one is done in."""
         return DType.F32 if self in (DType.F16, DType.BF16) else self
@@ -82,33 +84,49 @@ class DType(StrEnum):
         raise IllTyped(f"{dtype} values are not supported")
 
 
-_ONLY_INT = frozenset([int, bool])
+_TENSOR_TYPES: dict[tuple[object, ...], TensorType] = {}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False, init=False)
 class TensorType:
+    """Equal types are one object, so they compare and hash by identity, and a pickle holds each once."""
+
     dtype: DType
     shape: Shape
 
-    @property
+    def __new__(cls, dtype: DType, shape: Shape) -> TensorType:
+        # 2.0 equals 2 but is no size, and a file that says so must not spoil the type for every later graph.
+        key = dtype, shape, *map(type, shape)
+        if (known := _TENSOR_TYPES.get(key)) is None:
+            if bool in map(type, shape):
+                return cls(dtype, tuple(int(dim) if isinstance(dim, bool) else dim for dim in shape))
+            made = super().__new__(cls)
+            vars(made).update(dtype=DType(dtype), shape=shape)
+            known = _TENSOR_TYPES.setdefault(key, made)
+        return known
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorType, (self.dtype, self.shape)
+
+    @cached_property
     def rank(self) -> int:
         return len(self.shape)
 
-    @property
+    @cached_property
     def is_static(self) -> bool:
-        return _ONLY_INT.issuperset(map(type, self.shape))
+        return all(type(dim) is int for dim in self.shape)
 
-    @property
+    @cached_property
     def dims(self) -> tuple[int, ...]:
-        if not _ONLY_INT.issuperset(map(type, self.shape)):
+        if not self.is_static:
             raise NeedsSizes(f"the size of {self} is not known")
         return self.shape  # type: ignore[return-value]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.dims)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
 
@@ -116,22 +134,48 @@ class TensorType:
         return f"{self.dtype}{shape_text(self.shape)}"
 
 
-@dataclass(frozen=True, slots=True)
+# Held weakly, since a tuple can have thousands of items and a new type at each step.
+_TUPLE_TYPES: WeakValueDictionary[tuple[Type, ...], TupleType] = WeakValueDictionary()
+_TUPLE_TYPES_LOCK = Lock()
+
+
+@dataclass(frozen=True, eq=False, init=False)
 class TupleType:
+    """As with TensorType, equal ones are one object."""
+
     items: tuple[Type, ...]
+
+    def __new__(cls, items: tuple[Type, ...]) -> TupleType:
+        made = super().__new__(cls)
+        vars(made).update(items=items)
+        with _TUPLE_TYPES_LOCK:
+            return _TUPLE_TYPES.setdefault(items, made)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TupleType, (self.items,)
 
     def __str__(self) -> str:
         return f"({', '.join(map(str, self.items))})"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class TokenType:
+    """TOKEN is the only one."""
+
+    def __reduce__(self) -> str:
+        return "TOKEN"
+
     def __str__(self) -> str:
         return "token"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class UnknownType:
+    """UNKNOWN is the only one."""
+
+    def __reduce__(self) -> str:
+        return "UNKNOWN"
+
     def __str__(self) -> str:
         return "unknown"
 
@@ -199,12 +243,18 @@ def with_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:
 
 
 def require_possible(type_: Type) -> None:
-    if isinstance(type_, TensorType):
-        sizes = [dim for dim in type_.shape if isinstance(dim, int)]
-        if type_.rank > MAX_RANK:
-            raise IllTyped(f"has {type_.rank} axes, and the limit is {MAX_RANK}")
-        if min(sizes, default=0) < 0 or math.prod(size or 1 for size in sizes) >= MAX_ELEMENTS:
-            raise IllTyped(f"is {type_}, and no tensor can be that large or of a negative size")
+    if isinstance(type_, TensorType) and (reason := _why_impossible(type_)):
+        raise IllTyped(reason)
+
+
+@cache
+def _why_impossible(type_: TensorType) -> str | None:
+    sizes = [dim for dim in type_.shape if isinstance(dim, int)]
+    if type_.rank > MAX_RANK:
+        return f"has {type_.rank} axes, and the limit is {MAX_RANK}"
+    if min(sizes, default=0) < 0 or math.prod(size or 1 for size in sizes) >= MAX_ELEMENTS:
+        return f"is {type_}, and no tensor can be that large or of a negative size"
+    return None
 
 
 def may_be_equal(a: Dim, b: Dim) -> bool:
