@@ -50,15 +50,31 @@ class Builder:
         **labels: Any,
     ) -> Node:
         """Without `type`, the operator's rule gives it, or raises IllTyped."""
-        if len(self.graph) >= MAX_NODES:
+        attrs = OPERATORS[op].complete(attrs or {})
+        return self.add_typed(op, inputs, attrs, type or self.result_type(op, inputs, attrs), **labels)
+
+    def add_typed(
+        self,
+        op: str,
+        inputs: Sequence[Node],
+        attrs: Mapping[str, Any],
+        type: Type,
+        name: str = "",
+        scope: str = "",
+        file_op: str | None = None,
+        function: str | None = None,
+        kernel: str | None = None,
+        launch: str | None = None,
+    ) -> Node:
+        """The attributes are complete, and are kept as they are, so like nodes can share them."""
+        graph = self.graph
+        if len(graph.nodes) >= MAX_NODES:
             raise GkError(f"it has more than {MAX_NODES:,} nodes, which is the limit")
-        operator = OPERATORS[op]
-        attrs = operator.complete(attrs or {})
-        type = type or self.result_type(op, inputs, attrs)
-        _require_modest(type)
-        labels.setdefault("function", self.function)
-        node = Node(self.graph.new_id(), op, tuple(source.id for source in inputs), type, attrs, **labels)
-        self.graph.put(node.id, node)
+        if isinstance(type, TupleType):
+            _require_modest(type)
+        sources, function = tuple([source.id for source in inputs]), self.function if function is None else function
+        node = Node(graph.new_id(), op, sources, type, attrs, name, scope, function, kernel, file_op, launch)
+        graph.put(node.id, node)
         self.inference.note(node, inputs)
         return node
 

@@ -101,8 +101,10 @@ class _Parser:
 
     def _check_references(self, functions: set[str]) -> None:
         graph = self._builder.graph
-        live = {node.id for node in graph.order(node.id for node in graph if node.op == "Output")}
-        for node in graph:
+        suspects = [node for node in graph if node.op == "Function" or operator_of(node).writes]
+        outputs = [node.id for node in graph if node.op == "Output"] if suspects else []
+        live = {node.id for node in graph.order(outputs)}
+        for node in suspects:
             line = f"line {self._lines[node.id]}: " if node.id in self._lines else ""
             if node.op == "Function" and node.attrs.get("target") not in functions - {MAIN}:
                 raise GkError(f"{line}there is no function {node.attrs.get('target')!r}")
@@ -171,7 +173,10 @@ class _Parser:
 
     def _inputs(self, args: list[ast.expr]) -> list[Node]:
         operands = [self._operand(arg) for arg in args]
-        siblings = [Ref(operand) for operand in operands if isinstance(operand, Node)]
+        nodes = [operand for operand in operands if isinstance(operand, Node)]
+        if len(nodes) == len(operands):
+            return nodes
+        siblings = list(map(Ref, nodes))
         return [
             operand
             if isinstance(operand, Node)
@@ -195,6 +200,8 @@ class _Parser:
 
 
 def _keywords(call: ast.Call) -> dict[str, Any]:
+    if not call.keywords:
+        return {}
     if any(keyword.arg is None for keyword in call.keywords):
         raise GkError("attributes must be written out, as in `axes=[1]`")
     return {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}

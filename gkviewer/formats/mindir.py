@@ -108,8 +108,7 @@ class _Reader:
         return self._builder.add("Literal", attrs={"value": _plain(value)}, function=MAIN)
 
     def _read_node(self, proto: Any) -> Node:
-        shape = next((attribute for attribute in proto.attribute if attribute.name == b"shape"), None)
-        stated = UNKNOWN if shape is None else stated_type(shape)
+        stated = _result_type(proto)
         scope, _, name = text(proto.domain).rpartition("/")
         labels = {"name": name if scope else "", "scope": scope}
         callee = proto.op_type.removeprefix(b"REF::")
@@ -122,12 +121,12 @@ class _Reader:
             file_op, attributes = text(callee), [a for a in proto.attribute if a.name != b"shape"]
         else:
             raise GkError(f"the operator {text(callee)} is not defined: the file is cut short or damaged")
-        settings = {text(a.name): attribute_value(text(a.name), a, self._weights) for a in attributes}
+        settings = {text(a.name): attribute_value(text(a.name), a, self._weights) for a in attributes[:]}
         self._counts[file_op] += 1
         refusal = {}
         if file_op in PRIMITIVES:
             try:
-                return self._known(file_op, list(proto.input), settings, stated, labels)
+                return self._known(file_op, proto.input[:], settings, stated, labels)
             except (IllTyped, LookupError, TypeError, ValueError, AttributeError) as error:
                 refusal = refusal_of(error)
         attrs = {key: _plain(value) for key, value in settings.items() if key not in ("input_names", "output_names")}
@@ -177,6 +176,13 @@ class _Reader:
             *inputs,
             self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else scalar_tensor(scalar)),
         ]
+
+
+def _result_type(proto: Any) -> Type:
+    for attribute in proto.attribute[:]:
+        if attribute.name == b"shape":
+            return stated_type(attribute)
+    return UNKNOWN
 
 
 def _as_stated(op: str, inferred: Type, stated: Type) -> Type:

@@ -21,11 +21,12 @@ def text(raw: bytes) -> str:
 
 
 def tensor_type(proto: Any) -> Type:
-    if not proto.data_type or _ANY_RANK in proto.dims:
+    dims = proto.dims[:]
+    if not proto.data_type or _ANY_RANK in dims:
         return UNKNOWN
     if proto.data_type not in DTYPES:
-        return ForeignType(f"{_FOREIGN.get(proto.data_type, f'dtype {proto.data_type}')}{list(proto.dims)}")
-    return TensorType(DTYPES[proto.data_type], tuple(None if dim < 0 else dim for dim in proto.dims))
+        return ForeignType(f"{_FOREIGN.get(proto.data_type, f'dtype {proto.data_type}')}{dims}")
+    return TensorType(DTYPES[proto.data_type], tuple([None if dim < 0 else dim for dim in dims]))
 
 
 def stated_type(attribute: Any) -> Type:

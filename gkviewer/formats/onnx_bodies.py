@@ -12,7 +12,7 @@ from gkviewer.errors import GkError, IllTyped
 from gkviewer.formats.onnx_functions import Functions, key_of
 from gkviewer.formats.onnx_loops import CarriedTypes
 from gkviewer.formats.onnx_nodes import FileNode, NodeReader, result_of
-from gkviewer.formats.onnx_scopes import STANDARD, Body, in_order, name_and_scope, opsets_of, require_shallow
+from gkviewer.formats.onnx_scopes import STANDARD, Body, Listing, in_order, name_and_scope, opsets_of, require_shallow
 from gkviewer.formats.onnx_values import declared_type, text
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -47,14 +47,15 @@ class BodyReader:
         )
 
     def _read_nodes(self, body: Body, nodes: Sequence[Any], outputs: Sequence[str]) -> Node:
-        for proto in in_order(nodes, body.depth):
-            names = [text(name) for name in proto.output]
+        for listing in in_order(nodes, body.depth):
+            names = listing.outputs
             while names and not names[-1]:
                 names.pop()
-            node = self._read_node(body, proto, names)
-            for index, name in ((index, name) for index, name in enumerate(names) if name):
-                picks = isinstance(node.type, TupleType) or len(names) > 1 or (node.op, node.shown_op) in _SPLITS
-                body.define(name, self._item(node, index, name) if picks else node)
+            node = self._read_node(body, listing)
+            picks = isinstance(node.type, TupleType) or len(names) > 1 or (node.op, node.shown_op) in _SPLITS
+            for index, name in enumerate(names):
+                if name:
+                    body.define(name, self._item(node, index, name) if picks else node)
         results = [self._value(body, text(name), "the graph's output") for name in outputs]
         return self._builder.add("Output", results, {"names": [text(name) for name in outputs]}, name="output")
 
@@ -70,19 +71,17 @@ class BodyReader:
             raise GkError(f"{user} needs the value {name!r}, which nothing defines")
         return node
 
-    def _read_node(self, body: Body, proto: Any, outputs: Sequence[str]) -> Node:
-        name, scope = name_and_scope(proto)
+    def _read_node(self, body: Body, listing: Listing) -> Node:
+        proto, (name, scope) = listing.proto, name_and_scope(listing)
         inputs = [
-            self._value(body, source, name) if source and source not in body.omitted else None
-            for source in map(text, proto.input)
+            body.names.get(source) or self._value(body, source, name) if source and source not in body.omitted else None
+            for source in listing.inputs
         ]
-        resolved = (
-            (text(a.name), body.arguments.get(text(a.ref_attr_name)) if a.ref_attr_name else a) for a in proto.attribute
-        )
-        attributes = {key: attribute for key, attribute in resolved if attribute is not None}
+        attributes = _resolved(body, listing.attributes) if listing.attributes else {}
         op = text(proto.op_type) if proto.domain in STANDARD else f"{text(proto.domain)}.{text(proto.op_type)}"
-        node = FileNode(op, inputs, attributes, outputs, name, "/".join(filter(None, (body.path, scope))))
-        if (key := key_of(proto)) in self._functions:
+        scope = f"{body.path}/{scope}" if body.path and scope else body.path or scope
+        node = FileNode(op, inputs, attributes, listing.outputs, name, scope)
+        if self._functions and (key := key_of(proto)) in self._functions:
             return self._call(body, self._functions[key], node)
         if op in ("If", "Loop"):
             return (self._branch if op == "If" else self._loop)(body, node)
@@ -164,6 +163,12 @@ class BodyReader:
         type_ = result_of([builder.graph[result].type for result in output.inputs])
         inputs = [self._reference(inner), *(source for _, source in given)]
         return builder.add("Call", inputs, {}, type_, file_op=name, **node.labels)
+
+
+def _resolved(body: Body, attributes: Sequence[Any]) -> dict[str, Any]:
+    """By name. Within a local function, one may stand for an attribute of the call."""
+    found = ((text(a.name), body.arguments.get(text(a.ref_attr_name)) if a.ref_attr_name else a) for a in attributes)
+    return {key: attribute for key, attribute in found if attribute is not None}
 
 
 def _subgraph(node: FileNode, key: str) -> Any:

@@ -1,8 +1,7 @@
 """ONNX's plain nodes and its data: all that has no body of its own."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,8 +17,7 @@ from gkviewer.ir.types import UNKNOWN, ForeignType, TupleType, Type
 from gkviewer.ops.dynamic import setting_value
 
 
-@dataclass(frozen=True)
-class FileNode:
+class FileNode(NamedTuple):
     """A node of the file, with its names looked up."""
 
     op: str
@@ -35,6 +33,21 @@ class FileNode:
         return {"name": self.name, "scope": self.scope}
 
 
+class _Precedent(NamedTuple):
+    """What a node of the file became, so that its like in the next layer need not be converted and typed again."""
+
+    result: Node
+    settings: Sequence[Node | None]
+    """The inputs after its operands. Their values may have become attributes, so they must be the very same."""
+
+
+def _likeness(opset: int, node: FileNode) -> Hashable:
+    """All that a converter can see of a node, but for its seed and the values of its inputs."""
+    types = [source and source.type for source in node.inputs]
+    attributes = [(key, proto.SerializeToString()) for key, proto in node.attributes.items()]
+    return node.op, opset, len(node.outputs), *types, *attributes
+
+
 def result_of(types: Sequence[Type]) -> Type:
     return types[0] if len(types) == 1 else TupleType(tuple(types))
 
@@ -43,6 +56,7 @@ class NodeReader:
     def __init__(self, builder: Builder, weights: Weights) -> None:
         self.builder = builder
         self._weights = weights
+        self._precedents: dict[Hashable, _Precedent] = {}
 
     def initializers(self, graph: Any) -> Iterator[tuple[str, Tensor | ForeignType]]:
         for proto in graph.initializer:
@@ -53,30 +67,46 @@ class NodeReader:
     def data(self, tensor: Tensor | ForeignType, op: str = "Const", name: str = "") -> Node:
         if isinstance(tensor, ForeignType):
             return self.builder.add("Literal", (), {"value": tensor.name}, tensor, name=name)
-        return self.builder.add(op, (), {"value": tensor}, tensor.type, function=MAIN, name=name)
+        return self.builder.add_typed(op, (), {"value": tensor}, tensor.type, function=MAIN, name=name)
 
     def read(self, body: Body, node: FileNode, subgraphs: Sequence[Node]) -> Node:
         """What has no meaning here is kept as an opaque node, which takes its subgraphs as inputs."""
-        attrs = {key: self._attribute(node.name, attribute) for key, attribute in node.attributes.items()}
-        refusal = {}
-        if node.op == "Constant":
-            return self._constant(attrs, node.outputs[0] if node.outputs and not node.scope else node.name)
-        if node.op in CONVERTERS:
-            opset, seed = body.opsets.get("", OLDEST_OPSET), self.builder.graph.new_id()
-            use = Use(node.op, opset, node.inputs, attrs, len(node.outputs), seed)
-            try:
-                # What changed before then was broadcasting and attributes, so a plain unary operator is the same.
-                if opset < OLDEST_OPSET and (attrs or len(node.inputs) > 1):
-                    raise IllTyped(f"opset {opset} is too old; convert the model with onnx.version_converter")
-                if foreign := [source.type for source in use.given() if isinstance(source.type, ForeignType)]:
-                    raise IllTyped(f"cannot take {foreign[0]}")
-                return self._build(CONVERTERS[node.op](use), node.op, len(node.outputs), node.labels)
-            except (IllTyped, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-                refusal = refusal_of(error)
+        if node.op not in CONVERTERS:
+            attrs = self._attributes(node)
+            if node.op == "Constant":
+                return self._constant(attrs, node.outputs[0] if node.outputs and not node.scope else node.name)
+            return self._opaque(body, node, subgraphs, attrs, {})
+        opset, seed = body.opsets.get("", OLDEST_OPSET), self.builder.graph.new_id()
+        likeness = _likeness(opset, node)
+        if (precedent := self._precedents.get(likeness)) and (repeated := self._repeat(precedent, node)):
+            return repeated
+        use = Use(node.op, opset, node.inputs, self._attributes(node), len(node.outputs), seed)
+        try:
+            form = _converted(use)
+            result = self._build(form, node.op, len(node.outputs), node.labels)
+        except (IllTyped, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+            return self._opaque(body, node, subgraphs, use.attrs, refusal_of(error))
+        if _can_be_repeated(node, form, result):
+            self._precedents[likeness] = _Precedent(result, node.inputs[len(result.inputs) :])
+        return result
+
+    def _repeat(self, precedent: _Precedent, node: FileNode) -> Node | None:
+        like, count = precedent.result, len(precedent.result.inputs)
+        if node.inputs[count:] != precedent.settings:
+            return None
+        operands = list(filter(None, node.inputs[:count]))
+        return self.builder.add_typed(like.op, operands, like.attrs, like.type, node.name, node.scope, like.file_op)
+
+    def _opaque(
+        self, body: Body, node: FileNode, subgraphs: Sequence[Node], attrs: Mapping[str, Any], refusal: dict[str, str]
+    ) -> Node:
         plain = {key: value for key, value in attrs.items() if not isinstance(value, Tensor | ForeignType | None)}
         type_ = result_of([body.declared.get(output, UNKNOWN) for output in node.outputs])
         inputs = [*filter(None, node.inputs), *subgraphs]
         return self.builder.add("Opaque", inputs, plain | refusal, type_, file_op=node.op, **node.labels)
+
+    def _attributes(self, node: FileNode) -> dict[str, Any]:
+        return {key: self._attribute(node.name, attribute) for key, attribute in node.attributes.items()}
 
     def _attribute(self, node_name: str, proto: Any) -> Any:
         if proto.HasField("t"):
@@ -118,3 +148,21 @@ class NodeReader:
             raise IllTyped(f"with {outputs} outputs is not supported")
         node = builder.add(op, inputs, attrs, type_, file_op=None if file_op == op else file_op, **labels)
         return builder.add("Cast", [node], {"to": form.cast_to}, scope=node.scope) if form.cast_to else node
+
+
+def _converted(use: Use) -> Form:
+    # What changed before then was broadcasting and attributes, so a plain unary operator is the same.
+    if use.opset < OLDEST_OPSET and (use.attrs or len(use.inputs) > 1):
+        raise IllTyped(f"opset {use.opset} is too old; convert the model with onnx.version_converter")
+    if foreign := [source.type for source in use.given() if isinstance(source.type, ForeignType)]:
+        raise IllTyped(f"cannot take {foreign[0]}")
+    return CONVERTERS[use.op](use)
+
+
+def _can_be_repeated(node: FileNode, form: Form, result: Node) -> bool:
+    """Whether it became one plain node, with no seed of its own, whose operands come first and are not settings."""
+    if result.op == "Dynamic" or form.cast_to or "seed" in form.attrs:
+        return False
+    first = tuple(source and source.id for source in node.inputs[: len(result.inputs)])
+    settings = {setting.id for setting in form.attrs.values() if isinstance(setting, Node)}
+    return result.inputs == first and settings.isdisjoint(first)

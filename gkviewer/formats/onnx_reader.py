@@ -18,7 +18,7 @@ from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
 from gkviewer.ir.types import TensorType
-from gkviewer.ops.dimensions import symbols_of
+from gkviewer.ops.dimensions import symbols_in
 
 _IR_VERSION_TAG, _LARGEST_IR_VERSION = 0x08, 64
 
@@ -40,8 +40,9 @@ def read_onnx(path: Path) -> Graph:
     while carried.needs_reading():
         builder, body = Builder("onnx", path), Body(MAIN, opsets_of(model))
         _read_inputs(builder, body, model.graph)
+        symbols = symbols_in(node.type for node in builder.graph)
         nodes = NodeReader(builder, Weights(path, content))
-        reader = BodyReader(nodes, functions, set(symbols_of(builder.graph)), carried)
+        reader = BodyReader(nodes, functions, set(symbols), carried)
         reader.read_graph(body, model.graph, overridable)
     builder.graph.file_ops = Counter(text(node.op_type) for node in model.graph.node)
     return builder.graph

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from gkviewer.errors import GkError
 from gkviewer.formats.builder import Builder
-from gkviewer.formats.onnx_values import text
+from gkviewer.formats.onnx_values import text, texts
 from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import Type
@@ -64,24 +64,42 @@ class Body:
         return self.names.get(name)
 
 
-def _mentions(node: Any, depth: int) -> Iterator[str]:
+class Listing(NamedTuple):
+    """A NodeProto with its lists read out, which protobuf would do again at each access."""
+
+    proto: Any
+    inputs: list[str]
+    outputs: list[str]
+    attributes: list[Any]
+
+    @staticmethod
+    def of(proto: Any) -> Listing:
+        return Listing(proto, texts(proto.input), texts(proto.output), proto.attribute[:])
+
+
+def _mentions(node: Listing, depth: int) -> list[str]:
     """The names that a node needs, those that its subgraphs take from outside included."""
     require_shallow(depth)
-    yield from node.input
-    for graph in (graph for attribute in node.attribute for graph in (attribute.g, *attribute.graphs) if graph.output):
-        own = {value.name for value in (*graph.input, *graph.initializer)} | {
-            name for n in graph.node for name in n.output
-        }
-        needed = [
-            *(name for inner in graph.node for name in _mentions(inner, depth + 1)),
-            *(v.name for v in graph.output),
-        ]
-        yield from (name for name in needed if name not in own)
+    names = node.inputs
+    for attribute in node.attributes:
+        for graph in (attribute.g, *attribute.graphs[:]) if attribute.HasField("g") else attribute.graphs[:]:
+            names = names + _taken_from_outside(graph, depth + 1) if graph.output else names
+    return names
 
 
-def in_order(nodes: Sequence[Any], depth: int) -> list[Any]:
+def _taken_from_outside(graph: Any, depth: int) -> list[str]:
+    nodes = list(map(Listing.of, graph.node))
+    own = {text(value.name) for value in (*graph.input, *graph.initializer)}.union(*(node.outputs for node in nodes))
+    needed = [*(name for node in nodes for name in _mentions(node, depth)), *(text(v.name) for v in graph.output)]
+    return [name for name in needed if name not in own]
+
+
+def in_order(protos: Sequence[Any], depth: int) -> list[Listing]:
     """Each node after those that it needs. The standard asks for that order, but not every writer keeps it."""
-    makers = {name: number for number, node in enumerate(nodes) for name in node.output if name}
+    nodes = list(map(Listing.of, protos))
+    makers = {name: number for number, node in enumerate(nodes) for name in node.outputs if name}
+    if all(makers.get(name, -1) < number for number, node in enumerate(nodes) for name in _mentions(node, depth)):
+        return nodes
     order = post_order(
         range(len(nodes)),
         lambda number: [makers[name] for name in _mentions(nodes[number], depth) if name in makers],
@@ -90,10 +108,10 @@ def in_order(nodes: Sequence[Any], depth: int) -> list[Any]:
     return [nodes[number] for number in order]
 
 
-def name_and_scope(node: Any) -> tuple[str, str]:
+def name_and_scope(node: Listing) -> tuple[str, str]:
     """TorchScript writes the scope into a node's name, and dynamo into its metadata."""
-    name = text(node.name) or text(next(iter(node.output), ""))
-    for entry in node.metadata_props:
+    name = text(node.proto.name) or next(iter(node.outputs), "")
+    for entry in node.proto.metadata_props[:]:
         if entry.key == "pkg.torch.onnx.name_scopes":
             modules = [module for module in re.findall(r"'([^']*)'", text(entry.value))[:-1] if module]
             parents = ["", *modules]

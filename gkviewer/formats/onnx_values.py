@@ -58,6 +58,12 @@ def text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 
+def texts(values: Any) -> list[str]:
+    """Of a repeated field. Slicing one is several times quicker than iterating over it."""
+    names: list[Any] = values[:]
+    return list(map(text, names)) if bytes in map(type, names) else names
+
+
 def dtype_name(code: int) -> str:
     names = schema().TensorProto.DataType
     return str(names.Name(code)).lower() if code in names.values() else f"dtype {code}"
@@ -94,7 +100,7 @@ def declared_type(proto: Any) -> Type:
 
 
 def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
-    type_ = _typed(proto.data_type, tuple(proto.dims))
+    type_ = _typed(proto.data_type, tuple(proto.dims[:]))
     if not isinstance(type_, TensorType):
         return ForeignType(str(type_))
     if proto.data_location == _EXTERNAL:

@@ -1,6 +1,6 @@
 """Giving sizes to symbolic dimensions."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gkviewer.errors import GkError, IllTyped
@@ -14,7 +14,10 @@ from gkviewer.wording import no_such
 
 
 def symbols_of(graph: Graph) -> list[str]:
-    types = (node.type for op in ("Input", "Parameter") for node in graph.of_op(op))
+    return symbols_in(node.type for op in ("Input", "Parameter") for node in graph.of_op(op))
+
+
+def symbols_in(types: Iterable[Type]) -> list[str]:
     dims = (dim for type_ in types if isinstance(type_, TensorType) for dim in type_.shape)
     return list(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
 

@@ -4,7 +4,6 @@ The contents of a small tensor are kept as an array of objects, each a number, a
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,7 +76,7 @@ class Inference:
         return np.full(as_tensor(node.type).dims, None, object) if known is None else known
 
     def note(self, node: Node, inputs: Sequence[Node]) -> None:
-        if not _is_small(node.type) or node.op == "Const":
+        if node.op == "Const" or not _is_small(node.type) or not self._has_clues(node, inputs):
             return
         try:
             known = self._derived(node, inputs)
@@ -85,6 +84,13 @@ class Inference:
             return  # such as an index out of range, which a run reports
         if known is not None:
             self._contents[node.id] = np.asarray(known, object).reshape(as_tensor(node.type).dims)
+
+    def _has_clues(self, node: Node, inputs: Sequence[Node]) -> bool:
+        """Most operators tell nothing unless something is known of every input."""
+        for source in inputs:
+            if source.op != "Const" and source.id not in self._contents:
+                return node.op in ("Shape", "Size", "Dynamic", "Concat") or as_tensor(node.type).size == 0
+        return True
 
     def _derived(self, node: Node, inputs: Sequence[Node]) -> Any:
         if node.op in ("Shape", "Size"):
@@ -96,13 +102,11 @@ class Inference:
             if values is None:
                 return None
             plain = specialised(node.attrs, [Expr("Input", type=source.type) for source in operands], values)
-            node, inputs = replace(node, op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(operands)]), operands
+            node, inputs = node.changed(op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(operands)]), operands
         operator = operator_of(node)
         if not operator.takes_label or operator.writes or not operator.repeatable:
             return None
-        if not all(_is_small(source.type) for source in inputs):
-            return None
-        if not all(source.op == "Const" or source.id in self._contents for source in inputs) and node.op != "Concat":
+        if not (all(_is_small(source.type) for source in inputs) and self._has_clues(node, inputs)):
             return None
         if (values := self.settings(inputs)) is not None:
             if largest_tensor(node, inputs) > _MAX_WORKED_BYTES:

@@ -106,7 +106,7 @@ class Operator:
 
     def complete(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """`attrs` with the defaults filled in, and lists as tuples."""
-        return self._defaults | {key: _frozen(value) for key, value in attrs.items()}
+        return self._defaults | ({key: _frozen(value) for key, value in attrs.items()} if attrs else {})
 
     def result_type(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> Type:
         if self.infer is None:
