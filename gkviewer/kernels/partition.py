@@ -59,20 +59,24 @@ def _merged(flow: Dataflow, members: Sequence[int], pricer: Pricer) -> list[Piec
     """From single nodes, by every merge that fits and pays."""
     groups, pairs = Groups(flow.needs, ([id] for id in members)), list(_pairs(flow, members))
     # Planning every attempt would make a long chain slow, and elementwise work of one size always fits and pays.
+    # A group keeps its leader's entry for as long as it is such work.
     flat_sizes = {id: flow.type_of(Port(id)).size for id in members if _is_plain_arithmetic(flow, id)}
     while True:
         before = len(groups.members)
         reasons: dict[int, str] = {}
+        pairs = [(one, other) for one, other in pairs if groups.of(one) != groups.of(other)]
         for one, other in pairs:
             first, second = groups.ordered(groups.of(one), groups.of(other))
-            if first == second or groups.detour(first, second) is not None:
+            fits = len(groups.members[first]) + len(groups.members[second]) <= MAX_NODES
+            if first == second or (not fits and first in reasons) or groups.detour(first, second) is not None:
                 continue
-            union = groups.members[first] + groups.members[second]
-            flat = len(union) <= MAX_NODES and set(map(flat_sizes.get, union)) == {flat_sizes.get(one, -1)}
-            if not flat and (found := objection(pricer, groups.members[first], groups.members[second])):
+            is_flat = first in flat_sizes and flat_sizes[first] == flat_sizes.get(second)
+            if not (is_flat and fits) and (found := objection(pricer, groups.members[first], groups.members[second])):
                 reasons.setdefault(first, found[0])
-            else:
-                groups.merge(first, second)
+                continue
+            groups.merge(first, second)
+            if not is_flat:
+                flat_sizes.pop(groups.of(first), None)
         if len(groups.members) == before:
             return [Piece(group, reasons.get(groups.of(group[0]), _APART)) for group in groups.in_order()]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gkviewer.kernels.cost import LAUNCH_US, work_us
 from gkviewer.kernels.likeness import Likeness
-from gkviewer.kernels.plan import LoopPlan, Misfit, plan_kernel
+from gkviewer.kernels.plan import MAX_NODES, LoopPlan, Misfit, plan_kernel
 from gkviewer.kernels.schedule import schedule
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import operator_of
@@ -49,6 +49,8 @@ class Pricer:
 
     def of(self, piece: Piece) -> Price:
         key = piece.computed, piece.stored
+        if len(key[0]) > MAX_NODES:  # it is refused sooner than its likeness is found
+            return self._price(piece)
         if key not in self._prices:
             computed = sorted(piece.computed, key=self._flow.position.__getitem__)
             stored = piece.stored and tuple(id in piece.stored for id in computed)

@@ -128,7 +128,7 @@ def plan_kernel(flow: Dataflow, members: Set[int], stored: Set[int] | None = Non
 
 
 def leaving(flow: Dataflow, members: Set[int]) -> set[int]:
-    return {id for id in members if flow.graph[id].op == "Assign" or flow.readers[id] - members}
+    return {id for id in members if flow.graph[id].op == "Assign" or not flow.readers[id] <= members}
 
 
 def copy_plan(dtype: DType, size: int, to: DType | None = None) -> LoopPlan:

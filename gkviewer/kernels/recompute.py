@@ -27,6 +27,10 @@ class _Recomputation:
         self._pieces = dict(enumerate(pieces))
         self._home = {id: number for number, piece in enumerate(pieces) for id in piece.members}
         self._loads = {number: self._loads_of(piece) for number, piece in self._pieces.items()}
+        self._loaded_by: dict[int, set[int]] = {id: set() for id in self._home}
+        for number, loads in self._loads.items():
+            for id in loads:
+                self._loaded_by[id].add(number)
         self._pending: list[tuple[int, int]] = []
         self._consider(id for loads in self._loads.values() for id in loads)
         while self._pending:
@@ -53,37 +57,49 @@ class _Recomputation:
         return {port.node for id in computed for port in self._flow.ports(id) if port.node in self._home} - computed
 
     def _try(self, value: int) -> None:
-        readers = [number for number, loads in self._loads.items() if value in loads]
+        readers = sorted(self._loaded_by[value])
         if not readers or len(chain := self._chain(value)) > MAX_BORROWED:
             return
         changed = {n: self._pieces[n]._replace(borrowed=self._pieces[n].borrowed | chain) for n in readers}
         if not all(operator_of(self._flow.graph[changed[n].members[0]]).fusable for n in readers):
             return
-        loads = self._loads | {number: self._loads_of(piece) for number, piece in changed.items()}
+        loads = {number: self._loads_of(piece) for number, piece in changed.items()}
         leaves = {id for number in readers for id in loads[number] - self._loads[number]}
         changed = {self._home[id]: self._pieces[self._home[id]] for id in (value, *leaves)} | changed
-        loaded = set().union(*loads.values())
-        changed = {n: piece._replace(stored=self._stored(piece, loaded)) for n, piece in changed.items()}
+        earlier = self._set_loads(loads)
+        changed = {n: piece._replace(stored=self._stored(piece)) for n, piece in changed.items()}
         gain = sum(self._pricer.of(self._pieces[n]).time_us - self._pricer.of(changed[n]).time_us for n in changed)
         if gain >= MIN_GAIN_US:
             self._pieces |= changed
-            self._loads = loads
             self._consider(leaves)
+        else:
+            self._set_loads(earlier)
+
+    def _set_loads(self, loads: dict[int, set[int]]) -> dict[int, set[int]]:
+        """Returns what these pieces loaded before."""
+        earlier = {number: self._loads[number] for number in loads}
+        for number, ids in loads.items():
+            for id in earlier[number] - ids:
+                self._loaded_by[id].remove(number)
+            for id in ids:
+                self._loaded_by[id].add(number)
+        self._loads |= loads
+        return earlier
 
     def _chain(self, value: int) -> frozenset[int]:
         """The value, and what its own kernel makes it from, back to what is in memory anyway or cannot be repeated."""
         home = self._pieces[self._home[value]]
-        inside = home.computed - self._stored(home, set().union(*self._loads.values()))
+        inside = home.computed - self._stored(home)
 
         def sources(id: int) -> list[int]:
             return [port.node for port in self._flow.ports(id) if port.node in inside and self._can_repeat(port.node)]
 
         return frozenset(post_order([value], sources))
 
-    def _stored(self, piece: Piece, loaded: set[int]) -> frozenset[int]:
+    def _stored(self, piece: Piece) -> frozenset[int]:
         flow = self._flow
         return frozenset(
             id
             for id in piece.members
-            if id in loaded or flow.graph[id].op == "Assign" or any(r not in self._home for r in flow.readers[id])
+            if self._loaded_by[id] or flow.graph[id].op == "Assign" or not flow.readers[id] <= self._home.keys()
         )
