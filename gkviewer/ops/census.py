@@ -10,6 +10,8 @@ from gkviewer.ops.operator import Kind, operator_of, underlying_operator
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.wording import count
 
+_ON_THE_HOST = (Kind.CONTROL, Kind.DYNAMIC)
+
 
 def is_counted(node: Node) -> bool:
     """Inputs, parameters, constants and the output are not counted as nodes."""
@@ -23,7 +25,7 @@ def launch_of(node: Node) -> tuple[str, str] | int:
 
 def _launches(node: Node) -> bool:
     operator = underlying_operator(node)
-    return operator.computes and operator.kind not in (Kind.CONTROL, Kind.DYNAMIC)
+    return operator.computes and operator.kind not in _ON_THE_HOST
 
 
 class Census:
@@ -35,7 +37,7 @@ class Census:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.nodes = 0
         self._ops: Counter[str] = Counter()
-        self._members: Counter[tuple[str, str] | int] = Counter()
+        self._members: dict[tuple[str, str] | int, int] = {}
         for node in nodes:
             self._count(node, 1)
 
@@ -49,9 +51,15 @@ class Census:
 
     def apply(self, edit: Edit) -> None:
         for old, new in edit.values():
-            for node, change in ((old, -1), (new, 1)):
-                if node:
-                    self._count(node, change)
+            if old and new and (old.op, old.file_op) == (new.op, new.file_op) and old.attrs is new.attrs:
+                if (old.kernel, old.launch) != (new.kernel, new.launch) and _launches(new):
+                    self._count_member(old, -1)
+                    self._count_member(new, 1)
+                continue
+            if old:
+                self._count(old, -1)
+            if new:
+                self._count(new, 1)
 
     def _count(self, node: Node, change: int) -> None:
         if not is_counted(node):
@@ -59,10 +67,14 @@ class Census:
         self.nodes += change
         self._ops[node.shown_op if node.op == "Opaque" else underlying_operator(node).name] += change
         if _launches(node):
-            unit = launch_of(node)
-            self._members[unit] += change
-            if not self._members[unit]:
-                del self._members[unit]
+            self._count_member(node, change)
+
+    def _count_member(self, node: Node, change: int) -> None:
+        unit = launch_of(node)
+        if members := self._members.get(unit, 0) + change:
+            self._members[unit] = members
+        else:
+            del self._members[unit]
 
 
 def file_ops(graph: Graph) -> dict[str, int]:

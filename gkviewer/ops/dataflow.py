@@ -47,7 +47,8 @@ class Dataflow:
         everything, live = graph.order(), set[int]()
         for node in reversed(everything):
             if node.op == "Output" or node.id in live:
-                live.update((node.id, *node.inputs))
+                live.add(node.id)
+                live.update(node.inputs)
         self.order = [node for node in everything if node.id in live]
         self.position = {node.id: position for position, node in enumerate(self.order)}
         self.operands: dict[int, list[Value]] = {}
@@ -58,8 +59,10 @@ class Dataflow:
         self.versions: dict[int, list[Port]] = {}
         """For each parameter that is written: its first value, then the result of each write."""
         self.hazards: list[Hazard] = []
-        self._port_readers: dict[Port, set[int]] = defaultdict(set)
         self._ports: dict[int, list[Port]] = {}
+        self._version_readers: dict[Port, set[int]] = {}
+        """Only of those versions that are overwritten."""
+        self._previous: dict[Port, Port] = {}
         self._bit: dict[int, int] = {}
         self._find_writes()
         self._earlier = self._writes_reached(forwards=True)
@@ -85,18 +88,20 @@ class Dataflow:
     def previous_version(self, write: Node) -> tuple[int, Port]:
         """For an Assign: its parameter, and the value that it overwrites."""
         (storage,) = written_by(self.graph, write)
-        versions = self.versions[storage.id]
-        return storage.id, versions[versions.index(Port(write.id)) - 1]
+        return storage.id, self._previous[Port(write.id)]
 
     def _find_writes(self) -> None:
-        for node in self.order:
+        for node in (node for node in self.order if operator_of(node).may_have_effect):
             targets = written_by(self.graph, node)
             if len(targets) < len(operator_of(node).writes):
                 raise GkError(f"{node.shown_name} writes to something that is not a parameter")
             for item, storage in enumerate(targets, first_written_item(node, len(targets))):
                 self._bit.setdefault(node.id, 1 << len(self._bit))
                 port = Port(node.id, item if isinstance(node.type, TupleType) else None)
-                self.versions.setdefault(storage.id, [Port(storage.id)]).append(port)
+                versions = self.versions.setdefault(storage.id, [Port(storage.id)])
+                self._previous[port] = versions[-1]
+                self._version_readers[versions[-1]] = set()
+                versions.append(port)
 
     def _writes_reached(self, forwards: bool) -> dict[int, int]:
         """For each node, as a bit set, the writes that come before it (forwards) or after it."""
@@ -114,31 +119,39 @@ class Dataflow:
             return [self._read(item, reader) for item in value]
         if not isinstance(value, Reference):
             return value
-        writes = self.versions.get(value.storage, [])[:0:-1]
-        return next((port for port in writes if self._earlier[reader] & self._bit[port.node]), Port(value.storage))
+        if value.storage in self.versions and (earlier := self._earlier[reader]):
+            for port in reversed(self.versions[value.storage]):
+                if earlier & self._bit.get(port.node, 0):
+                    return port
+        return Port(value.storage)
 
     def _resolve(self) -> None:
         values: dict[int, Value] = {}
-        last_effect = None
+        needs, readers, last_effect = self.needs, self.readers, None
         for node in self.order:
+            id, operator = node.id, operator_of(node)
             inputs = [values[source] for source in node.inputs]
-            values[node.id] = self._value(node, inputs)
-            if not operator_of(node).computes and node.op != "Output":
+            values[id] = _ports_of(id, node.type) if operator.computes else self._value(node, inputs)
+            if not operator.computes and node.op != "Output":
                 continue
             if node.op == "Assign":
                 inputs[0] = None
-            operands = [value if type(value) is Port else self._read(value, node.id) for value in inputs]
-            self.operands[node.id] = operands
-            ports = self._ports[node.id] = _flattened(operands)
+            operands = [value if type(value) is Port else self._read(value, id) for value in inputs]
+            self.operands[id] = operands
+            ports = self._ports[id] = _flattened(operands)
+            earlier = set()
             for port in ports:
-                self.readers[port.node].add(node.id)
-                self._port_readers[port].add(node.id)
+                readers[port.node].add(id)
+                if port in self._version_readers:
+                    self._version_readers[port].add(id)
+                if port.node in needs:
+                    earlier.add(port.node)
             if node.op == "Output":
                 continue
-            self.needs[node.id] = {port.node for port in ports if port.node in self.needs}
-            if not operator_of(node).writes and has_effect(self.graph, node):
-                self.needs[node.id].update([] if last_effect is None else [last_effect])
-                last_effect = node.id
+            needs[id] = earlier
+            if operator.may_have_effect and not operator.writes and has_effect(self.graph, node):
+                earlier.update([] if last_effect is None else [last_effect])
+                last_effect = id
 
     def _value(self, node: Node, inputs: list[Value]) -> Value:
         if node.type == TOKEN:
@@ -161,7 +174,7 @@ class Dataflow:
             for previous, write in pairwise(versions):
                 earlier_write = {previous.node} - {storage}
                 self.needs[write.node] |= earlier_write - {write.node}
-                for access in sorted((self._port_readers[previous] | earlier_write) - {write.node}):
+                for access in sorted((self._version_readers[previous] | earlier_write) - {write.node}):
                     if later[access] & self._bit[write.node]:
                         self.needs[write.node].add(access)
                     else:
@@ -174,10 +187,14 @@ def _ports_of(id: int, type_: Type, item: int | None = None) -> Value:
     return None if type_ == TOKEN else Port(id, item)
 
 
-def _flattened(value: Value) -> list[Port]:
-    if isinstance(value, list):
-        return [port for item in value for port in ([item] if type(item) is Port else _flattened(item))]
-    return [value] if isinstance(value, Port) else []
+def _flattened(values: list[Value]) -> list[Port]:
+    ports = []
+    for value in values:
+        if isinstance(value, Port):
+            ports.append(value)
+        elif isinstance(value, list):
+            ports += _flattened(value)
+    return ports
 
 
 def leaf_types(type_: Type) -> list[Type]:

@@ -86,6 +86,10 @@ class Operator:
         return self.kind not in (Kind.SOURCE, Kind.PLUMBING, Kind.VIEW)
 
     @cached_property
+    def may_have_effect(self) -> bool:
+        return bool(self.writes) or self.kind in (Kind.OPAQUE, Kind.CONTROL)
+
+    @cached_property
     def fusable(self) -> bool:
         return self.kind in (Kind.ELEMENTWISE, Kind.MOVE, Kind.REDUCE)
 

@@ -108,9 +108,9 @@ def first_written_item(writer: Node, writes: int) -> int:
 
 def has_effect(graph: Graph, node: Node) -> bool:
     operator = operator_of(node)
-    return bool(operator.writes) or (
-        operator.kind in (Kind.OPAQUE, Kind.CONTROL) and any(graph[source].type == TOKEN for source in node.inputs)
-    )
+    if not operator.may_have_effect:
+        return False
+    return bool(operator.writes) or any(graph[source].type == TOKEN for source in node.inputs)
 
 
 def written_by(graph: Graph, node: Node) -> list[Node]:
