@@ -15,7 +15,7 @@ from gkviewer.ops.structure import MakeTuple
 from gkviewer.passes import inline, layout_rules
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.guards import NEEDS_VALUE, no_alias_escape
-from gkviewer.rewrite.matching import changes_nothing
+from gkviewer.rewrite.matching import NO_OPS, changes_nothing
 from gkviewer.rewrite.patterns import Var
 from gkviewer.rewrite.rules import Match, Refusal, RuleCard, fixed_guard, guard, rule
 from gkviewer.rewrite.rulings import subject_of
@@ -25,12 +25,15 @@ MAX_FOLDED_BYTES = 4 * 2**20
 MAX_TOTAL_BYTES = 16 * 2**20
 SMALL_BYTES = 4096
 """Folds this small, such as shape arithmetic, go ahead whatever the total."""
+_MEASURES = ("Shape", "Size")
 
 
 def _has_constant_inputs(graph: Graph, node: Node) -> bool:
+    for source in node.inputs:
+        if graph[source].op != "Const":
+            return False
     operator = operator_of(node)
-    foldable = operator.takes_label and operator.repeatable and not operator.writes and is_sized(node.type)
-    return foldable and all(graph[source].op == "Const" for source in node.inputs)
+    return operator.takes_label and operator.repeatable and not operator.writes and is_sized(node.type)
 
 
 @guard
@@ -90,7 +93,7 @@ def bound_dimensions(match: Match) -> Refusal | None:
     return Refusal(f"it needs the size of {names or operand.type}, which is not bound", operand) if missing else None
 
 
-@rule(Var("node", lambda graph, node: node.op in ("Shape", "Size")), guards=[bound_dimensions])
+@rule(Var("node", lambda graph, node: node.op in _MEASURES, _MEASURES), guards=[bound_dimensions])
 def fold_shape(match: Match) -> Expr:
     """The shape of a tensor of known size → a constant"""
     return constant(Tensor.of(np.array(measured(match.root, match.graph[match.root.inputs[0]].type), np.int64)))
@@ -101,7 +104,7 @@ def _has_constant_settings(graph: Graph, node: Node) -> bool:
     return bool(settings) and all(source.op == "Const" and source.attrs["value"].is_available for source in settings)
 
 
-@rule(Var("node", _has_constant_settings), guards=[computable])
+@rule(Var("node", _has_constant_settings, ["Dynamic"]), guards=[computable])
 def fix_settings(match: Match) -> Expr:
     """An operator whose shape, axes or bounds have become constants → the same, with those as attributes"""
     inputs, count = [match.graph[source] for source in match.root.inputs], operand_count(match.root)
@@ -109,7 +112,7 @@ def fix_settings(match: Match) -> Expr:
     return specialised(match.root.attrs, [Ref(source) for source in inputs[:count]], values)
 
 
-@rule(Var("node", changes_nothing), guards=[no_alias_escape])
+@rule(Var("node", changes_nothing, NO_OPS), guards=[no_alias_escape])
 def drop_no_op(match: Match) -> Expr:
     """A Cast, Reshape, BroadcastTo or Slice that changes nothing → its input"""
     return Ref(match.graph[match.root.inputs[0]])

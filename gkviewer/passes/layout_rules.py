@@ -4,12 +4,13 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import as_tensor, is_sized
 from gkviewer.ops.layout import Reshape, Transpose
-from gkviewer.ops.operator import Expr, Kind, Ref, operator_of
+from gkviewer.ops.operator import OPERATORS, Expr, Kind, Ref, operator_of
 from gkviewer.rewrite.guards import no_alias_escape
 from gkviewer.rewrite.patterns import Named, Var
 from gkviewer.rewrite.rules import Match, rule
 
 x = Var("x")
+_VIEWS = [name for name, operator in OPERATORS.items() if operator.kind is Kind.VIEW]
 
 
 def _is_view_of_view(graph: Graph, node: Node) -> bool:
@@ -17,7 +18,7 @@ def _is_view_of_view(graph: Graph, node: Node) -> bool:
     return views and is_sized(node.type)
 
 
-@rule(Var("node", _is_view_of_view), guards=[no_alias_escape])
+@rule(Var("node", _is_view_of_view, _VIEWS), guards=[no_alias_escape])
 def join_reshapes(match: Match) -> Expr:
     """A reshape of a reshape → one Reshape"""
     source = Ref(match.graph[match.graph[match.root.inputs[0]].inputs[0]])

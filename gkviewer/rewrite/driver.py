@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
@@ -14,7 +14,7 @@ from gkviewer.ir.node import Edit, Node
 from gkviewer.ops.census import Census
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import operator_of
-from gkviewer.ops.verify import Findings, changed_outputs, check_nodes, check_structure
+from gkviewer.ops.verify import changed_outputs, check_nodes, check_structure
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.near_misses import can_be_notable, near_miss, one_for_each_site
 from gkviewer.rewrite.ordering import substitute
@@ -62,7 +62,8 @@ class Driver:
         """Those of the pass that is running."""
         self._census = Census(graph)
         self._flow: Dataflow | None = None
-        self._hazards = set(self._findings().hazards)
+        self._hazards: set[int] = set()
+        """The parameters that earlier passes have left with a hazard."""
         self._loaded_launches = [node.id for node in graph if node.launch]
         self._constants_made = 0
         self._broken = False
@@ -76,8 +77,10 @@ class Driver:
         self._flow = self._flow or Dataflow(self.graph)
         return self._flow
 
-    def _findings(self) -> Findings:
-        return check_structure(self.graph, lambda _: self.flow)
+    @cached_property
+    def _loaded_hazards(self) -> set[int]:
+        """Needed only once a pass has left something to blame, which is seldom."""
+        return set(check_structure(self.trace.graph).hazards)
 
     def is_on(self, guard: Guard) -> bool:
         return is_on(guard, self.trace.options)
@@ -181,13 +184,15 @@ class Driver:
     def apply_rules(self, rules: Sequence[Rule]) -> None:
         """Sweeps from the inputs to the outputs, the first rule that applies winning, until nothing changes."""
         limit = MAX_GROWTH * len(self.graph) + 1000
-        rules_for = cache(lambda op: [rule for rule in rules if rule.starts_on is None or op in rule.starts_on])
+        graph = self.graph
+        rules_for = cache(lambda op: [rule for rule in rules if rule.may_start_on(op)])
         for _ in range(MAX_SWEEPS):
             before, self.declines = len(self.trace.steps), []
-            for id in [node.id for node in self.graph.order()]:
-                for rule in rules_for(self.graph[id].op) if id in self.graph else ():
-                    if id in self.graph and self._try(rule, self.graph[id]):
-                        break
+            for id in [node.id for node in graph.order()]:
+                if node := graph.nodes.get(id):
+                    for rule in rules_for(node.op):
+                        if rule.may_match(graph, node) and self._try(rule, node):
+                            break
             if len(self.trace.steps) == before:
                 return
             if len(self.graph) > limit:
@@ -195,8 +200,6 @@ class Driver:
         raise GkError(f"the rules keep rewriting their own results; the last was {self.trace.steps[-1].rule.name}")
 
     def _try(self, rule: Rule, anchor: Node) -> bool:
-        if not rule.may_match(self.graph, anchor):
-            return False
         with blaming_rule(rule, anchor):
             ruling = self.ruling(rule, anchor)
             if ruling and ruling.guard:
@@ -235,8 +238,8 @@ class Driver:
         declined = {id for decline in self.declines for id in decline.matched}
         present = {node.op for node in graph.nodes.values()} if rules else set()
         for rule in (rule for rule in rules if can_be_notable(rule, present)):
-            for anchor in (node for node in graph if node.id not in declined):
-                if rule.could_start_on(anchor):
+            for anchor in graph:
+                if rule.could_start_on(anchor) and anchor.id not in declined:
                     with blaming_rule(rule, anchor):
                         near = near_miss(graph, rule, anchor)
                     found += [near] if near and near.is_notable else []
@@ -244,7 +247,9 @@ class Driver:
 
     def _verify(self, steps: range) -> None:
         """Checks the whole graph once for the pass, and only on a fault searches for the step that made it."""
-        findings = self._findings()
+        findings = check_structure(self.graph, lambda _: self.flow)
+        if findings.faults or findings.hazards:
+            self._hazards |= self._loaded_hazards
         if findings.beyond(self._hazards):
             cursor = Cursor(self.trace)
 

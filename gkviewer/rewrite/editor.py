@@ -1,7 +1,7 @@
 """The one way to change a graph. It keeps types true, removes what becomes dead, and records the edit."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from gkviewer.errors import IllTyped
@@ -51,19 +51,19 @@ class Editor:
                 ids[expr] = self.graph[inputs[0]].inputs[node.attrs["index"]]
             else:
                 label = kernel.get(expr) if isinstance(kernel, Mapping) else kernel
-                self._put(node.id, replace(node, kernel=label) if OPERATORS[expr.op].takes_label else node)
+                self._put(node.id, node.changed(kernel=label) if label and OPERATORS[expr.op].takes_label else node)
                 ids[expr] = node.id
         return [ids[expr] for expr in results]
 
     def clone(self, node: Node, inputs: Iterable[int], **fields: Any) -> int:
-        copy = replace(node, id=self.graph.new_id(), inputs=tuple(inputs), **fields)
+        copy = node.changed(id=self.graph.new_id(), inputs=tuple(inputs), **fields)
         self._put(copy.id, copy)
         self.copies[copy.id] = node.id
         self._retype(copy.id)
         return copy.id
 
     def update(self, id: int, **fields: Any) -> None:
-        self._put(id, replace(self.graph[id], **fields))
+        self._put(id, self.graph[id].changed(**fields))
 
     def rewire(self, id: int, inputs: Iterable[int]) -> None:
         self.update(id, inputs=tuple(inputs))
@@ -71,7 +71,7 @@ class Editor:
 
     def replace_uses(self, old: int, new: int) -> None:
         for user in sorted(self.graph.users(old) - {new}):
-            self.rewire(user, (new if source == old else source for source in self.graph[user].inputs))
+            self.rewire(user, [new if source == old else source for source in self.graph[user].inputs])
 
     def unpack(self, items: int) -> None:
         """Where a node is a tuple built in the graph, lets those who pick an item use it directly."""
@@ -87,11 +87,11 @@ class Editor:
             self._old.setdefault(id, self.graph[id])
 
     def _retype(self, id: int) -> None:
-        pending = [id]
+        nodes, pending = self.graph.nodes, [id]
         while pending:
-            node = self.graph[pending.pop()]
+            node = nodes[pending.pop()]
             try:
-                type_ = operator_of(node).result_type([self.graph[source].type for source in node.inputs], node.attrs)
+                type_ = operator_of(node).result_type([nodes[source].type for source in node.inputs], node.attrs)
             except IllTyped:
                 self._old.setdefault(node.id, node)  # so that the verifier looks at it
                 continue
@@ -115,7 +115,8 @@ class Editor:
         for id, old in self._old.items():
             if old and old.op == "TupleGetItem":
                 pending.append(id)
-            pending.extend(old.inputs if old else ())
+            if old:
+                pending.extend(_dropped_inputs(old, graph.nodes.get(id)))
         while pending:
             node = graph.nodes.get(pending.pop())
             if node is None or graph.users(node.id) or node.op in _ALWAYS_KEPT:
@@ -146,3 +147,9 @@ class Editor:
         (output,) = self.graph.of_op("Output", effect.function)
         first, *rest = output.inputs
         self.rewire(output.id, [self.add("Depend", [first, effect.id], output), *rest])
+
+
+def _dropped_inputs(old: Node, new: Node | None) -> Iterable[int]:
+    if new is None:
+        return old.inputs
+    return () if old.inputs == new.inputs else filterfalse(set(new.inputs).__contains__, old.inputs)

@@ -30,9 +30,11 @@ def expand(editor: Editor, node: Node) -> None:
     editor.retire([node.id])
     for user in (graph[id] for id in sorted(graph.users(node.id))):
         bundle = user.op in BUNDLES and only_orders(graph, user.id)
-        slots = range(len(user.inputs))
-        new = [for_order if bundle or is_order_slot(graph, user, slot) else for_value for slot in slots]
-        editor.rewire(user.id, (new[slot] if source == node.id else source for slot, source in enumerate(user.inputs)))
+        inputs = [
+            source if source != node.id else for_order if bundle or is_order_slot(graph, user, slot) else for_value
+            for slot, source in enumerate(user.inputs)
+        ]
+        editor.rewire(user.id, inputs)
     editor.unpack(for_value)
 
 

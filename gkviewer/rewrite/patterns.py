@@ -7,17 +7,23 @@ import numpy as np
 from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TensorType
+from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops.operator import Expr, subexpressions
+
+_EPSILON = DType.F32.epsilon
 
 
 class Var(Expr):
-    """Matches any node, or any for which `where(graph, node)` holds. Every use must match the same value."""
+    """Matches any node, or any for which `where(graph, node)` holds. Every use must match the same value.
 
-    def __init__(self, name: str, where: Callable[[Graph, Node], bool] | None = None) -> None:
+    `ops` promises that `where` holds for no other operators, so that a rule that starts here is not tried on them.
+    """
+
+    def __init__(self, name: str, where: Callable[[Graph, Node], bool] | None = None, ops: Iterable[str] = ()) -> None:
         super().__init__("Var", is_pattern=True)
         self.name = name
         self.where = where
+        self.ops = frozenset(ops)
 
 
 class Constant(Var):
@@ -69,10 +75,11 @@ def about(value: float, name: str) -> Expr:
     """MindSpore's looser test: no element is further from `value` than f32's epsilon. NaN passes too."""
 
     def test(tensor: Tensor) -> bool:
-        if tensor.type.size == 0 or (tensor.in_file and tensor.uniform is None):
+        if tensor.uniform is not None:
+            return not abs(tensor.uniform - value) > _EPSILON
+        if tensor.type.size == 0 or tensor.in_file:
             return False
-        elements = np.asarray(tensor.array() if tensor.uniform is None else tensor.uniform, np.float64)
-        return not (np.abs(elements - value) > np.finfo(np.float32).eps).any()
+        return not (np.abs(np.asarray(tensor.array(), np.float64) - value) > _EPSILON).any()
 
     return Constant(name, test, wanted=f"the constant {value:g}")
 

@@ -13,18 +13,17 @@ from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions, unchecked
 from gkviewer.ops.structure import TupleGetItem
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.matching import NO_OPS, Found, has_arity
+from gkviewer.rewrite.matching import Found, has_arity
 from gkviewer.rewrite.ordering import AFTER_THE_MATCH
 from gkviewer.rewrite.patterns import (
     ANYTHING,
-    Constant,
-    Either,
     Named,
     Var,
     first_spelling,
     pattern_text,
     root_ops,
 )
+from gkviewer.rewrite.screening import NodeTest, has_operands, operand_tests
 from gkviewer.rewrite.site import Site
 from gkviewer.rewrite.sketches import Sketch, sketch_of_pattern, sketch_of_replacement
 
@@ -96,25 +95,29 @@ class Rule:
     def starts_on(self) -> frozenset[str] | None:
         return root_ops(self.patterns[0])
 
-    @cached_property
-    def _input_ops(self) -> list[frozenset[str]]:
-        """For each operand of the first operator that cannot be just anything: what it can be."""
+    def may_start_on(self, op: str) -> bool:
         first = self.patterns[0]
-        operands = () if isinstance(first, Either | Named) else first.args
-        wanted = (frozenset(["Const"]) if isinstance(part, Constant) else root_ops(part) for part in operands)
-        return [ops | NO_OPS for ops in wanted if ops is not None]
+        ops = first.ops if isinstance(first, Var) else self.starts_on
+        return not ops or op in ops
+
+    @cached_property
+    def _operand_tests(self) -> list[NodeTest]:
+        return operand_tests(self.patterns[0])
 
     def may_match(self, graph: Graph, node: Node) -> bool:
         """A quick test that turns most nodes away."""
         first = self.patterns[0]
         if isinstance(first, Var):
             return first.where is None or first.where(graph, node)
-        inputs = {graph.nodes[source].op for source in node.inputs} if self._input_ops else ()
-        return not any(ops.isdisjoint(inputs) for ops in self._input_ops)
+        return has_operands(graph, node, self._operand_tests)
+
+    @cached_property
+    def _first_operator(self) -> Expr:
+        return first_spelling(self.patterns[0])
 
     def could_start_on(self, node: Node) -> bool:
         """Whether the node is the pattern's first operator, or stands where that might: with as many inputs."""
-        first = first_spelling(self.patterns[0])
+        first = self._first_operator
         stands_in = bool(first.args) and has_arity(first, node) and operator_of(node).computes
         return stands_in or node.op in (self.starts_on or ())
 
