@@ -131,6 +131,14 @@ def leaving(flow: Dataflow, members: Set[int]) -> set[int]:
     return {id for id in members if flow.graph[id].op == "Assign" or not flow.readers[id] <= members}
 
 
+def looks_at_constants(node: Node) -> bool:
+    """Whether the values of a group's constants can shape its plan, and not merely which of them are equal.
+
+    A power may be multiplied out, and padding and reductions bring constants that another may happen to equal.
+    """
+    return node.op in ("Pow", "PadAkg") or operator_of(node).kind is Kind.REDUCE
+
+
 def copy_plan(dtype: DType, size: int, to: DType | None = None) -> LoopPlan:
     """`to` is another dtype that is computed in the same one, as f16 is in f32."""
     row, buffers = Index.over(ROW, size), [Buffer(dtype, size), Buffer(to or dtype, size)]
