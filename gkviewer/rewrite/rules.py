@@ -23,7 +23,7 @@ from gkviewer.rewrite.patterns import (
     pattern_text,
     root_ops,
 )
-from gkviewer.rewrite.screening import NodeTest, has_operands, operand_tests
+from gkviewer.rewrite.screening import NodeTest, screen_for
 from gkviewer.rewrite.site import Site
 from gkviewer.rewrite.sketches import Sketch, sketch_of_pattern, sketch_of_replacement
 
@@ -101,15 +101,13 @@ class Rule:
         return not ops or op in ops
 
     @cached_property
-    def _operand_tests(self) -> list[NodeTest]:
-        return operand_tests(self.patterns[0])
+    def _screen(self) -> NodeTest | None:
+        first = self.patterns[0]
+        return first.where if isinstance(first, Var) else screen_for(first)
 
     def may_match(self, graph: Graph, node: Node) -> bool:
         """A quick test that turns most nodes away."""
-        first = self.patterns[0]
-        if isinstance(first, Var):
-            return first.where is None or first.where(graph, node)
-        return has_operands(graph, node, self._operand_tests)
+        return self._screen is None or self._screen(graph, node)
 
     @cached_property
     def _first_operator(self) -> Expr:

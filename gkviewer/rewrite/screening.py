@@ -1,39 +1,44 @@
 """Turning away, at a glance, most of the nodes where a pattern cannot match. It never turns a match away."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeAlias
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Expr
-from gkviewer.rewrite.matching import NO_OPS
-from gkviewer.rewrite.patterns import Constant, Either, Named, root_ops
+from gkviewer.rewrite.matching import NO_OPS, changes_nothing
+from gkviewer.rewrite.patterns import Constant, Either, Named, Var
 
 NodeTest: TypeAlias = Callable[[Graph, Node], bool]
 _LEVELS = 2
 
 
-def operand_tests(pattern: Expr, levels: int = _LEVELS) -> list[NodeTest]:
-    """One for each operand of the pattern's operator that cannot be just anything."""
-    operands = () if isinstance(pattern, Either | Named) or not levels else pattern.args
-    return [test for operand in operands if (test := _test_for(operand, levels - 1))]
-
-
-def _test_for(pattern: Expr, levels: int) -> NodeTest | None:
-    if isinstance(pattern, Constant):
-        return pattern.where
-    if (ops := root_ops(pattern)) is None:
+def screen_for(pattern: Expr, levels: int = _LEVELS) -> NodeTest | None:
+    """A test of the pattern's operator, and of this many levels of operands. None where any node might do."""
+    if isinstance(pattern, Var):
+        return pattern.where if isinstance(pattern, Constant) else None
+    if isinstance(pattern, Either | Named):
+        choices = [test for choice in pattern.args if (test := screen_for(choice, levels))]
+        return partial(_passes_any, choices) if len(choices) == len(pattern.args) else None
+    if pattern.op in NO_OPS and levels < _LEVELS:  # if the pattern has it twice, the graph need have it only once
         return None
-    tests = operand_tests(pattern, levels)
-    return lambda graph, node: node.op in ops and has_operands(graph, node, tests)
+    tests = [test for operand in pattern.args if levels and (test := screen_for(operand, levels - 1))]
+    return partial(_is_like, pattern.op, tests)
 
 
-def has_operands(graph: Graph, node: Node, tests: Sequence[NodeTest]) -> bool:
-    """Whether each test is passed by some input, or might be by what lies behind a no-op."""
-    for test in tests:
+def _passes_any(tests: Sequence[NodeTest], graph: Graph, node: Node) -> bool:
+    return any(test(graph, node) for test in tests)
+
+
+def _is_like(op: str, operand_tests: Sequence[NodeTest], graph: Graph, node: Node) -> bool:
+    """Each test must be passed by some input, unless a no-op hides what that really is."""
+    if node.op != op:
+        return False
+    for test in operand_tests:
         for id in node.inputs:
             source = graph.nodes[id]
-            if test(graph, source) or source.op in NO_OPS:
+            if test(graph, source) or source.op == "Depend" or changes_nothing(graph, source):
                 break
         else:
             return False
