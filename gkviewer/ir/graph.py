@@ -149,38 +149,39 @@ class Graph:
 
     def depth(self, id: int) -> float:
         """A figure that grows along every edge, which bounds searches for paths."""
+        return self._all_depths()[id]
+
+    def _all_depths(self) -> dict[int, float]:
         if self._depths is None:
             depths: dict[int, float] = {}
             for node in self.order():
                 depths[node.id] = 1 + max(map(depths.__getitem__, node.inputs), default=0)
             self._depths = depths
-        return self._depths[id]
+        return self._depths
 
     def descendants(self, sources: Iterable[int], above: float) -> set[int]:
         """The nodes that depend on `sources`, down to depth `above`."""
         found: set[int] = set()
-        pending = list(sources)
+        depths, pending = self._all_depths(), list(sources)
         while pending:
-            for user in self.users(pending.pop()):
-                if user not in found and self.depth(user) <= above:
-                    found.add(user)
-                    pending.append(user)
+            reached = [user for user in self.users(pending.pop()) if depths[user] <= above and user not in found]
+            found.update(reached)
+            pending += reached
         return found
 
     def reaches(self, sources: Iterable[int], target: int) -> bool:
         return target in self.descendants(sources, self.depth(target))
 
     def _deepen(self, depths: dict[int, float], node: Node) -> None:
-        pending = [node]
+        pending = [(node.id, max(map(depths.__getitem__, node.inputs), default=0))]
         # Past this budget starting afresh is cheaper, and a cycle would never settle.
         for _ in range(len(self.nodes)):
             if not pending:
                 return
-            node = pending.pop()
-            floor = max(map(depths.__getitem__, node.inputs), default=0)
-            if depths.get(node.id, 0) <= floor:
-                depths[node.id] = floor + _DEPTH_STEP
-                pending.extend(self.nodes[user] for user in self.users(node.id))
+            id, floor = pending.pop()
+            if depths.get(id, 0) <= floor:
+                depths[id] = depth = floor + _DEPTH_STEP
+                pending += [(user, depth) for user in self.users(id)]
         self._depths = None
 
 

@@ -48,8 +48,5 @@ class Lookup:
         self.kernels[old.kernel].discard(old.id)
         self.kernels[new.kernel].add(new.id)
         if old.inputs != new.inputs:
-            before, after = set(old.inputs), set(new.inputs)
-            for source in before - after:
-                self.users[source].discard(old.id)
-            for source in after - before:
-                self.users[source].add(new.id)
+            for source in set(old.inputs).symmetric_difference(new.inputs):
+                self.users[source] ^= {new.id}

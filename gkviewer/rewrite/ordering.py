@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence, Set
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import TOKEN
+from gkviewer.ir.types import TOKEN, TupleType
+from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
-from gkviewer.ops.uses import BUNDLES, follows_state, has_effect, is_order_slot, only_orders
+from gkviewer.ops.uses import BUNDLES, follows_state, has_effect, is_order_slot, only_orders, storage_of, writes_to
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.site import Site
 
@@ -14,6 +15,8 @@ AFTER_THE_MATCH = Expr("Token", type=TOKEN)
 """In a replacement: a token that comes after all that the matched nodes had to wait for."""
 
 _CHAIN_LOOKBACK = 8
+_MANY_ESCAPES = 64
+_SOURCES = frozenset(name for name, operator in OPERATORS.items() if operator.kind is Kind.SOURCE)
 
 
 def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]:
@@ -26,8 +29,11 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]
     waits = _waits(site, retiring, with_loads=AFTER_THE_MATCH in parts)
     if AFTER_THE_MATCH not in parts:
         waits += [id for id in lost_waits(graph, retiring, reused) if id not in waits]
-    stand_ins = {id: _outside_needs(site, id) for id in retiring} if _holds_work(graph, between) else {}
-    _order_escapes(editor, site)
+    spares_escapes = _has_many_escapes(site) and _escapes_are_harmless(site)
+    needs_stand_ins = spares_escapes or _holds_work(graph, between)
+    stand_ins = {id: _outside_needs(site, id) for id in retiring} if needs_stand_ins else {}
+    if not spares_escapes:
+        _order_escapes(editor, site)
 
     first_new = graph.new_id()
     known = {AFTER_THE_MATCH: _token_after(editor, waits, like)} if AFTER_THE_MATCH in parts else {}
@@ -109,14 +115,15 @@ def _token_after(editor: Editor, waits: list[int], like: Node) -> int:
 
 
 def _not_implied(graph: Graph, first: int, others: Iterable[int]) -> list[int]:
-    """Those of `others` that `first` does not plainly come after already."""
+    """Those of `others`, which are distinct, that `first` does not plainly come after already."""
     implied, node = {first}, graph[first]
     for _ in range(_CHAIN_LOOKBACK):
         if node.op not in ("UpdateState", "TupleGetItem", "Depend"):
             break
         node = graph[node.inputs[0]]
         implied.add(node.id)
-    return [id for id in dict.fromkeys(others) if id not in implied and operator_of(graph[id]).kind is not Kind.SOURCE]
+    nodes = graph.nodes
+    return [id for id in others if id not in implied and nodes[id].op not in _SOURCES]
 
 
 def _holds_work(graph: Graph, ids: Iterable[int]) -> bool:
@@ -126,6 +133,32 @@ def _holds_work(graph: Graph, ids: Iterable[int]) -> bool:
 def _outside_needs(site: Site, id: int) -> list[int]:
     inside = [node for node in _inputs_within(site, [id]) if node.id in site.retiring]
     return [source for node in inside for source in node.inputs if source not in site.retiring]
+
+
+def _has_many_escapes(site: Site) -> bool:
+    """As where all of a model's updates wait for one token, and each rewrite would otherwise rewire all the rest."""
+    return any(len(site.graph.users(id)) > _MANY_ESCAPES for id in site.between)
+
+
+def _escapes_are_harmless(site: Site) -> bool:
+    """Whether the users of the nodes in between lose nothing by waiting only for what the match itself needed.
+
+    They lose order if they came after one of its writes, or might write a parameter that it has yet to read.
+    """
+    graph = site.graph
+    passed = _inputs_within(site, (id for id in site.retiring if not site.between.isdisjoint(graph.users(id))))
+    if _holds_work(graph, site.between) or any(has_effect(graph, node) for node in passed):
+        return False
+    operands = {
+        source
+        for node in site.inside.values()
+        for slot, source in enumerate(node.inputs)
+        if not is_order_slot(graph, node, slot)
+    }
+    if any(isinstance(graph[id].type, TupleType) for id in operands):  # it may hold any parameter
+        return False
+    read = (storage for id in operands if (storage := storage_of(graph, id, for_reading=True)))
+    return all(write.id in site.inside for storage in read for write in writes_to(graph, storage))
 
 
 def _order_escapes(editor: Editor, site: Site) -> None:
@@ -212,5 +245,5 @@ class _Rewiring:
                 return self._dissolve(node.id, [first])
             self.editor.rewire(node.id, [first, *others])
         else:
-            self.editor.rewire(node.id, map(self._value, node.inputs))
+            self.editor.rewire(node.id, [self._value(id) if id in self.values else id for id in node.inputs])
         return False

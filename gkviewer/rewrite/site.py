@@ -1,5 +1,6 @@
 """The place where a pattern matched, and how it lies in the graph."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -48,7 +49,9 @@ class Site:
         graph, retiring = self.graph, self.retiring
         if len(self.roots) == 1 and all(graph.users(id) <= retiring for id in retiring - {self.roots[0].id}):
             return set()
-        after = graph.descendants(retiring, max(graph.depth(root.id) for root in self.roots)) - retiring
+        # What is as deep as the last root cannot come before it, and behind a barrier that is every other write.
+        deepest = math.nextafter(max(graph.depth(root.id) for root in self.roots), 0)
+        after = graph.descendants(retiring, deepest) - retiring
         between: set[int] = set()
         pending = list(retiring)
         while pending:
