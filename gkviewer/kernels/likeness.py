@@ -1,4 +1,4 @@
-"""Telling that two groups are the same but for their ids and constants, as those of repeated layers are, to plan one."""
+"""Telling that two groups are the same but for their ids and constants, as in repeated layers, to plan only one."""
 
 from collections.abc import Hashable, Sequence, Set
 from typing import NamedTuple

@@ -3,7 +3,7 @@
 For an edge from a forward pass to its backward pass, a search would walk through most of the graph.
 """
 
-from collections.abc import Set
+from collections.abc import Mapping, Sequence, Set
 
 from gkviewer.ops.dataflow import Dataflow
 
@@ -34,3 +34,22 @@ class Spine:
         """A barred node that needs the one and is needed by the other. None proves nothing."""
         first = self._first_after[producer]
         return self._path[first] if first <= self._last_before[consumer] else None
+
+    def span(self, members: Sequence[int]) -> tuple[int, int]:
+        """The last place on the path that any of these nodes needs, and the first that needs any of them."""
+        return max(map(self._last_before.__getitem__, members)), min(map(self._first_after.__getitem__, members))
+
+
+class GroupSpans:
+    """The same proof for whole groups, of which one member may lead to the path and another to the edge."""
+
+    def __init__(self, spine: Spine, groups: Mapping[int, Sequence[int]]) -> None:
+        self._spans = {leader: spine.span(members) for leader, members in groups.items()}
+
+    def are_apart(self, first: int, second: int) -> bool:
+        """False proves nothing."""
+        return self._spans[first][1] <= self._spans[second][0]
+
+    def merge(self, first: int, second: int, leader: int) -> None:
+        (before, after), (other_before, other_after) = self._spans.pop(first), self._spans.pop(second)
+        self._spans[leader] = max(before, other_before), min(after, other_after)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gkviewer.ir.graph import Graph
 from gkviewer.kernels.groups import Groups, by_label, views_around
-from gkviewer.kernels.spine import Spine
+from gkviewer.kernels.spine import GroupSpans, Spine
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
@@ -80,12 +80,14 @@ def _run(driver: Driver) -> None:
     barred = unfusable(flow)
     groups, edges = Groups(flow.needs, by_label(flow)), edges_among(flow, barred)
     spine = Spine(flow, barred.keys())
+    spans = GroupSpans(spine, groups.members)
     while True:
         apart = []
         for producer, consumer in edges:
             first, second = groups.of(producer), groups.of(consumer)
-            if first != second and spine.between(producer, consumer) is None and groups.detour(first, second) is None:
+            if first != second and not spans.are_apart(first, second) and groups.detour(first, second) is None:
                 groups.merge(first, second)
+                spans.merge(first, second, groups.of(producer))
             elif first != second:
                 apart.append((producer, consumer))
         if len(apart) == len(edges):
