@@ -170,3 +170,28 @@ def test_two_gradients_that_differ_only_in_an_attribute_do_not_match():
     new_m = "Add(Mul(0.9, lm), Mul(0.1, ReduceSum(g, axes=[0])))"
     new_v = "Add(Mul(0.999, lv), Mul(0.001, Square(ReduceSum(g, axes=[1]))))"
     assert rules_applied(fused(adam(g=matrix, new_m=new_m, new_v=new_v))) == []
+
+
+def behind_one_barrier(count, rate="0.001", more_writes=()):
+    lines = {"u": "Token()", "rate": "f32[] = Parameter(0.001)"}
+    for n in range(count):
+        lines |= {f"{name}{n}": LITERAL[name] for name in "pmvg"}
+        lines[f"new_m{n}"] = f"Add(Mul(0.9, Load(m{n}, u)), Mul(0.1, g{n}))"
+        lines[f"new_v{n}"] = f"Add(Mul(0.999, Load(v{n}, u)), Mul(0.001, Square(g{n})))"
+        lines[f"new_p{n}"] = f"Sub(Load(p{n}, u), Mul({rate}, Div(new_m{n}, Add(1e-6, Sqrt(new_v{n})))))"
+    lines["read"] = f"UpdateState(u, {', '.join(f'new_p{n}' for n in range(count))})"
+    writes = [f"Assign({name}{n}, new_{name}{n}, read)" for n in range(count) for name in "pmv"]
+    return gk_text(lines, f"UpdateState(read, {', '.join([*writes, *more_writes])})")
+
+
+def test_updates_behind_one_barrier_leave_each_other_alone():
+    trace = fused(behind_one_barrier(70))
+    assert rules_applied(trace) == ["adam"] * 70
+    assert max(len(step.edit) for step in trace.steps[:-1]) < 40  # the last removes the barrier
+    assert_sound(trace)
+
+
+def test_a_write_behind_the_barrier_still_waits_for_the_updates_that_read_it():
+    trace = fused(behind_one_barrier(30, "Load(rate, u)", ["Assign(rate, 0.5, read)"]))
+    assert "adam" in rules_applied(trace)
+    assert_sound(trace)
