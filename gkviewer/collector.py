@@ -4,6 +4,8 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_MANY_OBJECTS = 20_000
+
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
@@ -15,3 +17,12 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+@contextmanager
+def kept_from_collector() -> Iterator[None]:
+    """For good, if the block makes many objects, since one scan of them all would freeze a window."""
+    with collector_paused():
+        yield
+        if gc.get_count()[0] > _MANY_OBJECTS:
+            gc.freeze()

@@ -99,7 +99,7 @@ def example_of(pass_: Pass) -> Example:
 
 
 def draw_pictures() -> None:
-    from gkviewer.drawing.focus import View
+    from gkviewer.drawing.view import View
     from gkviewer.gui.shot import Shot, save_graph
 
     folder = DOCS / "images" / "passes"

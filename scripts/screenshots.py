@@ -4,7 +4,7 @@ from pathlib import Path
 
 import gkviewer
 from gkviewer.documents.examples import EXAMPLES, resource
-from gkviewer.drawing.focus import View
+from gkviewer.drawing.view import View
 from gkviewer.gui.shot import Shot, save_window
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"

@@ -80,7 +80,7 @@ def view(
 def _view_without_display(shared: Shared, path: Path) -> None:
     from gkviewer.analysis.compare import compare_steps
     from gkviewer.cli import printing
-    from gkviewer.drawing.focus import View
+    from gkviewer.drawing.view import View
 
     traced = _traced(shared, path)
     printing.warn(f"there is no display, so here is the comparison of {path.name}, and a picture of the window")
@@ -268,7 +268,7 @@ def shot(
 ) -> None:
     """Save a picture of one step. Needs no display."""
     from gkviewer.cli import printing
-    from gkviewer.drawing.focus import View
+    from gkviewer.drawing.view import View
 
     traced = _traced(shared, path)
     with _needing_qt():

@@ -19,19 +19,26 @@ class Crew:
         self.lister = Worker([JOBS])
         self.checker = Worker([JOBS])
         self.explainer = Worker([JOBS])
+        self.weigher = Worker([JOBS])
+        """Reads the values of large weights."""
 
     def start_for_first_picture(self, path: Path) -> None:
         self.openers[0].start(f"{JOBS}:read_ahead", str(path))
         self.layout.start()
 
+    @property
+    def _analysts(self) -> tuple[Worker, ...]:
+        return self.runner, self.lister, self.explainer, self.weigher
+
+    def forget_graph(self) -> None:
+        """Ends the processes that keep a copy of a trace, or are still at work on it."""
+        for worker in self._analysts:
+            worker.cancel()
+            worker.retire()
+
     def close(self) -> None:
-        for worker in (
-            *self.openers,
-            self.layout,
-            self.sketcher,
-            self.runner,
-            self.lister,
-            self.checker,
-            self.explainer,
-        ):
+        workers = (*self.openers, self.layout, self.sketcher, self.checker, *self._analysts)
+        for worker in workers:
+            worker.cancel()
+        for worker in workers:
             worker.close()

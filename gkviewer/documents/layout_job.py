@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gkviewer.drawing import layout
-from gkviewer.drawing.scene import Diagram, Scene
+from gkviewer.drawing.skeleton import Geometry, Skeleton
 
 
-def lay_out(report: Callable[[Any], None], diagram: Diagram) -> Scene:
-    return layout.lay_out(diagram)
+def place(report: Callable[[Any], None], skeleton: Skeleton) -> Geometry:
+    return layout.geometry_of(skeleton)

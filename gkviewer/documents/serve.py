@@ -6,19 +6,21 @@ import queue
 import signal
 import sys
 import threading
-import traceback
 from importlib import import_module
 from pkgutil import resolve_name
 from typing import Any
 
-from gkviewer.documents.worker import Resident
+from gkviewer.collector import collector_paused, kept_from_collector
+from gkviewer.documents.worker import Resident, internal_error
 from gkviewer.errors import GkError
 
 
 def _receive(jobs: "queue.Queue[Any]") -> None:
     try:
         while True:
-            jobs.put(pickle.load(sys.stdin.buffer))
+            message = pickle.load(sys.stdin.buffer)
+            with kept_from_collector():
+                jobs.put(pickle.loads(message))
     finally:
         os._exit(0)  # the window has gone, so whatever is running has nobody to answer
 
@@ -31,7 +33,9 @@ def main() -> None:
 
     def send(outcome: str, value: Any) -> None:
         try:
-            answers.write(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL))
+            # As bytes, which are quick to take from the pipe, so that this process need not wait for their unpickling.
+            with collector_paused():
+                pickle.dump(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL), answers, pickle.HIGHEST_PROTOCOL)
             answers.flush()
         except BrokenPipeError:
             os._exit(0)
@@ -53,8 +57,7 @@ def main() -> None:
         except GkError as error:
             send("error", str(error))
         except Exception as error:
-            traceback.print_exc()
-            send("error", f"An internal error, which is worth reporting: {type(error).__name__}: {error}")
+            send("error", internal_error(error))
 
 
 if __name__ == "__main__":

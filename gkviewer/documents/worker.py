@@ -9,11 +9,14 @@ import signal
 import subprocess
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+from gkviewer.collector import collector_paused, kept_from_collector
 
 Outcome = Literal["report", "result", "error"]
 
@@ -119,6 +122,7 @@ class Worker:
                     outcome, value = "error", _obituary(self._discard_process())
             if not killed:
                 job.listener(job, outcome, value)
+            del job, value  # they may hold a large graph, which an idle thread must not keep alive
 
     def _converse(self, job: Job) -> tuple[Outcome | None, Any]:
         assert self._process and self._process.stdin and self._process.stdout
@@ -127,15 +131,24 @@ class Worker:
         ]
         self._resident = next((each for each in job.arguments if isinstance(each, Resident)), self._resident)
         try:
-            self._process.stdin.write(pickle.dumps((job.function, arguments), pickle.HIGHEST_PROTOCOL))
+            with collector_paused():
+                message = pickle.dumps((job.function, arguments), pickle.HIGHEST_PROTOCOL)
+            pickle.dump(message, self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
             while True:
-                outcome, value = pickle.load(self._process.stdout)
-                if outcome != "report":
-                    return outcome, value
-                job.listener(job, outcome, value)
+                message = pickle.load(self._process.stdout)
+                with kept_from_collector():
+                    outcome, value = pickle.loads(message)
+                    if outcome != "report":
+                        return outcome, value
+                    job.listener(job, outcome, value)
         except (OSError, EOFError, pickle.UnpicklingError):
             return None, None
+
+
+def internal_error(error: Exception) -> str:
+    traceback.print_exception(error)
+    return f"An internal error, which is worth reporting: {type(error).__name__}: {error}"
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

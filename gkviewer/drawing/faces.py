@@ -1,9 +1,8 @@
 """The text and family of a node's box."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence
 
 from gkviewer.drawing.scene import Face, Family
-from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
 from gkviewer.ir.types import TensorType, TupleType, Type
@@ -37,11 +36,10 @@ def family_of(node: Node) -> Family:
 def short_type(type_: Type) -> str:
     if not isinstance(type_, TupleType):
         return one_line(str(type_), _LINE_LENGTH)
-    if len(type_.items) > 1 and len(set(type_.items)) == 1:
+    if len(type_.items) > 1 and all(item == type_.items[0] for item in type_.items):
         return f"{len(type_.items)} × {short_type(type_.items[0])}"
-    return (
-        str(type_) if len(str(type_)) <= _LINE_LENGTH and str(type_).isprintable() else f"tuple of {len(type_.items)}"
-    )
+    is_short = len(type_.items) < _LINE_LENGTH and len(str(type_)) <= _LINE_LENGTH and str(type_).isprintable()
+    return str(type_) if is_short else f"tuple of {len(type_.items):,}"
 
 
 def source_text(node: Node) -> str:
@@ -63,7 +61,7 @@ def source_text(node: Node) -> str:
     return text if tensor.type.size == 1 else f"all {text}"
 
 
-def face_of(graph: Graph, node: Node, inlined: Set[int], names: Mapping[int, str]) -> Face:
+def face_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> Face:
     """`inlined` are the inputs that sit inside the box, and `names` what the pattern calls them."""
     title = one_line(node.shown_op, _NAME_LENGTH + 4)
     shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
@@ -72,9 +70,8 @@ def face_of(graph: Graph, node: Node, inlined: Set[int], names: Mapping[int, str
     if node.op == "TupleGetItem":
         return Face(f"Item {node.attrs['index']}", short_type(node.type))
     inlets = [
-        "=".join(dict.fromkeys([*([names[source]] if source in names else []), source_text(graph[source])]))
-        for source in node.inputs
-        if source in inlined
+        "=".join(dict.fromkeys([*([names[source.id]] if source.id in names else []), source_text(source)]))
+        for source in inlined
     ]
     if node.op == "Opaque":
         return Face(title, "unsupported", (*_wrapped(inlets), *shape))

@@ -1,134 +1,122 @@
-"""Choosing the nodes of a picture."""
+"""Choosing the nodes of a picture. No question here walks all of a node's users or a kernel's members."""
 
-from collections.abc import Iterable, Set
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import islice
 
+from gkviewer.drawing.outline import Outline, sits_inside
 from gkviewer.drawing.subject import Subject
-from gkviewer.ir.graph import Graph
+from gkviewer.drawing.view import View
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN
-from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.ops.uses import is_order_slot, only_orders
+from gkviewer.ops.uses import is_order_slot
+from gkviewer.rewrite.history import Snapshot
 
-MAX_FOCUS = 160
+MAX_FOCUS = 120
 MAX_WHOLE = 1200
 """Graphviz takes about a second for this many, and far longer for more."""
+MANY_INPUTS = 48
 _USERS_SHOWN = 4
+_SOURCES_SHOWN = 12
 _KERNEL_SHOWN = 48
 
 
-@dataclass(frozen=True)
-class View:
-    whole: bool = False
-    ordering: bool = False
-    """Whether tokens, Depends and their edges are drawn."""
-    around: int | None = None
-    """A node that must be in the picture."""
-
-
 class Visibility:
-    """Which nodes get a box in the graph's present state, and what the others pass along."""
+    """Which nodes get a box at one step, and what the others pass along."""
 
-    def __init__(self, graph: Graph, view: View, forced: Set[int]) -> None:
+    def __init__(self, graph: Snapshot, outline: Outline, view: View, forced: Set[int]) -> None:
         self.graph = graph
+        self._plumbing = outline.plumbing
         self._ordering = view.ordering
         self._forced = forced
+        self._has_box: dict[int, bool] = {}
 
     def is_inlined(self, node: Node) -> bool:
-        sits_inside = operator_of(node).kind is Kind.SOURCE and node.op not in ("Input", "Token")
-        return sits_inside and node.id not in self._forced and not self._is_result(node)
-
-    def _is_result(self, node: Node) -> bool:
-        users = self.graph.users(node.id)
-        return len(users) < 8 and any(self.graph[user].op == "Depend" for user in users)
-
-    def is_hidden(self, node: Node) -> bool:
-        if self._ordering or node.id in self._forced:
-            return False
-        if node.op == "Input":
-            return bool(node.function) and not self.graph.users(node.id)
-        if node.op == "Output":
-            return all(self.graph[source].type == TOKEN for source in node.inputs)
-        return node.op in ("UpdateState", "Token", "Depend") or (
-            node.op == "MakeTuple" and only_orders(self.graph, node.id)
-        )
+        return sits_inside(node) and not self.has_box(node)
 
     def has_box(self, node: Node) -> bool:
-        return not self.is_inlined(node) and not self.is_hidden(node)
+        if node.id not in self._has_box:
+            self._has_box[node.id] = node.id in self._forced or self._needs_box(node)
+        return self._has_box[node.id]
 
-    def sources(self, node: Node) -> list[tuple[int, bool]]:
-        """The boxes that feed a node, each with whether it only orders."""
-        found = []
-        for slot, id in enumerate(node.inputs):
+    def _needs_box(self, node: Node) -> bool:
+        graph = self.graph
+        if sits_inside(node):  # a result, where a Depend hands it on
+            users = graph.history.ever_users.get(node.id, ())
+            return len(users) < 8 and any(user.op == "Depend" for user in graph.each_user(node.id))
+        if self._ordering:
+            return True
+        if node.op == "Input":
+            return not node.function or any(graph.each_user(node.id))
+        if node.op == "Output":
+            return any(graph[source].type != TOKEN for source in node.inputs)
+        return node.id not in self._plumbing
+
+    def sources(self, node: Node, among: Set[int] | None = None) -> Iterator[tuple[int, bool]]:
+        """The boxes that feed a node, each with whether it only orders. Of very many, `among` says which matter."""
+        slots: Iterable[tuple[int, int]] = enumerate(node.inputs)
+        if among is not None and len(node.inputs) > MANY_INPUTS:
+            slots = ((slot, id) for slot, id in slots if id in among or id in self._plumbing)
+        for slot, id in slots:
             orders, source = is_order_slot(self.graph, node, slot), self.graph[id]
-            while source.op == "Depend" and self.is_hidden(source):
+            while source.op == "Depend" and not self.has_box(source):
                 source = self.graph[source.inputs[0]]
             if self.has_box(source) and (self._ordering or not orders):
-                found.append((source.id, orders))
-        return found
+                yield source.id, orders
 
-    def targets(self, node: Node) -> list[int]:
-        found, pending = [], [node.id]
+    def producers(self, node: Node) -> Iterator[int]:
+        return (source for source, _ in self.sources(node))
+
+    def consumers(self, node: Node) -> Iterator[int]:
+        pending = [node.id]
         while pending:
-            id = pending.pop()
-            for user in (self.graph[user] for user in sorted(self.graph.users(id))):
+            for user in self.graph.each_user(id := pending.pop()):
                 if self.has_box(user):
-                    found.append(user.id)
+                    yield user.id
                 elif user.op == "Depend" and user.inputs[0] == id:
                     pending.append(user.id)
-        return found
 
 
-def own_boxes(graph: Graph, subject: Subject, view: View) -> set[int]:
+def own_boxes(subject: Subject, view: View) -> set[int]:
     """Nodes that would sit inside their users or be hidden, but are the point of this picture."""
     added = [new for old, new in subject.edit.values() if new and not old]
     only_constants = all(node.op in ("Const", "MakeTuple") for node in added)
-    named = {id for id in (subject.culprit, subject.reader, view.around) if id is not None and id in graph}
+    named = {
+        id for id in (subject.culprit, subject.reader, view.around, view.cone and view.cone.node) if id is not None
+    }
     return named | {node.id for node in added if only_constants and node.op == "Const"}
 
 
-def core_of(subject: Subject) -> set[int]:
-    changed = (id for id, (old, new) in subject.edit.items() if not old or not new or old.kernel != new.kernel)
-    return {*subject.matched, *changed, *(id for id in (subject.culprit, subject.reader) if id is not None)}
-
-
-def neighbourhood(visible: Visibility, core: Iterable[int]) -> list[int]:
-    """The core's boxes, then those next to them."""
-    graph = visible.graph
-    nodes = [graph[id] for id in sorted(core) if id in graph and visible.has_box(graph[id])]
-    near = [source for node in nodes for source, _ in visible.sources(node)]
+def neighbours(visible: Visibility, ids: Iterable[int]) -> list[int]:
+    nodes = list(filter(visible.has_box, visible.graph.among(ids)))
+    near = [source for node in nodes for source in islice(visible.producers(node), _SOURCES_SHOWN)]
     # A Load's other users are the whole forward pass, which says nothing about the match.
-    near += [target for node in nodes if node.op != "Load" for target in visible.targets(node)[:_USERS_SHOWN]]
-    return list(dict.fromkeys([*(node.id for node in nodes), *near]))
+    return near + [id for node in nodes if node.op != "Load" for id in islice(visible.consumers(node), _USERS_SHOWN)]
 
 
 def rest_of_kernels(visible: Visibility, core: Iterable[int]) -> list[int]:
     """The other nodes of the kernels that the core is in, as far as they can be read at once."""
     graph = visible.graph
-    found = dict.fromkeys(id for id in sorted(core) if id in graph and graph[id].kernel)
-    members = [id for kernel in dict.fromkeys(graph[id].kernel for id in found) for id in graph.members_of(kernel)]
+    kernels = {node.id: node.kernel for node in graph.among(core) if node.kernel}
+    everyone = (node.id for kernel in dict.fromkeys(kernels.values()) for node in graph.each_member(kernel))
+    members = list(islice(everyone, _KERNEL_SHOWN + 1))
     if len(members) <= _KERNEL_SHOWN:
         return members
-    pending = list(found)
-    while pending and len(found) < _KERNEL_SHOWN:
-        node = graph[pending.pop(0)]
-        for id in (*(source for source, _ in visible.sources(node)), *visible.targets(node)):
-            if id not in found and graph[id].kernel == node.kernel:
-                found[id] = None
-                pending.append(id)
+
+    def beside(node: Node) -> Iterator[int]:
+        near = (*islice(visible.producers(node), _SOURCES_SHOWN), *islice(visible.consumers(node), _SOURCES_SHOWN))
+        return (id for id in near if graph[id].kernel == node.kernel)
+
+    found = reach(graph, kernels, beside, _KERNEL_SHOWN)
     return [*found, *[id for id in members if id not in found][:_USERS_SHOWN]]
 
 
-def nearest(visible: Visibility, start: Iterable[int], limit: int) -> list[int]:
-    """Up to `limit` boxes, breadth first from `start`."""
-    graph = visible.graph
-    found = dict.fromkeys(start)
-    ring = list(found)
-    while ring and len(found) < limit:
-        nodes = [graph[id] for id in ring if id in graph]
-        near = (
-            id for node in nodes for id in (*(source for source, _ in visible.sources(node)), *visible.targets(node))
-        )
-        ring = [id for id in dict.fromkeys(near) if id not in found][: limit - len(found)]
-        found |= dict.fromkeys(ring)
+def reach(graph: Snapshot, start: Iterable[int], onward: Callable[[Node], Iterable[int]], limit: int) -> list[int]:
+    """Up to `limit` nodes, nearest first."""
+    found = dict.fromkeys(islice(start, limit))
+    pending = deque(graph.among(found))
+    while pending and len(found) < limit:
+        for id in islice((id for id in onward(pending.popleft()) if id not in found), limit - len(found)):
+            found[id] = None
+            pending.append(graph[id])
     return list(found)

@@ -14,7 +14,7 @@ def rule_diagram(sketch: Sketch, side: Side = Side.BOTH) -> Diagram:
     boxes = []
     for key, part in enumerate(sketch):
         family = family_of(Node(key, part.op, (), UNKNOWN)) if part.op else Family.EDGE
-        boxes.append(Box(key, key, family, _face(part), _face(part), side, Role.MATCHED, one_line(part.name, 10)))
+        boxes.append(Box(key, family, _face(part), _face(part), side, Role.MATCHED, one_line(part.name, 10)))
     links = (Link(source, key, side) for key, part in enumerate(sketch) for source in part.inputs)
     return Diagram(tuple(boxes), tuple(links), is_compact=True)
 

@@ -44,6 +44,8 @@ class Family(StrEnum):
     EDGE = "edge"
     OPAQUE = "opaque"
     STUB = "stub"
+    GROUP = "group"
+    KERNEL = "kernel"
 
 
 # Sizes are in pixels of the bundled fonts. Layout has no Qt, so it goes by these, and the painter cuts text to fit.
@@ -52,56 +54,105 @@ TITLE_ADVANCE, DETAIL_ADVANCE = 8.0, 6.65
 TITLE_HEIGHT, DETAIL_HEIGHT = 16, 14
 PADDING_X, PADDING_Y = 12, 3
 FRAME_TITLE_HEIGHT = 16
+FOLD_MARK_WIDTH = 14
 
 
-@dataclass(frozen=True)
-class Face:
+class Face(NamedTuple):
     """A box's text."""
 
     title: str
     aside: str = ""
     """Beside the title."""
     lines: tuple[str, ...] = ()
+    room: int = 0
+    """Characters to leave room for, so that a figure can change and the box stay as it is."""
 
     @property
     def size(self) -> Point:
         wide = sum(not char.isascii() or char in "MWmw" for char in self.title)
         first = (len(self.title) + wide / 2) * TITLE_ADVANCE + (len(self.aside) + bool(self.aside)) * DETAIL_ADVANCE
-        width = max([first, *(len(line) * DETAIL_ADVANCE for line in self.lines)])
+        width = max(first, max([self.room, *map(len, self.lines)]) * DETAIL_ADVANCE)
         return width + 2 * PADDING_X, TITLE_HEIGHT + len(self.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
 
 
-@dataclass(frozen=True)
-class Box:
-    key: int
-    node: int
-    """A stub for a long edge has a key of its own, and stands for this node."""
+class Holder(StrEnum):
+    """What a frame is around, from the outermost kind inwards."""
+
+    GROUP = "group"
+    FUNCTION = "function"
+    LAUNCH = "launch"
+    KERNEL = "kernel"
+
+
+class Fold(NamedTuple):
+    """Something that is a frame when open, and one box when closed."""
+
+    holder: Holder
+    name: int | str
+    """A group's number, or the others' label."""
+
+
+class Stub(NamedTuple):
+    """Stands beside a box for the far end of a long edge."""
+
+    beside: "Key"
+    far_end: "Key"
+    is_source: bool
+
+
+Key: TypeAlias = int | Fold | Stub
+"""A box's identity, which is the same in every picture. A node's is its id."""
+
+
+class Box(NamedTuple):
+    key: Key
     family: Family
     before: Face
     after: Face
     side: Side = Side.BOTH
     role: Role = Role.PLAIN
     tag: str = ""
-    """Its name in the pattern."""
+    """Its name in the pattern, or how often it repeats."""
+    holds: tuple[int, ...] = ()
+    """The nodes that sit inside it: its constants, or a closed kernel's members."""
+
+    @property
+    def node(self) -> int | None:
+        """The one that choosing it selects."""
+        key = self.key.far_end if isinstance(self.key, Stub) else self.key
+        return key if isinstance(key, int) else self.holds[-1] if self.holds else None
+
+    @property
+    def size(self) -> Point:
+        before, after = self.before.size, self.after.size
+        return max(before[0], after[0]) + FOLD_MARK_WIDTH * isinstance(self.key, Fold), max(before[1], after[1])
 
 
-@dataclass(frozen=True)
-class Link:
-    source: int
-    target: int
+class Link(NamedTuple):
+    source: Key
+    target: Key
     side: Side = Side.BOTH
     orders: bool = False
     at_fault: bool = False
 
 
-@dataclass(frozen=True)
-class Frame:
-    """A kernel, a launch or a function, around its nodes."""
-
+class Frame(NamedTuple):
+    fold: Fold
     title: str
-    members: frozenset[int]
+    members: frozenset[Key]
     side: Side = Side.BOTH
-    is_kernel: bool = True
+    edition: tuple[int, ...] = ()
+    """Tells it from other frames of the same fold: in other groups, or from when it had other members."""
+    is_fixed: bool = False
+
+    @property
+    def is_kernel(self) -> bool:
+        return self.fold.holder is Holder.KERNEL
+
+    @property
+    def can_close(self) -> bool:
+        is_worth_it = len(self.members) > 1 or self.fold.holder is Holder.GROUP
+        return is_worth_it and self.side is not Side.BEFORE and not self.is_fixed
 
 
 @dataclass(frozen=True)
@@ -109,6 +160,7 @@ class Diagram:
     boxes: tuple[Box, ...]
     links: tuple[Link, ...]
     frames: tuple[Frame, ...] = ()
+    """Outer ones first."""
     note: str = ""
     """What was left out, if anything."""
     columns: int = 0
@@ -118,8 +170,7 @@ class Diagram:
 
 @dataclass(frozen=True)
 class Scene:
-    width: float
-    height: float
+    bounds: Rect
     boxes: tuple[tuple[Box, Rect], ...]
     links: tuple[tuple[Link, tuple[Point, ...]], ...]
     """Each with the points of its cubic curves, then the tip of its arrow."""
@@ -130,4 +181,10 @@ class Scene:
     @property
     def shows_change(self) -> bool:
         sides = [box.side for box, _ in self.boxes] + [link.side for link, _ in self.links]
-        return any(side is not Side.BOTH for side in sides + [frame.side for frame, _ in self.frames])
+        return any(side is not Side.BOTH for side in sides + [frame.side for frame, _ in self.frames]) or any(
+            box.before != box.after for box, _ in self.boxes
+        )
+
+
+def side_of(before: bool, after: bool) -> Side:
+    return Side.BOTH if before and after else Side.BEFORE if before else Side.AFTER

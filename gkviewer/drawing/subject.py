@@ -1,20 +1,29 @@
-"""What a picture is about: the graph as loaded, one step, or one declined match."""
+"""What a picture is about: the graph as loaded, one step, a whole pass, or one declined match."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice
 
-from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
-from gkviewer.rewrite.trace import Decline, Trace
-from gkviewer.wording import one_line, sentence
+from gkviewer.rewrite.history import History
+from gkviewer.rewrite.trace import Decline, PassRecord
+from gkviewer.wording import count, one_line, sentence
+
+MAX_CHANGES = 2000
+"""Of a larger change, no picture or text could show more than this."""
 
 
 @dataclass(frozen=True)
 class Subject:
     title: str
     detail: str
+    since: int = 0
+    step: int = 0
+    """It is about the change from the graph at step `since` to that at this one."""
     edit: Edit = field(default_factory=dict)
+    is_partial: bool = False
+    """Whether `edit` is only the start of the change."""
     matched: frozenset[int] = frozenset()
     bindings: Mapping[str, int] = field(default_factory=dict)
     culprit: int | None = None
@@ -22,28 +31,46 @@ class Subject:
     """Where the fault is an edge: its far end."""
 
     @staticmethod
-    def of_step(trace: Trace, number: int) -> "Subject":
+    def of_step(history: History, number: int) -> "Subject":
         if number == 0:
-            return Subject("As loaded", one_line(trace.graph.name, 60))
-        step = trace.steps[number - 1]
+            return Subject("As loaded", one_line(history.loaded.name, 60))
+        step = history.steps[number - 1]
         title = f"{step.pass_name}: {one_line(step.subject, 48)}"
         if step.overruled:
             title += f", without {', '.join(name for name, _ in step.overruled)}"
-        return Subject(title, step.rule.about.partition("\n")[0], step.edit, frozenset(step.matched), step.bindings)
+        is_partial = len(step.edit) > MAX_CHANGES
+        edit = dict(islice(step.edit.items(), MAX_CHANGES)) if is_partial else step.edit
+        detail, matched = step.rule.about.partition("\n")[0], frozenset(step.matched[:MAX_CHANGES])
+        return Subject(title, detail, number - 1, number, edit, is_partial, matched, step.bindings)
+
+    @staticmethod
+    def of_pass(history: History, record: PassRecord) -> "Subject":
+        since, last = record.steps.start - 1, record.last_step
+        ids = list(islice((id for number in record.steps for id in history.steps[number - 1].edit), MAX_CHANGES + 1))
+        title = f"{record.name}: all {len(record.steps):,} rewrites" if len(record.steps) > 1 else None
+        title = title or f"{record.name}: {count(len(record.steps), 'rewrite')}"
+        return Subject(title, record.about, since, last, history.net_edit(ids, since, last), len(ids) > MAX_CHANGES)
 
     @staticmethod
     def of_decline(decline: Decline) -> "Subject":
-        title = (
-            f"{decline.pass_name}: {one_line(decline.subject, 48)}, {'not applied' if decline.guard else 'a near miss'}"
+        outcome = "not applied" if decline.guard else "a near miss"
+        return Subject(
+            f"{decline.pass_name}: {one_line(decline.subject, 48)}, {outcome}",
+            one_line(sentence(decline.message), 200),
+            *(decline.step, decline.step, {}, False),
+            *(frozenset(decline.matched[:MAX_CHANGES]), decline.bindings, decline.culprit, decline.reader),
         )
-        detail = one_line(sentence(decline.message), 200)
-        return Subject(title, detail, {}, frozenset(decline.matched), decline.bindings, decline.culprit, decline.reader)
 
-    @contextmanager
-    def undone(self, graph: Graph) -> Iterator[None]:
-        """Within the block, `graph` is as it was before the edit."""
-        graph.apply(self.edit, backwards=True)
-        try:
-            yield
-        finally:
-            graph.apply(self.edit)
+    @property
+    def is_several_steps(self) -> bool:
+        return self.step - self.since > 1
+
+    @cached_property
+    def core(self) -> frozenset[int]:
+        """The nodes that it is about."""
+        changed = (
+            id
+            for id, (old, new) in self.edit.items()
+            if not old or not new or (old.op, old.kernel, old.launch) != (new.op, new.kernel, new.launch)
+        )
+        return self.matched.union(changed, (id for id in (self.culprit, self.reader) if id is not None))

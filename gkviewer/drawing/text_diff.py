@@ -1,15 +1,19 @@
 """A step as `.gk` text, with the lines that it removes and adds."""
 
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
-from gkviewer.drawing.focus import View, core_of
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.view import View
 from gkviewer.formats.gk_writer import line_of, variable_names
-from gkviewer.ir.graph import CycleError, Graph, post_order
+from gkviewer.ir.graph import CycleError, post_order
 from gkviewer.ir.node import Node
+from gkviewer.rewrite.history import History
 
-MAX_LINES = 5000
+MAX_LINES = 2000
 
 
 class Line(NamedTuple):
@@ -19,30 +23,32 @@ class Line(NamedTuple):
     matched: bool = False
 
 
-def text_lines(graph: Graph, subject: Subject, view: View) -> list[Line]:
-    """`graph` is in the state after the subject's edit."""
+def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
+    graph, earlier = history.at(subject.step), history.at(subject.since)
 
     def versions(id: int) -> list[Node]:
-        return [node for node in subject.edit.get(id) or [graph[id]] if node]
+        return [node for node in subject.edit.get(id) or [graph.get(id) or earlier[id]] if node]
 
-    def inputs(id: int) -> list[int]:
+    def inputs(id: int) -> Sequence[int]:
         return [source for node in versions(id) for source in node.inputs]
 
-    core = core_of(subject) | subject.edit.keys()
-    computing = (id for id in core if versions(id)[0].op not in ("UpdateState", "MakeTuple"))
+    core = subject.core | subject.edit.keys()
+    computing = (id for id in core if versions(id)[0].op not in ("UpdateState", "MakeTuple", "Output"))
     chosen = core | {source for id in computing for source in inputs(id)}
     if view.whole or not core:
-        chosen |= graph.nodes.keys()
+        # Ids are close to file order, so those around the change can be cut out before anything is sorted.
+        first = max(0, bisect_left(history.ids, min(core, default=0)) - MAX_LINES // 2)
+        chosen |= {node.id for node in islice(graph.among(history.ids[first:]), MAX_LINES)}
     try:
         # In focus, context comes first, so that the change reads as one block.
         roots = sorted(chosen, key=lambda id: (not view.whole and id in core, id))
-        order = post_order(roots, lambda id: [source for source in inputs(id) if source in chosen])
+        shown = post_order(roots, lambda id: [source for source in inputs(id) if source in chosen])
     except CycleError:
-        order = sorted(chosen)
-    first = max(0, next((n for n, id in enumerate(order) if id in core), 0) - MAX_LINES // 2)
-    shown = order[first : first + MAX_LINES]
+        shown = sorted(chosen)
     variables = variable_names(versions(id)[0] for id in {*shown, *(source for id in shown for source in inputs(id))})
-    lines = [Line(f"# {first:,} earlier lines are left out")] if first else []
+    missing = len(graph) - sum(id in graph for id in shown) if view.whole or not core else 0
+    lines = [Line(f"# {missing:,} lines of this graph are left out")] if missing else []
+    lines += [Line("# only the start of this change is marked")] if subject.is_partial else []
     function = ""
     for id in shown:
         if function != (function := versions(id)[0].function):
@@ -50,10 +56,9 @@ def text_lines(graph: Graph, subject: Subject, view: View) -> list[Line]:
         sides = (
             zip(subject.edit[id], (Side.BEFORE, Side.AFTER), strict=True)
             if id in subject.edit
-            else [(graph[id], Side.BOTH)]
+            else [(versions(id)[0], Side.BOTH)]
         )
         lines += [
             Line(line_of(node, variables, brief=True), id, side, id in subject.matched) for node, side in sides if node
         ]
-    later = len(order) - first - len(shown)
-    return lines + ([Line(f"# {later:,} later lines are left out")] if later else [])
+    return lines

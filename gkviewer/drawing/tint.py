@@ -5,6 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from gkviewer.drawing.folding import fold_of
+from gkviewer.drawing.outline import Outline
+from gkviewer.drawing.scene import Key
 from gkviewer.wording import duration
 
 if TYPE_CHECKING:
@@ -21,19 +24,30 @@ class Heat(NamedTuple):
 
 @dataclass(frozen=True)
 class Tint:
-    heats: Mapping[int, Heat]
+    heats: Mapping[Key, Heat]
     legend: str
 
 
-def tint_by_time(listings: Iterable["KernelListing"], source: str) -> Tint:
-    """A node has the whole time of the launches that it is part of."""
+def tint_by_time(listings: Iterable["KernelListing"], source: str, outline: Outline) -> Tint:
+    """A node has the whole time of the launches that it is part of. A group has its nodes' shares."""
     launches: dict[int, list[int]] = defaultdict(list)
     times: list[float] = []
+    shares: dict[tuple[int, ...], float] = defaultdict(float)
     for listing in listings:
         for id in listing.nodes:
             launches[id].append(len(times))
+        paths = [outline.paths[id] for id in listing.nodes if id in outline.paths]
+        for path in paths:
+            shares[path] += listing.total_us / len(paths)
         times.append(listing.total_us)
     totals = {tuple(numbers): sum(times[number] for number in numbers) for numbers in launches.values()}
     most = max(totals.values(), default=0)
     heats = {group: Heat(total / (most or 1), duration(total), group) for group, total in totals.items()}
-    return Tint({id: heats[tuple(numbers)] for id, numbers in launches.items()}, f"up to {duration(most)}, {source}")
+    groups: dict[int, float] = defaultdict(float)
+    for path, share in shares.items():
+        for number in path:
+            groups[number] += share
+    found: dict[Key, Heat] = {id: heats[tuple(numbers)] for id, numbers in launches.items()}
+    for number, total in groups.items():
+        found[fold_of(number)] = Heat(total / (sum(times) or 1), duration(total), (~number,))
+    return Tint(found, f"up to {duration(most)}, {source}")

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMainWindow, QMenu
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction, QKeySequence, QShortcut
+from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
 
 from gkviewer.gui.theme import Theme
 
@@ -20,6 +21,8 @@ class Command:
     """Its text on a button."""
     enabled: Callable[[], object] = lambda: True
     checked: Callable[[], bool] | None = None
+    picture_key: str = ""
+    """A plainer key, for while the picture has the focus."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Actions:
         self.menus: dict[str, QMenu] = {}
         self._actions: dict[str, QAction] = {}
         self._window = window
-        for menu in menus:
+        self.sections = list(menus)
+        for menu in self.sections:
             self._fill(window.menuBar().addMenu(menu.title), menu)
 
     def __getitem__(self, id: str) -> QAction:
@@ -69,6 +73,12 @@ class Actions:
         self._window.addAction(action)
         self.commands[command.id], self._actions[command.id] = command, action
         return action
+
+    def add_keys_of(self, picture: QWidget) -> None:
+        for id, command in self.commands.items():
+            if command.picture_key:
+                shortcut = QShortcut(QKeySequence(command.picture_key), picture, self[id].trigger)
+                shortcut.setContext(Qt.ShortcutContext.WidgetShortcut)
 
     def refresh(self) -> None:
         for id, command in self.commands.items():

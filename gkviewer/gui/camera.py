@@ -60,6 +60,13 @@ class Camera:
         if self.scale < READABLE or not self.visible(pane).contains(rect):
             self.scale, self.centre = max(self.scale, COMFORTABLE), rect.center()
 
+    def nudge(self, rect: QRectF, pane: QRectF) -> None:
+        """Pans no further than it takes to show the rectangle, or its top if it is too large."""
+        view = self.visible(pane.adjusted(_MARGIN, _MARGIN, -_MARGIN, -_MARGIN))
+        across = min(0, rect.left() - view.left()) + max(0, rect.right() - view.right())
+        down = min(rect.top() - view.top(), max(0, rect.bottom() - view.bottom()))
+        self.centre += QPointF(rect.center().x() - view.center().x() if rect.width() > view.width() else across, down)
+
 
 def _inside(centre: float, span: float, low: float, high: float) -> float:
     """Moves a view's centre so that it shows no empty space beyond one end while the other is cut."""

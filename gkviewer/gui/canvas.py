@@ -1,6 +1,7 @@
 """The graph on screen: one or two panes that share a camera, with pan, zoom and selection."""
 
 import html
+from collections.abc import Hashable
 
 from PySide6.QtCore import QEasingCurve, QEvent, QPoint, QPointF, QRectF, Qt, QVariantAnimation, Signal
 from PySide6.QtGui import (
@@ -16,19 +17,26 @@ from PySide6.QtGui import (
 )
 from PySide6.QtWidgets import QToolTip, QWidget
 
-from gkviewer.drawing.scene import Role, Side
+from gkviewer.drawing.faces import short_type
+from gkviewer.drawing.folding import group_in
+from gkviewer.drawing.scene import Box, Fold, Key, Side, Stub
+from gkviewer.drawing.subject import Subject
 from gkviewer.drawing.tint import Tint
 from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
+from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_opened
 from gkviewer.gui.minimap import Minimap
-from gkviewer.gui.painter import Look, ScenePainter, draw_text
+from gkviewer.gui.painter import ScenePainter
 from gkviewer.gui.panes import Pane, arrange
 from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.search import Search
+from gkviewer.gui.shapes import Look, draw_text
 from gkviewer.gui.theme import Theme, font
 from gkviewer.wording import one_line
 
 _ANIMATION_MS = 320
 _CLICK_SLACK = 4
+_MARK_REACH = 22
 _ROOM_FOR_MINIMAP = 300
 _ZOOM_PER_NOTCH = 1.18
 _ADDING_KEYS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier
@@ -37,8 +45,10 @@ _ADDING_KEYS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftMo
 class Canvas(QWidget):
     menu_wanted = Signal(QPoint)
     """For the selection, at this place on the screen."""
+    fold_toggled = Signal(Fold)
+    stub_followed = Signal(Box)
 
-    def __init__(self, document: Document, scenes: Scenes, theme: Theme) -> None:
+    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
         super().__init__()
         self.theme = theme
         self.camera = Camera()
@@ -50,7 +60,15 @@ class Canvas(QWidget):
         self.panes = arrange(None, self.sides, self.size())
         self._document = document
         self._scenes = scenes
-        self._hovered: int | None = None
+        self._search = search
+        self.hits: dict[Key, int] = {}
+        """For each box with nodes that were found: how many."""
+        self.wish: Pin | None = None
+        """Where the next picture is to be held."""
+        self._setting: Hashable = None
+        self._subject: Subject | None = None
+        self._toggled_by_click = False
+        self._hovered: Key | None = None
         self._pressed_at: QPointF | None = None
         self._dragged_to: QPointF | None = None
         self._untouched = True
@@ -67,6 +85,7 @@ class Canvas(QWidget):
         scenes.ready.connect(self._show_scene)
         scenes.overdue.connect(self._drop_scene)
         document.selection_changed.connect(self._show_selection)
+        search.changed.connect(self._light_hits)
 
     @property
     def sides(self) -> tuple[Side, ...]:
@@ -92,9 +111,9 @@ class Canvas(QWidget):
     def _transform(self, pane: Pane) -> QTransform:
         return self.camera.transform(pane.rect).translate(-pane.shift.x(), -pane.shift.y())
 
-    def position_of(self, node: int, pane: int = 0) -> QPointF | None:
-        """The centre of a node's box, in this widget."""
-        rect = self.drawing.rect_of(node) if self.drawing else None
+    def position_of(self, key: Key, pane: int = 0) -> QPointF | None:
+        """The centre of a box, in this widget."""
+        rect = self.drawing.places.get(key) if self.drawing else None
         return self._transform(self.panes[pane]).map(rect.center()) if rect else None
 
     def fit(self) -> None:
@@ -111,24 +130,68 @@ class Canvas(QWidget):
         self._camera_moved()
 
     def bring_into_view(self, node: int | None) -> None:
-        for box, rect in self.drawing.boxes if self.drawing else ():
-            if box.key == node:
-                pane = next((pane for pane in self.panes if pane.side.includes(box.side)), self._lead)
-                self.camera.show(rect.translated(-pane.shift), pane.rect)
-                self._camera_moved()
+        if self.drawing and (box := self.drawing.box_of(node)):
+            pane = next((pane for pane in self.panes if pane.side.includes(box.side)), self._lead)
+            self.camera.show(self.drawing.places[box.key].translated(-pane.shift), pane.rect)
+            self._camera_moved()
+
+    def pins(self) -> list[Pin]:
+        """What is in view, the selection first."""
+        first = self._key_of(self._document.selected)
+        return pins_in_view(self.camera, self.drawing, self._lead, first) if self.drawing else []
+
+    def pin(self, fold: Fold) -> None:
+        """Keeps its corner where it is, while it opens or closes."""
+        if self.drawing and fold in self.drawing.places:
+            self.wish = pin_of(fold, self.camera, self.drawing)
+
+    def _key_of(self, node: int | None) -> Key | None:
+        return box.key if self.drawing and node is not None and (box := self.drawing.box_of(node)) else None
 
     def _drop_scene(self) -> None:
-        self.drawing = None
-        self._frame()
+        self.wish, self.drawing, self.hits = self.wish or next(iter(self.pins()), None), None, {}
+        self._camera_moved(by_user=False)
 
     def _show_scene(self) -> None:
-        assert self._scenes.scene
-        self.drawing, self._hovered = ScenePainter(self._scenes.scene), None
-        self._frame()
-        self.bring_into_view(self._scenes.view.around)
-        self._animation.stop()
-        if self.drawing.scene.shows_change and self.isVisible():
-            self._animation.start()
+        scenes, earlier, wish = self._scenes, self.drawing, self.wish
+        assert scenes.scene
+        is_same_place, has_moved = scenes.setting == self._setting, scenes.subject is not self._subject
+        pins = [*([wish] if wish and (earlier or is_same_place) else []), *(self.pins() if is_same_place else [])]
+        self._setting, self._subject, self.wish, self._hovered = scenes.setting, scenes.subject, None, None
+        self.drawing = drawing = ScenePainter(scenes.scene)
+        self.hits = self._search.hits_in(scenes.scene)
+        self.panes = arrange(drawing, self.sides, self.size())
+        if (pin := next((pin for pin in pins if pin.key in drawing.places), None)) is None:
+            self._frame()
+        else:
+            pin.hold(self.camera, drawing)
+            if pin is wish and earlier and not has_moved and all(box.key != pin.key for box, _ in drawing.boxes):
+                show_opened(self.camera, drawing.places[pin.key], self._lead)
+            elif has_moved and (pin is not wish or earlier is None):
+                self._keep_change_in_view(drawing)
+            self._camera_moved(by_user=False)
+        if wish is None or pin is not wish or earlier is None:
+            self.bring_into_view(scenes.view.around)
+        if has_moved:
+            self._animation.stop()
+            if drawing.scene.shows_change and self.isVisible():
+                self._animation.start()
+
+    def _keep_change_in_view(self, drawing: ScenePainter) -> None:
+        """The camera moves only if the step would be missed. A zoom that the user chose stays."""
+        pane, interest = self._lead, drawing.region_of_interest() & self._lead.extent
+        view = self.camera.visible(pane.rect)
+        if not interest or (view.intersects(interest) if self._scenes.is_whole else view.contains(interest)):
+            return
+        fits = interest.width() < view.width() and interest.height() < view.height()
+        if self._scenes.is_whole or fits or not self._untouched:
+            self.camera.nudge(interest, pane.rect)
+        else:
+            self._frame()
+
+    def _light_hits(self) -> None:
+        self.hits = self._search.hits_in(self.drawing.scene) if self.drawing else {}
+        self._camera_moved(by_user=False)
 
     def _show_selection(self) -> None:
         if self._scenes.is_current:  # otherwise a new scene is on its way
@@ -141,13 +204,7 @@ class Canvas(QWidget):
     def _frame(self) -> None:
         self.panes = arrange(self.drawing, self.sides, self.size())
         if self.drawing:
-            first = min(self.drawing.boxes, key=lambda entry: (entry[1].top(), entry[0].key), default=None)
-            interest = self.drawing.region_of_interest() & self._lead.extent or (
-                first[1] if first else self._lead.extent
-            )
-            self.camera.frame(self._lead.extent, interest, self._lead.rect)
-            for rect in (rect for box, rect in self.drawing.boxes if box.role is Role.CULPRIT):
-                self.camera.show(rect.translated(-self._lead.shift), self._lead.rect)
+            frame_afresh(self.camera, self.drawing, self._lead)
         self._untouched = True
         self._camera_moved(by_user=False)
 
@@ -157,7 +214,10 @@ class Canvas(QWidget):
         view = self.camera.visible(self._lead.rect)
         all_in_view = view.contains(self._lead.extent.adjusted(12, 12, -12, -12))
         self.minimap.follow(
-            None if all_in_view or self.height() < _ROOM_FOR_MINIMAP else self.drawing, view, self.theme
+            None if all_in_view or self.height() < _ROOM_FOR_MINIMAP else self.drawing,
+            view,
+            self.theme,
+            self.hits.keys(),
         )
         self.update()
 
@@ -179,14 +239,13 @@ class Canvas(QWidget):
                 return
             running = self._animation.state() == QVariantAnimation.State.Running
             progress = self._animation.currentValue() if running else 1.0
+            selected, partner = map(self._key_of, (self._document.selected, self._document.partner))
             for shown in self.panes:
                 side, pane = shown.side, shown.rect
                 painter.save()
                 painter.setClipRect(pane)
                 painter.setTransform(self._transform(shown), combine=True)
-                look = Look(
-                    theme, side, self._document.selected, self._hovered, progress, self._document.partner, self.tint
-                )
+                look = Look(theme, side, selected, self._hovered, progress, partner, self.tint, self.hits)
                 self.drawing.paint(painter, look, self.camera.visible(pane).translated(shown.shift))
                 painter.restore()
                 if side is not Side.BOTH:
@@ -208,8 +267,9 @@ class Canvas(QWidget):
         at = event.position()
         if self._pressed_at is None:
             box = self.drawing.box_at(*self._locate(at)) if self.drawing else None
-            self.setCursor(Qt.CursorShape.PointingHandCursor if box else Qt.CursorShape.OpenHandCursor)
-            if self._hovered != (hovered := box.key if box else None):
+            hovered = box.key if box else self._fold_titled_at(at)
+            self.setCursor(Qt.CursorShape.OpenHandCursor if hovered is None else Qt.CursorShape.PointingHandCursor)
+            if self._hovered != hovered:
                 self._hovered = hovered
                 self.update()
         elif self._dragged_to is not None or (at - self._pressed_at).manhattanLength() > _CLICK_SLACK:
@@ -226,18 +286,41 @@ class Canvas(QWidget):
             return
         place = self._locate(event.position())
         box = self.drawing.box_at(*place)
-        if box and event.modifiers() & _ADDING_KEYS:
+        fold = self._fold_titled_at(event.position()) if box is None else None
+        if (
+            box
+            and isinstance(box.key, Fold)
+            and (box.node is None or place[0].x() < self.drawing.places[box.key].left() + _MARK_REACH)
+        ):
+            fold = box.key
+        self._toggled_by_click = fold is not None or (box is not None and isinstance(box.key, Stub))
+        if fold:
+            self.fold_toggled.emit(fold)
+        elif box and isinstance(box.key, Stub):
+            self.stub_followed.emit(box)
+        elif box and box.node is not None and event.modifiers() & _ADDING_KEYS:
             self._document.select_also(box.node)
-            return
-        self._document.select(box.node if box else self.drawing.kernel_member_at(*place))
-        if box and box.key != box.node:
-            self.bring_into_view(box.node)
+        else:
+            self._document.select(box.node if box else self.drawing.kernel_member_at(*place))
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """If its first click changed the picture, the second must not land on what is there now."""
+        self._pressed_at, self._dragged_to = None, event.position()
+        box = self.drawing.box_at(*self._locate(event.position())) if self.drawing else None
+        if box and isinstance(box.key, Fold) and not self._toggled_by_click:
+            self.fold_toggled.emit(box.key)
+
+    def _fold_titled_at(self, point: QPointF) -> Fold | None:
+        frame = self.drawing.frame_titled_at(*self._locate(point)) if self.drawing else None
+        return frame.fold if frame else None
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         document, self._pressed_at = self._document, None  # the menu takes the button's release
         if event.reason() == QContextMenuEvent.Reason.Mouse:
             current = self.drawing if self._scenes.is_current else None
-            if (box := current.box_at(*self._locate(QPointF(event.pos()))) if current else None) is None:
+            if (
+                box := current.box_at(*self._locate(QPointF(event.pos()))) if current else None
+            ) is None or box.node is None:
                 return
             if document.partner is None or box.node not in (document.selected, document.partner):
                 document.select(box.node)
@@ -263,9 +346,21 @@ class Canvas(QWidget):
             return True
         if isinstance(event, QHelpEvent) and self.drawing:
             box = self.drawing.box_at(*self._locate(QPointF(event.pos())))
-            node = self._document.node(box.node) if box else None
-            lines = [node.shown_name, node.scope, str(node.type)] if node else []
+            lines = self._about(box) if box else []
+            lines = lines or ["Click to close"] * bool(self._fold_titled_at(QPointF(event.pos())))
             text = "<br>".join(html.escape(one_line(line, 100)) for line in lines if line)
             QToolTip.showText(event.globalPos(), text and f"<p style='white-space:pre'>{text}</p>", self)
             return True
         return super().event(event)
+
+    def _about(self, box: Box) -> list[str]:
+        outline, node = self._document.atlas.outline, self._document.node(box.node)
+        hint = "Click to follow this edge; Back returns" if isinstance(box.key, Stub) else ""
+        if (number := group_in(box.key)) is not None:
+            return [
+                " › ".join(outline.groups[n].title for n in outline.groups[number].path[1:]),
+                hint or "Click to open",
+            ]
+        if isinstance(box.key, Fold):
+            return [str(box.key.name), "Double-click to open"]
+        return [node.shown_name, node.scope, short_type(node.type), hint] if node else []

@@ -1,14 +1,12 @@
 """The questions that the window asks."""
 
-import html
 import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeySequence
-from PySide6.QtWidgets import QDialog, QFileDialog, QLabel, QMessageBox, QVBoxLayout
+from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from gkviewer.formats.loading import FORMATS
 from gkviewer.gui.export import WRITERS, widget_picture
@@ -41,28 +39,6 @@ def export(window: "Window", whole_window: bool = False) -> None:
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.fileSelected.connect(lambda name: window.save_picture(picture, Path(name)))
     dialog.open()
-
-
-def show_keys(window: "Window") -> None:
-    rows = [
-        (command.title.rstrip("…"), QKeySequence(command.keys[0]).toString(QKeySequence.SequenceFormat.NativeText))
-        for command in window.commands.commands.values()
-        if command.keys
-    ]
-    rows += [
-        ("Pan", "drag"),
-        ("Zoom", "wheel"),
-        ("Switch the chosen pass", "Enter"),
-        ("Select a second node", "Ctrl+click"),
-    ]
-    cells = [f"<td align='right'><b>{html.escape(keys)}</b></td><td>{title}</td>" for title, keys in rows]
-    half = (len(cells) + 1) // 2
-    table = "".join(f"<tr>{''.join(cells[row::half])}</tr>" for row in range(half))
-    dialog = QDialog(window)
-    dialog.setWindowTitle("Keys")
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    QVBoxLayout(dialog).addWidget(QLabel(f"<table cellpadding='5'>{table}</table>"))
-    dialog.show()
 
 
 def show_about(window: "Window") -> None:

@@ -7,14 +7,18 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from gkviewer.analysis.summary import Summary
 from gkviewer.documents.crew import JOBS, Crew
 from gkviewer.documents.examples import Example
+from gkviewer.documents.news import Read, Traced
 from gkviewer.documents.worker import Resident
+from gkviewer.drawing.atlas import Atlas
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.lane import Lane
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.rewrite.trace import Cursor, Decline, Options, PassRecord, Place, Step, Trace
+from gkviewer.rewrite.history import Snapshot
+from gkviewer.rewrite.trace import Decline, Options, PassRecord, Place, Step, Trace
 from gkviewer.wording import one_line
 
 
@@ -43,33 +47,33 @@ class Document(QObject):
         self.selected: int | None = None
         self.partner: int | None = None
         """A second selected node."""
-        self._cursor = Cursor(Trace(Graph()))
+        self.position = 0
+        self.whole_pass: PassRecord | None = None
+        """The pass that is shown as one change, if one is. `position` is then its last step."""
+        self.summary = Summary()
+        self.atlas = Atlas(Graph())
+        self.subject = Subject("", "")
+        self._crew = crew
         self._resident: Resident | None = None
 
     @property
-    def graph(self) -> Graph:
-        return self._cursor.graph
-
-    @property
-    def position(self) -> int:
-        return self._cursor.position
+    def graph(self) -> Snapshot:
+        return self.atlas.history.at(self.position)
 
     @property
     def last(self) -> int:
-        return len(self._cursor.trace.steps)
+        return len(self.trace.steps) if self.trace else 0
 
     @property
     def step(self) -> Step | None:
-        return self._cursor.trace.steps[self.position - 1] if self.position and not self.decline else None
-
-    @property
-    def subject(self) -> Subject:
-        return Subject.of_decline(self.decline) if self.decline else Subject.of_step(self._cursor.trace, self.position)
+        is_one = self.position and not (self.decline or self.whole_pass)
+        return self.atlas.history.steps[self.position - 1] if is_one else None
 
     @property
     def for_workers(self) -> Resident:
         """The trace as far as it has come."""
-        trace = self._cursor.trace
+        assert self.trace
+        trace = self.trace
         if self._resident is None or len(self._resident.value.passes) != len(trace.passes):
             self._resident = Resident(replace(trace, steps=list(trace.steps), passes=list(trace.passes)))
         return self._resident
@@ -87,8 +91,7 @@ class Document(QObject):
         """A node of this step, also one that the step removed."""
         if id is None:
             return None
-        removed = self.step.edit.get(id, (None, None))[0] if self.step else None
-        return self.graph.nodes.get(id) or removed
+        return self.graph.get(id) or self.atlas.history.node_at(id, self.subject.since)
 
     def open(self, path: Path, options: Options, example: Example | None = None) -> None:
         """What is open stays so until the new file has loaded."""
@@ -114,11 +117,17 @@ class Document(QObject):
     def switch_guard(self, name: str) -> None:
         self.retrace(unguard=self.options.unguard ^ {name})
 
-    def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0, complete: bool = True) -> None:
-        self.is_complete = complete
-        self.trace, self.loaded, self._cursor = trace, loaded, Cursor(trace)
-        self.decline = self.selected = self.partner = self._resident = None
-        self._cursor.seek(position)
+    def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0) -> None:
+        """Shows a trace that was made in this process."""
+        self.is_complete = True
+        self._take(trace, loaded, Atlas.of(trace), Summary.of(trace.graph), position)
+
+    def _take(self, trace: Trace, loaded: Graph | None, atlas: Atlas, summary: Summary, position: int) -> None:
+        if self.trace and self.trace.graph.path != trace.graph.path:
+            self._crew.forget_graph()
+        self.trace, self.loaded, self.atlas, self.summary = trace, loaded, atlas, summary
+        self.decline = self.whole_pass = self.selected = self.partner = self._resident = None
+        self.position, self.subject = position, Subject.of_step(atlas.history, position)
         self.opened.emit()
         self.moved.emit()
         self.selection_changed.emit()
@@ -131,35 +140,43 @@ class Document(QObject):
         example: Example | None,
         place_in: Callable[[Trace], Place] | None,
     ) -> None:
-        lane, trace, loaded = self.lanes[0], Trace(Graph(), options), Graph()
+        lane, trace = self.lanes[0], Trace(Graph(), options)
+        loaded, atlas, summary = Graph(), self.atlas, Summary()
 
         def take_over(position: int) -> None:
             self.lanes[1].cancel()
-            self.example = example
-            self.adopt(trace, loaded, position, complete=keep_place)
+            self.example, self.is_complete = example, keep_place
+            self._take(trace, loaded, atlas, summary, position)
 
-        def report(news: tuple[Any, Any]) -> None:
-            nonlocal loaded
-            if isinstance(news[0], PassRecord):
-                trace.passes.append(news[0])
-                trace.steps += news[1]
-                lane.say(f"Tracing: {news[0].name} is done")
+        def index(news: Read | Summary | Traced) -> Summary | Traced | None:
+            nonlocal loaded, atlas
+            if isinstance(news, Read):
+                loaded, trace.graph, atlas = news.loaded, news.sized, Atlas(news.sized)
+                return None
+            atlas.extend(news.steps if isinstance(news, Traced) else ())
+            return news
+
+        def report(news: Summary | Traced | None) -> None:
+            nonlocal summary
+            if isinstance(news, Traced):
+                trace.passes.append(news.record)
+                trace.steps += news.steps
+                lane.say(f"Tracing: {news.record.name} is done")
                 if trace is self.trace:
                     self.grew.emit()
-                return
-            loaded, trace.graph = news
-            lane.say("Tracing")
-            if not keep_place:
-                take_over(0)
-                self.lanes.reverse()
+            elif news:
+                summary = news
+                lane.say("Tracing")
+                if not keep_place:
+                    take_over(0)
+                    self.lanes.reverse()
 
         def finished(_: None) -> None:
             position, decline = place_in(trace) if place_in else (0, None)
             if keep_place:
                 take_over(position)
-            elif self.position or self.decline:  # the user has moved on already
-                position, decline = self.position, self.decline
-            self.go_to(position, decline)
+            if keep_place or not (self.position or self.decline):  # or the user has moved on already
+                self.go_to(position, decline)
             if keep_place:
                 return
             self.is_complete = True
@@ -169,14 +186,17 @@ class Document(QObject):
 
         self.requested = options
         status, job = f"Opening {one_line(source.name, 40)}", f"{JOBS}:trace"
-        lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit)
+        lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
 
-    def go_to(self, position: int, decline: Decline | None = None) -> None:
-        position = max(0, min(position, self.last))
-        if (position, decline) == (self.position, self.decline):
+    def go_to(self, position: int, decline: Decline | None = None, whole_pass: PassRecord | None = None) -> None:
+        position, history = max(0, min(position, self.last)), self.atlas.history
+        if (position, decline) == (self.position, self.decline) and whole_pass is self.whole_pass:
             return
-        self._cursor.seek(position)
-        self.decline = decline
+        self.position, self.decline, self.whole_pass = position, decline, whole_pass
+        if decline:
+            self.subject = Subject.of_decline(decline)
+        else:
+            self.subject = Subject.of_pass(history, whole_pass) if whole_pass else Subject.of_step(history, position)
         lost = self.selected is not None and self.node(self.selected) is None
         self.selected = None if lost else self.selected
         self.partner = None if lost or self.node(self.partner) is None else self.partner
@@ -186,9 +206,24 @@ class Document(QObject):
     def show_decline(self, decline: Decline) -> None:
         self.go_to(decline.step, decline)
 
+    def show_pass(self, record: PassRecord) -> None:
+        self.go_to(record.last_step, whole_pass=record)
+
+    def toggle_whole_pass(self) -> None:
+        """From the graph as loaded, the pass is the first that changed something."""
+        if self.whole_pass:
+            self.go_to(self.whole_pass.steps.start)
+        elif self.trace and self.last:
+            self.show_pass(self.trace.record_of(self.trace.steps[max(self.position - 1, 0)].pass_name))
+
     def go_by_pass(self, direction: int) -> None:
         """To the first step of the next or the previous pass that changed something."""
-        starts = [0, *(record.steps.start for record in self._cursor.trace.passes if record.steps), self.last]
+        records = [record for record in self.trace.passes if record.steps] if self.trace else []
+        if self.whole_pass:
+            beyond = [record for record in records[::direction] if (record.last_step - self.position) * direction > 0]
+            self.show_pass(beyond[0] if beyond else self.whole_pass)
+            return
+        starts = [0, *(record.steps.start for record in records), self.last]
         ahead = [start for start in starts if (start - self.position) * direction > 0]
         self.go_to(min(ahead, key=lambda start: abs(start - self.position), default=self.position))
 
@@ -207,7 +242,7 @@ class Document(QObject):
         """The same site if the other trace has it, rewritten or not, and else where its pass would be."""
         here = self.decline or self.step
         if here is None:
-            return 0, None
+            return other.record_of(self.whole_pass.name).last_step if self.whole_pass else 0, None
         record = other.record_of(here.pass_name)
 
         def likeness(site: Step | Decline) -> tuple[bool, bool, int]:

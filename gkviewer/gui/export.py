@@ -17,7 +17,8 @@ from gkviewer.drawing.tint import Tint
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
 from gkviewer.gui.legend import legend_width, paint_legend
-from gkviewer.gui.painter import Look, ScenePainter, draw_text
+from gkviewer.gui.painter import ScenePainter
+from gkviewer.gui.shapes import Look, draw_text
 from gkviewer.gui.theme import MONO, SANS, Theme, font
 
 MAX_PIXELS = 64_000_000

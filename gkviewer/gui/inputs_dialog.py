@@ -105,7 +105,7 @@ class InputsDialog(QDialog):
         self.problem.setText(one_line(runs.inputs_problem, 600))
         self.problem.setVisible(bool(runs.inputs_problem))
         self.table.clear()
-        for node in _needed(document.loaded or document.graph):
+        for node in _needed(document.loaded or document.atlas.history.loaded):
             source = (
                 "from your file"
                 if node.name in runs.given

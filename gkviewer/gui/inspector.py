@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from PySide6.QtCore import Qt, QUrl, Signal
-from PySide6.QtGui import QResizeEvent, QTextDocument
+from PySide6.QtGui import QImage, QResizeEvent, QTextDocument
 from PySide6.QtWidgets import QTabWidget, QTextBrowser
 
+from gkviewer.analysis.values import Values
+from gkviewer.documents.crew import Crew
 from gkviewer.drawing.scene import Side
 from gkviewer.gui import pages
 from gkviewer.gui.document import Document
@@ -17,18 +19,22 @@ from gkviewer.gui.rule_pictures import RulePictures
 from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.step_pages import answer_page, step_page
 from gkviewer.gui.theme import Theme
+from gkviewer.gui.value_page import TensorValues, histogram_image, value_sections
+from gkviewer.ir.tensor import Tensor
 from gkviewer.rewrite.sketches import Sketch
 
 
 class Inspector(QTabWidget):
     node_chosen = Signal(int)
+    link_followed = Signal(object, object)
+    """A node and a step, either of which may be None."""
 
     def __init__(
-        self, document: Document, kernels: StepKernels, questions: Questions, pictures: RulePictures, theme: Theme
+        self, document: Document, kernels: StepKernels, questions: Questions, crew: Crew, theme: Theme
     ) -> None:
         super().__init__()
         self.step, self.node, self.why = self._browser(), self._browser(), self._browser()
-        self.pictures = pictures
+        self.pictures, self.values = RulePictures(crew, self), TensorValues(crew, self)
         self.kernel = KernelPage(document, kernels, theme)
         self._document = document
         self._questions = questions
@@ -36,16 +42,20 @@ class Inspector(QTabWidget):
         self._selected: int | None = None
         for page, title in ((self.step, "Step"), (self.node, "Node"), (self.kernel, "Kernel"), (self.why, "Why")):
             self.addTab(page, title)
+            page.setAccessibleName(title)
+        self.setAccessibleName("Inspector")
         self.setTabVisible(self.indexOf(self.why), False)
         self.setDocumentMode(True)
         self.setObjectName("panel")
         self.tabBar().setExpanding(False)
         self.currentChanged.connect(lambda _: self._refresh())
         document.selection_changed.connect(self._selection_changed)
-        document.grew.connect(self._refresh)
+        document.grew.connect(self._refresh_in_place)
+        document.completed.connect(self._refresh_in_place)
         kernels.changed.connect(lambda: self.kernel.refresh() if self.currentWidget() is self.kernel else None)
         self.kernel.source.node_chosen.connect(self.node_chosen)
-        pictures.ready.connect(self._refresh)
+        self.pictures.ready.connect(self._refresh)
+        self.values.ready.connect(self._refresh)
         questions.answered.connect(self._show_answer)
 
     def _browser(self) -> QTextBrowser:
@@ -63,8 +73,11 @@ class Inspector(QTabWidget):
         if link.scheme() == "reason" and (answer := self._questions.answer):
             self._document.show_decline(answer.reasons[int(link.path())])
             self.setCurrentWidget(self.why)
+        elif link.scheme() == "step":
+            step, _, node = link.path().partition("/")
+            self.link_followed.emit(int(node) if node else None, int(step))
         else:
-            self.node_chosen.emit(int(link.path()))
+            self.link_followed.emit(int(link.path()), None)
 
     def _show_answer(self) -> None:
         answered = self._questions.answer is not None
@@ -79,14 +92,27 @@ class Inspector(QTabWidget):
         if event.size().width() != event.oldSize().width():
             self._refresh()  # a rule's pictures are as wide as the page
 
-    def _picture(self, sketch: Sketch, side: Side) -> str:
-        page = self.step.document()
-        width = self.width() - 2 * round(page.documentMargin()) - self.step.verticalScrollBar().sizeHint().width() - 2
-        if (image := self.pictures.image(sketch, side, max(width, 100), self.devicePixelRatioF(), self._theme)) is None:
-            return ""
-        page.addResource(QTextDocument.ResourceType.ImageResource, QUrl(f"rule:{side}"), image)
+    @property
+    def _page_width(self) -> int:
+        margins = 2 * round(self.step.document().documentMargin())
+        return max(self.width() - margins - self.step.verticalScrollBar().sizeHint().width() - 2, 100)
+
+    def _embedded(self, browser: QTextBrowser, name: str, image: QImage) -> str:
+        browser.document().addResource(QTextDocument.ResourceType.ImageResource, QUrl(f"picture:{name}"), image)
         size = image.deviceIndependentSize()
-        return f"<img src='rule:{side}' width='{size.width():.0f}' height='{size.height():.0f}'>"
+        return f"<img src='picture:{name}' width='{size.width():.0f}' height='{size.height():.0f}'>"
+
+    def _picture(self, sketch: Sketch, side: Side) -> str:
+        image = self.pictures.image(sketch, side, self._page_width, self.devicePixelRatioF(), self._theme)
+        return "" if image is None else self._embedded(self.step, side, image)
+
+    def _histogram(self, values: Values) -> str:
+        ends = values.least or 0, values.most
+        image = histogram_image(values.histogram, ends, self._page_width, self.devicePixelRatioF(), self._theme)
+        return self._embedded(self.node, "histogram", image)
+
+    def _values(self, tensor: Tensor) -> str:
+        return value_sections(tensor, self.values.of(tensor), self._histogram)
 
     def set_theme(self, theme: Theme) -> None:
         self._theme = theme
@@ -103,11 +129,17 @@ class Inspector(QTabWidget):
             self.setCurrentWidget(self.step if selected is None else self.node)
         self._refresh()
 
+    def _refresh_in_place(self) -> None:
+        if isinstance(shown := self.currentWidget(), QTextBrowser):
+            scrolled = shown.verticalScrollBar().value()
+            self._refresh()
+            shown.verticalScrollBar().setValue(scrolled)
+
     def _refresh(self) -> None:
         shown = self.currentWidget()
         writers: dict[object, Callable[[Document], str]] = {
             self.step: partial(step_page, picture=self._picture),
-            self.node: pages.node_page,
+            self.node: partial(pages.node_page, values=self._values),
             self.why: partial(answer_page, answer=self._questions.answer),
         }
         if isinstance(shown, QTextBrowser):

@@ -11,7 +11,6 @@ from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.theme import Theme
 from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, label, segments, stack
 from gkviewer.ops.census import launch_of
-from gkviewer.ops.dimensions import symbols_of
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.wording import byte_size, duration, one_line
 
@@ -66,7 +65,7 @@ class KernelPage(QFrame):
             f"{each.summary}; moves {byte_size(each.bytes_moved)}; GPU estimate {duration(each.estimate_us)}"
             for each in listings
         ]
-        picked = ["These sizes were picked. Bind your own under Inputs."] if symbols_of(self._document.graph) else []
+        picked = ["These sizes were picked. Bind your own under Inputs."] if self._document.summary.symbols else []
         return "\n".join(lines + picked)
 
     def _excuse(self, are_listed: bool) -> str:

@@ -1,11 +1,12 @@
 """A Worker as the window sees it: answers arrive on the UI thread, and only for the newest request."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gkviewer.documents.worker import Job, Outcome, Worker
+from gkviewer.documents.worker import Job, Outcome, Worker, internal_error
 
 Handler = Callable[[Any], None]
 _PATIENCE_MS = 300
@@ -35,8 +36,10 @@ class Lane(QObject):
         result: Handler,
         error: Handler,
         report: Handler | None = None,
+        digest: Callable[[Any], Any] = lambda news: news,
     ) -> None:
-        self._job = Job(function, arguments, self._listen)
+        """`digest` gets each report first, off the UI thread, and what it returns goes to `report`."""
+        self._job = Job(function, arguments, partial(self._listen, digest))
         self._handlers = {"result": result, "error": error, "report": report}
         self._worker.submit(self._job)
         self._patience.start()
@@ -48,16 +51,25 @@ class Lane(QObject):
 
     def forget(self) -> None:
         """Drops the request, and kills its job only if that goes on for long."""
-        self._job = None
+        self._job, self._handlers = None, {}
         self._patience.start()
         self.say("")
 
     def cancel(self) -> None:
         self._worker.cancel()
-        self._job = None
+        self._job, self._handlers = None, {}
         self.say("")
 
-    def _listen(self, job: Job, outcome: Outcome, value: Any) -> None:
+    @property
+    def is_busy(self) -> bool:
+        return self._job is not None
+
+    def _listen(self, digest: Callable[[Any], Any], job: Job, outcome: Outcome, value: Any) -> None:
+        try:
+            value = digest(value) if outcome == "report" and job is self._job else value
+        except Exception as error:
+            outcome, value = "error", internal_error(error)
+            self._worker.interrupt()
         self._answered.emit(job, outcome, [value])  # in a list, since Qt would turn a tuple or dict into its own
 
     def _deliver(self, job: Job, outcome: str, value: list[Any]) -> None:
@@ -65,7 +77,7 @@ class Lane(QObject):
             return
         handler = self._handlers[outcome]
         if outcome != "report":
-            self._job, self.status = None, ""
+            self._job, self._handlers, self.status = None, {}, ""
         if handler:
             handler(value[0])
         self.status_changed.emit()

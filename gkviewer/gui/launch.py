@@ -17,6 +17,8 @@ from gkviewer.gui.window import Window
 from gkviewer.passes.pipeline import USER_PASS
 from gkviewer.rewrite.trace import Options, Trace
 
+_SWITCH_SECONDS = 0.0002
+
 
 def application(offscreen: bool = False) -> QApplication:
     running = QApplication.instance()
@@ -42,6 +44,8 @@ def application(offscreen: bool = False) -> QApplication:
         qInstallMessageHandler(None)
     made.setApplicationName("gkviewer")
     made.setStyle("Fusion")
+    # A thread that indexes a large graph must hand the interpreter back promptly, since one frame asks for it often.
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return made
 
 
@@ -57,7 +61,7 @@ def open_window(
     if not has_display():
         raise GkError("there is no display to open a window on")
     app, crew = application(), crew or Crew()
-    window = Window(crew, Preferences())
+    window = Window(crew, Preferences(), app.primaryScreen().availableSize())
     window.runs.device, window.runs.inputs, window.runs.seed = device, inputs, seed
     if isinstance(source, Trace):
         # The user's rules live in this process, so a worker could not trace with them again.
@@ -65,7 +69,6 @@ def open_window(
         window.document.adopt(source, source.graph if repeatable else None)
     else:
         window.open(source, options)
-    window.resize(window.size().boundedTo(window.screen().availableSize()))
     window.show()
     # Python's own handler would only run at the next event, and then raise inside it.
     interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -3,9 +3,9 @@
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QFontMetricsF, QLinearGradient, QPainter
 
-from gkviewer.drawing.scene import Role, Scene, Side
+from gkviewer.drawing.scene import Family, Role, Scene, Side
 from gkviewer.drawing.tint import Tint
-from gkviewer.gui.painter import SIGNS, draw_text, heat_colour, paint_badge, pen_of
+from gkviewer.gui.shapes import SIGNS, draw_text, heat_colour, paint_badge, pen_of
 from gkviewer.gui.theme import Theme, font, mix
 
 _MARK_WIDTH = 32
@@ -15,9 +15,11 @@ def _entries(scene: Scene, tint: Tint | None) -> list[tuple[str, str, str]]:
     """The label, sign and colour of each mark that the scene uses."""
     sides = {box.side for box, _ in scene.boxes} | {frame.side for frame, _ in scene.frames}
     roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH}
+    in_groups = all(box.family is Family.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
+    in_groups &= Role.CULPRIT not in roles
     has_kernel = any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)
     entries = [
-        ("matched", "", "accent", Role.MATCHED in roles and not tint),
+        ("rewritten inside" if in_groups else "matched", "", "accent", Role.MATCHED in roles and not tint),
         ("at fault", "!", "warning", Role.CULPRIT in roles),
         ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
         ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),

@@ -2,6 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from gkviewer.drawing.faces import short_type, source_text
 from gkviewer.gui.theme import MONO, Theme
@@ -9,7 +10,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.wording import one_line
 
-_MAX_ROWS = 40
+MAX_ROWS = 40
 
 
 def style_sheet(theme: Theme) -> str:
@@ -45,10 +46,11 @@ def section(title: str, body: str) -> str:
     return f"<p class='heading'>{title.upper()}</p>{body}" if body else ""
 
 
-def table(rows: Iterable[tuple[str, str]]) -> str:
-    listed = list(rows)
-    if len(listed) > _MAX_ROWS:
-        listed[_MAX_ROWS:] = [("", muted(f"and {len(listed) - _MAX_ROWS:,} more"))]
+def table(rows: Iterable[tuple[str, str]], total: int | None = None, most: int = MAX_ROWS) -> str:
+    """With the `total` given, the rows that are left out are never made."""
+    listed = list(rows if total is None else islice(rows, most))
+    if (more := (total or len(listed)) - most) > 0:
+        listed[most:] = [("", muted(f"and {more:,} more"))]
     cells = "".join(
         f"<tr><td style='white-space:nowrap'>{key}</td><td width='100%'>{value}</td></tr>" for key, value in listed
     )
@@ -59,9 +61,15 @@ def fact_table(facts: Mapping[str, object]) -> str:
     return table((muted(text(key, 24)), text(value)) for key, value in facts.items() if value not in (None, ""))
 
 
-def link(node: Node) -> str:
+def step_link(number: int, words: str, node: int | None = None) -> str:
+    return f"<a href='step:{number}/{'' if node is None else node}'>{text(words, 60)}</a>"
+
+
+def link(node: Node, step: int | None = None) -> str:
+    """With a step, it leads to the node as it is there."""
     name = source_text(node) if operator_of(node).kind is Kind.SOURCE else node.shown_name
-    return f"<a href='node:{node.id}'>{text(name, 36)}</a>"
+    target = f"node:{node.id}" if step is None else f"step:{step}/{node.id}"
+    return f"<a href='{target}'>{text(name, 36)}</a>"
 
 
 def typed_link(node: Node) -> str:

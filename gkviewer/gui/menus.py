@@ -1,13 +1,16 @@
 """The window's menus: every action, with its keys."""
 
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
 from gkviewer.documents.examples import EXAMPLES, MISCOMPILES, Example
+from gkviewer.drawing.diagram import can_ungroup
 from gkviewer.gui import dialogs
 from gkviewer.gui.actions import Command, Submenu
+from gkviewer.gui.key_sheet import KeySheet
 from gkviewer.gui.theme import THEMES
 from gkviewer.runtime.devices import AUTO, DEVICES
 
@@ -16,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def menus(window: "Window") -> list[Submenu]:
-    return [_file(window), _view(window), _step(window), _run(window), _examples(window), _help(window)]
+    return [menu(window) for menu in (_file, _view, _step, _graph, _run, _examples, _help)]
 
 
 def _file(window: "Window") -> Submenu:
@@ -60,8 +63,12 @@ def _view(window: "Window") -> Submenu:
         return Command(id, title, partial(stage.set_mode, id), [key], checked=lambda: stage.mode == id)
 
     def extent(id: str, title: str, short: str, key: str, whole: bool) -> Command:
-        choose = partial(scenes.set_view, whole=whole)
+        choose = partial(scenes.set_view, whole=whole, cone=None)
         return Command(id, title, choose, [key], short=short, checked=lambda: scenes.view.whole == whole)
+
+    def panel(name: str, key: str) -> Command:
+        docks = window.docks
+        return Command(name.lower(), name, partial(docks.toggle, name), [key], checked=partial(docks.is_open, name))
 
     def theme(name: str) -> Command:
         return Command(
@@ -103,9 +110,11 @@ def _view(window: "Window") -> Submenu:
             Command("fit", "Fit", stage.canvas.fit, ["F"], "fit"),
             Command("zoom-in", "Zoom in", partial(stage.canvas.zoom, 1.25), ["+", "=", "Ctrl++", "Ctrl+="]),
             Command("zoom-out", "Zoom out", partial(stage.canvas.zoom, 0.8), ["-", "Ctrl+-"]),
-            Command("find", "Find a node", window.finder.begin, ["Ctrl+F"]),
             None,
-            Command("results", "Results", window.toggle_results, ["R"], enabled=lambda: window.runs.comparison),
+            panel("Passes", "Ctrl+1"),
+            panel("Inspector", "Ctrl+2"),
+            replace(panel("Results", "R"), enabled=lambda: window.runs.comparison),
+            Command("reset-layout", "Reset the panels", lambda: window.docks.reset(window.width())),
             Submenu("Theme", [theme(name) for name in THEMES]),
         ],
     )
@@ -118,11 +127,14 @@ def _step(window: "Window") -> Submenu:
         return document.position > 0 or document.decline is not None
 
     def can_go_on() -> bool:
-        return document.position < document.last
+        return document.position < document.last or document.whole_pass is not None
 
     def by(steps: int) -> None:
         # A declined match is shown after its pass's last step, so one back from it is that step.
-        document.go_to(document.position + (max(steps, 0) if document.decline else steps))
+        if record := document.whole_pass:
+            document.go_to(record.steps.start + min(steps, 0))
+        else:
+            document.go_to(document.position + (max(steps, 0) if document.decline else steps))
 
     return Submenu(
         "&Step",
@@ -133,6 +145,15 @@ def _step(window: "Window") -> Submenu:
             Command("previous-pass", "Previous pass", partial(document.go_by_pass, -1), ["PgUp"], enabled=can_go_back),
             Command("first", "As loaded", partial(document.go_to, 0), ["Home"], "first", enabled=can_go_back),
             Command("last", "Last rewrite", lambda: document.go_to(document.last), ["End"], "last", enabled=can_go_on),
+            Command(
+                "whole-pass",
+                "The whole pass as one change",
+                document.toggle_whole_pass,
+                ["P"],
+                enabled=lambda: document.last,
+                checked=lambda: document.whole_pass is not None,
+            ),
+            Command("filter", "Filter the passes", window.begin_filter, ["Ctrl+L"]),
             None,
             Command(
                 "play",
@@ -160,6 +181,67 @@ def _step(window: "Window") -> Submenu:
                 enabled=lambda: document.is_complete and document.partner is not None,
             ),
             Command("anyway", "Apply anyway", document.apply_anyway, ["A"], enabled=lambda: document.guard_to_lift),
+        ],
+    )
+
+
+def _graph(window: "Window") -> Submenu:
+    document, scenes, navigator, finder = window.document, window.scenes, window.navigator, window.finder
+
+    def has_selection() -> bool:
+        return document.selected is not None
+
+    def cone(id: str, key: str, upwards: bool) -> Command:
+        def is_shown() -> bool:
+            return scenes.view.cone is not None and scenes.view.cone.upwards == upwards
+
+        toggle = partial(navigator.toggle_cone, upwards)
+        return Command(
+            id, f"Show only its {id}", toggle, [key], enabled=lambda: has_selection() or is_shown(), checked=is_shown
+        )
+
+    return Submenu(
+        "&Graph",
+        [
+            Command("find", "Find a node", finder.begin, ["Ctrl+F"]),
+            Command("find-next", "Next hit", partial(finder.go_on, 1), ["F3"]),
+            Command("find-previous", "Previous hit", partial(finder.go_on, -1), ["Shift+F3"]),
+            None,
+            Command("up", "To a producer", partial(navigator.walk, True), ["Ctrl+Up"], picture_key="Up"),
+            Command("down", "To a consumer", partial(navigator.walk, False), ["Ctrl+Down"], picture_key="Down"),
+            Command("next-edge", "Take the next edge instead", partial(navigator.turn, 1), ["Ctrl+Right"]),
+            Command("previous-edge", "Take the previous edge instead", partial(navigator.turn, -1), ["Ctrl+Left"]),
+            cone("producers", "[", upwards=True),
+            cone("consumers", "]", upwards=False),
+            Command(
+                "back", "Back", navigator.back, ["Alt+Left", "Backspace"], "back", enabled=lambda: navigator.places
+            ),
+            None,
+            Command(
+                "fold",
+                "Open or close what it is in",
+                navigator.toggle_around_selection,
+                ["Ctrl+Return"],
+                enabled=navigator.fold_around_selection,
+                picture_key="Return",
+            ),
+            Command(
+                "grouped",
+                "Fold the whole graph into groups",
+                navigator.toggle_grouping,
+                ["G"],
+                short="Groups",
+                enabled=lambda: document.trace and (can_ungroup(document.atlas) or not scenes.is_grouped),
+                checked=lambda: scenes.is_grouped,
+            ),
+            Command(
+                "kernels-closed",
+                "Close each kernel to one box",
+                navigator.toggle_kernels,
+                ["C"],
+                short="Kernels",
+                checked=lambda: scenes.view.kernels_closed,
+            ),
         ],
     )
 
@@ -260,7 +342,7 @@ def _help(window: "Window") -> Submenu:
     return Submenu(
         "&Help",
         [
-            Command("keys", "Keys", partial(dialogs.show_keys, window), ["F1"]),
+            Command("keys", "Keys", lambda: KeySheet(window.commands.sections, window).show(), ["F1"]),
             Command("about", "About gkviewer", partial(dialogs.show_about, window)),
         ],
     )

@@ -1,11 +1,14 @@
 """The whole scene in a corner, while the canvas shows only a part."""
 
+from collections.abc import Set
+
 from PySide6.QtCore import QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPixmap, QTransform
 from PySide6.QtWidgets import QWidget
 
-from gkviewer.drawing.scene import Side
-from gkviewer.gui.painter import CHANGE_COLOURS, ScenePainter
+from gkviewer.drawing.scene import Key, Side
+from gkviewer.gui.painter import ScenePainter
+from gkviewer.gui.shapes import CHANGE_COLOURS
 from gkviewer.gui.theme import Theme
 
 _LARGEST = QSizeF(150, 110)
@@ -18,29 +21,31 @@ class Minimap(QWidget):
     def __init__(self, canvas: QWidget) -> None:
         super().__init__(canvas)
         self._canvas = canvas
-        self._shown: tuple[ScenePainter, Theme] | None = None
+        self._shown: tuple[ScenePainter, Theme, Set[Key]] | None = None
         self._overview: QPixmap | None = None
         self._to_map = QTransform()
         self._view = QRectF()
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setAccessibleName("Minimap")
+        self.setToolTip("The whole picture. Click or drag to move there.")
         self.hide()
 
-    def follow(self, drawing: ScenePainter | None, view: QRectF, theme: Theme) -> None:
+    def follow(self, drawing: ScenePainter | None, view: QRectF, theme: Theme, hits: Set[Key]) -> None:
         self.setVisible(drawing is not None)
         if drawing is None:
             return
-        if self._shown != (drawing, theme):
-            self._shown, self._overview = (drawing, theme), None
+        if self._shown != (drawing, theme, hits):
+            self._shown, self._overview = (drawing, theme, hits), None
             size = drawing.bounds.size().scaled(_LARGEST, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSizeF(30, 30))
             scales = size.width() / drawing.bounds.width(), size.height() / drawing.bounds.height()
             self._to_map = QTransform.fromTranslate(_PADDING, _PADDING).scale(*scales)
+            self._to_map.translate(-drawing.bounds.left(), -drawing.bounds.top())
             self.resize(round(size.width()) + 2 * _PADDING, round(size.height()) + 2 * _PADDING)
         self.move(self._canvas.width() - self.width() - _INSET, self._canvas.height() - self.height() - _INSET)
         self._view = view
         self.update()
 
-    def _draw_overview(self, drawing: ScenePainter, theme: Theme) -> QPixmap:
+    def _draw_overview(self, drawing: ScenePainter, theme: Theme, hits: Set[Key]) -> QPixmap:
         overview = QPixmap(self.size() * self.devicePixelRatioF())
         overview.setDevicePixelRatio(self.devicePixelRatioF())
         overview.fill(Qt.GlobalColor.transparent)
@@ -53,6 +58,10 @@ class Minimap(QWidget):
                 colour = theme.families[box.family] if box.side is Side.BOTH else theme[CHANGE_COLOURS[box.side]]
                 small = self._to_map.mapRect(rect)
                 painter.fillRect(QRectF(small.topLeft(), small.size().expandedTo(QSizeF(1, 1))), colour)
+            painter.setPen(theme["on_found"])
+            painter.setBrush(theme["found"])
+            for key in hits:
+                painter.drawEllipse(self._to_map.map(drawing.places[key].center()), 2.8, 2.8)
         return overview
 
     def paintEvent(self, event: QPaintEvent) -> None:

@@ -1,63 +1,56 @@
 """The inspector's pages about the graph as loaded, and about one node."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 
-from gkviewer.formats.gk_writer import tensor_text
+from gkviewer.drawing.faces import short_type
 from gkviewer.gui.document import Document
-from gkviewer.gui.markup import code, fact_table, link, muted, section, table, text, typed_link
+from gkviewer.gui.markup import MAX_ROWS, code, fact_table, link, muted, section, table, text, typed_link
+from gkviewer.gui.provenance_page import provenance_sections
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ops.census import Census, file_ops, obstacles, unsupported_ops
-from gkviewer.ops.dimensions import symbols_of
-from gkviewer.rewrite.trace import Trace
 from gkviewer.wording import byte_size, count
 
 
-def overview(trace: Trace) -> str:
-    graph = trace.graph
-    census, parameters = Census(graph), graph.of_op("Parameter")
-    weights = sum(node.attrs["value"].type.nbytes for node in graph if isinstance(node.attrs.get("value"), Tensor))
+def overview(document: Document) -> str:
+    assert document.trace
+    trace, graph, summary = document.trace, document.trace.graph, document.summary
     facts = {
         "Format": graph.format,
-        "Nodes": f"{census.nodes:,}",
-        "Kernels": f"{census.kernels:,}",
-        "Parameters": f"{len(parameters):,}" if parameters else "",
-        "Weights": byte_size(weights) if weights else "",
-        "Symbols": ", ".join(symbols_of(graph)),
+        "Nodes": f"{summary.nodes:,}",
+        "Kernels": f"{summary.kernels:,}",
+        "Parameters": f"{summary.parameters:,}" if summary.parameters else "",
+        "Weights": byte_size(summary.weight_bytes) if summary.weight_bytes else "",
+        "Symbols": ", ".join(summary.symbols),
     }
-    unknown = ", ".join(unsupported_ops(graph))
+    unknown = ", ".join(summary.unsupported)
     hints = ["<b>→</b> for the first rewrite"] if trace.steps else []
     hints += [] if unknown else ["<b>Compare</b> to run before and after"]
-    by_count = sorted(file_ops(graph).items(), key=lambda entry: -entry[1])
+    inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
     return (
         f"<h2>{text(graph.name, 28)}</h2>"
         + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints else "")
-        + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems)
-        + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in obstacles(graph))
+        + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems[:MAX_ROWS])
+        + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in summary.obstacles)
         + section("Graph", fact_table(facts))
         + section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
-        + section("Inputs", table((link(node), muted(code(node.type))) for node in graph.of_op("Input")))
-        + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in by_count))
+        + section("Inputs", table(inputs, len(summary.inputs)))
+        + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in summary.ops))
     )
 
 
-def node_page(document: Document) -> str:
+def node_page(document: Document, values: Callable[[Tensor], str]) -> str:
+    """`values` gives the markup that shows what a tensor holds."""
     node = document.node(document.selected)
     if node is None:
-        return "<p class='muted'>Click a node to see its type, attributes and neighbours.</p>"
-    graph = document.graph
-    edit = document.step.edit if document.step else {}
-    old, new = edit.get(node.id, (node, node))
-    fate = (
-        ""
-        if old and new
-        else "<p class='good'>+ Added by this step</p>"
-        if new
-        else "<p class='bad'>− Removed by this step</p>"
-    )
-    users = graph.users(node.id) if new else [id for id, (was, _) in edit.items() if was and node.id in was.inputs]
+        return "<p class='muted'>Click a node to see its type, its neighbours and its history.</p>"
+    graph, earlier = document.graph, document.atlas.history.at(document.subject.since)
+    change = "pass" if document.whole_pass else "step"
+    fate = "" if node.id in earlier else f"<p class='good'>+ Added by this {change}</p>"
+    if node.id not in graph:
+        graph, fate = earlier, f"<p class='bad'>− Removed by this {change}</p>"
+    users = sorted(graph.users(node.id))
     facts = {
         "Operator": node.shown_op if len(node.shown_op) > 26 else "",
-        "Type": node.type,
+        "Type": short_type(node.type) if len(node.inputs) > MAX_ROWS else node.type,
         "Runs as": node.op
         if node.file_op and node.op != "Opaque"
         else "nothing: it is not implemented" * (node.op == "Opaque"),
@@ -66,25 +59,22 @@ def node_page(document: Document) -> str:
         "Scope": node.scope,
         "Function": node.function,
     }
-    attrs = {key: _attribute(value) for key, value in node.attrs.items()}
+    data = node.attrs.get("value")
+    attrs = {key: _attribute(value) for key, value in node.attrs.items() if not isinstance(value, Tensor)}
 
-    def listed(ids: Iterable[int]) -> str:
-        return table((muted(text(other.shown_op, 16)), typed_link(other)) for id in ids if (other := document.node(id)))
+    def listed(ids: Sequence[int]) -> str:
+        return table(((muted(text(other.shown_op, 16)), typed_link(other)) for other in graph.among(ids)), len(ids))
 
     return (
         f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 26)}</h2>{fate}"
         + section("Node", fact_table(facts))
+        + (values(data) if isinstance(data, Tensor) else "")
         + section("Attributes", fact_table(attrs))
         + section("Inputs", listed(node.inputs))
-        + section(count(len(users), "user"), listed(sorted(users)))
+        + section(count(len(users), "user"), listed(users))
+        + provenance_sections(document, node)
     )
 
 
 def _attribute(value: object) -> object:
-    if not isinstance(value, Tensor):
-        return list(value) if isinstance(value, tuple) else value
-    if value.in_file:
-        return f"{byte_size(value.type.nbytes)}, {'in its file' if value.is_available else 'in a file that is missing'}"
-    if value.uniform is not None or value.type.size <= 32:
-        return tensor_text(value, brief=False)
-    return f"{value.type.size:,} values, from {value.array().min()!s} to {value.array().max()!s}"
+    return list(value[:MAX_ROWS]) if isinstance(value, tuple | list) else value

@@ -1,19 +1,22 @@
 """The passes, each with a switch, its rewrites, and the sites that it did not rewrite."""
 
 import html
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, cached_property
 from itertools import takewhile
 
-from PySide6.QtCore import QModelIndex, Qt
-from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import QModelIndex, Qt, QTimer
+from PySide6.QtGui import QKeyEvent, QMouseEvent
+from PySide6.QtWidgets import QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem
 
+from gkviewer.gui.bunching import Bunch, Site, bunched, reason_of
 from gkviewer.gui.document import Document
+from gkviewer.gui.query import text_test
 from gkviewer.gui.theme import Theme, font
-from gkviewer.rewrite.trace import Decline, PassRecord, Trace
+from gkviewer.rewrite.trace import Decline, PassRecord, Step, Trace
 from gkviewer.wording import one_line, sentence
 
-_MOST_UNGROUPED = 3
+_FILTER_MS = 150
 
 
 class _Row(QTreeWidgetItem):
@@ -22,15 +25,34 @@ class _Row(QTreeWidgetItem):
         self.step = step
         self.decline = decline
         self.record: PassRecord | None = None
+        self.bunch = Bunch("", (), 0)
+        """The sites below it. Their rows are made when it first opens."""
+        self.is_filled = False
         self.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.setFont(1, font(12))
 
     def explain(self, text: str) -> None:
         self.setToolTip(0, f"<p>{html.escape(text)}</p>")
 
+    def hold(self, bunch: Bunch) -> None:
+        self.bunch = bunch
+        if bunch.sites:
+            self.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
 
-def _key(decline: Decline) -> Hashable:
-    return decline.rule.name, decline.guard, decline.matched, decline.culprit
+    @cached_property
+    def _keys(self) -> set[Hashable]:
+        return {self.step, self.decline and _key(self.decline), *map(_key, self.bunch.sites)}
+
+    def leads_to(self, key: Hashable) -> bool:
+        return key in self._keys
+
+    @property
+    def rows(self) -> list["_Row"]:
+        return [row for row in map(self.child, range(self.childCount())) if isinstance(row, _Row)]
+
+
+def _key(site: Site) -> Hashable:
+    return site.number if isinstance(site, Step) else (site.rule.name, site.guard, site.matched, site.culprit)
 
 
 def _shared_path(names: list[str]) -> str:
@@ -39,20 +61,16 @@ def _shared_path(names: list[str]) -> str:
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
-def _ancestors(row: QTreeWidgetItem | None) -> list[QTreeWidgetItem]:
-    parent = row.parent() if row else None
-    return [parent, *_ancestors(parent)] if parent else []
-
-
 class PassTree(QTreeWidget):
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
         self.pass_rows: dict[str, _Row] = {}
         self._document = document
         self._theme = theme
-        self._step_rows: dict[int, _Row] = {}
-        self._decline_rows: dict[Hashable, _Row] = {}
-        self._opened_for_step: QTreeWidgetItem | None = None
+        self.filter = QLineEdit(placeholderText="Filter", clearButtonEnabled=True)
+        self._opened_for_step: list[_Row] = []
+        self._is_clicking = False
+        self._typing = QTimer(self, singleShot=True, interval=_FILTER_MS)
         self._unfinished: _Row | None = None
         self.setColumnCount(3)
         self.setHeaderHidden(True)
@@ -70,6 +88,14 @@ class PassTree(QTreeWidget):
         self.currentItemChanged.connect(self._chosen)
         self.itemChanged.connect(self._switched)
         self.itemClicked.connect(self._clicked)
+        self.itemExpanded.connect(self._fill)
+        self.filter.setObjectName("filter")
+        self.filter.setAccessibleName("Filter the passes")
+        self.filter.setToolTip("Keep the rewrites whose pass, rule, guard or node has this text or regular expression")
+        self.filter.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.filter.textChanged.connect(lambda _: self._typing.start())
+        self.filter.returnPressed.connect(self.setFocus)
+        self._typing.timeout.connect(self._show_anew)
         document.opened.connect(self._rebuild)
         document.grew.connect(self._extend)
         document.moved.connect(self._follow)
@@ -78,6 +104,9 @@ class PassTree(QTreeWidget):
 
     def set_theme(self, theme: Theme) -> None:
         self._theme = theme
+        self._show_anew()
+
+    def _show_anew(self) -> None:
         self._rebuild()
         self._follow()
 
@@ -85,10 +114,9 @@ class PassTree(QTreeWidget):
         self.blockSignals(True)
         self.clear()
         self._unfinished = None
-        self.pass_rows, self._step_rows, self._decline_rows, self._opened_for_step = {}, {}, {}, None
+        self.pass_rows, self._opened_for_step = {}, []
         if self._document.trace:
-            self._step_rows[0] = _Row("As loaded", step=0)
-            self.addTopLevelItem(self._step_rows[0])
+            self.addTopLevelItem(_Row("As loaded", step=0))
         self.blockSignals(False)
         self._extend()
 
@@ -96,50 +124,66 @@ class PassTree(QTreeWidget):
         trace = self._document.trace
         for record in trace.passes[len(self.pass_rows) :] if trace else ():
             assert trace
-            self.pass_rows[record.name] = self._pass_row(trace, record)
-            self.addTopLevelItem(self.pass_rows[record.name])
+            self.pass_rows[record.name] = row = self._pass_row(trace, record)
+            self.addTopLevelItem(row)
+            if self.filter.text().strip():
+                row.setHidden(not (row.bunch.sites or row.childCount() or self._wanted(record.name)))
+                row.setExpanded(not self._wanted(record.name))
         self._show_switches()
+
+    @property
+    def _wanted(self) -> Callable[[str], bool]:
+        return cache(text_test(self.filter.text().strip()))
+
+    def _filtered(self, record: PassRecord, sites: Sequence[Site]) -> Sequence[Site]:
+        if (wanted := self._wanted)(record.name):
+            return sites
+        return [site for site in sites if wanted(reason_of(site)) or wanted(site.rule.name) or wanted(site.subject)]
 
     def _pass_row(self, trace: Trace, record: PassRecord) -> _Row:
         theme = self._theme
-        row = _Row(record.name, "failed" if record.failure else f"{len(record.steps):,}" if record.enabled else "off")
+        steps = self._filtered(record, trace.steps[record.steps.start - 1 : record.last_step])
+        figure = f"{len(steps):,} of " * (len(steps) != len(record.steps)) + f"{len(record.steps):,}"
+        row = _Row(record.name, "failed" if record.failure else figure if record.enabled else "off")
         row.record = record
+        row.hold(Bunch("", steps, 0))
         row.setFont(0, font(13, strong=bool(record.steps)))
         row.setForeground(0, theme["text" if record.steps else "muted"])
         row.setForeground(1, theme["removed" if record.failure else "muted"])
-        row.explain(record.failure or record.about)
-        if record.not_applied:
-            row.setText(2, f"({len(record.not_applied):,})")
+        row.explain(record.failure or record.about + " Click for all of it as one change." * bool(record.steps))
+        if declines := self._filtered(record, record.not_applied):
+            row.setText(2, f"({len(declines):,})")
             row.setFont(2, font(12))
             row.setForeground(2, theme["warning"])
             row.setToolTip(2, "Sites that were declined or nearly matched")
-            row.addChild(self._not_applied_row(record.not_applied))
-        for step in (trace.steps[number - 1] for number in record.steps):
-            mark = "!" if step.problems else "off" if step.overruled else ""
-            self._step_rows[step.number] = child = _Row(step.subject, mark, step.number)
-            child.setForeground(1, theme["removed" if step.problems else "warning"])
-            child.explain(f"Step {step.number}: {step.rule.name}, {step.subject}")
-            row.addChild(child)
+            row.addChild(not_applied := _Row(f"not applied ({len(declines):,})"))
+            not_applied.setForeground(0, theme["warning"])
+            not_applied.hold(Bunch("", declines, 0))
         return row
 
-    def _not_applied_row(self, declines: Sequence[Decline]) -> _Row:
-        """Closest first. Many with one reason share a row, so that they do not bury the rest."""
-        row = _Row(f"not applied ({len(declines):,})")
-        row.setForeground(0, self._theme["warning"])
-        by_reason: dict[str, list[Decline]] = {}
-        for decline in declines:
-            by_reason.setdefault(decline.guard or "near miss", []).append(decline)
-        for reason, alike in by_reason.items():
-            parent = row
-            if len(alike) > _MOST_UNGROUPED:
-                row.addChild(parent := _Row(f"{reason} ({len(alike):,})"))
-            shared = _shared_path([decline.subject for decline in alike])
-            for decline in alike:
-                subject = decline.subject.removeprefix(shared)
-                child = _Row(f"{reason}: {subject}" if parent is row else subject, decline=decline)
-                child.explain(f"{decline.subject}: {sentence(decline.message)}")
-                parent.addChild(child)
-                self._decline_rows[_key(decline)] = child
+    def _fill(self, row: QTreeWidgetItem) -> None:
+        if not isinstance(row, _Row) or row.is_filled:
+            return
+        row.is_filled, entries = True, bunched(row.bunch.sites, row.bunch.level)
+        shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, Bunch)])
+        row.addChildren([self._row_of(entry, shared, row.bunch.level) for entry in entries])
+
+    def _row_of(self, entry: Site | Bunch, shared: str, level: int) -> _Row:
+        theme = self._theme
+        if isinstance(entry, Bunch):
+            is_unsound = any(isinstance(site, Step) and site.problems for site in entry.sites)
+            row = _Row(entry.title, f"{'! ' * is_unsound}×{len(entry.sites):,}")
+            row.setForeground(1, theme["removed" if is_unsound else "muted"])
+            row.explain(f"{len(entry.sites):,} alike: {entry.title}")
+            row.hold(entry)
+        elif isinstance(entry, Step):
+            mark = "!" if entry.problems else "off" if entry.overruled else ""
+            row = _Row(entry.subject.removeprefix(shared), mark, entry.number)
+            row.setForeground(1, theme["removed" if entry.problems else "warning"])
+            row.explain(f"Step {entry.number}: {entry.rule.name}, {entry.subject}")
+        else:
+            row = _Row(f"{reason_of(entry)}: " * (level == 0) + entry.subject.removeprefix(shared), decline=entry)
+            row.explain(f"{entry.subject}: {sentence(entry.message)}")
         return row
 
     def _show_switches(self) -> None:
@@ -175,9 +219,17 @@ class PassTree(QTreeWidget):
         else:
             super().keyPressEvent(event)
 
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._is_clicking = True
+        super().mousePressEvent(event)
+        self._is_clicking = False
+
     def _clicked(self, row: QTreeWidgetItem) -> None:
-        if row.childCount() and not self._document.lanes[0].status:
-            row.setExpanded(not row.isExpanded())
+        """A click on a switch has started a new trace by now, and means nothing else."""
+        if isinstance(row, _Row) and (row.childCount() or row.bunch.sites) and not self._document.lanes[0].status:
+            is_open = not row.isExpanded()
+            self._chosen(row)
+            row.setExpanded(is_open)
 
     def _chosen(self, row: QTreeWidgetItem | None) -> None:
         if not isinstance(row, _Row):
@@ -186,22 +238,34 @@ class PassTree(QTreeWidget):
             self._document.show_decline(row.decline)
         elif row.step is not None:
             self._document.go_to(row.step)
+        elif row.record and row.record.steps and not self._is_clicking:
+            self._document.show_pass(row.record)
+
+    def _rows_down_to(self, site: Site) -> list[_Row]:
+        """Empty where it has no row, as for an answer to a question, or what the filter leaves out."""
+        rows, key = [self.pass_rows.get(site.pass_name)], _key(site)
+        while rows[-1] and (rows[-1].childCount() or rows[-1].bunch.sites):
+            self._fill(rows[-1])
+            rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
+        return [row for row in rows if row] if rows[-1] and len(rows) > 1 else []
 
     def _follow(self) -> None:
-        decline = self._document.decline
-        row = self._decline_rows.get(_key(decline)) if decline else self._step_rows.get(self._document.position)
+        document, above = self._document, list[_Row]()
+        row: QTreeWidgetItem | None
+        if site := document.decline or document.step:
+            rows = self._rows_down_to(site)
+            above, row = rows[:-1], rows[-1] if rows else None
+        else:
+            row = self.pass_rows[document.whole_pass.name] if document.whole_pass else self.topLevelItem(0)
         self.blockSignals(True)
-        above = _ancestors(row)
-        # A pass that was opened only to show its step closes again, so that the list stays short.
-        if self._opened_for_step and self._opened_for_step not in above:
-            self._opened_for_step.setExpanded(False)
-            self._opened_for_step = None
-        if above and not above[-1].isExpanded():
-            self._opened_for_step = above[-1]
-        for parent in above:
+        # What was opened only to show a step closes again, so that the list stays short.
+        for opened in (opened for opened in self._opened_for_step if opened not in above and opened is not row):
+            opened.setExpanded(False)
+        self._opened_for_step = [each for each in above if each in self._opened_for_step or not each.isExpanded()]
+        for parent in self._opened_for_step:
             parent.setExpanded(True)
         if row:
             self.setCurrentItem(row)
-        else:  # an answer to a question has no row
+        else:
             self.setCurrentIndex(QModelIndex())
         self.blockSignals(False)

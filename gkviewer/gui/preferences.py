@@ -2,13 +2,20 @@
 
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 from platformdirs import user_config_path
-from PySide6.QtCore import QSettings
+from PySide6.QtCore import QByteArray, QSettings
 
 from gkviewer.gui.theme import THEMES
 
 _RECENT_FILES = 10
+
+
+class Layout(NamedTuple):
+    geometry: QByteArray
+    docks: QByteArray
+    results_are_sized: bool
 
 
 class Preferences:
@@ -29,6 +36,20 @@ class Preferences:
     def recent(self) -> list[Path]:
         paths = self._settings.value("recent", [], list)
         return [Path(str(path)) for path in paths] if isinstance(paths, list) else []
+
+    def _bytes(self, key: str) -> QByteArray:
+        stored = self._settings.value(key)
+        return stored if isinstance(stored, QByteArray) else QByteArray()
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self._bytes("geometry"), self._bytes("docks"), bool(self._settings.value("results", False, bool)))
+
+    @layout.setter
+    def layout(self, layout: Layout) -> None:
+        for key, value in zip(("geometry", "docks", "results"), layout, strict=True):
+            self._settings.setValue(key, value)
+        self._settings.sync()
 
     def remember(self, path: Path) -> None:
         paths = dict.fromkeys([path.absolute(), *self.recent])

@@ -32,6 +32,7 @@ _VERDICTS = {
 class Results(QWidget):
     passes_wanted = Signal()
     step_chosen = Signal(int)
+    closed = Signal()
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
@@ -67,7 +68,7 @@ class Results(QWidget):
             pages.addWidget(page)
             self.tabs.addTab(title)
         words = stack(DOWN, [self.summary, self.findings, self.notes])
-        header = stack(
+        self.header = stack(
             ACROSS,
             [self.verdict, words, self.blamed, self.tabs, button(self._close)],
             "caption",
@@ -78,16 +79,15 @@ class Results(QWidget):
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(header)
         layout.addWidget(pages, 1)
         self.verdict.setFixedHeight(24)
-        self.setMinimumHeight(150)
+        self.setMinimumHeight(110)
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
         self.tabs.tabBarClicked.connect(self._ask_for_passes)
         self.tabs.currentChanged.connect(self._ask_for_passes)
         self.waterfall.step_chosen.connect(self.step_chosen)
         self.blamed.clicked.connect(lambda: self.step_chosen.emit(self._blamed_step))
-        self._close.triggered.connect(self.hide)
+        self._close.triggered.connect(self.closed)
 
     def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
         text, tone, _ = _VERDICTS[comparison.verdict]

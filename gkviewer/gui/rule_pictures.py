@@ -6,10 +6,13 @@ from PySide6.QtCore import QObject, QSizeF, Signal
 from PySide6.QtGui import QImage, QPainter
 
 from gkviewer.documents.crew import LAYOUT_JOBS, Crew
+from gkviewer.drawing.floor_plan import FloorPlan
 from gkviewer.drawing.rule_diagram import rule_diagram
 from gkviewer.drawing.scene import Diagram, Scene, Side
+from gkviewer.drawing.skeleton import Geometry
 from gkviewer.gui.lane import Lane
-from gkviewer.gui.painter import Look, ScenePainter
+from gkviewer.gui.painter import ScenePainter
+from gkviewer.gui.shapes import Look
 from gkviewer.gui.theme import Theme
 from gkviewer.rewrite.sketches import Sketch
 
@@ -30,8 +33,8 @@ class RulePictures(QObject):
         """None until it has been laid out, which `ready` announces."""
         diagram = rule_diagram(sketch, side)
         if diagram not in self._scenes and self.awaited is None:
-            self.awaited, keep = diagram, partial(self._keep, diagram)
-            self.lane.ask("", f"{LAYOUT_JOBS}:lay_out", diagram, result=keep, error=lambda message: keep(None))
+            self.awaited, keep = diagram, partial(self._keep, diagram, plan := FloorPlan([diagram]))
+            self.lane.ask("", f"{LAYOUT_JOBS}:place", plan.skeleton, result=keep, error=lambda message: keep(None))
         if (scene := self._scenes.get(diagram)) is None:
             return None
         if (key := (diagram, width, ratio, theme.name)) not in self._images:
@@ -39,8 +42,8 @@ class RulePictures(QObject):
             self._images[key] = _painted(scene, width, ratio, theme)
         return self._images[key]
 
-    def _keep(self, diagram: Diagram, scene: Scene | None) -> None:
-        self._scenes[diagram], self.awaited = scene, None
+    def _keep(self, diagram: Diagram, plan: FloorPlan, geometry: Geometry | None) -> None:
+        self._scenes[diagram], self.awaited = geometry and plan.scene_of(diagram, geometry), None
         self.ready.emit()
 
 

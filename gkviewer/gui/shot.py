@@ -8,11 +8,12 @@ from PySide6.QtCore import QEventLoop
 
 from gkviewer.analysis.comparison import Comparison
 from gkviewer.documents.crew import Crew
+from gkviewer.drawing.atlas import Atlas
 from gkviewer.drawing.diagram import diagram_of
-from gkviewer.drawing.focus import View
-from gkviewer.drawing.layout import lay_out
+from gkviewer.drawing.floor_plan import lay_out
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.view import View
 from gkviewer.errors import GkError
 from gkviewer.gui import export
 from gkviewer.gui.launch import application
@@ -34,8 +35,9 @@ class Shot:
 def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
     export.check_suffix(path)
     application(offscreen=True)
-    subject = Subject.of_step(trace, shot.step)
-    scene = lay_out(diagram_of(trace.graph_at(shot.step), subject, shot.view))
+    atlas = Atlas.of(trace)
+    subject = Subject.of_step(atlas.history, shot.step)
+    scene = lay_out(diagram_of(atlas, subject, shot.view))
     sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
     return export.save(export.scene_picture(scene, subject, sides, theme_named(shot.theme)), path)
 

@@ -1,6 +1,7 @@
 """The middle of the window: an error banner, a caption, and the graph as a picture or as text."""
 
 import html
+from collections.abc import Iterable
 
 from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
@@ -8,13 +9,15 @@ from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.tint import Tint
+from gkviewer.gui.breadcrumbs import Breadcrumbs
 from gkviewer.gui.canvas import Canvas
 from gkviewer.gui.document import Document
 from gkviewer.gui.legend import legend_width, paint_legend
 from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.search import Search
 from gkviewer.gui.text_view import TextView
 from gkviewer.gui.theme import Theme
-from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, push_button, stack
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, push_button, segments, stack
 from gkviewer.wording import one_line
 
 MODES: dict[str, tuple[Side, ...]] = {
@@ -45,10 +48,11 @@ class _Legend(QWidget):
 
 
 class Stage(QWidget):
-    def __init__(self, document: Document, scenes: Scenes, theme: Theme) -> None:
+    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
         super().__init__()
         self.mode = "overlay"
-        self.canvas = Canvas(document, scenes, theme)
+        self.canvas = Canvas(document, scenes, search, theme)
+        self.breadcrumbs = Breadcrumbs(document, scenes)
         self.text = TextView(document, scenes, theme)
         self.title, self.detail = ElidedLabel("strong"), ElidedLabel("muted")
         self.message = label(wrap=True)
@@ -71,6 +75,7 @@ class Stage(QWidget):
         layout.addWidget(self.banner)
         layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 4), 0))
         layout.addWidget(self._views, 1)
+        self._layout = layout
         self.banner.hide()
         self.apply_anyway.hide()
         self._dismiss.triggered.connect(self.banner.hide)
@@ -81,6 +86,10 @@ class Stage(QWidget):
         scenes.outdated.connect(self._describe)
         for lane in (*document.lanes, scenes.lane):
             lane.status_changed.connect(self._describe)
+
+    def add_path_bar(self, back: QAction, folds: Iterable[QAction]) -> None:
+        parts = [button(back), self.breadcrumbs, segments(folds)]
+        self._layout.insertWidget(2, stack(ACROSS, parts, "path", (8, 1, 8, 1), 4, self.breadcrumbs))
 
     def set_mode(self, mode: str) -> None:
         self.mode = mode

@@ -10,8 +10,7 @@ from gkviewer.gui.document import Document
 from gkviewer.gui.lane import Lane
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.step_kernels import StepKernels
-from gkviewer.gui.widgets import ACROSS, label, stack
-from gkviewer.ops.census import Census
+from gkviewer.gui.widgets import ACROSS, label, push_button, stack
 from gkviewer.runtime.listing import estimate_of
 from gkviewer.wording import count, duration, one_line
 
@@ -25,6 +24,7 @@ class Status(QStatusBar):
         super().__init__(sizeGripEnabled=False)
         self.counts, self.setup, self.activity = label(), label(), label()
         self.estimate = label()
+        self.ask_estimate = push_button("Estimate the GPU time")
         self.cancel = QPushButton("Cancel")
         self.progress = stack(
             ACROSS, [self.activity, QProgressBar(maximum=0, textVisible=False), self.cancel], spacing=8
@@ -35,10 +35,13 @@ class Status(QStatusBar):
         self._lanes = lanes
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._delay.timeout.connect(self.progress.show)
-        self.addWidget(stack(ACROSS, [self.counts, self.estimate]))
+        self.addWidget(stack(ACROSS, [self.counts, self.estimate, self.ask_estimate]))
         self.addPermanentWidget(self.progress)
         self.addPermanentWidget(self.setup)
         self.progress.hide()
+        self.ask_estimate.hide()
+        self.ask_estimate.setToolTip("For a graph this large it takes seconds, so it waits to be asked for")
+        self.ask_estimate.clicked.connect(kernels.estimate)
         document.moved.connect(self._describe)
         kernels.changed.connect(self._show_estimate)
         runs.settings_changed.connect(self._describe)
@@ -50,7 +53,7 @@ class Status(QStatusBar):
         document, runs = self._document, self._runs
         if document.trace is None:
             return
-        counts = document.trace.steps[document.position - 1] if document.position else Census(document.graph)
+        counts = document.trace.steps[document.position - 1] if document.position else document.summary
         self.counts.setText(f"{count(counts.nodes, 'node')}  ·  {count(counts.kernels, 'kernel')}")
         options = document.trace.options
         found = f" ({runs.comparison.device})" if runs.comparison and runs.device == "auto" else ""
@@ -67,7 +70,9 @@ class Status(QStatusBar):
         kernels = self._kernels
         listings = kernels.listings or kernels.measured
         figure = duration(estimate_of(listings)) if listings else "none" if kernels.problem else "…"
-        self.estimate.setText("" if kernels.listings == [] else f"GPU estimate: {figure}")
+        waits = kernels.waits_to_be_asked and not listings
+        self.estimate.setText("" if kernels.listings == [] or waits else f"GPU estimate: {figure}")
+        self.ask_estimate.setVisible(waits and self._document.is_complete)
         about = f"There is none, since {kernels.problem}." if kernels.problem and not listings else _ABOUT_ESTIMATE
         self.estimate.setToolTip(f"<p>{html.escape(about)}</p>")
 

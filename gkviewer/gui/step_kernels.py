@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _PAUSE_MS = 400
 """Nothing is worked out for the steps that the user only passes through."""
+_UNASKED_UP_TO = 4000
+"""Nodes. With more, an estimate at each pause would keep a core busy."""
 
 
 class StepKernels(QObject):
@@ -38,6 +40,7 @@ class StepKernels(QObject):
         self._pause.timeout.connect(self._ask_for_estimate)
         document.moved.connect(self._forget)
         document.completed.connect(self._pause.start)
+        document.completed.connect(self._announce)
         runs.compared.connect(self._announce)
 
     @property
@@ -52,11 +55,11 @@ class StepKernels(QObject):
     def tint(self) -> Tint | None:
         if not self.is_tinted:
             return None
-        measured, comparison = self.measured, self._runs.comparison
+        measured, comparison, outline = self.measured, self._runs.comparison, self._document.atlas.outline
         if comparison and measured and measured[0].time_us is not None:
-            return tint_by_time(measured, f"measured on {comparison.device}")
+            return tint_by_time(measured, f"measured on {comparison.device}", outline)
         listings = self.listings or measured
-        return tint_by_time(listings, "GPU estimate") if listings else None
+        return tint_by_time(listings, "GPU estimate", outline) if listings else None
 
     def toggle_tint(self) -> None:
         self.is_tinted = not self.is_tinted
@@ -86,8 +89,16 @@ class StepKernels(QObject):
         self._pause.start(0 if self.is_tinted else _PAUSE_MS)
         self._announce()
 
+    @property
+    def waits_to_be_asked(self) -> bool:
+        return self._asked is None and not self.is_tinted and self._document.summary.nodes > _UNASKED_UP_TO
+
+    def estimate(self) -> None:
+        self._ask(None, "Estimating")
+        self._announce()
+
     def _ask_for_estimate(self) -> None:
-        if self._asked is None and self._document.is_complete:
+        if self._asked is None and self._document.is_complete and not self.waits_to_be_asked:
             self._ask(None, "Estimating" if self.is_tinted else "")
 
     def _ask(self, dialect: str | None, status: str) -> None:

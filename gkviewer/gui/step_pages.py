@@ -1,16 +1,18 @@
 """The inspector's pages about a rewrite, one that did not happen, and the answer to a question."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import zip_longest
 from typing import TYPE_CHECKING, TypeAlias
 
+from gkviewer.analysis.summary import Summary
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.document import Document
-from gkviewer.gui.markup import code, fact_table, section, table, text, typed_link
+from gkviewer.gui.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.gui.pages import overview
-from gkviewer.ops.census import Census, is_counted
+from gkviewer.ops.census import is_counted
 from gkviewer.rewrite.sketches import Sketch
-from gkviewer.rewrite.trace import Decline, Step, Trace
+from gkviewer.rewrite.trace import Decline, PassRecord, Step
 from gkviewer.wording import sentence
 
 if TYPE_CHECKING:
@@ -32,18 +34,45 @@ def step_page(document: Document, picture: Picture) -> str:
     if document.decline:
         return _decline_page(document, document.decline) + _rule_sections(document, document.decline, picture)
     if document.step:
-        return _rewrite_page(document.trace, document.step) + _rule_sections(document, document.step, picture)
-    return overview(document.trace)
+        return _rewrite_page(document, document.step) + _rule_sections(document, document.step, picture)
+    return _pass_page(document, document.whole_pass) if document.whole_pass else overview(document)
 
 
-def _rewrite_page(trace: Trace, step: Step) -> str:
-    record = trace.record_of(step.pass_name)
+def _counts_at(document: Document, number: int) -> Step | Summary:
+    return document.atlas.history.steps[number - 1] if number else document.summary
+
+
+def _from_to(before: int, after: int) -> str:
+    return f"{before:,} → {after:,}" if before != after else f"{before:,}, as before"
+
+
+def _pass_page(document: Document, record: PassRecord) -> str:
+    steps = document.atlas.history.steps[record.steps.start - 1 : record.last_step]
+    earlier, firsts = _counts_at(document, record.steps.start - 1), {step.rule.name: step for step in reversed(steps)}
+    facts = {
+        "Steps": f"{record.steps.start:,} to {record.last_step:,}",
+        "Nodes": _from_to(earlier.nodes, record.nodes),
+        "Kernels": _from_to(earlier.kernels, record.kernels),
+        "Not applied": f"{len(record.not_applied):,}" if record.not_applied else "",
+    }
+    uses = Counter(step.rule.name for step in steps).most_common()
+    problems = (step_link(step.number, sentence(step.problems[0])) for step in steps if step.problems)
+    return (
+        f"<p class='muted small'>The whole pass</p><h2>{text(record.name)}</h2><p>{text(record.about)}</p>"
+        + section("Verifier", table(("<span class='bad'>✗</span>", problem) for problem in problems))
+        + section("Effect", fact_table(facts))
+        + section("Rules", table((muted(f"{n:,}"), step_link(firsts[name].number, name)) for name, n in uses))
+    )
+
+
+def _rewrite_page(document: Document, step: Step) -> str:
+    assert document.trace
+    record = document.trace.record_of(step.pass_name)
     removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
     added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
-    earlier = trace.steps[step.number - 2].kernels if step.number > 1 else Census(trace.graph).kernels
     facts = {
         "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} relabelled",
-        "Kernels": f"{earlier:,} → {step.kernels:,}" if earlier != step.kernels else f"{earlier:,}, as before",
+        "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),
         "Numbers": "May be wrong: a guard is off." if step.overruled else _NUMERICS[step.rule.numerics],
     }
     place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"

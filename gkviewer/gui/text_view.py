@@ -6,8 +6,8 @@ from PySide6.QtWidgets import QTextEdit
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.text_diff import Line, text_lines
 from gkviewer.gui.document import Document
-from gkviewer.gui.painter import CHANGE_COLOURS, SIGNS
 from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.shapes import CHANGE_COLOURS, SIGNS
 from gkviewer.gui.source_view import SourceView
 from gkviewer.gui.theme import Theme
 
@@ -35,7 +35,7 @@ class TextView(SourceView):
     def _refresh(self) -> None:
         if not self.isVisible() or self._document.trace is None:
             return
-        self._lines = text_lines(self._document.graph, self._document.subject, self._scenes.view)
+        self._lines = text_lines(self._document.atlas.history, self._document.subject, self._scenes.view)
         self.setPlainText(
             "\n".join(f"{SIGNS.get(line.side, '•' if line.matched else ' ')} {line.text}" for line in self._lines)
         )

@@ -5,9 +5,8 @@ from PySide6.QtGui import QFontMetricsF, QMouseEvent, QPainter, QPaintEvent, QPe
 from PySide6.QtWidgets import QWidget
 
 from gkviewer.gui.document import Document
-from gkviewer.gui.painter import draw_text
+from gkviewer.gui.shapes import draw_text
 from gkviewer.gui.theme import Theme, font, mix
-from gkviewer.ops.census import Census
 from gkviewer.rewrite.trace import Trace
 from gkviewer.wording import count
 
@@ -38,8 +37,7 @@ class Timeline(QWidget):
         self._extend()
 
     def _restart(self) -> None:
-        assert self._document.trace
-        self.kernels = [Census(self._document.trace.graph).kernels]
+        self.kernels = [self._document.summary.kernels]
         self._extend()
 
     def _extend(self) -> None:
@@ -109,6 +107,11 @@ class Timeline(QWidget):
                 font(12),
                 theme["muted"],
             )
+            if record := self._document.whole_pass:
+                left, right = self.x_of(record.steps.start - 0.5), self.x_of(record.steps.stop - 0.5)
+                painter.setPen(QPen(theme["accent"], 1.6))
+                painter.setBrush(Qt.BrushStyle.NoBrush)
+                painter.drawRoundedRect(QRectF(left, _BAND_TOP, max(right - left - 2, 1), _BAND_HEIGHT), 4, 4)
             x = self.x_of(position)
             painter.setPen(QPen(theme["accent"], 1.6))
             painter.drawLine(QPointF(x, _CHART_TOP - 3), QPointF(x, _BAND_TOP + 2))

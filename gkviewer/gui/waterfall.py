@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QFont, QFontMetricsF, QMouseEvent, QPainter, Q
 from PySide6.QtWidgets import QWidget
 
 from gkviewer.analysis.by_pass import PassTime
-from gkviewer.gui.painter import pen_of
+from gkviewer.gui.shapes import pen_of
 from gkviewer.gui.theme import Theme, font, theme_named
 from gkviewer.wording import count, duration, signed_duration
 

@@ -59,6 +59,7 @@ def button(action: QAction, style: str = "", with_text: bool = False) -> QToolBu
     made = QToolButton()
     made.setObjectName(style)
     made.setDefaultAction(action)
+    made.setAccessibleName(action.text().rstrip("…"))
     made.setIconSize(QSize(18, 18))
     made.setToolButtonStyle(
         Qt.ToolButtonStyle.ToolButtonTextBesideIcon if with_text else Qt.ToolButtonStyle.ToolButtonIconOnly

@@ -4,18 +4,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplication, QIcon, QResizeEvent
 from PySide6.QtWidgets import (
     QApplication,
     QFrame,
+    QLineEdit,
     QMainWindow,
     QMenu,
     QPushButton,
-    QSizePolicy,
-    QSplitter,
     QStackedWidget,
-    QToolBar,
     QVBoxLayout,
     QWidget,
 )
@@ -25,48 +23,51 @@ from gkviewer.documents.examples import EXAMPLES, Example, resource
 from gkviewer.errors import GkError
 from gkviewer.gui import export
 from gkviewer.gui.actions import Actions
+from gkviewer.gui.docks import Docks
 from gkviewer.gui.document import Document
 from gkviewer.gui.finder import Finder
 from gkviewer.gui.inputs_dialog import InputsDialog
 from gkviewer.gui.inspector import Inspector
 from gkviewer.gui.menus import list_guards, menus
+from gkviewer.gui.navigator import Navigator
 from gkviewer.gui.notices import Notices
 from gkviewer.gui.pass_tree import PassTree
 from gkviewer.gui.player import Player
-from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.preferences import Layout, Preferences
 from gkviewer.gui.questions import Questions
-from gkviewer.gui.rule_pictures import RulePictures
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.search import Search
 from gkviewer.gui.stage import Stage
 from gkviewer.gui.start_page import StartPage
 from gkviewer.gui.status import Status
 from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.theme import font, theme_named
 from gkviewer.gui.timeline import Timeline
-from gkviewer.gui.widgets import DOWN, button, label, push_button, segments, stack
+from gkviewer.gui.toolbar import Toolbar
+from gkviewer.gui.widgets import DOWN, label, push_button, stack
 from gkviewer.rewrite.trace import Options
 from gkviewer.wording import one_line
 
 if TYPE_CHECKING:
     from gkviewer.gui.results import Results
 
+FULL_SIZE = QSize(1500, 950)
 _MESSAGE_MS = 6000
-_RESULTS_SHARE = 0.31
-_ROOM_FOR_EXAMPLES = 520
+_ROOM_FOR_EXAMPLES = 600
 
 
 class _Sidebar(QFrame):
     """Its foot gives way where the window is low."""
 
-    def __init__(self, heading: QWidget, body: QWidget, foot: QWidget) -> None:
+    def __init__(self, body: QWidget, foot: QWidget) -> None:
         super().__init__()
         self._foot = foot
         self.setObjectName("panel")
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
-        for part in (heading, body, foot):
+        for part in (body, foot):
             layout.addWidget(part)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
@@ -74,7 +75,8 @@ class _Sidebar(QFrame):
 
 
 class Window(QMainWindow):
-    def __init__(self, crew: Crew, preferences: Preferences) -> None:
+    def __init__(self, crew: Crew, preferences: Preferences, room: QSize = FULL_SIZE) -> None:
+        """Unless it remembers its size, it is no larger than `room`."""
         super().__init__()
         self.preferences = preferences
         self.theme_name = preferences.theme
@@ -87,6 +89,8 @@ class Window(QMainWindow):
         self.kernels = StepKernels(document, self.runs, crew)
         self.questions = Questions(document, crew)
         self.player = Player(document, self.scenes)
+        self.search = Search(document)
+        self.inspector = Inspector(document, self.kernels, self.questions, crew, theme)
         self.lanes = [
             self.runs.lane,
             *document.lanes,
@@ -94,13 +98,15 @@ class Window(QMainWindow):
             self.kernels.lane,
             self.runs.checking_lane,
             self.questions.lane,
+            self.inspector.values.lane,
         ]
         self.passes = PassTree(document, theme)
-        self.stage = Stage(document, self.scenes, theme)
-        self.inspector = Inspector(document, self.kernels, self.questions, RulePictures(crew, self), theme)
+        self.stage = Stage(document, self.scenes, self.search, theme)
+        self.navigator = Navigator(document, self.scenes, self.stage.canvas)
+        self.docks = Docks(self.stage)
         self.notices = Notices(document)
         self.timeline = Timeline(document, theme)
-        self.finder = Finder(document)
+        self.finder = Finder(document, self.search)
         self.status = Status(document, self.runs, self.kernels, self.lanes)
         self.results: Results | None = None
         self.inputs_dialog: InputsDialog | None = None
@@ -109,7 +115,7 @@ class Window(QMainWindow):
         self.example_buttons = [self._example_button(example) for example in EXAMPLES[:2]]
         self.more_examples = push_button("All examples and miscompiles…", "example")
         self.commands = Actions(self, menus(self))
-        self._arrange()
+        self._arrange(FULL_SIZE.boundedTo(room))
         self._connect()
         self._theme_views()
 
@@ -119,69 +125,39 @@ class Window(QMainWindow):
         made.clicked.connect(lambda: self.open_example(example))
         return made
 
-    def _arrange(self) -> None:
+    def _arrange(self, size: QSize) -> None:
         examples = stack(
             DOWN,
             [label("EXAMPLES", "heading"), *self.example_buttons, self.more_examples],
             margins=(14, 10, 14, 12),
             spacing=6,
         )
-        heading = stack(DOWN, [label("PASSES", "heading")], margins=(14, 12, 14, 8))
-        columns = QSplitter(handleWidth=1, childrenCollapsible=False)
-        for part in (
-            _Sidebar(heading, self.passes, examples),
-            self.stage,
-            stack(DOWN, [self.inspector], "panel"),
-        ):
-            columns.addWidget(part)
-        columns.setStretchFactor(1, 1)
-        columns.setSizes([320, 800, 380])
-        self._rows = QSplitter(Qt.Orientation.Vertical, handleWidth=1, childrenCollapsible=False)
-        self._rows.addWidget(stack(DOWN, [self.notices, columns, self.timeline], stretch=columns))
-        self._rows.setStretchFactor(0, 1)
+        self.docks.fill("Passes", _Sidebar(self.passes, examples), self.passes.filter)
+        self.docks.fill("Inspector", stack(DOWN, [self.inspector], "panel"))
+        self.stage.add_path_bar(self.commands["back"], (self.commands[id] for id in ("grouped", "kernels-closed")))
+        self._rows = stack(DOWN, [self.notices, self.docks, self.timeline], stretch=self.docks)
         self._pages = QStackedWidget()
         self._pages.addWidget(self._rows)
         self.setCentralWidget(self._pages)
+        self.node_menu.addActions([self.commands[id] for id in ("producers", "consumers", "fold")])
+        self.node_menu.addSeparator()
         self.node_menu.addActions([self.commands["why"], self.commands["why-apart"]])
         self._pair_hint = self.node_menu.addAction("Ctrl+click a second node to ask about two")
         self._pair_hint.setEnabled(False)
-        self.addToolBar(self._toolbar())
+        self.addToolBar(toolbar := Toolbar(self.commands, self.finder))
+        self.compare_button = toolbar.compare
+        self.commands.add_keys_of(self.stage.canvas)
         self.setStatusBar(self.status)
         self.setWindowTitle("gkviewer")
         self.setWindowIcon(QIcon(str(resource("icons/gkviewer.svg"))))
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
         self.setAcceptDrops(True)
-        self.resize(1500, 950)
+        self.resize(size)
+        layout = self.preferences.layout
+        self.restoreGeometry(layout.geometry)
+        if not self.docks.restore(layout.docks, layout.results_are_sized):
+            self.docks.reset(self.width())
         self.stage.canvas.setFocus()
-
-    def _toolbar(self) -> QToolBar:
-        commands, toolbar, gap = self.commands, QToolBar("Tools", movable=False), QWidget()
-        gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
-        self.compare_button = button(commands["compare"], "primary", with_text=True)
-        groups: list[list[QWidget]] = [
-            [button(commands["open"], with_text=True)],
-            [button(commands[id]) for id in ("first", "previous", "play", "next", "last")],
-            [segments(commands[id] for id in ("overlay", "side-by-side", "text"))],
-            [
-                segments(commands[id] for id in ("focus", "whole")),
-                button(commands["ordering"]),
-                button(commands["tint"]),
-                button(commands["fit"]),
-                gap,
-                self.finder,
-            ],
-            [
-                button(commands["export"], with_text=True),
-                button(commands["inputs"], with_text=True),
-                self.compare_button,
-            ],
-        ]
-        for group in groups:
-            if toolbar.actions():
-                toolbar.addSeparator()
-            for part in group:
-                toolbar.addWidget(part)
-        return toolbar
 
     def _connect(self) -> None:
         document = self.document
@@ -192,13 +168,19 @@ class Window(QMainWindow):
         self.runs.compared.connect(self._compared)
         self.kernels.changed.connect(self._kernels_changed)
         self.player.changed.connect(self._show_playing)
-        self.inspector.node_chosen.connect(self.reveal)
+        self.inspector.node_chosen.connect(self.navigator.reveal)
+        self.inspector.link_followed.connect(self.navigator.visit)
+        self.stage.breadcrumbs.chosen.connect(self.navigator.enter)
+        self.navigator.said.connect(self.say)
+        self.navigator.changed.connect(self.commands.refresh)
+        for panel in self.docks.panels.values():
+            panel.visibilityChanged.connect(lambda _: self.commands.refresh())
         self.stage.canvas.menu_wanted.connect(self._show_node_menu)
         self.more_examples.clicked.connect(self.toggle_start_page)
         self.commands.menus["Guards"].aboutToShow.connect(partial(list_guards, self))
         for signal in (document.moved, document.failed, self.runs.compared):
             signal.connect(lambda *_: self._leave_start_page())
-        self.finder.found.connect(self.reveal)
+        self.finder.found.connect(self.navigator.reveal)
         self.finder.said.connect(self.say)
         self.status.cancel.clicked.connect(self.cancel)
         self.commands.menus["Open recent"].aboutToShow.connect(self._list_recent)
@@ -259,17 +241,16 @@ class Window(QMainWindow):
             for lane in self.lanes:
                 lane.cancel()
             self.kernels.cancel()
+        elif isinstance(field := QApplication.focusWidget(), QLineEdit) and field.text():
+            field.clear()
+        elif self.scenes.view.cone:
+            self.scenes.set_view(cone=None)
         else:
             self.document.select(None)
             self.stage.banner.hide()
             self._leave_start_page()
         self.player.pause()
         self.stage.canvas.setFocus()
-
-    def reveal(self, node: int) -> None:
-        self.scenes.reveal(node)
-        if self.scenes.is_current:
-            self.stage.canvas.bring_into_view(node)
 
     def _kernels_changed(self) -> None:
         self.stage.set_tint(self.kernels.tint)
@@ -285,19 +266,19 @@ class Window(QMainWindow):
         runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, self.theme))
         runs.lane.status_changed.connect(lambda: results.waterfall.say(runs.lane.status))
         document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
-        self._rows.addWidget(results)
-        height = round(self._rows.height() * _RESULTS_SHARE)
-        self._rows.setSizes([self._rows.height() - height, height])
+        panel = self.docks.panels["Results"]
+        panel.setTitleBarWidget(results.header)
+        panel.setWidget(results)
+        results.closed.connect(panel.hide)
         return results
 
     def _compared(self) -> None:
         if self.runs.comparison is None:
-            if self.results:
-                self.results.hide()
+            self.docks.panels["Results"].hide()
             return
         self.results = self.results or self._new_results()
         self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
-        self.results.show()
+        self.docks.show_results()
         self.stage.banner.hide()
         self.commands.refresh()
 
@@ -306,16 +287,17 @@ class Window(QMainWindow):
         if whole:
             self.scenes.set_view(whole=True)
         if self.document.node(node):
-            self.reveal(node)
+            self.navigator.reveal(node)
+
+    def begin_filter(self) -> None:
+        self.docks.panels["Passes"].show()
+        self.passes.filter.setFocus()
+        self.passes.filter.selectAll()
 
     def show_inputs(self) -> None:
         self.inputs_dialog = self.inputs_dialog or InputsDialog(self.document, self.runs, self)
         self.inputs_dialog.show()
         self.inputs_dialog.activateWindow()
-
-    def toggle_results(self) -> None:
-        if self.results:
-            self.results.setVisible(self.results.isHidden())
 
     def picture(self) -> export.Picture:
         if self.stage.mode == "text":
@@ -350,7 +332,7 @@ class Window(QMainWindow):
         self.setStyleSheet(self.theme.style_sheet())
 
     def _theme_views(self) -> None:
-        for view in (self.passes, self.stage, self.inspector, self.notices, self.timeline):
+        for view in (self.passes, self.stage, self.docks, self.inspector, self.notices, self.timeline):
             view.set_theme(self.theme)
         self.commands.set_theme(self.theme, {"compare": "on_accent"})
         self._show_playing()
@@ -374,7 +356,11 @@ class Window(QMainWindow):
             self.open(path)
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self.isVisible():
+            self.preferences.layout = Layout(self.saveGeometry(), self.docks.arrangement, self.docks.results_are_sized)
+        self.hide()
         self.player.stop()
+        self.search.look_for("")
         self.kernels.cancel()
         for lane in (*self.lanes, self.inspector.pictures.lane):
             lane.cancel()

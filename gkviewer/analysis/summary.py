@@ -1,0 +1,42 @@
+"""The facts about a graph that take a walk through all of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TensorType
+from gkviewer.ops.census import Census, file_ops, obstacles, unsupported_ops
+from gkviewer.ops.dimensions import symbols_of
+
+
+@dataclass(frozen=True)
+class Summary:
+    nodes: int = 0
+    kernels: int = 0
+    parameters: int = 0
+    weight_bytes: int = 0
+    inputs: Sequence[int] = ()
+    symbols: Sequence[str] = ()
+    unsupported: Sequence[str] = ()
+    obstacles: Sequence[str] = ()
+    ops: Sequence[tuple[str, int]] = ()
+    """By the file's own names, commonest first."""
+
+    @staticmethod
+    def of(graph: Graph) -> "Summary":
+        nodes = list(graph)
+        census, ends = Census(nodes), [node for node in nodes if not node.inputs]
+        is_plain = all(node.op != "Opaque" and type(node.type) is TensorType for node in nodes if node.op != "Output")
+        return Summary(
+            census.nodes,
+            census.kernels,
+            sum(node.op == "Parameter" for node in ends),
+            sum(value.type.nbytes for node in ends if isinstance(value := node.attrs.get("value"), Tensor)),
+            [node.id for node in ends if (node.op, node.function) == ("Input", MAIN)],
+            symbols_of(graph),
+            [] if is_plain else unsupported_ops(nodes),
+            obstacles(graph),
+            sorted(file_ops(graph).items(), key=lambda entry: -entry[1]),
+        )

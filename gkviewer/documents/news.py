@@ -1,0 +1,18 @@
+"""What a worker reports while it opens and traces a graph."""
+
+from typing import NamedTuple
+
+from gkviewer.ir.graph import Graph
+from gkviewer.rewrite.trace import PassRecord, Step
+
+
+class Read(NamedTuple):
+    """Perhaps not verified yet. It is sent ahead, so that the window can index it meanwhile."""
+
+    loaded: Graph
+    sized: Graph
+
+
+class Traced(NamedTuple):
+    record: PassRecord
+    steps: list[Step]

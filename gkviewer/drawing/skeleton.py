@@ -1,0 +1,27 @@
+"""What Graphviz is asked, and what it answers. Pictures of the same shape, as of like layers, share both."""
+
+from typing import NamedTuple
+
+from gkviewer.drawing.scene import Point, Rect
+
+
+class Cluster(NamedTuple):
+    members: frozenset[int]
+    title_width: int
+    """0 for one that is not drawn."""
+
+
+class Skeleton(NamedTuple):
+    sizes: tuple[tuple[int, int], ...]
+    edges: tuple[tuple[int, int, int], ...]
+    """Source, target and weight."""
+    clusters: tuple[Cluster, ...]
+    """Outer ones first."""
+    columns: int
+    is_compact: bool
+
+
+class Geometry(NamedTuple):
+    boxes: list[Rect]
+    curves: list[tuple[Point, ...]]
+    clusters: list[Rect]

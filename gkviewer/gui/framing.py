@@ -1,0 +1,50 @@
+"""Where the camera goes when one picture follows another."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QPointF, QRectF
+
+from gkviewer.drawing.scene import Key, Role, Stub
+from gkviewer.gui.camera import READABLE, Camera
+from gkviewer.gui.painter import ScenePainter
+from gkviewer.gui.panes import Pane
+
+
+class Pin(NamedTuple):
+    """A box or frame that is to keep its place on the screen."""
+
+    key: Key
+    offset: QPointF
+    """From its top left corner to where the camera looks."""
+    scale: float
+
+    def hold(self, camera: Camera, drawing: ScenePainter) -> None:
+        camera.centre, camera.scale = drawing.places[self.key].topLeft() + self.offset, self.scale
+
+
+def pins_in_view(camera: Camera, drawing: ScenePainter, pane: Pane, first: Key | None) -> list[Pin]:
+    """`first`, if it is in view, then the others from the middle outwards."""
+    view = camera.visible(pane.rect)
+    keys = [box.key for box, rect in drawing.boxes if rect.intersects(view) and not isinstance(box.key, Stub)]
+    keys.sort(key=lambda key: (key != first, (drawing.places[key].center() - camera.centre).manhattanLength()))
+    return [pin_of(key, camera, drawing) for key in keys]
+
+
+def pin_of(key: Key, camera: Camera, drawing: ScenePainter) -> Pin:
+    return Pin(key, camera.centre - drawing.places[key].topLeft(), camera.scale)
+
+
+def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
+    first = min((rect for _, rect in drawing.boxes), key=QRectF.top, default=pane.extent)
+    camera.frame(pane.extent, drawing.region_of_interest() & pane.extent or first, pane.rect)
+    for rect in (rect for box, rect in drawing.boxes if box.role is Role.CULPRIT):
+        camera.show(rect.translated(-pane.shift), pane.rect)
+
+
+def show_opened(camera: Camera, rect: QRectF, pane: Pane) -> None:
+    """Zooms out for a group that has just opened, as far as its text can still be read."""
+    view = camera.visible(pane.rect)
+    fitting = camera.scale * 0.94 * min(view.width() / rect.width(), view.height() / rect.height())
+    if fitting < camera.scale:
+        camera.scale = min(camera.scale, max(READABLE, fitting))
+    camera.nudge(rect, pane.rect)

@@ -1,0 +1,126 @@
+"""An index of a trace, from which any step's graph can be read at once. It only grows, so threads may share it."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import cached_property
+from typing import Any
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Edit, Node
+from gkviewer.rewrite.trace import Step
+
+
+class History:
+    def __init__(self, loaded: Graph) -> None:
+        self.loaded = loaded
+        self.steps: list[Step] = []
+        self.changes: dict[int, list[int]] = {}
+        """For each node, the steps that made, changed or removed it."""
+        self.kernel_changes: dict[str, list[int]] = {}
+        """For each kernel, the steps that it gained or lost a node in."""
+        self.ever_users: dict[int, list[int]] = {}
+        self.ever_members: dict[str, list[int]] = {}
+        self.ids = sorted(loaded.nodes)
+        """Of every node that there has been."""
+        self.sizes = [len(loaded)]
+        for node in loaded:
+            self._index(None, node)
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        size, kernels = self.sizes[-1], set[str | None]()
+        for id, (old, new) in step.edit.items():
+            self.changes.setdefault(id, []).append(step.number)
+            size += (old is None) - (new is None)
+            if old is None:
+                self.ids.append(id)
+            if new:
+                self._index(old, new)
+            if (before := old.kernel if old else None) != (after := new.kernel if new else None):
+                kernels.update((before, after))
+        self.sizes.append(size)
+        for kernel in filter(None, kernels):
+            self.kernel_changes.setdefault(kernel, []).append(step.number)
+
+    def _index(self, old: Node | None, new: Node) -> None:
+        if old is None or old.inputs != new.inputs:
+            for source in set(new.inputs).difference(old.inputs if old else ()):
+                self.ever_users.setdefault(source, []).append(new.id)
+        if new.kernel and (old is None or old.kernel != new.kernel):
+            self.ever_members.setdefault(new.kernel, []).append(new.id)
+
+    def node_at(self, id: int, step: int) -> Node | None:
+        changes = self.changes.get(id)
+        if changes and (past := bisect_right(changes, step)):
+            return self.steps[changes[past - 1] - 1].edit[id][1]
+        return self.loaded.nodes.get(id)
+
+    def at(self, step: int) -> Snapshot:
+        return Snapshot(self, step)
+
+    def net_edit(self, ids: Iterable[int], since: int, step: int) -> Edit:
+        pairs = {id: (self.node_at(id, since), self.node_at(id, step)) for id in ids}
+        return {id: pair for id, pair in pairs.items() if pair[0] != pair[1]}
+
+
+class Snapshot(Graph):
+    """The graph after one step, to be read and never changed. A look-up costs the same however large the graph is."""
+
+    def __init__(self, history: History, step: int) -> None:
+        loaded = history.loaded
+        self.format, self.path, self.file_ops = loaded.format, loaded.path, loaded.file_ops
+        self.history = history
+        self.step = step
+
+    def get(self, id: int) -> Node | None:
+        return self.history.node_at(id, self.step)
+
+    def __getitem__(self, id: int) -> Node:
+        if (node := self.history.node_at(id, self.step)) is None:
+            raise KeyError(id)
+        return node
+
+    def __contains__(self, id: Any) -> bool:
+        return self.history.node_at(id, self.step) is not None
+
+    def __iter__(self) -> Iterator[Node]:
+        return self.among(self.history.ids)
+
+    def __len__(self) -> int:
+        return self.history.sizes[self.step]
+
+    @cached_property
+    def nodes(self) -> dict[int, Node]:  # type: ignore[override]
+        return {node.id: node for node in self}
+
+    def among(self, ids: Iterable[int]) -> Iterator[Node]:
+        """Those that exist at this step."""
+        return filter(None, map(self.get, ids))
+
+    def each_user(self, id: int) -> Iterator[Node]:
+        return (node for node in self._once_each(self.history.ever_users.get(id, ())) if id in node.inputs)
+
+    def each_member(self, kernel: str) -> Iterator[Node]:
+        return (node for node in self._once_each(self.history.ever_members.get(kernel, ())) if node.kernel == kernel)
+
+    def _once_each(self, ids: Sequence[int]) -> Iterator[Node]:
+        seen = set()
+        for node in self.among(ids):
+            if node.id not in seen:
+                seen.add(node.id)
+                yield node
+
+    def users(self, id: int) -> Set[int]:
+        return {node.id for node in self.each_user(id)}
+
+    def members_of(self, kernel: str | None) -> list[int]:
+        return sorted(node.id for node in (self.each_member(kernel) if kernel else self) if node.kernel == kernel)
+
+    def body(self, function: str) -> list[Node]:
+        return [node for node in self if node.function == function]
+
+    def edition_of(self, kernel: str) -> int:
+        """The same at two steps only if the kernel has the same nodes at both."""
+        return bisect_right(self.history.kernel_changes.get(kernel, ()), self.step)
