@@ -40,6 +40,12 @@ def peak_megabytes(process: int) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith("VmHWM")) * 1024 / 1e6
 
 
+def peaks_of_window_and_workers() -> list[float]:
+    statuses = {int(path.parent.name): path.read_text() for path in Path("/proc").glob("[0-9]*/status")}
+    workers = [process for process, status in statuses.items() if f"PPid:\t{os.getpid()}\n" in status]
+    return list(map(peak_megabytes, (os.getpid(), *workers)))
+
+
 def open_in_window(folder: Path) -> None:
     from PySide6.QtCore import QEventLoop
 
@@ -59,9 +65,8 @@ def open_in_window(folder: Path) -> None:
             app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         window.repaint()
         window.document.go_to(window.document.last)
-    parents = {int(path.parent.name): path.read_text() for path in Path("/proc").glob("[0-9]*/status")}
-    workers = [process for process, status in parents.items() if f"PPid:\t{os.getpid()}\n" in status]
-    own, theirs = peak_megabytes(os.getpid()), sum(map(peak_megabytes, workers))
+    own, *workers = peaks_of_window_and_workers()
+    theirs = sum(workers)
     print(f"peak memory: {own + theirs:.0f} MB in all; window {own:.0f} MB, {len(workers)} workers {theirs:.0f} MB")
     window.close()
 

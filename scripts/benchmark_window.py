@@ -1,4 +1,4 @@
-"""Times the window: launch to first picture, and key press to drawn step.
+"""Times the window on one graph, and takes its peak memory. Linux only.
 
     .venv/bin/python scripts/benchmark_window.py [PATH]
 
@@ -7,17 +7,23 @@ Each launch is a new process that runs the real `gkviewer` command. With no disp
 
 import json
 import os
+import random
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from typing import Any
 
-LAUNCHES = 5
-MOST_STEPS = 200
+from benchmark_memory import peaks_of_window_and_workers
+
+LAUNCHES = int(os.environ.get("LAUNCHES", "3"))
 PAUSE_MS = int(os.environ.get("PAUSE_MS", "100"))
-"""Between one step being drawn and the next key press."""
+"""Between one thing being drawn and the next key press."""
+STEPS_IN_A_RUN, JUMPS, FRAMES, GROUPS_OPENED = 12, 30, 100, 12
+UNITS = {"first picture": "s", "pipeline traced": "s", "peak memory": "MB"}
 
 
 def watch(launched: float, arguments: list[str]) -> None:
@@ -39,55 +45,93 @@ def watch(launched: float, arguments: list[str]) -> None:
 
 
 def drive(window: Any, launched: float) -> None:
-    from PySide6.QtCore import QEventLoop, Qt, QTimer
+    from PySide6.QtCore import QEventLoop, QPoint, Qt, QTimer
     from PySide6.QtTest import QTest
     from PySide6.QtWidgets import QApplication
 
-    def wait_until(done: Any) -> None:
+    from gkviewer.drawing.scene import Family
+
+    document, canvas, figures = window.document, window.stage.canvas, defaultdict(list)
+    beats = [time.perf_counter()]
+    pulse = QTimer(window, timerType=Qt.TimerType.PreciseTimer, interval=5)
+    pulse.timeout.connect(lambda: beats.append(time.perf_counter()))
+
+    def wait_until(done: Callable[[], object]) -> None:
         while not done():
             if window.stage.banner.isVisible():
                 os._exit(print(window.stage.message.text(), file=sys.stderr) or 1)
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     def drawn() -> None:
-        wait_until(lambda: window.scenes.is_current)
-        QApplication.processEvents()  # paints what the step changed
+        wait_until(lambda: window.scenes.is_current and not window.search.is_running)
+        QApplication.processEvents()  # paints what has changed
+
+    def timed(name: str, action: Callable[..., object], *arguments: Any, pause_ms: int = PAUSE_MS) -> None:
+        pause = QEventLoop()
+        QTimer.singleShot(pause_ms, pause.quit)
+        pause.exec()
+        start = time.perf_counter()
+        action(*arguments)
+        drawn()
+        figures[name].append((time.perf_counter() - start) * 1000)
+
+    def step_through_passes() -> None:
+        """A run of steps from the start of each pass, and one from its middle."""
+        for record in (record for record in document.trace.passes if record.steps):
+            for start in {record.steps.start, record.steps.start + len(record.steps) // 2}:
+                timed("jump", document.go_to, start - 1)
+                for number in range(start, min(start + STEPS_IN_A_RUN, document.last + 1)):
+                    timed("next step", QTest.keyClick, window, Qt.Key.Key_Right)
+                    assert document.position == number
+
+    def pan_over_open_groups() -> None:
+        timed("jump", document.go_to, 0)
+        for _ in range(GROUPS_OPENED):
+            if closed := [box.key for box, _ in canvas.drawing.boxes if box.family is Family.GROUP]:
+                timed("group opened", window.navigator.toggle, closed[len(closed) // 2])
+        for frame in (canvas.update, canvas.fit):
+            frame()
+            QTest.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(200, 200))
+            for number in range(FRAMES):
+                to = QPoint(210 + abs(number % 40 - 20) * 6, 210 + abs(number % 30 - 15) * 8)
+                timed("frame while panning", QTest.mouseMove, canvas, to, pause_ms=8)
+            QTest.mouseRelease(canvas, Qt.MouseButton.LeftButton)
 
     def measure() -> None:
         drawn()
-        first = time.time() - launched
-        wait_until(lambda: not window.document.is_tracing)
+        figures["first picture"].append(time.time() - launched)
+        wait_until(lambda: not document.is_tracing)
+        figures["pipeline traced"].append(time.time() - launched)
         window.activateWindow()
         QTest.qWaitForWindowActive(window)
-        steps = []
-        for number in range(1, min(window.document.last, MOST_STEPS) + 1):
-            pause = QEventLoop()
-            QTimer.singleShot(PAUSE_MS, pause.quit)
-            pause.exec()
-            start = time.perf_counter()
-            QTest.keyClick(window, Qt.Key.Key_Right)
-            drawn()
-            steps.append((time.perf_counter() - start) * 1000)
-            assert window.document.position == number
-        print(json.dumps({"first": first, "steps": steps}))
+        step_through_passes()
+        for number in [*random.Random(0).choices(range(document.last + 1), k=JUMPS), document.last]:
+            timed("jump", document.go_to, number)
+        pan_over_open_groups()
+        timed("find", window.finder.setText, "op:Mul dtype:f32")
+        figures["longest freeze"].append(1000 * max(b - a for a, b in zip(beats, beats[1:], strict=False)))
+        figures["peak memory"].append(sum(peaks_of_window_and_workers()))
+        print(json.dumps(figures))
         window.close()
 
+    pulse.start()
     QTimer.singleShot(0, measure)
 
 
 def main() -> None:
-    runs = []
+    figures = defaultdict(list)
     for _ in range(LAUNCHES):
         with tempfile.TemporaryDirectory() as config:
-            shown = {} if os.environ.get("DISPLAY") or sys.platform != "linux" else {"QT_QPA_PLATFORM": "offscreen"}
+            shown = {} if os.environ.get("DISPLAY") else {"QT_QPA_PLATFORM": "offscreen"}
             command = [sys.executable, __file__, "--launched", str(time.time()), *sys.argv[1:]]
             environment = os.environ | shown | {"GKVIEWER_CONFIG": config}
-            runs.append(json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout))
-    firsts, steps = [run["first"] for run in runs], sorted(step for run in runs for step in run["steps"])
-    print(f"first picture: median {statistics.median(firsts):.2f} s, worst {max(firsts):.2f} s, of {LAUNCHES} launches")
-    if steps:
-        figures = statistics.median(steps), steps[len(steps) * 95 // 100], steps[-1], len(steps)
-        print("step drawn: median {:.0f} ms, 95th percentile {:.0f} ms, worst {:.0f} ms, of {} steps".format(*figures))
+            printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
+        for name, samples in json.loads(printed).items():
+            figures[name] += samples
+    print(f"{'':26}{'median':>9}{'95%':>9}{'worst':>9}{'samples':>9}")
+    for name, samples in figures.items():
+        row = statistics.median(samples), sorted(samples)[len(samples) * 95 // 100], max(samples), len(samples)
+        print("{:26}{:9.1f}{:9.1f}{:9.1f}{:9}".format(f"{name}, {UNITS.get(name, 'ms')}", *row))
 
 
 if __name__ == "__main__":

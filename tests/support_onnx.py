@@ -7,7 +7,7 @@ import onnxruntime
 from gkviewer.api import load, optimize
 from gkviewer.formats.gk_reader import parse
 from gkviewer.formats.gk_writer import to_text
-from gkviewer.ir.types import TensorType, compatible
+from gkviewer.ir.types import DType, TensorType, compatible
 from gkviewer.ops.dataflow import leaf_types
 from gkviewer.runtime.feeds import match_inputs
 from tests.support import assert_results, run
@@ -50,4 +50,4 @@ def assert_agrees(path, inputs, device="numpy", expected=None):
         assert_results(results, expected)
         for stated, (name, array) in zip(leaf_types(step.output.type), results.items(), strict=True):
             assert array.dtype == expected[name].dtype, name
-            assert compatible(stated, TensorType(getattr(stated, "dtype", None), array.shape)), (name, stated)
+            assert compatible(stated, TensorType(getattr(stated, "dtype", DType.F32), array.shape)), (name, stated)

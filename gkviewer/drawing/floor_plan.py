@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from gkviewer.drawing.frames import outer_first
+from gkviewer.drawing.grids import below_sources, crowds_in, stacked
 from gkviewer.drawing.scene import (
     DETAIL_ADVANCE,
     FOLD_MARK_WIDTH,
@@ -20,7 +21,7 @@ from gkviewer.drawing.scene import (
     Stub,
 )
 from gkviewer.drawing.skeleton import Cluster, Geometry, Skeleton
-from gkviewer.drawing.stubs import long_links, with_stubs
+from gkviewer.drawing.stubs import long_links, ranks_of, with_stubs
 
 _WIDTH_STEP = 8
 """Widths are rounded up to this, so that a digit more in a name seldom makes another skeleton."""
@@ -48,7 +49,13 @@ class FloorPlan:
     def __init__(self, diagrams: Sequence[Diagram]) -> None:
         keys = dict.fromkeys(box.key for diagram in diagrams for box in diagram.boxes)
         self.size = len(keys)
-        self._cut = long_links(list(keys), dict.fromkeys(link[:2] for diagram in diagrams for link in diagram.links))
+        links = list(dict.fromkeys(link[:2] for diagram in diagrams for link in diagram.links))
+        ranks, self._columns = ranks_of(list(keys), links), diagrams[0].columns
+        crowds = crowds_in(diagrams[0], ranks)
+        crowded = {key for crowd in crowds for key in crowd}
+        self._cut = long_links(ranks, links).union(
+            link for link in links if not crowded.isdisjoint(link) and not any(isinstance(end, Stub) for end in link)
+        )
         stubbed = [with_stubs(diagram, self._cut) for diagram in diagrams]
         self._sizes: dict[Key, tuple[int, int]] = {}
         for box in (box for diagram in stubbed for box in diagram.boxes):
@@ -59,11 +66,14 @@ class FloorPlan:
         self._links = {route: number for number, route in enumerate(routes)}
         frames = outer_first(joined_frames(frame for diagram in diagrams for frame in diagram.frames).values())
         self._frames = {(frame.fold, frame.edition): (number, frame.members) for number, frame in enumerate(frames)}
+        stubs = [key for key in numbers if isinstance(key, Stub)]
+        stacks = [pair for crowd in crowds for pair in (*stacked(crowd, stubs), *below_sources(crowd, stubs, ranks))]
+        stacks += stacked(list(keys), stubs, self._columns) if self._columns else ()
         self.skeleton = Skeleton(
             tuple(self._sizes.values()),
             tuple((numbers[source], numbers[target], 1 if orders else 4) for source, target, orders in routes),
             (*map(self._cluster_of, frames), *self._sides_apart(diagrams[0].boxes, frames)),
-            diagrams[0].columns,
+            tuple((numbers[above], numbers[below]) for above, below in stacks),
             diagrams[0].is_compact,
         )
 
@@ -83,7 +93,7 @@ class FloorPlan:
 
     def covers(self, diagram: Diagram) -> bool:
         """Whether it has a place for everything in the diagram."""
-        if diagram.columns != self.skeleton.columns or any(box.key not in self._boxes for box in diagram.boxes):
+        if diagram.columns != self._columns or any(box.key not in self._boxes for box in diagram.boxes):
             return False
         shown, diagram = {box.key for box in diagram.boxes}, with_stubs(diagram, self._cut)
         planned = [self._frames.get((frame.fold, frame.edition), (0, frozenset()))[1] for frame in diagram.frames]

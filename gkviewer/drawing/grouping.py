@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import written_by
 
 MOST_ITEMS = 40
@@ -34,6 +35,10 @@ class Draft:
     """For a series: how many of its groups are alike, if most are."""
     alike: int = 1
     """How many groups in its scope, itself included, have the same operators in the same order."""
+    is_cut: bool = False
+    """Whether it is only a piece of something too long to show at once."""
+    is_scattered: bool = False
+    """Whether its nodes have too little to do with each other to be worth a group."""
 
     def __post_init__(self) -> None:
         inner = [item for item in self.items if isinstance(item, Draft)]
@@ -69,20 +74,31 @@ class Divider:
     def divide(self, title: str, nodes: Sequence[Node], home_function: str) -> Draft:
         """`nodes` are in file order. Those of any function but `home_function` get a group for it."""
         by_scope: dict[tuple[str, str], list[Node]] = defaultdict(list)
+        scopes = self._scopes_of(nodes)
         for node in nodes:
-            by_scope[node.function, self._scope_of(node)].append(node)
+            by_scope[node.function, scopes[node.id]].append(node)
         entries = [
             ((*([f"def {function}"] if function != home_function else []), *_levels(scope)), members)
             for (function, scope), members in by_scope.items()
         ]
         return self._scope(title, entries, 0)
 
-    def _scope_of(self, node: Node) -> str:
-        """A Load's own scope is an accident of export, so it goes with what reads it."""
-        if node.op != "Load":
-            return node.scope
-        readers = self._graph.users(node.id) - self._plumbing
-        return self._graph[min(readers)].scope if readers else node.scope
+    def _scopes_of(self, nodes: Sequence[Node]) -> dict[int, str]:
+        """A Load's scope is an accident of export, so it goes with what reads it. So does the arithmetic of an
+        update, where MindSpore has dealt it out among the scopes of all that use the same operators."""
+        graph, sizes, scopes = self._graph, Counter(node.scope for node in nodes), dict[int, str]()
+        readers: dict[int, list[int]] = defaultdict(list)
+        updating = set()
+        for node in reversed(nodes):
+            own = readers.pop(node.id, [])
+            is_stray = sizes[node.scope] > MOST_ITEMS and operator_of(node).kind is Kind.ELEMENTWISE
+            if (is_stray := is_stray and own and updating.issuperset(own)) or node.op == "Assign":
+                updating.add(node.id)
+            scopes[node.id] = scopes[own[-1]] if own and (is_stray or node.op == "Load") else node.scope
+            if node.id not in self._plumbing:
+                for source in node.inputs:
+                    readers[behind_depends(graph, source) if source in self._plumbing else source].append(node.id)
+        return scopes
 
     def _scope(self, title: str, entries: Sequence[_Entry], depth: int) -> Draft:
         own: list[Node] = []
@@ -92,26 +108,28 @@ class Divider:
                 own += entry[1]
             else:
                 inner[entry[0][depth]].append(entry)
-        _merge_entangled(inner, depth + 1)
         if not own and len(inner) == 1:
             ((name, below),) = inner.items()
             return self._scope(f"{title}/{name}" if depth and title else title, below, depth + 1)
         items: list[Item] = []
+        namesakes = Counter(map(without_numbers, inner))
         for name, below in inner.items():
             draft = self._scope(name, below, depth + 1)
-            if draft.size < _LEAST_GROUP and not name.startswith("def "):
+            least = 2 if namesakes[without_numbers(name)] >= _LEAST_SERIES else _LEAST_GROUP
+            if (draft.size < least or draft.is_scattered) and not name.startswith("def "):
                 own += _nodes_in(draft)
             else:
                 items.append(draft)
         own.sort(key=_position)
         plumbing = [node for node in own if node.id in self._plumbing]
-        items += self._loose([node for node in own if node.id not in self._plumbing], len(items))
-        items = _shortened(sorted(items, key=_position))
+        own = [node for node in own if node.id not in self._plumbing]
+        is_scattered = not items and _is_scattered(own)
+        items = _shortened(sorted([*items, *self._loose(own, len(items))], key=_position))
         if len(plumbing) > _MOST_IN_SERIES:
             parts: list[Item] = [Draft("ordering", [], part) for part in _cut(plumbing, MOST_ITEMS)]
             ordering = parts[0] if len(parts) == 1 else Draft("ordering", _ranges(parts))
             items, plumbing = [*items, ordering], []
-        return Draft(title, items, plumbing)
+        return Draft(title, items, plumbing, is_scattered=is_scattered)
 
     def _loose(self, nodes: list[Node], beside: int) -> list[Item]:
         """The nodes that no smaller scope holds. Where they are many, each connected set becomes a group."""
@@ -155,25 +173,10 @@ class Divider:
         return min(names, key=len, default="")
 
 
-def _merge_entangled(scopes: dict[str, list[_Entry]], depth: int) -> None:
-    """MindSpore deals the nodes of like cells out among their scopes at random, so those only make sense as one."""
-    large = {
-        name: entries[0][1]
-        for name, entries in scopes.items()
-        if len(entries) == 1 and len(entries[0][0]) == depth and len(entries[0][1]) > MOST_ITEMS
-    }
-    owners = {node.id: name for name, nodes in large.items() for node in nodes} if len(large) > 1 else {}
-    edges = Counter(
-        (owners[source], name) for name in large for node in large[name] for source in node.inputs if source in owners
-    )
-    for first, second in edges:
-        mutual = min(edges[first, second], edges[second, first])
-        if (
-            first < second
-            and {first, second} <= scopes.keys()
-            and mutual * _MANY_USERS > min(map(len, (large[first], large[second])))
-        ):
-            scopes[f"{first} + {second}"] = scopes.pop(first) + scopes.pop(second)
+def _is_scattered(nodes: Sequence[Node]) -> bool:
+    """As where MindSpore gives every layer's gradient the scope of the first layer's."""
+    ids = {node.id for node in nodes}
+    return len(ids) > MOST_ITEMS and 4 * sum(not ids.isdisjoint(node.inputs) for node in nodes) < len(ids)
 
 
 def _stretches(nodes: list[Node]) -> list[Item]:
@@ -191,12 +194,12 @@ def _stretches(nodes: list[Node]) -> list[Item]:
         last = min(cuts[-1] + MOST_ITEMS, len(nodes) - _LEAST_GROUP)
         cuts.append(min(range(last, cuts[-1] + MOST_ITEMS // 4, -1), key=crossing.__getitem__))
     parts = (nodes[start:stop] for start, stop in pairwise([*cuts, len(nodes)]))
-    return [Draft(f"part {number}", [*part]) for number, part in enumerate(parts, 1)]
+    return [Draft(f"part {number}", [*part], is_cut=True) for number, part in enumerate(parts, 1)]
 
 
 def _levels(scope: str) -> list[str]:
-    """However deep a file nests its scopes, the last level takes all the rest."""
-    return [level for level in scope.split("/", 24) if level]
+    """However deep a file nests its scopes, the last level takes all the rest. Default is MindSpore's word for none."""
+    return [level for level in scope.split("/", 24) if level not in ("", "Default")]
 
 
 def _nodes_in(draft: Draft) -> Iterator[Node]:
@@ -242,7 +245,8 @@ def _range(items: list[Item]) -> Draft:
     drafts = [item for item in items if isinstance(item, Draft)]
     names = [draft.title for draft in drafts] or [item.shown_name for item in items if isinstance(item, Node)]
     alike = max(Counter(draft.form for draft in drafts if draft.size).values(), default=0)
-    return Draft(_span(names[0], names[-1]), _ranges(items), layers=alike if alike > max(1, len(drafts) / 2) else 0)
+    layers = alike if alike > max(1, 0.8 * len(drafts)) else 0
+    return Draft(_span(names[0], names[-1]), _ranges(items), layers=layers, is_cut=True)
 
 
 def _span(first: str, last: str) -> str:

@@ -32,8 +32,8 @@ def to_dot(skeleton: Skeleton) -> str:
     _add_clusters(dot, list(enumerate(skeleton.clusters)))
     for number, (source, target, weight) in enumerate(skeleton.edges):
         dot.edge(str(source), str(target), id=str(number), weight=str(weight))
-    for below in range(skeleton.columns, len(skeleton.sizes)) if skeleton.columns else ():
-        dot.edge(str(below - skeleton.columns), str(below), style="invis")
+    for above, below in skeleton.stacks:
+        dot.edge(str(above), str(below), style="invis", weight="4")
     return str(dot.source)
 
 

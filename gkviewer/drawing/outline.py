@@ -13,7 +13,8 @@ from gkviewer.rewrite.history import Snapshot
 from gkviewer.rewrite.trace import Step
 
 ROOT = 0
-_FIRST_PICTURE_ITEMS = 26
+_FIRST_PICTURE_ITEMS = 20
+_FEW_ITEMS = 6
 _MOST_OPEN_ITEMS = 240
 
 
@@ -26,6 +27,7 @@ class Group:
     """The id of its first node, which orders it among others."""
     layers: int
     alike: int
+    is_cut: bool
     is_plumbing: bool
     children: list[int] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
@@ -74,7 +76,7 @@ class Outline:
 
     def _graft(self, draft: Draft, above: tuple[int, ...]) -> None:
         path = (*above, len(self.groups))
-        group = Group(draft.title, path, draft.first, draft.layers, draft.alike, bool(above) and not draft.size)
+        group = Group(draft.title, path, draft.first, draft.layers, draft.alike, draft.is_cut, bool(above) and not draft.size)
         self.groups.append(group)
         for item in (*draft.items, *draft.plumbing):
             if isinstance(item, Draft):
@@ -141,7 +143,9 @@ class Outline:
             closed.remove(number := max(closed, key=lambda number: self.groups[number].sizes[0]))
             group = self.groups[number]
             is_repeated = group.layers or group.alike > 1
-            if not is_repeated and group.children and items + self._items_in(number) - 1 <= _FIRST_PICTURE_ITEMS:
+            room = min(_FEW_ITEMS, _FIRST_PICTURE_ITEMS + 1 - items)
+            has_named_parts = not all(self.groups[child].is_cut for child in group.children)
+            if has_named_parts and not (is_repeated or group.is_plumbing) and self._items_in(number) <= room:
                 opened.append(number)
                 closed += group.children
                 items += self._items_in(number) - 1

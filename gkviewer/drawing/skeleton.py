@@ -17,7 +17,8 @@ class Skeleton(NamedTuple):
     """Source, target and weight."""
     clusters: tuple[Cluster, ...]
     """Outer ones first."""
-    columns: int
+    stacks: tuple[tuple[int, int], ...]
+    """Pairs of boxes that stand one above the other, with no edge to show for it."""
     is_compact: bool
 
 

@@ -13,16 +13,18 @@ _LONGEST_SPAN = 6
 _MOST_ARRIVING = 3
 
 
-def long_links(keys: Sequence[Key], links: Iterable[tuple[Key, Key]]) -> set[tuple[Key, Key]]:
+def ranks_of(keys: Sequence[Key], links: Sequence[tuple[Key, Key]]) -> dict[Key, int]:
     """`keys` are roughly in the order of the flow."""
-    if len(keys) <= _ALL_EDGES_UP_TO:
-        return set()
-    links = list(links)
     try:
-        ranks = _ranks(keys, links)
+        return _ranks(keys, links)
     except CycleError:  # groups can feed each other
         places = {key: place for place, key in enumerate(keys)}
-        ranks = _ranks(keys, [link for link in links if places[link[0]] < places[link[1]]])
+        return _ranks(keys, [link for link in links if places[link[0]] < places[link[1]]])
+
+
+def long_links(ranks: Mapping[Key, int], links: Iterable[tuple[Key, Key]]) -> set[tuple[Key, Key]]:
+    if len(ranks) <= _ALL_EDGES_UP_TO:
+        return set()
     return {link for link in links if not -2 < ranks[link[1]] - ranks[link[0]] <= _LONGEST_SPAN}
 
 
@@ -36,14 +38,14 @@ def with_stubs(diagram: Diagram, cut: Set[tuple[Key, Key]]) -> Diagram:
 
 
 def stubs_for(links: Iterable[Link], boxes: Mapping[Key, Box], shown: Set[Key]) -> tuple[list[Box], list[Link]]:
-    """A stub at each end that is shown. Several that leave one box, or many that reach it, share one."""
+    """A stub at each end that is shown. Several that leave one box, or reach a closed one, share one."""
     at_end: dict[tuple[Key, bool], list[Link]] = defaultdict(list)
     for link in links:
         at_end[link.target, True].append(link)
         at_end[link.source, False].append(link)
     stubs, short = list[Box](), list[Link]()
     for (beside, is_source), ending in (entry for entry in at_end.items() if entry[0][0] in shown):
-        is_crowd = len(ending) > (_MOST_ARRIVING if is_source else 1)
+        is_crowd = len(ending) > (_MOST_ARRIVING if is_source and not isinstance(beside, Fold) else 1)
         for link in ending[:1] if is_crowd else {link[:2]: link for link in ending}.values():
             far = boxes[link.source if is_source else link.target]
             more = f" +{len(ending) - 1:,}" if is_crowd else ""

@@ -25,7 +25,7 @@ class User:
 
     def settle(self):
         window = self.window
-        self.wait(lambda: not any(lane.status for lane in window.lanes) and (window.scenes.is_current or self.error))
+        self.wait(lambda: not self.is_busy and (window.scenes.is_current or self.error))
 
     def open(self, case):
         self.window.open(case if isinstance(case, Path) else CASES / case / "model.mindir")
@@ -56,6 +56,10 @@ class User:
 
     def titles(self, side=Side.BOTH):
         return [box.after.title for box, _ in self.window.stage.canvas.drawing.boxes if box.side is side]
+
+    @property
+    def is_busy(self):
+        return self.window.search.is_running or any(lane.status for lane in self.window.lanes)
 
     @property
     def caption(self):

@@ -14,7 +14,7 @@ TRAP = Path(__file__).parents[1] / "data" / "traps" / "broadcast_identity" / "mo
 def choose_not_applied(user, pass_name):
     """Opens the rows down to the pass's first site that was not applied."""
     row = user.window.passes.pass_rows[pass_name]
-    while row.childCount():
+    while row.childCount() or row.bunch.sites:
         if not row.isExpanded():
             user.click_row(row)
         row = row.child(0)
@@ -92,9 +92,9 @@ def test_a_right_click_asks_why_a_node_or_a_pair_was_not_fused(newcomer, tmp_pat
 def test_the_inspector_draws_the_rule(user):
     user.press("Right")
     inspector = user.window.inspector
-    user.wait(lambda: f"rule:{Side.AFTER}" in inspector.step.toHtml())
+    user.wait(lambda: f"picture:{Side.AFTER}" in inspector.step.toHtml())
     step = user.window.document.step
-    assert f"rule:{Side.BOTH}" in inspector.step.toHtml()
+    assert f"picture:{Side.BOTH}" in inspector.step.toHtml()
     assert ([part.op for part in step.rule.sketch].count("Assign"), len(step.rule.sketch)) == (3, 17)
     assert [(part.op, part.operands[-3:]) for part in step.replacement] == [("FusedAdamWeightDecay", ("v", "g", "wd"))]
 

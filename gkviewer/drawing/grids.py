@@ -1,0 +1,39 @@
+"""Boxes that would make one very long row, such as an optimiser's updates, set in rows of a few."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from gkviewer.drawing.scene import Diagram, Family, Frame, Key, Stub
+
+_COLUMNS = 3
+_MOST_IN_A_ROW = 4
+
+
+def crowds_in(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
+    """The closed groups that stand side by side in one frame, where there are too many."""
+    homes: dict[Key, Frame] = {key: frame for frame in diagram.frames for key in frame.members}
+    groups = {box.key: homes.get(box.key) for box in diagram.boxes if box.family is Family.GROUP}
+    chained = {
+        end
+        for link in diagram.links
+        if link.source in groups and link.target in groups and groups[link.source] is groups[link.target]
+        for end in link[:2]
+    }
+    rows: dict[tuple[int, int | None], list[Key]] = defaultdict(list)
+    for key, home in groups.items():
+        rows[id(home), ranks[key] if key in chained else None].append(key)
+    return [row for row in rows.values() if len(row) > _MOST_IN_A_ROW]
+
+
+def stacked(crowd: Sequence[Key], stubs: Sequence[Stub], columns: int = _COLUMNS) -> Iterator[tuple[Key, Key]]:
+    """Pairs of which the first is to stand just above the second."""
+    ends: dict[tuple[Key, bool], Key] = {(stub.beside, stub.is_source): stub for stub in stubs}
+    for above, below in zip(crowd, crowd[columns:], strict=False):
+        yield ends.get((above, False), above), ends.get((below, True), below)
+
+
+def below_sources(crowd: Sequence[Key], stubs: Sequence[Stub], ranks: Mapping[Key, int]) -> list[tuple[Key, Key]]:
+    """With its edges cut, a crowd would float to the top of the picture."""
+    arriving = [stub for stub in stubs if stub.is_source and stub.beside in crowd]
+    sources = [stub.far_end for stub in arriving if stub.far_end in ranks]
+    return [(max(sources, key=ranks.__getitem__), arriving[0])] if sources else []
