@@ -15,6 +15,7 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 from benchmark_memory import peaks_of_window_and_workers
@@ -109,7 +110,7 @@ def drive(window: Any, launched: float) -> None:
             timed("jump", document.go_to, number)
         pan_over_open_groups()
         timed("find", window.finder.setText, "op:Mul dtype:f32")
-        figures["longest freeze"].append(1000 * max(b - a for a, b in zip(beats, beats[1:], strict=False)))
+        figures["longest freeze"].append(1000 * max(b - a for a, b in pairwise(beats)))
         figures["peak memory"].append(sum(peaks_of_window_and_workers()))
         print(json.dumps(figures))
         window.close()

@@ -88,11 +88,12 @@ class Divider:
         update, where MindSpore has dealt it out among the scopes of all that use the same operators."""
         graph, sizes, scopes = self._graph, Counter(node.scope for node in nodes), dict[int, str]()
         readers: dict[int, list[int]] = defaultdict(list)
-        updating = set()
+        updating: set[int] = set()
         for node in reversed(nodes):
             own = readers.pop(node.id, [])
-            is_stray = sizes[node.scope] > MOST_ITEMS and operator_of(node).kind is Kind.ELEMENTWISE
-            if (is_stray := is_stray and own and updating.issuperset(own)) or node.op == "Assign":
+            is_dealt_out = sizes[node.scope] > MOST_ITEMS and operator_of(node).kind is Kind.ELEMENTWISE
+            is_stray = is_dealt_out and bool(own) and updating.issuperset(own)
+            if is_stray or node.op == "Assign":
                 updating.add(node.id)
             scopes[node.id] = scopes[own[-1]] if own and (is_stray or node.op == "Load") else node.scope
             if node.id not in self._plumbing:

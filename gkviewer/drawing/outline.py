@@ -76,7 +76,9 @@ class Outline:
 
     def _graft(self, draft: Draft, above: tuple[int, ...]) -> None:
         path = (*above, len(self.groups))
-        group = Group(draft.title, path, draft.first, draft.layers, draft.alike, draft.is_cut, bool(above) and not draft.size)
+        group = Group(
+            draft.title, path, draft.first, draft.layers, draft.alike, draft.is_cut, bool(above) and not draft.size
+        )
         self.groups.append(group)
         for item in (*draft.items, *draft.plumbing):
             if isinstance(item, Draft):

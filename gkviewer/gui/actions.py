@@ -3,9 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from PySide6.QtCore import Qt
-from PySide6.QtGui import QAction, QKeySequence, QShortcut
-from PySide6.QtWidgets import QMainWindow, QMenu, QWidget
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu
 
 from gkviewer.gui.theme import Theme
 
@@ -74,11 +73,9 @@ class Actions:
         self.commands[command.id], self._actions[command.id] = command, action
         return action
 
-    def add_keys_of(self, picture: QWidget) -> None:
-        for id, command in self.commands.items():
-            if command.picture_key:
-                shortcut = QShortcut(QKeySequence(command.picture_key), picture, self[id].trigger)
-                shortcut.setContext(Qt.ShortcutContext.WidgetShortcut)
+    @property
+    def picture_keys(self) -> dict[str, QAction]:
+        return {command.picture_key: self[id] for id, command in self.commands.items() if command.picture_key}
 
     def refresh(self) -> None:
         for id, command in self.commands.items():

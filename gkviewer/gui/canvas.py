@@ -5,8 +5,11 @@ from collections.abc import Hashable
 
 from PySide6.QtCore import QEasingCurve, QEvent, QPoint, QPointF, QRectF, Qt, QVariantAnimation, Signal
 from PySide6.QtGui import (
+    QAction,
     QContextMenuEvent,
     QHelpEvent,
+    QKeyEvent,
+    QKeySequence,
     QMouseEvent,
     QNativeGestureEvent,
     QPainter,
@@ -55,6 +58,7 @@ class Canvas(QWidget):
         self.drawing: ScenePainter | None = None
         self.minimap = Minimap(self)
         self.placeholder = ""
+        self.keys: dict[str, QAction] = {}
         self.tint: Tint | None = None
         self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
         self.panes = arrange(None, self.sides, self.size())
@@ -259,6 +263,12 @@ class Canvas(QWidget):
         if self._untouched:
             self._frame()
         self._camera_moved(by_user=False)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if action := self.keys.get(QKeySequence(event.key()).toString()):
+            action.trigger()
+        else:
+            event.ignore()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._pressed_at, self._dragged_to = event.position(), None

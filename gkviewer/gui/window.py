@@ -146,7 +146,7 @@ class Window(QMainWindow):
         self._pair_hint.setEnabled(False)
         self.addToolBar(toolbar := Toolbar(self.commands, self.finder))
         self.compare_button = toolbar.compare
-        self.commands.add_keys_of(self.stage.canvas)
+        self.stage.canvas.keys = self.commands.picture_keys
         self.setStatusBar(self.status)
         self.setWindowTitle("gkviewer")
         self.setWindowIcon(QIcon(str(resource("icons/gkviewer.svg"))))

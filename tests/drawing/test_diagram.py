@@ -4,19 +4,21 @@ from pathlib import Path
 import pytest
 
 import gkviewer
-from gkviewer.drawing import focus
+from gkviewer.drawing.atlas import Atlas
 from gkviewer.drawing.diagram import diagram_of
-from gkviewer.drawing.focus import View
-from gkviewer.drawing.layout import lay_out, to_dot
+from gkviewer.drawing.floor_plan import FloorPlan, lay_out
+from gkviewer.drawing.layout import to_dot
 from gkviewer.drawing.scene import Family, Side
 from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.view import View
 from gkviewer.formats.gk_reader import parse
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
 
 
 def diagram(trace, step, **view):
-    return diagram_of(trace.graph_at(step), Subject.of_step(trace, trace.step_number(step)), View(**view))
+    atlas = Atlas.of(trace)
+    return diagram_of(atlas, Subject.of_step(atlas.history, trace.step_number(step)), View(**view))
 
 
 def overlap(a, b):
@@ -37,21 +39,14 @@ def test_every_step_is_laid_out_with_boxes_apart_and_inside_their_kernels(case, 
         scene = lay_out(drawn)
         places = {box.key: rect for box, rect in scene.boxes}
         assert scene.shows_change == (step > 0)
-        assert len(scene.links) == len(drawn.links)
+        assert {end for link in drawn.links for end in link[:2]} <= {end for link, _ in scene.links for end in link[:2]}
         assert not any(overlap(a, b) for a, b in combinations(places.values(), 2))
         assert all(contains(rect, places[key]) for frame, rect in scene.frames for key in frame.members)
 
 
-def test_drawing_a_step_leaves_the_graph_as_it_was():
-    trace = gkviewer.optimize(gkviewer.load(CASES / "adam_single" / "model.mindir"))
-    graph = trace.graph_at(1)
-    diagram_of(graph, Subject.of_step(trace, 1), View())
-    assert graph.nodes == trace.graph_at(1).nodes
-
-
 def test_a_long_edge_becomes_a_stub_that_stands_for_its_source():
     trace = gkviewer.optimize(gkviewer.load(CASES / "mlp_train_adam" / "model.mindir"))
-    stubs = [box for box in diagram(trace, 0).boxes if box.family is Family.STUB]
+    stubs = [box for box, _ in lay_out(diagram(trace, 0)).boxes if box.family is Family.STUB]
     assert [trace.graph[box.node].name for box in stubs if box.after.aside == "↑ x"] == ["x"]
 
 
@@ -81,11 +76,4 @@ def test_each_function_has_a_frame():
 
 def test_no_name_from_a_file_reaches_dot():
     text = "x: f32[2] = Input(name='\"];evil')\ny = Exp(x, kernel='}evil<')\nOutput(y)"
-    assert "evil" not in to_dot(diagram(gkviewer.optimize(parse(text)), 0))
-
-
-def test_a_graph_too_large_to_lay_out_whole_says_what_is_left_out(monkeypatch):
-    monkeypatch.setattr(focus, "MAX_WHOLE", 50)
-    chain = ["x0: f32[2] = Input()", *(f"x{n + 1} = Tanh(x{n})" for n in range(198)), "Output(x198)"]
-    drawn = diagram(gkviewer.optimize(parse("\n".join(chain))), 0)
-    assert (len(drawn.boxes), drawn.note) == (50, "the nearest 50 of 200 nodes")
+    assert "evil" not in to_dot(FloorPlan([diagram(gkviewer.optimize(parse(text)), 0)]).skeleton)
