@@ -15,7 +15,7 @@ from gkviewer.drawing.subject import Subject
 from gkviewer.drawing.view import View
 
 _MOST_STEPS = 32
-_MOST_WORK = 500
+_MOST_WORK = 350
 """The boxes of the later diagrams, which all have to be made before the first can be shown."""
 _MOST_KERNEL_FRAMES = 3
 """Around one box. Each takes room, also at the steps that do not draw it."""

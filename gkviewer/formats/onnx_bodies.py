@@ -30,6 +30,7 @@ class BodyReader:
         self._symbols = symbols
         self._carried = carried
         self._titles = Counter([MAIN])
+        self._types: dict[bytes, Type] = {}
 
     def read_graph(self, body: Body, graph: Any, overridable: Set[str] = frozenset()) -> Node:
         """Its inputs are already defined. Returns its Output."""
@@ -42,12 +43,14 @@ class BodyReader:
 
     def _declared(self, proto: Any) -> Type:
         """Only the symbols of the graph's inputs can ever be bound."""
-        return with_dims(
-            declared_type(proto), lambda dim: dim if isinstance(dim, int) or dim in self._symbols else None
-        )
+        if (key := proto.SerializeToString()) not in self._types:
+            self._types[key] = with_dims(
+                declared_type(proto), lambda dim: dim if isinstance(dim, int) or dim in self._symbols else None
+            )
+        return self._types[key]
 
     def _read_nodes(self, body: Body, nodes: Sequence[Any], outputs: Sequence[str]) -> Node:
-        for listing in in_order(nodes, body.depth):
+        for listing in in_order(nodes, body):
             names = listing.outputs
             while names and not names[-1]:
                 names.pop()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -94,12 +94,21 @@ def _taken_from_outside(graph: Any, depth: int) -> list[str]:
     return [name for name in needed if name not in own]
 
 
-def in_order(protos: Sequence[Any], depth: int) -> list[Listing]:
-    """Each node after those that it needs. The standard asks for that order, but not every writer keeps it."""
-    nodes = list(map(Listing.of, protos))
+def in_order(protos: Sequence[Any], body: Body) -> Iterator[Listing]:
+    """Each node after those that it needs, for a reader that defines a node's outputs before it takes the next.
+
+    The standard asks for that order, but not every writer keeps it."""
+    nodes, defined = map(Listing.of, protos), body.names
+    for node in nodes:
+        for name in _mentions(node, body.depth):
+            if name and name not in defined:
+                yield from _sorted([node, *nodes], body.depth)
+                return
+        yield node
+
+
+def _sorted(nodes: Sequence[Listing], depth: int) -> list[Listing]:
     makers = {name: number for number, node in enumerate(nodes) for name in node.outputs if name}
-    if all(makers.get(name, -1) < number for number, node in enumerate(nodes) for name in _mentions(node, depth)):
-        return nodes
     order = post_order(
         range(len(nodes)),
         lambda number: [makers[name] for name in _mentions(nodes[number], depth) if name in makers],

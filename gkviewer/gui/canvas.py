@@ -3,7 +3,7 @@
 import html
 from collections.abc import Hashable
 
-from PySide6.QtCore import QEasingCurve, QEvent, QPoint, QPointF, QRectF, Qt, QVariantAnimation, Signal
+from PySide6.QtCore import QEasingCurve, QEvent, QPoint, QPointF, Qt, QVariantAnimation, Signal
 from PySide6.QtGui import (
     QAction,
     QContextMenuEvent,
@@ -25,15 +25,16 @@ from gkviewer.drawing.folding import group_in
 from gkviewer.drawing.scene import Box, Fold, Key, Side, Stub
 from gkviewer.drawing.subject import Subject
 from gkviewer.drawing.tint import Tint
+from gkviewer.gui.backing import Backing
 from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
 from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_opened
 from gkviewer.gui.minimap import Minimap
 from gkviewer.gui.painter import ScenePainter
-from gkviewer.gui.panes import Pane, arrange
+from gkviewer.gui.panes import Pane, arrange, paint_pane
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.search import Search
-from gkviewer.gui.shapes import Look, draw_text
+from gkviewer.gui.shapes import Look
 from gkviewer.gui.theme import Theme, font
 from gkviewer.wording import one_line
 
@@ -62,6 +63,7 @@ class Canvas(QWidget):
         self.tint: Tint | None = None
         self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
         self.panes = arrange(None, self.sides, self.size())
+        self._backings = Backing(), Backing()
         self._document = document
         self._scenes = scenes
         self._search = search
@@ -235,8 +237,8 @@ class Canvas(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = self.theme
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), theme["canvas"])
             if self.drawing is None:
+                painter.fillRect(self.rect(), theme["canvas"])
                 painter.setPen(theme["muted"])
                 painter.setFont(font(15))
                 painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
@@ -244,20 +246,9 @@ class Canvas(QWidget):
             running = self._animation.state() == QVariantAnimation.State.Running
             progress = self._animation.currentValue() if running else 1.0
             selected, partner = map(self._key_of, (self._document.selected, self._document.partner))
-            for shown in self.panes:
-                side, pane = shown.side, shown.rect
-                painter.save()
-                painter.setClipRect(pane)
-                painter.setTransform(self._transform(shown), combine=True)
-                look = Look(theme, side, selected, self._hovered, progress, partner, self.tint, self.hits)
-                self.drawing.paint(painter, look, self.camera.visible(pane).translated(shown.shift))
-                painter.restore()
-                if side is not Side.BOTH:
-                    painter.fillRect(QRectF(pane.left() - 1, 0, 1, pane.height()), theme["border"])
-                    painter.fillRect(QRectF(pane.left() + 6, 6, 60, 24), theme["canvas"])
-                    draw_text(
-                        painter, side.title(), pane.topLeft() + QPointF(14, 23), 99, font(13, True), theme["muted"]
-                    )
+            for pane, backing in zip(self.panes, self._backings, strict=False):
+                look = Look(theme, pane.side, selected, self._hovered, progress, partner, self.tint, self.hits)
+                paint_pane(painter, pane, self.drawing, look, self._transform(pane), backing)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._untouched:

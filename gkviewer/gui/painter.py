@@ -88,8 +88,13 @@ class ScenePainter:
             region |= rect if frame.side is Side.AFTER else QRectF()
         return region
 
-    def paint(self, painter: QPainter, look: Look, visible: QRectF | None = None) -> None:
-        visible = (visible or self.bounds).adjusted(-24, -24, 24, 24)
+    def paint(self, painter: QPainter, look: Look) -> None:
+        self.paint_graph(painter, look, self.bounds)
+        self.paint_figures(painter, look, self.bounds)
+
+    def paint_graph(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+        # A tag may reach well to the left of a narrow box.
+        visible = visible.adjusted(-14, -14, 80, 14)
         with_text = painter.transform().m11() >= _SMALLEST_TEXT
         painter.save()
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
@@ -105,22 +110,18 @@ class ScenePainter:
             if look.side.includes(box.side) and rect.intersects(visible):
                 painter.setOpacity(look.progress if box.side is Side.AFTER else 1)
                 paint_box(painter, box, rect, look, with_text)
-        if look.tint and with_text:
-            self._paint_figures(painter, look, visible)
         painter.restore()
 
-    def _paint_figures(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+    def paint_figures(self, painter: QPainter, look: Look, visible: QRectF) -> None:
         """Each once, at the lowest of its boxes that is in view."""
+        if not look.tint or painter.transform().m11() < _SMALLEST_TEXT:
+            return
         places: dict[Heat, QRectF] = {}
         for box, rect in self.boxes:
             heat = heat_of(box, look)
-            if (
-                heat
-                and visible.contains(rect.adjusted(-24, -24, 32, 32))
-                and rect.top() >= places.get(heat, rect).top()
-            ):
+            if heat and visible.contains(rect.adjusted(0, 0, 8, 8)) and rect.top() >= places.get(heat, rect).top():
                 places[heat] = rect
-        painter.setOpacity(1)
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for heat, rect in places.items():
             paint_chip(painter, heat.text, rect.bottomRight() + QPointF(7, 5), look.theme["text"], look.theme["canvas"])
 

@@ -3,9 +3,13 @@
 from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, QSize
+from PySide6.QtGui import QPainter, QTransform
 
 from gkviewer.drawing.scene import Side
+from gkviewer.gui.backing import Backing
 from gkviewer.gui.painter import ScenePainter
+from gkviewer.gui.shapes import Look, draw_text
+from gkviewer.gui.theme import font
 
 _NARROWEST_SHARE = 0.36
 
@@ -30,3 +34,25 @@ def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) 
         Pane(sides[0], whole.adjusted(0, 0, cut - whole.width(), 0), left, left.center() - lead),
         Pane(sides[1], whole.adjusted(cut, 0, 0, 0), right, right.center() - lead),
     ]
+
+
+def paint_pane(
+    painter: QPainter, pane: Pane, drawing: ScenePainter, look: Look, transform: QTransform, backing: Backing
+) -> None:
+    theme, rect, scale = look.theme, pane.rect, transform.m11()
+
+    def draw(kept: QPainter, area: QRectF) -> None:
+        kept.fillRect(area, theme["canvas"])
+        kept.scale(scale, scale)
+        drawing.paint_graph(kept, look, QRectF(area.topLeft() / scale, area.size() / scale))
+
+    backing.paint(painter, rect, (drawing, look, scale), draw, transform.map(QPointF()))
+    painter.save()
+    painter.setClipRect(rect)
+    painter.setTransform(transform, combine=True)
+    drawing.paint_figures(painter, look, transform.inverted()[0].mapRect(rect))
+    painter.restore()
+    if pane.side is not Side.BOTH:
+        painter.fillRect(QRectF(rect.left() - 1, 0, 1, rect.height()), theme["border"])
+        painter.fillRect(QRectF(rect.left() + 6, 6, 60, 24), theme["canvas"])
+        draw_text(painter, pane.side.title(), rect.topLeft() + QPointF(14, 23), 99, font(13, True), theme["muted"])

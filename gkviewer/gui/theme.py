@@ -1,7 +1,7 @@
 """Colours, fonts and icons."""
 
 import tomllib
-from functools import cache
+from functools import cache, lru_cache
 from string import Template
 
 from PySide6.QtCore import QSize, Qt
@@ -15,8 +15,14 @@ THEMES = ("system", "light", "dark")
 
 
 def mix(base: QColor, other: QColor, share: float) -> QColor:
-    channels = zip(base.getRgbF(), other.getRgbF(), strict=True)  # type: ignore[call-overload]
-    return QColor.fromRgbF(*(a + (b - a) * share for a, b in channels))
+    """The colour is shared, so copy it before changing it."""
+    return _mixed(base.rgb(), other.rgb(), share)
+
+
+@lru_cache(maxsize=1024)
+def _mixed(base: int, other: int, share: float) -> QColor:
+    channels = zip(base.to_bytes(4)[1:], other.to_bytes(4)[1:], strict=True)
+    return QColor(*(round(a + (b - a) * share) for a, b in channels))
 
 
 class Theme:

@@ -4,6 +4,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetricsF, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QWidget
 
+from gkviewer.gui.backing import Backing
 from gkviewer.gui.document import Document
 from gkviewer.gui.shapes import draw_text
 from gkviewer.gui.theme import Theme, font, mix
@@ -23,12 +24,14 @@ class Timeline(QWidget):
         super().__init__()
         self.kernels: list[int] = []
         """The kernel count at each step."""
+        self._most = 0
+        self._backing = Backing()
         self._document = document
         self._theme = theme
         self.setFixedHeight(62)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setAccessibleName("Timeline")
-        document.opened.connect(self._restart)
+        document.opened.connect(self._extend)
         document.grew.connect(self._extend)
         document.moved.connect(self.update)
 
@@ -36,21 +39,18 @@ class Timeline(QWidget):
         self._theme = theme
         self._extend()
 
-    def _restart(self) -> None:
-        self.kernels = [self._document.summary.kernels]
-        self._extend()
-
     def _extend(self) -> None:
         if trace := self._document.trace:
-            self.kernels[1:] = [step.kernels for step in trace.steps]
+            self.kernels = [self._document.summary.kernels, *(step.kernels for step in trace.steps)]
+            self._most = max(self.kernels)
         self.update()
 
     def x_of(self, step: float) -> float:
         """Each step has a cell, and its mark is in the middle."""
         return _LEFT + (step + 0.5) * (self.width() - _LEFT - _RIGHT) / max(len(self.kernels), 1)
 
-    def _y_of(self, kernels: int, most: int) -> float:
-        return _CHART_BOTTOM - (_CHART_BOTTOM - _CHART_TOP) * kernels / max(most, 1)
+    def _y_of(self, kernels: int) -> float:
+        return _CHART_BOTTOM - (_CHART_BOTTOM - _CHART_TOP) * kernels / max(self._most, 1)
 
     def _draw_bands(self, painter: QPainter, trace: Trace) -> None:
         theme = self._theme
@@ -66,9 +66,9 @@ class Timeline(QWidget):
             draw_text(painter, next(fitting, ""), QPointF(left + 6, _BAND_TOP + 13), right - left, font(11), ink)
 
     def _draw_kernel_line(self, painter: QPainter) -> None:
-        theme, most, last = self._theme, max(self.kernels), len(self.kernels) - 1
+        theme, last = self._theme, len(self.kernels) - 1
         steps = [*range(0, last, max(1, last // 200)), last]
-        line = [QPointF(self.x_of(step), self._y_of(self.kernels[step], most)) for step in steps]
+        line = [QPointF(self.x_of(step), self._y_of(self.kernels[step])) for step in steps]
         line = [QPointF(self.x_of(-0.5), line[0].y()), *line, QPointF(self.x_of(last + 0.5) - 2, line[-1].y())]
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme["accent_tint"])
@@ -88,16 +88,23 @@ class Timeline(QWidget):
         )
         draw_text(painter, "kernels", QPointF(left, 46), _RIGHT - 16, font(12), theme["muted"])
 
+    def _draw_chart(self, painter: QPainter, area: QRectF) -> None:
+        painter.fillRect(area, self._theme["panel"])
+        painter.fillRect(0, 0, self.width(), 1, self._theme["border"])
+        if trace := self._document.trace:
+            painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+            self._draw_bands(painter, trace)
+            self._draw_kernel_line(painter)
+
     def paintEvent(self, event: QPaintEvent) -> None:
         theme, position = self._theme, self._document.position
         with QPainter(self) as painter:
-            painter.fillRect(self.rect(), theme["panel"])
-            painter.fillRect(0, 0, self.width(), 1, theme["border"])
+            self._backing.paint(
+                painter, QRectF(self.rect()), (self.kernels, theme, id(self._document.trace)), self._draw_chart
+            )
             if self._document.trace is None:
                 return
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            self._draw_bands(painter, self._document.trace)
-            self._draw_kernel_line(painter)
             draw_text(painter, f"Step {position:,}", QPointF(16, 28), _LEFT - 20, font(13, True), theme["text"])
             draw_text(
                 painter,
@@ -117,7 +124,7 @@ class Timeline(QWidget):
             painter.drawLine(QPointF(x, _CHART_TOP - 3), QPointF(x, _BAND_TOP + 2))
             painter.drawLine(QPointF(x, _BAND_TOP + _BAND_HEIGHT - 2), QPointF(x, _BAND_TOP + _BAND_HEIGHT + 2))
             painter.setBrush(theme["panel"])
-            painter.drawEllipse(QPointF(x, self._y_of(self.kernels[position], max(self.kernels))), 4.5, 4.5)
+            painter.drawEllipse(QPointF(x, self._y_of(self.kernels[position])), 4.5, 4.5)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._document.go_to(round((event.position().x() - self.x_of(0)) / (self.x_of(1) - self.x_of(0))))

@@ -24,6 +24,7 @@ class History:
         self.ever_members: dict[str, list[int]] = {}
         self.ids = sorted(loaded.nodes)
         """Of every node that there has been."""
+        self.first_nodes = [loaded.nodes[id] for id in self.ids]
         self.sizes = [len(loaded)]
         for node in loaded:
             self._index(None, node)
@@ -86,7 +87,7 @@ class Snapshot(Graph):
         return self.history.node_at(id, self.step) is not None
 
     def __iter__(self) -> Iterator[Node]:
-        return self.among(self.history.ids)
+        return self.among(self.history.ids) if self.step else iter(self.history.first_nodes)
 
     def __len__(self) -> int:
         return self.history.sizes[self.step]
