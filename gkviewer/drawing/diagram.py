@@ -95,9 +95,11 @@ def _boxes(before: _Moment, after: _Moment, subject: Subject, names: Mapping[int
 
 def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
     """Closing all kernels spares the one that the step is about."""
-    closed, needed = set(), set()
+    closed, needed, edits = set(), set(), subject.edit.values()
+    only_launches = bool(edits) and all(old and new and old.launch != new.launch for old, new in edits)
+    spared = frozenset() if only_launches else subject.core
     for frame in (frame for frame in diagram.frames if frame.fold.holder is not Holder.GROUP):
-        is_aside = subject.is_several_steps or (frame.side is Side.BOTH and subject.core.isdisjoint(frame.members))
+        is_aside = subject.is_several_steps or (frame.side is Side.BOTH and spared.isdisjoint(frame.members))
         by_default = view.kernels_closed and frame.is_kernel and is_aside and frame.can_close
         if by_default != (frame.fold in view.flipped):
             closed.add(frame.fold)

@@ -66,7 +66,8 @@ def face_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> Fa
     title = one_line(node.shown_op, _NAME_LENGTH + 4)
     shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
     if operator_of(node).kind is Kind.SOURCE:
-        return Face(title, source_text(node), shape)
+        is_weight = node.op == "Const" and source_text(node).startswith("const ")
+        return Face(title, one_line(node.name, _NAME_LENGTH) if is_weight else source_text(node), shape)
     if node.op == "TupleGetItem":
         return Face(f"Item {node.attrs['index']}", short_type(node.type))
     inlets = [

@@ -1,7 +1,7 @@
 """A step as `.gk` text, with the lines that it removes and adds."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -14,6 +14,9 @@ from gkviewer.ir.node import Node
 from gkviewer.rewrite.history import History
 
 MAX_LINES = 2000
+_EXCERPT_LINES = 300
+"""Of a longer graph, which is cut anyway."""
+_MOST_ARGUMENTS = 60
 
 
 class Line(NamedTuple):
@@ -30,15 +33,17 @@ def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
         return [node for node in subject.edit.get(id) or [graph.get(id) or earlier[id]] if node]
 
     def inputs(id: int) -> Sequence[int]:
-        return [source for node in versions(id) for source in node.inputs]
+        return [source for node in versions(id) for source in node.inputs[:_MOST_ARGUMENTS]]
 
-    core = subject.core | subject.edit.keys()
+    most = MAX_LINES if len(graph) <= MAX_LINES else _EXCERPT_LINES
+    changed = subject.core | subject.edit.keys()
+    core = set(sorted(changed)[:most])
     computing = (id for id in core if versions(id)[0].op not in ("UpdateState", "MakeTuple", "Output"))
     chosen = core | {source for id in computing for source in inputs(id)}
     if view.whole or not core:
         # Ids are close to file order, so those around the change can be cut out before anything is sorted.
-        first = max(0, bisect_left(history.ids, min(core, default=0)) - MAX_LINES // 2)
-        chosen |= {node.id for node in islice(graph.among(history.ids[first:]), MAX_LINES)}
+        first = max(0, bisect_left(history.ids, min(core, default=0)) - most // 2)
+        chosen |= {node.id for node in islice(graph.among(history.ids[first:]), most)}
     try:
         # In focus, context comes first, so that the change reads as one block.
         roots = sorted(chosen, key=lambda id: (not view.whole and id in core, id))
@@ -48,7 +53,7 @@ def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
     variables = variable_names(versions(id)[0] for id in {*shown, *(source for id in shown for source in inputs(id))})
     missing = len(graph) - sum(id in graph for id in shown) if view.whole or not core else 0
     lines = [Line(f"# {missing:,} lines of this graph are left out")] if missing else []
-    lines += [Line("# only the start of this change is marked")] if subject.is_partial else []
+    lines += [Line("# only the start of this change is shown")] if subject.is_partial or changed != core else []
     function = ""
     for id in shown:
         if function != (function := versions(id)[0].function):
@@ -58,7 +63,12 @@ def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
             if id in subject.edit
             else [(versions(id)[0], Side.BOTH)]
         )
-        lines += [
-            Line(line_of(node, variables, brief=True), id, side, id in subject.matched) for node, side in sides if node
-        ]
+        lines += [Line(_text_of(node, variables), id, side, id in subject.matched) for node, side in sides if node]
     return lines
+
+
+def _text_of(node: Node, variables: Mapping[int, str]) -> str:
+    if (more := len(node.inputs) - _MOST_ARGUMENTS) <= 0:
+        return line_of(node, variables, brief=True)
+    start = node.changed(inputs=node.inputs[:_MOST_ARGUMENTS], attrs={} if node.op == "Output" else node.attrs)
+    return f"{line_of(start, variables, brief=True)}  # and {more:,} more inputs"

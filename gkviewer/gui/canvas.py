@@ -28,7 +28,7 @@ from gkviewer.drawing.tint import Tint
 from gkviewer.gui.backing import Backing
 from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
-from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_opened
+from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_opened, show_some_change
 from gkviewer.gui.minimap import Minimap
 from gkviewer.gui.painter import ScenePainter
 from gkviewer.gui.panes import Pane, arrange, paint_pane
@@ -175,6 +175,7 @@ class Canvas(QWidget):
                 show_opened(self.camera, drawing.places[pin.key], self._lead)
             elif has_moved and (pin is not wish or earlier is None):
                 self._keep_change_in_view(drawing)
+                show_some_change(self.camera, drawing, self._lead)
             self._camera_moved(by_user=False)
         if wish is None or pin is not wish or earlier is None:
             self.bring_into_view(scenes.view.around)

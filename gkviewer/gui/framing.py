@@ -37,8 +37,16 @@ def pin_of(key: Key, camera: Camera, drawing: ScenePainter) -> Pin:
 def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
     first = min((rect for _, rect in drawing.boxes), key=QRectF.top, default=pane.extent)
     camera.frame(pane.extent, drawing.region_of_interest() & pane.extent or first, pane.rect)
+    show_some_change(camera, drawing, pane)
     for rect in (rect for box, rect in drawing.boxes if box.role is Role.CULPRIT):
         camera.show(rect.translated(-pane.shift), pane.rect)
+
+
+def show_some_change(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
+    """Changes may lie far apart, with the view on the emptiness between them."""
+    view, changes = camera.visible(pane.rect), [rect for rect in drawing.changes if rect.intersects(pane.extent)]
+    if changes and not any(map(view.intersects, changes)):
+        camera.centre = min((rect.center() for rect in changes), key=lambda at: (at - camera.centre).manhattanLength())
 
 
 def show_opened(camera: Camera, rect: QRectF, pane: Pane) -> None:

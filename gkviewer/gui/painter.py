@@ -76,14 +76,20 @@ class ScenePainter:
             self._extents[side] = QRectF(left - 14, self.bounds.top(), right - left + 28, self.bounds.height())
         return self._extents[side]
 
+    @property
+    def changes(self) -> list[QRectF]:
+        """The places of the boxes that the step matched or changed."""
+        return [
+            rect
+            for box, rect in self.boxes
+            if box.family is not Family.STUB and (box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT))
+        ]
+
     def region_of_interest(self) -> QRectF:
         """Around what the step matched or changed. Empty where there is no such thing."""
         region = QRectF()
-        for box, rect in self.boxes:
-            if box.family is not Family.STUB and (
-                box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT)
-            ):
-                region |= rect.adjusted(-12, -12, 12, 12)
+        for rect in self.changes:
+            region |= rect.adjusted(-12, -12, 12, 12)
         for frame, rect in self._frames:
             region |= rect if frame.side is Side.AFTER else QRectF()
         return region

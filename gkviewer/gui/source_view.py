@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from PySide6.QtGui import QColor, QSyntaxHighlighter, QTextCharFormat, QTextDocument
+from PySide6.QtGui import QColor, QPaintEvent, QSyntaxHighlighter, QTextCharFormat, QTextDocument
 from PySide6.QtWidgets import QPlainTextEdit
 
 from gkviewer.gui.theme import Theme, font
@@ -29,9 +29,11 @@ class _Highlighter(QSyntaxHighlighter):
         super().__init__(document)
         self.language = language
         self.theme = theme
+        self.in_view = range(0)
 
     def highlightBlock(self, text: str) -> None:
-        if not text:
+        """Lexing thousands of lines would take seconds, so each waits until it is seen."""
+        if self.currentBlock().blockNumber() not in self.in_view:
             return
         for start, token, value in _lexer(self.language).get_tokens_unprocessed(text + "\n"):
             style = next((style for prefix, style in _STYLES.items() if str(token).startswith(prefix)), None)
@@ -55,6 +57,14 @@ class SourceView(QPlainTextEdit):
         self.setFont(font(pixels, mono=True))
         self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.document().setDocumentMargin(10)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        first = self.firstVisibleBlock().blockNumber()
+        lines = range(first, min(first + self.height() // self.fontMetrics().height() + 2, self.blockCount()))
+        seen, self._highlighter.in_view = self._highlighter.in_view, lines
+        for line in (line for line in lines if line not in seen):
+            self._highlighter.rehighlightBlock(self.document().findBlockByNumber(line))
+        super().paintEvent(event)
 
     @property
     def theme(self) -> Theme:
