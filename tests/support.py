@@ -74,3 +74,21 @@ def compared(trace, device="numpy", inputs=None):
 
 def nodes_of(trace, op, step="last"):
     return [node for node in trace.graph_at(step) if node.op == op]
+
+
+def layers_text(layers, scoped=True):
+    """Like layers as .gk text. Each has a needless product with 1, and reads the input again."""
+    lines = ["x: f32[4, 8] = Input()", "y0 = Neg(x)"]
+    for n in range(layers):
+        act, mix = (f", scope='net/layers.{n}/{part}'" * scoped for part in ("act", "mix"))
+        lines += [
+            f"w{n}: f32[8, 8] = Parameter()",
+            f"p{n} = MatMul(y{n}, w{n}{act})",
+            f"q{n} = Mul(p{n}, 1.0{act})",
+            f"r{n} = Tanh(q{n}{act})",
+            f"s{n} = Cast(r{n}, to='f16'{mix})",
+            f"t{n} = Exp(s{n}{mix})",
+            f"u{n} = Cast(t{n}, to='f32'{mix})",
+            f"y{n + 1} = Add(u{n}, x{mix})",
+        ]
+    return "\n".join([*lines, f"Output(y{layers})"])

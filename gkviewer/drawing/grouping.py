@@ -125,12 +125,13 @@ class Divider:
         plumbing = [node for node in own if node.id in self._plumbing]
         own = [node for node in own if node.id not in self._plumbing]
         is_scattered = not items and _is_scattered(own)
+        layers = _layers_among(items) if len(items) > _MOST_IN_SERIES else 0
         items = _shortened(sorted([*items, *self._loose(own, len(items))], key=_position))
         if len(plumbing) > _MOST_IN_SERIES:
             parts: list[Item] = [Draft("ordering", [], part) for part in _cut(plumbing, MOST_ITEMS)]
             ordering = parts[0] if len(parts) == 1 else Draft("ordering", _ranges(parts))
             items, plumbing = [*items, ordering], []
-        return Draft(title, items, plumbing, is_scattered=is_scattered)
+        return Draft(title, items, plumbing, layers, is_scattered=is_scattered)
 
     def _loose(self, nodes: list[Node], beside: int) -> list[Item]:
         """The nodes that no smaller scope holds. Where they are many, each connected set becomes a group."""
@@ -245,9 +246,13 @@ def _ranges(items: list[Item]) -> list[Item]:
 def _range(items: list[Item]) -> Draft:
     drafts = [item for item in items if isinstance(item, Draft)]
     names = [draft.title for draft in drafts] or [item.shown_name for item in items if isinstance(item, Node)]
+    return Draft(_span(names[0], names[-1]), _ranges(items), layers=_layers_among(items), is_cut=True)
+
+
+def _layers_among(items: list[Item]) -> int:
+    drafts = [item for item in items if isinstance(item, Draft)]
     alike = max(Counter(draft.form for draft in drafts if draft.size).values(), default=0)
-    layers = alike if alike > max(1, 0.8 * len(drafts)) else 0
-    return Draft(_span(names[0], names[-1]), _ranges(items), layers=layers, is_cut=True)
+    return alike if alike > max(1, 0.8 * len(drafts)) else 0
 
 
 def _span(first: str, last: str) -> str:

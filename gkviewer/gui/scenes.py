@@ -71,7 +71,7 @@ class Scenes(QObject):
     def setting(self) -> Hashable:
         """Two pictures with the same setting are of the same place, so a camera can go from one to the other."""
         whole = self.is_whole and (self.is_grouped, self.view.within)
-        return id(self._document.atlas), whole, self.view.cone
+        return id(self._document.atlas), whole, self.view.cone, self.view.kernels_closed
 
     def set_view(self, **changes: Any) -> None:
         self.view = replace(self.view, **changes)

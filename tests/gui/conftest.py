@@ -1,13 +1,14 @@
 from pathlib import Path
 
 import pytest
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtWidgets import QApplication
 
 from gkviewer.documents.crew import Crew
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.preferences import Preferences
 from gkviewer.gui.window import Window
+from tests.support import layers_text
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
 PATIENCE_MS = 60_000
@@ -47,6 +48,30 @@ class User:
         canvas = self.window.stage.canvas
         box = next(box for box, _ in canvas.drawing.boxes if box.after.title == title)
         self.click(canvas, canvas.position_of(box.key).toPoint())
+
+    def click_key(self, key):
+        """A closed box anywhere, and an open one on its title."""
+        canvas = self.window.stage.canvas
+        place, is_box = canvas.drawing.places[key], any(box.key == key for box, _ in canvas.drawing.boxes)
+        canvas.look_at(place.center() if is_box else place.topLeft() + QPointF(30, 10))
+        self.click(canvas)
+
+    def click_link(self, words):
+        page = self.window.inspector.currentWidget()
+        cursor = page.document().find(words)
+        cursor.setPosition(cursor.selectionStart() + 1)
+        page.setTextCursor(cursor)
+        self.click(page.viewport(), page.cursorRect().center())
+
+    def find(self, query):
+        self.control("F")
+        self.qtbot.keyClicks(self.window.finder, query)
+        self.settle()
+
+    @property
+    def selected(self):
+        document = self.window.document
+        return document.node(document.selected)
 
     def click_row(self, row, on_switch=False):
         tree = self.window.passes
@@ -90,4 +115,12 @@ def newcomer(qtbot, tmp_path):
 def user(newcomer):
     """A user with the real training step open."""
     newcomer.open("mlp_train_adam")
+    return newcomer
+
+
+@pytest.fixture
+def explorer(newcomer, tmp_path):
+    """A user with sixty like layers open, which are too many to draw unfolded."""
+    (tmp_path / "layers.gk").write_text(layers_text(60))
+    newcomer.open(tmp_path / "layers.gk")
     return newcomer

@@ -1,0 +1,188 @@
+import threading
+from pathlib import Path
+
+import pytest
+from PySide6.QtCore import QPoint, Qt
+
+from gkviewer.drawing.scene import Family, Holder, Side
+from gkviewer.gui.query import node_test
+from tests.support import graph_of, layers_text
+
+
+def crumbs(user):
+    return {crumb.text(): crumb for crumb in user.window.stage.breadcrumbs.crumbs if crumb.isVisible()}
+
+
+def key_of(user, title):
+    return next(box.key for box, _ in user.window.stage.canvas.drawing.boxes if box.after.title == title)
+
+
+def places(user):
+    canvas = user.window.stage.canvas
+    return {box.key: canvas.position_of(box.key).toTuple() for box, _ in canvas.drawing.boxes}
+
+
+def test_groups_open_and_close_in_place(explorer):
+    first = explorer.titles()
+    assert first == ["Input", "Neg", "net", "Output"]
+    pile = key_of(explorer, "net")
+    explorer.click_key(pile)
+    for title in ("layers.5–9", "layers.7", "act"):
+        explorer.click_key(key_of(explorer, title))
+    assert {"Neg", "layers.0–4", "layers.6", "MatMul", "Mul", "Tanh", "mix"} <= set(explorer.titles())
+    explorer.click_key(pile)
+    assert explorer.titles() == first
+
+
+def test_a_breadcrumb_enters_a_group_a_stub_leaves_it_and_back_returns(explorer):
+    explorer.find("name:^r7$")
+    explorer.press("Return")
+    explorer.click(crumbs(explorer)["act"])
+    inside = explorer.titles()
+    assert [title for title in inside if title] == ["MatMul", "Mul", "Tanh"]
+    stubs = {
+        box.after.aside: box.key for box, _ in explorer.window.stage.canvas.drawing.boxes if box.family is Family.STUB
+    }
+    assert sorted(stubs) == ["↑ layers.6", "↓ mix"]
+    explorer.click_key(stubs["↓ mix"])
+    assert [title for title in explorer.titles() if title] == ["Cast", "Exp", "Cast", "Add"]
+    explorer.press("Left", modifier=Qt.KeyboardModifier.AltModifier)
+    assert (explorer.titles(), explorer.selected.name) == (inside, "r7")
+
+
+def test_kernels_close_to_one_box_and_open_again(user):
+    user.press("End", "W", "C")
+    canvas = user.window.stage.canvas
+    closed = [box for box, _ in canvas.drawing.boxes if getattr(box.key, "holder", None) is Holder.KERNEL]
+    adam = next(box for box in closed if box.after.title.startswith("FusedAdam"))
+    user.click_key(adam.key)
+    user.press("Return")
+    assert set(adam.holds) <= set(places(user))
+
+
+def test_stepping_over_the_whole_graph_moves_nothing_and_keeps_the_selection(newcomer, tmp_path):
+    (tmp_path / "few.gk").write_text(layers_text(3))
+    newcomer.open(tmp_path / "few.gk")
+    newcomer.press("W", "Right", "F")
+    newcomer.click_box("Neg")
+    earlier = places(newcomer)
+    for _ in range(2):
+        newcomer.press("Right")
+        assert newcomer.titles(Side.BEFORE) == ["Mul"]
+        assert newcomer.selected.op == "Neg"
+        for key, place in places(newcomer).items():
+            assert place == pytest.approx(earlier[key])
+
+
+def test_a_whole_pass_is_one_change(newcomer, tmp_path):
+    (tmp_path / "few.gk").write_text(layers_text(3))
+    newcomer.open(tmp_path / "few.gk")
+    newcomer.press("P")
+    assert (newcomer.caption, newcomer.titles(Side.BEFORE)) == ("arithmetic-simplify: all 3 rewrites", ["Mul"] * 3)
+    newcomer.press("P")
+    assert newcomer.titles(Side.BEFORE) == ["Mul"]
+
+
+def test_like_rewrites_share_a_row_and_the_filter_keeps_those_named(explorer):
+    tree = explorer.window.passes
+    explorer.click_row(tree.pass_rows["arithmetic-simplify"])
+    assert [row.text(1) for row in tree.pass_rows["arithmetic-simplify"].rows] == ["×60"]
+    explorer.control("L")
+    explorer.qtbot.keyClicks(tree.filter, "q1[0-2]$")
+    explorer.wait(lambda: tree.pass_rows["inline"].isHidden())
+    row = tree.pass_rows["arithmetic-simplify"]
+    assert (row.text(1), [each.text(0) for each in row.rows]) == ("3 of 60", ["q10", "q11", "q12"])
+
+
+def test_find_counts_inside_closed_groups_and_goes_from_hit_to_hit(explorer):
+    explorer.find("op:exp dtype:f16")
+    assert explorer.window.stage.canvas.hits == {key_of(explorer, "net"): 60}
+    explorer.press("Return", "F3")
+    assert (explorer.selected.name, explorer.window.finder.tally) == ("t1", "2/60")
+    assert explorer.window.stage.canvas.hits[explorer.selected.id] == 1
+
+
+@pytest.mark.parametrize(
+    ("query", "names"),
+    [
+        ("TANH", "r0 r1"),
+        ("op:Mul", "q0 q1"),
+        ("op:Mul|Exp scope:layers.1", "q1 t1"),
+        ("name:^w\\d$", "w0 w1"),
+        ("dtype:float16", "s0 t0 s1 t1"),
+        ("shape:8x8", "w0 w1"),
+        ("shape:[8, *]", "w0 w1"),
+        ("f16[4, 8] cast", "s0 s1"),
+        ("name:(", ""),
+    ],
+)
+def test_a_query_finds_these_nodes(query, names):
+    assert [node.name for node in filter(node_test(query, True), graph_of(layers_text(2)))] == names.split()
+
+
+def test_keys_walk_edges_and_show_one_nodes_producers(explorer):
+    explorer.find("name:^y1$")
+    explorer.press("Return")
+    explorer.window.stage.canvas.setFocus()
+    explorer.press("Up")
+    assert explorer.selected.name == "u0"
+    explorer.control("Right")
+    assert explorer.selected.name == "x"
+    explorer.control("Left")
+    explorer.press("Up", "BracketLeft")
+    assert explorer.titles() == ["Input", "Neg", "MatMul", "Mul", "Tanh", "Cast", "Exp"]
+    explorer.press("Escape")
+    assert "Output" in explorer.titles()
+
+
+def test_a_nodes_origins_and_fate_are_links(user):
+    user.press("Right")
+    user.click_box("FusedAdamWeightDecay")
+    assert "made by adam-weight-decay" in user.inspected
+    user.click_link("Mul-op0")
+    assert (user.caption, user.selected.shown_name) == ("As loaded", "Mul-op0")
+    assert "ENDS AS" in user.inspected
+    user.click_link("step 1")
+    assert user.caption == "adam-fusion: 0.weight"
+
+
+def test_a_weight_shows_its_range(user):
+    user.find("op:Parameter name:^0.weight")
+    user.press("Return")
+    weight = user.selected.attrs["value"].array()
+    assert f"{weight.min():.6g} to {weight.max():.6g}" in user.inspected
+
+
+def test_a_pan_leaves_the_picture_that_painting_afresh_gives(user):
+    canvas = user.window.stage.canvas
+    user.press("Plus", "Plus")
+    user.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(400, 300))
+    for step in range(1, 30):
+        user.qtbot.mouseMove(canvas, QPoint(400 - 9 * step, 300 + (7 * step if step < 20 else -step)))
+        panned = canvas.grab().toImage()
+    for backing in canvas._backings:
+        backing._contents = None
+    afresh = canvas.grab().toImage()
+    differing = sum(abs(a - b) > 40 for a, b in zip(panned.constBits(), afresh.constBits(), strict=True))
+    assert differing < 50  # a clipped curve is smoothed a little differently
+
+
+def children():
+    return {pid for path in Path("/proc/self/task").glob("*/children") for pid in path.read_text().split()}
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux's list of child processes")
+def test_opening_and_closing_in_mid_trace_leave_nothing_running(newcomer, tmp_path):
+    window, others = newcomer.window, children()
+    (tmp_path / "long.gk").write_text(layers_text(2000))
+    for is_last in (False, True):
+        window.open(tmp_path / "long.gk")
+        newcomer.wait(lambda: window.scenes.is_current and window.document.graph.name == "long.gk")
+        assert not window.document.is_complete
+        if not is_last:
+            tracer = window.document.lanes[1]._worker._process
+            newcomer.open("arith")
+            newcomer.wait(lambda process=tracer: process.poll() is not None)
+    window.close()
+    assert children() <= others
+    assert not [thread for thread in threading.enumerate() if thread.name == "gkviewer worker"]
