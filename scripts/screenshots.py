@@ -20,6 +20,8 @@ def main() -> None:
     declined = gkviewer.optimize(gkviewer.load(resource("examples/adam_fp16.mindir")))
     (decline,) = declined.record_of("adam-fusion").declines
     print(save_window(declined, Shot(decline.step, View()), IMAGES / "why.png", decline=decline))
+    large = gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
+    print(save_window(large, Shot(0, View(), query="op:MatMul"), IMAGES / "large.png"))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,8 @@ class Shot:
     view: View
     mode: str = "overlay"
     theme: str = "light"
+    query: str = ""
+    """What the window is to find."""
 
 
 def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
@@ -52,14 +54,15 @@ def save_window(
         try:
             window.choose_theme(shot.theme)
             window.stage.set_mode(shot.mode)
-            window.scenes.set_view(whole=shot.view.whole, ordering=shot.view.ordering)
             window.document.adopt(trace, trace.graph, shot.step)
             window.document.go_to(shot.step, decline)
+            window.scenes.set_view(**vars(shot.view))
+            window.finder.setText(shot.query)
             window.show()
             if comparison:
                 window.runs.comparison, window.runs.steps = comparison, (0, len(trace.steps))
                 window.runs.compared.emit()
-            while not window.scenes.is_current or window.inspector.pictures.awaited:
+            while not window.scenes.is_current or window.inspector.pictures.awaited or window.search.is_running:
                 if window.stage.banner.isVisible():
                     raise GkError(window.stage.message.text())
                 app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)

@@ -57,7 +57,8 @@ def test_kernels_close_to_one_box_and_open_again(user):
     adam = next(box for box in closed if box.after.title.startswith("FusedAdam"))
     user.click_key(adam.key)
     user.press("Return")
-    assert set(adam.holds) <= set(places(user))
+    graph = user.window.document.graph
+    assert set(graph.members_of(adam.key.name)) <= set(places(user))
 
 
 def test_stepping_over_the_whole_graph_moves_nothing_and_keeps_the_selection(newcomer, tmp_path):
