@@ -20,6 +20,7 @@ from gkviewer.ir.node import Node
 from gkviewer.wording import one_line
 
 GROUPED_ABOVE = 250
+_BROAD_ABOVE = 48
 
 
 @dataclass
@@ -32,7 +33,7 @@ class _Moment:
 
 def shows_whole(subject: Subject, view: View) -> bool:
     """A pass that changed too much to focus on is shown on the whole graph too."""
-    is_broad = subject.is_several_steps and (subject.is_partial or len(subject.core) > focus.MAX_FOCUS)
+    is_broad = subject.is_several_steps and (subject.is_partial or len(subject.core) > _BROAD_ABOVE)
     return view.cone is None and (view.whole or is_broad or not subject.core)
 
 
@@ -56,10 +57,10 @@ def diagram_of(atlas: Atlas, subject: Subject, view: View, only_changes: bool = 
     folding = Folding(atlas, subject, view) if is_whole and is_grouped(atlas, view) else None
     chosen: Set[int]
     if folding:
-        chosen, note = (
-            folding.nodes.union(id for id in [view.around] if id is not None and id not in atlas.outline.paths),
-            "",
-        )
+        chosen = folding.nodes.union(id for id in [view.around] if id is not None and id not in atlas.outline.paths)
+        paths = (atlas.outline.path_of(graphs[1], id) for id in subject.core)
+        is_elsewhere = subject.core and not any(view.within in path for path in paths)
+        note = "one group, which this step is outside of" if is_elsewhere else ""
     elif is_whole:
         chosen, note = _near_changes(sights, subject) if only_changes else set(atlas.history.ids), ""
     else:

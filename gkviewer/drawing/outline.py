@@ -134,6 +134,11 @@ class Outline:
         users = (user for user in graph.history.ever_users.get(id, ()) if user not in self.plumbing)
         return next((self.paths[user] for user in users if user in self.paths), (ROOT,))
 
+    def shares(self, other: "Outline", number: int) -> bool:
+        """Whether that group of the other is the same one here."""
+        theirs = other.groups[number]
+        return any((own.title, own.path) == (theirs.title, theirs.path) for own in self.groups[number : number + 1])
+
     def _items_in(self, number: int) -> int:
         group = self.groups[number]
         return len(group.children) + sum(id not in self.plumbing for id in group.nodes)

@@ -40,9 +40,11 @@ def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
     core = set(sorted(changed)[:most])
     computing = (id for id in core if versions(id)[0].op not in ("UpdateState", "MakeTuple", "Output"))
     chosen = core | {source for id in computing for source in inputs(id)}
+    chosen |= set() if view.around is None else {view.around}
     if view.whole or not core:
         # Ids are close to file order, so those around the change can be cut out before anything is sorted.
-        first = max(0, bisect_left(history.ids, min(core, default=0)) - most // 2)
+        centre = min(core, default=0) if view.around is None else view.around
+        first = max(0, bisect_left(history.ids, centre) - most // 2)
         chosen |= {node.id for node in islice(graph.among(history.ids[first:]), most)}
     try:
         # In focus, context comes first, so that the change reads as one block.

@@ -28,7 +28,7 @@ from gkviewer.drawing.tint import Tint
 from gkviewer.gui.backing import Backing
 from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
-from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_opened, show_some_change
+from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_some_change, show_toggled
 from gkviewer.gui.minimap import Minimap
 from gkviewer.gui.painter import ScenePainter
 from gkviewer.gui.panes import Pane, arrange, paint_pane
@@ -171,8 +171,8 @@ class Canvas(QWidget):
             self._frame()
         else:
             pin.hold(self.camera, drawing)
-            if pin is wish and earlier and not has_moved and all(box.key != pin.key for box, _ in drawing.boxes):
-                show_opened(self.camera, drawing.places[pin.key], self._lead)
+            if pin is wish and earlier and not has_moved:
+                show_toggled(self.camera, drawing, pin.key, self._lead)
             elif has_moved and (pin is not wish or earlier is None):
                 self._keep_change_in_view(drawing)
                 show_some_change(self.camera, drawing, self._lead)
@@ -180,6 +180,7 @@ class Canvas(QWidget):
         if wish is None or pin is not wish or earlier is None:
             self.bring_into_view(scenes.view.around)
         if has_moved:
+            self._uncover_change(drawing)
             self._animation.stop()
             if drawing.scene.shows_change and self.isVisible():
                 self._animation.start()
@@ -195,6 +196,14 @@ class Canvas(QWidget):
             self.camera.nudge(interest, pane.rect)
         else:
             self._frame()
+
+    def _uncover_change(self, drawing: ScenePainter) -> None:
+        """Lifts it clear of the minimap, where there is room above."""
+        interest = self._transform(self.panes[-1]).mapRect(drawing.region_of_interest())
+        overlap = interest.bottom() - self.minimap.y()
+        if self.minimap.isVisible() and interest.intersects(self.minimap.geometry()) and overlap < interest.top():
+            self.camera.pan(QPointF(0, -overlap))
+            self._camera_moved(by_user=False)
 
     def _light_hits(self) -> None:
         self.hits = self._search.hits_in(self.drawing.scene) if self.drawing else {}

@@ -40,6 +40,8 @@ class Document(QObject):
         """The graph before any dimension was bound. None where the trace cannot be made again here."""
         self.is_complete = False
         """Whether every pass has been traced."""
+        self.is_same_file = False
+        """Whether the trace before this one was of the same file."""
         self.requested = Options()
         self.example: Example | None = None
         """The one that is open, if it was opened as one."""
@@ -123,11 +125,15 @@ class Document(QObject):
         self._take(trace, loaded, Atlas.of(trace), Summary.of(trace.graph), position)
 
     def _take(self, trace: Trace, loaded: Graph | None, atlas: Atlas, summary: Summary, position: int) -> None:
-        if self.trace and self.trace.graph.path != trace.graph.path:
+        chosen = self.node(self.selected)
+        self.is_same_file = self.trace is not None and self.trace.graph.path == trace.graph.path
+        if self.trace and not self.is_same_file:
             self._crew.forget_graph()
         self.trace, self.loaded, self.atlas, self.summary = trace, loaded, atlas, summary
         self.decline = self.whole_pass = self.selected = self.partner = self._resident = None
         self.position, self.subject = position, Subject.of_step(atlas.history, position)
+        if self.is_same_file and chosen and (twin := self.node(chosen.id)):
+            self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
         self.opened.emit()
         self.moved.emit()
         self.selection_changed.emit()

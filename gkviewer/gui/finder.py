@@ -2,21 +2,22 @@
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
-from PySide6.QtWidgets import QLineEdit
 
 from gkviewer.gui.document import Document
 from gkviewer.gui.search import Search
 from gkviewer.gui.theme import font
+from gkviewer.gui.widgets import Field
 
 _HELP = """<p style='white-space:pre'>Find by name, operator, scope or type, with regular expressions.
 All terms must hold. Enter goes to the next hit, Shift+Enter back.
+Esc leaves the field, and a second Esc clears it.
 
 <code>op:Add|Mul dtype:f16</code>
 <code>scope:layers.3 shape:*,768</code>
 <code>name:weight$</code>   <code>kernel:Fused_12</code></p>"""
 
 
-class Finder(QLineEdit):
+class Finder(Field):
     found = Signal(int)
     said = Signal(str)
 

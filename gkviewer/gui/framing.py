@@ -34,9 +34,18 @@ def pin_of(key: Key, camera: Camera, drawing: ScenePainter) -> Pin:
     return Pin(key, camera.centre - drawing.places[key].topLeft(), camera.scale)
 
 
+def _beginning(drawing: ScenePainter, pane: Pane) -> QRectF:
+    """The top box, with those below it as far as they can be read together."""
+    region, *rest = sorted((rect for _, rect in drawing.boxes), key=QRectF.top) or [pane.extent]
+    room = pane.rect.size() / READABLE
+    for rect in rest:
+        if (wider := region | rect).width() < room.width() - 30 and wider.height() < room.height():
+            region = wider
+    return region
+
+
 def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
-    first = min((rect for _, rect in drawing.boxes), key=QRectF.top, default=pane.extent)
-    camera.frame(pane.extent, drawing.region_of_interest() & pane.extent or first, pane.rect)
+    camera.frame(pane.extent, drawing.region_of_interest() & pane.extent or _beginning(drawing, pane), pane.rect)
     show_some_change(camera, drawing, pane)
     for rect in (rect for box, rect in drawing.boxes if box.role is Role.CULPRIT):
         camera.show(rect.translated(-pane.shift), pane.rect)
@@ -49,10 +58,12 @@ def show_some_change(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
         camera.centre = min((rect.center() for rect in changes), key=lambda at: (at - camera.centre).manhattanLength())
 
 
-def show_opened(camera: Camera, rect: QRectF, pane: Pane) -> None:
+def show_toggled(camera: Camera, drawing: ScenePainter, key: Key, pane: Pane) -> None:
     """Zooms out for a group that has just opened, as far as its text can still be read."""
-    view = camera.visible(pane.rect)
+    view, rect = camera.visible(pane.rect), drawing.places[key]
     fitting = camera.scale * 0.94 * min(view.width() / rect.width(), view.height() / rect.height())
-    if fitting < camera.scale:
+    if all(box.key != key for box, _ in drawing.boxes):
         camera.scale = min(camera.scale, max(READABLE, fitting))
+    elif view.contains(rect):
+        return
     camera.nudge(rect, pane.rect)

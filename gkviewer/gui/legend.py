@@ -13,7 +13,7 @@ _MARK_WIDTH = 32
 
 def _entries(scene: Scene, tint: Tint | None) -> list[tuple[str, str, str]]:
     """The label, sign and colour of each mark that the scene uses."""
-    sides = {box.side for box, _ in scene.boxes} | {frame.side for frame, _ in scene.frames}
+    sides = {part.side for parts in (scene.boxes, scene.frames, scene.links) for part, _ in parts}
     roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH}
     in_groups = all(box.family is Family.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
     in_groups &= Role.CULPRIT not in roles

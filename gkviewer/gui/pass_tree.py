@@ -7,12 +7,14 @@ from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer
 from PySide6.QtGui import QKeyEvent, QMouseEvent
-from PySide6.QtWidgets import QHeaderView, QLineEdit, QTreeWidget, QTreeWidgetItem
+from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
 from gkviewer.gui.bunching import Bunch, Site, bunched, reason_of
 from gkviewer.gui.document import Document
 from gkviewer.gui.query import text_test
 from gkviewer.gui.theme import Theme, font
+from gkviewer.gui.widgets import Field
+from gkviewer.passes.pipeline import choose_passes
 from gkviewer.rewrite.trace import Decline, PassRecord, Step, Trace
 from gkviewer.wording import one_line, sentence
 
@@ -67,7 +69,7 @@ class PassTree(QTreeWidget):
         self.pass_rows: dict[str, _Row] = {}
         self._document = document
         self._theme = theme
-        self.filter = QLineEdit(placeholderText="Filter", clearButtonEnabled=True)
+        self.filter = Field(placeholderText="Filter", clearButtonEnabled=True)
         self._opened_for_step: list[_Row] = []
         self._is_clicking = False
         self._typing = QTimer(self, singleShot=True, interval=_FILTER_MS)
@@ -95,6 +97,7 @@ class PassTree(QTreeWidget):
         self.filter.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.filter.textChanged.connect(lambda _: self._typing.start())
         self.filter.returnPressed.connect(self.setFocus)
+        self.filter.escaped.connect(self.filter.clear)
         self._typing.timeout.connect(self._show_anew)
         document.opened.connect(self._rebuild)
         document.grew.connect(self._extend)
@@ -178,8 +181,8 @@ class PassTree(QTreeWidget):
             row.hold(entry)
         elif isinstance(entry, Step):
             mark = "!" if entry.problems else "off" if entry.overruled else ""
-            row = _Row(entry.subject.removeprefix(shared), mark, entry.number)
-            row.setForeground(1, theme["removed" if entry.problems else "warning"])
+            row = _Row(entry.subject.removeprefix(shared), mark or f"#{entry.number}", entry.number)
+            row.setForeground(1, theme["removed" if entry.problems else "warning" if mark else "faint"])
             row.explain(f"Step {entry.number}: {entry.rule.name}, {entry.subject}")
         else:
             row = _Row(f"{reason_of(entry)}: " * (level == 0) + entry.subject.removeprefix(shared), decline=entry)
@@ -206,7 +209,7 @@ class PassTree(QTreeWidget):
     def _switched(self, changed: QTreeWidgetItem) -> None:
         states = {name: row.checkState(0) == Qt.CheckState.Checked for name, row in self.pass_rows.items()}
         # Passes that have not been traced yet have no row, and stay as they were asked for.
-        states = dict.fromkeys(self._document.options.passes or (), True) | states
+        states = dict.fromkeys(choose_passes(self._document.options.passes), True) | states
         self._document.retrace(passes=tuple(name for name, on in states.items() if on))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

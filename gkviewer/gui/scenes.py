@@ -12,6 +12,7 @@ from gkviewer.documents.crew import LAYOUT_JOBS, Crew
 from gkviewer.drawing.diagram import diagram_of, is_grouped, shows_whole
 from gkviewer.drawing.episodes import episode, is_roomy
 from gkviewer.drawing.floor_plan import FloorPlan
+from gkviewer.drawing.outline import ROOT
 from gkviewer.drawing.scene import Diagram, Scene
 from gkviewer.drawing.skeleton import Geometry, Skeleton
 from gkviewer.drawing.subject import Subject
@@ -41,6 +42,7 @@ class Scenes(QObject):
         """What `scene` shows."""
         self.is_current = False
         self._document = document
+        self._outline = document.atlas.outline
         self._layouts: OrderedDict[Skeleton, Geometry] = OrderedDict()
         self._plans: list[tuple[FloorPlan, View, set[int]]] = []
         """Each with the view and the steps that it was made for. The last used comes first."""
@@ -71,7 +73,7 @@ class Scenes(QObject):
     def setting(self) -> Hashable:
         """Two pictures with the same setting are of the same place, so a camera can go from one to the other."""
         whole = self.is_whole and (self.is_grouped, self.view.within)
-        return id(self._document.atlas), whole, self.view.cone, self.view.kernels_closed
+        return self._document.graph.path, whole, self.view.cone, self.view.kernels_closed
 
     def set_view(self, **changes: Any) -> None:
         self.view = replace(self.view, **changes)
@@ -86,8 +88,14 @@ class Scenes(QObject):
             self._request()
 
     def _restart(self) -> None:
-        view = self.view
-        self.view = View(view.whole, view.ordering, kernels_closed=view.kernels_closed)
+        """Another trace of the same file keeps the groups that it has too."""
+        view, outline, earlier = self.view, self._document.atlas.outline, self._outline
+        self.view, self._outline = View(view.whole, view.ordering, kernels_closed=view.kernels_closed), outline
+        if self._document.is_same_file:
+            kept = [number for number in (view.within, *(view.opened or ())) if outline.shares(earlier, number)]
+            opened = view.opened and tuple(number for number in view.opened if number in kept)
+            within = view.within if view.within in kept else ROOT
+            self.view = replace(self.view, grouped=view.grouped, opened=opened, within=within)
         self._plans.clear()
         self._step_diagram.cache_clear()
 

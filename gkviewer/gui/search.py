@@ -1,8 +1,8 @@
-"""The nodes of the present step that answer a query, found a slice at a time so that the window stays alive."""
+"""The nodes of the present step, and those that it removed, that answer a query, found a slice at a time."""
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -62,10 +62,12 @@ class Search(QObject):
         """Scopes count only where nothing else is found, since a scope is often named after an operator."""
         graph, outline = self._document.graph, self._document.atlas.outline
         ids, hits, in_groups = graph.history.ids[:], dict[int, int](), Counter[int]()
+        removed = [old for old, new in self._document.subject.edit.values() if old and not new]
         for in_scopes in (False, True):
             test = node_test(self.query, in_scopes)
             for start in range(0, len(ids), _SLICE) if not hits else ():
-                for node in filter(test, graph.among(ids[start : start + _SLICE])):
+                nodes = chain(() if start else removed, graph.among(ids[start : start + _SLICE]))
+                for node in filter(test, nodes):
                     hits[node.id] = len(hits)
                     in_groups.update(outline.path_of(graph, node.id))
                 yield

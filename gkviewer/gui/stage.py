@@ -53,7 +53,7 @@ class Stage(QWidget):
         self.mode = "overlay"
         self.canvas = Canvas(document, scenes, search, theme)
         self.breadcrumbs = Breadcrumbs(document, scenes)
-        self.text = TextView(document, scenes, theme)
+        self.text = TextView(document, scenes, search, theme)
         self.title, self.detail = ElidedLabel("strong"), ElidedLabel("muted")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
@@ -76,6 +76,7 @@ class Stage(QWidget):
         layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 4), 0))
         layout.addWidget(self._views, 1)
         self._layout = layout
+        self.setFocusProxy(self.canvas)
         self.banner.hide()
         self.apply_anyway.hide()
         self._dismiss.triggered.connect(self.banner.hide)
@@ -95,6 +96,7 @@ class Stage(QWidget):
         self.mode = mode
         self.canvas.set_sides(MODES[mode])
         self._views.setCurrentWidget(self.text if mode == "text" else self.canvas)
+        self.setFocusProxy(self._views.currentWidget())
 
     def set_theme(self, theme: Theme) -> None:
         self.canvas.set_theme(theme)
@@ -123,7 +125,7 @@ class Stage(QWidget):
             return
         note = scenes.scene.note if scenes.scene and scenes.is_current else ""
         self.title.setText(document.subject.title)
-        self.detail.setText(document.subject.detail + (f"  ·  showing {note}" if note else ""))
+        self.detail.setText((f"Showing {note}  ·  " if note else "") + document.subject.detail)
         self._legend.refresh()
         self.detail.setToolTip(f"<p>{html.escape(self.detail.text())}</p>")
         guard = document.guard_to_lift

@@ -50,7 +50,7 @@ def _pass_page(document: Document, record: PassRecord) -> str:
     steps = document.atlas.history.steps[record.steps.start - 1 : record.last_step]
     earlier, firsts = _counts_at(document, record.steps.start - 1), {step.rule.name: step for step in reversed(steps)}
     facts = {
-        "Steps": f"{record.steps.start:,} to {record.last_step:,}",
+        "Steps": f"{record.steps.start:,}" + f" to {record.last_step:,}" * (len(steps) > 1),
         "Nodes": _from_to(earlier.nodes, record.nodes),
         "Kernels": _from_to(earlier.kernels, record.kernels),
         "Not applied": f"{len(record.not_applied):,}" if record.not_applied else "",

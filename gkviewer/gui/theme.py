@@ -34,7 +34,7 @@ class Theme:
         self.families = {key: QColor(value) for key, value in values.pop("families").items()}
         self.syntax: dict[str, str] = values.pop("syntax")
         self._colours = {key: QColor(value) for key, value in values.items()}
-        for key in ("removed", "added", "warning", "accent"):
+        for key in ("removed", "added", "warning", "accent", "found"):
             self._colours[f"{key}_tint"] = mix(self["panel"], self[key], 0.16 if self.dark else 0.09)
 
     def __getitem__(self, name: str) -> QColor:

@@ -9,7 +9,6 @@ from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QGuiApplicat
 from PySide6.QtWidgets import (
     QApplication,
     QFrame,
-    QLineEdit,
     QMainWindow,
     QMenu,
     QPushButton,
@@ -157,7 +156,7 @@ class Window(QMainWindow):
         self.restoreGeometry(layout.geometry)
         if not self.docks.restore(layout.docks, layout.results_are_sized):
             self.docks.reset(self.width())
-        self.stage.canvas.setFocus()
+        self.stage.setFocus()
 
     def _connect(self) -> None:
         document = self.document
@@ -182,6 +181,8 @@ class Window(QMainWindow):
             signal.connect(lambda *_: self._leave_start_page())
         self.finder.found.connect(self.navigator.reveal)
         self.finder.said.connect(self.say)
+        for field in (self.finder, self.passes.filter):
+            field.escaped.connect(self.stage.setFocus)
         self.status.cancel.clicked.connect(self.cancel)
         self.commands.menus["Open recent"].aboutToShow.connect(self._list_recent)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
@@ -211,7 +212,7 @@ class Window(QMainWindow):
     def _leave_start_page(self) -> None:
         if self._pages.currentWidget() is not self._rows:
             self._pages.setCurrentWidget(self._rows)
-            self.stage.canvas.setFocus()
+            self.stage.setFocus()
 
     def _show_node_menu(self, at: QPoint) -> None:
         self._pair_hint.setVisible(self.document.partner is None)
@@ -241,16 +242,16 @@ class Window(QMainWindow):
             for lane in self.lanes:
                 lane.cancel()
             self.kernels.cancel()
-        elif isinstance(field := QApplication.focusWidget(), QLineEdit) and field.text():
-            field.clear()
         elif self.scenes.view.cone:
             self.scenes.set_view(cone=None)
+        elif self.finder.text():
+            self.finder.clear()
         else:
             self.document.select(None)
             self.stage.banner.hide()
             self._leave_start_page()
         self.player.pause()
-        self.stage.canvas.setFocus()
+        self.stage.setFocus()
 
     def _kernels_changed(self) -> None:
         self.stage.set_tint(self.kernels.tint)

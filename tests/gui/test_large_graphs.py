@@ -187,3 +187,58 @@ def test_opening_and_closing_in_mid_trace_leave_nothing_running(newcomer, tmp_pa
     window.close()
     assert children() <= others
     assert not [thread for thread in threading.enumerate() if thread.name == "gkviewer worker"]
+
+
+@pytest.fixture
+def in_mid_trace(newcomer, tmp_path):
+    (tmp_path / "long.gk").write_text(layers_text(400))
+    newcomer.window.open(tmp_path / "long.gk")
+    newcomer.wait(lambda: newcomer.window.passes.pass_rows)
+    assert "parallel-fusion" not in newcomer.window.passes.pass_rows
+    return newcomer
+
+
+def test_a_switch_in_mid_trace_leaves_the_later_passes_on(in_mid_trace):
+    in_mid_trace.click_row(in_mid_trace.window.passes.pass_rows["inline"], on_switch=True)
+    off = [record.name for record in in_mid_trace.window.document.trace.passes if not record.enabled]
+    assert off == ["inline", "decrease-transfer-precision"]
+
+
+def test_escape_leaves_the_find_field_without_cancelling_and_then_clears_it(in_mid_trace):
+    user, finder = in_mid_trace, in_mid_trace.window.finder
+    finder.begin()
+    user.qtbot.keyClicks(finder, "op:Tanh")
+    user.press("Escape")
+    assert (user.window.document.is_complete, finder.hasFocus(), finder.tally) == (True, False, "400")
+    user.press("Escape")
+    assert finder.text() == ""
+
+
+def test_a_closed_group_stays_in_view_and_a_switch_keeps_groups_and_selection(explorer):
+    explorer.find("name:^y31$")
+    explorer.press("Return", "Escape")
+    shown, canvas = explorer.titles(), explorer.window.stage.canvas
+    explorer.click_row(explorer.window.passes.pass_rows["cse"], on_switch=True)
+    assert (explorer.titles(), explorer.selected.name) == (shown, "y31")
+    canvas.zoom(4, canvas.position_of(explorer.selected.id))
+    explorer.control("Return")
+    assert canvas.rect().contains(canvas.position_of(key_of(explorer, "mix")).toPoint())
+
+
+def test_the_text_view_goes_to_a_hit_even_one_that_the_step_removed(explorer):
+    explorer.press("3")
+    text = explorer.window.stage.text
+    for query, line in (("name:^t50$", "t50: f16[4, 8] = Exp(s50)"), ("name:^q0$", "− q0:")):
+        explorer.find(query)
+        explorer.press("Return", "Escape")
+        first = text.verticalScrollBar().value()
+        assert line in " ".join(text.toPlainText().splitlines()[first : first + text.verticalScrollBar().pageStep()])
+        explorer.press("Right")
+
+
+def test_the_caption_says_when_the_step_is_outside_the_group_in_view(explorer):
+    explorer.find("name:^r7$")
+    explorer.press("Return", "Escape")
+    explorer.click(crumbs(explorer)["act"])
+    explorer.press("Right")
+    assert explorer.window.stage.detail.text().startswith("Showing one group, which this step is outside of")
