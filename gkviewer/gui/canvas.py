@@ -179,8 +179,9 @@ class Canvas(QWidget):
             self._camera_moved(by_user=False)
         if wish is None or pin is not wish or earlier is None:
             self.bring_into_view(scenes.view.around)
-        if has_moved:
+        if has_moved or pin is None:
             self._uncover_change(drawing)
+        if has_moved:
             self._animation.stop()
             if drawing.scene.shows_change and self.isVisible():
                 self._animation.start()

@@ -95,8 +95,8 @@ class Stage(QWidget):
     def set_mode(self, mode: str) -> None:
         self.mode = mode
         self.canvas.set_sides(MODES[mode])
-        self._views.setCurrentWidget(self.text if mode == "text" else self.canvas)
-        self.setFocusProxy(self._views.currentWidget())
+        self._views.setCurrentWidget(shown := self.text if mode == "text" else self.canvas)
+        self.setFocusProxy(shown)
 
     def set_theme(self, theme: Theme) -> None:
         self.canvas.set_theme(theme)
