@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu
 
@@ -40,6 +41,8 @@ class Actions:
         self.menus: dict[str, QMenu] = {}
         self._actions: dict[str, QAction] = {}
         self._window = window
+        self._soon = QTimer(window, singleShot=True, interval=0)
+        self._soon.timeout.connect(self.refresh)
         self.sections = list(menus)
         for menu in self.sections:
             self._fill(window.menuBar().addMenu(menu.title), menu)
@@ -77,7 +80,12 @@ class Actions:
     def picture_keys(self) -> dict[str, QAction]:
         return {command.picture_key: self[id] for id, command in self.commands.items() if command.picture_key}
 
+    def refresh_soon(self) -> None:
+        """One step sends several signals, and one refresh serves them all."""
+        self._soon.start()
+
     def refresh(self) -> None:
+        self._soon.stop()
         for id, command in self.commands.items():
             self[id].setEnabled(bool(command.enabled()))
             if command.checked:

@@ -25,6 +25,7 @@ class Breadcrumbs(QWidget):
         super().__init__()
         self.crumbs = [QToolButton() for _ in range(_MOST_CRUMBS)]
         self._arrows = [label("›", "muted") for _ in self.crumbs]
+        self._shown: tuple[int, ...] = ()
         self._numbers: list[int] = []
         self._document = document
         self._scenes = scenes
@@ -41,7 +42,7 @@ class Breadcrumbs(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setAccessibleName("Breadcrumbs")
         scenes.outdated.connect(self._refresh)
-        document.selection_changed.connect(self._refresh)
+        document.selection_changed.connect(lambda: self._refresh() if self._path() != self._shown else None)
 
     def _choose(self, place: int) -> None:
         self.chosen.emit(self._numbers[place])
@@ -67,7 +68,8 @@ class Breadcrumbs(QWidget):
     def _refresh(self) -> None:
         if self._document.trace is None:
             return
-        groups, metrics, numbers = self._document.atlas.outline.groups, self.fontMetrics(), list(self._path())
+        self._shown = self._path()
+        groups, metrics, numbers = self._document.atlas.outline.groups, self.fontMetrics(), list(self._shown)
         titles = {number: short_title(groups[number]) for number in numbers}
         widths = {number: metrics.horizontalAdvance(title) + _CRUMB_PADDING for number, title in titles.items()}
         # Where room is short, the outer groups share one crumb.

@@ -66,7 +66,9 @@ class Finder(Field):
     def _count(self) -> None:
         hits, selected = self._search.hits, self._document.selected
         place = f"{hits[selected] + 1:,}/" if selected in hits else ""
-        self.tally = f"{place}{len(hits):,}" if self._search.query else ""
+        earlier, self.tally = self.tally, f"{place}{len(hits):,}" if self._search.query else ""
+        if self.tally == earlier:
+            return
         self.setTextMargins(0, 0, self.fontMetrics().horizontalAdvance(self.tally), 0)
         self.setAccessibleDescription(self.tally and f"{len(hits):,} found")
         self.update()

@@ -265,7 +265,7 @@ class PassTree(QTreeWidget):
         for opened in (opened for opened in self._opened_for_step if opened not in above and opened is not row):
             opened.setExpanded(False)
         self._opened_for_step = [each for each in above if each in self._opened_for_step or not each.isExpanded()]
-        for parent in self._opened_for_step:
+        for parent in (each for each in above if not each.isExpanded()):  # each call repaints the whole tree
             parent.setExpanded(True)
         if row:
             self.setCurrentItem(row)

@@ -162,7 +162,7 @@ class Window(QMainWindow):
         document = self.document
         changes = (document.moved, document.grew, self.scenes.ready, self.scenes.outdated, self.runs.settings_changed)
         for signal in (*changes, document.selection_changed, *(lane.status_changed for lane in document.lanes)):
-            signal.connect(self.commands.refresh)
+            signal.connect(self.commands.refresh_soon)
         document.opened.connect(self._opened)
         self.runs.compared.connect(self._compared)
         self.kernels.changed.connect(self._kernels_changed)

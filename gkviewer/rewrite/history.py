@@ -2,14 +2,25 @@
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence, Set
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.rewrite.trace import Step
+
+
+@dataclass(slots=True)
+class Stay:
+    """The steps that a node spends in one kernel."""
+
+    node: int
+    since: int
+    until: int = sys.maxsize
 
 
 class History:
@@ -21,13 +32,17 @@ class History:
         self.kernel_changes: dict[str, list[int]] = {}
         """For each kernel, the steps that it gained or lost a node in."""
         self.ever_users: dict[int, list[int]] = {}
-        self.ever_members: dict[str, list[int]] = {}
+        self.stays: dict[str, list[Stay]] = {}
+        """For each kernel. A huge cluster loses nodes at thousands of steps, too many to look up one by one."""
+        self._present_stays: dict[int, Stay] = {}
         self.ids = sorted(loaded.nodes)
         """Of every node that there has been."""
         self.first_nodes = [loaded.nodes[id] for id in self.ids]
         self.sizes = [len(loaded)]
         for node in loaded:
             self._index(None, node)
+            if node.kernel:
+                self._move(node.id, node.kernel, 0)
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
@@ -41,6 +56,7 @@ class History:
                 self._index(old, new)
             if (before := old.kernel if old else None) != (after := new.kernel if new else None):
                 kernels.update((before, after))
+                self._move(id, after, step.number)
         self.sizes.append(size)
         for kernel in filter(None, kernels):
             self.kernel_changes.setdefault(kernel, []).append(step.number)
@@ -49,8 +65,13 @@ class History:
         if old is None or old.inputs != new.inputs:
             for source in set(new.inputs).difference(old.inputs if old else ()):
                 self.ever_users.setdefault(source, []).append(new.id)
-        if new.kernel and (old is None or old.kernel != new.kernel):
-            self.ever_members.setdefault(new.kernel, []).append(new.id)
+
+    def _move(self, id: int, kernel: str | None, step: int) -> None:
+        if earlier := self._present_stays.pop(id, None):
+            earlier.until = step
+        if kernel:
+            self._present_stays[id] = stay = Stay(id, step)
+            self.stays.setdefault(kernel, []).append(stay)
 
     def node_at(self, id: int, step: int) -> Node | None:
         changes = self.changes.get(id)
@@ -104,7 +125,8 @@ class Snapshot(Graph):
         return (node for node in self._once_each(self.history.ever_users.get(id, ())) if id in node.inputs)
 
     def each_member(self, kernel: str) -> Iterator[Node]:
-        return (node for node in self._once_each(self.history.ever_members.get(kernel, ())) if node.kernel == kernel)
+        step = self.step
+        return self.among(stay.node for stay in self.history.stays.get(kernel, ()) if stay.since <= step < stay.until)
 
     def _once_each(self, ids: Sequence[int]) -> Iterator[Node]:
         seen = set()
