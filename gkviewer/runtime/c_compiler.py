@@ -25,12 +25,13 @@ MAX_BATCH = 24
 _MACHINE = platform.machine().lower()
 _NATIVE = "-mcpu=native" if _MACHINE in ("arm64", "aarch64", "ppc64le") else "-march=native"
 # gcc 12 can misalign an array that it puts below the stack pointer, and then store to it with aligned moves.
-_WORKAROUNDS = ["-mno-red-zone"] if _MACHINE in ("x86_64", "amd64") else []
+# And Intel's tuning leaves half of an AVX-512 register unused, which costs exp and tanh up to a third.
+_FOR_X86 = ["-mno-red-zone", "-mprefer-vector-width=512"] if _MACHINE in ("x86_64", "amd64") else []
 # A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum. Signed integers wrap.
 _FLAGS = [
     "-O2",
     _NATIVE,
-    *_WORKAROUNDS,
+    *_FOR_X86,
     "-fopenmp-simd",
     "-ffp-contract=off",
     "-fno-math-errno",
