@@ -215,6 +215,7 @@ class Window(QMainWindow):
             self.stage.setFocus()
 
     def _show_node_menu(self, at: QPoint) -> None:
+        self.commands.refresh()
         self._pair_hint.setVisible(self.document.partner is None)
         self.node_menu.popup(at)
 

@@ -17,17 +17,32 @@ FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-
 TRAPS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"]
 
 
-def _library(source, flags, mode=ctypes.DEFAULT_MODE):
+PRELUDE = '#include "emulation.h"\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n'
+
+
+def _built(source, flags, language, suffix):
     headers = "".join(path.read_text() for path in sorted((HERE / "include").iterdir()))
-    path = cache_folder().with_name("emulated") / f"{hashlib.sha256((headers + source).encode()).hexdigest()[:32]}.so"
+    digest = hashlib.sha256((headers + source).encode()).hexdigest()[:32]
+    path = cache_folder().with_name("emulated") / f"{digest}{suffix}"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-            command = ["g++", *FLAGS, *flags, "-x", "c++", "-", "-o", f"{folder}/built.so"]
-            done = subprocess.run(command, input=source, text=True, capture_output=True, check=False)
+            Path(folder, "source").write_text(source)
+            command = ["g++", *FLAGS, *flags, "-x", language, f"{folder}/source", "-o", f"{folder}/built"]
+            done = subprocess.run(command, text=True, capture_output=True, check=False)
             assert done.returncode == 0, done.stderr
-            os.replace(f"{folder}/built.so", path)
-    return ctypes.CDLL(str(path), mode)
+            os.replace(f"{folder}/built", path)
+    return path
+
+
+def _library(source, flags, mode=ctypes.DEFAULT_MODE):
+    return ctypes.CDLL(str(_built(source, flags, "c++", ".so")), mode)
+
+
+@cache
+def _prelude():
+    """Precompiled, since reading the headers is most of a small kernel's build."""
+    return _built(PRELUDE, TRAPS, "c++-header", ".h.gch").with_suffix("")
 
 
 @cache
@@ -40,7 +55,7 @@ def runtime():
 
 def entry_points(sources):
     """For each kernel, a function that runs one of its threads. One build serves them all."""
-    parts = ['#include "emulation.h"', "#include <cuda_fp16.h>", "#include <cuda_bf16.h>"]
+    parts = []
     for number, source in enumerate(sources):
         name, parameters = re.search(r"__launch_bounds__\(\d+\) (\w+)\((.*?)\) \{", source, re.DOTALL).groups()
         arguments = ", ".join(f"Argument{{given[{n}]}}" for n in range(parameters.count("*")))
@@ -48,5 +63,5 @@ def entry_points(sources):
         parts.append(f"namespace k{number} {{\n{kernel}\n}}")
         parts.append(f'extern "C" void entry{number}(void** given) {{ k{number}::{name}({arguments}); }}')
     runtime()
-    library = _library("\n".join(parts), TRAPS)
+    library = _library("\n".join(parts), [*TRAPS, "-include", str(_prelude())])
     return [ctypes.cast(getattr(library, f"entry{number}"), ctypes.c_void_p) for number in range(len(sources))]

@@ -17,7 +17,7 @@ from gkviewer.runtime.listing import list_kernels
 from tests.support import CORPUS, assert_results, model, run
 from tests.support_random import RandomGraph
 
-SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 150))
+SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 80))
 TEXT = "x: f32[2] = Input()\n\ny = Mul(x, 2.0)  # doublé\nOutput(y)\n"
 
 

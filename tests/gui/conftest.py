@@ -27,6 +27,7 @@ class User:
     def settle(self):
         window = self.window
         self.wait(lambda: not self.is_busy and (window.scenes.is_current or self.error))
+        QApplication.processEvents()
 
     def open(self, case):
         self.window.open(case if isinstance(case, Path) else CASES / case / "model.mindir")

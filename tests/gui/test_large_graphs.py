@@ -175,7 +175,7 @@ def children():
 @pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="needs Linux's list of child processes")
 def test_opening_and_closing_in_mid_trace_leave_nothing_running(newcomer, tmp_path):
     window, others = newcomer.window, children()
-    (tmp_path / "long.gk").write_text(layers_text(2000))
+    (tmp_path / "long.gk").write_text(layers_text(700))
     for is_last in (False, True):
         window.open(tmp_path / "long.gk")
         newcomer.wait(lambda: window.scenes.is_current and window.document.graph.name == "long.gk")

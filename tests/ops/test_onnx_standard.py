@@ -1,4 +1,4 @@
-"""The ONNX standard's operator tests, on NumPy. scripts/check_onnx_standard.py runs them on any device."""
+"""The ONNX standard's operator tests, on NumPy. scripts/check_onnx_standard.py runs them all, on any device."""
 
 from collections import Counter
 
@@ -10,7 +10,8 @@ from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_
 
 @pytest.fixture(scope="module")
 def cases():
-    return standard_cases()
+    """Each single operator, and one in ten of the written-out expansions, which take most of the time."""
+    return [case for n, case in enumerate(standard_cases()) if len(case.model.graph.node) == 1 or n % 10 == 0]
 
 
 def alone_with_constants(case):

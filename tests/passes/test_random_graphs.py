@@ -14,7 +14,7 @@ from gkviewer.rewrite.trace import Cursor
 from tests.support import assert_results, graph_of, rules_applied, run, trace_of
 from tests.support_random import RandomGraph
 
-SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 24)))
+SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 12)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)

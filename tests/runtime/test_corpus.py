@@ -46,6 +46,8 @@ def check_results(graph, device, arrays, facts):
 @pytest.mark.parametrize("case", OWN)
 def test_results_are_the_frameworks(case, step, device):
     path = OWN[case]
+    if (device, step) == ("emulated", 0):
+        pytest.skip("tests/ops has each operator alone on this device, and hundreds more builds take minutes")
     check_results(
         optimize(load(path)).graph_at(step), device, dict(np.load(path.with_name("expected.npz"))), facts_of(path)
     )
