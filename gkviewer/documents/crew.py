@@ -36,9 +36,12 @@ class Crew:
             worker.cancel()
             worker.retire()
 
+    @property
+    def workers(self) -> tuple[Worker, ...]:
+        return *self.openers, self.layout, self.sketcher, self.checker, *self._analysts
+
     def close(self) -> None:
-        workers = (*self.openers, self.layout, self.sketcher, self.checker, *self._analysts)
-        for worker in workers:
+        for worker in self.workers:
             worker.cancel()
-        for worker in workers:
+        for worker in self.workers:
             worker.close()

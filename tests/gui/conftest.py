@@ -100,10 +100,38 @@ class User:
         return self.window.stage.message.text() if self.window.stage.banner.isVisible() else ""
 
 
+class ThriftyCrew(Crew):
+    """Hands its idle processes on to the next test's, since starting them is most of a test's time."""
+
+    def __init__(self, spares):
+        super().__init__()
+        self._spares = spares
+        for number, worker in enumerate(self.workers):
+            worker._process = spares.pop(number, None)
+
+    def close(self):
+        for number, worker in enumerate(self.workers):
+            with worker._changed:
+                if worker._process and not (worker._running or worker._waiting):
+                    self._spares[number], worker._process = worker._process, None
+        super().close()
+
+
+@pytest.fixture(scope="session")
+def spare_processes():
+    yield (spares := {})
+    Crew.close(ThriftyCrew(spares))
+
+
 @pytest.fixture
-def newcomer(qtbot, tmp_path):
+def crew(spare_processes):
+    return ThriftyCrew(spare_processes)
+
+
+@pytest.fixture
+def newcomer(qtbot, tmp_path, crew):
     """A user before an empty window."""
-    window = Window(Crew(), Preferences(tmp_path / "config"))
+    window = Window(crew, Preferences(tmp_path / "config"))
     qtbot.addWidget(window)
     window.show()
     with qtbot.waitActive(window):

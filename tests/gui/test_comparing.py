@@ -151,7 +151,8 @@ def test_the_passes_are_timed_when_their_tab_is_opened(small):
     assert small.window.document.position == 0
 
 
-def test_a_failed_compile_is_one_message_and_the_next_run_works(small, monkeypatch, tmp_path):
+def test_a_failed_compile_is_one_message_and_the_next_run_works(small, crew, monkeypatch, tmp_path):
+    crew.runner.retire()  # so that the next starts with this test's environment
     compiler = tmp_path / "cc"
     refusal = 'case $source in *kernel_*) echo "error: no" >&2; exit 1;; esac'
     compiler.write_text(f'#!/bin/sh\nsource=$(cat)\n{refusal}\nprintf %s "$source" | cc "$@"\n')

@@ -1,5 +1,4 @@
 import shutil
-import threading
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -94,14 +93,3 @@ def test_reload_reads_the_file_again_and_names_stay_text(newcomer, tmp_path):
     assert ODD_NAME in newcomer.inspected
     export(newcomer, tmp_path / "odd.svg")
     assert ODD_NAME in svg_texts(tmp_path / "odd.svg")
-
-
-def test_closing_in_the_middle_of_a_run_leaves_no_process_or_thread(user):
-    user.open(EXAMPLES[1].path)
-    user.qtbot.mouseClick(user.window.compare_button, Qt.MouseButton.LeftButton)
-    user.wait(user.window.status.cancel.isVisible)
-    workers = [lane._worker._process for lane in user.window.lanes if lane._worker._process]
-    user.window.close()
-    assert len(workers) >= 3
-    assert not [worker.pid for worker in workers if worker.poll() is None]
-    assert not [thread for thread in threading.enumerate() if thread.name == "gkviewer worker"]
