@@ -10,8 +10,7 @@ from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_
 
 @pytest.fixture(scope="module")
 def cases():
-    """Each single operator, and one in ten of the written-out expansions, which take most of the time."""
-    return [case for n, case in enumerate(standard_cases()) if len(case.model.graph.node) == 1 or n % 10 == 0]
+    return standard_cases()
 
 
 def alone_with_constants(case):
@@ -20,7 +19,9 @@ def alone_with_constants(case):
 
 
 @pytest.mark.parametrize(("variant", "least"), [(lambda case: case, 900), (alone_with_constants, 200)])
-def test_nearly_all_pass_and_none_is_wrong(cases, variant, least):
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.thorough)])
+def test_nearly_all_pass_and_none_is_wrong(cases, variant, least, stride):
+    cases, least = cases[::stride], least // stride
     verdicts = {case.name: judge(case, open_device("numpy")) for case in filter(None, map(variant, cases))}
     assert {name: why for name, (verdict, why) in verdicts.items() if verdict is Verdict.WRONG} == {}
     counts = Counter(verdict for verdict, _ in verdicts.values())

@@ -15,6 +15,7 @@ from tests.support import CORPUS, model, rules_applied, run
 
 WHOLE_CORPUS = Path(__file__).parents[3] / "shared" / "corpus"
 BATCH_NORMS = ("batch_norm", "batch_norm_mix0", "batch_norm_mix1", "batch_norm_stock")
+WHOLE_MODELS = ("train", "adam", "bert", "vit", "training")
 MOST_AFTER_CSE = {"bert": 120, "gpt2_dynamic": 87, "llama": 134}
 
 
@@ -42,12 +43,16 @@ def check_results(graph, device, arrays, facts):
         np.testing.assert_allclose(actual[name], wanted, facts["rtol"], facts["atol"], err_msg=name, strict=True)
 
 
-@pytest.mark.parametrize("step", [0, "last"])
-@pytest.mark.parametrize("case", OWN)
+def thorough_if(is_long, *values):
+    return pytest.param(*values, marks=[pytest.mark.thorough] * is_long)
+
+
+@pytest.mark.parametrize(
+    ("case", "step"),
+    [thorough_if(step == 0 or case.endswith("_v1"), case, step) for case in OWN for step in (0, "last")],
+)
 def test_results_are_the_frameworks(case, step, device):
     path = OWN[case]
-    if (device, step) == ("emulated", 0):
-        pytest.skip("tests/ops has each operator alone on this device, and hundreds more builds take minutes")
     check_results(
         optimize(load(path)).graph_at(step), device, dict(np.load(path.with_name("expected.npz"))), facts_of(path)
     )
@@ -62,7 +67,7 @@ def test_a_training_step_fuses_each_update_and_keeps_its_numbers(case, device):
     assert comparison.after.kernels <= comparison.before.kernels / 3
 
 
-@pytest.mark.parametrize("case", ALL)
+@pytest.mark.parametrize("case", [thorough_if(case not in OWN, case) for case in ALL])
 def test_every_case_loads_traces_runs_and_compares(case):
     """Those of the larger corpus too, where it lies beside the repository."""
     path = ALL[case]
@@ -105,7 +110,7 @@ def test_360_adam_updates_take_a_few_launches():
     assert (len(set(updates.values())), len(launches)) == (360, 3)
 
 
-@pytest.mark.parametrize("case", [case for case in ALL if case.endswith(("train", "adam", "bert", "vit", "training"))])
+@pytest.mark.parametrize("case", [thorough_if(case not in OWN, case) for case in ALL if case.endswith(WHOLE_MODELS)])
 def test_fp16_transfers_read_as_rounding_on_real_models(case):
     trace = optimize(load(ALL[case]), with_passes="decrease-transfer-precision")
     arrays = dict(np.load(ALL[case].with_name("expected.npz")))
