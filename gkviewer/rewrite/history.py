@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,7 +39,7 @@ class History:
         """Of every node that there has been."""
         self.first_nodes = [loaded.nodes[id] for id in self.ids]
         self.sizes = [len(loaded)]
-        for node in loaded:
+        for node in self.first_nodes:
             self._index(None, node)
             if node.kernel:
                 self._move(node.id, node.kernel, 0)
@@ -122,18 +122,15 @@ class Snapshot(Graph):
         return filter(None, map(self.get, ids))
 
     def each_user(self, id: int) -> Iterator[Node]:
-        return (node for node in self._once_each(self.history.ever_users.get(id, ())) if id in node.inputs)
+        seen = set()
+        for node in self.among(self.history.ever_users.get(id, ())):
+            if node.id not in seen and id in node.inputs:
+                seen.add(node.id)
+                yield node
 
     def each_member(self, kernel: str) -> Iterator[Node]:
         step = self.step
         return self.among(stay.node for stay in self.history.stays.get(kernel, ()) if stay.since <= step < stay.until)
-
-    def _once_each(self, ids: Sequence[int]) -> Iterator[Node]:
-        seen = set()
-        for node in self.among(ids):
-            if node.id not in seen:
-                seen.add(node.id)
-                yield node
 
     def users(self, id: int) -> Set[int]:
         return {node.id for node in self.each_user(id)}
