@@ -29,6 +29,8 @@ class Node:
     """What the file calls the operator, where that is not `op`."""
     launch: str | None = None
     """Independent kernels with the same label run side by side, in one launch."""
+    source: str = ""
+    """Where the user's program made it, if the file says: `file:line`, then the code on a line of its own."""
 
     @property
     def shown_op(self) -> str:
