@@ -11,3 +11,7 @@ class IllTyped(GkError):
 
 class NeedsSizes(IllTyped):
     """This can be done only once a symbolic or unknown dimension has a size."""
+
+
+class NotAGraph(GkError):
+    """A file has a graph format's extension but is something else, so that a folder of graphs can skip it."""

@@ -65,6 +65,7 @@ class Builder:
         function: str | None = None,
         kernel: str | None = None,
         launch: str | None = None,
+        source: str = "",
     ) -> Node:
         """The attributes are complete, and are kept as they are, so like nodes can share them."""
         graph = self.graph
@@ -72,8 +73,8 @@ class Builder:
             raise GkError(f"it has more than {MAX_NODES:,} nodes, which is the limit")
         if isinstance(type, TupleType):
             _require_modest(type)
-        sources, function = tuple([source.id for source in inputs]), self.function if function is None else function
-        node = Node(graph.new_id(), op, sources, type, attrs, name, scope, function, kernel, file_op, launch)
+        sources, function = tuple([each.id for each in inputs]), self.function if function is None else function
+        node = Node(graph.new_id(), op, sources, type, attrs, name, scope, function, kernel, file_op, launch, source)
         graph.put(node.id, node)
         self.inference.note(node, inputs)
         return node

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 
 from gkviewer.collector import collector_paused
-from gkviewer.errors import GkError
+from gkviewer.errors import GkError, NotAGraph
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.verify import verify
 
@@ -23,6 +23,7 @@ class Format:
 
 FORMATS = {
     ".mindir": Format("MindIR", "gkviewer.formats.mindir", "read_mindir"),
+    ".ir": Format("MindSpore dump", "gkviewer.formats.dump_reader", "read_dump"),
     ".onnx": Format("ONNX", "gkviewer.formats.onnx_reader", "read_onnx"),
     ".gk": Format("gkviewer text", "gkviewer.formats.gk_reader", "read_gk"),
 }
@@ -62,6 +63,8 @@ def _naming(file: Path | str) -> Iterator[None]:
         raise GkError(f"{file}: there is no such file") from None
     except OSError as error:
         raise GkError(f"{file}: cannot be read: {error.strerror}") from error
+    except NotAGraph as error:
+        raise NotAGraph(f"{file}: {error}") from None
     except GkError as error:
         raise GkError(f"{file}: {error}") from None
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from gkviewer.formats.onnx_values import DTYPES as ONNX_DTYPES
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.tensor import Tensor
@@ -68,7 +66,3 @@ def attribute_value(name: str, attribute: Any, weights: Weights) -> Any:
         return next(iter([*attribute.floats, *attribute.doubles]), attribute.d or attribute.f)
     number = attribute.ints[0] if attribute.ints else attribute.i
     return bool(number) if dtype is DType.BOOL else number
-
-
-def scalar_tensor(value: bool | int | float) -> Tensor:
-    return Tensor.of(np.array(value, np.float32 if isinstance(value, float) else None))

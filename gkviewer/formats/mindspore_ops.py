@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gkviewer.errors import IllTyped
-from gkviewer.ir.types import DType
+from gkviewer.ir.types import DType, as_tensor
 
 Settings = Mapping[str, Any]
 MAJOR_VERSION = "MindSpore's major version"
-"""A key of the settings."""
+STATED_TYPE = "the result's type, as the file states it"
+"""Two keys of the settings."""
 OTHER_OP = "the operator to use"
 """A key of the attributes, where the settings choose between two operators."""
 
@@ -69,8 +70,14 @@ def _channel_axis(settings: Settings) -> dict[str, Any]:
 
 
 def _cast(settings: Settings) -> dict[str, Any]:
-    target = settings["dst_type"]
+    target = settings.get("dst_type")
+    if target is None or (isinstance(target, str) and not isinstance(target, DType)):  # as the back end leaves it
+        return {"to": as_tensor(settings[STATED_TYPE]).dtype}
     return {"to": target if isinstance(target, DType) else _TYPE_IDS[target]}
+
+
+def _reshape(settings: Settings) -> dict[str, Any]:
+    return {"shape": _tuple(settings["shape"]) if "shape" in settings else as_tensor(settings[STATED_TYPE]).dims}
 
 
 def _layer_norm(settings: Settings) -> dict[str, Any]:
@@ -167,6 +174,18 @@ _TYPED_REDUCTION = ("axis", "keep_dims", "dtype")
 """A dtype that changes the result shows as a type that is not the stated one, and is refused."""
 _TRANSPOSES = ("transpose_a", "transpose_b")
 
+_OTHER_NAMES = {
+    "Identity": "identity StopGradient stop_gradient TensorMove",
+    "MakeTuple": "make_tuple MakeList make_list RealMakeTuple",
+    "TupleGetItem": "tuple_getitem ListGetItem list_getitem RealTupleGetItem",
+    "Switch": "switch",
+    "GeLU": "Gelu",
+    "GeLUGrad": "GeluGrad",
+    "GreaterOrEqual": "GreaterEqual",
+    "LessOrEqual": "LessEqual",
+}
+"""What early stages, the back end and older releases call the same primitive."""
+
 PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME.split()} | {
     "Adam": Primitive("Adam", 10, ("use_locking", "use_nesterov"), _nesterov),
     "AdamWeightDecay": Primitive("AdamWeightDecay", 9, ("use_locking",)),
@@ -209,7 +228,7 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "ReduceMean": Primitive("ReduceMean", 1, _REDUCTION, _reduction),
     "ReduceMin": Primitive("ReduceMin", 1, _REDUCTION, _reduction),
     "ReduceSum": Primitive("ReduceSum", 1, _REDUCTION, _reduction),
-    "Reshape": Primitive("Reshape", 1, ("shape",), lambda s: {"shape": _tuple(s["shape"])}),
+    "Reshape": Primitive("Reshape", 1, ("shape",), _reshape),
     "Softmax": Primitive("Softmax", 1, ("axis",), _softmax),
     "SoftmaxBackward": Primitive("SoftmaxGrad", 2, ("axis",), _softmax),
     "SoftmaxCrossEntropyWithLogits": Primitive("SoftmaxCrossEntropy"),
@@ -218,3 +237,4 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "Transpose": Primitive("Transpose", 1, ("perm",), lambda s: {"perm": _tuple(s["perm"])}),
     "TupleGetItem": Primitive("TupleGetItem", 1, ("index",), lambda s: {"index": s["index"]}),
 }
+PRIMITIVES |= {other: PRIMITIVES[name] for name, others in _OTHER_NAMES.items() for other in others.split()}

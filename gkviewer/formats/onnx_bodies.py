@@ -29,6 +29,8 @@ class BodyReader:
         self._functions = functions
         self._symbols = symbols
         self._carried = carried
+        self.main_ops: list[str] = []
+        """The operator of each node of the file's main graph."""
         self._titles = Counter([MAIN])
         self._types: dict[bytes, Type] = {}
 
@@ -55,6 +57,9 @@ class BodyReader:
             while names and not names[-1]:
                 names.pop()
             node = self._read_node(body, listing)
+            if len(names) == 1 and isinstance(node.type, TensorType):
+                body.define(names[0], node)
+                continue
             picks = isinstance(node.type, TupleType) or len(names) > 1 or (node.op, node.shown_op) in _SPLITS
             for index, name in enumerate(names):
                 if name:
@@ -81,7 +86,10 @@ class BodyReader:
             for source in listing.inputs
         ]
         attributes = _resolved(body, listing.attributes) if listing.attributes else {}
-        op = text(proto.op_type) if proto.domain in STANDARD else f"{text(proto.domain)}.{text(proto.op_type)}"
+        op = text(proto.op_type)
+        if body.function == MAIN:
+            self.main_ops.append(op)
+        op = op if proto.domain in STANDARD else f"{text(proto.domain)}.{op}"
         scope = f"{body.path}/{scope}" if body.path and scope else body.path or scope
         node = FileNode(op, inputs, attributes, listing.outputs, name, scope)
         if self._functions and (key := key_of(proto)) in self._functions:

@@ -1,6 +1,7 @@
 """ONNX's plain nodes and its data: all that has no body of its own."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from gkviewer.ir.types import UNKNOWN, ForeignType, TupleType, Type
 from gkviewer.ops.dynamic import setting_value
 
 
-class FileNode(NamedTuple):
+@dataclass(slots=True)
+class FileNode:
     """A node of the file, with its names looked up."""
 
     op: str
@@ -43,9 +45,12 @@ class _Precedent(NamedTuple):
 
 def _likeness(opset: int, node: FileNode) -> Hashable:
     """All that a converter can see of a node, but for its seed and the values of its inputs."""
-    types = [source and source.type for source in node.inputs]
-    attributes = [(key, proto.SerializeToString()) for key, proto in node.attributes.items()]
-    return node.op, opset, len(node.outputs), *types, *attributes
+    facts: list[Hashable] = [node.op, opset, len(node.outputs)]
+    for source in node.inputs:
+        facts.append(source and source.type)
+    for key, proto in node.attributes.items():
+        facts.append((key, proto.SerializeToString()))
+    return tuple(facts)
 
 
 def result_of(types: Sequence[Type]) -> Type:

@@ -44,7 +44,7 @@ def read_onnx(path: Path) -> Graph:
         nodes = NodeReader(builder, Weights(path, content))
         reader = BodyReader(nodes, functions, set(symbols), carried)
         reader.read_graph(body, model.graph, overridable)
-    builder.graph.file_ops = Counter(text(node.op_type) for node in model.graph.node)
+    builder.graph.file_ops = Counter(reader.main_ops)
     return builder.graph
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from gkviewer.errors import GkError
 from gkviewer.formats.builder import Builder
@@ -64,17 +64,15 @@ class Body:
         return self.names.get(name)
 
 
-class Listing(NamedTuple):
+class Listing:
     """A NodeProto with its lists read out, which protobuf would do again at each access."""
 
-    proto: Any
-    inputs: list[str]
-    outputs: list[str]
-    attributes: list[Any]
+    __slots__ = ("attributes", "inputs", "outputs", "proto")
 
-    @staticmethod
-    def of(proto: Any) -> Listing:
-        return Listing(proto, texts(proto.input), texts(proto.output), proto.attribute[:])
+    def __init__(self, proto: Any) -> None:
+        self.proto = proto
+        self.inputs, self.outputs = texts(proto.input), texts(proto.output)
+        self.attributes: list[Any] = proto.attribute[:]
 
 
 def _mentions(node: Listing, depth: int) -> list[str]:
@@ -88,7 +86,7 @@ def _mentions(node: Listing, depth: int) -> list[str]:
 
 
 def _taken_from_outside(graph: Any, depth: int) -> list[str]:
-    nodes = list(map(Listing.of, graph.node))
+    nodes = list(map(Listing, graph.node))
     own = {text(value.name) for value in (*graph.input, *graph.initializer)}.union(*(node.outputs for node in nodes))
     needed = [*(name for node in nodes for name in _mentions(node, depth)), *(text(v.name) for v in graph.output)]
     return [name for name in needed if name not in own]
@@ -98,10 +96,10 @@ def in_order(protos: Sequence[Any], body: Body) -> Iterator[Listing]:
     """Each node after those that it needs, for a reader that defines a node's outputs before it takes the next.
 
     The standard asks for that order, but not every writer keeps it."""
-    nodes, defined = map(Listing.of, protos), body.names
+    nodes, defined = map(Listing, protos), body.names
     for node in nodes:
-        for name in _mentions(node, body.depth):
-            if name and name not in defined:
+        for name in _mentions(node, body.depth) if node.attributes else node.inputs:
+            if name not in defined and name:
                 yield from _sorted([node, *nodes], body.depth)
                 return
         yield node

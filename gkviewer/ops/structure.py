@@ -58,3 +58,5 @@ Loop = Operator("Loop", Kind.CONTROL)  # body, most turns, condition, carried va
 Opaque = Operator("Opaque", Kind.OPAQUE)
 REFUSAL = "unsupported"
 """The attribute that says why a known operator was left opaque."""
+UNTYPED = "it was dumped before MindSpore inferred types"
+"""One such reason."""

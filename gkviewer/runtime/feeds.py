@@ -17,6 +17,7 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.dimensions import retyped, symbols_of
+from gkviewer.ops.structure import REFUSAL, UNTYPED
 from gkviewer.runtime.made_up import Inventor
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.preparation import require_runnable, settled
@@ -134,6 +135,8 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
 
 
 def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0) -> Feeds:
+    if any(node.op == "Opaque" and node.attrs.get(REFUSAL) == UNTYPED for node in graph.nodes.values()):
+        raise GkError(f"it cannot run, since {UNTYPED}; open a later dump, such as validate")
     require_runnable(graph)
     feeds = match_inputs(graph, given or {})
     feeds.picked_sizes = pick_sizes(graph, feeds.sizes)

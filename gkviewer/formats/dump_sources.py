@@ -1,0 +1,27 @@
+"""Choosing, from the call stack that a dump quotes under a node, the one line to show."""
+
+import re
+
+_PLACE = re.compile(r"In file (.+?)(?::([0-9]++)(?:~[0-9]++)?(?:, [0-9~]++)?|\(([0-9]++)\))/(.*)")
+_LIBRARY = re.compile(
+    r"(?:site|dist)-packages[/\\]|(?:^|[/\\])mindspore[/\\]"
+    r"(?:_extends|boost|common|graph|mint|nn|numpy|ops|parallel|scipy|train)[/\\]"
+)
+_FORWARD = "Corresponding forward node candidate"
+
+
+def source_in(comments: str, innermost_first: bool) -> str:
+    """The innermost line of the user's code, or else of any. A gradient falls back on its forward node's lines."""
+    fallback = ""
+    for stack in comments.split(_FORWARD):
+        lines = stack.split("\n")
+        for line in lines if innermost_first else reversed(lines):
+            start = line.find("In file ")
+            if start < 0 or (fallback and "-packages/" in line[: line.find(".py")]):
+                continue
+            if place := _PLACE.match(line, start):
+                source = f"{place[1]}:{place[2] or place[3]}\n{place[4].rstrip().removesuffix('/').strip()}"
+                if not _LIBRARY.search(place[1]):
+                    return source
+                fallback = fallback or source
+    return fallback
