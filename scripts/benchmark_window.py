@@ -34,8 +34,8 @@ def watch(launched: float, arguments: list[str]) -> None:
 
     start_workers = Crew.start_for_first_picture
 
-    def start_and_attach(crew: Crew, path: Any) -> None:
-        start_workers(crew, path)  # Qt must load after this, as it does in the product
+    def start_and_attach(crew: Crew, *given: Any) -> None:
+        start_workers(crew, *given)  # Qt must load after this, as it does in the product
         from gkviewer.gui.window import Window
 
         show = Window.show

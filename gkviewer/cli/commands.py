@@ -11,7 +11,6 @@ from typer import Argument, Exit, Option
 
 from gkviewer.cli.options import STEP_HELP, GraphPath, Shared
 from gkviewer.documents.crew import Crew
-from gkviewer.documents.examples import EXAMPLES
 from gkviewer.documents.machine import has_display, install_command, missing_libraries
 from gkviewer.errors import GkError
 
@@ -62,13 +61,16 @@ def view(
     ] = None,
 ) -> None:
     """Open the window. This is what `gkviewer` and `gkviewer PATH` do."""
-    path = path or EXAMPLES[0].path
+    if path is None:
+        from gkviewer.documents.examples import EXAMPLES
+
+        path = EXAMPLES[0].path
     if not has_display():
         _view_without_display(shared, path)
         return
     crew = Crew()
-    crew.start_for_first_picture(path)
     try:
+        crew.start_for_first_picture(path, shared.options)
         options = shared.options()
         with _needing_qt():
             from gkviewer.gui.launch import open_window

@@ -1,7 +1,7 @@
 """The `gkviewer` command."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from typer import Typer
@@ -23,14 +23,21 @@ COMMANDS = (
 )
 _HELP = ("--help", "-h")
 
-app = Typer(
-    help="A debugger for graph optimisation. With no command, it opens the window.",
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": list(_HELP)},
-)
-for command in COMMANDS:
-    app.command()(with_shared_options(command))
+
+def _app(commands: Sequence[Callable[..., None]]) -> Typer:
+    made = Typer(
+        help="A debugger for graph optimisation. With no command, it opens the window.",
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": list(_HELP)},
+    )
+    made.callback()(lambda: None)  # keeps a lone command a subcommand
+    for command in commands:
+        made.command()(with_shared_options(command))
+    return made
+
+
+app = _app(COMMANDS)
 
 
 def _with_command(arguments: list[str]) -> list[str]:
@@ -54,7 +61,10 @@ def _with_command(arguments: list[str]) -> list[str]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     try:
-        app(_with_command(list(sys.argv[1:] if arguments is None else arguments)), prog_name="gkviewer")
+        given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
+        # Typer takes 30 ms to read each command's options, so it gets only the one that is called.
+        called = [command for command in COMMANDS if command.__name__ == given[0]]
+        (_app(called) if called else app)(given, prog_name="gkviewer")
     except GkError as error:
         print(f"gkviewer: {one_line(str(error), 2000)}", file=sys.stderr)
         sys.exit(2)

@@ -1,16 +1,18 @@
 """The window's worker processes. This module is light, so that they can start while Qt is still loading."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from gkviewer.documents.worker import Worker
 
 JOBS = "gkviewer.documents.jobs"
+TRACING_JOBS = "gkviewer.documents.tracing_job"
 LAYOUT_JOBS = "gkviewer.documents.layout_job"
 
 
 class Crew:
     def __init__(self) -> None:
-        self.openers = (Worker([JOBS]), Worker([JOBS]))
+        self.openers = (Worker([TRACING_JOBS]), Worker([TRACING_JOBS]))
         """Two, so that the open graph keeps tracing until the next is known to be good."""
         self.layout = Worker([LAYOUT_JOBS])
         self.sketcher = Worker([LAYOUT_JOBS])
@@ -22,8 +24,11 @@ class Crew:
         self.weigher = Worker([JOBS])
         """Reads the values of large weights."""
 
-    def start_for_first_picture(self, path: Path) -> None:
-        self.openers[0].start(f"{JOBS}:read_ahead", str(path))
+    def start_for_first_picture(self, path: Path, options: Callable[[], object] | None = None) -> None:
+        """`options` is called once the first process is on its way, since it has much to import."""
+        self.openers[0].start()
+        if options:
+            self.openers[0].anticipate(f"{TRACING_JOBS}:trace", path, options())
         self.layout.start()
 
     @property

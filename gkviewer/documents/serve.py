@@ -8,7 +8,7 @@ import sys
 import threading
 from importlib import import_module
 from pkgutil import resolve_name
-from typing import Any
+from typing import Any, BinaryIO
 
 from gkviewer.collector import collector_paused, kept_from_collector
 from gkviewer.documents.worker import Resident, internal_error
@@ -25,25 +25,31 @@ def _receive(jobs: "queue.Queue[Any]") -> None:
         os._exit(0)  # the window has gone, so whatever is running has nobody to answer
 
 
+def _deliver(outbox: "queue.Queue[bytes]", answers: BinaryIO) -> None:
+    """On a thread, so that a job need not wait while the window digests its last report."""
+    try:
+        while True:
+            pickle.dump(outbox.get(), answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
+    finally:
+        os._exit(0)
+
+
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Whatever a library prints must not land among the answers.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
+    outbox: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_deliver, args=(outbox, answers), daemon=True).start()
+
     def send(outcome: str, value: Any) -> None:
-        try:
-            # As bytes, which are quick to take from the pipe, so that this process need not wait for their unpickling.
-            with collector_paused():
-                pickle.dump(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL), answers, pickle.HIGHEST_PROTOCOL)
-            answers.flush()
-        except BrokenPipeError:
-            os._exit(0)
+        with collector_paused():
+            outbox.put(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL))
 
     for module in filter(None, sys.argv[1].split(",")):
         import_module(module)
-    if head_start := sys.argv[2:]:
-        resolve_name(head_start[0])(*head_start[1:])
     jobs: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
     resident = None

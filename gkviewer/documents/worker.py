@@ -46,20 +46,28 @@ class Worker:
         self._waiting: Job | None = None
         self._running: Job | None = None
         self._resident: Resident | None = None
+        self._anticipated: tuple[str, tuple[Any, ...]] | None = None
         self._killed = False
         self._closed = False
 
-    def start(self, *head_start: str) -> None:
-        """Starts the process ahead of its first job, which `head_start`, a function and its arguments, may prepare."""
+    def start(self) -> None:
+        """Starts the process ahead of its first job."""
         with self._changed:
             if self._process is None and not self._closed:
                 # -P keeps the working folder off the path, where a file beside a model could stand in for a module.
-                command = [sys.executable, "-P", "-m", "gkviewer.documents.serve", ",".join(self._preload), *head_start]
+                command = [sys.executable, "-P", "-m", "gkviewer.documents.serve", ",".join(self._preload)]
                 paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
                 self._process = subprocess.Popen(
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
                 )
+
+    def anticipate(self, function: str, *arguments: Any) -> None:
+        """Begins the first job before anyone listens. Its answers wait until the same job is submitted."""
+        self.start()
+        self._anticipated = function, arguments
+        with suppress(OSError):
+            self._send(function, [*arguments])
 
     def submit(self, job: Job) -> None:
         """Runs the job next, in place of any that was waiting."""
@@ -98,7 +106,7 @@ class Worker:
         self._discard_process()
 
     def _discard_process(self) -> int | None:
-        process, self._process, self._resident = self._process, None, None
+        process, self._process, self._resident, self._anticipated = self._process, None, None, None
         if process is None:
             return None
         _kill(process)
@@ -114,6 +122,8 @@ class Worker:
                     return
                 job = self._running = self._waiting
                 self._waiting, self._killed = None, False
+                if self._anticipated not in (None, (job.function, job.arguments)):
+                    self._discard_process()
                 self.start()
             outcome, value = self._converse(job)
             with self._changed:
@@ -124,17 +134,23 @@ class Worker:
                 job.listener(job, outcome, value)
             del job, value  # they may hold a large graph, which an idle thread must not keep alive
 
+    def _send(self, function: str, arguments: list[Any]) -> None:
+        assert self._process and self._process.stdin
+        with collector_paused():
+            message = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
+        pickle.dump(message, self._process.stdin, pickle.HIGHEST_PROTOCOL)
+        self._process.stdin.flush()
+
     def _converse(self, job: Job) -> tuple[Outcome | None, Any]:
-        assert self._process and self._process.stdin and self._process.stdout
+        assert self._process and self._process.stdout
         arguments = [
             Resident(None) if isinstance(each, Resident) and each is self._resident else each for each in job.arguments
         ]
         self._resident = next((each for each in job.arguments if isinstance(each, Resident)), self._resident)
         try:
-            with collector_paused():
-                message = pickle.dumps((job.function, arguments), pickle.HIGHEST_PROTOCOL)
-            pickle.dump(message, self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
+            if self._anticipated is None:
+                self._send(job.function, arguments)
+            self._anticipated = None
             while True:
                 message = pickle.load(self._process.stdout)
                 with kept_from_collector():

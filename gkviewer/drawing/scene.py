@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 from typing import NamedTuple, TypeAlias
 
 Point: TypeAlias = tuple[float, float]
@@ -69,10 +70,15 @@ class Face(NamedTuple):
 
     @property
     def size(self) -> Point:
-        wide = sum(not char.isascii() or char in "MWmw" for char in self.title)
-        first = (len(self.title) + wide / 2) * TITLE_ADVANCE + (len(self.aside) + bool(self.aside)) * DETAIL_ADVANCE
-        width = max(first, max([self.room, *map(len, self.lines)]) * DETAIL_ADVANCE)
-        return width + 2 * PADDING_X, TITLE_HEIGHT + len(self.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
+        return _size_of(self)
+
+
+@lru_cache(maxsize=4096)
+def _size_of(face: Face) -> Point:
+    wide = sum(not char.isascii() or char in "MWmw" for char in face.title)
+    first = (len(face.title) + wide / 2) * TITLE_ADVANCE + (len(face.aside) + bool(face.aside)) * DETAIL_ADVANCE
+    width = max(first, max([face.room, *map(len, face.lines)]) * DETAIL_ADVANCE)
+    return width + 2 * PADDING_X, TITLE_HEIGHT + len(face.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
 
 
 class Holder(StrEnum):

@@ -41,8 +41,9 @@ class Breadcrumbs(QWidget):
         layout.addStretch()
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.setAccessibleName("Breadcrumbs")
-        scenes.outdated.connect(self._refresh)
-        document.selection_changed.connect(lambda: self._refresh() if self._path() != self._shown else None)
+        document.opened.connect(self._refresh)
+        for signal in (scenes.outdated, document.selection_changed):
+            signal.connect(lambda: self._refresh() if self._path() != self._shown else None)
 
     def _choose(self, place: int) -> None:
         self.chosen.emit(self._numbers[place])
@@ -84,5 +85,6 @@ class Breadcrumbs(QWidget):
                 name = one_line(groups[numbers[place]].title, 120)
                 crumb.setText(titles[numbers[place]].replace("&", "&&"))
                 crumb.setToolTip(f"<p style='white-space:pre'>Show {html.escape(name)}</p>")
-            crumb.setVisible(place < len(numbers))
-            arrow.setVisible(0 < place < len(numbers))
+            if crumb.isHidden() == (place < len(numbers)):
+                crumb.setVisible(place < len(numbers))
+                arrow.setVisible(0 < place < len(numbers))

@@ -1,7 +1,6 @@
 """The questions that the window asks."""
 
 import re
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -42,6 +41,8 @@ def export(window: "Window", whole_window: bool = False) -> None:
 
 
 def show_about(window: "Window") -> None:
+    from importlib.metadata import version
+
     about = (
         "A debugger for graph optimisation: what each pass rewrote, whether the numbers changed, and what it bought."
     )

@@ -8,7 +8,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.analysis.summary import Summary
-from gkviewer.documents.crew import JOBS, Crew
+from gkviewer.documents.crew import TRACING_JOBS, Crew
 from gkviewer.documents.examples import Example
 from gkviewer.documents.news import Read, Traced
 from gkviewer.documents.worker import Resident
@@ -191,7 +191,7 @@ class Document(QObject):
                 self.lanes.reverse()  # its process is running already
 
         self.requested = options
-        status, job = f"Opening {one_line(source.name, 40)}", f"{JOBS}:trace"
+        status, job = f"Opening {one_line(source.name, 40)}", f"{TRACING_JOBS}:trace"
         lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
 
     def go_to(self, position: int, decline: Decline | None = None, whole_pass: PassRecord | None = None) -> None:

@@ -1,6 +1,7 @@
 """The inspector's page about the kernel of the selected node, or of what the step made."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QVBoxLayout
@@ -11,8 +12,10 @@ from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.theme import Theme
 from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, label, segments, stack
 from gkviewer.ops.census import launch_of
-from gkviewer.runtime.listing import KernelListing
 from gkviewer.wording import byte_size, duration, one_line
+
+if TYPE_CHECKING:
+    from gkviewer.runtime.listing import KernelListing
 
 _MOST_KERNELS = 4
 
@@ -60,7 +63,7 @@ class KernelPage(QFrame):
         edit = self._document.step.edit if self._document.step else {}
         return [id for id, (old, new) in edit.items() if new and (not old or launch_of(old) != launch_of(new))]
 
-    def _described(self, listings: list[KernelListing]) -> str:
+    def _described(self, listings: "list[KernelListing]") -> str:
         lines = [
             f"{each.summary}; moves {byte_size(each.bytes_moved)}; GPU estimate {duration(each.estimate_us)}"
             for each in listings

@@ -6,12 +6,13 @@ from functools import cache, cached_property
 from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer
-from PySide6.QtGui import QKeyEvent, QMouseEvent
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent
+from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
 
 from gkviewer.gui.bunching import Bunch, Site, bunched, reason_of
 from gkviewer.gui.document import Document
 from gkviewer.gui.query import text_test
+from gkviewer.gui.quick_tree import QuickTree
 from gkviewer.gui.theme import Theme, font
 from gkviewer.gui.widgets import Field
 from gkviewer.passes.pipeline import choose_passes
@@ -19,6 +20,7 @@ from gkviewer.rewrite.trace import Decline, PassRecord, Step, Trace
 from gkviewer.wording import one_line, sentence
 
 _FILTER_MS = 150
+_CELL_PADDING = 16
 
 
 class _Row(QTreeWidgetItem):
@@ -63,7 +65,7 @@ def _shared_path(names: list[str]) -> str:
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
-class PassTree(QTreeWidget):
+class PassTree(QuickTree):
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
         self.pass_rows: dict[str, _Row] = {}
@@ -84,9 +86,6 @@ class PassTree(QTreeWidget):
         self.header().setStretchLastSection(False)
         self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         self.header().setMinimumSectionSize(0)
-        for column in (1, 2):
-            self.header().setSectionResizeMode(column, QHeaderView.ResizeMode.ResizeToContents)
-        self.header().setResizeContentsPrecision(0)
         self.currentItemChanged.connect(self._chosen)
         self.itemChanged.connect(self._switched)
         self.itemClicked.connect(self._clicked)
@@ -132,7 +131,16 @@ class PassTree(QTreeWidget):
             if self.filter.text().strip():
                 row.setHidden(not (row.bunch.sites or row.childCount() or self._wanted(record.name)))
                 row.setExpanded(not self._wanted(record.name))
+        self._size_columns()
         self._show_switches()
+
+    def _size_columns(self) -> None:
+        """For the widest figure that any row could have, so that they stay still while rows open and close."""
+        metrics, widest = QFontMetrics(font(12)), f"! ×{self._document.last:,}"
+        for column, texts in ((1, [widest, "off"]), (2, [])):
+            texts += [row.text(column) for row in self.pass_rows.values()]
+            width = max(map(metrics.horizontalAdvance, texts), default=0)
+            self.setColumnWidth(column, width and width + _CELL_PADDING)
 
     @property
     def _wanted(self) -> Callable[[str], bool]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from gkviewer.errors import GkError
 from gkviewer.ir.lookup import Lookup
-from gkviewer.ir.node import MAIN, Edit, Node
+from gkviewer.ir.node import MAIN, Edit, Node, from_columns, to_columns
 from gkviewer.ir.types import TOKEN
 
 _NO_USERS: frozenset[int] = frozenset()
@@ -53,7 +53,7 @@ class Graph:
         return len(self.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Graph, (list(self.nodes.values()), self.format, self.path, self.file_ops)
+        return _unpickled, (to_columns(self.nodes.values()), self.format, self.path, self.file_ops)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}>"
@@ -183,6 +183,10 @@ class Graph:
                 depths[id] = depth = floor + _DEPTH_STEP
                 pending += [(user, depth) for user in self.users(id)]
         self._depths = None
+
+
+def _unpickled(columns: list[tuple[Any, ...]], *facts: Any) -> Graph:
+    return Graph(from_columns(columns), *facts)
 
 
 def post_order(

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any, Final, TypeAlias
 
 from gkviewer.ir.types import Type
 
@@ -13,23 +13,25 @@ MAIN = ""
 """The name of a graph's entry function."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Node:
-    id: int
-    op: str
-    inputs: tuple[int, ...]
-    type: Type
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    name: str = ""
-    scope: str = ""
-    function: str = MAIN
-    kernel: str | None = None
+    """Never changed once made. Its fields are final and not frozen, which would make it four times as dear."""
+
+    id: Final[int]
+    op: Final[str]
+    inputs: Final[tuple[int, ...]]
+    type: Final[Type]
+    attrs: Final[Mapping[str, Any]] = field(default_factory=dict)
+    name: Final[str] = ""
+    scope: Final[str] = ""
+    function: Final[str] = MAIN
+    kernel: Final[str | None] = None
     """Nodes with the same label are one fused kernel."""
-    file_op: str | None = None
+    file_op: Final[str | None] = None
     """What the file calls the operator, where that is not `op`."""
-    launch: str | None = None
+    launch: Final[str | None] = None
     """Independent kernels with the same label run side by side, in one launch."""
-    source: str = ""
+    source: Final[str] = ""
     """Where the user's program made it, if the file says: `file:line`, then the code on a line of its own."""
 
     @property
@@ -53,6 +55,16 @@ class Node:
 
 _POSITIONS = {each.name: position for position, each in enumerate(fields(Node))}
 _values_of = attrgetter(*_POSITIONS)
+
+
+def to_columns(nodes: Iterable[Node]) -> list[tuple[Any, ...]]:
+    """Field by field, which is pickled in half the time."""
+    return list(zip(*map(_values_of, nodes), strict=True))
+
+
+def from_columns(columns: Sequence[Sequence[Any]]) -> Iterable[Node]:
+    return map(Node, *columns) if columns else ()
+
 
 Edit: TypeAlias = dict[int, tuple[Node | None, Node | None]]
 """For each id that a step touched, the node before and after. None where there is none."""

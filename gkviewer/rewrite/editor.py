@@ -115,8 +115,8 @@ class Editor:
         for id, old in self._old.items():
             if old and old.op == "TupleGetItem":
                 pending.append(id)
-            if old:
-                pending.extend(_dropped_inputs(old, graph.nodes.get(id)))
+            if old and ((new := graph.nodes.get(id)) is None or new.inputs is not old.inputs):
+                pending.extend(_dropped_inputs(old, new))
         while pending:
             node = graph.nodes.get(pending.pop())
             if node is None or graph.users(node.id) or node.op in _ALWAYS_KEPT:

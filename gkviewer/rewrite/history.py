@@ -39,8 +39,13 @@ class History:
         """Of every node that there has been."""
         self.first_nodes = [loaded.nodes[id] for id in self.ids]
         self.sizes = [len(loaded)]
+        users = self.ever_users
         for node in self.first_nodes:
-            self._index(None, node)
+            for source in node.inputs:
+                if (known := users.get(source)) is None:
+                    users[source] = [node.id]
+                elif known[-1] != node.id:
+                    known.append(node.id)
             if node.kernel:
                 self._move(node.id, node.kernel, 0)
 

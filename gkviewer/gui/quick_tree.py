@@ -1,0 +1,43 @@
+"""A tree that keeps a picture of each row. Opening one row repaints them all, and shaping their text is slow."""
+
+from functools import lru_cache
+from typing import Any
+
+from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
+from PySide6.QtGui import QPaintEngine, QPainter, QPixmap
+from PySide6.QtWidgets import QStyleOptionViewItem, QTreeWidget
+
+_KEPT_ROWS = 200
+
+
+class QuickTree(QTreeWidget):
+    """Its rows keep their text and colours for life."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._picture_for = lru_cache(_KEPT_ROWS)(lambda *_: QPixmap())
+
+    def clear(self) -> None:
+        self._picture_for.cache_clear()
+        super().clear()
+
+    def drawRow(
+        self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
+    ) -> None:
+        row, rect = self.itemFromIndex(index), option.rect
+        is_for_screen = painter.paintEngine().type() == QPaintEngine.Type.Raster and not painter.transform().isScaling()
+        if not is_for_screen or row.isSelected() or self.underMouse():
+            super().drawRow(painter, option, index)
+            return
+        ratio = painter.device().devicePixelRatioF()
+        look: tuple[Any, ...] = row.isExpanded(), row.checkState(0), self.columnWidth(0), self.columnWidth(1)
+        picture = self._picture_for(row, self.viewport().width(), ratio, *look)
+        if picture.isNull():
+            rect.setWidth(self.viewport().width())
+            picture.swap(QPixmap(rect.size() * ratio))
+            picture.setDevicePixelRatio(ratio)
+            picture.fill(Qt.GlobalColor.transparent)
+            with QPainter(picture) as kept:
+                kept.translate(0, -rect.top())
+                super().drawRow(kept, option, index)
+        painter.drawPixmap(0, rect.top(), picture)
