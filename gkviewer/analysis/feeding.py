@@ -1,0 +1,70 @@
+"""The same inputs for two steps of a trace whose sources differ, as those of a diff may. Each keeps its own weights."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from numpy.typing import ArrayLike
+
+from gkviewer.analysis.interfaces import facing_dims
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import compatible
+from gkviewer.ops.dimensions import with_sizes
+from gkviewer.runtime.feeds import Feeds, prepare_feeds
+from gkviewer.runtime.preparation import live_nodes
+from gkviewer.runtime.ranks import SAME_AS, STRIDE
+
+
+def feeds_for_both(
+    before: Graph, after: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0
+) -> tuple[Feeds, Feeds]:
+    """A weight that the user gives, or that only one side has values for, is the same on both."""
+    ours, theirs = _sources(before), _sources(after)
+    if all(id in ours and _is_same(ours[id], node) for id, node in theirs.items()):
+        feeds = prepare_feeds(before, given, seed)
+        return feeds, feeds
+    _require_matching(ours, theirs, after)
+    shared = {id: node for id, node in theirs.items() if id in ours and compatible(ours[id].type, node.type)}
+    dims = (pair for id, node in shared.items() for pair in facing_dims(ours[id].type, node.type))
+    fixed = {symbol: size for symbol, size in dims if isinstance(symbol, str) and isinstance(size, int)}
+    lent = {id: node for id, node in shared.items() if "value" in node.attrs and "value" not in ours[id].attrs}
+    filled = with_sizes(before, fixed)
+    for id, node in lent.items():
+        filled.put(id, filled[id].changed(attrs=node.attrs))
+    first = prepare_feeds(filled, given, seed)
+    first.sizes |= fixed
+    sized, by_user = first.sized(filled), set(first.given)
+    passed_on = {
+        _key(sized[id]): array
+        for id, array in first.by_id(sized).items()
+        if (node := shared.get(id % STRIDE)) and SAME_AS not in sized[id].attrs
+        if "value" not in node.attrs or sized[id].name in by_user
+    }
+    second = prepare_feeds(after, passed_on, seed)
+    return replace(first, made_up=list(dict.fromkeys([*first.made_up, *second.made_up]))), second
+
+
+def _sources(graph: Graph) -> dict[int, Node]:
+    return {node.id: node for op in ("Input", "Parameter") for node in graph.of_op(op)}
+
+
+def _is_same(ours: Node, theirs: Node) -> bool:
+    return ours.type == theirs.type and ours.attrs == theirs.attrs
+
+
+def _key(node: Node) -> str:
+    return node.name or str(node.attrs.get("position"))
+
+
+def _require_matching(ours: Mapping[int, Node], theirs: Mapping[int, Node], after: Graph) -> None:
+    live, faults = {node.id for node in live_nodes(after)}, []
+    for id, node in theirs.items():
+        if id in live and "value" not in node.attrs:
+            if id not in ours:
+                faults.append(f"only the second has the {node.op.lower()} {node.shown_name}")
+            elif not compatible(ours[id].type, node.type):
+                faults.append(f"{node.shown_name} is {ours[id].type} in the first and {node.type} in the second")
+    if faults:
+        others = f" (and {len(faults) - 1:,} more)" * (len(faults) > 1)
+        raise GkError(f"the two graphs cannot be given the same inputs: {faults[0]}{others}")

@@ -1,0 +1,168 @@
+"""A trace that is written by showing it one graph after another."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gkviewer.analysis.delta import Delta, delta_of
+from gkviewer.analysis.interfaces import in_terms_of, result_type
+from gkviewer.analysis.narration import Account, Narrator
+from gkviewer.analysis.pairing import pair_up
+from gkviewer.analysis.pairs import Pairs
+from gkviewer.analysis.regions import Region, Regions, Slot, is_shared, results_of
+from gkviewer.analysis.structure import CONSTANTS, Numbering, Structure
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Edit, Node
+from gkviewer.ops.census import Census, is_counted
+from gkviewer.passes.inline import INLINE, callee, fits, inline_body, is_recursive
+from gkviewer.rewrite.editor import Editor
+from gkviewer.rewrite.trace import PassRecord, Step, Trace
+from gkviewer.wording import one_line
+
+_MOST_NESTED_CALLS = 32
+_MOST_GROWTH = 4
+"""Calls are no longer inlined once the graph is this many times the size of both."""
+
+
+class Tally(NamedTuple):
+    same: int = 0
+    changed: int = 0
+    removed: int = 0
+    added: int = 0
+
+
+class Journal:
+    def __init__(self, graph: Graph) -> None:
+        self.trace = Trace(graph)
+        self.graph = graph.copy()
+        """As the last step left it. It hands out the ids, so none is used twice."""
+        self._census = Census(graph)
+        self._labels = {label for node in graph for label in (node.function, node.kernel, node.launch)}
+        self._repeats: Counter[str] = Counter()
+        self._pass_name = ""
+
+    def add_pass(self, name: str, about: str, goal: Graph | None = None, failure: str | None = None) -> Tally:
+        """Records the steps that lead to `goal`. With no goal, the pass changes nothing."""
+        self._pass_name, first = name, len(self.trace.steps) + 1
+        tally = Tally() if goal is None else self._reach(goal)
+        steps, census = range(first, len(self.trace.steps) + 1), self._census
+        self.trace.passes.append(
+            PassRecord(name, about, True, steps, (), census.nodes, census.kernels, census.ops, failure)
+        )
+        return tally
+
+    def _reach(self, goal: Graph) -> Tally:
+        numbering, calls = Numbering(), 0
+        theirs = Structure(in_terms_of(self.graph, goal), numbering)
+        pairs = pair_up(Structure(self.graph, numbering), theirs)
+        limit = _MOST_GROWTH * (len(self.graph) + len(goal))
+        for _ in range(_MOST_NESTED_CALLS):
+            if not (inlined := self._inline_lost_calls(pairs, limit)):
+                break
+            calls, pairs = calls + inlined, pair_up(Structure(self.graph, numbering), theirs)
+        delta = delta_of(pairs, self._fresh)
+        regions = Regions(self.graph, delta)
+        tally = self._tally(delta, regions.redirected, goal)
+        ordered = regions.in_order()
+        for region in ordered:
+            edit = self._apply(region, delta.edit, is_last=region is ordered[-1])
+            rewired = () if region.nodes or region.regrouped else dict.fromkeys(slot.reader for slot in region.slots)
+            matched = [id for id in (*region.nodes, *region.regrouped, *rewired) if edit[id][0]]
+            self._record(Narrator(self.graph, edit, region, numbering).account(), matched, edit, {})
+        return tally._replace(removed=tally.removed + calls)
+
+    def _fresh(self, name: str) -> str:
+        label = name
+        while label in self._labels:
+            self._repeats[name] += 1
+            label = f"{name}#{self._repeats[name] + 1}"
+        self._labels.add(label)
+        return label
+
+    def _inline_lost_calls(self, pairs: Pairs, limit: int) -> int:
+        """Done apart, so that what else happened to a function's body is seen as small changes."""
+        graph, inlined = self.graph, 0
+        arrivals = {pairs.b.kind[id] for id in pairs.b.order if id not in pairs.to_a}
+        for id in (id for id in pairs.a.order if pairs.a.kind[id] == "Call" and id not in pairs.to_b):
+            call = graph.nodes.get(id)
+            if call is None or len(graph) > limit or not (found := callee(graph, graph[call.inputs[0]])):
+                continue
+            function, arguments = found[0], [*found[1], *call.inputs[1:]]
+            # A call in a function that is lost itself waits until it has been brought into one that stays.
+            is_due = call.function in pairs.functions or not _is_closed(graph, call.function)
+            is_sound = len(graph.of_op("Output", function)) == 1 and not is_recursive(graph, function)
+            if (arrivals or inlined) and is_due and is_sound and fits(graph, function, arguments):
+                editor = Editor(graph)
+                inline_body(editor, call, function, arguments)
+                note = f"The body of {one_line(function, 80)} takes the place of a call."
+                self._record(Account(INLINE, f"inline {function}", note), [id], editor.finish()[0], editor.copies)
+                inlined += 1
+        return inlined
+
+    def _tally(self, delta: Delta, redirected: set[int], goal: Graph) -> Tally:
+        """Operators always count. An input, a parameter or the output counts only where it differs."""
+        changed = delta.altered | delta.moved | redirected
+        removed = [old for old, new in delta.edit.values() if old and not new and _is_listed(old, self.graph)]
+        added = [new for old, new in delta.edit.values() if new and not old and _is_listed(new, goal)]
+        kept = (self.graph[id] for id in delta.counterparts if id not in changed)
+        same = sum(is_counted(node) and _is_listed(node, self.graph) for node in kept)
+        implied = [id for id in changed if _is_implied(self.graph[id], self.graph) and id not in redirected]
+        return Tally(same, len(changed) - len(implied) or min(len(changed), 1), len(removed), len(added))
+
+    def _apply(self, region: Region, whole: Edit, is_last: bool) -> Edit:
+        graph = self.graph
+        news = {id: whole[id][1] for id in region.nodes}
+        for id in region.regrouped:
+            final = whole[id][1] or graph[id]
+            news[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
+        slots: dict[int, list[Slot]] = {}
+        for slot in region.slots:
+            slots.setdefault(slot.reader, []).append(slot)
+        for id, own in slots.items():
+            news[id] = _rewired(news.get(id) or graph[id], own)
+        needed = [source for new in news.values() if new for source in new.inputs if source not in graph]
+        edit: Edit = {}
+        for id, new in ({id: whole[id][1] for id in needed} | news).items():
+            self._put(edit, id, new)
+        # Constants that nothing ever used have no reader to leave with.
+        dropped = [*whole] if is_last else [source for old, _ in edit.values() if old for source in old.inputs]
+        for id in dropped:
+            if id in whole and id in graph and whole[id][1] is None and is_shared(graph[id]) and not graph.users(id):
+                self._put(edit, id, None)
+        for reader in {*edit, *(user for id in region.nodes for user in graph.users(id))}:
+            if (node := graph.nodes.get(reader)) and node.op == "Output" and not node.function:
+                if (type_ := result_type(graph, node.inputs)) != node.type:
+                    self._put(edit, reader, node.changed(type=type_))
+        return edit
+
+    def _put(self, edit: Edit, id: int, new: Node | None) -> None:
+        edit[id] = edit[id][0] if id in edit else self.graph.nodes.get(id), new
+        self.graph.apply({id: (None, new)})
+
+    def _record(self, account: Account, matched: Sequence[int], edit: Edit, copies: Mapping[int, int]) -> None:
+        census, steps = self._census, self.trace.steps
+        census.apply(edit)
+        what = len(steps) + 1, self._pass_name, account.rule, account.subject, tuple(matched)
+        steps.append(Step(*what, {}, frozenset(), edit, census.nodes, census.kernels, account.note, copies=copies))
+
+
+def _rewired(node: Node, slots: Sequence[Slot]) -> Node:
+    operands = results_of(node) | {slot.place: slot.new for slot in slots}
+    kept = {place: source for place, source in operands.items() if source is not None}
+    if len(kept) != len(node.inputs) or len(kept) != len(operands):
+        names = tuple(map(str, kept)) if node.attrs.get("names") is not None else None
+        node = node.changed(attrs={**node.attrs, "names": names})
+    return node.changed(inputs=tuple(kept.values()))
+
+
+def _is_closed(graph: Graph, function: str) -> bool:
+    return fits(graph, function, [node.id for node in graph.of_op("Input", function)])
+
+
+def _is_implied(node: Node, graph: Graph) -> bool:
+    """Whether the reader made it: in ONNX, a node has several results, and nothing picks them."""
+    return node.op == "TupleGetItem" and graph.format == "onnx"
+
+
+def _is_listed(node: Node, graph: Graph) -> bool:
+    return not _is_implied(node, graph) and (is_counted(node) or (is_shared(node) and node.op not in CONSTANTS))
