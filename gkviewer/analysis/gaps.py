@@ -1,11 +1,10 @@
-"""Finding where two graphs agree again, above a place where they differ."""
+"""Finding where two graphs agree again, above or below a place where they differ."""
 
 from collections import deque
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from itertools import islice
 
 from gkviewer.analysis.pairs import Pair, Pairs, grouped
-from gkviewer.analysis.structure import Structure
 
 _SEARCHED = 32
 """Nodes above a gap, in each graph. A wider gap is crossed by the searches of the whole graph."""
@@ -15,6 +14,7 @@ _FEW = 4
 _SURE = 6.0
 """The likeness that one private neighbour in common gives."""
 _COST_OF_A_SKIP = 2.0
+_MOST_SKIPPED_BELOW = 2
 
 
 def likeness(pairs: Pairs, x: int, y: int) -> tuple[float, bool]:
@@ -56,7 +56,7 @@ def close_gaps(pairs: Pairs) -> None:
 def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
     if pairs.allows(x, y) and likeness(pairs, x, y)[1]:
         return x, y
-    ours, theirs = _free_above(pairs.a, pairs.to_b, x), _free_above(pairs.b, pairs.to_a, y)
+    ours, theirs = _nearest_free(pairs.a.sources, pairs.to_b, [x]), _nearest_free(pairs.b.sources, pairs.to_a, [y])
     of_kind = grouped(theirs, pairs.b.kind.__getitem__)
     candidates = sorted((ours[p] + theirs[q], p, q) for p in ours for q in of_kind.get(pairs.a.kind[p], ()))
     best, best_worth = None, float("-inf")
@@ -68,13 +68,37 @@ def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
     return best
 
 
-def _free_above(side: Structure, paired: Container[int], start: int) -> dict[int, int]:
-    """The nearest unpaired ancestors, with their distances."""
-    distances, pending = {start: 0}, deque([start])
+def pair_below(pairs: Pairs) -> None:
+    """Inside a changed stretch little agrees, but an operator that follows a pair in both graphs is the same one."""
+    a, b = pairs.a, pairs.b
+    for x in a.order:
+        while (y := pairs.to_b.get(x)) is not None and (found := _best_below(pairs, a.users[x], b.users[y])):
+            pairs.add(*found)
+            close_gaps(pairs)
+
+
+def _best_below(pairs: Pairs, our_users: list[int], their_users: list[int]) -> Pair | None:
+    a, b = pairs.a, pairs.b
+    if max(len(our_users), len(their_users)) > _SEARCHED:
+        return None
+    ours, theirs = [p for p in our_users if p not in pairs.to_b], [q for q in their_users if q not in pairs.to_a]
+    if not (ours and theirs):
+        return None
+    direct = [(p, q) for p in ours for q in theirs if a.nodes[p].type == b.nodes[q].type and pairs.allows(p, q)]
+    if direct:
+        return max(direct, key=lambda pair: likeness(pairs, *pair)[0])
+    near, other = _nearest_free(a.users, pairs.to_b, ours), _nearest_free(b.users, pairs.to_a, theirs)
+    alike = [(near[p] + other[q], p, q) for p in near for q in other if a.form[p] == b.form[q] and pairs.allows(p, q)]
+    return min(alike)[1:] if alike and min(alike)[0] <= _MOST_SKIPPED_BELOW else None
+
+
+def _nearest_free(onward: Mapping[int, list[int]], paired: Container[int], starts: list[int]) -> dict[int, int]:
+    """With their distances."""
+    distances, pending = dict.fromkeys(starts, 0), deque(starts)
     while pending and len(distances) < _SEARCHED:
         id = pending.popleft()
-        for source in side.sources[id][:_SEARCHED]:
-            if source not in paired and source not in distances:
-                distances[source] = distances[id] + 1
-                pending.append(source)
+        for other in onward[id][:_SEARCHED]:
+            if other not in paired and other not in distances:
+                distances[other] = distances[id] + 1
+                pending.append(other)
     return distances

@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gkviewer.analysis.delta import Delta, delta_of
+from gkviewer.analysis.details import Describer
 from gkviewer.analysis.interfaces import in_terms_of, result_type
-from gkviewer.analysis.narration import Account, Narrator
+from gkviewer.analysis.narration import Account, account_of
 from gkviewer.analysis.pairing import pair_up
-from gkviewer.analysis.pairs import Pairs
+from gkviewer.analysis.pairs import Pairs, stem
 from gkviewer.analysis.regions import Region, Regions, Slot, is_shared, results_of
 from gkviewer.analysis.structure import CONSTANTS, Numbering, Structure
 from gkviewer.ir.graph import Graph
@@ -32,8 +33,10 @@ class Tally(NamedTuple):
 
 
 class Journal:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, follows_names: bool = False) -> None:
+        """With `follows_names`, nodes that stay take their later names, scopes and sources."""
         self.trace = Trace(graph)
+        self._follows_names = follows_names
         self.graph = graph.copy()
         """As the last step left it. It hands out the ids, so none is used twice."""
         self._census = Census(graph)
@@ -57,7 +60,9 @@ class Journal:
         pairs = pair_up(Structure(self.graph, numbering), theirs)
         limit = _MOST_GROWTH * (len(self.graph) + len(goal))
         for _ in range(_MOST_NESTED_CALLS):
-            if not (inlined := self._inline_lost_calls(pairs, limit)):
+            # If nothing at all is new, the calls were dropped, and their bodies with them.
+            is_inlining = calls or len(pairs.to_a) < len(theirs.order)
+            if not (is_inlining and (inlined := self._inline_lost_calls(pairs, limit))):
                 break
             calls, pairs = calls + inlined, pair_up(Structure(self.graph, numbering), theirs)
         delta = delta_of(pairs, self._fresh)
@@ -66,10 +71,21 @@ class Journal:
         ordered = regions.in_order()
         for region in ordered:
             edit = self._apply(region, delta.edit, is_last=region is ordered[-1])
-            rewired = () if region.nodes or region.regrouped else dict.fromkeys(slot.reader for slot in region.slots)
-            matched = [id for id in (*region.nodes, *region.regrouped, *rewired) if edit[id][0]]
-            self._record(Narrator(self.graph, edit, region, numbering).account(), matched, edit, {})
+            matched = [id for id in region.protagonists if edit[id][0]]
+            self._record(account_of(region, edit, Describer(self.graph, edit, numbering)), matched, edit, {})
+        if self._follows_names and (ordered or calls):
+            self._refresh_names(delta.counterparts)
         return tally._replace(removed=tally.removed + calls)
+
+    def _refresh_names(self, counterparts: Mapping[int, Node]) -> None:
+        """As part of the last step, since it is no change. A name that was only renumbered is not worth an edit."""
+        edit = self.trace.steps[-1].edit
+        for id, theirs in counterparts.items():
+            ours = self.graph[id]
+            news = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
+            is_stale = any(stem(value) != stem(getattr(ours, key)) for key, value in news.items())
+            if (is_stale or id in edit) and not is_shared(ours):
+                self._put(edit, id, ours.changed(**news))
 
     def _fresh(self, name: str) -> str:
         label = name
@@ -82,7 +98,6 @@ class Journal:
     def _inline_lost_calls(self, pairs: Pairs, limit: int) -> int:
         """Done apart, so that what else happened to a function's body is seen as small changes."""
         graph, inlined = self.graph, 0
-        arrivals = {pairs.b.kind[id] for id in pairs.b.order if id not in pairs.to_a}
         for id in (id for id in pairs.a.order if pairs.a.kind[id] == "Call" and id not in pairs.to_b):
             call = graph.nodes.get(id)
             if call is None or len(graph) > limit or not (found := callee(graph, graph[call.inputs[0]])):
@@ -91,7 +106,7 @@ class Journal:
             # A call in a function that is lost itself waits until it has been brought into one that stays.
             is_due = call.function in pairs.functions or not _is_closed(graph, call.function)
             is_sound = len(graph.of_op("Output", function)) == 1 and not is_recursive(graph, function)
-            if (arrivals or inlined) and is_due and is_sound and fits(graph, function, arguments):
+            if is_due and is_sound and fits(graph, function, arguments):
                 editor = Editor(graph)
                 inline_body(editor, call, function, arguments)
                 note = f"The body of {one_line(function, 80)} takes the place of a call."

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from itertools import islice
 from typing import TypeAlias
 
-from gkviewer.analysis.gaps import close_gaps, is_likely
+from gkviewer.analysis.gaps import close_gaps, is_likely, pair_below
 from gkviewer.analysis.interfaces import paired_inputs
 from gkviewer.analysis.pairs import Pairs, grouped, sole_matches, stem
 from gkviewer.analysis.structure import Structure
@@ -78,6 +78,7 @@ def _pair_leftovers(pairs: Pairs) -> None:
     )
     _pair_by(pairs, _near_ancestors, pairs.allows)
     _pair_by(pairs, _names, lambda x, y: is_likely(pairs, x, y))
+    pair_below(pairs)
     _pair_by(pairs, _paired_sources, pairs.allows)
 
 

@@ -34,6 +34,11 @@ class Region:
     """Those that only get another kernel or launch."""
     slots: list[Slot] = field(default_factory=list)
 
+    @property
+    def protagonists(self) -> list[int]:
+        """The nodes that it is about, with the regrouped last. A reader is one only where nothing else happens."""
+        return [*self.nodes, *self.regrouped] or list(dict.fromkeys(slot.reader for slot in self.slots))
+
 
 def is_shared(node: Node) -> bool:
     """Such a node comes with its first reader and goes with its last, and does not connect them."""

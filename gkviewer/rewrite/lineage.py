@@ -19,9 +19,9 @@ def origins_after(steps: Iterable[Step]) -> dict[int, frozenset[int]]:
     """For each node that these steps made or merged into: those from before them all that it stands for."""
     origins: dict[int, frozenset[int]] = {}
     for step in steps:
-        unions: dict[tuple[int, ...], frozenset[int]] = {}
         parents = parents_in(step)
-        for ids in set(parents.values()):
-            unions[ids] = frozenset().union(*(origins.get(id, (id,)) for id in ids))
-        origins |= {id: unions[ids] for id, ids in parents.items()}
+        # By identity, since thousands of nodes may share one tuple of thousands, which is hashed anew each time.
+        distinct = {id(ids): ids for ids in parents.values()}
+        unions = {key: frozenset().union(*(origins.get(old, (old,)) for old in ids)) for key, ids in distinct.items()}
+        origins |= {new: unions[id(ids)] for new, ids in parents.items()}
     return origins
