@@ -13,6 +13,7 @@ _ENTRY = re.compile(r"^# ?IR entry *+: *+@(.*)(\n# ?Total subgraph)?", re.MULTIL
 _TOTAL = re.compile(r"^# ?Total subgraphs? *+: *+([0-9]{1,9})", re.MULTILINE)
 _TYPE_END = re.compile(r">(?: ++:|\s*+$)")
 _OPENING = re.compile(r"\nsubgraph @(.*)")
+_RETURN = re.compile(r"\n[ \t]*+[Rr]eturn\(")
 _CLOSING = re.compile(r"\n\}[ \t]*+(?=\n|\Z)")
 _KERNEL = re.compile(r"\ngraph_kernel ?:(.*)")
 _STATEMENT = re.compile(r"\n[ \t]*+(?=%[0-9]|[Rr]eturn\()")
@@ -80,7 +81,7 @@ def _read_parameters(dump: Dump, header: str) -> None:
                 dump.entry.parameter_types[key] = type_
         except GkError as error:
             raise damaged(line, error) from None
-        if "has_default" in rest or "IsWeight: true" in rest or (rest.startswith("Ref[") and not marks_weights):
+        if "has_default" in rest or (rest.startswith("Ref[") and not marks_weights):
             dump.weights.add(key)
 
 
@@ -88,9 +89,10 @@ def _subgraphs(text: str, parser: StatementParser) -> Iterator[Subgraph]:
     position, line = 0, 1
     while opening := _OPENING.search(text, position):
         line += text.count("\n", position, opening.end())
-        closing = _CLOSING.search(text, opening.end())
+        last = _RETURN.search(text, opening.end())  # before it, a brace can only be part of a string
+        closing = last and _CLOSING.search(text, last.end())
         if not closing:
-            raise damaged(_last_line(text), f"the file ends inside the subgraph of line {line}: it is cut short")
+            raise damaged(_last_line(text), f"the subgraph of line {line} does not end: the file is cut short")
         name, parameters = _signature(opening[1].rstrip(), line)
         attributes = max(position, text.rfind("\nsubgraph attr:", position, opening.start()))
         kernel = _KERNEL.search(text, attributes, opening.start())
@@ -130,6 +132,4 @@ def _statements(body: str, line: int, parser: StatementParser) -> list[Statement
             cause = "a statement follows the Return" if RETURN in keys else f"{statement.key} is defined twice"
             raise damaged(statement.line, cause)
         keys.add(statement.key)
-    if RETURN not in keys:
-        raise damaged(line, "the subgraph ends with no Return")
     return statements

@@ -14,14 +14,14 @@ from gkviewer.formats.mindspore_nodes import Constant, Labels, MindSporeNodes, O
 from gkviewer.formats.mindspore_ops import PRIMITIVES
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
-from gkviewer.ir.types import TOKEN, UNKNOWN
+from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.structure import REFUSAL, UNTYPED
 from gkviewer.ops.uses import storage_of
 
 _Values = dict[Use, Operand]
-_DEAD = "DeadNode"
+_DEAD = ("DeadNode", "ValueProblem[DeadNode]")
 
 
 def read_dump(path: Path) -> Graph:
@@ -33,13 +33,15 @@ def read_dump(path: Path) -> Graph:
 
 
 class _DumpNodes(MindSporeNodes):
-    def _checked_inputs(self, op: str, inputs: list[Node]) -> list[Node]:
-        """A write has no token before `auto_monad`, and the back end moves it to a Depend on an operand."""
+    def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
+        if op == "AddN" and isinstance(inputs[0].type, TensorType):  # the back end spreads the tuple out
+            return [self._builder.add("MakeTuple", inputs)]
         graph, written = self._builder.graph, OPERATORS[op].writes
         if not all(storage_of(graph, inputs[slot].id) for slot in written):
             raise IllTyped("that writes to something other than a parameter is not supported")
         if not written or inputs[-1].type is TOKEN:
             return inputs
+        # A write has no token before `auto_monad`, and the back end moves it to a Depend on an operand.
         waited_for = (graph[id] for each in inputs if each.op == "Depend" for id in each.inputs[1:])
         return [*inputs, next((each for each in waited_for if each.type is TOKEN), None) or self.node(FIRST_TOKEN)]
 
@@ -115,7 +117,7 @@ class _Reader:
         return self._builder.add("Call", list(map(self._maker.node, operands)), {}, statement.type or UNKNOWN, **labels)
 
     def _operands(self, terms: Iterable[Term], subgraph: Subgraph, values: _Values) -> list[Operand]:
-        operands = []
+        operands: list[Operand] = []
         for term in terms:
             if isinstance(term, Mention):
                 closure = list(map(self._maker.node, self._closure(term.subgraph, subgraph, values)))
@@ -202,5 +204,5 @@ def _can_be_typed(op: str, operands: Iterable[Operand]) -> bool:
 def _without_dead_branch(operands: list[Operand]) -> list[Operand]:
     """Type inference blanks the branch that is never taken. The other one stands in, so that the graph can run."""
     condition, *branches = operands
-    live = [each for each in branches if not (isinstance(each, Constant) and each.value == _DEAD)]
+    live = [each for each in branches if not (isinstance(each, Constant) and each.value in _DEAD)]
     return [condition, *live, *live] if len(live) == 1 else operands

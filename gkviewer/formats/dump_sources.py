@@ -8,6 +8,7 @@ _LIBRARY = re.compile(
     r"(?:_extends|boost|common|graph|mint|nn|numpy|ops|parallel|scipy|train)[/\\]"
 )
 _FORWARD = "Corresponding forward node candidate"
+_HINT = "<~~This line of code"
 
 
 def source_in(comments: str, innermost_first: bool) -> str:
@@ -16,11 +17,9 @@ def source_in(comments: str, innermost_first: bool) -> str:
     for stack in comments.split(_FORWARD):
         lines = stack.split("\n")
         for line in lines if innermost_first else reversed(lines):
-            start = line.find("In file ")
-            if start < 0 or (fallback and "-packages/" in line[: line.find(".py")]):
-                continue
-            if place := _PLACE.match(line, start):
-                source = f"{place[1]}:{place[2] or place[3]}\n{place[4].rstrip().removesuffix('/').strip()}"
+            if (start := line.find("In file ")) >= 0 and (place := _PLACE.match(line, start)):
+                code = place[4].partition(_HINT)[0].rstrip().removesuffix("/").strip()
+                source = f"{place[1]}:{place[2] or place[3]}\n{code}"
                 if not _LIBRARY.search(place[1]):
                     return source
                 fallback = fallback or source

@@ -54,10 +54,14 @@ def damaged(line: int, cause: object) -> GkError:
 _RESULT = re.compile(r"(%[0-9]++)(?:\((.*?)\))? = ")
 _CALLEE = re.compile(r"(?:\$\([^()\n]*+\))?[^(\[{\n]*+")
 _PARAMETER = re.compile(r"%?(para[0-9]++)(?:_|$)")
+_UNLISTED = re.compile(r"%(?:para_|[A-Z])")
+"""A parameter of no subgraph, or an actor of the runtime. The dump does not define these, so they stay text."""
 _OUTER = re.compile(r"\$\(@?([^:]*+):(.*)\)")
-_NOTES = re.compile(r"\n[ \t]*+(?=: \(|#)")
+_TYPES = re.compile(r"\n[ \t]*+: \(")
+_COMMENT = re.compile(r"\n[ \t]*+#")
 _STRAY = re.compile(r"\n[ \t]*+(?=[^-#:^~\n])")
 _SCOPE = re.compile(r"# ?(?:([Ff]ullname[ _]with[ _])s|[Ss])cope: \((.*)")
+_OLD_SCOPE = re.compile(r"(:) \(((?:Default|Gradients)/.*)")
 _AFTER_ATTRS = re.compile(r"\} (?:cnode_attrs: |cnode_primal_attrs: |\{in_strategy: )")
 _ATTRS = " primitive_attrs: {"
 _BETWEEN_TYPES = re.compile(r"(?<=>), (?=<)")
@@ -76,7 +80,7 @@ class StatementParser:
         self._source = cache(partial(source_in, innermost_first=major_version < 2))
 
     def parse(self, text: str, line: int) -> Statement:
-        start = _NOTES.search(text)
+        start = _TYPES.search(text) or _COMMENT.search(text)  # in this order, since a string may hold a comment
         head, notes = (text[: start.start()], text[start.start() :]) if start else (text, "")
         if stray := _STRAY.search(notes):
             raise damaged(line + text.count("\n", 0, len(head) + stray.end()), "this is not part of any statement")
@@ -108,6 +112,8 @@ class StatementParser:
             raise GkError("a statement has no ' = '")
         callee, position = _callee(head, result.end() if result else 0)
         operands, position = bracketed(head, position)
+        while head.startswith("(", position):  # those brackets were part of the operator's name
+            operands, position = bracketed(head, position)
         terms = list(map(self._term, operands))
         primitive = ""
         if callee.startswith(("%", "$(", "call @")):
@@ -135,11 +141,11 @@ class StatementParser:
                 raise GkError("the types of a statement are incomplete")
             statement.operand_types = operands if arrow else result
             statement.type = self.stated(result) if arrow else None
-        if scope := _SCOPE.search(notes):
+        if scope := _SCOPE.search(notes) or _OLD_SCOPE.search(notes):
             path = scope[2].rstrip().removesuffix(")")
             outer, _, name = path.rpartition("/")
             statement.labels = {"scope": outer, "name": name if outer else ""} if scope[1] else {"scope": path}
-        if (comments := notes.find("#") if not scope else scope.end()) >= 0:
+        if (comments := notes.find("#", scope.end() if scope else 0)) >= 0:
             statement.labels["source"] = self._source(notes[comments:])
 
 
@@ -163,7 +169,7 @@ def _callee(head: str, start: int) -> tuple[str, int]:
 def _term(text: str) -> Term:
     if text.startswith("@"):
         return Mention(text[1:])
-    if text.startswith("%") and not text.startswith("%para_"):
+    if text.startswith("%") and not _UNLISTED.match(text):
         return Use(parameter_key(text) or text)
     if (outer := _OUTER.fullmatch(text)) and not outer[2].startswith("para_"):
         return Use(parameter_key(outer[2]) or outer[2], outer[1])

@@ -19,13 +19,13 @@ _DTYPES = {"Bool": DType.BOOL} | {
     if dtype is not DType.BOOL
     for name in (dtype.upper(), _PREFIXES[dtype.rstrip("123468")] + dtype.lstrip("bfiu"))
 }
-_WORDS = {"true": True, "false": False, "None": None, "null": None} | {
-    name: dtype for name, dtype in _DTYPES.items() if name != dtype.upper()
-}
+_WORDS: dict[str, Any] = {"true": True, "false": False, "None": None, "null": None, **_DTYPES}
 MONADS = ("U", "IO", "UMonad[U]", "IOMonad[IO]")
 _ANY_RANK = -2
 
 _MARKS = re.compile(r'[][(){},]|"[^"]*"')
+_FLAT = re.compile(r'\(([^][(){}"]*+)\)')
+"""Most lists of operands are like this, and need no scan."""
 _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _REAL = re.compile(r"-?(?:[0-9]++(?:\.[0-9]*+)?(?:e[-+]?[0-9]++)?|inf|nan)")
 _WRAPPED = re.compile(r"(Bool|[IU](?:8|16|32|64)|B?F(?:16|32|64))\(([^()]*)\)")
@@ -39,6 +39,9 @@ _REPEATED = re.compile(r"\*([0-9]{1,9})$")
 
 def bracketed(text: str, start: int) -> tuple[list[str], int]:
     """The items between the bracket at `start` and its partner, and the position after that."""
+    if flat := _FLAT.match(text, start):
+        items = list(map(str.strip, flat[1].split(",")))
+        return items if items[-1] else items[:-1], flat.end()
     items, depth, item_start = [], 0, start + 1
     for mark in _MARKS.finditer(text, start):
         sign = mark[0]

@@ -14,6 +14,7 @@ from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, TupleType, Type, as_tensor, compatible
 from gkviewer.ops import OPERATORS
+from gkviewer.ops.structure import ELIDED
 
 Labels: TypeAlias = Mapping[str, Any]
 _PORT_NAMES = ("input_names", "output_names")
@@ -87,7 +88,7 @@ class MindSporeNodes:
 
     def _stand_in(self, type_: TensorType) -> Node:
         """As a parameter with no value, no pass can take it for known, and a run makes it up."""
-        stem = f"elided_{type_.dtype}_{'x'.join(map(str, type_.shape)) or 'scalar'}"
+        stem = f"{ELIDED}{type_.dtype}_{'x'.join(map(str, type_.shape)) or 'scalar'}"
         self._elided[stem] += 1
         name = stem if self._elided[stem] == 1 else f"{stem}_{self._elided[stem]}"
         return self._builder.add("Parameter", (), {}, type_, name=name, function=MAIN)
@@ -104,8 +105,10 @@ class MindSporeNodes:
         trailing = dict(zip(primitive.settings, given, strict=False))
         attrs = primitive.attrs({**settings, **trailing, MAJOR_VERSION: self._major_version, STATED_TYPE: stated})
         op = attrs.pop(OTHER_OP, primitive.op)
-        inputs = self._checked_inputs(op, self._inputs(primitive, [*operands[:count], *token]))
+        inputs = self._completed(op, self._inputs(primitive, [*operands[:count], *token]))
         inferred = self._builder.result_type(op, inputs, attrs)
+        if inferred is UNKNOWN:
+            OPERATORS[op].require_fitting([each.type for each in inputs], attrs)
         if not compatible(_as_stated(op, inferred, stated), stated) and op not in ("MakeTuple", "Depend"):
             raise IllTyped(f"gives {inferred}, not {stated}")
         type_ = stated if inferred == UNKNOWN else inferred
@@ -114,8 +117,8 @@ class MindSporeNodes:
             return self._builder.add("TupleGetItem", [node], {"index": 0}, scope=labels["scope"])
         return node
 
-    def _checked_inputs(self, op: str, inputs: list[Node]) -> list[Node]:
-        """Where a format leaves out inputs that `op` needs, its reader adds them here."""
+    def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
+        """The inputs as `op` takes them. A format that has them in another form overrides this."""
         return inputs
 
     def _inputs(self, primitive: Primitive, operands: Sequence[Operand]) -> list[Node]:

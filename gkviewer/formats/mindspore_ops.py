@@ -164,7 +164,7 @@ def _sparse_loss(settings: Settings) -> dict[str, Any]:
 
 
 _SAME_NAME = """
-    Ceil Cos Floor GreaterOrEqual LessOrEqual Log1p ScalarAdd ScalarMul Sin
+    Ceil Cos Expm1 Floor GreaterOrEqual LessOrEqual Log1p ScalarAdd ScalarMul Sign Sin
     Abs Add Assign AssignAdd AssignSub Depend Div Equal Erf Exp GeLU GeLUGrad Greater Identity Less Load Log
     MakeTuple Maximum Minimum Mul Neg OnesLike Partial Pow ReLU Reciprocal ReluGrad Rsqrt Select Sigmoid SigmoidGrad
     Sqrt Square Sub Switch Tanh TanhGrad UpdateState ZerosLike
@@ -207,6 +207,12 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "Squeeze": Primitive("Squeeze", 1, ("axis",), lambda s: {"axes": _tuple(s.get("axis", ())) or None}),
     "Concat": Primitive("Concat", 1, ("axis",), lambda s: {"axis": s.get("axis", 0)}, tuple_operand=True),
     "Divs": Primitive("Div", 2, scalar_operand=True),
+    "IsInf": Primitive("IsInf"),
+    "IsNan": Primitive("IsNaN"),
+    "LogicalAnd": Primitive("And"),
+    "LogicalNot": Primitive("Not"),
+    "LogicalOr": Primitive("Or"),
+    "ReduceProd": Primitive("ReduceProd", 1, _REDUCTION, _reduction),
     "MatMulExt": Primitive("MatMul"),
     "MeanExt": Primitive("ReduceMean", 1, _TYPED_REDUCTION, _reduction),
     "SumExt": Primitive("ReduceSum", 1, _TYPED_REDUCTION, _reduction),

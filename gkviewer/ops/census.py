@@ -7,7 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import ForeignType, TensorType
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
-from gkviewer.ops.structure import REFUSAL
+from gkviewer.ops.structure import REFUSAL, UNTYPED
 from gkviewer.wording import count
 
 _ON_THE_HOST = (Kind.CONTROL, Kind.DYNAMIC)
@@ -101,6 +101,8 @@ def obstacles(graph: Graph) -> list[str]:
     """What else would stop a run: known operators in a form that is refused, and weights that cannot be read."""
     refused = {node.shown_op: node for node in graph if node.op == "Opaque" and REFUSAL in node.attrs}
     found = [f"{node.shown_name}: {node.attrs[REFUSAL]}" for node in refused.values()]
+    if any(node.attrs[REFUSAL] == UNTYPED for node in refused.values()):
+        found = [UNTYPED]  # it is true of nearly every node
     data = (node.attrs["value"] for node in graph if node.op in ("Const", "Parameter") and "value" in node.attrs)
     missing = sum(not tensor.is_available for tensor in data)
     return found + [f"the external data of {count(missing, 'weight')} is missing"] * bool(missing)

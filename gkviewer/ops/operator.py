@@ -124,6 +124,14 @@ class Operator:
                 raise type(error)(f"{self.name} {error}") from None
             raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from error
 
+    def require_fitting(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> None:
+        """`result_type` lets even a wrong number of inputs pass if the type of one is unknown."""
+        try:
+            if self._signature:
+                self._signature.bind(*inputs, **attrs)
+        except TypeError:
+            raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from None
+
     def _misuse(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> str:
         assert self._signature is not None
         try:

@@ -17,7 +17,7 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.dimensions import retyped, symbols_of
-from gkviewer.ops.structure import REFUSAL, UNTYPED
+from gkviewer.ops.structure import ELIDED, REFUSAL, UNTYPED
 from gkviewer.runtime.made_up import Inventor
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.preparation import require_runnable, settled
@@ -154,6 +154,8 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
         else:
             feeds.arrays[key] = inventor.values_for(node)
             feeds.made_up.append(node.name)
+    # A long list is shown cut short, and nobody expects a constant to be on it.
+    feeds.made_up.sort(key=lambda name: not name.startswith(ELIDED))
     keys = {node.id: key for key, node in stored.items()}
     for key, node in stored.items():
         if SAME_AS in node.attrs:

@@ -1,6 +1,9 @@
 """Seeded values for the inputs and weights that nobody supplied."""
 
+import math
 import zlib
+from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,19 +16,21 @@ from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import STORAGE
 
 _NEEDS_POSITIVE = {
-    **dict.fromkeys(("Sqrt", "Rsqrt", "Log", "Pow"), 0),
-    **dict.fromkeys(("FusedAdam", "FusedAdamWeightDecay"), 8),
-    **dict.fromkeys(("Adam", "AdamWeightDecay"), 2),
-    **dict.fromkeys(("BatchNormalization", "BatchNorm", "BatchNormInfer", "BatchNormGrad"), 4),
+    **dict.fromkeys(("Sqrt", "Rsqrt", "Log", "Pow"), (0,)),
+    **dict.fromkeys(("FusedAdam", "FusedAdamWeightDecay"), (8,)),
+    "Adam": (2, 3, 4, 6, 7),
+    "AdamWeightDecay": (2, 4, 5),
+    **dict.fromkeys(("BatchNormalization", "BatchNorm", "BatchNormInfer", "BatchNormGrad"), (4,)),
 }
+"""By operator, the inputs that get values between 0 and 1."""
 _TURNS = 3
 """For a lone integer, which is most often a count."""
 _KEEPS_SIGN = ("Add", "Mul", "Div", "Cast", "Identity", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 
 
-def _must_be_positive(graph: Graph) -> set[int]:
+def _must_be_positive(graph: Graph, passed: Mapping[int, list[int]]) -> set[int]:
     """The inputs and parameters that reach a root or a logarithm with their sign intact, such as a variance."""
-    pending = [node.inputs[_NEEDS_POSITIVE[node.op]] for node in graph if node.op in _NEEDS_POSITIVE]
+    pending = [node.inputs[slot] for node in graph for slot in _NEEDS_POSITIVE.get(node.op, ())]
     seen: set[int] = set()
     while pending:
         node = graph[pending.pop()]
@@ -38,7 +43,36 @@ def _must_be_positive(graph: Graph) -> set[int]:
             continue
         elif node.op in _KEEPS_SIGN:
             pending.extend(node.inputs)
+        elif node.op == "Sub" and _is_one(graph[node.inputs[0]]):  # 1 - beta
+            pending.append(node.inputs[1])
+        else:
+            pending.extend(passed.get(node.id, ()))
     return {id for id in seen if graph[id].op in STORAGE}
+
+
+def _is_one(node: Node) -> bool:
+    return node.op == "Const" and node.attrs["value"].uniform == 1
+
+
+def _passed_by_calls(graph: Graph) -> dict[int, list[int]]:
+    """For a function's input, the arguments that it is given; for a call, what the function returns."""
+    passed: dict[int, list[int]] = defaultdict(list)
+    closures: dict[int, set[tuple[str, int]]] = defaultdict(set)  # functions, and how many arguments they have so far
+    ends = {(n.function, n.attrs.get("position")): n for n in graph.nodes.values() if n.op in ("Input", "Output")}
+    for node in graph.order():
+        if node.op == "Function":
+            closures[node.id] = {(node.attrs["target"], 0)}
+        elif node.op == "Switch":
+            closures[node.id] = closures[node.inputs[1]] | closures[node.inputs[2]]
+        for function, bound in closures[node.inputs[0]] if node.op in ("Call", "Partial") else ():
+            for position, argument in enumerate(node.inputs[1:], bound):
+                if (function, position) in ends:
+                    passed[ends[function, position].id].append(argument)
+            if node.op == "Partial":
+                closures[node.id].add((function, bound + len(node.inputs) - 1))
+            elif (function, None) in ends:
+                passed[node.id] += ends[function, None].inputs
+    return passed
 
 
 def _squares_one(graph: Graph, product: Node) -> bool:
@@ -46,7 +80,7 @@ def _squares_one(graph: Graph, product: Node) -> bool:
     return first is second or any(a.op == "Mul" and b.id in a.inputs for a, b in ((first, second), (second, first)))
 
 
-def _index_ranges(graph: Graph) -> dict[int, int]:
+def _index_ranges(graph: Graph, passed: Mapping[int, list[int]]) -> dict[int, int]:
     """For each input that is used as it is to index something: the smallest axis that it indexes."""
     ranges: dict[int, int] = {}
     for node in graph:
@@ -59,6 +93,14 @@ def _index_ranges(graph: Graph) -> dict[int, int]:
             source = graph[source.inputs[0]]
         if isinstance(table, TensorType) and isinstance(size := table.shape[node.attrs.get("axis", 1)], int):
             ranges[source.id] = min(size, ranges.get(source.id, size))
+    pending = list(ranges)
+    while pending:
+        size = ranges[id := pending.pop()]
+        node = graph[id]
+        for earlier in node.inputs[:1] if node.op in ("Load", "Cast", "Reshape") else passed.get(id, ()):
+            if size < ranges.get(earlier, size + 1):
+                ranges[earlier] = size
+                pending.append(earlier)
     return ranges
 
 
@@ -68,8 +110,9 @@ class Inventor:
     def __init__(self, graph: Graph, seed: int) -> None:
         self._graph = graph
         self._seed = seed
-        self._positive = _must_be_positive(graph)
-        self._ranges = _index_ranges(graph)
+        passed = _passed_by_calls(graph)
+        self._positive = _must_be_positive(graph, passed)
+        self._ranges = _index_ranges(graph, passed)
 
     def values_for(self, node: Node) -> Array:
         type_ = as_tensor(node.type)
@@ -83,6 +126,9 @@ class Inventor:
             values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
         elif type_.dtype.is_float:
             values = np.asarray(random.standard_normal(type_.dims, np.float32))
+            if self._graph.format == "ir" and node.op == "Parameter" and type_.rank > 1 and type_.size:
+                # All of a dump's weights are made up, and unscaled ones overflow within a few layers.
+                values /= math.sqrt(math.prod(type_.dims[1:]))
         elif node.id in self._ranges and type_.dtype is not DType.BOOL:
             highest = min(max(self._ranges[node.id], 1), np.iinfo(type_.dtype.numpy).max)
             values = np.asarray(random.integers(0, highest, type_.dims))
