@@ -55,6 +55,10 @@ def error_text(error: float | None) -> str:
     return "" if error is None else f"{error:.1e}" if error else "0"
 
 
+def relative_error_text(error: float) -> str:
+    return "Inf or NaN" if error == float("inf") else error_text(error)
+
+
 def _three_digits(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 

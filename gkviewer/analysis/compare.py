@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, deviation, judge, type_text, worst
 from gkviewer.analysis.by_pass import time_by_pass
 from gkviewer.analysis.comparison import Blame, Comparison
+from gkviewer.analysis.feeding import feeds_for_both
 from gkviewer.analysis.narrowing import Narrowed, narrowed_values, transfers_in
 from gkviewer.analysis.sides import Side, replacements
 from gkviewer.errors import GkError
@@ -24,7 +25,6 @@ from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.device import Device, Progress, silently
 from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
-from gkviewer.runtime.feeds import prepare_feeds
 from gkviewer.runtime.listing import listings_of
 from gkviewer.runtime.running import Built, blaming, build, state_keys
 from gkviewer.runtime.timing import Timing, time_both
@@ -54,7 +54,7 @@ def compare_graphs(
             bandwidth = copy_bandwidth(chosen)
     with blaming(before):
         progress("Preparing inputs")
-        feeds = prepare_feeds(before, inputs, seed)
+        feeds, later_feeds = feeds_for_both(before, after, inputs, seed)
         progress("Building the kernels before")
         first = build(before, feeds, chosen, progress)
         outputs: list[Agreement] = []
@@ -64,9 +64,9 @@ def compare_graphs(
         else:
             problems = check_structure(after).beyond(set(check_structure(before).hazards))
             progress("Building the kernels after")
-            second = build(after, feeds, chosen, progress)
+            second = build(after, later_feeds, chosen, progress)
             lossy = bool(transfers_in(after, before))
-            outputs = _agreements(first, second, tolerance, lossy, progress)
+            outputs = agreements_of(first, second, tolerance, lossy, progress)
             if lossy or worst(outputs) is Verdict.DIFFERENT:
                 progress("Looking at the fp16 values")
                 narrowed = narrowed_values(second, first.graph)
@@ -132,7 +132,7 @@ def compare_steps(
     return replace(comparison, blame=Blame(step.number, step.rule.name, guards))
 
 
-def _agreements(
+def agreements_of(
     first: Built, second: Built, tolerance: Tolerance | None, lossy: bool, progress: Progress
 ) -> list[Agreement]:
     graph, stored = first.graph, first.feeds.by_id(first.graph)

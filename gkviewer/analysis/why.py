@@ -9,7 +9,8 @@ from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import adam_fusion, batch_norm_fusion
 from gkviewer.passes.borders import Borders
-from gkviewer.passes.pipeline import PIPELINE
+from gkviewer.passes.pipeline import PIPELINE, USER_PASS
+from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.lineage import parents_in
 from gkviewer.rewrite.matching import height_of, users_within
 from gkviewer.rewrite.near_misses import LEAST_SHARE, NearMiss, near_miss
@@ -113,7 +114,7 @@ class Inquiry:
             reason, note = self._borders.between(*computing)
             answer.reasons += [self._placed(reason)] if reason else []
             answer.notes += [note] if note else []
-            if not reason and not self._trace.record_of("cluster").enabled:
+            if not reason and any(record.name == "cluster" and not record.enabled for record in self._trace.passes):
                 answer.notes.append("cluster is off")
         return answer
 
@@ -165,6 +166,7 @@ class Inquiry:
         """However far off they are, since the user asked about this very place."""
         graph = self._trace.graph_at(record.last_step)
         rules = next((pass_.patterns for pass_ in PIPELINE if pass_.name == record.name), ())
+        rules = load_rules(self._trace.options.rules) if record.name == USER_PASS else rules
         nears = []
         for rule in (rule for rule in rules if rule.card.sketch):
             for node in (graph[id] for id in sorted(history) if id in graph):

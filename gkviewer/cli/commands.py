@@ -7,9 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
-from gkviewer.cli.options import STEP_HELP, GraphPath, Shared
+from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, Shared, Step
 from gkviewer.documents.crew import Crew
 from gkviewer.documents.machine import has_display, install_command, missing_libraries
 from gkviewer.errors import GkError
@@ -17,7 +17,6 @@ from gkviewer.errors import GkError
 if TYPE_CHECKING:
     from gkviewer.rewrite.trace import Trace
 
-Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
 HEADLESS_PICTURE = Path("gkviewer.png")
 
 
@@ -43,54 +42,45 @@ def _needing_qt() -> Iterator[None]:
         raise GkError(f"Qt or Graphviz cannot be loaded ({error}); {remedy}") from error
 
 
-def _traced(shared: Shared, path: Path) -> "Trace":
-    from gkviewer.cli import printing
-
-    with printing.progress() as report:
-        report("Tracing")
-        traced = shared.trace(path)
-    for problem in traced.problems:
-        printing.warn(problem)
-    return traced
-
-
 def view(
     shared: Shared,
     path: Annotated[
         Path | None, Argument(metavar="[PATH]", help="Without one, a bundled example.", readable=False)
     ] = None,
+    other: OtherPath = None,
 ) -> None:
-    """Open the window. This is what `gkviewer` and `gkviewer PATH` do."""
+    """Open the window. This is what `gkviewer`, `gkviewer PATH` and `gkviewer A B` do."""
     if path is None:
         from gkviewer.documents.examples import EXAMPLES
 
         path = EXAMPLES[0].path
     if not has_display():
-        _view_without_display(shared, path)
+        _view_without_display(shared, path, other)
         return
-    crew = Crew()
+    source, crew = shared.source(path, other), Crew()
     try:
-        crew.start_for_first_picture(path, shared.options)
+        crew.start_for_first_picture(source, shared.options)
         options = shared.options()
         with _needing_qt():
             from gkviewer.gui.launch import open_window
-        open_window(path, options, crew, shared.device, shared.inputs, shared.seed)
+        open_window(source, options, crew, shared.device, shared.inputs, shared.seed)
     finally:
         crew.close()
 
 
-def _view_without_display(shared: Shared, path: Path) -> None:
+def _view_without_display(shared: Shared, path: Path, other: Path | None) -> None:
     from gkviewer.analysis.compare import compare_steps
+    from gkviewer.analysis.spans import runnable_span
     from gkviewer.cli import printing
     from gkviewer.drawing.view import View
 
-    traced = _traced(shared, path)
+    traced = shared.trace_aloud(path, other)
     printing.warn(f"there is no display, so here is the comparison of {path.name}, and a picture of the window")
     comparison = None
     try:
         with printing.progress() as report:
-            given = shared.device, shared.arrays, shared.seed
-            comparison = compare_steps(traced, 0, "last", *given, progress=report)
+            first, last = runnable_span(traced)
+            comparison = compare_steps(traced, first, last, shared.device, shared.arrays, shared.seed, progress=report)
         printing.print_comparison(comparison, shared.json)
     finally:
         with _needing_qt():
@@ -121,13 +111,14 @@ def info(shared: Shared, path: GraphPath) -> None:
 def trace(
     shared: Shared,
     path: GraphPath,
+    other: OtherPath = None,
     estimate: Annotated[bool, Option("--estimate", help="Add the cost model's time after each pass.")] = False,
 ) -> None:
     """Run the passes, and say what each did."""
     from gkviewer.cli import printing
     from gkviewer.ops.census import Census
 
-    traced = _traced(shared, path)
+    traced = shared.trace_aloud(path, other)
     estimates = _estimates(traced) if estimate else {}
     if not shared.json:
         census = Census(traced.graph)
@@ -143,6 +134,8 @@ def trace(
             "nodes": record.nodes,
             "kernels": record.kernels,
             "ops": record.ops,
+            "failure": record.failure,
+            **({"file": record.about} if path.is_dir() else {}),
             **({"estimate_us": estimates[record.last_step]} if estimates else {}),
         }
         for record in traced.passes
@@ -173,7 +166,7 @@ def why(
     from gkviewer.cli import printing
     from gkviewer.runtime.running import blaming
 
-    traced = _traced(shared, path)
+    traced = shared.trace_aloud(path)
     with blaming(traced.graph):
         answer = ask_by_name(traced, pass_name, node or ())
     nodes = all_nodes(traced)
@@ -196,71 +189,27 @@ def why(
         printing.print_reasons(reasons, answer.notes)
 
 
-def run(
-    shared: Shared,
-    path: GraphPath,
-    output: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Where to write the results.")],
-    step: Step = "last",
-) -> None:
-    """Run one step, and save its outputs and updated parameters."""
-    import numpy as np
-
-    from gkviewer.analysis.agreement import type_text
+def diff(shared: Shared, first: FirstPath, second: SecondPath) -> None:
+    """Say how two graphs differ, by their structure."""
     from gkviewer.cli import printing
-    from gkviewer.files import replacing
-    from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
-    from gkviewer.runtime.feeds import prepare_feeds
-    from gkviewer.runtime.running import blaming, build
+    from gkviewer.documents.opening import Pair, diff_files
 
-    if output.resolve() == path.resolve():
-        raise GkError(f"{output}: this is the graph itself; choose another name for the results")
-    device, given, traced = open_device(shared.device), shared.arrays, _traced(shared, path)
-    with printing.progress() as report, blaming(traced.graph):
-        graph, feeds = traced.graph_at(step), prepare_feeds(traced.graph, given, shared.seed)
-        results = build(graph, feeds, device, report).run()
-    with replacing(output) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **results)
-    types = {name: type_text(array) for name, array in results.items()}
-    if shared.json:
-        printing.print_json({"device": device.name, "outputs": types, "made_up": feeds.made_up})
-        return
-    printing.table(["value", "type"], types.items())
-    if feeds.made_up:
-        printing.say(f"Made-up values: {', '.join(feeds.made_up)}", "dim")
-    if shared.device == AUTO and (reason := why_passed_over(device)):
-        printing.say(reason, "dim")
-    printing.say(f"Ran on {device.name} ({device.hardware}), and wrote {output}")
-
-
-def compare(
-    shared: Shared,
-    path: GraphPath,
-    before: Step = "0",
-    after: Step = "last",
-    rtol: Annotated[
-        float | None, Option(min=0, metavar="X", help="A relative tolerance, in place of the float64 test.")
-    ] = None,
-    atol: Annotated[float | None, Option(min=0, metavar="X", help="An absolute one.")] = None,
-    by_pass: Annotated[bool, Option("--by-pass", help="Also time the graph after each pass.")] = False,
-) -> None:
-    """Run two steps, and compare their results and their time. Exits with 1 if they are different."""
-    from gkviewer.analysis.agreement import Tolerance, Verdict
-    from gkviewer.analysis.compare import compare_steps
-    from gkviewer.cli import printing
-
-    tolerance = Tolerance.of(rtol, atol)
-    given, traced = shared.arrays, _traced(shared, path)
     with printing.progress() as report:
-        comparison = compare_steps(traced, before, after, shared.device, given, shared.seed, tolerance, report, by_pass)
-    printing.print_comparison(comparison, shared.json)
-    if comparison.verdict is Verdict.DIFFERENT:
-        raise Exit(1)
+        report("Pairing nodes")
+        shared.source(first, second)
+        found = diff_files(Pair(first, second), shared.options())
+    changes = [{"step": step.number, "site": step.subject, "note": step.note} for step in found.trace.steps]
+    if shared.json:
+        printing.print_json({**found.as_json(), "changes": changes})
+    else:
+        printing.print_diff(found.as_json(), changes)
 
 
 def shot(
     shared: Shared,
     path: GraphPath,
     output: Annotated[Path, Option("--output", "-o", metavar="X.png", help="A .png, .svg or .pdf file.")],
+    other: OtherPath = None,
     step: Step = "last",
     window: Annotated[bool, Option("--window", help="The whole window, not only the graph.")] = False,
     mode: Annotated[Mode, Option("--view", help="Which side of the step to show.")] = Mode.OVERLAY,
@@ -272,7 +221,7 @@ def shot(
     from gkviewer.cli import printing
     from gkviewer.drawing.view import View
 
-    traced = _traced(shared, path)
+    traced = shared.trace_aloud(path, other)
     with _needing_qt():
         from gkviewer.gui.shot import Shot, save_graph, save_window
     wanted = Shot(traced.step_number(step), View(whole, ordering), mode.value, theme.value)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer import Typer
 
-from gkviewer.cli import commands
+from gkviewer.cli import commands, run_commands
 from gkviewer.cli.options import with_shared_options
 from gkviewer.errors import GkError
 from gkviewer.wording import no_such, one_line
@@ -16,8 +16,11 @@ COMMANDS = (
     commands.info,
     commands.trace,
     commands.why,
-    commands.run,
-    commands.compare,
+    commands.diff,
+    run_commands.run,
+    run_commands.compare,
+    run_commands.bisect,
+    run_commands.check,
     commands.shot,
     commands.doctor,
 )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from gkviewer.documents.opening import Pair, Source, has_own_steps, own_steps
 from gkviewer.errors import GkError
 
 if TYPE_CHECKING:
@@ -16,9 +17,24 @@ if TYPE_CHECKING:
     from gkviewer.rewrite.trace import Options, Trace
 
 GraphPath = Annotated[
-    Path, Argument(metavar="PATH", help="A .mindir, .onnx or .gk file.", show_default=False, readable=False)
+    Path,
+    Argument(
+        metavar="PATH",
+        help="A .mindir, .onnx, .ir or .gk file, or a folder of MindSpore's dumps.",
+        show_default=False,
+        readable=False,
+    ),
+]
+FirstPath = Annotated[Path, Argument(metavar="A", help="A graph.", show_default=False, readable=False)]
+SecondPath = Annotated[Path, Argument(metavar="B", help="Another, in any format.", show_default=False, readable=False)]
+OtherPath = Annotated[
+    Path | None,
+    Argument(
+        metavar="[OTHER]", help="A second graph. The steps are then how it differs.", show_default=False, readable=False
+    ),
 ]
 STEP_HELP = "A step's number, a pass's name (the state after it), or last."
+Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
 
 
 def _passes(*names: str, **settings: Any) -> Any:
@@ -43,6 +59,7 @@ class Shared:
     without: Annotated[list[str] | None, _passes(metavar="PASS", help="Switch a pass off.")] = None
     fast_math: Annotated[bool, _passes("--fast-math", help="Assume that values are finite.")] = False
     unguard: Annotated[list[str] | None, _passes(metavar="GUARD", help="Switch a guard off.")] = None
+    rules: Annotated[list[Path] | None, _passes(metavar="FILE.py", help="Add your own rules.", readable=False)] = None
 
     def options(self) -> "Options":
         from gkviewer.passes.pipeline import choose_passes
@@ -51,21 +68,45 @@ class Shared:
         only = None if self.passes is None else _names([self.passes])
         passes = choose_passes(only, _names(self.added), _names(self.without))
         unguard, dims = frozenset(_names(self.unguard)), dict(map(_binding, _names(self.dim)))
-        return Options(passes, self.fast_math, unguard, dims, self.ranks, frozenset(_names(self.replicated)))
+        replicated, rules = frozenset(_names(self.replicated)), tuple(dict.fromkeys(self.rules or ()))
+        return Options(passes, self.fast_math, unguard, dims, self.ranks, replicated, rules)
 
-    def trace(self, path: Path) -> "Trace":
+    def source(self, path: Path, other: Path | None = None) -> Source:
+        source = path if other is None else Pair(path, other)
+        for_passes = (
+            self.passes is not None or self.added or self.without or self.unguard or self.rules or self.fast_math
+        )
+        if for_passes and has_own_steps(source):
+            what = "a folder of dumps" if other is None else "a pair of graphs"
+            raise GkError(f"{what} has steps of its own, so the options that choose passes and rules do not apply")
+        return source
+
+    def trace(self, path: Path, other: Path | None = None) -> "Trace":
         from gkviewer.formats.loading import load
         from gkviewer.ops.collectives import with_ranks
         from gkviewer.passes.pipeline import run_pipeline
         from gkviewer.runtime.feeds import match_inputs
         from gkviewer.runtime.running import blaming
 
+        if has_own_steps(source := self.source(path, other)):
+            return own_steps(source, self.options())
         options, graph, given = self.options(), load(path), self.arrays
         with blaming(graph):
             if given:
                 sizes = match_inputs(with_ranks(graph, options.ranks, options.replicated), given).sizes
                 options = replace(options, dims={**sizes, **options.dims})
             return run_pipeline(graph, options)
+
+    def trace_aloud(self, path: Path, other: Path | None = None) -> "Trace":
+        """With progress, and the trace's problems, on stderr."""
+        from gkviewer.cli import printing
+
+        with printing.progress() as report:
+            report("Tracing")
+            traced = self.trace(path, other)
+        for problem in traced.problems:
+            printing.warn(problem)
+        return traced
 
     @cached_property
     def arrays(self) -> "dict[str, Array] | None":

@@ -13,8 +13,10 @@ from rich.text import Text
 from gkviewer.wording import byte_size, count, duration, error_text, one_line, sentence, signed_duration
 
 if TYPE_CHECKING:
+    from gkviewer.analysis.bisection import Bisection
     from gkviewer.analysis.comparison import Comparison
     from gkviewer.documents.doctor import Check
+    from gkviewer.documents.reproducer import Reproducer
     from gkviewer.rewrite.trace import Trace
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
@@ -80,7 +82,9 @@ def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int,
         rules = ", ".join(f"{rule} {number:,}" for rule, number in trace.rule_counts(record).items())
         figures = (sum(trace.rule_counts(record).values()), len(record.declines), record.nodes, record.kernels)
         cells = [*(f"{figure:,}" for figure in figures), *estimated(record.last_step)]
-        rows.append([record.name, *cells, rules if record.enabled else "(off)"])
+        rows.append(
+            [record.name, *cells, "(failed)" if record.failure and not rules else rules if record.enabled else "(off)"]
+        )
     headers = ["pass", "rewrites", "declined", "nodes", "kernels", *["GPU estimate"] * bool(estimates), "rules"]
     table(headers, rows, right=range(1, len(headers) - 1))
     say(count(len(trace.steps), "step"), "bold")
@@ -194,6 +198,31 @@ def _print_passes(comparison: "Comparison") -> None:
     ]
     table(["by pass", "kernels", "time", "change", "GPU estimate"], rows, right=range(1, 5))
     print()
+
+
+def print_diff(counts: Mapping[str, int], changes: Sequence[Mapping[str, Any]]) -> None:
+    if changes:
+        rows = ((f"{each['step']:,}", each["site"], each["note"]) for each in changes[:_MAX_OUTPUTS])
+        table(["step", "change", ""], rows, right=[0])
+    if len(changes) > _MAX_OUTPUTS:
+        say(f"and {len(changes) - _MAX_OUTPUTS:,} more; --json lists them all", "dim")
+    figures = ", ".join(f"{number:,} {name}" for name, number in counts.items())
+    say(f"Nodes: {figures}" if changes else f"No change: all {count(counts['same'], 'node')} are the same", "bold")
+
+
+def print_bisection(found: "Bisection", saved: "Reproducer | None", as_json: bool) -> None:
+    if as_json:
+        files = saved and {"files": list(map(str, saved.files)), "command": saved.command, "nodes": saved.nodes}
+        print_json(found.as_json() | {"reproducer": files})
+        return
+    say(found.headline, _VERDICT_STYLES[found.verdict])
+    for line in filter(None, (found.subject and f"It is at {found.subject}.", found.detail)):
+        say(line)
+    if found.step is not None:
+        say(f"It took {count(found.runs, 'run')}, among {count(found.span[1] - found.span[0], 'step')}.", "dim")
+    if saved:
+        say(saved.summary)
+        say(f"  {saved.command}", "bold")
 
 
 def print_checks(checks: Iterable["Check"]) -> None:

@@ -1,8 +1,8 @@
 """The window's worker processes. This module is light, so that they can start while Qt is still loading."""
 
 from collections.abc import Callable
-from pathlib import Path
 
+from gkviewer.documents.opening import Source
 from gkviewer.documents.worker import Worker
 
 JOBS = "gkviewer.documents.jobs"
@@ -23,17 +23,21 @@ class Crew:
         self.explainer = Worker([JOBS])
         self.weigher = Worker([JOBS])
         """Reads the values of large weights."""
+        self.tinter = Worker([JOBS])
+        """Works out every node's error, apart from the runner, whose kernels it must not disturb."""
+        self.sampler = Worker([JOBS])
+        """The same, for the selected node's values."""
 
-    def start_for_first_picture(self, path: Path, options: Callable[[], object] | None = None) -> None:
+    def start_for_first_picture(self, source: Source, options: Callable[[], object] | None = None) -> None:
         """`options` is called once the first process is on its way, since it has much to import."""
         self.openers[0].start()
         if options:
-            self.openers[0].anticipate(f"{TRACING_JOBS}:trace", path, options())
+            self.openers[0].anticipate(f"{TRACING_JOBS}:trace", source, options())
         self.layout.start()
 
     @property
     def _analysts(self) -> tuple[Worker, ...]:
-        return self.runner, self.lister, self.explainer, self.weigher
+        return self.runner, self.lister, self.explainer, self.weigher, self.tinter, self.sampler
 
     def forget_graph(self) -> None:
         """Ends the processes that keep a copy of a trace, or are still at work on it."""

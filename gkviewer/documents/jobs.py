@@ -4,13 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gkviewer.analysis.bisection import Bisection, bisect_steps
 from gkviewer.analysis.by_pass import PassTime, time_by_pass
 from gkviewer.analysis.compare import compare_steps
 from gkviewer.analysis.comparison import Comparison
+from gkviewer.analysis.node_errors import Inspection, NodeError, NodeValues
+from gkviewer.analysis.spans import chosen_span
+from gkviewer.analysis.step_check import StepCheck, check_step
 from gkviewer.analysis.values import Values, values_of
 from gkviewer.analysis.why import Answer, Inquiry
+from gkviewer.documents.reproducer import Reproducer, save_reproducer
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import Array
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.feeds import match_inputs, read_npz
 from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
@@ -18,16 +24,47 @@ from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
 Report = Callable[[Any], None]
 
 
+def _arrays(inputs: Path | None) -> dict[str, Array] | None:
+    return read_npz(inputs) if inputs else None
+
+
 def compare(
-    report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
-) -> Comparison:
-    return compare_steps(trace, *steps, device, read_npz(inputs) if inputs else None, seed, progress=report)
+    report: Report, trace: Trace, steps: tuple[int | None, int | None], device: str, inputs: Path | None, seed: int
+) -> tuple[tuple[int, int], Comparison]:
+    span = chosen_span(trace, *steps)
+    return span, compare_steps(trace, *span, device, _arrays(inputs), seed, progress=report)
+
+
+def bisect(
+    report: Report, trace: Trace, steps: tuple[int | None, int | None], device: str, inputs: Path | None, seed: int
+) -> Bisection:
+    return bisect_steps(trace, *chosen_span(trace, *steps), device, _arrays(inputs), seed, progress=report)
+
+
+def reproduce(report: Report, trace: Trace, found: Bisection, path: Path, inputs: Path | None, seed: int) -> Reproducer:
+    return save_reproducer(trace, found, path, _arrays(inputs), seed)
+
+
+def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:
+    return check_step(trace, step, device, _arrays(inputs), seed, progress=report)
+
+
+def errors(
+    report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int
+) -> dict[int, NodeError]:
+    return Inspection(trace, *steps, _arrays(inputs), seed).errors(report)
+
+
+def node_values(
+    report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int, id: int
+) -> NodeValues:
+    return Inspection(trace, *steps, _arrays(inputs), seed).values(id)
 
 
 def by_pass(
     report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
 ) -> list[PassTime]:
-    return time_by_pass(trace, *steps, device, read_npz(inputs) if inputs else None, seed, report)
+    return time_by_pass(trace, *steps, device, _arrays(inputs), seed, report)
 
 
 def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> Answer:

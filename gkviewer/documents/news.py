@@ -9,7 +9,8 @@ from gkviewer.rewrite.trace import PassRecord, Step
 class Read(NamedTuple):
     """Perhaps not verified yet. It is sent ahead, so that the window can index it meanwhile."""
 
-    loaded: Graph
+    loaded: Graph | None
+    """None where the steps were taken elsewhere."""
     sized: Graph
 
 

@@ -2,26 +2,38 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from gkviewer.analysis.summary import Summary
 from gkviewer.collector import collector_paused
 from gkviewer.documents.news import Read, Traced
+from gkviewer.documents.opening import Source, has_own_steps, own_steps
 from gkviewer.formats.loading import check, read
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import as_traced, run_pipeline
 from gkviewer.rewrite.trace import Options, Trace
 
+Report = Callable[[Any], None]
+
 
 @collector_paused()
-def trace(report: Callable[[Any], None], source: Path | Graph, options: Options) -> None:
+def trace(report: Report, source: Source | Graph, options: Options) -> None:
     """Reports the graph, then its summary once it is known to be sound, then each pass as soon as it has run."""
-    sized = loaded = source if isinstance(source, Graph) else read(source)
-    is_changed = options.dims or options.ranks or options.replicated
+    if isinstance(source, Graph):
+        _run_passes(report, source, options, is_checked=True)
+    elif isinstance(source, Path) and not has_own_steps(source):
+        _run_passes(report, read(source), options, is_checked=False)
+    else:
+        own_steps(source, options, partial(_report_own_pass, report))
+
+
+def _run_passes(report: Report, loaded: Graph, options: Options, is_checked: bool) -> None:
+    sized, is_changed = loaded, options.dims or options.ranks or options.replicated
     if not is_changed:
         report(Read(loaded, sized))
-    if isinstance(source, Path):
+    if not is_checked:
         check(loaded)
     if is_changed:
         from gkviewer.runtime.running import blaming
@@ -29,9 +41,16 @@ def trace(report: Callable[[Any], None], source: Path | Graph, options: Options)
         with blaming(loaded):
             report(Read(loaded, sized := as_traced(loaded, options)))
     report(Summary.of(sized))
+    run_pipeline(sized, replace(options, dims={}), after_pass=partial(_report_pass, report))
 
-    def pass_done(so_far: Trace) -> None:
-        record = so_far.passes[-1]
-        report(Traced(record, so_far.steps[record.steps.start - 1 :]))
 
-    run_pipeline(sized, replace(options, dims={}), after_pass=pass_done)
+def _report_own_pass(report: Report, so_far: Trace) -> None:
+    if len(so_far.passes) == 1:
+        report(Read(None, so_far.graph))
+        report(Summary.of(so_far.graph))
+    _report_pass(report, so_far)
+
+
+def _report_pass(report: Report, so_far: Trace) -> None:
+    record = so_far.passes[-1]
+    report(Traced(record, so_far.steps[record.steps.start - 1 :]))

@@ -1,5 +1,6 @@
 """Colouring a graph's nodes by a figure."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -8,10 +9,12 @@ from typing import TYPE_CHECKING, NamedTuple
 from gkviewer.drawing.folding import fold_of
 from gkviewer.drawing.outline import Outline
 from gkviewer.drawing.scene import Key
-from gkviewer.wording import duration
+from gkviewer.wording import duration, relative_error_text
 
 if TYPE_CHECKING:
     from gkviewer.runtime.listing import KernelListing
+
+_DECADES = 7
 
 
 class Heat(NamedTuple):
@@ -51,3 +54,19 @@ def tint_by_time(listings: Iterable["KernelListing"], source: str, outline: Outl
     for number, total in groups.items():
         found[fold_of(number)] = Heat(total / (sum(times) or 1), duration(total), (~number,))
     return Tint(found, f"up to {duration(most)}, {source}")
+
+
+def tint_by_error(errors: Mapping[int, float], baseline: int, outline: Outline) -> Tint:
+    """From f32's rounding to the size of the values themselves, by powers of ten. A group has its nodes' worst."""
+    worst: dict[int, float] = defaultdict(float)
+    for id, error in errors.items():
+        for number in outline.paths.get(id, ()):
+            worst[number] = max(worst[number], error)
+
+    def heat(error: float, owner: int) -> Heat:
+        level = min(max(1 + math.log10(error) / _DECADES, 0), 1) if error else 0
+        return Heat(level**2, relative_error_text(error), (owner,))
+
+    found: dict[Key, Heat] = {id: heat(error, id) for id, error in errors.items()}
+    found |= {fold_of(number): heat(error, ~number) for number, error in worst.items()}
+    return Tint(found, f"relative error, against step {baseline:,} in float64")

@@ -1,12 +1,15 @@
 """The questions that the window asks."""
 
 import re
+from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QMessageBox
 
+from gkviewer.documents.opening import Pair
 from gkviewer.formats.loading import FORMATS
 from gkviewer.gui.export import WRITERS, widget_picture
 
@@ -18,26 +21,59 @@ def _last_folder(window: "Window") -> str:
     return next((str(path.parent) for path in window.preferences.recent), "")
 
 
-def open_graph(window: "Window") -> None:
+def _graph_chosen(window: "Window", title: str) -> Path | None:
     patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in FORMATS)
-    name, _ = QFileDialog.getOpenFileName(
-        window, "Open a graph", _last_folder(window), f"Graphs ({patterns});;All files (*)"
-    )
-    if name:
+    name, _ = QFileDialog.getOpenFileName(window, title, _last_folder(window), f"Graphs ({patterns});;All files (*)")
+    return Path(name) if name else None
+
+
+def open_graph(window: "Window") -> None:
+    if path := _graph_chosen(window, "Open a graph"):
+        window.open(path)
+
+
+def open_second(window: "Window") -> None:
+    source = window.document.source
+    first = source.first if isinstance(source, Pair) else source
+    if first and (second := _graph_chosen(window, f"Choose a graph to diff with {first.name}")):
+        window.open(Pair(first, second))
+
+
+def open_folder(window: "Window") -> None:
+    if name := QFileDialog.getExistingDirectory(window, "Open the folder that save_graphs wrote", _last_folder(window)):
         window.open(Path(name))
+
+
+def open_rules(window: "Window") -> None:
+    name, _ = QFileDialog.getOpenFileName(window, "Choose rules to run", _last_folder(window), "Python (*.py *.PY)")
+    if name:
+        window.rule_files.add(Path(name))
+
+
+def ask_where_to_save(
+    window: "Window", title: str, ending: str, suffixes: Iterable[str], save: Callable[[Path], object]
+) -> None:
+    """The name that it suggests is the graph's, and then `ending`."""
+    stem = re.sub(r"[^\w.-]", "_", Path(window.document.graph.name).stem)
+    filters = {f"{suffix[1:].upper()} (*{suffix})": suffix for suffix in suffixes}
+    dialog = QFileDialog(window, title, f"{stem}{ending}", ";;".join(filters))
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(next(iter(filters.values())))
+    dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.fileSelected.connect(lambda name: save(Path(name)))
+    dialog.open()
+
+
+def save_reproducer(window: "Window") -> None:
+    ask_where_to_save(window, "Save a reproducer", "-fault", [".gk"], window.runs.save_reproducer)
 
 
 def export(window: "Window", whole_window: bool = False) -> None:
     picture = widget_picture(window) if whole_window else window.picture()
-    stem = re.sub(r"[^\w.-]", "_", Path(window.document.graph.name).stem)
-    filters = {f"{suffix[1:].upper()} (*{suffix})": suffix for suffix in WRITERS}
-    dialog = QFileDialog(window, "Export", f"{stem}-step{window.document.position}", ";;".join(filters))
-    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-    dialog.setDefaultSuffix(next(iter(WRITERS)))
-    dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
-    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-    dialog.fileSelected.connect(lambda name: window.save_picture(picture, Path(name)))
-    dialog.open()
+    ask_where_to_save(
+        window, "Export", f"-step{window.document.position}", WRITERS, partial(window.save_picture, picture)
+    )
 
 
 def show_about(window: "Window") -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
@@ -11,6 +10,7 @@ from gkviewer.analysis.summary import Summary
 from gkviewer.documents.crew import TRACING_JOBS, Crew
 from gkviewer.documents.examples import Example
 from gkviewer.documents.news import Read, Traced
+from gkviewer.documents.opening import Source
 from gkviewer.documents.worker import Resident
 from gkviewer.drawing.atlas import Atlas
 from gkviewer.drawing.subject import Subject
@@ -18,6 +18,7 @@ from gkviewer.gui.lane import Lane
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.rewrite.history import Snapshot
+from gkviewer.rewrite.places import same_place
 from gkviewer.rewrite.trace import Decline, Options, PassRecord, Place, Step, Trace
 from gkviewer.wording import one_line
 
@@ -30,12 +31,16 @@ class Document(QObject):
     moved = Signal()
     selection_changed = Signal()
     failed = Signal(str)
+    asked = Signal()
+    """Another trace has been asked for, with the options `requested`."""
 
     def __init__(self, crew: Crew, parent: QObject) -> None:
         super().__init__(parent)
         self.lanes = [Lane(worker, self) for worker in crew.openers]
         """The first is the one that the next file is opened in."""
         self.trace: Trace | None = None
+        self.source: Source | None = None
+        """What F5 opens again."""
         self.loaded: Graph | None = None
         """The graph before any dimension was bound. None where the trace cannot be made again here."""
         self.is_complete = False
@@ -46,6 +51,8 @@ class Document(QObject):
         self.example: Example | None = None
         """The one that is open, if it was opened as one."""
         self.decline: Decline | None = None
+        self.fault: tuple[int, int] | None = None
+        """A step, and the node that is marked in it as the first wrong value."""
         self.selected: int | None = None
         self.partner: int | None = None
         """A second selected node."""
@@ -95,13 +102,13 @@ class Document(QObject):
             return None
         return self.graph.get(id) or self.atlas.history.node_at(id, self.subject.since)
 
-    def open(self, path: Path, options: Options, example: Example | None = None) -> None:
+    def open(self, source: Source, options: Options, example: Example | None = None) -> None:
         """What is open stays so until the new file has loaded."""
-        self._request(path, options, False, example, example.place_in if example else None)
+        self._request(source, options, False, example, example.place_in if example else None)
 
     def reload(self) -> None:
-        if self.trace and self.loaded and self.loaded.path:
-            self._request(self.loaded.path, self.options, True, self.example, self._same_place_in)
+        if self.trace and self.source:
+            self._request(self.source, self.options, True, self.example, self._same_place_in)
 
     def retrace(self, **changes: Any) -> None:
         if self.trace and self.loaded:
@@ -122,15 +129,19 @@ class Document(QObject):
     def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0) -> None:
         """Shows a trace that was made in this process."""
         self.is_complete = True
-        self._take(trace, loaded, Atlas.of(trace), Summary.of(trace.graph), position)
+        self._take(
+            trace, None if loaded is None else loaded.path, loaded, Atlas.of(trace), Summary.of(trace.graph), position
+        )
 
-    def _take(self, trace: Trace, loaded: Graph | None, atlas: Atlas, summary: Summary, position: int) -> None:
+    def _take(
+        self, trace: Trace, source: Source | None, loaded: Graph | None, atlas: Atlas, summary: Summary, position: int
+    ) -> None:
         chosen = self.node(self.selected)
-        self.is_same_file = self.trace is not None and self.trace.graph.path == trace.graph.path
+        self.is_same_file, self.source = self.trace is not None and self.source == source, source
         if self.trace and not self.is_same_file:
             self._crew.forget_graph()
         self.trace, self.loaded, self.atlas, self.summary = trace, loaded, atlas, summary
-        self.decline = self.whole_pass = self.selected = self.partner = self._resident = None
+        self.decline = self.whole_pass = self.fault = self.selected = self.partner = self._resident = None
         self.position, self.subject = position, Subject.of_step(atlas.history, position)
         if self.is_same_file and chosen and (twin := self.node(chosen.id)):
             self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
@@ -140,19 +151,20 @@ class Document(QObject):
 
     def _request(
         self,
-        source: Path | Graph,
+        source: Source | Graph,
         options: Options,
         keep_place: bool,
         example: Example | None,
         place_in: Callable[[Trace], Place] | None,
     ) -> None:
         lane, trace = self.lanes[0], Trace(Graph(), options)
-        loaded, atlas, summary = Graph(), self.atlas, Summary()
+        loaded: Graph | None = None
+        atlas, summary = self.atlas, Summary()
 
         def take_over(position: int) -> None:
             self.lanes[1].cancel()
             self.example, self.is_complete = example, keep_place
-            self._take(trace, loaded, atlas, summary, position)
+            self._take(trace, self.source if isinstance(source, Graph) else source, loaded, atlas, summary, position)
 
         def index(news: Read | Summary | Traced) -> Summary | Traced | None:
             nonlocal loaded, atlas
@@ -193,16 +205,26 @@ class Document(QObject):
         self.requested = options
         status, job = f"Opening {one_line(source.name, 40)}", f"{TRACING_JOBS}:trace"
         lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
+        self.asked.emit()
 
     def go_to(self, position: int, decline: Decline | None = None, whole_pass: PassRecord | None = None) -> None:
-        position, history = max(0, min(position, self.last)), self.atlas.history
-        if (position, decline) == (self.position, self.decline) and whole_pass is self.whole_pass:
-            return
+        position = max(0, min(position, self.last))
+        if (position, decline) != (self.position, self.decline) or whole_pass is not self.whole_pass:
+            self._show(position, decline, whole_pass)
+
+    def show_fault(self, step: int, node: int | None) -> None:
+        self.fault = None if node is None else (step, node)
+        self._show(step, None, None)
+
+    def _show(self, position: int, decline: Decline | None, whole_pass: PassRecord | None) -> None:
+        history = self.atlas.history
         self.position, self.decline, self.whole_pass = position, decline, whole_pass
         if decline:
             self.subject = Subject.of_decline(decline)
         else:
             self.subject = Subject.of_pass(history, whole_pass) if whole_pass else Subject.of_step(history, position)
+        if self.fault and self.fault[0] == position and not (decline or whole_pass):
+            self.subject = replace(self.subject, culprit=self.fault[1])
         lost = self.selected is not None and self.node(self.selected) is None
         self.selected = None if lost else self.selected
         self.partner = None if lost or self.node(self.partner) is None else self.partner
@@ -245,20 +267,4 @@ class Document(QObject):
             self.select(self.selected, None if id in (self.selected, self.partner) else id)
 
     def _same_place_in(self, other: Trace) -> Place:
-        """The same site if the other trace has it, rewritten or not, and else where its pass would be."""
-        here = self.decline or self.step
-        if here is None:
-            return other.record_of(self.whole_pass.name).last_step if self.whole_pass else 0, None
-        record = other.record_of(here.pass_name)
-
-        def likeness(site: Step | Decline) -> tuple[bool, bool, int]:
-            same_nodes = site.matched[:1] == here.matched[:1]
-            number = site.number if isinstance(site, Step) else site.step
-            return site.subject == here.subject, same_nodes, -abs(number - self.position)
-
-        steps = [other.steps[number - 1] for number in record.steps]
-        sites: list[Step | Decline] = [*steps, *record.not_applied]
-        best = max(sites, key=likeness, default=None)
-        if best is None or not any(likeness(best)[:2]):
-            return record.last_step, None
-        return (best.number, None) if isinstance(best, Step) else (best.step, best)
+        return same_place(other, self.decline or self.step or self.whole_pass, self.position)

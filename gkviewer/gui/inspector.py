@@ -14,8 +14,11 @@ from gkviewer.gui import pages
 from gkviewer.gui.document import Document
 from gkviewer.gui.kernel_page import KernelPage
 from gkviewer.gui.markup import style_sheet
+from gkviewer.gui.number_pages import check_section, run_sections
+from gkviewer.gui.numbers import Numbers
 from gkviewer.gui.questions import Questions
 from gkviewer.gui.rule_pictures import RulePictures
+from gkviewer.gui.runs import Runs
 from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.step_pages import answer_page, step_page
 from gkviewer.gui.theme import Theme
@@ -30,11 +33,13 @@ class Inspector(QTabWidget):
     """A node and a step, either of which may be None."""
 
     def __init__(
-        self, document: Document, kernels: StepKernels, questions: Questions, crew: Crew, theme: Theme
+        self, document: Document, kernels: StepKernels, questions: Questions, runs: Runs, crew: Crew, theme: Theme
     ) -> None:
         super().__init__()
         self.step, self.node, self.why = self._browser(), self._browser(), self._browser()
         self.pictures, self.values = RulePictures(crew, self), TensorValues(crew, self)
+        self.numbers = Numbers(document, runs, crew)
+        self._runs = runs
         self.kernel = KernelPage(document, kernels, theme)
         self._document = document
         self._questions = questions
@@ -56,6 +61,8 @@ class Inspector(QTabWidget):
         self.kernel.source.node_chosen.connect(self.node_chosen)
         self.pictures.ready.connect(self._refresh)
         self.values.ready.connect(self._refresh)
+        self.numbers.sampled.connect(lambda: self._refresh_in_place() if self.currentWidget() is self.node else None)
+        runs.checked.connect(self._show_check)
         questions.answered.connect(self._show_answer)
 
     def _browser(self) -> QTextBrowser:
@@ -106,13 +113,26 @@ class Inspector(QTabWidget):
         image = self.pictures.image(sketch, side, self._page_width, self.devicePixelRatioF(), self._theme)
         return "" if image is None else self._embedded(self.step, side, image)
 
-    def _histogram(self, values: Values) -> str:
+    def _histogram(self, values: Values, name: str = "values") -> str:
         ends = values.least or 0, values.most
         image = histogram_image(values.histogram, ends, self._page_width, self.devicePixelRatioF(), self._theme)
-        return self._embedded(self.node, "histogram", image)
+        return self._embedded(self.node, name, image)
 
     def _values(self, tensor: Tensor) -> str:
         return value_sections(tensor, self.values.of(tensor), self._histogram)
+
+    def _run_values(self, node: int, step: int) -> str:
+        if (baseline := self.numbers.baseline) is None:
+            return ""
+        return run_sections(self.numbers.values_of(node, step), min(baseline, step), self._histogram)
+
+    def _show_check(self) -> None:
+        self.setCurrentWidget(self.step)
+        self._refresh()
+
+    def _step_page(self, document: Document) -> str:
+        check = self._runs.checks.get(document.position)
+        return step_page(document, self._picture, check_section(check) if check else "")
 
     def set_theme(self, theme: Theme) -> None:
         self._theme = theme
@@ -138,8 +158,8 @@ class Inspector(QTabWidget):
     def _refresh(self) -> None:
         shown = self.currentWidget()
         writers: dict[object, Callable[[Document], str]] = {
-            self.step: partial(step_page, picture=self._picture),
-            self.node: partial(pages.node_page, values=self._values),
+            self.step: self._step_page,
+            self.node: partial(pages.node_page, values=self._values, run=self._run_values),
             self.why: partial(answer_page, answer=self._questions.answer),
         }
         if isinstance(shown, QTextBrowser):

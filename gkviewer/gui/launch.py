@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QApplication
 
 from gkviewer.documents.crew import Crew
 from gkviewer.documents.machine import has_display
+from gkviewer.documents.opening import Source
 from gkviewer.errors import GkError
 from gkviewer.gui.export import PNG_SCALE
 from gkviewer.gui.preferences import Preferences
@@ -50,7 +51,7 @@ def application(offscreen: bool = False) -> QApplication:
 
 
 def open_window(
-    source: Path | Trace,
+    source: Source | Trace,
     options: Options | None = None,
     crew: Crew | None = None,
     device: str = "auto",

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QMenu
 
 from gkviewer.documents.examples import EXAMPLES, MISCOMPILES, Example
+from gkviewer.documents.opening import Pair
 from gkviewer.drawing.diagram import can_ungroup
 from gkviewer.gui import dialogs
 from gkviewer.gui.actions import Command, Submenu
 from gkviewer.gui.key_sheet import KeySheet
 from gkviewer.gui.theme import THEMES
+from gkviewer.rewrite.trace import Decline, Step
 from gkviewer.runtime.devices import AUTO, DEVICES
 
 if TYPE_CHECKING:
@@ -28,13 +30,36 @@ def _file(window: "Window") -> Submenu:
     def has_picture() -> bool:
         return scenes.is_current
 
+    def is_one_file() -> bool:
+        return document.source is not None and (document.loaded is not None or isinstance(document.source, Pair))
+
     return Submenu(
         "&File",
         [
             Command("open", "Open…", partial(dialogs.open_graph, window), ["Ctrl+O"], "open", "Open"),
-            Submenu("Open recent"),
+            Command("open-folder", "Open a folder of dumps…", partial(dialogs.open_folder, window), ["Ctrl+Shift+O"]),
             Command(
-                "reload", "Reload", document.reload, ["F5"], enabled=lambda: document.loaded and document.loaded.path
+                "diff",
+                "Diff with another graph…",
+                partial(dialogs.open_second, window),
+                ["Ctrl+D"],
+                enabled=is_one_file,
+            ),
+            Submenu("Open recent"),
+            Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
+            None,
+            Command(
+                "rules",
+                "Add your own rules…",
+                partial(dialogs.open_rules, window),
+                ["Ctrl+U"],
+                enabled=lambda: document.loaded,
+            ),
+            Command(
+                "no-rules",
+                "Remove your rules",
+                window.rule_files.remove_all,
+                enabled=lambda: document.loaded and window.rule_files.paths,
             ),
             None,
             Command(
@@ -101,10 +126,19 @@ def _view(window: "Window") -> Submenu:
             Command(
                 "tint",
                 "Tint by time",
-                window.kernels.toggle_tint,
+                partial(window.toggle_tint, by_error=False),
                 ["T"],
                 "time",
                 checked=lambda: window.kernels.is_tinted,
+            ),
+            Command(
+                "tint-error",
+                "Tint by error, after a comparison",
+                partial(window.toggle_tint, by_error=True),
+                ["D"],
+                "error",
+                enabled=lambda: window.runs.comparison,
+                checked=lambda: window.numbers.is_tinted,
             ),
             None,
             Command("fit", "Fit", stage.canvas.fit, ["F"], "fit"),
@@ -261,7 +295,7 @@ def _run(window: "Window") -> Submenu:
             Command(
                 "compare",
                 "Compare the original with the last step",
-                lambda: runs.compare(0, document.last),
+                runs.compare,
                 ["Ctrl+R"],
                 "compare",
                 "Compare",
@@ -270,9 +304,23 @@ def _run(window: "Window") -> Submenu:
             Command(
                 "compare-here",
                 "Compare the original with this step",
-                lambda: runs.compare(0, document.position),
+                lambda: runs.compare(None, document.position),
                 ["Ctrl+Shift+R"],
                 enabled=can_compare,
+            ),
+            Command(
+                "check",
+                "Check this rewrite",
+                runs.check,
+                ["V"],
+                enabled=lambda: document.step and document.step.edit,
+            ),
+            Command("bisect", "Bisect: find the first step that differs", runs.bisect, ["Ctrl+B"], enabled=can_compare),
+            Command(
+                "reproducer",
+                "Save a reproducer…",
+                partial(dialogs.save_reproducer, window),
+                enabled=lambda: runs.bisection and runs.bisection.step,
             ),
             Command("cancel", "Cancel", window.cancel, ["Esc"]),
             None,
@@ -320,15 +368,22 @@ def _examples(window: "Window") -> Submenu:
 
 def list_guards(window: "Window") -> None:
     """Fills the Guards menu: under each pass, those that can be switched, ticked while they are on."""
-    from gkviewer.passes.pipeline import PIPELINE, switchable_guards
+    from gkviewer.passes.pipeline import PIPELINE, USER_PASS, switchable_guards
 
     document, menu = window.document, window.commands.menus["Guards"]
     for old in menu.findChildren(QMenu):
         old.deleteLater()
     menu.clear()
-    for pass_ in PIPELINE:
-        if guards := switchable_guards([pass_]):
-            submenu = menu.addMenu(pass_.name)
+    by_pass = {pass_.name: switchable_guards([pass_]) for pass_ in PIPELINE}
+    for record in (record for record in (document.trace.passes if document.trace else ()) if record.name == USER_PASS):
+        sites: list[Step | Decline] = [
+            *(document.atlas.history.steps[number - 1] for number in record.steps),
+            *record.not_applied,
+        ]
+        by_pass[USER_PASS] = {name: about for site in sites for name, about in site.rule.guards}
+    for pass_name, guards in by_pass.items():
+        if guards:
+            submenu = menu.addMenu(pass_name)
             submenu.setToolTipsVisible(True)
             submenu.setEnabled(document.loaded is not None)
             for name, about in guards.items():

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
+from gkviewer.documents.opening import Pair
 from gkviewer.drawing.faces import short_type
 from gkviewer.gui.document import Document
 from gkviewer.gui.markup import MAX_ROWS, code, fact_table, link, muted, section, table, text, typed_link
 from gkviewer.gui.provenance_page import provenance_sections
 from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TensorType
 from gkviewer.wording import byte_size, count
 
 
@@ -22,11 +24,13 @@ def overview(document: Document) -> str:
         "Symbols": ", ".join(summary.symbols),
     }
     unknown = ", ".join(summary.unsupported)
-    hints = ["<b>→</b> for the first rewrite"] if trace.steps else []
+    hints = [f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}"] if trace.steps else []
     hints += [] if unknown else ["<b>Compare</b> to run before and after"]
+    is_unchanged = isinstance(document.source, Pair) and document.is_complete and not trace.steps
     inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
     return (
-        f"<h2>{text(graph.name, 28)}</h2>"
+        f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
+        + "<p class='good'>✓ The two graphs have the same structure and weights.</p>" * is_unchanged
         + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints else "")
         + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems[:MAX_ROWS])
         + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in summary.obstacles)
@@ -37,8 +41,8 @@ def overview(document: Document) -> str:
     )
 
 
-def node_page(document: Document, values: Callable[[Tensor], str]) -> str:
-    """`values` gives the markup that shows what a tensor holds."""
+def node_page(document: Document, values: Callable[[Tensor], str], run: Callable[[int, int], str]) -> str:
+    """`values` gives the markup that shows what a tensor holds, and `run` what a node does at a step."""
     node = document.node(document.selected)
     if node is None:
         return "<p class='muted'>Click a node to see its type, its neighbours and its history.</p>"
@@ -60,6 +64,7 @@ def node_page(document: Document, values: Callable[[Tensor], str]) -> str:
         "Function": node.function,
     }
     data = node.attrs.get("value")
+    has_values = isinstance(node.type, TensorType) and not node.function
     attrs = {key: _attribute(value) for key, value in node.attrs.items() if not isinstance(value, Tensor)}
 
     def listed(ids: Sequence[int]) -> str:
@@ -68,12 +73,19 @@ def node_page(document: Document, values: Callable[[Tensor], str]) -> str:
     return (
         f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 26)}</h2>{fate}"
         + section("Node", fact_table(facts))
-        + (values(data) if isinstance(data, Tensor) else "")
+        + section("Python source", _source(node.source))
+        + (values(data) if isinstance(data, Tensor) else run(node.id, graph.step) if has_values else "")
         + section("Attributes", fact_table(attrs))
         + section("Inputs", listed(node.inputs))
         + section(count(len(users), "user"), listed(users))
         + provenance_sections(document, node)
     )
+
+
+def _source(source: str) -> str:
+    place, _, line = source.partition("\n")
+    quoted = line and f"<table class='pattern' width='100%'><tr><td>{code(line.strip())}</td></tr></table>"
+    return place and f"<p class='muted small'>{text(place, 160)}</p>{quoted}"
 
 
 def _attribute(value: object) -> object:

@@ -15,7 +15,7 @@ from gkviewer.gui.query import text_test
 from gkviewer.gui.quick_tree import QuickTree
 from gkviewer.gui.theme import Theme, font
 from gkviewer.gui.widgets import Field
-from gkviewer.passes.pipeline import choose_passes
+from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.rewrite.trace import Decline, PassRecord, Step, Trace
 from gkviewer.wording import one_line, sentence
 
@@ -49,6 +49,10 @@ class _Row(QTreeWidgetItem):
 
     def leads_to(self, key: Hashable) -> bool:
         return key in self._keys
+
+    @property
+    def is_switch(self) -> bool:
+        return self.record is not None and bool(self.flags() & Qt.ItemFlag.ItemIsUserCheckable)
 
     @property
     def rows(self) -> list["_Row"]:
@@ -204,9 +208,11 @@ class PassTree(QuickTree):
         self.blockSignals(True)
         for name, row in self.pass_rows.items():
             assert row.record
-            on = row.record.enabled if wanted is None else name in wanted
-            row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
-            if document.loaded is None:
+            is_fixed = document.loaded is None or name == USER_PASS
+            on = row.record.enabled if wanted is None or is_fixed else name in wanted
+            if document.loaded is not None:
+                row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
+            if is_fixed:
                 row.setFlags(row.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
         if document.trace and not (document.is_complete or document.is_tracing or self._unfinished):
             self._unfinished = _Row("The rest is not traced: press F5")
@@ -218,12 +224,12 @@ class PassTree(QuickTree):
         states = {name: row.checkState(0) == Qt.CheckState.Checked for name, row in self.pass_rows.items()}
         # Passes that have not been traced yet have no row, and stay as they were asked for.
         states = dict.fromkeys(choose_passes(self._document.options.passes), True) | states
-        self._document.retrace(passes=tuple(name for name, on in states.items() if on))
+        self._document.retrace(passes=tuple(name for name, on in states.items() if on and name != USER_PASS))
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         row = self.currentItem()
         # Enter works a switch, since Space plays.
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, _Row) and row.record:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, _Row) and row.is_switch:
             on = row.checkState(0) == Qt.CheckState.Checked
             row.setCheckState(0, Qt.CheckState.Unchecked if on else Qt.CheckState.Checked)
             self._show_switches()

@@ -32,6 +32,7 @@ _VERDICTS = {
 class Results(QWidget):
     passes_wanted = Signal()
     step_chosen = Signal(int)
+    bisection_wanted = Signal()
     closed = Signal()
 
     def __init__(self, theme: Theme) -> None:
@@ -51,6 +52,9 @@ class Results(QWidget):
         )
         self.narrowed = table("Values in fp16", Narrowed.HEADERS)
         self.findings, self.blamed = ElidedLabel("problem"), push_button("")
+        self.bisect = push_button("Bisect", "risky")
+        self.bisect.setToolTip("Find the first step that differs")
+        self.bisect.clicked.connect(self.bisection_wanted)
         self.plots = TimingPlots()
         self.kernels = KernelTable(theme)
         self.waterfall = Waterfall()
@@ -70,7 +74,7 @@ class Results(QWidget):
         words = stack(DOWN, [self.summary, self.findings, self.notes])
         self.header = stack(
             ACROSS,
-            [self.verdict, words, self.blamed, self.tabs, button(self._close)],
+            [self.verdict, words, self.blamed, self.bisect, self.tabs, button(self._close)],
             "caption",
             (16, 5, 8, 5),
             12,
@@ -106,6 +110,7 @@ class Results(QWidget):
         self._blamed_step = comparison.blame.step if comparison.blame else 0
         self.blamed.setText(f"Go to step {self._blamed_step}")
         self.blamed.setVisible(comparison.blame is not None)
+        self.bisect.setVisible(comparison.verdict is Verdict.DIFFERENT)
         self._fill_narrowed(comparison, theme)
         self._close.setIcon(theme.icon("close"))
         self._fill_outputs(comparison, theme)

@@ -1,4 +1,4 @@
-"""The document's comparison, made in a worker process."""
+"""The document's runs, made in a worker process: its comparison, its bisection, and checks of single steps."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,18 +7,25 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.documents.crew import JOBS, Crew
+from gkviewer.documents.opening import Pair, Source
+from gkviewer.errors import GkError
 from gkviewer.gui.document import Document
 from gkviewer.gui.lane import Handler, Lane
 from gkviewer.ops.collectives import with_ranks
 
 if TYPE_CHECKING:
+    from gkviewer.analysis.bisection import Bisection
     from gkviewer.analysis.by_pass import PassTime
     from gkviewer.analysis.comparison import Comparison
+    from gkviewer.analysis.step_check import StepCheck
 
 
 class Runs(QObject):
     compared = Signal()
     passes_timed = Signal()
+    bisected = Signal()
+    checked = Signal()
+    reproduced = Signal(object)
     settings_changed = Signal()
 
     def __init__(self, document: Document, crew: Crew) -> None:
@@ -34,12 +41,17 @@ class Runs(QObject):
         self.comparison: Comparison | None = None
         self.steps = 0, 0
         """The two steps that `comparison` is of."""
-        self._settings: tuple[str, Path | None, int] = self.device, self.inputs, self.seed
-        """Those that `comparison` ran with."""
+        self.ran_with: tuple[Path | None, int] = self.inputs, self.seed
+        """The inputs and the seed of `comparison`."""
+        self.bisection: Bisection | None = None
+        self._bisected_with: tuple[Path | None, int] = self.ran_with
+        self.checks: dict[int, StepCheck] = {}
+        """By step."""
         self._document = document
         self._runner = crew.runner
-        self._file: Path | None = None
+        self._file: Source | None = None
         document.opened.connect(self._reset)
+        self.settings_changed.connect(lambda: self.checks.clear())
 
     @property
     def by_pass(self) -> "Sequence[PassTime]":
@@ -76,22 +88,53 @@ class Runs(QObject):
         self.settings_changed.emit()
 
     def _reset(self) -> None:
-        file = self._document.graph.path
+        file = self._document.source
         if self._file != file:  # inputs from the command line are for the first file
             self.set_inputs(None if self._file else self.inputs)
         self._file = file
         self.lane.cancel()
-        self.comparison = None
+        self.comparison, self.bisection, self.checks = None, None, {}
         self.compared.emit()
+        self.bisected.emit()
 
-    def compare(self, before: int, after: int) -> None:
-        settings = self.device, self.inputs, self.seed
+    def compare(self, before: int | None = None, after: int | None = None) -> None:
+        """None stands for the first step that can run, or the last."""
+        values = self.inputs, self.seed
 
-        def finished(comparison: "Comparison") -> None:
-            self.comparison, self.steps, self._settings = comparison, (before, after), settings
+        def finished(answer: "tuple[tuple[int, int], Comparison]") -> None:
+            (self.steps, self.comparison), self.ran_with = answer, values
             self.compared.emit()
 
-        self._ask("compare", finished, (before, after), *settings)
+        self._ask("compare", finished, (before, after), self.device, *values)
+
+    def bisect(self, as_compared: bool = False) -> None:
+        steps, values = (self.steps, self.ran_with) if as_compared else ((None, None), (self.inputs, self.seed))
+
+        def finished(found: "Bisection") -> None:
+            self.bisection, self._bisected_with = found, values
+            if found.shown_at is not None:
+                self._document.show_fault(found.shown_at, found.node)
+            self.bisected.emit()
+
+        self._ask("bisect", finished, steps, self.device, *values)
+
+    def save_reproducer(self, path: Path) -> None:
+        from gkviewer.documents.reproducer import check_name
+
+        source = self._document.source
+        try:
+            check_name(path, keeping=[*(source if isinstance(source, Pair) else [source]), self.inputs])
+        except GkError as error:
+            self._document.failed.emit(str(error))
+            return
+        self._ask("reproduce", self.reproduced.emit, self.bisection, path, *self._bisected_with)
+
+    def check(self) -> None:
+        def finished(check: "StepCheck") -> None:
+            self.checks[check.step] = check
+            self.checked.emit()
+
+        self._ask("check", finished, self._document.position, self.device, self.inputs, self.seed)
 
     def time_passes(self) -> None:
         """Adds to the comparison what each pass bought."""
@@ -103,7 +146,7 @@ class Runs(QObject):
             self.comparison = comparison.with_passes(times)
             self.passes_timed.emit()
 
-        self._ask("by_pass", finished, self.steps, comparison.device, *self._settings[1:])
+        self._ask("by_pass", finished, self.steps, comparison.device, *self.ran_with)
 
     def _ask(self, job: str, finished: Handler, *arguments: Any) -> None:
         def failed(message: str) -> None:

@@ -119,7 +119,7 @@ class Scenes(QObject):
         document = self._document
         if document.trace is None:
             return
-        if document.decline or document.whole_pass:
+        if document.subject.culprit is not None or document.whole_pass:
             diagram = diagram_of(document.atlas, document.subject, self.view)
         else:
             diagram = self._step_diagram(document.position, self.view)

@@ -21,6 +21,7 @@ from gkviewer.gui.preferences import Preferences
 from gkviewer.gui.stage import MODES
 from gkviewer.gui.theme import theme_named
 from gkviewer.gui.window import Window
+from gkviewer.passes.pipeline import PIPELINE
 from gkviewer.rewrite.trace import Decline, Trace
 
 
@@ -54,7 +55,8 @@ def save_window(
         try:
             window.choose_theme(shot.theme)
             window.stage.set_mode(shot.mode)
-            window.document.adopt(trace, trace.graph, shot.step)
+            is_ours = {pass_.name for pass_ in PIPELINE} <= {record.name for record in trace.passes}
+            window.document.adopt(trace, trace.graph if is_ours else None, shot.step)
             window.document.go_to(shot.step, decline)
             window.scenes.set_view(**vars(shot.view))
             window.finder.setText(shot.query)

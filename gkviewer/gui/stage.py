@@ -58,6 +58,8 @@ class Stage(QWidget):
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.apply_anyway = push_button("Apply anyway", "risky")
+        self.check = push_button("Check this rewrite", "small")
+        self.check.setToolTip("Run the match and its replacement by themselves, on the values that reach them (V)")
         self._document = document
         self._scenes = scenes
         self._legend = _Legend(self.canvas)
@@ -66,7 +68,7 @@ class Stage(QWidget):
         self._views = QStackedWidget()
         self._views.addWidget(self.canvas)
         self._views.addWidget(self.text)
-        second_line = stack(ACROSS, [self.detail, self.apply_anyway], spacing=10, stretch=self.detail)
+        second_line = stack(ACROSS, [self.detail, self.apply_anyway, self.check], spacing=10, stretch=self.detail)
         second_line.setMinimumHeight(24)  # so that the picture stays still when the button comes and goes
         first_line = stack(ACROSS, [self.title, self._legend], stretch=self.title)
         layout = QVBoxLayout(self)
@@ -79,6 +81,7 @@ class Stage(QWidget):
         self.setFocusProxy(self.canvas)
         self.banner.hide()
         self.apply_anyway.hide()
+        self.check.hide()
         self._dismiss.triggered.connect(self.banner.hide)
         self.apply_anyway.clicked.connect(document.apply_anyway)
         document.failed.connect(self.show_error)
@@ -128,6 +131,7 @@ class Stage(QWidget):
         self.detail.setText((f"Showing {note}  ·  " if note else "") + document.subject.detail)
         self._legend.refresh()
         self.detail.setToolTip(f"<p>{html.escape(self.detail.text())}</p>")
+        self.check.setVisible(document.step is not None and bool(document.step.edit))
         guard = document.guard_to_lift
         self.apply_anyway.setVisible(guard is not None)
         self.apply_anyway.setToolTip(f"<p>Switch {html.escape(guard or '')} off everywhere, and trace again (A)</p>")

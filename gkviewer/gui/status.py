@@ -60,7 +60,12 @@ class Status(QStatusBar):
         parts = [
             *([f"Guards off: {', '.join(sorted(options.unguard))}"] if options.unguard else []),
             *([count(options.ranks, "rank")] if options.ranks else []),
-            *(["Fast math"] if options.fast_math else []),
+            *(["Fast math"] if options.fast_math and document.loaded else []),
+            *(
+                [f"Rules: {one_line(', '.join(p.name for p in options.rules), 40)}"]
+                if options.rules and document.loaded
+                else []
+            ),
             f"Inputs: {one_line(runs.inputs.name, 30) if runs.inputs else f'made up, seed {runs.seed}'}",
             f"Device: {runs.device}{found}",
         ]

@@ -28,13 +28,14 @@ _NUMERICS = {
 }
 
 
-def step_page(document: Document, picture: Picture) -> str:
+def step_page(document: Document, picture: Picture, checked: str = "") -> str:
+    """`checked` is the markup of the step's check, if it has had one."""
     if document.trace is None:
         return ""
     if document.decline:
         return _decline_page(document, document.decline) + _rule_sections(document, document.decline, picture)
     if document.step:
-        return _rewrite_page(document, document.step) + _rule_sections(document, document.step, picture)
+        return _rewrite_page(document, document.step, checked) + _rule_sections(document, document.step, picture)
     return _pass_page(document, document.whole_pass) if document.whole_pass else overview(document)
 
 
@@ -65,7 +66,7 @@ def _pass_page(document: Document, record: PassRecord) -> str:
     )
 
 
-def _rewrite_page(document: Document, step: Step) -> str:
+def _rewrite_page(document: Document, step: Step, checked: str) -> str:
     assert document.trace
     record = document.trace.record_of(step.pass_name)
     removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
@@ -76,7 +77,10 @@ def _rewrite_page(document: Document, step: Step) -> str:
         "Numbers": "May be wrong: a guard is off." if step.overruled else _NUMERICS[step.rule.numerics],
     }
     place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
-    problems = [*step.problems, *([record.failure] if record.failure and step.number == record.last_step else [])]
+    stopped = [record.failure] if record.failure and step.number == record.last_step else []
+    problems = "".join(
+        f"<p class='bad'>✗ {text(sentence(each))}</p>" for each in dict.fromkeys([*step.problems, *stopped])
+    )
     said = {name: f"It would have said: {reason}." for name, reason in step.overruled}
     guards = dict(step.rule.guards)
     off = [_guard_row("warn", "off", name, said.get(name, guards[name])) for name in guards if name in step.guards_off]
@@ -85,10 +89,12 @@ def _rewrite_page(document: Document, step: Step) -> str:
     return (
         f"<p class='muted small'>{text(record.name)}, {place}</p>"
         f"<h2>{text(step.rule.name)}</h2><p>{text(step.rule.about)}</p>"
+        + (f"<p class='muted small'>{text(step.rule.source)}</p>" if step.rule.source else "")
         + (f"<p class='muted'>{text(step.note)}</p>" if step.note else "")
-        + section("Verifier", "".join(f"<p class='bad'>✗ {text(sentence(problem))}</p>" for problem in problems))
-        + section("Effect", fact_table(facts))
-        + section("Guards", table(off + later) + _passed(passed))
+        + section("Verifier" if step.edit else "Failed", problems)
+        + checked
+        + section("Effect", fact_table(facts) if step.edit else "")
+        + section("Guards", table(off + later) + _passed(passed) if step.edit else "")
     )
 
 

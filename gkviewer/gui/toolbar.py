@@ -18,7 +18,7 @@ class Toolbar(QToolBar):
             [segments(commands[id] for id in ("overlay", "side-by-side", "text"))],
             [
                 segments(commands[id] for id in ("focus", "whole")),
-                *(button(commands[id]) for id in ("ordering", "tint", "fit")),
+                *(button(commands[id]) for id in ("ordering", "tint", "tint-error", "fit")),
                 gap,
                 finder,
             ],

@@ -12,6 +12,7 @@ from gkviewer.gui.lane import Lane
 from gkviewer.gui.markup import code, fact_table, muted, section, text
 from gkviewer.gui.theme import Theme, font
 from gkviewer.ir.tensor import Tensor, number_text
+from gkviewer.ir.types import TensorType
 from gkviewer.wording import byte_size, sentence
 
 _READ_AT_ONCE = 2**18
@@ -55,20 +56,25 @@ def value_sections(tensor: Tensor, values: Values | str | None, histogram: Calla
         return section(
             "Values", f"<p class='{'warn' if values else 'muted'}'>{text(sentence(values or 'Reading'))}</p>"
         )
-    size, dtype = tensor.type.size, tensor.type.dtype
-    first = ", ".join(number_text(value, dtype) for value in values.first) + ", …" * (size > len(values.first))
+    title = "Values" if tensor.type.size > 1 else "Value"
+    return section(title, described_values(tensor.type, values, histogram, ", in its file" * tensor.in_file))
+
+
+def described_values(type_: TensorType, values: Values, histogram: Callable[[Values], str], place: str = "") -> str:
+    size = type_.size
+    first = ", ".join(number_text(value, type_.dtype) for value in values.first) + ", …" * (size > len(values.first))
     if size <= 1:
-        return section("Value", f"<p>{code(first) if size else muted('It is empty.')}</p>")
+        return f"<p>{code(first) if size else muted('It is empty.')}</p>"
     has_spread = bool(values.histogram)
     facts = {
-        "Holds": f"{size:,} values, {byte_size(tensor.type.nbytes)}" + ", in its file" * tensor.in_file,
+        "Holds": f"{size:,} values, {byte_size(type_.nbytes)}{place}",
         "Range": "" if values.least is None else f"{values.least:.6g} to {values.most:.6g}",
         "Mean": f"{values.mean:.4g}, deviation {values.deviation:.4g}" if has_spread else "",
         "Zeros": f"{values.zeros:,}" if values.zeros else "",
         "Not finite": f"{values.not_finite:,}" if values.not_finite else "",
     }
     picture = f"<p>{histogram(values)}</p>" if has_spread else ""
-    return section("Values", f"{fact_table(facts)}{picture}<p>{code(first, 600)}</p>")
+    return f"{fact_table(facts)}{picture}<p>{code(first, 600)}</p>"
 
 
 def histogram_image(counts: Sequence[int], ends: tuple[float, float], width: int, ratio: float, theme: Theme) -> QImage:

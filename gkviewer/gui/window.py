@@ -19,7 +19,9 @@ from PySide6.QtWidgets import (
 
 from gkviewer.documents.crew import Crew
 from gkviewer.documents.examples import EXAMPLES, Example, resource
+from gkviewer.documents.opening import Pair, Source
 from gkviewer.errors import GkError
+from gkviewer.formats.loading import FORMATS
 from gkviewer.gui import export
 from gkviewer.gui.actions import Actions
 from gkviewer.gui.docks import Docks
@@ -34,6 +36,7 @@ from gkviewer.gui.pass_tree import PassTree
 from gkviewer.gui.player import Player
 from gkviewer.gui.preferences import Layout, Preferences
 from gkviewer.gui.questions import Questions
+from gkviewer.gui.rule_files import RuleFiles
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.search import Search
@@ -89,7 +92,9 @@ class Window(QMainWindow):
         self.questions = Questions(document, crew)
         self.player = Player(document, self.scenes)
         self.search = Search(document)
-        self.inspector = Inspector(document, self.kernels, self.questions, crew, theme)
+        self.inspector = Inspector(document, self.kernels, self.questions, self.runs, crew, theme)
+        self.numbers = self.inspector.numbers
+        self.rule_files = RuleFiles(document)
         self.lanes = [
             self.runs.lane,
             *document.lanes,
@@ -98,12 +103,13 @@ class Window(QMainWindow):
             self.runs.checking_lane,
             self.questions.lane,
             self.inspector.values.lane,
+            *self.numbers.lanes,
         ]
         self.passes = PassTree(document, theme)
         self.stage = Stage(document, self.scenes, self.search, theme)
         self.navigator = Navigator(document, self.scenes, self.stage.canvas)
         self.docks = Docks(self.stage)
-        self.notices = Notices(document)
+        self.notices = Notices(document, self.runs)
         self.timeline = Timeline(document, theme)
         self.finder = Finder(document, self.search)
         self.status = Status(document, self.runs, self.kernels, self.lanes)
@@ -165,7 +171,12 @@ class Window(QMainWindow):
             signal.connect(self.commands.refresh_soon)
         document.opened.connect(self._opened)
         self.runs.compared.connect(self._compared)
-        self.kernels.changed.connect(self._kernels_changed)
+        for signal in (self.kernels.changed, self.numbers.tinted):
+            signal.connect(self._show_tint)
+        self.runs.bisected.connect(self.commands.refresh)
+        self.stage.check.clicked.connect(self.commands["check"].trigger)
+        self.runs.checked.connect(self.docks.panels["Inspector"].show)
+        self.notices.save_reproducer.clicked.connect(self.commands["reproducer"].trigger)
         self.player.changed.connect(self._show_playing)
         self.inspector.node_chosen.connect(self.navigator.reveal)
         self.inspector.link_followed.connect(self.navigator.visit)
@@ -187,10 +198,10 @@ class Window(QMainWindow):
         self.commands.menus["Open recent"].aboutToShow.connect(self._list_recent)
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
-    def open(self, path: Path, options: Options | None = None) -> None:
-        """Another file keeps the user's own choice of passes and of fast math, and no more."""
+    def open(self, source: Source, options: Options | None = None) -> None:
+        """Another file keeps the user's own choice of passes, rules and fast math, and no more."""
         last = Options() if self.document.example else self.document.options
-        self.document.open(path, options or Options(last.passes, last.fast_math))
+        self.document.open(source, options or Options(last.passes, last.fast_math, rules=self.document.options.rules))
 
     def open_example(self, example: Example) -> None:
         self.document.open(example.path, example.options, example)
@@ -222,7 +233,7 @@ class Window(QMainWindow):
     def _opened(self) -> None:
         path = self.document.graph.path
         mark = " (unguarded)" if self.document.trace and self.document.trace.options.unguard else ""
-        self.setWindowTitle(f"{one_line(self.document.graph.name, 80)}{mark} – gkviewer")
+        self.setWindowTitle(f"{one_line((self.document.source or self.document.graph).name, 80)}{mark} – gkviewer")
         if path and not path.is_relative_to(resource("")):
             self.preferences.remember(path)
 
@@ -243,6 +254,7 @@ class Window(QMainWindow):
             for lane in self.lanes:
                 lane.cancel()
             self.kernels.cancel()
+            self.numbers.cancel()
         elif self.scenes.view.cone:
             self.scenes.set_view(cone=None)
         elif self.finder.text():
@@ -254,8 +266,15 @@ class Window(QMainWindow):
         self.player.pause()
         self.stage.setFocus()
 
-    def _kernels_changed(self) -> None:
-        self.stage.set_tint(self.kernels.tint)
+    def toggle_tint(self, by_error: bool) -> None:
+        """Each of the two takes the other's place."""
+        chosen, other = (self.numbers, self.kernels) if by_error else (self.kernels, self.numbers)
+        if other.is_tinted:
+            other.toggle_tint()
+        chosen.toggle_tint()
+
+    def _show_tint(self) -> None:
+        self.stage.set_tint(self.numbers.tint or self.kernels.tint)
 
     def _new_results(self) -> "Results":
         from gkviewer.gui.results import Results
@@ -264,6 +283,7 @@ class Window(QMainWindow):
         results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
         results.kernels.node_chosen.connect(self._show_node)
         results.step_chosen.connect(document.go_to)
+        results.bisection_wanted.connect(partial(runs.bisect, as_compared=True))
         results.passes_wanted.connect(runs.time_passes)
         runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, self.theme))
         runs.lane.status_changed.connect(lambda: results.waterfall.say(runs.lane.status))
@@ -306,7 +326,7 @@ class Window(QMainWindow):
             return export.widget_picture(self.stage.text)
         assert self.scenes.scene
         return export.scene_picture(
-            self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme, self.kernels.tint
+            self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme, self.stage.canvas.tint
         )
 
     def save_picture(self, picture: export.Picture, path: Path) -> None:
@@ -350,12 +370,13 @@ class Window(QMainWindow):
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:
-        path = next(Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile())
+        path, *others = (Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile())
         if path.suffix.lower() == ".npz":
             self.runs.set_inputs(path)
             self.show_inputs()
         else:
-            self.open(path)
+            is_pair = len(others) == 1 and others[0].suffix.lower() in FORMATS
+            self.open(Pair(path, others[0]) if is_pair else path)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.isVisible():
@@ -364,6 +385,7 @@ class Window(QMainWindow):
         self.player.stop()
         self.search.look_for("")
         self.kernels.cancel()
+        self.numbers.cancel()
         for lane in (*self.lanes, self.inspector.pictures.lane):
             lane.cancel()
         self._crew.close()

@@ -23,6 +23,7 @@ from gkviewer.passes import (
     parallel_fusion,
     split,
 )
+from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.rules import Rule
 from gkviewer.rewrite.trace import Options, Trace
@@ -54,7 +55,7 @@ def choose_passes(
     known = [pass_.name for pass_ in PIPELINE]
     start = [pass_.name for pass_ in PIPELINE if pass_.default] if only is None else list(only)
     on, off = [*start, *added], list(removed)
-    for name in (*on, *off):
+    for name in (*(name for name in on if name != USER_PASS), *off):
         if name not in known:
             raise GkError(no_such("pass", name, known))
     return tuple(name for name in known if name in on and name not in off)
@@ -75,8 +76,8 @@ def as_traced(graph: Graph, options: Options) -> Graph:
 def run_pipeline(
     graph: Graph, options: Options, rules: Sequence[Rule] = (), after_pass: Callable[[Trace], None] | None = None
 ) -> Trace:
-    """`rules` run as a pass of their own, just before `cse`."""
-    passes = list(PIPELINE)
+    """`rules`, and those of the files that the options name, run as a pass of their own, just before `cse`."""
+    passes, rules = list(PIPELINE), [*rules, *load_rules(options.rules)]
     if rules:
         passes.insert(passes.index(cse.PASS), Pass.of_rules(USER_PASS, "Your own rules.", rules))
     fixed = {name: reason for pass_ in passes for card in pass_.rules for name, reason in card.fixed_guards}

@@ -21,6 +21,7 @@ from gkviewer.rewrite.ordering import substitute
 from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, RuleCard
 from gkviewer.rewrite.rulings import (
     BrokenGraph,
+    RuleFailure,
     Ruling,
     blaming_rule,
     decline_of_near_miss,
@@ -94,6 +95,8 @@ class Driver:
                 near_misses = self._near_misses(pass_.patterns)
             except GkError as error:
                 failure = str(error)
+                if isinstance(error, RuleFailure) and error.rule.source:
+                    self._record_failure(error)
         steps = range(first, len(self.trace.steps) + 1)
         if steps:
             self._verify(steps)
@@ -106,6 +109,14 @@ class Driver:
             PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure, nearly)
         )
         return self.trace.passes[-1]
+
+    def _record_failure(self, failure: RuleFailure) -> None:
+        """As a step that changes nothing, so that the place can be looked at."""
+        matched = tuple(id for id in failure.matched if id in self.graph)
+        subject = subject_of(self.graph, self.graph[matched[0]]) if matched else failure.rule.name
+        what = len(self.trace.steps) + 1, self._pass_name, failure.rule, subject, matched
+        counts = self._census.nodes, self._census.kernels
+        self.trace.steps.append(Step(*what, {}, frozenset(), {}, *counts, problems=(str(failure),)))
 
     def _finished(self, decline: Decline) -> Decline:
         replacement = self._replacements.get(decline.rule.name) or decline.replacement
@@ -197,7 +208,10 @@ class Driver:
                 return
             if len(self.graph) > limit:
                 break
-        raise GkError(f"the rules keep rewriting their own results; the last was {self.trace.steps[-1].rule.name}")
+        last = self.trace.steps[-1]
+        named = last.rule.name + f" ({last.rule.source})" * bool(last.rule.source)
+        made = tuple(id for id, (old, _) in last.edit.items() if old is None)
+        raise RuleFailure(f"the rules keep rewriting their own results; the last was {named}", last.rule, made)
 
     def _try(self, rule: Rule, anchor: Node) -> bool:
         with blaming_rule(rule, anchor):

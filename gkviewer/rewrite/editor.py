@@ -46,7 +46,8 @@ class Editor:
                 ids[expr] = expr.node.id
                 continue
             inputs = tuple(ids[arg] for arg in expr.args)
-            node = Node(self.graph.new_id(), expr.op, inputs, expr.type, expr.attrs, "", like.scope, like.function)
+            what = self.graph.new_id(), expr.op, inputs, expr.type, expr.attrs
+            node = Node(*what, scope=like.scope, function=like.function, source=like.source)
             if node.op == "TupleGetItem" and self.graph[inputs[0]].op == "MakeTuple":
                 ids[expr] = self.graph[inputs[0]].inputs[node.attrs["index"]]
             else:

@@ -74,6 +74,8 @@ class RuleCard:
     sketch: Sketch = ()
     is_rewrite: bool = True
     """False for a step that only sets attributes which change nothing that runs."""
+    source: str = ""
+    """For a rule from a user's file: that file and its line."""
 
     @staticmethod
     def of(name: str, about: str, numerics: Numerics, guards: Sequence[Guard] = (), pattern: str = "") -> RuleCard:

@@ -12,12 +12,25 @@ from gkviewer.ir.types import UNKNOWN
 from gkviewer.ops.uses import written_by
 from gkviewer.rewrite.matching import Matcher
 from gkviewer.rewrite.near_misses import NearMiss
-from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, bindings_of
+from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, RuleCard, bindings_of
 from gkviewer.rewrite.trace import Decline, Options
 
 
 class BrokenGraph(GkError):
     """A step has left the graph invalid."""
+
+
+class RuleFailure(GkError):
+    """A rule has raised, or does not end."""
+
+    def __init__(self, message: str, rule: RuleCard, matched: tuple[int, ...]) -> None:
+        super().__init__(message)
+        self.rule = rule
+        self.matched = matched
+
+
+class LocatedError(GkError):
+    """Its message starts with the file of rules that is at fault."""
 
 
 class Ruling(NamedTuple):
@@ -73,12 +86,14 @@ def blaming_rule(rule: Rule, anchor: Node) -> Iterator[None]:
         yield
     except BrokenGraph:
         raise
-    except GkError as error:
-        raise GkError(f"{rule.card.name} failed at {anchor.shown_name}: {error}") from error
     except Exception as error:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        cause = f"{type(error).__name__}: {error} ({frame.filename}, line {frame.lineno})"
-        raise GkError(f"{rule.card.name} failed at {anchor.shown_name}: {cause}") from error
+        card, frame = rule.card, traceback.extract_tb(error.__traceback__)[-1]
+        cause = str(error) if isinstance(error, GkError) else f"{type(error).__name__}: {error}"
+        if card.source and not isinstance(error, LocatedError):
+            cause = f"{card.source}: {cause}"
+        elif not isinstance(error, GkError):
+            cause += f" ({frame.filename}, line {frame.lineno})"
+        raise RuleFailure(f"{card.name} failed at {anchor.shown_name}: {cause}", card, (anchor.id,)) from error
 
 
 def ids_of(bindings: Mapping[str, Node]) -> dict[str, int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TypeAlias
 
 from gkviewer.errors import GkError
@@ -28,6 +29,8 @@ class Options:
     """How many devices an AllReduce spans. None: what the file says, or else one."""
     replicated: frozenset[str] = frozenset()
     """The inputs that are equal on all ranks."""
+    rules: tuple[Path, ...] = ()
+    """Python files of rules. Tracing runs them, so only the user may name them, and never a file."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Step:
     replacement: Sketch = ()
     copies: Mapping[int, int] = field(default_factory=dict)
     """The new nodes that are copies, each with its original."""
+
+    @property
+    def blamed(self) -> str:
+        """Its rule, and where a user wrote that. A step that failed has no edit, and names the very line itself."""
+        return f"{self.rule.name}, {self.rule.source}" if self.rule.source and self.edit else self.rule.name
 
 
 @dataclass(frozen=True)
@@ -137,8 +145,8 @@ class Trace:
         return cursor.graph
 
     def rule_counts(self, record: PassRecord) -> dict[str, int]:
-        rules = (self.steps[number - 1].rule for number in record.steps)
-        return dict(Counter(rule.name for rule in rules if rule.is_rewrite))
+        steps = (self.steps[number - 1] for number in record.steps)
+        return dict(Counter(step.rule.name for step in steps if step.edit and step.rule.is_rewrite))
 
     def record_of(self, pass_name: str) -> PassRecord:
         records = {record.name: record for record in self.passes}
@@ -148,10 +156,13 @@ class Trace:
 
     @property
     def problems(self) -> list[str]:
-        found = [
-            f"step {step.number} ({step.rule.name}): {problem}" for step in self.steps for problem in step.problems
-        ]
-        return found + [f"{record.name} stopped: {record.failure}" for record in self.passes if record.failure]
+        found = [f"step {step.number} ({step.blamed}): {problem}" for step in self.steps for problem in step.problems]
+        stopped = (record for record in self.passes if record.failure and not self.ends_in_failed_step(record))
+        return found + [f"{record.name} stopped: {record.failure}" for record in stopped]
+
+    def ends_in_failed_step(self, record: PassRecord) -> bool:
+        """Whether its last step tells why it stopped."""
+        return bool(record.steps) and record.failure in self.steps[record.last_step - 1].problems
 
 
 class Cursor:

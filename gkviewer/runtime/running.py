@@ -11,6 +11,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.ops.footprint import bytes_of
 from gkviewer.ops.interpreter import Noise, Watch
+from gkviewer.rewrite.rulings import LocatedError
 from gkviewer.runtime.device import Device, Executable, Progress, Values, silently
 from gkviewer.runtime.feeds import Feeds
 from gkviewer.runtime.lowering import lower
@@ -104,5 +105,7 @@ def blaming(graph: Graph) -> Iterator[None]:
         yield
     except MemoryError:
         raise GkError(f"{graph.path or 'the graph'}: this machine has too little memory to run it") from None
+    except LocatedError:
+        raise
     except GkError as error:
         raise GkError(f"{graph.path or 'the graph'}: {error}") from error

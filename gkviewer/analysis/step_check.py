@@ -1,0 +1,66 @@
+"""Checking one rewrite: running its match and its replacement on the values that really reach them."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from numpy.typing import ArrayLike
+
+from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict
+from gkviewer.analysis.compare import compare_graphs
+from gkviewer.analysis.comparison import Comparison
+from gkviewer.analysis.excerpt import excerpt_of
+from gkviewer.errors import GkError
+from gkviewer.ops.verify import verify
+from gkviewer.rewrite.trace import Trace
+from gkviewer.runtime.device import Progress, silently
+from gkviewer.runtime.devices import AUTO
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.running import blaming
+
+
+@dataclass(frozen=True)
+class StepCheck:
+    step: int
+    comparison: Comparison
+    is_alone: bool
+    """False where the whole graph had to run, as for a rewrite inside a loop."""
+    makers: Mapping[str, int]
+
+    def maker_of(self, output: Agreement) -> int | None:
+        """The node that gives it, after the step."""
+        return self.makers.get(output.name, self.makers.get(re.sub(r"(\.\d+)?(@\d+)?$", "", output.name, count=1)))
+
+    @property
+    def extent(self) -> str:
+        if self.is_alone:
+            return "It ran by itself, on the values that reach it."
+        return "It cannot run by itself, so the whole graph ran before and after it."
+
+    @property
+    def first_wrong(self) -> Agreement | None:
+        return next((output for output in self.comparison.outputs if output.verdict is Verdict.DIFFERENT), None)
+
+
+def check_step(
+    trace: Trace,
+    number: int,
+    device: str = AUTO,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+    tolerance: Tolerance | None = None,
+    progress: Progress = silently,
+    timed: bool = True,
+) -> StepCheck:
+    if number < 1:
+        raise GkError("step 0 is the graph as loaded, and no rewrite")
+    graphs = before, after = trace.graph_at(number - 1), trace.graph_at(number)
+    progress("Working out the values that reach it")
+    with blaming(before):
+        feeds = prepare_feeds(before, inputs, seed)
+        excerpt = None if verify(after) else excerpt_of(trace.steps[number - 1], before, after, feeds)
+    if excerpt:
+        graphs, inputs = (excerpt.before, excerpt.after), excerpt.inputs
+    comparison = compare_graphs(*graphs, device, inputs, seed, tolerance, progress, timed)
+    comparison = replace(comparison, made_up=feeds.made_up, picked_sizes=feeds.picked_sizes)
+    return StepCheck(number, comparison, excerpt is not None, excerpt.makers if excerpt else {})

@@ -1,0 +1,136 @@
+"""The commands that run graphs. Each imports what it needs, so that the window and `--help` start quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step
+from gkviewer.errors import GkError
+
+Before = Annotated[str | None, Option(metavar="S", help=f"{STEP_HELP} The default is 0.", show_default=False)]
+After = Annotated[str | None, Option(metavar="S", help="The same. The default is last.", show_default=False)]
+Rtol = Annotated[float | None, Option(min=0, metavar="X", help="A relative tolerance, in place of the float64 test.")]
+Atol = Annotated[float | None, Option(min=0, metavar="X", help="An absolute one.")]
+
+
+def run(
+    shared: Shared,
+    path: GraphPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Where to write the results.")],
+    step: Step = "last",
+) -> None:
+    """Run one step, and save its outputs and updated parameters."""
+    import numpy as np
+
+    from gkviewer.analysis.agreement import type_text
+    from gkviewer.cli import printing
+    from gkviewer.files import replacing
+    from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
+    from gkviewer.runtime.feeds import prepare_feeds
+    from gkviewer.runtime.running import blaming, build
+
+    if output.resolve() == path.resolve():
+        raise GkError(f"{output}: this is the graph itself; choose another name for the results")
+    device, given, traced = open_device(shared.device), shared.arrays, shared.trace_aloud(path)
+    with printing.progress() as report, blaming(traced.graph):
+        graph, feeds = traced.graph_at(step), prepare_feeds(traced.graph, given, shared.seed)
+        results = build(graph, feeds, device, report).run()
+    with replacing(output) as draft, draft.open("wb") as file:
+        np.savez(file, allow_pickle=False, **results)
+    types = {name: type_text(array) for name, array in results.items()}
+    if shared.json:
+        printing.print_json({"device": device.name, "outputs": types, "made_up": feeds.made_up})
+        return
+    printing.table(["value", "type"], types.items())
+    if feeds.made_up:
+        printing.say(f"Made-up values: {', '.join(feeds.made_up)}", "dim")
+    if shared.device == AUTO and (reason := why_passed_over(device)):
+        printing.say(reason, "dim")
+    printing.say(f"Ran on {device.name} ({device.hardware}), and wrote {output}")
+
+
+def compare(
+    shared: Shared,
+    path: GraphPath,
+    other: OtherPath = None,
+    before: Before = None,
+    after: After = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
+    by_pass: Annotated[bool, Option("--by-pass", help="Also time the graph after each pass.")] = False,
+) -> None:
+    """Run two steps, or two graphs, and compare their results and their time. Exits with 1 if they are different."""
+    from gkviewer.analysis.agreement import Tolerance, Verdict
+    from gkviewer.analysis.compare import compare_steps
+    from gkviewer.analysis.spans import chosen_span
+    from gkviewer.cli import printing
+
+    tolerance = Tolerance.of(rtol, atol)
+    given, traced = shared.arrays, shared.trace_aloud(path, other)
+    with printing.progress() as report:
+        span = chosen_span(traced, before, after)
+        comparison = compare_steps(traced, *span, shared.device, given, shared.seed, tolerance, report, by_pass)
+    printing.print_comparison(comparison, shared.json)
+    if comparison.verdict is Verdict.DIFFERENT:
+        if not (shared.json or comparison.blame):
+            printing.say("To find the step that did it, run the same command with bisect for compare.", "dim")
+        raise Exit(1)
+
+
+def bisect(
+    shared: Shared,
+    path: GraphPath,
+    other: OtherPath = None,
+    before: Before = None,
+    after: After = None,
+    rtol: Rtol = None,
+    atol: Atol = None,
+    reproducer: Annotated[
+        Path | None, Option(metavar="X.gk", help="Save the faulty match here, and its inputs as X.npz.")
+    ] = None,
+) -> None:
+    """Find the first rewrite, or else the kernel, that changes the results. Exits with 1 if there is one."""
+    from gkviewer.analysis.agreement import Tolerance, Verdict
+    from gkviewer.analysis.bisection import bisect_steps
+    from gkviewer.analysis.spans import chosen_span
+    from gkviewer.cli import printing
+    from gkviewer.documents.reproducer import check_name, save_reproducer
+
+    tolerance, saved = Tolerance.of(rtol, atol), None
+    if reproducer:
+        check_name(reproducer, keeping=[path, other, shared.inputs])
+    given, traced = shared.arrays, shared.trace_aloud(path, other)
+    with printing.progress() as report:
+        span = chosen_span(traced, before, after)
+        found = bisect_steps(traced, *span, shared.device, given, shared.seed, tolerance, report)
+    try:
+        if reproducer and found.verdict is Verdict.DIFFERENT:
+            saved = save_reproducer(traced, found, reproducer, given, shared.seed, tolerance)
+    finally:
+        printing.print_bisection(found, saved, shared.json)
+    if found.verdict is Verdict.DIFFERENT:
+        raise Exit(1)
+
+
+def check(
+    shared: Shared, path: GraphPath, step: Step, other: OtherPath = None, rtol: Rtol = None, atol: Atol = None
+) -> None:
+    """Run one rewrite by itself, on the values that reach it. Exits with 1 if it changes them."""
+    from gkviewer.analysis.agreement import Tolerance, Verdict
+    from gkviewer.analysis.step_check import check_step
+    from gkviewer.cli import printing
+
+    given, traced = shared.arrays, shared.trace_aloud(path, other)
+    with printing.progress() as report:
+        number, tolerance = traced.step_number(step), Tolerance.of(rtol, atol)
+        checked = check_step(traced, number, shared.device, given, shared.seed, tolerance, report)
+    rewrite = traced.steps[number - 1]
+    if shared.json:
+        facts = {"step": number, "pass": rewrite.pass_name, "rule": rewrite.rule.name, "alone": checked.is_alone}
+        printing.print_json(facts | checked.comparison.as_json())
+    else:
+        printing.say(f"Step {number:,}: {rewrite.rule.name} at {rewrite.subject}. {checked.extent}", "bold")
+        printing.print_comparison(checked.comparison, False)
+    if checked.comparison.verdict is Verdict.DIFFERENT:
+        raise Exit(1)

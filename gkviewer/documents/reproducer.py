@@ -1,0 +1,121 @@
+"""Saving a faulty step as small files, with a command that has been seen to show the fault."""
+
+import shlex
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gkviewer.analysis.agreement import Tolerance, Verdict
+from gkviewer.analysis.bisection import Bisection
+from gkviewer.analysis.compare import compare_graphs
+from gkviewer.analysis.diff import diff_graphs
+from gkviewer.analysis.excerpt import Excerpt, excerpt_of, whole_step
+from gkviewer.errors import GkError
+from gkviewer.files import replacing
+from gkviewer.formats.gk_reader import parse
+from gkviewer.formats.gk_writer import to_text
+from gkviewer.ir.graph import Graph
+from gkviewer.ops.census import Census
+from gkviewer.ops.verify import verify
+from gkviewer.passes.pipeline import PIPELINE, USER_PASS, run_pipeline
+from gkviewer.rewrite.trace import Options, Trace
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.running import blaming
+from gkviewer.wording import count
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    files: Sequence[Path]
+    command: str
+    nodes: int
+    is_whole: bool
+    """Whether the fault shows only with the rest of the graph around it."""
+
+    @property
+    def summary(self) -> str:
+        extent = (
+            "the whole graph, since the match alone does not show it" if self.is_whole else count(self.nodes, "node")
+        )
+        return f"Saved {', '.join(file.name for file in self.files)} ({extent}). This command shows the fault:"
+
+
+def _files_for(path: Path) -> tuple[Path, Path, Path]:
+    return path, path.with_stem(f"{path.stem}-after"), path.with_suffix(".npz")
+
+
+def check_name(path: Path, keeping: Iterable[Path | None]) -> None:
+    """`keeping` are the files that must not be overwritten."""
+    if path.suffix.lower() != ".gk":
+        raise GkError(f"{path}: a reproducer's name must end in .gk")
+    targets = {file.resolve() for file in _files_for(path)}
+    for file in (file for file in keeping if file and file.resolve() in targets):
+        raise GkError(f"{path}: this would overwrite {file.name}, which is in use; choose another name")
+
+
+def save_reproducer(
+    trace: Trace,
+    found: Bisection,
+    path: Path,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+    tolerance: Tolerance | None = None,
+) -> Reproducer:
+    """Writes the match to `path`, a .gk, and its inputs beside it. Steps that no pass of ours can take again, such
+    as those of a diff, get a second .gk with what replaced the match."""
+    if (number := found.step) is None:
+        raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
+    step, before, after = trace.steps[number - 1], trace.graph_at(number - 1), trace.graph_at(number)
+    _, second, arrays = _files_for(path)
+    is_ours = step.pass_name in (USER_PASS, *(pass_.name for pass_ in PIPELINE))
+    options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())
+    with blaming(before):
+        feeds = prepare_feeds(before, inputs, seed)
+        small = excerpt_of(step, before, after, feeds)
+    for excerpt in filter(None, (small, whole_step(before, after, feeds))):
+        texts = {path: to_text(excerpt.before)}
+        flags = ["--inputs", str(arrays), *_tolerance_flags(tolerance)]
+        if is_ours and _fails(excerpt, texts[path], options, tolerance):
+            flags += _flags_for(options)
+        elif _fails(excerpt, texts[path], text := to_text(excerpt.after), tolerance):
+            texts[second] = text
+        else:
+            continue
+        with replacing(arrays) as draft, draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **excerpt.inputs)
+        for target, text in texts.items():
+            with replacing(target) as draft:
+                draft.write_text(text, encoding="utf-8")
+        command = shlex.join(["gkviewer", "compare", *map(str, texts), *flags])
+        return Reproducer([*texts, arrays], command, Census(excerpt.before).nodes, excerpt is not small)
+    raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
+
+
+def _fails(excerpt: Excerpt, text: str, change: Options | str, tolerance: Tolerance | None) -> bool:
+    """`change` is how to trace it, or the text of the other graph."""
+    with suppress(GkError):
+        graph = _valid(text)
+        trace = diff_graphs(graph, _valid(change)).trace if isinstance(change, str) else run_pipeline(graph, change)
+        comparison = compare_graphs(trace.graph, trace.graph_at(), "numpy", excerpt.inputs, 0, tolerance, timed=False)
+        return comparison.verdict is Verdict.DIFFERENT
+    return False
+
+
+def _valid(text: str) -> Graph:
+    if faults := verify(graph := parse(text)):
+        raise GkError(faults[0])
+    return graph
+
+
+def _tolerance_flags(tolerance: Tolerance | None) -> list[str]:
+    return ["--rtol", repr(tolerance.rtol), "--atol", repr(tolerance.atol)] if tolerance else []
+
+
+def _flags_for(options: Options) -> list[str]:
+    pairs = [("--unguard", name) for name in sorted(options.unguard)] + [("--rules", str(p)) for p in options.rules]
+    words = [word for pair in pairs for word in pair]
+    return ["--passes", ",".join(options.passes or ()), *words, *["--fast-math"] * options.fast_math]
