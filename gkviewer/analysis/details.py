@@ -1,9 +1,10 @@
 """Words for one node of a step: what it is, and how its two versions differ."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from gkviewer.analysis.pairs import stem
 from gkviewer.analysis.regions import results_of
 from gkviewer.analysis.structure import CONSTANTS, Numbering
 from gkviewer.ir.graph import Graph
@@ -14,6 +15,7 @@ from gkviewer.wording import one_line
 
 MOST_LISTED = 5
 _LONGEST = 40
+_VARIADIC = ("MakeTuple", "UpdateState", "Concat")
 
 
 class Detail(NamedTuple):
@@ -29,6 +31,13 @@ def name_of(node: Node) -> str:
     return one_line(name, _LONGEST)
 
 
+def place_of(node: Node) -> str:
+    """What its name says beyond its operator: `bn1` of `/bn1/BatchNormalization`, and nothing of `Add-op0`."""
+    path, _, last = name_of(node).rpartition("/")
+    is_bare = node.op == "Output" or stem(last).lower().removesuffix("-op") == stem(node.shown_op).lower()
+    return path.strip("/") if is_bare else name_of(node)
+
+
 def some(items: Sequence[str], total: int, separator: str = ", ") -> str:
     return separator.join(items) + f" and {total - len(items):,} more" * (total > len(items))
 
@@ -39,7 +48,8 @@ class Describer:
         self._graph, self._edit, self._numbering = graph, edit, numbering
 
     def node(self, id: int) -> Node:
-        return self._graph.nodes.get(id) or self._edit[id][0] or self._graph[id]
+        """As it was before, if it was there."""
+        return self._edit.get(id, (None, None))[0] or self._graph[id]
 
     def operand(self, id: int) -> str:
         node = self.node(id)
@@ -62,14 +72,16 @@ class Describer:
         if old.type != new.type:
             yield Detail("type", f"{one_line(str(old.type), _LONGEST)} → {one_line(str(new.type), _LONGEST)}")
         if old.op != "Output":
-            yield from self._settings(old.attrs, new.attrs)
+            keys = {**old.attrs, **new.attrs} if old.op == new.op else [key for key in old.attrs if key in new.attrs]
+            yield from self._settings(keys, old.attrs, new.attrs)
         ours, theirs = Counter(old.inputs), Counter(new.inputs)
         lost, gained = list((ours - theirs).elements()), list((theirs - ours).elements())
-        if len(lost) == len(gained) <= MOST_LISTED:
-            yield from map(self._replacement, lost, gained)
-        else:
-            verbs = (("no longer reads", lost), ("now reads", gained))
-            yield from (Detail("operands", f"{verb} {self.operands(ids)}") for verb, ids in verbs if ids)
+        swapped = min(len(lost), len(gained))
+        if swapped > MOST_LISTED or (len(lost) != len(gained) and old.op in _VARIADIC):
+            swapped = 0
+        yield from map(self._replacement, lost[:swapped], gained)
+        verbs = (("no longer reads", lost[swapped:]), ("now reads", gained[swapped:]))
+        yield from (Detail("operands", f"{verb} {self.operands(ids)}") for verb, ids in verbs if ids)
         if ours == theirs and old.inputs != new.inputs:
             yield Detail("order of operands", "its operands are in another order")
 
@@ -79,8 +91,8 @@ class Describer:
             label = one_line(str(place), _LONGEST)
             yield Detail(label, f"{label} was {before} and is now {after}")
 
-    def _settings(self, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Detail]:
-        for key in {**old, **new}:
+    def _settings(self, keys: Iterable[str], old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Detail]:
+        for key in keys:
             if self._numbering.frozen(old.get(key)) != self._numbering.frozen(new.get(key)):
                 before, after = (_value_text(attrs[key]) if key in attrs else "unset" for attrs in (old, new))
                 yield Detail(key, f"{key} {before} → {after}" if before != after else f"its {key} differs")

@@ -38,8 +38,8 @@ def feeds_for_both(
     passed_on = {
         _key(sized[id]): array
         for id, array in first.by_id(sized).items()
-        if (node := shared.get(id % STRIDE)) and SAME_AS not in sized[id].attrs
-        if "value" not in node.attrs or sized[id].name in by_user
+        if (twin := shared.get(id % STRIDE)) and SAME_AS not in sized[id].attrs
+        if "value" not in twin.attrs or sized[id].name in by_user
     }
     second = prepare_feeds(after, passed_on, seed)
     return replace(first, made_up=list(dict.fromkeys([*first.made_up, *second.made_up]))), second

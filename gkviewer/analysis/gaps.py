@@ -1,8 +1,7 @@
 """Finding where two graphs agree again, above or below a place where they differ."""
 
 from collections import deque
-from collections.abc import Container, Mapping
-from itertools import islice
+from collections.abc import Container, Iterable, Mapping
 
 from gkviewer.analysis.pairs import Pair, Pairs, grouped
 
@@ -24,19 +23,25 @@ def likeness(pairs: Pairs, x: int, y: int) -> tuple[float, bool]:
     score += 2 * any(to_b.get(user) in b.users[y][:_FEW] for user in a.users[x][:_FEW])
     pending, room, is_flawless = deque([(x, y)]), _WALKED, True
     while pending:
-        for p, q in islice(pairs.operands(*pending.popleft()), 2 * _FEW):
+        for p, q in _first_operands(pairs, *pending.popleft()):
             if p in a.value or q in b.value:
                 is_flawless &= p in a.value and q in b.value
                 score += (2 if a.is_weight(p) else 0.5) * (a.value.get(p) == b.value.get(q))
             elif to_b.get(p) == q:
                 score += _SURE if len(a.users[p]) <= _FEW else 1.5
-            elif p in to_b or q in to_a or a.kind[p] != b.kind[q]:
+            elif p in to_b or q in to_a or not pairs.are_of_a_kind(p, q):
                 is_flawless = False
             elif room:
                 room -= 1
                 score += 1.25 if a.label[p] == b.label[q] else 0.75
                 pending.append((p, q))
     return score, is_flawless
+
+
+def _first_operands(pairs: Pairs, x: int, y: int) -> Iterable[Pair]:
+    """Aligning longer lists is too dear for a mere glance."""
+    ours, theirs = pairs.a.nodes[x].inputs, pairs.b.nodes[y].inputs
+    return pairs.operands(x, y) if len(ours) == 2 == len(theirs) else zip(ours[: 2 * _FEW], theirs, strict=False)
 
 
 def is_likely(pairs: Pairs, x: int, y: int) -> bool:
@@ -57,8 +62,11 @@ def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
     if pairs.allows(x, y) and likeness(pairs, x, y)[1]:
         return x, y
     ours, theirs = _nearest_free(pairs.a.sources, pairs.to_b, [x]), _nearest_free(pairs.b.sources, pairs.to_a, [y])
-    of_kind = grouped(theirs, pairs.b.kind.__getitem__)
-    candidates = sorted((ours[p] + theirs[q], p, q) for p in ours for q in of_kind.get(pairs.a.kind[p], ()))
+    a, b = pairs.a, pairs.b
+    of_kind, of_name = grouped(theirs, b.kind.__getitem__), grouped(theirs, lambda id: b.nodes[id].shown_op)
+    candidates = sorted(
+        (ours[p] + theirs[q], p, q) for p in ours for q in {*of_kind[a.kind[p]], *of_name[a.nodes[p].shown_op]}
+    )
     best, best_worth = None, float("-inf")
     for skipped, p, q in candidates[: 2 * _SEARCHED]:
         if pairs.allows(p, q):

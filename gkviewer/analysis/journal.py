@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gkviewer.analysis.captures import with_captures_ordered
 from gkviewer.analysis.delta import Delta, delta_of
 from gkviewer.analysis.details import Describer
 from gkviewer.analysis.interfaces import in_terms_of, result_type
@@ -39,6 +40,7 @@ class Journal:
         self._follows_names = follows_names
         self.graph = graph.copy()
         """As the last step left it. It hands out the ids, so none is used twice."""
+        self._output = graph.output.id
         self._census = Census(graph)
         self._labels = {label for node in graph for label in (node.function, node.kernel, node.launch)}
         self._repeats: Counter[str] = Counter()
@@ -65,6 +67,10 @@ class Journal:
             if not (is_inlining and (inlined := self._inline_lost_calls(pairs, limit))):
                 break
             calls, pairs = calls + inlined, pair_up(Structure(self.graph, numbering), theirs)
+        for _ in range(_MOST_NESTED_CALLS):
+            if (reordered := with_captures_ordered(pairs)) is None:
+                break
+            pairs = pair_up(pairs.a, Structure(reordered, numbering))
         delta = delta_of(pairs, self._fresh)
         regions = Regions(self.graph, delta)
         tally = self._tally(delta, regions.redirected, goal)
@@ -83,9 +89,10 @@ class Journal:
         for id, theirs in counterparts.items():
             ours = self.graph[id]
             news = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
-            is_stale = any(stem(value) != stem(getattr(ours, key)) for key, value in news.items())
+            new = ours.changed(**news)
+            is_stale = (stem(new.name), new.scope, new.source) != (stem(ours.name), ours.scope, ours.source)
             if (is_stale or id in edit) and not is_shared(ours):
-                self._put(edit, id, ours.changed(**news))
+                self._put(edit, id, new)
 
     def _fresh(self, name: str) -> str:
         label = name
@@ -144,10 +151,10 @@ class Journal:
         for id in dropped:
             if id in whole and id in graph and whole[id][1] is None and is_shared(graph[id]) and not graph.users(id):
                 self._put(edit, id, None)
-        for reader in {*edit, *(user for id in region.nodes for user in graph.users(id))}:
-            if (node := graph.nodes.get(reader)) and node.op == "Output" and not node.function:
-                if (type_ := result_type(graph, node.inputs)) != node.type:
-                    self._put(edit, reader, node.changed(type=type_))
+        output = graph[self._output]
+        retyped = (id for id, (old, new) in edit.items() if old and new and old.type != new.type)
+        if output.id in edit or any(output.id in graph.users(id) for id in retyped):
+            self._put(edit, output.id, output.changed(type=result_type(graph, output.inputs)))
         return edit
 
     def _put(self, edit: Edit, id: int, new: Node | None) -> None:

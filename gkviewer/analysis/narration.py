@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gkviewer.analysis.details import MOST_LISTED, Describer, name_of, some
+from gkviewer.analysis.details import MOST_LISTED, Describer, name_of, place_of, some
 from gkviewer.analysis.regions import Region
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ops.census import is_counted
@@ -49,15 +49,18 @@ def account_of(region: Region, edit: Edit, words: Describer) -> Account:
     if regrouping and not any(map(_computes, (*gone, *made))):
         return Account(CHANGE if changed else REGROUP, regrouping, note)
     main = (_foremost(gone) or _foremost(olds) or _foremost(made))[-1]
+    place = place_of(main)
     if gone or made:
         rule = REPLACE if (gone and made) or changed else REMOVE if gone else ADD
         is_folded = bool(heirs) and all(words.node(id).op == "Const" for id in heirs)
-        before = words.call(main) if len(gone) == len(own) == 1 and not main.name else _kinds([*olds, *gone])
-        summary = f"{before} → {'a constant' if is_folded else _kinds([*news, *made])}"
+        before, after = _kinds([*olds, *gone]), "a constant" if is_folded else _kinds([*news, *made])
+        if before == after:  # which would hide what came or went
+            before, after = _kinds(gone), _kinds(made)
+        summary = f"{words.call(main) if len(gone) == len(own) == 1 and not place else before} → {after}"
     else:
         topics = list(dict.fromkeys(detail.topic for _, details in found for detail in details))
         rule, summary = CHANGE, f"{_kinds(olds)}: {', '.join(topics[:_MOST_KINDS]) or 'changed'}"
-    return Account(rule, f"{summary} at {name_of(main)}" if main.name and main.op != "Output" else summary, note)
+    return Account(rule, f"{summary} at {place}" if place else summary, note)
 
 
 def _computes(node: Node) -> bool:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from gkviewer.analysis.structure import Structure
 from gkviewer.ir.node import MAIN
-from gkviewer.ops.operator import OPERATORS
+from gkviewer.ops.operator import OPERATORS, Kind
 
 Pair: TypeAlias = tuple[int, int]
 _MOST_ALIGNED = 500
@@ -53,13 +53,19 @@ class Pairs:
         self._downwards.append((x, y))
         self._upwards.append((x, y))
 
+    def are_of_a_kind(self, x: int, y: int) -> bool:
+        """One operator of a file may be read as several, as a Conv is with a bias and without."""
+        return self.a.kind[x] == self.b.kind[y] or self.a.nodes[x].shown_op == self.b.nodes[y].shown_op
+
     def allows(self, x: int, y: int) -> bool:
-        if x in self.to_b or y in self.to_a or self.a.kind[x] != self.b.kind[y]:
+        if x in self.to_b or y in self.to_a or not self.are_of_a_kind(x, y):
             return False
         ours, theirs = self.a.nodes[x], self.b.nodes[y]
         if ours.op in ("Input", "Output") or self.functions.get(ours.function) != theirs.function:
             return False
-        if ours.op == "Call" and ours.inputs and theirs.inputs:
+        if ours.op != theirs.op and Kind.SOURCE in (OPERATORS[ours.op].kind, OPERATORS[theirs.op].kind):
+            return False
+        if ours.op == theirs.op == "Call" and ours.inputs and theirs.inputs:
             f, g = self.a.callee(ours.inputs[0]), self.b.callee(theirs.inputs[0])
             return f is None or g is None or self.are_related(f, g)
         return True

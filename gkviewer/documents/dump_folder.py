@@ -25,7 +25,7 @@ class _Dump(NamedTuple):
 
 @collector_paused()
 def trace_folder(folder: Path, after_pass: Callable[[Trace], None] | None = None) -> Trace:
-    """Step 0 is the first dump that can be read. A damaged one is a pass that failed, and the next takes up its work."""
+    """Step 0 is the first dump that can be read. A damaged one is a failed pass, whose changes the next shows."""
     dumps, damaged = _dumps_in(folder), list[_Dump]()
     for first in dumps:
         if first.graph is not None:
