@@ -1,11 +1,14 @@
 """Makes the pictures in docs/images from the real window. Run it with .venv/bin/python."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import gkviewer
 from gkviewer.documents.examples import EXAMPLES, resource
 from gkviewer.drawing.view import View
 from gkviewer.gui.shot import Shot, save_window
+from gkviewer.passes.pipeline import choose_passes, run_pipeline
+from gkviewer.rewrite.trace import Options, Trace
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 
@@ -22,6 +25,26 @@ def main() -> None:
     print(save_window(declined, Shot(decline.step, View()), IMAGES / "why.png", decline=decline))
     large = gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
     print(save_window(large, Shot(0, View(), query="op:MatMul"), IMAGES / "large.png"))
+    draw_walkthroughs()
+
+
+def with_rules_of(page: str, example: str, without: tuple[str, ...] = ()) -> Trace:
+    text = (IMAGES.parent / "walkthroughs" / page).read_text(encoding="utf-8")
+    block = text.partition("```python\n")[2].partition("```")[0]
+    with TemporaryDirectory() as folder:
+        (path := Path(folder) / block.splitlines()[0].removeprefix("# ")).write_text(block, encoding="utf-8")
+        return run_pipeline(gkviewer.load(resource(example)), Options(choose_passes(removed=without), rules=(path,)))
+
+
+def draw_walkthroughs() -> None:
+    trace = gkviewer.optimize(gkviewer.load(resource("examples/adam_bias_corrected.gk")))
+    (miss,) = trace.record_of("adam-fusion").near_misses
+    print(save_window(trace, Shot(miss.step, View()), IMAGES / "not-fused.png", decline=miss))
+    trace = with_rules_of("numbers-changed.md", "examples/mlp_train_adam.mindir", ("adam-fusion",))
+    actions = "compare", "results", "bisect", "check", "tint-error"
+    print(save_window(trace, Shot(0, View(), theme="dark"), IMAGES / "numbers-changed.png", actions=actions))
+    trace = with_rules_of("write-a-rule.md", "examples/adam_bias_corrected.gk")
+    print(save_window(trace, Shot(trace.step_number("user-rules"), View()), IMAGES / "write-a-rule.png"))
 
 
 if __name__ == "__main__":

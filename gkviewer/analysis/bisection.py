@@ -7,18 +7,23 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.agreement import Tolerance, Verdict
+from gkviewer.analysis.agreement import Tolerance, Verdict, worst
 from gkviewer.analysis.compare import compare_graphs
 from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.kernel_search import first_wrong_kernel
+from gkviewer.analysis.narrowing import transfers_in
 from gkviewer.analysis.node_errors import Inspection
+from gkviewer.analysis.spans import has_opaque
 from gkviewer.analysis.step_check import check_step
 from gkviewer.errors import GkError
+from gkviewer.ops.verify import verify
+from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
 from gkviewer.runtime.devices import AUTO, open_device
-from gkviewer.runtime.preparation import live_nodes
-from gkviewer.runtime.running import blaming
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.running import blaming, interpreted
 from gkviewer.wording import count
 
 _ORACLE = "numpy"
@@ -53,7 +58,8 @@ class Bisection:
     def headline(self) -> str:
         if self.step is not None:
             doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" * bool(self.untried)
-            return f"Step {self.step:,} is the first that differs: {self.rule}, in {self.pass_name}{doubt}."
+            what = f"{self.rule} at {self.subject}" if is_ours(self.pass_name or "") else self.subject
+            return f"Step {self.step:,} is the first that differs: {what}, in {self.pass_name}{doubt}."
         if self.kernel is not None:
             return f"Every step is right on numpy, but on {self.device} the kernel {self.kernel} is wrong."
         if self.verdict is Verdict.DIFFERENT:
@@ -98,16 +104,25 @@ def bisect_steps(
     original, chosen, verdicts = trace.graph_at(first), open_device(device), dict[int, Verdict]()
 
     @cache
+    def usual_judge() -> Judge:
+        return Judge(interpreted(original, prepare_feeds(original, inputs, seed)), tolerance)
+
+    @cache
     def judged(number: int) -> str | None:
         """What differs at that step: nothing if empty. None if it has an operator that cannot run."""
         graph = trace.graph_at(number)
-        if number != last and any(node.op == "Opaque" and not node.function for node in live_nodes(graph)):
+        if number != last and not trace.steps[number - 1].problems and has_opaque(graph):
             return None
         progress(f"Trying step {number:,}")
-        comparison = compare_graphs(original, graph, _ORACLE, inputs, seed, tolerance, timed=False)
-        verdicts[number] = comparison.verdict
-        wrong = [f"{each.name}: {each.note}" for each in comparison.outputs if each.verdict is Verdict.DIFFERENT]
-        return next(iter([*comparison.problems, *wrong]), "")
+        with blaming(original):
+            if problems := verify(graph) or new_hazards(original, graph):
+                verdicts[number] = Verdict.DIFFERENT
+                return problems[0]
+            feeds, later_feeds = feeds_for_both(original, graph, inputs, seed)
+            judge = usual_judge() if feeds is later_feeds else Judge(interpreted(original, feeds), tolerance)
+            outputs = judge.agreements(interpreted(graph, later_feeds), bool(transfers_in(graph, original)))
+        verdicts[number] = worst(outputs)
+        return next((f"{each.name}: {each.note}" for each in outputs if each.verdict is Verdict.DIFFERENT), "")
 
     if judged(last):
         good, bad = _narrowed(first, last, judged)

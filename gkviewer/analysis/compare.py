@@ -4,35 +4,28 @@ from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, deviation, judge, type_text, worst
+from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, worst
 from gkviewer.analysis.by_pass import time_by_pass
 from gkviewer.analysis.comparison import Blame, Comparison
 from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.narrowing import Narrowed, narrowed_values, transfers_in
 from gkviewer.analysis.sides import Side, replacements
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.types import Array
-from gkviewer.ops.interpreter import Noise
-from gkviewer.ops.verify import check_structure, verify
+from gkviewer.ops.verify import verify
 from gkviewer.rewrite.lineage import origins_after
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.device import Device, Progress, silently
 from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
 from gkviewer.runtime.listing import listings_of
-from gkviewer.runtime.running import Built, blaming, build, state_keys
+from gkviewer.runtime.running import Built, blaming, build
 from gkviewer.runtime.timing import Timing, time_both
-
-NOISY_RUNS = 3, 0.5
-"""How many, and with errors of how many ulps."""
-NOISY_RUNS_FOR_EDGES = 8, 4.0
-"""More and larger, so that a value which rounding did tip is all but sure to tip in one of them."""
 
 
 def compare_graphs(
@@ -62,11 +55,11 @@ def compare_graphs(
         if problems := verify(after):
             sides = [_side(first, None, chosen), Side([], None, 0)]
         else:
-            problems = check_structure(after).beyond(set(check_structure(before).hazards))
+            problems = new_hazards(before, after)
             progress("Building the kernels after")
             second = build(after, later_feeds, chosen, progress)
             lossy = bool(transfers_in(after, before))
-            outputs = agreements_of(first, second, tolerance, lossy, progress)
+            outputs = Judge(first, tolerance, progress).agreements(second, lossy)
             if lossy or worst(outputs) is Verdict.DIFFERENT:
                 progress("Looking at the fp16 values")
                 narrowed = narrowed_values(second, first.graph)
@@ -130,50 +123,3 @@ def compare_steps(
     step = suspects[found]
     guards = tuple(name for name, _ in step.overruled) or tuple(sorted(step.guards_off))
     return replace(comparison, blame=Blame(step.number, step.rule.name, guards))
-
-
-def agreements_of(
-    first: Built, second: Built, tolerance: Tolerance | None, lossy: bool, progress: Progress
-) -> list[Agreement]:
-    graph, stored = first.graph, first.feeds.by_id(first.graph)
-
-    @cache
-    def disturbed(floats: bool) -> list[dict[str, float]]:
-        progress("Measuring how far rounding alone can move the results")
-        repeats, ulps = NOISY_RUNS if floats else NOISY_RUNS_FOR_EDGES
-        # A lossy pass is meant to round more, so its own roundings count too, against its own float64 results.
-        sides = [(first, exact), *([(second, second.interpret(float64=True))] if lossy else [])]
-        runs = (
-            (side.interpret(True, Noise(np.random.default_rng(seed), ulps)), calm)
-            for side, calm in sides
-            for seed in range(repeats)
-        )
-        return [
-            {key: deviation(run[key], calm[key]) for key in calm if _alike(run.get(key), calm[key])}
-            for run, calm in runs
-        ]
-
-    def noise_of(name: str) -> float:
-        return max(run.get(name, 0) for run in disturbed(name not in exact or exact[name].dtype.kind == "f"))
-
-    progress("Running before and after")
-    before, after = first.run(), second.run()
-    progress("Running the original in float64")
-    exact = first.interpret(float64=True)
-    # A parameter that only one side writes keeps its first value on the other.
-    first_values = {key: stored[id] for id, key in state_keys(graph).items() if id in stored}
-    agreements = []
-    for name in before | after:
-        old, new = (values.get(name, first_values.get(name)) for values in (before, after))
-        if old is None or new is None:
-            shown = type_text((before | after)[name])
-            agreements.append(Agreement(name, shown, Verdict.DIFFERENT, note="only one side has it"))
-        else:
-            reference = exact[name] if _alike(exact.get(name), old) else old
-            agreements.append(judge(name, old, new, reference, partial(noise_of, name), tolerance, lossy))
-    return agreements
-
-
-def _alike(a: Array | None, b: Array) -> bool:
-    """In float64 a branch can go the other way, and give another shape."""
-    return a is not None and a.shape == b.shape

@@ -6,7 +6,7 @@ from functools import cache
 from typing import NamedTuple
 
 from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict
-from gkviewer.analysis.compare import agreements_of
+from gkviewer.analysis.judging import Judge
 from gkviewer.analysis.recording import with_outputs
 from gkviewer.ir.graph import Graph
 from gkviewer.kernels.groups import Groups, by_label
@@ -14,9 +14,8 @@ from gkviewer.ops.census import launch_of
 from gkviewer.ops.dataflow import Dataflow
 from gkviewer.runtime.device import Device, Progress, silently
 from gkviewer.runtime.feeds import Feeds
-from gkviewer.runtime.numpy_device import NumpyDevice
 from gkviewer.runtime.preparation import settled
-from gkviewer.runtime.running import build
+from gkviewer.runtime.running import build, interpreted
 
 
 class WrongKernel(NamedTuple):
@@ -41,8 +40,8 @@ def first_wrong_kernel(
     def first_wrong(last: int) -> tuple[int, Agreement] | None:
         progress(f"Trying the first {last + 1:,} of {len(in_order):,} launches on {device.name}")
         wanted = {str(id): id for ids in stored[: last + 1] for id in sorted(ids, key=flow.position.__getitem__)}
-        sides = [build(with_outputs(graph, wanted), feeds, each) for each in (NumpyDevice(), device)]
-        for output in agreements_of(sides[0], sides[1], tolerance, False, silently):
+        part = with_outputs(graph, wanted)
+        for output in Judge(interpreted(part, feeds), tolerance).agreements(build(part, feeds, device)):
             if output.verdict is Verdict.DIFFERENT:
                 key = output.name.removeprefix("out/").partition("@")[0].partition(".")[0]
                 return wanted.get(key, stored[last][-1]), output

@@ -1,7 +1,12 @@
 """Which two steps of a trace to compare, where the user has not said."""
 
+from gkviewer.ir.graph import Graph
 from gkviewer.rewrite.trace import Cursor, Trace
 from gkviewer.runtime.preparation import live_nodes
+
+
+def has_opaque(graph: Graph) -> bool:
+    return any(node.op == "Opaque" for node in live_nodes(graph))
 
 
 def runnable_span(trace: Trace) -> tuple[int, int]:
@@ -12,7 +17,7 @@ def runnable_span(trace: Trace) -> tuple[int, int]:
 
     def can_run(number: int) -> bool:
         cursor.seek(number)
-        return all(node.op != "Opaque" for node in live_nodes(cursor.graph))
+        return not has_opaque(cursor.graph)
 
     ends = sorted({record.last_step for record in trace.passes})
     first = next(filter(can_run, ends), 0)

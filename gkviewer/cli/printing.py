@@ -216,8 +216,8 @@ def print_bisection(found: "Bisection", saved: "Reproducer | None", as_json: boo
         print_json(found.as_json() | {"reproducer": files})
         return
     say(found.headline, _VERDICT_STYLES[found.verdict])
-    for line in filter(None, (found.subject and f"It is at {found.subject}.", found.detail)):
-        say(line)
+    if found.detail:
+        say(found.detail)
     if found.step is not None:
         say(f"It took {count(found.runs, 'run')}, among {count(found.span[1] - found.span[0], 'step')}.", "dim")
     if saved:

@@ -21,7 +21,7 @@ from gkviewer.formats.gk_writer import to_text
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.census import Census
 from gkviewer.ops.verify import verify
-from gkviewer.passes.pipeline import PIPELINE, USER_PASS, run_pipeline
+from gkviewer.passes.pipeline import is_ours, run_pipeline
 from gkviewer.rewrite.trace import Options, Trace
 from gkviewer.runtime.feeds import prepare_feeds
 from gkviewer.runtime.running import blaming
@@ -71,7 +71,6 @@ def save_reproducer(
         raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
     step, before, after = trace.steps[number - 1], trace.graph_at(number - 1), trace.graph_at(number)
     _, second, arrays = _files_for(path)
-    is_ours = step.pass_name in (USER_PASS, *(pass_.name for pass_ in PIPELINE))
     options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())
     with blaming(before):
         feeds = prepare_feeds(before, inputs, seed)
@@ -79,7 +78,7 @@ def save_reproducer(
     for excerpt in filter(None, (small, whole_step(before, after, feeds))):
         texts = {path: to_text(excerpt.before)}
         flags = ["--inputs", str(arrays), *_tolerance_flags(tolerance)]
-        if is_ours and _fails(excerpt, texts[path], options, tolerance):
+        if is_ours(step.pass_name) and _fails(excerpt, texts[path], options, tolerance):
             flags += _flags_for(options)
         elif _fails(excerpt, texts[path], text := to_text(excerpt.after), tolerance):
             texts[second] = text

@@ -14,7 +14,7 @@ _MARK_WIDTH = 32
 def _entries(scene: Scene, tint: Tint | None) -> list[tuple[str, str, str]]:
     """The label, sign and colour of each mark that the scene uses."""
     sides = {part.side for parts in (scene.boxes, scene.frames, scene.links) for part, _ in parts}
-    roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH}
+    roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH or box.role is Role.CULPRIT}
     in_groups = all(box.family is Family.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
     in_groups &= Role.CULPRIT not in roles
     has_kernel = any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)

@@ -25,6 +25,7 @@ def check_section(check: "StepCheck") -> str:
         for name, side in (("before", comparison.before), ("after", comparison.after))
         if side.time_us is not None
     }
+    facts["Speed"] = comparison.speed_text.partition(", ")[2]
     errors = [
         max((getattr(each, key) or 0 for each in comparison.outputs), default=0)
         for key in ("error_before", "error_after")
@@ -36,10 +37,9 @@ def check_section(check: "StepCheck") -> str:
         shown = text(name, 36) if maker is None else step_link(check.step, name, maker)
         change = output.note or (f"moved by up to {error_text(output.difference)}" if output.difference else "")
         rows.append(("<span class='{}'>{}</span>".format(*_VERDICTS[output.verdict]), f"{shown} {muted(text(change))}"))
-    speed = comparison.speed_text.partition(", ")[2]
     return section(
         f"Checked on {comparison.device}",
-        f"<p><b class='{tone}'>{mark} {comparison.verdict}</b> {muted(text(speed and f' ·  {speed}'))}</p>"
+        f"<p><b class='{tone}'>{mark} {comparison.verdict}</b></p>"
         + "".join(f"<p class='bad'>{text(sentence(finding))}</p>" for finding in comparison.findings)
         + fact_table(facts)
         + table(rows, most=_MOST_RESULTS)

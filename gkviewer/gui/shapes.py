@@ -123,10 +123,12 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: 
         outline = pen_of(
             mix(theme["accent"], colour, look.progress) if removed else colour, 1.3 if removed else 1.8, removed
         )
-    elif box.role in (Role.MATCHED, Role.CULPRIT):
-        outline = pen_of(theme["warning"], 2.2) if box.role is Role.CULPRIT else pen_of(theme["accent"], 1.5)
+    elif box.role is Role.MATCHED:
+        outline = pen_of(theme["accent"], 1.5)
     elif box.role is Role.CONTEXT:
         fill, ink, family = theme["canvas"], theme["muted"], mix(theme["canvas"], family, 0.45)
+    if box.role is Role.CULPRIT:
+        outline = pen_of(theme["warning"], 2.2)
     if heat := heat_of(box, look):
         fill, ink = heat_colour(heat.level, theme), theme["text"]
     hits = look.hits.get(box.key, 0)
@@ -180,10 +182,9 @@ def _paint_marks(painter: QPainter, box: Box, rect: QRectF, look: Look) -> None:
     theme = look.theme
     if box.family is Family.STUB:
         return
-    if sign := "!" if box.role is Role.CULPRIT else SIGNS.get(box.side):
-        paint_badge(
-            painter, sign, rect.topLeft() + QPointF(1, 1), theme[CHANGE_COLOURS.get(box.side, "warning")], theme
-        )
+    sign, colour = ("!", "warning") if box.role is Role.CULPRIT else (SIGNS.get(box.side), CHANGE_COLOURS.get(box.side))
+    if sign and colour:
+        paint_badge(painter, sign, rect.topLeft() + QPointF(1, 1), theme[colour], theme)
     if box.tag:
         fill = theme.families[box.family] if isinstance(box.key, Fold) else theme["accent"]
         paint_chip(painter, box.tag, rect.topRight() + QPointF(7, -1), fill, theme["on_accent"])

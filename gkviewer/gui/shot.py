@@ -1,10 +1,12 @@
 """Pictures with no display."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from PySide6.QtCore import QEventLoop
+from PySide6.QtWidgets import QApplication
 
 from gkviewer.analysis.comparison import Comparison
 from gkviewer.documents.crew import Crew
@@ -21,7 +23,7 @@ from gkviewer.gui.preferences import Preferences
 from gkviewer.gui.stage import MODES
 from gkviewer.gui.theme import theme_named
 from gkviewer.gui.window import Window
-from gkviewer.passes.pipeline import PIPELINE
+from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.trace import Decline, Trace
 
 
@@ -46,8 +48,14 @@ def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
 
 
 def save_window(
-    trace: Trace, shot: Shot, path: Path, comparison: Comparison | None = None, decline: Decline | None = None
+    trace: Trace,
+    shot: Shot,
+    path: Path,
+    comparison: Comparison | None = None,
+    decline: Decline | None = None,
+    actions: Sequence[str] = (),
 ) -> str:
+    """`actions` are ids of the window's commands, to carry out first."""
     export.check_suffix(path)
     app = application(offscreen=True)
     with TemporaryDirectory() as folder:
@@ -55,8 +63,9 @@ def save_window(
         try:
             window.choose_theme(shot.theme)
             window.stage.set_mode(shot.mode)
-            is_ours = {pass_.name for pass_ in PIPELINE} <= {record.name for record in trace.passes}
-            window.document.adopt(trace, trace.graph if is_ours else None, shot.step)
+            window.document.adopt(
+                trace, trace.graph if all(is_ours(record.name) for record in trace.passes) else None, shot.step
+            )
             window.document.go_to(shot.step, decline)
             window.scenes.set_view(**vars(shot.view))
             window.finder.setText(shot.query)
@@ -64,12 +73,25 @@ def save_window(
             if comparison:
                 window.runs.comparison, window.runs.steps = comparison, (0, len(trace.steps))
                 window.runs.compared.emit()
-            while not window.scenes.is_current or window.inspector.pictures.awaited or window.search.is_running:
-                if window.stage.banner.isVisible():
-                    raise GkError(window.stage.message.text())
-                app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+            _settle(app, window)
+            for id in actions:
+                window.commands[id].trigger()
+                _settle(app, window)
             window.stage.canvas.finish_animation()
             app.processEvents()
             return export.save(export.widget_picture(window), path)
         finally:
             window.close()
+
+
+def _settle(app: QApplication, window: Window) -> None:
+    def is_at_work() -> bool:
+        is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.lane.status
+        return bool(
+            is_awaited or not window.scenes.is_current or (window.numbers.is_tinted and not window.numbers.tint)
+        )
+
+    while is_at_work() and not window.stage.banner.isVisible():
+        app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+    if window.stage.banner.isVisible():
+        raise GkError(window.stage.message.text())

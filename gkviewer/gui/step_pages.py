@@ -11,6 +11,7 @@ from gkviewer.gui.document import Document
 from gkviewer.gui.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.gui.pages import overview
 from gkviewer.ops.census import is_counted
+from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.sketches import Sketch
 from gkviewer.rewrite.trace import Decline, PassRecord, Step
 from gkviewer.wording import sentence
@@ -71,10 +72,11 @@ def _rewrite_page(document: Document, step: Step, checked: str) -> str:
     record = document.trace.record_of(step.pass_name)
     removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
     added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
+    numbers = _NUMERICS[step.rule.numerics] if is_ours(step.pass_name) else "Not known until it is checked."
     facts = {
         "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} relabelled",
         "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),
-        "Numbers": "May be wrong: a guard is off." if step.overruled else _NUMERICS[step.rule.numerics],
+        "Numbers": "May be wrong: a guard is off." if step.overruled else "" if checked else numbers,
     }
     place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
     stopped = [record.failure] if record.failure and step.number == record.last_step else []

@@ -49,6 +49,11 @@ PIPELINE = (
 USER_PASS = "user-rules"
 
 
+def is_ours(pass_name: str) -> bool:
+    """False for the steps of a diff or a dump, whose rules only describe what changed."""
+    return pass_name == USER_PASS or any(pass_.name == pass_name for pass_ in PIPELINE)
+
+
 def choose_passes(
     only: Iterable[str] | None = None, added: Iterable[str] = (), removed: Iterable[str] = ()
 ) -> tuple[str, ...]:

@@ -69,6 +69,13 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
     )
 
 
+def interpreted(graph: Graph, feeds: Feeds) -> Built:
+    """As `build` for the numpy device, without the plan of launches, which takes longer than a small run."""
+    graph = feeds.sized(graph)
+    require_runnable(graph)
+    return Built(graph, executable_of(graph, feeds.by_id(graph), Interpreted), [], 0, feeds)
+
+
 def _require_room(graph: Graph) -> None:
     """A tensor that fusion never stores still takes its time to compute, so it counts too."""
     largest = max(graph.order([graph.output.id]), key=lambda node: bytes_of(node.type))

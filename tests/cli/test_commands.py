@@ -187,3 +187,26 @@ def test_each_rank_takes_its_own_inputs_from_the_file(gkviewer, tmp_path):
         "out/y@1": [12],
     }
     assert gkviewer("compare", path, *options, "--json")["ranks"] == 2
+
+
+def test_diff_compare_and_bisect_take_two_graphs(gkviewer):
+    first = CASES.parent / "onnx" / "resnet_block_training" / "model.onnx"
+    second = CASES.parent / "diff" / "resnet_block_by_onnxscript.onnx"
+    assert gkviewer("diff", first, first, "--json")["changes"] == []
+    assert gkviewer("diff", first, second, "--json")["removed"] >= 3
+    assert gkviewer("compare", first, second, "--device", "numpy", "--json", status=1)["verdict"] == "different"
+    assert gkviewer("bisect", first, second, "--json", status=1)["step"] == 1
+    assert "do not apply" in gkviewer("diff", first, second, "--fast-math", status=2)
+
+
+def test_bisect_gives_nulls_for_a_sound_trace_and_never_overwrites_its_inputs(gkviewer, tmp_path):
+    (tmp_path / "a.gk").write_text(WIDENED)
+    found = gkviewer("bisect", tmp_path / "a.gk", "--device", "numpy", "--json")
+    assert [found[key] for key in ("step", "pass", "rule")] == [None] * 3
+    assert "in use" in gkviewer("bisect", tmp_path / "a.gk", "--reproducer", tmp_path / "a.gk", status=2)
+
+
+def test_trace_of_a_folder_has_a_pass_for_each_dump(gkviewer):
+    folder = CASES.parent / "diff" / "arith_dump"
+    files = [record["file"] for record in gkviewer("trace", folder, "--json")["passes"]]
+    assert files == sorted((path.name for path in folder.glob("*.ir")), key=lambda name: name[-7:])
