@@ -1,0 +1,48 @@
+"""All that is saved together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib import metadata
+from typing import TypeAlias
+
+from gkviewer.analysis.bisection import Bisection
+from gkviewer.analysis.comparison import Comparison
+from gkviewer.rewrite.trace import Trace
+
+SUFFIX = ".gkv"
+JSON: TypeAlias = "bool | int | float | str | Sequence[JSON] | Mapping[str, JSON] | None"
+
+
+def this_version() -> str:
+    try:
+        return metadata.version("gkviewer")
+    except metadata.PackageNotFoundError:
+        return "unknown"
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+@dataclass
+class Work:
+    trace: Trace
+    title: str
+    comparison: Comparison | None = None
+    steps: tuple[int, int] = (0, 0)
+    """The two that the comparison is of."""
+    bisection: Bisection | None = None
+    view: Mapping[str, JSON] = field(default_factory=dict)
+    """The window's own. It is stored as given, so whoever reads it must not trust its shape."""
+    version: str = field(default_factory=this_version)
+    """Of the gkviewer that wrote it. Saving states its own, and its own date."""
+    date: str = field(default_factory=now)
+    rule_files: tuple[str, ...] = ()
+    """The names of the files of rules that made a loaded trace. Only ever shown."""
+    has_weights: bool = False
+    """Whether the file that it came from was saved with its weights."""
+
+    @property
+    def rule_file_names(self) -> tuple[str, ...]:
+        return tuple(path.name for path in self.trace.options.rules) or self.rule_files
