@@ -12,7 +12,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import compatible
 from gkviewer.ops.dimensions import with_sizes
 from gkviewer.runtime.feeds import Feeds, prepare_feeds
-from gkviewer.runtime.preparation import live_nodes
+from gkviewer.runtime.preparation import live_nodes, require_runnable
 from gkviewer.runtime.ranks import SAME_AS, STRIDE
 
 
@@ -24,6 +24,7 @@ def feeds_for_both(
     if all(id in ours and _is_same(ours[id], node) for id, node in theirs.items()):
         feeds = prepare_feeds(before, given, seed)
         return feeds, feeds
+    require_runnable(before)
     _require_matching(ours, theirs, after)
     shared = {id: node for id, node in theirs.items() if id in ours and compatible(ours[id].type, node.type)}
     dims = (pair for id, node in shared.items() for pair in facing_dims(ours[id].type, node.type))

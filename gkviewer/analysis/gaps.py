@@ -7,6 +7,8 @@ from gkviewer.analysis.pairs import Pair, Pairs, grouped
 
 _SEARCHED = 32
 """Nodes above a gap, in each graph. A wider gap is crossed by the searches of the whole graph."""
+_NEAREST = 8
+"""Of one kind."""
 _WALKED = 6
 _FEW = 4
 """A value with more users than this says little about any one of them."""
@@ -65,12 +67,16 @@ def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
     a, b = pairs.a, pairs.b
     of_kind, of_name = grouped(theirs, b.kind.__getitem__), grouped(theirs, lambda id: b.nodes[id].shown_op)
     candidates = sorted(
-        (ours[p] + theirs[q], p, q) for p in ours for q in {*of_kind[a.kind[p]], *of_name[a.nodes[p].shown_op]}
+        (ours[p] + theirs[q], p, q)
+        for p in ours
+        for q in {*of_kind[a.kind[p]][:_NEAREST], *of_name[a.nodes[p].shown_op][:_NEAREST]}
     )
-    best, best_worth = None, float("-inf")
+    best, best_worth, farthest = None, float("-inf"), 2 * _SEARCHED
     for skipped, p, q in candidates[: 2 * _SEARCHED]:
-        if pairs.allows(p, q):
-            score = likeness(pairs, p, q)[0]
+        if skipped <= farthest and pairs.allows(p, q):
+            score, is_flawless = likeness(pairs, p, q)
+            if is_flawless and score >= _SURE:
+                farthest = skipped
             if score >= min(1 + skipped, _SURE) and (worth := score - _COST_OF_A_SKIP * skipped) > best_worth:
                 best, best_worth = (p, q), worth
     return best

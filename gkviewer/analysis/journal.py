@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from gkviewer.analysis.applying import apply_region, drop_unread, put
 from gkviewer.analysis.captures import with_captures_ordered
 from gkviewer.analysis.delta import Delta, delta_of
 from gkviewer.analysis.details import Describer
-from gkviewer.analysis.interfaces import in_terms_of, result_type
+from gkviewer.analysis.interfaces import in_terms_of
 from gkviewer.analysis.narration import Account, account_of
 from gkviewer.analysis.pairing import pair_up
 from gkviewer.analysis.pairs import Pairs, stem
-from gkviewer.analysis.regions import Region, Regions, Slot, is_shared, results_of
+from gkviewer.analysis.regions import Regions, is_shared
 from gkviewer.analysis.structure import CONSTANTS, Numbering, Structure
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
@@ -76,7 +77,9 @@ class Journal:
         tally = self._tally(delta, regions.redirected, goal)
         ordered = regions.in_order()
         for region in ordered:
-            edit = self._apply(region, delta.edit, is_last=region is ordered[-1])
+            edit = apply_region(self.graph, self._output, region, delta.edit)
+            if region is ordered[-1]:  # constants that nothing ever used have no reader to leave with
+                drop_unread(self.graph, edit, delta.edit, delta.edit)
             matched = [id for id in region.protagonists if edit[id][0]]
             self._record(account_of(region, edit, Describer(self.graph, edit, numbering)), matched, edit, {})
         if self._follows_names and (ordered or calls):
@@ -92,7 +95,7 @@ class Journal:
             new = ours.changed(**news)
             is_stale = (stem(new.name), new.scope, new.source) != (stem(ours.name), ours.scope, ours.source)
             if (is_stale or id in edit) and not is_shared(ours):
-                self._put(edit, id, new)
+                put(self.graph, edit, id, new)
 
     def _fresh(self, name: str) -> str:
         label = name
@@ -131,50 +134,11 @@ class Journal:
         implied = [id for id in changed if _is_implied(self.graph[id], self.graph) and id not in redirected]
         return Tally(same, len(changed) - len(implied) or min(len(changed), 1), len(removed), len(added))
 
-    def _apply(self, region: Region, whole: Edit, is_last: bool) -> Edit:
-        graph = self.graph
-        news = {id: whole[id][1] for id in region.nodes}
-        for id in region.regrouped:
-            final = whole[id][1] or graph[id]
-            news[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
-        slots: dict[int, list[Slot]] = {}
-        for slot in region.slots:
-            slots.setdefault(slot.reader, []).append(slot)
-        for id, own in slots.items():
-            news[id] = _rewired(news.get(id) or graph[id], own)
-        needed = [source for new in news.values() if new for source in new.inputs if source not in graph]
-        edit: Edit = {}
-        for id, new in ({id: whole[id][1] for id in needed} | news).items():
-            self._put(edit, id, new)
-        # Constants that nothing ever used have no reader to leave with.
-        dropped = [*whole] if is_last else [source for old, _ in edit.values() if old for source in old.inputs]
-        for id in dropped:
-            if id in whole and id in graph and whole[id][1] is None and is_shared(graph[id]) and not graph.users(id):
-                self._put(edit, id, None)
-        output = graph[self._output]
-        retyped = (id for id, (old, new) in edit.items() if old and new and old.type != new.type)
-        if output.id in edit or any(output.id in graph.users(id) for id in retyped):
-            self._put(edit, output.id, output.changed(type=result_type(graph, output.inputs)))
-        return edit
-
-    def _put(self, edit: Edit, id: int, new: Node | None) -> None:
-        edit[id] = edit[id][0] if id in edit else self.graph.nodes.get(id), new
-        self.graph.apply({id: (None, new)})
-
     def _record(self, account: Account, matched: Sequence[int], edit: Edit, copies: Mapping[int, int]) -> None:
         census, steps = self._census, self.trace.steps
         census.apply(edit)
         what = len(steps) + 1, self._pass_name, account.rule, account.subject, tuple(matched)
         steps.append(Step(*what, {}, frozenset(), edit, census.nodes, census.kernels, account.note, copies=copies))
-
-
-def _rewired(node: Node, slots: Sequence[Slot]) -> Node:
-    operands = results_of(node) | {slot.place: slot.new for slot in slots}
-    kept = {place: source for place, source in operands.items() if source is not None}
-    if len(kept) != len(node.inputs) or len(kept) != len(operands):
-        names = tuple(map(str, kept)) if node.attrs.get("names") is not None else None
-        node = node.changed(attrs={**node.attrs, "names": names})
-    return node.changed(inputs=tuple(kept.values()))
 
 
 def _is_closed(graph: Graph, function: str) -> bool:

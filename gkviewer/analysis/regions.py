@@ -159,12 +159,9 @@ class Regions:
         for grouping in GROUPINGS:
             labels = {id: [getattr(node, grouping) for node in self._versions(id)] for id in self._edit}
             regrouped += [id for id, found in labels.items() if len(set(found)) > 1]
-            ends = (
-                (getattr(self._versions(id)[0], grouping), getattr(self._versions(id)[-1], grouping))
-                for id in self._graph.nodes
-                if id not in self._loose
-            )
-            lasting = {old for old, new in ends if old == new} | {None}
+            steady = (node for node in self._graph.nodes.values() if node.id not in self._edit)
+            lasting = {None, *(getattr(node, grouping) for node in steady)}
+            lasting.update(found[0] for found in labels.values() if found[1:] == found[:1])
             for id, found in labels.items():
                 for label in set(found) - lasting:
                     for unit in (id, *self._units(id)):

@@ -19,13 +19,13 @@ _FAMILY = re.compile(r"^(?:.*_)?[0-9]+_(?=[A-Za-z])")
 
 def dump_files(folder: Path) -> list[Path]:
     """The `.ir` files at any depth, relative to the folder."""
-    found = [path.relative_to(folder) for path in _files_under(folder) if path.suffix.lower() == ".ir"]
+    found = [path.relative_to(folder) for path in _ir_files_under(folder)]
     if len(found) > MAX_DUMPS:
         raise GkError(f"{folder}: it holds more than {MAX_DUMPS:,} .ir files, which is the limit; open a part of it")
     return sorted(found, key=_place)
 
 
-def _files_under(folder: Path) -> Iterator[Path]:
+def _ir_files_under(folder: Path) -> Iterator[Path]:
     pending, seen = [folder], 0
     while pending:
         current = pending.pop()
@@ -41,7 +41,7 @@ def _files_under(folder: Path) -> Iterator[Path]:
                         continue
                     if entry.is_dir(follow_symlinks=False):
                         pending.append(Path(entry.path))
-                    elif os.path.isfile(entry.path):
+                    elif entry.name.lower().endswith(".ir") and os.path.isfile(entry.path):
                         yield Path(entry.path)
         except OSError as error:
             if current == folder:

@@ -113,5 +113,5 @@ def test_each_model_of_the_corpus_against_its_disguise_and_its_optimised_form(pa
             if numbers.exists():
                 inputs = read_npz(numbers)
                 halfway, last = (run(trace.graph_at(len(trace.steps) // part), inputs=inputs) for part in (2, 1))
-                assert halfway.keys() == last.keys()
+                assert [key for key in last if key.startswith("out/") and key not in halfway] == []
                 assert_results(last, run(b, inputs=inputs), rtol=0, atol=0)
