@@ -1,1 +1,5 @@
 """One self-contained page about a piece of work."""
+
+from gkviewer.documents.report.page import write_report
+
+__all__ = ["write_report"]

@@ -1,0 +1,75 @@
+"""The pictures of a report, drawn with no display. Each follows the reader's choice of light or dark."""
+
+import re
+from collections.abc import Callable
+from os import PathLike
+from xml.etree import ElementTree
+
+from PySide6.QtCore import QBuffer, QIODevice
+
+from gkviewer.documents.report import write_report
+from gkviewer.documents.saved import Work
+from gkviewer.drawing.atlas import Atlas
+from gkviewer.drawing.diagram import diagram_of
+from gkviewer.drawing.floor_plan import lay_out
+from gkviewer.drawing.scene import Side
+from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.view import View
+from gkviewer.gui import export
+from gkviewer.gui.launch import application
+from gkviewer.gui.theme import theme_named
+from gkviewer.rewrite.trace import Trace
+
+_SVG = "{http://www.w3.org/2000/svg}"
+_LOOKS = ("fill", "stroke", "fill-opacity", "stroke-opacity")
+_FINE_DIGITS = re.compile(r"(?<=\.\d)\d+")
+
+
+def save_report(work: Work, path: str | PathLike[str], progress: Callable[[str], None] | None = None) -> None:
+    draw = step_pictures(work.trace)
+
+    def picture_of(step: int) -> bytes:
+        if progress:
+            progress(f"Drawing step {step:,}")
+        return draw(step)
+
+    write_report(work, path, picture_of)
+
+
+def step_pictures(trace: Trace) -> Callable[[int], bytes]:
+    application(offscreen=True)
+    atlas = Atlas.of(trace)
+
+    def picture_of(step: int) -> bytes:
+        subject = Subject.of_step(atlas.history, step)
+        scene = lay_out(diagram_of(atlas, subject, View()))
+        pictures = (export.scene_picture(scene, subject, (Side.BOTH,), theme_named(name)) for name in ("light", "dark"))
+        return _in_both_themes(*map(_svg_of, pictures))
+
+    return picture_of
+
+
+def _svg_of(picture: export.Picture) -> ElementTree.Element:
+    content = QBuffer()
+    content.open(QIODevice.OpenModeFlag.WriteOnly)
+    export.WRITERS[".svg"](picture, content)
+    root = ElementTree.fromstring(bytes(content.data().data()))
+    root.attrib.update(width=str(picture.size.width()), height=str(picture.size.height()))
+    for group in list(root.iter(f"{_SVG}g")):  # Qt opens one at each change of pen, and some stay empty
+        group[:] = [child for child in group if len(child) or child.tag != group.tag]
+    return root
+
+
+def _in_both_themes(light: ElementTree.Element, dark: ElementTree.Element) -> bytes:
+    """The light picture, with the dark one's colours in a style sheet. Both were painted by the same calls."""
+    classes: dict[str, str] = {}
+    if [element.tag for element in light.iter()] == [element.tag for element in dark.iter()]:
+        for ours, theirs in zip(light.iter(), dark.iter(), strict=True):
+            if looks := ";".join(f"{key}:{theirs.get(key)}" for key in _LOOKS if ours.get(key) != theirs.get(key)):
+                ours.set("class", classes.setdefault(looks, f"c{len(classes)}"))
+    for element in light.iter():
+        for key in element.attrib.keys() & {"d", "points"}:
+            element.set(key, _FINE_DIGITS.sub("", element.attrib[key]))
+    rules = "".join(f".{name}{{{looks}}}" for looks, name in classes.items())
+    ElementTree.SubElement(light, f"{_SVG}style").text = f"@media (prefers-color-scheme: dark){{{rules}}}"
+    return bytes(ElementTree.tostring(light, "utf-8"))
