@@ -1,7 +1,7 @@
 """Writing files so that a failure leaves the earlier file whole."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,3 +19,13 @@ def replacing(path: Path) -> Iterator[Path]:
             os.replace(draft, path)
     except OSError as error:
         raise GkError(f"{path}: cannot be written: {error.strerror or error}") from error
+
+
+def check_target(path: Path, suffixes: Collection[str] = (), keeping: Iterable[Path | None] = ()) -> None:
+    """Refuses, before any work is done, a name that could not be written or must not be."""
+    if suffixes and path.suffix.lower() not in suffixes:
+        raise GkError(f"{path}: its name must end in {', '.join(suffixes)}")
+    if not path.parent.is_dir():
+        raise GkError(f"{path}: cannot be written: there is no folder {path.parent}")
+    if any(file and file.resolve() == path.resolve() for file in keeping):
+        raise GkError(f"{path}: this file is in use, and would be overwritten; choose another name")

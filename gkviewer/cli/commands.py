@@ -1,45 +1,21 @@
 """The commands. Each imports what it needs, so that the window and `--help` start quickly."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, Shared, Step
+from gkviewer.cli.file_commands import needing_qt
+from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, Shared
 from gkviewer.documents.crew import Crew
-from gkviewer.documents.machine import has_display, install_command, missing_libraries
-from gkviewer.errors import GkError
+from gkviewer.documents.machine import has_display
+from gkviewer.documents.opening import has_own_steps
 
 if TYPE_CHECKING:
     from gkviewer.rewrite.trace import Trace
 
 HEADLESS_PICTURE = Path("gkviewer.png")
-
-
-class Mode(StrEnum):
-    OVERLAY = "overlay"
-    SIDE_BY_SIDE = "side-by-side"
-    BEFORE = "before"
-    AFTER = "after"
-
-
-class ThemeName(StrEnum):
-    LIGHT = "light"
-    DARK = "dark"
-
-
-@contextmanager
-def _needing_qt() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        missing = missing_libraries()
-        remedy = f"run: {install_command(missing)}" if missing else "run `gkviewer doctor`"
-        raise GkError(f"Qt or Graphviz cannot be loaded ({error}); {remedy}") from error
 
 
 def view(
@@ -61,7 +37,7 @@ def view(
     try:
         crew.start_for_first_picture(source, shared.options)
         options = shared.options()
-        with _needing_qt():
+        with needing_qt():
             from gkviewer.gui.launch import open_window
         open_window(source, options, crew, shared.device, shared.inputs, shared.seed)
     finally:
@@ -74,18 +50,22 @@ def _view_without_display(shared: Shared, path: Path, other: Path | None) -> Non
     from gkviewer.cli import printing
     from gkviewer.drawing.view import View
 
-    traced = shared.trace_aloud(path, other)
-    printing.warn(f"there is no display, so here is the comparison of {path.name}, and a picture of the window")
-    comparison = None
+    work = shared.work(path, other)
+    printing.warn(f"there is no display, so here is the comparison of {work.title}, and a picture of the window")
+    traced, comparison, steps = work.trace, work.comparison, work.steps
     try:
-        with printing.progress() as report:
-            first, last = runnable_span(traced)
-            comparison = compare_steps(traced, first, last, shared.device, shared.arrays, shared.seed, progress=report)
+        if comparison is None:
+            first, last = steps = runnable_span(traced)
+            with printing.progress() as report:
+                comparison = compare_steps(
+                    traced, first, last, shared.device, shared.arrays, shared.seed, progress=report
+                )
         printing.print_comparison(comparison, shared.json)
     finally:
-        with _needing_qt():
+        with needing_qt():
             from gkviewer.gui.shot import Shot, save_window
-        printing.warn(save_window(traced, Shot(min(1, len(traced.steps)), View()), HEADLESS_PICTURE, comparison))
+        shot = Shot(min(1, len(traced.steps)), View())
+        printing.warn(save_window(traced, shot, HEADLESS_PICTURE, comparison, steps=steps))
 
 
 def info(shared: Shared, path: GraphPath) -> None:
@@ -94,7 +74,7 @@ def info(shared: Shared, path: GraphPath) -> None:
     from gkviewer.formats.loading import load
     from gkviewer.ops.census import file_ops, obstacles, unsupported_ops
 
-    graph = load(path)
+    graph = shared.trace(path).graph if has_own_steps(path) else load(path)
     ops = file_ops(graph)
     facts = {
         "format": graph.format,
@@ -203,33 +183,6 @@ def diff(shared: Shared, first: FirstPath, second: SecondPath) -> None:
         printing.print_json({**found.as_json(), "changes": changes})
     else:
         printing.print_diff(found.as_json(), changes)
-
-
-def shot(
-    shared: Shared,
-    path: GraphPath,
-    output: Annotated[Path, Option("--output", "-o", metavar="X.png", help="A .png, .svg or .pdf file.")],
-    other: OtherPath = None,
-    step: Step = "last",
-    window: Annotated[bool, Option("--window", help="The whole window, not only the graph.")] = False,
-    mode: Annotated[Mode, Option("--view", help="Which side of the step to show.")] = Mode.OVERLAY,
-    whole: Annotated[bool, Option("--whole", help="The whole graph, not only the step's part.")] = False,
-    ordering: Annotated[bool, Option("--ordering", help="Draw tokens and ordering edges.")] = False,
-    theme: Annotated[ThemeName, Option(help="The colours.")] = ThemeName.LIGHT,
-) -> None:
-    """Save a picture of one step. Needs no display."""
-    from gkviewer.cli import printing
-    from gkviewer.drawing.view import View
-
-    traced = shared.trace_aloud(path, other)
-    with _needing_qt():
-        from gkviewer.gui.shot import Shot, save_graph, save_window
-    wanted = Shot(traced.step_number(step), View(whole, ordering), mode.value, theme.value)
-    message = save_window(traced, wanted, output) if window else save_graph(traced, wanted, output)
-    if shared.json:
-        printing.print_json({"file": str(output), "step": wanted.step})
-    else:
-        printing.say(message)
 
 
 def doctor(shared: Shared) -> None:

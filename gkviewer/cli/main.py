@@ -6,7 +6,7 @@ from pathlib import Path
 
 from typer import Typer
 
-from gkviewer.cli import commands, run_commands
+from gkviewer.cli import commands, file_commands, run_commands
 from gkviewer.cli.options import with_shared_options
 from gkviewer.errors import GkError
 from gkviewer.wording import no_such, one_line
@@ -21,7 +21,8 @@ COMMANDS = (
     run_commands.compare,
     run_commands.bisect,
     run_commands.check,
-    commands.shot,
+    file_commands.shot,
+    file_commands.export,
     commands.doctor,
 )
 _HELP = ("--help", "-h")

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gkviewer.documents.opening import Pair, Source, has_own_steps, own_steps
+from gkviewer.documents.opening import Pair, Source, has_own_steps, is_saved_work, own_steps
 from gkviewer.errors import GkError
 
 if TYPE_CHECKING:
+    from gkviewer.documents.saved import Work
     from gkviewer.ir.types import Array
     from gkviewer.rewrite.trace import Options, Trace
 
@@ -20,7 +21,7 @@ GraphPath = Annotated[
     Path,
     Argument(
         metavar="PATH",
-        help="A .mindir, .onnx, .ir or .gk file, or a folder of MindSpore's dumps.",
+        help="A .mindir, .onnx, .ir, .gk or .gkv file, or a folder of MindSpore's dumps.",
         show_default=False,
         readable=False,
     ),
@@ -34,6 +35,7 @@ OtherPath = Annotated[
     ),
 ]
 STEP_HELP = "A step's number, a pass's name (the state after it), or last."
+Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv or .gk.")]
 Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
 
 
@@ -77,7 +79,7 @@ class Shared:
             self.passes is not None or self.added or self.without or self.unguard or self.rules or self.fast_math
         )
         if for_passes and has_own_steps(source):
-            what = "a folder of dumps" if other is None else "a pair of graphs"
+            what = "a pair of graphs" if other else "saved work" if is_saved_work(source) else "a folder of dumps"
             raise GkError(f"{what} has steps of its own, so the options that choose passes and rules do not apply")
         return source
 
@@ -88,7 +90,9 @@ class Shared:
         from gkviewer.runtime.feeds import match_inputs
         from gkviewer.runtime.running import blaming
 
-        if has_own_steps(source := self.source(path, other)):
+        if is_saved_work(source := self.source(path, other)):
+            return self.work(path).trace
+        if has_own_steps(source):
             return own_steps(source, self.options())
         options, graph, given = self.options(), load(path), self.arrays
         with blaming(graph):
@@ -107,6 +111,13 @@ class Shared:
         for problem in traced.problems:
             printing.warn(problem)
         return traced
+
+    def work(self, path: Path, other: Path | None = None) -> "Work":
+        """With the results that it was saved with, if it is saved work."""
+        from gkviewer.documents.saved import Work, load_work
+
+        source = self.source(path, other)
+        return load_work(path) if is_saved_work(source) else Work(self.trace_aloud(path, other), source.name)
 
     @cached_property
     def arrays(self) -> "dict[str, Array] | None":

@@ -1,12 +1,15 @@
 """The commands that run graphs. Each imports what it needs, so that the window and `--help` start quickly."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option
 
-from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step
+from gkviewer.cli.file_commands import write_order
+from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step, Weights
 from gkviewer.errors import GkError
+from gkviewer.files import check_target
 
 Before = Annotated[str | None, Option(metavar="S", help=f"{STEP_HELP} The default is 0.", show_default=False)]
 After = Annotated[str | None, Option(metavar="S", help="The same. The default is last.", show_default=False)]
@@ -59,19 +62,29 @@ def compare(
     rtol: Rtol = None,
     atol: Atol = None,
     by_pass: Annotated[bool, Option("--by-pass", help="Also time the graph after each pass.")] = False,
+    save: Annotated[Path | None, Option(metavar="X.gkv", help="Save it all, to open on another machine.")] = None,
+    weights: Weights = False,
+    report: Annotated[Path | None, Option(metavar="X.html", help="Write a page with all of it.")] = None,
+    csv: Annotated[Path | None, Option(metavar="X.csv", help="Write the results as a table.")] = None,
 ) -> None:
     """Run two steps, or two graphs, and compare their results and their time. Exits with 1 if they are different."""
     from gkviewer.analysis.agreement import Tolerance, Verdict
     from gkviewer.analysis.compare import compare_steps
     from gkviewer.analysis.spans import chosen_span
     from gkviewer.cli import printing
+    from gkviewer.documents.exports import Order
 
-    tolerance = Tolerance.of(rtol, atol)
-    given, traced = shared.arrays, shared.trace_aloud(path, other)
-    with printing.progress() as report:
-        span = chosen_span(traced, before, after)
-        comparison = compare_steps(traced, *span, shared.device, given, shared.seed, tolerance, report, by_pass)
+    files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
+    for suffix, file in files.items():
+        check_target(file, [suffix])
+    given, work, tolerance = shared.arrays, shared.work(path, other), Tolerance.of(rtol, atol)
+    with printing.progress() as progress:
+        span = chosen_span(work.trace, before, after)
+        comparison = compare_steps(work.trace, *span, shared.device, given, shared.seed, tolerance, progress, by_pass)
     printing.print_comparison(comparison, shared.json)
+    work = replace(work, comparison=comparison, steps=span)
+    for file in files.values():
+        printing.warn(write_order(Order(work, file, span[1], weights or work.has_weights)))
     if comparison.verdict is Verdict.DIFFERENT:
         if not (shared.json or comparison.blame):
             printing.say("To find the step that did it, run the same command with bisect for compare.", "dim")

@@ -23,6 +23,8 @@ class Crew:
         self.explainer = Worker([JOBS])
         self.weigher = Worker([JOBS])
         """Reads the values of large weights."""
+        self.exporter = Worker()
+        """Writes files. It is not stopped when another graph is opened."""
         self.tinter = Worker([JOBS])
         """Works out every node's error, apart from the runner, whose kernels it must not disturb."""
         self.sampler = Worker([JOBS])
@@ -47,7 +49,7 @@ class Crew:
 
     @property
     def workers(self) -> tuple[Worker, ...]:
-        return *self.openers, self.layout, self.sketcher, self.checker, *self._analysts
+        return *self.openers, self.layout, self.sketcher, self.checker, self.exporter, *self._analysts
 
     def close(self) -> None:
         for worker in self.workers:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from gkviewer.ir.graph import Graph
-from gkviewer.rewrite.trace import PassRecord, Step
+from gkviewer.rewrite.trace import Options, PassRecord, Step
 
 
 class Read(NamedTuple):
@@ -12,6 +12,8 @@ class Read(NamedTuple):
     loaded: Graph | None
     """None where the steps were taken elsewhere."""
     sized: Graph
+    options: Options | None = None
+    """Those that the steps were taken with, if not the ones that were asked for."""
 
 
 class Traced(NamedTuple):

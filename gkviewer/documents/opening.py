@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
 if TYPE_CHECKING:
     from gkviewer.analysis.diff import Diff
@@ -30,11 +30,15 @@ Source: TypeAlias = Path | Pair
 
 
 def has_own_steps(source: Source) -> bool:
-    return isinstance(source, Pair) or source.is_dir()
+    return isinstance(source, Pair) or source.is_dir() or is_saved_work(source)
+
+
+def is_saved_work(source: Source | None) -> TypeGuard[Path]:
+    return isinstance(source, Path) and source.suffix.lower() == ".gkv" and not source.is_dir()
 
 
 def own_steps(source: Source, options: Options, after_pass: Callable[[Trace], None] | None = None) -> Trace:
-    """Of the options, only sizes and ranks count."""
+    """Of a pair or a folder. Of the options, only sizes and ranks count."""
     if isinstance(source, Path):
         from gkviewer.documents.dump_folder import trace_folder
 

@@ -1,7 +1,6 @@
 """Saving a faulty step as small files, with a command that has been seen to show the fault."""
 
-import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,8 +13,9 @@ from gkviewer.analysis.bisection import Bisection
 from gkviewer.analysis.compare import compare_graphs
 from gkviewer.analysis.diff import diff_graphs
 from gkviewer.analysis.excerpt import Excerpt, excerpt_of, whole_step
+from gkviewer.documents.command_lines import command_line, flags_for
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
+from gkviewer.files import check_target, replacing
 from gkviewer.formats.gk_reader import parse
 from gkviewer.formats.gk_writer import to_text
 from gkviewer.ir.graph import Graph
@@ -48,13 +48,11 @@ def _files_for(path: Path) -> tuple[Path, Path, Path]:
     return path, path.with_stem(f"{path.stem}-after"), path.with_suffix(".npz")
 
 
-def check_name(path: Path, keeping: Iterable[Path | None]) -> None:
+def check_name(path: Path, keeping: Sequence[Path | None]) -> None:
     """`keeping` are the files that must not be overwritten."""
-    if path.suffix.lower() != ".gk":
-        raise GkError(f"{path}: a reproducer's name must end in .gk")
-    targets = {file.resolve() for file in _files_for(path)}
-    for file in (file for file in keeping if file and file.resolve() in targets):
-        raise GkError(f"{path}: this would overwrite {file.name}, which is in use; choose another name")
+    check_target(path, [".gk"])
+    for file in _files_for(path):
+        check_target(file, keeping=keeping)
 
 
 def save_reproducer(
@@ -79,7 +77,7 @@ def save_reproducer(
         texts = {path: to_text(excerpt.before)}
         flags = ["--inputs", str(arrays), *_tolerance_flags(tolerance)]
         if is_ours(step.pass_name) and _fails(excerpt, texts[path], options, tolerance):
-            flags += _flags_for(options)
+            flags += flags_for(options)
         elif _fails(excerpt, texts[path], text := to_text(excerpt.after), tolerance):
             texts[second] = text
         else:
@@ -89,7 +87,7 @@ def save_reproducer(
         for target, text in texts.items():
             with replacing(target) as draft:
                 draft.write_text(text, encoding="utf-8")
-        command = shlex.join(["gkviewer", "compare", *map(str, texts), *flags])
+        command = command_line("compare", *texts, *flags)
         return Reproducer([*texts, arrays], command, Census(excerpt.before).nodes, excerpt is not small)
     raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
 
@@ -112,9 +110,3 @@ def _valid(text: str) -> Graph:
 
 def _tolerance_flags(tolerance: Tolerance | None) -> list[str]:
     return ["--rtol", repr(tolerance.rtol), "--atol", repr(tolerance.atol)] if tolerance else []
-
-
-def _flags_for(options: Options) -> list[str]:
-    pairs = [("--unguard", name) for name in sorted(options.unguard)] + [("--rules", str(p)) for p in options.rules]
-    words = [word for pair in pairs for word in pair]
-    return ["--passes", ",".join(options.passes or ()), *words, *["--fast-math"] * options.fast_math]

@@ -218,6 +218,14 @@ class Canvas(QWidget):
         self._animation.stop()
         self.update()
 
+    def hold_animation(self, progress: float) -> None:
+        """Stops it part of the way, for a frame of a film."""
+        self.finish_animation()
+        if progress < 1:
+            self._animation.start()
+            self._animation.pause()
+            self._animation.setCurrentTime(round(progress * _ANIMATION_MS))
+
     def _frame(self) -> None:
         self.panes = arrange(self.drawing, self.sides, self.size())
         if self.drawing:
@@ -254,7 +262,7 @@ class Canvas(QWidget):
                 painter.setFont(font(15))
                 painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
                 return
-            running = self._animation.state() == QVariantAnimation.State.Running
+            running = self._animation.state() != QVariantAnimation.State.Stopped
             progress = self._animation.currentValue() if running else 1.0
             selected, partner = map(self._key_of, (self._document.selected, self._document.partner))
             for pane, backing in zip(self.panes, self._backings, strict=False):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,6 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from gkviewer.documents.opening import Pair
 from gkviewer.formats.loading import FORMATS
-from gkviewer.gui.export import WRITERS, widget_picture
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
@@ -67,13 +65,6 @@ def ask_where_to_save(
 
 def save_reproducer(window: "Window") -> None:
     ask_where_to_save(window, "Save a reproducer", "-fault", [".gk"], window.runs.save_reproducer)
-
-
-def export(window: "Window", whole_window: bool = False) -> None:
-    picture = widget_picture(window) if whole_window else window.picture()
-    ask_where_to_save(
-        window, "Export", f"-step{window.document.position}", WRITERS, partial(window.save_picture, picture)
-    )
 
 
 def show_about(window: "Window") -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, Signal
 
@@ -22,6 +22,9 @@ from gkviewer.rewrite.places import same_place
 from gkviewer.rewrite.trace import Decline, Options, PassRecord, Place, Step, Trace
 from gkviewer.wording import one_line
 
+if TYPE_CHECKING:
+    from gkviewer.documents.saved import Work
+
 
 class Document(QObject):
     opened = Signal()
@@ -30,6 +33,8 @@ class Document(QObject):
     completed = Signal()
     moved = Signal()
     selection_changed = Signal()
+    restored = Signal()
+    """Saved work has been opened, and `saved` has its results and its view."""
     failed = Signal(str)
     asked = Signal()
     """Another trace has been asked for, with the options `requested`."""
@@ -41,6 +46,7 @@ class Document(QObject):
         self.trace: Trace | None = None
         self.source: Source | None = None
         """What F5 opens again."""
+        self.saved: Work | None = None
         self.loaded: Graph | None = None
         """The graph before any dimension was bound. None where the trace cannot be made again here."""
         self.is_complete = False
@@ -141,7 +147,7 @@ class Document(QObject):
         if self.trace and not self.is_same_file:
             self._crew.forget_graph()
         self.trace, self.loaded, self.atlas, self.summary = trace, loaded, atlas, summary
-        self.decline = self.whole_pass = self.fault = self.selected = self.partner = self._resident = None
+        self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._resident = None
         self.position, self.subject = position, Subject.of_step(atlas.history, position)
         if self.is_same_file and chosen and (twin := self.node(chosen.id)):
             self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
@@ -170,6 +176,7 @@ class Document(QObject):
             nonlocal loaded, atlas
             if isinstance(news, Read):
                 loaded, trace.graph, atlas = news.loaded, news.sized, Atlas(news.sized)
+                trace.options = news.options or options
                 return None
             atlas.extend(news.steps if isinstance(news, Traced) else ())
             return news
@@ -189,17 +196,19 @@ class Document(QObject):
                     take_over(0)
                     self.lanes.reverse()
 
-        def finished(_: None) -> None:
+        def finished(saved: "Work | None") -> None:
             position, decline = place_in(trace) if place_in else (0, None)
             if keep_place:
                 take_over(position)
             if keep_place or not (self.position or self.decline):  # or the user has moved on already
                 self.go_to(position, decline)
-            if keep_place:
-                return
-            self.is_complete = True
-            self.completed.emit()
-            if self.lanes[1] is lane and not self.lanes[0].status:
+            if not keep_place:
+                self.is_complete = True
+                self.completed.emit()
+            if saved:
+                self.saved = saved
+                self.restored.emit()
+            if not keep_place and self.lanes[1] is lane and not self.lanes[0].status:
                 self.lanes.reverse()  # its process is running already
 
         self.requested = options

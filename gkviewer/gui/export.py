@@ -12,6 +12,7 @@ from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QWidget
 
 from gkviewer.drawing.scene import Scene, Side
+from gkviewer.drawing.shots import Dressing
 from gkviewer.drawing.subject import Subject
 from gkviewer.drawing.tint import Tint
 from gkviewer.errors import GkError
@@ -20,57 +21,73 @@ from gkviewer.gui.legend import legend_width, paint_legend
 from gkviewer.gui.painter import ScenePainter
 from gkviewer.gui.shapes import Look, draw_text
 from gkviewer.gui.theme import MONO, SANS, Theme, font
+from gkviewer.wording import one_line
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 32_000
 PNG_SCALE = 2.0
 _SVG = "http://www.w3.org/2000/svg"
-_MARGIN, _HEADER, _LEAST_WIDTH = 24, 62, 680
+_MARGIN, _HEADER, _LOW_HEADER, _LEAST_WIDTH = 24, 62, 44, 680
+_USUAL = Dressing()
 
 
 @dataclass(frozen=True)
 class Picture:
     size: QSize
     paint: Callable[[QPainter], None]
+    scale: float | None = None
+    """As in Dressing."""
 
 
 def scene_picture(
-    scene: Scene, subject: Subject, sides: tuple[Side, ...], theme: Theme, tint: Tint | None = None
+    scene: Scene,
+    subject: Subject,
+    sides: tuple[Side, ...],
+    theme: Theme,
+    tint: Tint | None = None,
+    dressing: Dressing = _USUAL,
+    progress: float = 1,
 ) -> Picture:
-    """The scene once for each of `sides`, under a caption and a legend."""
+    """The scene once for each of `sides`, under a caption and a legend. `progress` is that of its animation."""
     drawing = ScenePainter(scene)
+    detail = subject.detail + (f" ({scene.note})" if scene.note else "")
+    title, detail = (subject.title, detail) if dressing.caption is None else (one_line(dressing.caption, 400), "")
+    legend = legend_width(scene, tint) if dressing.legend else 0
+    header = _HEADER if detail else _LOW_HEADER if title or legend else 0
+    title_face, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
+    wanted = QFontMetricsF(title_face).horizontalAdvance(title) + legend + 3 * _MARGIN
+    least = max(_LEAST_WIDTH * bool(detail), min(wanted, 2 * _LEAST_WIDTH)) if header else 0
     extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
-    columns = [max(extent.width() + 2 * _MARGIN, _LEAST_WIDTH / len(sides)) for extent in extents]
-    top = _HEADER + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
+    columns = [max(extent.width() + 2 * _MARGIN, least / len(sides)) for extent in extents]
+    top = header + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
     size = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN))
 
     def paint(painter: QPainter) -> None:
         width = size.width()
-        painter.fillRect(QRectF(0, 0, width, size.height()), theme["canvas"])
-        painter.fillRect(QRectF(0, 0, width, _HEADER), theme["panel"])
-        painter.fillRect(QRectF(0, _HEADER, width, 1), theme["border"])
-        detail = subject.detail + (f" ({scene.note})" if scene.note else "")
-        title_face, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
-        room = width - legend_width(scene, tint) - 2 * _MARGIN
-        draw_text(painter, subject.title, QPointF(_MARGIN, 27), room, title_face, theme["text"])
+        if not dressing.transparent:
+            painter.fillRect(QRectF(0, 0, width, size.height()), theme["canvas"])
+            painter.fillRect(QRectF(0, 0, width, header), theme["panel"])
+            painter.fillRect(QRectF(0, header, width, bool(header)), theme["border"])
+        draw_text(painter, title, QPointF(_MARGIN, 27), width - legend - 2 * _MARGIN, title_face, theme["text"])
         draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, plain, theme["muted"])
-        paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme, tint)
+        if legend:
+            paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme, tint)
         for side, extent, column, left in zip(sides, extents, columns, (0, *columns), strict=False):
             if side is not Side.BOTH:
-                painter.fillRect(QRectF(left - 1, _HEADER, 1, size.height()), theme["border"])
+                painter.fillRect(QRectF(left - 1, header, 1, size.height()), theme["border"])
                 draw_text(
-                    painter, side.title(), QPointF(left + _MARGIN, _HEADER + 26), column, title_face, theme["muted"]
+                    painter, side.title(), QPointF(left + _MARGIN, header + 26), column, title_face, theme["muted"]
                 )
             painter.save()
             painter.translate(QPointF(left + (column - extent.width()) / 2, top) - extent.topLeft())
-            drawing.paint(painter, Look(theme, side, tint=tint))
+            drawing.paint(painter, Look(theme, side, progress=progress, tint=tint))
             painter.restore()
 
-    return Picture(size, paint)
+    return Picture(size, paint, dressing.scale)
 
 
-def widget_picture(widget: QWidget) -> Picture:
-    return Picture(widget.size(), lambda painter: widget.render(painter, widget.rect().topLeft()))
+def widget_picture(widget: QWidget, scale: float | None = None) -> Picture:
+    return Picture(widget.size(), lambda painter: widget.render(painter, widget.rect().topLeft()), scale)
 
 
 def _paint_on(device: QPaintDevice, picture: Picture, scale: float = 1) -> None:
@@ -81,12 +98,13 @@ def _paint_on(device: QPaintDevice, picture: Picture, scale: float = 1) -> None:
 
 def png_scale(picture: Picture) -> float:
     width, height = picture.size.width(), picture.size.height()
-    return min(PNG_SCALE, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
+    return min(picture.scale or PNG_SCALE, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
 
 
 def to_image(picture: Picture) -> QImage:
     scale = png_scale(picture)
-    image = QImage(picture.size * scale, QImage.Format.Format_RGB32)
+    image = QImage(picture.size * scale, QImage.Format.Format_ARGB32_Premultiplied)
+    image.fill(0)
     _paint_on(image, picture, scale)
     return image
 
@@ -99,7 +117,7 @@ def _write_svg(picture: Picture, target: QIODevice) -> None:
     generator, draft = QSvgGenerator(), QBuffer()
     generator.setOutputDevice(draft)
     generator.setResolution(96)
-    generator.setSize(picture.size)
+    generator.setSize(picture.size * (picture.scale or 1))
     generator.setViewBox(QRectF(0, 0, picture.size.width(), picture.size.height()))
     _paint_on(generator, picture)
     target.write(_independent_of_fonts(bytes(draft.data().data())))
@@ -124,9 +142,9 @@ def _write_pdf(picture: Picture, target: QIODevice) -> None:
     writer.setResolution(72)
     writer.setCreator("gkviewer")
     exact = QPageSize.SizeMatchPolicy.ExactMatch
-    writer.setPageSize(QPageSize(QSizeF(picture.size), QPageSize.Unit.Point, matchPolicy=exact))
+    writer.setPageSize(QPageSize(QSizeF(picture.size) * (picture.scale or 1), QPageSize.Unit.Point, matchPolicy=exact))
     writer.setPageMargins(QMarginsF())
-    _paint_on(writer, picture)
+    _paint_on(writer, picture, picture.scale or 1)
 
 
 WRITERS = {".png": _write_png, ".svg": _write_svg, ".pdf": _write_pdf}
@@ -145,5 +163,5 @@ def save(picture: Picture, path: Path) -> str:
     WRITERS[path.suffix.lower()](picture, content)
     with replacing(path) as draft:
         draft.write_bytes(content.data().data())
-    shrunk = path.suffix.lower() == ".png" and png_scale(picture) < PNG_SCALE
+    shrunk = path.suffix.lower() == ".png" and png_scale(picture) < (picture.scale or PNG_SCALE)
     return f"Wrote {path}" + (", scaled down to fit 64 megapixels; SVG and PDF keep every detail" if shrunk else "")

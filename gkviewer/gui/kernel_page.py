@@ -50,7 +50,9 @@ class KernelPage(QFrame):
         if not (self._anchors and self.source.has_node(document.selected)):
             self._anchors.clear()
             self._anchors.update(self._made() if document.selected is None else [document.selected])
-        listings = kernels.with_source() if self._anchors else []
+        saved = kernels.as_saved
+        self.switch.setVisible(saved is None)
+        listings = (saved or kernels.with_source()) if self._anchors else []
         if listings is None and kernels.problem:
             listings = kernels.measured
         found = [listing for listing in listings or () if not self._anchors.isdisjoint(listing.nodes)][:_MOST_KERNELS]
@@ -66,6 +68,7 @@ class KernelPage(QFrame):
     def _described(self, listings: "list[KernelListing]") -> str:
         lines = [
             f"{each.summary}; moves {byte_size(each.bytes_moved)}; GPU estimate {duration(each.estimate_us)}"
+            + (f"; took {duration(each.time_us)}" if each.time_us is not None else "")
             for each in listings
         ]
         picked = ["These sizes were picked. Bind your own under Inputs."] if self._document.summary.symbols else []

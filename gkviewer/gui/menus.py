@@ -25,7 +25,13 @@ def menus(window: "Window") -> list[Submenu]:
 
 
 def _file(window: "Window") -> Submenu:
-    document, scenes = window.document, window.scenes
+    document, scenes, exports = window.document, window.scenes, window.exports
+
+    def is_whole() -> bool:
+        return document.is_complete
+
+    def exporter(suffix: str, title: str) -> Command:
+        return Command(f"export{suffix}", title, partial(exports.ask_for_file, suffix), enabled=is_whole)
 
     def has_picture() -> bool:
         return scenes.is_current
@@ -46,6 +52,11 @@ def _file(window: "Window") -> Submenu:
                 enabled=is_one_file,
             ),
             Submenu("Open recent"),
+            replace(exporter(".gkv", "Save…"), keys=["Ctrl+S"]),
+            Command(
+                "save-weights", "Save with the weights…", partial(exports.ask_for_file, ".gkv", True), enabled=is_whole
+            ),
+            exporter(".html", "Write a report…"),
             Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
             None,
             Command(
@@ -65,16 +76,30 @@ def _file(window: "Window") -> Submenu:
             Command(
                 "export",
                 "Export picture…",
-                partial(dialogs.export, window),
+                exports.ask_for_picture,
                 ["Ctrl+E"],
                 "export",
                 "Export",
                 has_picture,
             ),
             Command(
-                "export-window", "Export window…", partial(dialogs.export, window, whole_window=True), ["Ctrl+Shift+E"]
+                "export-window", "Export window…", partial(exports.ask_for_picture, of_window=True), ["Ctrl+Shift+E"]
             ),
-            Command("copy", "Copy picture", window.copy_picture, ["Ctrl+Shift+C"], enabled=has_picture),
+            Command(
+                "pictures", "Export pictures or a GIF…", exports.ask_for_pictures, ["Ctrl+Alt+E"], enabled=is_whole
+            ),
+            Submenu(
+                "Export as",
+                [
+                    exporter(".gk", "This step's graph, as text (.gk)…"),
+                    exporter(".dot", "This step's graph, for Graphviz (.dot)…"),
+                    replace(exporter(".csv", "The results (.csv)…"), enabled=lambda: window.runs.comparison),
+                ],
+            ),
+            Command("copy", "Copy picture", exports.copy_picture, ["Ctrl+Shift+C"], enabled=has_picture),
+            Command(
+                "copy-command", "Copy as command", exports.copy_command, ["Ctrl+Alt+C"], enabled=lambda: document.source
+            ),
             None,
             Command("quit", "Quit", window.close, ["Ctrl+Q"]),
         ],
@@ -137,7 +162,7 @@ def _view(window: "Window") -> Submenu:
                 partial(window.toggle_tint, by_error=True),
                 ["D"],
                 "error",
-                enabled=lambda: window.runs.comparison,
+                enabled=lambda: window.numbers.baseline is not None,
                 checked=lambda: window.numbers.is_tinted,
             ),
             None,

@@ -37,8 +37,8 @@ class Numbers(QObject):
 
     @property
     def baseline(self) -> int | None:
-        """The step that errors are measured against."""
-        return self._runs.steps[0] if self._runs.comparison else None
+        """The step that errors are measured against. Saved results have none, since their inputs were not saved."""
+        return self._runs.steps[0] if self._runs.comparison and not self._runs.are_results_saved_ones else None
 
     def toggle_tint(self) -> None:
         self.is_tinted = not self.is_tinted

@@ -93,7 +93,8 @@ class Results(QWidget):
         self.blamed.clicked.connect(lambda: self.step_chosen.emit(self._blamed_step))
         self._close.triggered.connect(self.closed)
 
-    def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
+    def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme, origin: str = "") -> None:
+        """`origin` says where results that were not had here come from."""
         text, tone, _ = _VERDICTS[comparison.verdict]
         self.verdict.setText(text)
         self.verdict.setProperty("tone", tone)
@@ -102,7 +103,7 @@ class Results(QWidget):
             f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel launch', 'kernel launches')}"
         )
         self.summary.setText(f"{comparison.speed_text}  ·  {kernels}  ·  on {comparison.device}: {comparison.hardware}")
-        notes = [f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
+        notes = [*filter(None, [origin]), f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
         for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
             line.setText(one_line(" ".join(parts), 1000))
             line.setToolTip(f"<p>{html.escape(one_line(' '.join(parts), 2000))}</p>")
@@ -117,7 +118,10 @@ class Results(QWidget):
         self.kernels.show_comparison(comparison, steps, theme)
         self.plots.show_comparison(comparison, theme)
         self.waterfall.show_times(comparison.by_pass, theme)
-        self.tabs.setTabVisible(self._pages.indexOf(self.waterfall), comparison.after.timing is not None)
+        self.tabs.setTabVisible(
+            self._pages.indexOf(self.waterfall),
+            bool(comparison.by_pass) if origin else comparison.after.timing is not None,
+        )
         self._ask_for_passes(self.tabs.currentIndex())
 
     def _ask_for_passes(self, tab: int) -> None:

@@ -51,6 +51,7 @@ class Runs(QObject):
         self._runner = crew.runner
         self._file: Source | None = None
         document.opened.connect(self._reset)
+        document.restored.connect(self._restore)
         self.settings_changed.connect(lambda: self.checks.clear())
 
     @property
@@ -97,6 +98,23 @@ class Runs(QObject):
         self.compared.emit()
         self.bisected.emit()
 
+    def adopt(self, comparison: "Comparison | None", steps: tuple[int, int]) -> None:
+        """Shows results that were had elsewhere."""
+        self.comparison, self.steps, self.ran_with = comparison, steps, (self.inputs, self.seed)
+        self.compared.emit()
+
+    def _restore(self) -> None:
+        saved = self._document.saved
+        assert saved
+        self.adopt(saved.comparison, saved.steps)
+        self.bisection = saved.bisection
+        self.bisected.emit()
+
+    @property
+    def are_results_saved_ones(self) -> bool:
+        saved = self._document.saved
+        return saved is not None and saved.comparison is not None and self.comparison is saved.comparison
+
     def compare(self, before: int | None = None, after: int | None = None) -> None:
         """None stands for the first step that can run, or the last."""
         values = self.inputs, self.seed
@@ -139,6 +157,8 @@ class Runs(QObject):
     def time_passes(self) -> None:
         """Adds to the comparison what each pass bought."""
         comparison = self.comparison
+        if self.are_results_saved_ones:  # this machine's times would not add up to those
+            return
         if comparison is None or comparison.by_pass or comparison.after.timing is None or self.lane.status:
             return
 

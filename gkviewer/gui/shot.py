@@ -1,11 +1,12 @@
 """Pictures with no display."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from PySide6.QtCore import QEventLoop
+from PySide6.QtCore import QEventLoop, QSize
 from PySide6.QtWidgets import QApplication
 
 from gkviewer.analysis.comparison import Comparison
@@ -13,38 +14,87 @@ from gkviewer.documents.crew import Crew
 from gkviewer.drawing.atlas import Atlas
 from gkviewer.drawing.diagram import diagram_of
 from gkviewer.drawing.floor_plan import lay_out
-from gkviewer.drawing.scene import Side
-from gkviewer.drawing.subject import Subject
-from gkviewer.drawing.view import View
+from gkviewer.drawing.scene import Scene, Side
+from gkviewer.drawing.shots import MODES
+from gkviewer.drawing.shots import Shot as Shot
 from gkviewer.errors import GkError
 from gkviewer.gui import export
 from gkviewer.gui.launch import application
 from gkviewer.gui.preferences import Preferences
-from gkviewer.gui.stage import MODES
 from gkviewer.gui.theme import theme_named
-from gkviewer.gui.window import Window
+from gkviewer.gui.window import FULL_SIZE, Window
 from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.trace import Decline, Trace
 
 
-@dataclass(frozen=True)
-class Shot:
-    step: int
-    view: View
-    mode: str = "overlay"
-    theme: str = "light"
-    query: str = ""
-    """What the window is to find."""
+class GraphCamera:
+    """Takes pictures of the graph alone."""
+
+    def __init__(self, trace: Trace) -> None:
+        application(offscreen=True)
+        self._trace = trace
+        self._atlas = Atlas.of(trace)
+        self._last: tuple[Shot, Scene] | None = None
+
+    def picture(self, shot: Shot, progress: float = 1) -> export.Picture:
+        subject = shot.subject_in(self._trace, self._atlas.history)
+        if self._last is None or self._last[0] is not shot:
+            self._last = shot, lay_out(diagram_of(self._atlas, subject, shot.view))
+        scene = self._last[1]
+        sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
+        return export.scene_picture(scene, subject, sides, theme_named(shot.theme), None, shot.dressing, progress)
+
+
+class WindowCamera:
+    def __init__(self, window: Window) -> None:
+        self.window = window
+        self._shown: Shot | None = None
+
+    def picture(self, shot: Shot, progress: float = 1) -> export.Picture:
+        if shot is not self._shown:
+            self._shown = shot
+            if shot.theme != self.window.theme_name:
+                self.window.choose_theme(shot.theme)
+            self.window.exports.go_to(shot)
+        self.settle()
+        self.window.stage.canvas.hold_animation(progress)
+        QApplication.processEvents()
+        return export.widget_picture(self.window, shot.dressing.scale)
+
+    def settle(self) -> None:
+        window = self.window
+
+        def is_at_work() -> bool:
+            is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.lane.status
+            is_untinted = window.numbers.is_tinted and not window.numbers.tint
+            return bool(is_awaited or is_untinted or not window.scenes.is_current)
+
+        while is_at_work() and not window.stage.banner.isVisible():
+            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+        if window.stage.banner.isVisible():
+            raise GkError(window.stage.message.text())
+
+
+@contextmanager
+def window_camera(
+    trace: Trace, comparison: Comparison | None = None, steps: tuple[int, int] | None = None, size: QSize = FULL_SIZE
+) -> Iterator[WindowCamera]:
+    application(offscreen=True)
+    with TemporaryDirectory() as folder:
+        window = Window(Crew(), Preferences(Path(folder)), size)
+        try:
+            window.document.adopt(trace, trace.graph if all(is_ours(each.name) for each in trace.passes) else None)
+            window.show()
+            if comparison:
+                window.runs.adopt(comparison, steps or (0, len(trace.steps)))
+            yield WindowCamera(window)
+        finally:
+            window.close()
 
 
 def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
     export.check_suffix(path)
-    application(offscreen=True)
-    atlas = Atlas.of(trace)
-    subject = Subject.of_step(atlas.history, shot.step)
-    scene = lay_out(diagram_of(atlas, subject, shot.view))
-    sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
-    return export.save(export.scene_picture(scene, subject, sides, theme_named(shot.theme)), path)
+    return export.save(GraphCamera(trace).picture(shot), path)
 
 
 def save_window(
@@ -54,44 +104,13 @@ def save_window(
     comparison: Comparison | None = None,
     decline: Decline | None = None,
     actions: Sequence[str] = (),
+    steps: tuple[int, int] | None = None,
 ) -> str:
-    """`actions` are ids of the window's commands, to carry out first."""
+    """`actions` are ids of the window's commands, to carry out first. `steps` are those of the comparison."""
     export.check_suffix(path)
-    app = application(offscreen=True)
-    with TemporaryDirectory() as folder:
-        window = Window(Crew(), Preferences(Path(folder)))
-        try:
-            window.choose_theme(shot.theme)
-            window.stage.set_mode(shot.mode)
-            window.document.adopt(
-                trace, trace.graph if all(is_ours(record.name) for record in trace.passes) else None, shot.step
-            )
-            window.document.go_to(shot.step, decline)
-            window.scenes.set_view(**vars(shot.view))
-            window.finder.setText(shot.query)
-            window.show()
-            if comparison:
-                window.runs.comparison, window.runs.steps = comparison, (0, len(trace.steps))
-                window.runs.compared.emit()
-            _settle(app, window)
-            for id in actions:
-                window.commands[id].trigger()
-                _settle(app, window)
-            window.stage.canvas.finish_animation()
-            app.processEvents()
-            return export.save(export.widget_picture(window), path)
-        finally:
-            window.close()
-
-
-def _settle(app: QApplication, window: Window) -> None:
-    def is_at_work() -> bool:
-        is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.lane.status
-        return bool(
-            is_awaited or not window.scenes.is_current or (window.numbers.is_tinted and not window.numbers.tint)
-        )
-
-    while is_at_work() and not window.stage.banner.isVisible():
-        app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
-    if window.stage.banner.isVisible():
-        raise GkError(window.stage.message.text())
+    with window_camera(trace, comparison, steps) as camera:
+        camera.picture(shot := replace(shot, decline=decline or shot.decline))
+        for id in actions:
+            camera.window.commands[id].trigger()
+            camera.settle()
+        return export.save(camera.picture(shot), path)

@@ -7,7 +7,7 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
-from gkviewer.drawing.scene import Side
+from gkviewer.drawing.shots import MODES
 from gkviewer.drawing.tint import Tint
 from gkviewer.gui.breadcrumbs import Breadcrumbs
 from gkviewer.gui.canvas import Canvas
@@ -19,14 +19,6 @@ from gkviewer.gui.text_view import TextView
 from gkviewer.gui.theme import Theme
 from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, push_button, segments, stack
 from gkviewer.wording import one_line
-
-MODES: dict[str, tuple[Side, ...]] = {
-    "overlay": (Side.BOTH,),
-    "side-by-side": (Side.BEFORE, Side.AFTER),
-    "before": (Side.BEFORE,),
-    "after": (Side.AFTER,),
-    "text": (Side.BOTH,),
-}
 
 
 class _Legend(QWidget):

@@ -51,6 +51,11 @@ class StepKernels(QObject):
             (comparison.before, comparison.after)[steps.index(here)].listings if comparison and here in steps else None
         )
 
+    @property
+    def as_saved(self) -> "list[KernelListing] | None":
+        """The very kernels that saved results ran, which this release might write otherwise."""
+        return self.measured if self._runs.are_results_saved_ones else None
+
     @cached_property
     def tint(self) -> Tint | None:
         if not self.is_tinted:

@@ -20,15 +20,15 @@ from PySide6.QtWidgets import (
 from gkviewer.documents.crew import Crew
 from gkviewer.documents.examples import EXAMPLES, Example, resource
 from gkviewer.documents.opening import Pair, Source
-from gkviewer.errors import GkError
 from gkviewer.formats.loading import FORMATS
-from gkviewer.gui import export
 from gkviewer.gui.actions import Actions
 from gkviewer.gui.docks import Docks
 from gkviewer.gui.document import Document
+from gkviewer.gui.exports import Exports
 from gkviewer.gui.finder import Finder
 from gkviewer.gui.inputs_dialog import InputsDialog
 from gkviewer.gui.inspector import Inspector
+from gkviewer.gui.lane import Lane
 from gkviewer.gui.menus import list_guards, menus
 from gkviewer.gui.navigator import Navigator
 from gkviewer.gui.notices import Notices
@@ -95,7 +95,9 @@ class Window(QMainWindow):
         self.inspector = Inspector(document, self.kernels, self.questions, self.runs, crew, theme)
         self.numbers = self.inspector.numbers
         self.rule_files = RuleFiles(document)
+        self.export_lane = Lane(crew.exporter, self)
         self.lanes = [
+            self.export_lane,
             self.runs.lane,
             *document.lanes,
             self.scenes.lane,
@@ -113,6 +115,7 @@ class Window(QMainWindow):
         self.timeline = Timeline(document, theme)
         self.finder = Finder(document, self.search)
         self.status = Status(document, self.runs, self.kernels, self.lanes)
+        self.exports = Exports(self, self.export_lane)
         self.results: Results | None = None
         self.inputs_dialog: InputsDialog | None = None
         self.start_page: StartPage | None = None
@@ -200,8 +203,8 @@ class Window(QMainWindow):
 
     def open(self, source: Source, options: Options | None = None) -> None:
         """Another file keeps the user's own choice of passes, rules and fast math, and no more."""
-        last = Options() if self.document.example else self.document.options
-        self.document.open(source, options or Options(last.passes, last.fast_math, rules=self.document.options.rules))
+        last = self.document.options if self.document.example is None and self.document.saved is None else Options()
+        self.document.open(source, options or Options(last.passes, last.fast_math, rules=self.rule_files.paths))
 
     def open_example(self, example: Example) -> None:
         self.document.open(example.path, example.options, example)
@@ -299,7 +302,7 @@ class Window(QMainWindow):
             self.docks.panels["Results"].hide()
             return
         self.results = self.results or self._new_results()
-        self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
+        self._fill_results()
         self.docks.show_results()
         self.stage.banner.hide()
         self.commands.refresh()
@@ -321,24 +324,6 @@ class Window(QMainWindow):
         self.inputs_dialog.show()
         self.inputs_dialog.activateWindow()
 
-    def picture(self) -> export.Picture:
-        if self.stage.mode == "text":
-            return export.widget_picture(self.stage.text)
-        assert self.scenes.scene
-        return export.scene_picture(
-            self.scenes.scene, self.scenes.subject, self.stage.canvas.sides, self.theme, self.stage.canvas.tint
-        )
-
-    def save_picture(self, picture: export.Picture, path: Path) -> None:
-        try:
-            self.say(export.save(picture, path))
-        except GkError as error:
-            self.stage.show_error(str(error))
-
-    def copy_picture(self) -> None:
-        QGuiApplication.clipboard().setImage(export.to_image(self.picture()))
-        self.say("Copied the picture")
-
     def choose_theme(self, name: str) -> None:
         self.theme_name = self.preferences.theme = name
         self._apply_theme()
@@ -358,8 +343,13 @@ class Window(QMainWindow):
             view.set_theme(self.theme)
         self.commands.set_theme(self.theme, {"compare": "on_accent"})
         self._show_playing()
-        if self.results and self.runs.comparison:
-            self.results.show_comparison(self.runs.comparison, self.runs.steps, self.theme)
+        self._fill_results()
+
+    def _fill_results(self) -> None:
+        runs, saved = self.runs, self.document.saved
+        origin = f"Saved results, from {saved.date[:10]}." if saved and runs.are_results_saved_ones else ""
+        if self.results and runs.comparison:
+            self.results.show_comparison(runs.comparison, runs.steps, self.theme, origin)
 
     def _show_playing(self) -> None:
         self.commands["play"].setIcon(self.theme.icon("pause" if self.player.isActive() else "play"))

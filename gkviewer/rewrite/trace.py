@@ -139,6 +139,19 @@ class Trace:
             raise GkError(f"there is no step {number}; the steps are 0 to {len(self.steps)}")
         return number
 
+    def step_range(self, text: str) -> range:
+        """From "all", a pass's name (its own steps), or two steps with a dash between them."""
+        if text == "all":
+            return range(len(self.steps) + 1)
+        first, dash, last = text.replace("–", "-").partition("-")
+        if first.strip().isdecimal():
+            steps = range(self.step_number(first.strip()), self.step_number((last if dash else first).strip()) + 1)
+        else:
+            steps = self.record_of(text).steps
+        if not steps:
+            raise GkError(f"there are no steps in {text!r}")
+        return steps
+
     def graph_at(self, step: int | str = "last") -> Graph:
         cursor = Cursor(self)
         cursor.seek(self.step_number(step))

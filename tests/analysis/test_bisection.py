@@ -128,7 +128,7 @@ def test_where_every_step_is_right_the_kernel_that_a_device_gets_wrong_is_named(
     def faulty(stage):
         source = sound(stage)
         is_fused = {"Abs", "Neg"} <= {graph[id].op for ids in source.nodes_by_line.values() for id in ids}
-        return replace(source, code=source.code.replace("fabsf(", "(")) if is_fused else source
+        return replace(source, code=source.code.replace("fabs(", "(")) if is_fused else source
 
     graph = trace.graph_at()
     monkeypatch.setattr(program, "c_source", faulty)

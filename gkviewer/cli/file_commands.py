@@ -1,0 +1,138 @@
+"""The commands that write pictures and other files. Each imports what it needs, so that the window starts quickly."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from gkviewer.cli.options import GraphPath, OtherPath, Shared, Step, Weights
+from gkviewer.documents.machine import install_command, missing_libraries
+from gkviewer.errors import GkError
+from gkviewer.files import check_target
+
+if TYPE_CHECKING:
+    from gkviewer.documents.exports import Order
+
+
+class Mode(StrEnum):
+    OVERLAY = "overlay"
+    SIDE_BY_SIDE = "side-by-side"
+    BEFORE = "before"
+    AFTER = "after"
+
+
+class ThemeName(StrEnum):
+    LIGHT = "light"
+    DARK = "dark"
+
+
+class Format(StrEnum):
+    PNG = "png"
+    SVG = "svg"
+    PDF = "pdf"
+
+
+@contextmanager
+def needing_qt() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        missing = missing_libraries()
+        remedy = f"run: {install_command(missing)}" if missing else "run `gkviewer doctor`"
+        raise GkError(f"Qt or Graphviz cannot be loaded ({error}); {remedy}") from error
+
+
+def _look(*names: str, **settings: Any) -> Any:
+    return Option(*names, rich_help_panel="Look", **settings)
+
+
+def shot(
+    shared: Shared,
+    path: GraphPath,
+    output: Annotated[Path, Option("--output", "-o", metavar="X.png", help="A .png, .svg, .pdf or .gif, or a folder.")],
+    other: OtherPath = None,
+    step: Step = "last",
+    whole_pass: Annotated[str | None, Option("--pass", metavar="NAME", help="All of a pass as one change.")] = None,
+    steps: Annotated[
+        str | None, Option(metavar="A-B", help="Several, for a GIF or a folder: 3-12, a pass, or all.")
+    ] = None,
+    format: Annotated[Format, Option(help="Of the files in a folder.")] = Format.PNG,
+    window: Annotated[bool, Option("--window", help="The whole window, not only the graph.")] = False,
+    whole: Annotated[bool, Option("--whole", help="The whole graph, not only the step's part.")] = False,
+    mode: Annotated[Mode, _look("--view", help="Which side of the step to show.")] = Mode.OVERLAY,
+    ordering: Annotated[bool, _look("--ordering", help="Draw tokens and ordering edges.")] = False,
+    theme: Annotated[ThemeName, _look(help="The colours.")] = ThemeName.LIGHT,
+    scale: Annotated[float | None, _look(min=0.1, max=8, metavar="X", help="Usually 2 for a PNG, and else 1.")] = None,
+    transparent: Annotated[bool, _look("--transparent", help="Leave the background out.")] = False,
+    caption: Annotated[str | None, _look(metavar="TEXT", help="In place of the step's own. '' leaves it out.")] = None,
+    legend: Annotated[bool, _look(help="The key to the marks.")] = True,
+    details: Annotated[
+        str, _look(metavar="JSON", help="The rest of a view, from Copy as command.", show_default=False)
+    ] = "{}",
+) -> None:
+    """Save a picture of a step or a pass, or of many steps. Needs no display."""
+    from gkviewer.cli import printing
+    from gkviewer.drawing.atlas import Atlas
+    from gkviewer.drawing.shots import Dressing, Shot
+    from gkviewer.drawing.view import View
+    from gkviewer.drawing.viewpoint import from_json
+
+    if window and (transparent or caption is not None or not legend):
+        raise GkError("--transparent, --caption and --no-legend are for pictures of the graph, not of the window")
+    traced = shared.trace_aloud(path, other)
+    number = traced.record_of(whole_pass).last_step if whole_pass else traced.step_number(step)
+    wanted = Shot(number, View(whole, ordering), whole_pass=whole_pass)
+    if rest := _parsed(details):
+        given = {"step": number, "whole_pass": whole_pass, "whole": whole, "ordering": ordering}
+        wanted = from_json(given | rest, traced, Atlas.of(traced))
+    wanted = replace(wanted, mode=mode.value, theme=theme.value, dressing=Dressing(scale, transparent, caption, legend))
+    several = traced.step_range(steps) if steps else [number] if output.suffix.lower() == ".gif" else None
+    with needing_qt(), printing.progress() as report:
+        from gkviewer.gui.export_jobs import draw
+
+        message = draw(report, traced, several, wanted, output, window, f".{format}")
+    if shared.json:
+        printing.print_json({"file": str(output), "step": wanted.step, **({"steps": list(several)} if several else {})})
+    else:
+        printing.say(message)
+
+
+def _parsed(details: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(details))
+    except (ValueError, TypeError, RecursionError):
+        raise GkError("--details takes the JSON that Copy as command gives") from None
+
+
+def write_order(order: "Order") -> str:
+    from gkviewer.cli import printing
+
+    with needing_qt(), printing.progress() as report:
+        from gkviewer.gui.export_jobs import write
+
+        return write(report, order.work.trace, order)
+
+
+def export(
+    shared: Shared,
+    path: GraphPath,
+    output: Annotated[
+        Path, Option("--output", "-o", metavar="FILE", help="A .gk, .dot, .py, .gkv, .html or .csv file.")
+    ],
+    other: OtherPath = None,
+    step: Step = "last",
+    weights: Weights = False,
+) -> None:
+    """Write a step's graph as text, DOT or Python, or the trace as saved work, a report or, if it has results, CSV."""
+    from gkviewer.cli import printing
+    from gkviewer.documents.exports import EXPORTS, REPORT, Order
+
+    check_target(output, [*EXPORTS, REPORT], [path, other, *(shared.rules or ())])
+    work = shared.work(path, other)
+    message = write_order(Order(work, output, work.trace.step_number(step), weights))
+    printing.print_json({"file": str(output)}) if shared.json else printing.say(message)

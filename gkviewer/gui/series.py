@@ -1,0 +1,109 @@
+"""Pictures of many steps: a file for each in a folder, or one animated GIF."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image
+from PySide6.QtCore import QRectF, QSize
+from PySide6.QtGui import QImage, QPainter
+
+from gkviewer.drawing.shots import Shot
+from gkviewer.errors import GkError
+from gkviewer.files import replacing
+from gkviewer.gui import export
+from gkviewer.gui.shot import GraphCamera, WindowCamera, window_camera
+from gkviewer.gui.theme import theme_named
+from gkviewer.gui.window import FULL_SIZE
+from gkviewer.rewrite.trace import Trace
+from gkviewer.wording import count
+
+MAX_GIF_STEPS = 100
+MAX_GIF_PIXELS = 600_000_000
+"""Of all its frames, which are held in memory."""
+_FILM = QSize(960, 640)
+_FILM_OF_WINDOW = QSize(1280, 760)
+_FRAMES = ((0.0, 600), (0.5, 90), (1.0, 1500))
+"""Of one step: how far its animation has come, and for how many milliseconds that is shown."""
+Camera = GraphCamera | WindowCamera
+
+
+def save_series(
+    trace: Trace,
+    steps: Sequence[int],
+    shot: Shot,
+    path: Path,
+    of_window: bool = False,
+    suffix: str = ".png",
+    progress: Callable[[str], None] = lambda _: None,
+) -> str:
+    """`path` is a .gif, or else a folder for files that end in `suffix`. Returns what to tell the user."""
+    is_film = path.suffix.lower() == ".gif"
+    if is_film:
+        _require_filmable(steps, shot, of_window)
+    elif path.suffix.lower() in export.WRITERS or path.is_file():
+        raise GkError(f"{path}: several steps need a folder, or a name that ends in .gif")
+
+    def shots() -> Iterator[Shot]:
+        for done, step in enumerate(steps):
+            progress(f"Drawing step {step:,}: {done + 1:,} of {len(steps):,}")
+            view = replace(shot.view, cone=None, around=None)
+            yield replace(shot, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
+
+    size = _FILM_OF_WINDOW if is_film else FULL_SIZE
+    with window_camera(trace, size=size) if of_window else nullcontext(GraphCamera(trace)) as camera:
+        if is_film:
+            _film(camera, shots(), path)
+        else:
+            _fill_folder(camera, shots(), trace, path, suffix)
+    return f"Wrote {count(len(steps), 'step')} to {path}"
+
+
+def _require_filmable(steps: Sequence[int], shot: Shot, of_window: bool) -> None:
+    size = (_FILM_OF_WINDOW if of_window else _FILM) * (shot.dressing.scale or 1)
+    most = min(MAX_GIF_STEPS, MAX_GIF_PIXELS // (len(_FRAMES) * size.width() * size.height()))
+    if len(steps) > most:
+        raise GkError(f"a GIF of this size holds at most {most} steps, and these are {len(steps):,}; choose fewer")
+    if shot.dressing.transparent:
+        raise GkError("a GIF cannot have a transparent background, since its edges would be ragged")
+
+
+def _fill_folder(camera: Camera, shots: Iterator[Shot], trace: Trace, folder: Path, suffix: str) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise GkError(f"{folder}: cannot be made: {error.strerror}") from error
+    for shot in shots:
+        name = re.sub(r"[^\w-]", "_", trace.steps[shot.step - 1].pass_name)[:60] if shot.step else "as-loaded"
+        export.save(camera.picture(shot), folder / f"{shot.step:0{len(str(len(trace.steps)))}}-{name}{suffix}")
+
+
+def _film(camera: Camera, shots: Iterator[Shot], path: Path) -> None:
+    frames, durations = list[Image.Image](), list[int]()
+    for shot in shots:
+        if isinstance(camera, GraphCamera):  # the frame has the background, however narrow the picture is
+            shot = replace(shot, dressing=replace(shot.dressing, transparent=True))
+        for progress, milliseconds in _FRAMES:
+            picture = camera.picture(shot, progress)
+            frames.append(_frame(picture, picture.size if isinstance(camera, WindowCamera) else _FILM, shot))
+            durations.append(milliseconds)
+    with replacing(path) as draft:
+        frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+
+
+def _frame(picture: export.Picture, size: QSize, shot: Shot) -> Image.Image:
+    """The picture at the top of a frame of this size, and smaller only if it must be."""
+    scale = shot.dressing.scale or 1
+    image = QImage(size * scale, QImage.Format.Format_RGBX8888)
+    image.fill(theme_named(shot.theme)["canvas"])
+    fitted = min(1, size.width() / picture.size.width(), size.height() / picture.size.height())
+    with QPainter(image) as painter:
+        painter.scale(scale, scale)
+        painter.translate(round((size.width() - picture.size.width() * fitted) / 2), 0)
+        painter.scale(fitted, fitted)
+        painter.setClipRect(QRectF(0, 0, picture.size.width(), picture.size.height()))
+        picture.paint(painter)
+    pixels = Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
+    return pixels.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
