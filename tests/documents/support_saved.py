@@ -11,6 +11,7 @@ from gkviewer.documents.saved import load_work, save_work
 from gkviewer.ir.tensor import Tensor
 
 VERSION_1 = Path(__file__).parents[1] / "data" / "saved" / "version_1.gkv"
+EVERY_FIELD = VERSION_1.with_name("every_field.gkv")
 SHARED = Path(__file__).parents[3] / "shared" / "corpus"
 
 

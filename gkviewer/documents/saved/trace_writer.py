@@ -96,7 +96,7 @@ class TraceWriter:
     def _decline(self, decline: Decline) -> schema.Decline:
         return schema.Decline(
             rule=self._rules.number_of(decline.rule),
-            message=self._scrub(decline.message),
+            message=decline.message,
             subject=decline.subject,
             culprit=decline.culprit,
             step=decline.step,
