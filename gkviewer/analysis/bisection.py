@@ -103,9 +103,9 @@ def bisect_steps(
         raise GkError(f"step {first} comes after step {last}, so there is nothing between them to search")
     original, chosen, verdicts = trace.graph_at(first), open_device(device), dict[int, Verdict]()
 
-    @cache
-    def usual_judge() -> Judge:
-        return Judge(interpreted(original, prepare_feeds(original, inputs, seed)), tolerance)
+    with blaming(original):
+        usual = prepare_feeds(original, inputs, seed)
+        usual_judge = Judge(interpreted(original, usual), tolerance)
 
     @cache
     def judged(number: int) -> str | None:
@@ -118,8 +118,8 @@ def bisect_steps(
             if problems := verify(graph) or new_hazards(original, graph):
                 verdicts[number] = Verdict.DIFFERENT
                 return problems[0]
-            feeds, later_feeds = feeds_for_both(original, graph, inputs, seed)
-            judge = usual_judge() if feeds is later_feeds else Judge(interpreted(original, feeds), tolerance)
+            feeds, later_feeds = feeds_for_both(original, graph, inputs, seed, usual)
+            judge = usual_judge if feeds is usual else Judge(interpreted(original, feeds), tolerance)
             outputs = judge.agreements(interpreted(graph, later_feeds), bool(transfers_in(graph, original)))
         verdicts[number] = worst(outputs)
         return next((f"{each.name}: {each.note}" for each in outputs if each.verdict is Verdict.DIFFERENT), "")

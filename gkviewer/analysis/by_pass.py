@@ -7,6 +7,8 @@ from itertools import pairwise
 
 from numpy.typing import ArrayLike
 
+from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.spans import has_opaque
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
@@ -61,7 +63,9 @@ def time_by_pass(
                 progress(f"After {name}: {doing[0].lower()}{doing[1:]}")
 
             report("Building")
-            later = build(trace.graph_at(step), feeds, chosen, report)
+            if has_opaque(graph := trace.graph_at(step)) and step != last:  # as some of MindSpore's own stages have
+                continue
+            later = build(graph, feeds_for_both(original, graph, inputs, seed, feeds)[1], chosen, report)
             if len(rows) > 1 and chosen.fuses and _work_of(later) == _work_of(earlier):
                 rows.append(_row(name, step, later, rows[-1].time_us, 0, False))
                 continue

@@ -17,12 +17,14 @@ from gkviewer.runtime.ranks import SAME_AS, STRIDE
 
 
 def feeds_for_both(
-    before: Graph, after: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0
+    before: Graph, after: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0, usual: Feeds | None = None
 ) -> tuple[Feeds, Feeds]:
-    """A weight that the user gives, or that only one side has values for, is the same on both."""
+    """A weight that the user gives, or that only one side has values for, is the same on both.
+
+    `usual` are those of `before` alone, where the caller has them already."""
     ours, theirs = _sources(before), _sources(after)
     if all(id in ours and _is_same(ours[id], node) for id, node in theirs.items()):
-        feeds = prepare_feeds(before, given, seed)
+        feeds = usual or prepare_feeds(before, given, seed)
         return feeds, feeds
     require_runnable(before)
     _require_matching(ours, theirs, after)

@@ -9,7 +9,7 @@ from gkviewer.analysis.captures import with_captures_ordered
 from gkviewer.analysis.delta import Delta, delta_of
 from gkviewer.analysis.details import Describer
 from gkviewer.analysis.interfaces import in_terms_of
-from gkviewer.analysis.narration import Account, account_of
+from gkviewer.analysis.narration import LOCATE, Account, account_of
 from gkviewer.analysis.pairing import pair_up
 from gkviewer.analysis.pairs import Pairs, stem
 from gkviewer.analysis.regions import Regions, is_shared
@@ -82,9 +82,17 @@ class Journal:
                 drop_unread(self.graph, edit, delta.edit, delta.edit)
             matched = [id for id in region.protagonists if edit[id][0]]
             self._record(account_of(region, edit, Describer(self.graph, edit, numbering)), matched, edit, {})
-        if self._follows_names and (ordered or calls):
+        if self._follows_names and not (ordered or calls) and self._gains_sources(delta.counterparts):
+            self._record(Account(LOCATE, "source lines", ""), [], {}, {})
+        if self._follows_names and self.trace.steps and self.trace.steps[-1].pass_name == self._pass_name:
             self._refresh_names(delta.counterparts)
         return tally._replace(removed=tally.removed + calls)
+
+    def _gains_sources(self, counterparts: Mapping[int, Node]) -> bool:
+        """MindSpore 1 writes source lines only in some of its dumps."""
+        return any(
+            theirs.source and not self.graph[id].source for id, theirs in counterparts.items() if is_counted(theirs)
+        )
 
     def _refresh_names(self, counterparts: Mapping[int, Node]) -> None:
         """As part of the last step, since it is no change. A name that was only renumbered is not worth an edit."""

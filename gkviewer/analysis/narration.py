@@ -20,6 +20,7 @@ ADD = RuleCard("add", "These nodes are new.", _NUMERICS)
 REPLACE = RuleCard("replace", "These nodes give way to others.", _NUMERICS)
 CHANGE = RuleCard("change", "The same operators, with other settings, types, weights or operands.", _NUMERICS)
 REGROUP = RuleCard("regroup", "The same operators, in other kernels.", _NUMERICS)
+LOCATE = RuleCard("locate", "The same graph. Its nodes now tell their lines of Python.", "exact", is_rewrite=False)
 
 
 class Account(NamedTuple):

@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import islice
 
 from gkviewer.ir.node import Edit
+from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.history import History
 from gkviewer.rewrite.trace import Decline, PassRecord
 from gkviewer.wording import count, one_line, sentence
@@ -40,7 +41,8 @@ class Subject:
             title += f", without {', '.join(name for name, _ in step.overruled)}"
         is_partial = len(step.edit) > MAX_CHANGES
         edit = dict(islice(step.edit.items(), MAX_CHANGES)) if is_partial else step.edit
-        detail, matched = step.rule.about.partition("\n")[0], frozenset(step.matched[:MAX_CHANGES])
+        about = step.rule.about if is_ours(step.pass_name) else step.note or step.rule.about
+        detail, matched = one_line(about.partition("\n")[0], 300), frozenset(step.matched[:MAX_CHANGES])
         return Subject(title, detail, number - 1, number, edit, is_partial, matched, step.bindings)
 
     @staticmethod

@@ -18,8 +18,7 @@ def write(report: Report, trace: Trace, order: Order) -> str:
         return export(order)
     from gkviewer.gui.report_pictures import save_report
 
-    report("Drawing the report's pictures")
-    save_report(order.work, order.path)
+    save_report(order.work, order.path, report)
     return f"Wrote {order.path}"
 
 

@@ -93,6 +93,7 @@ def _file(window: "Window") -> Submenu:
                 [
                     exporter(".gk", "This step's graph, as text (.gk)…"),
                     exporter(".dot", "This step's graph, for Graphviz (.dot)…"),
+                    exporter(".py", "This step's kernels, to run with CuPy (.py)…"),
                     replace(exporter(".csv", "The results (.csv)…"), enabled=lambda: window.runs.comparison),
                 ],
             ),

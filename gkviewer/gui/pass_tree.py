@@ -162,8 +162,9 @@ class PassTree(QuickTree):
         row = _Row(record.name, "failed" if record.failure else figure if record.enabled else "off")
         row.record = record
         row.hold(Bunch("", steps, 0))
-        row.setFont(0, font(13, strong=bool(record.steps)))
-        row.setForeground(0, theme["text" if record.steps else "muted"])
+        is_active = any(trace.steps[number - 1].rule.is_rewrite for number in record.steps)
+        row.setFont(0, font(13, strong=is_active))
+        row.setForeground(0, theme["text" if is_active else "muted"])
         row.setForeground(1, theme["removed" if record.failure else "muted"])
         row.explain(record.failure or record.about + " Click for all of it as one change." * bool(record.steps))
         if declines := self._filtered(record, record.not_applied):

@@ -72,9 +72,10 @@ def _rewrite_page(document: Document, step: Step, checked: str) -> str:
     record = document.trace.record_of(step.pass_name)
     removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
     added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
+    what = "relabelled" if is_ours(step.pass_name) else "changed"
     numbers = _NUMERICS[step.rule.numerics] if is_ours(step.pass_name) else "Not known until it is checked."
     facts = {
-        "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} relabelled",
+        "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} {what}",
         "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),
         "Numbers": "May be wrong: a guard is off." if step.overruled else "" if checked else numbers,
     }

@@ -31,7 +31,7 @@ def steps_of(trace, name):
 def test_each_dump_is_a_pass_in_the_order_of_writing(folder):
     seen = []
     trace = trace_folder(folder, lambda trace: seen.append(len(trace.passes)))
-    assert [(record.name, record.about, bool(record.steps)) for record in trace.passes] == [
+    assert [(record.name, record.about, bool(trace.rule_counts(record))) for record in trace.passes] == [
         ("simplify_data_structures", FIRST, False),
         ("opt_a", SIMPLIFIED, True),
         ("validate", LAST, False),

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QDialogButtonBox, QFileDialog, QLineEdit
 
 from gkviewer.documents.crew import Crew
 from gkviewer.drawing.scene import Side
@@ -63,6 +63,14 @@ class User:
         cursor.setPosition(cursor.selectionStart() + 1)
         page.setTextCursor(cursor)
         self.click(page.viewport(), page.cursorRect().center())
+
+    def save_as(self, path):
+        """In the file dialog that is open."""
+        dialog = next(dialog for dialog in self.window.findChildren(QFileDialog) if dialog.isVisible())
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        self.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Save))
+        self.window.activateWindow()
+        self.wait(self.window.isActiveWindow)
 
     def find(self, query):
         self.control("F")

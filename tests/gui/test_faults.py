@@ -2,8 +2,6 @@ import os
 import shutil
 from pathlib import Path
 
-from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QLineEdit
-
 from gkviewer.documents.opening import Pair
 from gkviewer.drawing.scene import Role, Side
 from gkviewer.rewrite.trace import Options
@@ -36,9 +34,7 @@ def test_bisect_shows_where_two_graphs_part_and_saves_a_reproducer(newcomer, tmp
     assert "different" in user.inspected
     assert "Time after" in user.inspected
     user.click(window.notices.save_reproducer)
-    dialog = next(dialog for dialog in window.findChildren(QFileDialog) if dialog.isVisible())
-    dialog.findChild(QLineEdit, "fileNameEdit").setText(str(tmp_path / "fault"))
-    user.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Save))
+    user.save_as(tmp_path / "fault")
     assert {path.name for path in tmp_path.glob("fault*")} == {"fault.gk", "fault-after.gk", "fault.npz"}
     assert "gkviewer compare" in window.notices.evidence.text()
 

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
-from PySide6.QtWidgets import QApplication, QDialogButtonBox, QFileDialog, QLineEdit
+from PySide6.QtWidgets import QApplication
 
 from gkviewer.documents.examples import EXAMPLES
 
@@ -13,11 +13,7 @@ ODD_NAME = '<b>bold</b> & "q" \\ é'
 
 def export(user, path):
     user.control("E")
-    dialog = next(dialog for dialog in user.window.findChildren(QFileDialog) if dialog.isVisible())
-    dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
-    user.click(dialog.findChild(QDialogButtonBox).button(QDialogButtonBox.StandardButton.Save))
-    user.window.activateWindow()
-    user.wait(user.window.isActiveWindow)
+    user.save_as(path)
 
 
 def svg_texts(path):
