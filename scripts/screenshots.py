@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import gkviewer
 from gkviewer.documents.examples import EXAMPLES, resource
 from gkviewer.drawing.view import View
+from gkviewer.gui.series import save_series
 from gkviewer.gui.shot import Shot, save_window
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
 from gkviewer.rewrite.trace import Options, Trace
@@ -16,7 +17,10 @@ IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 def main() -> None:
     IMAGES.mkdir(exist_ok=True)
     trace = gkviewer.optimize(gkviewer.load(EXAMPLES[0].path))
-    print(save_window(trace, Shot(1, View()), IMAGES / "window.png"))
+    firsts = {step.rule.name: step.number for step in reversed(trace.steps)}
+    tour = [firsts[name] for name in ("adam-weight-decay", "fuse-neighbours", "share-launch")]
+    tour.insert(1, firsts["expand-operator"] + 3)
+    print(save_series(trace, tour, Shot(0, View()), IMAGES / "steps.gif", of_window=True))
     fusions = [step for step in trace.steps if step.rule.name == "fuse-neighbours"]
     shot = Shot(fusions[0].number, View(), "side-by-side", "dark")
     print(save_window(trace, shot, IMAGES / "compare.png", gkviewer.compare(trace)))

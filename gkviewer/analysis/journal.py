@@ -83,7 +83,7 @@ class Journal:
             matched = [id for id in region.protagonists if edit[id][0]]
             self._record(account_of(region, edit, Describer(self.graph, edit, numbering)), matched, edit, {})
         if self._follows_names and not (ordered or calls) and self._gains_sources(delta.counterparts):
-            self._record(Account(LOCATE, "source lines", ""), [], {}, {})
+            self._record(Account(LOCATE, "source lines", LOCATE.about), [], {}, {})
         if self._follows_names and self.trace.steps and self.trace.steps[-1].pass_name == self._pass_name:
             self._refresh_names(delta.counterparts)
         return tally._replace(removed=tally.removed + calls)

@@ -28,6 +28,7 @@ MAX_SIDE = 32_000
 PNG_SCALE = 2.0
 _SVG = "http://www.w3.org/2000/svg"
 _MARGIN, _HEADER, _LOW_HEADER, _LEAST_WIDTH = 24, 62, 44, 680
+_MOST_ZOOM = 1.6
 _USUAL = Dressing()
 
 
@@ -47,8 +48,10 @@ def scene_picture(
     tint: Tint | None = None,
     dressing: Dressing = _USUAL,
     progress: float = 1,
+    frame: QSize | None = None,
 ) -> Picture:
-    """The scene once for each of `sides`, under a caption and a legend. `progress` is that of its animation."""
+    """The scene once for each of `sides`, under a caption and a legend. For a film, it is fitted into `frame`, at
+    this `progress` of its animation."""
     drawing = ScenePainter(scene)
     detail = subject.detail + (f" ({scene.note})" if scene.note else "")
     title, detail = (subject.title, detail) if dressing.caption is None else (one_line(dressing.caption, 400), "")
@@ -60,7 +63,12 @@ def scene_picture(
     extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
     columns = [max(extent.width() + 2 * _MARGIN, least / len(sides)) for extent in extents]
     top = header + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
-    size = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN))
+    size, zoom = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN)), 1.0
+    if frame:
+        widths, room = [extent.width() + 2 * _MARGIN for extent in extents], frame.height() - top - _MARGIN
+        zoom = min(_MOST_ZOOM, frame.width() / sum(widths), room / drawing.bounds.height())
+        size, columns = frame, [width * frame.width() / sum(widths) for width in widths]
+        top += round((room - zoom * drawing.bounds.height()) / 2)
 
     def paint(painter: QPainter) -> None:
         width = size.width()
@@ -79,7 +87,9 @@ def scene_picture(
                     painter, side.title(), QPointF(left + _MARGIN, header + 26), column, title_face, theme["muted"]
                 )
             painter.save()
-            painter.translate(QPointF(left + (column - extent.width()) / 2, top) - extent.topLeft())
+            painter.translate(left + (column - zoom * extent.width()) / 2, top)
+            painter.scale(zoom, zoom)
+            painter.translate(-extent.topLeft())
             drawing.paint(painter, Look(theme, side, progress=progress, tint=tint))
             painter.restore()
 

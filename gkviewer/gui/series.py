@@ -7,15 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from PIL import Image
-from PySide6.QtCore import QRectF, QSize
-from PySide6.QtGui import QImage, QPainter
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QImage
 
 from gkviewer.drawing.shots import Shot
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
 from gkviewer.gui import export
 from gkviewer.gui.shot import GraphCamera, WindowCamera, window_camera
-from gkviewer.gui.theme import theme_named
 from gkviewer.gui.window import FULL_SIZE
 from gkviewer.rewrite.trace import Trace
 from gkviewer.wording import count
@@ -53,7 +52,11 @@ def save_series(
             yield replace(shot, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
 
     size = _FILM_OF_WINDOW if is_film else FULL_SIZE
-    with window_camera(trace, size=size) if of_window else nullcontext(GraphCamera(trace)) as camera:
+    with (
+        window_camera(trace, size=size)
+        if of_window
+        else nullcontext(GraphCamera(trace, _FILM if is_film else None)) as camera
+    ):
         if is_film:
             _film(camera, shots(), path)
         else:
@@ -83,27 +86,14 @@ def _fill_folder(camera: Camera, shots: Iterator[Shot], trace: Trace, folder: Pa
 def _film(camera: Camera, shots: Iterator[Shot], path: Path) -> None:
     frames, durations = list[Image.Image](), list[int]()
     for shot in shots:
-        if isinstance(camera, GraphCamera):  # the frame has the background, however narrow the picture is
-            shot = replace(shot, dressing=replace(shot.dressing, transparent=True))
         for progress, milliseconds in _FRAMES:
-            picture = camera.picture(shot, progress)
-            frames.append(_frame(picture, picture.size if isinstance(camera, WindowCamera) else _FILM, shot))
+            frames.append(_frame(camera.picture(shot, progress)))
             durations.append(milliseconds)
     with replacing(path) as draft:
         frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
-def _frame(picture: export.Picture, size: QSize, shot: Shot) -> Image.Image:
-    """The picture at the top of a frame of this size, and smaller only if it must be."""
-    scale = shot.dressing.scale or 1
-    image = QImage(size * scale, QImage.Format.Format_RGBX8888)
-    image.fill(theme_named(shot.theme)["canvas"])
-    fitted = min(1, size.width() / picture.size.width(), size.height() / picture.size.height())
-    with QPainter(image) as painter:
-        painter.scale(scale, scale)
-        painter.translate(round((size.width() - picture.size.width() * fitted) / 2), 0)
-        painter.scale(fitted, fitted)
-        painter.setClipRect(QRectF(0, 0, picture.size.width(), picture.size.height()))
-        picture.paint(painter)
+def _frame(picture: export.Picture) -> Image.Image:
+    image = export.to_image(replace(picture, scale=picture.scale or 1)).convertToFormat(QImage.Format.Format_RGBX8888)
     pixels = Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
-    return pixels.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)
+    return pixels.quantize(dither=Image.Dither.NONE)

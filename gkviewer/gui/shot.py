@@ -30,8 +30,9 @@ from gkviewer.rewrite.trace import Decline, Trace
 class GraphCamera:
     """Takes pictures of the graph alone."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, frame: QSize | None = None) -> None:
         application(offscreen=True)
+        self._frame = frame
         self._trace = trace
         self._atlas = Atlas.of(trace)
         self._last: tuple[Shot, Scene] | None = None
@@ -42,7 +43,9 @@ class GraphCamera:
             self._last = shot, lay_out(diagram_of(self._atlas, subject, shot.view))
         scene = self._last[1]
         sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
-        return export.scene_picture(scene, subject, sides, theme_named(shot.theme), None, shot.dressing, progress)
+        return export.scene_picture(
+            scene, subject, sides, theme_named(shot.theme), None, shot.dressing, progress, self._frame
+        )
 
 
 class WindowCamera:
@@ -58,7 +61,8 @@ class WindowCamera:
             self.window.exports.go_to(shot)
         self.settle()
         self.window.stage.canvas.hold_animation(progress)
-        QApplication.processEvents()
+        for _ in range(2):  # a label that has just changed is laid out in the second round
+            QApplication.processEvents()
         return export.widget_picture(self.window, shot.dressing.scale)
 
     def settle(self) -> None:
