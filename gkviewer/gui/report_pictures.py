@@ -55,9 +55,16 @@ def _svg_of(picture: export.Picture) -> ElementTree.Element:
     export.WRITERS[".svg"](picture, content)
     root = ElementTree.fromstring(bytes(content.data().data()))
     root.attrib.update(width=str(picture.size.width()), height=str(picture.size.height()))
-    for group in list(root.iter(f"{_SVG}g")):  # Qt opens one at each change of pen, and some stay empty
-        group[:] = [child for child in group if len(child) or child.tag != group.tag]
+    # Inner ones first, so that they can go once empty. Qt opens one at each change of pen.
+    for group in reversed(list(root.iter(f"{_SVG}g"))):
+        group[:] = [child for child in group if (len(child) or child.tag != group.tag) and not _is_band(child, root)]
     return root
+
+
+def _is_band(element: ElementTree.Element, root: ElementTree.Element) -> bool:
+    """The caption's backing, which would end short of the page's wider frame."""
+    spans = [element.get(key) == root.get(key) for key in ("width", "height")]
+    return element.tag == f"{_SVG}rect" and spans == [True, False]
 
 
 def _in_both_themes(light: ElementTree.Element, dark: ElementTree.Element) -> bytes:

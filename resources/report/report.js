@@ -24,7 +24,9 @@ function show(position) {
     links[each].setAttribute("aria-current", each === current);
     if (Math.abs(each - current) <= 1) unpack(article.querySelector("figure"));
   });
-  place.textContent = `${articles[current].id.slice("step-".length)} of ${section.dataset.last}`;
+  place.textContent = [articles[current].id.slice("step-".length), section.dataset.last]
+    .map((number) => Number(number).toLocaleString("en"))
+    .join(" of ");
   previous.disabled = current === 0;
   next.disabled = current === articles.length - 1;
   list.scrollTop = links[current].offsetTop - list.clientHeight / 2;

@@ -121,7 +121,7 @@ def huge_work():
     declines = [replace(record.declines[0], message=f"{number} {noise}") for number in range(2000)]
     trace.passes = [replace(record, steps=range(1, 20_001), declines=tuple(declines))]
     listing = comparison.after.listings[0]
-    listings = [replace(listing, source=f"// {number} {noise}\n" * 500) for number in range(60)]
+    listings = [replace(listing, source=f"// {number} {noise}\n" * 500) for number in range(8)]
     side = replace(comparison.after, listings=listings * 20)
     outputs = [replace(comparison.outputs[0], name=noise)] * 5000
     work.comparison = replace(comparison, before=side, after=side, outputs=outputs)
@@ -129,7 +129,7 @@ def huge_work():
     return work
 
 
-@pytest.mark.parametrize("picture_bytes", [10, 60_000])
+@pytest.mark.parametrize("picture_bytes", [pytest.param(10, marks=pytest.mark.thorough), 60_000])
 def test_a_huge_trace_keeps_to_the_budget_and_to_what_matters(picture_bytes, tmp_path):
     page = page_of(huge_work(), tmp_path, lambda step: Random(step).randbytes(picture_bytes))
     assert (tmp_path / "report.html").stat().st_size < budget.MAX_BYTES

@@ -94,7 +94,7 @@ def test_page_and_pictures_follow_the_colour_scheme_and_fit(browser, layers, sch
         theme = theme_named(scheme)
         assert QImage.fromData(page.screenshot()).pixelColor(1, 1) == theme["window"]
         picture = QImage.fromData(page.locator("article:visible img").screenshot())
-        assert picture.pixelColor(picture.width() // 2, 3) == theme["panel"]
+        assert picture.pixelColor(picture.width() // 2, 3) == theme["canvas"]
         assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 

@@ -45,10 +45,11 @@ def test_every_field_comes_back(tmp_path):
     assert (loaded.view, loaded.trace.graph.path) == (work.view, tmp_path / "run.gkv")
 
 
-def test_a_transformers_training_step_reopens_with_the_same_steps_and_results(tmp_path):
-    trace = gkviewer.optimize(gkviewer.load(EXAMPLES / "transformer_train.mindir"))
+@pytest.mark.parametrize("model", ["mlp_train_adam", pytest.param("transformer_train", marks=pytest.mark.thorough)])
+def test_a_training_step_reopens_with_the_same_steps_and_results(model, tmp_path):
+    trace = gkviewer.optimize(gkviewer.load(EXAMPLES / f"{model}.mindir"))
     comparison = compared(trace)
-    work = Work(trace, "transformer", comparison, (0, len(trace.steps)))
+    work = Work(trace, model, comparison, (0, len(trace.steps)))
     loaded = reopened(work, tmp_path, with_weights=True)
     assert_same_trace(trace, loaded.trace)
     assert_same_results(work, loaded)
@@ -160,15 +161,15 @@ class Stalling(Elsewhere):
         sys.stdin.read()
 
 work = load_work(sys.argv[1])
-node = work.trace.graph[4]
-work.trace.graph.put(4, node.changed(attrs={"value": Tensor(node.type, Stalling())}))
+node = work.trace.graph[0]
+work.trace.graph.put(0, node.changed(attrs={"value": Tensor(node.type, Stalling())}))
 save_work(work, sys.argv[1], with_weights=True)
 """
 
 
 def test_being_killed_in_the_middle_of_a_save_leaves_the_earlier_file_whole(tmp_path):
     path = tmp_path / "run.gkv"
-    save_work(every_field(), path)
+    save_work(work_with(Tensor.of(WEIGHTS)), path)
     earlier, pipe = path.read_bytes(), subprocess.PIPE
     with subprocess.Popen([sys.executable, "-c", SAVE_AND_STALL, path], stdin=pipe, stdout=pipe, text=True) as saver:
         assert saver.stdout.readline() == "saving\n"

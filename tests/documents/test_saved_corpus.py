@@ -1,16 +1,19 @@
 """Everything that can be opened comes back the same."""
 
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
 import pytest
 
 import gkviewer
+from gkviewer.analysis.bisection import bisect_steps
 from gkviewer.analysis.diff import diff_graphs
 from gkviewer.documents.dump_folder import trace_folder
 from gkviewer.documents.saved import Work
 from gkviewer.drawing.atlas import Atlas
-from tests.documents.support_saved import SHARED, assert_same_trace, reopened
+from gkviewer.errors import GkError
+from tests.documents.support_saved import SHARED, assert_same_results, assert_same_trace, reopened
 
 pytestmark = pytest.mark.thorough
 needs_corpus = pytest.mark.skipif(not SHARED.is_dir(), reason="the corpus is not beside the checkout")
@@ -55,4 +58,28 @@ def test_a_trace_with_its_guards_off(path, tmp_path):
     graph, options = gkviewer.load(path), {"with_passes": "decrease-transfer-precision", "fast_math": True}
     guarded = gkviewer.optimize(graph, **options)
     guards = {each.guard for record in guarded.passes for each in record.declines if each.can_be_unguarded}
-    assert_comes_back(gkviewer.optimize(graph, unguard=guards, **options), tmp_path)
+    trace = gkviewer.optimize(graph, unguard=guards, **options)
+    assert_comes_back(trace, tmp_path)
+    work = Work(trace, "miscompile", steps=(0, len(trace.steps)))
+    with suppress(GkError):  # some cannot run
+        work.comparison = gkviewer.compare(trace, device="numpy")
+        work.bisection = bisect_steps(trace, device="numpy")
+    assert_same_results(work, reopened(work, tmp_path))
+
+
+@needs_corpus
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)
+@pytest.mark.parametrize(
+    ("model", "ranks"),
+    [
+        ("mindspore/transformer_train/model.mindir", None),
+        ("mindspore/allreduce_mul_add/model.mindir", 2),
+        ("mindspore/control_flow/model.mindir", None),
+        ("onnx/rnn_if_loop/model.onnx", None),
+        ("onnx/gpt2_dynamic/model.onnx", None),
+    ],
+)
+def test_a_timed_comparison(model, ranks, device, tmp_path):
+    trace = gkviewer.optimize(gkviewer.load(SHARED / model), with_passes="decrease-transfer-precision", ranks=ranks)
+    work = Work(trace, model, gkviewer.compare(trace, device=device, by_pass=True), (0, len(trace.steps)))
+    assert_same_results(work, reopened(work, tmp_path))

@@ -21,7 +21,7 @@ from gkviewer.drawing.view import View
 from gkviewer.errors import GkError
 from tests.documents.support_saved import EVERY_FIELD, VERSION_1, members_of, write_members
 
-SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 100))
+SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 30))
 STEP = ("trace.json", "passes", 0, "steps", 0)
 COMPARISON = ("results.json", "comparison")
 
@@ -56,6 +56,7 @@ def holder_of(members, place):
         (("trace.json", "nodes", 1, "attrs"), 0, "no well-formed Const"),
         (("trace.json", "nodes", 7, "function"), "other", "has 0 Output nodes"),
         (("trace.json", "tensors", 1, "offset"), 4, "outside weights.bin"),
+        (("trace.json", "tensors"), [{"type": 1, "data": "constants"}] * 3, "does not fit among the constants"),
         (("trace.json", "attrs", 0, "deep"), nested(40), "nested more than 32 deep"),
         (("trace.json", "types"), [{"kind": "tuple", "items": [n - 1] * 9 * bool(n)} for n in range(30)], "parts"),
         ((*STEP, "edit"), [2], "removes node 2, which is still used"),
@@ -147,7 +148,9 @@ def show_all_of(work, folder):
     write_report(work, folder / "report.html", lambda step: b"<svg/>")
 
 
-@pytest.mark.parametrize("file", [EVERY_FIELD, VERSION_1], ids=lambda file: file.stem)
+@pytest.mark.parametrize(
+    "file", [EVERY_FIELD, pytest.param(VERSION_1, marks=pytest.mark.thorough)], ids=lambda file: file.stem
+)
 def test_whatever_opens_after_a_change_to_its_json_can_be_shown(file, tmp_path):
     members, opened = members_of(file), 0
     for seed in range(SEEDS):

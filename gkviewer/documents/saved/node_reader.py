@@ -9,7 +9,7 @@ from gkviewer.documents.saved.values import ValueReader
 from gkviewer.errors import IllTyped
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, TupleType, Type
+from gkviewer.ir.types import UNKNOWN, TupleType
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Kind
 from gkviewer.ops.structure import REFUSAL
@@ -28,13 +28,15 @@ _NEEDED: dict[str, dict[str, type]] = {
 class NodeReader:
     def __init__(self, values: ValueReader, texts: Sequence[str]) -> None:
         self._values, self._texts = values, texts
-        self._forms: dict[tuple[str, int, int, int], tuple[str, Type, Mapping[str, Any]]] = {}
+        self._forms: dict[tuple[str, int, int], tuple[str, Mapping[str, Any]]] = {}
 
     def node(self, record: schema.Node) -> Node:
-        key = record.op, record.type, record.attrs, len(record.inputs)
+        key = record.op, record.attrs, len(record.inputs)
         if (form := self._forms.get(key)) is None:
             form = self._forms[key] = self._form(record)
-        op, type_, attrs = form
+        (op, attrs), type_ = form, entry(self._values.types, record.type, "type")
+        if op == "Output" and not isinstance(type_, TupleType):
+            raise Damaged(f"node {record.id} is an Output whose type is no tuple")
         return Node(
             id=record.id,
             op=op,
@@ -50,16 +52,15 @@ class NodeReader:
             source=entry(self._texts, record.source, "text"),
         )
 
-    def _form(self, record: schema.Node) -> tuple[str, Type, Mapping[str, Any]]:
-        type_ = entry(self._values.types, record.type, "type")
+    def _form(self, record: schema.Node) -> tuple[str, Mapping[str, Any]]:
         attrs = entry(self._values.attrs, record.attrs, "set of attributes")
-        if not _is_well_formed(record.op, len(record.inputs), type_, attrs):
+        if not _is_well_formed(record.op, len(record.inputs), attrs):
             raise Damaged(f"node {record.id} is no well-formed {record.op}")
         if record.op not in OPERATORS or (record.op == "Dynamic" and attrs["op"] not in OPERATORS):
-            return "Opaque", type_, attrs
+            return "Opaque", attrs
         if not _fits(record.op, len(record.inputs), attrs):
-            return "Opaque", type_, {**attrs, REFUSAL: f"it was saved in a form that {record.op} does not take here"}
-        return record.op, type_, attrs
+            return "Opaque", {**attrs, REFUSAL: f"it was saved in a form that {record.op} does not take here"}
+        return record.op, attrs
 
 
 def _fits(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
@@ -72,14 +73,14 @@ def _fits(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
     return True
 
 
-def _is_well_formed(op: str, inputs: int, type_: Type, attrs: Mapping[str, Any]) -> bool:
+def _is_well_formed(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
     """For the operators that hold a graph together, whose form is part of the format."""
     if not op or not all(isinstance(attrs.get(key), kind) for key, kind in _NEEDED.get(op, {}).items()):
         return False
     if op == "Output":
         names = attrs.get("names")
         is_named = isinstance(names, tuple | list) and len(names) == inputs and all(type(n) is str for n in names)
-        return (names is None or is_named) and isinstance(type_, TupleType) and _fits(op, inputs, attrs)
+        return (names is None or is_named) and _fits(op, inputs, attrs)
     if op in ("Const", "Parameter") and not isinstance(attrs.get("value"), Tensor if "value" in attrs else object):
         return False
     if op in OPERATORS and OPERATORS[op].kind is Kind.SOURCE:

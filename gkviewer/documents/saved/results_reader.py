@@ -56,8 +56,6 @@ def _output(record: schema.Output) -> Agreement:
 
 
 def _side(record: schema.Side, sources: Sequence[str]) -> Side:
-    if len({launch.time_us is None for launch in record.launches}) > 1:
-        raise Damaged("only some of its launches have a time")
     line_counts = [source.count("\n") + 1 for source in sources]
     listings = []
     for launch in record.launches:

@@ -101,11 +101,13 @@ def _repeated_bytes(tensor: Tensor) -> bytes:
     return b"" if tensor.in_file or tensor.uniform is None else tensor.array().flat[:1].tobytes()
 
 
-@dataclass(frozen=True)
+@dataclass
 class TensorReader:
     path: Path
     constants: bytes
     weights: Stretch | None
+    _taken: int = 0
+    """Of the constants. Each tensor gets a copy, so overlapping ones could fill the memory."""
 
     def tensor(self, number: int, record: schema.Tensor, type_: Type) -> Tensor:
         if not (isinstance(type_, TensorType) and type_.is_static):
@@ -121,7 +123,8 @@ class TensorReader:
                 raise Damaged(f"tensor {number} lies outside {WEIGHTS}")
             return Tensor(type_, Archived(self.weights, record.offset))
         held = TensorType(type_.dtype, ()) if record.data == "repeated" else type_
-        if held.nbytes > SMALL_BYTES or record.offset + held.nbytes > len(self.constants):
+        self._taken += held.nbytes
+        if max(self._taken, record.offset + held.nbytes) > len(self.constants):
             raise Damaged(f"tensor {number} does not fit among the constants")
         data = self.constants[record.offset : record.offset + held.nbytes]
         return Tensor(type_, np.frombuffer(data, type_.dtype.numpy).reshape(held.dims))
