@@ -42,6 +42,15 @@ def short_type(type_: Type) -> str:
     return str(type_) if is_short else f"tuple of {len(type_.items):,}"
 
 
+def _is_weight(node: Node) -> bool:
+    """A constant that is too much to spell out: neither one number nor a few integers."""
+    if node.op != "Const":
+        return False
+    tensor = node.attrs["value"]
+    is_few = tensor.type.rank == 1 and tensor.type.size <= 4 and not tensor.type.dtype.is_float
+    return bool(tensor.in_file or not tensor.is_available or (tensor.uniform is None and not is_few))
+
+
 def source_text(node: Node) -> str:
     """A constant or parameter in a few characters."""
     if node.op == "Literal":
@@ -49,11 +58,10 @@ def source_text(node: Node) -> str:
     if node.op != "Const":
         return one_line(node.shown_name, _NAME_LENGTH)
     tensor = node.attrs["value"]
-    if tensor.in_file or tensor.uniform is None:
-        small = tensor.type.rank == 1 and tensor.type.size <= 4 and not tensor.type.dtype.is_float
-        if small and not tensor.in_file:
-            return one_line(str(tensor.array().tolist()), _NAME_LENGTH)
+    if _is_weight(node):
         return f"const {short_type(tensor.type)}"
+    if tensor.uniform is None:
+        return one_line(str(tensor.array().tolist()), _NAME_LENGTH)
     rounded = f"{tensor.uniform:.4g}"
     # 1.000001 must not read as 1, since that is just what a rule may hinge on.
     misleads = not tensor.type.dtype.is_float or (rounded in ("1", "-1") and abs(tensor.uniform) != 1)
@@ -66,8 +74,7 @@ def face_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> Fa
     title = one_line(node.shown_op, _NAME_LENGTH + 4)
     shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
     if operator_of(node).kind is Kind.SOURCE:
-        is_weight = node.op == "Const" and source_text(node).startswith("const ")
-        return Face(title, one_line(node.name, _NAME_LENGTH) if is_weight else source_text(node), shape)
+        return Face(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
     if node.op == "TupleGetItem":
         return Face(f"Item {node.attrs['index']}", short_type(node.type))
     inlets = [

@@ -28,7 +28,15 @@ from gkviewer.drawing.tint import Tint
 from gkviewer.gui.backing import Backing
 from gkviewer.gui.camera import Camera
 from gkviewer.gui.document import Document
-from gkviewer.gui.framing import Pin, frame_afresh, pin_of, pins_in_view, show_some_change, show_toggled
+from gkviewer.gui.framing import (
+    Pin,
+    frame_afresh,
+    nudge_to_change,
+    pin_of,
+    pins_in_view,
+    show_some_change,
+    show_toggled,
+)
 from gkviewer.gui.minimap import Minimap
 from gkviewer.gui.painter import ScenePainter
 from gkviewer.gui.panes import Pane, arrange, paint_pane
@@ -174,7 +182,8 @@ class Canvas(QWidget):
             if pin is wish and earlier and not has_moved:
                 show_toggled(self.camera, drawing, pin.key, self._lead)
             elif has_moved and (pin is not wish or earlier is None):
-                self._keep_change_in_view(drawing)
+                if not nudge_to_change(self.camera, drawing, self._lead, scenes.is_whole, not self._untouched):
+                    self._frame()
                 show_some_change(self.camera, drawing, self._lead)
             self._camera_moved(by_user=False)
         if wish is None or pin is not wish or earlier is None:
@@ -185,18 +194,6 @@ class Canvas(QWidget):
             self._animation.stop()
             if drawing.scene.shows_change and self.isVisible():
                 self._animation.start()
-
-    def _keep_change_in_view(self, drawing: ScenePainter) -> None:
-        """The camera moves only if the step would be missed. A zoom that the user chose stays."""
-        pane, interest = self._lead, drawing.region_of_interest() & self._lead.extent
-        view = self.camera.visible(pane.rect)
-        if not interest or (view.intersects(interest) if self._scenes.is_whole else view.contains(interest)):
-            return
-        fits = interest.width() < view.width() and interest.height() < view.height()
-        if self._scenes.is_whole or fits or not self._untouched:
-            self.camera.nudge(interest, pane.rect)
-        else:
-            self._frame()
 
     def _uncover_change(self, drawing: ScenePainter) -> None:
         """Lifts it clear of the minimap, where there is room above."""

@@ -51,6 +51,17 @@ def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
         camera.show(rect.translated(-pane.shift), pane.rect)
 
 
+def nudge_to_change(camera: Camera, drawing: ScenePainter, pane: Pane, is_whole: bool, keeps_zoom: bool) -> bool:
+    """Moves only if the step would be missed. False if it is better framed afresh, at another zoom."""
+    view, interest = camera.visible(pane.rect), drawing.region_of_interest() & pane.extent
+    if not interest or (view.intersects(interest) if is_whole else view.contains(interest)):
+        return True
+    if is_whole or keeps_zoom or (interest.width() < view.width() and interest.height() < view.height()):
+        camera.nudge(interest, pane.rect)
+        return True
+    return False
+
+
 def show_some_change(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
     """Changes may lie far apart, with the view on the emptiness between them."""
     view, changes = camera.visible(pane.rect), [rect for rect in drawing.changes if rect.intersects(pane.extent)]

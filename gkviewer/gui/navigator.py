@@ -1,7 +1,6 @@
 """Moving about within a step: folds, edges, links, and the way back."""
 
 from collections import deque
-from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -82,7 +81,8 @@ class Navigator(QObject):
         if scenes.is_current and scenes.scene and any(box.key == node for box, _ in scenes.scene.boxes):
             self._canvas.bring_into_view(node)
             return
-        scenes.view = replace(scenes.view, cone=None)
+        if scenes.view.cone:
+            scenes.set_view(cone=None)
         if scenes.is_grouped:
             self._open_down_to(document.atlas.outline.path_of(document.graph, node), around=node)
         else:

@@ -23,6 +23,7 @@ class TextView(SourceView):
         self._search = search
         self._theme = theme
         self._lines: list[Line] = []
+        self._selected: int | None = None
         self.setAccessibleName("Graph as text")
         scenes.outdated.connect(self._refresh)
         document.selection_changed.connect(self._show_selection)
@@ -50,7 +51,12 @@ class TextView(SourceView):
         self._tint()
 
     def _show_selection(self) -> None:
+        """A selection that only outlasts a step does not take the view from that step's change."""
         selected, bar = self._document.selected, self.verticalScrollBar()
+        if selected == self._selected:
+            self._tint()
+            return
+        self._selected = selected
         if self.isVisible() and selected is not None and self._line_of(selected) is None:
             self._refresh(around=selected)
         if (line := self._line_of(selected)) is not None and not 0 <= line - bar.value() < bar.pageStep():
