@@ -63,12 +63,24 @@ def _results(order: Order) -> str:
     return ""
 
 
+def _python(order: Order) -> str:
+    from gkviewer.documents.cupy_file import write_cupy_file
+
+    return write_cupy_file(order.work, order.step, order.path, order.with_weights)
+
+
 def _saved_work(order: Order) -> str:
     save_work(order.work, order.path, order.with_weights)
     return ""
 
 
-EXPORTS: dict[str, Callable[[Order], str]] = {".gk": _graph_text, ".dot": _dot, ".csv": _results, ".gkv": _saved_work}
+EXPORTS: dict[str, Callable[[Order], str]] = {
+    ".gk": _graph_text,
+    ".dot": _dot,
+    ".py": _python,
+    ".csv": _results,
+    ".gkv": _saved_work,
+}
 """Each returns what to add to the message."""
 REPORT = ".html"
 

@@ -4,6 +4,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -104,6 +105,12 @@ def _index_ranges(graph: Graph, passed: Mapping[int, list[int]]) -> dict[int, in
     return ranges
 
 
+class Recipe(NamedTuple):
+    kind: Literal["positive", "normal", "below", "exactly"]
+    number: int = 1
+    """The inverse of a normal variance, the bound on integers, or the value itself."""
+
+
 class Inventor:
     """The same name and seed give the same values, whatever else the graph holds."""
 
@@ -114,24 +121,32 @@ class Inventor:
         self._positive = _must_be_positive(graph, passed)
         self._ranges = _index_ranges(graph, passed)
 
-    def values_for(self, node: Node) -> Array:
+    def recipe_for(self, node: Node) -> Recipe:
         type_ = as_tensor(node.type)
         for user in (self._graph[id] for id in sorted(self._graph.users(node.id))):
             if user.op == "Dynamic" and node.id in user.inputs[operand_count(user) :] and type_.size:
                 raise GkError(
                     f"{node.name} sets how {user.shown_name} works, so it cannot be made up and must be given"
                 )
-        random = np.random.default_rng([self._seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
         if type_.dtype.is_float and node.id in self._positive:
+            return Recipe("positive")
+        if type_.dtype.is_float:
+            # All of a dump's weights are made up, and unscaled ones overflow within a few layers.
+            scaled = self._graph.format == "ir" and node.op == "Parameter" and type_.rank > 1 and type_.size
+            return Recipe("normal", math.prod(type_.dims[1:]) if scaled else 1)
+        if node.id in self._ranges and type_.dtype is not DType.BOOL:
+            return Recipe("below", min(max(self._ranges[node.id], 1), np.iinfo(type_.dtype.numpy).max))
+        return Recipe("below", 2) if type_.rank else Recipe("exactly", _TURNS)  # 0 and 1 suit a mask, and most else
+
+    def values_for(self, node: Node) -> Array:
+        type_, (kind, number) = as_tensor(node.type), self.recipe_for(node)
+        random = np.random.default_rng([self._seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
+        if kind == "positive":
             values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
-        elif type_.dtype.is_float:
+        elif kind == "normal":
             values = np.asarray(random.standard_normal(type_.dims, np.float32))
-            if self._graph.format == "ir" and node.op == "Parameter" and type_.rank > 1 and type_.size:
-                # All of a dump's weights are made up, and unscaled ones overflow within a few layers.
-                values /= math.sqrt(math.prod(type_.dims[1:]))
-        elif node.id in self._ranges and type_.dtype is not DType.BOOL:
-            highest = min(max(self._ranges[node.id], 1), np.iinfo(type_.dtype.numpy).max)
-            values = np.asarray(random.integers(0, highest, type_.dims))
-        else:  # 0 and 1 suit a mask, and are in range for most else
-            values = np.asarray(random.integers(0, 2, type_.dims) if type_.rank else _TURNS)
+            if number > 1:
+                values /= math.sqrt(number)
+        else:
+            values = np.asarray(random.integers(0, number, type_.dims) if kind == "below" else number)
         return values.astype(type_.dtype.numpy, copy=False)

@@ -13,7 +13,7 @@ from gkviewer.files import replacing
 from gkviewer.runtime.cache import cache_entry, is_whole, seal
 
 # A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum.
-_OPTIONS = ["--std=c++17", "--fmad=false"]
+OPTIONS = ["--std=c++17", "--fmad=false"]
 
 
 def version() -> tuple[int, int]:
@@ -25,7 +25,7 @@ def version() -> tuple[int, int]:
 
 def compiled(source: str, architecture: str) -> Path:
     """The cubin for an architecture such as "sm_90". Its source lies beside it, as .cu."""
-    cubin = cache_entry(".cubin", version(), architecture, _OPTIONS, source)
+    cubin = cache_entry(".cubin", version(), architecture, OPTIONS, source)
     if not is_whole(cubin):
         binary = compile_source(source, architecture)
         for path, content in ((cubin.with_suffix(".cu"), source.encode()), (cubin, binary)):
@@ -40,7 +40,7 @@ def compile_source(source: str, architecture: str) -> bytes:
     from cuda.bindings import nvrtc
     from cuda.pathfinder import find_nvidia_header_directory
 
-    options = [f"--gpu-architecture={architecture}", *_OPTIONS]
+    options = [f"--gpu-architecture={architecture}", *OPTIONS]
     if "#include" in source and (headers := find_nvidia_header_directory("cudart")):
         options.append(f"--include-path={headers}")
     (program,) = _checked(nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], []))

@@ -1,0 +1,86 @@
+"""Writing the Python file, and the archive of large weights beside it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+
+from gkviewer.documents.cupy_file import spelling
+from gkviewer.documents.cupy_file.contents import Contents, Value
+from gkviewer.documents.examples import resource
+from gkviewer.documents.saved import Work
+from gkviewer.documents.saved.work import this_version
+from gkviewer.files import replacing
+from gkviewer.ir.types import DType
+from gkviewer.runtime import nvrtc
+from gkviewer.runtime.program import GemmLaunch, Launch
+from gkviewer.runtime.running import blaming
+from gkviewer.wording import byte_size, count
+
+WEIGHTS_SUFFIX = ".weights.npz"
+
+
+def write_cupy_file(work: Work, step: int, path: Path, with_weights: bool) -> str:
+    """Returns what to add to the message."""
+    with blaming(work.trace.graph):
+        contents = Contents(work.trace.graph_at(step), work.trace.options.dims)
+    kept = [value for value in contents.large if with_weights and value.tensor and value.tensor.is_available]
+    archive = path.with_suffix(WEIGHTS_SUFFIX)
+    with replacing(path) as draft:
+        text = _text(contents, work, step, path, archive.name if kept else "")
+        draft.write_text(text, encoding="utf-8", newline="")
+        if kept:
+            _write_weights(archive, contents, kept)
+    picked = ", ".join(f"{symbol}={size}" for symbol, size in contents.picked_sizes.items())
+    message = f", for {picked} (--dim sets sizes)" if picked else ""
+    if kept:
+        message += f", and {count(len(kept), 'large weight')} ({_bytes_of(kept)}) to {archive.name}"
+    if left_out := len(contents.large) - len(kept):
+        remedy = "the model does not have their values" if with_weights else "--weights writes them beside it"
+        message += f", without {count(left_out, 'large weight')} that it must be passed; {remedy}"
+    return message
+
+
+def _bytes_of(values: Sequence[Value]) -> str:
+    return byte_size(sum(value.type.nbytes for value in values))
+
+
+def _text(contents: Contents, work: Work, step: int, path: Path, archive: str) -> str:
+    def nodes_of(launches: Sequence[Launch]) -> list[str]:
+        return spelling.mentions(contents.graph[id].shown_name for launch in launches for id in launch.nodes)
+
+    environment = Environment(undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
+    environment.filters |= {
+        "quoted": spelling.quoted,
+        "mentioned": spelling.mentioned,
+        "wrapped": spelling.wrapped,
+        "listed": spelling.listed,
+        "elements": spelling.elements,
+        "dtype": spelling.dtype_name,
+        "nodes": nodes_of,
+        "buffer": lambda buffer: spelling.quoted(contents.buffers[buffer]),
+        "counted": count,
+    }
+    environment.tests["product"] = lambda launch: isinstance(launch, GemmLaunch)
+    return environment.from_string(resource("cupy_file/kernels.py.jinja").read_text(encoding="utf-8")).render(
+        vars(contents),
+        title=work.title,
+        step=step,
+        steps=len(work.trace.steps),
+        version=this_version(),
+        module=path.stem if path.stem.isidentifier() else "kernels",
+        archive=archive,
+        options=nvrtc.OPTIONS,
+    )
+
+
+def _write_weights(path: Path, contents: Contents, weights: Sequence[Value]) -> None:
+    """One at a time, and under their buffers' names, which suit a zip as the model's own may not."""
+    with replacing(path) as draft, ZipFile(draft, "w") as archive:
+        for value in weights:
+            assert value.tensor
+            array = value.tensor.array()
+            with archive.open(f"{contents.buffers[value.buffer]}.npy", "w", force_zip64=True) as member:
+                np.save(member, array.view("V2") if value.type.dtype is DType.BF16 else array, allow_pickle=False)
