@@ -4,6 +4,7 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from importlib.metadata import version
+from importlib.util import find_spec
 
 from gkviewer.documents.machine import has_display, install_command, missing_libraries
 from gkviewer.errors import GkError
@@ -35,7 +36,7 @@ def _probe(name: str, code: str) -> Check:
     """In a process of its own, since Qt aborts when it cannot start."""
     try:
         done = subprocess.run(
-            [sys.executable, "-P", "-c", code], capture_output=True, text=True, timeout=_TIMEOUT_SECONDS
+            [sys.executable, "-P", "-c", code], capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
         return Check(name, False, f"no answer in {_TIMEOUT_SECONDS} s")
@@ -44,13 +45,11 @@ def _probe(name: str, code: str) -> Check:
     if missing := missing_libraries():
         return Check(name, False, f"missing {', '.join(missing)}", install_command(missing))
     lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
-    return Check(
-        name,
-        False,
-        lines[-1 if "Traceback" in done.stderr else 0],
-        f"{sys.executable} -m pip install --force-reinstall PySide6-Essentials pygraphviz"
-        * ("Traceback" in done.stderr),
-    )
+    if "Traceback" not in done.stderr:
+        return Check(name, False, lines[0])
+    # pipx and uv make environments that have no pip.
+    with_pip = f"{sys.executable} -m pip install --force-reinstall PySide6-Essentials pygraphviz"
+    return Check(name, False, lines[-1], with_pip if find_spec("pip") else "install gkviewer again")
 
 
 def _layout() -> Check:

@@ -25,7 +25,8 @@ _TOOLS = {"g++": ("g++", "gcc-c++")}
 
 
 def has_display() -> bool:
-    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")))
+    settings = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+    return sys.platform in ("darwin", "win32") or any(map(os.environ.get, settings))
 
 
 def _loads(library: str) -> bool:

@@ -15,10 +15,10 @@ from gkviewer.documents.worker import Resident, internal_error
 from gkviewer.errors import GkError
 
 
-def _receive(jobs: "queue.Queue[Any]") -> None:
+def _receive(jobs: "queue.Queue[Any]", requests: BinaryIO) -> None:
     try:
         while True:
-            message = pickle.load(sys.stdin.buffer)
+            message = pickle.load(requests)
             with kept_from_collector():
                 jobs.put(pickle.loads(message))
     finally:
@@ -40,6 +40,10 @@ def main() -> None:
     # Whatever a library prints must not land among the answers.
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # Nor may one touch the requests. On Windows, loading a library can hang while a thread is reading standard input.
+    requests = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
 
     outbox: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_deliver, args=(outbox, answers), daemon=True).start()
@@ -51,7 +55,7 @@ def main() -> None:
     for module in filter(None, sys.argv[1].split(",")):
         import_module(module)
     jobs: queue.Queue[Any] = queue.Queue()
-    threading.Thread(target=_receive, args=(jobs,), daemon=True).start()
+    threading.Thread(target=_receive, args=(jobs, requests), daemon=True).start()
     resident = None
     while True:
         function, arguments = jobs.get()

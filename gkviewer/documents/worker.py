@@ -59,7 +59,7 @@ class Worker:
                 paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
                 self._process = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, start_new_session=True
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **_apart()
                 )
 
     def anticipate(self, function: str, *arguments: Any) -> None:
@@ -167,16 +167,27 @@ def internal_error(error: Exception) -> str:
     return f"An internal error, which is worth reporting: {type(error).__name__}: {error}"
 
 
+def _apart() -> dict[str, Any]:
+    """Out of reach of the terminal's Ctrl+C. On Windows, neither it nor its compilers open a console."""
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+    return {"start_new_session": True}
+
+
 def _kill(process: "subprocess.Popen[bytes]") -> None:
     """With the compilers that it has started."""
-    if os.name == "posix" and process.returncode is None:
+    if process.returncode is None:
         with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
+            if sys.platform == "win32":
+                whole_tree = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
+                subprocess.run(whole_tree, capture_output=True, check=False, **_apart())
+            else:
+                os.killpg(process.pid, signal.SIGKILL)
     process.kill()
 
 
 def _obituary(status: int | None) -> str:
-    if os.name == "posix" and status == -signal.SIGKILL:
+    if sys.platform != "win32" and status == -signal.SIGKILL:
         return "The worker process was killed, most likely for want of memory. The next job starts a new one."
     cause = signal.strsignal(-status) if status and status < 0 else f"status {status}"
     return f"The worker process stopped ({cause}). The next job starts a new one."

@@ -1,14 +1,13 @@
 """Building C with the system's compiler, into shared libraries that are cached on disk."""
 
 import ctypes
-import os
 import platform
-import shlex
-import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from gkviewer.errors import GkError
@@ -17,55 +16,55 @@ from gkviewer.kernels.c_dialect import C
 from gkviewer.kernels.source import Source
 from gkviewer.runtime.cache import cache_entry, is_whole, seal
 from gkviewer.runtime.device import DeviceUnavailable, Progress
+from gkviewer.runtime.toolchain import Toolchain, toolchain_for
 from gkviewer.wording import one_line
 
-REMEDY = "install gcc or clang, or name a compiler in CC"
+REMEDY = toolchain_for(sys.platform, platform.machine()).remedy
 MAX_BATCH = 24
 """Kernels in one library. Starting the compiler costs as much as a few of them do."""
-_MACHINE = platform.machine().lower()
-_NATIVE = "-mcpu=native" if _MACHINE in ("arm64", "aarch64", "ppc64le") else "-march=native"
-# gcc 12 can misalign an array that it puts below the stack pointer, and then store to it with aligned moves.
-# And Intel's tuning leaves half of an AVX-512 register unused, which costs exp and tanh up to a third.
-_FOR_X86 = ["-mno-red-zone", "-mprefer-vector-width=512"] if _MACHINE in ("x86_64", "amd64") else []
 # A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum. Signed integers wrap.
-_FLAGS = [
-    "-O2",
-    _NATIVE,
-    *_FOR_X86,
-    "-fopenmp-simd",
-    "-ffp-contract=off",
-    "-fno-math-errno",
-    "-fno-trapping-math",
-    "-fwrapv",
-    "-w",
-]
+_FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv", "-w"]
 
 
 class CCompiler:
-    def __init__(self) -> None:
-        try:
-            named = shlex.split(os.environ.get("CC", ""), posix=os.name == "posix")
-        except ValueError as error:
-            raise DeviceUnavailable(f"CC is not a command: {str(error).lower()}", REMEDY) from error
-        self._command = named or [name for name in ("cc", "gcc", "clang") if shutil.which(name)][:1]
-        if not self._command:
-            raise DeviceUnavailable("there is no C compiler", REMEDY)
-        self._identity = self._run(["-E", "-dM"], "")
-        """Its predefined macros, which tell its version and this processor's instructions."""
-        if "#define" not in self._identity:
-            raise DeviceUnavailable(f"{self._command[0]} is not a C compiler", REMEDY)
+    def __init__(self, toolchain: Toolchain | None = None) -> None:
+        self._toolchain = toolchain = toolchain or toolchain_for(sys.platform, platform.machine())
         self._addresses: dict[Source, int] = {}
+        failures: list[GkError] = []
+        # A compiler may be only a stub, as on a new Mac, or too old to know this processor.
+        for command, tuning in product(toolchain.commands(), (toolchain.tuning, ())):
+            self._command, self._flags = command, [*_FLAGS, *tuning]
+            try:
+                self._identity = self._run(["-E", "-dM"], "")
+                """Its predefined macros, which tell its version and this processor's instructions."""
+            except GkError as error:
+                failures.append(error)
+                continue
+            if "#define" in self._identity:
+                return
+            failures.append(DeviceUnavailable(f"{command[0]} is not a C compiler", toolchain.remedy))
+        raise failures[0] if failures else DeviceUnavailable("there is no C compiler", toolchain.remedy)
 
     def library(self, text: str) -> ctypes.CDLL:
-        path = self._entry(".so", text)
-        if not is_whole(path):
-            with replacing(path) as draft:
-                self._run(["-shared", "-fPIC", "-o", str(draft)], text, ["-lm"])
-            seal(path)
+        path = self.built(text)
         try:
             return ctypes.CDLL(str(path))
         except OSError as error:
             raise GkError(f"a kernel cannot be loaded ({error}); set GKVIEWER_CACHE to another folder") from error
+
+    def built(self, text: str) -> Path:
+        path = self._entry(self._toolchain.suffix, text)
+        if is_whole(path):
+            return path
+        try:
+            with replacing(path) as draft:
+                self._run(["-shared", "-o", str(draft)], text, self._toolchain.linking(self._identity))
+        except GkError:
+            if not is_whole(path):  # Windows will not replace one that another process has just built and loaded
+                raise
+        else:
+            seal(path)
+        return path
 
     def addresses(self, sources: Iterable[Source], threads: int, progress: Progress) -> dict[Source, int]:
         """Of each kernel's function. Those that are in no cached library are compiled."""
@@ -84,7 +83,7 @@ class CCompiler:
         return self._addresses
 
     def _entry(self, suffix: str, text: str) -> Path:
-        return cache_entry(suffix, self._command, self._identity, _FLAGS, text)
+        return cache_entry(suffix, self._command, self._identity, self._flags, text)
 
     def _load(self, source: Source) -> bool:
         """A kernel's entry in the cache names the library that holds it."""
@@ -99,17 +98,20 @@ class CCompiler:
 
     def _build(self, sources: Sequence[Source]) -> None:
         entries = {source: self._entry(".in", source.text) for source in sources}
-        code = "\n".join(s.code.replace(f"void {s.name}(", f"void kernel_{entries[s].stem}(") for s in sources)
+        head = f"{self._toolchain.exporting}void kernel_"
+        code = "\n".join(s.code.replace(f"void {s.name}(", f"{head}{entries[s].stem}(") for s in sources)
         library = self.library(text := C.prelude(code) + code)
         for source, entry in entries.items():
             self._keep(source, library, entry)
             with replacing(entry) as draft:
-                draft.write_text(self._entry(".so", text).name)
+                draft.write_text(self._entry(self._toolchain.suffix, text).name)
 
     def _run(self, options: list[str], text: str, libraries: Sequence[str] = ()) -> str:
-        command, name = [*self._command, *_FLAGS, *options, "-x", "c", "-", *libraries], self._command[0]
+        command, name = [*self._command, *self._flags, *options, "-x", "c", "-", *libraries], self._command[0]
         try:
-            done = subprocess.run(command, input=text, capture_output=True, text=True, errors="replace", check=False)
+            done = subprocess.run(
+                command, input=text, capture_output=True, encoding="utf-8", errors="replace", check=False
+            )
         except OSError as error:
             raise GkError(f"the C compiler {name} cannot be started: {error.strerror}") from error
         if done.returncode:

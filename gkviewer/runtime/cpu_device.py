@@ -2,6 +2,8 @@
 
 import math
 import platform
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -55,7 +57,9 @@ class CpuDevice:
 
 
 def _processor() -> str:
-    with suppress(OSError):
+    with suppress(OSError, subprocess.CalledProcessError):
+        if sys.platform == "darwin":
+            return subprocess.check_output(["sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
         for key, _, value in (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines()):
             if key.strip() == "model name":
                 return value.strip()

@@ -43,7 +43,7 @@ class Team:
     def __init__(self, compiler: CCompiler, size: int) -> None:
         self.size = size
         self.helpers = ThreadPoolExecutor(max(size - 1, 1), "gkviewer kernels")
-        self.work = compiler.library((files("gkviewer.runtime") / "work.c").read_text()).work
+        self.work = compiler.library((files("gkviewer.runtime") / "work.c").read_text(encoding="utf-8")).work
         self.work.argtypes = [ctypes.c_void_p, ctypes.c_longlong, ctypes.c_longlong, ctypes.c_void_p]
         self.work.restype = ctypes.c_longlong
 

@@ -21,7 +21,7 @@ from gkviewer.runtime.program import GemmLaunch, Launch, Program
 from gkviewer.runtime.timing import time_in_turn
 from gkviewer.wording import byte_size, one_line
 
-_INSTALL = "run scripts/setup, which installs the CuPy that fits the driver"
+_INSTALL = "install gkviewer with its cuda12 or cuda13 extra, whichever fits the driver; in a clone, run scripts/setup"
 
 
 def _import_cupy() -> Any:

@@ -8,11 +8,14 @@ typedef struct {
 } Share;
 
 #ifdef _WIN32
+#define EXPORTED __declspec(dllexport)
 #define FAULTED() 0
 #define DONE()
 #else
 #include <setjmp.h>
 #include <signal.h>
+
+#define EXPORTED
 
 static _Thread_local sigjmp_buf* escape;
 static struct sigaction earlier[NSIG];
@@ -35,7 +38,7 @@ static _Thread_local sigjmp_buf place;
 #endif
 
 // Goes `repeats` times through the list. Returns the position of a share that faulted, or -1.
-long long work(const Share* shares, long long count, long long repeats, _Atomic long long* claimed) {
+EXPORTED long long work(const Share* shares, long long count, long long repeats, _Atomic long long* claimed) {
   volatile long long position = -1;
   if (!FAULTED()) {
     for (long long turn; (turn = atomic_fetch_add(claimed, 1)) < count * repeats;) {
