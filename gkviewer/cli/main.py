@@ -1,12 +1,17 @@
 """The `gkviewer` command."""
 
+import io
+import os
 import sys
 from collections.abc import Callable, Sequence
+from inspect import signature
 from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Typer
+from typer import Option, Typer
+from typer.core import TyperGroup
 
-from gkviewer.cli import commands, file_commands, run_commands
+from gkviewer.cli import commands, desktop, file_commands, run_commands
 from gkviewer.cli.options import with_shared_options
 from gkviewer.errors import GkError
 from gkviewer.wording import no_such, one_line
@@ -24,20 +29,45 @@ COMMANDS = (
     file_commands.shot,
     file_commands.export,
     commands.doctor,
+    desktop.desktop,
 )
 _HELP = ("--help", "-h")
+_COMPLETION = ("--install-completion", "--show-completion")
+_ASKED_TO_COMPLETE = "_GKVIEWER_COMPLETE"
+
+
+class _ViewByDefault(TyperGroup):
+    """For completion, which reads its words from the shell and so never passes through `_with_command`."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        return super().resolve_command(ctx, args if args[0] in self.commands else ["view", *args])
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked and not os.environ.get(_ASKED_TO_COMPLETE):
+        from importlib.metadata import version
+
+        print(f"gkviewer {version('gkviewer')}")
+        sys.exit(0)
+
+
+def _root(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def _app(commands: Sequence[Callable[..., None]]) -> Typer:
     made = Typer(
         help="A debugger for graph optimisation. With no command, it opens the window.",
-        add_completion=False,
+        cls=_ViewByDefault,
+        add_completion=len(commands) > 1,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": list(_HELP)},
     )
-    made.callback()(lambda: None)  # keeps a lone command a subcommand
+    made.callback()(_root)  # it also keeps a lone command a subcommand
     for command in commands:
-        made.command()(with_shared_options(command))
+        made.command()(with_shared_options(command) if "shared" in signature(command).parameters else command)
     return made
 
 
@@ -47,12 +77,8 @@ app = _app(COMMANDS)
 def _with_command(arguments: list[str]) -> list[str]:
     names = [command.__name__ for command in COMMANDS]
     first = arguments[0] if arguments else ""
-    if first == "--version":
-        from importlib.metadata import version
-
-        print(f"gkviewer {version('gkviewer')}")
-        sys.exit(0)
-    if first in (*names, *_HELP):
+    _print_version(first == "--version")
+    if first in (*names, *_HELP, *_COMPLETION):
         return arguments
     if first.isalpha() and not Path(first).exists():
         raise GkError(no_such("command or file", first, names))
@@ -63,7 +89,16 @@ def _with_command(arguments: list[str]) -> list[str]:
     return [arguments[position], *arguments[:position], *arguments[position + 1 :]]
 
 
+def _tolerate_any_encoding() -> None:
+    """A pipe on Windows has a code page, which lacks our minus sign and many a node's name."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    _tolerate_any_encoding()
+    if os.environ.get(_ASKED_TO_COMPLETE):
+        app([], prog_name="gkviewer")
     try:
         given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
         # Typer takes 30 ms to read each command's options, so it gets only the one that is called.
