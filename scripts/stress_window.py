@@ -102,7 +102,8 @@ class Monkey:
         self.window = self.new_window()
 
     def close(self) -> None:
-        self.window.close()
+        if not self.window.close():  # it waits for a file to be written, unless it is told again
+            self.window.close()
         self.window.deleteLater()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 

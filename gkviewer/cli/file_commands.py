@@ -84,7 +84,7 @@ def shot(
 
     if window and (transparent or caption is not None or not legend):
         raise GkError("--transparent, --caption and --no-legend are for pictures of the graph, not of the window")
-    traced = shared.trace_aloud(path, other)
+    traced = (work := shared.work(path, other)).trace
     number = traced.record_of(whole_pass).last_step if whole_pass else traced.step_number(step)
     wanted = Shot(number, View(whole, ordering), whole_pass=whole_pass)
     if rest := _parsed(details):
@@ -95,7 +95,7 @@ def shot(
     with needing_qt(), printing.progress() as report:
         from gkviewer.gui.export_jobs import draw
 
-        message = draw(report, traced, several, wanted, output, window, f".{format}")
+        message = draw(report, traced, several, wanted, output, window, f".{format}", work.comparison, work.steps)
     if shared.json:
         printing.print_json({"file": str(output), "step": wanted.step, **({"steps": list(several)} if several else {})})
     else:

@@ -19,14 +19,14 @@ def _last_folder(window: "Window") -> str:
     return next((str(path.parent) for path in window.preferences.recent), "")
 
 
-def _graph_chosen(window: "Window", title: str) -> Path | None:
-    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in FORMATS)
+def _graph_chosen(window: "Window", title: str, *others: str) -> Path | None:
+    patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in (*FORMATS, *others))
     name, _ = QFileDialog.getOpenFileName(window, title, _last_folder(window), f"Graphs ({patterns});;All files (*)")
     return Path(name) if name else None
 
 
 def open_graph(window: "Window") -> None:
-    if path := _graph_chosen(window, "Open a graph"):
+    if path := _graph_chosen(window, "Open a graph, or saved work", ".gkv"):
         window.open(path)
 
 

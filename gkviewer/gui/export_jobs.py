@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.documents.exports import REPORT, Order, export
 from gkviewer.drawing.shots import Shot
 from gkviewer.rewrite.trace import Trace
@@ -23,12 +24,20 @@ def write(report: Report, trace: Trace, order: Order) -> str:
 
 
 def draw(
-    report: Report, trace: Trace, steps: Sequence[int] | None, shot: Shot, path: Path, of_window: bool, suffix: str
+    report: Report,
+    trace: Trace,
+    steps: Sequence[int] | None,
+    shot: Shot,
+    path: Path,
+    of_window: bool,
+    suffix: str,
+    comparison: Comparison | None = None,
+    compared: tuple[int, int] | None = None,
 ) -> str:
-    """With no `steps`, the one picture that `shot` describes."""
+    """With no `steps`, the one picture that `shot` describes. One of the window then has the comparison too."""
     from gkviewer.gui.series import save_series
     from gkviewer.gui.shot import save_graph, save_window
 
     if steps is not None:
         return save_series(trace, steps, shot, path, of_window, suffix, report)
-    return save_window(trace, shot, path) if of_window else save_graph(trace, shot, path)
+    return save_window(trace, shot, path, comparison, steps=compared) if of_window else save_graph(trace, shot, path)

@@ -31,6 +31,7 @@ class Exports:
         self._window = window
         self._document = window.document
         self._lane = lane
+        self._closes_when_done = False
         window.document.restored.connect(self._restore_view)
 
     @property
@@ -118,8 +119,12 @@ class Exports:
     def ask_for_pictures(self) -> None:
         from gkviewer.gui.picture_dialog import PictureDialog
 
-        self.dialog = self.dialog or PictureDialog(self._window, partial(self._in_worker, "draw"))
+        self.dialog = self.dialog or PictureDialog(self._window, self._draw)
         self.dialog.open_on(self.shot)
+
+    def _draw(self, *order: Any) -> None:
+        runs = self._window.runs
+        self._in_worker("draw", *order, runs.comparison, runs.steps)
 
     def ask_for_file(self, suffix: str, with_weights: bool = False) -> None:
         ending = f"-step{self._document.position}" if suffix in _OF_ONE_STEP else ""
@@ -147,5 +152,19 @@ class Exports:
         if lane.is_busy:
             document.failed.emit("Another file is still being written. Wait for it, or cancel it.")
             return
-        handlers = {"report": lane.say, "result": self._window.say, "error": document.failed.emit}
-        lane.ask("Writing", f"{_JOBS}:{job}", document.for_workers, *arguments, **handlers)
+
+        def written(message: str) -> None:
+            self._window.say(message)
+            if self._closes_when_done:
+                self._window.close()
+
+        self._closes_when_done, function, trace = False, f"{_JOBS}:{job}", document.for_workers
+        lane.ask("Writing", function, trace, *arguments, report=lane.say, result=written, error=document.failed.emit)
+
+    def holds_window_open(self) -> bool:
+        """A first request to close waits for the file that is being written. A second does not."""
+        if not self._lane.is_busy or self._closes_when_done:
+            return False
+        self._closes_when_done = True
+        self._window.say("The window will close once the file is written. Close it again to give that up.")
+        return True

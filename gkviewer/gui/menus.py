@@ -52,12 +52,13 @@ def _file(window: "Window") -> Submenu:
                 enabled=is_one_file,
             ),
             Submenu("Open recent"),
+            Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
+            None,
             replace(exporter(".gkv", "Save…"), keys=["Ctrl+S"]),
             Command(
                 "save-weights", "Save with the weights…", partial(exports.ask_for_file, ".gkv", True), enabled=is_whole
             ),
             exporter(".html", "Write a report…"),
-            Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
             None,
             Command(
                 "rules",

@@ -369,6 +369,9 @@ class Window(QMainWindow):
             self.open(Pair(path, others[0]) if is_pair else path)
 
     def closeEvent(self, event: QCloseEvent) -> None:
+        if self.exports.holds_window_open():
+            event.ignore()
+            return
         if self.isVisible():
             self.preferences.layout = Layout(self.saveGeometry(), self.docks.arrangement, self.docks.results_are_sized)
         self.hide()

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication
 import gkviewer
 from gkviewer.analysis.diff import diff_graphs
 from gkviewer.cli.main import main
+from gkviewer.documents.saved import load_work
 from tests.support import model
 
 ODD = Path(__file__).parents[1] / "data" / "traps" / "odd_names" / "model.onnx"
@@ -143,3 +144,12 @@ def test_the_csv_has_the_results_and_no_name_becomes_a_formula(tmp_path):
         ("launch", "'=1+1"),
     ]
     assert float(rows[1]["time_us"]) > 0
+
+
+def test_closing_waits_for_a_file_that_is_being_written(newcomer, small, tmp_path):
+    window = newcomer.window
+    newcomer.open(small)
+    window.exports.write(".gkv", False, tmp_path / "late.gkv")
+    assert not window.close()
+    newcomer.wait(window.isHidden)
+    assert len(load_work(tmp_path / "late.gkv").trace.steps) == 2
