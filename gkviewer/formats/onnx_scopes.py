@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
@@ -123,4 +124,4 @@ def name_and_scope(node: Listing) -> tuple[str, str]:
             modules = [module for module in re.findall(r"'([^']*)'", text(entry.value))[:-1] if module]
             parents = ["", *modules]
             return name, "/".join(own.removeprefix(f"{parent}.") for parent, own in zip(parents, modules, strict=False))
-    return name, name.rpartition("/")[0].strip("/")
+    return name, sys.intern(name.rpartition("/")[0].strip("/"))
