@@ -1,111 +1,24 @@
-"""The window's menus: every action, with its keys."""
+"""The window's menus: every action, with its keys. File and Run have files of their own."""
 
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QMenu
-
 from gkviewer.documents.examples import EXAMPLES, MISCOMPILES, Example
-from gkviewer.documents.opening import Pair
 from gkviewer.drawing.diagram import can_ungroup
 from gkviewer.gui import dialogs
 from gkviewer.gui.actions import Command, Submenu
+from gkviewer.gui.file_menu import file_menu
 from gkviewer.gui.key_sheet import KeySheet
+from gkviewer.gui.run_menu import run_menu
 from gkviewer.gui.theme import THEMES
-from gkviewer.rewrite.trace import Decline, Step
-from gkviewer.runtime.devices import AUTO, DEVICES
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
 
 
 def menus(window: "Window") -> list[Submenu]:
-    return [menu(window) for menu in (_file, _view, _step, _graph, _run, _examples, _help)]
-
-
-def _file(window: "Window") -> Submenu:
-    document, scenes, exports = window.document, window.scenes, window.exports
-
-    def is_whole() -> bool:
-        return document.is_complete
-
-    def exporter(suffix: str, title: str) -> Command:
-        return Command(f"export{suffix}", title, partial(exports.ask_for_file, suffix), enabled=is_whole)
-
-    def has_picture() -> bool:
-        return scenes.is_current
-
-    def is_one_file() -> bool:
-        return document.source is not None and (document.loaded is not None or isinstance(document.source, Pair))
-
-    return Submenu(
-        "&File",
-        [
-            Command("open", "Open…", partial(dialogs.open_graph, window), ["Ctrl+O"], "open", "Open"),
-            Command("open-folder", "Open a folder of dumps…", partial(dialogs.open_folder, window), ["Ctrl+Shift+O"]),
-            Command(
-                "diff",
-                "Diff with another graph…",
-                partial(dialogs.open_second, window),
-                ["Ctrl+D"],
-                enabled=is_one_file,
-            ),
-            Submenu("Open recent"),
-            Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
-            None,
-            replace(exporter(".gkv", "Save…"), keys=["Ctrl+S"]),
-            Command(
-                "save-weights", "Save with the weights…", partial(exports.ask_for_file, ".gkv", True), enabled=is_whole
-            ),
-            exporter(".html", "Write a report…"),
-            None,
-            Command(
-                "rules",
-                "Add your own rules…",
-                partial(dialogs.open_rules, window),
-                ["Ctrl+U"],
-                enabled=lambda: document.loaded,
-            ),
-            Command(
-                "no-rules",
-                "Remove your rules",
-                window.rule_files.remove_all,
-                enabled=lambda: document.loaded and window.rule_files.paths,
-            ),
-            None,
-            Command(
-                "export",
-                "Export picture…",
-                exports.ask_for_picture,
-                ["Ctrl+E"],
-                "export",
-                "Export",
-                has_picture,
-            ),
-            Command(
-                "export-window", "Export window…", partial(exports.ask_for_picture, of_window=True), ["Ctrl+Shift+E"]
-            ),
-            Command(
-                "pictures", "Export pictures or a GIF…", exports.ask_for_pictures, ["Ctrl+Alt+E"], enabled=is_whole
-            ),
-            Submenu(
-                "Export as",
-                [
-                    exporter(".gk", "This step's graph, as text (.gk)…"),
-                    exporter(".dot", "This step's graph, for Graphviz (.dot)…"),
-                    exporter(".py", "This step's kernels, to run with CuPy (.py)…"),
-                    replace(exporter(".csv", "The results (.csv)…"), enabled=lambda: window.runs.comparison),
-                ],
-            ),
-            Command("copy", "Copy picture", exports.copy_picture, ["Ctrl+Shift+C"], enabled=has_picture),
-            Command(
-                "copy-command", "Copy as command", exports.copy_command, ["Ctrl+Alt+C"], enabled=lambda: document.source
-            ),
-            None,
-            Command("quit", "Quit", window.close, ["Ctrl+Q"]),
-        ],
-    )
+    return [menu(window) for menu in (file_menu, _view, _step, _graph, run_menu, _examples, _help)]
 
 
 def _view(window: "Window") -> Submenu:
@@ -307,73 +220,6 @@ def _graph(window: "Window") -> Submenu:
     )
 
 
-def _run(window: "Window") -> Submenu:
-    document, runs = window.document, window.runs
-
-    def can_compare() -> bool:
-        return document.is_complete and not document.is_tracing
-
-    def device(name: str) -> Command:
-        return Command(f"device-{name}", name, partial(runs.set_device, name), checked=lambda: runs.device == name)
-
-    return Submenu(
-        "&Run",
-        [
-            Command(
-                "compare",
-                "Compare the original with the last step",
-                runs.compare,
-                ["Ctrl+R"],
-                "compare",
-                "Compare",
-                can_compare,
-            ),
-            Command(
-                "compare-here",
-                "Compare the original with this step",
-                lambda: runs.compare(None, document.position),
-                ["Ctrl+Shift+R"],
-                enabled=can_compare,
-            ),
-            Command(
-                "check",
-                "Check this rewrite",
-                runs.check,
-                ["V"],
-                enabled=lambda: document.step and document.step.edit,
-            ),
-            Command("bisect", "Bisect: find the first step that differs", runs.bisect, ["Ctrl+B"], enabled=can_compare),
-            Command(
-                "reproducer",
-                "Save a reproducer…",
-                partial(dialogs.save_reproducer, window),
-                enabled=lambda: runs.bisection and runs.bisection.step,
-            ),
-            Command("cancel", "Cancel", window.cancel, ["Esc"]),
-            None,
-            Submenu("Device", [device(name) for name in (AUTO, *DEVICES)]),
-            Command(
-                "inputs",
-                "Inputs and sizes…",
-                window.show_inputs,
-                ["Ctrl+I"],
-                "inputs",
-                "Inputs",
-                lambda: document.trace,
-            ),
-            None,
-            Command(
-                "fast-math",
-                "Fast math",
-                lambda: document.retrace(fast_math=not document.options.fast_math),
-                enabled=lambda: document.loaded,
-                checked=lambda: document.options.fast_math,
-            ),
-            Submenu("Guards"),
-        ],
-    )
-
-
 def _examples(window: "Window") -> Submenu:
     def opener(example: Example, title: str) -> Command:
         return Command(f"example {example.title}", title, partial(window.open_example, example))
@@ -391,33 +237,6 @@ def _examples(window: "Window") -> Submenu:
             Submenu("Miscompiles", [of_pass(name) for name in dict.fromkeys(each.pass_name for each in MISCOMPILES)]),
         ],
     )
-
-
-def list_guards(window: "Window") -> None:
-    """Fills the Guards menu: under each pass, those that can be switched, ticked while they are on."""
-    from gkviewer.passes.pipeline import PIPELINE, USER_PASS, switchable_guards
-
-    document, menu = window.document, window.commands.menus["Guards"]
-    for old in menu.findChildren(QMenu):
-        old.deleteLater()
-    menu.clear()
-    by_pass = {pass_.name: switchable_guards([pass_]) for pass_ in PIPELINE}
-    for record in (record for record in (document.trace.passes if document.trace else ()) if record.name == USER_PASS):
-        sites: list[Step | Decline] = [
-            *(document.atlas.history.steps[number - 1] for number in record.steps),
-            *record.not_applied,
-        ]
-        by_pass[USER_PASS] = {name: about for site in sites for name, about in site.rule.guards}
-    for pass_name, guards in by_pass.items():
-        if guards:
-            submenu = menu.addMenu(pass_name)
-            submenu.setToolTipsVisible(True)
-            submenu.setEnabled(document.loaded is not None)
-            for name, about in guards.items():
-                action = submenu.addAction(name, partial(document.switch_guard, name))
-                action.setCheckable(True)
-                action.setChecked(name not in document.options.unguard)
-                action.setToolTip(about)
 
 
 def _help(window: "Window") -> Submenu:

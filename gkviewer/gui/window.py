@@ -25,18 +25,21 @@ from gkviewer.gui.actions import Actions
 from gkviewer.gui.docks import Docks
 from gkviewer.gui.document import Document
 from gkviewer.gui.exports import Exports
+from gkviewer.gui.file_menu import list_recent
 from gkviewer.gui.finder import Finder
 from gkviewer.gui.inputs_dialog import InputsDialog
 from gkviewer.gui.inspector import Inspector
 from gkviewer.gui.lane import Lane
-from gkviewer.gui.menus import list_guards, menus
+from gkviewer.gui.menus import menus
 from gkviewer.gui.navigator import Navigator
 from gkviewer.gui.notices import Notices
 from gkviewer.gui.pass_tree import PassTree
 from gkviewer.gui.player import Player
 from gkviewer.gui.preferences import Layout, Preferences
 from gkviewer.gui.questions import Questions
+from gkviewer.gui.results_dock import ResultsDock
 from gkviewer.gui.rule_files import RuleFiles
+from gkviewer.gui.run_menu import list_guards
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.search import Search
@@ -116,7 +119,7 @@ class Window(QMainWindow):
         self.finder = Finder(document, self.search)
         self.status = Status(document, self.runs, self.kernels, self.lanes)
         self.exports = Exports(self, self.export_lane)
-        self.results: Results | None = None
+        self._results_dock = ResultsDock(self)
         self.inputs_dialog: InputsDialog | None = None
         self.start_page: StartPage | None = None
         self.node_menu = QMenu(self)
@@ -126,6 +129,10 @@ class Window(QMainWindow):
         self._arrange(FULL_SIZE.boundedTo(room))
         self._connect()
         self._theme_views()
+
+    @property
+    def results(self) -> "Results | None":
+        return self._results_dock.results
 
     def _example_button(self, example: Example) -> QPushButton:
         made = push_button(example.title, "example")
@@ -173,7 +180,7 @@ class Window(QMainWindow):
         for signal in (*changes, document.selection_changed, *(lane.status_changed for lane in document.lanes)):
             signal.connect(self.commands.refresh_soon)
         document.opened.connect(self._opened)
-        self.runs.compared.connect(self._compared)
+        self.runs.compared.connect(self._results_dock.refresh)
         for signal in (self.kernels.changed, self.numbers.tinted):
             signal.connect(self._show_tint)
         self.runs.bisected.connect(self.commands.refresh)
@@ -198,7 +205,7 @@ class Window(QMainWindow):
         for field in (self.finder, self.passes.filter):
             field.escaped.connect(self.stage.setFocus)
         self.status.cancel.clicked.connect(self.cancel)
-        self.commands.menus["Open recent"].aboutToShow.connect(self._list_recent)
+        self.commands.menus["Open recent"].aboutToShow.connect(partial(list_recent, self))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
 
     def open(self, source: Source, options: Options | None = None) -> None:
@@ -240,14 +247,6 @@ class Window(QMainWindow):
         if path and not path.is_relative_to(resource("")):
             self.preferences.remember(path)
 
-    def _list_recent(self) -> None:
-        menu = self.commands.menus["Open recent"]
-        menu.clear()
-        for path in self.preferences.recent:
-            menu.addAction(one_line(str(path), 70).replace("&", "&&"), partial(self.open, path, None))
-        if menu.isEmpty():
-            menu.addAction("Nothing yet").setEnabled(False)
-
     def say(self, message: str) -> None:
         self.status.showMessage(message, _MESSAGE_MS)
 
@@ -279,41 +278,6 @@ class Window(QMainWindow):
     def _show_tint(self) -> None:
         self.stage.set_tint(self.numbers.tint or self.kernels.tint)
 
-    def _new_results(self) -> "Results":
-        from gkviewer.gui.results import Results
-
-        results, document, runs = Results(self.theme), self.document, self.runs
-        results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
-        results.kernels.node_chosen.connect(self._show_node)
-        results.step_chosen.connect(document.go_to)
-        results.bisection_wanted.connect(partial(runs.bisect, as_compared=True))
-        results.passes_wanted.connect(runs.time_passes)
-        runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, self.theme))
-        runs.lane.status_changed.connect(lambda: results.waterfall.say(runs.lane.status))
-        document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
-        panel = self.docks.panels["Results"]
-        panel.setTitleBarWidget(results.header)
-        panel.setWidget(results)
-        results.closed.connect(panel.hide)
-        return results
-
-    def _compared(self) -> None:
-        if self.runs.comparison is None:
-            self.docks.panels["Results"].hide()
-            return
-        self.results = self.results or self._new_results()
-        self._fill_results()
-        self.docks.show_results()
-        self.stage.banner.hide()
-        self.commands.refresh()
-
-    def _show_node(self, step: int, node: int, whole: bool = False) -> None:
-        self.document.go_to(step)
-        if whole:
-            self.scenes.set_view(whole=True)
-        if self.document.node(node):
-            self.navigator.reveal(node)
-
     def begin_filter(self) -> None:
         self.docks.panels["Passes"].show()
         self.passes.filter.setFocus()
@@ -343,13 +307,7 @@ class Window(QMainWindow):
             view.set_theme(self.theme)
         self.commands.set_theme(self.theme, {"compare": "on_accent"})
         self._show_playing()
-        self._fill_results()
-
-    def _fill_results(self) -> None:
-        runs, saved = self.runs, self.document.saved
-        origin = f"Saved results, from {saved.date[:10]}." if saved and runs.are_results_saved_ones else ""
-        if self.results and runs.comparison:
-            self.results.show_comparison(runs.comparison, runs.steps, self.theme, origin)
+        self._results_dock.fill()
 
     def _show_playing(self) -> None:
         self.commands["play"].setIcon(self.theme.icon("pause" if self.player.isActive() else "play"))

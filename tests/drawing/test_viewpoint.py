@@ -9,9 +9,20 @@ from gkviewer.errors import GkError
 from tests.support import layers_text, trace_of
 
 STORED = {
-    "step": 2, "mode": "side-by-side", "whole": True, "ordering": True, "kernels_closed": True, "grouped": True,
-    "opened": [1], "within": 1, "flipped": [["kernel", "Fused_9"]], "cone": [1, True], "around": 1,
-    "selected": 0, "fault": 1, "find": "op:Mul",
+    "step": 2,
+    "mode": "side-by-side",
+    "whole": True,
+    "ordering": True,
+    "kernels_closed": True,
+    "grouped": True,
+    "opened": [1],
+    "within": 1,
+    "flipped": [["kernel", "Fused_9"]],
+    "cone": [1, True],
+    "around": 1,
+    "selected": 0,
+    "fault": 1,
+    "find": "op:Mul",
 }
 """As saved work has it, which every later release must read."""
 
