@@ -19,7 +19,6 @@ from gkviewer.documents.exports import Order, export
 from gkviewer.documents.saved import Work
 from gkviewer.errors import GkError
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ops.collectives import ranks_of
 from gkviewer.runtime.feeds import match_inputs, prepare_feeds
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.preparation import is_static
@@ -90,7 +89,8 @@ def test_results_are_the_frameworks(case, device, tmp_path):
 @pytest.mark.parametrize("case", ALL)
 def test_every_case_gives_its_frameworks_results_or_is_refused(case, device, tmp_path):
     trace = optimize(load(ALL[case]))
-    if ranks_of(trace.graph) > 1 or not is_static(prepare_feeds(trace.graph).sized(trace.graph_at())):
+    has_ranks = any(node.op == "AllReduce" for node in trace.graph)
+    if has_ranks or not is_static(prepare_feeds(trace.graph).sized(trace.graph_at())):
         with pytest.raises(GkError, match="a Python file"):
             written(trace, tmp_path)
     elif ALL[case].with_name("expected.npz").exists():
@@ -202,11 +202,17 @@ def test_large_weights_lie_beside_the_file_or_are_asked_for(dtype, tmp_path):
     assert results_of(path, "emulated", "--made-up-weights")["out/w"].std() == pytest.approx(1, abs=0.05)
 
 
+def test_the_file_says_if_its_random_values_repeat(tmp_path):
+    traces = optimize(load(OWN["traps/random_twins"])), trace_of(COUNTER)
+    assert ["draw the same values" in imported(written(t, tmp_path)[0]).__doc__ for t in traces] == [True, False]
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
         (OWN["onnx/rnn_if_loop"], "is a loop, a branch or a call"),
-        ("x: f32[2] = Input()\nOutput(AllReduce(x, ranks=4))", "spans 4 ranks"),
+        ("x: f32[2] = Input()\nOutput(AllReduce(x, ranks=4))", "runs on one GPU"),
+        ("x: f32[2] = Input()\nOutput(AllReduce(x))", "runs on one GPU"),
         ("x: f32[2] = Input()\ny: f32[2] = Opaque(x)\nOutput(y)", "no implementation"),
         (SIZED_BY_A_VALUE, "size of y is known only in a run"),
     ],

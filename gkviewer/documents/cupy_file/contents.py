@@ -10,12 +10,12 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.kernels.source import Source
-from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.runtime.draws import is_random
 from gkviewer.runtime.feeds import Feeds, pick_sizes
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.made_up import Inventor, Recipe
-from gkviewer.runtime.preparation import is_static, require_runnable
+from gkviewer.runtime.preparation import is_static, live_nodes, require_runnable
 from gkviewer.runtime.program import GemmLaunch, Launch
 from gkviewer.runtime.ranks import output_names
 
@@ -49,14 +49,15 @@ class Kernel:
 class Contents:
     def __init__(self, graph: Graph, bound: Mapping[str, int]) -> None:
         require_runnable(graph, needs_weights=False)
-        if (ranks := ranks_of(graph)) > 1:
-            raise GkError(f"its AllReduce spans {ranks} ranks, and a Python file runs on one GPU; try --ranks 1")
+        if any(node.op == "AllReduce" and node.attrs["ranks"] != 1 for node in live_nodes(graph)):
+            raise GkError("a Python file runs on one GPU, but it has an AllReduce; with --ranks 1, that does nothing")
         self.picked_sizes = pick_sizes(graph, bound)
         self.sizes = {**bound, **self.picked_sizes}
         self.graph = graph = Feeds(sizes=self.sizes, picked_sizes=self.picked_sizes).sized(graph)
         require_runnable(graph, needs_weights=False)
         _require_static(graph)
         self.program = lower(graph)
+        self.draws = any(node.op != "AllReduce" and is_random(node) for node in live_nodes(graph))
         self._inventor, self._names = Inventor(graph, 0), set[str]()
         self.input_order = sorted(graph.of_op("Input"), key=lambda node: node.attrs["position"])
         self.inputs = self._stored(self.input_order)
