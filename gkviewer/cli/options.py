@@ -35,7 +35,7 @@ OtherPath = Annotated[
     ),
 ]
 STEP_HELP = "A step's number, a pass's name (the state after it), or last."
-Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv or .gk.")]
+Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv or .gk, or beside a .py.")]
 Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
 
 

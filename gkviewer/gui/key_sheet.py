@@ -7,7 +7,7 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QDialog, QGridLayout, QWidget
 
 from gkviewer.gui.actions import Command, Submenu
-from gkviewer.gui.widgets import label
+from gkviewer.gui.widgets import label, native_keys
 
 _COLUMNS = (("Step", "File"), ("Graph", "Mouse"), ("View", "Run"))
 _GESTURES = [
@@ -16,7 +16,7 @@ _GESTURES = [
     ("click ›", "Open a group or kernel"),
     ("click its title", "Close it"),
     ("click ↑ or ↓", "Follow a long edge"),
-    ("Ctrl+click", "Select a second node"),
+    (native_keys("Ctrl+click"), "Select a second node"),
 ]
 _ARROWS = {"Left": "←", "Right": "→", "Up": "↑", "Down": "↓"}
 

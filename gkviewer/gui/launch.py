@@ -32,7 +32,7 @@ def application(offscreen: bool = False) -> QApplication:
         # Qt would abort, and blame one library whichever is missing.
         if kind == QtMsgType.QtFatalMsg:
             print(
-                f"gkviewer: no window can be opened: {held[0]}\nCheck DISPLAY, or run `gkviewer doctor`.",
+                f"gkviewer: no window can be opened: {held[0]}\nRun `gkviewer doctor` to see why.",
                 file=sys.stderr,
             )
             os._exit(2)
@@ -44,6 +44,7 @@ def application(offscreen: bool = False) -> QApplication:
     if not offscreen:  # the offscreen platform only ever says what it does not support
         qInstallMessageHandler(None)
     made.setApplicationName("gkviewer")
+    made.setDesktopFileName("gkviewer")
     made.setStyle("Fusion")
     # A thread that indexes a large graph must hand the interpreter back promptly, since one frame asks for it often.
     sys.setswitchinterval(_SWITCH_SECONDS)

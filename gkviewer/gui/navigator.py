@@ -15,6 +15,7 @@ from gkviewer.gui.canvas import Canvas
 from gkviewer.gui.document import Document
 from gkviewer.gui.framing import Pin
 from gkviewer.gui.scenes import Scenes
+from gkviewer.gui.widgets import native_keys
 from gkviewer.rewrite.trace import Decline, PassRecord
 
 _REMEMBERED = 100
@@ -178,7 +179,7 @@ class Navigator(QObject):
     def _take_branch(self, number: int) -> None:
         if self._document.node(self._branches[number]):
             self.reveal(self._branches[number])
-        hint = ". Ctrl+← and Ctrl+→ take the others." if len(self._branches) > 1 else ""
+        hint = native_keys(". Ctrl+← and Ctrl+→ take the others.") if len(self._branches) > 1 else ""
         self.said.emit(f"Edge {number + 1:,} of {len(self._branches):,}{hint}")
 
     def _first_node(self) -> int | None:

@@ -17,8 +17,10 @@ from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.search import Search
 from gkviewer.gui.text_view import TextView
 from gkviewer.gui.theme import Theme
-from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, push_button, segments, stack
+from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, button, label, native_keys, push_button, segments, stack
 from gkviewer.wording import one_line
+
+_INVITATION = native_keys("Drop a graph here, or press Ctrl+O")
 
 
 class _Legend(QWidget):
@@ -111,7 +113,7 @@ class Stage(QWidget):
     def _describe(self) -> None:
         document, scenes = self._document, self._scenes
         if document.trace is None:
-            self.canvas.placeholder = "Opening…" if document.is_tracing else "Drop a graph here, or press Ctrl+O"
+            self.canvas.placeholder = "Opening…" if document.is_tracing else _INVITATION
         else:
             self.canvas.placeholder = "Laying out…" if scenes.lane.status else "No picture. Press S or W to lay it out."
         if self.canvas.drawing is None:

@@ -1,5 +1,6 @@
 """Small parts that several panels use. Every label shows plain text, since most of it comes from files."""
 
+import sys
 from collections.abc import Iterable, Sequence
 
 from PySide6.QtCore import QEvent, QSize, Qt, Signal
@@ -15,6 +16,11 @@ from PySide6.QtWidgets import (
     QTreeWidget,
     QWidget,
 )
+
+
+def native_keys(text: str) -> str:
+    """Qt takes the command key for Ctrl on macOS."""
+    return text.replace("Ctrl+", "⌘") if sys.platform == "darwin" else text
 
 
 def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:

@@ -50,7 +50,7 @@ from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.theme import font, theme_named
 from gkviewer.gui.timeline import Timeline
 from gkviewer.gui.toolbar import Toolbar
-from gkviewer.gui.widgets import DOWN, label, push_button, stack
+from gkviewer.gui.widgets import DOWN, label, native_keys, push_button, stack
 from gkviewer.rewrite.trace import Options
 from gkviewer.wording import one_line
 
@@ -157,7 +157,7 @@ class Window(QMainWindow):
         self.node_menu.addActions([self.commands[id] for id in ("producers", "consumers", "fold")])
         self.node_menu.addSeparator()
         self.node_menu.addActions([self.commands["why"], self.commands["why-apart"]])
-        self._pair_hint = self.node_menu.addAction("Ctrl+click a second node to ask about two")
+        self._pair_hint = self.node_menu.addAction(native_keys("Ctrl+click a second node to ask about two"))
         self._pair_hint.setEnabled(False)
         self.addToolBar(toolbar := Toolbar(self.commands, self.finder))
         self.compare_button = toolbar.compare
