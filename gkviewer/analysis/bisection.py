@@ -1,6 +1,6 @@
 """Finding the first rewrite that changes the results, or else the kernel that does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -14,8 +14,8 @@ from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.kernel_search import first_wrong_kernel
 from gkviewer.analysis.narrowing import transfers_in
 from gkviewer.analysis.node_errors import Inspection
-from gkviewer.analysis.spans import has_opaque
-from gkviewer.analysis.step_check import check_step
+from gkviewer.analysis.spans import can_run
+from gkviewer.analysis.step_check import check_step, step_title
 from gkviewer.errors import GkError
 from gkviewer.ops.verify import verify
 from gkviewer.passes.pipeline import is_ours
@@ -58,8 +58,8 @@ class Bisection:
     def headline(self) -> str:
         if self.step is not None:
             doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" * bool(self.untried)
-            what = f"{self.rule} at {self.subject}" if is_ours(self.pass_name or "") else self.subject
-            return f"Step {self.step:,} is the first that differs: {what}, in {self.pass_name}{doubt}."
+            what = step_title(self.pass_name or "", self.rule or "", self.subject)
+            return f"Step {self.step:,} is the first that differs: {what}{doubt}."
         if self.kernel is not None:
             return f"Every step is right on numpy, but on {self.device} the kernel {self.kernel} is wrong."
         if self.verdict is Verdict.DIFFERENT:
@@ -109,9 +109,11 @@ def bisect_steps(
 
     @cache
     def judged(number: int) -> str | None:
-        """What differs at that step: nothing if empty. None if it has an operator that cannot run."""
+        """What differs at that step: nothing if empty. None if it cannot run."""
         graph = trace.graph_at(number)
-        if number != last and not trace.steps[number - 1].problems and has_opaque(graph):
+        if number == first:
+            return ""
+        if number != last and not trace.steps[number - 1].problems and not can_run(graph):
             return None
         progress(f"Trying step {number:,}")
         with blaming(original):
@@ -125,13 +127,13 @@ def bisect_steps(
         return next((f"{each.name}: {each.note}" for each in outputs if each.verdict is Verdict.DIFFERENT), "")
 
     if judged(last):
-        good, bad = _narrowed(first, last, judged)
+        good, bad = _first_lasting_fault(trace, first, last, judged)
         step = trace.steps[bad - 1]
         found = Bisection((first, last), _ORACLE, len(verdicts), bad, step.pass_name, step.rule.name, step.subject)
         found = replace(found, untried=bad - good - 1, shown_at=bad, evidence=judged(bad) or "", verdict=verdicts[bad])
         progress("Looking for the first value that diverges")
         return found if found.untried else _with_value(found, trace, bad, inputs, seed, tolerance)
-    found = Bisection((first, last), chosen.name, len(verdicts), verdict=verdicts[last])
+    found = Bisection((first, last), chosen.name, len(verdicts), verdict=verdicts.get(last, Verdict.IDENTICAL))
     if chosen.name == _ORACLE:
         return found
     graphs = original, trace.graph_at(last)
@@ -149,15 +151,32 @@ def bisect_steps(
     return found
 
 
-def _narrowed(good: int, bad: int, judged: Callable[[int], str | None]) -> tuple[int, int]:
-    """A step that is right, and a later one that is wrong, with none that can run between them."""
+def _first_lasting_fault(trace: Trace, first: int, last: int, judged: Callable[[int], str | None]) -> tuple[int, int]:
+    """No optimiser made the graphs between the steps of a diff, and two regions may be right only together. So whole
+    passes are tried first, and a fault counts only if the steps after it do not make up for it."""
+    if is_ours(trace.steps[last - 1].pass_name):
+        return _narrowed(range(first, last + 1), judged)
+    ends = sorted({first, last, *(record.last_step for record in trace.passes if first < record.last_step < last)})
+    start, end = _narrowed(ends, judged)
+    while True:
+        good, bad = _narrowed(range(start, end + 1), judged)
+        further = sorted({1, 2, 3, *(2**power for power in range((end - bad).bit_length()))})
+        mended = next((bad + gap for gap in further if bad + gap < end and judged(bad + gap) == ""), None)
+        if mended is None:
+            return good, bad
+        start = mended
+
+
+def _narrowed(steps: Sequence[int], judged: Callable[[int], str | None]) -> tuple[int, int]:
+    """The first of `steps` is right and the last wrong. Returns two more such, with none that can run between them."""
+    good, bad = 0, len(steps) - 1
     while True:
         middle = (good + bad) // 2
-        by_nearness = sorted(range(good + 1, bad), key=lambda number: abs(number - middle))
-        tried = next((number for number in by_nearness if judged(number) is not None), None)
+        by_nearness = sorted(range(good + 1, bad), key=lambda place: abs(place - middle))
+        tried = next((place for place in by_nearness if judged(steps[place]) is not None), None)
         if tried is None:
-            return good, bad
-        good, bad = (good, tried) if judged(tried) else (tried, bad)
+            return steps[good], steps[bad]
+        good, bad = (good, tried) if judged(steps[tried]) else (tried, bad)
 
 
 def _with_value(
@@ -173,7 +192,9 @@ def _with_value(
         return found
     check, graph = check_step(trace, number, _ORACLE, inputs, seed, tolerance, timed=False), trace.graph_at(number)
     if (wrong := check.first_wrong) and (node := check.maker_of(wrong)) in graph and node is not None:
-        return replace(found, node=node, node_name=graph[node].shown_name, evidence=wrong.note)
+        is_older = node not in trace.steps[number - 1].edit  # the step has only put it in another value's place
+        place = f"in place of {wrong.name.removeprefix('out/')}, " * is_older
+        return replace(found, node=node, node_name=graph[node].shown_name, evidence=place + wrong.note)
     for id, error in Inspection(trace, number - 1, number, inputs, seed).errors().items():
         if error.now > _DIVERGES_BY * max(error.earlier, 2**-23):
             return replace(found, node=id, node_name=graph[id].shown_name)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from numpy.typing import ArrayLike
 
 from gkviewer.analysis.feeding import feeds_for_both
-from gkviewer.analysis.spans import has_opaque
+from gkviewer.analysis.spans import can_run
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
@@ -63,7 +63,7 @@ def time_by_pass(
                 progress(f"After {name}: {doing[0].lower()}{doing[1:]}")
 
             report("Building")
-            if has_opaque(graph := trace.graph_at(step)) and step != last:  # as some of MindSpore's own stages have
+            if not can_run(graph := trace.graph_at(step)) and step != last:  # as some of MindSpore's own stages
                 continue
             later = build(graph, feeds_for_both(original, graph, inputs, seed, feeds)[1], chosen, report)
             if len(rows) > 1 and chosen.fuses and _work_of(later) == _work_of(earlier):

@@ -52,7 +52,7 @@ def account_of(region: Region, edit: Edit, words: Describer) -> Account:
     main = (_foremost(gone) or _foremost(olds) or _foremost(made))[-1]
     place = place_of(main)
     if gone or made:
-        rule = REPLACE if (gone and made) or changed else REMOVE if gone else ADD
+        rule = ADD if not gone else REPLACE if made or changed else REMOVE
         is_folded = bool(heirs) and all(words.node(id).op == "Const" for id in heirs)
         before, after = _kinds([*olds, *gone]), "a constant" if is_folded else _kinds([*news, *made])
         if before == after:  # which would hide what came or went

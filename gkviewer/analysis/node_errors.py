@@ -43,20 +43,35 @@ class NodeValues:
     """Of each element's signed difference."""
 
 
-def counterparts(steps: Iterable[Step]) -> dict[int, int]:
-    """For each node that has taken another's place: the one, from before all the steps, that it stands for."""
-    found: dict[int, int] = {}
+def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
+    """For each node that has taken another's place: the one, from before all the steps, that it stands for.
+
+    None for one that has kept its id inside a change, where it may compute something else."""
+    found: dict[int, int | None] = {}
     for step in steps:
-        readers = ((old, new) for old, new in step.edit.values() if old and new and old.op == new.op)
-        found |= {
-            now: found.get(then, then)
-            for old, new in readers
-            if old.op != "UpdateState" and (len(old.inputs) == len(new.inputs) or old.op == "Depend")
-            for then, now in list(zip(old.inputs, new.inputs, strict=False))[: 1 if old.op == "Depend" else None]
-            if then != now and _is_made_anew(step, now)
+        kept = [(old, new) for old, new in step.edit.values() if old and new]
+        remade = {id for id in step.matched if _is_made_anew(step, id)}
+        made = (new for old, new in step.edit.values() if new and (old is None or new.id in remade))
+        news: dict[int, int | None] = {
+            id: None for node in made if node.op != "Output" for id in node.inputs if id in remade
         }
-        found |= {copy: found.get(original, original) for copy, original in step.copies.items() if copy not in found}
+        news |= {copy: found.get(original, original) for copy, original in step.copies.items()}
+        for old, new in (pair for pair in kept if pair[1].id not in remade or pair[1].op == "Output"):
+            news |= {
+                now: found.get(then, then)
+                for then, now in _operands(old, new)
+                if _is_made_anew(step, now) and then != now
+            }
+        found |= news
     return found
+
+
+def _operands(old: Node, new: Node) -> Iterable[tuple[int, int]]:
+    """The values that a node read, each with the one that it reads now."""
+    if old.op == new.op == "Depend":
+        return [(old.inputs[0], new.inputs[0])]
+    is_alike = old.op == new.op != "UpdateState" and len(old.inputs) == len(new.inputs)
+    return zip(old.inputs, new.inputs, strict=True) if is_alike else ()
 
 
 def _is_made_anew(step: Step, id: int) -> bool:
@@ -112,14 +127,15 @@ class Inspection:
         return NodeValues(tensor.type, values_of(tensor), error, values_of(Tensor.of(gaps)))
 
     def _is_comparable(self, node: Node) -> bool:
-        other = self._earlier.nodes.get(self._counterparts.get(node.id, node.id))
+        id = self._counterparts.get(node.id, node.id)
+        other = None if id is None else self._earlier.nodes.get(id)
         return other is not None and _has_one_value(node) and _has_one_value(other)
 
     def _run(self, nodes: list[Node]) -> Iterator[tuple[int, tuple[Array, Array, Array]]]:
         if not nodes:
             return
         own = {str(node.id): node.id for node in nodes}
-        theirs = {key: self._counterparts.get(id, id) for key, id in own.items()}
+        theirs = {key: other for key, id in own.items() if (other := self._counterparts.get(id, id)) is not None}
         with blaming(self.graph):
             values = recorded(self.graph, own, self._feeds)
             earlier, exact = (recorded(self._earlier, theirs, self._earlier_feeds, wide) for wide in (False, True))

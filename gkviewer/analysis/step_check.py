@@ -12,6 +12,7 @@ from gkviewer.analysis.comparison import Comparison
 from gkviewer.analysis.excerpt import excerpt_of
 from gkviewer.errors import GkError
 from gkviewer.ops.verify import verify
+from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
 from gkviewer.runtime.devices import AUTO
@@ -26,6 +27,8 @@ class StepCheck:
     is_alone: bool
     """False where the whole graph had to run, as for a rewrite inside a loop."""
     makers: Mapping[str, int]
+    has_company: bool = False
+    """Whether it is one of several regions that were changed at once, by someone else's pass."""
 
     def maker_of(self, output: Agreement) -> int | None:
         """The node that gives it, after the step."""
@@ -33,13 +36,20 @@ class StepCheck:
 
     @property
     def extent(self) -> str:
-        if self.is_alone:
-            return "It ran by itself, on the values that reach it."
-        return "It cannot run by itself, so the whole graph ran before and after it."
+        alone, whole = (
+            "It ran by itself, on the values that reach it.",
+            "It cannot run by itself, so the whole graph ran.",
+        )
+        doubt = " It is one region of a larger change, and another may make up for it; bisect allows for that."
+        return (alone if self.is_alone else whole) + doubt * (self.has_company and self.first_wrong is not None)
 
     @property
     def first_wrong(self) -> Agreement | None:
         return next((output for output in self.comparison.outputs if output.verdict is Verdict.DIFFERENT), None)
+
+
+def step_title(pass_name: str, rule: str, subject: str) -> str:
+    return f"{rule} at {subject}, in {pass_name}" if is_ours(pass_name) else f"{subject}, in {pass_name}"
 
 
 def check_step(
@@ -63,4 +73,6 @@ def check_step(
         graphs, inputs = (excerpt.before, excerpt.after), excerpt.inputs
     comparison = compare_graphs(*graphs, device, inputs, seed, tolerance, progress, timed)
     comparison = replace(comparison, made_up=feeds.made_up, picked_sizes=feeds.picked_sizes)
-    return StepCheck(number, comparison, excerpt is not None, excerpt.makers if excerpt else {})
+    pass_name = trace.steps[number - 1].pass_name
+    has_company = not is_ours(pass_name) and len(trace.record_of(pass_name).steps) > 1
+    return StepCheck(number, comparison, excerpt is not None, excerpt.makers if excerpt else {}, has_company)

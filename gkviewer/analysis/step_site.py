@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
-from gkviewer.ir.types import TOKEN
+from gkviewer.ir.types import TOKEN, TupleType
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import STORAGE, is_order_slot, only_orders
 from gkviewer.rewrite.trace import Step
@@ -31,23 +31,32 @@ class StepSite:
                 mates = graph.members_of(kernel)
                 nodes += [graph[id] for id in mates if len(mates) <= _MOST_MATES]
             inside.update(node.id for node in nodes if node.op != "Output" and not is_ordering(graph, node))
-        inside -= {id for id in inside - changed if operator_of(before[id]).kind is Kind.SOURCE}
+        inside -= {id for id in inside - changed if id in before and operator_of(before[id]).kind is Kind.SOURCE}
         readers = {user for graph in (before, after) for id in inside for user in graph.users(id)}.union(step.edit)
+        # A reader that is handed another type, as a Reshape may be, has a part in the change.
+        while adapting := {id for id in readers - inside if _gets_another_type(id, before, after)}:
+            inside |= adapting
+            readers |= {user for graph in (before, after) for id in adapting for user in graph.users(id)}
         pairs = (pair for id in sorted(readers - inside) for pair in _reads(id, before, after))
-        return StepSite(
-            frozenset(inside), list(dict.fromkeys((old, new) for old, new in pairs if old != new or old in inside))
-        )
+        results = dict.fromkeys((old, new) for old, new in pairs if old != new or old in inside)
+        return StepSite(frozenset(inside), list(results))
 
     def can_stand_alone(self, before: Graph, after: Graph) -> bool:
         """Not if it has to do with functions, which have values only in a call, or with the graph's own interface."""
         ids = self.inside.union(*self.results)
-        return before.output.attrs == after.output.attrs and not any(
-            node.function != MAIN
-            or node.op == "Function"
-            or operator_of(node).kind is Kind.CONTROL
-            or (node.op in STORAGE and node.id in self.inside)
-            for graph in (before, after)
-            for node in (graph[id] for id in ids if id in graph)
+        outputs = [(graph.output.attrs, len(graph.output.inputs)) for graph in (before, after)]
+        is_repacked = any(_is_tuple(before[old]) != _is_tuple(after[new]) for old, new in self.results)
+        return (
+            outputs[0] == outputs[1]
+            and not is_repacked
+            and not any(
+                node.function != MAIN
+                or node.op == "Function"
+                or operator_of(node).kind is Kind.CONTROL
+                or (node.op in STORAGE and node.id in self.inside)
+                for graph in (before, after)
+                for node in (graph[id] for id in ids if id in graph)
+            )
         )
 
 
@@ -60,6 +69,15 @@ def _is_only_rewired(old: Node | None, new: Node | None) -> bool:
         return False
     is_alike = (old.op, old.attrs, old.kernel, old.launch) == (new.op, new.attrs, new.kernel, new.launch)
     return is_alike and (len(old.inputs) == len(new.inputs) or old.op == "Depend")
+
+
+def _is_tuple(node: Node) -> bool:
+    return isinstance(node.type, TupleType)
+
+
+def _gets_another_type(id: int, before: Graph, after: Graph) -> bool:
+    is_changed = any(before[old].type != after[new].type for old, new in _reads(id, before, after))
+    return is_changed and before[id].op != "Output"
 
 
 def _reads(id: int, before: Graph, after: Graph) -> Iterator[tuple[int, int]]:

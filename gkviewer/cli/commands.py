@@ -11,6 +11,7 @@ from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, Sh
 from gkviewer.documents.crew import Crew
 from gkviewer.documents.machine import has_display
 from gkviewer.documents.opening import has_own_steps
+from gkviewer.errors import GkError
 
 if TYPE_CHECKING:
     from gkviewer.rewrite.trace import Trace
@@ -83,7 +84,7 @@ def info(shared: Shared, path: GraphPath) -> None:
         "parameters": len(graph.of_op("Parameter")),
         "ops": ops,
         "unsupported": unsupported_ops(graph),
-        "warnings": obstacles(graph),
+        "warnings": obstacles(graph) + ["this is its first dump; trace lists them all"] * path.is_dir(),
     }
     (printing.print_json if shared.json else printing.print_info)(facts)
 
@@ -116,7 +117,7 @@ def trace(
             "ops": record.ops,
             "failure": record.failure,
             **({"file": record.about} if path.is_dir() else {}),
-            **({"estimate_us": estimates[record.last_step]} if estimates else {}),
+            **({"estimate_us": estimates.get(record.last_step)} if estimates else {}),
         }
         for record in traced.passes
         if record.enabled
@@ -125,12 +126,20 @@ def trace(
 
 
 def _estimates(traced: "Trace") -> dict[int, float]:
+    """For the end of each pass that can run, as not all of MindSpore's own can."""
     from gkviewer.runtime.listing import estimate_of, list_kernels
     from gkviewer.runtime.running import blaming
 
-    with blaming(traced.graph):
-        steps = {0, *(record.last_step for record in traced.passes)}
-        return {step: estimate_of(list_kernels(traced.graph_at(step), None)) for step in steps}
+    estimates, failures = {}, []
+    for step in {0, *(record.last_step for record in traced.passes)}:
+        try:
+            with blaming(traced.graph):
+                estimates[step] = estimate_of(list_kernels(traced.graph_at(step), None))
+        except GkError as error:
+            failures.append(error)
+    if not estimates:
+        raise failures[0]
+    return estimates
 
 
 def why(

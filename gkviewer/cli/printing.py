@@ -75,7 +75,7 @@ def print_info(info: Mapping[str, Any]) -> None:
 
 def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int, float]) -> None:
     def estimated(step: int) -> list[str]:
-        return [duration(estimates[step])] if estimates else []
+        return [duration(estimates[step]) if step in estimates else ""] if estimates else []
 
     rows = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), *estimated(0), ""]]
     for record in trace.passes:

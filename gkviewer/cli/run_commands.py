@@ -8,6 +8,7 @@ from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_order
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step, Weights
+from gkviewer.documents.opening import has_own_steps
 from gkviewer.errors import GkError
 from gkviewer.files import check_target
 
@@ -37,7 +38,9 @@ def run(
         raise GkError(f"{output}: this is the graph itself; choose another name for the results")
     device, given, traced = open_device(shared.device), shared.arrays, shared.trace_aloud(path)
     with printing.progress() as report, blaming(traced.graph):
-        graph, feeds = traced.graph_at(step), prepare_feeds(traced.graph, given, shared.seed)
+        graph = traced.graph_at(step)
+        # Other people's steps may change weights, or begin with a graph that cannot run.
+        feeds = prepare_feeds(graph if has_own_steps(path) else traced.graph, given, shared.seed)
         results = build(graph, feeds, device, report).run()
     with replacing(output) as draft, draft.open("wb") as file:
         np.savez(file, allow_pickle=False, **results)
@@ -81,6 +84,8 @@ def compare(
     with printing.progress() as progress:
         span = chosen_span(work.trace, before, after)
         comparison = compare_steps(work.trace, *span, shared.device, given, shared.seed, tolerance, progress, by_pass)
+    if span != (0, len(work.trace.steps)) and before is None and after is None:
+        printing.warn(f"these are steps {span[0]:,} and {span[1]:,}, the first and the last that can run")
     printing.print_comparison(comparison, shared.json)
     work = replace(work, comparison=comparison, steps=span)
     for file in files.values():
@@ -131,7 +136,7 @@ def check(
 ) -> None:
     """Run one rewrite by itself, on the values that reach it. Exits with 1 if it changes them."""
     from gkviewer.analysis.agreement import Tolerance, Verdict
-    from gkviewer.analysis.step_check import check_step
+    from gkviewer.analysis.step_check import check_step, step_title
     from gkviewer.cli import printing
 
     given, traced = shared.arrays, shared.trace_aloud(path, other)
@@ -143,7 +148,8 @@ def check(
         facts = {"step": number, "pass": rewrite.pass_name, "rule": rewrite.rule.name, "alone": checked.is_alone}
         printing.print_json(facts | checked.comparison.as_json())
     else:
-        printing.say(f"Step {number:,}: {rewrite.rule.name} at {rewrite.subject}. {checked.extent}", "bold")
+        printing.say(f"Step {number:,}: {step_title(rewrite.pass_name, rewrite.rule.name, rewrite.subject)}", "bold")
+        printing.say(checked.extent)
         printing.print_comparison(checked.comparison, False)
     if checked.comparison.verdict is Verdict.DIFFERENT:
         raise Exit(1)

@@ -15,7 +15,10 @@ _OWN_FLAGS = {"whole": "--whole", "ordering": "--ordering"}
 
 def command_line(*arguments: str | Path) -> str:
     """Quoted for this system's shell."""
-    words = ["gkviewer", *map(str, arguments)]
+    words = ["gkviewer"]
+    for argument in arguments:
+        looks_like_an_option = isinstance(argument, Path) and str(argument).startswith("-")
+        words.append(os.path.join(os.curdir, argument) if looks_like_an_option else str(argument))
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from gkviewer.analysis.journal import Journal
 from gkviewer.collector import collector_paused
 from gkviewer.documents.dump_files import dump_files, pass_name
+from gkviewer.documents.fitting import Fitting
 from gkviewer.errors import GkError, NotAGraph
 from gkviewer.formats.loading import read
 from gkviewer.ir.graph import Graph
-from gkviewer.rewrite.trace import Trace
+from gkviewer.rewrite.trace import Options, Trace
 
 
 class _Dump(NamedTuple):
@@ -24,9 +25,12 @@ class _Dump(NamedTuple):
 
 
 @collector_paused()
-def trace_folder(folder: Path, after_pass: Callable[[Trace], None] | None = None) -> Trace:
+def trace_folder(
+    folder: Path, after_pass: Callable[[Trace], None] | None = None, fitting: Fitting | None = None
+) -> Trace:
     """Step 0 is the first dump that can be read. A damaged one is a failed pass, whose changes the next shows."""
-    dumps, damaged = _dumps_in(folder), list[_Dump]()
+    fitting = fitting or Fitting(Options())
+    dumps, damaged = _dumps_in(folder, fitting), list[_Dump]()
     for first in dumps:
         if first.graph is not None:
             break
@@ -37,6 +41,7 @@ def trace_folder(folder: Path, after_pass: Callable[[Trace], None] | None = None
         raise GkError(f"{folder}: it holds no MindSpore dumps, which are the .ir files that save_graphs writes")
     first.graph.path = folder
     journal, names = Journal(first.graph, follows_names=True), set[str]()
+    journal.trace.options = fitting.options
 
     def record(dump: _Dump) -> None:
         names.add(name := pass_name(dump.path, names))
@@ -51,7 +56,7 @@ def trace_folder(folder: Path, after_pass: Callable[[Trace], None] | None = None
     return journal.trace
 
 
-def _dumps_in(folder: Path) -> Iterator[_Dump]:
+def _dumps_in(folder: Path, fitting: Fitting) -> Iterator[_Dump]:
     """One at a time, since a few hundred graphs of a large model would not fit in memory."""
     latest: Path | None = None
     for path in dump_files(folder):
@@ -60,7 +65,7 @@ def _dumps_in(folder: Path) -> Iterator[_Dump]:
             yield _Dump(path)
             continue
         try:
-            dump, latest = _Dump(path, read(file)), file
+            dump, latest = _Dump(path, fitting.applied_to(read(file))), file
         except NotAGraph:
             continue
         except GkError as error:

@@ -6,7 +6,6 @@ The command imports this before it starts any worker, so all else is imported wh
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
@@ -39,10 +38,13 @@ def is_saved_work(source: Source | None) -> TypeGuard[Path]:
 
 def own_steps(source: Source, options: Options, after_pass: Callable[[Trace], None] | None = None) -> Trace:
     """Of a pair or a folder. Of the options, only sizes and ranks count."""
-    if isinstance(source, Path):
-        from gkviewer.documents.dump_folder import trace_folder
+    from gkviewer.documents.dump_folder import trace_folder
+    from gkviewer.documents.fitting import Fitting
 
-        return trace_folder(source, after_pass)
+    if isinstance(source, Path):
+        trace = trace_folder(source, after_pass, fitting := Fitting(options))
+        fitting.require_all_used(source)
+        return trace
     trace = diff_files(source, options).trace
     if after_pass:
         after_pass(trace)
@@ -51,20 +53,12 @@ def own_steps(source: Source, options: Options, after_pass: Callable[[Trace], No
 
 def diff_files(pair: Pair, options: Options) -> Diff:
     from gkviewer.analysis.diff import diff_graphs
+    from gkviewer.documents.fitting import Fitting
     from gkviewer.formats.loading import load
-    from gkviewer.ops.dimensions import symbols_of
-    from gkviewer.passes.pipeline import as_traced
-    from gkviewer.runtime.running import blaming
 
-    graphs = [load(path) for path in pair]
-    known = {symbol for graph in graphs for symbol in symbols_of(graph)}
-    for position, graph in enumerate(graphs):
-        # A size may be symbolic in only one of them. One that neither has is refused.
-        dims = {name: size for name, size in options.dims.items() if name in symbols_of(graph) or name not in known}
-        with blaming(graph):
-            graphs[position] = as_traced(graph, replace(options, dims=dims))
-    diff = diff_graphs(graphs[0], graphs[1])
-    diff.trace.options = replace(
-        diff.trace.options, dims=options.dims, ranks=options.ranks, replicated=options.replicated
-    )
+    fitting = Fitting(options)
+    first, second = (fitting.applied_to(load(path)) for path in pair)
+    fitting.require_all_used(pair.first)
+    diff = diff_graphs(first, second)
+    diff.trace.options = fitting.options
     return diff

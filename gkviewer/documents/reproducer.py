@@ -75,7 +75,7 @@ def save_reproducer(
         small = excerpt_of(step, before, after, feeds)
     for excerpt in filter(None, (small, whole_step(before, after, feeds))):
         texts = {path: to_text(excerpt.before)}
-        flags = ["--inputs", str(arrays), *_tolerance_flags(tolerance)]
+        flags: list[str | Path] = ["--inputs", arrays, *_tolerance_flags(tolerance)]
         if is_ours(step.pass_name) and _fails(excerpt, texts[path], options, tolerance):
             flags += flags_for(options)
         elif _fails(excerpt, texts[path], text := to_text(excerpt.after), tolerance):
@@ -83,12 +83,13 @@ def save_reproducer(
         else:
             continue
         with replacing(arrays) as draft, draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **excerpt.inputs)
+            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in excerpt.inputs.items()})
         for target, text in texts.items():
             with replacing(target) as draft:
                 draft.write_text(text, encoding="utf-8")
         command = command_line("compare", *texts, *flags)
-        return Reproducer([*texts, arrays], command, Census(excerpt.before).nodes, excerpt is not small)
+        nodes = Census(excerpt.before).nodes or Census(excerpt.after).nodes
+        return Reproducer([*texts, arrays], command, nodes, excerpt is not small)
     raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
 
 

@@ -69,4 +69,4 @@ def tint_by_error(errors: Mapping[int, float], baseline: int, outline: Outline) 
 
     found: dict[Key, Heat] = {id: heat(error, id) for id, error in errors.items()}
     found |= {fold_of(number): heat(error, ~number) for number, error in worst.items()}
-    return Tint(found, f"relative error, against step {baseline:,} in float64")
+    return Tint(found, f"error against step {baseline:,}")

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer
+from PySide6.QtCore import QObject, QTimer
 
 from gkviewer.gui.document import Document
 
-_SETTLE_MS = 150
-"""An editor may save in several writes, or remove the file and put another in its place."""
+_POLL_MS = 200
+"""A watcher would lose a file whose folder is removed and made again, as by a change of branch."""
 
 
 class RuleFiles(QObject):
@@ -16,12 +16,10 @@ class RuleFiles(QObject):
         self.paths: tuple[Path, ...] = ()
         """Those last asked for, which are watched even if they could not be loaded."""
         self._document = document
-        self._stamps: list[tuple[int, int] | None] = []
-        self._watcher = QFileSystemWatcher(self)
-        self._settling = QTimer(self, singleShot=True, interval=_SETTLE_MS)
-        self._settling.timeout.connect(self._trace_if_saved)
-        for signal in (self._watcher.fileChanged, self._watcher.directoryChanged):
-            signal.connect(lambda _: self._settling.start())
+        self._traced: list[tuple[int, int] | None] = []
+        self._last_seen = self._traced
+        self.timer = QTimer(self, interval=_POLL_MS)
+        self.timer.timeout.connect(self._trace_if_saved)
         document.asked.connect(self._follow)
 
     def add(self, path: Path) -> None:
@@ -37,15 +35,13 @@ class RuleFiles(QObject):
 
     def _follow(self) -> None:
         self.paths = self._document.requested.rules
-        self._stamps = list(map(_stamp, self.paths))
-        if watched := [*self._watcher.files(), *self._watcher.directories()]:
-            self._watcher.removePaths(watched)
-        if wanted := {str(each) for path in self.paths for each in (path, path.resolve().parent) if each.exists()}:
-            self._watcher.addPaths(sorted(wanted))
+        self._traced = self._last_seen = list(map(_stamp, self.paths))
+        self.timer.start() if self.paths else self.timer.stop()
 
     def _trace_if_saved(self) -> None:
-        stamps = list(map(_stamp, self.paths))
-        if stamps != self._stamps and all(stamps):
+        """Once they have stayed the same for a moment, since an editor may save in several writes."""
+        earlier, self._last_seen = self._last_seen, list(map(_stamp, self.paths))
+        if earlier == self._last_seen != self._traced and all(earlier):
             self._document.retrace(rules=self.paths)
 
 

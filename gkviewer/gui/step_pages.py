@@ -11,7 +11,7 @@ from gkviewer.gui.document import Document
 from gkviewer.gui.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.gui.pages import overview
 from gkviewer.ops.census import is_counted
-from gkviewer.passes.pipeline import is_ours
+from gkviewer.passes.pipeline import USER_PASS, is_ours
 from gkviewer.rewrite.sketches import Sketch
 from gkviewer.rewrite.trace import Decline, PassRecord, Step
 from gkviewer.wording import sentence
@@ -74,6 +74,7 @@ def _rewrite_page(document: Document, step: Step, checked: str) -> str:
     added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
     what = "relabelled" if is_ours(step.pass_name) else "changed"
     numbers = _NUMERICS[step.rule.numerics] if is_ours(step.pass_name) else "Not known until it is checked."
+    numbers = f"Declared {step.rule.numerics}, and not checked." if step.pass_name == USER_PASS else numbers
     facts = {
         "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} {what}",
         "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),

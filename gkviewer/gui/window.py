@@ -183,7 +183,7 @@ class Window(QMainWindow):
         self.runs.compared.connect(self._results_dock.refresh)
         for signal in (self.kernels.changed, self.numbers.tinted):
             signal.connect(self._show_tint)
-        self.runs.bisected.connect(self.commands.refresh)
+        self.runs.bisected.connect(self._make_room_for_fault)
         self.stage.check.clicked.connect(self.commands["check"].trigger)
         self.runs.checked.connect(self.docks.panels["Inspector"].show)
         self.notices.save_reproducer.clicked.connect(self.commands["reproducer"].trigger)
@@ -268,6 +268,12 @@ class Window(QMainWindow):
         self.player.pause()
         self.stage.setFocus()
 
+    def _make_room_for_fault(self) -> None:
+        found = self.runs.bisection
+        if found and found.shown_at is not None and self.height() < FULL_SIZE.height():
+            self.docks.panels["Results"].hide()
+        self.commands.refresh()
+
     def toggle_tint(self, by_error: bool) -> None:
         """Each of the two takes the other's place."""
         chosen, other = (self.numbers, self.kernels) if by_error else (self.kernels, self.numbers)
@@ -334,6 +340,7 @@ class Window(QMainWindow):
             self.preferences.layout = Layout(self.saveGeometry(), self.docks.arrangement, self.docks.results_are_sized)
         self.hide()
         self.player.stop()
+        self.rule_files.timer.stop()
         self.search.look_for("")
         self.kernels.cancel()
         self.numbers.cancel()

@@ -23,9 +23,10 @@ from gkviewer.ops import (  # noqa: F401
 )
 from gkviewer.ops.operator import OPERATORS as OPERATORS
 from gkviewer.ops.operator import Operator
+from gkviewer.wording import no_such
 
 
 def __getattr__(name: str) -> Operator:
     if name not in OPERATORS:
-        raise AttributeError(f"there is no operator {name!r}")
+        raise AttributeError(no_such("operator", name, OPERATORS if name[:1].isupper() else ()))
     return OPERATORS[name]

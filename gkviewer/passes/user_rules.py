@@ -1,6 +1,7 @@
 """Rules from a Python file that the user has named. Whatever goes wrong in it is told by file and line."""
 
 import ctypes
+import importlib
 import inspect
 import re
 import runpy
@@ -38,7 +39,7 @@ def _rules_in(path: Path) -> list[Rule]:
         raise LocatedError(
             f"{path}: {'this is a folder, not a Python file' if path.is_dir() else 'there is no such file'}"
         )
-    with _supervised(path, SECONDS_TO_LOAD):
+    with _supervised(path, SECONDS_TO_LOAD), _importing_from(path.resolve().parent):
         names = runpy.run_path(str(path), run_name="gkviewer_rules")
     found = {id(value): value for value in names.values() if isinstance(value, Rule)}
     if not found:
@@ -79,6 +80,22 @@ def _supervised(path: Path, seconds: float) -> Iterator[None]:
         elif isinstance(error, _Overdue):
             cause = f"it was still running after {seconds:g} seconds, and was stopped"
         raise LocatedError(f"{path.name}{f', line {lines[-1]}' if any(lines) else ''}: {cause}") from error
+
+
+@contextmanager
+def _importing_from(folder: Path) -> Iterator[None]:
+    """Modules beside the file, which never stand in for installed ones, and are read afresh the next time."""
+    known = set(sys.modules)
+    sys.path.append(str(folder))
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        del sys.path[len(sys.path) - 1 - sys.path[::-1].index(str(folder))]
+        for name in sys.modules.keys() - known:
+            top, file = name.partition(".")[0], Path(getattr(sys.modules[name], "__file__", None) or "")
+            if top not in known and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
+                del sys.modules[name]
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 import math
 import shlex
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import gkviewer
 from gkviewer import Var, guard, rule
 from gkviewer.analysis.agreement import Tolerance
 from gkviewer.analysis.bisection import bisect_steps
+from gkviewer.analysis.diff import diff_graphs
 from gkviewer.analysis.node_errors import Inspection
 from gkviewer.analysis.step_check import check_step
 from gkviewer.cli.main import main
@@ -20,9 +22,10 @@ from gkviewer.rewrite.trace import Cursor
 from gkviewer.runtime import program
 from gkviewer.runtime.device import DeviceUnavailable
 from gkviewer.runtime.devices import open_device
-from tests.support import layers_text, model, nodes_of, trace_of
+from tests.support import graph_of, layers_text, model, nodes_of, trace_of
 
 x = Var("x")
+DATA, CORPUS = Path(__file__).parents[1] / "data", Path(__file__).parents[3] / "shared" / "corpus"
 SWAPS = {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Div": "Mul", "Exp": "Abs", "Tanh": "Abs"}
 
 
@@ -76,7 +79,7 @@ def transformer():
     return gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
 
 
-@pytest.mark.parametrize("every", [200, pytest.param(3, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("every", [56, pytest.param(3, marks=pytest.mark.thorough)])
 def test_a_fault_planted_in_any_step_of_a_real_training_step_is_found_and_reproduced(transformer, every, tmp_path):
     planted = [(n, each) for n in range(1, len(transformer.steps) + 1) if (each := with_fault_at(transformer, n))]
     assert len({transformer.steps[number - 1].pass_name for number, _ in planted}) >= 3
@@ -163,6 +166,64 @@ def test_the_first_use_of_each_rule_on_a_real_graph_checks_out(case):
         comparison = check_step(trace, step.number, "numpy", timed=False).comparison
         assert comparison.outputs
         assert comparison.verdict != "different", step.rule.name
+
+
+def assert_each_step_checks_out(trace, numbers=None):
+    for number in numbers or range(1, len(trace.steps) + 1):
+        assert check_step(trace, number, "numpy", timed=False).comparison.verdict != "different", number
+
+
+def test_steps_around_control_flow_and_shape_arithmetic_check_out():
+    trace = gkviewer.optimize(gkviewer.load(DATA / "onnx" / "rnn_if_loop" / "model.onnx"))
+    assert_each_step_checks_out(trace, range(1, 6))
+
+
+def test_a_region_whose_reader_is_handed_another_shape_checks_out():
+    head = "a: f32[2, 3, 4] = Input()\n"
+    tail = "\nc = Reshape(b, shape=[24])\nOutput(Neg(c))"
+    first, second = (graph_of(head + middle + tail) for middle in ("b = Exp(a)", "b = Exp(Reshape(a, shape=[6, 4]))"))
+    assert_each_step_checks_out(diff_graphs(first, second).trace)
+
+
+@pytest.mark.thorough
+@pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus is not here")
+@pytest.mark.parametrize("case", ["bert", "resnet"])
+def test_each_region_that_a_sound_optimiser_changed_checks_out(case):
+    graphs = (gkviewer.load(CORPUS / "onnx" / case / name) for name in ("model.onnx", "by_onnxslim.onnx"))
+    assert_each_step_checks_out(diff_graphs(*graphs).trace)
+
+
+def test_two_regions_of_a_diff_that_are_right_together_are_not_blamed():
+    def graph(turned, addend):
+        turn = "Transpose({}, perm=[1, 0])" if turned else "{}"
+        lines = [
+            "x: f32[4, 4] = Input()",
+            f"b = Neg(Abs(Tanh({turn.format('x')})))",
+            f"c = Exp(Sin({turn.format('b')}))",
+        ]
+        return graph_of("\n".join([*lines, f"Output(Add(c, {addend}))"]))
+
+    trace = diff_graphs(graph(True, 1.0), graph(False, 5.0)).trace
+    assert (len(trace.steps), bisect_steps(trace, device="numpy").step) == (3, 3)
+    assert "another may make up for it" in check_step(trace, 1, "numpy", timed=False).extent
+
+
+def test_no_node_of_a_sound_diff_has_more_than_rounding_error():
+    original = gkviewer.load(model("mlp_train_adam"))
+    trace = diff_graphs(original, gkviewer.optimize(original).graph_at()).trace
+    errors = Inspection(trace, 0, len(trace.steps)).errors()
+    assert len(errors) > 10
+    assert max(error.now for error in errors.values()) < 1e-5
+
+
+@pytest.mark.parametrize("name", ["file", "state/h", "a b é"])
+def test_a_reproducer_keeps_inputs_of_any_name(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trace = trace_of(f"a: f32[2] = Input(name={name!r})\nOutput(Neg(Abs(a)))", rules=[rule(Abs(x))(lambda x: x)])
+    inputs = {"0": [-1, -2]}
+    saved = save_reproducer(trace, bisect_steps(trace, device="numpy", inputs=inputs), Path("-fault.gk"), inputs)
+    assert np.load("-fault.npz")[f"in/{name}"].tolist() == [-1, -2]
+    assert status_of(saved.command) == 1
 
 
 def test_a_check_of_an_update_sees_its_parameters_and_counts_its_launches():

@@ -210,3 +210,11 @@ def test_trace_of_a_folder_has_a_pass_for_each_dump(gkviewer):
     folder = CASES.parent / "diff" / "arith_dump"
     files = [record["file"] for record in gkviewer("trace", folder, "--json")["passes"]]
     assert files == sorted((path.name for path in folder.glob("*.ir")), key=lambda name: name[-7:])
+
+
+def test_a_folder_runs_at_any_dump_and_refuses_a_size_that_none_has(gkviewer, tmp_path):
+    folder = CASES.parent / "diff" / "arith_dump"
+    assert gkviewer("run", folder, "--step", "validate", "--device", "numpy", "-o", tmp_path / "o.npz", "--json")[
+        "outputs"
+    ]
+    assert "no symbolic dimension 'n'" in gkviewer("trace", folder, "--dim", "n=3", status=2)

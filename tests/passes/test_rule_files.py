@@ -83,3 +83,10 @@ def test_a_rule_from_a_file_answers_why_not(traced):
     (reason,) = ask_by_name(trace, "user-rules", ["e"]).reasons
     assert reason.rule.name == "mine"
     assert "Abs" in reason.message
+
+
+def test_a_module_beside_the_file_is_imported_afresh_each_time(traced, tmp_path):
+    for factor in (-1, -20):
+        (tmp_path / "factors.py").write_text(f"K = {factor}")
+        graph = traced("from factors import K\n" + rule_with("return x * K")).graph_at()
+        assert [node.attrs["value"].uniform for node in graph if node.op == "Const"] == [factor]
