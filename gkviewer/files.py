@@ -1,6 +1,7 @@
 """Writing files so that a failure leaves the earlier file whole."""
 
 import os
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,10 +14,15 @@ from gkviewer.errors import GkError
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a draft to write, which takes the place of `path` once the block has succeeded."""
     try:
-        with TemporaryDirectory(dir=path.parent, prefix=".gkviewer-") as folder:
+        target = Path(os.path.realpath(path))  # a link stays a link
+        if target.exists() and not target.is_file():
+            raise GkError(f"{path}: cannot be written: it is {'a folder' if target.is_dir() else 'no regular file'}")
+        with TemporaryDirectory(dir=target.parent, prefix=".gkviewer-") as folder:
             draft = Path(folder) / path.name
             yield draft
-            os.replace(draft, path)
+            if target.exists():
+                shutil.copymode(target, draft)
+            os.replace(draft, target)
     except OSError as error:
         raise GkError(f"{path}: cannot be written: {error.strerror or error}") from error
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, worst
 from gkviewer.analysis.by_pass import time_by_pass
-from gkviewer.analysis.comparison import Blame, Comparison
+from gkviewer.analysis.comparison import Blame, Comparison, Conditions
 from gkviewer.analysis.feeding import feeds_for_both
 from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.narrowing import Narrowed, narrowed_values, transfers_in
@@ -80,6 +80,7 @@ def compare_graphs(
         feeds.ranks,
         narrowed,
         bandwidth=bandwidth,
+        conditions=Conditions(seed, tuple(feeds.given), tolerance),
     )
 
 

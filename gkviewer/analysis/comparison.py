@@ -1,16 +1,21 @@
 """The result of a comparison, and how it reads."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from gkviewer.analysis.agreement import Agreement, Verdict, worst
+from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, worst
 from gkviewer.analysis.by_pass import PassTime, anchored
 from gkviewer.analysis.narrowing import Narrowed
 from gkviewer.analysis.sides import Side
+from gkviewer.release import now, this_version
 from gkviewer.wording import byte_size, count, duration, error_text
 
 _ERRORS = ("error_before", "error_after")
+
+
+def _a_few(names: Sequence[str]) -> str:
+    return ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
 
 
 @dataclass(frozen=True)
@@ -23,6 +28,18 @@ class Blame:
 
     def __str__(self) -> str:
         return f"step {self.step} ({self.rule}, without {', '.join(self.guards)}) is the first that differs"
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How and when a comparison was run."""
+
+    seed: int
+    given: tuple[str, ...]
+    """The inputs and weights whose values the user gave."""
+    tolerance: Tolerance | None
+    version: str = field(default_factory=this_version)
+    date: str = field(default_factory=now)
 
 
 @dataclass(frozen=True)
@@ -47,6 +64,7 @@ class Comparison:
     replaced: Sequence[Mapping[int, float]] = ()
     """For each launch after: those before that it stands for, by position, and its share of each."""
     by_pass: Sequence[PassTime] = ()
+    conditions: Conditions | None = None
 
     def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
         return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
@@ -104,9 +122,15 @@ class Comparison:
             notes.append(f"Sizes picked: {', '.join(f'{name}={size}' for name, size in self.picked_sizes.items())}.")
         if not self.device_fuses:
             notes.append(f"The {self.device} device runs each operator by itself, so its times do not show fusion.")
+        seed, given, tolerance = (ran.seed, ran.given, ran.tolerance) if (ran := self.conditions) else (0, (), None)
+        if tolerance:
+            notes.append(
+                f"Judged by rtol {tolerance.rtol:g} and atol {tolerance.atol:g}, in place of the float64 test."
+            )
+        if given:
+            notes.append(f"Given values: {_a_few(given)}.")
         if self.made_up:
-            more = f" and {len(self.made_up) - 4} more" if len(self.made_up) > 4 else ""
-            notes.append(f"Made-up values: {', '.join(self.made_up[:4])}{more}.")
+            notes.append(f"Made-up values{f' (seed {seed})' * bool(seed)}: {_a_few(self.made_up)}.")
         return notes
 
     def as_json(self) -> dict[str, Any]:
@@ -125,6 +149,7 @@ class Comparison:
             "by_pass": [asdict(each) for each in self.by_pass],
             "problems": self.problems,
             "made_up": self.made_up,
+            "conditions": asdict(self.conditions) if self.conditions else None,
             "picked_sizes": self.picked_sizes,
             "ranks": self.ranks,
             "narrowed": [asdict(each) for each in self.narrowed],

@@ -78,7 +78,7 @@ def shot(
     """Save a picture of a step or a pass, or of many steps. Needs no display."""
     from gkviewer.cli import printing
     from gkviewer.drawing.atlas import Atlas
-    from gkviewer.drawing.shots import Dressing, Shot
+    from gkviewer.drawing.shots import Dressing, PictureOrder, Shot
     from gkviewer.drawing.view import View
     from gkviewer.drawing.viewpoint import from_json
 
@@ -91,11 +91,13 @@ def shot(
         given = {"step": number, "whole_pass": whole_pass, "whole": whole, "ordering": ordering}
         wanted = from_json(given | rest, traced, Atlas.of(traced))
     wanted = replace(wanted, mode=mode.value, theme=theme.value, dressing=Dressing(scale, transparent, caption, legend))
-    several = traced.step_range(steps) if steps else [number] if output.suffix.lower() == ".gif" else None
+    several = traced.step_range(steps) if steps else None
     with needing_qt(), printing.progress() as report:
         from gkviewer.gui.export_jobs import draw
 
-        message = draw(report, traced, several, wanted, output, window, f".{format}", work.comparison, work.steps)
+        message = draw(
+            report, traced, PictureOrder(wanted, output, several, window, f".{format}"), work.comparison, work.steps
+        )
     if shared.json:
         printing.print_json({"file": str(output), "step": wanted.step, **({"steps": list(several)} if several else {})})
     else:
@@ -134,5 +136,5 @@ def export(
 
     check_target(output, [*EXPORTS, REPORT], [path, other, *(shared.rules or ())])
     work = shared.work(path, other)
-    message = write_order(Order(work, output, work.trace.step_number(step), weights))
+    message = write_order(Order(work, output, work.trace.step_number(step), weights or work.has_weights))
     printing.print_json({"file": str(output)}) if shared.json else printing.say(message)

@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 from gkviewer.cli import commands, desktop, file_commands, run_commands
 from gkviewer.cli.options import with_shared_options
 from gkviewer.errors import GkError
+from gkviewer.release import this_version
 from gkviewer.wording import no_such, one_line
 
 COMMANDS = (
@@ -45,9 +46,7 @@ class _ViewByDefault(TyperGroup):
 
 def _print_version(is_asked: bool) -> None:
     if is_asked and not os.environ.get(_ASKED_TO_COMPLETE):
-        from importlib.metadata import version
-
-        print(f"gkviewer {version('gkviewer')}")
+        print(f"gkviewer {this_version()}")
         sys.exit(0)
 
 

@@ -21,7 +21,7 @@ GraphPath = Annotated[
     Path,
     Argument(
         metavar="PATH",
-        help="A .mindir, .onnx, .ir, .gk or .gkv file, or a folder of MindSpore's dumps.",
+        help="A graph's file, a folder of MindSpore's dumps, or saved work.",
         show_default=False,
         readable=False,
     ),
@@ -81,6 +81,10 @@ class Shared:
         if for_passes and has_own_steps(source):
             what = "a pair of graphs" if other else "saved work" if is_saved_work(source) else "a folder of dumps"
             raise GkError(f"{what} has steps of its own, so the options that choose passes and rules do not apply")
+        if is_saved_work(source) and (self.dim or self.ranks or self.replicated):
+            raise GkError(
+                "saved work keeps the sizes and ranks that it was traced with; give others with the model itself"
+            )
         return source
 
     def trace(self, path: Path, other: Path | None = None) -> "Trace":

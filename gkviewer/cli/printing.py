@@ -179,7 +179,7 @@ def _print_slowest(comparison: "Comparison") -> None:
         )
         for kernel, shares in slowest[:_MAX_SITES]
     ]
-    table(["slowest kernels", "time", "bytes", copy, "replaces", "which took"], rows, right=range(1, 6))
+    table(["slowest kernels", "time, alone", "bytes", copy, "replaces", "which took"], rows, right=range(1, 6))
     print()
 
 

@@ -9,7 +9,6 @@ from typer import Exit, Option
 from gkviewer.cli.file_commands import write_order
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step, Weights
 from gkviewer.documents.opening import has_own_steps
-from gkviewer.errors import GkError
 from gkviewer.files import check_target
 
 Before = Annotated[str | None, Option(metavar="S", help=f"{STEP_HELP} The default is 0.", show_default=False)]
@@ -34,8 +33,7 @@ def run(
     from gkviewer.runtime.feeds import prepare_feeds
     from gkviewer.runtime.running import blaming, build
 
-    if output.resolve() == path.resolve():
-        raise GkError(f"{output}: this is the graph itself; choose another name for the results")
+    check_target(output, keeping=[path])
     device, given, traced = open_device(shared.device), shared.arrays, shared.trace_aloud(path)
     with printing.progress() as report, blaming(traced.graph):
         graph = traced.graph_at(step)
@@ -43,7 +41,9 @@ def run(
         feeds = prepare_feeds(graph if has_own_steps(path) else traced.graph, given, shared.seed)
         results = build(graph, feeds, device, report).run()
     with replacing(output) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **results)
+        is_own = shared.inputs is not None and shared.inputs.resolve() == output.resolve()
+        kept = {f"in/{name.removeprefix('in/')}": array for name, array in (given or {}).items() if is_own}
+        np.savez(file, allow_pickle=False, **kept, **results)
     types = {name: type_text(array) for name, array in results.items()}
     if shared.json:
         printing.print_json({"device": device.name, "outputs": types, "made_up": feeds.made_up})
@@ -79,7 +79,7 @@ def compare(
 
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
-        check_target(file, [suffix])
+        check_target(file, [suffix], keeping=[path, other])
     given, work, tolerance = shared.arrays, shared.work(path, other), Tolerance.of(rtol, atol)
     with printing.progress() as progress:
         span = chosen_span(work.trace, before, after)

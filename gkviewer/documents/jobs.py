@@ -4,6 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from gkviewer.analysis.agreement import Tolerance
 from gkviewer.analysis.bisection import Bisection, bisect_steps
 from gkviewer.analysis.by_pass import PassTime, time_by_pass
 from gkviewer.analysis.compare import compare_steps
@@ -36,13 +37,27 @@ def compare(
 
 
 def bisect(
-    report: Report, trace: Trace, steps: tuple[int | None, int | None], device: str, inputs: Path | None, seed: int
+    report: Report,
+    trace: Trace,
+    steps: tuple[int | None, int | None],
+    device: str,
+    inputs: Path | None,
+    seed: int,
+    tolerance: Tolerance | None,
 ) -> Bisection:
-    return bisect_steps(trace, *chosen_span(trace, *steps), device, _arrays(inputs), seed, progress=report)
+    return bisect_steps(trace, *chosen_span(trace, *steps), device, _arrays(inputs), seed, tolerance, report)
 
 
-def reproduce(report: Report, trace: Trace, found: Bisection, path: Path, inputs: Path | None, seed: int) -> Reproducer:
-    return save_reproducer(trace, found, path, _arrays(inputs), seed)
+def reproduce(
+    report: Report,
+    trace: Trace,
+    found: Bisection,
+    path: Path,
+    inputs: Path | None,
+    seed: int,
+    tolerance: Tolerance | None,
+) -> Reproducer:
+    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance)
 
 
 def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:

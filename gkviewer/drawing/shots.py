@@ -1,6 +1,8 @@
 """All that decides one picture of a trace."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
@@ -41,6 +43,8 @@ class Shot:
     selected: int | None = None
     fault: int | None = None
     """The node that is marked as the first wrong value."""
+    is_tinted: bool = False
+    """By time."""
     dressing: Dressing = Dressing()
 
     def subject_in(self, trace: Trace, history: History) -> Subject:
@@ -49,3 +53,14 @@ class Shot:
         if self.whole_pass and (record := trace.record_of(self.whole_pass)).steps:
             return Subject.of_pass(history, record)
         return replace(Subject.of_step(history, self.step), culprit=self.fault)
+
+
+@dataclass(frozen=True)
+class PictureOrder:
+    shot: Shot
+    path: Path
+    steps: Sequence[int] | None = None
+    """For a GIF or a folder. None: only the shot's own."""
+    of_window: bool = False
+    suffix: str = ".png"
+    """Of the files in a folder."""

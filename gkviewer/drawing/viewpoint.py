@@ -32,6 +32,7 @@ class _Viewpoint(msgspec.Struct, omit_defaults=True):
     selected: int | None = None
     fault: int | None = None
     find: str = ""
+    tinted: bool = False
 
 
 def to_json(shot: Shot, trace: Trace) -> dict[str, Any]:
@@ -42,6 +43,7 @@ def to_json(shot: Shot, trace: Trace) -> dict[str, Any]:
     viewpoint = _Viewpoint(
         *(shot.step, shot.whole_pass, place, shot.mode, view.whole, view.ordering, view.kernels_closed, view.grouped),
         *(view.opened, view.within, flipped, view.cone, view.around, shot.selected, shot.fault, shot.query),
+        tinted=shot.is_tinted,
     )
     return dict(msgspec.json.decode(msgspec.json.encode(viewpoint)))
 
@@ -80,4 +82,5 @@ def from_json(data: object, trace: Trace, atlas: Atlas) -> Shot:
         decline=decline,
         selected=node(point.selected),
         fault=node(point.fault),
+        is_tinted=point.tinted,
     )

@@ -10,6 +10,7 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from gkviewer.documents.opening import Pair
 from gkviewer.formats.loading import FORMATS
+from gkviewer.release import this_version
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
@@ -54,7 +55,7 @@ def ask_where_to_save(
     """The name that it suggests is the graph's, and then `ending`."""
     stem = re.sub(r"[^\w.-]", "_", Path(window.document.graph.name).stem)
     filters = {f"{suffix[1:].upper()} (*{suffix})": suffix for suffix in suffixes}
-    dialog = QFileDialog(window, title, f"{stem}{ending}", ";;".join(filters))
+    dialog = QFileDialog(window, title, f"{stem}{ending}{next(iter(filters.values()))}", ";;".join(filters))
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
     dialog.setDefaultSuffix(next(iter(filters.values())))
     dialog.filterSelected.connect(lambda chosen: dialog.setDefaultSuffix(filters[chosen]))
@@ -68,9 +69,7 @@ def save_reproducer(window: "Window") -> None:
 
 
 def show_about(window: "Window") -> None:
-    from importlib.metadata import version
-
     about = (
         "A debugger for graph optimisation: what each pass rewrote, whether the numbers changed, and what it bought."
     )
-    QMessageBox.about(window, "About gkviewer", f"<h3>gkviewer {version('gkviewer')}</h3><p>{about}</p>")
+    QMessageBox.about(window, "About gkviewer", f"<h3>gkviewer {this_version()}</h3><p>{about}</p>")

@@ -1,12 +1,11 @@
 """Writing files, for the commands and for the window's worker. Pictures are drawn with no display."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
 from gkviewer.analysis.comparison import Comparison
 from gkviewer.documents.exports import REPORT, Order, export
-from gkviewer.drawing.shots import Shot
+from gkviewer.drawing.shots import PictureOrder
 from gkviewer.rewrite.trace import Trace
 
 Report = Callable[[str], None]
@@ -24,20 +23,17 @@ def write(report: Report, trace: Trace, order: Order) -> str:
 
 
 def draw(
-    report: Report,
-    trace: Trace,
-    steps: Sequence[int] | None,
-    shot: Shot,
-    path: Path,
-    of_window: bool,
-    suffix: str,
-    comparison: Comparison | None = None,
-    compared: tuple[int, int] | None = None,
+    report: Report, trace: Trace, order: PictureOrder, comparison: Comparison | None, compared: tuple[int, int]
 ) -> str:
-    """With no `steps`, the one picture that `shot` describes. One of the window then has the comparison too."""
+    """`compared` are the steps of the comparison, which gives measured tints and the window's results."""
+    from gkviewer.gui.export import check_suffix, save
     from gkviewer.gui.series import save_series
-    from gkviewer.gui.shot import save_graph, save_window
+    from gkviewer.gui.shot import GraphCamera, save_window
 
-    if steps is not None:
-        return save_series(trace, steps, shot, path, of_window, suffix, report)
-    return save_window(trace, shot, path, comparison, steps=compared) if of_window else save_graph(trace, shot, path)
+    shot, path = order.shot, order.path
+    if order.steps or path.suffix.lower() == ".gif":
+        return save_series(trace, order.steps or [shot.step], shot, path, order.of_window, order.suffix, report)
+    if order.of_window:
+        return save_window(trace, shot, path, comparison, steps=compared)
+    check_suffix(path)
+    return save(GraphCamera(trace, comparison=comparison, compared=compared).picture(shot), path)

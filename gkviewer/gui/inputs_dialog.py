@@ -17,7 +17,7 @@ from PySide6.QtWidgets import (
 )
 
 from gkviewer.gui.document import Document
-from gkviewer.gui.runs import Runs
+from gkviewer.gui.runs import MAX_SEED, Runs
 from gkviewer.gui.theme import font
 from gkviewer.gui.widgets import ACROSS, DOWN, ElidedLabel, fit_columns, label, stack, table
 from gkviewer.ir.graph import Graph
@@ -47,7 +47,7 @@ class InputsDialog(QDialog):
         self.table = table("Inputs", ["Input", "Type", "Values", "On all ranks"])
         self.file, self.problem = ElidedLabel(), label(style="problem", wrap=True)
         self.choose, self.forget, self.done_button = _button("Choose an .npz…"), _button("Forget it"), _button("Done")
-        self.seed = QSpinBox(maximum=2**31 - 1, value=runs.seed)
+        self.seed = QSpinBox(maximum=MAX_SEED, value=runs.seed)
         self.ranks = QSpinBox(minimum=1, maximum=MAX_RANKS)
         self.ranks.setKeyboardTracking(False)
         self.sizes: dict[str, QLineEdit] = {}
@@ -104,6 +104,8 @@ class InputsDialog(QDialog):
         self.forget.setVisible(runs.inputs is not None)
         self.problem.setText(one_line(runs.inputs_problem, 600))
         self.problem.setVisible(bool(runs.inputs_problem))
+        with QSignalBlocker(self.seed):
+            self.seed.setValue(runs.seed)
         self.table.clear()
         for node in _needed(document.loaded or document.atlas.history.loaded):
             source = (

@@ -57,6 +57,7 @@ class Inspector(QTabWidget):
         document.selection_changed.connect(self._selection_changed)
         document.grew.connect(self._refresh_in_place)
         document.completed.connect(self._refresh_in_place)
+        document.restored.connect(self._refresh_in_place)
         kernels.changed.connect(lambda: self.kernel.refresh() if self.currentWidget() is self.kernel else None)
         self.kernel.source.node_chosen.connect(self.node_chosen)
         self.pictures.ready.connect(self._refresh)

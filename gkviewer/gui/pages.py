@@ -16,6 +16,8 @@ def overview(document: Document) -> str:
     assert document.trace
     trace, graph, summary = document.trace, document.trace.graph, document.summary
     facts = {
+        "Saved from": document.saved.title if document.saved else "",
+        "With rules": ", ".join(document.saved.rule_files) if document.saved else "",
         "Format": graph.format,
         "Nodes": f"{summary.nodes:,}",
         "Kernels": f"{summary.kernels:,}",

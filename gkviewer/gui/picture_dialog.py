@@ -1,13 +1,13 @@
 """Choosing what pictures to export, and how they are to look."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QFileDialog, QFormLayout, QLineEdit, QPushButton
 
-from gkviewer.drawing.shots import Dressing, Shot
+from gkviewer.drawing.shots import Dressing, PictureOrder, Shot
 from gkviewer.drawing.view import View
 from gkviewer.errors import GkError
 from gkviewer.gui.dialogs import ask_where_to_save
@@ -16,9 +16,6 @@ from gkviewer.gui.widgets import ACROSS, label, stack
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
-
-Draw = Callable[[Sequence[int] | None, Shot, Path, bool, str], None]
-"""Takes the steps, if there are several; a shot; where to; whether of the window; and the files' extension."""
 
 
 def _choice(options: dict[str, object]) -> QComboBox:
@@ -29,7 +26,7 @@ def _choice(options: dict[str, object]) -> QComboBox:
 
 
 class PictureDialog(QDialog):
-    def __init__(self, window: "Window", draw: Draw) -> None:
+    def __init__(self, window: "Window", draw: Callable[[PictureOrder], None]) -> None:
         super().__init__(window)
         self.extent = _choice({"The present view": "view", "The whole graph": "whole", "The window": "window"})
         self.steps = QLineEdit(placeholderText="This one. Or 3-12, a pass's name, or all")
@@ -103,8 +100,7 @@ class PictureDialog(QDialog):
         self.accept()
 
         def draw(path: Path) -> None:
-            several = steps or ([shot.step] if suffix == ".gif" else None)
-            self._draw(several, shot, path, self.extent.currentData() == "window", suffix)
+            self._draw(PictureOrder(shot, path, steps, self.extent.currentData() == "window", suffix))
 
         if steps is None or suffix == ".gif":
             ask_where_to_save(self._window, "Export", "" if steps else f"-step{shot.step}", [suffix], draw)

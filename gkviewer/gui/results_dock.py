@@ -26,7 +26,7 @@ class ResultsDock:
 
     def fill(self) -> None:
         runs, saved = self._window.runs, self._window.document.saved
-        origin = f"Saved results, from {saved.date[:10]}." if saved and runs.are_results_saved_ones else ""
+        origin = f"Saved results, from {saved.origin[1][:10]}." if saved and runs.are_results_saved_ones else ""
         if self.results and runs.comparison:
             self.results.show_comparison(runs.comparison, runs.steps, self._window.theme, origin)
 

@@ -14,10 +14,13 @@ from gkviewer.gui.lane import Handler, Lane
 from gkviewer.ops.collectives import with_ranks
 
 if TYPE_CHECKING:
+    from gkviewer.analysis.agreement import Tolerance
     from gkviewer.analysis.bisection import Bisection
     from gkviewer.analysis.by_pass import PassTime
     from gkviewer.analysis.comparison import Comparison
     from gkviewer.analysis.step_check import StepCheck
+
+MAX_SEED = 2**31 - 1
 
 
 class Runs(QObject):
@@ -44,7 +47,7 @@ class Runs(QObject):
         self.ran_with: tuple[Path | None, int] = self.inputs, self.seed
         """The inputs and the seed of `comparison`."""
         self.bisection: Bisection | None = None
-        self._bisected_with: tuple[Path | None, int] = self.ran_with
+        self._bisected_with: tuple[Path | None, int, Tolerance | None] = *self.ran_with, None
         self.checks: dict[int, StepCheck] = {}
         """By step."""
         self._document = document
@@ -106,6 +109,8 @@ class Runs(QObject):
     def _restore(self) -> None:
         saved = self._document.saved
         assert saved
+        if saved.comparison and (ran := saved.comparison.conditions) and ran.seed <= MAX_SEED:
+            self.set_seed(ran.seed)
         self.adopt(saved.comparison, saved.steps)
         self.bisection = saved.bisection
         self.bisected.emit()
@@ -127,14 +132,23 @@ class Runs(QObject):
 
     def bisect(self, as_compared: bool = False) -> None:
         steps, values = (self.steps, self.ran_with) if as_compared else ((None, None), (self.inputs, self.seed))
+        ran = self.comparison.conditions if self.comparison and self.are_results_saved_ones else None
+        if ran and ran.given:
+            if self.inputs is None:
+                self._document.failed.emit(
+                    "The saved results are of inputs that were not saved. Choose their .npz under Inputs first."
+                )
+                return
+            values = self.inputs, self.seed
+        tolerance = ran.tolerance if ran else None
 
         def finished(found: "Bisection") -> None:
-            self.bisection, self._bisected_with = found, values
+            self.bisection, self._bisected_with = found, (*values, tolerance)
             if found.shown_at is not None:
                 self._document.show_fault(found.shown_at, found.node)
             self.bisected.emit()
 
-        self._ask("bisect", finished, steps, self.device, *values)
+        self._ask("bisect", finished, steps, self.device, *values, tolerance)
 
     def save_reproducer(self, path: Path) -> None:
         from gkviewer.documents.reproducer import check_name

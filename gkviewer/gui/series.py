@@ -42,7 +42,7 @@ def save_series(
     is_film = path.suffix.lower() == ".gif"
     if is_film:
         _require_filmable(steps, shot, of_window)
-    elif path.suffix.lower() in export.WRITERS or path.is_file():
+    elif not path.is_dir() and (path.suffix[1:].isalpha() or path.exists()):
         raise GkError(f"{path}: several steps need a folder, or a name that ends in .gif")
 
     def shots() -> Iterator[Shot]:

@@ -1,7 +1,7 @@
 """Pictures with no display."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ from gkviewer.drawing.floor_plan import lay_out
 from gkviewer.drawing.scene import Scene, Side
 from gkviewer.drawing.shots import MODES
 from gkviewer.drawing.shots import Shot as Shot
+from gkviewer.drawing.tint import Tint, tint_by_time
 from gkviewer.errors import GkError
 from gkviewer.gui import export
 from gkviewer.gui.launch import application
@@ -25,27 +26,47 @@ from gkviewer.gui.theme import theme_named
 from gkviewer.gui.window import FULL_SIZE, Window
 from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.trace import Decline, Trace
+from gkviewer.runtime.listing import list_kernels
 
 
 class GraphCamera:
     """Takes pictures of the graph alone."""
 
-    def __init__(self, trace: Trace, frame: QSize | None = None) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        frame: QSize | None = None,
+        comparison: Comparison | None = None,
+        compared: tuple[int, int] = (0, 0),
+    ) -> None:
         application(offscreen=True)
+        self._comparison, self._compared = comparison, compared
         self._frame = frame
         self._trace = trace
         self._atlas = Atlas.of(trace)
-        self._last: tuple[Shot, Scene] | None = None
+        self._last: tuple[Shot, Scene, Tint | None] | None = None
 
     def picture(self, shot: Shot, progress: float = 1) -> export.Picture:
         subject = shot.subject_in(self._trace, self._atlas.history)
         if self._last is None or self._last[0] is not shot:
-            self._last = shot, lay_out(diagram_of(self._atlas, subject, shot.view))
-        scene = self._last[1]
+            self._last = shot, lay_out(diagram_of(self._atlas, subject, shot.view)), self._tint(shot)
+        _, scene, tint = self._last
         sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
         return export.scene_picture(
-            scene, subject, sides, theme_named(shot.theme), None, shot.dressing, progress, self._frame
+            scene, subject, sides, theme_named(shot.theme), tint, shot.dressing, progress, self._frame
         )
+
+    def _tint(self, shot: Shot) -> Tint | None:
+        if not shot.is_tinted:
+            return None
+        comparison, outline = self._comparison, self._atlas.outline
+        if comparison and shot.step in self._compared:
+            listings = (comparison.before, comparison.after)[self._compared.index(shot.step)].listings
+            if listings and listings[0].time_us is not None:
+                return tint_by_time(listings, f"measured on {comparison.device}", outline)
+        with suppress(GkError):  # as in the window, a step that cannot run has no tint
+            return tint_by_time(list_kernels(self._trace.graph_at(shot.step), None), "GPU estimate", outline)
+        return None
 
 
 class WindowCamera:
@@ -71,6 +92,11 @@ class WindowCamera:
         def is_at_work() -> bool:
             is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.lane.status
             is_untinted = window.numbers.is_tinted and not window.numbers.tint
+            is_untinted |= (
+                window.kernels.is_tinted
+                and not (window.kernels.tint or window.kernels.problem)
+                and window.kernels.listings is None
+            )
             return bool(is_awaited or is_untinted or not window.scenes.is_current)
 
         while is_at_work() and not window.stage.banner.isVisible():

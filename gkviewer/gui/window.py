@@ -24,7 +24,6 @@ from gkviewer.formats.loading import FORMATS
 from gkviewer.gui.actions import Actions
 from gkviewer.gui.docks import Docks
 from gkviewer.gui.document import Document
-from gkviewer.gui.exports import Exports
 from gkviewer.gui.file_menu import list_recent
 from gkviewer.gui.finder import Finder
 from gkviewer.gui.inputs_dialog import InputsDialog
@@ -33,6 +32,7 @@ from gkviewer.gui.lane import Lane
 from gkviewer.gui.menus import menus
 from gkviewer.gui.navigator import Navigator
 from gkviewer.gui.notices import Notices
+from gkviewer.gui.outgoing import Exports
 from gkviewer.gui.pass_tree import PassTree
 from gkviewer.gui.player import Player
 from gkviewer.gui.preferences import Layout, Preferences

@@ -105,4 +105,6 @@ def obstacles(graph: Graph) -> list[str]:
         found = [UNTYPED]  # it is true of nearly every node
     data = (node.attrs["value"] for node in graph if node.op in ("Const", "Parameter") and "value" in node.attrs)
     missing = sum(not tensor.is_available for tensor in data)
-    return found + [f"the external data of {count(missing, 'weight')} is missing"] * bool(missing)
+    is_saved = graph.path is not None and graph.path.suffix.lower() == ".gkv"
+    absence = "it was saved without {}" if is_saved else "the external data of {} is missing"
+    return found + [absence.format(count(missing, "weight"))] * bool(missing)

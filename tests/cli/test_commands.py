@@ -218,3 +218,31 @@ def test_a_folder_runs_at_any_dump_and_refuses_a_size_that_none_has(gkviewer, tm
         "outputs"
     ]
     assert "no symbolic dimension 'n'" in gkviewer("trace", folder, "--dim", "n=3", status=2)
+
+
+def test_results_written_to_the_file_of_inputs_join_them(gkviewer, tmp_path):
+    (tmp_path / "a.gk").write_text(WIDENED)
+    np.savez(tmp_path / "values.npz", x=[1, 2, 3])
+    for _ in range(2):
+        gkviewer(
+            "run",
+            tmp_path / "a.gk",
+            "--device",
+            "numpy",
+            "--inputs",
+            tmp_path / "values.npz",
+            "-o",
+            tmp_path / "values.npz",
+        )
+    assert {key: array.shape for key, array in np.load(tmp_path / "values.npz").items()} == {
+        "in/x": (3,),
+        "out/y": (2, 3),
+    }
+
+
+def test_saved_work_is_not_overwritten_by_a_comparison_of_itself_nor_given_other_sizes(gkviewer, tmp_path):
+    (tmp_path / "a.gk").write_text(WIDENED)
+    saved = tmp_path / "run.gkv"
+    gkviewer("compare", tmp_path / "a.gk", "--device", "numpy", "--save", saved)
+    assert "in use" in gkviewer("compare", saved, "--save", saved, status=2)
+    assert "keeps the sizes" in gkviewer("compare", saved, "--dim", "n=2", status=2)

@@ -1,7 +1,9 @@
+import json
 import pickle
 import subprocess
 import sys
 import tracemalloc
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 from zipfile import ZipFile
@@ -10,6 +12,8 @@ import numpy as np
 import pytest
 
 import gkviewer
+from gkviewer.analysis.agreement import Tolerance
+from gkviewer.analysis.comparison import Conditions
 from gkviewer.documents.saved import Work, load_work, save_work
 from gkviewer.drawing.atlas import Atlas
 from gkviewer.drawing.rule_diagram import rule_diagram
@@ -60,7 +64,7 @@ def test_weights_are_left_out_unless_asked_for(tmp_path):
     work = reopened(every_field(), tmp_path)
     assert not weights_of(work).is_available
     assert work.trace.graph[6].attrs["tensor"].is_available
-    with pytest.raises(GkError, match=r"run\.gkv was saved without its weights; save with --weights"):
+    with pytest.raises(GkError, match="saved without --weights"):
         weights_of(work).array()
     with pytest.raises(GkError, match=r"cannot be saved: .* without its weights"):
         save_work(work, tmp_path / "again.gkv", with_weights=True)
@@ -140,6 +144,38 @@ def test_an_operator_that_is_no_longer_known_opens_as_opaque(monkeypatch):
     assert Atlas.of(trace).history.sizes == [10, 9, 9]
     assert trace.steps[0].rule.sketch[1].operands == ("Tanh",)
     assert len(rule_diagram(trace.steps[0].rule.sketch).boxes) == 2
+
+
+def test_a_release_that_lacks_an_operator_saves_it_again_unharmed(monkeypatch, tmp_path):
+    original = load_work(EVERY_FIELD).trace.graph_at()[3]
+    with monkeypatch.context() as older:
+        older.delitem(OPERATORS, "Tanh")
+        save_work(load_work(EVERY_FIELD), tmp_path / "again.gkv")
+    assert load_work(tmp_path / "again.gkv").trace.graph_at()[3] == original
+
+
+def test_results_keep_how_and_when_they_were_run_however_often_they_are_saved(tmp_path):
+    conditions = Conditions(2**70, ("x",), Tolerance(0, 1e-3), "0.0.9", "2025-01-01T00:00:00Z")
+    work = every_field()
+    work = reopened(
+        reopened(replace(work, comparison=replace(work.comparison, conditions=conditions)), tmp_path), tmp_path
+    )
+    assert (work.comparison.conditions, work.origin) == (conditions, ("0.0.9", "2025-01-01T00:00:00Z"))
+    with zipfile.ZipFile(tmp_path / "run.gkv") as archive:
+        stored = json.loads(archive.read("results.json"))["comparison"]["conditions"]
+    keys = {"ran_by": "0.0.9", "ran_at": "2025-01-01T00:00:00Z", "given": ["x"], "tolerance": [0, 0.001]}
+    assert stored == keys | {"seed": "1180591620717411303424"}
+    assert {"Given values: x.", "Judged by rtol 0 and atol 0.001, in place of the float64 test."} <= set(
+        work.comparison.notes
+    )
+
+
+def test_saving_keeps_a_files_permissions_and_a_link_to_it(tmp_path):
+    (tmp_path / "real.gkv").touch(0o600)
+    (tmp_path / "run.gkv").symlink_to("real.gkv")
+    reopened(every_field(), tmp_path)
+    assert (tmp_path / "run.gkv").is_symlink()
+    assert (tmp_path / "real.gkv").stat().st_mode & 0o777 == 0o600
 
 
 def test_work_that_would_not_open_does_not_replace_the_earlier_file(tmp_path):

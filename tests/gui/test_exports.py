@@ -40,16 +40,16 @@ def test_saved_work_reopens_with_its_steps_results_kernels_and_view(user, tmp_pa
     window = user.window
     window.runs.set_device("numpy")
     user.control("R")
-    user.press("Right", "Right", "2", "O")
+    user.press("Right", "Right", "2", "O", "T")
     window.document.select(user.window.document.step.bindings["m"])
     seen = user.caption, user.titles(), window.results.summary.text(), window.document.last, user.selected
     user.control("S")
     user.save_as(tmp_path / "run é")
     user.open("arith")
-    user.press("1", "O")
+    user.press("1", "O", "T")
     user.open(tmp_path / "run é.gkv")
     assert (user.caption, user.titles(), window.results.summary.text(), window.document.last, user.selected) == seen
-    assert window.stage.mode == "side-by-side"
+    assert (window.stage.mode, window.kernels.is_tinted) == ("side-by-side", True)
     assert window.results.notes.text().startswith("Saved results, from")
     window.document.go_to(window.document.last)
     window.document.select(next(node.id for node in window.document.graph if node.op == "Sqrt"))
@@ -64,7 +64,8 @@ def test_saved_work_reopens_with_its_steps_results_kernels_and_view(user, tmp_pa
 
 def test_the_copied_command_draws_what_is_in_view(explorer, tmp_path, monkeypatch):
     user = explorer
-    user.press("Right", "W", "C")
+    user.press("Right", "W", "C", "T")
+    user.wait(lambda: user.window.stage.canvas.tint)
     user.press("C", modifier=CONTROL_ALT)
     user.window.exports.save_picture(user.window.exports.picture(), tmp_path / "window.svg")
     monkeypatch.chdir(tmp_path)

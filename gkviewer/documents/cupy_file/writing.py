@@ -11,9 +11,9 @@ from gkviewer.documents.cupy_file import spelling
 from gkviewer.documents.cupy_file.contents import Contents, Value
 from gkviewer.documents.examples import resource
 from gkviewer.documents.saved import Work
-from gkviewer.documents.saved.work import this_version
 from gkviewer.files import replacing
 from gkviewer.ir.types import DType
+from gkviewer.release import this_version
 from gkviewer.runtime import nvrtc
 from gkviewer.runtime.program import GemmLaunch, Launch
 from gkviewer.runtime.running import blaming

@@ -14,6 +14,8 @@ from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Kind
 from gkviewer.ops.structure import REFUSAL
 
+SAVED_AS = "saved as"
+"""The attribute that keeps an operator which is opaque here, so that saving again gives it back."""
 _LEAST_INPUTS = {"Call": 1, "Partial": 1, "Switch": 3, "If": 3, "Loop": 3}
 _NEEDED: dict[str, dict[str, type]] = {
     "Const": {"value": Tensor},
@@ -57,9 +59,13 @@ class NodeReader:
         if not _is_well_formed(record.op, len(record.inputs), attrs):
             raise Damaged(f"node {record.id} is no well-formed {record.op}")
         if record.op not in OPERATORS or (record.op == "Dynamic" and attrs["op"] not in OPERATORS):
-            return "Opaque", attrs
+            return "Opaque", {**attrs, SAVED_AS: record.op}
         if not _fits(record.op, len(record.inputs), attrs):
-            return "Opaque", {**attrs, REFUSAL: f"it was saved in a form that {record.op} does not take here"}
+            return "Opaque", {
+                **attrs,
+                SAVED_AS: record.op,
+                REFUSAL: f"it was saved in a form that {record.op} does not take here",
+            }
         return record.op, attrs
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from gkviewer.analysis.agreement import Agreement, Verdict
+from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict
 from gkviewer.analysis.bisection import Bisection
 from gkviewer.analysis.by_pass import PassTime
-from gkviewer.analysis.comparison import Blame, Comparison
+from gkviewer.analysis.comparison import Blame, Comparison, Conditions
 from gkviewer.analysis.narrowing import Narrowed
 from gkviewer.analysis.sides import Side
 from gkviewer.documents.saved import schema
@@ -46,7 +46,13 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         bandwidth=record.copy_bytes_per_s,
         replaced=list(map(dict, record.replaced)) or (),
         by_pass=list(map(_pass_time, record.by_pass)) or (),
+        conditions=_conditions(record.conditions) if record.conditions else None,
     )
+
+
+def _conditions(record: schema.Conditions) -> Conditions:
+    tolerance = Tolerance(*map(float, record.tolerance)) if record.tolerance else None
+    return Conditions(int(record.seed), record.given, tolerance, record.ran_by, record.ran_at)
 
 
 def _output(record: schema.Output) -> Agreement:

@@ -5,7 +5,7 @@ import math
 from gkviewer.analysis.agreement import Agreement
 from gkviewer.analysis.bisection import Bisection
 from gkviewer.analysis.by_pass import PassTime
-from gkviewer.analysis.comparison import Comparison
+from gkviewer.analysis.comparison import Comparison, Conditions
 from gkviewer.analysis.narrowing import Narrowed
 from gkviewer.analysis.sides import Side
 from gkviewer.documents.saved import schema
@@ -49,7 +49,13 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
         copy_bytes_per_s=comparison.bandwidth,
         replaced=[tuple(shares.items()) for shares in comparison.replaced],
         by_pass=list(map(_pass_time, comparison.by_pass)),
+        conditions=_conditions(comparison.conditions) if comparison.conditions else None,
     )
+
+
+def _conditions(ran: Conditions) -> schema.Conditions:
+    tolerance = (_figure(ran.tolerance.rtol), _figure(ran.tolerance.atol)) if ran.tolerance else None
+    return schema.Conditions(ran.version, ran.date, str(ran.seed), ran.given, tolerance)
 
 
 def _output(output: Agreement) -> schema.Output:

@@ -215,6 +215,14 @@ class PassTime(Record):
     estimate_us: Measure
 
 
+class Conditions(Record):
+    ran_by: str
+    ran_at: str
+    seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] = "0"
+    given: tuple[str, ...] = ()
+    tolerance: tuple[Figure, Figure] | None = None
+
+
 class Comparison(Record):
     device: str
     hardware: str
@@ -233,6 +241,7 @@ class Comparison(Record):
     copy_bytes_per_s: Measure | None = None
     replaced: list[tuple[tuple[Index, Measure], ...]] = []
     by_pass: list[PassTime] = []
+    conditions: Conditions | None = None
 
 
 class Bisection(Record):

@@ -26,9 +26,10 @@ from gkviewer.documents.saved.results_writer import results_record
 from gkviewer.documents.saved.tensors import TensorReader, TensorWriter
 from gkviewer.documents.saved.trace_reader import TraceReader
 from gkviewer.documents.saved.trace_writer import TraceWriter
-from gkviewer.documents.saved.work import Work, now, this_version
+from gkviewer.documents.saved.work import Work
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
+from gkviewer.release import now, this_version
 from gkviewer.wording import one_line
 
 

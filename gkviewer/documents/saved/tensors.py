@@ -25,7 +25,9 @@ class Omitted(Elsewhere):
         return False
 
     def read(self, type_: TensorType) -> Array:
-        raise GkError(f"{self.path.name} was saved without its weights; save with --weights")
+        raise GkError(
+            "it was saved without --weights, so it cannot run; `gkviewer export` writes its results as a report"
+        )
 
 
 @dataclass(frozen=True)

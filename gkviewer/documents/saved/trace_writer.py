@@ -1,11 +1,13 @@
 """A trace as records."""
 
 from gkviewer.documents.saved import schema
+from gkviewer.documents.saved.node_reader import SAVED_AS
 from gkviewer.documents.saved.privacy import Scrubber, short_source
 from gkviewer.documents.saved.tensors import TensorWriter
 from gkviewer.documents.saved.values import Table, ValueWriter
 from gkviewer.errors import GkError
 from gkviewer.ir.node import Node
+from gkviewer.ops.structure import REFUSAL
 from gkviewer.rewrite.rules import RuleCard
 from gkviewer.rewrite.sketches import Sketch
 from gkviewer.rewrite.trace import Decline, Options, PassRecord, Step, Trace
@@ -14,6 +16,7 @@ from gkviewer.rewrite.trace import Decline, Options, PassRecord, Step, Trace
 class TraceWriter:
     def __init__(self, trace: Trace, tensors: TensorWriter, scrub: Scrubber) -> None:
         self._trace, self._tensors, self._scrub = trace, tensors, scrub
+        self._restored: list[object] = []
         self._values = ValueWriter(tensors)
         self._texts: Table[str, str] = Table(str, "")
         self._sources: Table[str, int] = Table(lambda source: self._texts.number_of(short_source(source)))
@@ -39,7 +42,15 @@ class TraceWriter:
             file_ops=None if graph.file_ops is None else dict(graph.file_ops),
         )
 
+    def _as_saved(self, node: Node) -> Node:
+        if node.op != "Opaque" or not isinstance(op := node.attrs.get(SAVED_AS), str):
+            return node
+        attrs = {key: value for key, value in node.attrs.items() if key not in (SAVED_AS, REFUSAL)}
+        self._restored.append(attrs)  # attributes are told apart by identity, so these must live on
+        return node.changed(op=op, attrs=attrs, file_op=None if node.file_op == op else node.file_op)
+
     def _node(self, node: Node) -> schema.Node:
+        node = self._as_saved(node)
         return schema.Node(
             id=node.id,
             op=node.op,

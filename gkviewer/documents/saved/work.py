@@ -2,27 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from importlib import metadata
 from typing import TypeAlias
 
 from gkviewer.analysis.bisection import Bisection
 from gkviewer.analysis.comparison import Comparison
+from gkviewer.release import now, this_version
 from gkviewer.rewrite.trace import Trace
 
 SUFFIX = ".gkv"
 JSON: TypeAlias = "bool | int | float | str | Sequence[JSON] | Mapping[str, JSON] | None"
-
-
-def this_version() -> str:
-    try:
-        return metadata.version("gkviewer")
-    except metadata.PackageNotFoundError:
-        return "unknown"
-
-
-def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 @dataclass
@@ -42,6 +30,12 @@ class Work:
     """The names of the files of rules that made a loaded trace. Only ever shown."""
     has_weights: bool = False
     """Whether the file that it came from was saved with its weights."""
+
+    @property
+    def origin(self) -> tuple[str, str]:
+        """The version and the date of its results, which saving again does not change."""
+        conditions = self.comparison.conditions if self.comparison else None
+        return (conditions.version, conditions.date) if conditions else (self.version, self.date)
 
     @property
     def rule_file_names(self) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtGui import QGuiApplication
 
 from gkviewer.documents.opening import Pair, has_own_steps, is_saved_work
-from gkviewer.drawing.shots import Shot
+from gkviewer.drawing.shots import PictureOrder, Shot
 from gkviewer.errors import GkError
 from gkviewer.files import check_target
 from gkviewer.gui import export
@@ -44,6 +44,7 @@ class Exports:
             decline=document.decline,
             selected=document.selected,
             fault=None if document.decline else document.subject.culprit,
+            is_tinted=window.kernels.is_tinted,
         )
 
     def go_to(self, shot: Shot) -> None:
@@ -60,6 +61,8 @@ class Exports:
         document.select(shot.selected)
         window.scenes.set_view(**vars(shot.view))
         window.finder.setText(shot.query)
+        if shot.is_tinted != window.kernels.is_tinted:
+            window.toggle_tint(by_error=False)
 
     def _restore_view(self) -> None:
         from gkviewer.drawing.viewpoint import from_json
@@ -122,9 +125,9 @@ class Exports:
         self.dialog = self.dialog or PictureDialog(self._window, self._draw)
         self.dialog.open_on(self.shot)
 
-    def _draw(self, *order: Any) -> None:
+    def _draw(self, order: PictureOrder) -> None:
         runs = self._window.runs
-        self._in_worker("draw", *order, runs.comparison, runs.steps)
+        self._in_worker("draw", order, runs.comparison, runs.steps)
 
     def ask_for_file(self, suffix: str, with_weights: bool = False) -> None:
         ending = f"-step{self._document.position}" if suffix in _OF_ONE_STEP else ""
@@ -155,6 +158,7 @@ class Exports:
 
         def written(message: str) -> None:
             self._window.say(message)
+            self._window.stage.banner.hide()
             if self._closes_when_done:
                 self._window.close()
 
