@@ -75,6 +75,10 @@ def drive(window: Any, launched: float) -> None:
         action(*arguments)
         drawn()
         figures[name].append((time.perf_counter() - start) * 1000)
+        if name == "next step":
+            wait_until(lambda: not window.passes.following.isActive())
+            QApplication.processEvents()
+            figures["and its tree row"].append((time.perf_counter() - start) * 1000)
 
     def step_through_passes() -> None:
         """A run of steps from the start of each pass, and one from its middle."""
@@ -116,7 +120,7 @@ def drive(window: Any, launched: float) -> None:
         window.close()
 
     pulse.start()
-    QTimer.singleShot(0, measure)
+    document.asked.connect(lambda: QTimer.singleShot(0, measure), Qt.ConnectionType.SingleShotConnection)
 
 
 def main() -> None:

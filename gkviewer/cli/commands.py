@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs, so that the window and `--help` start quickly."""
 
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,14 @@ if TYPE_CHECKING:
 HEADLESS_PICTURE = Path("gkviewer.png")
 
 
+@cache
+def early_crew() -> Crew:
+    """Its first process starts at once, and imports what it needs while the options are still being read."""
+    crew = Crew()
+    crew.openers[0].start()
+    return crew
+
+
 def view(
     shared: Shared,
     path: Annotated[
@@ -34,7 +43,8 @@ def view(
     if not has_display():
         _view_without_display(shared, path, other)
         return
-    source, crew = shared.source(path, other), Crew()
+    source, crew = shared.source(path, other), early_crew()
+    early_crew.cache_clear()
     try:
         crew.start_for_first_picture(source, shared.options)
         options = shared.options()

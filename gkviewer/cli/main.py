@@ -13,6 +13,7 @@ from typer.core import TyperGroup
 
 from gkviewer.cli import commands, desktop, file_commands, run_commands
 from gkviewer.cli.options import with_shared_options
+from gkviewer.documents.machine import has_display
 from gkviewer.errors import GkError
 from gkviewer.release import this_version
 from gkviewer.wording import no_such, one_line
@@ -100,6 +101,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app([], prog_name="gkviewer")
     try:
         given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
+        if given[0] == "view" and has_display() and not set(_HELP).intersection(given):
+            commands.early_crew()
         # Typer takes 30 ms to read each command's options, so it gets only the one that is called.
         called = [command for command in COMMANDS if command.__name__ == given[0]]
         (_app(called) if called else app)(given, prog_name="gkviewer")

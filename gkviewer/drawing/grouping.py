@@ -6,7 +6,9 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import accumulate, count, groupby, pairwise
+from operator import attrgetter
 from typing import TypeAlias
 
 from gkviewer.ir.graph import Graph
@@ -21,6 +23,7 @@ _LEAST_SERIES = 4
 _LEAST_GROUP = 3
 _LEAST_ISLAND = 6
 _MANY_USERS = 8
+_id_of = attrgetter("id")
 _DIGITS = re.compile(r"\d+")
 
 
@@ -56,6 +59,7 @@ def _position(item: Item) -> int:
     return item.first if isinstance(item, Draft) else item.id
 
 
+@lru_cache(maxsize=1024)
 def without_numbers(name: str) -> str:
     return _DIGITS.sub("#", name)
 
@@ -87,12 +91,14 @@ class Divider:
         """A Load's scope is an accident of export, so it goes with what reads it. So does the arithmetic of an
         update, where MindSpore has dealt it out among the scopes of all that use the same operators."""
         graph, sizes, scopes = self._graph, Counter(node.scope for node in nodes), dict[int, str]()
+        if {node.op for node in nodes}.isdisjoint(("Load", "Assign")):
+            return {node.id: node.scope for node in nodes}
         readers: dict[int, list[int]] = defaultdict(list)
         updating: set[int] = set()
         for node in reversed(nodes):
             own = readers.pop(node.id, [])
-            is_dealt_out = sizes[node.scope] > MOST_ITEMS and operator_of(node).kind is Kind.ELEMENTWISE
-            is_stray = is_dealt_out and bool(own) and updating.issuperset(own)
+            feeds_update = bool(own) and own[0] in updating and updating.issuperset(own)
+            is_stray = feeds_update and sizes[node.scope] > MOST_ITEMS and operator_of(node).kind is Kind.ELEMENTWISE
             if is_stray or node.op == "Assign":
                 updating.add(node.id)
             scopes[node.id] = scopes[own[-1]] if own and (is_stray or node.op == "Load") else node.scope
@@ -109,6 +115,8 @@ class Divider:
                 own += entry[1]
             else:
                 inner[entry[0][depth]].append(entry)
+        if not inner and len(entries) == 1 and len(own) <= MOST_ITEMS and self._plumbing.isdisjoint(map(_id_of, own)):
+            return Draft(title, [*own])  # as most scopes are
         if not own and len(inner) == 1:
             ((name, below),) = inner.items()
             return self._scope(f"{title}/{name}" if depth and title else title, below, depth + 1)
@@ -217,6 +225,8 @@ def _cut(nodes: list[Node], size: int) -> list[list[Node]]:
 def _shortened(items: list[Item]) -> list[Item]:
     """Each run of like groups becomes a series, with the nodes between them. What is still too long is cut up."""
     drafts = [(place, item) for place, item in enumerate(items) if isinstance(item, Draft)]
+    if len(drafts) < 2 and len(items) <= MOST_ITEMS:
+        return items
     forms = Counter(draft.form for _, draft in drafts)
     for _, draft in drafts:
         draft.alike = forms[draft.form]

@@ -46,7 +46,7 @@ class Group:
 
 def sits_inside(node: Node) -> bool:
     """Constants and parameters are drawn inside the nodes that use them, and belong to no group."""
-    return operator_of(node).kind is Kind.SOURCE and node.op not in ("Input", "Token")
+    return not node.inputs and operator_of(node).kind is Kind.SOURCE and node.op not in ("Input", "Token")
 
 
 def is_plumbing(graph: Snapshot, node: Node) -> bool:

@@ -1,10 +1,11 @@
 """The one model behind the window: the open trace, the place in it, and what is selected."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from PySide6.QtCore import QObject, Signal
+from PySide6.QtCore import QObject, QTimer, Signal
 
 from gkviewer.analysis.summary import Summary
 from gkviewer.documents.crew import TRACING_JOBS, Crew
@@ -24,6 +25,8 @@ from gkviewer.wording import one_line
 
 if TYPE_CHECKING:
     from gkviewer.documents.saved import Work
+
+_FIRST_PAINT_MS, _MOST_WAIT_S = 10, 0.3
 
 
 class Document(QObject):
@@ -165,7 +168,7 @@ class Document(QObject):
     ) -> None:
         lane, trace = self.lanes[0], Trace(Graph(), options)
         loaded: Graph | None = None
-        atlas, summary = self.atlas, Summary()
+        atlas, summary, is_shown = self.atlas, Summary(), threading.Event()
 
         def take_over(position: int) -> None:
             self.lanes[1].cancel()
@@ -178,7 +181,10 @@ class Document(QObject):
                 loaded, trace.graph, atlas = news.loaded, news.sized, Atlas(news.sized)
                 trace.options = news.options or options
                 return None
-            atlas.extend(news.steps if isinstance(news, Traced) else ())
+            if isinstance(news, Traced):
+                if not keep_place:  # showing a new graph takes twice as long while this thread runs
+                    is_shown.wait(_MOST_WAIT_S)
+                atlas.extend(news.steps)
             return news
 
         def report(news: Summary | Traced | None) -> None:
@@ -195,6 +201,7 @@ class Document(QObject):
                 if not keep_place:
                     take_over(0)
                     self.lanes.reverse()
+                    QTimer.singleShot(_FIRST_PAINT_MS, is_shown.set)
 
         def finished(saved: "Work | None") -> None:
             position, decline = place_in(trace) if place_in else (0, None)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import Qt, QUrl, Signal
+from PySide6.QtCore import Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QImage, QResizeEvent, QTextDocument
 from PySide6.QtWidgets import QTabWidget, QTextBrowser
 
@@ -25,6 +25,8 @@ from gkviewer.gui.theme import Theme
 from gkviewer.gui.value_page import TensorValues, histogram_image, value_sections
 from gkviewer.ir.tensor import Tensor
 from gkviewer.rewrite.sketches import Sketch
+
+_GATHER_MS = 250
 
 
 class Inspector(QTabWidget):
@@ -55,7 +57,11 @@ class Inspector(QTabWidget):
         self.tabBar().setExpanding(False)
         self.currentChanged.connect(lambda _: self._refresh())
         document.selection_changed.connect(self._selection_changed)
-        document.grew.connect(self._refresh_in_place)
+        # Passes may come many at once, and one refresh serves them all.
+        self._soon = QTimer(self, singleShot=True, interval=_GATHER_MS)
+        self._soon.timeout.connect(self._refresh_in_place)
+        document.grew.connect(lambda: None if self._soon.isActive() else self._soon.start())
+        document.completed.connect(self._soon.stop)
         document.completed.connect(self._refresh_in_place)
         document.restored.connect(self._refresh_in_place)
         kernels.changed.connect(lambda: self.kernel.refresh() if self.currentWidget() is self.kernel else None)

@@ -69,9 +69,10 @@ def open_window(
         # The user's rules live in this process, so a worker could not trace with them again.
         repeatable = all(record.name != USER_PASS for record in source.passes)
         window.document.adopt(source, source.graph if repeatable else None)
-    else:
-        window.open(source, options)
     window.show()
+    if not isinstance(source, Trace):
+        app.processEvents()  # its first paint, before a thread that indexes the graph competes with it
+        window.open(source, options)
     # Python's own handler would only run at the next event, and then raise inside it.
     interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:

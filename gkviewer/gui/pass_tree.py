@@ -20,6 +20,8 @@ from gkviewer.rewrite.trace import Decline, PassRecord, Step, Trace
 from gkviewer.wording import one_line, sentence
 
 _FILTER_MS = 150
+_FOLLOW_MS = 16
+"""Opening rows takes a third of a step's time, so the picture goes first, and the tree a frame later."""
 _CELL_PADDING = 16
 
 
@@ -79,6 +81,7 @@ class PassTree(QuickTree):
         self._opened_for_step: list[_Row] = []
         self._is_clicking = False
         self._typing = QTimer(self, singleShot=True, interval=_FILTER_MS)
+        self.following = QTimer(self, singleShot=True, interval=_FOLLOW_MS)
         self._unfinished: _Row | None = None
         self.setColumnCount(3)
         self.setHeaderHidden(True)
@@ -104,7 +107,8 @@ class PassTree(QuickTree):
         self._typing.timeout.connect(self._show_anew)
         document.opened.connect(self._rebuild)
         document.grew.connect(self._extend)
-        document.moved.connect(self._follow)
+        self.following.timeout.connect(self._follow)
+        document.moved.connect(lambda: None if self.following.isActive() else self.following.start())
         for lane in document.lanes:
             lane.status_changed.connect(self._show_switches)
 
@@ -274,7 +278,7 @@ class PassTree(QuickTree):
             rows = self._rows_down_to(site)
             above, row = rows[:-1], rows[-1] if rows else None
         else:
-            row = self.pass_rows[document.whole_pass.name] if document.whole_pass else self.topLevelItem(0)
+            row = self.pass_rows.get(document.whole_pass.name) if document.whole_pass else self.topLevelItem(0)
         self.blockSignals(True)
         # What was opened only to show a step closes again, so that the list stays short.
         for opened in (opened for opened in self._opened_for_step if opened not in above and opened is not row):

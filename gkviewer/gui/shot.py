@@ -97,7 +97,7 @@ class WindowCamera:
                 and not (window.kernels.tint or window.kernels.problem)
                 and window.kernels.listings is None
             )
-            return bool(is_awaited or is_untinted or not window.scenes.is_current)
+            return bool(is_awaited or window.passes.following.isActive() or is_untinted or not window.scenes.is_current)
 
         while is_at_work() and not window.stage.banner.isVisible():
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)

@@ -93,7 +93,10 @@ class User:
 
     @property
     def is_busy(self):
-        return self.window.search.is_running or any(lane.status for lane in self.window.lanes)
+        window = self.window
+        return (
+            window.search.is_running or window.passes.following.isActive() or any(lane.status for lane in window.lanes)
+        )
 
     @property
     def caption(self):
