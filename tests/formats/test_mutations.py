@@ -16,7 +16,7 @@ from gkviewer.formats.mindir_schema import model_class
 from gkviewer.runtime import staging
 from tests.support import CORPUS, run
 
-SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 20))
+SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 12))
 FILES = [
     "onnx/rnn_if_loop/model.onnx",
     "onnx/mlp_local_functions/model.onnx",

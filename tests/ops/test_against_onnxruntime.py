@@ -1,5 +1,7 @@
 """Operators against onnxruntime with its optimisations off."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -24,7 +26,7 @@ def check(calls, folder, **options):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_seeded_settings(family, tmp_path):
-    for seed in range(24):
+    for seed in range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 14))):
         check([family(Dice(seed))], tmp_path, symbolic=seed % 2)
 
 

@@ -18,11 +18,15 @@ def alone_with_constants(case):
     return with_constant_settings(case) if len(case.model.graph.node) == 1 else None
 
 
-@pytest.mark.parametrize(("variant", "least"), [(lambda case: case, 900), (alone_with_constants, 200)])
 @pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.thorough)])
-def test_nearly_all_pass_and_none_is_wrong(cases, variant, least, stride):
-    cases, least = cases[::stride], least // stride
-    verdicts = {case.name: judge(case, open_device("numpy")) for case in filter(None, map(variant, cases))}
+def test_nearly_all_pass_and_none_is_wrong(cases, stride):
+    """Both variants in one test, since each process that runs one has to build all the standard's cases."""
+    assert_nearly_all_pass(cases[::stride], 900 // stride)
+    assert_nearly_all_pass(filter(None, map(alone_with_constants, cases[::stride])), 200 // stride)
+
+
+def assert_nearly_all_pass(cases, least):
+    verdicts = {case.name: judge(case, open_device("numpy")) for case in cases}
     assert {name: why for name, (verdict, why) in verdicts.items() if verdict is Verdict.WRONG} == {}
     counts = Counter(verdict for verdict, _ in verdicts.values())
     assert counts[Verdict.PASSED] >= max(least, 0.97 * sum(counts[verdict] for verdict in TAKEN))
