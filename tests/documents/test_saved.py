@@ -66,7 +66,7 @@ def test_weights_are_left_out_unless_asked_for(tmp_path):
     assert work.trace.graph[6].attrs["tensor"].is_available
     with pytest.raises(GkError, match="saved without --weights"):
         weights_of(work).array()
-    with pytest.raises(GkError, match=r"cannot be saved: .* without its weights"):
+    with pytest.raises(GkError, match=r"cannot be saved: .* without --weights"):
         save_work(work, tmp_path / "again.gkv", with_weights=True)
     assert not weights_of(reopened(work, tmp_path)).is_available
 

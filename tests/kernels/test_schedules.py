@@ -228,7 +228,7 @@ TUNINGS = {
     },
 }
 """The thresholds moved, so that graphs small enough to emulate meet every schedule."""
-SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 4)))
+SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 6)))
 
 
 def tune(monkeypatch, tuning):
