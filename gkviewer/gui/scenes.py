@@ -109,7 +109,7 @@ class Scenes(QObject):
         self._step_diagram.cache_clear()
         if self.is_current and self.is_grouped:
             self.is_current = False
-            self._request()
+            self._soon.start()
 
     def _new_step_diagram(self, number: int, view: View) -> Diagram:
         atlas = self._document.atlas

@@ -26,6 +26,9 @@ from tests.support import graph_of, layers_text, model, nodes_of, trace_of
 
 x = Var("x")
 DATA, CORPUS = Path(__file__).parents[1] / "data", Path(__file__).parents[3] / "shared" / "corpus"
+SOME_MISCOMPILES = [
+    pytest.param(each, marks=[pytest.mark.thorough] * bool(n % 4)) for n, each in enumerate(MISCOMPILES)
+]
 SWAPS = {"Add": "Sub", "Sub": "Add", "Mul": "Add", "Div": "Mul", "Exp": "Abs", "Tanh": "Abs"}
 
 
@@ -140,7 +143,7 @@ def test_where_every_step_is_right_the_kernel_that_a_device_gets_wrong_is_named(
     assert found.verdict == "different"
 
 
-@pytest.mark.parametrize("example", MISCOMPILES, ids=lambda example: example.file)
+@pytest.mark.parametrize("example", SOME_MISCOMPILES, ids=lambda example: example.file)
 def test_each_miscompile_has_a_reproducer_that_still_fails(example, tmp_path):
     trace = run_pipeline(gkviewer.load(example.path), example.options)
     found = bisect_steps(trace, device="numpy")

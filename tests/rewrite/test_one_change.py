@@ -92,12 +92,18 @@ def changed_graphs(graph, matched):
                 yield title, editor.graph, culprit
 
 
+LONG_SITES = ("adam-weight-decay", "mix 0", "exported batch-norm")
+"""Each has a close relative that runs by default."""
+
+
 def at_fault(reason):
     """Of two factors that disagree, nothing can tell which one was changed."""
     return [reason.bindings[name] for name in ("k0", "k1")] if reason.guard == "same-factor" else [reason.culprit]
 
 
-@pytest.mark.parametrize("site", SITES)
+@pytest.mark.parametrize(
+    "site", [pytest.param(site, marks=[pytest.mark.thorough] * (site in LONG_SITES)) for site in SITES]
+)
 def test_the_rule_still_applies_soundly_or_blames_the_changed_node(site):
     pass_name, source = SITES[site]
     graph = graph_of(source) if isinstance(source, str) else load(source)
