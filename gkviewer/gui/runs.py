@@ -97,7 +97,7 @@ class Runs(QObject):
             self.set_inputs(None if self._file else self.inputs)
         self._file = file
         self.lane.cancel()
-        self.comparison, self.bisection, self.checks = None, None, {}
+        self.comparison, self.steps, self.bisection, self.checks = None, (0, 0), None, {}
         self.compared.emit()
         self.bisected.emit()
 

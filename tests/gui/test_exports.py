@@ -154,3 +154,13 @@ def test_closing_waits_for_a_file_that_is_being_written(newcomer, small, tmp_pat
     assert not window.close()
     newcomer.wait(window.isHidden)
     assert len(load_work(tmp_path / "late.gkv").trace.steps) == 2
+
+
+def test_a_graph_opened_after_a_longer_one_was_compared_saves_without_its_results(user, small, tmp_path):
+    user.window.runs.set_device("numpy")
+    user.control("R")
+    user.open(small)
+    user.control("S")
+    user.save_as(tmp_path / "small")
+    assert user.error == ""
+    assert load_work(tmp_path / "small.gkv").comparison is None
