@@ -86,7 +86,7 @@ def transformer():
 def test_a_fault_planted_in_any_step_of_a_real_training_step_is_found_and_reproduced(transformer, every, tmp_path):
     planted = [(n, each) for n in range(1, len(transformer.steps) + 1) if (each := with_fault_at(transformer, n))]
     assert len({transformer.steps[number - 1].pass_name for number, _ in planted}) >= 3
-    # Some swaps do no harm, as where a bias is zero.
+    # Some swaps do no harm: a softmax is the same whether its maximum is added or taken away.
     harmful = [(number, trace) for number, trace in planted[::every] if compared(trace).verdict == "different"]
     assert len(harmful) > 0.8 * len(planted[::every])
     for number, trace in harmful:
