@@ -18,11 +18,11 @@ def alone_with_constants(case):
     return with_constant_settings(case) if len(case.model.graph.node) == 1 else None
 
 
-@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.thorough)])
-def test_nearly_all_pass_and_none_is_wrong(cases, stride):
-    """Both variants in one test, since each process that runs one has to build all the standard's cases."""
-    assert_nearly_all_pass(cases[::stride], 900 // stride)
-    assert_nearly_all_pass(filter(None, map(alone_with_constants, cases[::stride])), 200 // stride)
+@pytest.mark.thorough
+def test_nearly_all_pass_and_none_is_wrong(cases):
+    """Building the standard's cases takes half a minute, however few of them run."""
+    assert_nearly_all_pass(cases, 900)
+    assert_nearly_all_pass(filter(None, map(alone_with_constants, cases)), 200)
 
 
 def assert_nearly_all_pass(cases, least):
