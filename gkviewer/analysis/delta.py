@@ -112,7 +112,7 @@ class _Translator:
         return found
 
     def _remove_the_rest(self, graph: Graph) -> None:
-        """A constant that nothing used to begin with stays, as long as its function does."""
+        """A constant with no readers in the first graph stays, as long as its function does."""
         a, kept = self._a, self._pairs.functions
         gone = [id for id in a.order if id not in self._pairs.to_b]
         for id in a.value.keys() - self._used:

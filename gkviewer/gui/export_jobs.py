@@ -26,14 +26,12 @@ def draw(
     report: Report, trace: Trace, order: PictureOrder, comparison: Comparison | None, compared: tuple[int, int]
 ) -> str:
     """`compared` are the steps of the comparison, which gives measured tints and the window's results."""
-    from gkviewer.gui.export import check_suffix, save
     from gkviewer.gui.series import save_series
-    from gkviewer.gui.shot import GraphCamera, save_window
+    from gkviewer.gui.shot import save_graph, save_window
 
     shot, path = order.shot, order.path
     if order.steps or path.suffix.lower() == ".gif":
         return save_series(trace, order.steps or [shot.step], shot, path, order.of_window, order.suffix, report)
     if order.of_window:
         return save_window(trace, shot, path, comparison, steps=compared)
-    check_suffix(path)
-    return save(GraphCamera(trace, comparison=comparison, compared=compared).picture(shot), path)
+    return save_graph(trace, shot, path, comparison, compared)

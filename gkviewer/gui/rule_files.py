@@ -5,6 +5,7 @@ from pathlib import Path
 from PySide6.QtCore import QObject, QTimer
 
 from gkviewer.gui.document import Document
+from gkviewer.ir.tensor import stamp_of
 
 _POLL_MS = 200
 """A watcher would lose a file whose folder is removed and made again, as by a change of branch."""
@@ -35,19 +36,11 @@ class RuleFiles(QObject):
 
     def _follow(self) -> None:
         self.paths = self._document.requested.rules
-        self._traced = self._last_seen = list(map(_stamp, self.paths))
+        self._traced = self._last_seen = list(map(stamp_of, self.paths))
         self.timer.start() if self.paths else self.timer.stop()
 
     def _trace_if_saved(self) -> None:
         """Once they have stayed the same for a moment, since an editor may save in several writes."""
-        earlier, self._last_seen = self._last_seen, list(map(_stamp, self.paths))
+        earlier, self._last_seen = self._last_seen, list(map(stamp_of, self.paths))
         if earlier == self._last_seen != self._traced and all(earlier):
             self._document.retrace(rules=self.paths)
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size

@@ -122,9 +122,11 @@ def window_camera(
             window.close()
 
 
-def save_graph(trace: Trace, shot: Shot, path: Path) -> str:
+def save_graph(
+    trace: Trace, shot: Shot, path: Path, comparison: Comparison | None = None, compared: tuple[int, int] = (0, 0)
+) -> str:
     export.check_suffix(path)
-    return export.save(GraphCamera(trace).picture(shot), path)
+    return export.save(GraphCamera(trace, comparison=comparison, compared=compared).picture(shot), path)
 
 
 def save_window(

@@ -41,14 +41,14 @@ class FileSpan(Elsewhere):
 
     @staticmethod
     def at(path: Path, offset: int) -> FileSpan:
-        return FileSpan(path.absolute(), offset, _stamp(path))
+        return FileSpan(path.absolute(), offset, stamp_of(path))
 
     def holds(self, type_: TensorType) -> bool:
         stamp = self.stamp
-        return stamp is not None and stamp == _stamp(self.path) and self.offset + type_.nbytes <= stamp[0]
+        return stamp is not None and stamp == stamp_of(self.path) and self.offset + type_.nbytes <= stamp[0]
 
     def read(self, type_: TensorType) -> Array:
-        stamp = _stamp(self.path)
+        stamp = stamp_of(self.path)
         if stamp is None:
             raise GkError(f"the weights in {self.path} are missing")
         if stamp != self.stamp:
@@ -62,7 +62,7 @@ class FileSpan(Elsewhere):
         return np.asarray(data).view(type_.dtype.numpy).reshape(type_.dims)
 
 
-def _stamp(path: Path) -> tuple[int, int] | None:
+def stamp_of(path: Path) -> tuple[int, int] | None:
     try:
         status = path.stat()
     except OSError:
