@@ -29,7 +29,7 @@ class Check:
 
 def examine() -> list[Check]:
     python = Check("gkviewer", True, f"{version('gkviewer')}, on Python {sys.version.split()[0]}")
-    return [python, _layout(), _pictures(), _window(), *map(_device, DEVICES)]
+    return [python, _layout(), _pictures(), _window(), *map(check_device, DEVICES)]
 
 
 def _probe(name: str, code: str) -> Check:
@@ -72,14 +72,15 @@ def _window() -> Check:
     return _probe("window", _qt([]))
 
 
-def _device(name: str) -> Check:
+def check_device(name: str) -> Check:
     """Runs a product and a fused kernel, which on a GPU takes the compiler, cuBLAS and a CUDA graph."""
     title = f"device {name}"
     try:
-        device, graph = open_device(name), parse(_PROBE)
+        device = open_device(name)
+        graph = parse(_PROBE)
         result = build(graph, prepare_feeds(graph, {"x": _PROBE_INPUT}), device).run()["out/y"]
     except DeviceUnavailable as error:
-        return Check(title, False, error.cause.partition(": ")[2] or error.cause, error.remedy)
+        return Check(title, False, error.cause, error.remedy)
     except GkError as error:
         return Check(title, False, str(error))
     if result != _PROBE_RESULT:

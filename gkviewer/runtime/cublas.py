@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Sequence
 from ctypes import POINTER, byref, c_double, c_float, c_int, c_longlong, c_size_t, c_void_p
+from typing import Any
 
 from gkviewer.errors import GkError
 from gkviewer.ir.types import DType
@@ -11,6 +12,18 @@ from gkviewer.runtime.program import GemmLaunch
 WORKSPACE_BYTES = 32 * 2**20
 """What NVIDIA recommends for Hopper. With a workspace of our own, cuBLAS allocates nothing during a capture."""
 
+ALLOC_FAILED = 3
+_STATUS_NAMES = {
+    1: "NOT_INITIALIZED",
+    ALLOC_FAILED: "ALLOC_FAILED",
+    7: "INVALID_VALUE",
+    8: "ARCH_MISMATCH",
+    11: "MAPPING_ERROR",
+    13: "EXECUTION_FAILED",
+    14: "INTERNAL_ERROR",
+    15: "NOT_SUPPORTED",
+}
+_MAJOR_VERSION = 0
 _DATA_TYPES = {DType.F32: 0, DType.F64: 1, DType.F16: 2, DType.BF16: 14}
 _COMPUTE_32F, _COMPUTE_64F = 68, 70
 _DEFAULT_ALGORITHM = -1
@@ -25,26 +38,46 @@ _SIGNATURES = {
 }
 
 
+class CublasError(GkError):
+    """A call of cuBLAS did not succeed."""
+
+    def __init__(self, function: str, status: int) -> None:
+        name = f" ({_STATUS_NAMES[status]})" if status in _STATUS_NAMES else ""
+        super().__init__(f"{function} failed with cuBLAS status {status}{name}")
+        self.status = status
+
+
 def load_library() -> ctypes.CDLL:
     from cuda.pathfinder import load_nvidia_dynamic_lib
 
     return ctypes.CDLL(load_nvidia_dynamic_lib("cublas").abs_path)
 
 
+def major_version(library: ctypes.CDLL) -> int:
+    """That of the CUDA which the library belongs to. It needs no handle, and so no working GPU."""
+    major = c_int()
+    library.cublasGetProperty(_MAJOR_VERSION, byref(major))
+    return major.value
+
+
 class Cublas:
-    def __init__(self, library: ctypes.CDLL, stream: int, workspace: int) -> None:
+    """A handle that is bound to one stream."""
+
+    def __init__(self, library: ctypes.CDLL, stream: int, workspace: Any) -> None:
+        """`workspace` is a `cupy.cuda.Memory`, which is kept for as long as the handle."""
+        self._workspace = workspace
         self._library = library
         for name, types in _SIGNATURES.items():
             getattr(library, name).argtypes = types
         self._handle = c_void_p()
         self._call("cublasCreate_v2", byref(self._handle))
         self._call("cublasSetStream_v2", self._handle, stream)
-        self._call("cublasSetWorkspace_v2", self._handle, workspace, WORKSPACE_BYTES)
+        self._call("cublasSetWorkspace_v2", self._handle, workspace.ptr, workspace.size)
         self._call("cublasSetMathMode", self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
 
     def _call(self, name: str, *arguments: object) -> None:
         if status := getattr(self._library, name)(*arguments):
-            raise GkError(f"{name} failed with cuBLAS status {status}")
+            raise CublasError(name, status)
 
     def gemm(self, launch: GemmLaunch, addresses: Sequence[int]) -> None:
         """cuBLAS is column-major, so it is asked for c.T = b.T @ a.T, which is the same memory."""

@@ -17,10 +17,22 @@ def silently(message: str) -> None:
 
 
 class DeviceUnavailable(GkError):
+    """A device cannot work on this machine as it is."""
+
     def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        super().__init__(cause, remedy)
         self.cause = cause
         self.remedy = remedy
+        self.device = ""
+        """Its name, which `open_device` fills in."""
+
+    def __str__(self) -> str:
+        problem = f"the {self.device} device cannot be used: {self.cause}" if self.device else self.cause
+        return f"{problem}; {self.remedy}" if self.remedy else problem
+
+
+class DeviceAbsent(DeviceUnavailable):
+    """The machine has no such hardware, so there is nothing to mend, and `auto` passes over it in silence."""
 
 
 class Values(NamedTuple):

@@ -1,6 +1,5 @@
 """The devices by name, fastest first."""
 
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -8,7 +7,7 @@ from itertools import takewhile
 
 from gkviewer.errors import GkError
 from gkviewer.runtime.cpu_device import CpuDevice
-from gkviewer.runtime.device import Device, DeviceUnavailable
+from gkviewer.runtime.device import Device, DeviceAbsent, DeviceUnavailable
 from gkviewer.runtime.gpu_device import GpuDevice
 from gkviewer.runtime.numpy_device import NumpyDevice
 
@@ -29,7 +28,8 @@ def open_device(name: str = AUTO) -> Device:
         if isinstance(device, GpuDevice):
             device.require_unspoilt()
     except DeviceUnavailable as error:
-        raise DeviceUnavailable(f"the {name} device cannot be used: {error.cause}", error.remedy) from None
+        error.device = name
+        raise
     return device
 
 
@@ -43,8 +43,9 @@ def why_passed_over(chosen: Device) -> str:
     reasons = []
     for name in takewhile(lambda name: name != chosen.name, DEVICES):
         try:
-            if name != "gpu" or shutil.which("nvidia-smi"):
-                open_device(name)
+            open_device(name)
+        except DeviceAbsent:
+            continue
         except DeviceUnavailable as error:
             reasons.append(f"T{str(error)[1:]}.")
     return " ".join(reasons)

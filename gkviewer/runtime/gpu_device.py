@@ -1,50 +1,23 @@
 """The `gpu` device: generated kernels through CuPy, cuBLAS, and one CUDA graph for a whole run."""
 
 import os
-import shutil
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.kernels.source import Source
-from gkviewer.runtime import cublas, nvrtc
+from gkviewer.runtime import gpu_checks, nvrtc
+from gkviewer.runtime.cuda_driver import driver_version
 from gkviewer.runtime.device import DeviceUnavailable, Executable, Progress
 from gkviewer.runtime.gpu_executable import GpuExecutable
 from gkviewer.runtime.program import GemmLaunch, Program
 from gkviewer.wording import byte_size, one_line
-
-_INSTALL = "install gkviewer with its cuda12 or cuda13 extra, whichever fits the driver; in a clone, run scripts/setup"
-
-
-def _import_cupy() -> Any:
-    try:
-        import cupy
-    except ImportError as error:
-        if shutil.which("nvidia-smi") is None:
-            raise DeviceUnavailable("there is no NVIDIA driver") from None
-        cause = (
-            "is not installed" if error.name == "cupy" else f"cannot be loaded ({one_line(str(error).strip(), 200)})"
-        )
-        raise DeviceUnavailable(f"CuPy {cause}", _INSTALL) from None
-    try:
-        found = cupy.cuda.runtime.getDeviceCount()
-    except RuntimeError as error:
-        raise DeviceUnavailable(f"CUDA found no GPU ({error})", "check the driver with nvidia-smi") from None
-    if not found:
-        raise DeviceUnavailable("CUDA found no GPU", "check the driver with nvidia-smi")
-    try:
-        nvrtc.version()
-    except (ImportError, RuntimeError, OSError):
-        raise DeviceUnavailable("NVRTC or cuda-bindings is not installed", _INSTALL) from None
-    return cupy
 
 
 class GpuDevice:
@@ -54,16 +27,20 @@ class GpuDevice:
     beyond_cache_bytes = 2**29
 
     def __init__(self) -> None:
-        self.cupy = _import_cupy()
+        """Raises DeviceUnavailable unless all that a run needs is there, so that `auto` can take another device."""
+        driver = driver_version()
+        self.cupy = gpu_checks.import_cupy(driver)
+        card = gpu_checks.find_card(self.cupy, driver)
+        gpu_checks.require_compiler(self.cupy, card)
+        try:
+            self.stream = self.cupy.cuda.Stream(non_blocking=True)
+            self.blas = gpu_checks.start_cublas(self.cupy, card, self.stream)
+        except RuntimeError as error:
+            raise gpu_checks.explained(error) from None
+        self.hardware = card.name
+        self.architecture = card.architecture
         self._functions: dict[Source, Any] = {}
         self._fault = ""
-        try:
-            card = self.cupy.cuda.Device()
-            self.hardware: str = self.cupy.cuda.runtime.getDeviceProperties(card.id)["name"].decode()
-            self.architecture = f"sm_{card.compute_capability}"
-            self.stream = self.cupy.cuda.Stream(non_blocking=True)
-        except RuntimeError as error:
-            raise DeviceUnavailable(f"the GPU cannot be used ({error})", "check it with nvidia-smi") from None
 
     def require_unspoilt(self) -> None:
         if self._fault:
@@ -88,11 +65,6 @@ class GpuDevice:
     def release_memory(self) -> None:
         """CuPy keeps what was freed, for its own next use. cuBLAS, modules and other programs cannot have that."""
         self.cupy.get_default_memory_pool().free_all_blocks()
-
-    @cached_property
-    def blas(self) -> cublas.Cublas:
-        self._workspace = self.cupy.empty(cublas.WORKSPACE_BYTES, np.uint8)
-        return cublas.Cublas(cublas.load_library(), self.stream.ptr, self._workspace.data.ptr)
 
     def function(self, source: Source) -> Any:
         return self._functions[source]

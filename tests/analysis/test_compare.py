@@ -52,7 +52,7 @@ def test_a_sound_pipeline_never_reads_different(seed):
 def test_a_timed_comparison_names_its_device_and_what_it_made_up(device):
     trace = trace_of(f"{X}Output(UpdateState(u, AssignAdd(p, ReduceSum(Exp(x)), u)))")
     report = json.loads(json.dumps(compare_graphs(trace.graph, trace.graph_at(), device).as_json()))
-    assert report["device"] == device.replace("emulated", "gpu")
+    assert report["device"] == device
     assert report["verdict"] != "different"
     assert (report["made_up"], report["picked_sizes"]) == (["x"], {"n": 8})
     assert [report[side]["kernels"] for side in ("before", "after")] == [3, 1]

@@ -1,1 +1,1 @@
-"""The gpu device with no GPU: NVRTC compiles each kernel for real, and g++ builds the same source for the CPU."""
+"""CUDA kernels with no GPU and no CuPy: NVRTC compiles each for real, and g++ builds the same source for the CPU."""

@@ -1,10 +1,8 @@
-// The scheduler behind emulation.h, and the few cuBLAS calls that gkviewer makes.
+// The scheduler behind emulation.h.
 #undef _FORTIFY_SOURCE  // its longjmp refuses to change stacks
 #include <setjmp.h>
 #include <ucontext.h>
 
-#include "cuda_bf16.h"
-#include "cuda_fp16.h"
 #include "emulation.h"
 
 Coordinates threadIdx, blockIdx;
@@ -85,20 +83,6 @@ const char* run_block(unsigned threads) {
   }
 }
 
-template <class T, class Sum>
-void gemm(bool ta, bool tb, int m, int n, int k, const void* alpha, const void* a, long lda, long long stride_a,
-          const void* b, long ldb, long long stride_b, void* c, long ldc, long long stride_c, int batch) {
-  for (int item = 0; item < batch; ++item)
-    for (int column = 0; column < n; ++column)
-      for (int row = 0; row < m; ++row) {
-        double sum = 0;
-        for (int inner = 0; inner < k; ++inner)
-          sum += (double)(Sum)((const T*)a)[item * stride_a + (ta ? inner + row * lda : row + inner * lda)] *
-                 (Sum)((const T*)b)[item * stride_b + (tb ? column + inner * ldb : inner + column * ldb)];
-        ((T*)c)[item * stride_c + row + column * ldc] = T(Sum(*(const Sum*)alpha * sum));
-      }
-}
-
 }  // namespace
 
 extern "C" {
@@ -126,28 +110,5 @@ const char* run_grid(void (*thread)(void**), void** arguments, unsigned x, unsig
         return fault;
       }
   return nullptr;
-}
-
-int cublasCreate_v2(void** handle) { *handle = fibers; return 0; }
-int cublasSetStream_v2(void*, void*) { return 0; }
-int cublasSetWorkspace_v2(void*, void* workspace, unsigned long) { return (unsigned long)workspace % 256 ? 7 : 0; }
-int cublasSetMathMode(void*, int) { return 0; }
-
-// Column-major, with the argument checks that cuBLAS documents. 7 is an invalid value, 15 not supported.
-int cublasGemmStridedBatchedEx(void* handle, int ta, int tb, int m, int n, int k, const void* alpha, const void* a,
-                               int type_a, int lda, long long stride_a, const void* b, int type_b, int ldb,
-                               long long stride_b, const void* beta, void* c, int type_c, int ldc, long long stride_c,
-                               int batch, int compute, int algorithm) {
-  if (handle != fibers || lda < (ta ? k : m) || ldb < (tb ? n : k) || ldc < m) return 7;
-  if (type_a != type_b || type_a != type_c || compute != (type_a == 1 ? 70 : 68) || algorithm != -1) return 15;
-  if (type_a == 1 ? *(const double*)beta : *(const float*)beta) return 15;
-  auto run = type_a == 0    ? gemm<float, float>
-             : type_a == 1  ? gemm<double, double>
-             : type_a == 2  ? gemm<__half, float>
-             : type_a == 14 ? gemm<__nv_bfloat16, float>
-                            : nullptr;
-  if (!run) return 15;
-  run(ta, tb, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, c, ldc, stride_c, batch);
-  return 0;
 }
 }

@@ -1,10 +1,15 @@
+import ctypes
+import shutil
+
 import numpy as np
 import pytest
 
+from gkviewer.documents.doctor import Check, check_device
 from gkviewer.errors import GkError
 from gkviewer.runtime import devices
 from gkviewer.runtime.device import DeviceUnavailable, silently
 from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.gpu_device import GpuDevice
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.running import build
 from gkviewer.runtime.timing import time_both
@@ -25,6 +30,31 @@ def test_auto_falls_back_but_a_named_device_does_not(no_gpu):
         devices.open_device("gpu")
     with pytest.raises(GkError, match=r"no device 'nmpy'.*numpy"):
         devices.open_device("nmpy")
+
+
+@pytest.mark.parametrize(
+    ("nvidia_smi", "reason"), [(None, ""), ("/usr/bin/nvidia-smi", "cannot be loaded; install the driver again")]
+)
+def test_a_driver_that_does_not_load_is_mentioned_only_where_one_is_installed(nvidia_smi, reason, monkeypatch):
+    def refuse(library):
+        raise OSError(f"{library}: no such file")
+
+    monkeypatch.setattr(devices, "DEVICES", {"gpu": lambda: GpuDevice(), "numpy": devices.DEVICES["numpy"]})
+    monkeypatch.setattr(ctypes, "CDLL", refuse)
+    monkeypatch.setattr(shutil, "which", lambda name: nvidia_smi)
+    chosen = devices.open_device("auto")
+    said = devices.why_passed_over(chosen)
+    assert chosen.name == "numpy"
+    assert reason in said
+    assert bool(said) == bool(reason)
+
+
+def test_doctor_gives_a_devices_cause_and_remedy_apart(monkeypatch):
+    def refuse():
+        raise DeviceUnavailable("cuBLAS: not there; at all", "install it")
+
+    monkeypatch.setitem(devices.DEVICES, "gpu", refuse)
+    assert check_device("gpu") == Check("device gpu", False, "cuBLAS: not there; at all", "install it")
 
 
 def test_every_run_starts_from_the_same_state(device):

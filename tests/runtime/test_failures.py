@@ -1,18 +1,21 @@
 """Each way that a run can fail gives one clear message, and the next run works."""
 
+import gc
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from gkviewer.analysis.compare import compare_graphs
 from gkviewer.errors import GkError
-from gkviewer.runtime import devices, program
+from gkviewer.runtime import cublas, devices, program
 from gkviewer.runtime.c_compiler import CCompiler
 from gkviewer.runtime.cpu_device import CpuDevice
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.gpu_device import GpuDevice
 from gkviewer.runtime.lowering import lower
-from tests.emulation import cupy_stand_in
-from tests.emulation.device import new_emulated_gpu
+from gkviewer.runtime.running import build
 from tests.support import assert_results, graph_of, run
 
 GRAPH = graph_of("x: f32[2] = Input()\nflipped = Neg(x)\nOutput(flipped)")
@@ -22,33 +25,27 @@ def assert_runs(device):
     assert_results(run(GRAPH, device, {"x": [1, 2]}), {"out/flipped": [-1, -2]})
 
 
-@pytest.fixture
-def gpu(monkeypatch, nvrtc):
-    """A new emulated one, in the real one's place."""
-    monkeypatch.setitem(devices.DEVICES, "gpu", lambda: new_emulated_gpu())
-    monkeypatch.setattr(shutil, "which", lambda name, which=shutil.which: name == "nvidia-smi" or which(name))
-
-
 def spoil(patch, writer, old, new):
     write = getattr(program, writer)
     patch.setattr(program, writer, lambda stage: replace(write(stage), code=write(stage).code.replace(old, new)))
 
 
 @pytest.mark.parametrize(
-    ("name", "writer", "old", "new", "message"),
+    ("device", "writer", "old", "new", "message"),
     [
         ("cpu", "c_source", "-x_0", "-)", "the C compiler .* failed: .*error"),
         ("cpu", "c_source", "buffers[1]", "(void*)64", "the kernel flipped faulted on the CPU"),
-        ("gpu", "cuda_source", "-x_0", "-)", "NVRTC could not compile a kernel"),
+        ("emulated", "cuda_source", "-x_0", "-)", "NVRTC could not compile a kernel"),
+        pytest.param("gpu", "cuda_source", "-x_0", "-)", "NVRTC could not compile a kernel", marks=pytest.mark.gpu),
     ],
+    indirect=["device"],
 )
-@pytest.mark.usefixtures("gpu")
-def test_a_bad_kernel(name, writer, old, new, message, monkeypatch):
+def test_a_bad_kernel(device, writer, old, new, message, monkeypatch):
     with monkeypatch.context() as patch:
         spoil(patch, writer, old, new)
         with pytest.raises(GkError, match=message):
-            run(GRAPH, name)
-    assert_runs(name)
+            run(GRAPH, device)
+    assert_runs(device)
 
 
 def test_a_fault_on_a_helper_thread(monkeypatch):
@@ -59,34 +56,35 @@ def test_a_fault_on_a_helper_thread(monkeypatch):
     assert_runs("cpu")
 
 
-@pytest.mark.usefixtures("gpu")
-def test_a_gpu_that_is_out_of_memory(monkeypatch):
-    def refuse(size, dtype):
-        raise MemoryError("Out of memory allocating 8 bytes")
-
-    assert_runs("gpu")
-    with monkeypatch.context() as patch:
-        patch.setattr(cupy_stand_in, "empty", refuse)
+@pytest.mark.gpu
+def test_a_gpu_that_is_out_of_memory():
+    pool = devices.open_device("gpu").cupy.get_default_memory_pool()
+    limit = pool.get_limit()
+    pool.free_all_blocks()
+    pool.set_limit(size=pool.total_bytes() + 2**20)
+    try:
         with pytest.raises(GkError, match=r"the GPU is out of memory .* or --device cpu"):
-            run(GRAPH, "gpu")
+            run(graph_of("x: f32[16777216] = Input()\nOutput(Neg(x))"), "gpu")
+    finally:
+        pool.set_limit(size=limit)
     assert_runs("gpu")
 
 
-@pytest.mark.usefixtures("gpu")
-def test_a_fault_on_the_gpu_names_its_kernel_and_auto_then_goes_on_without_it(monkeypatch):
-    def fail(*_):
-        raise RuntimeError("cudaErrorIllegalAddress")
-
-    def fault(*_):
-        monkeypatch.setattr(cupy_stand_in.Stream, "synchronize", fail)
-
-    monkeypatch.setattr(cupy_stand_in.RawModule, "launch", fault)
-    with pytest.raises(GkError, match="error in the kernel flipped: cudaErrorIllegalAddress"):
-        run(GRAPH, "gpu")
-    with pytest.raises(GkError, match=r"refuses all work since a fault .* start Python again"):
-        run(GRAPH, "gpu")
-    comparison = compare_graphs(GRAPH, GRAPH, timed=False)
-    assert (comparison.device, "since a fault" in comparison.notes[0]) == ("cpu", True)
+@pytest.mark.gpu
+def test_cublas_keeps_no_freed_block_from_going_back_to_the_driver():
+    device = GpuDevice()
+    pool = device.cupy.get_default_memory_pool()
+    gc.collect()
+    device.release_memory()
+    held_bytes = pool.total_bytes()
+    with device.working():
+        device.cupy.empty(4 * cublas.WORKSPACE_BYTES, np.uint8)  # freed at once, and kept by the pool
+    graph = graph_of("x: f32[2, 2] = Input()\nOutput(MatMul(x, x))")
+    (product,) = build(graph, prepare_feeds(graph, {"x": [[1, 2], [3, 4]]}), device).run().values()
+    assert product.tolist() == [[7, 10], [15, 22]]
+    gc.collect()
+    device.release_memory()
+    assert pool.total_bytes() == held_bytes
 
 
 @pytest.mark.parametrize(

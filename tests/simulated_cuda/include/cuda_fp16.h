@@ -1,0 +1,3 @@
+// cublas_api.h includes this for the name alone.
+#pragma once
+struct __half;

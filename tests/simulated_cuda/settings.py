@@ -1,0 +1,22 @@
+"""The environment variables that shape the simulated machine. The driver reads them at each call."""
+
+DRIVER_LIBRARY = "SIMULATED_CUDA_LIBRARY"
+"""The path of the built driver. It is set in every process that runs on it."""
+
+DRIVER_VERSION = "SIMULATED_CUDA_DRIVER_VERSION"
+"""The CUDA that the driver is for, as 12090 for 12.9. By default, that of the installed headers."""
+CAPABILITY = "SIMULATED_CUDA_CAPABILITY"
+"""The card's compute capability. By default 90."""
+MEMORY_MIB = "SIMULATED_CUDA_MEMORY_MIB"
+"""The card's memory. By default 4096."""
+KERNELS_FAULT = "SIMULATED_CUDA_KERNELS_FAULT"
+"""If 1, the next kernel makes an illegal access, after which every call fails."""
+
+INIT_STATUS = "SIMULATED_CUDA_INIT_STATUS"
+"""The cudaError_t of counting the devices."""
+CONTEXT_STATUS = "SIMULATED_CUDA_CONTEXT_STATUS"
+"""The cudaError_t of the calls that first need a context."""
+MODULE_STATUS = "SIMULATED_CUDA_MODULE_STATUS"
+"""The CUresult of loading a cubin."""
+CUBLAS_STATUS = "SIMULATED_CUDA_CUBLAS_STATUS"
+"""The cublasStatus_t of cublasCreate."""
