@@ -50,9 +50,9 @@ static inline Exponential exp_parts(float x) {
   const float lifted = mad(x, 1.442695f, 0x1.8p23f), n = lifted - 0x1.8p23f;
   const float r = mad(n, -1.4286068e-6f, mad(n, -0.69314575f, x));
   const float series = mad(r, mad(r, mad(r, mad(r, 0.0013946458f, 0.008366589f), 0.04166628f), 0.16666543f), 0.5f);
-  return (Exponential){bits_of(lifted) - bits_of(0x1.8p23f), mad(r * r, series, r)};
+  return (Exponential){(unsigned)bits_of(lifted) - bits_of(0x1.8p23f), mad(r * r, series, r)};
 }
-static inline float two_to(int power) { return float_of((power + 127) << 23); }""",
+static inline float two_to(int power) { return float_of((power + 127u) << 23); }""",
     "exp_f32(": """\
 static inline float exp_f32(float x) {
   const Exponential e = exp_parts(fabs(x) > 104 ? 0 : x);
@@ -76,8 +76,8 @@ static inline float erf_f32(float x) {
 }""",
     "log_f32(": """\
 static inline float log_f32(float x) {
-  const int bits = bits_of(x < 0x1p-126f ? x * 0x1p23f : x), power = (bits - 0x3f3504f3) >> 23;
-  const float f = float_of(bits - power * (1 << 23)) - 1, s = f / (f + 2), z = s * s;
+  const int bits = bits_of(x < 0x1p-126f ? x * 0x1p23f : x), power = (int)(bits - 0x3f3504f3u) >> 23;
+  const float f = float_of(bits - power * (1u << 23)) - 1, s = f / (f + 2), z = s * s;
   const float n = power - (x < 0x1p-126f ? 23 : 0), series = z * mad(z, mad(z, 0.29874596f, 0.39977443f), 0.66666776f);
   const float y = mad(n, 0.69314575f, f - mad(s, f - series, n * -1.4286068e-6f));
   return x == 0 ? -INFINITY : x < 0 ? NAN : x < INFINITY ? y : x;

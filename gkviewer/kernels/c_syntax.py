@@ -25,6 +25,13 @@ C_TYPES = {
 }
 
 _SHARED_HELPERS = {
+    "int_from_$t(": """\
+// C leaves the conversion of NaN, or of a float that is out of range, undefined. These give what x86 does.
+$inline int int_from_$t($T x) { return (int)(fabs(x) < 0x1p31f ? x : -0x1p31f); }""",
+    "long_from_$t(": """\
+$inline long long long_from_$t($T x) { return (long long)(fabs(x) < 0x1p63f ? x : -0x1p63f); }""",
+    "u64_from_$t(": """\
+$inline unsigned long long u64_from_$t($T x) { return long_from_$t(x >= 0x1p63f && x < 0x1p64f ? x - 0x1p64f : x); }""",
     "integer_quotient_$t(": """\
 // C leaves a division by zero undefined, and that of the most negative integer by -1.
 $inline $T integer_quotient_$t($T x, $T y) {
@@ -61,6 +68,7 @@ $inline float uniform_from(unsigned long long bits) {
   return ((bits ^ bits >> 31) >> 40) / 16777216.0f;
 }""",
 }
+_FROM_FLOAT = {DType.U32: "long_from", DType.I64: "long_from", DType.U64: "u64_from"}
 
 
 def held_as(dtype: DType) -> str:
@@ -69,7 +77,13 @@ def held_as(dtype: DType) -> str:
 
 
 def converted(text: str, source: DType, target: DType) -> str:
-    return text if source.widened is target.widened else f"({held_as(target)}){text}"
+    """The expression `text` as a value of another dtype. `ops.elementwise.cast` is the same in NumPy."""
+    if source.widened is target.widened:
+        return text
+    if source.is_float and not target.is_float and target is not DType.BOOL:
+        helper = _FROM_FLOAT.get(target, "int_from")
+        text = f"{helper}_{source.widened}({text})"
+    return f"({held_as(target)}){text}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +139,10 @@ class Dialect:
         assert operator.c is not None
         working = operand_dtypes(operator, [dtype for _, dtype in operands])
         texts = [converted(text, dtype, target) for (text, dtype), target in zip(operands, working, strict=True)]
-        return (self.expressions.get((op, result)) or operator.c(working[-1])).format(*texts, t=working[-1])
+        common = working[-1]
+        template = self.expressions.get((op, result)) or operator.c(common)
+        unsigned = C_TYPES[DType.U64 if common.itemsize == 8 else DType.U32]
+        return template.format(*texts, t=common, T=C_TYPES[common], U=unsigned)
 
     def prelude(self, code: str) -> str:
         """The headers and helpers that `code` uses."""

@@ -1,9 +1,11 @@
 """The cost model: how long a launch would take on a data-centre GPU, from its bytes and its arithmetic.
 
 Its constants are round figures from data sheets. They are the same on every machine, so that traces are too.
+The estimates that are shown use a card's own figures, once the self-test has measured them.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from gkviewer.ir.types import DType
 from gkviewer.kernels.plan import COLUMN, ROW
@@ -15,7 +17,8 @@ INSTRUCTIONS_PER_US = 25e6
 PRODUCT_FLOPS_PER_US = {DType.F16: 600e6, DType.BF16: 600e6, DType.F32: 50e6, DType.F64: 50e6}
 UNALIGNED_SLOWDOWN = 4
 """Of a 16-bit product whose rows are not multiples of 16 bytes, which the fastest matrix instructions need."""
-SERIAL_STEP_US = 0.05
+SERIAL_STEP_US = 0.5
+"""The latency of memory, which a thread pays for each access that it cannot issue ahead."""
 CACHE_BYTES = 40_000_000
 MULTIPROCESSORS = 128
 """With fewer blocks than this, only their share of the card works."""
@@ -29,24 +32,45 @@ _INSTRUCTIONS = {
 }
 
 
-def work_us(*stages: Stage) -> float:
-    """For stages that run side by side, without their launch."""
-    busy = min(1, sum(stage.grid[0] * stage.grid[1] for stage in stages) / MULTIPROCESSORS)
-    traffic, instructions = map(sum, zip(*map(_work, stages), strict=True))
-    return max(traffic / BYTES_PER_US, instructions / INSTRUCTIONS_PER_US) / busy
+@dataclass(frozen=True)
+class Rates:
+    """How fast a card does each kind of work."""
+
+    launch_us: float
+    bytes_per_us: float
+    instructions_per_us: float
+    product_flops_per_us: dict[DType, float]
+    unaligned_slowdown: float
+
+    def __post_init__(self) -> None:
+        products = (self.product_flops_per_us.get(dtype, 0) for dtype in PRODUCT_FLOPS_PER_US)
+        if min(self.launch_us, self.bytes_per_us, self.instructions_per_us, self.unaligned_slowdown, *products) <= 0:
+            raise ValueError("every rate must be positive")
+
+    def kernels_us(self, *stages: Stage) -> float:
+        """For one launch of stages that run side by side."""
+        busy = min(1, sum(stage.grid[0] * stage.grid[1] for stage in stages) / MULTIPROCESSORS)
+        traffic, instructions = map(sum, zip(*map(_work, stages), strict=True))
+        return self.launch_us + max(traffic / self.bytes_per_us, instructions / self.instructions_per_us) / busy
+
+    def product_us(self, nbytes: int, flops: int, dtype: DType, row_lengths: Sequence[int]) -> float:
+        arithmetic_us = flops / self.product_flops_per_us[dtype]
+        if dtype.itemsize == 2 and any(length % 8 for length in row_lengths):
+            arithmetic_us *= self.unaligned_slowdown
+        return self.launch_us + max(nbytes / self.bytes_per_us, arithmetic_us)
+
+    def serial_us(self, nbytes: int, steps: int) -> float:
+        """For a launch whose threads each wait for memory so many times."""
+        return self.launch_us + max(nbytes / self.bytes_per_us, steps * SERIAL_STEP_US)
+
+
+def reference_rates() -> Rates:
+    """Those that the passes decide by."""
+    return Rates(LAUNCH_US, BYTES_PER_US, INSTRUCTIONS_PER_US, PRODUCT_FLOPS_PER_US, UNALIGNED_SLOWDOWN)
 
 
 def instruction_count(stage: Stage) -> float:
     return _work(stage)[1]
-
-
-def product_us(nbytes: int, flops: int, dtype: DType, row_lengths: Sequence[int]) -> float:
-    is_unaligned = dtype.itemsize == 2 and any(length % 8 for length in row_lengths)
-    return max(nbytes / BYTES_PER_US, flops / PRODUCT_FLOPS_PER_US[dtype] * (UNALIGNED_SLOWDOWN if is_unaligned else 1))
-
-
-def serial_us(nbytes: int, steps: int) -> float:
-    return max(nbytes / BYTES_PER_US, steps * SERIAL_STEP_US)
 
 
 def _work(stage: Stage) -> tuple[float, float]:

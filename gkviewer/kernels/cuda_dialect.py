@@ -16,6 +16,12 @@ __device__ inline float tanh_for_half(float x) {
   const float general = 1 - __fdividef(2, __expf(2 * x) + 1);
   return fabs(x) < 0.015625f ? x : general;
 }""",
+    "quotient_for_half(": """\
+// Within 2 ulps of f32, which is finer than 16 bits can hold. Threads that divide by one value share its reciprocal.
+__device__ inline float quotient_for_half(float x, float y) {
+  const float scale = fabs(y) > 0x1p126f ? 0.25f : 1;
+  return __fdividef(x * scale, y * scale);
+}""",
     "shared_cells<": """\
 // One array for all of a kernel's reductions of a type, since shared memory is scarce.
 template <class T>
@@ -31,6 +37,21 @@ __device__ T across_warp(T value, F combine) {
   for (int step = WORKERS / 2; step > 0; step /= 2)
     value = combine(value, (T)__shfl_xor_sync(0xffffffffu, value, step));
   return value;
+}""",
+    "scan_warp<": """\
+// Gives each of WORKERS neighbouring threads `total` plus the values of those before it, then adds all to `total`.
+template <int WORKERS, class T, class F>
+__device__ T scan_warp(T value, T& total, F plus) {
+  T before = 0;
+  #pragma unroll
+  for (int step = 1; step < WORKERS; step *= 2) {
+    const T other = __shfl_xor_sync(0xffffffffu, value, step);
+    if (threadIdx.x & step) before = plus(before, other);
+    value = plus(value, other);
+  }
+  before = plus(total, before);
+  total = plus(total, value);
+  return before;
 }""",
     "across_warps<": """\
 // The same for WARPS neighbouring warps that have each combined their own.
@@ -50,16 +71,18 @@ __device__ T across_warps(T value, F combine) {
 // Combines the values of the WORKERS threads that lie WIDTH apart, and gives each of them the result.
 template <int WIDTH, int WORKERS, class T, class F>
 __device__ T across_block(T value, F combine) {
+  #pragma unroll
+  for (int step = 16; step >= WIDTH; step /= 2)
+    value = combine(value, (T)__shfl_xor_sync(0xffffffffu, value, step));
+  constexpr int APART = WIDTH < 32 ? 32 : WIDTH;
+  if (WIDTH * WORKERS == APART) return value;
   T* partial = shared_cells<T>();
   partial[threadIdx.x] = value;
   __syncthreads();
-  #pragma unroll
-  for (int reach = WIDTH * WORKERS / 2; reach >= WIDTH; reach /= 2) {
-    if (threadIdx.x < reach)
-      partial[threadIdx.x] = combine(partial[threadIdx.x], partial[threadIdx.x + reach]);
-    __syncthreads();
-  }
   value = partial[threadIdx.x % WIDTH];
+  #pragma unroll
+  for (int other = APART; other < WIDTH * WORKERS; other += APART)
+    value = combine(value, partial[other + threadIdx.x % WIDTH]);
   __syncthreads();
   return value;
 }""",

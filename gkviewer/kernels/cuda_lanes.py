@@ -4,9 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from gkviewer.ir.types import DType
+from gkviewer.kernels.c_syntax import converted
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.kernels.index import Index
 from gkviewer.kernels.plan import Store
+from gkviewer.kernels.precision import ending_in_16_bits
 from gkviewer.kernels.schedule import LANE, Stage, pack_start
 from gkviewer.kernels.source import Writer
 
@@ -29,9 +32,24 @@ class CudaWriter(Writer):
         super().__init__(stage, CUDA, "unsigned" if largest < 2**31 else "unsigned long long")
         block = f"({stage.grid[0] - 1} - {block})" if stage.backwards else block
         self.block_number = block if largest < 2**31 else f"({self.index_type}){block}"
+        self._ending_in_16_bits = ending_in_16_bits(plan)
 
     def counted(self, variable: str, count: int) -> str | None:
-        return f"for (unsigned {variable} = 0; {variable} < {count}; ++{variable})" if count > 1 else None
+        return f"for ({self.index_type} {variable} = 0; {variable} < {count}; ++{variable})" if count > 1 else None
+
+    def value(self, number: int, variables: Mapping[str, Index]) -> str:
+        """IEEE division is a third of a softmax's instructions, so a quotient that ends in 16 bits goes without."""
+        op, dtype, args = self.plan.instructions[number][:3]
+        if number not in self._ending_in_16_bits or dtype.widened is not DType.F32:
+            return super().value(number, variables)
+        operands = [converted(self.name(arg), self.plan.instructions[arg].dtype, dtype) for arg in args]
+        if op == "Div":
+            return f"quotient_for_half({operands[0]}, {operands[1]})"
+        if op == "Reciprocal":
+            return f"quotient_for_half(1, {operands[0]})"
+        if op == "Sigmoid":
+            return f"quotient_for_half(1, 1 + __expf(-{operands[0]}))"
+        return super().value(number, variables)
 
     @contextmanager
     def each_lane(self, count: int) -> Iterator[None]:

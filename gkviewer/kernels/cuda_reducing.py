@@ -8,6 +8,9 @@ from gkviewer.kernels.cuda_lanes import CudaWriter, Lanes
 from gkviewer.kernels.plan import COLUMN, ROW
 from gkviewer.kernels.schedule import LANE, SLICE, WARP, packed
 
+_MAX_UNROLLED = 64
+"""Elements of one thread. With its loop unrolled, the offsets within a pooling window are constants."""
+
 
 def write_reducing(out: CudaWriter) -> None:
     stage, phases = out.stage, out.stage.phases
@@ -68,7 +71,7 @@ def _each_trip(out: CudaWriter) -> Iterator[None]:
     """No trip but the last is under a test, so that the compiler can issue the loads of several together."""
     stage, index = out.stage, out.index_type
     first, step = f"{SLICE} * {stage.workers} + worker" if stage.slices > 1 else "worker", stage.slices * stage.workers
-    if not stage.holds_row:
+    if stage.trips * stage.lanes > _MAX_UNROLLED:
         head = f"for ({index} {COLUMN} = {first}; {COLUMN} < {stage.column_packs}; {COLUMN} += {step})"
         with out.block(head, f"unroll {4 if stage.lanes > 2 else 8}"):
             yield

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
-from gkviewer.kernels.cost import LAUNCH_US, work_us
+from gkviewer.kernels.cost import LAUNCH_US, reference_rates
 from gkviewer.kernels.likeness import Likeness
 from gkviewer.kernels.plan import MAX_NODES, LoopPlan, Misfit, plan_kernel
 from gkviewer.kernels.schedule import schedule
@@ -43,6 +43,7 @@ class Price(NamedTuple):
 class Pricer:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
+        self._rates = reference_rates()
         self.likeness = Likeness(flow)
         self._prices: dict[Hashable, Price] = {}
         """By a piece's own nodes, and by its likeness."""
@@ -68,4 +69,4 @@ class Pricer:
             stages = schedule(piece.plan(self._flow))
         except Misfit as reason:
             return Price(math.inf, misfit=str(reason))
-        return Price(sum(LAUNCH_US + work_us(stage) for stage in stages), sum(stage.bytes_moved for stage in stages))
+        return Price(sum(map(self._rates.kernels_us, stages)), sum(stage.bytes_moved for stage in stages))

@@ -24,6 +24,13 @@ BYTES_IN_FLIGHT = 32
 FEW_BLOCKS = 64
 ENOUGH_BLOCKS = 1024
 """Several waves on the largest cards."""
+ENOUGH_THREADS = ENOUGH_BLOCKS * 256
+SHORT_ROW = 32
+"""One thread reduces so many elements sooner than several could combine their shares."""
+SMALL_REDUCTION = 2**17
+"""Elements. Up to here the time is all latency, so the work is spread as thinly as it can be."""
+SECTOR_ELEMENTS = 8
+"""Of f32, in the 32 bytes that memory moves at the least."""
 MIN_TRIPS = 8
 """A thread's share below which a second stage costs more than it gains."""
 TILE_THREADS = 128
@@ -190,10 +197,27 @@ def _reducing(plan: LoopPlan, phases: Phases) -> Stage:
         for variable in (COLUMN, ROW)
     )
     if along_columns > along_rows or (not along_rows and plan.rows > plan.columns):
-        lanes = _lanes(plan, ROW, plan.rows)
-        width = min(WARP, _power_of_two(plan.rows // lanes))
-        return Stage(plan, "column", lanes, min(BLOCK_THREADS // width, _power_of_two(plan.columns)), width)
+        # Where the loads are scattered, as a pooling window's are, neighbouring threads coalesce better than lanes.
+        return _by_columns(plan, phases, _lanes(plan, ROW, plan.rows) if along_columns else 1)
+    return _by_rows(plan, phases)
+
+
+def _by_columns(plan: LoopPlan, phases: Phases, lanes: int) -> Stage:
+    packs = plan.rows // lanes
+    if plan.columns <= SHORT_ROW or (packs >= ENOUGH_THREADS and not phases.revisits_rows):
+        return Stage(plan, "column", lanes, workers=1, width=BLOCK_THREADS)
+    width = min(WARP, _power_of_two(packs))
+    if plan.rows * plan.columns <= SMALL_REDUCTION:
+        lanes = 1
+        width = min(SECTOR_ELEMENTS, _power_of_two(plan.rows))
+    workers = min(BLOCK_THREADS // width, max(WARP, _power_of_two(plan.columns)))
+    return Stage(plan, "column", lanes, workers, width)
+
+
+def _by_rows(plan: LoopPlan, phases: Phases) -> Stage:
     lanes = _lanes(plan, COLUMN, plan.columns)
+    if lanes == 1 and plan.columns <= SHORT_ROW // 2:
+        return Stage(plan, "row", lanes, workers=1, width=BLOCK_THREADS // 2)
     packs = _power_of_two(plan.columns // lanes)
     to_hold_row = _power_of_two(ceil_div(plan.columns, REGISTER_ELEMENTS))
     to_fill_device = _power_of_two(ceil_div(FEW_BLOCKS * BLOCK_THREADS * 4, plan.rows))

@@ -69,18 +69,35 @@ def _erf(x: Array) -> Any:
     return np.vectorize(math.erf, otypes=[x.dtype])(x)
 
 
-Add = _elementwise("Add", np.add, "{0} + {1}", commutative=True)
-Sub = _elementwise("Sub", np.subtract, "{0} - {1}")
-Mul = _elementwise("Mul", np.multiply, "{0} * {1}", commutative=True)
+def cast(x: Array, dtype: np.dtype[Any]) -> Array:
+    """`astype`, with one result on every machine for a float that the integer type cannot hold.
+
+    The result is x86's. The float is cut to a 32-bit integer, or to a 64-bit one for uint32 and wider, and that
+    wraps into `dtype`. NaN, and whatever does not fit on the way, becomes the most negative such integer.
+    """
+    if dtype.kind not in "iu" or x.dtype.kind in "iub":
+        return x.astype(dtype, copy=False)
+    signed = np.dtype("i4" if np.can_cast(dtype, np.int32) else "i8")
+    lowest = -(2.0 ** (8 * signed.itemsize - 1))
+    real = x.astype(np.float64)
+    if dtype == np.uint64:
+        real = np.where((real >= -lowest) & (real < -2 * lowest), real + 2 * lowest, real)
+    return np.where(np.abs(real) < -lowest, real, lowest).astype(signed).astype(dtype, copy=False)
+
+
+# C leaves signed overflow undefined, so integers are computed as {U}, an unsigned type, which wraps as NumPy does.
+Add = _elementwise("Add", np.add, "{0} + {1}", c_integer="({T})(({U}){0} + ({U}){1})", commutative=True)
+Sub = _elementwise("Sub", np.subtract, "{0} - {1}", c_integer="({T})(({U}){0} - ({U}){1})")
+Mul = _elementwise("Mul", np.multiply, "{0} * {1}", c_integer="({T})(({U}){0} * ({U}){1})", commutative=True)
 Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="integer_quotient_{t}({0}, {1})")
 Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power_{t}({0}, {1})")
 # Not fmax and fmin, which drop NaN.
 Maximum = _elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
 Minimum = _elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)
 
-Neg = _elementwise("Neg", np.negative, "-{0}")
-Abs = _elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? -{0} : {0}")
-Square = _elementwise("Square", np.square, "{0} * {0}")
+Neg = _elementwise("Neg", np.negative, "-{0}", c_integer="({T})(0 - ({U}){0})")
+Abs = _elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? ({T})(0 - ({U}){0}) : {0}")
+Square = _elementwise("Square", np.square, "{0} * {0}", c_integer="({T})(({U}){0} * ({U}){0})")
 ReLU = _elementwise("ReLU", lambda x: np.maximum(x, 0), "{0} < 0 ? 0 : {0}")
 Identity = _elementwise("Identity", np.copy, "{0}", accepts="anything")
 Sqrt = _elementwise("Sqrt", np.sqrt, "sqrt({0})", accepts="floats")

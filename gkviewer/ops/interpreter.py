@@ -10,7 +10,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.ops.dataflow import Dataflow, Port
-from gkviewer.ops.elementwise import operand_dtypes
+from gkviewer.ops.elementwise import cast, operand_dtypes
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator, Ref, operator_of
 from gkviewer.ops.uses import STORAGE
 
@@ -136,7 +136,7 @@ def _meaning(
 
     def run(*arrays: Array) -> Array:
         operands = [a.reshape(dims).astype(dtype, copy=False) for a, (dims, dtype) in zip(arrays, forms, strict=True)]
-        value = np.asarray(function(*operands, **attrs)).astype(result_dtype, copy=False)
+        value = cast(np.asarray(function(*operands, **attrs)), result_dtype)
         return value if value.shape == result_dims else np.broadcast_to(value, result_dims)
 
     return run

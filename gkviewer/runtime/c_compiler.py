@@ -22,8 +22,8 @@ from gkviewer.wording import one_line
 REMEDY = toolchain_for(sys.platform, platform.machine()).remedy
 MAX_BATCH = 24
 """Kernels in one library. Starting the compiler costs as much as a few of them do."""
-# A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum. Signed integers wrap.
-_FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fwrapv", "-w"]
+# A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum.
+_FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-w"]
 
 
 class CCompiler:

@@ -25,7 +25,7 @@ from gkviewer.runtime.c_compiler import REMEDY, CCompiler
 from gkviewer.runtime.cpu_team import Call, Job, Team, thread_count
 from gkviewer.runtime.device import DeviceUnavailable, Executable, Progress, Values
 from gkviewer.runtime.memory import require_memory
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program, SerialLaunch
+from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program, TemplateLaunch
 from gkviewer.runtime.timing import time_in_turn
 from gkviewer.wording import count
 
@@ -78,14 +78,14 @@ def _in_f32(product: GemmLaunch, scratch: int) -> list[Launch]:
     return [*conversions[:2], widened, conversions[2]]
 
 
-def _kernels_of(launch: Launch) -> Iterator[tuple[KernelLaunch | SerialLaunch, list[int]]]:
+def _kernels_of(launch: Launch) -> Iterator[tuple[KernelLaunch | TemplateLaunch, list[int]]]:
     if isinstance(launch, ParallelLaunch):
         yield from ((part, [launch.buffers[position] for position in part.buffers]) for part in launch.parts)
     elif not isinstance(launch, GemmLaunch):
         yield launch, launch.buffers
 
 
-def _weight(kernel: KernelLaunch | SerialLaunch) -> int:
+def _weight(kernel: KernelLaunch | TemplateLaunch) -> int:
     arithmetic = instruction_count(kernel.stage) if isinstance(kernel, KernelLaunch) else 0
     return kernel.bytes_moved + int(arithmetic) // _INSTRUCTIONS_FOR_A_BYTE
 
@@ -112,6 +112,8 @@ class _Compiled:
             if isinstance(launch, GemmLaunch) and launch.dtype.itemsize == 2:
                 self._launches.append(_in_f32(launch, scratch))
                 sizes[scratch:] = map(max, sizes[scratch:], (4 * math.prod(shape) for shape in launch.shapes))
+            elif isinstance(launch, TemplateLaunch) and launch.kernel.cpu is None:
+                self._launches.append([])
             else:
                 self._launches.append([launch])
         require_memory(sum(sizes), "its tensors")
@@ -197,6 +199,8 @@ class _Compiled:
 
 
 def _timed(actions: list[_Action], repeats: int) -> float:
+    if not actions:
+        return 0
     with np.errstate(all="ignore"):
         start = time.perf_counter()
         if len(actions) == 1:

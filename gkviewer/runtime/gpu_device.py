@@ -16,15 +16,17 @@ from gkviewer.runtime import gpu_checks, nvrtc
 from gkviewer.runtime.cuda_driver import driver_version
 from gkviewer.runtime.device import DeviceUnavailable, Executable, Progress
 from gkviewer.runtime.gpu_executable import GpuExecutable
+from gkviewer.runtime.gpu_timing import cache_bytes
 from gkviewer.runtime.program import GemmLaunch, Program
 from gkviewer.wording import byte_size, one_line
+
+_LEAST_COPY_BYTES = 2**20
 
 
 class GpuDevice:
     name = "gpu"
     fuses = True
     dialect = CUDA
-    beyond_cache_bytes = 2**29
 
     def __init__(self) -> None:
         """Raises DeviceUnavailable unless all that a run needs is there, so that `auto` can take another device."""
@@ -38,6 +40,7 @@ class GpuDevice:
         except RuntimeError as error:
             raise gpu_checks.explained(error) from None
         self.hardware = card.name
+        self.beyond_cache_bytes = max(10 * cache_bytes(self), _LEAST_COPY_BYTES)
         self.architecture = card.architecture
         self._functions: dict[Source, Any] = {}
         self._fault = ""

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import cache, partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gkviewer.ir.types import Array, TensorType
 from gkviewer.runtime.device import Values
+from gkviewer.runtime.gpu_timing import LaunchTimer, cache_bytes, capture, replay_us
 from gkviewer.runtime.program import GemmLaunch, Launch, Program
 from gkviewer.runtime.timing import time_in_turn
 
 if TYPE_CHECKING:
     from gkviewer.runtime.gpu_device import GpuDevice
+
+_BEYOND_CACHE = 3
+"""Work on so many times the cache's size has pushed its own start out of the cache when it ends."""
+_LATENCY_BOUND_BYTES = 2**20
 
 
 class GpuExecutable:
@@ -38,19 +42,7 @@ class GpuExecutable:
             with device.working(f"the kernel {launch.title}"):
                 self._enqueue(launch)
                 device.stream.synchronize()
-        self._graph = self._capture(program.launches)
-
-    def _capture(self, launches: Sequence[Launch]) -> Any:
-        stream = self._device.stream
-        stream.begin_capture()
-        try:
-            for launch in launches:
-                self._enqueue(launch)
-        except BaseException:
-            with suppress(RuntimeError):  # a broken capture fails to end, which would hide why it broke
-                stream.end_capture()
-            raise
-        return stream.end_capture()
+        self._graph = capture(device, [partial(self._enqueue, launch) for launch in program.launches])
 
     def _enqueue(self, launch: Launch) -> None:
         arguments = tuple(self._buffers[buffer] for buffer in launch.buffers)
@@ -85,29 +77,28 @@ class GpuExecutable:
     def time(self, repeats: int) -> float:
         with self._device.working():
             self._reset(self._program.written)
-            return self._timed(self._graph, repeats)
+            return self._run_timer(repeats)
+
+    @cached_property
+    def _run_timer(self) -> LaunchTimer:
+        is_cached = sum(self._program.sizes) < _BEYOND_CACHE * cache_bytes(self._device)
+        return self._timer(self._program.launches, cold=is_cached)
+
+    def time_back_to_back(self, repeats: int) -> float:
+        """As `time`, but as other frameworks are timed: one graph launch for each run, and the cache left as it is."""
+        with self._device.working():
+            self._reset(self._program.written)
+            return replay_us(self._device, self._graph, repeats)
 
     def time_launches(self) -> list[float]:
-        """A short launch is repeated inside one graph, since starting a graph takes longer than it does."""
-
-        @cache
-        def graph_of(number: int, repeats: int) -> Any:
-            return self._capture([self._program.launches[number]] * repeats)
-
-        def timed(number: int, repeats: int) -> float:
-            return self._timed(graph_of(number, repeats), 1) / repeats
-
+        """Each starts from a cold cache, unless it is so small that its bandwidth says nothing."""
+        beyond_cache = _BEYOND_CACHE * cache_bytes(self._device)
         with self._device.working():
-            timers = [partial(timed, number) for number in range(len(self._program.launches))]
+            timers = [
+                self._timer([launch], cold=_LATENCY_BOUND_BYTES < launch.bytes_moved < beyond_cache)
+                for launch in self._program.launches
+            ]
             return time_in_turn(timers, partial(self._reset, self._program.written))
 
-    def _timed(self, graph: Any, repeats: int) -> float:
-        cuda, stream = self._device.cupy.cuda, self._device.stream
-        start, end = cuda.Event(), cuda.Event()
-        graph.launch(stream)  # so that the clock starts on a busy GPU, not on the first launch's latency
-        start.record(stream)
-        for _ in range(repeats):
-            graph.launch(stream)
-        end.record(stream)
-        end.synchronize()
-        return float(cuda.get_elapsed_time(start, end)) * 1000 / repeats
+    def _timer(self, launches: Sequence[Launch], cold: bool) -> LaunchTimer:
+        return LaunchTimer(self._device, [partial(self._enqueue, launch) for launch in launches], cold)

@@ -12,6 +12,7 @@ from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.kernels.nest import nest_of
 from gkviewer.kernels.parallel import shared_code
 from gkviewer.kernels.source import Line, Source
+from gkviewer.runtime.calibration import shown_rates
 from gkviewer.runtime.feeds import pick_sizes
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.preparation import is_static, require_runnable, settled
@@ -67,6 +68,7 @@ def listings_of(
 ) -> list[KernelListing]:
     """With no dialect, they have no source."""
     launches = [(program, launch, times) for program, times in programs for launch in program.launches]
+    rates = shown_rates()
     listings = []
     for (program, launch, times), time_us in zip(launches, chain(measured, repeat(None)), strict=False):
         source = _source(launch, dialect) if dialect else None
@@ -79,7 +81,7 @@ def listings_of(
             tuple(id % STRIDE for id in launch.nodes),
             _summary(launch, dialect or CUDA),
             launch.bytes_moved,
-            launch.estimate_us,
+            launch.estimate_us(rates),
             source.text if source else "",
             lines,
             times,
@@ -109,7 +111,7 @@ def _summary(launch: Launch, dialect: Dialect) -> str:
         return nest_of(launch.stage).summary if dialect is C else launch.stage.summary + threads
     if isinstance(launch, ParallelLaunch):
         return f"{len(launch.parts)} kernels side by side{threads}"
-    return launch.kernel.summary + threads
+    return launch.kernel.summary(dialect) + threads
 
 
 def _source(launch: Launch, dialect: Dialect) -> Source:

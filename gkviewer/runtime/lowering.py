@@ -13,16 +13,18 @@ from gkviewer.kernels.groups import Groups, by_label
 from gkviewer.kernels.parallel import in_launches
 from gkviewer.kernels.partition import Partitioner
 from gkviewer.kernels.pieces import Piece
-from gkviewer.kernels.plan import Buffer, copy_plan
+from gkviewer.kernels.plan import Buffer, LoopPlan, copy_plan
+from gkviewer.kernels.scan import Scan, scan_calls
+from gkviewer.kernels.scatter import Scatter, scatter_calls
 from gkviewer.kernels.schedule import schedule
-from gkviewer.kernels.serial import running_total, scatter
+from gkviewer.kernels.template import KernelCall
 from gkviewer.ops.census import launch_of
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.operator import operator_of
 from gkviewer.ops.uses import STORAGE
 from gkviewer.runtime.buffers import share_buffers
 from gkviewer.runtime.preparation import primitives_only
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, SerialLaunch
+from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, TemplateLaunch
 
 
 @collector_paused()
@@ -123,20 +125,39 @@ class _Lowering:
         )
 
     def _add_running_total(self, id: int) -> None:
-        node, (source,) = self._graph[id], self._flow.ports(id)
-        if (type_ := as_tensor(node.type)).size:
-            buffers, kernel = [self._place(source), self._place(Port(id))], running_total(type_, node.attrs)
-            self.program.launches.append(SerialLaunch(*self._describe([id]), buffers, kernel, 2 * type_.nbytes))
+        node = self._graph[id]
+        type_ = as_tensor(node.type)
+        if type_.size:
+            (source,) = self._flow.ports(id)
+            scan = Scan.along(type_, node.attrs["axis"], bool(node.attrs["exclusive"]), bool(node.attrs["reverse"]))
+            self._add_calls(id, scan_calls(scan, self._place(source), self._place(Port(id)), self._allocate))
 
     def _add_scatter(self, id: int) -> None:
-        node, (original, *changes) = self._graph[id], map(self._place, self._flow.ports(id))
-        table, rows, updates = (as_tensor(self._graph[source].type) for source in node.inputs)
-        (title, nodes), result = self._describe([id]), self._place(Port(id))
-        for stage in schedule(copy_plan(table.dtype, table.size)) if table.size else ():
-            self.program.launches.append(KernelLaunch(f"{title}, copy", nodes, [original, result], stage))
-        if updates.size:
-            kernel, moved = scatter(table, rows, node.attrs["reduction"]), rows.nbytes + 2 * updates.nbytes
-            self.program.launches.append(SerialLaunch(title, nodes, [*changes, result], kernel, moved))
+        node = self._graph[id]
+        original, rows, updates = map(self._place, self._flow.ports(id))
+        table = as_tensor(node.type)
+        result = self._place(Port(id))
+        if not table.size:
+            return
+        scatter = Scatter(table, as_tensor(self._graph[node.inputs[1]].type), node.attrs["reduction"])
+        working = scatter.working_dtype
+        copy = result if working is table.dtype else self._allocate(table.size * working.itemsize)
+        self._add_copy(id, "copy", copy_plan(table.dtype, table.size, working), [original, copy])
+        if scatter.rows.size:
+            self._add_calls(id, scatter_calls(scatter, rows, updates, copy, self._allocate))
+        if copy != result:
+            self._add_copy(id, "rounding", copy_plan(working, table.size, table.dtype), [copy, result])
+
+    def _add_copy(self, id: int, purpose: str, plan: LoopPlan, buffers: list[int]) -> None:
+        title, nodes = self._describe([id])
+        (stage,) = schedule(plan)
+        self.program.launches.append(KernelLaunch(f"{title}, {purpose}", nodes, buffers, stage))
+
+    def _add_calls(self, id: int, calls: Sequence[KernelCall]) -> None:
+        title, nodes = self._describe([id])
+        for number, (kernel, buffers) in enumerate(calls, 1):
+            shown = f"{title}, stage {number}" if len(calls) > 1 else title
+            self.program.launches.append(TemplateLaunch(shown, nodes, buffers, kernel))
 
     def _add_kernels(self, turn: int, pieces: list[Piece]) -> None:
         plans = [piece.plan(self._flow) for piece in pieces]

@@ -9,14 +9,14 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
 from gkviewer.kernels.c import c_source
 from gkviewer.kernels.c_dialect import C
-from gkviewer.kernels.cost import LAUNCH_US, product_us, serial_us, work_us
+from gkviewer.kernels.cost import Rates
 from gkviewer.kernels.cuda import cuda_source
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.kernels.nest import nest_of
 from gkviewer.kernels.parallel import parallel_source
 from gkviewer.kernels.schedule import BLOCK_THREADS, Stage, ceil_div
-from gkviewer.kernels.serial import SerialKernel
 from gkviewer.kernels.source import Source
+from gkviewer.kernels.template import TemplateKernel
 
 
 @dataclass
@@ -51,9 +51,8 @@ class KernelLaunch:
     def bytes_moved(self) -> int:
         return self.stage.bytes_moved
 
-    @property
-    def estimate_us(self) -> float:
-        return LAUNCH_US + work_us(self.stage)
+    def estimate_us(self, rates: Rates) -> float:
+        return rates.kernels_us(self.stage)
 
 
 @dataclass
@@ -92,18 +91,18 @@ class ParallelLaunch:
     def bytes_moved(self) -> int:
         return sum(part.bytes_moved for part in self.parts)
 
-    @property
-    def estimate_us(self) -> float:
-        return LAUNCH_US + work_us(*(part.stage for part in self.parts))
+    def estimate_us(self, rates: Rates) -> float:
+        return rates.kernels_us(*(part.stage for part in self.parts))
 
 
 @dataclass
-class SerialLaunch:
+class TemplateLaunch:
+    """One step of a scan, a sort or a scatter."""
+
     title: str
     nodes: tuple[int, ...]
     buffers: list[int]
-    kernel: SerialKernel
-    bytes_moved: int
+    kernel: TemplateKernel
     threads = BLOCK_THREADS
 
     @cached_property
@@ -116,15 +115,18 @@ class SerialLaunch:
 
     @property
     def grid(self) -> tuple[int, int]:
-        return ceil_div(self.tasks, self.threads), 1
+        return ceil_div(self.kernel.gpu.count, self.threads), 1
 
     @property
     def tasks(self) -> int:
-        return self.kernel.tasks
+        return self.kernel.cpu.count if self.kernel.cpu else 0
 
     @property
-    def estimate_us(self) -> float:
-        return LAUNCH_US + serial_us(self.bytes_moved, self.kernel.steps)
+    def bytes_moved(self) -> int:
+        return self.kernel.bytes_moved
+
+    def estimate_us(self, rates: Rates) -> float:
+        return rates.serial_us(self.bytes_moved, self.kernel.steps)
 
 
 @dataclass
@@ -163,12 +165,11 @@ class GemmLaunch:
     def flops(self) -> int:
         return 2 * self.batch * self.m * self.n * self.k
 
-    @property
-    def estimate_us(self) -> float:
-        return LAUNCH_US + product_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
+    def estimate_us(self, rates: Rates) -> float:
+        return rates.product_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
 
 
-Launch: TypeAlias = KernelLaunch | ParallelLaunch | SerialLaunch | GemmLaunch
+Launch: TypeAlias = KernelLaunch | ParallelLaunch | TemplateLaunch | GemmLaunch
 
 
 @dataclass

@@ -13,6 +13,7 @@ SAMPLE_US = 3000
 """Short runs are repeated until one sample takes about this long."""
 MAX_REPEATS = 200
 MIN_ROUNDS, MAX_ROUNDS = 5, 30
+QUICK_ROUNDS = 3
 BUDGET_SECONDS = 2.0
 SMALLEST_DIFFERENCE, SMALLEST_DIFFERENCE_US = 0.03, 0.2
 """Where its buffers happen to lie can move a run by this much."""
@@ -45,7 +46,7 @@ def time_both(before: Executable, after: Executable, progress: Progress) -> tupl
     """Warms both up, then takes turns, so that drift falls on both alike and neither finds the caches warmer."""
     progress("Warming up")
     sides = (before, after)
-    repeats = [min(MAX_REPEATS, math.ceil(SAMPLE_US / max(side.time(1), 1))) for side in sides]
+    repeats = [_repeats_for(side) for side in sides]
     samples: tuple[list[float], list[float]] = [], []
     deadline = time.monotonic() + BUDGET_SECONDS
     for turn in range(MAX_ROUNDS):
@@ -55,6 +56,17 @@ def time_both(before: Executable, after: Executable, progress: Progress) -> tupl
         for side in (0, 1):
             samples[side].append(sides[side].time(repeats[side]))
     return Timing(tuple(samples[0])), Timing(tuple(samples[1]))
+
+
+def median_us(executable: Executable) -> float:
+    """A quicker measure of one executable, for where there is nothing to tell it from."""
+    repeats = _repeats_for(executable)
+    return float(np.median([executable.time(repeats) for _ in range(QUICK_ROUNDS)]))
+
+
+def _repeats_for(executable: Executable) -> int:
+    """It warms the executable up, too."""
+    return min(MAX_REPEATS, math.ceil(SAMPLE_US / max(executable.time(1), 1)))
 
 
 def time_in_turn(launches: Sequence[Callable[[int], float]], reset: Callable[[], None]) -> list[float]:

@@ -12,9 +12,10 @@ from pathlib import Path
 from gkviewer.runtime.cache import cache_folder
 
 HERE = Path(__file__).parent
-# A misaligned access faults on a GPU, so it must here too. Signed integers wrap there.
-FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fwrapv", "-fno-strict-aliasing", "-w", f"-I{HERE / 'include'}"]
-TRAPS = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error"]
+FLAGS = ["-std=c++17", "-shared", "-fPIC", "-fno-strict-aliasing", "-w", f"-I{HERE / 'include'}"]
+UNDEFINED = "alignment,bounds,shift,signed-integer-overflow,integer-divide-by-zero,float-cast-overflow,bool"
+TRAPS = [f"-fsanitize={UNDEFINED}", "-fsanitize-undefined-trap-on-error"]
+"""UBSan. NVRTC assumes that undefined behaviour never happens, and a misaligned access faults on a GPU."""
 
 
 PRELUDE = '#include "emulation.h"\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n'

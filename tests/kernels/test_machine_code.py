@@ -85,3 +85,25 @@ def test_no_name_from_the_file_reaches_the_source():
     """)
     assert "__global__" in source
     assert "secret" not in source
+
+
+@pytest.mark.parametrize(
+    ("dtype", "call", "is_ieee"),
+    [
+        ("f16", "Softmax(x)", False),
+        ("bf16", "Add(Div(x, Tanh(x)), Sigmoid(x))", False),
+        ("f16", "Floor(Div(x, Tanh(x)))", True),
+        ("f32", "Softmax(x)", True),
+    ],
+)
+def test_only_a_quotient_that_ends_in_16_bits_goes_without_ieee_division(dtype, call, is_ieee, ptx_of):
+    ptx = ptx_of(f"x: {dtype}[4096, 1024] = Input()\nOutput({call})")
+    assert bool(re.search(r"(div|rcp)\.rn", ptx)) == is_ieee
+
+
+def test_a_pooling_window_is_one_threads_work(ptx_of):
+    ptx = ptx_of("""
+        x: f32[8, 64, 112, 112] = Input()
+        Output(MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]))
+    """)
+    assert not re.search(r"\bbar\.|\bshfl\.", ptx)

@@ -190,3 +190,20 @@ def test_reductions_along_rows_and_columns(dtype, device):
             expected = function(x if dtype.is_float else x.astype(np.int64), axis).astype(dtype.numpy)
         assert result.dtype == dtype.numpy
         np.testing.assert_array_equal(result.astype(np.float64), expected.astype(np.float64), call)
+
+
+@pytest.mark.parametrize("dtype", [DType.F16, DType.BF16])
+def test_16_bit_quotients_over_the_whole_range(dtype, device):
+    bits = np.random.default_rng(0).integers(0, 2**16, (2, 4000), np.uint16)
+    x, y = bits.view(dtype.numpy)
+    (result,) = evaluate(["Div(x, y)"], device, x=x, y=y).values()
+    with np.errstate(all="ignore"):
+        expected = (x.astype(np.float64) / y.astype(np.float64)).astype(dtype.numpy).astype(np.float64)
+    spacing = dtype.normal_range[0] * dtype.epsilon
+    np.testing.assert_allclose(result.astype(np.float64), expected, rtol=0, atol=spacing)
+
+
+def test_a_whole_quotient_in_16_bits_is_not_rounded_down(device):
+    y = np.arange(1, 200, dtype=np.float16)
+    (result,) = evaluate(["Floor(Div(x, y, kernel='all'))"], device, x=3 * y, y=y).values()
+    assert set(result.tolist()) == {3}

@@ -39,12 +39,14 @@ def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
 @pytest.mark.parametrize(
     ("shape", "axis", "chosen"),
     [
+        pytest.param((37, 9), 1, ("row", 1, True), id="one thread"),
         pytest.param((37, 6), 1, ("row", 4, True), id="part of a warp"),
         pytest.param((7, 128), 1, ("row", 32, True), id="one warp"),
         pytest.param((3, 1001), 1, ("row", 512, True), id="several warps, odd length"),
         pytest.param((2, 20000), 1, ("row", 512, False), id="looping"),
-        pytest.param((50, 132), 0, ("column", 8, True), id="column"),
-        pytest.param((3, 700, 33), 1, ("column", 8, False), id="middle axis, looping"),
+        pytest.param((5, 132), 0, ("column", 1, True), id="short column"),
+        pytest.param((50, 132), 0, ("column", 32, True), id="column"),
+        pytest.param((2, 1100, 17), 1, ("column", 32, False), id="middle axis, looping"),
     ],
 )
 @pytest.mark.usefixtures("small_card")
