@@ -13,21 +13,25 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from kernel_benchmark import framework_peers, workloads
-from kernel_benchmark.contenders import FUSED, UNFUSED, Contender, onnxruntime_peers, ours
+from kernel_benchmark.contenders import FUSED, UNFUSED, Contender, Entries, onnxruntime_peers, ours
 from kernel_benchmark.libraries import Arrays
 from kernel_benchmark.transformer import training_step
-from kernel_benchmark.workloads import Workload
+from kernel_benchmark.workloads import Values, Workload
 
 from gkviewer.errors import GkError
+from gkviewer.files import replacing
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.cpu_team import thread_count
 from gkviewer.runtime.device import Device
 from gkviewer.runtime.devices import open_device
+from gkviewer.wording import one_line
 
 ROUNDS, SAMPLE_US = 9, 20_000
 REST_SECONDS = 0.15
@@ -36,6 +40,7 @@ TOLERANCES = {"float16": 1e-2, "float32": 1e-4}
 """Of the largest element. The unfused f16 graphs round after each operator."""
 NEAR_THE_FLOOR = ("Adam", "GELU f16", "LayerNorm", "softmax", "column sum")
 ELEMENTWISE_AND_ROWS = ("Adam", "Adam, 192 tensors", "GELU f16", "GELU f32", "LayerNorm", "softmax")
+OURS = {FUSED, UNFUSED}
 Row = dict[str, Any]
 
 
@@ -49,23 +54,38 @@ def error_of(contender: Contender, exact: dict[str, np.ndarray], needs_all: bool
     return max(errors)
 
 
-def measure(workload: Workload, device: Device, frameworks: bool) -> Row:
-    arrays, on_gpu = workload.arrays(), device.name == "gpu"
-    exact = workload.compute(Arrays(np), {name: array.astype(np.float64) for name, array in arrays.items()})
-    entries = [
-        *ours(workload, arrays, device),
-        *([] if on_gpu else onnxruntime_peers(workload, arrays, thread_count())),
-    ]
-    if frameworks:
-        entries += [
-            *framework_peers.torch_peers(workload, arrays, on_gpu),
-            *framework_peers.jax_peers(workload, arrays, on_gpu),
-        ]
-    contenders: dict[str, Contender] = {}
+def prepared(workload: Workload) -> tuple[Values, Values]:
+    """Its inputs, and its results in float64."""
+    arrays = workload.arrays()
+    return arrays, workload.compute(Arrays(np), {name: array.astype(np.float64) for name, array in arrays.items()})
+
+
+def checked_contenders(entries: Entries, exact: Values) -> tuple[dict[str, Contender], dict[str, str]]:
+    """Those that run and give the right values, and why each of the others does not."""
+    contenders, failures = {}, {}
     for name, make in entries:
-        contenders[name] = make()
-        if (error := error_of(contenders[name], exact, name in (FUSED, UNFUSED))) > 1:
-            sys.exit(f"{workload.name}: the error of {name} against float64 is {error:.3g} times what is allowed")
+        try:
+            contender = make()
+            error = error_of(contender, exact, name in OURS)
+        except Exception as exception:  # a peer may raise anything, and the other figures are still wanted
+            failures[name] = one_line(f"{type(exception).__name__}: {exception}", 300)
+            continue
+        if error > 1:
+            failures[name] = f"its error against float64 is {error:.3g} times what is allowed"
+        else:
+            contenders[name] = contender
+    return contenders, failures
+
+
+def measure(workload: Workload, arrays: Values, exact: Values, device: Device, frameworks: bool) -> Row:
+    on_gpu = device.name == "gpu"
+    entries = [ours(workload, arrays, device)]
+    if not on_gpu:
+        entries.append(onnxruntime_peers(workload, arrays, thread_count()))
+    if frameworks:
+        entries.append(framework_peers.torch_peers(workload, arrays, on_gpu))
+        entries.append(framework_peers.jax_peers(workload, arrays, on_gpu))
+    contenders, failures = checked_contenders(chain(*entries), exact)
     repeats = {name: math.ceil(SAMPLE_US / min(each.time(1), each.time(1))) for name, each in contenders.items()}
     samples: dict[str, list[float]] = {name: [] for name in contenders}
     for _ in range(ROUNDS):
@@ -74,7 +94,7 @@ def measure(workload: Workload, device: Device, frameworks: bool) -> Row:
             contender.time(1)
             samples[name].append(contender.time(repeats[name]))
     times = {name: statistics.median(each) for name, each in samples.items()}
-    peers = [times[name] for name in times if name not in (FUSED, UNFUSED)]
+    peers = [times[name] for name in times if name not in OURS]
     return {
         "workload": workload.name,
         "kind": workload.kind,
@@ -82,7 +102,17 @@ def measure(workload: Workload, device: Device, frameworks: bool) -> Row:
         "best_peer_us": min(peers, default=None),
         "floor_us": workload.floor_bytes / copy_bandwidth(device) * 1e6 or None,
         "first_s": {name: contender.first_seconds for name, contender in contenders.items()},
+        "failures": failures,
     }
+
+
+def describe(row: Row) -> str:
+    times = {"floor": row["floor_us"], **row["us"]}
+    lines = [f"{row['workload']}: " + ", ".join(f"{name} {us:,.1f}" for name, us in times.items() if us)]
+    if FUSED in row["first_s"]:
+        lines[0] += f"; built in {row['first_s'][FUSED]:.2f} s"
+    lines += [f"  {name} failed: {why}" for name, why in row["failures"].items()]
+    return "\n".join(lines)
 
 
 def ratios(rows: Iterable[Row], key: str) -> list[float]:
@@ -116,6 +146,7 @@ def main() -> None:
     parser.add_argument("--json", type=Path, help="a file for all the figures")
     options, cache = parser.parse_args(), tempfile.TemporaryDirectory()
     os.environ["GKVIEWER_CACHE"] = cache.name
+    os.environ["CUDA_CACHE_DISABLE"] = "1"  # or NVRTC's own cache would answer a first compile
     try:
         device = open_device(options.device)
     except GkError as error:
@@ -128,16 +159,21 @@ def main() -> None:
     if not chosen:
         parser.error(f"no workload has such a name; there are {names}")
     print(f"{device.hardware}; a copy moves {copy_bandwidth(device) / 1e9:,.1f} GB/s. Times are in µs.")
+    # NumPy takes longer than a GPU does, so there it works ahead, on all cores, and ends before anything is timed.
+    with ThreadPoolExecutor() as threads:
+        data = list(threads.map(prepared, chosen)) if on_gpu else map(prepared, chosen)
     rows = []
-    for workload in chosen:
-        rows.append(row := measure(workload, device, on_gpu or options.frameworks))
-        times = {"floor": row["floor_us"], **row["us"]}
-        figures = ", ".join(f"{name} {us:,.0f}" for name, us in times.items() if us)
-        print(f"{workload.name}: {figures}; built in {row['first_s'][FUSED]:.2f} s", flush=True)
-    for title, figure in summary(rows, on_gpu).items():
+    for workload, (arrays, exact) in zip(chosen, data, strict=True):
+        rows.append(measure(workload, arrays, exact, device, on_gpu or options.frameworks))
+        print(describe(rows[-1]), flush=True)
+        if options.json:
+            with replacing(options.json) as draft:
+                draft.write_text(json.dumps({"hardware": device.hardware, "rows": rows}, indent=1))
+    sound = [row for row in rows if not row["failures"].keys() & OURS]
+    for title, figure in summary(sound, on_gpu).items():
         print(f"{title}: {figure:.2f}")
-    if options.json:
-        options.json.write_text(json.dumps({"hardware": device.hardware, "rows": rows}, indent=1))
+    if len(sound) < len(rows):
+        sys.exit(f"gkviewer failed on {len(rows) - len(sound)} of the workloads")
 
 
 if __name__ == "__main__":

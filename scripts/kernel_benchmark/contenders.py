@@ -53,7 +53,9 @@ def ours(workload: Workload, arrays: Values, device: Device) -> Entries:
         start = time.perf_counter()
         built = build(gkviewer.optimize(graph).graph_at() if optimised else graph, feeds, device)
         seconds = time.perf_counter() - start
-        return Contender(built.executable.time, {key.partition("/")[2]: x for key, x in built.run().items()}, seconds)
+        timer = built.executable.time_back_to_back if device.name == "gpu" else built.executable.time
+        results = {key.partition("/")[2]: x for key, x in built.run().items()}
+        return Contender(timer, results, seconds)
 
     yield FUSED, partial(made, True)
     yield UNFUSED, partial(made, False)
@@ -79,9 +81,10 @@ _ONNXRUNTIMES_OWN = {
 
 def onnxruntime_peers(workload: Workload, arrays: Values, threads: int) -> Entries:
     """The written-out graph with every optimisation on, and the runtime's own fused operator where it has one."""
-    import onnxruntime
 
     def made(compute: Any) -> Contender:
+        import onnxruntime
+
         options, recorded, start = onnxruntime.SessionOptions(), OnnxRecorder(workload, compute), time.perf_counter()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
         options.intra_op_num_threads, options.log_severity_level = threads, 3

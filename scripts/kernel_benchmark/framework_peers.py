@@ -21,9 +21,9 @@ os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", _CACHE.name)
 
 
 def torch_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
-    import torch
-
     def made(prepare: Callable[[Values], Callable[[], Values]]) -> Contender:
+        import torch
+
         given = {name: torch.tensor(array, device="cuda" if on_gpu else "cpu") for name, array in arrays.items()}
         wait = torch.cuda.synchronize if on_gpu else lambda: None
         run, start = prepare(given), time.perf_counter()
@@ -33,6 +33,14 @@ def torch_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
         results = {name: value.detach().cpu().numpy().copy() for name, value in first.items()}
         return Contender(clocked(_captured(run) if on_gpu else run, wait), results, seconds)
 
+    yield TORCH_COMPILE, partial(made, partial(_compiled, workload))
+    yield "PyTorch's own", partial(made, partial(_torchs_own, workload))
+
+
+def _torch_step(workload: Workload) -> Callable[[Values], Values]:
+    """The workload as it is written, operator by operator."""
+    import torch
+
     xp = Arrays(torch)
     xp.batch_norm = lambda x, scale, offset: torch.nn.functional.batch_norm(x, None, None, scale, offset, True)
 
@@ -40,12 +48,14 @@ def torch_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
         results = workload.compute(xp, given)
         return results | {name: given[name].copy_(results[name]) for name in workload.state}
 
-    def compiled(given: Values) -> Callable[[], Values]:
-        torch.compiler.reset()
-        return partial(torch.compile(step, dynamic=False, fullgraph=True), given)
+    return step
 
-    yield TORCH_COMPILE, partial(made, compiled)
-    yield "PyTorch's own", partial(made, partial(_torchs_own, workload, step))
+
+def _compiled(workload: Workload, given: Values) -> Callable[[], Values]:
+    import torch
+
+    torch.compiler.reset()
+    return partial(torch.compile(_torch_step(workload), dynamic=False, fullgraph=True), given)
 
 
 def _captured(run: Callable[[], Values]) -> Callable[[], object]:
@@ -62,7 +72,7 @@ def _captured(run: Callable[[], Values]) -> Callable[[], object]:
     return lambda: (graph.replay(), run, results)  # which keeps the tensors that the graph uses alive
 
 
-def _torchs_own(workload: Workload, step: Callable[[Values], Values], given: Values) -> Callable[[], Values]:
+def _torchs_own(workload: Workload, given: Values) -> Callable[[], Values]:
     """Its fused operators where it has them. Its Adam corrects for bias, so updated weights are not checked."""
     import torch
     from torch.nn import functional
@@ -75,7 +85,7 @@ def _torchs_own(workload: Workload, step: Callable[[Values], Values], given: Val
     if kind == "softmax":
         return lambda: {"y": torch.softmax(torch.add(given["mask"], x, alpha=0.125), -1)}
     if not workload.state:
-        return partial(step, given)
+        return partial(_torch_step(workload), given)
     weights = {name[2:]: given[name].requires_grad_() for name in workload.state if name[0] == "p"}
     optimiser = torch.optim.Adam(
         weights.values(), RATE, eps=1e-6, fused=True, capturable=given[workload.state[0]].is_cuda
@@ -112,9 +122,9 @@ def _torchs_loss(given: Values, batch: int, length: int, width: int, heads: int,
 
 
 def jax_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
-    import jax
-
     def made() -> Contender:
+        import jax
+
         jax.config.update("jax_default_matmul_precision", "highest")  # f32 products in f32, as the others' are
         given = {
             name: jax.device_put(array, jax.devices("gpu" if on_gpu else "cpu")[0]) for name, array in arrays.items()
