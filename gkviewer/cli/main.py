@@ -31,6 +31,7 @@ COMMANDS = (
     file_commands.shot,
     file_commands.export,
     commands.doctor,
+    run_commands.selftest,
     desktop.desktop,
 )
 _HELP = ("--help", "-h")

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from gkviewer.analysis.comparison import Comparison
     from gkviewer.documents.doctor import Check
     from gkviewer.documents.reproducer import Reproducer
+    from gkviewer.documents.selftest.results import SelfTest
     from gkviewer.rewrite.trace import Trace
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
@@ -232,3 +234,23 @@ def print_checks(checks: Iterable["Check"]) -> None:
         if check.remedy:
             rows.append(("", "", Text(check.remedy, "bold")))
     table(["", "", ""], rows)
+
+
+def print_selftest(outcome: "SelfTest", as_json: bool) -> None:
+    if as_json:
+        print_json(outcome.as_json())
+        return
+    rows: list[Sequence[str | Text]] = []
+    for group, checks in groupby(outcome.checks, lambda check: check.group):
+        rows.append([Text(group, "bold")])
+        for check in checks:
+            values = Text("right", "green") if check.ok else Text("failed", "bold red")
+            time = "" if check.time_us is None else duration(check.time_us)
+            rows.append([f"  {check.name}", values, time, check.speed_text])
+    table(["", "values", "time", "speed"], rows, right=[2, 3])
+    print()
+    for check in outcome.checks:
+        if not check.ok:
+            say(f"{check.name}: {check.problem}", "red")
+    say(outcome.headline, "bold green" if outcome.ok else "bold red")
+    say(" ".join(outcome.details), "dim")

@@ -153,3 +153,22 @@ def check(
         printing.print_comparison(checked.comparison, False)
     if checked.comparison.verdict is Verdict.DIFFERENT:
         raise Exit(1)
+
+
+def selftest(
+    shared: Shared,
+    output: Annotated[Path | None, Option("--output", "-o", metavar="X.json", help="Save the results too.")] = None,
+) -> None:
+    """Check every schedule, dtype and library call on this machine, and time it. Exits with 1 if a value is wrong."""
+    from gkviewer.cli import printing
+    from gkviewer.documents.selftest.running import run_selftest
+
+    if output:
+        check_target(output, [".json"])
+    with printing.progress() as progress:
+        outcome = run_selftest(lambda news: progress(news) if isinstance(news, str) else None, shared.device)
+    printing.print_selftest(outcome, shared.json)
+    if output:
+        outcome.save(output)
+    if not outcome.ok:
+        raise Exit(1)

@@ -8,6 +8,7 @@ from gkviewer.documents.worker import Worker
 JOBS = "gkviewer.documents.jobs"
 TRACING_JOBS = "gkviewer.documents.tracing_job"
 LAYOUT_JOBS = "gkviewer.documents.layout_job"
+SELFTEST_JOB = "gkviewer.documents.selftest.running:run_selftest"
 
 
 class Crew:
@@ -29,6 +30,7 @@ class Crew:
         """Works out every node's error, apart from the runner, whose kernels it must not disturb."""
         self.sampler = Worker([JOBS])
         """The same, for the selected node's values."""
+        self.selftester = Worker()
 
     def start_for_first_picture(self, source: Source, options: Callable[[], object] | None = None) -> None:
         """`options` is called once the first process is on its way, since it has much to import."""
@@ -49,7 +51,7 @@ class Crew:
 
     @property
     def workers(self) -> tuple[Worker, ...]:
-        return *self.openers, self.layout, self.sketcher, self.checker, self.exporter, *self._analysts
+        return *self.openers, self.layout, self.sketcher, self.checker, self.exporter, self.selftester, *self._analysts
 
     def close(self) -> None:
         for worker in self.workers:

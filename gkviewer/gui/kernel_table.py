@@ -12,7 +12,7 @@ from gkviewer.runtime.listing import KernelListing
 from gkviewer.wording import byte_size, count, duration, one_line
 
 _NAME, _TIME, _BYTES, _RATE, _REPLACES, _SCHEDULE = range(6)
-_ALONE = "Each launch timed by itself, with its data in the cache, so the sum is less than a whole run's time"
+_ALONE = "Each launch timed by itself, so the sum is not quite a whole run's time"
 
 
 class _Row(QTreeWidgetItem):

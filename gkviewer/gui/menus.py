@@ -244,6 +244,7 @@ def _help(window: "Window") -> Submenu:
         "&Help",
         [
             Command("keys", "Keys", lambda: KeySheet(window.commands.sections, window).show(), ["F1"]),
+            Command("selftest", "Self-test…", window.show_selftest),
             Command("about", "About gkviewer", partial(dialogs.show_about, window)),
         ],
     )

@@ -11,12 +11,18 @@ from gkviewer.gui.lane import Lane
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.step_kernels import StepKernels
 from gkviewer.gui.widgets import ACROSS, label, push_button, stack
+from gkviewer.runtime.calibration import load_calibration
 from gkviewer.runtime.listing import estimate_of
-from gkviewer.wording import count, duration, one_line
+from gkviewer.wording import byte_size, count, duration, one_line
 
 _QUIET_MS = 150
 """Work that ends sooner shows no progress, so that stepping does not flicker."""
-_ABOUT_ESTIMATE = "One run of this step on a data-centre GPU, by the cost model. It is not measured: Compare measures."
+_COUNTED = "What one run of this step launches, and the bytes that those kernels read and write."
+_UNCALIBRATED = "On a machine with a GPU, Help › Self-test adds an estimate of its time."
+
+
+def _tip(text: str) -> str:
+    return f"<p>{html.escape(text)}</p>"
 
 
 class Status(QStatusBar):
@@ -24,7 +30,7 @@ class Status(QStatusBar):
         super().__init__(sizeGripEnabled=False)
         self.counts, self.setup, self.activity = label(), label(), label()
         self.estimate = label()
-        self.ask_estimate = push_button("Estimate the GPU time")
+        self.ask_estimate = push_button("Count the launches")
         self.cancel = QPushButton("Cancel")
         self.progress = stack(
             ACROSS, [self.activity, QProgressBar(maximum=0, textVisible=False), self.cancel], spacing=8
@@ -73,14 +79,25 @@ class Status(QStatusBar):
         self.setup.setText("  ·  ".join(parts))
 
     def _show_estimate(self) -> None:
+        """Launches and bytes, which are counted. A time joins them once the cost model has been fitted to a card."""
         kernels = self._kernels
         listings = kernels.listings or kernels.measured
-        figure = duration(estimate_of(listings)) if listings else "none" if kernels.problem else "…"
-        waits = kernels.waits_to_be_asked and not listings
-        self.estimate.setText("" if kernels.listings == [] or waits else f"GPU estimate: {figure}")
-        self.ask_estimate.setVisible(waits and self._document.is_complete)
-        about = f"There is none, since {kernels.problem}." if kernels.problem and not listings else _ABOUT_ESTIMATE
-        self.estimate.setToolTip(f"<p>{html.escape(about)}</p>")
+        self.ask_estimate.setVisible(kernels.waits_to_be_asked and not listings and self._document.is_complete)
+        if not listings:
+            self.estimate.setText("·  launches unknown" if kernels.problem else "")
+            self.estimate.setToolTip(_tip(f"They cannot be counted, since {kernels.problem}."))
+            return
+        launches = sum(listing.times for listing in listings)
+        moved = sum(listing.bytes_moved * listing.times for listing in listings)
+        parts = [count(launches, "launch", "launches"), f"{byte_size(moved)} moved"]
+        about = _UNCALIBRATED
+        calibration = load_calibration()
+        if calibration:
+            about = f"Any time is the cost model's, fitted to {calibration.hardware}. Compare measures."
+            if kernels.listings:  # a comparison's may be older than the fit, or from another machine
+                parts.append(f"GPU estimate: {duration(estimate_of(kernels.listings))}")
+        self.estimate.setText("·  " + "  ·  ".join(parts))
+        self.estimate.setToolTip(_tip(f"{_COUNTED} {about}"))
 
     def _show_activity(self) -> None:
         activity = next((lane.status for lane in self._lanes if lane.status), "")

@@ -38,7 +38,7 @@ class StepKernels(QObject):
         """The dialect of the last request, if there has been one for this step."""
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._ask_for_estimate)
-        document.moved.connect(self._forget)
+        document.moved.connect(self.refresh)
         document.completed.connect(self._pause.start)
         document.completed.connect(self._announce)
         runs.compared.connect(self._announce)
@@ -88,7 +88,8 @@ class StepKernels(QObject):
         if self.listings is None and not self.problem:
             self._asked = None
 
-    def _forget(self) -> None:
+    def refresh(self) -> None:
+        """Drops the listings, and works them out again after a pause."""
         self.listings, self.problem, self._asked = None, "", None
         self.lane.forget()
         self._pause.start(0 if self.is_tinted else _PAUSE_MS)

@@ -43,6 +43,7 @@ from gkviewer.gui.run_menu import list_guards
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.scenes import Scenes
 from gkviewer.gui.search import Search
+from gkviewer.gui.selftest_dialog import SelfTestDialog
 from gkviewer.gui.stage import Stage
 from gkviewer.gui.start_page import StartPage
 from gkviewer.gui.status import Status
@@ -121,6 +122,7 @@ class Window(QMainWindow):
         self.exports = Exports(self, self.export_lane)
         self._results_dock = ResultsDock(self)
         self.inputs_dialog: InputsDialog | None = None
+        self.selftest: SelfTestDialog | None = None
         self.start_page: StartPage | None = None
         self.node_menu = QMenu(self)
         self.example_buttons = [self._example_button(example) for example in EXAMPLES[:2]]
@@ -294,6 +296,16 @@ class Window(QMainWindow):
         self.inputs_dialog.show()
         self.inputs_dialog.activateWindow()
 
+    def show_selftest(self) -> None:
+        if self.selftest is None:
+            self.selftest = SelfTestDialog(self._crew.selftester, self.theme, self)
+            self.selftest.calibrated.connect(self.kernels.refresh)
+        if not self.selftest.isVisible():
+            self.selftest.theme = self.theme
+            self.selftest.start(self.runs.device)
+        self.selftest.show()
+        self.selftest.activateWindow()
+
     def choose_theme(self, name: str) -> None:
         self.theme_name = self.preferences.theme = name
         self._apply_theme()
@@ -339,6 +351,8 @@ class Window(QMainWindow):
         if self.isVisible():
             self.preferences.layout = Layout(self.saveGeometry(), self.docks.arrangement, self.docks.results_are_sized)
         self.hide()
+        if self.selftest:
+            self.selftest.reject()
         self.player.stop()
         self.rule_files.timer.stop()
         self.search.look_for("")

@@ -125,12 +125,13 @@ def test_in_the_results_too(small):
     assert (selected(small), small.window.document.position) == ("grown", small.window.document.last)
 
 
-def test_every_step_has_an_estimate_and_the_tint_says_where_its_times_are_from(small):
+def test_every_step_has_its_launches_counted_and_the_tint_says_where_its_times_are_from(small):
     window = small.window
     for key, launches in (("Home", 3), ("End", 1)):
         small.press(key)
         small.wait(lambda: window.kernels.listings)
-        assert (len(window.kernels.listings), window.status.estimate.text()[:14]) == (launches, "GPU estimate: ")
+        assert len(window.kernels.listings) == launches
+        assert f" {launches} launch" in window.status.estimate.text()
     plain = window.stage.canvas.grab().toImage()
     small.press("T")
     assert window.stage.canvas.tint.legend.endswith("GPU estimate")

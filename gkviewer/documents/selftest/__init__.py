@@ -1,0 +1,1 @@
+"""Proving a device on this machine: every schedule, dtype and library call against NumPy, each with its speed."""
