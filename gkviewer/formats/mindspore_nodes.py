@@ -97,6 +97,7 @@ class MindSporeNodes:
         self, file_op: str, operands: Sequence[Operand], settings: Settings, stated: Type, labels: Labels
     ) -> Node:
         primitive = PRIMITIVES[file_op]
+        operands = _values_first(primitive, operands)
         count = _operand_count(primitive, operands)
         token = operands[-1:] if len(operands) > count and _is_token(operands[-1]) else []
         given = [_setting(operand) for operand in operands[count : len(operands) - len(token)]]
@@ -138,6 +139,15 @@ class MindSporeNodes:
             *inputs,
             self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else _scalar_tensor(scalar)),
         ]
+
+
+def _values_first(primitive: Primitive, operands: Sequence[Operand]) -> list[Operand]:
+    """The inputs in the order that most primitives have them: the values, then the settings, then a token."""
+    kept = [operand for place, operand in enumerate(operands) if place not in primitive.shape_only]
+    count = _operand_count(primitive, kept)
+    if primitive.setting_second and len(kept) > count:
+        kept.insert(count, kept.pop(1))
+    return kept
 
 
 def _operand_count(primitive: Primitive, operands: Sequence[Operand]) -> int:

@@ -46,6 +46,10 @@ class Primitive:
     """Its last operand is a plain number, which takes the first one's dtype."""
     tuple_operand: bool = False
     """Its operands come as one tuple."""
+    setting_second: bool = False
+    """Its first setting stands after the first operand, and not after the last."""
+    shape_only: tuple[int, ...] = ()
+    """Inputs that are dropped, since they only give a shape that the file states too."""
 
 
 def _tuple(value: Any) -> tuple[Any, ...]:
@@ -128,6 +132,48 @@ def _pooling(settings: Settings) -> dict[str, Any]:
     }
 
 
+def _result_shape(settings: Settings) -> dict[str, Any]:
+    return {"shape": as_tensor(settings[STATED_TYPE]).dims}
+
+
+def _average_gradient(settings: Settings) -> dict[str, Any]:
+    return _pooling(settings) | _result_shape(settings)
+
+
+def _average_3d(settings: Settings) -> dict[str, Any]:
+    """A padded nn.AvgPool2d is exported as this, on a depth of 1."""
+    if settings.get("divisor_override"):
+        raise IllTyped("with divisor_override is not supported")
+    pads = settings.get("pad_list") or (0,) * 6
+    return {
+        "kernel_shape": settings["kernel_size"][-3:],
+        "strides": settings["strides"][-3:],
+        "pads": (*pads[0::2], *pads[1::2]),
+        "auto_pad": _padding(settings),
+        "ceil_mode": bool(settings.get("ceil_mode")),
+        "count_include_pad": bool(settings.get("count_include_pad")),
+    }
+
+
+def _average_3d_gradient(settings: Settings) -> dict[str, Any]:
+    return _average_3d(settings) | _result_shape(settings)
+
+
+def _maximum_3d(settings: Settings) -> dict[str, Any]:
+    """A padded nn.MaxPool2d is exported as this, on a depth of 1."""
+    return {
+        "kernel_shape": settings["ksize"][-3:],
+        "strides": settings["strides"][-3:],
+        "dilations": settings["dilation"][-3:],
+        "pads": settings["pads"][-3:] * 2,
+        "ceil_mode": bool(settings.get("ceil_mode")),
+    }
+
+
+def _result_plane(settings: Settings) -> dict[str, Any]:
+    return {"sizes": as_tensor(settings[STATED_TYPE]).shape[-2:]}
+
+
 def _batch_norm(settings: Settings) -> dict[str, Any]:
     common = {"epsilon": settings.get("epsilon", 1e-5)} | _channel_axis(settings)
     # MindSpore 1 moves the variance towards the biased estimate, and MindSpore 2 towards the unbiased one.
@@ -163,16 +209,82 @@ def _sparse_loss(settings: Settings) -> dict[str, Any]:
     return {"gradient": bool(settings.get("is_grad")), "sens": settings.get("sens", 1.0)}
 
 
+def _along_dim(settings: Settings) -> dict[str, Any]:
+    return {"axis": _tuple(settings["dim"])[0]}
+
+
+def _descent(settings: Settings) -> dict[str, Any]:
+    return {
+        "dampening": settings.get("dampening", 0.0),
+        "weight_decay": settings.get("weight_decay", 0.0),
+        "nesterov": bool(settings.get("nesterov")),
+    }
+
+
+def _subscript(settings: Settings) -> dict[str, Any]:
+    return {key: _tuple(settings[key]) for key in _BOUNDS} | {key: settings.get(key, 0) for key in _MASKS}
+
+
+def _subscript_gradient(settings: Settings) -> dict[str, Any]:
+    return _subscript(settings) | {"shape": _tuple(settings["shapex"])}
+
+
+def _box(settings: Settings) -> dict[str, Any]:
+    """Slice's corner and sizes as a subscript. A size of -1 takes the rest of its axis."""
+    begin = _tuple(settings["begin"])
+    sizes = _tuple(settings["size"])
+    end = [start + size for start, size in zip(begin, sizes, strict=True)]
+    open_ended = [axis for axis, size in enumerate(sizes) if size == -1 or begin[axis] < 0 <= end[axis]]
+    return {"begin": begin, "end": end, "strides": [1] * len(begin), "end_mask": sum(1 << axis for axis in open_ended)}
+
+
+def _box_gradient(settings: Settings) -> dict[str, Any]:
+    return _box(settings) | _result_shape(settings)
+
+
+def _one_hot(settings: Settings) -> dict[str, Any]:
+    return {"depth": _tuple(settings["depth"])[0], "axis": settings.get("axis", -1)}
+
+
+def _likelihood(settings: Settings) -> dict[str, Any]:
+    reduction = settings.get("reduction", "mean")
+    return {
+        "reduction": ("sum", "mean", "none")[reduction] if isinstance(reduction, int) else reduction,
+        "ignore_index": settings.get("ignore_index", -100),
+    }
+
+
+def _axis(settings: Settings) -> dict[str, Any]:
+    return {"axis": settings.get("axis", 0)}
+
+
+def _sized_split(settings: Settings) -> dict[str, Any]:
+    sizes = _tuple(settings["split_size"])
+    return {"axis": settings.get("dim", 0), "parts": len(sizes), "sizes": sizes}
+
+
+def _segment_sum(settings: Settings) -> dict[str, Any]:
+    return {"segments": _tuple(settings["num_segments"])[0]}
+
+
+def _equal_split(settings: Settings) -> dict[str, Any]:
+    return {"axis": settings.get("axis", 0), "parts": settings.get("output_num", 1)}
+
+
 _SAME_NAME = """
     Ceil Cos Expm1 Floor GreaterOrEqual LessOrEqual Log1p ScalarAdd ScalarMul Sign Sin
     Abs Add Assign AssignAdd AssignSub Depend Div Equal Erf Exp GeLU GeLUGrad Greater Identity Less Load Log
     MakeTuple Maximum Minimum Mul Neg OnesLike Partial Pow ReLU Reciprocal ReluGrad Rsqrt Select Sigmoid SigmoidGrad
     Sqrt Square Sub Switch Tanh TanhGrad UpdateState ZerosLike
+    NotEqual ReLU6 ReLU6Grad RsqrtGrad SiLU SiLUGrad SqrtGrad
 """
 _REDUCTION = ("axis", "keep_dims", "skip_mode")
 _TYPED_REDUCTION = ("axis", "keep_dims", "dtype")
 """A dtype that changes the result shows as a type that is not the stated one, and is refused."""
 _TRANSPOSES = ("transpose_a", "transpose_b")
+_WINDOW = ("kernel_size", "strides", "pad_mode", "format")
+_BOUNDS = ("begin", "end", "strides")
+_MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
 
 _OTHER_NAMES = {
     "Identity": "identity StopGradient stop_gradient TensorMove",
@@ -192,21 +304,52 @@ PRIMITIVES: dict[str, Primitive] = {name: Primitive(name) for name in _SAME_NAME
     "AddN": Primitive("AddN", attrs=lambda s: {"broadcast": False}),
     "AllReduce": Primitive("AllReduce", 1, (), lambda s: {"op": s.get("op", "sum"), "ranks": s.get("rank_size")}),
     "ApplyMomentum": Primitive("ApplyMomentum", 5, ("use_nesterov", "use_locking", "gradient_scale"), _nesterov),
-    "AvgPool": Primitive("AveragePool", 1, ("kernel_size", "strides", "pad_mode", "format"), _pooling),
+    "AvgPool": Primitive("AveragePool", 1, _WINDOW, _pooling),
+    "AvgPoolGrad": Primitive("AveragePoolGrad", 1, _WINDOW, _average_gradient, shape_only=(0, 1)),
+    "AvgPool3D": Primitive("AveragePool", 1, (), _average_3d),
+    "AvgPool3DGrad": Primitive("AveragePoolGrad", 1, (), _average_3d_gradient, shape_only=(0,)),
+    "AdaptiveAvgPool2D": Primitive("AdaptiveAveragePool", 1, (), _result_plane),
+    "AdaptiveAvgPool2DGrad": Primitive("AdaptiveAveragePoolGrad", 1, (), _result_plane, shape_only=(1,)),
+    "MaxPool3DWithArgmax": Primitive("MaxPool", 1, (), lambda s: _maximum_3d(s) | {"indices": "channel"}),
+    "MaxPool3DGradWithArgmax": Primitive("MaxPoolGradByIndex", 3, (), _maximum_3d),
     "BatchNorm": Primitive("BatchNorm", 5, ("is_training", "epsilon", "momentum", "format"), _batch_norm),
     "BatchNormGrad": Primitive("BatchNormGrad", 6, ("is_training", "epsilon", "format"), _batch_norm_gradient),
     "Conv2D": Primitive("Convolution", 2, (), _convolution),
     "Conv2DBackpropFilter": Primitive("ConvWeightGrad", 2, ("shape",), _convolution_gradient),
     "Conv2DBackpropInput": Primitive("ConvInputGrad", 2, ("shape",), _convolution_gradient),
     "Gather": Primitive("Gather", 2, ("axis", "batch_dims"), _gather),
+    "GatherD": Primitive("GatherElements", 2, ("dim",), _along_dim, setting_second=True),
+    "GatherDGradV2": Primitive("GatherElementsGrad", 3, ("dim",), _along_dim, setting_second=True),
+    "MaskedFill": Primitive("MaskedFill", 3),
+    "MaskedFillScalar": Primitive("MaskedFill", 3, scalar_operand=True),
+    "FillV2": Primitive("BroadcastTo", 1, (), _result_shape, shape_only=(0,)),
+    "LogSoftmaxGrad": Primitive("LogSoftmaxGrad", 2, ("axis",), _softmax),
+    "NLLLoss": Primitive("NLLLoss", 3, ("reduction", "ignore_index"), _likelihood),
+    "NLLLossGrad": Primitive("NLLLossGrad", 5, ("reduction", "ignore_index"), _likelihood),
+    "OneHot": Primitive("OneHot", 3, ("depth", "axis"), _one_hot, setting_second=True),
+    "Slice": Primitive("StridedSlice", 1, ("begin", "size"), _box),
+    "SliceGrad": Primitive("StridedSliceGrad", 1, ("begin", "size"), _box_gradient, shape_only=(1,)),
+    "SplitWithSize": Primitive("Split", 1, ("split_size", "dim"), _sized_split),
+    "Stack": Primitive("Stack", 1, (), _axis, tuple_operand=True),
+    "Unstack": Primitive("Unstack", 1, (), _axis),
+    "SGD": Primitive("SGD", 6, (), _descent),
+    "Split": Primitive("Split", 1, ("axis", "output_num"), _equal_split),
+    "StridedSlice": Primitive("StridedSlice", 1, (*_BOUNDS, *_MASKS), _subscript),
+    "StridedSliceGrad": Primitive("StridedSliceGrad", 1, ("shapex", *_BOUNDS, *_MASKS), _subscript_gradient),
+    "UnsortedSegmentSum": Primitive("SegmentSum", 2, ("num_segments",), _segment_sum),
     "LayerNormGrad": Primitive("LayerNormGrad", 5, ("begin_norm_axis", "begin_params_axis"), _layer_norm_gradient),
     "LogSoftmax": Primitive("LogSoftmax", 1, ("axis",), _softmax),
     "MaxPool": Primitive("MaxPool", 1, (), _pooling),
     "MaxPoolGrad": Primitive("MaxPoolGrad", 3, (), _pooling),
     "SparseSoftmaxCrossEntropyWithLogits": Primitive("SparseSoftmaxCrossEntropy", 2, (), _sparse_loss),
     "Squeeze": Primitive("Squeeze", 1, ("axis",), lambda s: {"axes": _tuple(s.get("axis", ())) or None}),
-    "Concat": Primitive("Concat", 1, ("axis",), lambda s: {"axis": s.get("axis", 0)}, tuple_operand=True),
+    "Concat": Primitive("Concat", 1, ("axis",), _axis, tuple_operand=True),
     "Divs": Primitive("Div", 2, scalar_operand=True),
+    "EqScalar": Primitive("Equal", 2, scalar_operand=True),
+    "GreaterEqualScalar": Primitive("GreaterOrEqual", 2, scalar_operand=True),
+    "LessScalar": Primitive("Less", 2, scalar_operand=True),
+    "ClampScalar": Primitive("Clamp", 1, ("min", "max"), lambda s: {"low": s.get("min"), "high": s.get("max")}),
+    "ClampTensor": Primitive("Clip", 3),
     "IsInf": Primitive("IsInf"),
     "IsNan": Primitive("IsNaN"),
     "LogicalAnd": Primitive("And"),

@@ -13,12 +13,14 @@ from gkviewer.ops import (  # noqa: F401
     joining,
     layers,
     layout,
+    losses,
     normalisation,
     optimisers,
     pooling,
     randomness,
     reductions,
     resizing,
+    slicing,
     structure,
 )
 from gkviewer.ops.operator import OPERATORS as OPERATORS

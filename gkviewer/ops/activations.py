@@ -10,6 +10,7 @@ from gkviewer.ops.composite import composite, in_full_precision
 from gkviewer.ops.elementwise import (
     Abs,
     Add,
+    And,
     Equal,
     Erf,
     Exp,
@@ -17,6 +18,7 @@ from gkviewer.ops.elementwise import (
     Greater,
     Identity,
     Less,
+    LessOrEqual,
     Log1p,
     Maximum,
     Minimum,
@@ -24,6 +26,7 @@ from gkviewer.ops.elementwise import (
     Or,
     ReLU,
     Select,
+    Sigmoid,
     Square,
     Tanh,
 )
@@ -65,6 +68,18 @@ Min = composite("Min")(lambda *terms: _folded(Minimum, terms))
 @composite("Clip")
 def Clip(x: Expr, low: Expr, high: Expr) -> Expr:
     return Minimum(Maximum(x, low), high)
+
+
+@composite("Clamp")
+def Clamp(x: Expr, *, low: float | None = None, high: float | None = None) -> Expr:
+    """Clip, between fixed numbers. Either may be left out."""
+    raised = Identity(x) if low is None else Maximum(x, low)
+    return raised if high is None else Minimum(raised, high)
+
+
+@composite("NotEqual", commutative=True)
+def NotEqual(x: Expr, y: Expr) -> Expr:
+    return Not(Equal(x, y))
 
 
 @composite("IsNaN")
@@ -150,3 +165,38 @@ def TanhGrad(y: Expr, dy: Expr) -> Expr:
 @in_full_precision
 def SigmoidGrad(y: Expr, dy: Expr) -> Expr:
     return dy * y * (1 - y)
+
+
+@composite("ReLU6")
+def ReLU6(x: Expr) -> Expr:
+    return Minimum(ReLU(x), 6)
+
+
+@composite("ReLU6Grad")
+def ReLU6Grad(dy: Expr, x: Expr) -> Expr:
+    return Select(And(Greater(x, 0), LessOrEqual(x, 6)), dy, 0)
+
+
+@composite("SiLU")
+@in_full_precision
+def SiLU(x: Expr) -> Expr:
+    return x * Sigmoid(x)
+
+
+@composite("SiLUGrad")
+@in_full_precision
+def SiLUGrad(dy: Expr, x: Expr) -> Expr:
+    gate = Sigmoid(x)
+    return dy * gate * (1 + x * (1 - gate))
+
+
+@composite("SqrtGrad")
+@in_full_precision
+def SqrtGrad(y: Expr, dy: Expr) -> Expr:
+    return dy / (2 * y)
+
+
+@composite("RsqrtGrad")
+@in_full_precision
+def RsqrtGrad(y: Expr, dy: Expr) -> Expr:
+    return -0.5 * dy * Square(y) * y

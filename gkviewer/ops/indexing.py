@@ -8,7 +8,7 @@ import numpy as np
 
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
-from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Equal, GreaterOrEqual, LessOrEqual, Maximum, Minimum, Mod, Not, Or, Select
 from gkviewer.ops.layout import BroadcastTo, Reshape, Slice
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
@@ -133,6 +133,41 @@ def ScatterElements(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, red
     return Reshape(_scattered(table, Reshape(rows, shape=[count]), changes, reduction), shape=x.dims)
 
 
+@composite("GatherElementsGrad")
+@in_full_precision
+def GatherElementsGrad(x: Expr, indices: Expr, dy: Expr, *, axis: int = 0) -> Expr:
+    """Zeros of x's shape, with each element of dy added where GatherElements read it."""
+    offsets = _offsets_along(x, indices, axis)
+    if dy.dims != indices.dims:
+        raise IllTyped(f"needs a gradient for each of {indices.type}, not {dy.type}")
+    axis = axis_in(axis, x.rank)
+    # With one index for each row, as a loss has, no two meet. A comparison then does it, and fuses.
+    if indices.dims == (*x.dims[:axis], 1, *x.dims[axis + 1 :]):
+        is_chosen = Equal(positions_along(x, axis), _from_start(indices, x.dims[axis]))
+        return Select(is_chosen, dy, constant(0, dy.dtype))
+    count = indices.tensor.size
+    zeros = constant(0, dy.dtype, (x.tensor.size, 1))
+    sums = ScatterRows(zeros, Reshape(offsets, shape=[count]), Reshape(dy, shape=[count, 1]), reduction="add")
+    return Reshape(sums, shape=x.dims)
+
+
+@composite("SegmentSum")
+@in_full_precision
+def SegmentSum(x: Expr, ids: Expr, *, segments: int) -> Expr:
+    """Sums the rows of x that have the same id, as an embedding's gradient does. An id out of range drops its row."""
+    _require_indices(ids.type)
+    if segments < 1 or x.dims[: ids.rank] != ids.dims:
+        raise IllTyped(f"cannot sum {x.type} into {segments} segments by {ids.type}")
+    row_shape = x.dims[ids.rank :]
+    count = ids.tensor.size
+    width = math.prod(row_shape)
+    rows = Reshape(ids if ids.dtype is DType.I32 else converted(ids, DType.I64), shape=[count])
+    is_kept = Reshape(inside(rows, segments), shape=[count, 1])
+    updates = Select(is_kept, Reshape(x, shape=[count, width]), 0)
+    sums = ScatterRows(constant(0, x.dtype, (segments, width)), clamped(rows, segments), updates, reduction="add")
+    return Reshape(sums, shape=[segments, *row_shape])
+
+
 def _rows_at(x: Expr, indices: Expr, batch_dims: int) -> tuple[Expr, Expr, tuple[int, ...]]:
     """x as a table, the row that each tuple of `indices` names, and the shape of one row."""
     _require_indices(indices.type)
@@ -188,6 +223,12 @@ def _position_of(name: str, reduce: Operator) -> Operator:
 
 ArgMax = _position_of("ArgMax", ReduceMax)
 ArgMin = _position_of("ArgMin", ReduceMin)
+
+
+@composite("MaskedFill")
+def MaskedFill(x: Expr, mask: Expr, value: Expr) -> Expr:
+    """x, with `value` wherever the mask is true."""
+    return Select(mask, converted(value, x.dtype), x)
 
 
 @composite("Trilu")

@@ -10,7 +10,7 @@ from gkviewer.ir.types import Dim, TensorType, Type, as_tensor, may_be_equal
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Abs, Identity, Less, Maximum, Minimum, Mod, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
-from gkviewer.ops.layout import BroadcastTo, Reshape, Slice
+from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Squeeze
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.shapes import axes_in, axis_in
 
@@ -64,6 +64,24 @@ def Split(x: Expr, *, parts: int, axis: int = 0, sizes: Sequence[int] | None = N
     if len(sizes) != parts or min(sizes) < 0 or not may_be_equal(sum(sizes), total):
         raise IllTyped(f"cannot cut {x.type} into {parts} parts of sizes {list(sizes)}")
     return tuple(Slice(x, starts=[a], ends=[b], axes=[axis]) for a, b in pairwise([0, *accumulate(sizes)]))
+
+
+@composite("Stack")
+def Stack(*parts: Expr, axis: int = 0) -> Expr:
+    """Joins tensors of one shape along a new axis."""
+    if len({part.type for part in parts}) != 1:
+        raise IllTyped(f"cannot stack {', '.join(str(part.type) for part in parts)}")
+    layers = [ExpandDims(part, axes=[axis]) for part in parts]
+    return _halves_joined(layers, axis_in(axis, layers[0].rank))
+
+
+@composite("Unstack")
+def Unstack(x: Expr, *, axis: int = 0) -> tuple[Expr, ...]:
+    """One tensor for each position along an axis, without that axis."""
+    count = x.shape[axis_in(axis, x.rank)]
+    if not isinstance(count, int) or not 0 < count < 2**16:
+        raise IllTyped(f"cannot make {count} parts")
+    return tuple(Squeeze(Slice(x, starts=[at], ends=[at + 1], axes=[axis]), axes=[axis]) for at in range(count))
 
 
 @composite("Pad")

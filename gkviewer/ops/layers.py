@@ -151,6 +151,12 @@ def SoftmaxGrad(dy: Expr, y: Expr, *, axes: Sequence[int] = (-1,)) -> Expr:
     return y * (dy - ReduceSum(dy * y, axes=axes, keepdims=True))
 
 
+@composite("LogSoftmaxGrad")
+@in_full_precision
+def LogSoftmaxGrad(y: Expr, dy: Expr, *, axes: Sequence[int] = (-1,)) -> Expr:
+    return dy - Exp(y) * ReduceSum(dy, axes=axes, keepdims=True)
+
+
 @composite("SoftmaxCrossEntropy")
 @in_full_precision
 def SoftmaxCrossEntropy(logits: Expr, labels: Expr) -> tuple[Expr, Expr]:

@@ -2,7 +2,7 @@
 
 from gkviewer.errors import IllTyped
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Assign, Sqrt, Square
+from gkviewer.ops.elementwise import And, Assign, Greater, Select, Sqrt, Square
 from gkviewer.ops.layout import Reshape, Slice
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.structure import Load
@@ -65,6 +65,40 @@ def ApplyMomentum(
     moved = Load(accumulator, token) * momentum + g
     step = g + moved * momentum if nesterov else moved
     return Assign(w, Load(w, token) - lr * step, token), Assign(accumulator, moved, token)
+
+
+@composite("SGD", writes=(0, 3, 5))
+def SGD(
+    w: Expr,
+    g: Expr,
+    lr: Expr,
+    accumulator: Expr,
+    momentum: Expr,
+    stat: Expr,
+    token: Expr,
+    *,
+    dampening: float = 0.0,
+    weight_decay: float = 0.0,
+    nesterov: bool = False,
+) -> tuple[Expr, ...]:
+    """Gradient descent with optional momentum. With none, the accumulator and `stat` keep their values.
+
+    `stat` is positive until the first step, which starts the accumulator at the gradient.
+    """
+    lr, momentum = (converted(_scalar(Load(x, token)), w.dtype) for x in (lr, momentum))
+    old_w, old_accumulator, old_stat = (Load(x, token) for x in (w, accumulator, stat))
+    if weight_decay:
+        g = g + weight_decay * old_w
+    has_momentum = Greater(momentum, 0)
+    is_first = And(has_momentum, Greater(old_stat, 0))
+    damped = (1 - dampening) * g if dampening else g
+    moved = Select(is_first, g, old_accumulator * momentum + damped)
+    step = Select(has_momentum, g + moved * momentum if nesterov else moved, g)
+    return (
+        Assign(w, old_w - lr * step, token),
+        Assign(accumulator, Select(has_momentum, moved, old_accumulator), token),
+        Assign(stat, Select(is_first, 0, old_stat), token),
+    )
 
 
 def _moments(m: Expr, v: Expr, g: Expr, b1: Expr, b2: Expr, token: Expr) -> tuple[Expr, Expr]:

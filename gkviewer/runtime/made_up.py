@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import Array, DType, TensorType, as_tensor
+from gkviewer.ir.types import Array, Dim, DType, TensorType, as_tensor
 from gkviewer.ops.dynamic import operand_count
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.uses import STORAGE
@@ -21,12 +21,19 @@ _NEEDS_POSITIVE = {
     **dict.fromkeys(("FusedAdam", "FusedAdamWeightDecay"), (8,)),
     "Adam": (2, 3, 4, 6, 7),
     "AdamWeightDecay": (2, 4, 5),
+    "SGD": (2, 4),
     **dict.fromkeys(("BatchNormalization", "BatchNorm", "BatchNormInfer", "BatchNormGrad"), (4,)),
 }
 """By operator, the inputs that get values between 0 and 1."""
 _TURNS = 3
 """For a lone integer, which is most often a count."""
 _KEEPS_SIGN = ("Add", "Mul", "Div", "Cast", "Identity", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
+_INDEXES_FIRST_INPUT = (
+    "Gather", "GatherElements", "GatherElementsGrad", "SparseSoftmaxCrossEntropy", "NLLLoss", "NLLLossGrad",
+)  # fmt: skip
+_KEEPS_VALUES = ("Load", "Depend", "Cast", "Identity", "MaskedFill", "StridedSlice", "Split", "Unstack", "TupleGetItem")
+_SCALED_FORMATS = ("ir", "mindir")
+"""Where these lack a weight they lack all, and unscaled ones overflow within a few layers."""
 
 
 def _must_be_positive(graph: Graph, passed: Mapping[int, list[int]]) -> set[int]:
@@ -81,27 +88,37 @@ def _squares_one(graph: Graph, product: Node) -> bool:
     return first is second or any(a.op == "Mul" and b.id in a.inputs for a, b in ((first, second), (second, first)))
 
 
+def _index_limit(graph: Graph, node: Node) -> tuple[int, Dim] | None:
+    """For a node that takes indices: their source, and how many places they choose from."""
+    if node.op == "OneHot":
+        return node.inputs[0], node.attrs["depth"]
+    if node.op == "SegmentSum":
+        return node.inputs[1], node.attrs["segments"]
+    if node.op in _INDEXES_FIRST_INPUT and isinstance(table := graph[node.inputs[0]].type, TensorType):
+        return node.inputs[1], table.shape[node.attrs.get("axis", 1)]
+    return None
+
+
+def _values_passed_on(node: Node) -> Sequence[int]:
+    """The inputs whose elements may come out of the node as they are."""
+    if node.op == "Select":
+        return node.inputs[1:]
+    if node.op in ("Concat", "Stack"):
+        return node.inputs
+    if node.op in _KEEPS_VALUES or operator_of(node).kind in (Kind.VIEW, Kind.MOVE):
+        return node.inputs[:1]
+    return ()
+
+
 def _index_ranges(graph: Graph, passed: Mapping[int, list[int]]) -> dict[int, int]:
-    """For each input that is used as it is to index something: the smallest axis that it indexes."""
+    """For each value that is used as it is to index something: the smallest axis that it indexes."""
     ranges: dict[int, int] = {}
-    for node in graph:
-        if node.op not in ("Gather", "GatherElements", "SparseSoftmaxCrossEntropy"):
-            continue
-        table, source = graph[node.inputs[0]].type, graph[node.inputs[1]]
-        while source.inputs and (
-            source.op in ("Cast", "Identity") or operator_of(source).kind in (Kind.VIEW, Kind.MOVE)
-        ):
-            source = graph[source.inputs[0]]
-        if isinstance(table, TensorType) and isinstance(size := table.shape[node.attrs.get("axis", 1)], int):
-            ranges[source.id] = min(size, ranges.get(source.id, size))
-    pending = list(ranges)
+    pending = [limit for node in graph if (limit := _index_limit(graph, node))]
     while pending:
-        size = ranges[id := pending.pop()]
-        node = graph[id]
-        for earlier in node.inputs[:1] if node.op in ("Load", "Cast", "Reshape") else passed.get(id, ()):
-            if size < ranges.get(earlier, size + 1):
-                ranges[earlier] = size
-                pending.append(earlier)
+        id, size = pending.pop()
+        if isinstance(size, int) and size < ranges.get(id, size + 1):
+            ranges[id] = size
+            pending += [(source, size) for source in _values_passed_on(graph[id]) or passed.get(id, ())]
     return ranges
 
 
@@ -131,8 +148,7 @@ class Inventor:
         if type_.dtype.is_float and node.id in self._positive:
             return Recipe("positive")
         if type_.dtype.is_float:
-            # All of a dump's weights are made up, and unscaled ones overflow within a few layers.
-            scaled = self._graph.format == "ir" and node.op == "Parameter" and type_.rank > 1 and type_.size
+            scaled = self._graph.format in _SCALED_FORMATS and node.op == "Parameter" and type_.rank > 1 and type_.size
             return Recipe("normal", math.prod(type_.dims[1:]) if scaled else 1)
         if node.id in self._ranges and type_.dtype is not DType.BOOL:
             return Recipe("below", min(max(self._ranges[node.id], 1), np.iinfo(type_.dtype.numpy).max))

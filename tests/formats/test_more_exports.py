@@ -1,5 +1,6 @@
 """Small exports of MindSpore 2.10, each beside the inputs and results of MindSpore's own run."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +12,23 @@ from tests.support import assert_results, run
 EXPORTS = sorted((Path(__file__).parents[1] / "data" / "mindspore_2").glob("*.mindir"))
 
 
-@pytest.mark.parametrize("path", EXPORTS, ids=lambda path: path.stem)
-@pytest.mark.parametrize("step", [0, "last"])
-def test_the_results_are_mindspores(path, step):
+@cache
+def traced(path):
+    return gkviewer.optimize(gkviewer.load(path))
+
+
+def assert_mindspores_results(path, step, device):
     arrays = dict(np.load(path.with_suffix(".npz")))
-    results = run(gkviewer.optimize(gkviewer.load(path)).graph_at(step), inputs=arrays)
+    results = run(traced(path).graph_at(step), device, arrays)
     assert_results(results, {key: value for key, value in arrays.items() if not key.startswith("in/")}, 1e-4, 1e-5)
+
+
+@pytest.mark.parametrize("path", EXPORTS, ids=lambda path: path.stem)
+def test_the_results_as_loaded_are_mindspores(path):
+    assert_mindspores_results(path, 0, "numpy")
+
+
+@pytest.mark.parametrize("path", EXPORTS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("step", [pytest.param(0, marks=pytest.mark.thorough), "last"])
+def test_every_device_gives_mindspores_results(path, step, device):
+    assert_mindspores_results(path, step, device)
