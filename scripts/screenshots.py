@@ -44,7 +44,7 @@ def draw_walkthroughs() -> None:
     trace = gkviewer.optimize(gkviewer.load(resource("examples/adam_bias_corrected.gk")))
     (miss,) = trace.record_of("adam-fusion").near_misses
     print(save_window(trace, Shot(miss.step, View()), IMAGES / "not-fused.png", decline=miss))
-    trace = with_rules_of("numbers-changed.md", "examples/mlp_train_adam.mindir", ("adam-fusion",))
+    trace = with_rules_of("numbers-changed.md", "examples/tiny_mlp_train_adam.mindir", ("adam-fusion",))
     actions = "compare", "results", "bisect", "check", "tint-error"
     print(save_window(trace, Shot(0, View(), theme="dark"), IMAGES / "numbers-changed.png", actions=actions))
     trace = with_rules_of("write-a-rule.md", "examples/adam_bias_corrected.gk")

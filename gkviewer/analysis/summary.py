@@ -4,11 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import MAIN
+from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
 from gkviewer.ops.census import Census, file_ops, obstacles, unsupported_ops
 from gkviewer.ops.dimensions import symbols_of
+
+
+def _weight_bytes(node: Node) -> int:
+    """A parameter counts even if the file leaves its values out."""
+    if isinstance(value := node.attrs.get("value"), Tensor):
+        return value.type.nbytes
+    if node.op == "Parameter" and isinstance(node.type, TensorType) and node.type.is_static:
+        return node.type.nbytes
+    return 0
 
 
 @dataclass(frozen=True)
@@ -33,7 +42,7 @@ class Summary:
             census.nodes,
             census.kernels,
             sum(node.op == "Parameter" for node in ends),
-            sum(value.type.nbytes for node in ends if isinstance(value := node.attrs.get("value"), Tensor)),
+            sum(map(_weight_bytes, ends)),
             [node.id for node in ends if (node.op, node.function) == ("Input", MAIN)],
             symbols_of(graph),
             [] if is_plain else unsupported_ops(nodes),

@@ -58,3 +58,8 @@ def _catalogue(folder: str) -> tuple[Example, ...]:
 
 EXAMPLES = _catalogue("examples")
 MISCOMPILES = _catalogue("miscompiles")
+
+
+def first_example_if_at(source: object) -> Example | None:
+    """The example that opens with no path, if `source` is its file. It is opened like any file, but has a story."""
+    return EXAMPLES[0] if source == EXAMPLES[0].path else None

@@ -6,6 +6,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
+from gkviewer.documents.examples import first_example_if_at
 from gkviewer.gui.document import Document
 from gkviewer.gui.runs import Runs
 from gkviewer.gui.theme import Theme
@@ -75,7 +76,8 @@ class Notices(QWidget):
 
     def _describe(self) -> None:
         document = self._document
-        example, off = document.example, sorted(document.trace.options.unguard) if document.trace else []
+        example = document.example or first_example_if_at(document.source)
+        off = sorted(document.trace.options.unguard) if document.trace else []
         self.story.setText(" ".join(example.story) if example else "")
         self.title.setText(example.title if example else "")
         self._story_strip.setVisible(example is not None)

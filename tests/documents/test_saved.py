@@ -26,7 +26,7 @@ from gkviewer.ops import OPERATORS
 from gkviewer.rewrite.trace import Trace
 from tests.documents.support_every_field import WEIGHTS, every_field
 from tests.documents.support_saved import EVERY_FIELD, assert_same_results, assert_same_trace, members_of, reopened
-from tests.support import assert_results, compared, run
+from tests.support import assert_results, compared, model, run
 
 EXAMPLES = Path(__file__).parents[2] / "resources" / "examples"
 
@@ -49,11 +49,13 @@ def test_every_field_comes_back(tmp_path):
     assert (loaded.view, loaded.trace.graph.path) == (work.view, tmp_path / "run.gkv")
 
 
-@pytest.mark.parametrize("model", ["mlp_train_adam", pytest.param("transformer_train", marks=pytest.mark.thorough)])
-def test_a_training_step_reopens_with_the_same_steps_and_results(model, tmp_path):
-    trace = gkviewer.optimize(gkviewer.load(EXAMPLES / f"{model}.mindir"))
+@pytest.mark.parametrize(
+    "path", [model("mlp_train_adam"), pytest.param(EXAMPLES / "transformer_train.mindir", marks=pytest.mark.thorough)]
+)
+def test_a_training_step_reopens_with_the_same_steps_and_results(path, tmp_path):
+    trace = gkviewer.optimize(gkviewer.load(path))
     comparison = compared(trace)
-    work = Work(trace, model, comparison, (0, len(trace.steps)))
+    work = Work(trace, path.stem, comparison, (0, len(trace.steps)))
     loaded = reopened(work, tmp_path, with_weights=True)
     assert_same_trace(trace, loaded.trace)
     assert_same_results(work, loaded)

@@ -4,6 +4,7 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
 
+from gkviewer.documents.examples import EXAMPLES
 from gkviewer.drawing.scene import Role, Side
 from tests.support import model
 
@@ -186,3 +187,13 @@ def test_a_cancelled_trace_says_so_and_f5_finishes_it(newcomer):
     assert not window.compare_button.isEnabled()
     newcomer.press("F5")
     assert (window.timeline.kernels[-1], window.compare_button.isEnabled()) == (16, True)
+
+
+def test_the_first_example_says_that_its_weights_are_random_and_one_press_fuses_adam(newcomer):
+    newcomer.open(EXAMPLES[0].path)
+    story, document = newcomer.window.notices.story, newcomer.window.document
+    assert (story.isVisible(), "random weights" in story.text(), document.position) == (True, True, 0)
+    newcomer.press("Right")
+    assert document.step.pass_name == "adam-fusion"
+    newcomer.open("adam_single")
+    assert not story.isVisible()
