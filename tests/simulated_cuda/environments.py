@@ -56,6 +56,8 @@ class Environment:
     def variables(self):
         """The environment variables with which a process, and each that it starts, runs on the simulated driver."""
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(NOT_INHERITED)}
+        # The self-test keeps its fit in the cache, and a fit to the simulation must not replace that of a real card.
+        inherited.setdefault("GKVIEWER_CACHE", str(self.folder.with_name("cache")))
         return inherited | {
             "PATH": os.pathsep.join([str(self.python.parent), os.environ["PATH"]]),
             "PYTHONPATH": os.pathsep.join([str(HERE / "startup"), str(ROOT)]),
