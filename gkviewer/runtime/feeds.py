@@ -39,6 +39,8 @@ class Feeds:
     given: list[str] = field(default_factory=list)
     made_up: list[str] = field(default_factory=list)
     ranks: int = 1
+    warnings: list[str] = field(default_factory=list)
+    """About the user's arrays, such as floats that are too large for their input's dtype."""
 
     def sized(self, graph: Graph) -> Graph:
         """The graph as it will run, on all ranks. An input of no stated shape takes that of its array."""
