@@ -1,8 +1,13 @@
 """The errors that reach users."""
 
+from pathlib import Path
+
 
 class GkError(Exception):
     """A problem with the user's input or machine. Its message stands alone, with no traceback."""
+
+    graph_path: Path | None = None
+    """The file of the graph that failed, where the message does not name it yet."""
 
 
 class IllTyped(GkError):
@@ -11,6 +16,10 @@ class IllTyped(GkError):
 
 class NeedsSizes(IllTyped):
     """This can be done only once a symbolic or unknown dimension has a size."""
+
+
+class IndexOutOfRange(GkError):
+    """A run met an index that is outside its axis."""
 
 
 class NotAGraph(GkError):

@@ -29,4 +29,5 @@ class Diff:
 def diff_graphs(a: Graph, b: Graph) -> Diff:
     journal = Journal(a)
     tally = journal.add_pass(PASS_NAME, f"What differs between {a.name} and {b.name}.", b)
+    journal.trace.second_path = b.path
     return Diff(*tally, journal.trace)

@@ -9,8 +9,9 @@ from gkviewer.analysis.interfaces import facing_dims
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import compatible
+from gkviewer.ir.types import TensorType, Type, compatible
 from gkviewer.ops.dimensions import with_sizes
+from gkviewer.runtime.failures import failing_in
 from gkviewer.runtime.feeds import Feeds, prepare_feeds
 from gkviewer.runtime.preparation import live_nodes, require_runnable
 from gkviewer.runtime.ranks import SAME_AS, STRIDE
@@ -21,6 +22,8 @@ def feeds_for_both(
 ) -> tuple[Feeds, Feeds]:
     """A weight that the user gives, or that only one side has values for, is the same on both.
 
+    An input whose float dtype differs gets the same values, rounded.
+
     `usual` are those of `before` alone, where the caller has them already."""
     ours, theirs = _sources(before), _sources(after)
     if all(id in ours and _is_same(ours[id], node) for id, node in theirs.items()):
@@ -28,10 +31,14 @@ def feeds_for_both(
         return feeds, feeds
     require_runnable(before)
     _require_matching(ours, theirs, after)
-    shared = {id: node for id, node in theirs.items() if id in ours and compatible(ours[id].type, node.type)}
+    shared = {id: node for id, node in theirs.items() if id in ours and _can_share(ours[id].type, node.type)}
     dims = (pair for id, node in shared.items() for pair in facing_dims(ours[id].type, node.type))
     fixed = {symbol: size for symbol, size in dims if isinstance(symbol, str) and isinstance(size, int)}
-    lent = {id: node for id, node in shared.items() if "value" in node.attrs and "value" not in ours[id].attrs}
+    lent = {
+        id: node
+        for id, node in shared.items()
+        if "value" in node.attrs and "value" not in ours[id].attrs and compatible(ours[id].type, node.type)
+    }
     filled = with_sizes(before, fixed)
     for id, node in lent.items():
         filled.put(id, filled[id].changed(attrs=node.attrs))
@@ -44,8 +51,21 @@ def feeds_for_both(
         if (twin := shared.get(id % STRIDE)) and SAME_AS not in sized[id].attrs
         if "value" not in twin.attrs or sized[id].name in by_user
     }
-    second = prepare_feeds(after, passed_on, seed)
-    return replace(first, made_up=list(dict.fromkeys([*first.made_up, *second.made_up]))), second
+    with failing_in(after):
+        second = prepare_feeds(after, passed_on, seed)
+    made_up = list(dict.fromkeys([*first.made_up, *second.made_up]))
+    warnings = [*first.warnings, *(f"in the second graph, {warning}" for warning in second.warnings)]
+    # A failure of the second is explained by where the values came from in the first place.
+    second = replace(second, made_up=made_up, picked_sizes=first.picked_sizes | second.picked_sizes)
+    return replace(first, made_up=made_up, warnings=warnings), second
+
+
+def _can_share(ours: Type, theirs: Type) -> bool:
+    """Whether one array can feed both, if need be rounded to another float dtype."""
+    if isinstance(ours, TensorType) and isinstance(theirs, TensorType):
+        are_floats = ours.dtype.is_float and theirs.dtype.is_float
+        theirs = TensorType(ours.dtype, theirs.shape) if are_floats else theirs
+    return compatible(ours, theirs)
 
 
 def _sources(graph: Graph) -> dict[int, Node]:
@@ -66,7 +86,7 @@ def _require_matching(ours: Mapping[int, Node], theirs: Mapping[int, Node], afte
         if id in live and "value" not in node.attrs:
             if id not in ours:
                 faults.append(f"only the second has the {node.op.lower()} {node.shown_name}")
-            elif not compatible(ours[id].type, node.type):
+            elif not _can_share(ours[id].type, node.type):
                 faults.append(f"{node.shown_name} is {ours[id].type} in the first and {node.type} in the second")
     if faults:
         others = f" (and {len(faults) - 1:,} more)" * (len(faults) > 1)

@@ -46,7 +46,9 @@ class InputsDialog(QDialog):
         super().__init__(parent)
         self.table = table("Inputs", ["Input", "Type", "Values", "On all ranks"])
         self.file, self.problem = ElidedLabel(), label(style="problem", wrap=True)
-        self.choose, self.forget, self.done_button = _button("Choose an .npz…"), _button("Forget it"), _button("Done")
+        self.choose = _button("Choose an .npz or .npy…")
+        self.forget = _button("Forget it")
+        self.done_button = _button("Done")
         self.seed = QSpinBox(maximum=MAX_SEED, value=runs.seed)
         self.ranks = QSpinBox(minimum=1, maximum=MAX_RANKS)
         self.ranks.setKeyboardTracking(False)
@@ -94,7 +96,8 @@ class InputsDialog(QDialog):
 
     def _choose_file(self) -> None:
         folder = self._runs.inputs or self._document.graph.path or Path()
-        name, _ = QFileDialog.getOpenFileName(self, "Choose inputs", str(folder.parent), "NumPy arrays (*.npz *.NPZ)")
+        kinds = "NumPy arrays (*.npz *.NPZ *.npy *.NPY)"
+        name, _ = QFileDialog.getOpenFileName(self, "Choose inputs", str(folder.parent), kinds)
         if name:
             self._runs.set_inputs(Path(name))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import GkError, IllTyped
+from gkviewer.errors import IllTyped, IndexOutOfRange
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Equal, GreaterOrEqual, LessOrEqual, Maximum, Minimum, Mod, Not, Or, Select
@@ -42,7 +42,7 @@ def _gather(x: Type, indices: Type, *, axis: int = 0) -> Type:
 
 def _checked(indices: Array, size: int) -> Array:
     if (outside := (indices < -size) | (indices >= size)).any():
-        raise GkError(f"an index is {indices[outside].flat[0]}, but its axis has only {size:,} elements")
+        raise IndexOutOfRange(f"an index is {indices[outside].flat[0]}, but its axis has only {size:,} elements")
     return indices.astype(np.intp, copy=False)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Cos, GreaterOrEqual, Identity, Log, Select, Sqrt
+from gkviewer.ops.elementwise import Cos, GreaterOrEqual, Identity, Log, Minimum, Select, Sqrt
 from gkviewer.ops.indexing import Iota
 from gkviewer.ops.layout import Reshape
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
@@ -25,10 +25,16 @@ def _hashed(counter: Array) -> Any:
     bits = counter.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ bits >> np.uint64(shift)) * np.uint64(factor)
-    return ((bits ^ bits >> np.uint64(31)) >> np.uint64(40)) / 2**24
+    drawn = ((bits ^ bits >> np.uint64(31)) >> np.uint64(40)) / 2**24
+    return np.where(drawn > 0, drawn, 0.5)
 
 
-Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, lambda dtype: "uniform_from({0})", repeatable=False)
+def _in_c(dtype: DType) -> str:
+    return "(uniform_from({0}) > 0 ? uniform_from({0}) : 0.5f)"
+
+
+Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, _in_c, repeatable=False)
+"""Between 0 and 1, and never either, since models take the logarithm of a draw. A hash of 0 gives one half."""
 
 
 def _uniform(shape: Sequence[int], seed: int) -> Expr:
@@ -49,7 +55,10 @@ def RandomUniform(
     high: float = 1,
 ) -> Expr:
     dims, result = _shape(like, shape, dtype)
-    return converted(_uniform(dims, seed) * (high - low) + low, result)
+    drawn = _uniform(dims, seed)
+    if result in (DType.F16, DType.BF16):  # which would round the largest draws up to 1
+        drawn = Minimum(drawn, 1 - result.epsilon / 2)
+    return converted(drawn * (high - low) + low, result)
 
 
 @composite("RandomNormal", repeatable=False)

@@ -122,6 +122,8 @@ class Trace:
     steps: list[Step] = field(default_factory=list)
     """`steps[0]` is step 1."""
     passes: list[PassRecord] = field(default_factory=list)
+    second_path: Path | None = field(default=None, compare=False)
+    """In a diff, the file that the steps lead to."""
 
     def __repr__(self) -> str:
         return f"<Trace of {self.graph.name}, {len(self.steps)} steps>"
@@ -155,6 +157,8 @@ class Trace:
     def graph_at(self, step: int | str = "last") -> Graph:
         cursor = Cursor(self)
         cursor.seek(self.step_number(step))
+        if cursor.position and self.second_path:
+            cursor.graph.path = self.second_path
         return cursor.graph
 
     def rule_counts(self, record: PassRecord) -> dict[str, int]:

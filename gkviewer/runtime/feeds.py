@@ -3,7 +3,6 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,17 +15,13 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
 from gkviewer.ops.collectives import ranks_of
-from gkviewer.ops.dimensions import retyped, symbols_of
 from gkviewer.ops.structure import ELIDED, REFUSAL, UNTYPED
 from gkviewer.runtime.made_up import Inventor
 from gkviewer.runtime.memory import require_memory
+from gkviewer.runtime.picked_sizes import pick_sizes
 from gkviewer.runtime.preparation import require_runnable, settled
 from gkviewer.runtime.ranks import SAME_AS, on_ranks
 from gkviewer.wording import no_such
-
-BATCH_SIZE = 8
-OTHER_SIZES = (8, 32, 224, 1)
-"""Tried in turn for the symbols that do not lead an input's shape, since a deep network needs a large picture."""
 
 
 @dataclass
@@ -69,7 +64,10 @@ def _stored_nodes(graph: Graph) -> dict[tuple[str, str], Node]:
 
 
 def read_npz(path: Path) -> dict[str, Array]:
+    """The arrays of an .npz by name. The one array of an .npy is the first input."""
     try:
+        if _is_npy(path):
+            return {"arr_0": _read_npy(path)}
         with zipfile.ZipFile(path) as archive:
             require_memory(sum(entry.file_size for entry in archive.infolist()), "its arrays")
         with np.load(path, allow_pickle=False) as arrays:
@@ -79,38 +77,21 @@ def read_npz(path: Path) -> dict[str, Array]:
     except OSError as error:
         raise GkError(f"{path}: cannot be read: {error.strerror or error}") from error
     except zipfile.BadZipFile:
-        raise GkError(f"{path}: this is not an .npz file, or it is cut short") from None
+        raise GkError(f"{path}: this is not an .npz or .npy file, or it is cut short") from None
     except (GkError, ValueError, EOFError, MemoryError, zlib.error) as error:
         raise GkError(f"{path}: {error}") from None
 
 
-def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
-    """Sizes for the symbols that are left, with which the graph's types work out."""
-    leading = {
-        node.type.shape[0] for node in graph.of_op("Input") if isinstance(node.type, TensorType) and node.type.rank
-    }
-    free = [symbol for symbol in symbols_of(graph) if symbol not in bound]
-    tries = [{s: min(size, BATCH_SIZE) if s in leading else size for s in free} for size in OTHER_SIZES if free]
-    tries = [_with_sums(sizes, bound) for sizes in tries]
-    # A decoder's mask may cover the past and the present under a name of its own, which fits an empty past.
-    tries += [
-        _with_sums({s: 0 if s.startswith("past") else size for s, size in sizes.items()}, bound) for sizes in tries[:1]
-    ]
-    for sizes in tries:
-        with suppress(IllTyped):
-            retyped(graph, {**bound, **sizes})
-            return sizes
-    return tries[0] if tries else {}
+def _is_npy(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
 
 
-def _with_sums(sizes: Mapping[str, int], bound: Mapping[str, int]) -> dict[str, int]:
-    """Exporters name some dimensions by a sum, such as "past + 1"."""
-    known, summed = {**sizes, **bound}, {}
-    for symbol in sizes:
-        terms = [term.strip() for term in symbol.split("+")]
-        if len(terms) > 1 and all(term in known or (term.isdecimal() and len(term) < 10) for term in terms):
-            summed[symbol] = sum(known[term] if term in known else int(term) for term in terms)
-    return {**sizes, **summed}
+def _read_npy(path: Path) -> Array:
+    """It is mapped first, so that a header which claims more than the file holds allocates nothing."""
+    mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+    require_memory(mapped.nbytes, "its values")
+    return np.array(mapped)
 
 
 def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
@@ -124,6 +105,8 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
         if label.startswith(("out/", "state/")) and label not in names:
             continue
         name = label if label in names else label.removeprefix("in/")
+        if name not in names and name.removeprefix("arr_").isdecimal():  # as np.savez calls an array with no name
+            name = name.removeprefix("arr_")
         if name not in names:
             raise GkError(no_such("input", name, [node.name for node in graph.of_op("Input")]))
         if names[name] in feeds.arrays:
@@ -133,6 +116,7 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
             raise GkError(f"{node.name} cannot be given, since {graph[node.attrs[SAME_AS]].name} is equal on all ranks")
         feeds.arrays[names[name]] = np.asarray(value) if node.type == UNKNOWN else _fitted(node, value, feeds.sizes)
         feeds.given.append(node.name)
+        feeds.warnings += _overflow_warnings(node, np.asarray(value), feeds.arrays[names[name]])
     return feeds
 
 
@@ -149,7 +133,7 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
     for node in (node for node in missing.values() if node.type == UNKNOWN):
         raise GkError(f"the file does not say what shape {node.name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")
-    inventor = Inventor(graph, seed)
+    inventor = Inventor(graph, seed, {stored[key].id: array for key, array in feeds.arrays.items() if key in stored})
     for key, node in missing.items():
         if "value" in node.attrs:
             feeds.arrays[key] = node.attrs["value"].array()
@@ -163,6 +147,19 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
         if SAME_AS in node.attrs:
             feeds.arrays[key] = feeds.arrays[keys[node.attrs[SAME_AS]]]
     return feeds
+
+
+def _overflow_warnings(node: Node, given: Array, rounded: Array) -> list[str]:
+    if given.dtype == rounded.dtype or given.dtype == np.dtype("V2") or not as_tensor(node.type).dtype.is_float:
+        return []
+    lost = given[np.isfinite(given) & ~np.isfinite(rounded)]
+    if not lost.size:
+        return []
+    largest = np.abs(lost.astype(np.float64)).max()
+    return [
+        f"input {node.name} is {as_tensor(node.type).dtype}, which overflows on {lost.size:,} of the {given.size:,} "
+        f"values that were given (the largest is {largest:.4g})"
+    ]
 
 
 def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:

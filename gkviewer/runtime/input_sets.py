@@ -9,7 +9,7 @@ _SEEDS_PER_SET = 1_000_000
 
 @dataclass(frozen=True)
 class InputSet:
-    """How a set's values depart from the ordinary ones."""
+    """How a set's values depart from the ordinary ones. In every searching set, masks are those of a padded batch."""
 
     description: str = ""
     sign: Literal[-1, 0, 1] = 0
@@ -18,17 +18,17 @@ class InputSet:
     """A factor on the floats."""
     largest_integer: int = 1
     """In magnitude, for the integers that are not masks, indices or counts."""
-    pads_masks: bool = False
-    """Whether each row of a mask is ones and then zeros, as that of a padded batch is."""
+    flag: bool = True
+    """The value of a lone boolean, which most often chooses a branch."""
 
 
 ORDINARY = InputSet()
 SEARCHING_SETS = (
-    InputSet("padded masks and wider integers", largest_integer=100, pads_masks=True),
+    InputSet("padded masks and wider integers", largest_integer=100, flag=False),
     InputSet("all negative", sign=-1, largest_integer=9),
-    InputSet("all positive", sign=1, largest_integer=9, pads_masks=True),
-    InputSet("16 times larger", scale=16, largest_integer=1000, pads_masks=True),
-    InputSet("1,000 times smaller", scale=0.001, largest_integer=3),
+    InputSet("all positive", sign=1, largest_integer=9),
+    InputSet("16 times larger", scale=16, largest_integer=1000),
+    InputSet("1,000 times smaller", scale=0.001, largest_integer=3, flag=False),
 )
 """Saved work holds their seeds, so a new one goes at the end."""
 

@@ -13,8 +13,8 @@ from gkviewer.kernels.nest import nest_of
 from gkviewer.kernels.parallel import shared_code
 from gkviewer.kernels.source import Line, Source
 from gkviewer.runtime.calibration import shown_rates
-from gkviewer.runtime.feeds import pick_sizes
 from gkviewer.runtime.lowering import lower
+from gkviewer.runtime.picked_sizes import pick_sizes
 from gkviewer.runtime.preparation import is_static, require_runnable, settled
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program
 from gkviewer.runtime.ranks import STRIDE

@@ -2,8 +2,8 @@
 
 import math
 import zlib
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,132 +11,49 @@ import numpy as np
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import Array, Dim, DType, TensorType, as_tensor
+from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.ops.dynamic import operand_count
-from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.ops.uses import STORAGE
+from gkviewer.runtime import input_roles
+from gkviewer.runtime.index_ranges import IndexRanges, Interval, table_sizes
+from gkviewer.runtime.input_sets import ORDINARY, input_set
+from gkviewer.runtime.value_flow import ValueFlow
 
-_NEEDS_POSITIVE = {
-    **dict.fromkeys(("Sqrt", "Rsqrt", "Log", "Pow"), (0,)),
-    **dict.fromkeys(("FusedAdam", "FusedAdamWeightDecay"), (8,)),
-    "Adam": (2, 3, 4, 6, 7),
-    "AdamWeightDecay": (2, 4, 5),
-    "SGD": (2, 4),
-    **dict.fromkeys(("BatchNormalization", "BatchNorm", "BatchNormInfer", "BatchNormGrad"), (4,)),
-}
-"""By operator, the inputs that get values between 0 and 1."""
 _TURNS = 3
 """For a lone integer, which is most often a count."""
-_KEEPS_SIGN = ("Add", "Mul", "Div", "Cast", "Identity", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
-_INDEXES_FIRST_INPUT = (
-    "Gather", "GatherElements", "GatherElementsGrad", "SparseSoftmaxCrossEntropy", "NLLLoss", "NLLLossGrad",
-)  # fmt: skip
-_KEEPS_VALUES = ("Load", "Depend", "Cast", "Identity", "MaskedFill", "StridedSlice", "Split", "Unstack", "TupleGetItem")
 _SCALED_FORMATS = ("ir", "mindir")
 """Where these lack a weight they lack all, and unscaled ones overflow within a few layers."""
 
 
-def _must_be_positive(graph: Graph, passed: Mapping[int, list[int]]) -> set[int]:
-    """The inputs and parameters that reach a root or a logarithm with their sign intact, such as a variance."""
-    pending = [node.inputs[slot] for node in graph for slot in _NEEDS_POSITIVE.get(node.op, ())]
-    seen: set[int] = set()
-    while pending:
-        node = graph[pending.pop()]
-        if node.id in seen:
-            continue
-        seen.add(node.id)
-        if node.op in ("Load", "Depend") or operator_of(node).kind in (Kind.VIEW, Kind.MOVE):
-            pending.extend(node.inputs[:1])
-        elif node.op == "Mul" and _squares_one(graph, node):
-            continue
-        elif node.op in _KEEPS_SIGN:
-            pending.extend(node.inputs)
-        elif node.op == "Sub" and _is_one(graph[node.inputs[0]]):  # 1 - beta
-            pending.append(node.inputs[1])
-        else:
-            pending.extend(passed.get(node.id, ()))
-    return {id for id in seen if graph[id].op in STORAGE}
-
-
-def _is_one(node: Node) -> bool:
-    return node.op == "Const" and node.attrs["value"].uniform == 1
-
-
-def _passed_by_calls(graph: Graph) -> dict[int, list[int]]:
-    """For a function's input, the arguments that it is given; for a call, what the function returns."""
-    passed: dict[int, list[int]] = defaultdict(list)
-    closures: dict[int, set[tuple[str, int]]] = defaultdict(set)  # functions, and how many arguments they have so far
-    ends = {(n.function, n.attrs.get("position")): n for n in graph.nodes.values() if n.op in ("Input", "Output")}
-    for node in graph.order():
-        if node.op == "Function":
-            closures[node.id] = {(node.attrs["target"], 0)}
-        elif node.op == "Switch":
-            closures[node.id] = closures[node.inputs[1]] | closures[node.inputs[2]]
-        for function, bound in closures[node.inputs[0]] if node.op in ("Call", "Partial") else ():
-            for position, argument in enumerate(node.inputs[1:], bound):
-                if (function, position) in ends:
-                    passed[ends[function, position].id].append(argument)
-            if node.op == "Partial":
-                closures[node.id].add((function, bound + len(node.inputs) - 1))
-            elif (function, None) in ends:
-                passed[node.id] += ends[function, None].inputs
-    return passed
-
-
-def _squares_one(graph: Graph, product: Node) -> bool:
-    first, second = (graph[source] for source in product.inputs)
-    return first is second or any(a.op == "Mul" and b.id in a.inputs for a, b in ((first, second), (second, first)))
-
-
-def _index_limit(graph: Graph, node: Node) -> tuple[int, Dim] | None:
-    """For a node that takes indices: their source, and how many places they choose from."""
-    if node.op == "OneHot":
-        return node.inputs[0], node.attrs["depth"]
-    if node.op == "SegmentSum":
-        return node.inputs[1], node.attrs["segments"]
-    if node.op in _INDEXES_FIRST_INPUT and isinstance(table := graph[node.inputs[0]].type, TensorType):
-        return node.inputs[1], table.shape[node.attrs.get("axis", 1)]
-    return None
-
-
-def _values_passed_on(node: Node) -> Sequence[int]:
-    """The inputs whose elements may come out of the node as they are."""
-    if node.op == "Select":
-        return node.inputs[1:]
-    if node.op in ("Concat", "Stack"):
-        return node.inputs
-    if node.op in _KEEPS_VALUES or operator_of(node).kind in (Kind.VIEW, Kind.MOVE):
-        return node.inputs[:1]
-    return ()
-
-
-def _index_ranges(graph: Graph, passed: Mapping[int, list[int]]) -> dict[int, int]:
-    """For each value that is used as it is to index something: the smallest axis that it indexes."""
-    ranges: dict[int, int] = {}
-    pending = [limit for node in graph if (limit := _index_limit(graph, node))]
-    while pending:
-        id, size = pending.pop()
-        if isinstance(size, int) and size < ranges.get(id, size + 1):
-            ranges[id] = size
-            pending += [(source, size) for source in _values_passed_on(graph[id]) or passed.get(id, ())]
-    return ranges
-
-
 class Recipe(NamedTuple):
+    """How to draw a value of the ordinary set. An exported Python file follows it too."""
+
     kind: Literal["positive", "normal", "below", "exactly"]
     number: int = 1
     """The inverse of a normal variance, the bound on integers, or the value itself."""
+    limits: tuple[float, float] | None = None
+    """What the values are clipped to, so that the indices which are computed from them are valid."""
 
 
 class Inventor:
-    """The same name and seed give the same values, whatever else the graph holds."""
+    """The same name, use and seed give the same values, whatever else the graph holds."""
 
-    def __init__(self, graph: Graph, seed: int) -> None:
+    def __init__(self, graph: Graph, seed: int, given: Mapping[int, Array] | None = None) -> None:
+        """`given` are the user's arrays by node, which an index may be computed from too."""
         self._graph = graph
         self._seed = seed
-        passed = _passed_by_calls(graph)
-        self._positive = _must_be_positive(graph, passed)
-        self._ranges = _index_ranges(graph, passed)
+        self._set = input_set(seed)
+        self._flow = ValueFlow(graph)
+        self._positive = input_roles.positive_values(self._flow)
+        self._table_sizes = table_sizes(self._flow)
+        self._limits = IndexRanges(self._flow, given).limits()
+
+    @cached_property
+    def _masks(self) -> set[int]:
+        return input_roles.masks(self._flow)
+
+    @cached_property
+    def _counts(self) -> set[int]:
+        return input_roles.counts(self._flow)
 
     def recipe_for(self, node: Node) -> Recipe:
         type_ = as_tensor(node.type)
@@ -145,24 +62,113 @@ class Inventor:
                 raise GkError(
                     f"{node.name} sets how {user.shown_name} works, so it cannot be made up and must be given"
                 )
-        if type_.dtype.is_float and node.id in self._positive:
-            return Recipe("positive")
+        limits = self._limits_of(node)
         if type_.dtype.is_float:
-            scaled = self._graph.format in _SCALED_FORMATS and node.op == "Parameter" and type_.rank > 1 and type_.size
-            return Recipe("normal", math.prod(type_.dims[1:]) if scaled else 1)
-        if node.id in self._ranges and type_.dtype is not DType.BOOL:
-            return Recipe("below", min(max(self._ranges[node.id], 1), np.iinfo(type_.dtype.numpy).max))
-        return Recipe("below", 2) if type_.rank else Recipe("exactly", _TURNS)  # 0 and 1 suit a mask, and most else
+            clip = (limits.low, limits.high) if limits else None
+            if node.id in self._positive:
+                return Recipe("positive", limits=clip)
+            is_scaled = self._is_scaled_weight(node) and type_.rank > 1 and type_.size
+            return Recipe("normal", math.prod(type_.dims[1:]) if is_scaled else 1, clip)
+        if node.id in self._table_sizes and type_.dtype is not DType.BOOL:
+            bound = min(max(self._table_sizes[node.id], 1), np.iinfo(type_.dtype.numpy).max)
+        elif type_.rank:
+            bound = 2  # 0 and 1 suit a mask, and most else
+        else:
+            return Recipe("exactly", int(np.clip(_TURNS, *limits)) if limits else _TURNS)
+        if limits is None:
+            return Recipe("below", bound)
+        if limits.low <= 0 <= limits.high:
+            return Recipe("below", min(bound, int(limits.high) + 1))
+        return Recipe("below", max(int(limits.high) + 1, 1), (limits.low, limits.high))
 
     def values_for(self, node: Node) -> Array:
-        type_, (kind, number) = as_tensor(node.type), self.recipe_for(node)
+        type_ = as_tensor(node.type)
+        recipe = self.recipe_for(node)
         random = np.random.default_rng([self._seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
-        if kind == "positive":
-            values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
-        elif kind == "normal":
-            values = np.asarray(random.standard_normal(type_.dims, np.float32))
-            if number > 1:
-                values /= math.sqrt(number)
-        else:
-            values = np.asarray(random.integers(0, number, type_.dims) if kind == "below" else number)
-        return values.astype(type_.dtype.numpy, copy=False)
+        values = _drawn(recipe, type_, random) if self._set is ORDINARY else self._searching(node, recipe, random)
+        return np.asarray(values).astype(type_.dtype.numpy, copy=False)
+
+    def _is_scaled_weight(self, node: Node) -> bool:
+        return node.op == "Parameter" and self._graph.format in _SCALED_FORMATS
+
+    def _limits_of(self, node: Node) -> Interval | None:
+        """Where it must stay for the sake of the indices. None if it is free, or if no value would do."""
+        dtype = as_tensor(node.type).dtype
+        limits = self._limits.get(node.id)
+        if limits is None or not limits.is_finite or dtype is DType.BOOL:
+            return None
+        if not dtype.is_float:
+            held = np.iinfo(dtype.numpy)
+            limits = Interval(math.ceil(limits.low), math.floor(limits.high)).overlap(Interval(held.min, held.max))
+        return limits if limits.low <= limits.high else None
+
+    def _searching(self, node: Node, recipe: Recipe, random: np.random.Generator) -> Array:
+        """The values in one of the searching sets."""
+        type_ = as_tensor(node.type)
+        limits = self._limits_of(node)
+        if type_.dtype is DType.BOOL and type_.size == 1:
+            return np.full(type_.dims, self._set.flag)
+        if self._is_mask(node, limits):
+            return _padded_mask(type_, random)
+        if limits:
+            return _indices_within(limits, type_, random)
+        if type_.dtype.is_float:
+            return self._searching_floats(node, recipe, random)
+        if type_.size == 1 or node.id in self._counts or node.id in self._limits:
+            return _drawn(recipe, type_, random)
+        return self._wider_integers(node, random)
+
+    def _is_mask(self, node: Node, limits: Interval | None) -> bool:
+        type_ = as_tensor(node.type)
+        if node.id not in self._masks or type_.size <= 1:
+            return False
+        # Token ids may be compared with the padding's, and a table of two rows is indexed by a mask or its like.
+        is_looked_up = self._table_sizes.get(node.id, 0) > 2 and type_.dtype is not DType.BOOL
+        return not is_looked_up and (limits is None or limits.holds(Interval(0, 1)))
+
+    def _searching_floats(self, node: Node, recipe: Recipe, random: np.random.Generator) -> Array:
+        values = _drawn(recipe, as_tensor(node.type), random)
+        if self._is_scaled_weight(node):  # a factor or a common sign would compound from layer to layer
+            return values
+        if recipe.kind == "positive":  # a decay rate must stay below 1
+            return values * min(self._set.scale, 1)
+        if self._set.sign:
+            values = np.abs(values) * self._set.sign
+        return values * self._set.scale
+
+    def _wider_integers(self, node: Node, random: np.random.Generator) -> Array:
+        type_ = as_tensor(node.type)
+        held = np.iinfo(type_.dtype.numpy)
+        largest = min(self._set.largest_integer, held.max)
+        if self._set.sign > 0 or held.min == 0 or node.id in self._positive:
+            return random.integers(1, largest, type_.dims, endpoint=True)
+        return random.integers(-largest, -1 if self._set.sign else largest, type_.dims, endpoint=True)
+
+
+def _drawn(recipe: Recipe, type_: TensorType, random: np.random.Generator) -> Array:
+    if recipe.kind == "positive":
+        values: Array = np.asarray(random.random(type_.dims, np.float32) * 0.9 + 0.05)
+    elif recipe.kind == "normal":
+        values = np.asarray(random.standard_normal(type_.dims, np.float32))
+        if recipe.number > 1:
+            values /= math.sqrt(recipe.number)
+    elif recipe.kind == "below":
+        values = np.asarray(random.integers(0, recipe.number, type_.dims))
+    else:
+        values = np.asarray(recipe.number)
+    return np.clip(values, *recipe.limits) if recipe.limits else values
+
+
+def _padded_mask(type_: TensorType, random: np.random.Generator) -> Array:
+    """Each row is ones and then zeros, with at least one of each. Rows lie along the last axis longer than 1."""
+    length = next(size for size in reversed(type_.dims) if size > 1)
+    ones = random.integers(1, length, (type_.size // length, 1))
+    return (np.arange(length) < ones).reshape(type_.dims)
+
+
+def _indices_within(limits: Interval, type_: TensorType, random: np.random.Generator) -> Array:
+    """None is negative unless all must be, since not every framework counts those from the end."""
+    low = max(limits.low, 0) if limits.high >= 0 else limits.low
+    if type_.dtype.is_float:
+        return np.asarray(random.uniform(low, limits.high, type_.dims))
+    return np.asarray(random.integers(int(low), int(limits.high), type_.dims, endpoint=True))

@@ -86,3 +86,26 @@ def test_a_bad_npz_is_named(write, cause, tmp_path):
     write(tmp_path / "a.npz")
     with pytest.raises(GkError, match=f"a.npz: .*{cause}"):
         read_npz(tmp_path / "a.npz")
+
+
+def test_an_npy_is_the_first_input_and_unnamed_arrays_go_by_position(tmp_path):
+    np.save(tmp_path / "a.npy", A)
+    np.savez(tmp_path / "both.npz", A, [7, 8, 9])
+    assert run(GRAPH, inputs=read_npz(tmp_path / "a.npy"))["out/a"].tolist() == A.tolist()
+    results = run(GRAPH, inputs=read_npz(tmp_path / "both.npz"))
+    assert (results["out/a"].tolist(), results["out/b"].tolist()) == (A.tolist(), [7, 8, 9])
+
+
+@pytest.mark.parametrize("kept", [7, 40, 140])
+def test_an_npy_that_is_cut_short_is_named(kept, tmp_path):
+    np.save(path := tmp_path / "a.npy", A)
+    path.write_bytes(path.read_bytes()[:kept])
+    with pytest.raises(GkError, match=r"a\.npy: "):
+        read_npz(path)
+
+
+def test_given_floats_that_overflow_their_dtype_get_a_warning():
+    graph = graph_of("x: f16[4] = Input()\nOutput(x)")
+    (warning,) = prepare_feeds(graph, {"x": [1, -7e4, 1e6, np.inf]}).warnings
+    assert warning == "input x is f16, which overflows on 2 of the 4 values that were given (the largest is 1e+06)"
+    assert not prepare_feeds(graph, {"x": [65504, np.nan, -np.inf, 1e-9]}).warnings

@@ -12,9 +12,10 @@ from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.kernels.source import Source
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.draws import is_random
-from gkviewer.runtime.feeds import Feeds, pick_sizes
+from gkviewer.runtime.feeds import Feeds
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.made_up import Inventor, Recipe
+from gkviewer.runtime.picked_sizes import pick_sizes
 from gkviewer.runtime.preparation import is_static, live_nodes, require_runnable
 from gkviewer.runtime.program import GemmLaunch, Launch
 from gkviewer.runtime.ranks import output_names
