@@ -31,7 +31,9 @@ def read_onnx(path: Path) -> Graph:
         model = None
     if model is None or not (model.graph.output and model.opset_import):
         if len(content) > 1 and content[0] == _IR_VERSION_TAG and 0 < content[1] < _LARGEST_IR_VERSION:
-            raise GkError("this ONNX file is cut short, damaged, or nested more deeply than protobuf reads")
+            raise GkError(
+                "this ONNX file is cut short, damaged, or nested more deeply than protobuf reads (100 messages)"
+            )
         pointer = content.startswith(b"version https://git-lfs")
         raise GkError("this is a Git LFS pointer; run `git lfs pull`" if pointer else "this is not an ONNX file")
     functions, carried = functions_of(model), CarriedTypes()

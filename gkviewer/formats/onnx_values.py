@@ -37,7 +37,7 @@ _FIELDS = {
     DType.U64: "uint64_data",
 }
 _EXTERNAL = 1
-_MAX_DENSE_BYTES = 2**28
+_MAX_DENSE_ELEMENTS = 2**25
 
 
 @cache
@@ -124,8 +124,10 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
 def dense_of(name: str, sparse: Any, weights: Weights) -> Tensor | ForeignType:
     values, indices = (tensor_of(name, part, weights) for part in (sparse.values, sparse.indices))
     dims = tuple(sparse.dims)
-    if isinstance(values, ForeignType) or isinstance(indices, ForeignType) or math.prod(dims) * 8 > _MAX_DENSE_BYTES:
+    if isinstance(values, ForeignType) or isinstance(indices, ForeignType):
         return ForeignType(f"sparse{shape_text(dims)}")
+    if math.prod(dims) > _MAX_DENSE_ELEMENTS:
+        return ForeignType(f"sparse{shape_text(dims)}, over the limit of {_MAX_DENSE_ELEMENTS:,} elements")
     try:
         dense, at = np.zeros(dims, values.type.dtype.numpy), indices.array()
         dense.reshape(-1)[at if at.ndim == 1 else np.ravel_multi_index(tuple(at.T), dims)] = values.array()

@@ -23,6 +23,7 @@ Shape: TypeAlias = tuple[Dim, ...]
 
 MAX_RANK = 32
 MAX_ELEMENTS = 2**59
+ELEMENTS_LIMIT = f"2^{MAX_ELEMENTS.bit_length() - 1} elements"
 
 
 class DType(StrEnum):
@@ -252,8 +253,10 @@ def _why_impossible(type_: TensorType) -> str | None:
     sizes = [dim for dim in type_.shape if isinstance(dim, int)]
     if type_.rank > MAX_RANK:
         return f"has {type_.rank} axes, and the limit is {MAX_RANK}"
-    if min(sizes, default=0) < 0 or math.prod(size or 1 for size in sizes) >= MAX_ELEMENTS:
-        return f"is {type_}, and no tensor can be that large or of a negative size"
+    if min(sizes, default=0) < 0:
+        return f"is {type_}, and no tensor can be of a negative size"
+    if math.prod(size or 1 for size in sizes) >= MAX_ELEMENTS:
+        return f"is {type_}, and no tensor can be that large: the limit is {ELEMENTS_LIMIT}"
     return None
 
 

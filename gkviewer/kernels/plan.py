@@ -224,14 +224,17 @@ class _Planner:
     def _emit(self, instruction: Instruction) -> int:
         if instruction not in self._numbers:
             if len(self._numbers) >= MAX_INSTRUCTIONS:
-                raise Misfit("it would compute the same values too many times over")
+                raise Misfit(
+                    f"it would compute the same values too many times over (limit: {MAX_INSTRUCTIONS:,} steps)"
+                )
             self._numbers[instruction] = len(self.plan.instructions)
             self.plan.instructions.append(instruction)
         return self._numbers[instruction]
 
     def _value(self, port: Port, offset: Index) -> int:
         if offset.complexity > MAX_INDEX_COMPLEXITY:
-            raise Misfit("its index arithmetic would cost more than a trip through memory")
+            cause = "its index arithmetic would cost more than a trip through memory"
+            raise Misfit(f"{cause} (limit: {MAX_INDEX_COMPLEXITY} terms)")
         if (port, offset) not in self._values:
             first, inside = len(self.plan.instructions), port.node in self._members
             value = self._compute(self._graph[port.node], offset) if inside else self._load(port, offset)

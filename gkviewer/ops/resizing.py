@@ -108,7 +108,9 @@ def Resize(
         squeeze = min(scale, 1) if antialias else 1
         reach = math.ceil(support / squeeze)
         if length * max(2 * reach, 1) > _MAX_TABLE:
-            raise IllTyped(f"cannot make an axis of {length:,} from one of {size:,}")
+            raise IllTyped(
+                f"cannot make an axis of {length:,} from one of {size:,}: the limit is {_MAX_TABLE:,} samples"
+            )
         at = _sources(size, length, scale, coordinate_transformation_mode, crop)
         masks += [_table((at >= 0) & (at <= size - 1), DType.BOOL, trailing)] if cropping else []
         if mode == "nearest":

@@ -44,9 +44,10 @@ def small_fold(match: Match) -> str | None:
         return None
     largest = largest_tensor(root, [match.graph[source] for source in root.inputs])
     if largest > MAX_FOLDED_BYTES:
-        return f"it would work on {byte_size(largest)} of constants"
+        return f"it would work on {byte_size(largest)} of constants, and the limit is {byte_size(MAX_FOLDED_BYTES)}"
     if largest > SMALL_BYTES and match.constants_made > MAX_TOTAL_BYTES:
-        return f"earlier folds have already made {byte_size(match.constants_made)} of constants"
+        made = byte_size(match.constants_made)
+        return f"earlier folds have already made {made} of constants, and the limit is {byte_size(MAX_TOTAL_BYTES)}"
     return None
 
 

@@ -211,7 +211,9 @@ class Driver:
         last = self.trace.steps[-1]
         named = last.rule.name + f" ({last.rule.source})" * bool(last.rule.source)
         made = tuple(id for id, (old, _) in last.edit.items() if old is None)
-        raise RuleFailure(f"the rules keep rewriting their own results; the last was {named}", last.rule, made)
+        passed = f"{limit:,} nodes" if len(self.graph) > limit else f"{MAX_SWEEPS} sweeps"
+        cause = f"the rules keep rewriting their own results; the last was {named}, at the limit of {passed}"
+        raise RuleFailure(cause, last.rule, made)
 
     def _try(self, rule: Rule, anchor: Node) -> bool:
         with blaming_rule(rule, anchor):

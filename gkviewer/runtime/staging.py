@@ -266,7 +266,9 @@ def _signature(value: Value, by_content: bool, cells: dict[Cell, int]) -> Hashab
     if value is None:
         return None
     if by_content and value.array.size > MAX_SETTING:
-        raise GkError(f"{value.type} is too large to give a shape, axes or bounds")
+        raise GkError(
+            f"{value.type} is too large to give a shape, axes or bounds: the limit is {MAX_SETTING:,} numbers"
+        )
     return value.type, value.array.tobytes() if by_content else cells.setdefault(value, len(cells))
 
 
@@ -279,7 +281,7 @@ def _scalar(node: Node, value: Value) -> Any:
 def _sliced(node: Node, operands: Sequence[Value]) -> Cell:
     cells = [operand for operand in operands if isinstance(operand, Cell)]
     if len(cells) < len(operands) or any(cell.array.size > MAX_SETTING for cell in cells[1:]):
-        raise GkError(f"{node.shown_name} needs a tensor, and a few numbers to say where to cut it")
+        raise GkError(f"{node.shown_name} needs a tensor, and at most {MAX_SETTING:,} numbers to say where to cut it")
     whole, *settings = cells
     try:
         plain = specialised(node.attrs, [Expr("Input", type=whole.type)], [cell.array for cell in settings])

@@ -44,7 +44,9 @@ class _File(io.BufferedReader):
 
     def read(self, size: int | None = -1) -> bytes:
         if self.is_opening and (size or 0) > limits.MAX_DIRECTORY_BYTES:
-            raise Oversized("its list of members is far longer than that of saved work")
+            raise Oversized(
+                f"its list of members is longer than {byte_size(limits.MAX_DIRECTORY_BYTES)}, which is the limit"
+            )
         return super().read(size)
 
 
