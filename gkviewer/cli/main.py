@@ -12,11 +12,12 @@ from typer import Option, Typer
 from typer.core import TyperGroup
 
 from gkviewer.cli import commands, desktop, file_commands, run_commands
+from gkviewer.cli.failures import message_for, reporting_failures
 from gkviewer.cli.options import with_shared_options
 from gkviewer.documents.machine import has_display
 from gkviewer.errors import GkError
 from gkviewer.release import this_version
-from gkviewer.wording import no_such, one_line
+from gkviewer.wording import no_such
 
 COMMANDS = (
     commands.view,
@@ -44,6 +45,12 @@ class _ViewByDefault(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         return super().resolve_command(ctx, args if args[0] in self.commands else ["view", *args])
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (EOFError, BrokenPipeError) as error:  # Typer would take these for the terminal's, and exit with 1
+            raise GkError(message_for(error)) from error
 
 
 def _print_version(is_asked: bool) -> None:
@@ -100,13 +107,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     _tolerate_any_encoding()
     if os.environ.get(_ASKED_TO_COMPLETE):
         app([], prog_name="gkviewer")
-    try:
+    with reporting_failures():
         given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
         if given[0] == "view" and has_display() and not set(_HELP).intersection(given):
             commands.early_crew()
         # Typer takes 30 ms to read each command's options, so it gets only the one that is called.
         called = [command for command in COMMANDS if command.__name__ == given[0]]
         (_app(called) if called else app)(given, prog_name="gkviewer")
-    except GkError as error:
-        print(f"gkviewer: {one_line(str(error), 2000)}", file=sys.stderr)
-        sys.exit(2)
