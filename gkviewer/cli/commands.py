@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs, so that the window and `--help` start quickly."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
@@ -61,6 +62,10 @@ def _view_without_display(shared: Shared, path: Path, other: Path | None) -> Non
     from gkviewer.cli import printing
     from gkviewer.drawing.view import View
 
+    with suppress(ImportError):  # without Qt the comparison is still worth having, and the picture's failure says why
+        from gkviewer.gui.picture_files import check_side_picture
+
+        check_side_picture(HEADLESS_PICTURE, shared.sources(path, other))
     work = shared.work(path, other)
     printing.warn(f"there is no display, so here is the comparison of {work.title}, and a picture of the window")
     traced, comparison, steps = work.trace, work.comparison, work.steps
@@ -76,7 +81,7 @@ def _view_without_display(shared: Shared, path: Path, other: Path | None) -> Non
         with needing_qt():
             from gkviewer.gui.shot import Shot, save_window
         shot = Shot(min(1, len(traced.steps)), View())
-        printing.warn(save_window(traced, shot, HEADLESS_PICTURE, comparison, steps=steps))
+        printing.warn(save_window(traced, shot, HEADLESS_PICTURE, comparison, steps=steps, is_side_file=True))
 
 
 def info(shared: Shared, path: GraphPath) -> None:

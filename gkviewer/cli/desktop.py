@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Option
 
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
+from gkviewer.files import check_side_file, replacing, side_file_mark
 
 
 def desktop(remove: Annotated[bool, Option("--remove", help="Take it out again.")] = False) -> None:
@@ -42,9 +42,19 @@ def _as_argument(word: str) -> str:
 
 def _write(path: Path, text: str) -> str:
     path.parent.mkdir(parents=True, exist_ok=True)
+    check_side_file(
+        path, is_unmarked_output=lambda old: _for_any_install(old.read_bytes()) == _for_any_install(text.encode())
+    )
+    mark = side_file_mark(path)
+    comment = f"<!-- {mark} -->" if path.suffix == ".svg" else f"# {mark}"
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(f"{text}{comment}\n", encoding="utf-8")
     return f"Wrote {path}"
+
+
+def _for_any_install(content: bytes) -> bytes:
+    """An entry or the icon, without the one part that depends on where gkviewer is installed."""
+    return re.sub(rb"Exec=.* -P -m gkviewer", b"Exec=gkviewer", content)
 
 
 def _remove(path: Path) -> str:

@@ -84,6 +84,9 @@ def shot(
 
     if window and (transparent or caption is not None or not legend):
         raise GkError("--transparent, --caption and --no-legend are for pictures of the graph, not of the window")
+    sources = shared.sources(path, other)
+    if not steps or output.suffix.lower() == ".gif":  # a folder's files are checked once the steps are known
+        check_target(output, keeping=sources)
     traced = (work := shared.work(path, other)).trace
     number = traced.record_of(whole_pass).last_step if whole_pass else traced.step_number(step)
     wanted = Shot(number, View(whole, ordering), whole_pass=whole_pass)
@@ -95,9 +98,8 @@ def shot(
     with needing_qt(), printing.progress() as report:
         from gkviewer.gui.export_jobs import draw
 
-        message = draw(
-            report, traced, PictureOrder(wanted, output, several, window, f".{format}"), work.comparison, work.steps
-        )
+        order = PictureOrder(wanted, output, several, window, f".{format}")
+        message = draw(report, traced, order, work.comparison, work.steps, sources)
     if shared.json:
         printing.print_json({"file": str(output), "step": wanted.step, **({"steps": list(several)} if several else {})})
     else:
@@ -134,7 +136,8 @@ def export(
     from gkviewer.cli import printing
     from gkviewer.documents.exports import EXPORTS, REPORT, Order
 
-    check_target(output, [*EXPORTS, REPORT], [path, other, *(shared.rules or ())])
+    sources = shared.sources(path, other)
+    check_target(output, [*EXPORTS, REPORT], sources)
     work = shared.work(path, other)
-    message = write_order(Order(work, output, work.trace.step_number(step), weights or work.has_weights))
+    message = write_order(Order(work, output, work.trace.step_number(step), weights or work.has_weights, sources))
     printing.print_json({"file": str(output)}) if shared.json else printing.say(message)

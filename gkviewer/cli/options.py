@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gkviewer.documents.opening import Pair, Source, has_own_steps, is_saved_work, own_steps
+from gkviewer.documents.sources import Sources
 from gkviewer.errors import GkError
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ OtherPath = Annotated[
     ),
 ]
 STEP_HELP = "A step's number, a pass's name (the state after it), or last."
-Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv or .gk, or beside a .py.")]
+Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv, or beside a .gk or .py.")]
 Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
 
 
@@ -51,7 +52,7 @@ def _running(*names: str, **settings: Any) -> Any:
 class Shared:
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False
     device: Annotated[str, _running(metavar="NAME", help="auto, gpu, cpu or numpy.")] = "auto"
-    inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs by name or position.", readable=False)] = None
+    inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs, in an .npz or .npy.", readable=False)] = None
     seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
     dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None
     ranks: Annotated[int | None, _running(min=1, metavar="N", help="How many ranks an AllReduce spans.")] = None
@@ -86,6 +87,10 @@ class Shared:
                 "saved work keeps the sizes and ranks that it was traced with; give others with the model itself"
             )
         return source
+
+    def sources(self, path: Path | None = None, other: Path | None = None) -> Sources:
+        """The files that the command reads, and so must not replace."""
+        return Sources((path, other, self.inputs, *(self.rules or ())))
 
     def trace(self, path: Path, other: Path | None = None) -> "Trace":
         from gkviewer.formats.loading import load

@@ -28,20 +28,25 @@ def run(
 
     from gkviewer.analysis.agreement import type_text
     from gkviewer.cli import printing
-    from gkviewer.files import replacing
+    from gkviewer.files import is_same_file, replacing
     from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
     from gkviewer.runtime.feeds import prepare_feeds
     from gkviewer.runtime.running import blaming, build
 
-    check_target(output, keeping=[path])
+    sources = shared.sources(path)
+    if shared.inputs and shared.inputs.suffix.lower() != ".npy":  # an archive can hold the inputs and the results
+        sources = replace(shared, inputs=None).sources(path)
+    check_target(output, keeping=sources)
     device, given, traced = open_device(shared.device), shared.arrays, shared.trace_aloud(path)
     with printing.progress() as report, blaming(traced.graph):
         graph = traced.graph_at(step)
         # Other people's steps may change weights, or begin with a graph that cannot run.
         feeds = prepare_feeds(graph if has_own_steps(path) else traced.graph, given, shared.seed)
         results = build(graph, feeds, device, report).run()
+    for warning in feeds.warnings:
+        printing.warn(warning)
     with replacing(output) as draft, draft.open("wb") as file:
-        is_own = shared.inputs is not None and shared.inputs.resolve() == output.resolve()
+        is_own = shared.inputs is not None and is_same_file(shared.inputs, output)
         kept = {f"in/{name.removeprefix('in/')}": array for name, array in (given or {}).items() if is_own}
         np.savez(file, allow_pickle=False, **kept, **results)
     types = {name: type_text(array) for name, array in results.items()}
@@ -79,7 +84,7 @@ def compare(
 
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
-        check_target(file, [suffix], keeping=[path, other])
+        check_target(file, [suffix], keeping=shared.sources(path, other))
     given, work, tolerance = shared.arrays, shared.work(path, other), Tolerance.of(rtol, atol)
     with printing.progress() as progress:
         span = chosen_span(work.trace, before, after)
@@ -116,15 +121,16 @@ def bisect(
     from gkviewer.documents.reproducer import check_name, save_reproducer
 
     tolerance, saved = Tolerance.of(rtol, atol), None
+    sources = shared.sources(path, other)
     if reproducer:
-        check_name(reproducer, keeping=[path, other, shared.inputs])
+        check_name(reproducer, sources, has_own_steps(shared.source(path, other)))
     given, traced = shared.arrays, shared.trace_aloud(path, other)
     with printing.progress() as report:
         span = chosen_span(traced, before, after)
         found = bisect_steps(traced, *span, shared.device, given, shared.seed, tolerance, report)
     try:
         if reproducer and found.verdict is Verdict.DIFFERENT:
-            saved = save_reproducer(traced, found, reproducer, given, shared.seed, tolerance)
+            saved = save_reproducer(traced, found, reproducer, given, shared.seed, tolerance, sources)
     finally:
         printing.print_bisection(found, saved, shared.json)
     if found.verdict is Verdict.DIFFERENT:
@@ -164,7 +170,7 @@ def selftest(
     from gkviewer.documents.selftest.running import run_selftest
 
     if output:
-        check_target(output, [".json"])
+        check_target(output, [".json"], shared.sources())
     with printing.progress() as progress:
         outcome = run_selftest(lambda news: progress(news) if isinstance(news, str) else None, shared.device)
     printing.print_selftest(outcome, shared.json)

@@ -1,19 +1,19 @@
 """The files that a piece of work can be written as, by their extension, other than pictures and the report."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from gkviewer.documents.opening import is_saved_work
 from gkviewer.documents.saved import Work, save_work
+from gkviewer.documents.sources import Sources
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
-from gkviewer.formats.gk_writer import to_text
+from gkviewer.files import check_target, is_same_file, replacing
+from gkviewer.formats.gk_file import LARGEST_INLINE, save_gk
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ops.verify import verify
 from gkviewer.wording import count
-
-LARGEST_WRITTEN = 2**14
-"""Elements. A .gk leaves the values of a larger weight out, unless they are asked for."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,17 @@ class Order:
     path: Path
     step: int
     with_weights: bool = False
+    sources: Sources = field(default_factory=Sources)
+    """What the work is read from, besides what its trace knows of."""
+
+    @property
+    def keeping(self) -> Sources:
+        """The files that must not be replaced. Saved work may be saved again."""
+        sources = self.sources.and_those_of(self.work.trace)
+        opened = self.work.trace.graph.path
+        if is_saved_work(opened) and is_saved_work(self.path) and is_same_file(opened, self.path):
+            return sources.without(opened)
+        return sources
 
 
 def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
@@ -36,15 +47,20 @@ def _graph_text(order: Order) -> str:
         value = node.attrs.get("value") if node.op in ("Const", "Parameter") else None
         if value is None or (order.with_weights and value.is_available):
             return False
-        return not value.is_available or (value.type.size > LARGEST_WRITTEN and value.uniform is None)
+        return not value.is_available or (value.type.size > LARGEST_INLINE and value.uniform is None)
 
     lean = {
         node.id: node.changed(op="Parameter", attrs={}, name=node.shown_name, function="")
         for node in graph
         if is_left_out(node)
     }
-    _write(order.path, to_text(Graph((graph.nodes | lean).values())))
-    return f", with {count(len(lean), 'large weight')} left to be made up" if lean else ""
+    _, *side_files = save_gk(Graph((graph.nodes | lean).values()), order.path, order.keeping)
+    remarks = [f", and its large weights to {file.name}" for file in side_files]
+    if lean:
+        remarks.append(f", with {count(len(lean), 'large weight')} left to be made up")
+    if faults := verify(graph):
+        remarks.append(f"; this step is not a valid graph, so it can be read as text but not opened: {faults[0]}")
+    return "".join(remarks)
 
 
 def _dot(order: Order) -> str:
@@ -66,7 +82,7 @@ def _results(order: Order) -> str:
 def _python(order: Order) -> str:
     from gkviewer.documents.cupy_file import write_cupy_file
 
-    return write_cupy_file(order.work, order.step, order.path, order.with_weights)
+    return write_cupy_file(order.work, order.step, order.path, order.with_weights, order.keeping)
 
 
 def _saved_work(order: Order) -> str:
@@ -86,5 +102,6 @@ REPORT = ".html"
 
 
 def export(order: Order) -> str:
-    """Returns what to tell the user."""
+    """Writes the file, and returns what to tell the user."""
+    check_target(order.path, keeping=order.keeping)
     return f"Wrote {order.path}{EXPORTS[order.path.suffix.lower()](order)}"

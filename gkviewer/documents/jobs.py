@@ -15,6 +15,7 @@ from gkviewer.analysis.step_check import StepCheck, check_step
 from gkviewer.analysis.values import Values, values_of
 from gkviewer.analysis.why import Answer, Inquiry
 from gkviewer.documents.reproducer import Reproducer, save_reproducer
+from gkviewer.documents.sources import Sources
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array
@@ -56,8 +57,9 @@ def reproduce(
     inputs: Path | None,
     seed: int,
     tolerance: Tolerance | None,
+    sources: Sources,
 ) -> Reproducer:
-    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance)
+    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance, Sources((*sources.named, inputs)))
 
 
 def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:
@@ -87,10 +89,10 @@ def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> Answer:
     return inquiry.about_pair(*nodes) if len(nodes) > 1 else inquiry.about_node(*nodes)
 
 
-def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int]]:
-    """The inputs that the file gives, and the sizes that they bind."""
+def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int], list[str]]:
+    """The inputs that the file gives, the sizes that they bind, and any warnings about their values."""
     feeds = match_inputs(graph, read_npz(path))
-    return feeds.given, feeds.sizes
+    return feeds.given, feeds.sizes, feeds.warnings
 
 
 def kernels(report: Report, trace: Trace, step: int, dialect: str | None) -> list[KernelListing]:

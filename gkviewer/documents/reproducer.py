@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,8 +15,11 @@ from gkviewer.analysis.compare import compare_graphs
 from gkviewer.analysis.diff import diff_graphs
 from gkviewer.analysis.excerpt import Excerpt, excerpt_of, whole_step
 from gkviewer.documents.command_lines import command_line, flags_for
+from gkviewer.documents.reproducer_files import ReproducerFiles
+from gkviewer.documents.sources import Sources
 from gkviewer.errors import GkError
-from gkviewer.files import check_target, replacing
+from gkviewer.files import replacing, side_file_mark
+from gkviewer.formats.gk_file import check_gk_weights, save_gk
 from gkviewer.formats.gk_reader import parse
 from gkviewer.formats.gk_writer import to_text
 from gkviewer.ir.graph import Graph
@@ -44,15 +48,9 @@ class Reproducer:
         return f"Saved {', '.join(file.name for file in self.files)} ({extent}). This command shows the fault:"
 
 
-def _files_for(path: Path) -> tuple[Path, Path, Path]:
-    return path, path.with_stem(f"{path.stem}-after"), path.with_suffix(".npz")
-
-
-def check_name(path: Path, keeping: Sequence[Path | None]) -> None:
-    """`keeping` are the files that must not be overwritten."""
-    check_target(path, [".gk"])
-    for file in _files_for(path):
-        check_target(file, keeping=keeping)
+def check_name(path: Path, sources: Sources, with_after: bool) -> None:
+    """Refuses, before bisecting, a reproducer that could not be saved. Other people's steps need it `with_after`."""
+    ReproducerFiles.named(path).check(sources, with_after)
 
 
 def save_reproducer(
@@ -62,35 +60,54 @@ def save_reproducer(
     inputs: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
     tolerance: Tolerance | None = None,
+    sources: Sources | None = None,
 ) -> Reproducer:
     """Writes the match to `path`, a .gk, and its inputs beside it. Steps that no pass of ours can take again, such
     as those of a diff, get a second .gk with what replaced the match."""
     if (number := found.step) is None:
         raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
     step, before, after = trace.steps[number - 1], trace.graph_at(number - 1), trace.graph_at(number)
-    _, second, arrays = _files_for(path)
+    files = ReproducerFiles.named(path)
+    keeping = (sources or Sources()).and_those_of(trace)
     options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())
     with blaming(before):
-        feeds = prepare_feeds(before, inputs, seed)
+        feeds = prepare_feeds(before, inputs, seed if found.seed is None else found.seed)
         small = excerpt_of(step, before, after, feeds)
     for excerpt in filter(None, (small, whole_step(before, after, feeds))):
-        texts = {path: to_text(excerpt.before)}
-        flags: list[str | Path] = ["--inputs", arrays, *_tolerance_flags(tolerance)]
-        if is_ours(step.pass_name) and _fails(excerpt, texts[path], options, tolerance):
+        text = to_text(excerpt.before)
+        graphs = {path: excerpt.before}
+        flags: list[str | Path] = ["--inputs", files.inputs, *_tolerance_flags(tolerance)]
+        if is_ours(step.pass_name) and _fails(excerpt, text, options, tolerance):
             flags += flags_for(options)
-        elif _fails(excerpt, texts[path], text := to_text(excerpt.after), tolerance):
-            texts[second] = text
+        elif _fails(excerpt, text, to_text(excerpt.after), tolerance):
+            graphs[files.after] = excerpt.after
         else:
             continue
-        with replacing(arrays) as draft, draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in excerpt.inputs.items()})
-        for target, text in texts.items():
-            with replacing(target) as draft:
-                draft.write_text(text, encoding="utf-8")
-        command = command_line("compare", *texts, *flags)
+        written = _write(files, graphs, excerpt, keeping)
+        command = command_line("compare", *graphs, *flags)
         nodes = Census(excerpt.before).nodes or Census(excerpt.after).nodes
-        return Reproducer([*texts, arrays], command, nodes, excerpt is not small)
+        return Reproducer(written, command, nodes, excerpt is not small)
     raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
+
+
+def _write(files: ReproducerFiles, graphs: Mapping[Path, Graph], excerpt: Excerpt, keeping: Sources) -> list[Path]:
+    """Checks every name before it writes any file, and returns the files."""
+    files.check(keeping, with_after=files.after in graphs)
+    for path, graph in graphs.items():
+        check_gk_weights(graph, path, keeping)
+    comments = {
+        files.before: "A match that gkviewer found to change the results",
+        files.after: f"What replaced the match ({side_file_mark(files.after)})",
+    }
+    written: list[Path] = []
+    with replacing(files.inputs) as draft:
+        with draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in excerpt.inputs.items()})
+        with ZipFile(draft, "a") as archive:
+            archive.comment = side_file_mark(files.inputs).encode()
+        for path, graph in graphs.items():
+            written += save_gk(graph, path, keeping, comments[path])
+    return [*written, files.inputs]
 
 
 def _fails(excerpt: Excerpt, text: str, change: Options | str, tolerance: Tolerance | None) -> bool:

@@ -16,7 +16,7 @@ _STARTS_A_FORMULA = tuple("=+-@\t\r")
 
 def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
     for output in comparison.outputs:
-        yield {"kind": "result", **vars(output)}
+        yield {"kind": "result", **{column: cell for column, cell in vars(output).items() if column in COLUMNS}}
     for name, side in (("before", comparison.before), ("after", comparison.after)):
         figures = {"time_us": side.time_us, "estimate_us": side.estimate_us, "bytes": side.bytes_moved}
         yield {"kind": "total", "side": name, "verdict": comparison.verdict, "launches": side.kernels, **figures}

@@ -11,10 +11,13 @@ import numpy as np
 
 from gkviewer.errors import GkError, IllTyped
 from gkviewer.formats.builder import Builder
+from gkviewer.formats.gk_lists import decoded, without_long_lists
+from gkviewer.formats.gk_weights import Stored, stored_tensor
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import (
+    ELEMENTS_LIMIT,
     MAX_ELEMENTS,
     MAX_RANK,
     TOKEN,
@@ -32,6 +35,7 @@ from gkviewer.ops.operator import Expr, Ref, operator_of
 from gkviewer.wording import no_such, one_line
 
 MAX_BYTES = 100_000_000
+"""Of the text that needs a syntax tree, which is all but its long lists of numbers."""
 LABELS = ("name", "scope", "kernel", "launch", "file_op")
 NAMED_VALUES: dict[str, Any] = {"inf": math.inf, "nan": math.nan} | {dtype.value: dtype for dtype in DType}
 
@@ -40,30 +44,45 @@ _SCALAR_TYPE = re.compile(rf"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\b({"
 
 
 def read_gk(path: Path) -> Graph:
-    if path.stat().st_size > MAX_BYTES:
-        raise GkError(f"it is larger than {MAX_BYTES // 10**6} MB, which is the limit for .gk text")
     try:
         return parse(path.read_text(encoding="utf-8-sig"), path)
     except UnicodeDecodeError:
         raise GkError("this is not UTF-8 text, which a .gk file must be") from None
 
 
+def split_within_limit(source: str) -> tuple[str, dict[int, str]]:
+    """As `without_long_lists`, for a text that is not too large to parse."""
+    rest, lists = without_long_lists(source)
+    _require_parsable(rest)
+    return rest, lists
+
+
+def _require_parsable(text: str) -> None:
+    if len(text) > MAX_BYTES:
+        raise GkError(f"it is larger than {MAX_BYTES // 10**6} MB, which is the limit for .gk text")
+
+
 def parse(source: str, path: Path | None = None) -> Graph:
+    source, lists = split_within_limit(source)
     source = _SCALAR_TYPE.sub(lambda found: f"{found[1]}[()]" if found[1] else found[0], source)
     try:
         with warnings.catch_warnings(action="ignore"):
             module = ast.parse(source)
-        return _Parser(path).read(module)
+        return _Parser(path, lists).read(module)
     except SyntaxError as error:
         raise GkError(f"line {error.lineno or 1}: this is not .gk text: {error.msg}") from None
     except ValueError as error:
         raise GkError(f"this is not .gk text: {error}") from None
     except (RecursionError, MemoryError):
-        raise GkError("an expression is nested too deeply; give its parts names") from None
+        raise GkError(
+            "an expression is nested too deeply for Python's parser, whose limit is 200; give its parts names"
+        ) from None
 
 
 class _Parser:
-    def __init__(self, path: Path | None) -> None:
+    def __init__(self, path: Path | None, lists: dict[int, str]) -> None:
+        self._path = path
+        self._lists = lists
         self._builder = Builder("gk", path)
         self._names: dict[str, Node] = {}
         self._lines: dict[int, int] = {}
@@ -159,7 +178,7 @@ class _Parser:
             forms = {"Const": "Const(value)", "Parameter": "Parameter() or Parameter(value)", "Input": "Input()"}
             raise GkError(f"expected {forms[op]}")
         if call.args:
-            value = _tensor(_value(call.args[0]), stated)
+            value = self._weight(labels["name"], call.args[0], stated)
             return self._builder.add(op, (), {"value": value}, value.type, **labels)
         if stated is None:
             raise GkError(f"{op}() needs a type, as in `x: f32[4, 8] = {op}()`")
@@ -170,6 +189,18 @@ class _Parser:
             dims = (f"{labels['name']}_{axis}" if dim is None else dim for axis, dim in enumerate(stated.shape))
             stated = TensorType(stated.dtype, tuple(dims))
         return self._builder.add(op, (), attrs, stated, **labels)
+
+    def _weight(self, name: str, expression: ast.expr, stated: Type | None) -> Tensor:
+        match expression:
+            case ast.Constant(value) if value is Ellipsis and expression.lineno in self._lists:
+                return _tensor(_long_list(self._lists.pop(expression.lineno)), stated)
+            case ast.Call(ast.Name("Stored")):
+                if not (isinstance(stated, TensorType) and stated.is_static):
+                    raise GkError("a stored value needs a tensor type of known size")
+                if self._path is None:
+                    raise GkError("a stored value can be read only for a .gk that is itself in a file")
+                return stored_tensor(self._path, name, stated, _place(expression))
+        return _tensor(_value(expression), stated)
 
     def _inputs(self, args: list[ast.expr]) -> list[Node]:
         operands = [self._operand(arg) for arg in args]
@@ -197,6 +228,23 @@ class _Parser:
         if not isinstance(value, int | float):
             raise GkError(f"an input must be a name, a call or a number, not {one_line(ast.unparse(arg), 40)}")
         return value
+
+
+def _long_list(numbers: str) -> Any:
+    if (value := decoded(numbers)) is not None:
+        return value
+    _require_parsable(numbers)
+    try:
+        return _value(ast.parse(numbers, mode="eval").body)
+    except SyntaxError as error:
+        raise GkError(f"this is not .gk text: {error.msg}") from None
+
+
+def _place(call: ast.Call) -> Stored:
+    match [_value(argument) for argument in call.args], _keywords(call):
+        case [str() as file], {"offset": int() as offset, "digest": str() as digest, **rest} if not rest:
+            return Stored(file, offset, digest)
+    raise GkError('expected Stored("file", offset=64, digest="…")')
 
 
 def _keywords(call: ast.Call) -> dict[str, Any]:
@@ -249,8 +297,10 @@ def _type(annotation: ast.expr) -> Type:
             if name not in list(DType):
                 raise GkError(no_such("dtype", name, DType))
             shape = tuple(map(_dimension, dims.elts if isinstance(dims, ast.Tuple) else [dims]))
-            if len(shape) > MAX_RANK or math.prod(dim or 1 for dim in shape if isinstance(dim, int)) >= MAX_ELEMENTS:
-                raise GkError("no tensor can be that large")
+            if len(shape) > MAX_RANK:
+                raise GkError(f"this type has {len(shape)} axes, and the limit is {MAX_RANK}")
+            if math.prod(dim or 1 for dim in shape if isinstance(dim, int)) >= MAX_ELEMENTS:
+                raise GkError(f"no tensor can be that large: the limit is {ELEMENTS_LIMIT}")
             return TensorType(DType(name), shape)
     raise GkError(f"{one_line(ast.unparse(annotation), 40)} is not a type such as f32[4, 8]")
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from gkviewer.formats.gk_reader import NAMED_VALUES
+from gkviewer.formats.gk_weights import Stored
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor, number_text
@@ -19,12 +20,14 @@ from gkviewer.ops.operator import Kind, operator_of
 BRIEF_ELEMENTS = 6
 
 
-def to_text(graph: Graph) -> str:
+def to_text(graph: Graph, stored: Mapping[int, Stored] | None = None) -> str:
+    """The whole graph. `stored` are the nodes whose values lie in a file beside the text."""
     variables = variable_names(graph)
     functions: dict[str, list[str]] = {MAIN: []}
     # Inputs come first, since their order in the text is their position.
     for node in sorted(graph.order(), key=_place):
-        functions.setdefault(node.function, []).append(line_of(node, variables))
+        line = line_of(node, variables, stored=stored.get(node.id) if stored else None)
+        functions.setdefault(node.function, []).append(line)
     lines = functions.pop(MAIN)
     for number, (function, body) in enumerate(functions.items()):
         plain = _is_plain(function) and not function.startswith("function_")
@@ -60,13 +63,14 @@ def _is_plain(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name) and name not in NAMED_VALUES
 
 
-def line_of(node: Node, variables: Mapping[int, str], brief: bool = False) -> str:
+def line_of(node: Node, variables: Mapping[int, str], brief: bool = False, stored: Stored | None = None) -> str:
     """In brief, long values are left out, and so are names and scopes."""
     operator, variable = operator_of(node), variables[node.id]
     arguments = [variables[source] for source in node.inputs]
     attrs = dict(node.attrs)
     if node.op in ("Const", "Parameter") and "value" in attrs:
-        arguments.append(tensor_text(attrs.pop("value"), brief))
+        value = attrs.pop("value")
+        arguments.append(_stored_text(stored) if stored else tensor_text(value, brief))
     if node.op == "Opaque" and not brief:
         attrs = {"settings": list(attrs.items())} if attrs else {}
     defaults = {"position": attrs.get("position")} if node.op == "Input" else operator.complete({})
@@ -84,6 +88,10 @@ def line_of(node: Node, variables: Mapping[int, str], brief: bool = False) -> st
         return call
     typed = operator.kind in (Kind.SOURCE, Kind.CONTROL, Kind.OPAQUE) or isinstance(node.type, TensorType)
     return f"{variable}: {_type_text(node.type)} = {call}" if typed and node.op != "Token" else f"{variable} = {call}"
+
+
+def _stored_text(place: Stored) -> str:
+    return f"Stored({_literal(place.file)}, offset={place.offset}, digest={_literal(place.digest)})"
 
 
 def tensor_text(tensor: Tensor, brief: bool = True) -> str:

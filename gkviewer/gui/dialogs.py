@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,7 +66,8 @@ def ask_where_to_save(
 
 
 def save_reproducer(window: "Window") -> None:
-    ask_where_to_save(window, "Save a reproducer", "-fault", [".gk"], window.runs.save_reproducer)
+    save = partial(window.runs.save_reproducer, window.exports.sources)
+    ask_where_to_save(window, "Save a reproducer", "-fault", [".gk"], save)
 
 
 def show_about(window: "Window") -> None:

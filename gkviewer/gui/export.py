@@ -16,11 +16,12 @@ from gkviewer.drawing.shots import Dressing
 from gkviewer.drawing.subject import Subject
 from gkviewer.drawing.tint import Tint
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
+from gkviewer.files import replacing, side_file_mark
 from gkviewer.gui.legend import legend_width, paint_legend
 from gkviewer.gui.painter import ScenePainter
 from gkviewer.gui.shapes import Look, draw_text
 from gkviewer.gui.theme import MONO, SANS, Theme, font
+from gkviewer.release import this_version
 from gkviewer.wording import one_line
 
 MAX_PIXELS = 64_000_000
@@ -119,13 +120,16 @@ def to_image(picture: Picture) -> QImage:
     return image
 
 
-def _write_png(picture: Picture, target: QIODevice) -> None:
-    to_image(picture).save(target, "PNG")  # type: ignore[call-overload]
+def _write_png(picture: Picture, target: QIODevice, maker: str) -> None:
+    image = to_image(picture)
+    image.setText("Software", maker)
+    image.save(target, "PNG")  # type: ignore[call-overload]
 
 
-def _write_svg(picture: Picture, target: QIODevice) -> None:
+def _write_svg(picture: Picture, target: QIODevice, maker: str) -> None:
     generator, draft = QSvgGenerator(), QBuffer()
     generator.setOutputDevice(draft)
+    generator.setDescription(maker)
     generator.setResolution(96)
     generator.setSize(picture.size * (picture.scale or 1))
     generator.setViewBox(QRectF(0, 0, picture.size.width(), picture.size.height()))
@@ -147,17 +151,22 @@ def _independent_of_fonts(svg: bytes) -> bytes:
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 
 
-def _write_pdf(picture: Picture, target: QIODevice) -> None:
+def _write_pdf(picture: Picture, target: QIODevice, maker: str) -> None:
     writer = QPdfWriter(target)
     writer.setResolution(72)
-    writer.setCreator("gkviewer")
+    writer.setCreator(maker)
     exact = QPageSize.SizeMatchPolicy.ExactMatch
     writer.setPageSize(QPageSize(QSizeF(picture.size) * (picture.scale or 1), QPageSize.Unit.Point, matchPolicy=exact))
     writer.setPageMargins(QMarginsF())
     _paint_on(writer, picture, picture.scale or 1)
 
 
-WRITERS = {".png": _write_png, ".svg": _write_svg, ".pdf": _write_pdf}
+WRITERS: dict[str, Callable[[Picture, QIODevice, str], None]] = {
+    ".png": _write_png,
+    ".svg": _write_svg,
+    ".pdf": _write_pdf,
+}
+"""Each takes a text to record as the picture's maker."""
 
 
 def check_suffix(path: Path) -> None:
@@ -165,12 +174,14 @@ def check_suffix(path: Path) -> None:
         raise GkError(f"{path}: a picture's name must end in {', '.join(WRITERS)}")
 
 
-def save(picture: Picture, path: Path) -> str:
-    """Returns what to tell the user."""
+def save(picture: Picture, path: Path, is_side_file: bool = False) -> str:
+    """Writes a picture, and returns what to tell the user. A side file gets its mark."""
     check_suffix(path)
     content = QBuffer()
     content.open(QIODevice.OpenModeFlag.WriteOnly)
-    WRITERS[path.suffix.lower()](picture, content)
+    WRITERS[path.suffix.lower()](
+        picture, content, side_file_mark(path) if is_side_file else f"gkviewer {this_version()}"
+    )
     with replacing(path) as draft:
         draft.write_bytes(content.data().data())
     shrunk = path.suffix.lower() == ".png" and png_scale(picture) < (picture.scale or PNG_SCALE)

@@ -5,7 +5,9 @@ from dataclasses import replace
 
 from gkviewer.analysis.comparison import Comparison
 from gkviewer.documents.exports import REPORT, Order, export
+from gkviewer.documents.sources import Sources
 from gkviewer.drawing.shots import PictureOrder
+from gkviewer.files import check_target
 from gkviewer.rewrite.trace import Trace
 
 Report = Callable[[str], None]
@@ -18,12 +20,18 @@ def write(report: Report, trace: Trace, order: Order) -> str:
         return export(order)
     from gkviewer.gui.report_pictures import save_report
 
+    check_target(order.path, keeping=order.keeping)
     save_report(order.work, order.path, report)
     return f"Wrote {order.path}"
 
 
 def draw(
-    report: Report, trace: Trace, order: PictureOrder, comparison: Comparison | None, compared: tuple[int, int]
+    report: Report,
+    trace: Trace,
+    order: PictureOrder,
+    comparison: Comparison | None,
+    compared: tuple[int, int],
+    sources: Sources,
 ) -> str:
     """`compared` are the steps of the comparison, which gives measured tints and the window's results."""
     from gkviewer.gui.series import save_series
@@ -31,7 +39,10 @@ def draw(
 
     shot, path = order.shot, order.path
     if order.steps or path.suffix.lower() == ".gif":
-        return save_series(trace, order.steps or [shot.step], shot, path, order.of_window, order.suffix, report)
+        return save_series(
+            trace, order.steps or [shot.step], shot, path, order.of_window, order.suffix, report, sources
+        )
+    check_target(path, keeping=sources)
     if order.of_window:
         return save_window(trace, shot, path, comparison, steps=compared)
     return save_graph(trace, shot, path, comparison, compared)

@@ -1,14 +1,18 @@
 """All that leaves the window: pictures, saved work, reports, and the command for what is in view."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QGuiApplication
 
 from gkviewer.documents.opening import Pair, has_own_steps, is_saved_work
+from gkviewer.documents.sources import Sources
+from gkviewer.drafts import clear_dead_drafts
 from gkviewer.drawing.shots import PictureOrder, Shot
 from gkviewer.errors import GkError
 from gkviewer.files import check_target
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 
 _JOBS = "gkviewer.gui.export_jobs"
 _OF_ONE_STEP = (".gk", ".dot", ".py")
+_KILLED_WITHIN_MS = 500
 
 
 class Exports:
@@ -32,6 +37,9 @@ class Exports:
         self._document = window.document
         self._lane = lane
         self._closes_when_done = False
+        self._folder: Path | None = None
+        """Where the worker is writing."""
+        lane.status_changed.connect(self._tidy_when_idle)
         window.document.restored.connect(self._restore_view)
 
     @property
@@ -93,6 +101,7 @@ class Exports:
 
     def save_picture(self, picture: export.Picture, path: Path) -> None:
         try:
+            check_target(path, keeping=self.sources)
             self._window.say(export.save(picture, path))
         except GkError as error:
             self._document.failed.emit(str(error))
@@ -119,6 +128,13 @@ class Exports:
         source = self._document.source
         return list(source) if isinstance(source, Pair) else [source] if source else []
 
+    @property
+    def sources(self) -> Sources:
+        """The files that the window's work is read from, which nothing may be written over."""
+        document = self._document
+        sources = Sources((*self._files, *document.options.rules, self._window.runs.inputs))
+        return sources.and_those_of(document.trace) if document.trace else sources
+
     def ask_for_pictures(self) -> None:
         from gkviewer.gui.picture_dialog import PictureDialog
 
@@ -127,7 +143,7 @@ class Exports:
 
     def _draw(self, order: PictureOrder) -> None:
         runs = self._window.runs
-        self._in_worker("draw", order, runs.comparison, runs.steps)
+        self._in_worker("draw", order.path, order, runs.comparison, runs.steps, self.sources)
 
     def ask_for_file(self, suffix: str, with_weights: bool = False) -> None:
         ending = f"-step{self._document.position}" if suffix in _OF_ONE_STEP else ""
@@ -140,7 +156,7 @@ class Exports:
 
         document, runs = self._document, self._window.runs
         try:
-            check_target(path, [suffix], [] if suffix == ".gkv" else [*self._files, *document.options.rules])
+            check_target(path, [suffix])  # the worker looks at the sources, which may take a while
         except GkError as error:
             document.failed.emit(str(error))
             return
@@ -148,9 +164,10 @@ class Exports:
         work = replace(
             work, comparison=runs.comparison, steps=runs.steps, bisection=runs.bisection, view=self._viewpoint()
         )
-        self._in_worker("write", Order(work, path, document.position, with_weights or work.has_weights))
+        order = Order(work, path, document.position, with_weights or work.has_weights, self.sources)
+        self._in_worker("write", path, order)
 
-    def _in_worker(self, job: str, *arguments: Any) -> None:
+    def _in_worker(self, job: str, path: Path, *arguments: Any) -> None:
         lane, document = self._lane, self._document
         if lane.is_busy:
             document.failed.emit("Another file is still being written. Wait for it, or cancel it.")
@@ -162,8 +179,15 @@ class Exports:
             if self._closes_when_done:
                 self._window.close()
 
+        self._folder = path if os.path.isdir(path) else Path(os.path.realpath(path)).parent
         self._closes_when_done, function, trace = False, f"{_JOBS}:{job}", document.for_workers
         lane.ask("Writing", function, trace, *arguments, report=lane.say, result=written, error=document.failed.emit)
+
+    def _tidy_when_idle(self) -> None:
+        """Cancel kills the worker, which so cannot remove its own draft."""
+        if self._folder and not self._lane.is_busy:
+            QTimer.singleShot(_KILLED_WITHIN_MS, partial(clear_dead_drafts, self._folder))
+            self._folder = None
 
     def holds_window_open(self) -> bool:
         """A first request to close waits for the file that is being written. A second does not."""

@@ -52,7 +52,7 @@ def step_pictures(trace: Trace) -> Callable[[int], bytes]:
 def _svg_of(picture: export.Picture) -> ElementTree.Element:
     content = QBuffer()
     content.open(QIODevice.OpenModeFlag.WriteOnly)
-    export.WRITERS[".svg"](picture, content)
+    export.WRITERS[".svg"](picture, content, "gkviewer")
     root = ElementTree.fromstring(bytes(content.data().data()))
     root.attrib.update(width=str(picture.size.width()), height=str(picture.size.height()))
     # Inner ones first, so that they can go once empty. Qt opens one at each change of pen.

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.documents.crew import JOBS, Crew
-from gkviewer.documents.opening import Pair, Source
+from gkviewer.documents.opening import Source, has_own_steps
+from gkviewer.documents.sources import Sources
 from gkviewer.errors import GkError
 from gkviewer.gui.document import Document
 from gkviewer.gui.lane import Handler, Lane
@@ -70,8 +71,11 @@ class Runs(QObject):
         if path is None or document.trace is None:
             return
 
-        def fits(answer: tuple[list[str], dict[str, int]]) -> None:
-            self.given, dims = frozenset(answer[0]), {**document.options.dims, **answer[1]}
+        def fits(answer: tuple[list[str], dict[str, int], list[str]]) -> None:
+            given, sizes, warnings = answer
+            self.given = frozenset(given)
+            self.inputs_problem = "; ".join(warnings)
+            dims = {**document.options.dims, **sizes}
             self.settings_changed.emit()
             if dims != document.options.dims:
                 document.retrace(dims=dims)
@@ -125,7 +129,9 @@ class Runs(QObject):
         values = self.inputs, self.seed
 
         def finished(answer: "tuple[tuple[int, int], Comparison]") -> None:
-            (self.steps, self.comparison), self.ran_with = answer, values
+            self.steps, self.comparison = answer
+            ran = self.comparison.conditions
+            self.ran_with = (values[0], ran.seed) if ran else values  # another set may have shown the difference
             self.compared.emit()
 
         self._ask("compare", finished, (before, after), self.device, *values)
@@ -150,16 +156,16 @@ class Runs(QObject):
 
         self._ask("bisect", finished, steps, self.device, *values, tolerance)
 
-    def save_reproducer(self, path: Path) -> None:
+    def save_reproducer(self, sources: Sources, path: Path) -> None:
         from gkviewer.documents.reproducer import check_name
 
         source = self._document.source
         try:
-            check_name(path, keeping=[*(source if isinstance(source, Pair) else [source]), self.inputs])
+            check_name(path, sources, with_after=source is not None and has_own_steps(source))
         except GkError as error:
             self._document.failed.emit(str(error))
             return
-        self._ask("reproduce", self.reproduced.emit, self.bisection, path, *self._bisected_with)
+        self._ask("reproduce", self.reproduced.emit, self.bisection, path, *self._bisected_with, sources)
 
     def check(self) -> None:
         def finished(check: "StepCheck") -> None:

@@ -1,5 +1,6 @@
 """Help › Self-test: runs the checks in a worker, and lists each as it ends."""
 
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QPushButton, QTre
 from gkviewer.documents.crew import SELFTEST_JOB
 from gkviewer.documents.worker import Worker
 from gkviewer.errors import GkError
+from gkviewer.files import check_target
 from gkviewer.gui.lane import Lane
 from gkviewer.gui.theme import Theme, font
 from gkviewer.gui.widgets import ACROSS, label, stack, table
@@ -26,8 +28,11 @@ _ABOUT = "Every schedule, dtype and library call is checked against NumPy, and t
 class SelfTestDialog(QDialog):
     calibrated = Signal()
 
-    def __init__(self, worker: Worker, theme: Theme, parent: QWidget) -> None:
+    def __init__(
+        self, worker: Worker, theme: Theme, parent: QWidget, files_in_use: Callable[[], Iterable[Path]]
+    ) -> None:
         super().__init__(parent)
+        self._files_in_use = files_in_use
         self.lane = Lane(worker, self)
         self.theme = theme
         self.outcome: SelfTest | None = None
@@ -135,6 +140,7 @@ class SelfTestDialog(QDialog):
         if self.outcome is None:
             return
         try:
+            check_target(path, keeping=self._files_in_use())
             self.outcome.save(path)
         except GkError as error:
             self.details.setText(str(error))

@@ -1,7 +1,7 @@
 """Pictures of many steps: a file for each in a folder, or one animated GIF."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +12,9 @@ from PySide6.QtGui import QImage
 
 from gkviewer.drawing.shots import Shot
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
+from gkviewer.files import check_target, replacing
 from gkviewer.gui import export
+from gkviewer.gui.picture_files import check_side_picture
 from gkviewer.gui.shot import GraphCamera, WindowCamera, window_camera
 from gkviewer.gui.window import FULL_SIZE
 from gkviewer.rewrite.trace import Trace
@@ -37,13 +38,19 @@ def save_series(
     of_window: bool = False,
     suffix: str = ".png",
     progress: Callable[[str], None] = lambda _: None,
+    keeping: Iterable[Path] = (),
 ) -> str:
     """`path` is a .gif, or else a folder for files that end in `suffix`. Returns what to tell the user."""
     is_film = path.suffix.lower() == ".gif"
     if is_film:
         _require_filmable(steps, shot, of_window)
+        check_target(path, keeping=keeping)
     elif not path.is_dir() and (path.suffix[1:].isalpha() or path.exists()):
         raise GkError(f"{path}: several steps need a folder, or a name that ends in .gif")
+    elif path.is_dir():
+        in_use = list(keeping)
+        for step in steps:
+            check_side_picture(path / _file_name(trace, step, suffix), in_use)
 
     def shots() -> Iterator[Shot]:
         for done, step in enumerate(steps):
@@ -79,8 +86,12 @@ def _fill_folder(camera: Camera, shots: Iterator[Shot], trace: Trace, folder: Pa
     except OSError as error:
         raise GkError(f"{folder}: cannot be made: {error.strerror}") from error
     for shot in shots:
-        name = re.sub(r"[^\w-]", "_", trace.steps[shot.step - 1].pass_name)[:60] if shot.step else "as-loaded"
-        export.save(camera.picture(shot), folder / f"{shot.step:0{len(str(len(trace.steps)))}}-{name}{suffix}")
+        export.save(camera.picture(shot), folder / _file_name(trace, shot.step, suffix), is_side_file=True)
+
+
+def _file_name(trace: Trace, step: int, suffix: str) -> str:
+    name = re.sub(r"[^\w-]", "_", trace.steps[step - 1].pass_name)[:60] if step else "as-loaded"
+    return f"{step:0{len(str(len(trace.steps)))}}-{name}{suffix}"
 
 
 def _film(camera: Camera, shots: Iterator[Shot], path: Path) -> None:

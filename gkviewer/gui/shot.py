@@ -137,6 +137,7 @@ def save_window(
     decline: Decline | None = None,
     actions: Sequence[str] = (),
     steps: tuple[int, int] | None = None,
+    is_side_file: bool = False,
 ) -> str:
     """`actions` are ids of the window's commands, to carry out first. `steps` are those of the comparison."""
     export.check_suffix(path)
@@ -145,4 +146,4 @@ def save_window(
         for id in actions:
             camera.window.commands[id].trigger()
             camera.settle()
-        return export.save(camera.picture(shot), path)
+        return export.save(camera.picture(shot), path, is_side_file)

@@ -298,7 +298,7 @@ class Window(QMainWindow):
 
     def show_selftest(self) -> None:
         if self.selftest is None:
-            self.selftest = SelfTestDialog(self._crew.selftester, self.theme, self)
+            self.selftest = SelfTestDialog(self._crew.selftester, self.theme, self, lambda: self.exports.sources)
             self.selftest.calibrated.connect(self.kernels.refresh)
         if not self.selftest.isVisible():
             self.selftest.theme = self.theme
@@ -337,7 +337,7 @@ class Window(QMainWindow):
 
     def dropEvent(self, event: QDropEvent) -> None:
         path, *others = (Path(url.toLocalFile()) for url in event.mimeData().urls() if url.isLocalFile())
-        if path.suffix.lower() == ".npz":
+        if path.suffix.lower() in (".npz", ".npy"):
             self.runs.set_inputs(path)
             self.show_inputs()
         else:

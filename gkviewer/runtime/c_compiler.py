@@ -1,6 +1,7 @@
 """Building C with the system's compiler, into shared libraries that are cached on disk."""
 
 import ctypes
+import os
 import platform
 import subprocess
 import sys
@@ -11,10 +12,9 @@ from itertools import product
 from pathlib import Path
 
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
 from gkviewer.kernels.c_dialect import C
 from gkviewer.kernels.source import Source
-from gkviewer.runtime.cache import cache_entry, is_whole, seal
+from gkviewer.runtime.cache import cache_entry, is_whole, note_use, seal, writing
 from gkviewer.runtime.device import DeviceUnavailable, Progress
 from gkviewer.runtime.toolchain import Toolchain, toolchain_for
 from gkviewer.wording import one_line
@@ -50,6 +50,8 @@ class CCompiler:
         try:
             return ctypes.CDLL(str(path))
         except OSError as error:
+            if not path.exists():  # another process has just pruned it
+                return self.library(text)
             raise GkError(f"a kernel cannot be loaded ({error}); set GKVIEWER_CACHE to another folder") from error
 
     def built(self, text: str) -> Path:
@@ -57,8 +59,8 @@ class CCompiler:
         if is_whole(path):
             return path
         try:
-            with replacing(path) as draft:
-                self._run(["-shared", "-o", str(draft)], text, self._toolchain.linking(self._identity))
+            with writing(path) as draft:
+                self._run(["-shared", "-o", str(draft)], text, self._toolchain.linking(self._identity), draft.parent)
         except GkError:
             if not is_whole(path):  # Windows will not replace one that another process has just built and loaded
                 raise
@@ -91,6 +93,7 @@ class CCompiler:
         with suppress(OSError, AttributeError, ValueError):
             if is_whole(library := entry.with_name(entry.read_text())):
                 self._keep(source, ctypes.CDLL(str(library)), entry)
+                note_use(entry)
         return source in self._addresses
 
     def _keep(self, source: Source, library: ctypes.CDLL, entry: Path) -> None:
@@ -103,14 +106,22 @@ class CCompiler:
         library = self.library(text := C.prelude(code) + code)
         for source, entry in entries.items():
             self._keep(source, library, entry)
-            with replacing(entry) as draft:
+            with writing(entry) as draft:
                 draft.write_text(self._entry(self._toolchain.suffix, text).name)
 
-    def _run(self, options: list[str], text: str, libraries: Sequence[str] = ()) -> str:
+    def _run(self, options: list[str], text: str, libraries: Sequence[str] = (), scratch: Path | None = None) -> str:
+        """`scratch` is for the compiler's own temporary files, which it leaves behind if it is killed."""
+        environment = os.environ | {"TMPDIR": str(scratch)} if scratch else None
         command, name = [*self._command, *self._flags, *options, "-x", "c", "-", *libraries], self._command[0]
         try:
             done = subprocess.run(
-                command, input=text, capture_output=True, encoding="utf-8", errors="replace", check=False
+                command,
+                input=text,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                env=environment,
+                check=False,
             )
         except OSError as error:
             raise GkError(f"the C compiler {name} cannot be started: {error.strerror}") from error

@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from gkviewer.errors import GkError
 from gkviewer.files import replacing
+from gkviewer.runtime.pruning import PRUNER
 
 
 def cache_folder() -> Path:
@@ -24,13 +27,29 @@ def cache_entry(suffix: str, *contents: object) -> Path:
     return folder / f"{key}{suffix}"
 
 
+@contextmanager
+def writing(entry: Path) -> Iterator[Path]:
+    """Yields the draft of an entry. Only writing makes the cache grow, so only writing prunes it."""
+    with replacing(entry, tidy=False) as draft:
+        yield draft
+        written = draft.stat().st_size
+    PRUNER.after_writing(entry.parent, written)
+
+
+def note_use(entry: Path) -> None:
+    """Puts it last in line to be pruned."""
+    with suppress(OSError):
+        os.utime(entry)
+
+
 def seal(entry: Path) -> None:
-    with replacing(entry.with_suffix(".sha256")) as draft:
+    with writing(entry.with_suffix(".sha256")) as draft:
         draft.write_bytes(_digest(entry))
 
 
 def is_whole(entry: Path) -> bool:
     """Whether it is as it was sealed. Loading machine code that has been cut short kills the process."""
+    note_use(entry)
     try:
         return entry.with_suffix(".sha256").read_bytes() == _digest(entry)
     except OSError:

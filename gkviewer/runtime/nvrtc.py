@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer.errors import GkError
-from gkviewer.files import replacing
-from gkviewer.runtime.cache import cache_entry, is_whole, seal
+from gkviewer.runtime.cache import cache_entry, is_whole, seal, writing
 
 # A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum.
 OPTIONS = ["--std=c++17", "--fmad=false"]
@@ -56,7 +55,7 @@ def compiled(source: str, architecture: str) -> Path:
     if not is_whole(cubin):
         binary = compile_source(source, architecture)
         for path, content in ((cubin.with_suffix(".cu"), source.encode()), (cubin, binary)):
-            with replacing(path) as draft:
+            with writing(path) as draft:
                 draft.write_bytes(content)
         seal(cubin)
     return cubin

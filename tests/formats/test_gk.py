@@ -76,3 +76,21 @@ def test_an_export_written_as_text_reads_back_the_same(case):
 def test_constants_read_back_bit_for_bit(constant):
     graph = graph_of(f"c: {constant}\nOutput(c)")
     assert run(parse(to_text(graph)))["out/c"].tobytes() == run(graph)["out/c"].tobytes()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "items", "ending"),
+    [
+        ("f32", "-0.0, inf, -inf, nan, 1e-07, 3", "]"),
+        ("u64", "18446744073709551615, 1", "]"),
+        ("bool", "True, False", "]"),
+        ("f32", "1., .5, -nan", ",]"),
+    ],
+)
+def test_a_long_list_reads_the_same_on_one_line_as_on_many(dtype, items, ending):
+    def bits(separator):
+        size = 40 * len(items.split(","))
+        graph = parse(f"# a weight\nw: {dtype}[{size}] = Const([{separator.join([items] * 40)}{ending})\nOutput(w)")
+        return graph.of_op("Const")[0].attrs["value"].array().tobytes()
+
+    assert bits(", ") == bits(",\n")

@@ -1,5 +1,6 @@
 import csv
 import shlex
+from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -164,3 +165,19 @@ def test_a_graph_opened_after_a_longer_one_was_compared_saves_without_its_result
     user.save_as(tmp_path / "small")
     assert user.error == ""
     assert load_work(tmp_path / "small.gkv").comparison is None
+
+
+def test_the_window_never_writes_over_what_it_reads(user, small):
+    user.open(small)
+    exports = user.window.exports
+    savers = {
+        "link.png": partial(exports.save_picture, exports.picture()),
+        "link.gkv": partial(exports.write, ".gkv", False),
+    }
+    for name, save in savers.items():
+        link = small.with_name(name)
+        link.hardlink_to(small)
+        save(link)  # as the file dialog does, once its question about replacing is answered
+        user.settle()
+        assert f"{name}: this file is in use" in user.error
+        assert link.read_text() == SMALL

@@ -60,16 +60,16 @@ def test_cc_may_be_a_path_with_spaces_and_backslashes(tmp_path, monkeypatch):
 @needs_gcc
 def test_a_library_that_another_process_has_just_loaded_need_not_be_replaced(tmp_path, monkeypatch):
     monkeypatch.setenv("GKVIEWER_CACHE", str(tmp_path))
-    replacing = c_compiler.replacing
+    writing = c_compiler.writing
 
     @contextmanager
     def overtaken(path):
-        with replacing(path) as draft:
+        with writing(path) as draft:
             yield draft
         c_compiler.seal(path)
         raise GkError("Access is denied")
 
-    monkeypatch.setattr(c_compiler, "replacing", overtaken)
+    monkeypatch.setattr(c_compiler, "writing", overtaken)
     assert CCompiler().library(ANSWER).answer() == 42
 
 

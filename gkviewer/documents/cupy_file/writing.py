@@ -1,6 +1,7 @@
 """Writing the Python file, and the archive of large weights beside it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -11,7 +12,7 @@ from gkviewer.documents.cupy_file import spelling
 from gkviewer.documents.cupy_file.contents import Contents, Value
 from gkviewer.documents.examples import resource
 from gkviewer.documents.saved import Work
-from gkviewer.files import replacing
+from gkviewer.files import check_side_file, replacing, side_file_mark
 from gkviewer.ir.types import DType
 from gkviewer.release import this_version
 from gkviewer.runtime import nvrtc
@@ -22,12 +23,14 @@ from gkviewer.wording import byte_size, count
 WEIGHTS_SUFFIX = ".weights.npz"
 
 
-def write_cupy_file(work: Work, step: int, path: Path, with_weights: bool) -> str:
+def write_cupy_file(work: Work, step: int, path: Path, with_weights: bool, keeping: Iterable[Path] = ()) -> str:
     """Returns what to add to the message."""
     with blaming(work.trace.graph):
         contents = Contents(work.trace.graph_at(step), work.trace.options.dims)
     kept = [value for value in contents.large if with_weights and value.tensor and value.tensor.is_available]
     archive = path.with_suffix(WEIGHTS_SUFFIX)
+    if kept:
+        check_side_file(archive, keeping, partial(_is_unmarked_archive, path))
     with replacing(path) as draft:
         text = _text(contents, work, step, path, archive.name if kept else "")
         draft.write_text(text, encoding="utf-8", newline="")
@@ -41,6 +44,12 @@ def write_cupy_file(work: Work, step: int, path: Path, with_weights: bool) -> st
         remedy = "the model does not have their values" if with_weights else "--weights writes them beside it"
         message += f", without {count(left_out, 'large weight')} that it must be passed; {remedy}"
     return message
+
+
+def _is_unmarked_archive(script: Path, archive: Path) -> bool:
+    """Only the scripts whose archives had no mark say this of them."""
+    sentence = f"Large weights are read from {spelling.mentioned(archive.name)}, beside this file."
+    return script.is_file() and sentence.encode() in script.read_bytes()
 
 
 def _bytes_of(values: Sequence[Value]) -> str:
@@ -79,6 +88,7 @@ def _text(contents: Contents, work: Work, step: int, path: Path, archive: str) -
 def _write_weights(path: Path, contents: Contents, weights: Sequence[Value]) -> None:
     """One at a time, and under their buffers' names, which suit a zip as the model's own may not."""
     with replacing(path) as draft, ZipFile(draft, "w") as archive:
+        archive.comment = side_file_mark(path).encode()
         for value in weights:
             assert value.tensor
             array = value.tensor.array()
