@@ -1,22 +1,34 @@
-"""Telling rounding from a miscompile."""
+"""The verdict on one output, and how much it proves."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
+from gkviewer.analysis.rounding import Finding
 from gkviewer.ir.types import Array, DType, TensorType
-
-ERROR_RATIO = 4
-ULPS = 8
-_NOT_FINITE = "values are not finite"
 
 
 class Verdict(StrEnum):
     IDENTICAL = "identical"
     ROUNDING = "rounding"
     DIFFERENT = "different"
+
+
+class Evidence(StrEnum):
+    """Whether an output's values could have shown a fault."""
+
+    STRONG = "strong"
+    PARTLY_NON_FINITE = "partly-non-finite"
+    NON_FINITE = "mostly-non-finite"
+    CONSTANT = "constant"
+    EMPTY = "empty"
+    NOISE = "noise"
+
+    @property
+    def is_weak(self) -> bool:
+        return self not in (Evidence.STRONG, Evidence.PARTLY_NON_FINITE)
 
 
 @dataclass(frozen=True)
@@ -42,10 +54,11 @@ class Agreement:
     """The largest, against float64."""
     error_after: float | None = None
     note: str = ""
+    evidence: Evidence = Evidence.STRONG
 
     @property
     def is_partly_untested(self) -> bool:
-        return self.note.endswith(_NOT_FINITE)
+        return self.evidence in (Evidence.PARTLY_NON_FINITE, Evidence.NON_FINITE)
 
 
 def worst(agreements: list[Agreement]) -> Verdict:
@@ -63,76 +76,66 @@ def largest_difference(a: Array, b: Array) -> float:
     return float(np.max(gaps, where=np.isfinite(gaps), initial=0))
 
 
-def deviation(values: Array, exact: Array) -> float:
-    """For floats, the largest error. For other values, how many differ."""
-    return (
-        largest_difference(values, exact) if DType.of(exact.dtype).is_float else int(np.count_nonzero(values != exact))
-    )
-
-
-def _not_finite(values: Array) -> str:
-    count = values.size - np.count_nonzero(np.isfinite(values))
-    return f"{count:,} of {values.size:,} {_NOT_FINITE}" if count else ""
-
-
 def judge(
     name: str,
     before: Array,
     after: Array,
     exact: Array,
-    rounding_noise: Callable[[], float],
+    examine: Callable[[Array, Array], Finding],
     tolerance: Tolerance | None = None,
-    lossy: bool = False,
 ) -> Agreement:
-    """`exact` is the original's result in float64. `rounding_noise` is the `deviation` that rounding can cause.
-
-    It is slow, and is asked only in doubt. With `lossy`, values have passed through fp16, whose ulps then count.
-    """
+    """`exact` is the original's result in float64. `examine` is the slow test of whether a change is rounding."""
     shown = type_text(before)
     if (before.shape, before.dtype) != (after.shape, after.dtype):
         return Agreement(name, shown, Verdict.DIFFERENT, note=f"it became {type_text(after)}")
-    dtype = DType.of(before.dtype)
-    if dtype is not dtype.widened:
-        before, after = before.astype(np.float32), after.astype(np.float32)
-    figures = largest_difference(before, after), largest_difference(before, exact), largest_difference(after, exact)
-    difference, error_before, error_after = figures
-
-    def verdict(verdict: Verdict, note: str = "") -> Agreement:
-        return Agreement(name, shown, verdict, *figures, note)
-
-    if np.array_equal(before, after, equal_nan=True):
-        return verdict(Verdict.IDENTICAL, _not_finite(before))
-    finite = np.isfinite(before) & np.isfinite(after)
-    if not np.array_equal(before[~finite], after[~finite], equal_nan=True):
-        overflowed = np.isfinite(after).all() and np.isfinite(exact).all()
-        cause = ", since the original overflows on the way and the fused kernel does not" if overflowed else ""
-        note = _first_of(before, after, ~finite & (before != after)) + cause
-        return Agreement(name, shown, Verdict.DIFFERENT, error_before=error_before, note=note)
+    held_as = DType.of(before.dtype).widened.numpy
+    old = before.astype(held_as, copy=False)
+    new = after.astype(held_as, copy=False)
+    evidence, weakness = _evidence_in(old)
+    agreed = Agreement(
+        name,
+        shown,
+        Verdict.ROUNDING,
+        difference=largest_difference(old, new),
+        error_before=largest_difference(old, exact),
+        error_after=largest_difference(new, exact),
+        note=weakness,
+        evidence=evidence,
+    )
+    different = replace(agreed, verdict=Verdict.DIFFERENT, evidence=Evidence.STRONG)
+    if np.array_equal(old, new, equal_nan=True):
+        return replace(agreed, verdict=Verdict.IDENTICAL)
+    finite = np.isfinite(old) & np.isfinite(new)
+    if not np.array_equal(old[~finite], new[~finite], equal_nan=True):
+        note = _first_of(old, new, ~finite & (old != new))
+        if np.isfinite(new).all() and np.isfinite(exact).all():
+            note += ", since the original overflows on the way and the fused kernel does not"
+        return replace(different, difference=None, error_after=None, note=note)
     if tolerance:
-        outside = ~np.isclose(after, before, tolerance.rtol, tolerance.atol, equal_nan=True)
-        return (
-            verdict(Verdict.DIFFERENT, _first_of(before, after, outside))
-            if outside.any()
-            else verdict(Verdict.ROUNDING)
-        )
-    if dtype.is_float:
-        epsilon = max(dtype.epsilon, DType.F16.epsilon * lossy)
-        slack = ULPS * epsilon * max(largest_difference(exact, np.zeros(())), dtype.normal_range[0])
-        # Where float64 overflows and f32 does not, only the difference itself is left to judge by.
-        error = max(error_after, difference - error_before)
-        # One run can be lucky, so in doubt the original is run again with other roundings.
-        if error <= ERROR_RATIO * error_before + slack or error <= ERROR_RATIO * rounding_noise() + slack:
-            return verdict(Verdict.ROUNDING, _not_finite(before))
-    else:
-        # Rounding can tip a comparison or a cast that is on the edge, so here what counts is how many values move.
-        moved, moved_before = deviation(after, exact), deviation(before, exact)
-        if moved <= ERROR_RATIO * moved_before or moved <= ERROR_RATIO * rounding_noise():
-            return verdict(
-                Verdict.ROUNDING, f"{deviation(before, after):,.0f} of {before.size:,} values were on an edge"
-            )
-    with np.errstate(all="ignore"):
-        at_worst = np.abs(np.subtract(before, after, dtype=np.float64, casting="unsafe")) >= difference
-    return verdict(Verdict.DIFFERENT, _first_of(before, after, at_worst & (before != after)))
+        outside = ~np.isclose(new, old, tolerance.rtol, tolerance.atol, equal_nan=True)
+        return replace(different, note=_first_of(old, new, outside)) if outside.any() else agreed
+    finding = examine(before, after)
+    if finding.unexplained is not None:
+        return replace(different, note=_first_of(old, new, finding.unexplained == finding.unexplained.max()))
+    if finding.is_swamped:
+        swamped = agreed if finding.is_same_noise else different
+        return replace(swamped, note="rounding errors are as large as its values", evidence=Evidence.NOISE)
+    if old.dtype.kind != "f":
+        return replace(agreed, note=f"{np.count_nonzero(old != new):,} of {old.size:,} values were on an edge")
+    return agreed
+
+
+def _evidence_in(values: Array) -> tuple[Evidence, str]:
+    """With a note, unless it is strong."""
+    if not values.size:
+        return Evidence.EMPTY, "it is empty"
+    not_finite = values.size - np.count_nonzero(np.isfinite(values))
+    if not_finite:
+        evidence = Evidence.NON_FINITE if 2 * not_finite > values.size else Evidence.PARTLY_NON_FINITE
+        return evidence, f"{not_finite:,} of {values.size:,} values are not finite"
+    if values.size > 1 and values.min() == values.max():
+        return Evidence.CONSTANT, f"every value is {values.flat[0]!s}"
+    return Evidence.STRONG, ""
 
 
 def _first_of(before: Array, after: Array, where: Array) -> str:

@@ -1,29 +1,25 @@
 """Finding the first rewrite that changes the results, or else the kernel that does."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.agreement import Tolerance, Verdict, worst
+from gkviewer.analysis.agreement import Tolerance, Verdict
 from gkviewer.analysis.compare import compare_graphs
 from gkviewer.analysis.feeding import feeds_for_both
-from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.kernel_search import first_wrong_kernel
-from gkviewer.analysis.narrowing import transfers_in
 from gkviewer.analysis.node_errors import Inspection
 from gkviewer.analysis.spans import can_run
 from gkviewer.analysis.step_check import check_step, step_title
+from gkviewer.analysis.step_search import Fault, StepSearch
 from gkviewer.errors import GkError
-from gkviewer.ops.verify import verify
-from gkviewer.passes.pipeline import is_ours
 from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.device import Progress, silently
 from gkviewer.runtime.devices import AUTO, open_device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import blaming, interpreted
+from gkviewer.runtime.input_sets import set_description
+from gkviewer.runtime.running import blaming
 from gkviewer.wording import count
 
 _ORACLE = "numpy"
@@ -38,7 +34,7 @@ class Bisection:
     runs: int = 0
     """How many steps were run to find it."""
     step: int | None = None
-    """The first that differs."""
+    """The first that differs, leaving out any whose difference a later step undoes."""
     pass_name: str | None = None
     rule: str | None = None
     subject: str = ""
@@ -53,6 +49,10 @@ class Bisection:
     node_name: str | None = None
     evidence: str = ""
     verdict: Verdict = Verdict.IDENTICAL
+    seed: int | None = None
+    """That of the made-up inputs which it was found with. Older saved work has none."""
+    rivals: tuple[int, ...] = ()
+    """Later steps that also change the results, and so may make up for `step` or be at fault as well."""
 
     @property
     def headline(self) -> str:
@@ -69,7 +69,25 @@ class Bisection:
     @property
     def detail(self) -> str:
         value = f"The first value that diverges is {self.node_name}" if self.node_name else ""
-        return f"{': '.join(filter(None, (value, self.evidence)))}." if value or self.evidence else ""
+        evidence = ": ".join(filter(None, (value, self.evidence)))
+        return " ".join(f"{sentence}." for sentence in (evidence, self._inputs_note, self._doubt) if sentence)
+
+    @property
+    def _inputs_note(self) -> str:
+        if self.seed is None or self.verdict is not Verdict.DIFFERENT or not set_description(self.seed):
+            return ""
+        return f"It shows with the made-up inputs of seed {self.seed} ({set_description(self.seed)})"
+
+    @property
+    def _doubt(self) -> str:
+        if not self.rivals:
+            return ""
+        steps = ", ".join(str(step) for step in self.rivals)
+        others = f"steps {steps} also change" if len(self.rivals) > 1 else f"step {steps} also changes"
+        return (
+            f"Bisect cannot tell whether it is at fault, or right together with a later step: {others} the results, "
+            "and undoing any one step does not restore them"
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -84,6 +102,8 @@ class Bisection:
             "device": self.device,
             "runs": self.runs,
             "untried": self.untried,
+            "rivals": list(self.rivals),
+            "seed": self.seed,
         }
 
 
@@ -97,52 +117,33 @@ def bisect_steps(
     tolerance: Tolerance | None = None,
     progress: Progress = silently,
 ) -> Bisection:
-    """Steps are judged on numpy, so that a faulty kernel is never taken for a faulty rewrite."""
+    """The search is made with the set of made-up inputs that shows the difference, which may not be `seed`'s."""
     first, last = trace.step_number(before), trace.step_number(after)
     if first > last:
         raise GkError(f"step {first} comes after step {last}, so there is nothing between them to search")
-    original, chosen, verdicts = trace.graph_at(first), open_device(device), dict[int, Verdict]()
+    chosen = open_device(device)
+    graphs = trace.graph_at(first), trace.graph_at(last)
 
-    with blaming(original):
-        usual = prepare_feeds(original, inputs, seed)
-        usual_judge = Judge(interpreted(original, usual), tolerance)
+    def compared_on(device: str) -> tuple[Verdict, int]:
+        """The verdict, and the seed that it was reached with."""
+        comparison = compare_graphs(*graphs, device, inputs, seed, tolerance, progress, timed=False)
+        assert comparison.conditions
+        return comparison.verdict, comparison.conditions.seed
 
-    @cache
-    def judged(number: int) -> str | None:
-        """What differs at that step: nothing if empty. None if it cannot run."""
-        graph = trace.graph_at(number)
-        if number == first:
-            return ""
-        if number != last and not trace.steps[number - 1].problems and not can_run(graph):
-            return None
-        progress(f"Trying step {number:,}")
-        with blaming(original):
-            if problems := verify(graph) or new_hazards(original, graph):
-                verdicts[number] = Verdict.DIFFERENT
-                return problems[0]
-            feeds, later_feeds = feeds_for_both(original, graph, inputs, seed, usual)
-            judge = usual_judge if feeds is usual else Judge(interpreted(original, feeds), tolerance)
-            outputs = judge.agreements(interpreted(graph, later_feeds), bool(transfers_in(graph, original)))
-        verdicts[number] = worst(outputs)
-        return next((f"{each.name}: {each.note}" for each in outputs if each.verdict is Verdict.DIFFERENT), "")
-
-    if judged(last):
-        good, bad = _first_lasting_fault(trace, first, last, judged)
-        step = trace.steps[bad - 1]
-        found = Bisection((first, last), _ORACLE, len(verdicts), bad, step.pass_name, step.rule.name, step.subject)
-        found = replace(found, untried=bad - good - 1, shown_at=bad, evidence=judged(bad) or "", verdict=verdicts[bad])
-        progress("Looking for the first value that diverges")
-        return found if found.untried else _with_value(found, trace, bad, inputs, seed, tolerance)
-    found = Bisection((first, last), chosen.name, len(verdicts), verdict=verdicts.get(last, Verdict.IDENTICAL))
-    if chosen.name == _ORACLE:
+    verdict, shown_by = compared_on(_ORACLE)
+    if verdict is Verdict.DIFFERENT:
+        search = StepSearch(trace, (first, last), inputs, shown_by, tolerance, progress)
+        if fault := search.fault():
+            found = _blaming_step(Bisection((first, last), _ORACLE, search.runs, seed=shown_by), trace, fault)
+            progress("Looking for the first value that diverges")
+            return found if fault.untried else _with_value(found, trace, fault.step, inputs, shown_by, tolerance)
+    if chosen.name != _ORACLE:
+        verdict, shown_by = compared_on(device)
+    found = Bisection((first, last), chosen.name, runs=1, verdict=verdict, seed=shown_by)
+    if chosen.name == _ORACLE or verdict is not Verdict.DIFFERENT:
         return found
-    graphs = original, trace.graph_at(last)
-    found = replace(found, verdict=compare_graphs(*graphs, device, inputs, seed, tolerance, progress, False).verdict)
-    if found.verdict is not Verdict.DIFFERENT:
-        return found
-    for number, graph, feeds in reversed(
-        list(zip((first, last), graphs, feeds_for_both(*graphs, inputs, seed), strict=True))
-    ):
+    sides = zip((first, last), graphs, feeds_for_both(*graphs, inputs, shown_by), strict=True)
+    for number, graph, feeds in reversed(list(sides)):
         with blaming(graph):
             wrong = first_wrong_kernel(graph, feeds, chosen, tolerance, progress)
         if wrong:
@@ -151,32 +152,20 @@ def bisect_steps(
     return found
 
 
-def _first_lasting_fault(trace: Trace, first: int, last: int, judged: Callable[[int], str | None]) -> tuple[int, int]:
-    """No optimiser made the graphs between the steps of a diff, and two regions may be right only together. So whole
-    passes are tried first, and a fault counts only if the steps after it do not make up for it."""
-    if is_ours(trace.steps[last - 1].pass_name):
-        return _narrowed(range(first, last + 1), judged)
-    ends = sorted({first, last, *(record.last_step for record in trace.passes if first < record.last_step < last)})
-    start, end = _narrowed(ends, judged)
-    while True:
-        good, bad = _narrowed(range(start, end + 1), judged)
-        further = sorted({1, 2, 3, *(2**power for power in range((end - bad).bit_length()))})
-        mended = next((bad + gap for gap in further if bad + gap < end and judged(bad + gap) == ""), None)
-        if mended is None:
-            return good, bad
-        start = mended
-
-
-def _narrowed(steps: Sequence[int], judged: Callable[[int], str | None]) -> tuple[int, int]:
-    """The first of `steps` is right and the last wrong. Returns two more such, with none that can run between them."""
-    good, bad = 0, len(steps) - 1
-    while True:
-        middle = (good + bad) // 2
-        by_nearness = sorted(range(good + 1, bad), key=lambda place: abs(place - middle))
-        tried = next((place for place in by_nearness if judged(steps[place]) is not None), None)
-        if tried is None:
-            return steps[good], steps[bad]
-        good, bad = (good, tried) if judged(steps[tried]) else (tried, bad)
+def _blaming_step(found: Bisection, trace: Trace, fault: Fault) -> Bisection:
+    step = trace.steps[fault.step - 1]
+    return replace(
+        found,
+        step=fault.step,
+        pass_name=step.pass_name,
+        rule=step.rule.name,
+        subject=step.subject,
+        untried=fault.untried,
+        rivals=fault.rivals,
+        shown_at=fault.step,
+        evidence=fault.evidence,
+        verdict=Verdict.DIFFERENT,
+    )
 
 
 def _with_value(
@@ -188,7 +177,7 @@ def _with_value(
     tolerance: Tolerance | None,
 ) -> Bisection:
     """A result of the step itself if one is wrong, or else the first value after it that is."""
-    if trace.steps[number - 1].problems:
+    if trace.steps[number - 1].problems or not all(can_run(trace.graph_at(each)) for each in (number - 1, number)):
         return found
     check, graph = check_step(trace, number, _ORACLE, inputs, seed, tolerance, timed=False), trace.graph_at(number)
     if (wrong := check.first_wrong) and (node := check.maker_of(wrong)) in graph and node is not None:

@@ -1,10 +1,9 @@
 """Running a graph before and after, and saying whether the numbers agree and what the change bought."""
 
-from bisect import bisect_left
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache
+from functools import partial
 
 from numpy.typing import ArrayLike
 
@@ -12,9 +11,11 @@ from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, worst
 from gkviewer.analysis.by_pass import time_by_pass
 from gkviewer.analysis.comparison import Blame, Comparison, Conditions
 from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.input_search import Trial, search_inputs
 from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.narrowing import Narrowed, narrowed_values, transfers_in
 from gkviewer.analysis.sides import Side, replacements
+from gkviewer.analysis.step_search import StepSearch
 from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.verify import verify
@@ -23,6 +24,7 @@ from gkviewer.rewrite.trace import Trace
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.device import Device, Progress, silently
 from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
+from gkviewer.runtime.input_sets import search_seeds
 from gkviewer.runtime.listing import listings_of
 from gkviewer.runtime.running import Built, blaming, build
 from gkviewer.runtime.timing import Timing, time_both
@@ -52,6 +54,7 @@ def compare_graphs(
         first = build(before, feeds, chosen, progress)
         outputs: list[Agreement] = []
         narrowed: list[Narrowed] = []
+        input_sets = 1
         if problems := verify(after):
             sides = [_side(first, None, chosen), Side([], None, 0)]
         else:
@@ -59,13 +62,19 @@ def compare_graphs(
             progress("Building the kernels after")
             second = build(after, later_feeds, chosen, progress)
             lossy = bool(transfers_in(after, before))
-            outputs = Judge(first, tolerance, progress).agreements(second, lossy)
-            if lossy or worst(outputs) is Verdict.DIFFERENT:
-                progress("Looking at the fp16 values")
-                narrowed = narrowed_values(second, first.graph)
+            trial = Trial(seed, Judge(first, tolerance, progress).agreements(second, lossy), first, second)
             timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
             progress("Timing each kernel")
             sides = [_side(built, timing, chosen) for built, timing in zip((first, second), timings, strict=True)]
+            # A tolerance is chosen for values of a known size, so it is not held against others.
+            if feeds.made_up and not tolerance and not problems:
+                feeds_for = partial(feeds_for_both, before, after, inputs)
+                trial, input_sets = search_inputs(trial, search_seeds(seed), feeds_for, lossy, progress)
+            outputs = trial.outputs
+            seed = trial.seed
+            if lossy or worst(outputs) is Verdict.DIFFERENT:
+                progress("Looking at the fp16 values")
+                narrowed = narrowed_values(trial.after, first.graph)
     return Comparison(
         chosen.name,
         chosen.hardware,
@@ -80,7 +89,8 @@ def compare_graphs(
         feeds.ranks,
         narrowed,
         bandwidth=bandwidth,
-        conditions=Conditions(seed, tuple(feeds.given), tolerance),
+        conditions=Conditions(seed, tuple(feeds.given), tolerance, input_sets=input_sets),
+        warnings=feeds.warnings,
     )
 
 
@@ -108,19 +118,12 @@ def compare_steps(
     comparison = replace(comparison, replaced=replacements(comparison.before, comparison.after, origins))
     if by_pass and comparison.after.timing:
         comparison = comparison.with_passes(time_by_pass(trace, first, last, device, inputs, seed, progress))
-    suspects = [step for step in trace.steps[first:last] if step.guards_off]
-    if comparison.verdict is not Verdict.DIFFERENT or not suspects:
+    if comparison.verdict is not Verdict.DIFFERENT or not any(step.guards_off for step in trace.steps[first:last]):
         return comparison
-
-    @cache
-    def differs(number: int) -> bool:
-        progress(f"Looking for the step that did it: trying step {number}")
-        graphs = original, trace.graph_at(number)
-        return compare_graphs(*graphs, device, inputs, seed, tolerance, timed=False).verdict is Verdict.DIFFERENT
-
-    found = bisect_left(suspects, True, key=lambda step: step.number == last or differs(step.number))
-    if found == len(suspects) or differs(suspects[found].number - 1):
+    progress("Looking for the step that did it")
+    shown_by = comparison.conditions.seed if comparison.conditions else seed
+    fault = StepSearch(trace, (first, last), inputs, shown_by, tolerance, progress).fault()
+    if fault is None or not (step := trace.steps[fault.step - 1]).guards_off:
         return comparison
-    step = suspects[found]
     guards = tuple(name for name, _ in step.overruled) or tuple(sorted(step.guards_off))
     return replace(comparison, blame=Blame(step.number, step.rule.name, guards))

@@ -2,16 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
-from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, worst
+from gkviewer.analysis.agreement import Agreement, Evidence, Tolerance, Verdict, worst
 from gkviewer.analysis.by_pass import PassTime, anchored
 from gkviewer.analysis.narrowing import Narrowed
 from gkviewer.analysis.sides import Side
 from gkviewer.release import now, this_version
+from gkviewer.runtime.input_sets import set_description
 from gkviewer.wording import byte_size, count, duration, error_text
 
 _ERRORS = ("error_before", "error_after")
+_WEAKNESSES = {
+    Evidence.EMPTY: "empty",
+    Evidence.CONSTANT: "constant",
+    Evidence.NON_FINITE: "mostly Inf or NaN",
+    Evidence.NOISE: "lost in rounding errors",
+}
 
 
 def _a_few(names: Sequence[str]) -> str:
@@ -40,6 +47,8 @@ class Conditions:
     tolerance: Tolerance | None
     version: str = field(default_factory=this_version)
     date: str = field(default_factory=now)
+    input_sets: int = 1
+    """How many sets of made-up inputs gave evidence. The outputs are those of the set that `seed` names."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +74,8 @@ class Comparison:
     """For each launch after: those before that it stands for, by position, and its share of each."""
     by_pass: Sequence[PassTime] = ()
     conditions: Conditions | None = None
+    warnings: list[str] = field(default_factory=list)
+    """About the inputs that were given."""
 
     def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
         return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
@@ -72,6 +83,33 @@ class Comparison:
     @property
     def verdict(self) -> Verdict:
         return Verdict.DIFFERENT if self.problems else worst(self.outputs)
+
+    @property
+    def evidence(self) -> Literal["strong", "partial", "weak"]:
+        """Whether all of the outputs could have shown a fault, some, or none. A fault that was found is strong."""
+        if self.problems or any(o.verdict is Verdict.DIFFERENT and not o.evidence.is_weak for o in self.outputs):
+            return "strong"
+        weak = sum(output.evidence.is_weak for output in self.outputs)
+        return "weak" if weak == len(self.outputs) else "partial" if weak else "strong"
+
+    @property
+    def caveat(self) -> str:
+        """What belongs beside the verdict where the evidence is not strong."""
+        if self.evidence == "strong":
+            return ""
+        if not self.outputs:
+            return "this proves nothing, since there are no outputs"
+        kinds = [output.evidence for output in self.outputs if output.evidence.is_weak]
+        weakness = " or ".join(text for kind, text in _WEAKNESSES.items() if kind in kinds)
+        if self.evidence == "partial":
+            verb = "is" if len(kinds) == 1 else "are"
+            return f"{len(kinds):,} of the {len(self.outputs):,} outputs {verb} {weakness}"
+        subject = "the output" if len(kinds) == 1 else "every output"
+        return f"this proves little, since {subject} is {weakness}"
+
+    @property
+    def headline(self) -> str:
+        return f"{self.verdict}; {self.caveat}" if self.caveat else str(self.verdict)
 
     @property
     def speedup(self) -> float | None:
@@ -96,6 +134,9 @@ class Comparison:
         faults = [each.fault for each in self.narrowed if each.fault]
         if not faults and self.verdict is Verdict.DIFFERENT:
             faults = [each.underflow for each in self.narrowed if each.underflow]
+        seed = self.conditions.seed if self.conditions else 0
+        if self.verdict is Verdict.DIFFERENT and set_description(seed):
+            faults.insert(0, f"it shows on made-up inputs ({set_description(seed)}) that seed {seed} repeats")
         return [*([str(self.blame)] if self.blame else []), *(f"verifier: {p}" for p in self.problems), *faults[:4]]
 
     @property
@@ -113,7 +154,7 @@ class Comparison:
 
     @property
     def notes(self) -> list[str]:
-        notes = [note for note in (self.transfer_text, self.passed_over) if note]
+        notes = [note for note in (*self.warnings, self.transfer_text, self.passed_over) if note]
         if self.ranks > 1:
             notes.append(f"{self.ranks} ranks share this device, so the kernels and times are those of all together.")
         if any(output.is_partly_untested for output in self.outputs):
@@ -130,7 +171,10 @@ class Comparison:
         if given:
             notes.append(f"Given values: {_a_few(given)}.")
         if self.made_up:
-            notes.append(f"Made-up values{f' (seed {seed})' * bool(seed)}: {_a_few(self.made_up)}.")
+            named = f" (seed {seed})" if seed else ""
+            notes.append(f"Made-up values{named}: {_a_few(self.made_up)}.")
+        if ran and ran.input_sets > 1:
+            notes.append(f"{ran.input_sets} sets of inputs were tried.")
         return notes
 
     def as_json(self) -> dict[str, Any]:
@@ -141,6 +185,9 @@ class Comparison:
             "device": self.device,
             "hardware": self.hardware,
             "verdict": self.verdict,
+            "evidence": self.evidence,
+            "caveat": self.caveat or None,
+            "warnings": list(self.warnings),
             "speedup": self.speedup,
             "outputs": [asdict(output) for output in self.outputs],
             "before": self.before.as_json(self.bandwidth),
@@ -160,4 +207,4 @@ class Comparison:
 
     def __repr__(self) -> str:
         kernels = f"{self.before.kernels} → {self.after.kernels} kernels"
-        return f"<Comparison on {self.device}: {self.verdict}, {kernels}, {self.speed_text}>"
+        return f"<Comparison on {self.device}: {self.headline}, {kernels}, {self.speed_text}>"

@@ -1,49 +1,23 @@
 """Judging runs against an original, whose own runs are made once."""
 
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, deviation, judge, type_text
+from gkviewer.analysis.agreement import Agreement, Evidence, Tolerance, Verdict, judge, type_text
+from gkviewer.analysis.reference import Reference
+from gkviewer.analysis.rounding import RoundingTest
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.types import Array
-from gkviewer.ops.interpreter import Noise
+from gkviewer.ir.types import Array, DType
 from gkviewer.ops.verify import check_structure
 from gkviewer.runtime.device import Progress, silently
 from gkviewer.runtime.running import Built, state_keys
 
-NOISY_RUNS = 3, 0.5
-"""How many, and with errors of how many ulps."""
-NOISY_RUNS_FOR_EDGES = 8, 4.0
-"""More and larger, so that a value which rounding did tip is all but sure to tip in one of them."""
-
 
 def new_hazards(before: Graph, after: Graph) -> list[str]:
     return check_structure(after).beyond(set(check_structure(before).hazards))
-
-
-class _Reference:
-    """A graph's results in float64, and how far rounding alone can move them."""
-
-    def __init__(self, built: Built, progress: Progress) -> None:
-        self._built = built
-        self._progress = progress
-        self._noise: dict[bool, list[dict[str, float]]] = {}
-
-    @cached_property
-    def exact(self) -> dict[str, Array]:
-        self._progress("Running in float64")
-        return self._built.interpret(float64=True)
-
-    def noise_of(self, name: str, floats: bool) -> float:
-        if floats not in self._noise:
-            self._progress("Measuring how far rounding alone can move the results")
-            (repeats, ulps), calm = NOISY_RUNS if floats else NOISY_RUNS_FOR_EDGES, self.exact
-            runs = (self._built.interpret(True, Noise(np.random.default_rng(seed), ulps)) for seed in range(repeats))
-            self._noise[floats] = [
-                {key: deviation(run[key], calm[key]) for key in calm if _alike(run.get(key), calm[key])} for run in runs
-            ]
-        return max(run.get(name, 0) for run in self._noise[floats])
 
 
 class Judge:
@@ -51,37 +25,56 @@ class Judge:
         self._original = original
         self._tolerance = tolerance
         self._progress = progress
-        self._reference = _Reference(original, progress)
+        self._reference = Reference(original, progress)
 
     @cached_property
-    def _results(self) -> dict[str, Array]:
+    def results(self) -> dict[str, Array]:
+        """The original's, on its device."""
         return self._original.run()
 
+    def is_less_precise(self, other: Built, lossy: bool) -> bool:
+        return lossy or Reference(other, silently).epsilon > self._reference.epsilon
+
     def agreements(self, other: Built, lossy: bool = False) -> list[Agreement]:
-        # A lossy pass is meant to round more, so its own roundings count too, against its own float64 results.
-        references = [self._reference, *[_Reference(other, self._progress)] * lossy]
-
-        def noise_of(name: str) -> float:
-            floats = name not in exact or exact[name].dtype.kind == "f"
-            return max(reference.noise_of(name, floats) for reference in references)
-
+        """`lossy` says that `other` is meant to round more than the original does."""
         self._progress("Running before and after")
-        before, after, exact = self._results, other.run(), self._reference.exact
+        before = self.results
+        after = other.run()
+        test = RoundingTest(self._reference, Reference(other, self._progress), self.is_less_precise(other, lossy))
+        conversions = _conversions(self._original, other)
         # A parameter that only one side writes keeps its first value on the other.
-        graph, stored = self._original.graph, self._original.feeds.by_id(self._original.graph)
-        first_values = {key: stored[id] for id, key in state_keys(graph).items() if id in stored}
+        stored = self._original.feeds.by_id(self._original.graph)
+        first_values = {key: stored[id] for id, key in state_keys(self._original.graph).items() if id in stored}
         agreements = []
-        for name in before | after:
-            old, new = (values.get(name, first_values.get(name)) for values in (before, after))
+        for name, either in (before | after).items():
+            old = before.get(name, first_values.get(name))
+            new = after.get(name, first_values.get(name))
             if old is None or new is None:
-                shown = type_text((before | after)[name])
-                agreements.append(Agreement(name, shown, Verdict.DIFFERENT, note="only one side has it"))
-            else:
-                reference = exact[name] if _alike(exact.get(name), old) else old
-                agreements.append(judge(name, old, new, reference, partial(noise_of, name), self._tolerance, lossy))
+                agreements.append(Agreement(name, type_text(either), Verdict.DIFFERENT, note="only one side has it"))
+                continue
+            if (old.dtype, new.dtype) in conversions:
+                new = new.astype(old.dtype)
+            exact = self._reference.exact.get(name, old)
+            if exact.shape != old.shape:  # in float64, a branch can go the other way
+                exact = old
+            agreements.append(judge(name, old, new, exact, partial(test.examine, name), self._tolerance))
+        return _without_empty_claims(agreements)
+
+
+def _conversions(before: Built, after: Built) -> set[tuple[np.dtype[Any], np.dtype[Any]]]:
+    """The float dtypes that inputs had and now have. A model that was converted whole may give such outputs, too."""
+    pairs = ((array, after.feeds.arrays.get(key)) for key, array in before.feeds.arrays.items() if key[0] == "Input")
+    return {
+        (old.dtype, new.dtype)
+        for old, new in pairs
+        if new is not None and DType.of(old.dtype).is_float and DType.of(new.dtype).is_float
+    }
+
+
+def _without_empty_claims(agreements: list[Agreement]) -> list[Agreement]:
+    """An output that is all noise, such as a gradient that is zero on paper, passes only beside one that is not."""
+    if not all(each.evidence.is_weak for each in agreements):
         return agreements
-
-
-def _alike(a: Array | None, b: Array) -> bool:
-    """In float64 a branch can go the other way, and give another shape."""
-    return a is not None and a.shape == b.shape
+    return [
+        replace(each, verdict=Verdict.DIFFERENT) if each.evidence is Evidence.NOISE else each for each in agreements
+    ]

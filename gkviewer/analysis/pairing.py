@@ -14,6 +14,8 @@ from gkviewer.ir.node import MAIN
 _RADIUS = 3
 """How many levels of ancestors two nodes must share to be paired with no paired neighbour."""
 _MOST_TRIED = 32
+_LEAST_KEPT = 0.9
+"""Of the names that both graphs have, the share that must read the same names for them all to be trusted."""
 _Partners: TypeAlias = Mapping[int, int]
 """For each paired node of one graph, the id that its pair has in b."""
 _Keys: TypeAlias = Callable[[Structure, list[int], _Partners], Mapping[int, Hashable]]
@@ -27,6 +29,7 @@ def pair_up(a: Structure, b: Structure) -> Pairs:
     _pair_parameters(pairs)
     pairs.spread()
     _pair_by_weights(pairs)
+    _pair_by_kept_names(pairs)
     close_gaps(pairs)
     _pair_leftovers(pairs)
     if _pair_spare_functions(pairs):
@@ -69,6 +72,32 @@ def _pair_by_weights(pairs: Pairs) -> None:
         return grouped(weighted, side.form.__getitem__)
 
     pairs.offer(sole_matches(*(by_form(side, paired) for side, paired in _sides(pairs))))
+
+
+def _pair_by_kept_names(pairs: Pairs) -> None:
+    """Like layers that all changed look the same whichever are paired, so names decide, if they were plainly kept."""
+    a, b = pairs.a, pairs.b
+    by_name = (grouped((id for id in side.order if side.nodes[id].name), _name_in(side)) for side in (a, b))
+    namesakes = dict(sole_matches(*by_name))
+    if namesakes.keys() <= pairs.to_b.keys() or any(namesakes.get(x, y) != y for x, y in pairs.to_b.items()):
+        return
+    kept = [(x, y) for x, y in namesakes.items() if _names_read(a, x) == _names_read(b, y)]
+    if len(kept) >= _LEAST_KEPT * len(namesakes):
+        pairs.offer(kept)
+
+
+def _names_read(side: Structure, id: int) -> set[str]:
+    """Those of the nearest named values above a node."""
+    names: set[str] = set()
+    sources = side.sources[id]
+    for _ in range(_RADIUS):
+        names.update(filter(None, (side.nodes[source].name for source in sources)))
+        sources = [above for source in sources if not side.nodes[source].name for above in side.sources[source]]
+    return names
+
+
+def _name_in(side: Structure) -> Callable[[int], Hashable]:
+    return lambda id: side.nodes[id].name
 
 
 def _pair_leftovers(pairs: Pairs) -> None:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict
 from gkviewer.analysis.compare import compare_graphs
-from gkviewer.analysis.comparison import Comparison, Conditions
+from gkviewer.analysis.comparison import Comparison
 from gkviewer.analysis.excerpt import excerpt_of
 from gkviewer.errors import GkError
 from gkviewer.ops.verify import verify
@@ -76,7 +76,8 @@ def check_step(
         comparison,
         made_up=feeds.made_up,
         picked_sizes=feeds.picked_sizes,
-        conditions=Conditions(seed, tuple(feeds.given), tolerance),
+        warnings=feeds.warnings,
+        conditions=comparison.conditions and replace(comparison.conditions, given=tuple(feeds.given)),
     )
     pass_name = trace.steps[number - 1].pass_name
     has_company = not is_ours(pass_name) and len(trace.record_of(pass_name).steps) > 1

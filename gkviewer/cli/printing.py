@@ -139,7 +139,8 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
         print()
     for finding in comparison.findings:
         say(sentence(finding), "red")
-    say(f"Verdict: {comparison.verdict}", _VERDICT_STYLES[comparison.verdict])
+    is_hollow = comparison.evidence == "weak" and comparison.verdict != "different"
+    say(f"Verdict: {comparison.headline}", "yellow" if is_hollow else _VERDICT_STYLES[comparison.verdict])
     say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
     for note in comparison.notes:
         say(note, "dim")

@@ -39,7 +39,7 @@ def check_section(check: "StepCheck") -> str:
         rows.append(("<span class='{}'>{}</span>".format(*_VERDICTS[output.verdict]), f"{shown} {muted(text(change))}"))
     return section(
         f"Checked on {comparison.device}",
-        f"<p><b class='{tone}'>{mark} {comparison.verdict}</b></p>"
+        f"<p><b class='{tone}'>{mark} {text(comparison.headline)}</b></p>"
         + "".join(f"<p class='bad'>{text(sentence(finding))}</p>" for finding in comparison.findings)
         + fact_table(facts)
         + table(rows, most=_MOST_RESULTS)

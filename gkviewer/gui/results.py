@@ -96,14 +96,19 @@ class Results(QWidget):
     def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme, origin: str = "") -> None:
         """`origin` says where results that were not had here come from."""
         text, tone, _ = _VERDICTS[comparison.verdict]
+        if comparison.evidence == "weak" and comparison.verdict is not Verdict.DIFFERENT:
+            text = f"{text}, but unproven"
+            tone = "warn"
         self.verdict.setText(text)
+        self.verdict.setToolTip(comparison.caveat)
         self.verdict.setProperty("tone", tone)
         self.style().polish(self.verdict)
         kernels = (
             f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel launch', 'kernel launches')}"
         )
         self.summary.setText(f"{comparison.speed_text}  ·  {kernels}  ·  on {comparison.device}: {comparison.hardware}")
-        notes = [*filter(None, [origin]), f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
+        caveat = comparison.caveat and f"{comparison.caveat[0].upper()}{comparison.caveat[1:]}."
+        notes = [*filter(None, [caveat, origin]), f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
         for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
             line.setText(one_line(" ".join(parts), 1000))
             line.setToolTip(f"<p>{html.escape(one_line(' '.join(parts), 2000))}</p>")

@@ -84,19 +84,19 @@ class Status(QStatusBar):
         listings = kernels.listings or kernels.measured
         self.ask_estimate.setVisible(kernels.waits_to_be_asked and not listings and self._document.is_complete)
         if not listings:
-            self.estimate.setText("·  launches unknown" if kernels.problem else "")
+            self.estimate.setText("One run: unknown" if kernels.problem else "")
             self.estimate.setToolTip(_tip(f"They cannot be counted, since {kernels.problem}."))
             return
         launches = sum(listing.times for listing in listings)
         moved = sum(listing.bytes_moved * listing.times for listing in listings)
-        parts = [count(launches, "launch", "launches"), f"{byte_size(moved)} moved"]
+        parts = [f"One run: {count(launches, 'launch', 'launches')}, {byte_size(moved)} moved"]
         about = _UNCALIBRATED
         calibration = load_calibration()
         if calibration:
             about = f"Any time is the cost model's, fitted to {calibration.hardware}. Compare measures."
             if kernels.listings:  # a comparison's may be older than the fit, or from another machine
                 parts.append(f"GPU estimate: {duration(estimate_of(kernels.listings))}")
-        self.estimate.setText("·  " + "  ·  ".join(parts))
+        self.estimate.setText("  ·  ".join(parts))
         self.estimate.setToolTip(_tip(f"{_COUNTED} {about}"))
 
     def _show_activity(self) -> None:

@@ -1,6 +1,7 @@
 """The plain interpreter: one NumPy call for each primitive. It is the meaning that every device must match."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -11,13 +12,9 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.elementwise import cast, operand_dtypes
+from gkviewer.ops.noise import Noise, Operation
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator, Ref, operator_of
 from gkviewer.ops.uses import STORAGE
-
-
-class Noise(NamedTuple):
-    random: np.random.Generator
-    ulps: float
 
 
 Watch: TypeAlias = Callable[[Node, Sequence[Array], Array], None]
@@ -33,8 +30,8 @@ class _Instruction(NamedTuple):
 class Interpreter:
     """Runs a graph whose sizes are all known.
 
-    With `float64`, every float is held in f64. With `noise` too, each result is then disturbed by as much as
-    rounding to its own dtype could, which shows how far rounding alone can move the outputs.
+    With `float64`, every float is held in f64. With `noise` too, that may disturb each of them, which shows how far
+    rounding alone can move the outputs.
     """
 
     def __init__(
@@ -42,16 +39,20 @@ class Interpreter:
     ) -> None:
         self._flow = Dataflow(graph)
         self._float64 = float64
-        self._noise = noise
+        self._noise = noise or Noise()
+        self._varying: set[Hashable] = {Port(node.id) for node in graph.of_op("Input")}
+        """The keys of the values that depend on an input."""
         self._constants: dict[Hashable, Array] = {}
         self._program: list[_Instruction] = []
         self._results = self._flow.results()
         for node in self._flow.order:
             if node.op == "Const":
-                self._constants[Port(node.id)] = self._held(node.attrs["value"].array())
+                self._constants[Port(node.id)] = node.attrs["value"].array()
             elif operator_of(node).computes:
                 first = len(self._program)
                 self._add_node(node)
+                for added_step in self._program[first:]:
+                    self._note_dependence(added_step)
                 if watch:
                     added = self._program[first:]
                     self._program[first:] = [each._replace(run=_watched(each.run, node, watch)) for each in added]
@@ -64,10 +65,10 @@ class Interpreter:
 
     def run(self, stored: Mapping[int, Array]) -> tuple[list[Array], dict[int, Array]]:
         """From the inputs and parameters by node id: the outputs, and the parameters that were written."""
-        values = dict(self._constants)
+        values = {key: self._held(array, self._noise.constant) for key, array in self._constants.items()}
         for node in self._flow.order:
             if node.op in STORAGE:
-                values[Port(node.id)] = self._held(stored[node.id])
+                values[Port(node.id)] = self._held(stored[node.id], self._noise.stored)
         with np.errstate(all="ignore"):
             for step, (run, operands, result) in enumerate(self._program):
                 values[result] = run(*[values[key] for key in operands])
@@ -76,8 +77,13 @@ class Interpreter:
         outputs = [values[port].reshape(as_tensor(type_).dims) for port, type_ in self._results]
         return outputs, {storage: values[versions[-1]] for storage, versions in self._flow.versions.items()}
 
-    def _held(self, array: Array) -> Array:
-        return array.astype(np.float64) if self._float64 and DType.of(array.dtype).is_float else array
+    def _held(self, array: Array, disturb: Callable[[Array, DType], Array]) -> Array:
+        dtype = DType.of(array.dtype)
+        return disturb(array.astype(np.float64), dtype) if self._float64 and dtype.is_float else array
+
+    def _note_dependence(self, instruction: _Instruction) -> None:
+        if not self._varying.isdisjoint(instruction.operands):
+            self._varying.add(instruction.result)
 
     def _add_node(self, node: Node) -> None:
         inputs = tuple(Ref(self._flow.graph[source]) for source in node.inputs)
@@ -94,7 +100,7 @@ class Interpreter:
         """Returns the key that its value will be under, or a list of them for a tuple."""
         operator, operands = OPERATORS[expr.op], [keys[arg] for arg in expr.args]
         if expr.op == "Const":
-            self._constants[expr] = self._held(expr.attrs["value"].array())
+            self._constants[expr] = expr.attrs["value"].array()
             return expr
         if expr.op == "TupleGetItem":
             return operands[0][expr.attrs["index"]]
@@ -108,10 +114,15 @@ class Interpreter:
                     keys[part] = self._add_expression(part, keys)
             return [keys[item] for item in items] if isinstance(result, tuple) else keys[result]
         read = slice(1, 2) if expr.op == "Assign" else slice(None)
-        run = _meaning(operator, [arg.tensor for arg in expr.args[read]], expr.attrs, expr.tensor, self._float64)
-        if self._noise is not None and expr.dtype.is_float:
-            run = _disturbed(run, expr.dtype.epsilon * self._noise.ulps, self._noise.random)
+        types = [arg.tensor for arg in expr.args[read]]
+        disturb = None
+        if self._float64 and expr.dtype.is_float:
+            is_foldable = self._varying.isdisjoint(operands[read])
+            operation = Operation(operator, expr.attrs, [each.dtype for each in types], expr.dtype, is_foldable)
+            disturb = partial(self._noise.result, operation)
+        run = _meaning(operator, types, expr.attrs, expr.tensor, self._float64, disturb)
         self._program.append(_Instruction(run, operands[read], expr))
+        self._note_dependence(self._program[-1])
         return expr
 
 
@@ -120,7 +131,12 @@ def _same(value: Array) -> Array:
 
 
 def _meaning(
-    operator: Operator, inputs: Sequence[TensorType], attrs: Mapping[str, Any], result: TensorType, float64: bool
+    operator: Operator,
+    inputs: Sequence[TensorType],
+    attrs: Mapping[str, Any],
+    result: TensorType,
+    float64: bool,
+    disturb: Callable[[Sequence[Array], Array], Array] | None,
 ) -> Callable[..., Array]:
     def held(dtype: DType) -> np.dtype[Any]:
         return (DType.F64 if float64 and dtype.is_float else dtype).numpy
@@ -137,17 +153,11 @@ def _meaning(
     def run(*arrays: Array) -> Array:
         operands = [a.reshape(dims).astype(dtype, copy=False) for a, (dims, dtype) in zip(arrays, forms, strict=True)]
         value = cast(np.asarray(function(*operands, **attrs)), result_dtype)
+        if disturb:
+            value = disturb(operands, value)
         return value if value.shape == result_dims else np.broadcast_to(value, result_dims)
 
     return run
-
-
-def _disturbed(run: Callable[..., Array], size: float, noise: np.random.Generator) -> Callable[..., Array]:
-    def disturbed(*arrays: Array) -> Array:
-        value = run(*arrays)
-        return np.asarray(value * noise.uniform(1 - size, 1 + size, value.shape))
-
-    return disturbed
 
 
 def _watched(run: Callable[..., Array], node: Node, watch: Watch) -> Callable[..., Array]:

@@ -9,7 +9,8 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.kernels.cuda_dialect import CUDA
 from gkviewer.ops.footprint import peak_bytes
-from gkviewer.ops.interpreter import Interpreter, Noise, Watch
+from gkviewer.ops.interpreter import Interpreter, Watch
+from gkviewer.ops.noise import Noise
 from gkviewer.runtime.device import Executable, Progress, Values
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.program import Program

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,9 +10,11 @@ from gkviewer.errors import GkError
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.ops.footprint import bytes_of
-from gkviewer.ops.interpreter import Noise, Watch
+from gkviewer.ops.interpreter import Watch
+from gkviewer.ops.noise import Noise
 from gkviewer.rewrite.rulings import LocatedError
 from gkviewer.runtime.device import Device, Executable, Progress, Values, silently
+from gkviewer.runtime.failures import explaining, failing_in
 from gkviewer.runtime.feeds import Feeds
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.memory import require_memory
@@ -33,14 +35,17 @@ class Built:
     feeds: Feeds
 
     def run(self) -> dict[str, Array]:
-        return named(self.graph, self.executable.run(), self.feeds.ranks)
+        with _explained(self.graph, self.feeds):
+            return named(self.graph, self.executable.run(), self.feeds.ranks)
 
     def interpret(
         self, float64: bool = False, noise: Noise | None = None, watch: Watch | None = None
     ) -> dict[str, Array]:
         """The same run on the plain interpreter."""
         make = partial(Interpreted, float64=float64, noise=noise, watch=watch)
-        return named(self.graph, executable_of(self.graph, self.feeds.by_id(self.graph), make).run(), self.feeds.ranks)
+        with _explained(self.graph, self.feeds):
+            values = executable_of(self.graph, self.feeds.by_id(self.graph), make).run()
+        return named(self.graph, values, self.feeds.ranks)
 
 
 def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> Built:
@@ -56,13 +61,15 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
         programs[made] = program
         return made
 
-    graph = feeds.sized(graph)
-    require_runnable(graph)
-    _require_room(graph)
-    executable = executable_of(graph, feeds.by_id(graph), make)
+    with failing_in(graph):
+        graph = feeds.sized(graph)
+        require_runnable(graph)
+        _require_room(graph)
+        executable = executable_of(graph, feeds.by_id(graph), make)
     runs = [(executable, 1)]
     if isinstance(executable, Staged):
-        executable.run()  # only a run tells what it launches
+        with _explained(graph, feeds):
+            executable.run()  # only a run tells what it launches
         runs = executable.runs
     return Built(
         graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start, feeds
@@ -71,9 +78,14 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
 
 def interpreted(graph: Graph, feeds: Feeds) -> Built:
     """As `build` for the numpy device, without the plan of launches, which takes longer than a small run."""
-    graph = feeds.sized(graph)
-    require_runnable(graph)
+    with failing_in(graph):
+        graph = feeds.sized(graph)
+        require_runnable(graph)
     return Built(graph, executable_of(graph, feeds.by_id(graph), Interpreted), [], 0, feeds)
+
+
+def _explained(graph: Graph, feeds: Feeds) -> AbstractContextManager[None]:
+    return explaining(graph, feeds, lambda part: executable_of(part, feeds.by_id(part), Interpreted).run())
 
 
 def _require_room(graph: Graph) -> None:
@@ -107,7 +119,7 @@ def state_keys(graph: Graph) -> dict[int, str]:
 
 @contextmanager
 def blaming(graph: Graph) -> Iterator[None]:
-    """Makes a failure of the block name the graph's file."""
+    """Makes a failure of the block name the graph's file, or that of the other graph which failed in it."""
     try:
         yield
     except MemoryError:
@@ -115,4 +127,4 @@ def blaming(graph: Graph) -> Iterator[None]:
     except LocatedError:
         raise
     except GkError as error:
-        raise GkError(f"{graph.path or 'the graph'}: {error}") from error
+        raise GkError(f"{error.graph_path or graph.path or 'the graph'}: {error}") from error

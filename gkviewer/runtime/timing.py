@@ -17,6 +17,8 @@ QUICK_ROUNDS = 3
 BUDGET_SECONDS = 2.0
 SMALLEST_DIFFERENCE, SMALLEST_DIFFERENCE_US = 0.03, 0.2
 """Where its buffers happen to lie can move a run by this much."""
+CLEAR_GAIN, BY_CHANCE = 1.2, 0.001
+"""Overlapping times still differ if their medians are so far apart, and their rounds agree beyond such a chance."""
 LAUNCH_SAMPLE_US, MAX_LAUNCH_REPEATS, LAUNCH_ROUNDS = 100, 32, 5
 
 
@@ -39,7 +41,15 @@ class Timing:
         apart = slower.median_us - faster.median_us > max(
             faster.median_us * SMALLEST_DIFFERENCE, SMALLEST_DIFFERENCE_US
         )
-        return apart and faster.spread_us[1] < slower.spread_us[0]
+        return apart and (faster.spread_us[1] < slower.spread_us[0] or faster._wins_round_by_round(slower))
+
+    def _wins_round_by_round(self, other: "Timing") -> bool:
+        """On a busy machine the spreads overlap, but the two times of one round met the same load. A sign test."""
+        rounds = len(self.samples_us)
+        if rounds != len(other.samples_us) or other.median_us < self.median_us * CLEAR_GAIN:
+            return False
+        wins = sum(own < theirs for own, theirs in zip(self.samples_us, other.samples_us, strict=True))
+        return bool(sum(math.comb(rounds, more) for more in range(wins, rounds + 1)) < BY_CHANCE * 2**rounds)
 
 
 def time_both(before: Executable, after: Executable, progress: Progress) -> tuple[Timing, Timing]:

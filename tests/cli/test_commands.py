@@ -84,7 +84,7 @@ def test_run_gives_mindspores_numbers(gkviewer, tmp_path, step):
 def test_compare_names_its_device_and_sizes(gkviewer):
     result = gkviewer("compare", MODEL, "--device", "numpy", "--before", "adam-fusion", "--json")
     assert (result["device"], result["verdict"], len(result["outputs"])) == ("numpy", "identical", 19)
-    assert (result["before"]["kernels"], result["after"]["kernels"]) == (28, 16)
+    assert (result["before"]["kernels"], result["after"]["kernels"]) == (28, 15)
     assert result["after"]["time_us"] > 0
     dynamic = CASES / "dynamic_shape" / "model.mindir"
     assert "Sizes picked: x_0=8" in gkviewer("compare", dynamic)

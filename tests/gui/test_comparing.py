@@ -16,20 +16,20 @@ def test_compare_shows_agreement_times_and_each_kernels_source(user):
     user.click(user.window.compare_button)
     results = user.window.results
     assert results.verdict.text() in ("✓ identical", "≈ rounding")
-    assert "118 → 16 kernel launches" in results.summary.text()
+    assert "118 → 15 kernel launches" in results.summary.text()
     assert f"on {user.window.runs.comparison.device}" in results.summary.text()
     assert len(rows(results.outputs)) == 19
     assert rows(results.outputs)["state/adam_v.4.bias"].text(1) == "f32[10]"
     times, launches, traffic, memory = results.plots.bars.values()
     assert min(times) > 0
-    assert launches == [118, 16]
+    assert launches == [118, 15]
     assert min(memory) > 0
     assert traffic[1] < traffic[0] / 2
 
     user.click(results.tabs, results.tabs.tabRect(2).center())
     tree = results.kernels.tree
-    after = rows(tree)["After: 16 launches"]
-    adam = max((after.child(n) for n in range(16)), key=lambda row: row.childCount())
+    after = rows(tree)["After: 15 launches"]
+    adam = max((after.child(n) for n in range(15)), key=lambda row: row.childCount())
     assert (adam.childCount() >= 6 * 15, adam.text(4).startswith(f"{adam.childCount()} launches, ")) == (True, True)
     tree.scrollToItem(adam)
     user.click(tree.viewport(), tree.visualItemRect(adam).center())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict
+from gkviewer.analysis.agreement import Agreement, Evidence, Tolerance, Verdict
 from gkviewer.analysis.bisection import Bisection
 from gkviewer.analysis.by_pass import PassTime
 from gkviewer.analysis.comparison import Blame, Comparison, Conditions
@@ -47,18 +47,27 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         replaced=list(map(dict, record.replaced)) or (),
         by_pass=list(map(_pass_time, record.by_pass)) or (),
         conditions=_conditions(record.conditions) if record.conditions else None,
+        warnings=record.warnings,
     )
 
 
 def _conditions(record: schema.Conditions) -> Conditions:
     tolerance = Tolerance(*map(float, record.tolerance)) if record.tolerance else None
-    return Conditions(int(record.seed), record.given, tolerance, record.ran_by, record.ran_at)
+    return Conditions(int(record.seed), record.given, tolerance, record.ran_by, record.ran_at, record.input_sets)
 
 
 def _output(record: schema.Output) -> Agreement:
     figures = record.difference, record.error_before, record.error_after
     difference, before, after = (None if each is None else float(each) for each in figures)
-    return Agreement(record.name, record.type, Verdict(record.verdict), difference, before, after, record.note)
+    verdict = Verdict(record.verdict)
+    return Agreement(record.name, record.type, verdict, difference, before, after, record.note, _evidence(record))
+
+
+def _evidence(record: schema.Output) -> Evidence:
+    """Files without the key have only the note, which is the one place where they say that values were not finite."""
+    if record.evidence:
+        return Evidence(record.evidence)
+    return Evidence.PARTLY_NON_FINITE if record.note.endswith("values are not finite") else Evidence.STRONG
 
 
 def _side(record: schema.Side, sources: Sequence[str]) -> Side:
@@ -110,7 +119,7 @@ def _pass_time(record: schema.PassTime) -> PassTime:
 
 def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
     require_steps(trace, *record.span, record.shown_at)
-    require_steps(trace, record.step, least=1)
+    require_steps(trace, record.step, *record.rivals, least=1)
     if record.node is not None and (record.shown_at is None or record.node not in trace.graph_at(record.shown_at)):
         raise Damaged(f"its bisection blames node {record.node}, which is not in the graph")
     return Bisection(
@@ -128,4 +137,6 @@ def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
         node_name=record.node_name,
         evidence=record.evidence,
         verdict=Verdict(record.verdict),
+        seed=None if record.seed is None else int(record.seed),
+        rivals=tuple(record.rivals),
     )

@@ -50,18 +50,19 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
         replaced=[tuple(shares.items()) for shares in comparison.replaced],
         by_pass=list(map(_pass_time, comparison.by_pass)),
         conditions=_conditions(comparison.conditions) if comparison.conditions else None,
+        warnings=list(comparison.warnings),
     )
 
 
 def _conditions(ran: Conditions) -> schema.Conditions:
     tolerance = (_figure(ran.tolerance.rtol), _figure(ran.tolerance.atol)) if ran.tolerance else None
-    return schema.Conditions(ran.version, ran.date, str(ran.seed), ran.given, tolerance)
+    return schema.Conditions(ran.version, ran.date, str(ran.seed), ran.given, tolerance, ran.input_sets)
 
 
 def _output(output: Agreement) -> schema.Output:
     figures = output.difference, output.error_before, output.error_after
     difference, before, after = (None if each is None else _figure(each) for each in figures)
-    return schema.Output(output.name, output.type, output.verdict.value, difference, before, after, output.note)
+    return schema.Output(output.name, output.type, output.verdict.value, difference, before, after, output.note, output.evidence.value)
 
 
 def _side(side: Side, sources: Table[str, str]) -> schema.Side:
@@ -123,4 +124,6 @@ def _bisection(found: Bisection) -> schema.Bisection:
         node=found.node,
         node_name=found.node_name,
         evidence=found.evidence,
+        seed=None if found.seed is None else str(found.seed),
+        rivals=list(found.rivals),
     )

@@ -167,6 +167,7 @@ class Output(Record):
     error_before: Figure | None = None
     error_after: Figure | None = None
     note: str = ""
+    evidence: Literal["strong", "partly-non-finite", "mostly-non-finite", "constant", "empty", "noise"] | None = None
 
 
 class Launch(Record):
@@ -221,6 +222,7 @@ class Conditions(Record):
     seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] = "0"
     given: tuple[str, ...] = ()
     tolerance: tuple[Figure, Figure] | None = None
+    input_sets: Positive = 1
 
 
 class Comparison(Record):
@@ -242,6 +244,7 @@ class Comparison(Record):
     replaced: list[tuple[tuple[Index, Measure], ...]] = []
     by_pass: list[PassTime] = []
     conditions: Conditions | None = None
+    warnings: list[str] = []
 
 
 class Bisection(Record):
@@ -259,6 +262,8 @@ class Bisection(Record):
     node: Index | None = None
     node_name: str | None = None
     evidence: str = ""
+    seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] | None = None
+    rivals: list[Index] = []
 
 
 class Results(Record):

@@ -1,0 +1,119 @@
+"""Trying other made-up inputs, since one set can hide a fault: zero padding before a MaxPool needs negative values."""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from gkviewer.analysis.agreement import Agreement, Evidence, Verdict
+from gkviewer.analysis.judging import Judge
+from gkviewer.analysis.reference import gaps
+from gkviewer.errors import GkError
+from gkviewer.ir.types import Array, DType
+from gkviewer.runtime.device import Progress
+from gkviewer.runtime.feeds import Feeds
+from gkviewer.runtime.running import Built, named
+
+_LEAST_CHANGE, _LEAST_CHANGE_ULPS, _WORSE_BY = 1e-3, 8, 4
+"""A further set is judged in full only if an element changes by this share, by so many ulps, and by so many times
+what any did on the first set."""
+
+
+class Trial(NamedTuple):
+    """The judgement on one set of inputs."""
+
+    seed: int
+    outputs: list[Agreement]
+    before: Built
+    after: Built
+
+    @property
+    def shows_a_fault(self) -> bool:
+        return any(each.verdict is Verdict.DIFFERENT and each.evidence is not Evidence.NOISE for each in self.outputs)
+
+    @property
+    def proves_little(self) -> bool:
+        return all(each.evidence.is_weak for each in self.outputs)
+
+
+class _Refed(Built):
+    """A graph that was built for other inputs of the same shapes."""
+
+    def run(self) -> dict[str, Array]:
+        return named(self.graph, self.executable.run(self.feeds.by_id(self.graph)), self.feeds.ranks)
+
+
+def refed(built: Built, feeds: Feeds) -> Built:
+    """The same kernels on other inputs."""
+    return _Refed(built.graph, built.executable, built.programs, built.compile_seconds, feeds)
+
+
+def search_inputs(
+    first: Trial,
+    seeds: Iterable[int],
+    feeds_for: Callable[[int], tuple[Feeds, Feeds]],
+    lossy: bool,
+    progress: Progress,
+) -> tuple[Trial, int]:
+    """Returns the trial to report, and how many sets gave evidence.
+
+    That is the first to show a fault. If none does, it is `first`, unless that proves little and a later one more.
+    """
+    if first.shows_a_fault:
+        return first, 1
+    best = first
+    sets = 1
+    results = first.before.run()
+    broken_anyway = _not_finite(results)
+    usual = _changes(results, first.after.run())
+    for number, seed in enumerate(seeds, 2):
+        progress(f"Trying other inputs, set {number}")
+        try:
+            feeds, later_feeds = feeds_for(seed)
+            judge = Judge(before := refed(first.before, feeds))
+            if _not_finite(judge.results) > broken_anyway:
+                continue  # the original itself breaks down on these, so they are no evidence
+            after = refed(first.after, later_feeds)
+            if not best.proves_little and not _looks_worse(_changes(judge.results, after.run()), usual):
+                sets += 1
+                continue
+            trial = Trial(seed, judge.agreements(after, lossy), before, after)
+        except GkError:  # as for an index that is out of range
+            continue
+        if judge.is_less_precise(after, lossy) and _not_finite(after.run()) > broken_anyway:
+            continue  # that 16 bits cannot hold values which were made large on purpose is no news
+        sets += 1
+        if trial.shows_a_fault:
+            return trial, sets
+        if best.proves_little and not trial.proves_little:
+            best = trial
+    return best, sets
+
+
+def _not_finite(results: dict[str, Array]) -> int:
+    return sum(values.size - int(np.count_nonzero(np.isfinite(values))) for values in results.values())
+
+
+def _changes(before: dict[str, Array], after: dict[str, Array]) -> dict[str, float]:
+    return {name: _change(before[name], after[name]) if name in after else math.inf for name in before}
+
+
+def _change(old: Array, new: Array) -> float:
+    """The largest of any element, as a share of its size. It is 0 if it is too small to be worth judging."""
+    if np.array_equal(old, new):
+        return 0
+    dtype = DType.of(new.dtype)
+    if old.shape != new.shape or not dtype.is_float:
+        return math.inf
+    finite = np.isfinite(old)
+    if not np.array_equal(finite, np.isfinite(new)):
+        return math.inf
+    sizes = np.abs(old[finite].astype(np.float64))
+    small = np.quantile(sizes[sizes > 0], 0.1) if sizes.any() else dtype.normal_range[0]
+    largest = float(np.max(gaps(old[finite], new[finite]) / (sizes + small), initial=0))
+    return largest if largest > max(_LEAST_CHANGE, _LEAST_CHANGE_ULPS * dtype.epsilon) else 0
+
+
+def _looks_worse(changes: dict[str, float], usual: dict[str, float]) -> bool:
+    return any(change == math.inf or change > _WORSE_BY * usual.get(name, 0) for name, change in changes.items())

@@ -1,0 +1,146 @@
+"""Counts the verdict's misses on planted faults and its false alarms on sound twins, beside two other tools' rules.
+
+Each graph is tried in f32, f16 and bf16, with plain, masked, label, very large and very small outputs. A fault is
+judged on the one set of inputs on which float64 shows it. A twin must pass every set that `compare` tries.
+Files named by_*.onnx beside a graph are taken as other optimisers' outputs.
+"""
+
+import argparse
+import json
+import random
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from verdict_benchmark import changes, rules, subjects
+
+import gkviewer
+from gkviewer.analysis.agreement import Verdict, worst
+from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.input_search import Trial, refed, search_inputs
+from gkviewer.analysis.judging import Judge
+from gkviewer.documents.opening import Pair, own_steps
+from gkviewer.errors import GkError
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import DType
+from gkviewer.rewrite.trace import Options
+from gkviewer.runtime.device import silently
+from gkviewer.runtime.devices import open_device
+from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.input_sets import search_seeds
+from gkviewer.runtime.running import build, interpreted
+
+TOOLS = ("gkviewer", "Polygraphy", "assert_close")
+
+
+class Row(NamedTuple):
+    graph: str
+    dtype: str
+    output: str
+    change: str
+    truth: str
+    """visible or slight for a fault, and sound for a twin."""
+    passed: tuple[bool, bool, bool]
+    """By each of TOOLS."""
+    detail: str
+
+
+def by_other_tools(before: rules.Results, after: rules.Results) -> tuple[bool, bool]:
+    with np.errstate(all="ignore"):
+        return rules.polygraphy_passes(before, after), rules.torch_passes(before, after)
+
+
+def planted_faults(graph: Graph, dtype: DType, output: str, count: int, pick: random.Random) -> Iterator[tuple]:
+    seed = pick.randrange(1000)
+    original = interpreted(graph, prepare_feeds(graph, None, seed))
+    judge, exact = Judge(original), original.interpret(float64=True)
+    unit = {"large": 1e30, "small": 1e-30}.get(output, 1) if dtype is not DType.F16 else 1
+    for _ in range(count):
+        kind = pick.choice(list(changes.FAULTS))
+        if not (planted := changes.with_fault(graph, kind, pick)):
+            continue
+        faulty = interpreted(planted[0], feeds_for_both(graph, planted[0], None, seed)[1])
+        truth = "visible" if rules.is_visible(exact, faulty.interpret(float64=True), dtype, unit) else "slight"
+        passed = worst(judge.agreements(faulty)) is not Verdict.DIFFERENT
+        yield kind, truth, (passed, *by_other_tools(judge.results, faulty.run())), f"{planted[1]}, seed {seed}"
+
+
+def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[int]) -> Iterator[tuple]:
+    """Built once, and then judged as `compare` does for each seed."""
+    feeds_for = partial(feeds_for_both, before, after, None)
+    sides = zip((before, after), feeds_for(0), strict=True)
+    built = [build(graph, feeds, open_device(device)) for graph, feeds in sides]
+    for seed in seeds:
+        first, second = map(refed, built, feeds_for(seed))
+        judge = Judge(first)
+        trial = Trial(seed, judge.agreements(second), first, second)
+        others = by_other_tools(judge.results, second.run())
+        trial, _ = search_inputs(trial, search_seeds(seed), feeds_for, False, silently)
+        wrong = [f"{each.name}: {each.note}" for each in trial.outputs if each.verdict is Verdict.DIFFERENT]
+        yield kind, "sound", (not wrong, *others), f"seed {trial.seed}; {wrong[:1]}"
+
+
+def measure(options: argparse.Namespace, subject: tuple[Path, DType, str]) -> list[Row]:
+    path, dtype, output = subject
+    name = f"{path.parent.name}/{path.name}"
+    pick = random.Random(f"{options.seed} {name} {dtype} {output}")
+    loaded = gkviewer.load(path)
+    try:
+        graph = subjects.with_output(subjects.in_precision(prepare_feeds(loaded).sized(loaded), dtype), output)
+        results = graph and interpreted(graph, prepare_feeds(graph)).run()
+    except GkError as error:
+        print(f"{name} cannot run in {dtype}: {error}", flush=True)
+        return []
+    if not results or not all(np.isfinite(values).all() for values in results.values()):
+        return []
+    seeds = [pick.randrange(100_000) for _ in range(options.twins)]
+    found = list(planted_faults(graph, dtype, output, options.faults, pick))
+    found += sound_twin("fused", graph, gkviewer.optimize(graph).graph_at(), options.device, seeds)
+    for kind in changes.REWRITES:
+        found += sound_twin(kind, graph, changes.rewritten(graph, kind), "numpy", seeds)
+    for other in sorted(path.parent.glob("by_*.onnx")) if (dtype, output) == (DType.F32, "plain") else ():
+        trace = own_steps(Pair(path, other), Options())
+        try:
+            found += sound_twin(other.stem, trace.graph, trace.graph_at(), "numpy", seeds)
+        except GkError as error:
+            print(f"{other} cannot run: {error}", flush=True)
+    return [Row(name, dtype, output, *each) for each in found]
+
+
+def print_table(rows: list[Row]) -> None:
+    print(f"\n| | Cases | {' | '.join(TOOLS)} |\n|{'---|' * (len(TOOLS) + 2)}")
+    titles = {"visible": "visible faults missed", "slight": "slighter faults missed", "sound": "false alarms"}
+    for (truth, title), dtype in product(titles.items(), subjects.DTYPES):
+        cases = [row for row in rows if (row.truth, row.dtype) == (truth, dtype)]
+        errors = [sum(row.passed[tool] != (truth == "sound") for row in cases) for tool in range(len(TOOLS))]
+        print(f"| {title}, {dtype} | {len(cases):,} | {' | '.join(f'{number:,}' for number in errors)} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("graphs", nargs="+", type=Path)
+    parser.add_argument("--faults", type=int, default=30, help="for each graph, dtype and kind of output")
+    parser.add_argument("--twins", type=int, default=8, help="seeds for each kind of twin, likewise")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--device", default="cpu", help="where the fused twins run")
+    parser.add_argument("--jobs", type=int, default=None)
+    parser.add_argument("--json", type=Path, help="a file for every case")
+    options = parser.parse_args()
+    rows: list[Row] = []
+    with ProcessPoolExecutor(options.jobs) as pool:
+        for found in pool.map(partial(measure, options), product(options.graphs, subjects.DTYPES, subjects.OUTPUTS)):
+            rows += found
+            for row in found:
+                if row.truth != "slight" and row.passed[0] != (row.truth == "sound"):
+                    print("false alarm:" if row.truth == "sound" else "miss:", *row[:4], row.detail, flush=True)
+    print_table(rows)
+    if options.json:
+        options.json.write_text(json.dumps([row._asdict() for row in rows], indent=1))
+
+
+if __name__ == "__main__":
+    main()
