@@ -20,7 +20,7 @@ from verdict_benchmark import changes, rules, subjects
 
 import gkviewer
 from gkviewer.analysis.agreement import Verdict, worst
-from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.feeding import feeds_for_both, feeds_for_both_by_seed
 from gkviewer.analysis.input_search import Trial, refed, search_inputs
 from gkviewer.analysis.judging import Judge
 from gkviewer.documents.opening import Pair, own_steps
@@ -71,7 +71,7 @@ def planted_faults(graph: Graph, dtype: DType, output: str, count: int, pick: ra
 
 def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[int]) -> Iterator[tuple]:
     """Built once, and then judged as `compare` does for each seed."""
-    feeds_for = partial(feeds_for_both, before, after, None)
+    feeds_for = feeds_for_both_by_seed(before, after)
     sides = zip((before, after), feeds_for(0), strict=True)
     built = [build(graph, feeds, open_device(device)) for graph, feeds in sides]
     for seed in seeds:

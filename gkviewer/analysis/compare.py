@@ -3,14 +3,13 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 from numpy.typing import ArrayLike
 
 from gkviewer.analysis.agreement import Agreement, Tolerance, Verdict, worst
 from gkviewer.analysis.by_pass import time_by_pass
 from gkviewer.analysis.comparison import Blame, Comparison, Conditions
-from gkviewer.analysis.feeding import feeds_for_both
+from gkviewer.analysis.feeding import feeds_for_both_by_seed
 from gkviewer.analysis.input_search import Trial, search_inputs
 from gkviewer.analysis.judging import Judge, new_hazards
 from gkviewer.analysis.narrowing import Narrowed, narrowed_values, transfers_in
@@ -49,7 +48,8 @@ def compare_graphs(
             bandwidth = copy_bandwidth(chosen)
     with blaming(before):
         progress("Preparing inputs")
-        feeds, later_feeds = feeds_for_both(before, after, inputs, seed)
+        feeds_for = feeds_for_both_by_seed(before, after, inputs)
+        feeds, later_feeds = feeds_for(seed)
         progress("Building the kernels before")
         first = build(before, feeds, chosen, progress)
         outputs: list[Agreement] = []
@@ -68,7 +68,6 @@ def compare_graphs(
             sides = [_side(built, timing, chosen) for built, timing in zip((first, second), timings, strict=True)]
             # A tolerance is chosen for values of a known size, so it is not held against others.
             if feeds.made_up and not tolerance and not problems:
-                feeds_for = partial(feeds_for_both, before, after, inputs)
                 trial, input_sets = search_inputs(trial, search_seeds(seed), feeds_for, lossy, progress)
             outputs = trial.outputs
             seed = trial.seed

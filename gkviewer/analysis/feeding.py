@@ -1,7 +1,8 @@
 """The same inputs for two steps of a trace whose sources differ, as those of a diff may. Each keeps its own weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 from numpy.typing import ArrayLike
 
@@ -12,7 +13,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, Type, compatible
 from gkviewer.ops.dimensions import with_sizes
 from gkviewer.runtime.failures import failing_in
-from gkviewer.runtime.feeds import Feeds, prepare_feeds
+from gkviewer.runtime.feeds import Feeds, feeds_by_seed, prepare_feeds
 from gkviewer.runtime.preparation import live_nodes, require_runnable
 from gkviewer.runtime.ranks import SAME_AS, STRIDE
 
@@ -66,6 +67,17 @@ def _can_share(ours: Type, theirs: Type) -> bool:
         are_floats = ours.dtype.is_float and theirs.dtype.is_float
         theirs = TensorType(ours.dtype, theirs.shape) if are_floats else theirs
     return compatible(ours, theirs)
+
+
+def feeds_for_both_by_seed(
+    before: Graph, after: Graph, given: Mapping[str, ArrayLike] | None = None
+) -> Callable[[int], tuple[Feeds, Feeds]]:
+    """As `feeds_for_both`, for several seeds in turn."""
+    ours = _sources(before)
+    if all(id in ours and _is_same(ours[id], node) for id, node in _sources(after).items()):
+        usual = feeds_by_seed(before, given)
+        return lambda seed: feeds_for_both(before, after, given, seed, usual(seed))
+    return partial(feeds_for_both, before, after, given)
 
 
 def _sources(graph: Graph) -> dict[int, Node]:

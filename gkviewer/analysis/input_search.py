@@ -1,7 +1,7 @@
 """Trying other made-up inputs, since one set can hide a fault: zero padding before a MaxPool needs negative values."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +64,7 @@ def search_inputs(
         return first, 1
     best = first
     sets = 1
+    tried: set[Hashable] = set()
     results = first.before.run()
     broken_anyway = _not_finite(results)
     usual = _changes(results, first.after.run())
@@ -71,6 +72,10 @@ def search_inputs(
         progress(f"Trying other inputs, set {number}")
         try:
             feeds, later_feeds = feeds_for(seed)
+            character = _character(feeds, first.before.feeds)
+            if character is not None and character in tried:
+                continue
+            tried.add(character)
             judge = Judge(before := refed(first.before, feeds))
             if _not_finite(judge.results) > broken_anyway:
                 continue  # the original itself breaks down on these, so they are no evidence
@@ -89,6 +94,25 @@ def search_inputs(
         if best.proves_little and not trial.proves_little:
             best = trial
     return best, sets
+
+
+def _character(feeds: Feeds, usual: Feeds) -> Hashable:
+    """What tells one set of integers from another: signs, digits, and rows in order, as those of a padded mask are.
+
+    Most sets differ only in their floats, so for a model of tokens they are more of the same. None if there are floats.
+    """
+    names = set(feeds.made_up)
+    made_up = [
+        array
+        for (kind, name), array in feeds.arrays.items()
+        if (kind == "Input" or name in names) and not np.array_equal(array, usual.arrays[kind, name])
+    ]
+    if any(array.dtype.kind not in "biu" for array in made_up):
+        return None
+    numbers = (np.atleast_1d(array).astype(np.float64) for array in made_up)
+    return tuple(
+        (np.sign(x.min()), np.sign(x.max()), len(f"{np.abs(x).max():.0f}"), np.all(np.diff(x) <= 0)) for x in numbers
+    )
 
 
 def _not_finite(results: dict[str, Array]) -> int:

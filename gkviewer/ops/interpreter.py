@@ -16,7 +16,6 @@ from gkviewer.ops.noise import Noise, Operation
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator, Ref, operator_of
 from gkviewer.ops.uses import STORAGE
 
-
 Watch: TypeAlias = Callable[[Node, Sequence[Array], Array], None]
 """Is shown the operands and the result of each primitive, with the node that it is, or is part of."""
 

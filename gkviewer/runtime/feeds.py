@@ -2,7 +2,7 @@
 
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -121,6 +121,11 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
 
 
 def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0) -> Feeds:
+    return feeds_by_seed(graph, given)(seed)
+
+
+def feeds_by_seed(graph: Graph, given: Mapping[str, ArrayLike] | None = None) -> Callable[[int], Feeds]:
+    """Settles the graph's sizes once, and gives a function that makes up the missing values for any seed."""
     if any(node.op == "Opaque" and node.attrs.get(REFUSAL) == UNTYPED for node in graph.nodes.values()):
         raise GkError(f"it cannot run, since {UNTYPED}; open a later dump, such as validate")
     require_runnable(graph)
@@ -133,7 +138,14 @@ def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, se
     for node in (node for node in missing.values() if node.type == UNKNOWN):
         raise GkError(f"the file does not say what shape {node.name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")
-    inventor = Inventor(graph, seed, {stored[key].id: array for key, array in feeds.arrays.items() if key in stored})
+    inventor = Inventor(graph, 0, {stored[key].id: array for key, array in feeds.arrays.items() if key in stored})
+    return lambda seed: _completed(feeds, stored, missing, inventor.reseeded(seed))
+
+
+def _completed(
+    given: Feeds, stored: Mapping[tuple[str, str], Node], missing: Mapping[tuple[str, str], Node], inventor: Inventor
+) -> Feeds:
+    feeds = replace(given, arrays=dict(given.arrays), sizes=dict(given.sizes), made_up=[])
     for key, node in missing.items():
         if "value" in node.attrs:
             feeds.arrays[key] = node.attrs["value"].array()

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Mapping
+from copy import copy
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -46,6 +47,13 @@ class Inventor:
         self._positive = input_roles.positive_values(self._flow)
         self._table_sizes = table_sizes(self._flow)
         self._limits = IndexRanges(self._flow, given).limits()
+
+    def reseeded(self, seed: int) -> "Inventor":
+        """For another set of values, with no need to study the graph again."""
+        other = copy(self)
+        other._seed = seed
+        other._set = input_set(seed)
+        return other
 
     @cached_property
     def _masks(self) -> set[int]:
@@ -112,6 +120,8 @@ class Inventor:
             return _padded_mask(type_, random)
         if limits:
             return _indices_within(limits, type_, random)
+        if recipe.kind == "normal" and type_.size == 1 and node.id in self._counts:  # such as Adam's step
+            return np.full(type_.dims, _TURNS)
         if type_.dtype.is_float:
             return self._searching_floats(node, recipe, random)
         if type_.size == 1 or node.id in self._counts or node.id in self._limits:

@@ -62,7 +62,9 @@ def _conditions(ran: Conditions) -> schema.Conditions:
 def _output(output: Agreement) -> schema.Output:
     figures = output.difference, output.error_before, output.error_after
     difference, before, after = (None if each is None else _figure(each) for each in figures)
-    return schema.Output(output.name, output.type, output.verdict.value, difference, before, after, output.note, output.evidence.value)
+    return schema.Output(
+        output.name, output.type, output.verdict.value, difference, before, after, output.note, output.evidence.value
+    )
 
 
 def _side(side: Side, sources: Table[str, str]) -> schema.Side:
