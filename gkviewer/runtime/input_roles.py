@@ -99,13 +99,13 @@ def _only_tested(flow: ValueFlow) -> set[int]:
 
 
 def counts(flow: ValueFlow) -> set[int]:
-    """The values that say how many or how long, where a large or a negative integer makes no sense."""
+    """The values that say how many or how long, where a large or a negative number makes no sense."""
     graph = flow.graph
     stored = (*graph.of_op("Input"), *graph.of_op("Parameter"))
     named = {node.id for node in stored if _COUNT_NAME.search(node.name)}
     settings = [id for node in graph if node.op == "Dynamic" for id in node.inputs[operand_count(node) :]]
     exponents = [node.inputs[1] for node in graph if node.op == "Pow"]
-    return named | flow.upstream(settings, flow.computed_from) | flow.upstream(exponents, flow.copied_from)
+    return named | flow.upstream([*settings, *exponents], flow.computed_from)
 
 
 def _dtype_of(node: Node) -> DType | None:

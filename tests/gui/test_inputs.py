@@ -75,6 +75,14 @@ def test_a_file_is_checked_at_once_and_binds_its_sizes(newcomer, dialog, tmp_pat
     assert rows(dialog)[0][2] == "made up"
 
 
+def test_an_npy_is_taken_with_a_warning_if_it_overflows(newcomer, dialog, tmp_path):
+    np.save(tmp_path / "x.npy", np.full((4, 2, 3), 1e39))
+    newcomer.window.runs.set_inputs(tmp_path / "x.npy")
+    newcomer.settle()
+    assert rows(dialog)[0][2] == "from your file"
+    assert "overflows on 24 of the 24 values" in dialog.problem.text()
+
+
 def test_compare_states_the_sizes_that_it_picked_and_follows_the_seed(newcomer, dialog):
     dialog.seed.selectAll()
     newcomer.qtbot.keyClicks(dialog.seed, "7")

@@ -60,6 +60,11 @@ def test_integers_go_beyond_one_unless_they_are_counts():
     assert all({*values["power"], *values["seq_lens"]} == {0, 1} and values["turns"] == 3 for values in sets)
 
 
+def test_a_float_that_counts_steps_keeps_a_bias_correction_finite():
+    graph = graph_of("t: f32[] = Input()\nOutput(Sqrt(Sub(1.0, Pow(0.999, Add(t, 1.0)))))")
+    assert all(made_up(graph, seed)["t"] >= 0 for seed in SEEDS.values())
+
+
 @pytest.mark.parametrize(
     ("name", "dtype", "use"),
     [
