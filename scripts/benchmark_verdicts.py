@@ -134,12 +134,12 @@ def main() -> None:
     with ProcessPoolExecutor(options.jobs) as pool:
         for found in pool.map(partial(measure, options), product(options.graphs, subjects.DTYPES, subjects.OUTPUTS)):
             rows += found
+            if options.json:
+                options.json.write_text(json.dumps([row._asdict() for row in rows], indent=1))
             for row in found:
                 if row.truth != "slight" and row.passed[0] != (row.truth == "sound"):
                     print("false alarm:" if row.truth == "sound" else "miss:", *row[:4], row.detail, flush=True)
     print_table(rows)
-    if options.json:
-        options.json.write_text(json.dumps([row._asdict() for row in rows], indent=1))
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ def ending_in_16_bits(plan: LoopPlan) -> set[int]:
         instruction = plan.instructions[number]
         if instruction.op == "Cast" and instruction.dtype in _HALVES:
             continue
-        if number in exact or instruction.op not in _SMOOTH:
+        if number in exact or instruction.op not in _SMOOTH or not instruction.dtype.is_float:
             exact.update(instruction.args)
+        elif instruction.op in ("Add", "Sub"):  # 1 - x / x is to be 0
+            exact.update(arg for arg in instruction.args if plan.instructions[arg].op in ("Div", "Reciprocal"))
     return set(plan.needed) - exact

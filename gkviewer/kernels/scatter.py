@@ -17,9 +17,11 @@ from gkviewer.kernels.sort import sort_calls
 from gkviewer.kernels.template import Allocate, Body, KernelCall, TemplateKernel
 from gkviewer.ops.indexing import COMBINERS
 
-MAX_UNSORTED = 64
+MAX_UNSORTED = 48
 """So few updates are made in order sooner than they are sorted."""
 CHUNK = 128
+_USUAL_STEPS_IN_A_RUN = 8
+"""For the estimate. The real number depends on how often the rows repeat."""
 _CPU_COLUMNS = 256
 _NO_ROW = "0xffffffffu"
 _MAX_SORTED = 2**31 - 1
@@ -60,10 +62,12 @@ class Scatter:
 def scatter_calls(scatter: Scatter, rows: int, updates: int, table: int, allocate: Allocate) -> list[KernelCall]:
     """`table` is a copy in the working dtype, which is updated in place."""
     count, height = scatter.rows.size, scatter.table.dims[0]
-    if scatter.reduction == "none":
-        return [KernelCall(_overwriting(scatter), [rows, updates, table])]
     if count <= MAX_UNSORTED or max(count, height) > _MAX_SORTED:
         return [KernelCall(_unsorted(scatter), [rows, updates, table])]
+    if scatter.reduction == "none":
+        winners = allocate(height * DType.U32.itemsize)
+        marking = [KernelCall(kernel, [rows, winners]) for kernel in _finding_winners(scatter)]
+        return [*marking, KernelCall(_overwriting(scatter), [rows, updates, table, winners])]
     calls, entries = sort_calls(scatter.rows, height, rows, allocate)
     inputs = [rows, updates, table, entries]
     while count > CHUNK:
@@ -76,26 +80,54 @@ def scatter_calls(scatter: Scatter, rows: int, updates: int, table: int, allocat
     return [*calls, KernelCall(_by_runs(scatter, count), inputs)]
 
 
+def _finding_winners(scatter: Scatter) -> list[TemplateKernel]:
+    """Notes the last update of each row that is named. A maximum is the same in whatever order it is taken."""
+    winner = f"winners_out[{scatter.row_of('i')}]"
+    steps = {"clear": f"{winner} = 0;", "find": f"atomicMax(&{winner}, i);"}
+    return [
+        TemplateKernel(
+            name=f"kernel_{step}_winners",
+            parameters={"rows": scatter.rows.dtype, "winners_out": DType.U32},
+            gpu=Body(scatter.rows.size, code, f"scatter, to {step} each row's last update"),
+            cpu=None,
+            bytes_moved=scatter.rows.nbytes + scatter.rows.size * DType.U32.itemsize,
+        )
+        for step, code in steps.items()
+    ]
+
+
 def _overwriting(scatter: Scatter) -> TemplateKernel:
-    """ONNX forbids naming a row twice here, so no two threads meet."""
+    """Where a row is named twice, the later update stays, as in NumPy."""
     width = scatter.width
-    code = f"inout[{scatter.row_of(f'i / {width}')} * {width} + i % {width}] = updates[i];"
-    body = Body(scatter.rows.size * width, code, "scatter, each update apart")
-    return TemplateKernel("kernel_scatter", scatter.parameters, gpu=body, cpu=body, bytes_moved=scatter.bytes_moved)
+    code = f"""
+const long long row = {scatter.row_of(f"i / {width}")};
+if (winners[row] == i / {width}) inout[row * {width} + i % {width}] = updates[i];"""
+    return TemplateKernel(
+        name="kernel_scatter",
+        parameters={**scatter.parameters, "winners": DType.U32},
+        gpu=Body(scatter.rows.size * width, code, "scatter, each update apart"),
+        cpu=_in_order(scatter, C, _CPU_COLUMNS),
+        bytes_moved=scatter.bytes_moved,
+    )
 
 
 def _in_order(scatter: Scatter, dialect: Dialect, columns: int) -> Body:
     """Each thread or task makes all the updates to so many columns of the table."""
     width, type_ = scatter.width, held_as(scatter.working_dtype)
+    update = f"updates[update * {width} + column]"
+    change = f"    inout[row + column] = {update};"
+    if scatter.reduction != "none":
+        change = f"""\
+    const {type_} a = {dialect.loaded("inout[row + column]", scatter.working_dtype)};
+    const {type_} b = {dialect.loaded(update, scatter.table.dtype)};
+    inout[row + column] = {scatter.combined(dialect, "a", "b")};"""
     code = f"""
 const long long first = i * {columns}ll, end = first + {columns} < {width} ? first + {columns} : {width};
 for (long long update = 0; update < {scatter.rows.size}; ++update) {{
   const long long row = {scatter.row_of("update")} * {width};
   {"#pragma omp simd" if dialect is C else ""}
   for (long long column = first; column < end; ++column) {{
-    const {type_} a = {dialect.loaded("inout[row + column]", scatter.working_dtype)};
-    const {type_} b = {dialect.loaded(f"updates[update * {width} + column]", scatter.table.dtype)};
-    inout[row + column] = {scatter.combined(dialect, "a", "b")};
+{change}
   }}
 }}"""
     return Body(ceil_div(width, columns), code, f"scatter of {scatter.rows.size:,} updates, in order")
@@ -150,4 +182,5 @@ if (row != {_NO_ROW} && (starts_run || at % {CHUNK} == 0)) {{
         gpu=Body(count * width, code, f"scatter of {count:,} {what}"),
         cpu=_in_order(scatter, C, _CPU_COLUMNS) if is_first else None,
         bytes_moved=scatter.bytes_moved if is_first else count * (width * dtype.itemsize + DType.U64.itemsize),
+        steps=_USUAL_STEPS_IN_A_RUN,
     )

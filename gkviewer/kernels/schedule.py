@@ -196,9 +196,17 @@ def _reducing(plan: LoopPlan, phases: Phases) -> Stage:
         sum(plan.buffers[number].nbytes for number, offset in accesses if offset.stride(variable) == 1)
         for variable in (COLUMN, ROW)
     )
-    if along_columns > along_rows or (not along_rows and plan.rows > plan.columns):
-        # Where the loads are scattered, as a pooling window's are, neighbouring threads coalesce better than lanes.
-        return _by_columns(plan, phases, _lanes(plan, ROW, plan.rows) if along_columns else 1)
+    wide = (plan.instructions[number] for number in plan.needed if phases.wide[number])
+    scattered = sum(
+        plan.buffers[load.buffer].nbytes
+        for load in wide
+        if load.op == "Load" and 1 not in (load.offset.stride(COLUMN), load.offset.stride(ROW))
+    )
+    if scattered >= max(along_rows, along_columns) and plan.rows > plan.columns:
+        # As in a pooling window. Neighbouring threads then coalesce better than the lanes of one.
+        return _by_columns(plan, phases, lanes=1)
+    if along_columns > along_rows:
+        return _by_columns(plan, phases, _lanes(plan, ROW, plan.rows))
     return _by_rows(plan, phases)
 
 

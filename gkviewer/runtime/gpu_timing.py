@@ -75,7 +75,9 @@ def cache_bytes(device: GpuDevice) -> int:
 def _cache_clearer(device: GpuDevice) -> Enqueue:
     """It only reads, so that it leaves nothing for the next launch to write back."""
     blocks = -(-2 * cache_bytes(device) // _BLOCK_BYTES)
-    words = device.cupy.empty(blocks * _BLOCK_BYTES, np.uint8)
+    size = blocks * _BLOCK_BYTES
+    memory = device.cupy.cuda.Memory(size)  # not from the pool, where it could pin a far larger block for good
+    words = device.cupy.ndarray((size,), np.uint8, device.cupy.cuda.MemoryPointer(memory, 0))
     cubin = nvrtc.compiled(_CLEARING_SOURCE, device.architecture)
     kernel = device.cupy.RawModule(path=str(cubin)).get_function("kernel_clear_cache")
     clear = partial(kernel, (blocks, 1), (256,), (words,))

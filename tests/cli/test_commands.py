@@ -118,7 +118,7 @@ def test_compare_exits_with_1_on_a_miscompile(gkviewer, tmp_path):
         (["trace", MODEL, "--dim", "batch"], "--dim takes NAME=SIZE"),
         (["run", MODEL, "--step", "999", "-o", "x.npz"], "there is no step 999"),
         (["run", MODEL, "-o", "absent/x.npz"], "cannot be written"),
-        (["run", MODEL, "--inputs", "text.mindir", "-o", "x.npz"], "text.mindir: this is not an .npz file"),
+        (["run", MODEL, "--inputs", "text.mindir", "-o", "x.npz"], "text.mindir: this is not an .npz or .npy file"),
         (["compare", MODEL, "--device", "tpu"], "there is no device 'tpu'"),
         (["comprae", MODEL], "did you mean 'compare'"),
     ],

@@ -91,7 +91,9 @@ def test_no_name_from_the_file_reaches_the_source():
     ("dtype", "call", "is_ieee"),
     [
         ("f16", "Softmax(x)", False),
-        ("bf16", "Add(Div(x, Tanh(x)), Sigmoid(x))", False),
+        ("bf16", "Mul(Div(x, Tanh(x)), Sigmoid(x))", False),
+        ("f16", "Sub(1.0, Div(x, Tanh(x)))", True),
+        ("f16", "Cast(Cast(Div(x, Tanh(x)), to=i32), to=f16)", True),
         ("f16", "Floor(Div(x, Tanh(x)))", True),
         ("f32", "Softmax(x)", True),
     ],
@@ -101,9 +103,14 @@ def test_only_a_quotient_that_ends_in_16_bits_goes_without_ieee_division(dtype, 
     assert bool(re.search(r"(div|rcp)\.rn", ptx)) == is_ieee
 
 
-def test_a_pooling_window_is_one_threads_work(ptx_of):
-    ptx = ptx_of("""
-        x: f32[8, 64, 112, 112] = Input()
-        Output(MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1]))
-    """)
+@pytest.mark.parametrize(
+    "call",
+    [
+        "MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1, 1, 1, 1])",
+        "AveragePool(x, kernel_shape=[5, 5], pads=[2, 2, 2, 2])",
+    ],
+)
+def test_a_pooling_window_is_one_threads_work(call, nvrtc):
+    source = sources_of(f"x: f32[8, 64, 112, 112] = Input()\nOutput({call})")[-1]
+    ptx = nvrtc.compile_source(source, "compute_90").decode()
     assert not re.search(r"\bbar\.|\bshfl\.", ptx)

@@ -79,6 +79,18 @@ def test_scatters_that_combine(dtype, height, width, count, reduction, device, m
     np.testing.assert_array_equal(result, expected)
 
 
+@pytest.mark.parametrize(("dtype", "count"), [("f16", 20), ("bool", 100), ("f32", 3000)])
+def test_the_last_update_of_a_row_stays(dtype, count, device):
+    numbers = np.random.default_rng(0)
+    rows = numbers.integers(0, 7, count)
+    updates = numbers.integers(0, 2 if dtype == "bool" else 99, (count, 33))
+    expected = np.ones((9, 33))
+    inputs = {"table": expected.copy(), "rows": rows, "updates": updates}
+    for row, update in zip(rows, updates, strict=True):
+        expected[row] = update
+    assert_results(run(scatter_graph(dtype, 9, 33, count, "none"), device, inputs), {"out/y": expected}, 0, 0)
+
+
 @pytest.mark.parametrize("dtype", ["f16", "bf16"])
 def test_16_bit_updates_are_summed_in_f32(dtype, device):
     inputs = {"table": np.zeros((2, 2)), "rows": np.ones(4096, np.int32), "updates": np.ones((4096, 2))}

@@ -105,14 +105,17 @@ def _scans_and_scatters(elements: int) -> list[Case]:
     def scan(name: str, shape: list[int], axis: int) -> Case:
         return Case(name, _graph(f"CumSum(x, axis={axis})", x=f"f32{shape}"), whole_numbers=True)
 
+    backwards = "CumSum(x, axis=1, exclusive=True, reverse=True)"
     numbers = np.random.default_rng(0)
     words = numbers.zipf(1.2, rows) % rows  # a few are very common, as in text
     return [
         scan("running totals along rows", [rows, 256], axis=1),
         scan("running totals down columns", [rows, 256], axis=0),
         scan("one long running total", [elements], axis=0),
-        Case("scatter", scatter("none", rows // 2), given={"i": numbers.permutation(rows)[::2]}),
+        Case("running totals, backwards, i64", _graph(backwards, x=f"i64[4, {elements // 16}]")),
+        Case("scatter", scatter("none", rows // 2), given={"i": numbers.integers(0, rows, rows // 2)}),
         Case("scatter, a few updates added", scatter("add", 16), given={"i": words[:16]}),
+        Case("scatter, the largest stays", scatter("max", rows // 2), given={"i": words[::2]}),
         Case("an embedding's gradient", scatter("add", rows), whole_numbers=True, given={"i": words}),
     ]
 

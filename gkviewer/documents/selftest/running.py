@@ -17,14 +17,14 @@ from gkviewer.release import now
 from gkviewer.rewrite.trace import Options
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.calibration import Calibration, save_calibration
-from gkviewer.runtime.device import Device
+from gkviewer.runtime.device import Device, DeviceUnavailable
 from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
 from gkviewer.runtime.feeds import prepare_feeds
 from gkviewer.runtime.program import GemmLaunch
 from gkviewer.runtime.running import build, interpreted
 from gkviewer.runtime.timing import median_us
 
-MIN_ELEMENTS, MAX_ELEMENTS = 2**16, 2**24
+MIN_ELEMENTS, MAX_ELEMENTS = 2**16, 2**23
 _ULPS_IN_16_BITS = 4
 _ULPS = 256
 """Above what summing thousands of terms in another order costs, and far below the error of TF32."""
@@ -48,6 +48,9 @@ def run_selftest(report: Report, device_name: str = AUTO) -> SelfTest:
     elements = _large_size(device)
     cases = [(group, case) for group, members in all_cases(elements).items() for case in members]
     for number, (group, case) in enumerate(cases, 1):
+        if not _still_works(device.name):
+            notes.append(f"The last {len(cases) - number + 1} checks were not run, since the device works no more.")
+            break
         report(f"Check {number} of {len(cases)}: {case.name}")
         try:
             checks.append(_check(case, group, device, bandwidth))
@@ -57,9 +60,23 @@ def run_selftest(report: Report, device_name: str = AUTO) -> SelfTest:
     calibration = None
     if device.name == "gpu" and bandwidth and all(check.ok for check in checks):
         report("Fitting the cost model")
-        calibration = Calibration(device.hardware, now(), fit_rates(device, elements, bandwidth, checks))
-        save_calibration(calibration)
+        try:
+            fitted = Calibration(device.hardware, now(), fit_rates(device, elements, bandwidth, checks))
+            save_calibration(fitted)
+        except GkError as error:
+            notes.append(f"The cost model was not fitted: {error}.")
+        else:
+            calibration = fitted
     return SelfTest(device.name, device.hardware, bandwidth, checks, calibration, notes, time.monotonic() - start)
+
+
+def _still_works(device_name: str) -> bool:
+    """After a kernel's fault, CUDA refuses all work in this process."""
+    try:
+        open_device(device_name)
+    except DeviceUnavailable:
+        return False
+    return True
 
 
 def _large_size(device: Device) -> int:

@@ -32,6 +32,7 @@ inline unsigned __ballot_sync(unsigned everyone, bool vote) {
 inline void __syncwarp() { exchange_in_warp(0, 0); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 inline void atomicAdd(unsigned* counter, unsigned amount) { *counter += amount; }  // fibers are never interrupted
+inline void atomicMax(unsigned* most, unsigned value) { *most = value > *most ? value : *most; }
 
 inline float __uint_as_float(unsigned bits) { float value; memcpy(&value, &bits, 4); return value; }
 #define __expf expf
