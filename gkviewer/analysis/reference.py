@@ -105,4 +105,5 @@ class Reference:
 
     def by_constants(self, other: "Reference") -> Spread:
         """The spread that comes of rounding the constants which `other` does not share."""
-        return Spread(self, lambda seed: ConstantNoise(seed, self.fingerprints - other.fingerprints))
+        own = self.fingerprints - other.fingerprints
+        return Spread(self, partial(ConstantNoise, own=own, shared=other.fingerprints))

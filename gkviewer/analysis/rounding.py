@@ -48,7 +48,13 @@ class RoundingTest:
         self.after = after
         self.lowers_precision = lowers_precision
         self.epsilon = max(before.epsilon, after.epsilon)
-        self.by_constants = [before.by_constants(after), after.by_constants(before)]
+
+    @cached_property
+    def by_constants(self) -> list[Spread]:
+        """None at all where the two graphs have the same constants."""
+        if self.before.fingerprints == self.after.fingerprints:
+            return []
+        return [self.before.by_constants(self.after), self.after.by_constants(self.before)]
 
     def examine(self, name: str, old: Array, new: Array) -> Finding:
         """`old` and `new` have one shape, and the same non-finite values."""
@@ -93,9 +99,11 @@ class _Output:
             return Finding()
         test = self._test
         arithmetic = [test.before.by_arithmetic, test.after.by_arithmetic]
-        wrong = _beyond(self._drift, self._allowed_drift, [*test.by_constants, self._spread_that_hides_drift])
+        wrong = _beyond(
+            self._drift, self._allowed_drift, [*test.by_constants, self._spread_that_hides_drift], self._is_float
+        )
         if not wrong.any():
-            wrong = _beyond(self._change, self._allowed_change, arithmetic)
+            wrong = _beyond(self._change, self._allowed_change, arithmetic, is_smooth=False)
         if wrong.any():
             return Finding(np.where(wrong, self._change, 0))
         moved = np.count_nonzero(self._change > SWAMPED * self._scale)
@@ -148,15 +156,22 @@ def _typical(sizes: Array) -> float:
     return float(np.median(positive)) if positive.size else 0.0
 
 
-def _beyond(amounts: Array, bound: Callable[[], Array], spreads: Sequence[Spread]) -> Array:
-    """Where `amounts` exceed a bound that grows with the runs of `spreads`, after as many as it is worth making."""
+def _beyond(amounts: Array, bound: Callable[[], Array], spreads: Sequence[Spread], is_smooth: bool) -> Array:
+    """Where `amounts` exceed a bound that grows with the runs of `spreads`, after as many as it is worth making.
+
+    Unless the amounts are smooth, a few of them may be waiting for a run in which their comparison tips.
+    """
     beyond = np.asarray(amounts > bound())
     for runs in RUNS:
-        for spread in spreads:
+        for spread in (spread for spread in spreads if spread.runs < runs):
             if not beyond.any():
                 return beyond
             spread.extend_to(runs)
             beyond = np.asarray(amounts > bound())
-        if runs >= ENOUGH_FOR_A_GROSS_FAULT and np.any(amounts > GROSS * bound()) and beyond.mean() > 0.1:
+        if not beyond.any():
             break
+        if runs >= ENOUGH_FOR_A_GROSS_FAULT:
+            gross = amounts > GROSS * bound()
+            if gross.any() if is_smooth else gross.mean() > SWAMPED:
+                break
     return beyond

@@ -57,7 +57,7 @@ def fingerprint(value: Array, dtype: DType) -> Hashable:
 
 
 class ConstantCollector(Noise):
-    """Notes the constants of a run, which include those inside composite operators."""
+    """Notes the constants of a run, which include those inside composite operators and those worked out from others."""
 
     def __init__(self) -> None:
         self.fingerprints: set[Hashable] = set()
@@ -65,6 +65,9 @@ class ConstantCollector(Noise):
     def constant(self, value: Array, dtype: DType) -> Array:
         self.fingerprints.add(fingerprint(value, dtype))
         return value
+
+    def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
+        return self.constant(value, operation.dtype) if operation.is_foldable and not _is_exact(operation) else value
 
 
 class ArithmeticNoise(Noise):
@@ -83,13 +86,16 @@ class ArithmeticNoise(Noise):
         summed_in = operation.dtype.widened
         return np.asarray(rounded + ULPS[summed_in] * summed_in.epsilon * _finite(reach) * self._draw(value.shape))
 
+    def _ulps(self, value: Array, dtype: DType) -> float:
+        return ULPS[dtype]
+
     def _draw(self, shape: tuple[int, ...]) -> Array:
         return np.asarray(self._random.random(shape, np.float32) * 2 - 1)
 
     def _rounded(self, value: Array, dtype: DType, where: Array) -> Array:
         """Rounding keeps the sign. Below the normal range its error stops shrinking, until it is the whole value."""
         size = np.abs(value)
-        reach = np.minimum(ULPS[dtype] * dtype.epsilon * np.maximum(size, dtype.normal_range[0]), 2 * size)
+        reach = np.minimum(self._ulps(value, dtype) * dtype.epsilon * np.maximum(size, dtype.normal_range[0]), 2 * size)
         moved = np.copysign(size + reach * self._draw(value.shape), value)
         return np.where(where & np.isfinite(value), moved, value)
 
@@ -97,12 +103,18 @@ class ArithmeticNoise(Noise):
 class ConstantNoise(ArithmeticNoise):
     """Only the rounding that is built into a graph: that of folded, rescaled or converted constants.
 
-    `own` has the fingerprints of the values that the other graph lacks. Those that both have are off by the same.
+    `own` has the fingerprints of the values that the other graph lacks, and `shared` of those that it has too, which
+    are off by the same in both.
     """
 
-    def __init__(self, seed: int, own: Set[Hashable]) -> None:
+    def __init__(self, seed: int, own: Set[Hashable], shared: Set[Hashable]) -> None:
         super().__init__(seed)
         self._own = own
+        self._shared = shared
+
+    def _ulps(self, value: Array, dtype: DType) -> float:
+        """A lone constant moves all elements together, so it needs no margin for the unluckiest of many."""
+        return ULPS[dtype] / 2 if value.size == 1 else ULPS[dtype]
 
     def stored(self, value: Array, dtype: DType) -> Array:
         return self.constant(value, dtype)
@@ -114,7 +126,9 @@ class ConstantNoise(ArithmeticNoise):
             return self._rounded(value, dtype, where=~_is_round(value))
 
     def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
-        return super().result(operation, operands, value) if operation.is_foldable else value
+        if not operation.is_foldable or _is_exact(operation) or fingerprint(value, operation.dtype) in self._shared:
+            return value
+        return super().result(operation, operands, value)
 
 
 def _is_exact(operation: Operation) -> bool:

@@ -28,7 +28,8 @@ def is_visible(exact: Results, faulty: Results, dtype: DType, unit: float) -> bo
 
 
 def _pairs(before: Results, after: Results) -> list[tuple[DType, np.ndarray, np.ndarray]]:
-    return [(DType.of(x.dtype), x.astype(np.float64), after[name].astype(np.float64)) for name, x in before.items()]
+    shared = [name for name in before if name in after]
+    return [(DType.of(before[n].dtype), before[n].astype(np.float64), after[n].astype(np.float64)) for n in shared]
 
 
 def polygraphy_passes(before: Results, after: Results) -> bool:

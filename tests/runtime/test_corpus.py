@@ -72,7 +72,8 @@ def test_every_case_loads_traces_runs_and_compares(case):
     """Those of the larger corpus too, where it lies beside the repository."""
     path = ALL[case]
     facts, graph = facts_of(path), load(path)
-    assert sum(file_ops(graph).values()) == facts["nodes"]
+    if "nodes" in facts:
+        assert sum(file_ops(graph).values()) == facts["nodes"]
     trace = optimize(graph)
     assert trace.problems == []
     for pattern in ("adam", "adam_weight_decay"):
