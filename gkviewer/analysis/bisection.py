@@ -1,6 +1,7 @@
 """Finding the first rewrite that changes the results, or else the kernel that does."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -136,7 +137,10 @@ def bisect_steps(
         if fault := search.fault():
             found = _blaming_step(Bisection((first, last), _ORACLE, search.runs, seed=shown_by), trace, fault)
             progress("Looking for the first value that diverges")
-            return found if fault.untried else _with_value(found, trace, fault.step, inputs, shown_by, tolerance)
+            if not fault.untried:
+                with suppress(GkError):  # a step that changes dtypes cannot run on the values of the step before
+                    return _with_value(found, trace, fault.step, inputs, shown_by, tolerance)
+            return found
     if chosen.name != _ORACLE:
         verdict, shown_by = compared_on(device)
     found = Bisection((first, last), chosen.name, runs=1, verdict=verdict, seed=shown_by)

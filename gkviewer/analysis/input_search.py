@@ -1,7 +1,7 @@
 """Trying other made-up inputs, since one set can hide a fault: zero padding before a MaxPool needs negative values."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from gkviewer.analysis.agreement import Agreement, Evidence, Verdict
 from gkviewer.analysis.judging import Judge
 from gkviewer.analysis.reference import gaps
 from gkviewer.errors import GkError
+from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array, DType
 from gkviewer.runtime.device import Progress
 from gkviewer.runtime.feeds import Feeds
@@ -17,7 +18,9 @@ from gkviewer.runtime.running import Built, named
 
 _LEAST_CHANGE, _LEAST_CHANGE_ULPS, _WORSE_BY = 1e-3, 8, 4
 """A further set is judged in full only if an element changes by this share, by so many ulps, and by so many times
-what any did on the first set."""
+what any did on the first set; or if most elements change by the first two."""
+_TOO_MANY_FOR_CHANCE = 16
+"""An output with fewer elements may have cancelled to noise by chance, so other sets get their say."""
 
 
 class Trial(NamedTuple):
@@ -28,9 +31,10 @@ class Trial(NamedTuple):
     before: Built
     after: Built
 
-    @property
-    def shows_a_fault(self) -> bool:
-        return any(each.verdict is Verdict.DIFFERENT and each.evidence is not Evidence.NOISE for each in self.outputs)
+    def shows_a_fault(self, names: Container[str] | None = None) -> bool:
+        """In one of these outputs, or in any. Noise is no fault."""
+        outputs = (each for each in self.outputs if names is None or each.name in names)
+        return any(each.verdict is Verdict.DIFFERENT and each.evidence is not Evidence.NOISE for each in outputs)
 
     @property
     def proves_little(self) -> bool:
@@ -60,13 +64,15 @@ def search_inputs(
 
     That is the first to show a fault. If none does, it is `first`, unless that proves little and a later one more.
     """
-    if first.shows_a_fault:
+    if first.shows_a_fault():
+        return first, 1
+    results = first.before.run()
+    swamped = (each.name for each in first.outputs if each.verdict is Verdict.DIFFERENT)
+    if any(results[name].size >= _TOO_MANY_FOR_CHANCE for name in swamped):
         return first, 1
     best = first
     sets = 1
     tried: set[Hashable] = set()
-    results = first.before.run()
-    broken_anyway = _not_finite(results)
     usual = _changes(results, first.after.run())
     for number, seed in enumerate(seeds, 2):
         progress(f"Trying other inputs, set {number}")
@@ -76,24 +82,42 @@ def search_inputs(
             if character is not None and character in tried:
                 continue
             tried.add(character)
-            judge = Judge(before := refed(first.before, feeds))
-            if _not_finite(judge.results) > broken_anyway:
-                continue  # the original itself breaks down on these, so they are no evidence
+            before = refed(first.before, feeds)
             after = refed(first.after, later_feeds)
-            if not best.proves_little and not _looks_worse(_changes(judge.results, after.run()), usual):
+            judge = Judge(before)
+            # An output in which the original itself breaks down is no evidence.
+            sound = {name: x for name, x in judge.results.items() if _not_finite(x) <= _not_finite(results[name])}
+            if not sound:
+                continue
+            if not best.proves_little and not _looks_worse(_changes(sound, after.run()), usual):
                 sets += 1
                 continue
             trial = Trial(seed, judge.agreements(after, lossy), before, after)
+            if trial.shows_a_fault(sound) and judge.is_less_precise(after, lossy) and _leaves_its_range(after, sound):
+                continue  # that 16 bits cannot hold values which were made large or small on purpose is no news
         except GkError:  # as for an index that is out of range
             continue
-        if judge.is_less_precise(after, lossy) and _not_finite(after.run()) > broken_anyway:
-            continue  # that 16 bits cannot hold values which were made large on purpose is no news
         sets += 1
-        if trial.shows_a_fault:
+        if trial.shows_a_fault(sound):
             return trial, sets
-        if best.proves_little and not trial.proves_little:
+        if best.proves_little and not trial.proves_little and not trial.shows_a_fault():
             best = trial
     return best, sets
+
+
+def _leaves_its_range(built: Built, expected: dict[str, Array]) -> bool:
+    """Whether some operator makes Inf or NaN of finite values, though in float64 all comes out finite."""
+    breaking: list[Node] = []
+
+    def watch(node: Node, operands: Sequence[Array], result: Array) -> None:
+        if _not_finite(result) and not any(map(_not_finite, operands)):
+            breaking.append(node)
+
+    built.interpret(watch=watch)
+    if not breaking:
+        return False
+    exact = built.interpret(float64=True)
+    return all(_not_finite(exact[name]) <= _not_finite(x) for name, x in expected.items() if name in exact)
 
 
 def _character(feeds: Feeds, usual: Feeds) -> Hashable:
@@ -115,8 +139,8 @@ def _character(feeds: Feeds, usual: Feeds) -> Hashable:
     )
 
 
-def _not_finite(results: dict[str, Array]) -> int:
-    return sum(values.size - int(np.count_nonzero(np.isfinite(values))) for values in results.values())
+def _not_finite(values: Array) -> int:
+    return values.size - int(np.count_nonzero(np.isfinite(values)))
 
 
 def _changes(before: dict[str, Array], after: dict[str, Array]) -> dict[str, float]:
@@ -124,7 +148,7 @@ def _changes(before: dict[str, Array], after: dict[str, Array]) -> dict[str, flo
 
 
 def _change(old: Array, new: Array) -> float:
-    """The largest of any element, as a share of its size. It is 0 if it is too small to be worth judging."""
+    """The largest of any element, as a share of its size. 0 if that is not worth judging, and Inf if it surely is."""
     if np.array_equal(old, new):
         return 0
     dtype = DType.of(new.dtype)
@@ -135,8 +159,12 @@ def _change(old: Array, new: Array) -> float:
         return math.inf
     sizes = np.abs(old[finite].astype(np.float64))
     small = np.quantile(sizes[sizes > 0], 0.1) if sizes.any() else dtype.normal_range[0]
-    largest = float(np.max(gaps(old[finite], new[finite]) / (sizes + small), initial=0))
-    return largest if largest > max(_LEAST_CHANGE, _LEAST_CHANGE_ULPS * dtype.epsilon) else 0
+    changes = gaps(old[finite], new[finite]) / np.maximum(sizes, small)
+    least = max(_LEAST_CHANGE, _LEAST_CHANGE_ULPS * dtype.epsilon)
+    if np.count_nonzero(changes > least) > changes.size / 2:
+        return math.inf
+    largest = float(np.max(changes, initial=0))
+    return largest if largest > least else 0
 
 
 def _looks_worse(changes: dict[str, float], usual: dict[str, float]) -> bool:

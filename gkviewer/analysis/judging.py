@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
-
-import numpy as np
+from itertools import product
 
 from gkviewer.analysis.agreement import Agreement, Evidence, Tolerance, Verdict, judge, type_text
 from gkviewer.analysis.reference import Reference
 from gkviewer.analysis.rounding import RoundingTest
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.types import Array, DType
+from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.ops.verify import check_structure
 from gkviewer.runtime.device import Progress, silently
 from gkviewer.runtime.running import Built, state_keys
@@ -33,7 +31,10 @@ class Judge:
         return self._original.run()
 
     def is_less_precise(self, other: Built, lossy: bool) -> bool:
-        return lossy or Reference(other, silently).epsilon > self._reference.epsilon
+        """Whether `other` has a coarser dtype than the original, or casts more values down."""
+        if lossy or Reference(other, silently).epsilon > self._reference.epsilon:
+            return True
+        return _narrowing_casts(other.graph) > _narrowing_casts(self._original.graph)
 
     def agreements(self, other: Built, lossy: bool = False) -> list[Agreement]:
         """`lossy` says that `other` is meant to round more than the original does."""
@@ -41,7 +42,7 @@ class Judge:
         before = self.results
         after = other.run()
         test = RoundingTest(self._reference, Reference(other, self._progress), self.is_less_precise(other, lossy))
-        conversions = _conversions(self._original, other)
+        conversions = _conversions(self._original.graph, other.graph) | _converted_inputs(self._original, other)
         # A parameter that only one side writes keeps its first value on the other.
         stored = self._original.feeds.by_id(self._original.graph)
         first_values = {key: stored[id] for id, key in state_keys(self._original.graph).items() if id in stored}
@@ -52,7 +53,7 @@ class Judge:
             if old is None or new is None:
                 agreements.append(Agreement(name, type_text(either), Verdict.DIFFERENT, note="only one side has it"))
                 continue
-            if (old.dtype, new.dtype) in conversions:
+            if (DType.of(old.dtype), DType.of(new.dtype)) in conversions:
                 new = new.astype(old.dtype)
             exact = self._reference.exact.get(name, old)
             if exact.shape != old.shape:  # in float64, a branch can go the other way
@@ -61,14 +62,31 @@ class Judge:
         return _without_empty_claims(agreements)
 
 
-def _conversions(before: Built, after: Built) -> set[tuple[np.dtype[Any], np.dtype[Any]]]:
-    """The float dtypes that inputs had and now have. A model that was converted whole may give such outputs, too."""
-    pairs = ((array, after.feeds.arrays.get(key)) for key, array in before.feeds.arrays.items() if key[0] == "Input")
-    return {
-        (old.dtype, new.dtype)
-        for old, new in pairs
-        if new is not None and DType.of(old.dtype).is_float and DType.of(new.dtype).is_float
-    }
+def _narrowing_casts(graph: Graph) -> int:
+    casts = (node for node in graph if node.op == "Cast" and isinstance(node.type, TensorType))
+    types = ((graph[node.inputs[0]].type, node.type) for node in casts)
+    return sum(0 < as_tensor(source).dtype.epsilon < as_tensor(result).dtype.epsilon for source, result in types)
+
+
+def _converted_inputs(before: Built, after: Built) -> set[tuple[DType, DType]]:
+    """The float dtypes that an input or a parameter had and now has."""
+    shared = before.feeds.arrays.keys() & after.feeds.arrays.keys()
+    pairs = ((DType.of(before.feeds.arrays[key].dtype), DType.of(after.feeds.arrays[key].dtype)) for key in shared)
+    return {(old, new) for old, new in pairs if old.is_float and new.is_float}
+
+
+def _conversions(before: Graph, after: Graph) -> set[tuple[DType, DType]]:
+    """A dtype that no input or weight has any more, with one that none had. The outputs may follow them."""
+    old = _source_dtypes(before)
+    new = _source_dtypes(after)
+    return set(product(old - new, new - old))
+
+
+def _source_dtypes(graph: Graph) -> set[DType]:
+    """Lone constants are left out, since a converted model keeps some as they were."""
+    sources = (node for node in graph if node.op in ("Input", "Parameter", "Const"))
+    tensors = ((node, node.type) for node in sources if isinstance(node.type, TensorType))
+    return {type_.dtype for node, type_ in tensors if type_.dtype.is_float and (node.op == "Input" or type_.rank)}
 
 
 def _without_empty_claims(agreements: list[Agreement]) -> list[Agreement]:

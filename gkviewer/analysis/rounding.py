@@ -58,7 +58,8 @@ class RoundingTest:
 
     def examine(self, name: str, old: Array, new: Array) -> Finding:
         """`old` and `new` have one shape, and the same non-finite values."""
-        return _Output(self, name, old, new).finding()
+        with np.errstate(all="ignore"):
+            return _Output(self, name, old, new).finding()
 
 
 class _Output:
@@ -134,7 +135,8 @@ class _Output:
             return np.asarray(constants if has_16_bits else constants + spread)
         share = SHARE_OF_SPREAD_IN_16_BITS if has_16_bits else 1
         hidden = np.minimum(share * spread, MOST_DRIFT * self._scale)
-        return np.asarray(constants + hidden + self._ulp)
+        ulp = self._test.epsilon * self._size if self._test.lowers_precision else 0
+        return np.asarray(constants + hidden + np.maximum(self._ulp, ulp))
 
     def _allowed_change(self) -> Array:
         before = np.asarray(self._test.before.by_arithmetic.of(self._name))

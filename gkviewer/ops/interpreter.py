@@ -64,11 +64,11 @@ class Interpreter:
 
     def run(self, stored: Mapping[int, Array]) -> tuple[list[Array], dict[int, Array]]:
         """From the inputs and parameters by node id: the outputs, and the parameters that were written."""
-        values = {key: self._held(array, self._noise.constant) for key, array in self._constants.items()}
-        for node in self._flow.order:
-            if node.op in STORAGE:
-                values[Port(node.id)] = self._held(stored[node.id], self._noise.stored)
         with np.errstate(all="ignore"):
+            values = {key: self._held(array, self._noise.constant) for key, array in self._constants.items()}
+            for node in self._flow.order:
+                if node.op in STORAGE:
+                    values[Port(node.id)] = self._held(stored[node.id], self._noise.stored)
             for step, (run, operands, result) in enumerate(self._program):
                 values[result] = run(*[values[key] for key in operands])
                 for key in self._freed.get(step, ()):

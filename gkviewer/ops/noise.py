@@ -93,10 +93,11 @@ class ArithmeticNoise(Noise):
         return np.asarray(self._random.random(shape, np.float32) * 2 - 1)
 
     def _rounded(self, value: Array, dtype: DType, where: Array) -> Array:
-        """Rounding keeps the sign. Below the normal range its error stops shrinking, until it is the whole value."""
+        """Rounding keeps the sign. Below the normal range its error stops shrinking, until the value is flushed to 0."""
         size = np.abs(value)
         reach = np.minimum(self._ulps(value, dtype) * dtype.epsilon * np.maximum(size, dtype.normal_range[0]), 2 * size)
-        moved = np.copysign(size + reach * self._draw(value.shape), value)
+        moved = size + reach * self._draw(value.shape)
+        moved = np.copysign(np.where(moved < dtype.normal_range[0] * dtype.epsilon / 2, 0, moved), value)
         return np.where(where & np.isfinite(value), moved, value)
 
 
@@ -120,10 +121,9 @@ class ConstantNoise(ArithmeticNoise):
         return self.constant(value, dtype)
 
     def constant(self, value: Array, dtype: DType) -> Array:
-        if fingerprint(value, dtype) not in self._own:
+        if fingerprint(value, dtype) not in self._own or _is_round(value):
             return value
-        with np.errstate(all="ignore"):
-            return self._rounded(value, dtype, where=~_is_round(value))
+        return self._rounded(value, dtype, where=np.asarray(True))
 
     def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
         if not operation.is_foldable or _is_exact(operation) or fingerprint(value, operation.dtype) in self._shared:
@@ -146,10 +146,10 @@ def _fits(value: Array, dtype: DType) -> Array:
     return np.asarray(value.astype(narrow.numpy).astype(np.float64) == value)
 
 
-def _is_round(value: Array) -> Array:
-    """Powers of two and small whole numbers are what somebody meant, and not the nearest thing to it."""
+def _is_round(value: Array) -> bool:
+    """Powers of two and small whole numbers are what somebody meant, unless they are among other values."""
     mantissa, _ = np.frexp(value)
-    return np.asarray((np.abs(mantissa) == 0.5) | ((value == np.rint(value)) & (np.abs(value) <= 16)))
+    return bool(np.all((np.abs(mantissa) == 0.5) | ((value == np.rint(value)) & (np.abs(value) <= 16))))
 
 
 def _finite(value: Array) -> Array:

@@ -114,7 +114,7 @@ class Inventor:
         """The values in one of the searching sets."""
         type_ = as_tensor(node.type)
         limits = self._limits_of(node)
-        if type_.dtype is DType.BOOL and type_.size == 1:
+        if type_.dtype is DType.BOOL and type_.size <= 1:
             return np.full(type_.dims, self._set.flag)
         if self._is_mask(node, limits):
             return _padded_mask(type_, random)

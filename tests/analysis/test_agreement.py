@@ -158,3 +158,53 @@ def test_other_inputs_are_tried_and_the_seed_repeats_the_one_that_showed_it(inpu
 def test_inputs_on_which_the_original_breaks_down_are_no_evidence():
     comparison = compared("x: f16[64]", "Div(Exp(x), Add(Exp(x), 1.0))", "Sigmoid(x)")
     assert (comparison.verdict, comparison.conditions.input_sets) == ("rounding", 5)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "before", "after"),
+    [
+        pytest.param("x: bf16[999]", "Sin(Mul(x, 100.0))", "Sin(Mul(x, 101.0))", id="noise on ordinary inputs"),
+        pytest.param(
+            "i: i32[64]",
+            "Sqrt(Abs(Cast(i, to=f32)))",
+            "Cast(Sqrt(Cast(i, to=f16)), to=f32)",
+            id="a NaN that no overflow made",
+        ),
+        pytest.param(
+            "x: f32[64]",
+            "Minimum(x, 6.0), Exp(Mul(x, 5.0))",
+            "Identity(x), Exp(Mul(x, 5.0))",
+            id="beside an output that overflows",
+        ),
+        pytest.param(
+            "x: f16[999]",
+            "Sub(Add(x, 100.0), 100.0)",
+            "Sub(Add(Mul(x, 0.9), 101.0), 101.0)",
+            id="after a noisy first set",
+        ),
+    ],
+)
+def test_no_set_of_inputs_hides_what_another_shows(inputs, before, after):
+    assert compared(inputs, before, after).verdict == "different"
+
+
+@pytest.mark.parametrize("body", ["ReLU(x)", "Div(x, Sqrt(ReduceSum(Square(Mul(x, 4.0)), axes=[1], keepdims=True)))"])
+def test_a_model_that_was_converted_whole_is_rounding(body):
+    graphs = (graph_of(f"x: {dtype}[16, 512] = Input()\nOutput({body})") for dtype in ("f32", "f16"))
+    assert compare_graphs(*graphs, "numpy", timed=False).verdict == "rounding"
+
+
+def test_a_sign_that_underflow_takes_away_is_on_an_edge():
+    before = "Greater(MatMul(Mul(x, 0.3), w), 0.0)"
+    after = "Greater(Mul(MatMul(x, w), 0.3), 0.0)"
+    assert compared("x: f16[64, 32]; w: f16[32, 64]", before, after).verdict != "different"
+
+
+def test_an_empty_mask_can_be_made_up():
+    assert compared("m: bool[2, 0]", "Not(m)", "Not(m)").verdict == "identical"
+
+
+def test_a_table_that_was_converted_may_give_its_new_dtype():
+    text = "i: i64[9] = Input()\ne: {}[2, 2] = Const([[0.1, 0.2], [0.3, 2.9999]])\nOutput(Gather(e, i, axis=0))"
+    graphs = (graph_of(text.format(dtype)) for dtype in ("f32", "f16"))
+    assert compare_graphs(*graphs, "numpy", timed=False).verdict == "rounding"
