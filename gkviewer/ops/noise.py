@@ -93,7 +93,7 @@ class ArithmeticNoise(Noise):
         return np.asarray(self._random.random(shape, np.float32) * 2 - 1)
 
     def _rounded(self, value: Array, dtype: DType, where: Array) -> Array:
-        """Rounding keeps the sign. Below the normal range its error stops shrinking, until the value is flushed to 0."""
+        """Rounding keeps the sign. Below the normal range its error stops shrinking, and at last it gives 0."""
         size = np.abs(value)
         reach = np.minimum(self._ulps(value, dtype) * dtype.epsilon * np.maximum(size, dtype.normal_range[0]), 2 * size)
         moved = size + reach * self._draw(value.shape)

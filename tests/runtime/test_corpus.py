@@ -24,8 +24,9 @@ def cases_in(folder):
     return {path.parent.relative_to(folder).as_posix(): path for path in paths}
 
 
-OWN = cases_in(CORPUS.parent)
-ALL = cases_in(WHOLE_CORPUS) | OWN
+ALL = cases_in(WHOLE_CORPUS) | cases_in(CORPUS.parent)
+OWN = {case: path for case, path in cases_in(CORPUS.parent).items() if not case.startswith("mindspore_training")}
+"""Those that are tried by default. The training exports have tests of their own."""
 
 
 def facts_of(path):
