@@ -82,7 +82,8 @@ def transformer():
     return gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
 
 
-@pytest.mark.parametrize("every", [112, pytest.param(3, marks=pytest.mark.thorough)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("every", [112, 3])
 def test_a_fault_planted_in_any_step_of_a_real_training_step_is_found_and_reproduced(transformer, every, tmp_path):
     planted = [(n, each) for n in range(1, len(transformer.steps) + 1) if (each := with_fault_at(transformer, n))]
     assert len({transformer.steps[number - 1].pass_name for number, _ in planted}) >= 3
