@@ -27,7 +27,7 @@ def feeds_for_both(
 
     `usual` are those of `before` alone, where the caller has them already."""
     ours, theirs = _sources(before), _sources(after)
-    if all(id in ours and _is_same(ours[id], node) for id, node in theirs.items()):
+    if _has_all(ours, theirs):
         feeds = usual or prepare_feeds(before, given, seed)
         return feeds, feeds
     require_runnable(before)
@@ -73,8 +73,7 @@ def feeds_for_both_by_seed(
     before: Graph, after: Graph, given: Mapping[str, ArrayLike] | None = None
 ) -> Callable[[int], tuple[Feeds, Feeds]]:
     """As `feeds_for_both`, for several seeds in turn."""
-    ours = _sources(before)
-    if all(id in ours and _is_same(ours[id], node) for id, node in _sources(after).items()):
+    if _has_all(_sources(before), _sources(after)):
         usual = feeds_by_seed(before, given)
         return lambda seed: feeds_for_both(before, after, given, seed, usual(seed))
     return partial(feeds_for_both, before, after, given)
@@ -82,6 +81,11 @@ def feeds_for_both_by_seed(
 
 def _sources(graph: Graph) -> dict[int, Node]:
     return {node.id: node for op in ("Input", "Parameter") for node in graph.of_op(op)}
+
+
+def _has_all(ours: Mapping[int, Node], theirs: Mapping[int, Node]) -> bool:
+    """Whether each of their inputs and parameters is one of ours, so that one set of feeds serves both."""
+    return all(id in ours and _is_same(ours[id], node) for id, node in theirs.items())
 
 
 def _is_same(ours: Node, theirs: Node) -> bool:

@@ -11,7 +11,6 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.ops.footprint import bytes_of
 from gkviewer.ops.interpreter import Watch
-from gkviewer.ops.noise import Noise
 from gkviewer.rewrite.rulings import LocatedError
 from gkviewer.runtime.device import Device, Executable, Progress, Values, silently
 from gkviewer.runtime.failures import explaining, failing_in
@@ -38,11 +37,9 @@ class Built:
         with _explained(self.graph, self.feeds):
             return named(self.graph, self.executable.run(), self.feeds.ranks)
 
-    def interpret(
-        self, float64: bool = False, noise: Noise | None = None, watch: Watch | None = None
-    ) -> dict[str, Array]:
+    def interpret(self, float64: bool = False, watch: Watch | None = None) -> dict[str, Array]:
         """The same run on the plain interpreter."""
-        make = partial(Interpreted, float64=float64, noise=noise, watch=watch)
+        make = partial(Interpreted, float64=float64, watch=watch)
         with _explained(self.graph, self.feeds):
             values = executable_of(self.graph, self.feeds.by_id(self.graph), make).run()
         return named(self.graph, values, self.feeds.ranks)
