@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.agreement import Tolerance
-from gkviewer.analysis.compare import compare_steps
-from gkviewer.analysis.comparison import Comparison
-from gkviewer.errors import GkError
+from gkviewer.comparison.compare import compare_steps
+from gkviewer.comparison.result import Comparison
+from gkviewer.comparison.verdict import Tolerance
 from gkviewer.formats.loading import load
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
 from gkviewer.rewrite.patterns import Var, const
 from gkviewer.rewrite.rules import Rule, guard, rule
-from gkviewer.rewrite.trace import Options, Trace
+from gkviewer.support.errors import GkError
+from gkviewer.trace.trace import Options, Trace
 
 __all__ = ["GkError", "Var", "compare", "const", "guard", "load", "optimize", "rule", "show"]
 
@@ -69,6 +69,6 @@ def compare(
 def show(trace: Trace) -> None:
     """Opens the window on a trace, and returns when it is closed."""
     _require(trace, Trace, "show", "gkviewer.optimize")
-    from gkviewer.gui.launch import open_window
+    from gkviewer.gui.app import open_window
 
     open_window(trace)

@@ -9,12 +9,12 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from gkviewer.analysis.diff import diff_graphs
+from gkviewer.analysis.counts import is_counted
 from gkviewer.api import optimize
 from gkviewer.formats.loading import load
+from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import TensorType
-from gkviewer.ops.census import is_counted
 
 EDITS = 100
 

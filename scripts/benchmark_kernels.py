@@ -25,13 +25,13 @@ from kernel_benchmark.libraries import Arrays
 from kernel_benchmark.transformer import training_step
 from kernel_benchmark.workloads import Values, Workload
 
-from gkviewer.errors import GkError
-from gkviewer.files import replacing
+from gkviewer.backends.cpu.thread_pool import thread_count
+from gkviewer.backends.registry import open_device
+from gkviewer.runtime.backend import Device
 from gkviewer.runtime.bandwidth import copy_bandwidth
-from gkviewer.runtime.cpu_team import thread_count
-from gkviewer.runtime.device import Device
-from gkviewer.runtime.devices import open_device
-from gkviewer.wording import one_line
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import replacing
+from gkviewer.support.text import one_line
 
 ROUNDS, SAMPLE_US = 9, 20_000
 REST_SECONDS = 0.15

@@ -49,10 +49,10 @@ def peaks_of_window_and_workers() -> list[float]:
 def open_in_window(folder: Path) -> None:
     from PySide6.QtCore import QEventLoop
 
-    from gkviewer.documents.crew import Crew
-    from gkviewer.gui.launch import application
-    from gkviewer.gui.preferences import Preferences
+    from gkviewer.gui.app import application
+    from gkviewer.gui.model.preferences import Preferences
     from gkviewer.gui.window import Window
+    from gkviewer.workers.pool import Crew
 
     app = application(offscreen=not os.environ.get("DISPLAY"))
     window = Window(Crew(), Preferences(folder))

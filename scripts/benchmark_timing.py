@@ -6,12 +6,12 @@
 import sys
 
 import gkviewer
-from gkviewer.documents.examples import resource
-from gkviewer.runtime.device import silently
-from gkviewer.runtime.devices import open_device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import build
+from gkviewer.backends.registry import open_device
+from gkviewer.runtime.backend import silently
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import build
 from gkviewer.runtime.timing import time_both
+from gkviewer.workspace.examples import resource
 
 TRIALS = 20
 GRAPHS = ("adam_fp16.mindir", "mlp_train_adam.mindir", "two_normalisations.gk", "odd_matmul_fp16.gk", "adam_16m.gk")

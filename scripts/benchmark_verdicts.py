@@ -19,20 +19,20 @@ import numpy as np
 from verdict_benchmark import changes, rules, subjects
 
 import gkviewer
-from gkviewer.analysis.agreement import Verdict, worst
-from gkviewer.analysis.feeding import feeds_for_both, feeds_for_both_by_seed
-from gkviewer.analysis.input_search import Trial, refed, search_inputs
-from gkviewer.analysis.judging import Judge
-from gkviewer.documents.opening import Pair, own_steps
-from gkviewer.errors import GkError
+from gkviewer.backends.registry import open_device
+from gkviewer.comparison.comparator import Judge
+from gkviewer.comparison.input_search import Trial, refed, search_inputs
+from gkviewer.comparison.shared_inputs import feeds_for_both, feeds_for_both_by_seed
+from gkviewer.comparison.verdict import Verdict, worst
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import DType
-from gkviewer.rewrite.trace import Options
-from gkviewer.runtime.device import silently
-from gkviewer.runtime.devices import open_device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.input_sets import search_seeds
-from gkviewer.runtime.running import build, interpreted
+from gkviewer.runtime.backend import silently
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.inputs.sets import search_seeds
+from gkviewer.runtime.run import build, interpreted
+from gkviewer.support.errors import GkError
+from gkviewer.trace.trace import Options
+from gkviewer.workspace.open import Pair, own_steps
 
 TOOLS = ("gkviewer", "Polygraphy", "assert_close")
 

@@ -30,7 +30,7 @@ UNITS = {"first picture": "s", "pipeline traced": "s", "peak memory": "MB"}
 def watch(launched: float, arguments: list[str]) -> None:
     """Runs the command, with a watcher attached just before its event loop starts."""
     from gkviewer.cli.main import main
-    from gkviewer.documents.crew import Crew
+    from gkviewer.workers.pool import Crew
 
     start_workers = Crew.start_for_first_picture
 

@@ -8,10 +8,10 @@ import sys
 import onnxruntime
 
 import gkviewer
-from gkviewer.analysis.agreement import largest_difference
-from gkviewer.runtime.devices import open_device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import build
+from gkviewer.backends.registry import open_device
+from gkviewer.comparison.verdict import largest_difference
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import build
 
 
 def main(path: str, *bindings: str) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from gkviewer.runtime.devices import open_device
+from gkviewer.backends.registry import open_device
 from tests.emulation.device import emulated_gpu
 from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_constant_settings
 

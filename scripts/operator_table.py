@@ -4,8 +4,8 @@ import inspect
 from collections.abc import Iterable
 from pathlib import Path
 
-from gkviewer.formats.mindspore_ops import PRIMITIVES
-from gkviewer.formats.onnx_ops import CONVERTERS
+from gkviewer.formats.mindspore.converters import PRIMITIVES
+from gkviewer.formats.onnx.converters import CONVERTERS
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"

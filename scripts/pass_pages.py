@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from gkviewer.documents.examples import EXAMPLES, MISCOMPILES, Example
 from gkviewer.formats.loading import load
 from gkviewer.passes.pipeline import PIPELINE, run_pipeline
 from gkviewer.rewrite.driver import Pass
+from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES, Example
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 PICTURED = {"batch-norm-fusion": "batch_norm_mixed.mindir", "cluster": "mlp_train_adam.mindir"}
@@ -99,8 +99,8 @@ def example_of(pass_: Pass) -> Example:
 
 
 def draw_pictures() -> None:
-    from gkviewer.drawing.view import View
-    from gkviewer.gui.shot import Shot, save_graph
+    from gkviewer.drawing.diagram.view import View
+    from gkviewer.gui.screenshot import Shot, save_graph
 
     folder = DOCS / "images" / "passes"
     folder.mkdir(exist_ok=True)

@@ -4,12 +4,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import gkviewer
-from gkviewer.documents.examples import EXAMPLES, resource
-from gkviewer.drawing.view import View
-from gkviewer.gui.series import save_series
-from gkviewer.gui.shot import Shot, save_window
+from gkviewer.drawing.diagram.view import View
+from gkviewer.gui.animation import save_series
+from gkviewer.gui.screenshot import Shot, save_window
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
-from gkviewer.rewrite.trace import Options, Trace
+from gkviewer.trace.trace import Options, Trace
+from gkviewer.workspace.examples import EXAMPLES, resource
 
 IMAGES = Path(__file__).resolve().parents[1] / "docs" / "images"
 

@@ -19,12 +19,12 @@ from PySide6.QtCore import QEvent, QEventLoop, QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog
 
-from gkviewer.documents.crew import Crew
-from gkviewer.documents.examples import EXAMPLES, MISCOMPILES
-from gkviewer.documents.opening import Pair
-from gkviewer.gui.launch import application
-from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.app import application
+from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
+from gkviewer.workers.pool import Crew
+from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES
+from gkviewer.workspace.open import Pair
 
 PATIENCE_S = 120
 MOST_GROWTH_MB = 80

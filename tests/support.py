@@ -5,13 +5,13 @@ from textwrap import dedent
 
 import numpy as np
 
-from gkviewer.analysis.compare import compare_graphs
+from gkviewer.analysis.verify import verify
 from gkviewer.api import optimize
-from gkviewer.formats.gk_reader import parse
-from gkviewer.ops.verify import verify
-from gkviewer.runtime.devices import open_device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import build
+from gkviewer.backends.registry import open_device
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.formats.gk.reader import parse
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import build
 
 CORPUS = Path(__file__).parent / "data" / "mindspore"
 

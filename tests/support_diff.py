@@ -3,12 +3,12 @@
 import random
 from collections import Counter
 
-from gkviewer.analysis.diff import diff_graphs
+from gkviewer.analysis.counts import Census
+from gkviewer.analysis.verify import verify
+from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ops.census import Census
-from gkviewer.ops.verify import verify
-from gkviewer.rewrite.trace import Cursor
+from gkviewer.trace.trace import Cursor
 
 CONSTANTS = ("Const", "Literal", "Token", "Function")
 

@@ -4,12 +4,12 @@ import numpy as np
 import onnx
 import onnxruntime
 
+from gkviewer.analysis.dataflow import leaf_types
 from gkviewer.api import load, optimize
-from gkviewer.formats.gk_reader import parse
-from gkviewer.formats.gk_writer import to_text
+from gkviewer.formats.gk.reader import parse
+from gkviewer.formats.gk.writer import to_text
 from gkviewer.ir.types import DType, TensorType, compatible
-from gkviewer.ops.dataflow import leaf_types
-from gkviewer.runtime.feeds import match_inputs
+from gkviewer.runtime.inputs.feeds import match_inputs
 from tests.support import assert_results, run
 
 HEADER = '<ir_version: 9, opset_import: ["" : 18, "my" : 1]>\n'

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gkviewer
-from gkviewer.files import replacing
+from gkviewer.support.files import replacing
 from tests.support import model
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import gkviewer
-from gkviewer.formats.gk_reader import parse
+from gkviewer.formats.gk.reader import parse
 from gkviewer.passes.pipeline import PIPELINE
 
 ROOT = Path(__file__).parents[1]

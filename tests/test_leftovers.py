@@ -4,8 +4,8 @@ import os
 import subprocess
 import sys
 
-from gkviewer.files import replacing
 from gkviewer.runtime.cache import cache_entry, is_whole, seal, writing
+from gkviewer.support.files import replacing
 
 WRITER = """
 import pathlib, sys

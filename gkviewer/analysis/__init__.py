@@ -1,1 +1,1 @@
-"""Comparing two graphs by their numbers and their time."""
+"""What can be learnt from one graph: its data flow, types, validity, values and size."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from gkviewer.analysis.bind_dims import symbols_of
+from gkviewer.analysis.counts import Census, file_ops, obstacles, unsupported_ops
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
-from gkviewer.ops.census import Census, file_ops, obstacles, unsupported_ops
-from gkviewer.ops.dimensions import symbols_of
 
 
 def _weight_bytes(node: Node) -> int:

@@ -10,13 +10,13 @@ from typer import Argument, Option
 
 from gkviewer.cli.file_commands import needing_qt
 from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, Shared
-from gkviewer.documents.crew import Crew
-from gkviewer.documents.machine import has_display
-from gkviewer.documents.opening import has_own_steps
-from gkviewer.errors import GkError
+from gkviewer.support.errors import GkError
+from gkviewer.support.machine import has_display
+from gkviewer.workers.pool import Crew
+from gkviewer.workspace.open import has_own_steps
 
 if TYPE_CHECKING:
-    from gkviewer.rewrite.trace import Trace
+    from gkviewer.trace.trace import Trace
 
 HEADLESS_PICTURE = Path("gkviewer.png")
 
@@ -38,7 +38,7 @@ def view(
 ) -> None:
     """Open the window. This is what `gkviewer`, `gkviewer PATH` and `gkviewer A B` do."""
     if path is None:
-        from gkviewer.documents.examples import EXAMPLES
+        from gkviewer.workspace.examples import EXAMPLES
 
         path = EXAMPLES[0].path
     if not has_display():
@@ -50,20 +50,20 @@ def view(
         crew.start_for_first_picture(source, shared.options)
         options = shared.options()
         with needing_qt():
-            from gkviewer.gui.launch import open_window
+            from gkviewer.gui.app import open_window
         open_window(source, options, crew, shared.device, shared.inputs, shared.seed)
     finally:
         crew.close()
 
 
 def _view_without_display(shared: Shared, path: Path, other: Path | None) -> None:
-    from gkviewer.analysis.compare import compare_steps
-    from gkviewer.analysis.spans import runnable_span
     from gkviewer.cli import printing
-    from gkviewer.drawing.view import View
+    from gkviewer.comparison.compare import compare_steps
+    from gkviewer.comparison.step_range import runnable_span
+    from gkviewer.drawing.diagram.view import View
 
     with suppress(ImportError):  # without Qt the comparison is still worth having, and the picture's failure says why
-        from gkviewer.gui.picture_files import check_side_picture
+        from gkviewer.render.picture_files import check_side_picture
 
         check_side_picture(HEADLESS_PICTURE, shared.sources(path, other))
     work = shared.work(path, other)
@@ -79,16 +79,16 @@ def _view_without_display(shared: Shared, path: Path, other: Path | None) -> Non
         printing.print_comparison(comparison, shared.json)
     finally:
         with needing_qt():
-            from gkviewer.gui.shot import Shot, save_window
+            from gkviewer.gui.screenshot import Shot, save_window
         shot = Shot(min(1, len(traced.steps)), View())
         printing.warn(save_window(traced, shot, HEADLESS_PICTURE, comparison, steps=steps, is_side_file=True))
 
 
 def info(shared: Shared, path: GraphPath) -> None:
     """Say what a file holds."""
+    from gkviewer.analysis.counts import file_ops, obstacles, unsupported_ops
     from gkviewer.cli import printing
     from gkviewer.formats.loading import load
-    from gkviewer.ops.census import file_ops, obstacles, unsupported_ops
 
     graph = shared.trace(path).graph if has_own_steps(path) else load(path)
     ops = file_ops(graph)
@@ -111,8 +111,8 @@ def trace(
     estimate: Annotated[bool, Option("--estimate", help="Add the cost model's time after each pass.")] = False,
 ) -> None:
     """Run the passes, and say what each did."""
+    from gkviewer.analysis.counts import Census
     from gkviewer.cli import printing
-    from gkviewer.ops.census import Census
 
     traced = shared.trace_aloud(path, other)
     estimates = _estimates(traced) if estimate else {}
@@ -143,7 +143,7 @@ def trace(
 def _estimates(traced: "Trace") -> dict[int, float]:
     """For the end of each pass that can run, as not all of MindSpore's own can."""
     from gkviewer.runtime.listing import estimate_of, list_kernels
-    from gkviewer.runtime.running import blaming
+    from gkviewer.runtime.run import blaming
 
     estimates, failures = {}, []
     for step in {0, *(record.last_step for record in traced.passes)}:
@@ -166,9 +166,9 @@ def why(
     ] = None,
 ) -> None:
     """Say why rewrites did not happen."""
-    from gkviewer.analysis.why import all_nodes, ask_by_name
     from gkviewer.cli import printing
-    from gkviewer.runtime.running import blaming
+    from gkviewer.debug.why import all_nodes, ask_by_name
+    from gkviewer.runtime.run import blaming
 
     traced = shared.trace_aloud(path)
     with blaming(traced.graph):
@@ -196,7 +196,7 @@ def why(
 def diff(shared: Shared, first: FirstPath, second: SecondPath) -> None:
     """Say how two graphs differ, by their structure."""
     from gkviewer.cli import printing
-    from gkviewer.documents.opening import Pair, diff_files
+    from gkviewer.workspace.open import Pair, diff_files
 
     with printing.progress() as report:
         report("Pairing nodes")
@@ -212,7 +212,7 @@ def diff(shared: Shared, first: FirstPath, second: SecondPath) -> None:
 def doctor(shared: Shared) -> None:
     """Say what works on this machine, and what mends the rest."""
     from gkviewer.cli import printing
-    from gkviewer.documents.doctor import examine
+    from gkviewer.cli.doctor import examine
 
     checks = examine()
     if shared.json:

@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Option
 
-from gkviewer.errors import GkError
-from gkviewer.files import check_side_file, replacing, side_file_mark
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import check_side_file, replacing, side_file_mark
 
 
 def desktop(remove: Annotated[bool, Option("--remove", help="Take it out again.")] = False) -> None:
@@ -16,7 +16,7 @@ def desktop(remove: Annotated[bool, Option("--remove", help="Take it out again."
     from platformdirs import user_data_path
 
     from gkviewer.cli import printing
-    from gkviewer.documents.examples import resource
+    from gkviewer.workspace.examples import resource
 
     if sys.platform in ("darwin", "win32"):
         raise GkError("macOS and Windows do not use .desktop entries")

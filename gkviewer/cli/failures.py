@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO, cast
 
-from gkviewer.errors import GkError
-from gkviewer.wording import one_line
+from gkviewer.support.errors import GkError
+from gkviewer.support.text import one_line
 
 _SHOW_TRACEBACK = "GKVIEWER_TRACEBACK"
 

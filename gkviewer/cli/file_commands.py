@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from gkviewer.cli.options import GraphPath, OtherPath, Shared, Step, Weights
-from gkviewer.documents.machine import install_command, missing_libraries
-from gkviewer.errors import GkError
-from gkviewer.files import check_target
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import check_target
+from gkviewer.support.machine import install_command, missing_libraries
 
 if TYPE_CHECKING:
-    from gkviewer.documents.exports import Order
+    from gkviewer.export.registry import Order
 
 
 class Mode(StrEnum):
@@ -77,10 +77,10 @@ def shot(
 ) -> None:
     """Save a picture of a step or a pass, or of many steps. Needs no display."""
     from gkviewer.cli import printing
-    from gkviewer.drawing.atlas import Atlas
-    from gkviewer.drawing.shots import Dressing, PictureOrder, Shot
-    from gkviewer.drawing.view import View
-    from gkviewer.drawing.viewpoint import from_json
+    from gkviewer.drawing.diagram.view import View
+    from gkviewer.drawing.diagram.view_json import from_json
+    from gkviewer.drawing.diagram.view_state import Dressing, PictureOrder, Shot
+    from gkviewer.drawing.hierarchy.index import Atlas
 
     if window and (transparent or caption is not None or not legend):
         raise GkError("--transparent, --caption and --no-legend are for pictures of the graph, not of the window")
@@ -134,7 +134,7 @@ def export(
 ) -> None:
     """Write a step's graph as text, DOT or Python, or the trace as saved work, a report or, if it has results, CSV."""
     from gkviewer.cli import printing
-    from gkviewer.documents.exports import EXPORTS, REPORT, Order
+    from gkviewer.export.registry import EXPORTS, REPORT, Order
 
     sources = shared.sources(path, other)
     check_target(output, [*EXPORTS, REPORT], sources)

@@ -14,10 +14,10 @@ from typer.core import TyperGroup
 from gkviewer.cli import commands, desktop, file_commands, run_commands
 from gkviewer.cli.failures import message_for, reporting_failures
 from gkviewer.cli.options import with_shared_options
-from gkviewer.documents.machine import has_display
-from gkviewer.errors import GkError
-from gkviewer.release import this_version
-from gkviewer.wording import no_such
+from gkviewer.support.errors import GkError
+from gkviewer.support.machine import has_display
+from gkviewer.support.text import no_such
+from gkviewer.support.version import this_version
 
 COMMANDS = (
     commands.view,

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gkviewer.documents.opening import Pair, Source, has_own_steps, is_saved_work, own_steps
-from gkviewer.documents.sources import Sources
-from gkviewer.errors import GkError
+from gkviewer.support.errors import GkError
+from gkviewer.workspace.open import Pair, Source, has_own_steps, is_saved_work, own_steps
+from gkviewer.workspace.sources import Sources
 
 if TYPE_CHECKING:
-    from gkviewer.documents.saved import Work
     from gkviewer.ir.types import Array
-    from gkviewer.rewrite.trace import Options, Trace
+    from gkviewer.trace.trace import Options, Trace
+    from gkviewer.workspace.gkv import Work
 
 GraphPath = Annotated[
     Path,
@@ -66,7 +66,7 @@ class Shared:
 
     def options(self) -> "Options":
         from gkviewer.passes.pipeline import choose_passes
-        from gkviewer.rewrite.trace import Options
+        from gkviewer.trace.trace import Options
 
         only = None if self.passes is None else _names([self.passes])
         passes = choose_passes(only, _names(self.added), _names(self.without))
@@ -96,8 +96,8 @@ class Shared:
         from gkviewer.formats.loading import load
         from gkviewer.ops.collectives import with_ranks
         from gkviewer.passes.pipeline import run_pipeline
-        from gkviewer.runtime.feeds import match_inputs
-        from gkviewer.runtime.running import blaming
+        from gkviewer.runtime.inputs.feeds import match_inputs
+        from gkviewer.runtime.run import blaming
 
         if is_saved_work(source := self.source(path, other)):
             return self.work(path).trace
@@ -123,14 +123,14 @@ class Shared:
 
     def work(self, path: Path, other: Path | None = None) -> "Work":
         """With the results that it was saved with, if it is saved work."""
-        from gkviewer.documents.saved import Work, load_work
+        from gkviewer.workspace.gkv import Work, load_work
 
         source = self.source(path, other)
         return load_work(path) if is_saved_work(source) else Work(self.trace_aloud(path, other), source.name)
 
     @cached_property
     def arrays(self) -> "dict[str, Array] | None":
-        from gkviewer.runtime.feeds import read_npz
+        from gkviewer.runtime.inputs.feeds import read_npz
 
         return read_npz(self.inputs) if self.inputs else None
 

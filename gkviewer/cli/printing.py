@@ -11,15 +11,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gkviewer.wording import byte_size, count, duration, error_text, one_line, sentence, signed_duration
+from gkviewer.support.text import byte_size, count, duration, error_text, one_line, sentence, signed_duration
 
 if TYPE_CHECKING:
-    from gkviewer.analysis.bisection import Bisection
-    from gkviewer.analysis.comparison import Comparison
-    from gkviewer.documents.doctor import Check
-    from gkviewer.documents.reproducer import Reproducer
-    from gkviewer.documents.selftest.results import SelfTest
-    from gkviewer.rewrite.trace import Trace
+    from gkviewer.cli.doctor import Check
+    from gkviewer.comparison.result import Comparison
+    from gkviewer.debug.bisect import Bisection
+    from gkviewer.export.reproducer import Reproducer
+    from gkviewer.selftest.results import SelfTest
+    from gkviewer.trace.trace import Trace
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
 _MAX_OUTPUTS = 40
@@ -167,7 +167,7 @@ def _print_sides(comparison: "Comparison") -> None:
 
 
 def _print_slowest(comparison: "Comparison") -> None:
-    from gkviewer.analysis.sides import replaced_time
+    from gkviewer.comparison.profile import replaced_time
 
     pairs = zip(comparison.after.listings, comparison.replaced, strict=False)
     slowest = sorted((pair for pair in pairs if pair[0].time_us is not None), key=lambda pair: -pair[0].total_us)

@@ -8,8 +8,8 @@ from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_order
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step, Weights
-from gkviewer.documents.opening import has_own_steps
-from gkviewer.files import check_target
+from gkviewer.support.files import check_target
+from gkviewer.workspace.open import has_own_steps
 
 Before = Annotated[str | None, Option(metavar="S", help=f"{STEP_HELP} The default is 0.", show_default=False)]
 After = Annotated[str | None, Option(metavar="S", help="The same. The default is last.", show_default=False)]
@@ -26,12 +26,12 @@ def run(
     """Run one step, and save its outputs and updated parameters."""
     import numpy as np
 
-    from gkviewer.analysis.agreement import type_text
+    from gkviewer.backends.registry import AUTO, open_device, why_passed_over
     from gkviewer.cli import printing
-    from gkviewer.files import is_same_file, replacing
-    from gkviewer.runtime.devices import AUTO, open_device, why_passed_over
-    from gkviewer.runtime.feeds import prepare_feeds
-    from gkviewer.runtime.running import blaming, build
+    from gkviewer.comparison.verdict import type_text
+    from gkviewer.runtime.inputs.feeds import prepare_feeds
+    from gkviewer.runtime.run import blaming, build
+    from gkviewer.support.files import is_same_file, replacing
 
     sources = shared.sources(path)
     if shared.inputs and shared.inputs.suffix.lower() != ".npy":  # an archive can hold the inputs and the results
@@ -76,11 +76,11 @@ def compare(
     csv: Annotated[Path | None, Option(metavar="X.csv", help="Write the results as a table.")] = None,
 ) -> None:
     """Run two steps, or two graphs, and compare their results and their time. Exits with 1 if they are different."""
-    from gkviewer.analysis.agreement import Tolerance, Verdict
-    from gkviewer.analysis.compare import compare_steps
-    from gkviewer.analysis.spans import chosen_span
     from gkviewer.cli import printing
-    from gkviewer.documents.exports import Order
+    from gkviewer.comparison.compare import compare_steps
+    from gkviewer.comparison.step_range import chosen_span
+    from gkviewer.comparison.verdict import Tolerance, Verdict
+    from gkviewer.export.registry import Order
 
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
@@ -114,11 +114,11 @@ def bisect(
     ] = None,
 ) -> None:
     """Find the first rewrite, or else the kernel, that changes the results. Exits with 1 if there is one."""
-    from gkviewer.analysis.agreement import Tolerance, Verdict
-    from gkviewer.analysis.bisection import bisect_steps
-    from gkviewer.analysis.spans import chosen_span
     from gkviewer.cli import printing
-    from gkviewer.documents.reproducer import check_name, save_reproducer
+    from gkviewer.comparison.step_range import chosen_span
+    from gkviewer.comparison.verdict import Tolerance, Verdict
+    from gkviewer.debug.bisect import bisect_steps
+    from gkviewer.export.reproducer import check_name, save_reproducer
 
     tolerance, saved = Tolerance.of(rtol, atol), None
     sources = shared.sources(path, other)
@@ -141,9 +141,9 @@ def check(
     shared: Shared, path: GraphPath, step: Step, other: OtherPath = None, rtol: Rtol = None, atol: Atol = None
 ) -> None:
     """Run one rewrite by itself, on the values that reach it. Exits with 1 if it changes them."""
-    from gkviewer.analysis.agreement import Tolerance, Verdict
-    from gkviewer.analysis.step_check import check_step, step_title
     from gkviewer.cli import printing
+    from gkviewer.comparison.verdict import Tolerance, Verdict
+    from gkviewer.debug.step_check import check_step, step_title
 
     given, traced = shared.arrays, shared.trace_aloud(path, other)
     with printing.progress() as report:
@@ -167,7 +167,7 @@ def selftest(
 ) -> None:
     """Check every schedule, dtype and library call on this machine, and time it. Exits with 1 if a value is wrong."""
     from gkviewer.cli import printing
-    from gkviewer.documents.selftest.running import run_selftest
+    from gkviewer.selftest.running import run_selftest
 
     if output:
         check_target(output, [".json"], shared.sources())

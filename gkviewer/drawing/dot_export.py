@@ -5,11 +5,11 @@ from typing import Any
 
 import graphviz
 
-from gkviewer.drawing.faces import short_type
+from gkviewer.analysis.uses import is_order_slot
+from gkviewer.drawing.labels import short_type
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.uses import is_order_slot
-from gkviewer.wording import one_line
+from gkviewer.support.text import one_line
 
 
 def _label(*lines: str) -> Any:

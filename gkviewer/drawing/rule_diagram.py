@@ -1,11 +1,11 @@
 """A rule's pattern or replacement, as a diagram."""
 
-from gkviewer.drawing.faces import family_of
+from gkviewer.drawing.labels import family_of
 from gkviewer.drawing.scene import Box, Diagram, Face, Family, Link, Role, Side
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN
-from gkviewer.rewrite.sketches import Part, Sketch
-from gkviewer.wording import one_line
+from gkviewer.support.text import one_line
+from gkviewer.trace.rule_info import Part, Sketch
 
 _PER_LINE = 6
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gkviewer.drawing.scene import Box, Diagram, Face, Family, Fold, Key, Link, Side, Stub
 from gkviewer.ir.graph import CycleError, post_order
-from gkviewer.wording import one_line
+from gkviewer.support.text import one_line
 
 _ALL_EDGES_UP_TO = 40
 _LONGEST_SPAN = 6

@@ -7,9 +7,9 @@ from itertools import islice
 
 from gkviewer.ir.node import Edit
 from gkviewer.passes.pipeline import is_ours
-from gkviewer.rewrite.history import History
-from gkviewer.rewrite.trace import Decline, PassRecord
-from gkviewer.wording import count, one_line, sentence
+from gkviewer.support.text import count, one_line, sentence
+from gkviewer.trace.history import History
+from gkviewer.trace.trace import Decline, PassRecord
 
 MAX_CHANGES = 2000
 """Of a larger change, no picture or text could show more than this."""

@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gkviewer.errors import GkError, IllTyped
+from gkviewer.analysis.shape_inference import Inference
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TupleType, Type
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.inference import Inference
 from gkviewer.ops.structure import REFUSAL
+from gkviewer.support.errors import GkError, IllTyped
 
 MAX_NODES = 2_000_000
 MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS = 32, 1_000_000

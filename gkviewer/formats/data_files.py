@@ -13,8 +13,10 @@ from typing import Any
 
 from google.protobuf.message import DecodeError, Message
 
-from gkviewer.formats import gk_weights, mindir_schema, onnx_values
+from gkviewer.formats.gk import weights as gk_weights
 from gkviewer.formats.loading import MAX_BYTES
+from gkviewer.formats.mindspore import mindir_schema
+from gkviewer.formats.onnx import values as onnx_values
 
 _STORED = re.compile(r"""Stored\s*\(\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""")
 

@@ -7,10 +7,10 @@ from importlib import import_module
 from os import PathLike
 from pathlib import Path
 
-from gkviewer.collector import collector_paused
-from gkviewer.errors import GkError, NotAGraph
+from gkviewer.analysis.verify import verify
 from gkviewer.ir.graph import Graph
-from gkviewer.ops.verify import verify
+from gkviewer.support.errors import GkError, NotAGraph
+from gkviewer.support.gc import collector_paused
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,10 @@ class Format:
 
 
 FORMATS = {
-    ".mindir": Format("MindIR", "gkviewer.formats.mindir", "read_mindir"),
-    ".ir": Format("MindSpore dump", "gkviewer.formats.dump_reader", "read_dump"),
-    ".onnx": Format("ONNX", "gkviewer.formats.onnx_reader", "read_onnx"),
-    ".gk": Format("gkviewer text", "gkviewer.formats.gk_reader", "read_gk"),
+    ".mindir": Format("MindIR", "gkviewer.formats.mindspore.mindir", "read_mindir"),
+    ".ir": Format("MindSpore dump", "gkviewer.formats.mindspore.dump.reader", "read_dump"),
+    ".onnx": Format("ONNX", "gkviewer.formats.onnx.reader", "read_onnx"),
+    ".gk": Format("gkviewer text", "gkviewer.formats.gk.reader", "read_gk"),
 }
 MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.tensor import FileSpan, Tensor
 from gkviewer.ir.types import TensorType, require_possible
+from gkviewer.support.errors import GkError, IllTyped
 
 INLINE_BYTES = 4096
 """Larger tensors stay in their file until a run needs them."""

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from gkviewer.analysis.comparison import Comparison
-from gkviewer.documents.exports import REPORT, Order, export
-from gkviewer.documents.sources import Sources
-from gkviewer.drawing.shots import PictureOrder
-from gkviewer.files import check_target
-from gkviewer.rewrite.trace import Trace
+from gkviewer.comparison.result import Comparison
+from gkviewer.drawing.diagram.view_state import PictureOrder
+from gkviewer.export.registry import REPORT, Order, export
+from gkviewer.support.files import check_target
+from gkviewer.trace.trace import Trace
+from gkviewer.workspace.sources import Sources
 
 Report = Callable[[str], None]
 
@@ -34,8 +34,8 @@ def draw(
     sources: Sources,
 ) -> str:
     """`compared` are the steps of the comparison, which gives measured tints and the window's results."""
-    from gkviewer.gui.series import save_series
-    from gkviewer.gui.shot import save_graph, save_window
+    from gkviewer.gui.animation import save_series
+    from gkviewer.gui.screenshot import save_graph, save_window
 
     shot, path = order.shot, order.path
     if order.steps or path.suffix.lower() == ".gif":

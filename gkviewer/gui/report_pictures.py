@@ -7,18 +7,18 @@ from xml.etree import ElementTree
 
 from PySide6.QtCore import QBuffer, QIODevice
 
-from gkviewer.documents.report import write_report
-from gkviewer.documents.saved import Work
-from gkviewer.drawing.atlas import Atlas
-from gkviewer.drawing.diagram import diagram_of
-from gkviewer.drawing.floor_plan import lay_out
+from gkviewer.drawing.diagram.diagram import diagram_of
+from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.layout.shared_layout import lay_out
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
-from gkviewer.drawing.view import View
-from gkviewer.gui import export
-from gkviewer.gui.launch import application
-from gkviewer.gui.theme import theme_named
-from gkviewer.rewrite.trace import Trace
+from gkviewer.export.report import write_report
+from gkviewer.gui.app import application
+from gkviewer.render import picture as export
+from gkviewer.render.theme import theme_named
+from gkviewer.trace.trace import Trace
+from gkviewer.workspace.gkv import Work
 
 _SVG = "{http://www.w3.org/2000/svg}"
 _LOOKS = ("fill", "stroke", "fill-opacity", "stroke-opacity")

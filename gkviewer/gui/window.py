@@ -17,46 +17,46 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gkviewer.documents.crew import Crew
-from gkviewer.documents.examples import EXAMPLES, Example, resource
-from gkviewer.documents.opening import Pair, Source
 from gkviewer.formats.loading import FORMATS
-from gkviewer.gui.actions import Actions
-from gkviewer.gui.docks import Docks
-from gkviewer.gui.document import Document
-from gkviewer.gui.file_menu import list_recent
-from gkviewer.gui.finder import Finder
-from gkviewer.gui.inputs_dialog import InputsDialog
-from gkviewer.gui.inspector import Inspector
-from gkviewer.gui.lane import Lane
-from gkviewer.gui.menus import menus
-from gkviewer.gui.navigator import Navigator
-from gkviewer.gui.notices import Notices
-from gkviewer.gui.outgoing import Exports
-from gkviewer.gui.pass_tree import PassTree
-from gkviewer.gui.player import Player
-from gkviewer.gui.preferences import Layout, Preferences
-from gkviewer.gui.questions import Questions
-from gkviewer.gui.results_dock import ResultsDock
-from gkviewer.gui.rule_files import RuleFiles
-from gkviewer.gui.run_menu import list_guards
-from gkviewer.gui.runs import Runs
-from gkviewer.gui.scenes import Scenes
-from gkviewer.gui.search import Search
-from gkviewer.gui.selftest_dialog import SelfTestDialog
-from gkviewer.gui.stage import Stage
-from gkviewer.gui.start_page import StartPage
-from gkviewer.gui.status import Status
-from gkviewer.gui.step_kernels import StepKernels
-from gkviewer.gui.theme import font, theme_named
-from gkviewer.gui.timeline import Timeline
-from gkviewer.gui.toolbar import Toolbar
-from gkviewer.gui.widgets import DOWN, label, native_keys, push_button, stack
-from gkviewer.rewrite.trace import Options
-from gkviewer.wording import one_line
+from gkviewer.gui.canvas.finder import Finder
+from gkviewer.gui.canvas.graph_view import Stage
+from gkviewer.gui.canvas.navigator import Navigator
+from gkviewer.gui.dialogs.inputs import InputsDialog
+from gkviewer.gui.dialogs.selftest import SelfTestDialog
+from gkviewer.gui.menus.export_actions import Exports
+from gkviewer.gui.menus.file import list_recent
+from gkviewer.gui.menus.run import list_guards
+from gkviewer.gui.menus.toolbar import Toolbar
+from gkviewer.gui.menus.view import menus
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.job_runner import Lane
+from gkviewer.gui.model.kernels import StepKernels
+from gkviewer.gui.model.player import Player
+from gkviewer.gui.model.preferences import Layout, Preferences
+from gkviewer.gui.model.rule_files import RuleFiles
+from gkviewer.gui.model.runs import Runs
+from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.model.search import Search
+from gkviewer.gui.model.why import Questions
+from gkviewer.gui.panels.docks import Docks
+from gkviewer.gui.panels.inspector.inspector import Inspector
+from gkviewer.gui.panels.notices import Notices
+from gkviewer.gui.panels.pass_tree import PassTree
+from gkviewer.gui.panels.results.dock import ResultsDock
+from gkviewer.gui.panels.start_page import StartPage
+from gkviewer.gui.panels.status import Status
+from gkviewer.gui.panels.timeline import Timeline
+from gkviewer.gui.widgets.actions import Actions
+from gkviewer.gui.widgets.basic import DOWN, label, native_keys, push_button, stack
+from gkviewer.render.theme import font, theme_named
+from gkviewer.support.text import one_line
+from gkviewer.trace.trace import Options
+from gkviewer.workers.pool import Crew
+from gkviewer.workspace.examples import EXAMPLES, Example, resource
+from gkviewer.workspace.open import Pair, Source
 
 if TYPE_CHECKING:
-    from gkviewer.gui.results import Results
+    from gkviewer.gui.panels.results.results import Results
 
 FULL_SIZE = QSize(1500, 950)
 _MESSAGE_MS = 6000

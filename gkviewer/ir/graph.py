@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from gkviewer.errors import GkError
-from gkviewer.ir.lookup import Lookup
+from gkviewer.ir.index import Lookup
 from gkviewer.ir.node import MAIN, Edit, Node, from_columns, to_columns
 from gkviewer.ir.types import TOKEN
+from gkviewer.support.errors import GkError
 
 _NO_USERS: frozenset[int] = frozenset()
 # Depths start whole, so that nodes made later fit between them without moving the rest.

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import GkError
 from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.support.errors import GkError
 
 _LARGEST_SCAN = 2**20
 """Larger weights are not read just to see whether their elements are all equal."""

@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from gkviewer.errors import IllTyped, NeedsSizes
+from gkviewer.support.errors import IllTyped, NeedsSizes
 
 Array: TypeAlias = NDArray[Any]
 Dim: TypeAlias = int | str | None

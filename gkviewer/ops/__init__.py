@@ -1,31 +1,33 @@
 """One definition for each operator. `from gkviewer.ops import Mul` gives any of them, for patterns and rules."""
 
 from gkviewer.ops import (  # noqa: F401
-    activations,
-    attention,
-    batch_norm_training,
     collectives,
-    convolution,
     dynamic,
     einsum,
     elementwise,
     indexing,
     joining,
-    layers,
     layout,
+    randomness,
+    reductions,
+    slicing,
+    structure,
+)
+from gkviewer.ops.nn import (  # noqa: F401
+    activations,
+    attention,
+    batch_norm_training,
+    convolution,
+    layers,
     losses,
     normalisation,
     optimisers,
     pooling,
-    randomness,
-    reductions,
     resizing,
-    slicing,
-    structure,
 )
 from gkviewer.ops.operator import OPERATORS as OPERATORS
 from gkviewer.ops.operator import Operator
-from gkviewer.wording import no_such
+from gkviewer.support.text import no_such
 
 
 def __getattr__(name: str) -> Operator:

@@ -4,12 +4,12 @@ from collections.abc import Set
 from dataclasses import replace
 from functools import reduce
 
-from gkviewer.errors import GkError, IllTyped
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Add, Identity, Maximum, Minimum, Mul
 from gkviewer.ops.operator import Expr, Kind
-from gkviewer.wording import no_such
+from gkviewer.support.errors import GkError, IllTyped
+from gkviewer.support.text import no_such
 
 MAX_RANKS = 1024
 _COMBINERS = {"sum": Add, "max": Maximum, "min": Minimum, "prod": Mul}

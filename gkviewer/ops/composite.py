@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import lru_cache, partial, wraps
 from typing import Any, TypeAlias
 
-from gkviewer.errors import NeedsSizes
 from gkviewer.ir.types import DType, TensorType, TupleType, Type
 from gkviewer.ops.elementwise import Cast
 from gkviewer.ops.operator import Expr, Kind, Operator
 from gkviewer.ops.probing import probed
+from gkviewer.support.errors import NeedsSizes
 
 Expansion: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
 

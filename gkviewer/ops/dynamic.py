@@ -7,12 +7,12 @@ as its last inputs. It becomes the plain operator once they are known.
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN, Array, Dim, DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.layout import reshaped
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, Operator
 from gkviewer.ops.shapes import broadcast, quotient
+from gkviewer.support.errors import IllTyped
 
 MAX_SETTING = 2**16
 _SCALAR_SETTINGS = ("start", "limit", "delta", "axis", "ratio", "training")

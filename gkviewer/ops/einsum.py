@@ -4,13 +4,13 @@ import math
 import re
 from collections import Counter
 
-from gkviewer.errors import IllTyped
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Identity
 from gkviewer.ops.indexing import Gather, positions
 from gkviewer.ops.layout import Reshape, Transpose
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import MatMul, ReduceSum
+from gkviewer.support.errors import IllTyped
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 Labels = list[str]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, compatible
 from gkviewer.ops.operator import Kind, Operator
 from gkviewer.ops.shapes import broadcast, promote
 from gkviewer.ops.structure import require_token
+from gkviewer.support.errors import IllTyped
 
 
 def _elementwise(

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import IllTyped, IndexOutOfRange
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Equal, GreaterOrEqual, LessOrEqual, Maximum, Minimum, Mod, Not, Or, Select
@@ -14,6 +13,7 @@ from gkviewer.ops.layout import BroadcastTo, Reshape, Slice
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
 from gkviewer.ops.reductions import ReduceMax, ReduceMin
 from gkviewer.ops.shapes import axis_in
+from gkviewer.support.errors import IllTyped, IndexOutOfRange
 
 COMBINERS = {"add": "Add", "mul": "Mul", "max": "Maximum", "min": "Minimum"}
 """The ways that a scatter can combine an update with what is there, besides "none"."""

@@ -5,7 +5,6 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Dim, TensorType, Type, as_tensor, may_be_equal
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Abs, Identity, Less, Maximum, Minimum, Mod, Select
@@ -13,6 +12,7 @@ from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Squeeze
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.shapes import axes_in, axis_in
+from gkviewer.support.errors import IllTyped
 
 
 def _joined(*parts: Type, axis: int) -> Type:

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import UNKNOWN, Array, Dim, Shape, TensorType, Type, as_tensor, shape_text
 from gkviewer.ops.operator import Kind, Operator
 from gkviewer.ops.shapes import axes_in, axis_in, broadcast, quotient
+from gkviewer.support.errors import IllTyped
 
 _TO_THE_END = 2**31 - 1
 """Exporters write the largest integer for "to the end"."""

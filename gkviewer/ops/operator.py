@@ -13,11 +13,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, DType, Shape, TensorType, TupleType, Type, as_tensor
+from gkviewer.support.errors import IllTyped
 
 
 class Kind(Enum):

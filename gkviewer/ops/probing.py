@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import count
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import UNKNOWN, Dim, TensorType, TupleType, Type, with_dims
+from gkviewer.support.errors import IllTyped
 
 # From 1 to huge, so that a size which is clamped at either end is not taken for a constant or a symbol.
 _UNITS = (1, 2, 48, 240, 3 * 2**26)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Cos, GreaterOrEqual, Identity, Log, Minimum, Select, Sqrt
 from gkviewer.ops.indexing import Iota
 from gkviewer.ops.layout import Reshape
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
+from gkviewer.support.errors import IllTyped
 
 
 def _drawn(counter: Type) -> Type:

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, may_be_equal
 from gkviewer.ops.elementwise import Add, Maximum, Minimum, Mul
 from gkviewer.ops.operator import Kind, Operator
 from gkviewer.ops.shapes import axes_in, axis_in, broadcast
+from gkviewer.support.errors import IllTyped
 
 
 def _reduced(x: Type, axes: Sequence[int] | None, keepdims: bool) -> Type:

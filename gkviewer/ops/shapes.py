@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import Dim, DType, Shape, shape_text
+from gkviewer.support.errors import IllTyped
 
 
 def broadcast(*shapes: Shape) -> Shape:

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gkviewer.errors import IllTyped
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import And, Equal, Fmod, Identity, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import Reshape, Slice
 from gkviewer.ops.operator import Expr, constant
+from gkviewer.support.errors import IllTyped
 
 
 class _Selection(NamedTuple):

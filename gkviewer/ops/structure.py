@@ -1,9 +1,9 @@
 """Operators that compute nothing: sources, tuples, ordering, functions, and the unknown."""
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, TokenType, TupleType, Type, UnknownType
 from gkviewer.ops.operator import Kind, Operator
+from gkviewer.support.errors import IllTyped
 
 
 def require_token(type_: Type) -> None:

@@ -1,16 +1,16 @@
 """MindSpore's AdamFusion and AdamWeightDecayFusion, anchored on the three Assigns so that real exports match."""
 
+from gkviewer.analysis.uses import storage_of
 from gkviewer.ir.types import DType, TensorType, as_tensor, shape_text, surely_same_shape
 from gkviewer.ops.elementwise import Assign, Cast, Sqrt, Square
+from gkviewer.ops.nn.optimisers import FusedAdam, FusedAdamWeightDecay
 from gkviewer.ops.operator import Expr
-from gkviewer.ops.optimisers import FusedAdam, FusedAdamWeightDecay
 from gkviewer.ops.structure import Load
-from gkviewer.ops.uses import storage_of
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import keeps_effects, no_outside_users
 from gkviewer.rewrite.patterns import ANYTHING, Named, Var, either
 from gkviewer.rewrite.rules import Match, Refusal, guard, rule
-from gkviewer.wording import dtype_text
+from gkviewer.support.text import dtype_text
 
 _HYPERPARAMETERS = ("b1", "c1", "b2", "c2", "eps", "lr", "wd")
 _ROLES = {"p": "the weight", "m": "the first moment", "v": "the second moment", "g": "the gradient"}

@@ -5,21 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from gkviewer.analysis.uses import STORAGE, is_order_slot, writes_to
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import DType, as_tensor, shape_text, surely_same_shape
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.activations import AddN, Sum
 from gkviewer.ops.collectives import AllReduce, ranks_of
+from gkviewer.ops.nn.activations import AddN, Sum
 from gkviewer.ops.operator import Expr, Kind, underlying_operator
 from gkviewer.ops.structure import MakeTuple
-from gkviewer.ops.uses import STORAGE, is_order_slot, writes_to
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.guards import no_alias_escape
 from gkviewer.rewrite.patterns import Named, Var, all_equal, either
 from gkviewer.rewrite.rules import Damage, Match, Refusal, guard, rule
-from gkviewer.wording import count, dtype_text
+from gkviewer.support.text import count, dtype_text
 
 
 def _is_scaled_reduction(graph: Graph, node: Node) -> bool:

@@ -6,11 +6,11 @@ import numpy as np
 
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, as_tensor
-from gkviewer.ops.activations import ScalarAdd, ScalarMul
 from gkviewer.ops.elementwise import Add, Identity, Mul, Pow
-from gkviewer.ops.layers import ZerosLike
+from gkviewer.ops.nn.activations import ScalarAdd, ScalarMul
+from gkviewer.ops.nn.layers import ZerosLike
+from gkviewer.ops.nn.optimisers import Momentum
 from gkviewer.ops.operator import Expr, constant
-from gkviewer.ops.optimisers import Momentum
 from gkviewer.ops.shapes import broadcast
 from gkviewer.ops.structure import MakeTuple
 from gkviewer.rewrite.driver import Pass

@@ -2,7 +2,7 @@
 
 from gkviewer.ir.types import as_tensor
 from gkviewer.ops.elementwise import Mul
-from gkviewer.ops.layers import ZerosLike
+from gkviewer.ops.nn.layers import ZerosLike
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.passes.arithmetic_simplify import exact_constant, finite_operand, x, zero
 from gkviewer.rewrite.driver import Pass

@@ -4,23 +4,29 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
+from gkviewer.analysis.uses import storage_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TupleType, as_tensor, shape_text
-from gkviewer.ops.batch_norm_training import BNTrainingReduce, BNTrainingUpdate
 from gkviewer.ops.composite import converted
 from gkviewer.ops.elementwise import Cast
-from gkviewer.ops.normalisation import BatchNorm, BatchNormalization, BatchNormInfer, PureBatchNorm, unbiased_variance
+from gkviewer.ops.nn.batch_norm_training import BNTrainingReduce, BNTrainingUpdate
+from gkviewer.ops.nn.normalisation import (
+    BatchNorm,
+    BatchNormalization,
+    BatchNormInfer,
+    PureBatchNorm,
+    unbiased_variance,
+)
+from gkviewer.ops.nn.optimisers import AssignSub
 from gkviewer.ops.operator import Expr, Ref
-from gkviewer.ops.optimisers import AssignSub
 from gkviewer.ops.structure import Load, MakeTuple, TupleGetItem
-from gkviewer.ops.uses import storage_of
-from gkviewer.rewrite.damage import drop_token
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import NEEDS_VALUE, keeps_effects, no_outside_users
 from gkviewer.rewrite.patterns import ANYTHING, REST, Named, Var, either
 from gkviewer.rewrite.rules import Guard, Match, Refusal, fixed_guard, guard, rule
-from gkviewer.wording import dtype_text
+from gkviewer.rewrite.unguarded import drop_token
+from gkviewer.support.text import dtype_text
 
 x, scale, offset, mm, mv = map(Var, ("x", "scale", "offset", "mm", "mv"))
 _ROLES = {"x": "x", "scale": "the scale", "offset": "the offset", "mm": "the moving mean", "mv": "the moving variance"}

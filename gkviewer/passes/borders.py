@@ -2,16 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.fusion.candidates import Pricer
+from gkviewer.fusion.groups import Groups, by_label
+from gkviewer.fusion.partition import objection
 from gkviewer.ir.graph import Graph
-from gkviewer.kernels.groups import Groups, by_label
-from gkviewer.kernels.partition import objection
-from gkviewer.kernels.pieces import Pricer
-from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import cluster, split
 from gkviewer.rewrite.rules import Guard, Refusal
-from gkviewer.rewrite.trace import Decline
-from gkviewer.wording import count
+from gkviewer.support.text import count
+from gkviewer.trace.trace import Decline
 
 
 class Borders:

@@ -3,16 +3,17 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.fusion.barriers import GroupSpans, Spine
+from gkviewer.fusion.groups import Groups, by_label, views_around
 from gkviewer.ir.graph import Graph
-from gkviewer.kernels.groups import Groups, by_label, views_around
-from gkviewer.kernels.spine import GroupSpans, Spine
-from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.expansion import is_sealed
-from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
-from gkviewer.rewrite.rulings import subject_of
+from gkviewer.rewrite.match_result import subject_of
+from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
+from gkviewer.trace.rule_info import RuleCard
 
 _NO_KERNEL = "no kernel could be generated"
 FUSABLE = Guard("fusable", "Each is an elementwise, layout or reducing primitive, free to join.", fixed=_NO_KERNEL)
@@ -22,10 +23,10 @@ NO_CYCLE = Guard(
     "No path leaves the kernel and comes back into it.",
     fixed="kernels that wait for each other could never run",
 )
-FUSE = RuleCard.of(
+FUSE = describe_rule(
     "fuse-neighbours", "Connected fusable operators → one kernel", "rounding", [FUSABLE, CONNECTED, NO_CYCLE]
 )
-LIBRARY = RuleCard.of("library-kernel", "A library operator → a kernel of its own", "exact")
+LIBRARY = describe_rule("library-kernel", "A library operator → a kernel of its own", "exact")
 _UNFUSABLE = {
     Kind.LIBRARY: "runs as a library call, with launches of its own",
     Kind.COMPOSITE: "has not been expanded into primitives",

@@ -2,24 +2,24 @@
 
 import numpy as np
 
-from gkviewer.errors import GkError
+from gkviewer.analysis.interpreter import fold
+from gkviewer.analysis.memory import largest_tensor
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.ops.dynamic import measured, operand_count, specialised
-from gkviewer.ops.footprint import largest_tensor
-from gkviewer.ops.interpreter import fold
 from gkviewer.ops.operator import Expr, Ref, constant, operator_of
 from gkviewer.ops.structure import MakeTuple
 from gkviewer.passes import inline, layout_rules
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.guards import NEEDS_VALUE, no_alias_escape
+from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.matching import NO_OPS, changes_nothing
 from gkviewer.rewrite.patterns import Var
-from gkviewer.rewrite.rules import Match, Refusal, RuleCard, fixed_guard, guard, rule
-from gkviewer.rewrite.rulings import subject_of
-from gkviewer.wording import byte_size
+from gkviewer.rewrite.rules import Match, Refusal, describe_rule, fixed_guard, guard, rule
+from gkviewer.support.errors import GkError
+from gkviewer.support.text import byte_size
 
 MAX_FOLDED_BYTES = 4 * 2**20
 MAX_TOTAL_BYTES = 16 * 2**20
@@ -120,7 +120,7 @@ def drop_no_op(match: Match) -> Expr:
 
 
 RULES = [drop_no_op, fold_constants, fold_shape, fix_settings, *layout_rules.RULES]
-TAKE_BRANCH = RuleCard.of("take-branch", "An If on a constant → the body of the branch that it takes", "exact")
+TAKE_BRANCH = describe_rule("take-branch", "An If on a constant → the body of the branch that it takes", "exact")
 
 
 def _take_known_branches(driver: Driver) -> bool:

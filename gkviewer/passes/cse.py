@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable
 
+from gkviewer.analysis.uses import STORAGE, is_written, storage_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
-from gkviewer.ops.uses import STORAGE, is_written, storage_of
 from gkviewer.rewrite.driver import Driver, Pass
-from gkviewer.rewrite.rules import RuleCard
-from gkviewer.rewrite.rulings import subject_of
+from gkviewer.rewrite.match_result import subject_of
+from gkviewer.rewrite.rules import describe_rule
 
-MERGE = RuleCard.of("merge-duplicate", "The same operator on the same inputs → the earlier one", "exact")
+MERGE = describe_rule("merge-duplicate", "The same operator on the same inputs → the earlier one", "exact")
 
 
 def _is_mergeable(graph: Graph, node: Node) -> bool:

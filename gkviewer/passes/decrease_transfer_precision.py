@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gkviewer.analysis.dataflow import Dataflow, Port
+from gkviewer.fusion.groups import by_label
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, as_tensor
-from gkviewer.kernels.groups import by_label
-from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes.cluster import unfusable
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.guards import NEEDS_SIZES
-from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
-from gkviewer.rewrite.rulings import subject_of
-from gkviewer.wording import byte_size
+from gkviewer.rewrite.match_result import subject_of
+from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
+from gkviewer.support.text import byte_size
 
 MIN_KERNEL_SIZE = Guard("min-kernel-size", "Both kernels have at least two nodes; several outputs count as one more.")
 NOT_ATOMIC = Guard("not-atomic", "Neither kernel has a reduction that is marked atomic.")
@@ -30,8 +30,8 @@ FITS_FP16 = Guard(
     left_to_compare=True,
 )
 _GUARDS = [MIN_KERNEL_SIZE, NOT_ATOMIC, ALL_USERS_FUSED, NOT_REDUCE_OUTPUT, KNOWN_SIZES, FITS_FP16]
-DIRECT = RuleCard.of("narrow-output", "A kernel's only output → fp16, widened in each reader", "lossy", _GUARDS)
-TUPLE = RuleCard.of("narrow-tuple-item", "One of a kernel's outputs → fp16, widened in each reader", "lossy", _GUARDS)
+DIRECT = describe_rule("narrow-output", "A kernel's only output → fp16, widened in each reader", "lossy", _GUARDS)
+TUPLE = describe_rule("narrow-tuple-item", "One of a kernel's outputs → fp16, widened in each reader", "lossy", _GUARDS)
 
 
 class _Kernel(NamedTuple):

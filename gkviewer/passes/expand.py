@@ -1,16 +1,18 @@
 """Composite operators into primitives, so that they can fuse with their neighbours."""
 
-from gkviewer.errors import IllTyped
 from gkviewer.ir.types import is_sized
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.expansion import expand
 from gkviewer.rewrite.guards import NEEDS_SIZES
-from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
-from gkviewer.rewrite.rulings import subject_of
+from gkviewer.rewrite.match_result import subject_of
+from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
+from gkviewer.support.errors import IllTyped
 
 KNOWN_SIZES = Guard("known-sizes", "The sizes that the expansion is written in are known.", fixed=NEEDS_SIZES)
-EXPAND = RuleCard.of("expand-operator", "A composite operator → its primitives, as one kernel", "exact", [KNOWN_SIZES])
+EXPAND = describe_rule(
+    "expand-operator", "A composite operator → its primitives, as one kernel", "exact", [KNOWN_SIZES]
+)
 
 
 def _run(driver: Driver) -> None:

@@ -8,15 +8,15 @@ from gkviewer.ir.node import MAIN, Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
-from gkviewer.rewrite.rulings import subject_of
+from gkviewer.rewrite.match_result import subject_of
+from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
 
 MAX_INLINED_NODES = 50_000
 """How many more nodes it may copy than the graph has. Calls that are left over still run."""
 NOT_RECURSIVE = Guard(
     "not-recursive", "The function does not call itself, directly or through others.", fixed="inlining would never end"
 )
-INLINE = RuleCard.of("inline-call", "A call → the body of its function", "exact", [NOT_RECURSIVE])
+INLINE = describe_rule("inline-call", "A call → the body of its function", "exact", [NOT_RECURSIVE])
 
 
 def callee(graph: Graph, node: Node) -> tuple[str, list[int]] | None:

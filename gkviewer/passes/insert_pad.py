@@ -7,15 +7,16 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN, Dim, DType, TensorType, as_tensor, shape_text
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.layers import Gemm
 from gkviewer.ops.layout import PadAkg, UnPadAkg
+from gkviewer.ops.nn.layers import Gemm
 from gkviewer.ops.operator import Expr, Ref
 from gkviewer.ops.reductions import MatMul
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.guards import NEEDS_SIZES
 from gkviewer.rewrite.patterns import Named, Var, either
-from gkviewer.rewrite.rules import Match, Refusal, RuleCard, fixed_guard, guard, rule
-from gkviewer.wording import count, dtype_text
+from gkviewer.rewrite.rules import Match, Refusal, fixed_guard, guard, rule
+from gkviewer.support.text import count, dtype_text
+from gkviewer.trace.rule_info import RuleCard
 
 MAX_K, MAX_WORK = 4096, 3e10
 _TRANSPOSES = ("transpose_a", "transpose_b")

@@ -3,23 +3,23 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator
 
-from gkviewer.kernels.groups import Groups, by_label
-from gkviewer.kernels.likeness import Likeness
-from gkviewer.kernels.parallel import MAX_ARGUMENTS, in_launches, sole_stage
-from gkviewer.kernels.schedule import Stage
-from gkviewer.ops.dataflow import Dataflow
+from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.codegen.cuda.horizontal import MAX_ARGUMENTS, in_launches, sole_stage
+from gkviewer.codegen.schedule import Stage
+from gkviewer.fusion.groups import Groups, by_label
+from gkviewer.fusion.signature import Likeness
 from gkviewer.ops.operator import operator_of
 from gkviewer.passes.cluster import summary_of
 from gkviewer.passes.split import unsized
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.expansion import is_sealed
-from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
-from gkviewer.wording import byte_size
+from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
+from gkviewer.support.text import byte_size
 
 MAX_BYTES = 32_000_000
 """A data-centre GPU moves this in about the time of a few launches."""
 SMALL_KERNEL = Guard("small-kernel", "Each kernel moves at most 32 MB. A larger one fills the GPU by itself.")
-SHARE = RuleCard.of(
+SHARE = describe_rule(
     "share-launch",
     f"Independent generated kernels, with one block size and at most {MAX_ARGUMENTS} buffers in all → one launch",
     "exact",

@@ -2,11 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from gkviewer.collector import collector_paused
-from gkviewer.errors import GkError
+from gkviewer.analysis.bind_dims import with_sizes
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.collectives import with_ranks
-from gkviewer.ops.dimensions import with_sizes
 from gkviewer.passes import (
     adam_fusion,
     adjust_allreduce,
@@ -26,8 +24,10 @@ from gkviewer.passes import (
 from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.rules import Rule
-from gkviewer.rewrite.trace import Options, Trace
-from gkviewer.wording import no_such
+from gkviewer.support.errors import GkError
+from gkviewer.support.gc import collector_paused
+from gkviewer.support.text import no_such
+from gkviewer.trace.trace import Options, Trace
 
 PIPELINE = (
     inline.PASS,

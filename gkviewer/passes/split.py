@@ -1,19 +1,19 @@
 """Clusters into kernels that one schedule each can run, and run well."""
 
+from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.analysis.uses import handed_on
+from gkviewer.fusion.candidates import Piece
+from gkviewer.fusion.groups import Groups, by_label, views_around
+from gkviewer.fusion.partition import Partitioner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import is_sized
-from gkviewer.kernels.groups import Groups, by_label, views_around
-from gkviewer.kernels.partition import Partitioner
-from gkviewer.kernels.pieces import Piece
-from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.ops.uses import handed_on
 from gkviewer.passes.cluster import edges_among, form_kernel, label_kernel, summary_of, unfusable
 from gkviewer.rewrite.driver import Driver, Pass
-from gkviewer.rewrite.rules import Guard, Refusal, RuleCard
-from gkviewer.rewrite.rulings import subject_of
-from gkviewer.wording import byte_size
+from gkviewer.rewrite.match_result import subject_of
+from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
+from gkviewer.support.text import byte_size
 
 KNOWN_SIZES = Guard(
     "known-sizes",
@@ -27,18 +27,18 @@ QUICKER_AS_ONE = Guard(
     fixed="a kernel is cut in the same way when it runs",
 )
 GUARDS = KNOWN_SIZES, ONE_SCHEDULE, QUICKER_AS_ONE
-CUT = RuleCard.of(
+CUT = describe_rule(
     "cut-kernel", "A cluster that no schedule fits, or none runs well → one kernel, and the rest", "rounding", GUARDS
 )
-RECOMPUTE = RuleCard.of(
+RECOMPUTE = describe_rule(
     "recompute-producer",
     "A cheap value that another kernel reads → a copy of its operators in that kernel, and no trip through memory",
     "rounding",
 )
-FREE = RuleCard.of(
+FREE = describe_rule(
     "free-matmul", "A padded product → the product alone, for the library, and its padding apart", "exact"
 )
-JOIN = RuleCard.of("join-padding", "PadAkg or UnPadAkg and its neighbours → one kernel", "rounding")
+JOIN = describe_rule("join-padding", "PadAkg or UnPadAkg and its neighbours → one kernel", "rounding")
 _PADDING = ("PadAkg", "UnPadAkg")
 
 

@@ -16,10 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer import ops
-from gkviewer.errors import GkError
+from gkviewer.rewrite.match_result import LocatedError
 from gkviewer.rewrite.rules import Guard, Rule
-from gkviewer.rewrite.rulings import LocatedError
-from gkviewer.wording import no_such
+from gkviewer.support.errors import GkError
+from gkviewer.support.text import no_such
 
 SECONDS_TO_LOAD = 60
 SECONDS_FOR_A_CALL = 5

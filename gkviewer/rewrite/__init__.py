@@ -1,1 +1,1 @@
-"""Patterns, rules, guards, the driver and the trace."""
+"""The rewrite engine: patterns, rules, guards, and the driver that applies and records them."""

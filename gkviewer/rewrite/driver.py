@@ -8,18 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from gkviewer.errors import GkError
+from gkviewer.analysis.counts import Census
+from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.analysis.verify import changed_outputs, check_nodes, check_structure
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
-from gkviewer.ops.census import Census
-from gkviewer.ops.dataflow import Dataflow
 from gkviewer.ops.operator import operator_of
-from gkviewer.ops.verify import changed_outputs, check_nodes, check_structure
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.near_misses import can_be_notable, near_miss, one_for_each_site
-from gkviewer.rewrite.ordering import substitute
-from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, RuleCard
-from gkviewer.rewrite.rulings import (
+from gkviewer.rewrite.match_result import (
     BrokenGraph,
     RuleFailure,
     Ruling,
@@ -31,8 +27,13 @@ from gkviewer.rewrite.rulings import (
     ruling_on,
     subject_of,
 )
-from gkviewer.rewrite.sketches import Sketch, sketch_of_replacement
-from gkviewer.rewrite.trace import Cursor, Decline, Options, PassRecord, Step, Trace
+from gkviewer.rewrite.near_misses import can_be_notable, near_miss, one_for_each_site
+from gkviewer.rewrite.previews import sketch_of_replacement
+from gkviewer.rewrite.replace import substitute
+from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule
+from gkviewer.support.errors import GkError
+from gkviewer.trace.rule_info import RuleCard, Sketch
+from gkviewer.trace.trace import Cursor, Decline, Options, PassRecord, Step, Trace
 
 MAX_SWEEPS = 32
 MAX_GROWTH = 16

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import filterfalse
 from typing import Any
 
-from gkviewer.errors import IllTyped
+from gkviewer.analysis.uses import handed_on, has_effect
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import UNKNOWN
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions
-from gkviewer.ops.uses import handed_on, has_effect
+from gkviewer.support.errors import IllTyped
 
 _ALWAYS_KEPT = ("Input", "Parameter", "Output")
 

@@ -1,13 +1,13 @@
 """Replacing a composite operator with its primitives, as one kernel."""
 
+from gkviewer.analysis.uses import BUNDLES, follows_state, is_order_slot, only_orders
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
 from gkviewer.ops.structure import Depend, MakeTuple
-from gkviewer.ops.uses import BUNDLES, follows_state, is_order_slot, only_orders
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.ordering import lost_waits
+from gkviewer.rewrite.replace import lost_waits
 
 
 def is_sealed(kernel: str | None) -> bool:

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from gkviewer.analysis.dataflow import leaf_types
+from gkviewer.analysis.uses import accesses, final_readers, has_effect, storage_of, value_users, writes_to, written_by
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, shape_text, surely_same_shape
-from gkviewer.ops.dataflow import leaf_types
 from gkviewer.ops.operator import Ref, operator_of, subexpressions
-from gkviewer.ops.uses import accesses, final_readers, has_effect, storage_of, value_users, writes_to, written_by
-from gkviewer.rewrite.damage import bypass_states, leave_outside_users
 from gkviewer.rewrite.rules import Match, Refusal, guard
+from gkviewer.rewrite.unguarded import bypass_states, leave_outside_users
 
 NEEDS_SIZES = "the rewrite is written in those sizes"
 NEEDS_VALUE = "a constant needs its value"

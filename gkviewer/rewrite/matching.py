@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from gkviewer.analysis.uses import accesses, storage_of, value_users
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, surely_same_shape
 from gkviewer.ops.operator import OPERATORS, Expr, operator_of, subexpressions
-from gkviewer.ops.uses import accesses, storage_of, value_users
 from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_equal
 
 MANY_USERS = 24

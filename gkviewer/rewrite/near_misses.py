@@ -22,7 +22,7 @@ from gkviewer.rewrite.patterns import (
     root_ops,
 )
 from gkviewer.rewrite.rules import Rule
-from gkviewer.wording import a_or_an, count
+from gkviewer.support.text import a_or_an, count
 
 LEAST_SHARE = 0.5
 _LEAST_EVIDENCE = 4

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import NamedTuple, TypeAlias, get_args
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -14,7 +14,6 @@ from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions, unchec
 from gkviewer.ops.structure import TupleGetItem
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.matching import Found, has_arity
-from gkviewer.rewrite.ordering import AFTER_THE_MATCH
 from gkviewer.rewrite.patterns import (
     ANYTHING,
     Named,
@@ -23,11 +22,11 @@ from gkviewer.rewrite.patterns import (
     pattern_text,
     root_ops,
 )
-from gkviewer.rewrite.screening import NodeTest, screen_for
+from gkviewer.rewrite.prefilter import NodeTest, screen_for
+from gkviewer.rewrite.previews import sketch_of_pattern, sketch_of_replacement
+from gkviewer.rewrite.replace import AFTER_THE_MATCH
 from gkviewer.rewrite.site import Site
-from gkviewer.rewrite.sketches import Sketch, sketch_of_pattern, sketch_of_replacement
-
-Numerics: TypeAlias = Literal["exact", "rounding", "fast-math", "lossy"]
+from gkviewer.trace.rule_info import Numerics, RuleCard, Sketch
 
 
 class Refusal(NamedTuple):
@@ -57,33 +56,19 @@ class Guard:
     """For a guard that the engine's own repairs are part of: what MindSpore does in their place."""
 
 
-@dataclass(frozen=True)
-class RuleCard:
-    """All that is shown of a rule, as plain data."""
-
-    name: str
-    about: str
-    numerics: Numerics
-    pattern: str = ""
-    guards: tuple[tuple[str, str], ...] = ()
-    """Each guard's name, and what it requires."""
-    fixed_guards: tuple[tuple[str, str], ...] = ()
-    """Those that cannot be switched off, and why."""
-    left_to_compare: tuple[str, ...] = ()
-    """Those that only a run can check."""
-    sketch: Sketch = ()
-    is_rewrite: bool = True
-    """False for a step that only sets attributes which change nothing that runs."""
-    source: str = ""
-    """For a rule from a user's file: that file and its line."""
-
-    @staticmethod
-    def of(name: str, about: str, numerics: Numerics, guards: Sequence[Guard] = (), pattern: str = "") -> RuleCard:
-        fixed = tuple((guard.name, guard.fixed) for guard in guards if guard.fixed)
-        later = tuple(guard.name for guard in guards if guard.left_to_compare)
-        return RuleCard(
-            name, about, numerics, pattern, tuple((guard.name, guard.about) for guard in guards), fixed, later
-        )
+def describe_rule(
+    name: str, about: str, numerics: Numerics, guards: Sequence[Guard] = (), pattern: str = ""
+) -> RuleCard:
+    """What a trace keeps of a rule that has these guards."""
+    return RuleCard(
+        name=name,
+        about=about,
+        numerics=numerics,
+        pattern=pattern,
+        guards=tuple((guard.name, guard.about) for guard in guards),
+        fixed_guards=tuple((guard.name, guard.fixed) for guard in guards if guard.fixed),
+        left_to_compare=tuple(guard.name for guard in guards if guard.left_to_compare),
+    )
 
 
 @dataclass(frozen=True)
@@ -197,7 +182,9 @@ def rule(
         raise ValueError(f"numerics must be one of {get_args(Numerics)}")
 
     def define(function: Callable[..., Expr]) -> Rule:
-        card = RuleCard.of(_name_of(function), inspect.getdoc(function) or "", numerics, guards, pattern_text(patterns))
+        card = describe_rule(
+            _name_of(function), inspect.getdoc(function) or "", numerics, guards, pattern_text(patterns)
+        )
         return Rule(replace(card, sketch=sketch_of_pattern(patterns)), patterns, tuple(guards), function)
 
     return define

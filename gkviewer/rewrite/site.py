@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
+from gkviewer.analysis.uses import value_users
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.uses import value_users
 
 
 class Site:

@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from gkviewer.formats.gk_reader import parse
-from gkviewer.runtime.device import Device, silently
+from gkviewer.formats.gk.reader import parse
+from gkviewer.runtime.backend import Device, silently
 from gkviewer.runtime.lowering import lower
 
 _SECONDS, _LEAST_SAMPLES = 0.2, 3

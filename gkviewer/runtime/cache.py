@@ -8,9 +8,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from gkviewer.errors import GkError
-from gkviewer.files import replacing
-from gkviewer.runtime.pruning import PRUNER
+from gkviewer.runtime.cache_pruning import PRUNER
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import replacing
 
 
 def cache_folder() -> Path:

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from gkviewer.files import replacing
-from gkviewer.kernels.cost import Rates, reference_rates
+from gkviewer.codegen.cost import Rates, reference_rates
 from gkviewer.runtime.cache import cache_folder
+from gkviewer.support.files import replacing
 
 
 @dataclass(frozen=True)

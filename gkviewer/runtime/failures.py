@@ -4,15 +4,15 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from gkviewer.errors import GkError, IllTyped, IndexOutOfRange
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.runtime.feeds import Feeds
-from gkviewer.runtime.index_ranges import index_uses
-from gkviewer.runtime.preparation import settled
-from gkviewer.runtime.value_flow import ValueFlow
+from gkviewer.runtime.inputs.feeds import Feeds
+from gkviewer.runtime.inputs.index_ranges import index_uses
+from gkviewer.runtime.inputs.value_flow import ValueFlow
+from gkviewer.runtime.legalize import settled
+from gkviewer.support.errors import GkError, IllTyped, IndexOutOfRange
 
 _MOST_NAMED = 4
 _HARMLESS = ("Partial", "Switch", "Shape", "Size")

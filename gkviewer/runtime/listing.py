@@ -4,21 +4,21 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 
-from gkviewer.errors import GkError
+from gkviewer.codegen.c.dialect import C
+from gkviewer.codegen.c.loops import nest_of
+from gkviewer.codegen.cuda.dialect import CUDA
+from gkviewer.codegen.cuda.horizontal import shared_code
+from gkviewer.codegen.source import Line, Source
+from gkviewer.codegen.syntax import Dialect
 from gkviewer.ir.graph import Graph
-from gkviewer.kernels.c_dialect import C
-from gkviewer.kernels.c_syntax import Dialect
-from gkviewer.kernels.cuda_dialect import CUDA
-from gkviewer.kernels.nest import nest_of
-from gkviewer.kernels.parallel import shared_code
-from gkviewer.kernels.source import Line, Source
 from gkviewer.runtime.calibration import shown_rates
+from gkviewer.runtime.inputs.picked_sizes import pick_sizes
+from gkviewer.runtime.legalize import is_static, require_runnable, settled
 from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.picked_sizes import pick_sizes
-from gkviewer.runtime.preparation import is_static, require_runnable, settled
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program
 from gkviewer.runtime.ranks import STRIDE
-from gkviewer.wording import flop_rate
+from gkviewer.support.errors import GkError
+from gkviewer.support.text import flop_rate
 
 DIALECTS = {dialect.name: dialect for dialect in (CUDA, C)}
 

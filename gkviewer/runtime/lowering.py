@@ -5,26 +5,26 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import replace
 
-from gkviewer.collector import collector_paused
+from gkviewer.analysis.counts import launch_of
+from gkviewer.analysis.dataflow import Dataflow, Port
+from gkviewer.analysis.uses import STORAGE
+from gkviewer.codegen.cost import CACHE_BYTES
+from gkviewer.codegen.cuda.horizontal import in_launches
+from gkviewer.codegen.plan import Buffer, LoopPlan, copy_plan
+from gkviewer.codegen.schedule import schedule
+from gkviewer.codegen.templates.scan import Scan, scan_calls
+from gkviewer.codegen.templates.scatter import Scatter, scatter_calls
+from gkviewer.codegen.templates.template import KernelCall
+from gkviewer.fusion.candidates import Piece
+from gkviewer.fusion.groups import Groups, by_label
+from gkviewer.fusion.partition import Partitioner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import as_tensor
-from gkviewer.kernels.cost import CACHE_BYTES
-from gkviewer.kernels.groups import Groups, by_label
-from gkviewer.kernels.parallel import in_launches
-from gkviewer.kernels.partition import Partitioner
-from gkviewer.kernels.pieces import Piece
-from gkviewer.kernels.plan import Buffer, LoopPlan, copy_plan
-from gkviewer.kernels.scan import Scan, scan_calls
-from gkviewer.kernels.scatter import Scatter, scatter_calls
-from gkviewer.kernels.schedule import schedule
-from gkviewer.kernels.template import KernelCall
-from gkviewer.ops.census import launch_of
-from gkviewer.ops.dataflow import Dataflow, Port
 from gkviewer.ops.operator import operator_of
-from gkviewer.ops.uses import STORAGE
-from gkviewer.runtime.buffers import share_buffers
-from gkviewer.runtime.preparation import primitives_only
+from gkviewer.runtime.legalize import primitives_only
+from gkviewer.runtime.memory_plan import share_buffers
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, TemplateLaunch
+from gkviewer.support.gc import collector_paused
 
 
 @collector_paused()

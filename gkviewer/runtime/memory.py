@@ -2,8 +2,8 @@
 
 import os
 
-from gkviewer.errors import GkError
-from gkviewer.wording import byte_size
+from gkviewer.support.errors import GkError
+from gkviewer.support.text import byte_size
 
 DEFAULT_LIMIT_GB = 16
 

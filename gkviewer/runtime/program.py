@@ -5,18 +5,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
 
+from gkviewer.codegen.c.dialect import C
+from gkviewer.codegen.c.emit import c_source
+from gkviewer.codegen.c.loops import nest_of
+from gkviewer.codegen.cost import Rates
+from gkviewer.codegen.cuda.dialect import CUDA
+from gkviewer.codegen.cuda.emit import cuda_source
+from gkviewer.codegen.cuda.horizontal import parallel_source
+from gkviewer.codegen.schedule import BLOCK_THREADS, Stage, ceil_div
+from gkviewer.codegen.source import Source
+from gkviewer.codegen.templates.template import TemplateKernel
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
-from gkviewer.kernels.c import c_source
-from gkviewer.kernels.c_dialect import C
-from gkviewer.kernels.cost import Rates
-from gkviewer.kernels.cuda import cuda_source
-from gkviewer.kernels.cuda_dialect import CUDA
-from gkviewer.kernels.nest import nest_of
-from gkviewer.kernels.parallel import parallel_source
-from gkviewer.kernels.schedule import BLOCK_THREADS, Stage, ceil_div
-from gkviewer.kernels.source import Source
-from gkviewer.kernels.template import TemplateKernel
 
 
 @dataclass

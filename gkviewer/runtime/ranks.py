@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from gkviewer.errors import GkError
+from gkviewer.analysis.dataflow import leaf_types
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TupleType
-from gkviewer.ops.dataflow import leaf_types
+from gkviewer.support.errors import GkError
 
 MAX_NODES = 500_000
 STRIDE = 2**32

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gkviewer.runtime.device import Executable, Progress
+from gkviewer.runtime.backend import Executable, Progress
 
 SAMPLE_US = 3000
 """Short runs are repeated until one sample takes about this long."""

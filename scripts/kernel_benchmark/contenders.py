@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gkviewer
-from gkviewer.runtime.device import Device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import build
+from gkviewer.runtime.backend import Device
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import build
 from kernel_benchmark.libraries import GkRecorder, OnnxRecorder
 from kernel_benchmark.workloads import EPSILON, Values, Workload
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gkviewer.errors import GkError
+from gkviewer.analysis.verify import verify
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
@@ -14,7 +14,7 @@ from gkviewer.ops import OPERATORS
 from gkviewer.ops.elementwise import Identity, Reciprocal
 from gkviewer.ops.layout import Slice
 from gkviewer.ops.operator import Expr, Ref
-from gkviewer.ops.verify import verify
+from gkviewer.support.errors import GkError
 from verdict_benchmark.subjects import add
 
 Fault = Callable[[Graph, Node, random.Random], Node | None]

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gkviewer.analysis.bind_dims import retyped
 from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.dimensions import retyped
 from gkviewer.ops.elementwise import Equal, Fmod, Select
 from gkviewer.ops.indexing import ArgMax, positions_along
 from gkviewer.ops.operator import Expr, Ref, constant

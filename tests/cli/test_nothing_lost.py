@@ -12,7 +12,8 @@ from PIL import Image
 
 from gkviewer.cli import commands, printing
 from gkviewer.cli.main import main
-from gkviewer.formats import gk_file, gk_reader
+from gkviewer.formats.gk import file as gk_file
+from gkviewer.formats.gk import reader as gk_reader
 from gkviewer.formats.loading import load
 
 SMALL = "a: f32[4] = Input()\nb = Mul(a, 1.0)\nOutput(Neg(b))\n"

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 
 import gkviewer
-from gkviewer.drawing.atlas import Atlas
-from gkviewer.drawing.diagram import diagram_of
-from gkviewer.drawing.floor_plan import FloorPlan, lay_out
-from gkviewer.drawing.layout import to_dot
+from gkviewer.drawing.diagram.diagram import diagram_of
+from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.layout.engine import to_dot
+from gkviewer.drawing.layout.shared_layout import FloorPlan, lay_out
 from gkviewer.drawing.scene import Family, Side
 from gkviewer.drawing.subject import Subject
-from gkviewer.drawing.view import View
-from gkviewer.formats.gk_reader import parse
+from gkviewer.formats.gk.reader import parse
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
 

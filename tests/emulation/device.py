@@ -11,10 +11,10 @@ from functools import cache, partial
 
 import numpy as np
 
+from gkviewer.backends.cuda import nvrtc
+from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.types import TensorType
-from gkviewer.kernels.cuda_dialect import CUDA
-from gkviewer.runtime import nvrtc
-from gkviewer.runtime.device import Values
+from gkviewer.runtime.backend import Values
 from gkviewer.runtime.program import GemmLaunch
 from tests.emulation.compiler import entry_points, runtime
 

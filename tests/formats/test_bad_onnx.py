@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import GkError, load, optimize
-from gkviewer.runtime import staging
-from gkviewer.runtime.numpy_device import Interpreted
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime import control_flow
+from gkviewer.runtime.interpreted import Interpreted
 from tests.support import run
 from tests.support_onnx import model_of, saved
 
@@ -142,8 +142,8 @@ def test_the_float64_run_has_the_same_limit(monkeypatch, tmp_path):
     [("w = Add(v, x)", "500 calls and loop turns"), ("w = Concat<axis = 0>(v, x)", "20 sets of sizes")],
 )
 def test_an_endless_loop_is_stopped(body, cause, monkeypatch, tmp_path):
-    monkeypatch.setattr(staging, "MAX_CALLS", 500)
-    monkeypatch.setattr(staging, "MAX_BUILDS", 20)
+    monkeypatch.setattr(control_flow, "MAX_CALLS", 500)
+    monkeypatch.setattr(control_flow, "MAX_BUILDS", 20)
     text = graph(f'y = Loop("", c, x) <body = b (i, on, v) => (on, w) {{ {body} }}>', TRUE)
     trace = optimize(load(saved(text, tmp_path)))
     with pytest.raises(GkError, match=cause):

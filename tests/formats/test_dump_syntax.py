@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from gkviewer.api import GkError, load, optimize
-from gkviewer.errors import NotAGraph
-from gkviewer.formats.dump_sources import source_in
-from gkviewer.formats.dump_values import type_of, value_of
-from gkviewer.formats.gk_writer import to_text
+from gkviewer.formats.gk.writer import to_text
 from gkviewer.formats.loading import read
+from gkviewer.formats.mindspore.dump.locations import source_in
+from gkviewer.formats.mindspore.dump.values import type_of, value_of
 from gkviewer.ir.types import DType
-from gkviewer.runtime import staging
-from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime import control_flow
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.support.errors import NotAGraph
 from tests.support import CORPUS, assert_sound, rules_applied, run
 
 DUMPS = CORPUS.parent / "mindspore_dumps"
@@ -254,7 +254,7 @@ def damaged(text, pick):
 @pytest.mark.parametrize("path", sorted(DUMPS.glob("*.ir")), ids=lambda path: path.stem)
 def test_a_damaged_dump_gives_a_result_or_a_message(path, opened, monkeypatch):
     monkeypatch.setenv("GKVIEWER_MEMORY_GB", "1")
-    monkeypatch.setattr(staging, "MAX_CALLS", 200)
+    monkeypatch.setattr(control_flow, "MAX_CALLS", 200)
     text, refused = path.read_text("utf-8"), 0
     for seed in range(SEEDS):
         try:

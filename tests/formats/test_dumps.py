@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from gkviewer.analysis.counts import Census, is_counted, obstacles
 from gkviewer.api import GkError, load, optimize
-from gkviewer.formats.gk_writer import to_text
-from gkviewer.ops.census import Census, is_counted, obstacles
-from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.formats.gk.writer import to_text
+from gkviewer.runtime.inputs.feeds import prepare_feeds
 from tests.support import CORPUS, assert_results, assert_sound, run
 
 DUMPS = CORPUS.parent / "mindspore_dumps"

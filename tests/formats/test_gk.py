@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from gkviewer.api import GkError, load
-from gkviewer.formats.gk_reader import parse
-from gkviewer.formats.gk_writer import to_text
+from gkviewer.formats.gk.reader import parse
+from gkviewer.formats.gk.writer import to_text
 from tests.support import CORPUS, graph_of, model, run
 
 

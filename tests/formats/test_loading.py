@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from gkviewer.api import GkError, load, optimize
-from gkviewer.formats.gk_writer import to_text
+from gkviewer.formats.gk.writer import to_text
 from gkviewer.formats.loading import check, read
-from gkviewer.formats.mindir_schema import model_class
+from gkviewer.formats.mindspore.mindir_schema import model_class
 from gkviewer.runtime.listing import list_kernels
 from tests.support import CORPUS, assert_results, model, run
 from tests.support_random import RandomGraph

@@ -11,9 +11,9 @@ import onnx
 import pytest
 
 from gkviewer.api import GkError, load, optimize
-from gkviewer.formats.gk_writer import to_text
-from gkviewer.formats.mindir_schema import model_class
-from gkviewer.runtime import staging
+from gkviewer.formats.gk.writer import to_text
+from gkviewer.formats.mindspore.mindir_schema import model_class
+from gkviewer.runtime import control_flow
 from tests.support import CORPUS, run
 
 SEEDS = int(os.environ.get("GKVIEWER_TEST_SEEDS", 12))
@@ -88,7 +88,7 @@ def opens(path):
 @pytest.mark.parametrize("file", FILES)
 def test_a_damaged_file_gives_a_result_or_a_message(file, monkeypatch, tmp_path):
     monkeypatch.setenv("GKVIEWER_MEMORY_GB", "1")
-    monkeypatch.setattr(staging, "MAX_CALLS", 200)
+    monkeypatch.setattr(control_flow, "MAX_CALLS", 200)
     original, opened = CORPUS.parent / file, set()
     for seed in range(SEEDS):
         for damage in (with_bytes_changed, with_fields_changed):

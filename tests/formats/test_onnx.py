@@ -4,10 +4,10 @@ import numpy as np
 import onnx
 import pytest
 
+from gkviewer.analysis.counts import unsupported_ops
 from gkviewer.api import GkError, load, optimize
-from gkviewer.formats.gk_reader import parse
-from gkviewer.formats.gk_writer import to_text
-from gkviewer.ops.census import unsupported_ops
+from gkviewer.formats.gk.reader import parse
+from gkviewer.formats.gk.writer import to_text
 from tests.support import guards_refusing, run
 from tests.support_onnx import assert_agrees, model_of, saved
 

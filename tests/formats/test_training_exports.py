@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import gkviewer
-from gkviewer.runtime.feeds import prepare_feeds
+from gkviewer.runtime.inputs.feeds import prepare_feeds
 from tests.support import assert_results, compared, nodes_of, run
 
 FOLDER = Path(__file__).parents[1] / "data" / "mindspore_training"

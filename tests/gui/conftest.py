@@ -4,10 +4,10 @@ import pytest
 from PySide6.QtCore import QPoint, QPointF, Qt
 from PySide6.QtWidgets import QApplication, QDialogButtonBox, QFileDialog, QLineEdit
 
-from gkviewer.documents.crew import Crew
 from gkviewer.drawing.scene import Side
-from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
+from gkviewer.workers.pool import Crew
 from tests.support import layers_text
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"

@@ -5,8 +5,8 @@ import threading
 import pytest
 from PySide6.QtCore import Qt
 
-from gkviewer.documents.crew import Crew
-from gkviewer.documents.examples import EXAMPLES
+from gkviewer.workers.pool import Crew
+from gkviewer.workspace.examples import EXAMPLES
 from tests.support import layers_text
 
 

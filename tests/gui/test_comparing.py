@@ -4,8 +4,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QTextCursor
 from PySide6.QtWidgets import QToolButton
 
-from gkviewer.documents.examples import EXAMPLES
-from gkviewer.rewrite.trace import Options
+from gkviewer.trace.trace import Options
+from gkviewer.workspace.examples import EXAMPLES
 
 
 def rows(table):

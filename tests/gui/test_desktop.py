@@ -2,10 +2,10 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QNativeGestureEvent, QPointingDevice
 from PySide6.QtWidgets import QAbstractButton, QAbstractScrollArea, QApplication, QHeaderView, QLabel, QLineEdit
 
-from gkviewer.documents.crew import Crew
-from gkviewer.gui.key_sheet import KeySheet
-from gkviewer.gui.preferences import Preferences
+from gkviewer.gui.dialogs.key_sheet import KeySheet
+from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
+from gkviewer.workers.pool import Crew
 
 
 def test_the_panels_come_back_as_they_were_left(user, tmp_path):

@@ -11,9 +11,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
 import gkviewer
-from gkviewer.analysis.diff import diff_graphs
 from gkviewer.cli.main import main
-from gkviewer.documents.saved import load_work
+from gkviewer.graph_diff.diff import diff_graphs
+from gkviewer.workspace.gkv import load_work
 from tests.support import model
 
 ODD = Path(__file__).parents[1] / "data" / "traps" / "odd_names" / "model.onnx"

@@ -2,9 +2,9 @@ import os
 import shutil
 from pathlib import Path
 
-from gkviewer.documents.opening import Pair
 from gkviewer.drawing.scene import Role, Side
-from gkviewer.rewrite.trace import Options
+from gkviewer.trace.trace import Options
+from gkviewer.workspace.open import Pair
 
 DATA = Path(__file__).parents[1] / "data"
 GRAPH = "a: f32[64] = Input()\nb = Neg(a)\nc = Tanh(b)\nOutput(Exp(c))\n"

@@ -6,7 +6,7 @@ from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QImage
 from PySide6.QtWidgets import QApplication
 
-from gkviewer.documents.examples import EXAMPLES
+from gkviewer.workspace.examples import EXAMPLES
 
 ODD_NAME = '<b>bold</b> & "q" \\ é'
 

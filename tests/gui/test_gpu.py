@@ -2,7 +2,7 @@
 
 import pytest
 
-from gkviewer.runtime.devices import open_device
+from gkviewer.backends.registry import open_device
 from tests.simulated_cuda import settings
 
 

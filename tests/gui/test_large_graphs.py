@@ -2,7 +2,7 @@ import pytest
 from PySide6.QtCore import QPoint, Qt
 
 from gkviewer.drawing.scene import Family, Holder, Side
-from gkviewer.gui.query import node_test
+from gkviewer.gui.model.query import node_test
 from tests.support import graph_of, layers_text
 
 

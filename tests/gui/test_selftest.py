@@ -6,8 +6,8 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
-from gkviewer.gui import status
-from gkviewer.kernels.cost import reference_rates
+from gkviewer.codegen.cost import reference_rates
+from gkviewer.gui.panels import status
 from gkviewer.runtime.calibration import Calibration
 
 

@@ -4,8 +4,8 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QApplication
 
-from gkviewer.documents.examples import EXAMPLES
 from gkviewer.drawing.scene import Role, Side
+from gkviewer.workspace.examples import EXAMPLES
 from tests.support import model
 
 

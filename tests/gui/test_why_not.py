@@ -5,8 +5,8 @@ from PySide6.QtCore import QPoint, Qt, QUrl
 from PySide6.QtGui import QContextMenuEvent
 from PySide6.QtWidgets import QApplication
 
-from gkviewer.documents.examples import EXAMPLES, MISCOMPILES, resource
 from gkviewer.drawing.scene import Role, Side
+from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES, resource
 
 TRAP = Path(__file__).parents[1] / "data" / "traps" / "broadcast_identity" / "model.onnx"
 

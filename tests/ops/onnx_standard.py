@@ -12,12 +12,12 @@ import onnx
 from onnx import TensorProto, numpy_helper
 from onnx.reference import ReferenceEvaluator
 
+from gkviewer.analysis.counts import unsupported_ops
 from gkviewer.api import GkError, load, optimize
-from gkviewer.formats.onnx_ops import CONVERTERS
-from gkviewer.ops.census import unsupported_ops
-from gkviewer.runtime.device import Device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import build
+from gkviewer.formats.onnx.converters import CONVERTERS
+from gkviewer.runtime.backend import Device
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import build
 
 SUPPORTED = {*CONVERTERS, "Constant", "If", "Loop"}
 _DTYPES = "BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"

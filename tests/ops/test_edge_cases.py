@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gkviewer.errors import GkError
+from gkviewer.support.errors import GkError
 from tests.ops.onnx_models import Call, assert_gives, traced
 from tests.support import run
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from gkviewer.runtime.devices import open_device
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.running import build
+from gkviewer.backends.registry import open_device
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import build
 from tests.support import graph_of, run
 
 RANDOM = np.random.default_rng(0).standard_normal

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from gkviewer.runtime.devices import open_device
+from gkviewer.backends.registry import open_device
 from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_constant_settings
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gkviewer.errors import GkError
+from gkviewer.support.errors import GkError
 from tests.support import assert_results, graph_of, run
 
 X = np.arange(1, 61, dtype=np.float32).reshape(3, 4, 5)

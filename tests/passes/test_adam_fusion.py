@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
+from gkviewer.comparison.compare import compare_graphs
 from tests.support import assert_results, assert_sound, gk_text, guards_refusing, rules_applied, run, trace_of
 
 # MindSpore's pattern, as it is written there.

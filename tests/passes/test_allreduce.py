@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gkviewer.api import load, optimize
-from gkviewer.documents.examples import resource
-from gkviewer.errors import GkError
+from gkviewer.support.errors import GkError
+from gkviewer.workspace.examples import resource
 from tests.support import (
     assert_results,
     assert_sound,

@@ -3,8 +3,8 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import load, optimize
+from gkviewer.comparison.compare import compare_graphs
 from tests.support import assert_results, assert_sound, guards_refusing, model, rules_applied, run, trace_of
 
 

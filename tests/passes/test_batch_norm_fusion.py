@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gkviewer.api import load, optimize
-from gkviewer.documents.examples import resource
+from gkviewer.workspace.examples import resource
 from tests.support import (
     CORPUS,
     assert_results,

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import GkError, load, optimize
+from gkviewer.comparison.compare import compare_graphs
 from tests.support_onnx import assert_agrees, saved
 
 CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] rest = {-1}, int64 first = {0},

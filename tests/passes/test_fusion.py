@@ -4,9 +4,9 @@ from collections import defaultdict
 
 import pytest
 
-from gkviewer.errors import GkError
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.lowering import lower
+from gkviewer.support.errors import GkError
 from tests.support import assert_sound, compared, guards_refusing, rules_applied, trace_of
 
 X = "x: f32[8, 8] = Input()\n"

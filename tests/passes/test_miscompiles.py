@@ -6,11 +6,11 @@ from math import inf, nan
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_steps
 from gkviewer.api import load
-from gkviewer.documents.examples import EXAMPLES, MISCOMPILES
+from gkviewer.comparison.compare import compare_steps
 from gkviewer.passes.pipeline import PIPELINE, run_pipeline
 from gkviewer.runtime import timing
+from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES
 from tests.support import assert_sound, run
 
 GALLERY = {example.path.stem: example for example in MISCOMPILES}

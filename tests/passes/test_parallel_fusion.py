@@ -1,9 +1,9 @@
 import pytest
 
+from gkviewer.analysis.verify import verify
 from gkviewer.api import optimize
-from gkviewer.formats.gk_reader import parse
-from gkviewer.formats.gk_writer import to_text
-from gkviewer.ops.verify import verify
+from gkviewer.formats.gk.reader import parse
+from gkviewer.formats.gk.writer import to_text
 from gkviewer.runtime.lowering import lower
 from tests.support import assert_results, assert_sound, gk_text, graph_of, guards_refusing, run, trace_of
 

@@ -6,11 +6,11 @@ import sys
 
 import pytest
 
+from gkviewer.analysis.counts import Census
+from gkviewer.analysis.verify import check_nodes, check_structure
 from gkviewer.api import optimize
-from gkviewer.formats.gk_writer import to_text
-from gkviewer.ops.census import Census
-from gkviewer.ops.verify import check_nodes, check_structure
-from gkviewer.rewrite.trace import Cursor
+from gkviewer.formats.gk.writer import to_text
+from gkviewer.trace.trace import Cursor
 from tests.support import assert_results, graph_of, rules_applied, run, trace_of
 from tests.support_random import RandomGraph
 

@@ -2,11 +2,11 @@ import threading
 
 import pytest
 
-from gkviewer.analysis.why import ask_by_name
-from gkviewer.errors import GkError
+from gkviewer.debug.why import ask_by_name
 from gkviewer.passes import user_rules
 from gkviewer.passes.pipeline import run_pipeline
-from gkviewer.rewrite.trace import Options
+from gkviewer.support.errors import GkError
+from gkviewer.trace.trace import Options
 from tests.support import graph_of, rules_applied
 
 HEAD = "from gkviewer import Var, guard, rule\nfrom gkviewer.ops import Abs, Exp, Neg, ReduceSum\nx = Var('x')\n"

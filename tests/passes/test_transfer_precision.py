@@ -3,9 +3,9 @@ from math import inf
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
 from gkviewer.api import load, optimize
-from gkviewer.documents.examples import resource
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.workspace.examples import resource
 from tests.support import compared, gk_text, guards_refusing, nodes_of, rules_applied, run, trace_of
 
 PASS = "decrease-transfer-precision"

@@ -2,13 +2,13 @@
 
 import pytest
 
-from gkviewer.analysis.why import Inquiry
+from gkviewer.analysis.verify import verify
 from gkviewer.api import load, optimize
-from gkviewer.errors import IllTyped
+from gkviewer.debug.why import Inquiry
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ops.operator import operator_of
-from gkviewer.ops.verify import verify
 from gkviewer.rewrite.editor import Editor
+from gkviewer.support.errors import IllTyped
 from tests.passes.test_adam_fusion import adam
 from tests.passes.test_batch_norm_fusion import batch_norm, steps
 from tests.support import compared, graph_of, model

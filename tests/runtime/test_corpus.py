@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
+from gkviewer.analysis.counts import file_ops, unsupported_ops
 from gkviewer.api import load, optimize
-from gkviewer.ops.census import file_ops, unsupported_ops
-from gkviewer.runtime.feeds import match_inputs
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.inputs.feeds import match_inputs
 from gkviewer.runtime.lowering import lower
 from tests.support import CORPUS, model, rules_applied, run
 

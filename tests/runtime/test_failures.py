@@ -7,15 +7,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gkviewer.analysis.compare import compare_graphs
-from gkviewer.errors import GkError
-from gkviewer.runtime import cublas, devices, program
-from gkviewer.runtime.c_compiler import CCompiler
-from gkviewer.runtime.cpu_device import CpuDevice
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.gpu_device import GpuDevice
+from gkviewer.backends import registry
+from gkviewer.backends.cpu.backend import CpuDevice
+from gkviewer.backends.cpu.compiler import CCompiler
+from gkviewer.backends.cuda import cublas
+from gkviewer.backends.cuda.backend import GpuDevice
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime import program
+from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.running import build
+from gkviewer.runtime.run import build
+from gkviewer.support.errors import GkError
 from tests.support import assert_results, graph_of, run
 
 GRAPH = graph_of("x: f32[2] = Input()\nflipped = Neg(x)\nOutput(flipped)")
@@ -58,7 +60,7 @@ def test_a_fault_on_a_helper_thread(monkeypatch):
 
 @pytest.mark.gpu
 def test_a_gpu_that_is_out_of_memory():
-    pool = devices.open_device("gpu").cupy.get_default_memory_pool()
+    pool = registry.open_device("gpu").cupy.get_default_memory_pool()
     limit = pool.get_limit()
     pool.free_all_blocks()
     pool.set_limit(size=pool.total_bytes() + 2**20)
@@ -98,7 +100,7 @@ def test_cublas_keeps_no_freed_block_from_going_back_to_the_driver():
     ],
 )
 def test_without_a_compiler_auto_takes_numpy_and_says_why(variable, value, cause, monkeypatch):
-    monkeypatch.setattr(devices, "DEVICES", {"cpu": lambda: CpuDevice(), "numpy": devices.DEVICES["numpy"]})
+    monkeypatch.setattr(registry, "DEVICES", {"cpu": lambda: CpuDevice(), "numpy": registry.DEVICES["numpy"]})
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv(variable, value)
     comparison = compare_graphs(GRAPH, GRAPH, timed=False)

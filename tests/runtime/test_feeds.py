@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from gkviewer.errors import GkError
-from gkviewer.runtime.feeds import prepare_feeds, read_npz
+from gkviewer.runtime.inputs.feeds import prepare_feeds, read_npz
+from gkviewer.support.errors import GkError
 from tests.support import graph_of, run
 
 GRAPH = graph_of("""

@@ -1,6 +1,6 @@
 import numpy as np
 
-from gkviewer.runtime.staging import MAX_BUILDS
+from gkviewer.runtime.control_flow import MAX_BUILDS
 from tests.support import graph_of, run
 
 SUM_OF_SQUARES = """

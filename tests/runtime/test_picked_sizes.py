@@ -5,9 +5,9 @@ import pytest
 
 import gkviewer
 from gkviewer import GkError
-from gkviewer.runtime.feeds import prepare_feeds
-from gkviewer.runtime.picked_sizes import pick_sizes
-from gkviewer.runtime.running import interpreted
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.inputs.picked_sizes import pick_sizes
+from gkviewer.runtime.run import interpreted
 from tests.support import graph_of
 
 DECODER = """

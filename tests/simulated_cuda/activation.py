@@ -36,7 +36,7 @@ def activate():
     # Once it is loaded, whoever opens libcuda.so.1 by name gets it, even on a machine that has a real one.
     driver = ctypes.CDLL(os.environ[settings.DRIVER_LIBRARY])
     sys.meta_path.insert(0, AfterImport("cupy", partial(_connect_cupy, driver)))
-    sys.meta_path.insert(0, AfterImport("gkviewer.runtime.gpu_device", _shorten_the_bandwidth_test))
+    sys.meta_path.insert(0, AfterImport("gkviewer.backends.cuda.backend", _shorten_the_bandwidth_test))
 
 
 def _shorten_the_bandwidth_test(gpu_device):

@@ -3,9 +3,9 @@
 import json
 from dataclasses import asdict
 
-from gkviewer.analysis.compare import compare_graphs
-from gkviewer.documents.doctor import check_device
-from gkviewer.errors import GkError
+from gkviewer.cli.doctor import check_device
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.support.errors import GkError
 from tests.support import graph_of, run
 
 GRAPH = graph_of("x: f32[2] = Input()\nflipped = Neg(x)\nOutput(flipped)")

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gkviewer.documents.exports import Order, export
-from gkviewer.documents.saved import Work
+from gkviewer.export.registry import Order, export
+from gkviewer.workspace.gkv import Work
 from tests.support import assert_results, run, trace_of
 
 pytestmark = pytest.mark.thorough
 
 WHAT_A_RUN_USES = """
 import json, pathlib
-from gkviewer.documents.doctor import check_device
+from gkviewer.cli.doctor import check_device
 from gkviewer.runtime import nvrtc
 assert check_device("gpu").ok
 mapped = {line.split(maxsplit=5)[-1] for line in pathlib.Path("/proc/self/maps").read_text().splitlines()}

@@ -1,0 +1,152 @@
+"""The verifier: types, cycles, kernel labels, and the order of reads against writes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence, Set
+from typing import Any, NamedTuple
+
+from gkviewer.analysis.counts import launch_of
+from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.ir.graph import CycleError, Graph, post_order
+from gkviewer.ir.node import MAIN, Edit, Node
+from gkviewer.ir.types import TupleType, Type, compatible, require_possible
+from gkviewer.ops.operator import OPERATORS, Kind, operator_of
+from gkviewer.support.errors import GkError, IllTyped
+
+_LEAST_INPUTS = {"Call": 1, "Partial": 1, "Switch": 3, "If": 3, "Loop": 3}
+
+
+class Findings(NamedTuple):
+    faults: list[str]
+    """What makes the graph invalid."""
+    hazards: dict[int, str]
+    """For each parameter with a read that is unordered against its write, the first such read."""
+
+    def beyond(self, known_hazards: Set[int]) -> list[str]:
+        return self.faults + [message for storage, message in self.hazards.items() if storage not in known_hazards]
+
+
+def check_nodes(graph: Graph, nodes: Graph | Sequence[Node]) -> list[str]:
+    """The checks that need only a node and its inputs."""
+    faults, table = [], graph.nodes
+    known: dict[Hashable, str | None] = {}
+    for node in nodes:
+        try:
+            inputs = [table[source].type for source in node.inputs]
+        except KeyError:
+            faults.append(f"{node.shown_name}: one of its inputs is not in the graph")
+            continue
+        # Like nodes share their attributes. The same object is asked for, since 1 equals 1.0 and True.
+        attrs = id(node.attrs) if node.attrs else None
+        form = node.op, node.file_op, node.type, attrs, bool(node.kernel or node.launch), *inputs
+        if form not in known:
+            known[form] = _fault_of(node, inputs)
+        if fault := known[form]:
+            faults.append(f"{node.shown_name}: {fault}")
+    return faults
+
+
+def _fault_of(node: Node, inputs: Sequence[Type]) -> str | None:
+    operator = operator_of(node)
+    if operator.kind is Kind.CONTROL and len(inputs) < _LEAST_INPUTS[node.op]:
+        return f"{node.op} needs at least {_LEAST_INPUTS[node.op]} inputs"
+    if (node.kernel or node.launch) and not operator.takes_label:
+        return f"a {node.shown_op} cannot be part of a kernel"
+    try:
+        require_possible(node.type)
+        inferred = operator.result_type(inputs, node.attrs)
+    except IllTyped as error:
+        return str(error)
+    return None if compatible(inferred, node.type) else f"it is typed {node.type}, but {node.op} gives {inferred}"
+
+
+def changed_outputs(edit: Edit) -> list[str]:
+    """The graph's results that the edit gave another shape or dtype."""
+    found = []
+    for old, new in edit.values():
+        if old and new and old.op == "Output" and old.function == MAIN and old.type != new.type:
+            assert isinstance(old.type, TupleType) and isinstance(new.type, TupleType)
+            names = old.attrs.get("names") or range(len(old.inputs))
+            changes = zip(names, old.type.items, new.type.items, strict=True)
+            found += [f"the output {name} was {a}, and is now {b}" for name, a, b in changes if not compatible(a, b)]
+    return found
+
+
+def check_structure(graph: Graph, flow_of: Callable[[Graph], Dataflow] = Dataflow) -> Findings:
+    """The checks that need the whole graph."""
+    try:
+        if not _has_effects_or_labels(graph):
+            graph.order()  # a cycle of nodes is then all that can be wrong
+            return Findings([], {})
+        flow = flow_of(graph)
+    except GkError as error:
+        return Findings([str(error)], {})
+    hazards: dict[int, str] = {}
+    for storage, access, write in flow.hazards:
+        names = [graph[id].shown_name for id in (access, storage, write)]
+        hazards.setdefault(storage, "{} uses {}, but nothing orders it before the write by {}".format(*names))
+    return Findings(_kernel_faults(flow) or _launch_faults(flow), hazards)
+
+
+def _has_effects_or_labels(graph: Graph) -> bool:
+    nodes = graph.nodes.values()
+    return bool(graph.tokens) or any(node.kernel or node.launch or OPERATORS[node.op].writes for node in nodes)
+
+
+def _kernel_faults(flow: Dataflow) -> list[str]:
+    graph = flow.graph
+    if not any(node.kernel for node in graph.nodes.values()):
+        return []
+    units = _kernels_of(flow)
+    functions: dict[str, set[str]] = defaultdict(set)
+    for id, unit in units.items():
+        if isinstance(unit, str):
+            functions[unit].add(graph.nodes[id].function)
+    faults = [f"kernel {kernel} spans several functions" for kernel, found in functions.items() if len(found) > 1]
+    needs = _needs_between(flow, units)
+    return faults + _cycles(needs, lambda unit: f"kernel {unit}" if isinstance(unit, str) else graph[unit].shown_name)
+
+
+def _launch_faults(flow: Dataflow) -> list[str]:
+    graph = flow.graph
+    if not any(graph.nodes[id].launch for id in flow.needs):
+        return []
+    units, members = _kernels_of(flow), dict[str | int, Node]()
+    for id, unit in units.items():
+        if members.setdefault(unit, node := graph.nodes[id]).launch != node.launch:
+            return [f"kernel {node.kernel} is only partly in its launch"]
+    launches = {unit: launch_of(member) for unit, member in members.items()}
+    needs: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for unit, earlier in _needs_between(flow, units).items():
+        needs[launches[unit]].update(map(launches.__getitem__, earlier))
+    return _cycles(needs, lambda unit: graph[unit].shown_name if isinstance(unit, int) else " ".join(unit))
+
+
+def _kernels_of(flow: Dataflow) -> dict[int, str | int]:
+    """For each node that computes: its kernel, or itself."""
+    nodes = flow.graph.nodes
+    return {id: nodes[id].kernel or id for id in flow.needs}
+
+
+def _needs_between(flow: Dataflow, units: Mapping[int, str | int]) -> dict[str | int, set[str | int]]:
+    needs: dict[str | int, set[str | int]] = defaultdict(set)
+    for id, earlier in flow.needs.items():
+        needs[units[id]].update(map(units.__getitem__, earlier))
+    for unit, others in needs.items():
+        others.discard(unit)
+    return needs
+
+
+def _cycles(needs: Mapping[Any, Set[Any]], name: Callable[[Any], str]) -> list[str]:
+    try:
+        post_order(list(needs), needs.__getitem__)
+    except CycleError:
+        try:  # again in a fixed order, so that every process names the same one
+            post_order(list(needs), lambda unit: sorted(needs[unit], key=str), name)
+        except CycleError as error:
+            return [str(error)]
+    return []
+
+
+def verify(graph: Graph) -> list[str]:
+    """Everything that makes `graph` invalid."""
+    return check_nodes(graph, graph) or check_structure(graph).faults

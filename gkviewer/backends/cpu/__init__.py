@@ -1,0 +1,1 @@
+"""The `cpu` device: generated C, the system's compiler and a thread pool."""

@@ -1,0 +1,1 @@
+"""The `gpu` device: generated CUDA through CuPy and NVRTC, and cuBLAS."""

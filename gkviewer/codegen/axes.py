@@ -1,0 +1,72 @@
+"""Taking a plan's flat variable apart into the axes that its offsets divide it by."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from gkviewer.codegen.index import Digit, Index, Variable, offset_of
+from gkviewer.codegen.plan import ROW, LoopPlan
+
+MIN_TILE_EDGE = 16
+
+
+@dataclass(frozen=True)
+class Axis:
+    name: str
+    size: int
+
+    @property
+    def index(self) -> Index:
+        return Index.over(self.name, self.size)
+
+
+class Crossing(NamedTuple):
+    """A flat plan that writes along its last axis, and reads some inputs along another."""
+
+    axes: list[Axis]
+    read_along: Axis
+    loads: list[int]
+
+
+def axes_of(plan: LoopPlan, variable: str, prefix: str) -> list[Axis]:
+    """Outermost first. In terms of these, most offsets need no division."""
+    size = plan.rows if variable == ROW else plan.columns
+    offsets = [*(plan.instructions[number].offset for number in plan.needed), *(store.offset for store in plan.stores)]
+    kept = [1]
+    for cut in sorted(set(_cuts(set(offsets), variable))):
+        if 1 < cut < size and size % cut == 0 and cut % kept[-1] == 0:
+            kept.append(cut)
+    sizes = [outer // inner for inner, outer in pairwise([*kept, size])][::-1]
+    return [Axis(f"{prefix}{number if len(sizes) > 1 else ''}", each) for number, each in enumerate(sizes)]
+
+
+def joined(axes: Sequence[Axis]) -> Index:
+    return offset_of([axis.index for axis in axes], [axis.size for axis in axes])
+
+
+def crossing(plan: LoopPlan) -> Crossing | None:
+    """Where a transpose would have neighbours read far apart."""
+    *outer, inner = axes = axes_of(plan, ROW, "i")
+    long_enough = [axis for axis in outer if min(axis.size, inner.size) >= MIN_TILE_EDGE]
+    along: dict[int, Axis] = {}
+    for number in plan.needed if long_enough else ():
+        load = plan.instructions[number]
+        if load.op == "Load" and not load.args:
+            offset = load.offset.substitute({ROW: joined(axes)})
+            if abs(offset.stride(inner.name)) >= MIN_TILE_EDGE:
+                along.update((number, axis) for axis in long_enough if offset.stride(axis.name) == 1)
+    if not along:
+        return None
+    ((commonest, _),) = Counter(along.values()).most_common(1)
+    return Crossing(axes, commonest, [number for number, axis in along.items() if axis == commonest])
+
+
+def _cuts(offsets: Iterable[Index], variable: str) -> Iterator[int]:
+    for digit in (atom for offset in offsets for atom, _ in offset.terms if isinstance(atom, Digit)):
+        whole = digit.index.lone_atom
+        if isinstance(whole, Variable) and whole.name == variable:
+            yield from (digit.divisor, digit.divisor * (digit.modulus or 1))
+        else:
+            yield from _cuts([digit.index], variable)

@@ -1,0 +1,1 @@
+"""Writing a loop plan as C for the CPU."""

@@ -1,0 +1,215 @@
+"""C source for one stage: a loop over tasks, whose innermost loops a compiler can vectorise."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from gkviewer.codegen.axes import Axis, joined
+from gkviewer.codegen.c.dialect import C
+from gkviewer.codegen.c.loops import VECTOR, Nest, nest_of
+from gkviewer.codegen.index import Index, coordinates
+from gkviewer.codegen.plan import COLUMN, ROW, Store
+from gkviewer.codegen.schedule import LANE, SLICE, Stage
+from gkviewer.codegen.source import Source, Writer
+from gkviewer.codegen.syntax import held_as
+from gkviewer.ir.types import DType
+
+INDEX = "long long"
+HELD_BYTES = 2**17
+"""Of rows that one task keeps on its stack."""
+MAX_TERMS_IN_F32 = 256
+"""A longer run of additions is summed in f64, to be as accurate as a GPU's tree."""
+_SIMD = "omp simd"
+
+
+def c_head(name: str) -> str:
+    return f"void {name}(void* const* buffers, {INDEX} first_task, {INDEX} end_task)"
+
+
+def c_source(stage: Stage) -> Source:
+    out = _CWriter(stage, nest_of(stage))
+    out.write()
+    return Source.of(out.kernel_name, out.lines, C)
+
+
+class _CWriter(Writer):
+    def __init__(self, stage: Stage, nest: Nest) -> None:
+        super().__init__(stage, C, INDEX)
+        self._nest = nest
+        self._variables = {ROW: joined(nest.rows), COLUMN: joined(nest.columns)}
+        self._ranges: dict[Axis, tuple[str, str]] = {}
+        """The axes that a task loops over, with the ends of its part."""
+        self._room = HELD_BYTES
+        self._axes: list[set[str]] = []
+        """For each instruction, the axes that its value depends on."""
+        for instruction in stage.plan.instructions:
+            own = instruction.offset.substitute(self._variables).variables
+            self._axes.append({*own, *(axis for arg in instruction.args for axis in self._axes[arg])})
+            if len(self._axes) - 1 in stage.phases.reductions:
+                self._axes[-1] = {axis.name for axis in nest.rows}
+
+    def write(self) -> None:
+        self.line(f"// {self._nest.summary}".replace("×", "x"))
+        with self.block(c_head(self.kernel_name)):
+            for position, buffer in enumerate(self.stage.buffers):
+                self.pointer(buffer, f"{{type}} restrict {{name}} = buffers[{position}];")
+            with self.block(f"for ({INDEX} task = first_task; task < end_task; ++task)"):
+                self._locate_task()
+                if self._nest.columns:
+                    self._reduce()
+                else:
+                    self._loops(list(self._ranges), self.plan.needed, self.plan.stores)
+
+    def _locate_task(self) -> None:
+        nest = self._nest
+        places = coordinates(Index.over("task", nest.tasks), nest.counts)
+        for (axis, block), place in zip(nest.blocks.items(), places, strict=True):
+            start = f"{axis.name}_start"
+            if block == axis.size > 1:
+                self._ranges[axis] = "0", str(axis.size)
+            elif block > 1:
+                self.line(f"const {INDEX} {start} = {place * block};")
+                end = f"least({start} + {block}, {axis.size})" if axis.size % block else f"{start} + {block}"
+                self._ranges[axis] = start, end
+            elif axis.size > 1:
+                self.line(f"const {INDEX} {axis.name} = {place};")
+        for axis in nest.columns:
+            ends = (f"{each} * {axis.size} / {self.stage.slices}" for each in (SLICE, f"({SLICE} + 1)"))
+            self._ranges[axis] = (next(ends), next(ends)) if axis == nest.sliced else ("0", str(axis.size))
+
+    def _reduce(self) -> None:
+        phases, across = self.stage.phases, self._nest.rows[-1:] if self._nest.kind == "column" else []
+        for phase in range(phases.count):
+            per_row = phases.per_row(phase)
+            if across:
+                self.declare((n for n in per_row if across[0].name in self._axes[n]), self._row_extents())
+            self._loops(across, per_row, [])
+            if phase < len(phases.sweeps):
+                self._sweep(phase, across)
+        self._loops(across, [], phases.narrow_stores)
+
+    def _row_extents(self) -> dict[str, int]:
+        axis = self._nest.rows[-1]
+        start = self._ranges[axis][0]
+        return {axis.name if start == "0" else f"{axis.name} - {start}": self._nest.blocks[axis]}
+
+    def _sweep(self, number: int, across: list[Axis]) -> None:
+        phases, columns, held = self.stage.phases, self._nest.columns, set(self.outer)
+        reductions, stores = phases.sweeps[number]
+        lanes = 1 if across or not reductions else _lanes_for(columns[-1].size)
+        for value in () if across else phases.worth_holding(number, held):
+            self._hold(value)
+        extents, terms = self._row_extents() if across else {LANE: lanes}, self.plan.columns // self.stage.slices
+        for reduction in reductions:
+            op, dtype = self.plan.instructions[reduction][:2]
+            is_long = op == "ReduceSum" and dtype.widened is DType.F32 and terms // lanes > MAX_TERMS_IN_F32
+            self.declare([reduction], extents, "double" if is_long else "")
+        with self._each(across[0]) if across and reductions else self._each_lane(str(lanes) if lanes > 1 else None):
+            for reduction in reductions:
+                self.start(reduction)
+        self._loops([*columns, *across], phases.computed_in(number, held), stores, reductions, lanes)
+        for reduction in reductions:
+            self._finish(reduction, lanes)
+
+    def _hold(self, number: int) -> None:
+        """Keeps a row of values for later sweeps. What was only loaded is as quickly loaded again."""
+        op, dtype = self.plan.instructions[number][:2]
+        nbytes = self.plan.columns * dtype.widened.itemsize
+        is_whole = all(axis.name in self._axes[number] for axis in self._nest.columns)
+        if is_whole and nbytes <= self._room and (op != "Load" or dtype is not dtype.widened):
+            self._room -= nbytes
+            self.declare([number], {str(self._variables[COLUMN]): self.plan.columns})
+
+    def _finish(self, reduction: int, lanes: int) -> None:
+        array = self.variable(reduction)
+        if lanes > 1:
+            with (
+                self.block(f"for (int half = {lanes // 2}; half > 0; half /= 2)", "GCC unroll 8"),
+                self._each_lane("half"),
+            ):
+                self.define(reduction, self.combined(reduction, self.name(reduction), f"{array}[{LANE} + half]"))
+        total = f"{array}[0]" if lanes > 1 else self.name(reduction)
+        self.outer[reduction] = f"({held_as(self.plan.instructions[reduction].dtype)}){total}"
+
+    def _loops(
+        self,
+        axes: Sequence[Axis],
+        numbers: Sequence[int],
+        stores: Sequence[Store],
+        reductions: Sequence[int] = (),
+        lanes: int = 1,
+    ) -> None:
+        """Each value is computed outside the loops that it does not depend on."""
+        pending = [number for number in numbers if self.plan.instructions[number].op != "Const"]
+        with ExitStack() as loops:
+            for depth in range(len(axes) + 1):
+                inner = {axis.name for axis in axes[depth:]}
+                for number in (number for number in pending if not self._axes[number] & inner):
+                    self.define(number, self.value(number, self._variables))
+                pending = [number for number in pending if self._axes[number] & inner]
+                if not (pending or stores or reductions) or depth == len(axes):
+                    break
+                if depth == len(axes) - 1 and not self._nest.columns:
+                    pending = self._gather_ahead(axes[depth], pending, stores)
+                if depth < len(axes) - 1:
+                    loops.enter_context(self._each(axes[depth], pragma=""))
+                elif lanes > 1:
+                    loops.enter_context(self._in_lanes(axes[depth], lanes))
+                else:
+                    in_turn = bool(reductions) and self._nest.kind == "row"
+                    loops.enter_context(self._each(axes[depth], "" if in_turn else _SIMD))
+            for number in reductions:
+                self.accumulate(number)
+            for store in stores:
+                self.store(store, self.element(store, self._variables))
+
+    def _gather_ahead(self, axis: Axis, pending: list[int], stores: Sequence[Store]) -> list[int]:
+        """Scattered loads get a loop of their own, or they would keep the rest from SIMD. Returns that rest."""
+        instructions, block = self.plan.instructions, self._nest.blocks[axis]
+        bounds = {number for number in pending if instructions[number].op == "Bound"}
+        loads = [
+            number for number in pending if instructions[number].op == "Load" and bounds & {*instructions[number].args}
+        ]
+        nbytes = block * sum(instructions[number].dtype.itemsize for number in loads)
+        if not loads or block < 4 * VECTOR or nbytes > HELD_BYTES:
+            return pending
+        known, (subscript,) = set(self.plan.needed) - set(pending), self._row_extents()
+        for number in loads:
+            self.line(f"{C.stored_as(instructions[number].dtype)} gathered_{number}[{block}];", self.nodes_of(number))
+        with self._each(axis, pragma=""):
+            for number in self.plan.needed_for(loads, known):
+                if number in loads:
+                    element = f"{self.buffers[instructions[number].buffer]}[{self.offset(number, self._variables)}]"
+                    self.line(f"gathered_{number}[{subscript}] = {element};", self.nodes_of(number))
+                    self.outer[number] = f"({self.loaded(number, f'gathered_{number}[{subscript}]')})"
+                else:
+                    self.define(number, self.value(number, self._variables))
+        return self.plan.needed_for((store.value for store in stores), known | set(loads))
+
+    @contextmanager
+    def _each(self, axis: Axis, pragma: str = _SIMD) -> Iterator[None]:
+        start, end = self._ranges[axis]
+        with self.block(f"for ({INDEX} {axis.name} = {start}; {axis.name} < {end}; ++{axis.name})", pragma):
+            yield
+
+    @contextmanager
+    def _each_lane(self, end: str | None) -> Iterator[None]:
+        with self.block(end and f"for ({INDEX} {LANE} = 0; {LANE} < {end}; ++{LANE})", _SIMD):
+            yield
+
+    @contextmanager
+    def _in_lanes(self, axis: Axis, lanes: int) -> Iterator[None]:
+        """Each lane has a partial result of its own, so that nothing is left for the compiler to reorder."""
+        start, end = self._ranges[axis]
+        is_even = axis != self._nest.sliced and axis.size % lanes == 0
+        with (
+            self.block(f"for ({INDEX} pack = {start}; pack < {end}; pack += {lanes})"),
+            self._each_lane(str(lanes) if is_even else f"least({lanes}, {end} - pack)"),
+        ):
+            self.line(f"const {INDEX} {axis.name} = pack + {LANE};")
+            yield
+
+
+def _lanes_for(size: int) -> int:
+    """Enough to hide the latency of an addition, but few beside the row, since they are combined at its end."""
+    return 1 if size < 8 else min(64, max(8, 2 ** int(math.log2(size / 4))))

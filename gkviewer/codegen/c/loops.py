@@ -1,0 +1,70 @@
+"""A stage as loops for a CPU: which axes there are, and how they are cut into tasks for its threads."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from gkviewer.codegen.axes import Axis, axes_of
+from gkviewer.codegen.plan import COLUMN, ROW
+from gkviewer.codegen.schedule import SLICE, Stage, ceil_div
+
+TASK_ELEMENTS = 8192
+TILE_EDGE = 32
+VECTOR = 8
+"""A loop shorter than this gains nothing from SIMD."""
+COLUMN_BLOCK, REVISITED_COLUMN_BLOCK = 2048, 64
+"""Rows reduced side by side: long runs stream best, but what is read again must still be in the cache."""
+
+
+@dataclass(frozen=True)
+class Nest:
+    kind: Literal["flat", "tile", "row", "column"]
+    """row: lanes share a row. column: they take neighbouring rows."""
+    rows: list[Axis]
+    columns: list[Axis]
+    blocks: dict[Axis, int]
+    """The axes that tasks are spread over, outermost first, and how much of each one task takes."""
+    sliced: Axis | None = None
+    """The axis of columns that is cut into the stage's slices."""
+
+    @property
+    def counts(self) -> list[int]:
+        return [ceil_div(axis.size, block) for axis, block in self.blocks.items()]
+
+    @property
+    def tasks(self) -> int:
+        return math.prod(self.counts)
+
+    @property
+    def summary(self) -> str:
+        rows, columns = (" × ".join(f"{axis.size:,}" for axis in axes) for axes in (self.rows, self.columns))
+        work = {"flat": f"elementwise over {rows}", "tile": f"transpose of {rows}, in tiles"}.get(self.kind)
+        work = work or f"{self.kind} reduction of {rows} rows of {columns}"
+        return f"{work}; {self.tasks:,} task{'s' * (self.tasks > 1)}"
+
+
+def nest_of(stage: Stage) -> Nest:
+    rows = axes_of(stage.plan, ROW, "i")
+    if stage.tiles:
+        tiled = stage.tiles.read_along, rows[-1]
+        return Nest("tile", rows, [], {axis: min(TILE_EDGE, axis.size) if axis in tiled else 1 for axis in rows})
+    if stage.kind == "flat":
+        return Nest("flat", rows, [], _blocks_of_about(TASK_ELEMENTS, rows))
+    columns, blocks = axes_of(stage.plan, COLUMN, "j"), dict.fromkeys(rows, 1)
+    across = rows[-1].size > 1 if stage.kind == "column" else columns[-1].size < VECTOR <= rows[-1].size
+    if across:
+        most = REVISITED_COLUMN_BLOCK if stage.phases.revisits_rows or stage.kind == "row" else COLUMN_BLOCK
+        if stage.slices == 1:  # so that there are tasks to share
+            most = min(most, max(REVISITED_COLUMN_BLOCK, rows[-1].size // 128 * 16))
+        blocks[rows[-1]] = min(most, rows[-1].size)
+    sliced = None
+    if stage.slices > 1:
+        blocks = {Axis(SLICE, stage.slices): 1, **blocks}
+        sliced = next((axis for axis in columns if axis.size >= stage.slices), max(columns, key=lambda a: a.size))
+    return Nest("column" if across else "row", rows, columns, blocks, sliced)
+
+
+def _blocks_of_about(elements: int, axes: Sequence[Axis]) -> dict[Axis, int]:
+    inside = (math.prod(axis.size for axis in axes[after:]) for after in range(1, len(axes) + 1))
+    return {axis: max(1, min(axis.size, elements // size)) for axis, size in zip(axes, inside, strict=True)}

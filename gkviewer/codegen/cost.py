@@ -1,0 +1,98 @@
+"""The cost model: how long a launch would take on a data-centre GPU, from its bytes and its arithmetic.
+
+Its constants are round figures from data sheets. They are the same on every machine, so that traces are too.
+The estimates that are shown use a card's own figures, once the self-test has measured them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gkviewer.codegen.plan import COLUMN, ROW
+from gkviewer.codegen.schedule import Stage
+from gkviewer.ir.types import DType
+
+LAUNCH_US = 2.0
+BYTES_PER_US = 3e6
+INSTRUCTIONS_PER_US = 25e6
+PRODUCT_FLOPS_PER_US = {DType.F16: 600e6, DType.BF16: 600e6, DType.F32: 50e6, DType.F64: 50e6}
+UNALIGNED_SLOWDOWN = 4
+"""Of a 16-bit product whose rows are not multiples of 16 bytes, which the fastest matrix instructions need."""
+SERIAL_STEP_US = 0.5
+"""The latency of memory, which a thread pays for each access that it cannot issue ahead."""
+CACHE_BYTES = 40_000_000
+MULTIPROCESSORS = 128
+"""With fewer blocks than this, only their share of the card works."""
+
+_FOR_AN_INDEX_TERM = 1.5
+_INSTRUCTIONS = {
+    "Const": 0,
+    **dict.fromkeys(["Div", "Sqrt", "Rsqrt", "Reciprocal", "Exp"], 8),
+    **dict.fromkeys(["Log", "Tanh", "Erf", "Sigmoid", "Sin", "Cos", "Log1p", "Expm1", "Uniform"], 20),
+    **dict.fromkeys(["Pow", "Fmod", "Mod"], 50),
+}
+
+
+@dataclass(frozen=True)
+class Rates:
+    """How fast a card does each kind of work."""
+
+    launch_us: float
+    bytes_per_us: float
+    instructions_per_us: float
+    product_flops_per_us: dict[DType, float]
+    unaligned_slowdown: float
+
+    def __post_init__(self) -> None:
+        products = (self.product_flops_per_us.get(dtype, 0) for dtype in PRODUCT_FLOPS_PER_US)
+        if min(self.launch_us, self.bytes_per_us, self.instructions_per_us, self.unaligned_slowdown, *products) <= 0:
+            raise ValueError("every rate must be positive")
+
+    def kernels_us(self, *stages: Stage) -> float:
+        """For one launch of stages that run side by side."""
+        busy = min(1, sum(stage.grid[0] * stage.grid[1] for stage in stages) / MULTIPROCESSORS)
+        traffic, instructions = map(sum, zip(*map(_work, stages), strict=True))
+        return self.launch_us + max(traffic / self.bytes_per_us, instructions / self.instructions_per_us) / busy
+
+    def product_us(self, nbytes: int, flops: int, dtype: DType, row_lengths: Sequence[int]) -> float:
+        arithmetic_us = flops / self.product_flops_per_us[dtype]
+        if dtype.itemsize == 2 and any(length % 8 for length in row_lengths):
+            arithmetic_us *= self.unaligned_slowdown
+        return self.launch_us + max(nbytes / self.bytes_per_us, arithmetic_us)
+
+    def serial_us(self, nbytes: int, steps: int) -> float:
+        """For a launch whose threads each wait for memory so many times."""
+        return self.launch_us + max(nbytes / self.bytes_per_us, steps * SERIAL_STEP_US)
+
+
+def reference_rates() -> Rates:
+    """Those that the passes decide by."""
+    return Rates(LAUNCH_US, BYTES_PER_US, INSTRUCTIONS_PER_US, PRODUCT_FLOPS_PER_US, UNALIGNED_SLOWDOWN)
+
+
+def instruction_count(stage: Stage) -> float:
+    return _work(stage)[1]
+
+
+def _work(stage: Stage) -> tuple[float, float]:
+    """Bytes and instructions. A row that is too long to hold is read, and worked on, again in each sweep."""
+    plan, phases = stage.plan, stage.phases
+    per_column = [number for number in plan.needed if phases.wide[number] or number in phases.reductions]
+    traffic = stage.bytes_moved
+    if phases.revisits_rows and not stage.holds_row:
+        sweeps = [phases.computed_in(sweep) for sweep in range(len(phases.sweeps))]
+        traffic += sum(map(stage.bytes_read, sweeps)) - stage.bytes_read(per_column)
+        per_column = [*phases.reductions, *(number for sweep in sweeps for number in sweep)]
+    along, by_lane = COLUMN if stage.kind == "row" else ROW, list[bool]()
+    for instruction in plan.instructions:
+        by_lane.append(bool(instruction.offset.stride(along)) or any(by_lane[arg] for arg in instruction.args))
+
+    def weight(number: int) -> float:
+        instruction = plan.instructions[number]
+        is_scattered = bool(instruction.args) or instruction.offset.stride(along) not in (0, 1)
+        indexing = _FOR_AN_INDEX_TERM * max(instruction.offset.complexity - 1, 0) / (1 if is_scattered else stage.lanes)
+        return indexing + _INSTRUCTIONS.get(instruction.op, 1) / (1 if by_lane[number] else stage.lanes)
+
+    per_row = set(plan.needed).difference(per_column)
+    return traffic, plan.rows * (
+        plan.columns * sum(map(weight, per_column)) + stage.workers * sum(map(weight, per_row))
+    )

@@ -1,0 +1,1 @@
+"""Writing a loop plan as a CUDA kernel."""

@@ -1,0 +1,285 @@
+"""Sharing a loop plan among a GPU's threads, by its shapes and dtypes alone."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal
+
+from gkviewer.codegen.axes import Crossing, crossing
+from gkviewer.codegen.index import Index
+from gkviewer.codegen.phases import Phases
+from gkviewer.codegen.plan import COLUMN, ROW, Buffer, Instruction, LoopPlan, Store
+
+ACCESS_BYTES = 16
+MAX_LANES = 8
+WARP = 32
+BLOCK_THREADS = 256
+MAX_ROW_THREADS = 512
+REGISTER_ELEMENTS = 32
+"""How much of a row one thread holds in registers."""
+BYTES_IN_FLIGHT = 32
+"""What each thread must be waiting for at once, to hide the latency of memory."""
+FEW_BLOCKS = 64
+ENOUGH_BLOCKS = 1024
+"""Several waves on the largest cards."""
+ENOUGH_THREADS = ENOUGH_BLOCKS * 256
+SHORT_ROW = 32
+"""One thread reduces so many elements sooner than several could combine their shares."""
+SMALL_REDUCTION = 2**17
+"""Elements. Up to here the time is all latency, so the work is spread as thinly as it can be."""
+SECTOR_ELEMENTS = 8
+"""Of f32, in the 32 bytes that memory moves at the least."""
+MIN_TRIPS = 8
+"""A thread's share below which a second stage costs more than it gains."""
+TILE_THREADS = 128
+MAX_TILED_LOADS = 4
+"""So many tiles fit the 48 KB of shared memory that every card gives a block."""
+MIN_TILED_ELEMENTS = 2**14
+LANE, SLICE = "lane", "slice"
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One launch: a plan and how its threads share it."""
+
+    plan: LoopPlan
+    kind: Literal["flat", "tile", "row", "column"]
+    """flat: no reduction. tile: the same, with transposed inputs turned in shared memory.
+
+    row: neighbouring threads and lanes share a row. column: they take neighbouring rows.
+    """
+    lanes: int
+    """Elements in one access."""
+    workers: int = 1
+    """Threads that share a row."""
+    width: int = BLOCK_THREADS
+    """Rows, or packs of rows, in one block."""
+    slices: int = 1
+    """Blocks that share a row, each leaving a partial result for a second stage."""
+    turns: int = 1
+    """Packs that one thread of a flat stage takes."""
+    tiles: Crossing | None = None
+    backwards: bool = False
+    """Whether the blocks start from the end, where the launch before has left its data in the cache."""
+
+    @cached_property
+    def phases(self) -> Phases:
+        return Phases(self.plan)
+
+    @property
+    def tile_edge(self) -> int:
+        assert self.tiles
+        return 64 if all(self.plan.instructions[number].dtype.itemsize <= 2 for number in self.tiles.loads) else 32
+
+    @property
+    def tile_counts(self) -> list[int]:
+        """How many blocks lie along each axis."""
+        assert self.tiles
+        tiled = self.tiles.read_along, self.tiles.axes[-1]
+        return [ceil_div(axis.size, self.tile_edge) if axis in tiled else axis.size for axis in self.tiles.axes]
+
+    @cached_property
+    def row_packs(self) -> int:
+        if self.kind == "flat":
+            return sum(divmod(self.plan.rows, self.lanes))  # what is left over takes a thread each
+        return self.plan.rows // self.lanes if self.kind == "column" else self.plan.rows
+
+    @cached_property
+    def column_packs(self) -> int:
+        return self.plan.columns // self.lanes if self.kind == "row" else self.plan.columns
+
+    @property
+    def trips(self) -> int:
+        return ceil_div(self.column_packs, self.workers * self.slices)
+
+    @property
+    def holds_row(self) -> bool:
+        return self.trips * self.lanes <= REGISTER_ELEMENTS
+
+    @property
+    def threads(self) -> int:
+        return self.workers * self.width
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        if self.tiles:
+            return math.prod(self.tile_counts), 1
+        return ceil_div(self.row_packs, self.width * self.turns), self.slices
+
+    @cached_property
+    def buffers(self) -> list[int]:
+        """The buffers that this stage touches, which are its kernel's arguments."""
+        return sorted(self.loaded | {store.buffer for store in self.plan.stores})
+
+    @cached_property
+    def loaded(self) -> set[int]:
+        return {self.plan.instructions[number].buffer for number in self.plan.needed} - {-1}
+
+    @cached_property
+    def bytes_moved(self) -> int:
+        return self.bytes_read(self.plan.needed) + sum(
+            self.plan.buffers[each.buffer].nbytes for each in self.plan.stores
+        )
+
+    def bytes_read(self, numbers: list[int]) -> int:
+        """Each buffer at most once, and of a sliced or gathered one no more than these instructions ask for."""
+        plan, asked = self.plan, dict[int, int]()
+        for number, load in ((n, plan.instructions[n]) for n in numbers if plan.instructions[n].op == "Load"):
+            times = plan.rows * (plan.columns if self.phases.wide[number] else 1) if load.offset.variables else 1
+            asked[load.buffer] = asked.get(load.buffer, 0) + times
+        return sum(min(times, plan.buffers[n].size) * plan.buffers[n].dtype.itemsize for n, times in asked.items())
+
+    @property
+    def summary(self) -> str:
+        access = f"{self.lanes} elements an access" if self.lanes > 1 else "one element an access"
+        if self.kind == "flat":
+            return f"elementwise over {self.plan.rows:,}, {access}" + ", from the end" * self.backwards
+        if self.kind == "tile":
+            return f"transpose of {self.plan.rows:,}, in tiles of {self.tile_edge} × {self.tile_edge}, {access}"
+        shared = f", in {self.slices} slices" if self.slices > 1 else ""
+        return f"{self.kind} reduction of {self.plan.rows:,} × {self.plan.columns:,}, {access}{shared}"
+
+
+def schedule(plan: LoopPlan) -> list[Stage]:
+    """One stage, or two where few long rows would leave most of the GPU idle."""
+    if not plan.stores:
+        return []
+    if plan.columns == 1:
+        return [_tiled(plan) or _flat(plan)]
+    phases = Phases(plan)
+    stage = _reducing(plan, phases)
+    slices = min(ceil_div(ENOUGH_BLOCKS, stage.grid[0]), stage.trips // MIN_TRIPS)
+    if phases.revisits_rows or slices < 2 or not phases.reductions:
+        return [stage]
+    first, second = _two_plans(plan, phases, slices)
+    return [replace(stage, plan=first, slices=slices), _reducing(second, Phases(second))]
+
+
+def pack_start(offset: Index, lanes: int) -> Index | None:
+    """For an offset in terms of LANE: that of the first lane, if the lanes' elements are neighbours and aligned."""
+    packs, within = offset.split(lanes)
+    if lanes == 1 or within != Index.over(LANE, lanes) or LANE in packs.variables:
+        return None
+    return packs * lanes
+
+
+def packed(variable: str, packs: int, lanes: int) -> Index:
+    return Index.over(variable, packs) * lanes + Index.over(LANE, lanes)
+
+
+def _flat(plan: LoopPlan) -> Stage:
+    lanes = _widest(plan, [number for number, offset in plan.accesses if offset.stride(ROW) == 1])
+    while lanes > plan.rows:
+        lanes //= 2
+    stage = Stage(plan, "flat", lanes)
+    if stage.grid[0] < 2 * ENOUGH_BLOCKS:
+        return stage
+    in_flight = stage.bytes_read(plan.needed) * lanes // plan.rows
+    return replace(stage, turns=2 if 0 < in_flight < BYTES_IN_FLIGHT else 1)
+
+
+def _tiled(plan: LoopPlan) -> Stage | None:
+    if plan.rows < MIN_TILED_ELEMENTS or not (tiles := crossing(plan)):
+        return None
+    tiles = tiles._replace(loads=tiles.loads[:MAX_TILED_LOADS])
+    lanes = _widest(plan, [plan.instructions[number].buffer for number in tiles.loads])
+    if tiles.read_along.size % lanes or tiles.axes[-1].size % lanes:
+        lanes = 1
+    return Stage(plan, "tile", lanes, width=TILE_THREADS, tiles=tiles)
+
+
+def _reducing(plan: LoopPlan, phases: Phases) -> Stage:
+    accesses = [(number, offset) for number, offset in plan.accesses if COLUMN in offset.variables]
+    along_rows, along_columns = (
+        sum(plan.buffers[number].nbytes for number, offset in accesses if offset.stride(variable) == 1)
+        for variable in (COLUMN, ROW)
+    )
+    wide = (plan.instructions[number] for number in plan.needed if phases.wide[number])
+    scattered = sum(
+        plan.buffers[load.buffer].nbytes
+        for load in wide
+        if load.op == "Load" and 1 not in (load.offset.stride(COLUMN), load.offset.stride(ROW))
+    )
+    if scattered >= max(along_rows, along_columns) and plan.rows > plan.columns:
+        # As in a pooling window. Neighbouring threads then coalesce better than the lanes of one.
+        return _by_columns(plan, phases, lanes=1)
+    if along_columns > along_rows:
+        return _by_columns(plan, phases, _lanes(plan, ROW, plan.rows))
+    return _by_rows(plan, phases)
+
+
+def _by_columns(plan: LoopPlan, phases: Phases, lanes: int) -> Stage:
+    packs = plan.rows // lanes
+    if plan.columns <= SHORT_ROW or (packs >= ENOUGH_THREADS and not phases.revisits_rows):
+        return Stage(plan, "column", lanes, workers=1, width=BLOCK_THREADS)
+    width = min(WARP, _power_of_two(packs))
+    if plan.rows * plan.columns <= SMALL_REDUCTION:
+        lanes = 1
+        width = min(SECTOR_ELEMENTS, _power_of_two(plan.rows))
+    workers = min(BLOCK_THREADS // width, max(WARP, _power_of_two(plan.columns)))
+    return Stage(plan, "column", lanes, workers, width)
+
+
+def _by_rows(plan: LoopPlan, phases: Phases) -> Stage:
+    lanes = _lanes(plan, COLUMN, plan.columns)
+    if lanes == 1 and plan.columns <= SHORT_ROW // 2:
+        return Stage(plan, "row", lanes, workers=1, width=BLOCK_THREADS // 2)
+    packs = _power_of_two(plan.columns // lanes)
+    to_hold_row = _power_of_two(ceil_div(plan.columns, REGISTER_ELEMENTS))
+    to_fill_device = _power_of_two(ceil_div(FEW_BLOCKS * BLOCK_THREADS * 4, plan.rows))
+    most = MAX_ROW_THREADS if phases.revisits_rows else BLOCK_THREADS
+    workers = min(packs, most, max(WARP, to_hold_row, to_fill_device))
+    return Stage(plan, "row", lanes, workers, max(1, BLOCK_THREADS // 2 // workers))
+
+
+def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, LoopPlan]:
+    """Partial results, then their reduction. Unlike atomics, this gives the same bits on every run."""
+    row, buffers = Index.over(ROW, plan.rows), list(plan.buffers)
+    first = LoopPlan(plan.rows, plan.columns, buffers, plan.instructions, list(phases.wide_stores), plan.nodes)
+    second = LoopPlan(plan.rows, slices, buffers)
+    for number in phases.reductions:
+        dtype = plan.instructions[number].dtype.widened
+        buffers.append(Buffer(dtype, slices * plan.rows))
+        first.stores.append(Store(len(buffers) - 1, Index.over(SLICE, slices) * plan.rows + row, number))
+        offset = Index.over(COLUMN, slices) * plan.rows + row
+        second.instructions.append(Instruction("Load", dtype, buffer=len(buffers) - 1, offset=offset))
+    shift = len(second.instructions)
+    for number, instruction in enumerate(plan.instructions):
+        args = (
+            [phases.reductions.index(number)] if number in phases.reductions else [a + shift for a in instruction.args]
+        )
+        second.instructions.append(instruction._replace(args=tuple(args)))
+    second.stores = [store._replace(value=store.value + shift) for store in phases.narrow_stores]
+    second.nodes = {number + shift: nodes for number, nodes in plan.nodes.items()}
+    second.nodes |= {load: plan.nodes[number] for load, number in enumerate(phases.reductions)}
+    return first, second
+
+
+def _widest(plan: LoopPlan, buffers: list[int]) -> int:
+    """As many elements as make the narrowest of these accesses 16 bytes."""
+    narrowest = min((plan.buffers[number].dtype.itemsize for number in buffers), default=ACCESS_BYTES)
+    return min(MAX_LANES, ACCESS_BYTES // narrowest)
+
+
+def _lanes(plan: LoopPlan, variable: str, size: int) -> int:
+    """The most that the largest access can move at once. Single elements coalesce better than broken packs."""
+    contiguous = [(number, offset) for number, offset in plan.accesses if offset.stride(variable) == 1]
+    if not contiguous:
+        return 1
+    _, largest = max(contiguous, key=lambda access: plan.buffers[access[0]].nbytes)
+    lanes = _widest(plan, [number for number, _ in contiguous])
+    while lanes > 1 and (
+        size % lanes or not pack_start(largest.substitute({variable: packed(variable, size // lanes, lanes)}), lanes)
+    ):
+        lanes //= 2
+    return lanes
+
+
+def ceil_div(count: int, unit: int) -> int:
+    return -(-count // unit)
+
+
+def _power_of_two(at_least: int) -> int:
+    return 1 << (at_least - 1).bit_length()

@@ -1,0 +1,188 @@
+"""A kernel's text, and what writers of it share. Nothing of the user's file but numbers reaches that text."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from gkviewer.codegen.index import Index
+from gkviewer.codegen.plan import Store, bounds_in
+from gkviewer.codegen.schedule import Stage
+from gkviewer.codegen.syntax import Dialect, held_as
+from gkviewer.ops import OPERATORS
+
+_UNNAMED = ("Load", "Const", "Position", "Bound")
+
+
+class Line(NamedTuple):
+    text: str
+    nodes: tuple[int, ...] = ()
+    """Those that it computes, fetches or stores."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Equal to any other with the same code, whichever nodes that is for."""
+
+    name: str
+    code: str
+    dialect: Dialect
+    nodes: Sequence[tuple[int, ...]] = field(default=(), compare=False)
+    """For each line of `code`."""
+
+    @staticmethod
+    def of(name: str, lines: Sequence[Line], dialect: Dialect) -> "Source":
+        return Source(name, "".join(f"{line.text}\n" for line in lines), dialect, [line.nodes for line in lines])
+
+    @cached_property
+    def text(self) -> str:
+        return self.dialect.prelude(self.code) + self.code
+
+    @property
+    def lines(self) -> list[Line]:
+        return list(map(Line, self.code.splitlines(), self.nodes))
+
+    @property
+    def nodes_by_line(self) -> dict[int, tuple[int, ...]]:
+        """By the lines of `text`, counted from 0."""
+        first = self.text.count("\n") - len(self.nodes)
+        return {number: nodes for number, nodes in enumerate(self.nodes, first) if nodes}
+
+
+class Writer:
+    def __init__(self, stage: Stage, dialect: Dialect, index_type: str) -> None:
+        self.stage = stage
+        self.plan = plan = stage.plan
+        self.dialect = dialect
+        self.index_type = index_type
+        self.lines: list[Line] = []
+        self.outer: dict[int, str] = {}
+        """Values that are declared outside the code that computes them, as they are referred to."""
+        self.written = written = {store.buffer for store in plan.stores}
+        roles = {n: "inout" if n in written & stage.loaded else "out" if n in written else "in" for n in stage.buffers}
+        self.buffers = {n: f"{role}{sum(m < n and roles[m] == role for m in roles)}" for n, role in roles.items()}
+        self._indent = 0
+
+    @property
+    def kernel_name(self) -> str:
+        ops = [self.plan.instructions[number].op for number in self.plan.needed]
+        return "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in _UNNAMED))[:5]])
+
+    def line(self, text: str, nodes: Iterable[int] = ()) -> None:
+        self.lines.append(Line("  " * self._indent + text, tuple(nodes)))
+
+    @contextmanager
+    def block(self, head: str | None, pragma: str = "") -> Iterator[None]:
+        """With no head, there is no block."""
+        if head is None:
+            yield
+            return
+        if pragma:
+            self.line(f"#pragma {pragma}")
+        self.line(f"{head} {{".lstrip())
+        with self.indented():
+            yield
+        self.line("}")
+
+    @contextmanager
+    def indented(self) -> Iterator[None]:
+        self._indent += 1
+        yield
+        self._indent -= 1
+
+    def pointer(self, buffer: int, template: str) -> None:
+        """A line that declares a buffer, from a template with {type} and {name}."""
+        facts = self.plan.buffers[buffer]
+        type_ = f"{'' if buffer in self.written else 'const '}{self.dialect.stored_as(facts.dtype)}*"
+        nodes = [id for id in (facts.writes, facts.reads and facts.reads.node) if id is not None]
+        self.line(f"{template.format(type=type_, name=self.buffers[buffer])}  // {facts.dtype}[{facts.size}]", nodes)
+
+    def nodes_of(self, number: int) -> list[int]:
+        return self.plan.nodes.get(number, [])
+
+    def nodes_stored(self, store: Store) -> list[int]:
+        node = self.plan.buffers[store.buffer].writes
+        return self.nodes_of(store.value) if node is None else [node]
+
+    def _stays_narrow(self, number: int) -> bool:
+        dtype = self.plan.instructions[number].dtype
+        return dtype is not dtype.widened and self.plan.only_moves
+
+    def _type_of(self, number: int) -> str:
+        dtype = self.plan.instructions[number].dtype
+        return self.dialect.stored_as(dtype) if self._stays_narrow(number) else held_as(dtype)
+
+    def loaded(self, number: int, element: str) -> str:
+        return (
+            element
+            if self._stays_narrow(number)
+            else self.dialect.loaded(element, self.plan.instructions[number].dtype)
+        )
+
+    def variable(self, number: int) -> str:
+        op = self.plan.instructions[number].op
+        return f"{'x' if op == 'Load' else op.removeprefix('Reduce').lower()}_{number}"
+
+    def name(self, number: int) -> str:
+        instruction = self.plan.instructions[number]
+        if instruction.op == "Const":
+            literal = self.dialect.literal(instruction.value, instruction.dtype)
+            return self.dialect.stored(literal, instruction.dtype) if self._stays_narrow(number) else literal
+        return self.outer.get(number) or self.variable(number)
+
+    def declare(self, numbers: Iterable[int], extents: Mapping[str, int], type_: str = "") -> None:
+        """As arrays, with each subscript and its size."""
+        extents = {subscript: size for subscript, size in extents.items() if size > 1}
+        for number in numbers:
+            sizes = "".join(f"[{size}]" for size in extents.values())
+            self.line(f"{type_ or self._type_of(number)} {self.variable(number)}{sizes};", self.nodes_of(number))
+            self.outer[number] = self.variable(number) + "".join(f"[{subscript}]" for subscript in extents)
+
+    def define(self, number: int, value: str) -> None:
+        declaration = "" if number in self.outer else f"const {self._type_of(number)} "
+        self.line(f"{declaration}{self.name(number)} = {value};", self.nodes_of(number))
+
+    def start(self, reduction: int) -> None:
+        instruction = self.plan.instructions[reduction]
+        identity = OPERATORS[instruction.op].identity
+        assert identity is not None
+        self.define(reduction, self.dialect.literal(repr(identity(instruction.dtype)), instruction.dtype))
+
+    def combined(self, reduction: int, first: str, second: str) -> str:
+        op, dtype = self.plan.instructions[reduction][:2]
+        return self.dialect.expression(op, dtype, [(first, dtype), (second, dtype)])
+
+    def accumulate(self, reduction: int) -> None:
+        (term,) = self.plan.instructions[reduction].args
+        self.define(reduction, self.combined(reduction, self.name(reduction), self.name(term)))
+
+    def offset(self, number: int, variables: Mapping[str, Index]) -> Index:
+        """That of a Load or a Position, in terms of the variables of the source."""
+        load = self.plan.instructions[number]
+        bounds = {
+            name: Index.over(f"({self.index_type}){self.name(bound)}", int(self.plan.instructions[bound].value))
+            for name, bound in zip(bounds_in(load.offset), load.args, strict=True)
+        }
+        return load.offset.substitute({**variables, **bounds})
+
+    def value(self, number: int, variables: Mapping[str, Index]) -> str:
+        """The expression for one element."""
+        instruction = self.plan.instructions[number]
+        op, dtype, args = instruction[:3]
+        if op == "Position":
+            return str(self.offset(number, variables))
+        if op == "Load":
+            return self.loaded(number, f"{self.buffers[instruction.buffer]}[{self.offset(number, variables)}]")
+        if op == "Bound":
+            return f"bounded_{dtype}({self.name(args[0])}, {instruction.value})"
+        return self.dialect.expression(op, dtype, [(self.name(arg), self.plan.instructions[arg].dtype) for arg in args])
+
+    def element(self, store: Store, variables: Mapping[str, Index]) -> str:
+        return f"{self.buffers[store.buffer]}[{store.offset.substitute(variables)}]"
+
+    def store(self, store: Store, target: str) -> None:
+        value = self.name(store.value)
+        if not self._stays_narrow(store.value):
+            value = self.dialect.stored(value, self.plan.buffers[store.buffer].dtype)
+        self.line(f"{target} = {value};", self.nodes_stored(store))

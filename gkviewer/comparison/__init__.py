@@ -1,0 +1,1 @@
+"""Running two steps, and comparing their results and their time."""

@@ -1,0 +1,171 @@
+"""Trying other made-up inputs, since one set can hide a fault: zero padding before a MaxPool needs negative values."""
+
+import math
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from gkviewer.comparison.comparator import Judge
+from gkviewer.comparison.reference import gaps
+from gkviewer.comparison.verdict import Agreement, Evidence, Verdict
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import Array, DType
+from gkviewer.runtime.backend import Progress
+from gkviewer.runtime.inputs.feeds import Feeds
+from gkviewer.runtime.run import Built, named
+from gkviewer.support.errors import GkError
+
+_LEAST_CHANGE, _LEAST_CHANGE_ULPS, _WORSE_BY = 1e-3, 8, 4
+"""A further set is judged in full only if an element changes by this share, by so many ulps, and by so many times
+what any did on the first set; or if most elements change by the first two."""
+_TOO_MANY_FOR_CHANCE = 16
+"""An output with fewer elements may have cancelled to noise by chance, so other sets get their say."""
+
+
+class Trial(NamedTuple):
+    """The judgement on one set of inputs."""
+
+    seed: int
+    outputs: list[Agreement]
+    before: Built
+    after: Built
+
+    def shows_a_fault(self, names: Container[str] | None = None) -> bool:
+        """In one of these outputs, or in any. Noise is no fault."""
+        outputs = (each for each in self.outputs if names is None or each.name in names)
+        return any(each.verdict is Verdict.DIFFERENT and each.evidence is not Evidence.NOISE for each in outputs)
+
+    @property
+    def proves_little(self) -> bool:
+        return all(each.evidence.is_weak for each in self.outputs)
+
+
+class _Refed(Built):
+    """A graph that was built for other inputs of the same shapes."""
+
+    def run(self) -> dict[str, Array]:
+        return named(self.graph, self.executable.run(self.feeds.by_id(self.graph)), self.feeds.ranks)
+
+
+def refed(built: Built, feeds: Feeds) -> Built:
+    """The same kernels on other inputs."""
+    return _Refed(built.graph, built.executable, built.programs, built.compile_seconds, feeds)
+
+
+def search_inputs(
+    first: Trial,
+    seeds: Iterable[int],
+    feeds_for: Callable[[int], tuple[Feeds, Feeds]],
+    lossy: bool,
+    progress: Progress,
+) -> tuple[Trial, int]:
+    """Returns the trial to report, and how many sets gave evidence.
+
+    That is the first to show a fault. If none does, it is `first`, unless that proves little and a later one more.
+    """
+    if first.shows_a_fault():
+        return first, 1
+    results = first.before.run()
+    swamped = (each.name for each in first.outputs if each.verdict is Verdict.DIFFERENT)
+    if any(results[name].size >= _TOO_MANY_FOR_CHANCE for name in swamped):
+        return first, 1
+    best = first
+    sets = 1
+    tried: set[Hashable] = set()
+    usual = _changes(results, first.after.run())
+    for number, seed in enumerate(seeds, 2):
+        progress(f"Trying other inputs, set {number}")
+        try:
+            feeds, later_feeds = feeds_for(seed)
+            character = _character(feeds, first.before.feeds)
+            if character is not None and character in tried:
+                continue
+            tried.add(character)
+            before = refed(first.before, feeds)
+            after = refed(first.after, later_feeds)
+            judge = Judge(before)
+            # An output in which the original itself breaks down is no evidence.
+            sound = {name: x for name, x in judge.results.items() if _not_finite(x) <= _not_finite(results[name])}
+            if not sound:
+                continue
+            if not best.proves_little and not _looks_worse(_changes(sound, after.run()), usual):
+                sets += 1
+                continue
+            trial = Trial(seed, judge.agreements(after, lossy), before, after)
+            if trial.shows_a_fault(sound) and judge.is_less_precise(after, lossy) and _leaves_its_range(after, sound):
+                continue  # that 16 bits cannot hold values which were made large or small on purpose is no news
+        except GkError:  # as for an index that is out of range
+            continue
+        sets += 1
+        if trial.shows_a_fault(sound):
+            return trial, sets
+        if best.proves_little and not trial.proves_little and not trial.shows_a_fault():
+            best = trial
+    return best, sets
+
+
+def _leaves_its_range(built: Built, expected: dict[str, Array]) -> bool:
+    """Whether some operator makes Inf or NaN of finite values, though in float64 all comes out finite."""
+    breaking: list[Node] = []
+
+    def watch(node: Node, operands: Sequence[Array], result: Array) -> None:
+        if _not_finite(result) and not any(map(_not_finite, operands)):
+            breaking.append(node)
+
+    built.interpret(watch=watch)
+    if not breaking:
+        return False
+    exact = built.interpret(float64=True)
+    return all(_not_finite(exact[name]) <= _not_finite(x) for name, x in expected.items() if name in exact)
+
+
+def _character(feeds: Feeds, usual: Feeds) -> Hashable:
+    """What tells one set of integers from another: signs, digits, and rows in order, as those of a padded mask are.
+
+    Most sets differ only in their floats, so for a model of tokens they are more of the same. None if there are floats.
+    """
+    names = set(feeds.made_up)
+    made_up = [
+        array
+        for (kind, name), array in feeds.arrays.items()
+        if (kind == "Input" or name in names) and not np.array_equal(array, usual.arrays[kind, name])
+    ]
+    if any(array.dtype.kind not in "biu" for array in made_up):
+        return None
+    numbers = (np.atleast_1d(array).astype(np.float64) for array in made_up)
+    return tuple(
+        (np.sign(x.min()), np.sign(x.max()), len(f"{np.abs(x).max():.0f}"), np.all(np.diff(x) <= 0)) for x in numbers
+    )
+
+
+def _not_finite(values: Array) -> int:
+    return values.size - int(np.count_nonzero(np.isfinite(values)))
+
+
+def _changes(before: dict[str, Array], after: dict[str, Array]) -> dict[str, float]:
+    return {name: _change(before[name], after[name]) if name in after else math.inf for name in before}
+
+
+def _change(old: Array, new: Array) -> float:
+    """The largest of any element, as a share of its size. 0 if that is not worth judging, and Inf if it surely is."""
+    if np.array_equal(old, new):
+        return 0
+    dtype = DType.of(new.dtype)
+    if old.shape != new.shape or not dtype.is_float:
+        return math.inf
+    finite = np.isfinite(old)
+    if not np.array_equal(finite, np.isfinite(new)):
+        return math.inf
+    sizes = np.abs(old[finite].astype(np.float64))
+    small = np.quantile(sizes[sizes > 0], 0.1) if sizes.any() else dtype.normal_range[0]
+    changes = gaps(old[finite], new[finite]) / np.maximum(sizes, small)
+    least = max(_LEAST_CHANGE, _LEAST_CHANGE_ULPS * dtype.epsilon)
+    if np.count_nonzero(changes > least) > changes.size / 2:
+        return math.inf
+    largest = float(np.max(changes, initial=0))
+    return largest if largest > least else 0
+
+
+def _looks_worse(changes: dict[str, float], usual: dict[str, float]) -> bool:
+    return any(change == math.inf or change > _WORSE_BY * usual.get(name, 0) for name, change in changes.items())

@@ -1,0 +1,109 @@
+"""A graph's results in float64, and how far rounding can move each of their elements."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property, partial
+
+import numpy as np
+
+from gkviewer.analysis.noise import ArithmeticNoise, ConstantCollector, ConstantNoise, Noise, Operation, fingerprint
+from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.runtime.backend import Executable, Progress
+from gkviewer.runtime.interpreted import Interpreted
+from gkviewer.runtime.run import Built, executable_of, named
+from gkviewer.support.errors import GkError
+
+
+def gaps(a: Array, b: Array) -> Array:
+    """Element by element, in float64. Integers and booleans are labels: they are equal, or 1 apart."""
+    if a.dtype.kind in "biu":
+        return np.asarray(a != b, np.float64)
+    with np.errstate(all="ignore"):
+        return np.asarray(np.abs(a.astype(np.float64, copy=False) - b.astype(np.float64, copy=False)))
+
+
+class Spread:
+    """For each element, the furthest that any disturbed run so far has moved it. More runs are made on demand."""
+
+    def __init__(self, reference: "Reference", noise_for: Callable[[int], Noise]) -> None:
+        self.runs = 0
+        self._reference = reference
+        self._noise_for = noise_for
+        self._furthest: dict[str, Array] = {}
+
+    def of(self, name: str) -> Array | float:
+        return self._furthest.get(name, 0.0)
+
+    def extend_to(self, runs: int) -> None:
+        exact = self._reference.exact
+        while self.runs < runs:
+            self.runs += 1
+            self._reference.progress("Measuring how far rounding alone can move the results")
+            try:
+                results = self._reference.run(self._noise_for(self.runs))
+            except GkError:  # the noise has pushed an index out of range, or a loop past its end
+                continue
+            for name, values in results.items():
+                if name in exact and values.shape == exact[name].shape:
+                    moved = np.nan_to_num(gaps(values, exact[name]), nan=0, posinf=0)
+                    self._furthest[name] = np.maximum(self.of(name), moved)
+
+
+class _ChangeableNoise(Noise):
+    """Lets one interpreter serve all runs, since setting it up takes longer than a small run."""
+
+    def __init__(self) -> None:
+        self.current = Noise()
+
+    def stored(self, value: Array, dtype: DType) -> Array:
+        return self.current.stored(value, dtype)
+
+    def constant(self, value: Array, dtype: DType) -> Array:
+        return self.current.constant(value, dtype)
+
+    def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
+        return self.current.result(operation, operands, value)
+
+
+class Reference:
+    """Nothing is run until it is asked for, and nothing twice."""
+
+    def __init__(self, built: Built, progress: Progress) -> None:
+        self.built = built
+        self.progress = progress
+        self.by_arithmetic = Spread(self, ArithmeticNoise)
+        self._collector = ConstantCollector()
+        self._noise = _ChangeableNoise()
+
+    @cached_property
+    def _executable(self) -> Executable:
+        graph = self.built.graph
+        return executable_of(
+            graph, self.built.feeds.by_id(graph), partial(Interpreted, float64=True, noise=self._noise)
+        )
+
+    def run(self, noise: Noise) -> dict[str, Array]:
+        self._noise.current = noise
+        return named(self.built.graph, self._executable.run(), self.built.feeds.ranks)
+
+    @cached_property
+    def exact(self) -> dict[str, Array]:
+        self.progress("Running in float64")
+        return self.run(self._collector)
+
+    @cached_property
+    def epsilon(self) -> float:
+        """That of the coarsest float in the graph."""
+        types = (node.type for node in self.built.graph)
+        return max((type_.dtype.epsilon for type_ in types if isinstance(type_, TensorType)), default=0.0)
+
+    @cached_property
+    def fingerprints(self) -> set[Hashable]:
+        """Of its constants, weights and inputs."""
+        _ = self.exact  # which collects the constants
+        stored = ((array, DType.of(array.dtype)) for array in self.built.feeds.arrays.values())
+        return self._collector.fingerprints | {fingerprint(array, dtype) for array, dtype in stored if dtype.is_float}
+
+    def by_constants(self, other: "Reference") -> Spread:
+        """The spread that comes of rounding the constants which `other` does not share."""
+        own = self.fingerprints - other.fingerprints
+        return Spread(self, partial(ConstantNoise, own=own, shared=other.fingerprints))

@@ -1,0 +1,144 @@
+"""The verdict on one output, and how much it proves."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from gkviewer.comparison.rounding import Finding
+from gkviewer.ir.types import Array, DType, TensorType
+
+
+class Verdict(StrEnum):
+    IDENTICAL = "identical"
+    ROUNDING = "rounding"
+    DIFFERENT = "different"
+
+
+class Evidence(StrEnum):
+    """Whether an output's values could have shown a fault."""
+
+    STRONG = "strong"
+    PARTLY_NON_FINITE = "partly-non-finite"
+    NON_FINITE = "mostly-non-finite"
+    CONSTANT = "constant"
+    EMPTY = "empty"
+    NOISE = "noise"
+
+    @property
+    def is_weak(self) -> bool:
+        return self not in (Evidence.STRONG, Evidence.PARTLY_NON_FINITE)
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """abs(after - before) <= atol + rtol * abs(before), in place of the float64 test."""
+
+    rtol: float = 0.0
+    atol: float = 0.0
+
+    @staticmethod
+    def of(rtol: float | None, atol: float | None) -> "Tolerance | None":
+        return None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    name: str
+    type: str
+    verdict: Verdict
+    difference: float | None = None
+    """The largest, between before and after."""
+    error_before: float | None = None
+    """The largest, against float64."""
+    error_after: float | None = None
+    note: str = ""
+    evidence: Evidence = Evidence.STRONG
+
+    @property
+    def is_partly_untested(self) -> bool:
+        return self.evidence in (Evidence.PARTLY_NON_FINITE, Evidence.NON_FINITE)
+
+
+def worst(agreements: list[Agreement]) -> Verdict:
+    return max((agreement.verdict for agreement in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL)
+
+
+def type_text(array: Array) -> str:
+    return str(TensorType(DType.of(array.dtype), array.shape))
+
+
+def largest_difference(a: Array, b: Array) -> float:
+    """Where both are finite."""
+    with np.errstate(all="ignore"):
+        gaps = np.abs(np.subtract(a, b, dtype=np.float64, casting="unsafe"))
+    return float(np.max(gaps, where=np.isfinite(gaps), initial=0))
+
+
+def judge(
+    name: str,
+    before: Array,
+    after: Array,
+    exact: Array,
+    examine: Callable[[Array, Array], Finding],
+    tolerance: Tolerance | None = None,
+) -> Agreement:
+    """`exact` is the original's result in float64. `examine` is the slow test of whether a change is rounding."""
+    shown = type_text(before)
+    if (before.shape, before.dtype) != (after.shape, after.dtype):
+        return Agreement(name, shown, Verdict.DIFFERENT, note=f"it became {type_text(after)}")
+    held_as = DType.of(before.dtype).widened.numpy
+    old = before.astype(held_as, copy=False)
+    new = after.astype(held_as, copy=False)
+    evidence, weakness = _evidence_in(old)
+    agreed = Agreement(
+        name,
+        shown,
+        Verdict.ROUNDING,
+        difference=largest_difference(old, new),
+        error_before=largest_difference(old, exact),
+        error_after=largest_difference(new, exact),
+        note=weakness,
+        evidence=evidence,
+    )
+    different = replace(agreed, verdict=Verdict.DIFFERENT, evidence=Evidence.STRONG)
+    if np.array_equal(old, new, equal_nan=True):
+        return replace(agreed, verdict=Verdict.IDENTICAL)
+    finite = np.isfinite(old) & np.isfinite(new)
+    if not np.array_equal(old[~finite], new[~finite], equal_nan=True):
+        note = _first_of(old, new, ~finite & (old != new))
+        if np.isfinite(new).all() and np.isfinite(exact).all():
+            note += ", since the original overflows on the way and the fused kernel does not"
+        return replace(different, difference=None, error_after=None, note=note)
+    if tolerance:
+        outside = ~np.isclose(new, old, tolerance.rtol, tolerance.atol, equal_nan=True)
+        return replace(different, note=_first_of(old, new, outside)) if outside.any() else agreed
+    finding = examine(before, after)
+    if finding.unexplained is not None:
+        return replace(different, note=_first_of(old, new, finding.unexplained == finding.unexplained.max()))
+    if finding.is_swamped:
+        swamped = agreed if finding.is_same_noise else different
+        return replace(swamped, note="rounding errors are as large as its values", evidence=Evidence.NOISE)
+    if old.dtype.kind != "f":
+        return replace(agreed, note=f"{np.count_nonzero(old != new):,} of {old.size:,} values were on an edge")
+    return agreed
+
+
+def _evidence_in(values: Array) -> tuple[Evidence, str]:
+    """With a note, unless it is strong."""
+    if not values.size:
+        return Evidence.EMPTY, "it is empty"
+    not_finite = values.size - np.count_nonzero(np.isfinite(values))
+    if not_finite:
+        evidence = Evidence.NON_FINITE if 2 * not_finite > values.size else Evidence.PARTLY_NON_FINITE
+        return evidence, f"{not_finite:,} of {values.size:,} values are not finite"
+    if values.size > 1 and values.min() == values.max():
+        return Evidence.CONSTANT, f"every value is {values.flat[0]!s}"
+    return Evidence.STRONG, ""
+
+
+def _first_of(before: Array, after: Array, where: Array) -> str:
+    where = where & ~(np.isnan(before) & np.isnan(after))
+    at = tuple(int(index) for index in np.unravel_index(np.argmax(where), before.shape))
+    return f"{f'at {list(at)}, ' if at else ''}{before[at]!s} became {after[at]!s}"

@@ -1,0 +1,1 @@
+"""Finding causes: bisection, the check of one step, errors by node, and why a rule did not apply."""

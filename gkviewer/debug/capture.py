@@ -1,0 +1,39 @@
+"""The values that nodes have in a run. They are read from a copy of the graph, so no timed kernel is disturbed."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import TOKEN, Array, TupleType
+from gkviewer.runtime.inputs.feeds import Feeds
+from gkviewer.runtime.interpreted import Interpreted
+from gkviewer.runtime.run import executable_of, named
+
+
+def with_outputs(graph: Graph, wanted: Mapping[str, int]) -> Graph:
+    """A copy that gives these nodes' values, and so runs only what they need."""
+    copy, ids = graph.copy(), tuple(wanted.values())
+    type_ = TupleType(tuple(graph[id].type for id in ids))
+    copy.put(graph.output.id, graph.output.changed(inputs=ids, type=type_, attrs={"names": list(wanted)}))
+    return copy
+
+
+def add_node(graph: Graph, op: str, inputs: Sequence[int], like: Node | None = None) -> int:
+    """A node that only orders, or one that hands on a value with the type of `like`."""
+    graph.put(id := graph.new_id(), Node(id, op, tuple(inputs), like.type if like else TOKEN))
+    return id
+
+
+def add_reading(graph: Graph, storage: Node, after: Sequence[int]) -> int:
+    """A node with the value that a parameter has once the nodes `after` have run."""
+    token = add_node(graph, "UpdateState", [add_node(graph, "Token", []), *after])
+    return add_node(graph, "Load", [storage.id, token], storage)
+
+
+def recorded(graph: Graph, wanted: Mapping[str, int], feeds: Feeds, float64: bool = False) -> dict[str, Array]:
+    """On the plain interpreter. The keys are those of `wanted`, with `.0` for a tuple's item and `@1` for a rank."""
+    probe = feeds.sized(with_outputs(graph, wanted))
+    values = executable_of(probe, feeds.by_id(probe), partial(Interpreted, float64=float64)).run()
+    results = named(probe, values, feeds.ranks)
+    return {key.removeprefix("out/"): array for key, array in results.items() if key.startswith("out/")}

@@ -1,0 +1,222 @@
+"""One step by itself: its match and its replacement as two small graphs, and the values that really reach them."""
+
+import re
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gkviewer.analysis.bind_dims import retyped
+from gkviewer.analysis.dataflow import leaf_types
+from gkviewer.analysis.uses import STORAGE, handed_on, has_effect, is_order_slot, storage_of, written_by
+from gkviewer.analysis.verify import verify
+from gkviewer.debug.capture import add_node, add_reading, recorded
+from gkviewer.debug.step_site import StepSite
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TOKEN, Array, TensorType, TupleType
+from gkviewer.ops.collectives import ranks_of
+from gkviewer.runtime.inputs.feeds import Feeds
+from gkviewer.runtime.legalize import settled
+from gkviewer.runtime.ranks import SAME_AS
+from gkviewer.trace.trace import Step
+
+_LARGEST_KEPT_CONSTANT = 4096
+"""Elements. A larger constant that the step leaves alone becomes an input."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    before: Graph
+    after: Graph
+    inputs: Mapping[str, Array]
+    makers: Mapping[str, int]
+    """For the name of each output and written parameter: the node of the whole graph, after the step, that gives it."""
+
+
+def excerpt_of(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Excerpt | None:
+    """`before` and `after` are the graphs around the step. None where the step cannot run without the rest."""
+    if verify(after):
+        return _match_alone(step, before, feeds)
+    before, after = (settled(graph, feeds.sizes) for graph in (before, after))
+    site = StepSite.of(step, before, after)
+    if not site.can_stand_alone(before, after):
+        return None
+    inside, border = _with_border(site, before, after)
+    if not all(id in before and _has_values(before[id]) for id in border):
+        return None
+    names = _names_for([before[id] for id in sorted(border.union(old for old, _ in site.results))])
+    values = _values_at(before, border, inside, names, feeds)
+    first_free = max(*before.nodes, *after.nodes) + 1
+    sources = _sources([before[id] for id in sorted(border)], names, values, first_free)
+    outputs = list(_output_names([names[old] for old, _ in site.results]))
+    ends = [[pair[side] for pair in site.results] for side in (0, 1)]
+    graphs = [_cut(graph, inside, sources, outputs, ids) for graph, ids in zip((before, after), ends, strict=True)]
+    if not graphs[0].output.inputs:  # shape arithmetic, which the sizes have settled
+        return None
+    writers = (after[id] for id in sorted(inside) if id in after)
+    makers = {f"state/{target.shown_name}": node.id for node in writers for target in written_by(after, node)}
+    makers |= {f"out/{name}": id for name, id in zip(outputs, ends[1], strict=True)}
+    return Excerpt(graphs[0], graphs[1], _accepted(graphs[0], values), makers)
+
+
+def _match_alone(step: Step, before: Graph, feeds: Feeds) -> Excerpt | None:
+    """For a step that left no valid graph: on both sides, its match and the nodes that read it."""
+    readers = {user for id in step.matched for user in before.users(id)}
+    return excerpt_of(replace(step, matched=(*step.matched, *sorted(readers)), edit={}), before, before, feeds)
+
+
+def whole_step(before: Graph, after: Graph, feeds: Feeds) -> Excerpt:
+    """With nothing cut away."""
+    sized = feeds.sized(before)
+    shared = {node.id for node in before.of_op("Parameter") if after.nodes.get(node.id) == node}
+    arrays = {
+        node.shown_name: array
+        for id, array in feeds.by_id(sized).items()
+        if SAME_AS not in (node := sized[id]).attrs and (id in shared or "value" not in node.attrs)
+    }
+    lean = [Graph(node.changed(attrs={}) if node.id in shared else node for node in graph) for graph in (before, after)]
+    return Excerpt(lean[0], lean[1], arrays, {})
+
+
+def _has_values(node: Node) -> bool:
+    items = node.type.items if isinstance(node.type, TupleType) else (node.type,)
+    return all(isinstance(item, TensorType) for item in items)
+
+
+def _with_border(site: StepSite, before: Graph, after: Graph) -> tuple[set[int], set[int]]:
+    """The nodes to copy, with the constants and plumbing that they read, and the nodes whose values enter them."""
+    inside, border = set(site.inside), set[int]()
+    sides = [(graph, [graph[id] for id in site.inside if id in graph]) for graph in (before, after)]
+    written = {target.id for graph, nodes in sides for node in nodes for target in written_by(graph, node)}
+    for side, (graph, nodes) in enumerate(sides):
+        pending = [*(id for node in nodes for id in _read_by(graph, node)), *(pair[side] for pair in site.results)]
+        seen = set(site.inside)
+        while pending:
+            if (node := graph[pending.pop()]).id in seen:
+                continue
+            seen.add(node.id)
+            storage = storage_of(graph, node.id) if node.op == "Load" else None
+            is_plumbing = node.op in ("MakeTuple", "Literal") or handed_on(graph, node)
+            if is_plumbing or _is_small_constant(node) or (storage and storage.id in written):
+                inside.add(node.id)
+                pending += _read_by(graph, node)
+            else:
+                border.add(node.id)
+    return inside, border
+
+
+def _is_small_constant(node: Node) -> bool:
+    value = node.attrs["value"] if node.op == "Const" else None
+    return value is not None and (value.type.size <= _LARGEST_KEPT_CONSTANT or value.uniform is not None)
+
+
+def _read_by(graph: Graph, node: Node) -> list[int]:
+    return [id for slot, id in enumerate(node.inputs) if not is_order_slot(graph, node, slot)]
+
+
+def _names_for(nodes: list[Node]) -> dict[int, str]:
+    names: dict[str, int] = {}
+    for node in sorted(nodes, key=lambda node: node.op != "Parameter"):
+        last_part = re.sub(r"\W+", "_", node.shown_name.rpartition("/")[2], flags=re.ASCII).strip("_")
+        name = node.shown_name if node.op in STORAGE else last_part
+        names[f"{name}_{node.id}" if name in names or not name or name.isdecimal() else name] = node.id
+    return {id: name for name, id in names.items()}
+
+
+def _output_names(names: list[str]) -> dict[str, None]:
+    unique: dict[str, None] = {}
+    for name in names:
+        unique[f"{name}_{len(unique)}" if name in unique else name] = None
+    return unique
+
+
+def _values_at(
+    graph: Graph, border: Set[int], inside: Set[int], names: Mapping[int, str], feeds: Feeds
+) -> dict[str, Array]:
+    """A parameter's is the one that its first reader among `inside` sees."""
+    probe, wanted = graph.copy(), dict[str, int]()
+    for node in (graph[id] for id in sorted(border)):
+        readers = [graph[id] for id in graph.users(node.id) if id in inside] if node.op in STORAGE else []
+        first = min(readers, key=lambda reader: graph.depth(reader.id), default=None)
+        wanted[names[node.id]] = (
+            add_reading(probe, node, first.inputs if first else ()) if node.op in STORAGE else node.id
+        )
+    return recorded(probe, wanted, feeds) if wanted else {}
+
+
+def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, Array], next_id: int) -> list[Node]:
+    """What stands in for the border, under the same ids."""
+    sources, positions = list[Node](), iter(range(len(values)))
+
+    def add_input(id: int, name: str, attrs: Mapping[str, object]) -> None:
+        type_ = Tensor.of(values[name]).type
+        sources.append(Node(id, "Input", (), type_, {**attrs, "position": next(positions)}, name))
+
+    for node in border:
+        name = names[node.id]
+        if node.op == "Parameter":
+            sources.append(node.changed(attrs={}, name=name, type=Tensor.of(values[name]).type))
+        elif isinstance(node.type, TupleType):
+            ids = tuple(range(next_id, next_id := next_id + len(leaf_types(node.type))))
+            for position, id in enumerate(ids):
+                add_input(id, f"{name}.{position}", {})
+            sources.append(Node(node.id, "MakeTuple", ids, node.type))
+        else:
+            add_input(node.id, name, node.attrs if node.op == "Input" else {})
+    return sources
+
+
+def _cut(graph: Graph, inside: Set[int], sources: list[Node], names: list[str], results: list[int]) -> Graph:
+    own = [node for node in graph.order() if node.id in inside]
+    cut = Graph([*sources, *own, graph.output], path=graph.path)
+    waits, tokens = _ordered_before(graph, inside), {0: add_node(cut, "Token", [])}
+    # What orders them from outside is replaced by tokens that keep only their order among themselves.
+    for node in own:
+        inputs = list(node.inputs)
+        for slot, id in enumerate(inputs):
+            if id not in inside and is_order_slot(graph, node, slot):
+                if (mask := waits.get(id, 0)) not in tokens:
+                    earlier = [each.id for place, each in enumerate(own) if mask >> place & 1]
+                    tokens[mask] = add_node(cut, "UpdateState", [tokens[0], *earlier])
+                inputs[slot] = tokens[mask]
+        cut.put(node.id, node.changed(inputs=tuple(inputs)))
+    if effects := [node.id for node in own if has_effect(graph, node)]:
+        if not results:
+            cut.put(
+                id := cut.new_id(), Node(id, "Const", (), (done := Tensor.of(np.array(True))).type, {"value": done})
+            )
+            names, results = ["done"], [id]
+        results = [add_node(cut, "Depend", [results[0], *effects], cut[results[0]]), *results[1:]]
+    cut.put(graph.output.id, graph.output.changed(inputs=tuple(results), attrs={"names": names}))
+    live = {node.id for node in cut.order([graph.output.id])}
+    return retyped(Graph((node for node in cut if node.id in live or node.op in STORAGE), path=graph.path), {})[0]
+
+
+def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
+    """For each node, as a bit set by place among `inside`: those of them that come before it and may touch state."""
+    masks: dict[int, int] = {}
+    place = 0
+    for node in graph.order():
+        mask = 0
+        for id in node.inputs:
+            mask |= masks.get(id, 0)
+        if node.id in inside:
+            is_stateful = node.type != TOKEN and any(graph[id].type == TOKEN for id in node.inputs)
+            mask |= (is_stateful or any(storage_of(graph, id) for id in node.inputs)) << place
+            place += 1
+        if mask:
+            masks[node.id] = mask
+    return masks
+
+
+def _accepted(graph: Graph, values: Mapping[str, Array]) -> dict[str, Array]:
+    """Other ranks' values are wanted only where it has an AllReduce, and not of what all ranks share."""
+    stored = [node for node in graph if node.op in STORAGE]
+    apart = [node.name for node in stored if node.op == "Input" and not node.attrs.get("replicated")]
+    names = [
+        *(node.name for node in stored),
+        *(f"{name}@{rank}" for name in apart for rank in range(1, ranks_of(graph))),
+    ]
+    return {name: np.ascontiguousarray(values[name]).reshape(values[name].shape) for name in names}

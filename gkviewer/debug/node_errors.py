@@ -1,0 +1,159 @@
+"""How far each node's value is from what the same value was at an earlier step, worked out in float64."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gkviewer.analysis.tensor_stats import Values, values_of
+from gkviewer.comparison.shared_inputs import feeds_for_both
+from gkviewer.comparison.verdict import largest_difference
+from gkviewer.debug.capture import recorded
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.legalize import settled
+from gkviewer.runtime.run import blaming
+from gkviewer.support.errors import GkError
+from gkviewer.trace.trace import Step, Trace
+
+_ELEMENTS_AT_ONCE = 2**25
+"""The values of a large graph are looked at in turns, each of which runs what they need again."""
+
+
+class NodeError(NamedTuple):
+    now: float
+    """The largest, as a share of the largest value. For integers and booleans, the share of them that differ."""
+    earlier: float
+    """The same, of the earlier step's own result."""
+
+
+@dataclass(frozen=True)
+class NodeValues:
+    type: TensorType
+    values: Values
+    error: NodeError | None = None
+    """None for a value that the earlier step does not have."""
+    errors: Values | None = None
+    """Of each element's signed difference."""
+
+
+def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
+    """For each node that has taken another's place: the one, from before all the steps, that it stands for.
+
+    None for one that has kept its id inside a change, where it may compute something else."""
+    found: dict[int, int | None] = {}
+    for step in steps:
+        kept = [(old, new) for old, new in step.edit.values() if old and new]
+        remade = {id for id in step.matched if _is_made_anew(step, id)}
+        made = (new for old, new in step.edit.values() if new and (old is None or new.id in remade))
+        news: dict[int, int | None] = {
+            id: None for node in made if node.op != "Output" for id in node.inputs if id in remade
+        }
+        news |= {copy: found.get(original, original) for copy, original in step.copies.items()}
+        for old, new in (pair for pair in kept if pair[1].id not in remade or pair[1].op == "Output"):
+            news |= {
+                now: found.get(then, then)
+                for then, now in _operands(old, new)
+                if _is_made_anew(step, now) and then != now
+            }
+        found |= news
+    return found
+
+
+def _operands(old: Node, new: Node) -> Iterable[tuple[int, int]]:
+    """The values that a node read, each with the one that it reads now."""
+    if old.op == new.op == "Depend":
+        return [(old.inputs[0], new.inputs[0])]
+    is_alike = old.op == new.op != "UpdateState" and len(old.inputs) == len(new.inputs)
+    return zip(old.inputs, new.inputs, strict=True) if is_alike else ()
+
+
+def _is_made_anew(step: Step, id: int) -> bool:
+    old, new = step.edit.get(id, (None, None))
+    return new is not None and (old is None or (old.op, old.attrs, old.inputs) != (new.op, new.attrs, new.inputs))
+
+
+def relative_error(values: Array, exact: Array) -> float:
+    if not DType.of(values.dtype).is_float:
+        return float(np.count_nonzero(values != exact) / max(values.size, 1))
+    values = values.astype(np.float64)
+    if not np.array_equal(np.isfinite(values), np.isfinite(exact)):
+        return math.inf
+    difference, scale = largest_difference(values, exact), largest_difference(exact, np.zeros(()))
+    return difference / max(scale, difference * (scale == 0), np.finfo(float).tiny)
+
+
+class Inspection:
+    """Of step `number`, against step `baseline`. With several ranks, of rank 0."""
+
+    def __init__(
+        self, trace: Trace, baseline: int, number: int, inputs: Mapping[str, ArrayLike] | None = None, seed: int = 0
+    ) -> None:
+        baseline = min(baseline, number)
+        earlier, graph = trace.graph_at(baseline), trace.graph_at(number)
+        with blaming(earlier):
+            self._earlier_feeds, self._feeds = feeds_for_both(earlier, graph, inputs, seed)
+            self._earlier, self.graph = settled(earlier, self._earlier_feeds.sizes), settled(graph, self._feeds.sizes)
+        self._counterparts = counterparts(trace.steps[baseline:number])
+
+    def errors(self, progress: Progress = silently) -> dict[int, NodeError]:
+        """Of each node that computes a value which the earlier step has too, from the inputs to the outputs."""
+        live = self.graph.order([self.graph.output.id])
+        nodes = [node for node in live if operator_of(node).kind is not Kind.SOURCE and self._is_comparable(node)]
+        errors: dict[int, NodeError] = {}
+        for turn in _in_turns(nodes):
+            progress(f"Looking at values: {len(errors):,} of {len(nodes):,}")
+            for id, (values, earlier, exact) in self._run(turn):
+                errors[id] = NodeError(relative_error(values, exact), relative_error(earlier, exact))
+        return errors
+
+    def values(self, id: int) -> NodeValues:
+        if id not in self.graph or not _has_one_value(self.graph[id]):
+            raise GkError("only a tensor outside functions has one value in a run")
+        if not (runs := dict(self._run([self.graph[id]] if self._is_comparable(self.graph[id]) else []))):
+            with blaming(self.graph):
+                tensor = Tensor.of(recorded(self.graph, {"value": id}, self._feeds)["value"])
+            return NodeValues(tensor.type, values_of(tensor))
+        values, earlier, exact = runs[id]
+        with np.errstate(all="ignore"):
+            gaps = np.asarray(np.subtract(values, exact, dtype=np.float64, casting="unsafe"))
+        error, tensor = NodeError(relative_error(values, exact), relative_error(earlier, exact)), Tensor.of(values)
+        return NodeValues(tensor.type, values_of(tensor), error, values_of(Tensor.of(gaps)))
+
+    def _is_comparable(self, node: Node) -> bool:
+        id = self._counterparts.get(node.id, node.id)
+        other = None if id is None else self._earlier.nodes.get(id)
+        return other is not None and _has_one_value(node) and _has_one_value(other)
+
+    def _run(self, nodes: list[Node]) -> Iterator[tuple[int, tuple[Array, Array, Array]]]:
+        if not nodes:
+            return
+        own = {str(node.id): node.id for node in nodes}
+        theirs = {key: other for key, id in own.items() if (other := self._counterparts.get(id, id)) is not None}
+        with blaming(self.graph):
+            values = recorded(self.graph, own, self._feeds)
+            earlier, exact = (recorded(self._earlier, theirs, self._earlier_feeds, wide) for wide in (False, True))
+        for key, id in own.items():
+            if values[key].shape == earlier[key].shape == exact[key].shape:
+                yield id, (values[key], earlier[key], exact[key])
+
+
+def _has_one_value(node: Node) -> bool:
+    return node.function == MAIN and isinstance(node.type, TensorType)
+
+
+def _in_turns(nodes: list[Node]) -> Iterator[list[Node]]:
+    turn, elements = list[Node](), 0
+    for node in nodes:
+        turn.append(node)
+        elements += node.type.size if isinstance(node.type, TensorType) and node.type.is_static else 0
+        if elements > _ELEMENTS_AT_ONCE:
+            yield turn
+            turn, elements = [], 0
+    yield turn

@@ -1,1 +1,0 @@
-"""Whole pieces of work, and the processes that do them."""

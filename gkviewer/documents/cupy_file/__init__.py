@@ -1,5 +1,0 @@
-"""A graph's kernels as one Python file, which runs with CuPy and NumPy alone."""
-
-from gkviewer.documents.cupy_file.writing import write_cupy_file
-
-__all__ = ["write_cupy_file"]

@@ -1,5 +1,0 @@
-"""One self-contained page about a piece of work."""
-
-from gkviewer.documents.report.page import write_report
-
-__all__ = ["write_report"]

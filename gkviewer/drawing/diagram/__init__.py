@@ -1,0 +1,1 @@
+"""Choosing the boxes and edges that show a step."""

@@ -1,0 +1,72 @@
+"""Colouring a graph's nodes by a figure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from gkviewer.drawing.diagram.collapse import fold_of
+from gkviewer.drawing.hierarchy.group_tree import Outline
+from gkviewer.drawing.scene import Key
+from gkviewer.support.text import duration, relative_error_text
+
+if TYPE_CHECKING:
+    from gkviewer.runtime.listing import KernelListing
+
+_DECADES = 7
+
+
+class Heat(NamedTuple):
+    level: float
+    """From 0 to 1."""
+    text: str
+    group: tuple[int, ...]
+    """The same for nodes that share the figure, so that it is written beside only one of them."""
+
+
+@dataclass(frozen=True)
+class Tint:
+    heats: Mapping[Key, Heat]
+    legend: str
+
+
+def tint_by_time(listings: Iterable["KernelListing"], source: str, outline: Outline) -> Tint:
+    """A node has the whole time of the launches that it is part of. A group has its nodes' shares."""
+    launches: dict[int, list[int]] = defaultdict(list)
+    times: list[float] = []
+    shares: dict[tuple[int, ...], float] = defaultdict(float)
+    for listing in listings:
+        for id in listing.nodes:
+            launches[id].append(len(times))
+        paths = [outline.paths[id] for id in listing.nodes if id in outline.paths]
+        for path in paths:
+            shares[path] += listing.total_us / len(paths)
+        times.append(listing.total_us)
+    totals = {tuple(numbers): sum(times[number] for number in numbers) for numbers in launches.values()}
+    most = max(totals.values(), default=0)
+    heats = {group: Heat(total / (most or 1), duration(total), group) for group, total in totals.items()}
+    groups: dict[int, float] = defaultdict(float)
+    for path, share in shares.items():
+        for number in path:
+            groups[number] += share
+    found: dict[Key, Heat] = {id: heats[tuple(numbers)] for id, numbers in launches.items()}
+    for number, total in groups.items():
+        found[fold_of(number)] = Heat(total / (sum(times) or 1), duration(total), (~number,))
+    return Tint(found, f"up to {duration(most)}, {source}")
+
+
+def tint_by_error(errors: Mapping[int, float], baseline: int, outline: Outline) -> Tint:
+    """From f32's rounding to the size of the values themselves, by powers of ten. A group has its nodes' worst."""
+    worst: dict[int, float] = defaultdict(float)
+    for id, error in errors.items():
+        for number in outline.paths.get(id, ()):
+            worst[number] = max(worst[number], error)
+
+    def heat(error: float, owner: int) -> Heat:
+        level = min(max(1 + math.log10(error) / _DECADES, 0), 1) if error else 0
+        return Heat(level**2, relative_error_text(error), (owner,))
+
+    found: dict[Key, Heat] = {id: heat(error, id) for id, error in errors.items()}
+    found |= {fold_of(number): heat(error, ~number) for number, error in worst.items()}
+    return Tint(found, f"error against step {baseline:,}")

@@ -1,0 +1,40 @@
+"""A step that forms a launch, with each kernel as one box. Drawn in full, its thousands of nodes would say nothing."""
+
+from gkviewer.analysis.uses import written_by
+from gkviewer.drawing.labels import short_type
+from gkviewer.drawing.scene import Box, Diagram, Face, Family, Fold, Frame, Holder, Role, Side
+from gkviewer.drawing.subject import Subject
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ops.operator import operator_of
+from gkviewer.support.text import count, one_line
+from gkviewer.trace.history import Snapshot
+
+_MAX_KERNELS = 36
+_COLUMNS = 4
+
+
+def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
+    kernels: dict[str | int, list[Node]] = {}
+    is_one_step = subject.step - subject.since == 1
+    for old, new in graph.history.steps[subject.since].edit.values() if is_one_step else ():
+        if old and new and new.launch and not old.launch and operator_of(new).computes:
+            kernels.setdefault(new.kernel or new.id, []).append(new)
+    if not kernels:
+        return None
+    shown = list(kernels.values())[:_MAX_KERNELS]
+    boxes = tuple(_box(graph, nodes) for nodes in shown)
+    launch = shown[0][0].launch or ""
+    title = f"{one_line(launch, 30)}: {count(len(kernels), 'kernel')}"
+    frame = Frame(Fold(Holder.LAUNCH, launch), title, frozenset(box.key for box in boxes), Side.AFTER, is_fixed=True)
+    note = f"{len(shown)} of its {len(kernels):,} kernels" if len(kernels) > len(shown) else ""
+    return Diagram(boxes, (), (frame,), note, _COLUMNS if len(boxes) > _COLUMNS else 0)
+
+
+def _box(graph: Graph, nodes: list[Node]) -> Box:
+    last = nodes[-1]
+    written = [storage.shown_name for node in nodes for storage in written_by(graph, node)]
+    title = last.kernel.rpartition("_")[0] or last.kernel if last.kernel and len(nodes) > 1 else last.shown_op
+    what = f"writes {written[0]}" if written else " + ".join(dict.fromkeys(node.op for node in nodes))
+    face = Face(one_line(title, 24), "", (one_line(what, 24), f"{count(len(nodes), 'op')}, {short_type(last.type)}"))
+    return Box(last.id, Family.COMPOSITE, face, face, role=Role.MATCHED)

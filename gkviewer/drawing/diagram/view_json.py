@@ -1,0 +1,86 @@
+"""A shot as JSON, for saved work and for `shot --details`. Saved work keeps these names, so they never change."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from gkviewer.drawing.diagram.view import Cone, View
+from gkviewer.drawing.diagram.view_state import MODES, Shot
+from gkviewer.drawing.hierarchy.group_tree import ROOT
+from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.scene import Fold, Holder
+from gkviewer.support.errors import GkError
+from gkviewer.trace.trace import Trace
+
+
+class _Viewpoint(msgspec.Struct, omit_defaults=True):
+    step: int = 0
+    whole_pass: str | None = None
+    not_applied: tuple[str, int] | None = None
+    """A pass, and a place among the sites that it did not rewrite."""
+    mode: str = "overlay"
+    whole: bool = False
+    ordering: bool = False
+    kernels_closed: bool = False
+    grouped: bool | None = None
+    opened: tuple[int, ...] | None = None
+    within: int = ROOT
+    flipped: tuple[tuple[Holder, int | str], ...] = ()
+    cone: tuple[int, bool] | None = None
+    around: int | None = None
+    selected: int | None = None
+    fault: int | None = None
+    find: str = ""
+    tinted: bool = False
+
+
+def to_json(shot: Shot, trace: Trace) -> dict[str, Any]:
+    """What is as usual is left out. So is a site that only a question turned up."""
+    view, sites = shot.view, trace.record_of(shot.decline.pass_name).not_applied if shot.decline else ()
+    place = (shot.decline.pass_name, sites.index(shot.decline)) if shot.decline and shot.decline in sites else None
+    flipped = tuple(sorted(((fold.holder, fold.name) for fold in view.flipped), key=str))
+    viewpoint = _Viewpoint(
+        *(shot.step, shot.whole_pass, place, shot.mode, view.whole, view.ordering, view.kernels_closed, view.grouped),
+        *(view.opened, view.within, flipped, view.cone, view.around, shot.selected, shot.fault, shot.query),
+        tinted=shot.is_tinted,
+    )
+    return dict(msgspec.json.decode(msgspec.json.encode(viewpoint)))
+
+
+def from_json(data: object, trace: Trace, atlas: Atlas) -> Shot:
+    """Whatever does not fit the trace is as usual, since a later release may group its nodes otherwise."""
+    try:
+        point = msgspec.convert(data, _Viewpoint)
+    except msgspec.ValidationError as error:
+        raise GkError(f"the view cannot be read: {error}") from None
+    records = {record.name: record for record in trace.passes}
+    step, decline, record = max(0, min(point.step, len(trace.steps))), None, records.get(point.whole_pass or "")
+    if point.not_applied:
+        with suppress(LookupError):
+            decline = records[point.not_applied[0]].not_applied[point.not_applied[1]]
+    whole_pass = record if record and record.steps and not decline else None
+    step = decline.step if decline else whole_pass.last_step if whole_pass else step
+    graph, groups = atlas.history.at(step), range(len(atlas.outline.groups))
+
+    def node(id: int | None) -> int | None:
+        return id if id is not None and (id in graph or (step and id in atlas.history.at(step - 1))) else None
+
+    view = View(
+        *(point.whole, point.ordering, node(point.around)),
+        cone=Cone(*point.cone) if point.cone and point.cone[0] in graph else None,
+        grouped=point.grouped,
+        opened=point.opened and tuple(number for number in point.opened if number in groups),
+        within=point.within if point.within in groups else ROOT,
+        kernels_closed=point.kernels_closed,
+        flipped=frozenset(Fold(*fold) for fold in point.flipped),
+    )
+    return Shot(
+        *(step, view, point.mode if point.mode in MODES else "overlay"),
+        query=point.find,
+        whole_pass=whole_pass.name if whole_pass else None,
+        decline=decline,
+        selected=node(point.selected),
+        fault=node(point.fault),
+        is_tinted=point.tinted,
+    )

@@ -1,0 +1,66 @@
+"""All that decides one picture of a trace."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.scene import Side
+from gkviewer.drawing.subject import Subject
+from gkviewer.trace.history import History
+from gkviewer.trace.trace import Decline, Trace
+
+MODES: dict[str, tuple[Side, ...]] = {
+    "overlay": (Side.BOTH,),
+    "side-by-side": (Side.BEFORE, Side.AFTER),
+    "before": (Side.BEFORE,),
+    "after": (Side.AFTER,),
+    "text": (Side.BOTH,),
+}
+
+
+@dataclass(frozen=True)
+class Dressing:
+    scale: float | None = None
+    """Pixels for each of the screen's. None: two for a PNG, and one for the rest."""
+    transparent: bool = False
+    caption: str | None = None
+    """None: the step's own. Empty: no caption."""
+    legend: bool = True
+
+
+@dataclass(frozen=True)
+class Shot:
+    step: int
+    view: View
+    mode: str = "overlay"
+    theme: str = "light"
+    query: str = ""
+    """What the window is to find."""
+    whole_pass: str | None = None
+    """The pass that is shown as one change. `step` is then its last."""
+    decline: Decline | None = None
+    selected: int | None = None
+    fault: int | None = None
+    """The node that is marked as the first wrong value."""
+    is_tinted: bool = False
+    """By time."""
+    dressing: Dressing = Dressing()
+
+    def subject_in(self, trace: Trace, history: History) -> Subject:
+        if self.decline:
+            return Subject.of_decline(self.decline)
+        if self.whole_pass and (record := trace.record_of(self.whole_pass)).steps:
+            return Subject.of_pass(history, record)
+        return replace(Subject.of_step(history, self.step), culprit=self.fault)
+
+
+@dataclass(frozen=True)
+class PictureOrder:
+    shot: Shot
+    path: Path
+    steps: Sequence[int] | None = None
+    """For a GIF or a folder. None: only the shot's own."""
+    of_window: bool = False
+    suffix: str = ".png"
+    """Of the files in a folder."""

@@ -1,0 +1,1 @@
+"""The tree of collapsible groups in which a large graph is drawn."""

@@ -1,0 +1,90 @@
+"""The edges between closed groups, found at a cost that follows the picture and not the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Set
+from typing import TypeAlias
+
+from gkviewer.drawing.hierarchy.group_tree import Outline
+from gkviewer.drawing.hierarchy.grouping import behind_depends
+from gkviewer.ir.node import Node
+from gkviewer.trace.history import Snapshot
+from gkviewer.trace.trace import Step
+
+Edge: TypeAlias = tuple[int, int]
+End: TypeAlias = int
+"""A node's id, or the complement (~) of a group's number."""
+
+
+class Bundle:
+    """Every edge that has ever led from one group or node to another. It is sorted further only when one opens."""
+
+    def __init__(self) -> None:
+        self.edges: list[Edge] = []
+        self._parts: dict[tuple[bool, bool], dict[tuple[End, End], Bundle]] = {}
+        self._sorted: dict[tuple[bool, bool], int] = {}
+        self._witness: Edge | None = None
+
+    def between(self, outline: Outline, ends: tuple[End, End], opened: Set[int]) -> Iterator[tuple[End, End, Bundle]]:
+        source, target = ends
+        opens = ~source in opened, ~target in opened
+        if not any(opens):
+            if source != target:
+                yield source, target, self
+            return
+        parts, paths = self._parts.setdefault(opens, {}), outline.paths
+        above, below = (
+            len(outline.groups[~end].path) if is_open else 0 for end, is_open in zip(ends, opens, strict=True)
+        )
+        fresh = self.edges[self._sorted.get(opens, 0) :]
+        self._sorted[opens] = self._sorted.get(opens, 0) + len(fresh)
+        for edge in fresh:
+            start, end = paths[edge[0]], paths[edge[1]]
+            key = (
+                source if not above else ~start[above] if len(start) > above else edge[0],
+                target if not below else ~end[below] if len(end) > below else edge[1],
+            )
+            (parts.get(key) or parts.setdefault(key, Bundle())).edges.append(edge)
+        for key, part in parts.items():
+            yield from part.between(outline, key, opened)
+
+    def witness(self, graph: Snapshot) -> Edge | None:
+        """One of its edges that exists at that step."""
+        if self._witness and _exists(graph, self._witness):
+            return self._witness
+        found = next((edge for edge in self.edges if _exists(graph, edge)), None)
+        self._witness = found or self._witness
+        return found
+
+
+def _exists(graph: Snapshot, edge: Edge) -> bool:
+    source, target = edge
+    if source not in graph or (node := graph.get(target)) is None:
+        return False
+    return source in node.inputs or any(behind_depends(graph, id) == source for id in node.inputs)
+
+
+class Bundles:
+    def __init__(self, outline: Outline, loaded: Snapshot) -> None:
+        self.direct, self.past_depends, self.ordering = Bundle(), Bundle(), Bundle()
+        self._outline = outline
+        for node in loaded:
+            self._index(loaded, node, node.inputs)
+
+    def add(self, step: Step, graph: Snapshot) -> None:
+        for old, new in step.edit.values():
+            if new and (old is None or old.inputs != new.inputs):
+                self._index(graph, new, tuple(set(new.inputs).difference(old.inputs if old else ())))
+                if old and new.op == "Depend":
+                    for user in graph.each_user(new.id):
+                        self._index(graph, user, (new.id,))
+
+    def _index(self, graph: Snapshot, node: Node, sources: tuple[int, ...]) -> None:
+        paths, plumbing, target = self._outline.paths, self._outline.plumbing, node.id
+        for source in sources if target in paths else ():
+            if source in plumbing or target in plumbing:
+                self.ordering.edges += [(source, target)] if source in paths else []
+                if target not in plumbing and (value := behind_depends(graph, source)) not in plumbing:
+                    self.past_depends.edges += [(value, target)] if value in paths else []
+            elif source in paths:
+                self.direct.edges.append((source, target))

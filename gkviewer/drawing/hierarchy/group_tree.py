@@ -1,0 +1,169 @@
+"""The tree of groups that a large graph is folded by. A node keeps its group for life, so folds last through steps."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass, field
+
+from gkviewer.analysis.uses import only_orders
+from gkviewer.drawing.hierarchy.grouping import MOST_ITEMS, Divider, Draft
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.trace.history import Snapshot
+from gkviewer.trace.trace import Step
+
+ROOT = 0
+_FIRST_PICTURE_ITEMS = 20
+_FEW_ITEMS = 6
+_MOST_OPEN_ITEMS = 240
+
+
+@dataclass
+class Group:
+    title: str
+    path: tuple[int, ...]
+    """The numbers of the groups from the root down to this one."""
+    first: int
+    """The id of its first node, which orders it among others."""
+    layers: int
+    alike: int
+    is_cut: bool
+    is_plumbing: bool
+    children: list[int] = field(default_factory=list)
+    nodes: list[int] = field(default_factory=list)
+    """Those that are or were directly in it."""
+    steps: list[int] = field(default_factory=list)
+    """The rewrites inside it."""
+    sizes: list[int] = field(default_factory=lambda: [0])
+    """As loaded, and after each of those."""
+
+    def rewrites_until(self, step: int) -> int:
+        return bisect_right(self.steps, step)
+
+    def size_at(self, step: int) -> int:
+        return self.sizes[self.rewrites_until(step)]
+
+
+def sits_inside(node: Node) -> bool:
+    """Constants and parameters are drawn inside the nodes that use them, and belong to no group."""
+    return not node.inputs and operator_of(node).kind is Kind.SOURCE and node.op not in ("Input", "Token")
+
+
+def is_plumbing(graph: Snapshot, node: Node) -> bool:
+    return node.op in ("UpdateState", "Token", "Depend") or (node.op == "MakeTuple" and only_orders(graph, node.id))
+
+
+class Outline:
+    def __init__(self, loaded: Snapshot) -> None:
+        self.groups: list[Group] = []
+        self.paths: dict[int, tuple[int, ...]] = {}
+        """For each node, the path of its group."""
+        self.plumbing: set[int] = set()
+        self._graft(self._divider(loaded, nodes := self._placed(loaded)).divide(loaded.name, nodes, MAIN), ())
+        for group in reversed(self.groups):
+            group.sizes[0] = len(group.nodes) + sum(self.groups[child].sizes[0] for child in group.children)
+        self.boxes = len(nodes) - len(self.plumbing)
+        """How many the graph as loaded has when nothing is folded."""
+        self.first_open = self._first_open()
+
+    @staticmethod
+    def _placed(nodes: Iterable[Node]) -> list[Node]:
+        return [node for node in nodes if not sits_inside(node)]
+
+    def _divider(self, graph: Snapshot, nodes: Sequence[Node]) -> Divider:
+        self.plumbing.update(node.id for node in nodes if is_plumbing(graph, node))
+        return Divider(graph, self.plumbing)
+
+    def _graft(self, draft: Draft, above: tuple[int, ...]) -> None:
+        path = (*above, len(self.groups))
+        group = Group(
+            draft.title, path, draft.first, draft.layers, draft.alike, draft.is_cut, bool(above) and not draft.size
+        )
+        self.groups.append(group)
+        for item in (*draft.items, *draft.plumbing):
+            if isinstance(item, Draft):
+                self._graft(item, path)
+            else:
+                self._settle(item.id, group)
+        if above:
+            self.groups[above[-1]].children.append(path[-1])
+
+    def _settle(self, id: int, group: Group) -> None:
+        self.paths[id] = group.path
+        group.nodes.append(id)
+
+    def add(self, step: Step, graph: Snapshot) -> None:
+        """`graph` is the one after the step."""
+        if made := self._placed(new for old, new in step.edit.values() if new and not old):
+            self._find_homes(step, graph, made)
+        growth: Counter[tuple[int, ...]] = Counter()
+        for id, (old, new) in step.edit.items():
+            is_rewired = old and new and (old.op, old.kernel, old.launch) == (new.op, new.kernel, new.launch)
+            if id in self.paths and (not is_rewired or id in step.matched[:MOST_ITEMS]):
+                growth[self.paths[id]] += (old is None) - (new is None)
+        totals: Counter[int] = Counter()
+        for path, change in growth.items():
+            for number in path:
+                totals[number] += change
+        for number, change in totals.items():
+            group = self.groups[number]
+            group.sizes.append(group.sizes[-1] + change)
+            group.steps.append(step.number)
+
+    def _find_homes(self, step: Step, graph: Snapshot, made: list[Node]) -> None:
+        """A new node joins what it replaces. A crowd of them, such as an inlined body, makes a group there."""
+        before, divider = graph.history.at(step.number - 1), self._divider(graph, made)
+        earlier = [node for node in before.among((*step.matched, *step.edit)) if node.id in self.paths]
+        homes: dict[tuple[str, str | None], int] = {}
+        for node in reversed(earlier):
+            homes[node.function, node.scope] = homes[node.function, None] = self.paths[node.id][-1]
+        arrivals: dict[int, list[Node]] = defaultdict(list)
+        for node in made:
+            arrivals[homes.get((node.function, node.scope), homes.get((node.function, None), ROOT))].append(node)
+        for home, nodes in arrivals.items():
+            if len(nodes) > MOST_ITEMS:
+                self._graft(divider.divide(step.subject, nodes, nodes[0].function), self.groups[home].path)
+            else:
+                for node in nodes:
+                    self._settle(node.id, self.groups[home])
+
+    def path_of(self, graph: Snapshot, id: int) -> tuple[int, ...]:
+        """For a constant or parameter, that of its first user."""
+        if id in self.paths:
+            return self.paths[id]
+        users = (user for user in graph.history.ever_users.get(id, ()) if user not in self.plumbing)
+        return next((self.paths[user] for user in users if user in self.paths), (ROOT,))
+
+    def shares(self, other: "Outline", number: int) -> bool:
+        """Whether that group of the other is the same one here."""
+        theirs = other.groups[number]
+        return any((own.title, own.path) == (theirs.title, theirs.path) for own in self.groups[number : number + 1])
+
+    def _items_in(self, number: int) -> int:
+        group = self.groups[number]
+        return len(group.children) + sum(id not in self.plumbing for id in group.nodes)
+
+    def _first_open(self) -> tuple[int, ...]:
+        """The largest groups first, as long as the picture stays small. Repeated layers stay closed."""
+        opened, closed, items = list[int](), list(self.groups[ROOT].children), self._items_in(ROOT)
+        while closed:
+            closed.remove(number := max(closed, key=lambda number: self.groups[number].sizes[0]))
+            group = self.groups[number]
+            is_repeated = group.layers or group.alike > 1
+            room = min(_FEW_ITEMS, _FIRST_PICTURE_ITEMS + 1 - items)
+            has_named_parts = not all(self.groups[child].is_cut for child in group.children)
+            if has_named_parts and not (is_repeated or group.is_plumbing) and self._items_in(number) <= room:
+                opened.append(number)
+                closed += group.children
+                items += self._items_in(number) - 1
+        return tuple(opened)
+
+    def with_open(self, opened: Sequence[int], path: Sequence[int]) -> tuple[int, ...]:
+        """Where the picture would grow too large, the groups that were opened longest ago close."""
+        older = [number for number in opened if number not in path]
+        while older and sum(map(self._items_in, (*older, *path))) > _MOST_OPEN_ITEMS:
+            older = list(self.without(older, {older[0]}))
+        return (*older, *(number for number in path if number != ROOT))
+
+    def without(self, opened: Sequence[int], closing: Set[int]) -> tuple[int, ...]:
+        return tuple(number for number in opened if closing.isdisjoint(self.groups[number].path))

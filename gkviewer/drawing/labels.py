@@ -1,0 +1,98 @@
+"""The text and family of a node's box."""
+
+from collections.abc import Mapping, Sequence
+
+from gkviewer.drawing.scene import Face, Family
+from gkviewer.ir.node import Node
+from gkviewer.ir.tensor import number_text
+from gkviewer.ir.types import TensorType, TupleType, Type
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.support.text import one_line
+
+_NAME_LENGTH = 30
+_LINE_LENGTH = 34
+_MAX_LINES = 6
+_FAMILIES = {
+    Kind.SOURCE: Family.EDGE,
+    Kind.PLUMBING: Family.LAYOUT,
+    Kind.VIEW: Family.LAYOUT,
+    Kind.MOVE: Family.LAYOUT,
+    Kind.ELEMENTWISE: Family.ELEMENTWISE,
+    Kind.REDUCE: Family.REDUCE,
+    Kind.LIBRARY: Family.LIBRARY,
+    Kind.COMPOSITE: Family.COMPOSITE,
+    Kind.DYNAMIC: Family.LAYOUT,
+    Kind.CONTROL: Family.STATE,
+    Kind.OPAQUE: Family.OPAQUE,
+}
+
+
+def family_of(node: Node) -> Family:
+    if node.op in ("Load", "Assign", "Parameter"):
+        return Family.STATE
+    return Family.EDGE if node.op == "Output" else _FAMILIES[operator_of(node).kind]
+
+
+def short_type(type_: Type) -> str:
+    if not isinstance(type_, TupleType):
+        return one_line(str(type_), _LINE_LENGTH)
+    if len(type_.items) > 1 and all(item == type_.items[0] for item in type_.items):
+        return f"{len(type_.items)} × {short_type(type_.items[0])}"
+    is_short = len(type_.items) < _LINE_LENGTH and len(str(type_)) <= _LINE_LENGTH and str(type_).isprintable()
+    return str(type_) if is_short else f"tuple of {len(type_.items):,}"
+
+
+def _is_weight(node: Node) -> bool:
+    """A constant that is too much to spell out: neither one number nor a few integers."""
+    if node.op != "Const":
+        return False
+    tensor = node.attrs["value"]
+    is_few = tensor.type.rank == 1 and tensor.type.size <= 4 and not tensor.type.dtype.is_float
+    return bool(tensor.in_file or not tensor.is_available or (tensor.uniform is None and not is_few))
+
+
+def source_text(node: Node) -> str:
+    """A constant or parameter in a few characters."""
+    if node.op == "Literal":
+        return one_line(str(node.attrs.get("value")), _NAME_LENGTH)
+    if node.op != "Const":
+        return one_line(node.shown_name, _NAME_LENGTH)
+    tensor = node.attrs["value"]
+    if _is_weight(node):
+        return f"const {short_type(tensor.type)}"
+    if tensor.uniform is None:
+        return one_line(str(tensor.array().tolist()), _NAME_LENGTH)
+    rounded = f"{tensor.uniform:.4g}"
+    # 1.000001 must not read as 1, since that is just what a rule may hinge on.
+    misleads = not tensor.type.dtype.is_float or (rounded in ("1", "-1") and abs(tensor.uniform) != 1)
+    text = number_text(tensor.uniform, tensor.type.dtype) if misleads else rounded
+    return text if tensor.type.size == 1 else f"all {text}"
+
+
+def face_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> Face:
+    """`inlined` are the inputs that sit inside the box, and `names` what the pattern calls them."""
+    title = one_line(node.shown_op, _NAME_LENGTH + 4)
+    shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
+    if operator_of(node).kind is Kind.SOURCE:
+        return Face(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
+    if node.op == "TupleGetItem":
+        return Face(f"Item {node.attrs['index']}", short_type(node.type))
+    inlets = [
+        "=".join(dict.fromkeys([*([names[source.id]] if source.id in names else []), source_text(source)]))
+        for source in inlined
+    ]
+    if node.op == "Opaque":
+        return Face(title, "unsupported", (*_wrapped(inlets), *shape))
+    if len(inlets) == 1:
+        return Face(title, inlets[0], shape)
+    return Face(title, "", (*_wrapped(inlets), *shape))
+
+
+def _wrapped(items: list[str]) -> list[str]:
+    lines: list[str] = []
+    for item in items:
+        if lines and len(lines[-1]) + len(item) + 2 <= _LINE_LENGTH + 6:
+            lines[-1] += f", {item}"
+        else:
+            lines.append(item)
+    return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 1], "…"]

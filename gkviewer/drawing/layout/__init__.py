@@ -1,0 +1,1 @@
+"""Placing a diagram's boxes and edges with Graphviz."""

@@ -1,0 +1,82 @@
+"""Skeleton to DOT to Graphviz to Geometry. DOT gets only numbers: no name from a file passes through it."""
+
+import io
+import json
+from contextlib import redirect_stderr
+from typing import Any
+
+import graphviz
+import pygraphviz
+
+from gkviewer.drawing.layout.request import Cluster, Geometry, Skeleton
+from gkviewer.drawing.scene import FRAME_TITLE_HEIGHT, Point, Rect
+
+_POINTS_PER_INCH = 72
+_QUICK_ABOVE = 120
+"""With more boxes than this, Graphviz gets fewer rounds to polish the layout."""
+
+
+def to_dot(skeleton: Skeleton) -> str:
+    dot = graphviz.Digraph(
+        graph_attr={"nodesep": "0.26", "ranksep": "0.27", "newrank": "true"},
+        node_attr={"shape": "box", "fixedsize": "true", "label": ""},
+        edge_attr={"arrowsize": "0.6"},
+    )
+    if skeleton.is_compact:
+        dot.attr(nodesep="0.08", ranksep="0.2")
+    if len(skeleton.sizes) > _QUICK_ABOVE:
+        dot.attr(nslimit="2", mclimit="0.3")
+    for number, size in enumerate(skeleton.sizes):
+        width, height = (f"{length / _POINTS_PER_INCH:.3f}" for length in size)
+        dot.node(str(number), width=width, height=height)
+    _add_clusters(dot, list(enumerate(skeleton.clusters)))
+    for number, (source, target, weight) in enumerate(skeleton.edges):
+        dot.edge(str(source), str(target), id=str(number), weight=str(weight))
+    for above, below in skeleton.stacks:
+        dot.edge(str(above), str(below), style="invis", weight="4")
+    return str(dot.source)
+
+
+def _add_clusters(parent: Any, clusters: list[tuple[int, Cluster]]) -> None:
+    while clusters:
+        (number, outer), *rest = clusters
+        clusters = [entry for entry in rest if not entry[1].members <= outer.members]
+        # An empty table of the title's size makes room for it, with no need for Graphviz to have fonts.
+        cell = f'<TD FIXEDSIZE="TRUE" WIDTH="{outer.title_width}" HEIGHT="{FRAME_TITLE_HEIGHT - 8}">'
+        room = f'<<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="0"><TR>{cell}</TD></TR></TABLE>>'
+        looks = {"label": room, "margin": "9"} if outer.title_width else {"label": "", "margin": "4"}
+        with parent.subgraph(name=f"cluster{number}", graph_attr=looks) as cluster:
+            _add_clusters(cluster, [entry for entry in rest if entry[1].members <= outer.members])
+            for member in sorted(outer.members):
+                cluster.node(str(member))
+
+
+def geometry_of(skeleton: Skeleton) -> Geometry:
+    graph = pygraphviz.AGraph(string=to_dot(skeleton))
+    with redirect_stderr(io.StringIO()):  # it warns of every graph over 1,000 nodes
+        placed = json.loads(graph.draw(format="json0", prog="dot"))
+    graph.close()
+    *_, height = _numbers(placed["bb"])
+
+    def point(text: str) -> Point:
+        x, y = _numbers(text)
+        return x, height - y
+
+    objects = {item["name"]: item for item in placed.get("objects", [])}
+    boxes = []
+    for number, (w, h) in enumerate(skeleton.sizes):
+        x, y = point(objects[str(number)]["pos"])
+        boxes.append(Rect(x - w / 2, y - h / 2, w, h))
+    curves: list[tuple[Point, ...]] = [()] * len(skeleton.edges)
+    for edge in (edge for edge in placed.get("edges", []) if "pos" in edge and "id" in edge):
+        tip, *curve = edge["pos"].removeprefix("e,").split()
+        curves[int(edge["id"])] = tuple(map(point, [*curve, tip]))
+    frames = []
+    for number in range(len(skeleton.clusters)):
+        left, bottom, right, top = _numbers(objects[f"cluster{number}"]["bb"])
+        frames.append(Rect(left, height - top, right - left, top - bottom))
+    return Geometry(boxes, curves, frames)
+
+
+def _numbers(text: str) -> list[float]:
+    return [float(number) for number in text.split(",")]

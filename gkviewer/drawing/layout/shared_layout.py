@@ -1,0 +1,127 @@
+"""One layout for the diagrams of several steps, so that what they have in common stays where it is."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from gkviewer.drawing.diagram.frames import outer_first
+from gkviewer.drawing.layout.grids import below_sources, crowds_in, stacked
+from gkviewer.drawing.layout.request import Cluster, Geometry, Skeleton
+from gkviewer.drawing.scene import (
+    DETAIL_ADVANCE,
+    FOLD_MARK_WIDTH,
+    Box,
+    Diagram,
+    Fold,
+    Frame,
+    Key,
+    Link,
+    Rect,
+    Scene,
+    Side,
+    Stub,
+)
+from gkviewer.drawing.stubs import long_links, ranks_of, with_stubs
+
+_WIDTH_STEP = 8
+"""Widths are rounded up to this, so that a digit more in a name seldom makes another skeleton."""
+_FrameKey: TypeAlias = tuple[Fold, tuple[int, ...]]
+
+
+def _rounded(width: float) -> int:
+    return math.ceil(width / _WIDTH_STEP) * _WIDTH_STEP
+
+
+def _route(link: Link) -> tuple[Key, Key, bool]:
+    return link.source, link.target, link.orders
+
+
+def joined_frames(frames: Iterable[Frame]) -> dict[_FrameKey, Frame]:
+    """Each once, with all the members that any picture shows of it."""
+    joined: dict[_FrameKey, Frame] = {}
+    for frame in frames:
+        earlier = joined.setdefault(key := (frame.fold, frame.edition), frame)
+        joined[key] = earlier._replace(members=earlier.members | frame.members)
+    return joined
+
+
+class FloorPlan:
+    def __init__(self, diagrams: Sequence[Diagram]) -> None:
+        keys = dict.fromkeys(box.key for diagram in diagrams for box in diagram.boxes)
+        self.size = len(keys)
+        links = list(dict.fromkeys(link[:2] for diagram in diagrams for link in diagram.links))
+        ranks, self._columns = ranks_of(list(keys), links), diagrams[0].columns
+        crowds = crowds_in(diagrams[0], ranks)
+        crowded = {key for crowd in crowds for key in crowd}
+        self._cut = long_links(ranks, links).union(
+            link for link in links if not crowded.isdisjoint(link) and not any(isinstance(end, Stub) for end in link)
+        )
+        stubbed = [with_stubs(diagram, self._cut) for diagram in diagrams]
+        self._sizes: dict[Key, tuple[int, int]] = {}
+        for box in (box for diagram in stubbed for box in diagram.boxes):
+            width, height = map(max, box.size, self._sizes.get(box.key, (0, 0)))
+            self._sizes[box.key] = _rounded(width), math.ceil(height)
+        self._boxes = numbers = {key: number for number, key in enumerate(self._sizes)}
+        routes = dict.fromkeys(_route(link) for diagram in stubbed for link in diagram.links)
+        self._links = {route: number for number, route in enumerate(routes)}
+        frames = outer_first(joined_frames(frame for diagram in diagrams for frame in diagram.frames).values())
+        self._frames = {(frame.fold, frame.edition): (number, frame.members) for number, frame in enumerate(frames)}
+        stubs = [key for key in numbers if isinstance(key, Stub)]
+        stacks = [pair for crowd in crowds for pair in (*stacked(crowd, stubs), *below_sources(crowd, stubs, ranks))]
+        stacks += stacked(list(keys), stubs, self._columns) if self._columns else ()
+        self.skeleton = Skeleton(
+            tuple(self._sizes.values()),
+            tuple((numbers[source], numbers[target], 1 if orders else 4) for source, target, orders in routes),
+            (*map(self._cluster_of, frames), *self._sides_apart(diagrams[0].boxes, frames)),
+            tuple((numbers[above], numbers[below]) for above, below in stacks),
+            diagrams[0].is_compact,
+        )
+
+    def _cluster_of(self, frame: Frame) -> Cluster:
+        stubs = (key for key in self._boxes if isinstance(key, Stub) and key.beside in frame.members)
+        members = (*frame.members, *(() if frame.is_kernel else stubs))
+        width = (len(frame.title) + 2) * DETAIL_ADVANCE + FOLD_MARK_WIDTH * frame.can_close + 4
+        return Cluster(frozenset(self._boxes[key] for key in members), _rounded(width))
+
+    def _sides_apart(self, boxes: Sequence[Box], frames: Sequence[Frame]) -> Iterable[Cluster]:
+        """Unseen frames keep what goes and what comes apart."""
+        framed = {key for frame in frames for key in frame.members}
+        for side in (Side.BEFORE, Side.AFTER):
+            keys = [box.key for box in boxes if box.side is side]
+            if len(keys) > 1 and framed.isdisjoint(keys):
+                yield Cluster(frozenset(self._boxes[key] for key in keys), 0)
+
+    def covers(self, diagram: Diagram) -> bool:
+        """Whether it has a place for everything in the diagram."""
+        if diagram.columns != self._columns or any(box.key not in self._boxes for box in diagram.boxes):
+            return False
+        shown, diagram = {box.key for box in diagram.boxes}, with_stubs(diagram, self._cut)
+        planned = [self._frames.get((frame.fold, frame.edition), (0, frozenset()))[1] for frame in diagram.frames]
+        return (
+            all(_fits(box, self._sizes.get(box.key, (0, 0))) for box in diagram.boxes)
+            and all(_route(link) in self._links for link in diagram.links)
+            and all(members & shown == frame.members for members, frame in zip(planned, diagram.frames, strict=True))
+        )
+
+    def scene_of(self, diagram: Diagram, geometry: Geometry) -> Scene:
+        diagram = with_stubs(diagram, self._cut)
+        boxes = tuple((box, geometry.boxes[self._boxes[box.key]]) for box in diagram.boxes)
+        links = tuple((link, curve) for link in diagram.links if (curve := geometry.curves[self._links[_route(link)]]))
+        numbered = {self._frames[frame.fold, frame.edition][0]: frame for frame in diagram.frames}
+        frames = tuple((numbered[number], geometry.clusters[number]) for number in sorted(numbered))
+        corners = [(x + dx, y + dy) for _, (x, y, w, h) in (*boxes, *frames) for dx, dy in ((0, 0), (w, h))]
+        xs, ys = zip(*(corners or [(0, 0)]), *(point for _, curve in links for point in curve[::3]), strict=True)
+        return Scene(Rect(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)), boxes, links, frames, diagram.note)
+
+
+def _fits(box: Box, room: tuple[int, int]) -> bool:
+    width, height = box.size
+    return width <= room[0] and height <= room[1]
+
+
+def lay_out(diagram: Diagram) -> Scene:
+    """In this process, which only a command may do: Graphviz cannot be interrupted."""
+    from gkviewer.drawing.layout.engine import geometry_of
+
+    plan = FloorPlan([diagram])
+    return plan.scene_of(diagram, geometry_of(plan.skeleton))

@@ -1,0 +1,72 @@
+"""Choosing the run of steps that share a layout."""
+
+from collections import Counter
+from collections.abc import Sequence, Set
+from dataclasses import replace
+from itertools import combinations
+
+from gkviewer.drawing.diagram.collapse import Folding
+from gkviewer.drawing.diagram.diagram import diagram_of, is_grouped, shows_whole
+from gkviewer.drawing.diagram.frames import nest
+from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.layout.shared_layout import joined_frames
+from gkviewer.drawing.scene import Diagram, Key
+from gkviewer.drawing.subject import Subject
+
+_MOST_STEPS = 32
+_MOST_WORK = 350
+"""The boxes of the later diagrams, which all have to be made before the first can be shown."""
+_MOST_KERNEL_FRAMES = 3
+"""Around one box. Each takes room, also at the steps that do not draw it."""
+
+
+def is_roomy(boxes: int, places: int) -> bool:
+    """Whether a picture would be lost among the empty places of a layout."""
+    return places > 1.6 * boxes + 4
+
+
+def episode(atlas: Atlas, subject: Subject, view: View, first: Diagram, onward: range) -> dict[int, Diagram]:
+    """By step: the subject's diagram, then those of the steps in `onward` while one layout serves them well."""
+    diagrams, keys = {subject.step: first}, {box.key for box in first.boxes}
+    is_whole = shows_whole(subject, view)
+    if first.columns or view.cone or subject.is_several_steps or is_whole != view.whole:
+        return diagrams
+    view = replace(view, around=None)
+    unfolded = Folding(atlas, subject, view).nodes if is_whole and is_grouped(atlas, view) else None
+    steps, work = atlas.history.steps, 0
+    for number in onward[:_MOST_STEPS]:
+        # Starting afresh with each pass closes the gaps that the last one left.
+        if work > _MOST_WORK or (is_whole and steps[number - 1].pass_name != steps[(subject.step or 1) - 1].pass_name):
+            break
+        if unfolded is not None and not _reaches(atlas, number, unfolded, view):
+            continue
+        diagram = diagram_of(atlas, Subject.of_step(atlas.history, number), view, only_changes=True)
+        own = {box.key for box in diagram.boxes}
+        if (
+            not (is_whole or _overlaps(own, keys, len(first.boxes)))
+            or diagram.columns
+            or not _nests([*diagrams.values(), diagram])
+        ):
+            break
+        diagrams[number] = diagram
+        keys |= own
+        work += len(own)
+    return diagrams
+
+
+def _reaches(atlas: Atlas, number: int, unfolded: Set[int], view: View) -> bool:
+    edit, plumbing = atlas.history.steps[number - 1].edit, atlas.outline.plumbing
+    return any(view.ordering or id not in plumbing for id in unfolded & edit.keys())
+
+
+def _overlaps(own: Set[Key], earlier: Set[Key], first_size: int) -> bool:
+    return len(own & earlier) > 1 and not is_roomy(min(len(own), first_size), len(own | earlier))
+
+
+def _nests(diagrams: Sequence[Diagram]) -> bool:
+    frames = joined_frames(frame for diagram in diagrams for frame in diagram.frames).values()
+    depths = Counter(key for frame in frames if frame.is_kernel for key in frame.members)
+    return max(depths.values(), default=0) <= _MOST_KERNEL_FRAMES and all(
+        nest(first.members, second.members) for first, second in combinations(frames, 2)
+    )

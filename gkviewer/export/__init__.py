@@ -1,0 +1,1 @@
+"""Writing work out: reports, tables, reproducers and standalone kernels."""

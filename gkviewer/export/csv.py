@@ -1,0 +1,50 @@
+"""A comparison as CSV: a row for each result, each side, each launch and each pass."""
+
+import csv
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from gkviewer.comparison.result import Comparison
+
+COLUMNS = (
+    *("kind", "side", "name", "type", "verdict", "difference", "error_before", "error_after"),
+    *("launches", "time_us", "estimate_us", "bytes", "device", "hardware", "note"),
+)
+_STARTS_A_FORMULA = tuple("=+-@\t\r")
+
+
+def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    for output in comparison.outputs:
+        yield {"kind": "result", **{column: cell for column, cell in vars(output).items() if column in COLUMNS}}
+    for name, side in (("before", comparison.before), ("after", comparison.after)):
+        figures = {"time_us": side.time_us, "estimate_us": side.estimate_us, "bytes": side.bytes_moved}
+        yield {"kind": "total", "side": name, "verdict": comparison.verdict, "launches": side.kernels, **figures}
+        for each in side.listings:
+            figures = {"time_us": each.time_us, "estimate_us": each.estimate_us, "bytes": each.bytes_moved}
+            yield {
+                "kind": "launch",
+                "side": name,
+                "name": each.title,
+                "launches": each.times,
+                "note": each.summary,
+                **figures,
+            }
+    for after in comparison.by_pass:
+        figures = {"time_us": after.time_us, "estimate_us": after.estimate_us}
+        yield {"kind": "pass", "name": after.name, "launches": after.kernels, **figures}
+
+
+def _as_text(cell: object) -> object:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.lstrip(" ").startswith(_STARTS_A_FORMULA) else cell
+
+
+def comparison_as_csv(comparison: Comparison) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, COLUMNS)
+    writer.writeheader()
+    for row in _rows(comparison):
+        row |= {"device": comparison.device, "hardware": comparison.hardware}
+        writer.writerow({column: _as_text(cell) for column, cell in row.items()})
+    return text.getvalue()

@@ -1,0 +1,107 @@
+"""The files that a piece of work can be written as, by their extension, other than pictures and the report."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from gkviewer.analysis.verify import verify
+from gkviewer.formats.gk.file import LARGEST_INLINE, save_gk
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import check_target, is_same_file, replacing
+from gkviewer.support.text import count
+from gkviewer.workspace.gkv import Work, save_work
+from gkviewer.workspace.open import is_saved_work
+from gkviewer.workspace.sources import Sources
+
+
+@dataclass(frozen=True)
+class Order:
+    work: Work
+    path: Path
+    step: int
+    with_weights: bool = False
+    sources: Sources = field(default_factory=Sources)
+    """What the work is read from, besides what its trace knows of."""
+
+    @property
+    def keeping(self) -> Sources:
+        """The files that must not be replaced. Saved work may be saved again."""
+        sources = self.sources.and_those_of(self.work.trace)
+        opened = self.work.trace.graph.path
+        if is_saved_work(opened) and is_saved_work(self.path) and is_same_file(opened, self.path):
+            return sources.without(opened)
+        return sources
+
+
+def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
+
+
+def _graph_text(order: Order) -> str:
+    graph = order.work.trace.graph_at(order.step)
+
+    def is_left_out(node: Node) -> bool:
+        value = node.attrs.get("value") if node.op in ("Const", "Parameter") else None
+        if value is None or (order.with_weights and value.is_available):
+            return False
+        return not value.is_available or (value.type.size > LARGEST_INLINE and value.uniform is None)
+
+    lean = {
+        node.id: node.changed(op="Parameter", attrs={}, name=node.shown_name, function="")
+        for node in graph
+        if is_left_out(node)
+    }
+    _, *side_files = save_gk(Graph((graph.nodes | lean).values()), order.path, order.keeping)
+    remarks = [f", and its large weights to {file.name}" for file in side_files]
+    if lean:
+        remarks.append(f", with {count(len(lean), 'large weight')} left to be made up")
+    if faults := verify(graph):
+        remarks.append(f"; this step is not a valid graph, so it can be read as text but not opened: {faults[0]}")
+    return "".join(remarks)
+
+
+def _dot(order: Order) -> str:
+    from gkviewer.drawing.dot_export import graph_as_dot
+
+    _write(order.path, graph_as_dot(order.work.trace.graph_at(order.step)))
+    return ""
+
+
+def _results(order: Order) -> str:
+    from gkviewer.export.csv import comparison_as_csv
+
+    if order.work.comparison is None:
+        raise GkError(f"{order.path}: there are no results to write; compare first, or use compare --csv")
+    _write(order.path, comparison_as_csv(order.work.comparison), "utf-8-sig")  # Excel needs the mark
+    return ""
+
+
+def _python(order: Order) -> str:
+    from gkviewer.export.cupy import write_cupy_file
+
+    return write_cupy_file(order.work, order.step, order.path, order.with_weights, order.keeping)
+
+
+def _saved_work(order: Order) -> str:
+    save_work(order.work, order.path, order.with_weights)
+    return ""
+
+
+EXPORTS: dict[str, Callable[[Order], str]] = {
+    ".gk": _graph_text,
+    ".dot": _dot,
+    ".py": _python,
+    ".csv": _results,
+    ".gkv": _saved_work,
+}
+"""Each returns what to add to the message."""
+REPORT = ".html"
+
+
+def export(order: Order) -> str:
+    """Writes the file, and returns what to tell the user."""
+    check_target(order.path, keeping=order.keeping)
+    return f"Wrote {order.path}{EXPORTS[order.path.suffix.lower()](order)}"

@@ -1,0 +1,130 @@
+"""Putting the page together, within its budget."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import groupby
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from markupsafe import Markup
+
+from gkviewer.analysis.counts import Census, is_counted
+from gkviewer.comparison.fp16_transfer import Narrowed
+from gkviewer.comparison.result import Comparison
+from gkviewer.comparison.verdict import Verdict
+from gkviewer.export.report import budget
+from gkviewer.export.report.budget import Shown, fitting
+from gkviewer.export.report.choice import blamed_steps, like_declines, like_kernels, steps_by_interest
+from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
+from gkviewer.passes.pipeline import is_ours
+from gkviewer.runtime.listing import KernelListing, list_kernels
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import replacing
+from gkviewer.trace.trace import Step
+from gkviewer.workspace.gkv.privacy import Scrubber, without_any_folder
+from gkviewer.workspace.gkv.work import Work
+
+_MOST_NODES_TO_LOWER = 5000
+"""Without a comparison, generating the kernels of a larger graph would take longer than all the rest."""
+
+
+def write_report(work: Work, path: str | PathLike[str], picture_of: Callable[[int], bytes]) -> None:
+    """`picture_of` gives a step's SVG. It is asked only for the steps that are shown."""
+    with replacing(Path(path)) as draft:
+        draft.write_bytes(_Page(work, picture_of).html().encode())
+
+
+class _Page:
+    def __init__(self, work: Work, picture_of: Callable[[int], bytes]) -> None:
+        self._work, self._picture_of, self._scrub = work, picture_of, Scrubber(work.trace)
+        self._loaded, self._blamed = Census(list(work.trace.graph)), blamed_steps(work)
+        self._parts: Any = templates().get_template("parts.html").make_module({"scrub": self._scrub})
+
+    def html(self) -> str:
+        work, trace, comparison = self._work, self._work.trace, self._work.comparison
+        style, script = style_sheet(), Markup(resource("report/report.js"))
+        offered = steps_by_interest(work)
+        shown = fitting(offered, self._step, budget.STEP_BYTES, budget.MAX_STEPS)
+        steps = dict(sorted((offered[position], text) for position, text in shown.markup.items()))
+        listed = (trace.steps[number - 1] for number in steps if number)
+        starts = {record.name: next((n for n in steps if n in record.steps), None) for record in trace.passes}
+        passes = [record for record in trace.passes if record.steps or record.failure or record.not_applied]
+        facts = {
+            "work": work,
+            "title": self._scrub(work.title),
+            "comparison": comparison,
+            "loaded": self._loaded,
+            "last": trace.steps[-1] if trace.steps else self._loaded,
+            "findings": self._table(self._findings(), self._parts.finding),
+            "steps": steps,
+            "steps_left_out": shown.left_out,
+            "step_list": [(name, list(group)) for name, group in groupby(listed, lambda step: step.pass_name)],
+            "blamed": self._blamed,
+            "start": next((number for number in (*self._blamed, *offered[1:], 0) if number in steps), 0),
+            "passes": self._table(passes, lambda record: self._parts.pass_row(record, starts[record.name])),
+            "idle_passes": len(trace.passes) - len(passes),
+            "declines": fitting(like_declines(trace), self._parts.decline, budget.DECLINE_BYTES),
+            "declined": sum(len(record.not_applied) for record in trace.passes),
+            "kernels": self._kernels(),
+        }
+        results = self._results(comparison) if comparison else {}
+        page = templates().get_template("report.html")
+        return page.render(facts | results, style=style, script=script, policy=policy(style, script))
+
+    @staticmethod
+    def _table(items: Sequence[Any], render: Callable[[Any], str]) -> Shown:
+        return fitting(items, render, budget.TABLE_BYTES)
+
+    def _findings(self) -> list[str]:
+        work = self._work
+        return list(dict.fromkeys([*(work.comparison.findings if work.comparison else ()), *work.trace.problems]))
+
+    def _results(self, comparison: Comparison) -> dict[str, Any]:
+        outputs = sorted(comparison.outputs, key=lambda output: -list(Verdict).index(output.verdict))
+        longest = max((row.time_us for row in comparison.by_pass), default=0)
+        passed_over = comparison.passed_over
+        return {
+            "hardware": without_any_folder(comparison.hardware),
+            "notes": [without_any_folder(note) if note == passed_over else note for note in comparison.notes],
+            "outputs": self._table(outputs, self._parts.output_row),
+            "by_pass": self._table(comparison.by_pass, partial(self._parts.pass_bar, longest=longest)),
+            "narrowed": self._table(comparison.narrowed, self._parts.narrowed_row),
+            "narrowed_headers": Narrowed.HEADERS,
+        }
+
+    def _step(self, number: int) -> str:
+        steps = self._work.trace.steps
+        try:
+            picture, failure = packed(self._picture_of(number)), ""
+        except GkError as error:
+            picture, failure = Markup(), str(error)
+        if not number:
+            return Markup(self._parts.first_step(self._loaded, picture, failure))
+        step, earlier = steps[number - 1], steps[number - 2] if number > 1 else self._loaded
+        numerics = step.rule.numerics if is_ours(step.pass_name) and not step.overruled else None
+        facts = step, earlier, *_removed_and_added(step), numerics, number in self._blamed
+        return Markup(self._parts.step(*facts, picture, failure))
+
+    def _kernels(self) -> dict[str, Shown]:
+        """By the heading of each list."""
+        comparison, (first, last) = self._work.comparison, self._work.steps
+        if comparison:
+            sides = {f"After, at step {last:,}": comparison.after, f"Before, at step {first:,}": comparison.before}
+            return {name: self._listed(side.listings, comparison.bandwidth) for name, side in sides.items()}
+        graph = self._work.trace.graph_at()
+        if len(graph) <= _MOST_NODES_TO_LOWER:
+            with suppress(GkError):  # the page says that there are none
+                return {"After the last step, as CUDA": self._listed(list_kernels(graph), None)}
+        return {}
+
+    def _listed(self, listings: Sequence[KernelListing], bandwidth: float | None) -> Shown:
+        groups = like_kernels(listings)
+        render = partial(self._parts.kernel, longest=groups[0].total_us if groups else 0, bandwidth=bandwidth)
+        return fitting(groups, render, budget.KERNEL_BYTES, budget.MAX_KERNELS)
+
+
+def _removed_and_added(step: Step) -> tuple[int, int]:
+    removed = sum(is_counted(old) for old, new in step.edit.values() if old and not new)
+    return removed, sum(is_counted(new) for old, new in step.edit.values() if new and not old)

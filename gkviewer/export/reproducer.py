@@ -1,0 +1,130 @@
+"""Saving a faulty step as small files, with a command that has been seen to show the fault."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gkviewer.analysis.counts import Census
+from gkviewer.analysis.verify import verify
+from gkviewer.comparison.compare import compare_graphs
+from gkviewer.comparison.verdict import Tolerance, Verdict
+from gkviewer.debug.bisect import Bisection
+from gkviewer.debug.command_lines import command_line, flags_for
+from gkviewer.debug.extract import Excerpt, excerpt_of, whole_step
+from gkviewer.export.reproducer_files import ReproducerFiles
+from gkviewer.formats.gk.file import check_gk_weights, save_gk
+from gkviewer.formats.gk.reader import parse
+from gkviewer.formats.gk.writer import to_text
+from gkviewer.graph_diff.diff import diff_graphs
+from gkviewer.ir.graph import Graph
+from gkviewer.passes.pipeline import is_ours, run_pipeline
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.run import blaming
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import replacing, side_file_mark
+from gkviewer.support.text import count
+from gkviewer.trace.trace import Options, Trace
+from gkviewer.workspace.sources import Sources
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    files: Sequence[Path]
+    command: str
+    nodes: int
+    is_whole: bool
+    """Whether the fault shows only with the rest of the graph around it."""
+
+    @property
+    def summary(self) -> str:
+        extent = (
+            "the whole graph, since the match alone does not show it" if self.is_whole else count(self.nodes, "node")
+        )
+        return f"Saved {', '.join(file.name for file in self.files)} ({extent}). This command shows the fault:"
+
+
+def check_name(path: Path, sources: Sources, with_after: bool) -> None:
+    """Refuses, before bisecting, a reproducer that could not be saved. Other people's steps need it `with_after`."""
+    ReproducerFiles.named(path).check(sources, with_after)
+
+
+def save_reproducer(
+    trace: Trace,
+    found: Bisection,
+    path: Path,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    seed: int = 0,
+    tolerance: Tolerance | None = None,
+    sources: Sources | None = None,
+) -> Reproducer:
+    """Writes the match to `path`, a .gk, and its inputs beside it. Steps that no pass of ours can take again, such
+    as those of a diff, get a second .gk with what replaced the match."""
+    if (number := found.step) is None:
+        raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
+    step, before, after = trace.steps[number - 1], trace.graph_at(number - 1), trace.graph_at(number)
+    files = ReproducerFiles.named(path)
+    keeping = (sources or Sources()).and_those_of(trace)
+    options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())
+    with blaming(before):
+        feeds = prepare_feeds(before, inputs, seed if found.seed is None else found.seed)
+        small = excerpt_of(step, before, after, feeds)
+    for excerpt in filter(None, (small, whole_step(before, after, feeds))):
+        text = to_text(excerpt.before)
+        graphs = {path: excerpt.before}
+        flags: list[str | Path] = ["--inputs", files.inputs, *_tolerance_flags(tolerance)]
+        if is_ours(step.pass_name) and _fails(excerpt, text, options, tolerance):
+            flags += flags_for(options)
+        elif _fails(excerpt, text, to_text(excerpt.after), tolerance):
+            graphs[files.after] = excerpt.after
+        else:
+            continue
+        written = _write(files, graphs, excerpt, keeping)
+        command = command_line("compare", *graphs, *flags)
+        nodes = Census(excerpt.before).nodes or Census(excerpt.after).nodes
+        return Reproducer(written, command, nodes, excerpt is not small)
+    raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
+
+
+def _write(files: ReproducerFiles, graphs: Mapping[Path, Graph], excerpt: Excerpt, keeping: Sources) -> list[Path]:
+    """Checks every name before it writes any file, and returns the files."""
+    files.check(keeping, with_after=files.after in graphs)
+    for path, graph in graphs.items():
+        check_gk_weights(graph, path, keeping)
+    comments = {
+        files.before: "A match that gkviewer found to change the results",
+        files.after: f"What replaced the match ({side_file_mark(files.after)})",
+    }
+    written: list[Path] = []
+    with replacing(files.inputs) as draft:
+        with draft.open("wb") as file:
+            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in excerpt.inputs.items()})
+        with ZipFile(draft, "a") as archive:
+            archive.comment = side_file_mark(files.inputs).encode()
+        for path, graph in graphs.items():
+            written += save_gk(graph, path, keeping, comments[path])
+    return [*written, files.inputs]
+
+
+def _fails(excerpt: Excerpt, text: str, change: Options | str, tolerance: Tolerance | None) -> bool:
+    """`change` is how to trace it, or the text of the other graph."""
+    with suppress(GkError):
+        graph = _valid(text)
+        trace = diff_graphs(graph, _valid(change)).trace if isinstance(change, str) else run_pipeline(graph, change)
+        comparison = compare_graphs(trace.graph, trace.graph_at(), "numpy", excerpt.inputs, 0, tolerance, timed=False)
+        return comparison.verdict is Verdict.DIFFERENT
+    return False
+
+
+def _valid(text: str) -> Graph:
+    if faults := verify(graph := parse(text)):
+        raise GkError(faults[0])
+    return graph
+
+
+def _tolerance_flags(tolerance: Tolerance | None) -> list[str]:
+    return ["--rtol", repr(tolerance.rtol), "--atol", repr(tolerance.atol)] if tolerance else []

@@ -1,0 +1,1 @@
+"""`.gk`, the project's text form of a graph."""

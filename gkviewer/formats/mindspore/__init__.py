@@ -1,0 +1,1 @@
+"""Reading MindSpore's MindIR exports, and its operators."""

@@ -1,0 +1,208 @@
+"""Reading one `.ir` text dump, as `save_graphs` writes it in MindSpore 1 and 2."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+
+from gkviewer.analysis.uses import storage_of
+from gkviewer.formats.builder import Builder
+from gkviewer.formats.mindspore.converters import PRIMITIVES
+from gkviewer.formats.mindspore.dump.captures import Closures
+from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph, outline
+from gkviewer.formats.mindspore.dump.statements import FIRST_TOKEN, RETURN, Mention, Statement, Term, Use, damaged
+from gkviewer.formats.mindspore.nodes import Constant, Labels, MindSporeNodes, Operand
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType
+from gkviewer.ops import OPERATORS
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.structure import REFUSAL, UNTYPED
+from gkviewer.support.errors import GkError, IllTyped
+
+_Values = dict[Use, Operand]
+_DEAD = ("DeadNode", "ValueProblem[DeadNode]")
+
+
+def read_dump(path: Path) -> Graph:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise damaged(error.object.count(b"\n", 0, error.start) + 1, "this is not UTF-8 text") from None
+    return _Reader(path, outline(text)).read()
+
+
+class _DumpNodes(MindSporeNodes):
+    def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
+        if op == "AddN" and isinstance(inputs[0].type, TensorType):  # the back end spreads the tuple out
+            return [self._builder.add("MakeTuple", inputs)]
+        graph, written = self._builder.graph, OPERATORS[op].writes
+        if not all(storage_of(graph, inputs[slot].id) for slot in written):
+            raise IllTyped("that writes to something other than a parameter is not supported")
+        if not written or inputs[-1].type is TOKEN:
+            return inputs
+        # A write has no token before `auto_monad`, and the back end moves it to a Depend on an operand.
+        waited_for = (graph[id] for each in inputs if each.op == "Depend" for id in each.inputs[1:])
+        return [*inputs, next((each for each in waited_for if each.type is TOKEN), None) or self.node(FIRST_TOKEN)]
+
+
+class _Reader:
+    def __init__(self, path: Path, dump: Dump) -> None:
+        self._dump = dump
+        self._closures = Closures(dump)
+        self._builder = Builder("ir", path)
+        self._maker = _DumpNodes(self._builder, dump.major_version)
+        self._is_kernel = cache(self._can_inline)
+        self._functions: dict[str, Node] = {}
+        self._pending = [dump.entry]
+        self._counts: Counter[str] = Counter()
+        self._kernels: Counter[str] = Counter()
+        self._kernel_results: set[int] = set()
+
+    def read(self) -> Graph:
+        graph = self._builder.graph
+        for subgraph in self._pending:  # it grows as they are mentioned, so their order in the file does not matter
+            self._builder.function = MAIN if subgraph is self._dump.entry else subgraph.name
+            result = self._read_body(subgraph, self._inputs(subgraph), {})
+            try:
+                self._builder.add("Output", [self._maker.node(result)], name="output")
+            except GkError as error:
+                raise damaged(subgraph.statements[-1].line, error) from None
+        if self._kernel_results:
+            for id in self._kernel_results.difference(id for node in graph.nodes.values() for id in node.inputs):
+                graph.put(id, None)
+        graph.file_ops = self._counts
+        return graph
+
+    def _inputs(self, subgraph: Subgraph) -> _Values:
+        values: _Values = {}
+        for use in self._closures.captured[subgraph.name]:
+            name, type_ = self._closures.describe(use)
+            values[use] = self._maker.input(name, len(values), type_)
+        position = len(values)
+        for key, name in subgraph.parameters.items():
+            type_ = subgraph.parameter_types.get(key, UNKNOWN)
+            if subgraph is self._dump.entry and key in self._dump.weights:
+                values[Use(key)] = self._builder.add("Parameter", (), {}, type_, name=name)
+            else:
+                values[Use(key)] = self._maker.input(name, position, type_)
+                position += 1
+        return values
+
+    def _read_body(self, subgraph: Subgraph, values: _Values, outer_labels: Labels) -> Operand:
+        for statement in subgraph.statements:
+            labels = statement.labels | {
+                key: value for key, value in outer_labels.items() if not statement.labels.get(key)
+            }
+            try:
+                values[Use(statement.key)] = self._read_statement(statement, subgraph, values, labels)
+            except GkError as error:
+                raise damaged(statement.line, error) from None
+        return values[Use(RETURN)]
+
+    def _read_statement(self, statement: Statement, subgraph: Subgraph, values: _Values, labels: Labels) -> Operand:
+        terms = statement.terms
+        if statement.key == RETURN:
+            return self._operands(terms, subgraph, values)[0]
+        if statement.primitive:
+            return self._primitive(statement, self._operands(terms, subgraph, values), labels)
+        if isinstance(callee := terms[0], Mention):
+            arguments = self._operands(terms[1:], subgraph, values)
+            if self._is_kernel(callee.subgraph):
+                return self._inline_kernel(self._dump.subgraphs[callee.subgraph], arguments, labels)
+            operands = [*self._closure(callee.subgraph, subgraph, values), *arguments]
+        else:
+            operands = self._operands(terms, subgraph, values)
+        self._counts["Call"] += 1
+        return self._builder.add("Call", list(map(self._maker.node, operands)), {}, statement.type or UNKNOWN, **labels)
+
+    def _operands(self, terms: Iterable[Term], subgraph: Subgraph, values: _Values) -> list[Operand]:
+        operands: list[Operand] = []
+        for term in terms:
+            if isinstance(term, Mention):
+                closure = list(map(self._maker.node, self._closure(term.subgraph, subgraph, values)))
+                operands.append(self._builder.add("Partial", closure, {}, UNKNOWN) if closure[1:] else closure[0])
+            else:
+                operands.append(term if isinstance(term, Constant) else _value(term, values))
+        return operands
+
+    def _closure(self, name: str, user: Subgraph, values: _Values) -> list[Operand]:
+        """The function, then what it captures."""
+        if name == self._dump.entry.name:  # nothing can call our main function
+            return [Constant("the entry graph")]
+        if name not in self._functions:
+            self._functions[name] = self._builder.add("Function", (), {"target": name}, name=name, function=MAIN)
+            self._pending.append(self._dump.subgraphs[name])
+        uses = (Use(use.key) if use.subgraph == user.name else use for use in self._closures.captured[name])
+        return [self._functions[name], *(_value(use, values) for use in uses)]
+
+    def _primitive(self, statement: Statement, operands: list[Operand], labels: Labels) -> Node:
+        name, known = statement.primitive, PRIMITIVES.get(statement.primitive)
+        op = known.op if known else None
+        if op == "TupleGetItem" and (item := self._kernel_result(operands)):
+            return item
+        if op == "Switch" and len(operands) == 3:
+            operands = _without_dead_branch(operands)
+        self._counts[name] += 1
+        if statement.type is None and not (op and _can_be_typed(op, operands)):
+            return self._maker.opaque(name, operands, statement.attrs | {REFUSAL: UNTYPED}, UNKNOWN, labels)
+        return self._maker.primitive(name, operands, statement.attrs, statement.type or UNKNOWN, labels)
+
+    def _can_inline(self, name: str) -> bool:
+        """A kernel that calls others stays a function, in which those are kernels."""
+        subgraph = self._dump.subgraphs[name]
+        if subgraph.kernel is None or subgraph is self._dump.entry or self._closures.captured[name]:
+            return False
+        return not any(isinstance(term, Mention) for statement in subgraph.statements for term in statement.terms)
+
+    def _inline_kernel(self, kernel: Subgraph, arguments: Sequence[Operand], labels: Labels) -> Operand:
+        if len(arguments) != len(kernel.parameters):
+            raise GkError(f"{kernel.name} takes {len(kernel.parameters)} arguments, but is given {len(arguments)}")
+        graph, values = self._builder.graph, dict(zip(map(Use, kernel.parameters), arguments, strict=True))
+        start = graph.new_id()
+        result = self._read_body(kernel, values, {key: labels.get(key, "") for key in ("scope", "source")})
+        self._label_kernel([graph[id] for id in range(start + 1, graph.new_id())], kernel.kernel or "")
+        if isinstance(result, Node) and result.op == "MakeTuple" and result.id > start:
+            self._kernel_results.add(result.id)
+        return result
+
+    def _label_kernel(self, nodes: Iterable[Node], title: str) -> None:
+        """An opaque node cannot be in a kernel, so what waits for it and it for the kernel is a further part."""
+        parts: dict[int, int] = {}
+        names: dict[int, str] = {}
+        for node in nodes:
+            operator, part = operator_of(node), max((parts.get(id, 0) for id in node.inputs), default=0)
+            if operator.takes_label:
+                part = max(part, 1)
+                if part not in names:
+                    self._kernels[title] += 1
+                    names[part] = f"{title}_{self._kernels[title]}"
+                self._builder.graph.put(node.id, node.changed(kernel=names[part]))
+            parts[node.id] = part + 1 if part and operator.computes and not operator.takes_label else part
+
+    def _kernel_result(self, operands: Sequence[Operand]) -> Node | None:
+        """A kernel's results are used directly, so that fusion shows as labels and no more."""
+        match operands:
+            case [Node(id=id, inputs=items), Constant(int(index))] if id in self._kernel_results:
+                return self._builder.graph[items[index]] if 0 <= index < len(items) else None
+        return None
+
+
+def _value(use: Use, values: _Values) -> Operand:
+    if use not in values:
+        raise GkError(f"{use.key[:40]} is used before it is defined")
+    return values[use]
+
+
+def _can_be_typed(op: str, operands: Iterable[Operand]) -> bool:
+    """With no stated type, an operator that computes is mapped only if its operands give it one."""
+    if OPERATORS[op].kind in (Kind.PLUMBING, Kind.CONTROL):
+        return True
+    return all(isinstance(each, Constant) or each.type is not UNKNOWN for each in operands)
+
+
+def _without_dead_branch(operands: list[Operand]) -> list[Operand]:
+    """Type inference blanks the branch that is never taken. The other one stands in, so that the graph can run."""
+    condition, *branches = operands
+    live = [each for each in branches if not (isinstance(each, Constant) and each.value in _DEAD)]
+    return [condition, *live, *live] if len(live) == 1 else operands

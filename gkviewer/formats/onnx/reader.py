@@ -1,0 +1,60 @@
+"""Reading ONNX: the file, and the inputs of its main graph."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from google.protobuf.message import DecodeError
+
+from gkviewer.analysis.bind_dims import symbols_in
+from gkviewer.formats.builder import Builder
+from gkviewer.formats.onnx.functions import functions_of
+from gkviewer.formats.onnx.loops import CarriedTypes
+from gkviewer.formats.onnx.nodes import NodeReader
+from gkviewer.formats.onnx.scopes import Body, opsets_of
+from gkviewer.formats.onnx.subgraphs import BodyReader
+from gkviewer.formats.onnx.values import declared_type, schema, text
+from gkviewer.formats.weights import Weights
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN
+from gkviewer.ir.types import TensorType
+from gkviewer.support.errors import GkError
+
+_IR_VERSION_TAG, _LARGEST_IR_VERSION = 0x08, 64
+
+
+def read_onnx(path: Path) -> Graph:
+    content = path.read_bytes()
+    try:
+        model = schema().ModelProto.FromString(content)
+    except DecodeError:
+        model = None
+    if model is None or not (model.graph.output and model.opset_import):
+        if len(content) > 1 and content[0] == _IR_VERSION_TAG and 0 < content[1] < _LARGEST_IR_VERSION:
+            raise GkError(
+                "this ONNX file is cut short, damaged, or nested more deeply than protobuf reads (100 messages)"
+            )
+        pointer = content.startswith(b"version https://git-lfs")
+        raise GkError("this is a Git LFS pointer; run `git lfs pull`" if pointer else "this is not an ONNX file")
+    functions, carried = functions_of(model), CarriedTypes()
+    # Before IR version 4 every initializer had to be listed as an input, which did not make it one.
+    overridable = {text(value.name) for value in model.graph.input if model.ir_version >= 4}
+    while carried.needs_reading():
+        builder, body = Builder("onnx", path), Body(MAIN, opsets_of(model))
+        _read_inputs(builder, body, model.graph)
+        symbols = symbols_in(node.type for node in builder.graph)
+        nodes = NodeReader(builder, Weights(path, content))
+        reader = BodyReader(nodes, functions, set(symbols), carried)
+        reader.read_graph(body, model.graph, overridable)
+    builder.graph.file_ops = Counter(reader.main_ops)
+    return builder.graph
+
+
+def _read_inputs(builder: Builder, body: Body, graph: Any) -> None:
+    weights = {proto.name for proto in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))}
+    for position, value in enumerate(value for value in graph.input if value.name not in weights):
+        name, type_ = text(value.name), declared_type(value.type)
+        if isinstance(type_, TensorType):
+            dims = (f"{name}_{axis}" if dim is None else dim for axis, dim in enumerate(type_.shape))
+            type_ = TensorType(type_.dtype, tuple(dims))
+        body.define(name, builder.add("Input", (), {"position": position}, type_, name=name))

@@ -1,0 +1,188 @@
+"""ONNX's graphs, subgraphs and local functions. Each becomes a function of the graph."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gkviewer.formats.onnx.functions import Functions, key_of
+from gkviewer.formats.onnx.loops import CarriedTypes
+from gkviewer.formats.onnx.nodes import FileNode, NodeReader, result_of
+from gkviewer.formats.onnx.scopes import STANDARD, Body, Listing, in_order, name_and_scope, opsets_of, require_shallow
+from gkviewer.formats.onnx.values import declared_type, text
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import UNKNOWN, DType, TensorType, TupleType, Type, common_type, with_dims
+from gkviewer.support.errors import GkError, IllTyped
+
+_SPLITS = (("Split", "Split"), ("Dynamic", "Split"))
+"""They give a tuple even of one part, and even where their type is not known yet."""
+
+
+class BodyReader:
+    def __init__(self, nodes: NodeReader, functions: Functions, symbols: Set[str], carried: CarriedTypes) -> None:
+        self._nodes = nodes
+        self._builder = nodes.builder
+        self._functions = functions
+        self._symbols = symbols
+        self._carried = carried
+        self.main_ops: list[str] = []
+        """The operator of each node of the file's main graph."""
+        self._titles = Counter([MAIN])
+        self._types: dict[bytes, Type] = {}
+
+    def read_graph(self, body: Body, graph: Any, overridable: Set[str] = frozenset()) -> Node:
+        """Its inputs are already defined. Returns its Output."""
+        inputs = set() if body.function == MAIN else set(body.names)
+        for name, tensor in self._nodes.initializers(graph):
+            if name not in inputs:
+                body.define(name, self._nodes.data(tensor, "Parameter" if name in overridable else "Const", name))
+        body.declared |= {text(value.name): self._declared(value.type) for value in (*graph.value_info, *graph.output)}
+        return self._read_nodes(body, graph.node, [value.name for value in graph.output])
+
+    def _declared(self, proto: Any) -> Type:
+        """Only the symbols of the graph's inputs can ever be bound."""
+        if (key := proto.SerializeToString()) not in self._types:
+            self._types[key] = with_dims(
+                declared_type(proto), lambda dim: dim if isinstance(dim, int) or dim in self._symbols else None
+            )
+        return self._types[key]
+
+    def _read_nodes(self, body: Body, nodes: Sequence[Any], outputs: Sequence[str]) -> Node:
+        for listing in in_order(nodes, body):
+            names = listing.outputs
+            while names and not names[-1]:
+                names.pop()
+            node = self._read_node(body, listing)
+            if len(names) == 1 and isinstance(node.type, TensorType):
+                body.define(names[0], node)
+                continue
+            picks = isinstance(node.type, TupleType) or len(names) > 1 or (node.op, node.shown_op) in _SPLITS
+            for index, name in enumerate(names):
+                if name:
+                    body.define(name, self._item(node, index, name) if picks else node)
+        results = [self._value(body, text(name), "the graph's output") for name in outputs]
+        return self._builder.add("Output", results, {"names": [text(name) for name in outputs]}, name="output")
+
+    def _item(self, node: Node, index: int, name: str) -> Node:
+        try:
+            return self._builder.add("TupleGetItem", [node], {"index": index}, name=name, scope=node.scope)
+        except IllTyped:
+            raise GkError(f"{node.shown_name} has more outputs than {node.shown_op} gives") from None
+
+    def _value(self, body: Body, name: str, user: str) -> Node:
+        node = body.find(name, self._builder)
+        if node is None:
+            raise GkError(f"{user} needs the value {name!r}, which nothing defines")
+        return node
+
+    def _read_node(self, body: Body, listing: Listing) -> Node:
+        proto, (name, scope) = listing.proto, name_and_scope(listing)
+        inputs = [
+            body.names.get(source) or self._value(body, source, name) if source and source not in body.omitted else None
+            for source in listing.inputs
+        ]
+        attributes = _resolved(body, listing.attributes) if listing.attributes else {}
+        op = text(proto.op_type)
+        if body.function == MAIN:
+            self.main_ops.append(op)
+        op = op if proto.domain in STANDARD else f"{text(proto.domain)}.{op}"
+        scope = f"{body.path}/{scope}" if body.path and scope else body.path or scope
+        node = FileNode(op, inputs, attributes, listing.outputs, name, scope)
+        if self._functions and (key := key_of(proto)) in self._functions:
+            return self._call(body, self._functions[key], node)
+        if op in ("If", "Loop"):
+            return (self._branch if op == "If" else self._loop)(body, node)
+        subgraphs = [self._closure(body, a.g, f"{name}/{key}")[0] for key, a in attributes.items() if a.g.output]
+        return self._nodes.read(body, node, subgraphs)
+
+    @contextmanager
+    def _inside(self, title: str, body: Body, **fields: Any) -> Iterator[Body]:
+        require_shallow(body.depth + 1)
+        function = title
+        while self._titles[function]:
+            self._titles[title] += 1
+            function = f"{title}#{self._titles[title]}"
+        self._titles[function] = 1
+        self._builder.function = function
+        yield replace(body, function=function, depth=body.depth + 1, names={}, declared={}, captured=[], **fields)
+        self._builder.function = body.function
+
+    def _reference(self, inner: Body) -> Node:
+        return self._builder.add("Function", (), {"target": inner.function}, name=inner.function)
+
+    def _closure(self, body: Body, graph: Any, title: str, types: Sequence[Type] = ()) -> tuple[Node, list[Type]]:
+        """A subgraph as a function value, and the types of its results. `types` are those of its first inputs."""
+        builder = self._builder
+        with self._inside(title, body, outer=body) as inner:
+            own = []
+            for position, value in enumerate(graph.input):
+                type_ = types[position] if position < len(types) else self._declared(value.type)
+                own.append(builder.add("Input", (), {"position": position}, type_, name=text(value.name)))
+                inner.define(text(value.name), own[-1])
+            output = self.read_graph(inner, graph)
+        for position, node in enumerate(own, len(inner.captured)):
+            builder.graph.put(node.id, replace(node, attrs={"position": position}))
+        function = self._reference(inner)
+        if inner.captured:
+            function = builder.add("Partial", [function, *(outer for outer, _ in inner.captured)], name=inner.function)
+        return function, [builder.graph[result].type for result in output.inputs]
+
+    def _branch(self, body: Body, node: FileNode) -> Node:
+        (then, then_types), (otherwise, other_types) = (
+            self._closure(body, _subgraph(node, f"{side}_branch"), f"{node.name}/{side}") for side in ("then", "else")
+        )
+        if len(node.inputs) != 1 or node.inputs[0] is None or len(then_types) != len(other_types):
+            raise GkError(f"{node.name} needs one condition, and as many results from each branch")
+        type_ = result_of(list(map(common_type, then_types, other_types)))
+        return self._builder.add("If", [node.inputs[0], then, otherwise], {}, type_, **node.labels)
+
+    def _loop(self, body: Body, node: FileNode) -> Node:
+        graph, (turns, condition, *rest) = _subgraph(node, "body"), [*node.inputs, None, None]
+        turns = turns or self._nodes.data(Tensor.of(np.array(2**63 - 1)))
+        # As in onnxruntime, the body can end a loop that was given no condition.
+        carried = [condition or self._nodes.data(Tensor.of(np.array(True))), *filter(None, rest)]
+        if len(graph.input) != 1 + len(carried) or len(graph.output) < len(carried):
+            raise GkError(f"the body of {node.name} does not fit the {len(carried) - 1} values that it carries")
+        counter = TensorType(DType.I64, (1,) if len(graph.input[0].type.tensor_type.shape.dim) == 1 else ())
+        loop, types = self._carried.assume([source.type for source in carried])
+        function, results = self._closure(body, graph, f"{node.name}/body", [counter, *types])
+        self._carried.check(loop, types, results)
+        scans = [
+            TensorType(t.dtype, (None, *t.shape)) if isinstance(t, TensorType) else UNKNOWN
+            for t in results[len(carried) :]
+        ]
+        type_ = TupleType((*types[1:], *scans))
+        return self._builder.add("Loop", [function, turns, *carried], {}, type_, **node.labels)
+
+    def _call(self, body: Body, function: Any, node: FileNode) -> Node:
+        builder, name = self._builder, text(function.name)
+        if len(node.inputs) > len(function.input):
+            raise GkError(f"{name} takes {len(function.input)} inputs, but {node.name} gives it {len(node.inputs)}")
+        arguments = {text(default.name): default for default in function.attribute_proto} | dict(node.attributes)
+        given = [(text(formal), source) for formal, source in zip(function.input, node.inputs, strict=False) if source]
+        opsets, path = body.opsets | opsets_of(function), "/".join(filter(None, (node.scope, name)))
+        with self._inside(name, body, outer=None, opsets=opsets, arguments=arguments, path=path) as inner:
+            for position, (formal, source) in enumerate(given):
+                parameter = builder.add("Input", (), {"position": position}, source.type, name=formal)
+                inner.define(formal, source if source.op == "Const" else parameter)
+            inner.omitted = {text(formal) for formal in function.input} - set(inner.names)
+            output = self._read_nodes(inner, function.node, function.output)
+        type_ = result_of([builder.graph[result].type for result in output.inputs])
+        inputs = [self._reference(inner), *(source for _, source in given)]
+        return builder.add("Call", inputs, {}, type_, file_op=name, **node.labels)
+
+
+def _resolved(body: Body, attributes: Sequence[Any]) -> dict[str, Any]:
+    """By name. Within a local function, one may stand for an attribute of the call."""
+    found = ((text(a.name), body.arguments.get(text(a.ref_attr_name)) if a.ref_attr_name else a) for a in attributes)
+    return {key: attribute for key, attribute in found if attribute is not None}
+
+
+def _subgraph(node: FileNode, key: str) -> Any:
+    if key not in node.attributes or not node.attributes[key].g.output:
+        raise GkError(f"{node.name} has no {key}")
+    return node.attributes[key].g

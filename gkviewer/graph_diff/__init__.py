@@ -1,0 +1,1 @@
+"""Matching the nodes of two graphs, and recording their differences as the steps of a trace."""

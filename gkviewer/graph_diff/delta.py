@@ -1,0 +1,121 @@
+"""The one edit that turns a into b, with b's nodes under a's ids, functions, kernels and constants."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+
+from gkviewer.graph_diff.fingerprints import Structure, has_unstated_seed
+from gkviewer.graph_diff.mapping import Pairs
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN, Edit, Node
+
+GROUPINGS = ("kernel", "launch")
+
+
+@dataclass
+class Delta:
+    edit: Edit = field(default_factory=dict)
+    altered: set[int] = field(default_factory=set)
+    """The nodes that stay, with another type or other settings."""
+    moved: set[int] = field(default_factory=set)
+    """Those that stay, in another kernel or launch."""
+    counterparts: dict[int, Node] = field(default_factory=dict)
+    """For each node that stays, what b has for it."""
+
+
+def delta_of(pairs: Pairs, fresh: Callable[[str], str]) -> Delta:
+    """New ids come from a's graph. `fresh` turns the name of a new function or kernel into one that is unused."""
+    return _Translator(pairs, fresh).delta
+
+
+class _Translator:
+    def __init__(self, pairs: Pairs, fresh: Callable[[str], str]) -> None:
+        self._pairs, self._a, self._b, self._fresh = pairs, pairs.a, pairs.b, fresh
+        self.delta = Delta(counterparts={x: pairs.b.nodes[y] for x, y in pairs.to_b.items()})
+        self._functions = {theirs: ours for ours, theirs in pairs.functions.items()}
+        self._functions |= {name: fresh(name) for name in self._b.bodies if name not in self._functions}
+        self._labels = {grouping: self._labels_for(grouping) for grouping in GROUPINGS}
+        self._constants = {(self._value(self._a, id), self._a.nodes[id].function): id for id in reversed(self._a.value)}
+        self._ids = dict(pairs.to_a)
+        self._position = max((node.attrs["position"] for node in self._a.graph.of_op("Input")), default=-1)
+        self._used: set[int] = set()
+        for y in self._b.order:
+            self._translate(self._b.nodes[y])
+        self._remove_the_rest(self._a.graph)
+
+    def _value(self, side: Structure, id: int) -> Hashable:
+        target = side.callee(id)
+        return side.value[id] if target is None else target if side is self._a else self._functions.get(target, target)
+
+    def _labels_for(self, grouping: str) -> dict[str | None, str | None]:
+        """A group keeps a's label if no node enters or leaves it. Otherwise that label may no longer describe it."""
+        a, b = self._a.nodes, self._b.nodes
+        routes = {x: (getattr(a[x], grouping), getattr(b[y], grouping)) for x, y in self._pairs.to_b.items()}
+        traffic = Counter(routes.values())
+        heirs: dict[str | None, str | None] = {None: None}
+        taken: set[str | None] = {None}
+        for (ours, theirs), _ in traffic.most_common():
+            if ours not in heirs and theirs not in taken:
+                heirs[ours] = theirs
+                taken.add(theirs)
+        strays = {(ours, theirs) for ours, theirs in traffic if ours not in heirs or heirs[ours] != theirs}
+        self.delta.moved.update(x for x, route in routes.items() if route in strays)
+        left, entered = {ours for ours, _ in strays}, {theirs for _, theirs in strays}
+        labels = {theirs: ours for ours, theirs in heirs.items() if ours not in left and theirs not in entered}
+        new = dict.fromkeys(label for node in b.values() if (label := getattr(node, grouping)) and label not in labels)
+        return labels | {label: self._fresh(label) for label in new} | {None: None}
+
+    def _translate(self, theirs: Node) -> None:
+        a, b = self._a, self._b
+        ours = a.nodes.get(self._ids.get(theirs.id, -1))
+        own = defaultdict[Hashable, list[int]](list)
+        for source in reversed(ours.inputs) if ours else ():
+            if source in a.value:
+                own[self._value(a, source)].append(source)
+        inputs = tuple([self._constant(id, own) if id in b.value else self._ids[id] for id in theirs.inputs])
+        kernel, launch = self._labels["kernel"][theirs.kernel], self._labels["launch"][theirs.launch]
+        id, attrs, name = ours.id if ours else a.graph.new_id(), theirs.attrs, theirs.name
+        is_input = theirs.op == "Input" and theirs.function == MAIN
+        if ours:
+            is_renamed = ours.op == "Output" and ours.function == MAIN and ours.attrs != attrs
+            if a.label[id] != b.label[theirs.id]:
+                self.delta.altered.add(id)
+            elif (inputs, kernel, launch) == (ours.inputs, ours.kernel, ours.launch) and not is_renamed:
+                return
+            name = ours.name if ours.op in ("Input", "Parameter") else name
+            if is_input or (has_unstated_seed(a.graph, ours) and has_unstated_seed(b.graph, theirs)):
+                key = "position" if is_input else "seed"
+                attrs = {**attrs, key: ours.attrs[key]}
+        elif is_input:
+            self._position += 1
+            attrs = {**attrs, "position": self._position}
+        self._ids[theirs.id] = id
+        if ours and id not in self.delta.altered and not is_renamed:
+            new = ours.changed(inputs=inputs, kernel=kernel, launch=launch)
+        else:
+            function = self._functions[theirs.function]
+            new = theirs.changed(
+                id=id, inputs=inputs, attrs=attrs, name=name, function=function, kernel=kernel, launch=launch
+            )
+        self.delta.edit[id] = ours, new
+
+    def _constant(self, id: int, own: dict[Hashable, list[int]]) -> int:
+        """The reader's own constant of that value, or another of a's, or else a new one."""
+        theirs, value = self._b.nodes[id], self._value(self._b, id)
+        key = value, self._functions.get(theirs.function, MAIN)
+        if not own.get(value) and key not in self._constants:
+            attrs = {**theirs.attrs, "target": value} if theirs.op == "Function" else theirs.attrs
+            new = theirs.changed(id=self._a.graph.new_id(), attrs=attrs, function=key[1], kernel=None, launch=None)
+            self.delta.edit[new.id], self._constants[key] = (None, new), new.id
+        found = own[value].pop() if own.get(value) else self._constants[key]
+        self._used.add(found)
+        return found
+
+    def _remove_the_rest(self, graph: Graph) -> None:
+        """A constant with no readers in the first graph stays, as long as its function does."""
+        a, kept = self._a, self._pairs.functions
+        gone = [id for id in a.order if id not in self._pairs.to_b]
+        for id in a.value.keys() - self._used:
+            if graph.users(id) or graph[id].function not in kept or (a.callee(id) or MAIN) not in kept:
+                gone.append(id)
+        self.delta.edit.update({id: (graph[id], None) for id in gone})

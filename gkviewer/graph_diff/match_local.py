@@ -1,0 +1,118 @@
+"""Finding where two graphs agree again, above or below a place where they differ."""
+
+from collections import deque
+from collections.abc import Container, Iterable, Mapping
+
+from gkviewer.graph_diff.mapping import Pair, Pairs, grouped
+
+_SEARCHED = 32
+"""Nodes above a gap, in each graph. A wider gap is crossed by the searches of the whole graph."""
+_NEAREST = 8
+"""Of one kind."""
+_WALKED = 6
+_FEW = 4
+"""A value with more users than this says little about any one of them."""
+_SURE = 6.0
+"""The likeness that one private neighbour in common gives."""
+_COST_OF_A_SKIP = 2.0
+_MOST_SKIPPED_BELOW = 2
+
+
+def likeness(pairs: Pairs, x: int, y: int) -> tuple[float, bool]:
+    """How much speaks for pairing two nodes of one kind, and whether all the operators just above them agree."""
+    a, b, to_b, to_a = pairs.a, pairs.b, pairs.to_b, pairs.to_a
+    score = 1.0 + (a.label[x] == b.label[y]) + 0.5 * bool(a.nodes[x].name and a.nodes[x].name == b.nodes[y].name)
+    score += 2 * any(to_b.get(user) in b.users[y][:_FEW] for user in a.users[x][:_FEW])
+    pending, room, is_flawless = deque([(x, y)]), _WALKED, True
+    while pending:
+        for p, q in _first_operands(pairs, *pending.popleft()):
+            if p in a.value or q in b.value:
+                is_flawless &= p in a.value and q in b.value
+                score += (2 if a.is_weight(p) else 0.5) * (a.value.get(p) == b.value.get(q))
+            elif to_b.get(p) == q:
+                score += _SURE if len(a.users[p]) <= _FEW else 1.5
+            elif p in to_b or q in to_a or not pairs.are_of_a_kind(p, q):
+                is_flawless = False
+            elif room:
+                room -= 1
+                score += 1.25 if a.label[p] == b.label[q] else 0.75
+                pending.append((p, q))
+    return score, is_flawless
+
+
+def _first_operands(pairs: Pairs, x: int, y: int) -> Iterable[Pair]:
+    """Aligning longer lists is too dear for a mere glance."""
+    ours, theirs = pairs.a.nodes[x].inputs, pairs.b.nodes[y].inputs
+    return pairs.operands(x, y) if len(ours) == 2 == len(theirs) else zip(ours[: 2 * _FEW], theirs, strict=False)
+
+
+def is_likely(pairs: Pairs, x: int, y: int) -> bool:
+    return pairs.allows(x, y) and likeness(pairs, x, y)[0] >= _SURE
+
+
+def close_gaps(pairs: Pairs) -> None:
+    pairs.spread()
+    while pairs.gaps:
+        x, y = pairs.gaps.popleft()
+        # The two may have several branches above them, and each has to be found.
+        while x not in pairs.to_b and y not in pairs.to_a and (found := _best_above(pairs, x, y)):
+            pairs.add(*found)
+            pairs.spread()
+
+
+def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
+    if pairs.allows(x, y) and likeness(pairs, x, y)[1]:
+        return x, y
+    ours, theirs = _nearest_free(pairs.a.sources, pairs.to_b, [x]), _nearest_free(pairs.b.sources, pairs.to_a, [y])
+    a, b = pairs.a, pairs.b
+    of_kind, of_name = grouped(theirs, b.kind.__getitem__), grouped(theirs, lambda id: b.nodes[id].shown_op)
+    candidates = sorted(
+        (ours[p] + theirs[q], p, q)
+        for p in ours
+        for q in {*of_kind[a.kind[p]][:_NEAREST], *of_name[a.nodes[p].shown_op][:_NEAREST]}
+    )
+    best, best_worth, farthest = None, float("-inf"), 2 * _SEARCHED
+    for skipped, p, q in candidates[: 2 * _SEARCHED]:
+        if skipped <= farthest and pairs.allows(p, q):
+            score, is_flawless = likeness(pairs, p, q)
+            if is_flawless and score >= _SURE:
+                farthest = skipped
+            if score >= min(1 + skipped, _SURE) and (worth := score - _COST_OF_A_SKIP * skipped) > best_worth:
+                best, best_worth = (p, q), worth
+    return best
+
+
+def pair_below(pairs: Pairs) -> None:
+    """Inside a changed stretch little agrees, but an operator that follows a pair in both graphs is the same one."""
+    a, b = pairs.a, pairs.b
+    for x in a.order:
+        while (y := pairs.to_b.get(x)) is not None and (found := _best_below(pairs, a.users[x], b.users[y])):
+            pairs.add(*found)
+            close_gaps(pairs)
+
+
+def _best_below(pairs: Pairs, our_users: list[int], their_users: list[int]) -> Pair | None:
+    a, b = pairs.a, pairs.b
+    if max(len(our_users), len(their_users)) > _SEARCHED:
+        return None
+    ours, theirs = [p for p in our_users if p not in pairs.to_b], [q for q in their_users if q not in pairs.to_a]
+    if not (ours and theirs):
+        return None
+    direct = [(p, q) for p in ours for q in theirs if a.nodes[p].type == b.nodes[q].type and pairs.allows(p, q)]
+    if direct:
+        return max(direct, key=lambda pair: likeness(pairs, *pair)[0])
+    near, other = _nearest_free(a.users, pairs.to_b, ours), _nearest_free(b.users, pairs.to_a, theirs)
+    alike = [(near[p] + other[q], p, q) for p in near for q in other if a.form[p] == b.form[q] and pairs.allows(p, q)]
+    return min(alike)[1:] if alike and min(alike)[0] <= _MOST_SKIPPED_BELOW else None
+
+
+def _nearest_free(onward: Mapping[int, list[int]], paired: Container[int], starts: list[int]) -> dict[int, int]:
+    """With their distances."""
+    distances, pending = dict.fromkeys(starts, 0), deque(starts)
+    while pending and len(distances) < _SEARCHED:
+        id = pending.popleft()
+        for other in onward[id][:_SEARCHED]:
+            if other not in paired and other not in distances:
+                distances[other] = distances[id] + 1
+                pending.append(other)
+    return distances

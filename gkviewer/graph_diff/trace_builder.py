@@ -1,0 +1,162 @@
+"""A trace that is written by showing it one graph after another."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from gkviewer.analysis.counts import Census, is_counted
+from gkviewer.graph_diff.captures import with_captures_ordered
+from gkviewer.graph_diff.delta import Delta, delta_of
+from gkviewer.graph_diff.describe_hunk import LOCATE, Account, account_of
+from gkviewer.graph_diff.describe_node import Describer
+from gkviewer.graph_diff.fingerprints import CONSTANTS, Numbering, Structure
+from gkviewer.graph_diff.hunks import Regions, is_shared
+from gkviewer.graph_diff.mapping import Pairs, stem
+from gkviewer.graph_diff.match import pair_up
+from gkviewer.graph_diff.patch import apply_region, drop_unread, put
+from gkviewer.graph_diff.signatures import in_terms_of
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Edit, Node
+from gkviewer.passes.inline import INLINE, callee, fits, inline_body, is_recursive
+from gkviewer.rewrite.editor import Editor
+from gkviewer.support.text import one_line
+from gkviewer.trace.trace import PassRecord, Step, Trace
+
+_MOST_NESTED_CALLS = 32
+_MOST_GROWTH = 4
+"""Calls are no longer inlined once the graph is this many times the size of both."""
+
+
+class Tally(NamedTuple):
+    same: int = 0
+    changed: int = 0
+    removed: int = 0
+    added: int = 0
+
+
+class Journal:
+    def __init__(self, graph: Graph, follows_names: bool = False) -> None:
+        """With `follows_names`, nodes that stay take their later names, scopes and sources."""
+        self.trace = Trace(graph)
+        self._follows_names = follows_names
+        self.graph = graph.copy()
+        """As the last step left it. It hands out the ids, so none is used twice."""
+        self._output = graph.output.id
+        self._census = Census(graph)
+        self._labels = {label for node in graph for label in (node.function, node.kernel, node.launch)}
+        self._repeats: Counter[str] = Counter()
+        self._pass_name = ""
+
+    def add_pass(self, name: str, about: str, goal: Graph | None = None, failure: str | None = None) -> Tally:
+        """Records the steps that lead to `goal`. With no goal, the pass changes nothing."""
+        self._pass_name, first = name, len(self.trace.steps) + 1
+        tally = Tally() if goal is None else self._reach(goal)
+        steps, census = range(first, len(self.trace.steps) + 1), self._census
+        self.trace.passes.append(
+            PassRecord(name, about, True, steps, (), census.nodes, census.kernels, census.ops, failure)
+        )
+        return tally
+
+    def _reach(self, goal: Graph) -> Tally:
+        numbering, calls = Numbering(), 0
+        theirs = Structure(in_terms_of(self.graph, goal), numbering)
+        pairs = pair_up(Structure(self.graph, numbering), theirs)
+        limit = _MOST_GROWTH * (len(self.graph) + len(goal))
+        for _ in range(_MOST_NESTED_CALLS):
+            # If nothing at all is new, the calls were dropped, and their bodies with them.
+            is_inlining = calls or len(pairs.to_a) < len(theirs.order)
+            if not (is_inlining and (inlined := self._inline_lost_calls(pairs, limit))):
+                break
+            calls, pairs = calls + inlined, pair_up(Structure(self.graph, numbering), theirs)
+        for _ in range(_MOST_NESTED_CALLS):
+            if (reordered := with_captures_ordered(pairs)) is None:
+                break
+            pairs = pair_up(pairs.a, Structure(reordered, numbering))
+        delta = delta_of(pairs, self._fresh)
+        regions = Regions(self.graph, delta)
+        tally = self._tally(delta, regions.redirected, goal)
+        ordered = regions.in_order()
+        for region in ordered:
+            edit = apply_region(self.graph, self._output, region, delta.edit)
+            if region is ordered[-1]:  # constants that nothing ever used have no reader to leave with
+                drop_unread(self.graph, edit, delta.edit, delta.edit)
+            matched = [id for id in region.protagonists if edit[id][0]]
+            self._record(account_of(region, edit, Describer(self.graph, edit, numbering)), matched, edit, {})
+        if self._follows_names and not (ordered or calls) and self._gains_sources(delta.counterparts):
+            self._record(Account(LOCATE, "source lines", LOCATE.about), [], {}, {})
+        if self._follows_names and self.trace.steps and self.trace.steps[-1].pass_name == self._pass_name:
+            self._refresh_names(delta.counterparts)
+        return tally._replace(removed=tally.removed + calls)
+
+    def _gains_sources(self, counterparts: Mapping[int, Node]) -> bool:
+        """MindSpore 1 writes source lines only in some of its dumps."""
+        return any(
+            theirs.source and not self.graph[id].source for id, theirs in counterparts.items() if is_counted(theirs)
+        )
+
+    def _refresh_names(self, counterparts: Mapping[int, Node]) -> None:
+        """As part of the last step, since it is no change. A name that was only renumbered is not worth an edit."""
+        edit = self.trace.steps[-1].edit
+        for id, theirs in counterparts.items():
+            ours = self.graph[id]
+            news = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
+            new = ours.changed(**news)
+            is_stale = (stem(new.name), new.scope, new.source) != (stem(ours.name), ours.scope, ours.source)
+            if (is_stale or id in edit) and not is_shared(ours):
+                put(self.graph, edit, id, new)
+
+    def _fresh(self, name: str) -> str:
+        label = name
+        while label in self._labels:
+            self._repeats[name] += 1
+            label = f"{name}#{self._repeats[name] + 1}"
+        self._labels.add(label)
+        return label
+
+    def _inline_lost_calls(self, pairs: Pairs, limit: int) -> int:
+        """Done apart, so that what else happened to a function's body is seen as small changes."""
+        graph, inlined = self.graph, 0
+        for id in (id for id in pairs.a.order if pairs.a.kind[id] == "Call" and id not in pairs.to_b):
+            call = graph.nodes.get(id)
+            if call is None or len(graph) > limit or not (found := callee(graph, graph[call.inputs[0]])):
+                continue
+            function, arguments = found[0], [*found[1], *call.inputs[1:]]
+            # A call in a function that is lost itself waits until it has been brought into one that stays.
+            is_due = call.function in pairs.functions or not _is_closed(graph, call.function)
+            is_sound = len(graph.of_op("Output", function)) == 1 and not is_recursive(graph, function)
+            if is_due and is_sound and fits(graph, function, arguments):
+                editor = Editor(graph)
+                inline_body(editor, call, function, arguments)
+                note = f"The body of {one_line(function, 80)} takes the place of a call."
+                self._record(Account(INLINE, f"inline {function}", note), [id], editor.finish()[0], editor.copies)
+                inlined += 1
+        return inlined
+
+    def _tally(self, delta: Delta, redirected: set[int], goal: Graph) -> Tally:
+        """Operators always count. An input, a parameter or the output counts only where it differs."""
+        changed = delta.altered | delta.moved | redirected
+        removed = [old for old, new in delta.edit.values() if old and not new and _is_listed(old, self.graph)]
+        added = [new for old, new in delta.edit.values() if new and not old and _is_listed(new, goal)]
+        kept = (self.graph[id] for id in delta.counterparts if id not in changed)
+        same = sum(is_counted(node) and _is_listed(node, self.graph) for node in kept)
+        implied = [id for id in changed if _is_implied(self.graph[id], self.graph) and id not in redirected]
+        return Tally(same, len(changed) - len(implied) or min(len(changed), 1), len(removed), len(added))
+
+    def _record(self, account: Account, matched: Sequence[int], edit: Edit, copies: Mapping[int, int]) -> None:
+        census, steps = self._census, self.trace.steps
+        census.apply(edit)
+        what = len(steps) + 1, self._pass_name, account.rule, account.subject, tuple(matched)
+        steps.append(Step(*what, {}, frozenset(), edit, census.nodes, census.kernels, account.note, copies=copies))
+
+
+def _is_closed(graph: Graph, function: str) -> bool:
+    return fits(graph, function, [node.id for node in graph.of_op("Input", function)])
+
+
+def _is_implied(node: Node, graph: Graph) -> bool:
+    """Whether the reader made it: in ONNX, a node has several results, and nothing picks them."""
+    return node.op == "TupleGetItem" and graph.format == "onnx"
+
+
+def _is_listed(node: Node, graph: Graph) -> bool:
+    return not _is_implied(node, graph) and (is_counted(node) or (is_shared(node) and node.op not in CONSTANTS))

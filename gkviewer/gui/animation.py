@@ -1,0 +1,110 @@
+"""Pictures of many steps: a file for each in a folder, or one animated GIF."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+from PIL import Image
+from PySide6.QtCore import QSize
+from PySide6.QtGui import QImage
+
+from gkviewer.drawing.diagram.view_state import Shot
+from gkviewer.gui.screenshot import GraphCamera, WindowCamera, window_camera
+from gkviewer.gui.window import FULL_SIZE
+from gkviewer.render import picture as export
+from gkviewer.render.picture_files import check_side_picture
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import check_target, replacing
+from gkviewer.support.text import count
+from gkviewer.trace.trace import Trace
+
+MAX_GIF_STEPS = 100
+MAX_GIF_PIXELS = 600_000_000
+"""Of all its frames, which are held in memory."""
+_FILM = QSize(960, 640)
+_FILM_OF_WINDOW = QSize(1280, 760)
+_FRAMES = ((0.0, 600), (0.5, 90), (1.0, 1500))
+"""Of one step: how far its animation has come, and for how many milliseconds that is shown."""
+Camera = GraphCamera | WindowCamera
+
+
+def save_series(
+    trace: Trace,
+    steps: Sequence[int],
+    shot: Shot,
+    path: Path,
+    of_window: bool = False,
+    suffix: str = ".png",
+    progress: Callable[[str], None] = lambda _: None,
+    keeping: Iterable[Path] = (),
+) -> str:
+    """`path` is a .gif, or else a folder for files that end in `suffix`. Returns what to tell the user."""
+    is_film = path.suffix.lower() == ".gif"
+    if is_film:
+        _require_filmable(steps, shot, of_window)
+        check_target(path, keeping=keeping)
+    elif not path.is_dir() and (path.suffix[1:].isalpha() or path.exists()):
+        raise GkError(f"{path}: several steps need a folder, or a name that ends in .gif")
+    elif path.is_dir():
+        in_use = list(keeping)
+        for step in steps:
+            check_side_picture(path / _file_name(trace, step, suffix), in_use)
+
+    def shots() -> Iterator[Shot]:
+        for done, step in enumerate(steps):
+            progress(f"Drawing step {step:,}: {done + 1:,} of {len(steps):,}")
+            view = replace(shot.view, cone=None, around=None)
+            yield replace(shot, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
+
+    size = _FILM_OF_WINDOW if is_film else FULL_SIZE
+    with (
+        window_camera(trace, size=size)
+        if of_window
+        else nullcontext(GraphCamera(trace, _FILM if is_film else None)) as camera
+    ):
+        if is_film:
+            _film(camera, shots(), path)
+        else:
+            _fill_folder(camera, shots(), trace, path, suffix)
+    return f"Wrote {count(len(steps), 'step')} to {path}"
+
+
+def _require_filmable(steps: Sequence[int], shot: Shot, of_window: bool) -> None:
+    size = (_FILM_OF_WINDOW if of_window else _FILM) * (shot.dressing.scale or 1)
+    most = min(MAX_GIF_STEPS, MAX_GIF_PIXELS // (len(_FRAMES) * size.width() * size.height()))
+    if len(steps) > most:
+        raise GkError(f"a GIF of this size holds at most {most} steps, and these are {len(steps):,}; choose fewer")
+    if shot.dressing.transparent:
+        raise GkError("a GIF cannot have a transparent background, since its edges would be ragged")
+
+
+def _fill_folder(camera: Camera, shots: Iterator[Shot], trace: Trace, folder: Path, suffix: str) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise GkError(f"{folder}: cannot be made: {error.strerror}") from error
+    for shot in shots:
+        export.save(camera.picture(shot), folder / _file_name(trace, shot.step, suffix), is_side_file=True)
+
+
+def _file_name(trace: Trace, step: int, suffix: str) -> str:
+    name = re.sub(r"[^\w-]", "_", trace.steps[step - 1].pass_name)[:60] if step else "as-loaded"
+    return f"{step:0{len(str(len(trace.steps)))}}-{name}{suffix}"
+
+
+def _film(camera: Camera, shots: Iterator[Shot], path: Path) -> None:
+    frames, durations = list[Image.Image](), list[int]()
+    for shot in shots:
+        for progress, milliseconds in _FRAMES:
+            frames.append(_frame(camera.picture(shot, progress)))
+            durations.append(milliseconds)
+    with replacing(path) as draft:
+        frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+
+
+def _frame(picture: export.Picture) -> Image.Image:
+    image = export.to_image(replace(picture, scale=picture.scale or 1)).convertToFormat(QImage.Format.Format_RGBX8888)
+    pixels = Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
+    return pixels.quantize(dither=Image.Dither.NONE)

@@ -1,0 +1,1 @@
+"""The middle of the window, where the graph is drawn and explored."""

@@ -1,0 +1,90 @@
+"""The groups that lead down to what is in view, each a button that fills the picture with it."""
+
+import html
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QResizeEvent
+from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
+
+from gkviewer.drawing.diagram.collapse import short_title
+from gkviewer.drawing.hierarchy.group_tree import ROOT
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.widgets.basic import label
+from gkviewer.support.text import one_line
+
+_MOST_CRUMBS = 8
+_CRUMB_PADDING = 26
+
+
+class Breadcrumbs(QWidget):
+    chosen = Signal(int)
+
+    def __init__(self, document: Document, scenes: Scenes) -> None:
+        super().__init__()
+        self.crumbs = [QToolButton() for _ in range(_MOST_CRUMBS)]
+        self._arrows = [label("›", "muted") for _ in self.crumbs]
+        self._shown: tuple[int, ...] = ()
+        self._numbers: list[int] = []
+        self._document = document
+        self._scenes = scenes
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setSpacing(0)
+        for place, (arrow, crumb) in enumerate(zip(self._arrows, self.crumbs, strict=True)):
+            crumb.setObjectName("crumb")
+            crumb.clicked.connect(partial(self._choose, place))
+            for part in (arrow, crumb):
+                layout.addWidget(part)
+                part.hide()
+        layout.addStretch()
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self.setAccessibleName("Breadcrumbs")
+        document.opened.connect(self._refresh)
+        for signal in (scenes.outdated, document.selection_changed):
+            signal.connect(lambda: self._refresh() if self._path() != self._shown else None)
+
+    def _choose(self, place: int) -> None:
+        self.chosen.emit(self._numbers[place])
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        self._refresh()
+
+    def _path(self) -> tuple[int, ...]:
+        """To the selection, or to what the step changed, or to the group that was last opened or entered."""
+        document, view, outline = self._document, self._scenes.view, self._document.atlas.outline
+        within = outline.groups[view.within if self._scenes.is_whole else ROOT].path
+        if document.selected is not None:
+            path = outline.path_of(document.graph, document.selected)
+        elif document.subject.core and not document.subject.is_several_steps:
+            paths = [
+                outline.paths[id] for id in document.subject.core if id in outline.paths and id not in outline.plumbing
+            ]
+            path = tuple(level[0] for level in zip(*paths, strict=False) if len(set(level)) == 1) or within
+        else:
+            path = outline.groups[view.opened[-1]].path if view.opened else within
+        return path if within[-1] in path else within
+
+    def _refresh(self) -> None:
+        if self._document.trace is None:
+            return
+        self._shown = self._path()
+        groups, metrics, numbers = self._document.atlas.outline.groups, self.fontMetrics(), list(self._shown)
+        titles = {number: short_title(groups[number]) for number in numbers}
+        widths = {number: metrics.horizontalAdvance(title) + _CRUMB_PADDING for number, title in titles.items()}
+        # Where room is short, the outer groups share one crumb.
+        while len(numbers) > 3 and (
+            len(numbers) > _MOST_CRUMBS or sum(map(widths.__getitem__, numbers)) > self.width()
+        ):
+            del numbers[1]
+            titles[numbers[1]], widths[numbers[1]] = "…", 2 * _CRUMB_PADDING
+        self._numbers = numbers
+        for place, (arrow, crumb) in enumerate(zip(self._arrows, self.crumbs, strict=True)):
+            if place < len(numbers):
+                name = one_line(groups[numbers[place]].title, 120)
+                crumb.setText(titles[numbers[place]].replace("&", "&&"))
+                crumb.setToolTip(f"<p style='white-space:pre'>Show {html.escape(name)}</p>")
+            if crumb.isHidden() == (place < len(numbers)):
+                crumb.setVisible(place < len(numbers))
+                arrow.setVisible(0 < place < len(numbers))

@@ -1,0 +1,383 @@
+"""The graph on screen: one or two panes that share a camera, with pan, zoom and selection."""
+
+import html
+from collections.abc import Hashable
+
+from PySide6.QtCore import QEasingCurve, QEvent, QPoint, QPointF, Qt, QVariantAnimation, Signal
+from PySide6.QtGui import (
+    QAction,
+    QContextMenuEvent,
+    QHelpEvent,
+    QKeyEvent,
+    QKeySequence,
+    QMouseEvent,
+    QNativeGestureEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QTransform,
+    QWheelEvent,
+)
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from gkviewer.drawing.diagram.collapse import group_in
+from gkviewer.drawing.diagram.heatmap import Tint
+from gkviewer.drawing.labels import short_type
+from gkviewer.drawing.scene import Box, Fold, Key, Side, Stub
+from gkviewer.drawing.subject import Subject
+from gkviewer.gui.canvas.camera import Camera
+from gkviewer.gui.canvas.framing import (
+    Pin,
+    frame_afresh,
+    nudge_to_change,
+    pin_of,
+    pins_in_view,
+    show_some_change,
+    show_toggled,
+)
+from gkviewer.gui.canvas.minimap import Minimap
+from gkviewer.gui.canvas.paint_cache import Backing
+from gkviewer.gui.canvas.panes import Pane, arrange, paint_pane
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.model.search import Search
+from gkviewer.render.painter import ScenePainter
+from gkviewer.render.shapes import Look
+from gkviewer.render.theme import Theme, font
+from gkviewer.support.text import one_line
+
+_ANIMATION_MS = 320
+_CLICK_SLACK = 4
+_MARK_REACH = 22
+_ROOM_FOR_MINIMAP = 300
+_ZOOM_PER_NOTCH = 1.18
+_ADDING_KEYS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftModifier
+
+
+class Canvas(QWidget):
+    menu_wanted = Signal(QPoint)
+    """For the selection, at this place on the screen."""
+    fold_toggled = Signal(Fold)
+    stub_followed = Signal(Box)
+
+    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
+        super().__init__()
+        self.theme = theme
+        self.camera = Camera()
+        self.drawing: ScenePainter | None = None
+        self.minimap = Minimap(self)
+        self.placeholder = ""
+        self.keys: dict[str, QAction] = {}
+        self.tint: Tint | None = None
+        self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
+        self.panes = arrange(None, self.sides, self.size())
+        self._backings = Backing(), Backing()
+        self._document = document
+        self._scenes = scenes
+        self._search = search
+        self.hits: dict[Key, int] = {}
+        """For each box with nodes that were found: how many."""
+        self.wish: Pin | None = None
+        """Where the next picture is to be held."""
+        self._setting: Hashable = None
+        self._subject: Subject | None = None
+        self._toggled_by_click = False
+        self._hovered: Key | None = None
+        self._pressed_at: QPointF | None = None
+        self._dragged_to: QPointF | None = None
+        self._untouched = True
+        """Whether the camera is still where the scene put it, so that a resize may frame it anew."""
+        self._animation = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=_ANIMATION_MS)
+        self._animation.setEasingCurve(QEasingCurve.Type.InOutCubic)
+        self._animation.valueChanged.connect(lambda _: self.update())
+        self.setMouseTracking(True)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setAttribute(Qt.WidgetAttribute.WA_OpaquePaintEvent)
+        self.setAccessibleName("Graph")
+        self.setMinimumSize(320, 160)
+        self.minimap.moved_to.connect(self.look_at)
+        scenes.ready.connect(self._show_scene)
+        scenes.overdue.connect(self._drop_scene)
+        document.selection_changed.connect(self._show_selection)
+        search.changed.connect(self._light_hits)
+
+    @property
+    def sides(self) -> tuple[Side, ...]:
+        """One for each pane. A picture with no change has only one side."""
+        return self._wanted_sides if self.drawing and self.drawing.scene.shows_change else (Side.BOTH,)
+
+    def set_sides(self, sides: tuple[Side, ...]) -> None:
+        panes = len(self.sides)
+        self._wanted_sides = sides
+        if len(self.sides) != panes:
+            self._frame()
+        self._camera_moved(by_user=False)
+
+    def set_theme(self, theme: Theme) -> None:
+        self.theme = theme
+        self._camera_moved(by_user=False)
+
+    @property
+    def _lead(self) -> Pane:
+        """The pane that the camera frames. The other has the same scale."""
+        return max(self.panes, key=lambda pane: pane.extent.width())
+
+    def _transform(self, pane: Pane) -> QTransform:
+        return self.camera.transform(pane.rect).translate(-pane.shift.x(), -pane.shift.y())
+
+    def position_of(self, key: Key, pane: int = 0) -> QPointF | None:
+        """The centre of a box, in this widget."""
+        rect = self.drawing.places.get(key) if self.drawing else None
+        return self._transform(self.panes[pane]).map(rect.center()) if rect else None
+
+    def fit(self) -> None:
+        self.camera.fit(self._lead.extent, self._lead.rect)
+        self._camera_moved()
+
+    def zoom(self, factor: float, at: QPointF | None = None) -> None:
+        rect = (self._pane_at(at) if at else self._lead).rect
+        self.camera.zoom(factor, at or rect.center(), rect)
+        self._camera_moved()
+
+    def look_at(self, centre: QPointF) -> None:
+        self.camera.centre = centre
+        self._camera_moved()
+
+    def bring_into_view(self, node: int | None) -> None:
+        if self.drawing and (box := self.drawing.box_of(node)):
+            pane = next((pane for pane in self.panes if pane.side.includes(box.side)), self._lead)
+            self.camera.show(self.drawing.places[box.key].translated(-pane.shift), pane.rect)
+            self._camera_moved()
+
+    def pins(self) -> list[Pin]:
+        """What is in view, the selection first."""
+        first = self._key_of(self._document.selected)
+        return pins_in_view(self.camera, self.drawing, self._lead, first) if self.drawing else []
+
+    def pin(self, fold: Fold) -> None:
+        """Keeps its corner where it is, while it opens or closes."""
+        if self.drawing and fold in self.drawing.places:
+            self.wish = pin_of(fold, self.camera, self.drawing)
+
+    def _key_of(self, node: int | None) -> Key | None:
+        return box.key if self.drawing and node is not None and (box := self.drawing.box_of(node)) else None
+
+    def _drop_scene(self) -> None:
+        self.wish, self.drawing, self.hits = self.wish or next(iter(self.pins()), None), None, {}
+        self._camera_moved(by_user=False)
+
+    def _show_scene(self) -> None:
+        scenes, earlier, wish = self._scenes, self.drawing, self.wish
+        assert scenes.scene
+        is_same_place, has_moved = scenes.setting == self._setting, scenes.subject is not self._subject
+        pins = [*([wish] if wish and (earlier or is_same_place) else []), *(self.pins() if is_same_place else [])]
+        self._setting, self._subject, self.wish, self._hovered = scenes.setting, scenes.subject, None, None
+        self.drawing = drawing = ScenePainter(scenes.scene)
+        self.hits = self._search.hits_in(scenes.scene)
+        self.panes = arrange(drawing, self.sides, self.size())
+        if (pin := next((pin for pin in pins if pin.key in drawing.places), None)) is None:
+            self._frame()
+        else:
+            pin.hold(self.camera, drawing)
+            if pin is wish and earlier and not has_moved:
+                show_toggled(self.camera, drawing, pin.key, self._lead)
+            elif has_moved and (pin is not wish or earlier is None):
+                if not nudge_to_change(self.camera, drawing, self._lead, scenes.is_whole, not self._untouched):
+                    self._frame()
+                show_some_change(self.camera, drawing, self._lead)
+            self._camera_moved(by_user=False)
+        if wish is None or pin is not wish or earlier is None:
+            self.bring_into_view(scenes.view.around)
+        if has_moved or pin is None:
+            self._uncover_change(drawing)
+        if has_moved:
+            self._animation.stop()
+            if drawing.scene.shows_change and self.isVisible():
+                self._animation.start()
+
+    def _uncover_change(self, drawing: ScenePainter) -> None:
+        """Lifts it clear of the minimap, where there is room above."""
+        interest = self._transform(self.panes[-1]).mapRect(drawing.region_of_interest())
+        overlap = interest.bottom() - self.minimap.y()
+        if self.minimap.isVisible() and interest.intersects(self.minimap.geometry()) and overlap < interest.top():
+            self.camera.pan(QPointF(0, -overlap))
+            self._camera_moved(by_user=False)
+
+    def _light_hits(self) -> None:
+        self.hits = self._search.hits_in(self.drawing.scene) if self.drawing else {}
+        self._camera_moved(by_user=False)
+
+    def _show_selection(self) -> None:
+        if self._scenes.is_current:  # otherwise a new scene is on its way
+            self.update()
+
+    def finish_animation(self) -> None:
+        self._animation.stop()
+        self.update()
+
+    def hold_animation(self, progress: float) -> None:
+        """Stops it part of the way, for a frame of a film."""
+        self.finish_animation()
+        if progress < 1:
+            self._animation.start()
+            self._animation.pause()
+            self._animation.setCurrentTime(round(progress * _ANIMATION_MS))
+
+    def _frame(self) -> None:
+        self.panes = arrange(self.drawing, self.sides, self.size())
+        if self.drawing:
+            frame_afresh(self.camera, self.drawing, self._lead)
+        self._untouched = True
+        self._camera_moved(by_user=False)
+
+    def _camera_moved(self, by_user: bool = True) -> None:
+        self._untouched &= not by_user
+        self.panes = arrange(self.drawing, self.sides, self.size())
+        view = self.camera.visible(self._lead.rect)
+        all_in_view = view.contains(self._lead.extent.adjusted(12, 12, -12, -12))
+        self.minimap.follow(
+            None if all_in_view or self.height() < _ROOM_FOR_MINIMAP else self.drawing,
+            view,
+            self.theme,
+            self.hits.keys(),
+        )
+        self.update()
+
+    def _pane_at(self, point: QPointF) -> Pane:
+        return self.panes[0 if point.x() < self.panes[0].rect.right() else -1]
+
+    def _locate(self, point: QPointF) -> tuple[QPointF, Side]:
+        pane = self._pane_at(point)
+        return self._transform(pane).inverted()[0].map(point), pane.side
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = self.theme
+        with QPainter(self) as painter:
+            if self.drawing is None:
+                painter.fillRect(self.rect(), theme["canvas"])
+                painter.setPen(theme["muted"])
+                painter.setFont(font(15))
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
+                return
+            running = self._animation.state() != QVariantAnimation.State.Stopped
+            progress = self._animation.currentValue() if running else 1.0
+            selected, partner = map(self._key_of, (self._document.selected, self._document.partner))
+            for pane, backing in zip(self.panes, self._backings, strict=False):
+                look = Look(theme, pane.side, selected, self._hovered, progress, partner, self.tint, self.hits)
+                paint_pane(painter, pane, self.drawing, look, self._transform(pane), backing)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        if self._untouched:
+            self._frame()
+        self._camera_moved(by_user=False)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if action := self.keys.get(QKeySequence(event.key()).toString()):
+            action.trigger()
+        else:
+            event.ignore()
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._pressed_at, self._dragged_to = event.position(), None
+
+    def mouseMoveEvent(self, event: QMouseEvent) -> None:
+        at = event.position()
+        if self._pressed_at is None:
+            box = self.drawing.box_at(*self._locate(at)) if self.drawing else None
+            hovered = box.key if box else self._fold_titled_at(at)
+            self.setCursor(Qt.CursorShape.OpenHandCursor if hovered is None else Qt.CursorShape.PointingHandCursor)
+            if self._hovered != hovered:
+                self._hovered = hovered
+                self.update()
+        elif self._dragged_to is not None or (at - self._pressed_at).manhattanLength() > _CLICK_SLACK:
+            self.setCursor(Qt.CursorShape.ClosedHandCursor)
+            self.camera.pan(at - (self._pressed_at if self._dragged_to is None else self._dragged_to))
+            self._dragged_to = at
+            self._camera_moved()
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        clicked = self._dragged_to is None and event.button() == Qt.MouseButton.LeftButton
+        self._pressed_at = self._dragged_to = None
+        self.setCursor(Qt.CursorShape.OpenHandCursor)
+        if not (clicked and self.drawing and self._scenes.is_current):
+            return
+        place = self._locate(event.position())
+        box = self.drawing.box_at(*place)
+        fold = self._fold_titled_at(event.position()) if box is None else None
+        if (
+            box
+            and isinstance(box.key, Fold)
+            and (box.node is None or place[0].x() < self.drawing.places[box.key].left() + _MARK_REACH)
+        ):
+            fold = box.key
+        self._toggled_by_click = fold is not None or (box is not None and isinstance(box.key, Stub))
+        if fold:
+            self.fold_toggled.emit(fold)
+        elif box and isinstance(box.key, Stub):
+            self.stub_followed.emit(box)
+        elif box and box.node is not None and event.modifiers() & _ADDING_KEYS:
+            self._document.select_also(box.node)
+        else:
+            self._document.select(box.node if box else self.drawing.kernel_member_at(*place))
+
+    def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
+        """If its first click changed the picture, the second must not land on what is there now."""
+        self._pressed_at, self._dragged_to = None, event.position()
+        box = self.drawing.box_at(*self._locate(event.position())) if self.drawing else None
+        if box and isinstance(box.key, Fold) and not self._toggled_by_click:
+            self.fold_toggled.emit(box.key)
+
+    def _fold_titled_at(self, point: QPointF) -> Fold | None:
+        frame = self.drawing.frame_titled_at(*self._locate(point)) if self.drawing else None
+        return frame.fold if frame else None
+
+    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
+        document, self._pressed_at = self._document, None  # the menu takes the button's release
+        if event.reason() == QContextMenuEvent.Reason.Mouse:
+            current = self.drawing if self._scenes.is_current else None
+            if (
+                box := current.box_at(*self._locate(QPointF(event.pos()))) if current else None
+            ) is None or box.node is None:
+                return
+            if document.partner is None or box.node not in (document.selected, document.partner):
+                document.select(box.node)
+            elif box.node == document.partner:
+                document.select(box.node, partner=document.selected)
+        if document.selected is not None:
+            self.menu_wanted.emit(event.globalPos())
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        # A trackpad scrolls in phases and zooms by pinching; a wheel has only its notches.
+        if (
+            event.phase() != Qt.ScrollPhase.NoScrollPhase
+            and not event.modifiers() & Qt.KeyboardModifier.ControlModifier
+        ):
+            self.camera.pan(QPointF(event.pixelDelta()))
+            self._camera_moved()
+        else:
+            self.zoom(_ZOOM_PER_NOTCH ** (event.angleDelta().y() / 120), event.position())
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
+            self.zoom(1 + event.value(), event.position())
+            return True
+        if isinstance(event, QHelpEvent) and self.drawing:
+            box = self.drawing.box_at(*self._locate(QPointF(event.pos())))
+            lines = self._about(box) if box else []
+            lines = lines or ["Click to close"] * bool(self._fold_titled_at(QPointF(event.pos())))
+            text = "<br>".join(html.escape(one_line(line, 100)) for line in lines if line)
+            QToolTip.showText(event.globalPos(), text and f"<p style='white-space:pre'>{text}</p>", self)
+            return True
+        return super().event(event)
+
+    def _about(self, box: Box) -> list[str]:
+        outline, node = self._document.atlas.outline, self._document.node(box.node)
+        hint = "Click to follow this edge; Back returns" if isinstance(box.key, Stub) else ""
+        if (number := group_in(box.key)) is not None:
+            return [
+                " › ".join(outline.groups[n].title for n in outline.groups[number].path[1:]),
+                hint or "Click to open",
+            ]
+        if isinstance(box.key, Fold):
+            return [str(box.key.name), "Double-click to open"]
+        return [node.shown_name, node.scope, short_type(node.type), hint] if node else []

@@ -1,0 +1,80 @@
+"""Where the camera goes when one picture follows another."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QPointF, QRectF
+
+from gkviewer.drawing.scene import Key, Role, Stub
+from gkviewer.gui.canvas.camera import READABLE, Camera
+from gkviewer.gui.canvas.panes import Pane
+from gkviewer.render.painter import ScenePainter
+
+
+class Pin(NamedTuple):
+    """A box or frame that is to keep its place on the screen."""
+
+    key: Key
+    offset: QPointF
+    """From its top left corner to where the camera looks."""
+    scale: float
+
+    def hold(self, camera: Camera, drawing: ScenePainter) -> None:
+        camera.centre, camera.scale = drawing.places[self.key].topLeft() + self.offset, self.scale
+
+
+def pins_in_view(camera: Camera, drawing: ScenePainter, pane: Pane, first: Key | None) -> list[Pin]:
+    """`first`, if it is in view, then the others from the middle outwards."""
+    view = camera.visible(pane.rect)
+    keys = [box.key for box, rect in drawing.boxes if rect.intersects(view) and not isinstance(box.key, Stub)]
+    keys.sort(key=lambda key: (key != first, (drawing.places[key].center() - camera.centre).manhattanLength()))
+    return [pin_of(key, camera, drawing) for key in keys]
+
+
+def pin_of(key: Key, camera: Camera, drawing: ScenePainter) -> Pin:
+    return Pin(key, camera.centre - drawing.places[key].topLeft(), camera.scale)
+
+
+def _beginning(drawing: ScenePainter, pane: Pane) -> QRectF:
+    """The top box, with those below it as far as they can be read together."""
+    region, *rest = sorted((rect for _, rect in drawing.boxes), key=QRectF.top) or [pane.extent]
+    room = pane.rect.size() / READABLE
+    for rect in rest:
+        if (wider := region | rect).width() < room.width() - 30 and wider.height() < room.height():
+            region = wider
+    return region
+
+
+def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
+    camera.frame(pane.extent, drawing.region_of_interest() & pane.extent or _beginning(drawing, pane), pane.rect)
+    show_some_change(camera, drawing, pane)
+    for rect in (rect for box, rect in drawing.boxes if box.role is Role.CULPRIT):
+        camera.show(rect.translated(-pane.shift), pane.rect)
+
+
+def nudge_to_change(camera: Camera, drawing: ScenePainter, pane: Pane, is_whole: bool, keeps_zoom: bool) -> bool:
+    """Moves only if the step would be missed. False if it is better framed afresh, at another zoom."""
+    view, interest = camera.visible(pane.rect), drawing.region_of_interest() & pane.extent
+    if not interest or (view.intersects(interest) if is_whole else view.contains(interest)):
+        return True
+    if is_whole or keeps_zoom or (interest.width() < view.width() and interest.height() < view.height()):
+        camera.nudge(interest, pane.rect)
+        return True
+    return False
+
+
+def show_some_change(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
+    """Changes may lie far apart, with the view on the emptiness between them."""
+    view, changes = camera.visible(pane.rect), [rect for rect in drawing.changes if rect.intersects(pane.extent)]
+    if changes and not any(map(view.intersects, changes)):
+        camera.centre = min((rect.center() for rect in changes), key=lambda at: (at - camera.centre).manhattanLength())
+
+
+def show_toggled(camera: Camera, drawing: ScenePainter, key: Key, pane: Pane) -> None:
+    """Zooms out for a group that has just opened, as far as its text can still be read."""
+    view, rect = camera.visible(pane.rect), drawing.places[key]
+    fitting = camera.scale * 0.94 * min(view.width() / rect.width(), view.height() / rect.height())
+    if all(box.key != key for box, _ in drawing.boxes):
+        camera.scale = min(camera.scale, max(READABLE, fitting))
+    elif view.contains(rect):
+        return
+    camera.nudge(rect, pane.rect)

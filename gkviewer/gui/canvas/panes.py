@@ -1,0 +1,58 @@
+"""Sharing the canvas between the sides of a step."""
+
+from typing import NamedTuple
+
+from PySide6.QtCore import QPointF, QRectF, QSize
+from PySide6.QtGui import QPainter, QTransform
+
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.canvas.paint_cache import Backing
+from gkviewer.render.painter import ScenePainter
+from gkviewer.render.shapes import Look, draw_text
+from gkviewer.render.theme import font
+
+_NARROWEST_SHARE = 0.36
+
+
+class Pane(NamedTuple):
+    side: Side
+    rect: QRectF
+    extent: QRectF
+    """The part of the scene that holds this side."""
+    shift: QPointF
+    """From where the camera looks to where this pane does, so that each is centred on its own side."""
+
+
+def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) -> list[Pane]:
+    whole = QRectF(0, 0, size.width(), size.height())
+    if drawing is None or len(sides) == 1:
+        return [Pane(sides[0], whole, drawing.bounds if drawing else whole, QPointF())]
+    left, right = map(drawing.extent_of, sides)
+    share = max(_NARROWEST_SHARE, min(left.width() / (left.width() + right.width()), 1 - _NARROWEST_SHARE))
+    cut, lead = round(whole.width() * share), max(left, right, key=QRectF.width).center()
+    return [
+        Pane(sides[0], whole.adjusted(0, 0, cut - whole.width(), 0), left, left.center() - lead),
+        Pane(sides[1], whole.adjusted(cut, 0, 0, 0), right, right.center() - lead),
+    ]
+
+
+def paint_pane(
+    painter: QPainter, pane: Pane, drawing: ScenePainter, look: Look, transform: QTransform, backing: Backing
+) -> None:
+    theme, rect, scale = look.theme, pane.rect, transform.m11()
+
+    def draw(kept: QPainter, area: QRectF) -> None:
+        kept.fillRect(area, theme["canvas"])
+        kept.scale(scale, scale)
+        drawing.paint_graph(kept, look, QRectF(area.topLeft() / scale, area.size() / scale))
+
+    backing.paint(painter, rect, (drawing, look, scale), draw, transform.map(QPointF()))
+    painter.save()
+    painter.setClipRect(rect)
+    painter.setTransform(transform, combine=True)
+    drawing.paint_figures(painter, look, transform.inverted()[0].mapRect(rect))
+    painter.restore()
+    if pane.side is not Side.BOTH:
+        painter.fillRect(QRectF(rect.left() - 1, 0, 1, rect.height()), theme["border"])
+        painter.fillRect(QRectF(rect.left() + 6, 6, 60, 24), theme["canvas"])
+        draw_text(painter, pane.side.title(), rect.topLeft() + QPointF(14, 23), 99, font(13, True), theme["muted"])

@@ -1,0 +1,87 @@
+"""The step as text: removed lines, added lines, and their context."""
+
+from dataclasses import replace
+
+from PySide6.QtGui import QMouseEvent, QShowEvent, QTextCursor, QTextFormat
+from PySide6.QtWidgets import QTextEdit
+
+from gkviewer.drawing.diagram.text_diff import Line, text_lines
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.model.search import Search
+from gkviewer.gui.widgets.source_view import SourceView
+from gkviewer.render.shapes import CHANGE_COLOURS, SIGNS
+from gkviewer.render.theme import Theme
+
+
+class TextView(SourceView):
+    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
+        super().__init__("python", theme)
+        self._document = document
+        self._scenes = scenes
+        self._search = search
+        self._theme = theme
+        self._lines: list[Line] = []
+        self._selected: int | None = None
+        self.setAccessibleName("Graph as text")
+        scenes.outdated.connect(self._refresh)
+        document.selection_changed.connect(self._show_selection)
+        search.changed.connect(self._tint)
+
+    def set_theme(self, theme: Theme) -> None:
+        super().set_theme(theme)
+        self._theme = theme
+        self._tint()
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._refresh()
+
+    def _refresh(self, around: int | None = None) -> None:
+        if not self.isVisible() or self._document.trace is None:
+            return
+        view = self._scenes.view if around is None else replace(self._scenes.view, around=around)
+        self._lines = text_lines(self._document.atlas.history, self._document.subject, view)
+        self.setPlainText(
+            "\n".join(f"{SIGNS.get(line.side, '•' if line.matched else ' ')} {line.text}" for line in self._lines)
+        )
+        first = next((n for n, line in enumerate(self._lines) if line.matched or line.side is not Side.BOTH), 0)
+        self.verticalScrollBar().setValue((self._line_of(view.around) or first) - 3)
+        self._tint()
+
+    def _show_selection(self) -> None:
+        """A selection that only outlasts a step does not take the view from that step's change."""
+        selected, bar = self._document.selected, self.verticalScrollBar()
+        if selected == self._selected:
+            self._tint()
+            return
+        self._selected = selected
+        if self.isVisible() and selected is not None and self._line_of(selected) is None:
+            self._refresh(around=selected)
+        if (line := self._line_of(selected)) is not None and not 0 <= line - bar.value() < bar.pageStep():
+            bar.setValue(line - bar.pageStep() // 3)
+        self._tint()
+
+    def _line_of(self, node: int | None) -> int | None:
+        return next((n for n, line in enumerate(self._lines) if node is not None and line.node == node), None)
+
+    def _tint(self) -> None:
+        if not self.isVisible():
+            return
+        selections = []
+        for number, line in enumerate(self._lines):
+            colour = f"{CHANGE_COLOURS[line.side]}_tint" if line.side is not Side.BOTH else "accent_tint" * line.matched
+            colour = "found_tint" if line.node in self._search.hits else colour
+            if colour := "selection" if line.node is not None and line.node == self._document.selected else colour:
+                selection = QTextEdit.ExtraSelection()
+                selection.cursor = QTextCursor(self.document().findBlockByNumber(number))
+                selection.format.setBackground(self._theme[colour])
+                selection.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
+                selections.append(selection)
+        self.setExtraSelections(selections)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        super().mouseReleaseEvent(event)
+        if self._lines and not self.textCursor().hasSelection():
+            self._document.select(self._lines[self.textCursor().blockNumber()].node)

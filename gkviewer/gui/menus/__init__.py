@@ -1,0 +1,1 @@
+"""The menus and the toolbar, with the actions behind them."""

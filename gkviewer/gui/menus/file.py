@@ -1,0 +1,106 @@
+"""The File menu: opening, rules, saving and exports."""
+
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+from gkviewer.gui.dialogs import files as dialogs
+from gkviewer.gui.widgets.actions import Command, Submenu
+from gkviewer.support.text import one_line
+from gkviewer.workspace.open import Pair
+
+if TYPE_CHECKING:
+    from gkviewer.gui.window import Window
+
+
+def file_menu(window: "Window") -> Submenu:
+    document, scenes, exports = window.document, window.scenes, window.exports
+
+    def is_whole() -> bool:
+        return document.is_complete
+
+    def exporter(suffix: str, title: str) -> Command:
+        return Command(f"export{suffix}", title, partial(exports.ask_for_file, suffix), enabled=is_whole)
+
+    def has_picture() -> bool:
+        return scenes.is_current
+
+    def is_one_file() -> bool:
+        return document.source is not None and (document.loaded is not None or isinstance(document.source, Pair))
+
+    return Submenu(
+        "&File",
+        [
+            Command("open", "Open…", partial(dialogs.open_graph, window), ["Ctrl+O"], "open", "Open"),
+            Command("open-folder", "Open a folder of dumps…", partial(dialogs.open_folder, window), ["Ctrl+Shift+O"]),
+            Command(
+                "diff",
+                "Diff with another graph…",
+                partial(dialogs.open_second, window),
+                ["Ctrl+D"],
+                enabled=is_one_file,
+            ),
+            Submenu("Open recent"),
+            Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
+            None,
+            replace(exporter(".gkv", "Save…"), keys=["Ctrl+S"]),
+            Command(
+                "save-weights", "Save with the weights…", partial(exports.ask_for_file, ".gkv", True), enabled=is_whole
+            ),
+            exporter(".html", "Write a report…"),
+            None,
+            Command(
+                "rules",
+                "Add your own rules…",
+                partial(dialogs.open_rules, window),
+                ["Ctrl+U"],
+                enabled=lambda: document.loaded,
+            ),
+            Command(
+                "no-rules",
+                "Remove your rules",
+                window.rule_files.remove_all,
+                enabled=lambda: document.loaded and window.rule_files.paths,
+            ),
+            None,
+            Command(
+                "export",
+                "Export picture…",
+                exports.ask_for_picture,
+                ["Ctrl+E"],
+                "export",
+                "Export",
+                has_picture,
+            ),
+            Command(
+                "export-window", "Export window…", partial(exports.ask_for_picture, of_window=True), ["Ctrl+Shift+E"]
+            ),
+            Command(
+                "pictures", "Export pictures or a GIF…", exports.ask_for_pictures, ["Ctrl+Alt+E"], enabled=is_whole
+            ),
+            Submenu(
+                "Export as",
+                [
+                    exporter(".gk", "This step's graph, as text (.gk)…"),
+                    exporter(".dot", "This step's graph, for Graphviz (.dot)…"),
+                    exporter(".py", "This step's kernels, to run with CuPy (.py)…"),
+                    replace(exporter(".csv", "The results (.csv)…"), enabled=lambda: window.runs.comparison),
+                ],
+            ),
+            Command("copy", "Copy picture", exports.copy_picture, ["Ctrl+Shift+C"], enabled=has_picture),
+            Command(
+                "copy-command", "Copy as command", exports.copy_command, ["Ctrl+Alt+C"], enabled=lambda: document.source
+            ),
+            None,
+            Command("quit", "Quit", window.close, ["Ctrl+Q"]),
+        ],
+    )
+
+
+def list_recent(window: "Window") -> None:
+    menu = window.commands.menus["Open recent"]
+    menu.clear()
+    for path in window.preferences.recent:
+        menu.addAction(one_line(str(path), 70).replace("&", "&&"), partial(window.open, path, None))
+    if menu.isEmpty():
+        menu.addAction("Nothing yet").setEnabled(False)

@@ -1,0 +1,286 @@
+"""The one model behind the window: the open trace, the place in it, and what is selected."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gkviewer.analysis.summary import Summary
+from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.subject import Subject
+from gkviewer.gui.model.job_runner import Lane
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.support.text import one_line
+from gkviewer.trace.history import Snapshot
+from gkviewer.trace.locate import same_place
+from gkviewer.trace.trace import Decline, Options, PassRecord, Place, Step, Trace
+from gkviewer.workers.events import Read, Traced
+from gkviewer.workers.pool import TRACING_JOBS, Crew
+from gkviewer.workers.worker import Resident
+from gkviewer.workspace.examples import Example
+from gkviewer.workspace.open import Source
+
+if TYPE_CHECKING:
+    from gkviewer.workspace.gkv import Work
+
+_FIRST_PAINT_MS, _MOST_WAIT_S = 10, 0.3
+
+
+class Document(QObject):
+    opened = Signal()
+    """Another trace took the place of the open one."""
+    grew = Signal()
+    completed = Signal()
+    moved = Signal()
+    selection_changed = Signal()
+    restored = Signal()
+    """Saved work has been opened, and `saved` has its results and its view."""
+    failed = Signal(str)
+    asked = Signal()
+    """Another trace has been asked for, with the options `requested`."""
+
+    def __init__(self, crew: Crew, parent: QObject) -> None:
+        super().__init__(parent)
+        self.lanes = [Lane(worker, self) for worker in crew.openers]
+        """The first is the one that the next file is opened in."""
+        self.trace: Trace | None = None
+        self.source: Source | None = None
+        """What F5 opens again."""
+        self.saved: Work | None = None
+        self.loaded: Graph | None = None
+        """The graph before any dimension was bound. None where the trace cannot be made again here."""
+        self.is_complete = False
+        """Whether every pass has been traced."""
+        self.is_same_file = False
+        """Whether the trace before this one was of the same file."""
+        self.requested = Options()
+        self.example: Example | None = None
+        """The one that is open, if it was opened as one."""
+        self.decline: Decline | None = None
+        self.fault: tuple[int, int] | None = None
+        """A step, and the node that is marked in it as the first wrong value."""
+        self.selected: int | None = None
+        self.partner: int | None = None
+        """A second selected node."""
+        self.position = 0
+        self.whole_pass: PassRecord | None = None
+        """The pass that is shown as one change, if one is. `position` is then its last step."""
+        self.summary = Summary()
+        self.atlas = Atlas(Graph())
+        self.subject = Subject("", "")
+        self._crew = crew
+        self._resident: Resident | None = None
+
+    @property
+    def graph(self) -> Snapshot:
+        return self.atlas.history.at(self.position)
+
+    @property
+    def last(self) -> int:
+        return len(self.trace.steps) if self.trace else 0
+
+    @property
+    def step(self) -> Step | None:
+        is_one = self.position and not (self.decline or self.whole_pass)
+        return self.atlas.history.steps[self.position - 1] if is_one else None
+
+    @property
+    def for_workers(self) -> Resident:
+        """The trace as far as it has come."""
+        assert self.trace
+        trace = self.trace
+        if self._resident is None or len(self._resident.value.passes) != len(trace.passes):
+            self._resident = Resident(replace(trace, steps=list(trace.steps), passes=list(trace.passes)))
+        return self._resident
+
+    @property
+    def is_tracing(self) -> bool:
+        return any(lane.status for lane in self.lanes)
+
+    @property
+    def options(self) -> Options:
+        """Those of the trace that is on its way, if one is, so that quick changes add up."""
+        return self.requested if self.lanes[0].status or self.trace is None else self.trace.options
+
+    def node(self, id: int | None) -> Node | None:
+        """A node of this step, also one that the step removed."""
+        if id is None:
+            return None
+        return self.graph.get(id) or self.atlas.history.node_at(id, self.subject.since)
+
+    def open(self, source: Source, options: Options, example: Example | None = None) -> None:
+        """What is open stays so until the new file has loaded."""
+        self._request(source, options, False, example, example.place_in if example else None)
+
+    def reload(self) -> None:
+        if self.trace and self.source:
+            self._request(self.source, self.options, True, self.example, self._same_place_in)
+
+    def retrace(self, **changes: Any) -> None:
+        if self.trace and self.loaded:
+            self._request(self.loaded, replace(self.options, **changes), True, self.example, self._same_place_in)
+
+    @property
+    def guard_to_lift(self) -> str | None:
+        """The guard that declined the site in view, if it can be switched off here."""
+        return self.decline.guard if self.decline and self.decline.can_be_unguarded and self.loaded else None
+
+    def apply_anyway(self) -> None:
+        if guard := self.guard_to_lift:
+            self.retrace(unguard=self.options.unguard | {guard})
+
+    def switch_guard(self, name: str) -> None:
+        self.retrace(unguard=self.options.unguard ^ {name})
+
+    def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0) -> None:
+        """Shows a trace that was made in this process."""
+        self.is_complete = True
+        self._take(
+            trace, None if loaded is None else loaded.path, loaded, Atlas.of(trace), Summary.of(trace.graph), position
+        )
+
+    def _take(
+        self, trace: Trace, source: Source | None, loaded: Graph | None, atlas: Atlas, summary: Summary, position: int
+    ) -> None:
+        chosen = self.node(self.selected)
+        self.is_same_file, self.source = self.trace is not None and self.source == source, source
+        if self.trace and not self.is_same_file:
+            self._crew.forget_graph()
+        self.trace, self.loaded, self.atlas, self.summary = trace, loaded, atlas, summary
+        self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._resident = None
+        self.position, self.subject = position, Subject.of_step(atlas.history, position)
+        if self.is_same_file and chosen and (twin := self.node(chosen.id)):
+            self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
+        self.opened.emit()
+        self.moved.emit()
+        self.selection_changed.emit()
+
+    def _request(
+        self,
+        source: Source | Graph,
+        options: Options,
+        keep_place: bool,
+        example: Example | None,
+        place_in: Callable[[Trace], Place] | None,
+    ) -> None:
+        lane, trace = self.lanes[0], Trace(Graph(), options)
+        loaded: Graph | None = None
+        atlas, summary, is_shown = self.atlas, Summary(), threading.Event()
+
+        def take_over(position: int) -> None:
+            self.lanes[1].cancel()
+            self.example, self.is_complete = example, keep_place
+            self._take(trace, self.source if isinstance(source, Graph) else source, loaded, atlas, summary, position)
+
+        def index(news: Read | Summary | Traced) -> Summary | Traced | None:
+            nonlocal loaded, atlas
+            if isinstance(news, Read):
+                loaded, trace.graph, atlas = news.loaded, news.sized, Atlas(news.sized)
+                trace.options = news.options or options
+                return None
+            if isinstance(news, Traced):
+                if not keep_place:  # showing a new graph takes twice as long while this thread runs
+                    is_shown.wait(_MOST_WAIT_S)
+                atlas.extend(news.steps)
+            return news
+
+        def report(news: Summary | Traced | None) -> None:
+            nonlocal summary
+            if isinstance(news, Traced):
+                trace.passes.append(news.record)
+                trace.steps += news.steps
+                lane.say(f"Tracing: {news.record.name} is done")
+                if trace is self.trace:
+                    self.grew.emit()
+            elif news:
+                summary = news
+                lane.say("Tracing")
+                if not keep_place:
+                    take_over(0)
+                    self.lanes.reverse()
+                    QTimer.singleShot(_FIRST_PAINT_MS, is_shown.set)
+
+        def finished(saved: "Work | None") -> None:
+            position, decline = place_in(trace) if place_in else (0, None)
+            if keep_place:
+                take_over(position)
+            if keep_place or not (self.position or self.decline):  # or the user has moved on already
+                self.go_to(position, decline)
+            if not keep_place:
+                self.is_complete = True
+                self.completed.emit()
+            if saved:
+                self.saved = saved
+                self.restored.emit()
+            if not keep_place and self.lanes[1] is lane and not self.lanes[0].status:
+                self.lanes.reverse()  # its process is running already
+
+        self.requested = options
+        status, job = f"Opening {one_line(source.name, 40)}", f"{TRACING_JOBS}:trace"
+        lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
+        self.asked.emit()
+
+    def go_to(self, position: int, decline: Decline | None = None, whole_pass: PassRecord | None = None) -> None:
+        position = max(0, min(position, self.last))
+        if (position, decline) != (self.position, self.decline) or whole_pass is not self.whole_pass:
+            self._show(position, decline, whole_pass)
+
+    def show_fault(self, step: int, node: int | None) -> None:
+        self.fault = None if node is None else (step, node)
+        self._show(step, None, None)
+
+    def _show(self, position: int, decline: Decline | None, whole_pass: PassRecord | None) -> None:
+        history = self.atlas.history
+        self.position, self.decline, self.whole_pass = position, decline, whole_pass
+        if decline:
+            self.subject = Subject.of_decline(decline)
+        else:
+            self.subject = Subject.of_pass(history, whole_pass) if whole_pass else Subject.of_step(history, position)
+        if self.fault and self.fault[0] == position and not (decline or whole_pass):
+            self.subject = replace(self.subject, culprit=self.fault[1])
+        lost = self.selected is not None and self.node(self.selected) is None
+        self.selected = None if lost else self.selected
+        self.partner = None if lost or self.node(self.partner) is None else self.partner
+        self.moved.emit()
+        self.selection_changed.emit()
+
+    def show_decline(self, decline: Decline) -> None:
+        self.go_to(decline.step, decline)
+
+    def show_pass(self, record: PassRecord) -> None:
+        self.go_to(record.last_step, whole_pass=record)
+
+    def toggle_whole_pass(self) -> None:
+        """From the graph as loaded, the pass is the first that changed something."""
+        if self.whole_pass:
+            self.go_to(self.whole_pass.steps.start)
+        elif self.trace and self.last:
+            self.show_pass(self.trace.record_of(self.trace.steps[max(self.position - 1, 0)].pass_name))
+
+    def go_by_pass(self, direction: int) -> None:
+        """To the first step of the next or the previous pass that changed something."""
+        records = [record for record in self.trace.passes if record.steps] if self.trace else []
+        if self.whole_pass:
+            beyond = [record for record in records[::direction] if (record.last_step - self.position) * direction > 0]
+            self.show_pass(beyond[0] if beyond else self.whole_pass)
+            return
+        starts = [0, *(record.steps.start for record in records), self.last]
+        ahead = [start for start in starts if (start - self.position) * direction > 0]
+        self.go_to(min(ahead, key=lambda start: abs(start - self.position), default=self.position))
+
+    def select(self, id: int | None, partner: int | None = None) -> None:
+        if (id, partner) != (self.selected, self.partner):
+            self.selected, self.partner = id, partner
+            self.selection_changed.emit()
+
+    def select_also(self, id: int) -> None:
+        if self.selected is None:
+            self.select(id)
+        else:
+            self.select(self.selected, None if id in (self.selected, self.partner) else id)
+
+    def _same_place_in(self, other: Trace) -> Place:
+        return same_place(other, self.decline or self.step or self.whole_pass, self.position)

@@ -1,0 +1,121 @@
+"""The kernels of the step in view: their source when it is asked for, and their times, measured or estimated."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gkviewer.drawing.diagram.heatmap import Tint, tint_by_time
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.job_runner import Lane
+from gkviewer.gui.model.runs import Runs
+from gkviewer.workers.pool import JOBS, Crew
+
+if TYPE_CHECKING:
+    from gkviewer.runtime.listing import KernelListing
+
+_PAUSE_MS = 400
+"""Nothing is worked out for the steps that the user only passes through."""
+_UNASKED_UP_TO = 4000
+"""Nodes. With more, an estimate at each pause would keep a core busy."""
+
+
+class StepKernels(QObject):
+    changed = Signal()
+
+    def __init__(self, document: Document, runs: Runs, crew: Crew) -> None:
+        super().__init__(document)
+        self.lane = Lane(crew.lister, self)
+        self.dialect = "cuda"
+        self.is_tinted = False
+        self.listings: list[KernelListing] | None = None
+        """None until they have come."""
+        self.problem = ""
+        """Why there are none."""
+        self._document = document
+        self._runs = runs
+        self._asked: tuple[str | None] | None = None
+        """The dialect of the last request, if there has been one for this step."""
+        self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
+        self._pause.timeout.connect(self._ask_for_estimate)
+        document.moved.connect(self.refresh)
+        document.completed.connect(self._pause.start)
+        document.completed.connect(self._announce)
+        runs.compared.connect(self._announce)
+
+    @property
+    def measured(self) -> "list[KernelListing] | None":
+        """Those that the comparison ran, if it is of this step."""
+        comparison, steps, here = self._runs.comparison, self._runs.steps, self._document.position
+        return (
+            (comparison.before, comparison.after)[steps.index(here)].listings if comparison and here in steps else None
+        )
+
+    @property
+    def as_saved(self) -> "list[KernelListing] | None":
+        """The very kernels that saved results ran, which this release might write otherwise."""
+        return self.measured if self._runs.are_results_saved_ones else None
+
+    @cached_property
+    def tint(self) -> Tint | None:
+        if not self.is_tinted:
+            return None
+        measured, comparison, outline = self.measured, self._runs.comparison, self._document.atlas.outline
+        if comparison and measured and measured[0].time_us is not None:
+            return tint_by_time(measured, f"measured on {comparison.device}", outline)
+        listings = self.listings or measured
+        return tint_by_time(listings, "GPU estimate", outline) if listings else None
+
+    def toggle_tint(self) -> None:
+        self.is_tinted = not self.is_tinted
+        self._ask_for_estimate()
+        self._announce()
+
+    def choose_dialect(self, name: str) -> None:
+        self.dialect = name
+        self._announce()
+
+    def with_source(self) -> "list[KernelListing] | None":
+        """None while they are on their way, or if there is a `problem`."""
+        if self._asked != (self.dialect,):
+            self.listings = None
+            self._ask(self.dialect, "Generating kernels")
+        return self.listings
+
+    def cancel(self) -> None:
+        self._pause.stop()
+        self.lane.cancel()
+        if self.listings is None and not self.problem:
+            self._asked = None
+
+    def refresh(self) -> None:
+        """Drops the listings, and works them out again after a pause."""
+        self.listings, self.problem, self._asked = None, "", None
+        self.lane.forget()
+        self._pause.start(0 if self.is_tinted else _PAUSE_MS)
+        self._announce()
+
+    @property
+    def waits_to_be_asked(self) -> bool:
+        return self._asked is None and not self.is_tinted and self._document.summary.nodes > _UNASKED_UP_TO
+
+    def estimate(self) -> None:
+        self._ask(None, "Estimating")
+        self._announce()
+
+    def _ask_for_estimate(self) -> None:
+        if self._asked is None and self._document.is_complete and not self.waits_to_be_asked:
+            self._ask(None, "Estimating" if self.is_tinted else "")
+
+    def _ask(self, dialect: str | None, status: str) -> None:
+        def finished(answer: "list[KernelListing] | str") -> None:
+            self.listings, self.problem = (None, answer) if isinstance(answer, str) else (answer, "")
+            self._announce()
+
+        self._asked, document = (dialect,), self._document
+        arguments = document.for_workers, document.position, dialect
+        self.lane.ask(status, f"{JOBS}:kernels", *arguments, result=finished, error=finished)
+
+    def _announce(self) -> None:
+        self.__dict__.pop("tint", None)
+        self.changed.emit()

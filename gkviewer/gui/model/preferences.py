@@ -1,0 +1,57 @@
+"""What the window remembers between runs."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from platformdirs import user_config_path
+from PySide6.QtCore import QByteArray, QSettings
+
+from gkviewer.render.theme import THEMES
+
+_RECENT_FILES = 10
+
+
+class Layout(NamedTuple):
+    geometry: QByteArray
+    docks: QByteArray
+    results_are_sized: bool
+
+
+class Preferences:
+    def __init__(self, folder: Path | None = None) -> None:
+        folder = folder or Path(os.environ.get("GKVIEWER_CONFIG") or user_config_path("gkviewer"))
+        self._settings = QSettings(str(folder / "window.ini"), QSettings.Format.IniFormat)
+
+    @property
+    def theme(self) -> str:
+        name = self._settings.value("theme")
+        return str(name) if name in THEMES else THEMES[0]
+
+    @theme.setter
+    def theme(self, name: str) -> None:
+        self._settings.setValue("theme", name)
+
+    @property
+    def recent(self) -> list[Path]:
+        paths = self._settings.value("recent", [], list)
+        return [Path(str(path)) for path in paths] if isinstance(paths, list) else []
+
+    def _bytes(self, key: str) -> QByteArray:
+        stored = self._settings.value(key)
+        return stored if isinstance(stored, QByteArray) else QByteArray()
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self._bytes("geometry"), self._bytes("docks"), bool(self._settings.value("results", False, bool)))
+
+    @layout.setter
+    def layout(self, layout: Layout) -> None:
+        for key, value in zip(("geometry", "docks", "results"), layout, strict=True):
+            self._settings.setValue(key, value)
+        self._settings.sync()
+
+    def remember(self, path: Path) -> None:
+        paths = dict.fromkeys([path.absolute(), *self.recent])
+        self._settings.setValue("recent", [str(path) for path in paths][:_RECENT_FILES])
+        self._settings.sync()

@@ -1,0 +1,188 @@
+"""The picture of the document's present step: laid out off the UI thread, cached, and a few steps ahead."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import lru_cache, partial
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from gkviewer.drawing.diagram.diagram import diagram_of, is_grouped, shows_whole
+from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.hierarchy.group_tree import ROOT
+from gkviewer.drawing.layout.request import Geometry, Skeleton
+from gkviewer.drawing.layout.shared_layout import FloorPlan
+from gkviewer.drawing.layout.step_window import episode, is_roomy
+from gkviewer.drawing.scene import Diagram, Scene
+from gkviewer.drawing.subject import Subject
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.job_runner import Lane
+from gkviewer.workers.pool import LAYOUT_JOBS, Crew
+
+_KEPT_LAYOUTS = 256
+_KEPT_PLANS = 32
+_STEPS_AHEAD = 3
+_IDLE_MS = 10
+_OVERDUE_MS = 300
+
+
+class Scenes(QObject):
+    ready = Signal()
+    outdated = Signal()
+    overdue = Signal()
+    """The picture is of an earlier step, and its successor is slow or has been cancelled."""
+
+    def __init__(self, document: Document, crew: Crew) -> None:
+        super().__init__(document)
+        self.lane = Lane(crew.layout, self)
+        self.view = View()
+        self.scene: Scene | None = None
+        self.subject = Subject("", "")
+        """What `scene` shows."""
+        self.is_current = False
+        self._document = document
+        self._outline = document.atlas.outline
+        self._layouts: OrderedDict[Skeleton, Geometry] = OrderedDict()
+        self._plans: list[tuple[FloorPlan, View, set[int]]] = []
+        """Each with the view and the steps that it was made for. The last used comes first."""
+        self._awaited: Skeleton | None = None
+        self._step_diagram = lru_cache(2 * _STEPS_AHEAD)(self._new_step_diagram)
+        self._direction = 1
+        self._looked_ahead = 0
+        # A dragged slider moves many times for each picture that can be drawn.
+        self._soon = QTimer(self, singleShot=True, interval=0)
+        self._soon.timeout.connect(self._request)
+        self._ahead = QTimer(self, singleShot=True, interval=_IDLE_MS)
+        self._ahead.timeout.connect(self._prefetch)
+        self._overdue = QTimer(self, singleShot=True, interval=_OVERDUE_MS)
+        self._overdue.timeout.connect(self.overdue)
+        document.opened.connect(self._restart)
+        document.grew.connect(self._recount)
+        document.moved.connect(self._moved)
+
+    @property
+    def is_whole(self) -> bool:
+        return shows_whole(self._document.subject, self.view)
+
+    @property
+    def is_grouped(self) -> bool:
+        return self.is_whole and is_grouped(self._document.atlas, self.view)
+
+    @property
+    def setting(self) -> Hashable:
+        """Two pictures with the same setting are of the same place, so a camera can go from one to the other."""
+        whole = self.is_whole and (self.is_grouped, self.view.within)
+        return self._document.graph.path, whole, self.view.cone, self.view.kernels_closed
+
+    def set_view(self, **changes: Any) -> None:
+        self.view = replace(self.view, **changes)
+        self.is_current = False
+        self._ahead.stop()
+        self._overdue.start()
+        self.outdated.emit()
+        if self.is_whole:
+            self._soon.start()
+        else:  # a step's part is cheap to choose, and its layout then runs while the panels are filled
+            self._soon.stop()
+            self._request()
+
+    def _restart(self) -> None:
+        """Another trace of the same file keeps the groups that it has too."""
+        view, outline, earlier = self.view, self._document.atlas.outline, self._outline
+        self.view, self._outline = View(view.whole, view.ordering, kernels_closed=view.kernels_closed), outline
+        if self._document.is_same_file:
+            kept = [number for number in (view.within, *(view.opened or ())) if outline.shares(earlier, number)]
+            opened = view.opened and tuple(number for number in view.opened if number in kept)
+            within = view.within if view.within in kept else ROOT
+            self.view = replace(self.view, grouped=view.grouped, opened=opened, within=within)
+        self._plans.clear()
+        self._step_diagram.cache_clear()
+
+    def _moved(self) -> None:
+        document, cone = self._document, self.view.cone
+        self._direction = -1 if document.position == self.subject.step - 1 else 1
+        self.set_view(around=None, cone=cone if cone and cone.node in document.graph else None)
+
+    def _recount(self) -> None:
+        """A closed group shows how many rewrites there are in it."""
+        self._step_diagram.cache_clear()
+        if self.is_current and self.is_grouped:
+            self.is_current = False
+            self._soon.start()
+
+    def _new_step_diagram(self, number: int, view: View) -> Diagram:
+        atlas = self._document.atlas
+        return diagram_of(atlas, Subject.of_step(atlas.history, number), view)
+
+    def _request(self) -> None:
+        document = self._document
+        if document.trace is None:
+            return
+        if document.subject.culprit is not None or document.whole_pass:
+            diagram = diagram_of(document.atlas, document.subject, self.view)
+        else:
+            diagram = self._step_diagram(document.position, self.view)
+        plan = self._plan_for(document.subject, self.view, diagram)
+        if plan.skeleton not in self._layouts:
+            self._lay_out(plan.skeleton, "Laying out")
+            return
+        if self.lane.status:
+            self.lane.forget()
+        self._layouts.move_to_end(plan.skeleton)
+        self._plans.remove(entry := next(entry for entry in self._plans if entry[0] is plan))
+        self._plans.insert(0, entry)
+        self.scene, self.subject = plan.scene_of(diagram, self._layouts[plan.skeleton]), document.subject
+        self.is_current, self._looked_ahead = True, 0
+        self._overdue.stop()
+        self.ready.emit()
+        self._ahead.start()
+
+    def _plan_for(self, subject: Subject, view: View, diagram: Diagram) -> FloorPlan:
+        for plan, its_view, steps in self._plans:
+            is_meant = subject.step in steps and its_view == view and subject.step - subject.since == bool(subject.step)
+            is_close = its_view == view and not is_roomy(len(diagram.boxes), plan.size)
+            if (is_meant or is_close) and plan.covers(diagram):
+                return plan
+        onward = (
+            range(subject.step + 1, self._document.last + 1) if self._direction > 0 else range(subject.step - 1, 0, -1)
+        )
+        diagrams = episode(self._document.atlas, subject, view, diagram, onward)
+        plan = FloorPlan(list(diagrams.values()))
+        self._plans.insert(1, (plan, view, set(diagrams)))
+        del self._plans[_KEPT_PLANS:]
+        return plan
+
+    def _lay_out(self, skeleton: Skeleton, status: str) -> None:
+        if self._awaited == skeleton and self.lane.is_busy:
+            self.lane.say(status)
+            return
+        self._awaited, job = skeleton, f"{LAYOUT_JOBS}:place"
+        self.lane.ask(status, job, skeleton, result=partial(self._keep, skeleton), error=self._fail)
+
+    def _keep(self, skeleton: Skeleton, geometry: Geometry) -> None:
+        self._layouts[skeleton] = geometry
+        if len(self._layouts) > _KEPT_LAYOUTS:
+            self._layouts.popitem(last=False)
+        if self.is_current:
+            self._ahead.start()
+        else:
+            self._request()
+
+    def _fail(self, message: str) -> None:
+        """A failure ahead is reported if the user comes to that step."""
+        if not self.is_current:
+            self._document.failed.emit(message)
+
+    def _prefetch(self) -> None:
+        """One step at a time, so that keys are heard in between."""
+        document, view = self._document, replace(self.view, around=None)
+        self._looked_ahead += 1
+        number = document.position + self._looked_ahead * self._direction
+        if self._looked_ahead > _STEPS_AHEAD or not 0 < number <= document.last or document.whole_pass or view.cone:
+            return
+        plan = self._plan_for(Subject.of_step(document.atlas.history, number), view, self._step_diagram(number, view))
+        if plan.skeleton in self._layouts:
+            self._ahead.start()
+        else:
+            self._lay_out(plan.skeleton, "")

@@ -1,0 +1,94 @@
+"""The inspector's pages about the graph as loaded, and about one node."""
+
+from collections.abc import Callable, Sequence
+
+from gkviewer.drawing.labels import short_type
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.panels.inspector.provenance_page import provenance_sections
+from gkviewer.gui.widgets.markup import MAX_ROWS, code, fact_table, link, muted, section, table, text, typed_link
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TensorType
+from gkviewer.support.text import byte_size, count
+from gkviewer.workspace.open import Pair
+
+
+def overview(document: Document) -> str:
+    assert document.trace
+    trace, graph, summary = document.trace, document.trace.graph, document.summary
+    facts = {
+        "Saved from": document.saved.title if document.saved else "",
+        "With rules": ", ".join(document.saved.rule_files) if document.saved else "",
+        "Format": graph.format,
+        "Nodes": f"{summary.nodes:,}",
+        "Kernels": f"{summary.kernels:,}",
+        "Parameters": f"{summary.parameters:,}" if summary.parameters else "",
+        "Weights": byte_size(summary.weight_bytes) if summary.weight_bytes else "",
+        "Symbols": ", ".join(summary.symbols),
+    }
+    unknown = ", ".join(summary.unsupported)
+    hints = [f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}"] if trace.steps else []
+    hints += [] if unknown else ["<b>Compare</b> to run before and after"]
+    is_unchanged = isinstance(document.source, Pair) and document.is_complete and not trace.steps
+    inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
+    return (
+        f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
+        + "<p class='good'>✓ The two graphs have the same structure and weights.</p>" * is_unchanged
+        + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints else "")
+        + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems[:MAX_ROWS])
+        + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in summary.obstacles)
+        + section("Graph", fact_table(facts))
+        + section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
+        + section("Inputs", table(inputs, len(summary.inputs)))
+        + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in summary.ops))
+    )
+
+
+def node_page(document: Document, values: Callable[[Tensor], str], run: Callable[[int, int], str]) -> str:
+    """`values` gives the markup that shows what a tensor holds, and `run` what a node does at a step."""
+    node = document.node(document.selected)
+    if node is None:
+        return "<p class='muted'>Click a node to see its type, its neighbours and its history.</p>"
+    graph, earlier = document.graph, document.atlas.history.at(document.subject.since)
+    change = "pass" if document.whole_pass else "step"
+    fate = "" if node.id in earlier else f"<p class='good'>+ Added by this {change}</p>"
+    if node.id not in graph:
+        graph, fate = earlier, f"<p class='bad'>− Removed by this {change}</p>"
+    users = sorted(graph.users(node.id))
+    facts = {
+        "Operator": node.shown_op if len(node.shown_op) > 26 else "",
+        "Type": short_type(node.type) if len(node.inputs) > MAX_ROWS else node.type,
+        "Runs as": node.op
+        if node.file_op and node.op != "Opaque"
+        else "nothing: it is not implemented" * (node.op == "Opaque"),
+        "Kernel": node.kernel,
+        "Launch": node.launch,
+        "Scope": node.scope,
+        "Function": node.function,
+    }
+    data = node.attrs.get("value")
+    has_values = isinstance(node.type, TensorType) and not node.function
+    attrs = {key: _attribute(value) for key, value in node.attrs.items() if not isinstance(value, Tensor)}
+
+    def listed(ids: Sequence[int]) -> str:
+        return table(((muted(text(other.shown_op, 16)), typed_link(other)) for other in graph.among(ids)), len(ids))
+
+    return (
+        f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 26)}</h2>{fate}"
+        + section("Node", fact_table(facts))
+        + section("Python source", _source(node.source))
+        + (values(data) if isinstance(data, Tensor) else run(node.id, graph.step) if has_values else "")
+        + section("Attributes", fact_table(attrs))
+        + section("Inputs", listed(node.inputs))
+        + section(count(len(users), "user"), listed(users))
+        + provenance_sections(document, node)
+    )
+
+
+def _source(source: str) -> str:
+    place, _, line = source.partition("\n")
+    quoted = line and f"<table class='pattern' width='100%'><tr><td>{code(line.strip())}</td></tr></table>"
+    return place and f"<p class='muted small'>{text(place, 160)}</p>{quoted}"
+
+
+def _attribute(value: object) -> object:
+    return list(value[:MAX_ROWS]) if isinstance(value, tuple | list) else value

@@ -1,0 +1,164 @@
+"""The inspector's pages about a rewrite, one that did not happen, and the answer to a question."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import zip_longest
+from typing import TYPE_CHECKING, TypeAlias
+
+from gkviewer.analysis.counts import is_counted
+from gkviewer.analysis.summary import Summary
+from gkviewer.drawing.scene import Side
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.panels.inspector.node_page import overview
+from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
+from gkviewer.passes.pipeline import USER_PASS, is_ours
+from gkviewer.support.text import sentence
+from gkviewer.trace.rule_info import Sketch
+from gkviewer.trace.trace import Decline, PassRecord, Step
+
+if TYPE_CHECKING:
+    from gkviewer.debug.why import Answer
+
+Picture: TypeAlias = Callable[[Sketch, Side], str]
+"""Gives the markup that shows a sketch."""
+_NUMERICS = {
+    "exact": "Keeps every value.",
+    "rounding": "May change rounding.",
+    "fast-math": "Assumes finite values.",
+    "lossy": "Gives up precision.",
+}
+
+
+def step_page(document: Document, picture: Picture, checked: str = "") -> str:
+    """`checked` is the markup of the step's check, if it has had one."""
+    if document.trace is None:
+        return ""
+    if document.decline:
+        return _decline_page(document, document.decline) + _rule_sections(document, document.decline, picture)
+    if document.step:
+        return _rewrite_page(document, document.step, checked) + _rule_sections(document, document.step, picture)
+    return _pass_page(document, document.whole_pass) if document.whole_pass else overview(document)
+
+
+def _counts_at(document: Document, number: int) -> Step | Summary:
+    return document.atlas.history.steps[number - 1] if number else document.summary
+
+
+def _from_to(before: int, after: int) -> str:
+    return f"{before:,} → {after:,}" if before != after else f"{before:,}, as before"
+
+
+def _pass_page(document: Document, record: PassRecord) -> str:
+    steps = document.atlas.history.steps[record.steps.start - 1 : record.last_step]
+    earlier, firsts = _counts_at(document, record.steps.start - 1), {step.rule.name: step for step in reversed(steps)}
+    facts = {
+        "Steps": f"{record.steps.start:,}" + f" to {record.last_step:,}" * (len(steps) > 1),
+        "Nodes": _from_to(earlier.nodes, record.nodes),
+        "Kernels": _from_to(earlier.kernels, record.kernels),
+        "Not applied": f"{len(record.not_applied):,}" if record.not_applied else "",
+    }
+    uses = Counter(step.rule.name for step in steps).most_common()
+    problems = (step_link(step.number, sentence(step.problems[0])) for step in steps if step.problems)
+    return (
+        f"<p class='muted small'>The whole pass</p><h2>{text(record.name)}</h2><p>{text(record.about)}</p>"
+        + section("Verifier", table(("<span class='bad'>✗</span>", problem) for problem in problems))
+        + section("Effect", fact_table(facts))
+        + section("Rules", table((muted(f"{n:,}"), step_link(firsts[name].number, name)) for name, n in uses))
+    )
+
+
+def _rewrite_page(document: Document, step: Step, checked: str) -> str:
+    assert document.trace
+    record = document.trace.record_of(step.pass_name)
+    removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
+    added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
+    what = "relabelled" if is_ours(step.pass_name) else "changed"
+    numbers = _NUMERICS[step.rule.numerics] if is_ours(step.pass_name) else "Not known until it is checked."
+    numbers = f"Declared {step.rule.numerics}, and not checked." if step.pass_name == USER_PASS else numbers
+    facts = {
+        "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} {what}",
+        "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),
+        "Numbers": "May be wrong: a guard is off." if step.overruled else "" if checked else numbers,
+    }
+    place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
+    stopped = [record.failure] if record.failure and step.number == record.last_step else []
+    problems = "".join(
+        f"<p class='bad'>✗ {text(sentence(each))}</p>" for each in dict.fromkeys([*step.problems, *stopped])
+    )
+    said = {name: f"It would have said: {reason}." for name, reason in step.overruled}
+    guards = dict(step.rule.guards)
+    off = [_guard_row("warn", "off", name, said.get(name, guards[name])) for name in guards if name in step.guards_off]
+    later = [_guard_row("muted", "?", name, guards[name]) for name in step.rule.left_to_compare]
+    passed = [name for name in guards if name not in (*step.guards_off, *step.rule.left_to_compare)]
+    return (
+        f"<p class='muted small'>{text(record.name)}, {place}</p>"
+        f"<h2>{text(step.rule.name)}</h2><p>{text(step.rule.about)}</p>"
+        + (f"<p class='muted small'>{text(step.rule.source)}</p>" if step.rule.source else "")
+        + (f"<p class='muted'>{text(step.note)}</p>" if step.note else "")
+        + section("Verifier" if step.edit else "Failed", problems)
+        + checked
+        + section("Effect", fact_table(facts) if step.edit else "")
+        + section("Guards", table(off + later) + _passed(passed) if step.edit else "")
+    )
+
+
+def _decline_page(document: Document, decline: Decline) -> str:
+    guards, graph = dict(decline.rule.guards), document.graph
+    fault = "<br>read by ".join(
+        typed_link(graph[id]) for id in (decline.culprit, decline.reader) if id in graph and id is not None
+    )
+    verdicts = ""
+    if decline.guard:
+        names, off = list(guards), document.trace.options.unguard if document.trace else ()
+        fixed = dict(decline.rule.fixed_guards).get(decline.guard)
+        about = guards[decline.guard] + (f" It cannot be switched off, since {fixed}." if fixed else "")
+        passed = [name for name in names[: names.index(decline.guard)] if name not in off]
+        verdicts = table([_guard_row("bad", "✗", decline.guard, about)]) + _passed(passed)
+    return (
+        f"<p class='muted small'>{text(decline.pass_name)}, {'not applied' if decline.guard else 'a near miss'}</p>"
+        f"<h2>{text(decline.rule.name)}</h2><p class='warn'>{text(sentence(decline.message))}</p>"
+        + section("At fault", fault and f"<p>{fault}</p>")
+        + section("Guards", verdicts)
+        + section("Would do", f"<p>{text(decline.rule.about)}</p>")
+    )
+
+
+def _guard_row(tone: str, mark: str, name: str, about: str) -> tuple[str, str]:
+    return f"<span class='{tone}'>{mark}</span>", f"{text(name)}<br><span class='muted small'>{text(about)}</span>"
+
+
+def _passed(names: list[str]) -> str:
+    ticks = [f"<span class='good'>✓</span> {text(name)}" for name in names]
+    return table(zip_longest(ticks[::2], ticks[1::2], fillvalue=""))
+
+
+def _rule_sections(document: Document, site: Step | Decline, picture: Picture) -> str:
+    rule, bindings = site.rule, site.bindings
+    lines = "<br>".join(map(text, rule.pattern.splitlines())) if rule.sketch else ""
+    written = lines and f"<table class='pattern' width='100%'><tr><td><code>{lines}</code></td></tr></table>"
+    return (
+        section("Pattern", picture(rule.sketch, Side.BOTH) if rule.sketch else "")
+        + section("Replacement", picture(site.replacement, Side.AFTER) if site.replacement else "")
+        + section("Pattern as text", written)
+        + section("Bindings", _bindings(document, bindings))
+    )
+
+
+def _bindings(document: Document, bindings: Mapping[str, int]) -> str:
+    return table((code(name), typed_link(node)) for name, id in bindings.items() if (node := document.node(id)))
+
+
+def answer_page(document: Document, answer: "Answer | None") -> str:
+    if answer is None:
+        return ""
+    rows = "".join(
+        f"<tr><td class='{'chosen' * (reason == document.decline)}'>"
+        f"<a href='reason:{number}'>{text(reason.pass_name)}: {text(reason.guard or 'a near miss')}</a>"
+        f"<br>{text(sentence(reason.message))}</td></tr>"
+        for number, reason in enumerate(answer.reasons)
+    )
+    return (
+        f"<h2>{text(answer.question, 120)}</h2>"
+        + section("What happened", "".join(f"<p>{text(sentence(note))}</p>" for note in answer.notes))
+        + section("Reasons", rows and f"<table class='reasons' cellspacing='0' width='100%'>{rows}</table>")
+    )

@@ -1,0 +1,87 @@
+"""The strips across the top: an example's story, the warning that a guard is off, and what Bisect found."""
+
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import QVBoxLayout, QWidget
+
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.runs import Runs
+from gkviewer.gui.widgets.basic import ACROSS, DOWN, button, label, push_button, stack
+from gkviewer.render.theme import Theme
+from gkviewer.support.text import one_line
+from gkviewer.workspace.examples import first_example_if_at
+
+if TYPE_CHECKING:
+    from gkviewer.export.reproducer import Reproducer
+
+
+class Notices(QWidget):
+    def __init__(self, document: Document, runs: Runs) -> None:
+        super().__init__()
+        self.title, self.story, self.warning = label(style="strong"), label(wrap=True), label(wrap=True)
+        self.restore = push_button("Restore the guards")
+        self._document = document
+        self._dismiss = QAction("Dismiss", self)
+        self._story_strip = stack(
+            ACROSS, [self.title, self.story, button(self._dismiss)], "story", (16, 5, 8, 5), 18, self.story
+        )
+        self._warning_strip = stack(ACROSS, [self.warning, self.restore], "unguarded", (16, 5, 14, 5), 8, self.warning)
+        self.finding, self.evidence = label(style="strong", wrap=True), label(wrap=True)
+        self.evidence.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.show_fault, self.save_reproducer = push_button("Show it"), push_button("Save a reproducer…")
+        self._runs, self._dismiss_finding = runs, QAction("Dismiss", self)
+        words = stack(DOWN, [self.finding, self.evidence], spacing=1)
+        parts = [words, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]
+        self._finding_strip = stack(ACROSS, parts, "finding", (16, 6, 8, 6), 8, words)
+        layout = QVBoxLayout(self)
+        layout.setSpacing(0)
+        layout.setContentsMargins(0, 0, 0, 0)
+        for strip in (self._story_strip, self._warning_strip, self._finding_strip):
+            layout.addWidget(strip)
+            strip.hide()
+        self._dismiss.triggered.connect(self._story_strip.hide)
+        self.restore.clicked.connect(lambda: document.retrace(unguard=frozenset()))
+        self._dismiss_finding.triggered.connect(self._finding_strip.hide)
+        self.show_fault.clicked.connect(self._go_to_fault)
+        document.opened.connect(self._describe)
+        runs.bisected.connect(self._show_finding)
+        runs.reproduced.connect(self._show_reproducer)
+
+    def set_theme(self, theme: Theme) -> None:
+        for action in (self._dismiss, self._dismiss_finding):
+            action.setIcon(theme.icon("close"))
+
+    def _show_finding(self) -> None:
+        found = self._runs.bisection
+        self._finding_strip.setVisible(found is not None)
+        if found:
+            self.finding.setText(one_line(found.headline, 300))
+            self.evidence.setText(one_line(found.detail, 400))
+            self.evidence.setVisible(bool(found.detail))
+            self.show_fault.setVisible(found.shown_at is not None)
+            self.save_reproducer.setVisible(found.step is not None)
+            self._finding_strip.setProperty("tone", "bad" if found.verdict == "different" else "good")
+            self.style().polish(self._finding_strip)
+
+    def _go_to_fault(self) -> None:
+        if (found := self._runs.bisection) and found.shown_at is not None:
+            self._document.show_fault(found.shown_at, found.node)
+
+    def _show_reproducer(self, saved: "Reproducer") -> None:
+        self.evidence.setText(f"{one_line(saved.summary, 400)}\n{one_line(saved.command, 2000)}")
+        self.evidence.show()
+        self._finding_strip.show()
+
+    def _describe(self) -> None:
+        document = self._document
+        example = document.example or first_example_if_at(document.source)
+        off = sorted(document.trace.options.unguard) if document.trace else []
+        self.story.setText(" ".join(example.story) if example else "")
+        self.title.setText(example.title if example else "")
+        self._story_strip.setVisible(example is not None)
+        names = f"{one_line(', '.join(off), 200)} {'is' if len(off) == 1 else 'are'} off"
+        self.warning.setText(f"Unguarded: {names}, so this trace may be wrong. Compare shows the damage.")
+        self._warning_strip.setVisible(bool(off))
+        self.restore.setEnabled(document.loaded is not None)

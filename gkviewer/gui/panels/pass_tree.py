@@ -1,0 +1,293 @@
+"""The passes, each with a switch, its rewrites, and the sites that it did not rewrite."""
+
+import html
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, cached_property
+from itertools import takewhile
+
+from PySide6.QtCore import QModelIndex, Qt, QTimer
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent
+from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
+
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.query import text_test
+from gkviewer.gui.panels.tree_groups import Bunch, Site, bunched, reason_of
+from gkviewer.gui.widgets.basic import Field
+from gkviewer.gui.widgets.cached_tree import QuickTree
+from gkviewer.passes.pipeline import USER_PASS, choose_passes
+from gkviewer.render.theme import Theme, font
+from gkviewer.support.text import one_line, sentence
+from gkviewer.trace.trace import Decline, PassRecord, Step, Trace
+
+_FILTER_MS = 150
+_FOLLOW_MS = 16
+"""Opening rows takes a third of a step's time, so the picture goes first, and the tree a frame later."""
+_CELL_PADDING = 16
+
+
+class _Row(QTreeWidgetItem):
+    def __init__(self, text: str, figure: str = "", step: int | None = None, decline: Decline | None = None) -> None:
+        super().__init__([one_line(text, 80), figure])
+        self.step = step
+        self.decline = decline
+        self.record: PassRecord | None = None
+        self.bunch = Bunch("", (), 0)
+        """The sites below it. Their rows are made when it first opens."""
+        self.is_filled = False
+        self.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.setFont(1, font(12))
+
+    def explain(self, text: str) -> None:
+        self.setToolTip(0, f"<p>{html.escape(text)}</p>")
+
+    def hold(self, bunch: Bunch) -> None:
+        self.bunch = bunch
+        if bunch.sites:
+            self.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
+
+    @cached_property
+    def _keys(self) -> set[Hashable]:
+        return {self.step, self.decline and _key(self.decline), *map(_key, self.bunch.sites)}
+
+    def leads_to(self, key: Hashable) -> bool:
+        return key in self._keys
+
+    @property
+    def is_switch(self) -> bool:
+        return self.record is not None and bool(self.flags() & Qt.ItemFlag.ItemIsUserCheckable)
+
+    @property
+    def rows(self) -> list["_Row"]:
+        return [row for row in map(self.child, range(self.childCount())) if isinstance(row, _Row)]
+
+
+def _key(site: Site) -> Hashable:
+    return site.number if isinstance(site, Step) else (site.rule.name, site.guard, site.matched, site.culprit)
+
+
+def _shared_path(names: list[str]) -> str:
+    """What they all start with, up to a slash. Left out, it makes room for what tells them apart."""
+    levels = zip(*(name.split("/")[:-1] for name in names), strict=False) if len(names) > 1 else ()
+    return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
+
+
+class PassTree(QuickTree):
+    def __init__(self, document: Document, theme: Theme) -> None:
+        super().__init__()
+        self.pass_rows: dict[str, _Row] = {}
+        self._document = document
+        self._theme = theme
+        self.filter = Field(placeholderText="Filter", clearButtonEnabled=True)
+        self._opened_for_step: list[_Row] = []
+        self._is_clicking = False
+        self._typing = QTimer(self, singleShot=True, interval=_FILTER_MS)
+        self.following = QTimer(self, singleShot=True, interval=_FOLLOW_MS)
+        self._unfinished: _Row | None = None
+        self.setColumnCount(3)
+        self.setHeaderHidden(True)
+        self.setIndentation(16)
+        self.setExpandsOnDoubleClick(False)
+        self.setUniformRowHeights(True)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self.setAccessibleName("Passes")
+        self.header().setStretchLastSection(False)
+        self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
+        self.header().setMinimumSectionSize(0)
+        self.currentItemChanged.connect(self._chosen)
+        self.itemChanged.connect(self._switched)
+        self.itemClicked.connect(self._clicked)
+        self.itemExpanded.connect(self._fill)
+        self.filter.setObjectName("filter")
+        self.filter.setAccessibleName("Filter the passes")
+        self.filter.setToolTip("Keep the rewrites whose pass, rule, guard or node has this text or regular expression")
+        self.filter.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
+        self.filter.textChanged.connect(lambda _: self._typing.start())
+        self.filter.returnPressed.connect(self.setFocus)
+        self.filter.escaped.connect(self.filter.clear)
+        self._typing.timeout.connect(self._show_anew)
+        document.opened.connect(self._rebuild)
+        document.grew.connect(self._extend)
+        self.following.timeout.connect(self._follow)
+        document.moved.connect(lambda: None if self.following.isActive() else self.following.start())
+        for lane in document.lanes:
+            lane.status_changed.connect(self._show_switches)
+
+    def set_theme(self, theme: Theme) -> None:
+        self._theme = theme
+        self._show_anew()
+
+    def _show_anew(self) -> None:
+        self._rebuild()
+        self._follow()
+
+    def _rebuild(self) -> None:
+        self.blockSignals(True)
+        self.clear()
+        self._unfinished = None
+        self.pass_rows, self._opened_for_step = {}, []
+        if self._document.trace:
+            self.addTopLevelItem(_Row("As loaded", step=0))
+        self.blockSignals(False)
+        self._extend()
+
+    def _extend(self) -> None:
+        trace = self._document.trace
+        for record in trace.passes[len(self.pass_rows) :] if trace else ():
+            assert trace
+            self.pass_rows[record.name] = row = self._pass_row(trace, record)
+            self.addTopLevelItem(row)
+            if self.filter.text().strip():
+                row.setHidden(not (row.bunch.sites or row.childCount() or self._wanted(record.name)))
+                row.setExpanded(not self._wanted(record.name))
+        self._size_columns()
+        self._show_switches()
+
+    def _size_columns(self) -> None:
+        """For the widest figure that any row could have, so that they stay still while rows open and close."""
+        metrics, widest = QFontMetrics(font(12)), f"! ×{self._document.last:,}"
+        for column, texts in ((1, [widest, "off"]), (2, [])):
+            texts += [row.text(column) for row in self.pass_rows.values()]
+            width = max(map(metrics.horizontalAdvance, texts), default=0)
+            self.setColumnWidth(column, width and width + _CELL_PADDING)
+
+    @property
+    def _wanted(self) -> Callable[[str], bool]:
+        return cache(text_test(self.filter.text().strip()))
+
+    def _filtered(self, record: PassRecord, sites: Sequence[Site]) -> Sequence[Site]:
+        if (wanted := self._wanted)(record.name):
+            return sites
+        return [site for site in sites if wanted(reason_of(site)) or wanted(site.rule.name) or wanted(site.subject)]
+
+    def _pass_row(self, trace: Trace, record: PassRecord) -> _Row:
+        theme = self._theme
+        steps = self._filtered(record, trace.steps[record.steps.start - 1 : record.last_step])
+        figure = f"{len(steps):,} of " * (len(steps) != len(record.steps)) + f"{len(record.steps):,}"
+        row = _Row(record.name, "failed" if record.failure else figure if record.enabled else "off")
+        row.record = record
+        row.hold(Bunch("", steps, 0))
+        is_active = any(trace.steps[number - 1].rule.is_rewrite for number in record.steps)
+        row.setFont(0, font(13, strong=is_active))
+        row.setForeground(0, theme["text" if is_active else "muted"])
+        row.setForeground(1, theme["removed" if record.failure else "muted"])
+        row.explain(record.failure or record.about + " Click for all of it as one change." * bool(record.steps))
+        if declines := self._filtered(record, record.not_applied):
+            row.setText(2, f"({len(declines):,})")
+            row.setFont(2, font(12))
+            row.setForeground(2, theme["warning"])
+            row.setToolTip(2, "Sites that were declined or nearly matched")
+            row.addChild(not_applied := _Row(f"not applied ({len(declines):,})"))
+            not_applied.setForeground(0, theme["warning"])
+            not_applied.hold(Bunch("", declines, 0))
+        return row
+
+    def _fill(self, row: QTreeWidgetItem) -> None:
+        if not isinstance(row, _Row) or row.is_filled:
+            return
+        row.is_filled, entries = True, bunched(row.bunch.sites, row.bunch.level)
+        shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, Bunch)])
+        row.addChildren([self._row_of(entry, shared, row.bunch.level) for entry in entries])
+
+    def _row_of(self, entry: Site | Bunch, shared: str, level: int) -> _Row:
+        theme = self._theme
+        if isinstance(entry, Bunch):
+            is_unsound = any(isinstance(site, Step) and site.problems for site in entry.sites)
+            row = _Row(entry.title, f"{'! ' * is_unsound}×{len(entry.sites):,}")
+            row.setForeground(1, theme["removed" if is_unsound else "muted"])
+            row.explain(f"{len(entry.sites):,} alike: {entry.title}")
+            row.hold(entry)
+        elif isinstance(entry, Step):
+            mark = "!" if entry.problems else "off" if entry.overruled else ""
+            row = _Row(entry.subject.removeprefix(shared), mark or f"#{entry.number}", entry.number)
+            row.setForeground(1, theme["removed" if entry.problems else "warning" if mark else "faint"])
+            row.explain(f"Step {entry.number}: {entry.rule.name}, {entry.subject}")
+        else:
+            row = _Row(f"{reason_of(entry)}: " * (level == 0) + entry.subject.removeprefix(shared), decline=entry)
+            row.explain(f"{entry.subject}: {sentence(entry.message)}")
+        return row
+
+    def _show_switches(self) -> None:
+        """A switch shows what was asked for while that is being traced, and what is so otherwise."""
+        document = self._document
+        wanted = document.options.passes if document.is_tracing else None
+        self.blockSignals(True)
+        for name, row in self.pass_rows.items():
+            assert row.record
+            is_fixed = document.loaded is None or name == USER_PASS
+            on = row.record.enabled if wanted is None or is_fixed else name in wanted
+            if document.loaded is not None:
+                row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
+            if is_fixed:
+                row.setFlags(row.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
+        if document.trace and not (document.is_complete or document.is_tracing or self._unfinished):
+            self._unfinished = _Row("The rest is not traced: press F5")
+            self._unfinished.setForeground(0, self._theme["warning"])
+            self.addTopLevelItem(self._unfinished)
+        self.blockSignals(False)
+
+    def _switched(self, changed: QTreeWidgetItem) -> None:
+        states = {name: row.checkState(0) == Qt.CheckState.Checked for name, row in self.pass_rows.items()}
+        # Passes that have not been traced yet have no row, and stay as they were asked for.
+        states = dict.fromkeys(choose_passes(self._document.options.passes), True) | states
+        self._document.retrace(passes=tuple(name for name, on in states.items() if on and name != USER_PASS))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        row = self.currentItem()
+        # Enter works a switch, since Space plays.
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, _Row) and row.is_switch:
+            on = row.checkState(0) == Qt.CheckState.Checked
+            row.setCheckState(0, Qt.CheckState.Unchecked if on else Qt.CheckState.Checked)
+            self._show_switches()
+        else:
+            super().keyPressEvent(event)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        self._is_clicking = True
+        super().mousePressEvent(event)
+        self._is_clicking = False
+
+    def _clicked(self, row: QTreeWidgetItem) -> None:
+        """A click on a switch has started a new trace by now, and means nothing else."""
+        if isinstance(row, _Row) and (row.childCount() or row.bunch.sites) and not self._document.lanes[0].status:
+            is_open = not row.isExpanded()
+            self._chosen(row)
+            row.setExpanded(is_open)
+
+    def _chosen(self, row: QTreeWidgetItem | None) -> None:
+        if not isinstance(row, _Row):
+            return
+        if row.decline:
+            self._document.show_decline(row.decline)
+        elif row.step is not None:
+            self._document.go_to(row.step)
+        elif row.record and row.record.steps and not self._is_clicking:
+            self._document.show_pass(row.record)
+
+    def _rows_down_to(self, site: Site) -> list[_Row]:
+        """Empty where it has no row, as for an answer to a question, or what the filter leaves out."""
+        rows, key = [self.pass_rows.get(site.pass_name)], _key(site)
+        while rows[-1] and (rows[-1].childCount() or rows[-1].bunch.sites):
+            self._fill(rows[-1])
+            rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
+        return [row for row in rows if row] if rows[-1] and len(rows) > 1 else []
+
+    def _follow(self) -> None:
+        document, above = self._document, list[_Row]()
+        row: QTreeWidgetItem | None
+        if site := document.decline or document.step:
+            rows = self._rows_down_to(site)
+            above, row = rows[:-1], rows[-1] if rows else None
+        else:
+            row = self.pass_rows.get(document.whole_pass.name) if document.whole_pass else self.topLevelItem(0)
+        self.blockSignals(True)
+        # What was opened only to show a step closes again, so that the list stays short.
+        for opened in (opened for opened in self._opened_for_step if opened not in above and opened is not row):
+            opened.setExpanded(False)
+        self._opened_for_step = [each for each in above if each in self._opened_for_step or not each.isExpanded()]
+        for parent in (each for each in above if not each.isExpanded()):  # each call repaints the whole tree
+            parent.setExpanded(True)
+        if row:
+            self.setCurrentItem(row)
+        else:
+            self.setCurrentIndex(QModelIndex())
+        self.blockSignals(False)

@@ -1,0 +1,1 @@
+"""The results of a comparison: verdict, timings and kernels."""

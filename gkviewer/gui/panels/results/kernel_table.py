@@ -1,0 +1,135 @@
+"""A comparison's launches, slowest first, each with those that it replaced, beside the source of the chosen one."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
+
+from gkviewer.comparison.profile import Side, replaced_time
+from gkviewer.comparison.result import Comparison
+from gkviewer.gui.panels.kernel_source import KernelSource
+from gkviewer.gui.widgets.basic import fit_columns, table
+from gkviewer.render.theme import Theme, font
+from gkviewer.runtime.listing import KernelListing
+from gkviewer.support.text import byte_size, count, duration, one_line
+
+_NAME, _TIME, _BYTES, _RATE, _REPLACES, _SCHEDULE = range(6)
+_ALONE = "Each launch timed by itself, so the sum is not quite a whole run's time"
+
+
+class _Row(QTreeWidgetItem):
+    def __init__(self, cells: list[str], step: int = 0, listing: KernelListing | None = None) -> None:
+        super().__init__(cells)
+        self.step = step
+        self.listing = listing
+        for column in (_TIME, _BYTES, _RATE):
+            self.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+
+
+class KernelTable(QSplitter):
+    kernel_chosen = Signal(int, int)
+    """A step, and a node of the kernel at that step."""
+    node_chosen = Signal(int, int)
+    """The same, for one line's node."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__(handleWidth=1, childrenCollapsible=False)
+        self.tree = table("Kernels", ["Kernel", "Time", "Moves", "Of a copy's speed", "Replaces", "Schedule"])
+        self.source = KernelSource(theme)
+        self._theme = theme
+        self._bandwidth: float | None = None
+        self._rows: dict[tuple[int, int], _Row] = {}
+        """By step and node."""
+        self.addWidget(self.tree)
+        self.addWidget(self.source)
+        self.setSizes([940, 500])
+        for column in (_TIME, _BYTES, _RATE):
+            self.tree.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.tree.setExpandsOnDoubleClick(False)
+        self.tree.currentItemChanged.connect(self._show_source)
+        self.tree.itemActivated.connect(self._go_to_kernel)
+        self.source.node_chosen.connect(self._go_to_node)
+
+    def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
+        self._theme, self._bandwidth, self._rows = theme, comparison.bandwidth, {}
+        before, after = comparison.before, comparison.after
+        self.source.set_theme(theme)
+        self.tree.clear()
+        self._title_columns(comparison)
+        new = self._group("After", after, steps[1])
+        self._group("Before", before, steps[0])
+        shares = dict(zip(map(id, after.listings), comparison.replaced, strict=False))
+        for row in new:
+            if replaced := shares.get(id(row.listing)):
+                took = f", {duration(replaced_time(before.listings, replaced))}" if self._is_measured(before) else ""
+                row.setText(_REPLACES, count(len(replaced), "launch", "launches") + took)
+                row.addChildren(
+                    [self._row(steps[0], before.listings[n], "muted", share) for n, share in replaced.items()]
+                )
+        kept = {number for replaced in comparison.replaced for number in replaced}
+        if comparison.replaced and (gone := [each for n, each in enumerate(before.listings) if n not in kept]):
+            self._group("No longer needed", Side(gone, None, 0), steps[0])
+        self.tree.expandItem(self.tree.topLevelItem(0))  # type: ignore[arg-type]
+        fit_columns(self.tree)
+        if first := next((row for row in new if row.listing and not row.listing.flops), new[0] if new else None):
+            self.tree.setCurrentItem(first)
+            self.tree.scrollToTop()
+
+    def follow(self, step: int, node: int | None) -> None:
+        """Shows the lines of a node that was selected elsewhere."""
+        current = self.tree.currentItem()
+        is_shown = isinstance(current, _Row) and current.step == step and self.source.has_node(node)
+        if not is_shown and node is not None and (row := self._rows.get((step, node))):
+            self.tree.setCurrentItem(row)
+            is_shown = True
+        self.source.mark(node if is_shown else None)
+
+    def _is_measured(self, side: Side) -> bool:
+        return any(listing.time_us is not None for listing in side.listings)
+
+    def _title_columns(self, comparison: Comparison) -> None:
+        header, measured = self.tree.headerItem(), self._is_measured(comparison.before)
+        header.setText(_TIME, "Time, alone" if measured else "GPU estimate")
+        header.setText(_RATE, "Speed (% of a copy's)")
+        header.setToolTip(_TIME, _ALONE if measured else "By the cost model; not measured")
+        header.setToolTip(_BYTES, "Each input read once and each output written once; counted")
+        copy = f", {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else ""
+        header.setToolTip(_RATE, f"A percentage is of a large copy's measured speed{copy}. Cached data can pass it")
+        self.tree.setColumnHidden(_RATE, not measured)
+
+    def _group(self, title: str, side: Side, step: int) -> list[_Row]:
+        listings = side.listings
+        total = duration(sum(listing.total_us for listing in listings))
+        built = f"built in {side.compile_seconds:.2f} s" if side.compile_seconds else ""
+        group = _Row([f"{title}: {count(side.kernels, 'launch', 'launches')}", total, byte_size(side.bytes_moved)])
+        group.setText(_SCHEDULE, built)
+        group.setForeground(_SCHEDULE, self._theme["muted"])
+        for column in (_NAME, _TIME, _BYTES):
+            group.setFont(column, font(13, strong=True))
+        rows = [self._row(step, listing) for listing in sorted(listings, key=lambda listing: -listing.total_us)]
+        for row in rows:
+            for node in row.listing.nodes if row.listing else ():
+                self._rows.setdefault((step, node), row)
+        group.addChildren(rows)
+        self.tree.addTopLevelItem(group)
+        return rows
+
+    def _row(self, step: int, listing: KernelListing, tone: str = "text", share: float = 1) -> _Row:
+        title = one_line(listing.title, 32) + f" × {listing.times:,}" * (listing.times > 1)
+        figures = duration(listing.total_us), byte_size(listing.bytes_moved * listing.times)
+        part = f"{share:.0%} of it" if share < 0.995 else ""
+        row = _Row([title, *figures, listing.rate_text(self._bandwidth), part, listing.summary], step, listing)
+        row.setToolTip(_NAME, "Double-click to see it in the graph")
+        row.setToolTip(_SCHEDULE, listing.summary)
+        for column in range(_SCHEDULE + 1):
+            row.setForeground(column, self._theme["muted" if column == _SCHEDULE else tone])
+        return row
+
+    def _show_source(self, row: QTreeWidgetItem | None) -> None:
+        self.source.show_kernels([row.listing] if isinstance(row, _Row) and row.listing else [])
+
+    def _go_to_kernel(self, row: QTreeWidgetItem) -> None:
+        if isinstance(row, _Row) and row.listing:
+            self.kernel_chosen.emit(row.step, row.listing.nodes[-1])
+
+    def _go_to_node(self, node: int) -> None:
+        if isinstance(row := self.tree.currentItem(), _Row):
+            self.node_chosen.emit(row.step, node)

@@ -1,0 +1,158 @@
+"""The results panel: the verdict in one line, then the outputs, the timing, the kernels and the passes."""
+
+import html
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import (
+    QStackedWidget,
+    QTabBar,
+    QTreeWidgetItem,
+    QVBoxLayout,
+    QWidget,
+)
+
+from gkviewer.comparison.fp16_transfer import Narrowed
+from gkviewer.comparison.result import Comparison
+from gkviewer.comparison.verdict import Verdict
+from gkviewer.gui.panels.results.kernel_table import KernelTable
+from gkviewer.gui.panels.results.plots import TimingPlots
+from gkviewer.gui.panels.results.waterfall import Waterfall
+from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, push_button, stack, table
+from gkviewer.render.theme import Theme, font
+from gkviewer.support.text import count, error_text, one_line, sentence
+
+_VERDICTS = {
+    Verdict.IDENTICAL: ("✓ identical", "good", "added"),
+    Verdict.ROUNDING: ("≈ rounding", "good", "added"),
+    Verdict.DIFFERENT: ("✗ different", "bad", "removed"),
+}
+
+
+class Results(QWidget):
+    passes_wanted = Signal()
+    step_chosen = Signal(int)
+    bisection_wanted = Signal()
+    closed = Signal()
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self.verdict, self.summary, self.notes = label(style="pill"), ElidedLabel("strong"), ElidedLabel("muted")
+        self.outputs = table(
+            "Outputs",
+            [
+                "Value",
+                "Type",
+                "Verdict",
+                "Largest difference",
+                "Error before (vs float64)",
+                "Error after (vs float64)",
+                "",
+            ],
+        )
+        self.narrowed = table("Values in fp16", Narrowed.HEADERS)
+        self.findings, self.blamed = ElidedLabel("problem"), push_button("")
+        self.bisect = push_button("Bisect", "risky")
+        self.bisect.setToolTip("Find the first step that differs")
+        self.bisect.clicked.connect(self.bisection_wanted)
+        self.plots = TimingPlots()
+        self.kernels = KernelTable(theme)
+        self.waterfall = Waterfall()
+        self.tabs = QTabBar(expanding=False)
+        self._close = QAction("Hide the results", self)
+        self._blamed_step = 0
+        self._pages = pages = QStackedWidget()
+        for page, title in (
+            (self.outputs, "Outputs"),
+            (self.plots, "Timing"),
+            (self.kernels, "Kernels"),
+            (self.waterfall, "By pass"),
+            (self.narrowed, "fp16"),
+        ):
+            pages.addWidget(page)
+            self.tabs.addTab(title)
+        words = stack(DOWN, [self.summary, self.findings, self.notes])
+        self.header = stack(
+            ACROSS,
+            [self.verdict, words, self.blamed, self.bisect, self.tabs, button(self._close)],
+            "caption",
+            (16, 5, 8, 5),
+            12,
+            words,
+        )
+        layout = QVBoxLayout(self)
+        layout.setSpacing(0)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(pages, 1)
+        self.verdict.setFixedHeight(24)
+        self.setMinimumHeight(110)
+        self.tabs.currentChanged.connect(pages.setCurrentIndex)
+        self.tabs.tabBarClicked.connect(self._ask_for_passes)
+        self.tabs.currentChanged.connect(self._ask_for_passes)
+        self.waterfall.step_chosen.connect(self.step_chosen)
+        self.blamed.clicked.connect(lambda: self.step_chosen.emit(self._blamed_step))
+        self._close.triggered.connect(self.closed)
+
+    def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme, origin: str = "") -> None:
+        """`origin` says where results that were not had here come from."""
+        text, tone, _ = _VERDICTS[comparison.verdict]
+        if comparison.evidence == "weak" and comparison.verdict is not Verdict.DIFFERENT:
+            text = f"{text}, but unproven"
+            tone = "warn"
+        self.verdict.setText(text)
+        self.verdict.setToolTip(comparison.caveat)
+        self.verdict.setProperty("tone", tone)
+        self.style().polish(self.verdict)
+        kernels = (
+            f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel launch', 'kernel launches')}"
+        )
+        self.summary.setText(f"{comparison.speed_text}  ·  {kernels}  ·  on {comparison.device}: {comparison.hardware}")
+        caveat = comparison.caveat and f"{comparison.caveat[0].upper()}{comparison.caveat[1:]}."
+        notes = [*filter(None, [caveat, origin]), f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
+        for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
+            line.setText(one_line(" ".join(parts), 1000))
+            line.setToolTip(f"<p>{html.escape(one_line(' '.join(parts), 2000))}</p>")
+            line.setVisible(bool(parts))
+        self._blamed_step = comparison.blame.step if comparison.blame else 0
+        self.blamed.setText(f"Go to step {self._blamed_step}")
+        self.blamed.setVisible(comparison.blame is not None)
+        self.bisect.setVisible(comparison.verdict is Verdict.DIFFERENT)
+        self._fill_narrowed(comparison, theme)
+        self._close.setIcon(theme.icon("close"))
+        self._fill_outputs(comparison, theme)
+        self.kernels.show_comparison(comparison, steps, theme)
+        self.plots.show_comparison(comparison, theme)
+        self.waterfall.show_times(comparison.by_pass, theme)
+        self.tabs.setTabVisible(
+            self._pages.indexOf(self.waterfall),
+            bool(comparison.by_pass) if origin else comparison.after.timing is not None,
+        )
+        self._ask_for_passes(self.tabs.currentIndex())
+
+    def _ask_for_passes(self, tab: int) -> None:
+        """That takes a build for each pass, so it waits until someone looks."""
+        if self._pages.widget(tab) is self.waterfall:
+            self.passes_wanted.emit()
+
+    def _fill_outputs(self, comparison: Comparison, theme: Theme) -> None:
+        self.outputs.clear()
+        for output in sorted(comparison.outputs, key=lambda output: output.verdict is not Verdict.DIFFERENT):
+            text, _, colour = _VERDICTS[output.verdict]
+            figures = map(error_text, (output.difference, output.error_before, output.error_after))
+            row = QTreeWidgetItem([one_line(output.name, 60), output.type, text, *figures, output.note])
+            row.setForeground(2, theme[colour])
+            for column in (1, 3, 4, 5):
+                row.setFont(column, font(12, mono=True))
+            self.outputs.addTopLevelItem(row)
+        fit_columns(self.outputs)
+
+    def _fill_narrowed(self, comparison: Comparison, theme: Theme) -> None:
+        self.narrowed.clear()
+        for value in comparison.narrowed:
+            row = QTreeWidgetItem([one_line(cell, 60) for cell in value.cells])
+            for column in range(row.columnCount()):
+                row.setFont(column, font(12, mono=True) if column else font(13))
+                row.setForeground(column, theme["removed" if value.fault else "text"])
+            self.narrowed.addTopLevelItem(row)
+        fit_columns(self.narrowed)
+        self.tabs.setTabVisible(self.tabs.count() - 1, bool(comparison.narrowed))

@@ -1,0 +1,105 @@
+"""The time before and after, and between them what each pass took off or added."""
+
+from collections.abc import Sequence
+
+from PySide6.QtCore import QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QFont, QFontMetricsF, QMouseEvent, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from gkviewer.comparison.by_pass import PassTime
+from gkviewer.render.shapes import pen_of
+from gkviewer.render.theme import Theme, font, theme_named
+from gkviewer.support.text import count, duration, signed_duration
+
+_TOP, _BOTTOM, _SIDE, _WIDEST = 26, 42, 16, 190
+
+
+class Waterfall(QWidget):
+    step_chosen = Signal(int)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.times: Sequence[PassTime] = ()
+        self.placeholder = ""
+        self._theme = theme_named("light")
+        self.setAccessibleName("Time by pass")
+        self.setToolTip("Click a column to go to the end of that pass")
+
+    def show_times(self, times: Sequence[PassTime], theme: Theme) -> None:
+        self.times, self._theme = times, theme
+        self.update()
+
+    def say(self, activity: str) -> None:
+        self.placeholder = f"{activity}…" if activity else "Not timed. Click By pass to time the graph after each pass."
+        self.update()
+
+    def column(self, number: int) -> QRectF:
+        """The last is the total after."""
+        width = min((self.width() - 2 * _SIDE) / (len(self.times) + 1), _WIDEST)
+        left = (self.width() - width * (len(self.times) + 1)) / 2
+        return QRectF(left + number * width, _TOP, width, self.height() - _TOP - _BOTTOM)
+
+    def mouseReleaseEvent(self, event: QMouseEvent) -> None:
+        for number, each in enumerate([*self.times, *self.times[-1:]]):
+            if self.column(number).left() <= event.position().x() < self.column(number).right():
+                self.step_chosen.emit(each.step)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        theme = self._theme
+        with QPainter(self) as painter:
+            painter.fillRect(self.rect(), theme["panel"])
+            if not self.times:
+                painter.setPen(theme["muted"])
+                painter.drawText(self.rect(), Qt.AlignmentFlag.AlignCenter, self.placeholder)
+                return
+            first, *passes = self.times
+            last = self.times[-1]
+            self._paint_bar(painter, 0, first, (0, first.time_us), theme["faint"], "Before", duration(first.time_us))
+            for number, each in enumerate(passes, 1):
+                colour = theme[("added" if each.change_us < 0 else "removed") if each.measurable else "faint"]
+                figure = signed_duration(each.change_us) if each.measurable else "not measurable"
+                span = each.time_us - each.change_us, each.time_us
+                self._paint_bar(painter, number, each, span, colour, each.name, figure)
+            after = (0, last.time_us), theme["accent"], "After", duration(last.time_us)
+            self._paint_bar(painter, len(self.times), last, *after)
+
+    def _paint_bar(
+        self,
+        painter: QPainter,
+        number: int,
+        facts: PassTime,
+        span: tuple[float, float],
+        colour: QColor,
+        name: str,
+        figure: str,
+    ) -> None:
+        theme, room, most = self._theme, self.column(number), max(each.time_us for each in self.times) or 1
+        start, end = (room.bottom() - room.height() * time / most for time in span)
+        bar = QRectF(room.left() + room.width() * 0.2, min(start, end), room.width() * 0.6, max(abs(end - start), 2))
+        painter.setPen(pen_of(theme["border"], 1))
+        painter.drawLine(room.bottomLeft(), room.bottomRight())
+        if number < len(self.times):
+            painter.setPen(pen_of(theme["edge"], 1, dashed=True))
+            painter.drawLine(QPointF(bar.right(), end), QPointF(bar.left() + room.width(), end))
+        painter.fillRect(bar, colour)
+        is_plain = facts.measurable or span[0] == 0
+        _centred(
+            painter,
+            figure,
+            room,
+            bar.top() - 6,
+            font(13, True) if is_plain else font(12),
+            theme["text" if is_plain else "muted"],
+        )
+        _centred(painter, name, room, room.bottom() + 17, font(12), theme["text"])
+        _centred(
+            painter, count(facts.kernels, "launch", "launches"), room, room.bottom() + 33, font(11), theme["muted"]
+        )
+
+
+def _centred(painter: QPainter, text: str, room: QRectF, baseline: float, face: QFont, colour: QColor) -> None:
+    metrics = QFontMetricsF(face)
+    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, room.width() - 6)
+    painter.setFont(face)
+    painter.setPen(colour)
+    painter.drawText(QPointF(room.center().x() - metrics.horizontalAdvance(text) / 2, baseline), text)

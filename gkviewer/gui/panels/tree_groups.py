@@ -1,0 +1,45 @@
+"""Sorting a pass's sites into a few rows that open, so that hundreds of like ones do not bury the rest."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import NamedTuple, TypeAlias
+
+from gkviewer.drawing.hierarchy.grouping import without_numbers
+from gkviewer.trace.trace import Decline, Step
+
+Site: TypeAlias = Step | Decline
+_MOST_LISTED = 24
+_LEAST_BUNCH = 4
+
+
+class Bunch(NamedTuple):
+    title: str
+    sites: Sequence[Site]
+    level: int
+    """How many of the ways of sorting have been used on the way to it."""
+
+
+def reason_of(site: Site) -> str:
+    return site.rule.name if isinstance(site, Step) else site.guard or "near miss"
+
+
+_SORTINGS: tuple[Callable[[Site], str], ...] = (reason_of, lambda site: without_numbers(site.subject))
+
+
+def bunched(sites: Sequence[Site], level: int = 0) -> list[Site | Bunch]:
+    """By rule or reason, then by name but for its numbers, then in round lots. Each keeps its first site's place."""
+    are_declines = level == 0 and bool(sites) and isinstance(sites[0], Decline)
+    if len(sites) <= _MOST_LISTED and not are_declines:
+        return list(sites)
+    if level >= len(_SORTINGS):
+        size = next(size for size in (2 * 10**power for power in count(1)) if len(sites) <= size * _MOST_LISTED)
+        lots = [sites[start : start + size] for start in range(0, len(sites), size)]
+        return [Bunch(f"{n * size + 1:,}–{n * size + len(lot):,}", lot, level) for n, lot in enumerate(lots)]
+    alike: dict[str, list[Site]] = {}
+    for site in sites:
+        alike.setdefault(_SORTINGS[level](site), []).append(site)
+    rows: list[Site | Bunch] = []
+    for title, members in alike.items():
+        rows += [Bunch(title, members, level + 1)] if len(members) >= _LEAST_BUNCH else members
+    tells_little = level > 0 and not 1 < len(rows) <= 4 * _MOST_LISTED
+    return bunched(sites, level + 1) if tells_little else rows

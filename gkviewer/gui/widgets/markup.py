@@ -1,0 +1,76 @@
+"""The pieces of the inspector's rich text. All that comes from a file or a rule passes through `text`."""
+
+import html
+from collections.abc import Iterable, Mapping
+from itertools import islice
+
+from gkviewer.drawing.labels import short_type, source_text
+from gkviewer.ir.node import Node
+from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.render.theme import MONO, Theme
+from gkviewer.support.text import one_line
+
+MAX_ROWS = 40
+
+
+def style_sheet(theme: Theme) -> str:
+    tones = {"muted": "muted", "good": "added", "bad": "removed", "warn": "warning"}
+    return f"""
+        h2 {{ font-size: 16px; font-weight: 600; margin: 0; }}
+        p {{ margin: 4px 0; }}
+        td {{ padding: 2px 10px 2px 0; }}
+        a {{ color: {theme["accent"].name()}; text-decoration: none; }}
+        code {{ font-family: "{MONO}"; font-size: 12px; }}
+        .heading {{ color: {theme["muted"].name()}; font-size: 11px; font-weight: 600; margin: 16px 0 3px; }}
+        .small {{ font-size: 12px; }}
+        .chosen {{ background: {theme["selection"].name()}; }}
+        .reasons td {{ padding: 6px 8px; }}
+        .pattern {{ background: {theme["window"].name()}; }}
+        .pattern td {{ padding: 7px 9px; }}
+    """ + "".join(f".{tone} {{ color: {theme[colour].name()}; }}" for tone, colour in tones.items())
+
+
+def text(value: object, limit: int = 400) -> str:
+    return html.escape(one_line(str(value), limit))
+
+
+def code(value: object, limit: int = 400) -> str:
+    return f"<code>{text(value, limit)}</code>"
+
+
+def muted(markup: str) -> str:
+    return f"<span class='muted'>{markup}</span>"
+
+
+def section(title: str, body: str) -> str:
+    return f"<p class='heading'>{title.upper()}</p>{body}" if body else ""
+
+
+def table(rows: Iterable[tuple[str, str]], total: int | None = None, most: int = MAX_ROWS) -> str:
+    """With the `total` given, the rows that are left out are never made."""
+    listed = list(rows if total is None else islice(rows, most))
+    if (more := (total or len(listed)) - most) > 0:
+        listed[most:] = [("", muted(f"and {more:,} more"))]
+    cells = "".join(
+        f"<tr><td style='white-space:nowrap'>{key}</td><td width='100%'>{value}</td></tr>" for key, value in listed
+    )
+    return f"<table cellspacing='0' width='100%'>{cells}</table>" if cells else ""
+
+
+def fact_table(facts: Mapping[str, object]) -> str:
+    return table((muted(text(key, 24)), text(value)) for key, value in facts.items() if value not in (None, ""))
+
+
+def step_link(number: int, words: str, node: int | None = None) -> str:
+    return f"<a href='step:{number}/{'' if node is None else node}'>{text(words, 60)}</a>"
+
+
+def link(node: Node, step: int | None = None) -> str:
+    """With a step, it leads to the node as it is there."""
+    name = source_text(node) if operator_of(node).kind is Kind.SOURCE else node.shown_name
+    target = f"node:{node.id}" if step is None else f"step:{step}/{node.id}"
+    return f"<a href='{target}'>{text(name, 36)}</a>"
+
+
+def typed_link(node: Node) -> str:
+    return f"{link(node)} {muted(code(short_type(node.type).replace(', ', ',')))}"

@@ -1,1 +1,0 @@
-"""From a fused group to a loop plan, a schedule and CUDA source. Runs nothing."""

@@ -1,0 +1,1 @@
+"""The operators of neural networks: activations, layers, losses and optimisers."""

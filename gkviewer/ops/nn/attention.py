@@ -1,0 +1,96 @@
+"""ONNX's Attention: grouped heads, masks, a key and value cache, and sliding windows."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+from gkviewer.ir.types import DType
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import And, Equal, Exp, GreaterOrEqual, Less, LessOrEqual, Select, Tanh
+from gkviewer.ops.indexing import positions
+from gkviewer.ops.joining import Concat, Pad
+from gkviewer.ops.layout import Reshape, Transpose
+from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceSum
+from gkviewer.support.errors import IllTyped
+
+
+def _by_head(x: Expr, heads: int | None) -> Expr:
+    """[batch, heads, positions, features]"""
+    if x.rank == 4:
+        return x
+    batch, length, width = x.dims
+    if not heads or width % heads:
+        raise IllTyped(f"cannot cut {x.type} into {heads} heads")
+    return Transpose(Reshape(x, shape=[batch, length, heads, width // heads]), perm=[0, 2, 1, 3])
+
+
+def _bias(mask: Expr | None, allowed: list[Expr], keys: int, dtype: DType) -> Expr | None:
+    blocked, bias = constant(-math.inf, dtype), None
+    if mask is not None:
+        bias = Select(mask, constant(0, dtype), blocked) if mask.dtype is DType.BOOL else converted(mask, dtype)
+        if bias.dims[-1] < keys:
+            bias = Pad(bias, blocked, pads=[0, keys - bias.dims[-1]], axes=[-1])
+    return Select(reduce(And, allowed), bias or constant(0, dtype), blocked) if allowed else bias
+
+
+def _weights(scores: Expr, bias: Expr | None) -> Expr:
+    """A softmax that gives zeros for a row with no key to attend to."""
+    top = ReduceMax(scores, axes=[-1], keepdims=True)
+    exponentials = Exp(scores - top)
+    weights = exponentials / ReduceSum(exponentials, axes=[-1], keepdims=True)
+    return weights if bias is None else Select(Equal(top, -math.inf), 0, weights)
+
+
+@composite("Attention")
+def Attention(
+    query: Expr,
+    key: Expr,
+    value: Expr,
+    *optional: Expr,
+    given: Sequence[str] = (),
+    results: int = 1,
+    q_num_heads: int | None = None,
+    kv_num_heads: int | None = None,
+    scale: float | None = None,
+    softcap: float = 0.0,
+    is_causal: bool = False,
+    left_window_size: int = -1,
+    right_window_size: int = -1,
+    qk_matmul_output_mode: int = 0,
+) -> Expr | tuple[Expr, ...]:
+    """`given` names the optional inputs: mask, past_key, past_value, lengths."""
+    extra = dict(zip(given, optional, strict=True))
+    q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    past: Expr | int = 0
+    if "past_key" in extra or "past_value" in extra:
+        past = extra["past_key"].dims[2]
+        k, v = Concat(extra["past_key"], k, axis=2), Concat(extra["past_value"], v, axis=2)
+    (batch, heads, queries, features), (_, groups, keys, _) = q.dims, k.dims
+    if heads % groups:
+        raise IllTyped(f"cannot share {groups} key heads among {heads} query heads")
+    column, allowed = positions(keys), []
+    if "lengths" in extra:
+        lengths = Reshape(extra["lengths"], shape=[batch, 1, 1, 1])
+        past = lengths - queries
+        allowed.append(Less(column, lengths))
+    ahead = column - (positions(queries, 1) + past)
+    if is_causal or right_window_size >= 0:
+        allowed.append(LessOrEqual(ahead, 0 if is_causal else right_window_size))
+    if left_window_size >= 0:
+        allowed.append(GreaterOrEqual(ahead, -left_window_size))
+
+    # The query heads that share a key head become more rows of one product, so no key is copied.
+    rows, working = [batch, groups, heads // groups * queries], q.dtype.widened
+    products = MatMul(Reshape(converted(q, working), shape=[*rows, features]), converted(k, working), transpose_b=True)
+    scores = Reshape(products, shape=[batch, heads, queries, keys]) * (features**-0.5 if scale is None else scale)
+    capped = Tanh(scores / softcap) * softcap if softcap > 0 else scores
+    bias = _bias(extra.get("mask"), allowed, keys, working)
+    biased = capped if bias is None else capped + bias
+    weights = _weights(biased, bias)
+    mixed = MatMul(Reshape(weights, shape=[*rows, keys]), converted(v, working))
+    y = Reshape(converted(mixed, q.dtype), shape=[batch, heads, queries, v.dims[3]])
+    if query.rank == 3:
+        y = Reshape(Transpose(y, perm=[0, 2, 1, 3]), shape=[batch, queries, heads * v.dims[3]])
+    shown = converted((scores, capped, biased, weights)[qk_matmul_output_mode], q.dtype)
+    return (y, k, v, shown)[:results] if results > 1 else y

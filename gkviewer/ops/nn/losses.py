@@ -1,0 +1,64 @@
+"""Class labels, and the negative log-likelihood loss with its gradient."""
+
+from gkviewer.ir.types import DType
+from gkviewer.ops.composite import composite, converted, in_full_precision
+from gkviewer.ops.elementwise import And, Equal, Not, Select
+from gkviewer.ops.indexing import Gather, GatherElements, positions
+from gkviewer.ops.layout import ExpandDims, Reshape
+from gkviewer.ops.operator import Expr
+from gkviewer.ops.reductions import ReduceSum
+from gkviewer.ops.shapes import axis_in
+from gkviewer.support.errors import IllTyped
+
+
+@composite("OneHot")
+def OneHot(labels: Expr, on: Expr, off: Expr, *, depth: int, axis: int = -1) -> Expr:
+    """Along a new axis, `on` at each label and `off` elsewhere. A label that is negative or too large is all `off`."""
+    axis = axis_in(axis, labels.rank + 1)
+    is_label = Equal(positions(depth, labels.rank - axis), ExpandDims(labels, axes=[axis]))
+    return Select(is_label, on, off)
+
+
+def _counted_rows(scores: Expr, labels: Expr, weights: Expr, reduction: str, ignore: int) -> tuple[Expr, Expr, Expr]:
+    """For each row: whether it counts, its label (0 if it does not), and that label's weight."""
+    if scores.rank != 2 or labels.dims != scores.dims[:1] or weights.dims != scores.dims[1:]:
+        raise IllTyped(f"needs a label for each row and a weight for each column of {scores.type}")
+    if reduction not in ("none", "sum", "mean"):
+        raise IllTyped(f"cannot reduce by {reduction!r}")
+    counts = Not(Equal(converted(labels, DType.I64), ignore))
+    classes = Select(counts, labels, 0)
+    return counts, classes, Gather(weights, classes)
+
+
+@composite("NLLLoss")
+@in_full_precision
+def NLLLoss(
+    scores: Expr, labels: Expr, weights: Expr, *, reduction: str = "mean", ignore_index: int = -100
+) -> tuple[Expr, Expr]:
+    """The weighted loss, from each class's log-probability; and the total weight of the rows that count."""
+    counts, classes, row_weights = _counted_rows(scores, labels, weights, reduction, ignore_index)
+    chosen = Reshape(GatherElements(scores, ExpandDims(classes, axes=[1]), axis=1), shape=labels.dims)
+    losses = Select(counts, -chosen * row_weights, 0)
+    total_weight = ReduceSum(Select(counts, row_weights, 0))
+    if reduction == "none":
+        return losses, total_weight
+    total = ReduceSum(losses)
+    return total / total_weight if reduction == "mean" else total, total_weight
+
+
+@composite("NLLLossGrad")
+@in_full_precision
+def NLLLossGrad(
+    scores: Expr,
+    dy: Expr,
+    labels: Expr,
+    weights: Expr,
+    total_weight: Expr,
+    *,
+    reduction: str = "mean",
+    ignore_index: int = -100,
+) -> Expr:
+    counts, classes, row_weights = _counted_rows(scores, labels, weights, reduction, ignore_index)
+    slopes = -row_weights * (dy / total_weight if reduction == "mean" else dy)
+    is_label = Equal(positions(scores.dims[1]), ExpandDims(classes, axes=[1]))
+    return Select(And(is_label, ExpandDims(counts, axes=[1])), ExpandDims(slopes, axes=[1]), 0)

@@ -1,0 +1,133 @@
+"""ONNX's Resize. Axis by axis, each result is a weighted sum of a few inputs, from tables made ahead."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import Array, DType
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import Identity, Maximum, Minimum, Round, Select
+from gkviewer.ops.indexing import Gather
+from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.reductions import ReduceSum, extremes
+from gkviewer.ops.shapes import axes_in
+from gkviewer.support.errors import IllTyped
+
+_MAX_TABLE = 2**24
+_NEAREST: dict[str, Callable[[Array], Array]] = {
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "floor": np.floor,
+    "ceil": np.ceil,
+}
+
+
+def _lengths(
+    old: Sequence[int], scales: Sequence[float] | None, sizes: Sequence[int] | None, policy: str
+) -> list[tuple[int, float]]:
+    """Each axis's new length and scale."""
+    if bool(scales) == bool(sizes) or len(scales or sizes or ()) != len(old):
+        raise IllTyped(f"needs a scale or a size, and not both, for each of {list(old)}")
+    if scales and all(0 < scale < math.inf for scale in scales):
+        return [(int(np.float32(size * scale)), scale) for size, scale in zip(old, scales, strict=True)]
+    if not sizes or any(new < 0 or (new == 0) != (size == 0) for new, size in zip(sizes, old, strict=True)):
+        raise IllTyped(f"cannot resize {list(old)} by {list(scales or sizes or ())}")
+    ratios = [new / size if size else 1 for new, size in zip(sizes, old, strict=True)]
+    if policy == "stretch":
+        return list(zip(sizes, ratios, strict=True))
+    scale = {"not_larger": min, "not_smaller": max}[policy](ratios)
+    return [(int(scale * size + 0.5), scale) for size in old]
+
+
+def _sources(size: int, length: int, scale: float, transform: str, crop: tuple[float, float]) -> Array:
+    """Where in the input each result lies."""
+    at, exact = np.arange(length, dtype=np.float64), size * scale
+    match transform:
+        case "half_pixel" | "pytorch_half_pixel":
+            return at * 0 if length == 1 and transform != "half_pixel" else (at + 0.5) / scale - 0.5
+        case "half_pixel_symmetric":
+            return size / 2 * (1 - length / exact) + (at + 0.5) / scale - 0.5
+        case "asymmetric" | "tf_half_pixel_for_nn":
+            return (at + 0.5 * (transform != "asymmetric")) / scale
+        case "align_corners":
+            return at * 0 if length == 1 else at * (size - 1) / (length - 1)
+        case "tf_crop_and_resize":
+            share = at * 0 + 0.5 if length == 1 else at / (length - 1)
+            return (crop[0] + share * (crop[1] - crop[0])) * (size - 1)
+    raise IllTyped(f"has no coordinate transformation {transform!r}")
+
+
+def _snapped(at: Array, precision: float) -> Array:
+    """A position that misses a whole or a half only because the scale was rounded must not pick the wrong neighbour."""
+    halves = np.round(2 * at) / 2
+    return np.where(np.abs(at - halves) <= precision * (np.abs(at) + 0.5), halves, at)
+
+
+def _weights(distance: Array, mode: str, a: float) -> Array:
+    if mode == "linear":
+        return np.where(distance < 1, 1 - distance, 0)
+    near, far = ((a + 2) * distance - (a + 3)) * distance**2 + 1, a * (((distance - 5) * distance + 8) * distance - 4)
+    return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
+
+
+def _table(values: Array, dtype: DType, trailing: int = 0) -> Expr:
+    return constant(Tensor.of(values.astype(dtype.numpy).reshape(values.shape + (1,) * trailing)))
+
+
+@composite("Resize")
+def Resize(
+    x: Expr,
+    *,
+    roi: Sequence[float] | None = None,
+    scales: Sequence[float] | None = None,
+    sizes: Sequence[int] | None = None,
+    axes: Sequence[int] | None = None,
+    mode: str = "nearest",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
+    extrapolation_value: float = 0.0,
+    antialias: bool = False,
+    keep_aspect_ratio_policy: str = "stretch",
+) -> Expr:
+    axes_in(axes, x.rank)
+    resized = range(x.rank) if axes is None else [axis % x.rank for axis in axes]
+    lengths = _lengths([x.dims[axis] for axis in resized], scales, sizes, keep_aspect_ratio_policy)
+    cropping = coordinate_transformation_mode == "tf_crop_and_resize"
+    support = {"nearest": 0, "linear": 1, "cubic": 2}[mode]
+    working = x.dtype if mode == "nearest" else x.dtype.widened if x.dtype.is_float else DType.F64
+    result, masks = converted(x, working), []
+    for number, (axis, (length, scale)) in enumerate(zip(resized, lengths, strict=True)):
+        size, trailing = x.dims[axis], x.rank - 1 - axis
+        crop = (roi[number], roi[number + len(resized)]) if cropping and roi else (0.0, 1.0)
+        if size == 0 or (length == size and scale == 1 and crop == (0, 1)):
+            continue
+        squeeze = min(scale, 1) if antialias else 1
+        reach = math.ceil(support / squeeze)
+        if length * max(2 * reach, 1) > _MAX_TABLE:
+            raise IllTyped(
+                f"cannot make an axis of {length:,} from one of {size:,}: the limit is {_MAX_TABLE:,} samples"
+            )
+        at = _sources(size, length, scale, coordinate_transformation_mode, crop)
+        masks += [_table((at >= 0) & (at <= size - 1), DType.BOOL, trailing)] if cropping else []
+        if mode == "nearest":
+            # Before opset 11 the mode cannot be named: it rounds up when shrinking and down when growing.
+            rounding = ("ceil" if scale < 1 else "floor") if nearest_mode == "by_scale" else nearest_mode
+            nearest = _NEAREST[rounding](_snapped(at, 2**-24 if scales else 2**-48))
+            result = Gather(result, _table(nearest.clip(0, size - 1), DType.I64), axis=axis)
+            continue
+        taps = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
+        weights = _weights(np.abs(taps - at[:, None]) * squeeze, mode, cubic_coeff_a)
+        weights *= (taps >= 0) & (taps < size) if exclude_outside else 1
+        totals = weights.sum(1, keepdims=True)
+        nearby = Gather(result, _table(taps.clip(0, size - 1), DType.I64), axis=axis)
+        result = ReduceSum(nearby * _table(weights / np.where(totals, totals, 1), working, trailing), axes=[axis + 1])
+    for mask in masks:
+        result = Select(mask, result, constant(extrapolation_value, working))
+    if working.is_float and not x.dtype.is_float:
+        low, high = extremes(x.dtype)  # a cubic overshoots
+        result = Minimum(Maximum(Round(result), low), high)
+    return Identity(x) if result is x else converted(result, x.dtype)

@@ -1,0 +1,1 @@
+"""Painting a scene with Qt, to the screen or a file. It needs no window."""

@@ -1,0 +1,55 @@
+"""The key to a picture's marks."""
+
+from PySide6.QtCore import QPointF, QRectF
+from PySide6.QtGui import QFontMetricsF, QLinearGradient, QPainter
+
+from gkviewer.drawing.diagram.heatmap import Tint
+from gkviewer.drawing.scene import Family, Role, Scene, Side
+from gkviewer.render.shapes import SIGNS, draw_text, heat_colour, paint_badge, pen_of
+from gkviewer.render.theme import Theme, font, mix
+
+_MARK_WIDTH = 32
+
+
+def _entries(scene: Scene, tint: Tint | None) -> list[tuple[str, str, str]]:
+    """The label, sign and colour of each mark that the scene uses."""
+    sides = {part.side for parts in (scene.boxes, scene.frames, scene.links) for part, _ in parts}
+    roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH or box.role is Role.CULPRIT}
+    in_groups = all(box.family is Family.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
+    in_groups &= Role.CULPRIT not in roles
+    has_kernel = any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)
+    entries = [
+        ("rewritten inside" if in_groups else "matched", "", "accent", Role.MATCHED in roles and not tint),
+        ("at fault", "!", "warning", Role.CULPRIT in roles),
+        ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
+        ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),
+        ("kernel", "", "kernel", has_kernel and not tint),
+        (tint.legend if tint else "", "", "heat", tint),
+    ]
+    return [entry[:3] for entry in entries if entry[3]]
+
+
+def legend_width(scene: Scene, tint: Tint | None) -> float:
+    metrics = QFontMetricsF(font(12, scalable=True))
+    return sum(metrics.horizontalAdvance(label) + _MARK_WIDTH for label, _, _ in _entries(scene, tint))
+
+
+def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme, tint: Tint | None) -> None:
+    face, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    for label, sign, colour in reversed(_entries(scene, tint)):
+        x -= QFontMetricsF(face).horizontalAdvance(label)
+        draw_text(painter, label, QPointF(x, y + 4.3), 400, face, theme["muted"])
+        if sign:
+            paint_badge(painter, sign, QPointF(x - 11, y), theme[colour], theme)
+        elif colour == "heat":
+            scale = QLinearGradient(x - 25, 0, x - 5, 0)
+            scale.setStops([(level, heat_colour(level, theme)) for level in (0, 1)])
+            painter.setPen(pen_of(theme["edge"], 0.8))
+            painter.setBrush(scale)
+            painter.drawRoundedRect(QRectF(x - 25, y - 5, 20, 10), 3, 3)
+        else:
+            painter.setPen(pen_of(theme[colour], 1.3))
+            painter.setBrush(mix(theme["canvas"], theme[colour], 0.2) if colour == "kernel" else theme["node"])
+            painter.drawRoundedRect(QRectF(x - 19, y - 5, 14, 10), 3, 3)
+        x -= _MARK_WIDTH

@@ -1,0 +1,150 @@
+"""The one painter of a Scene, for the screen and for every exported picture."""
+
+import math
+
+from PySide6.QtCore import QPointF, QRectF, Qt
+from PySide6.QtGui import QPainter, QPainterPath, QPolygonF
+
+from gkviewer.drawing.diagram.heatmap import Heat
+from gkviewer.drawing.scene import Box, Family, Fold, Frame, Key, Link, Point, Role, Scene, Side
+from gkviewer.render.shapes import (
+    CHANGE_COLOURS,
+    Look,
+    heat_of,
+    paint_box,
+    paint_chip,
+    paint_frame,
+    paint_frame_title,
+    pen_of,
+)
+from gkviewer.render.theme import mix
+
+_SMALLEST_TEXT = 0.28
+"""Below this zoom, text is not drawn."""
+_TITLE_HEIGHT = 21
+
+
+def _curve(points: tuple[Point, ...]) -> tuple[QPainterPath, QPolygonF]:
+    *controls, tip = (QPointF(*point) for point in points)
+    path = QPainterPath(controls[0])
+    for start in range(1, len(controls) - 2, 3):
+        path.cubicTo(controls[start], controls[start + 1], controls[start + 2])
+    along = tip - controls[-1]
+    across = QPointF(-along.y(), along.x()) * (3.2 / (math.hypot(along.x(), along.y()) or 1))
+    return path, QPolygonF([tip, controls[-1] + across, controls[-1] - across])
+
+
+class ScenePainter:
+    def __init__(self, scene: Scene) -> None:
+        self.scene = scene
+        self.bounds = QRectF(*scene.bounds).adjusted(-14, -14, 14, 12)
+        self.boxes = [(box, QRectF(*rect)) for box, rect in scene.boxes]
+        self._frames = [(frame, QRectF(*rect)) for frame, rect in scene.frames]
+        curves = [(link, *_curve(points)) for link, points in scene.links]
+        self._links = [
+            (link, path, head, path.controlPointRect().adjusted(-8, -8, 8, 8)) for link, path, head in curves
+        ]
+        self.places: dict[Key, QRectF] = {frame.fold: rect for frame, rect in self._frames}
+        """Of each box, and of each open fold."""
+        self.places |= {box.key: rect for box, rect in self.boxes}
+        self._extents: dict[Side, QRectF] = {}
+        self._context = {box.key for box, _ in self.boxes if box.role is Role.CONTEXT}
+
+    def box_at(self, point: QPointF, side: Side) -> Box | None:
+        return next((box for box, rect in self.boxes if side.includes(box.side) and rect.contains(point)), None)
+
+    def kernel_member_at(self, point: QPointF, side: Side) -> int | None:
+        frames = (frame for frame, rect in reversed(self._frames) if side.includes(frame.side) and rect.contains(point))
+        return next((max(k for k in frame.members if isinstance(k, int)) for frame in frames if frame.is_kernel), None)
+
+    def frame_titled_at(self, point: QPointF, side: Side) -> Frame | None:
+        """One that can be closed."""
+        titles = ((f, rect) for f, rect in reversed(self._frames) if f.can_close and side.includes(f.side))
+        return next((f for f, rect in titles if rect.contains(point) and point.y() < rect.top() + _TITLE_HEIGHT), None)
+
+    def box_of(self, node: int | None) -> Box | None:
+        """Its own, or the closed one that it is in."""
+        own = next((box for box, _ in self.boxes if box.key == node), None)
+        return own or next((box for box, _ in self.boxes if isinstance(box.key, Fold) and node in box.holds), None)
+
+    def extent_of(self, side: Side) -> QRectF:
+        """As wide as that side's boxes, and as tall as the scene, so that the two sides stay level."""
+        if side not in self._extents:
+            rects = [rect for part, rect in self.boxes if side.includes(part.side)]
+            rects += [rect for part, rect in self._frames if side.includes(part.side)]
+            left, right = min((r.left() for r in rects), default=0), max((r.right() for r in rects), default=0)
+            self._extents[side] = QRectF(left - 14, self.bounds.top(), right - left + 28, self.bounds.height())
+        return self._extents[side]
+
+    @property
+    def changes(self) -> list[QRectF]:
+        """The places of the boxes that the step matched or changed."""
+        return [
+            rect
+            for box, rect in self.boxes
+            if box.family is not Family.STUB and (box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT))
+        ]
+
+    def region_of_interest(self) -> QRectF:
+        """Around what the step matched or changed. Empty where there is no such thing."""
+        region = QRectF()
+        for rect in self.changes:
+            region |= rect.adjusted(-12, -12, 12, 12)
+        for frame, rect in self._frames:
+            region |= rect if frame.side is Side.AFTER else QRectF()
+        return region
+
+    def paint(self, painter: QPainter, look: Look) -> None:
+        self.paint_graph(painter, look, self.bounds)
+        self.paint_figures(painter, look, self.bounds)
+
+    def paint_graph(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+        # A tag may reach well to the left of a narrow box.
+        visible = visible.adjusted(-14, -14, 80, 14)
+        with_text = painter.transform().m11() >= _SMALLEST_TEXT
+        painter.save()
+        painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
+        frames = [entry for entry in self._frames if look.side.includes(entry[0].side) and entry[1].intersects(visible)]
+        for frame, rect in frames:
+            paint_frame(painter, frame, rect, look)
+        for link, path, head, extent in self._links:
+            if look.side.includes(link.side) and extent.intersects(visible):
+                self._paint_link(painter, link, path, head, look)
+        for frame, rect in frames if with_text else ():
+            paint_frame_title(painter, frame, rect, look)
+        for box, rect in self.boxes:
+            if look.side.includes(box.side) and rect.intersects(visible):
+                painter.setOpacity(look.progress if box.side is Side.AFTER else 1)
+                paint_box(painter, box, rect, look, with_text)
+        painter.restore()
+
+    def paint_figures(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+        """Each once, at the lowest of its boxes that is in view."""
+        if not look.tint or painter.transform().m11() < _SMALLEST_TEXT:
+            return
+        places: dict[Heat, QRectF] = {}
+        for box, rect in self.boxes:
+            heat = heat_of(box, look)
+            if heat and visible.contains(rect.adjusted(0, 0, 8, 8)) and rect.top() >= places.get(heat, rect).top():
+                places[heat] = rect
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        for heat, rect in places.items():
+            paint_chip(painter, heat.text, rect.bottomRight() + QPointF(7, 5), look.theme["text"], look.theme["canvas"])
+
+    def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: Look) -> None:
+        theme, ends = look.theme, (link.source, link.target)
+        colour = theme["edge"]
+        if link.side is not Side.BOTH:
+            colour = mix(
+                colour, theme[CHANGE_COLOURS[link.side]], look.progress * (1 if link.side is Side.AFTER else 0.7)
+            )
+        elif self._context.issuperset(ends):
+            colour = mix(theme["canvas"], colour, 0.55)
+        lit = look.selected in ends
+        colour = theme["warning"] if link.at_fault else theme["accent"] if lit and link.side is Side.BOTH else colour
+        width = 3 if link.at_fault else 2 if lit else 1.5 if link.side is Side.AFTER else 1.1
+        painter.setOpacity(look.progress if link.side is Side.AFTER else 1)
+        painter.strokePath(path, pen_of(colour, width, link.orders))
+        painter.setPen(Qt.PenStyle.NoPen)
+        painter.setBrush(colour)
+        painter.drawPolygon(head)

@@ -1,0 +1,118 @@
+"""What a rule says of a place in the graph: that it applies, that a guard refuses, or that it nearly matches."""
+
+import traceback
+from collections.abc import Iterator, Mapping, Set
+from contextlib import contextmanager, suppress
+from typing import NamedTuple
+
+from gkviewer.analysis.uses import written_by
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import UNKNOWN
+from gkviewer.rewrite.matching import Matcher
+from gkviewer.rewrite.near_misses import NearMiss
+from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, bindings_of
+from gkviewer.support.errors import GkError
+from gkviewer.trace.rule_info import RuleCard
+from gkviewer.trace.trace import Decline, Options
+
+
+class BrokenGraph(GkError):
+    """A step has left the graph invalid."""
+
+
+class RuleFailure(GkError):
+    """A rule has raised, or does not end."""
+
+    def __init__(self, message: str, rule: RuleCard, matched: tuple[int, ...]) -> None:
+        super().__init__(message)
+        self.rule = rule
+        self.matched = matched
+
+
+class LocatedError(GkError):
+    """Its message starts with the file of rules that is at fault."""
+
+
+class Ruling(NamedTuple):
+    match: Match
+    guard: Guard | None = None
+    """The one that refuses, if any does."""
+    refusal: Refusal = Refusal("")
+
+
+def is_on(guard: Guard, options: Options) -> bool:
+    waived = options.fast_math and guard.waived_by_fast_math
+    return bool(guard.fixed) or not (waived or guard.name in options.unguard)
+
+
+def ruling_on(graph: Graph, rule: Rule, anchor: Node, options: Options, constants_made: int = 0) -> Ruling | None:
+    """None where the pattern does not match."""
+    if anchor.type == UNKNOWN and anchor.op != "Dynamic":  # nothing can be promised of a value of unknown type
+        return None
+    refused: list[Ruling] = []
+    for found in Matcher(graph).find(rule.patterns, anchor):
+        off = {guard.name for guard in rule.guards if not is_on(guard, options)}
+        match = Match(graph, rule, found, off, constants_made)
+        objections = ((guard, _refusal(guard, match)) for guard in rule.guards if guard.name not in off)
+        if not (ruling := next((Ruling(match, guard, said) for guard, said in objections if said), None)):
+            return Ruling(match)
+        refused.append(ruling)
+    # The reading that passed the most guards is the one that was meant.
+    return max(refused, key=lambda ruling: rule.guards.index(ruling.guard), default=None)
+
+
+def _refusal(guard: Guard, match: Match) -> Refusal | None:
+    said = guard.check(match) if guard.check else None
+    if isinstance(said, str):
+        return Refusal(said)
+    if said is not None and not isinstance(said, Refusal):  # False would be meant as "no", and read as "no objection"
+        raise GkError(f"the guard {guard.name} must return None to allow a match, or a reason, not {said!r}")
+    return said
+
+
+def overruled(match: Match, unguard: Set[str]) -> tuple[tuple[str, str], ...]:
+    """What the guards that were switched off would have said."""
+    said = []
+    for guard in (guard for guard in match.rule.guards if guard.name in match.guards_off & unguard):
+        with suppress(Exception):  # it may rest on an earlier guard, which is off too
+            if refusal := _refusal(guard, match):
+                said.append((guard.name, refusal.message))
+    return tuple(said)
+
+
+@contextmanager
+def blaming_rule(rule: Rule, anchor: Node) -> Iterator[None]:
+    try:
+        yield
+    except BrokenGraph:
+        raise
+    except Exception as error:
+        card, frame = rule.card, traceback.extract_tb(error.__traceback__)[-1]
+        cause = str(error) if isinstance(error, GkError) else f"{type(error).__name__}: {error}"
+        if card.source and not isinstance(error, LocatedError):
+            cause = f"{card.source}: {cause}"
+        elif not isinstance(error, GkError):
+            cause += f" ({frame.filename}, line {frame.lineno})"
+        raise RuleFailure(f"{card.name} failed at {anchor.shown_name}: {cause}", card, (anchor.id,)) from error
+
+
+def ids_of(bindings: Mapping[str, Node]) -> dict[str, int]:
+    return {name: node.id for name, node in bindings.items()}
+
+
+def decline_of_near_miss(graph: Graph, near: NearMiss, pass_name: str, step: int) -> Decline:
+    matched, reader = tuple(dict.fromkeys(node.id for node in near.found.inside)), near.reader
+    subject, bindings = subject_of(graph, near.anchor), ids_of(bindings_of(near.found))
+    return Decline(
+        *(pass_name, near.rule.card, None, near.message(graph), subject, matched, bindings),
+        *(near.miss.node.id, step, reader.id if reader else None, near.rule.replacement),
+    )
+
+
+def subject_of(graph: Graph, node: Node) -> str:
+    """The parameter that a node writes, or else its name, with enough of its scope to tell it from its like."""
+    if written := written_by(graph, node):
+        return written[0].shown_name
+    parent = node.scope.rpartition("/")[2]
+    return f"{parent}/{node.name}" if node.name and parent and parent not in node.name else node.shown_name

@@ -1,0 +1,143 @@
+"""Making any step runnable, on a private copy: sizes settled, only primitives, and products that the library takes."""
+
+import math
+from collections.abc import Iterable, Mapping
+
+from gkviewer.analysis.bind_dims import retyped
+from gkviewer.analysis.uses import STORAGE
+from gkviewer.analysis.verify import verify
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import ForeignType, TokenType, TupleType, as_tensor, is_sized
+from gkviewer.ops.dynamic import operand_count, specialised
+from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Transpose
+from gkviewer.ops.operator import Expr, Kind, Ref, constant, operator_of
+from gkviewer.ops.reductions import MatMul, ReduceSum
+from gkviewer.ops.structure import REFUSAL
+from gkviewer.rewrite.editor import Editor
+from gkviewer.rewrite.expansion import expand
+from gkviewer.support.errors import GkError
+
+
+def live_nodes(graph: Graph) -> list[Node]:
+    """What the output needs, in the functions that it calls too."""
+    live, functions, pending = [], {MAIN}, [graph.output]
+    while pending:
+        nodes = graph.order([pending.pop().id])
+        live += nodes
+        called = {node.attrs["target"] for node in nodes if node.op == "Function"} - functions
+        functions |= called
+        pending += [output for name in sorted(called) for output in graph.of_op("Output", name)]
+    return live
+
+
+def require_supported(nodes: Iterable[Node]) -> None:
+    for node in (node for node in nodes if node.op == "Opaque"):
+        cause = node.attrs.get(REFUSAL, "it is not known")
+        raise GkError(f"it cannot run, since the {node.shown_op} {node.shown_name} is not supported: {cause}")
+
+
+def require_runnable(graph: Graph, needs_weights: bool = True) -> None:
+    live = live_nodes(graph)
+    if unknown := sorted({node.shown_op for node in live if node.op == "Opaque" and REFUSAL not in node.attrs}):
+        raise GkError(f"it cannot run, since there is no implementation of {', '.join(unknown)}")
+    if foreign := sorted({node.type.family for node in live if isinstance(node.type, ForeignType)}):
+        raise GkError(f"it cannot run, since {', '.join(foreign)} values are not supported")
+    # In a function it matters only once that is called: a branch may be there for other sizes.
+    require_supported(node for node in live if not node.function)
+    if faults := verify(graph):
+        raise GkError(f"it cannot run, since it is invalid: {faults[0]}")
+    for node in live:
+        is_source = node.op in STORAGE and not node.function
+        if node.op == "Literal" or (is_source and isinstance(node.type, TupleType | TokenType)):
+            raise GkError(f"it cannot run, since {node.shown_name} is not a tensor")
+        if needs_weights and node.op == "Const" and not node.attrs["value"].is_available:
+            node.attrs["value"].array()  # which raises, with the cause
+
+
+def is_static(graph: Graph) -> bool:
+    """Whether all that it will launch is known before it runs."""
+    kinds = (Kind.CONTROL, Kind.DYNAMIC)
+    return all(operator_of(node).kind not in kinds and is_sized(node.type) for node in graph.order([graph.output.id]))
+
+
+def _without_dead_functions(graph: Graph) -> Graph:
+    """A call whose result nothing needs would otherwise bring its body into a run that is static."""
+    if len(graph.body(MAIN)) == len(graph):
+        return graph
+    live = {node.id: node for node in live_nodes(graph)}
+    called = {MAIN} | {node.function for node in live.values()}
+    kept = (node for node in graph if node.id in live or (node.op in STORAGE and node.function in called))
+    return Graph(kept, graph.format, graph.path, graph.file_ops)
+
+
+def settled(graph: Graph, sizes: Mapping[str, int]) -> Graph:
+    """A copy with these sizes, and with the shape arithmetic that they decide worked out."""
+    graph, inference = retyped(_without_dead_functions(graph), sizes)
+    waiting = [node.id for node in graph.order() if operator_of(node).kind is Kind.DYNAMIC]
+    editor = Editor(graph)
+    for node in (graph[id] for id in waiting):
+        if node.op != "Dynamic":
+            plain = constant(Tensor.of(value)) if (value := inference.value(node)) is not None else None
+        else:
+            inputs = [graph[source] for source in node.inputs]
+            values = inference.settings(inputs[operand_count(node) :])
+            plain = (
+                None
+                if values is None
+                else specialised(node.attrs, list(map(Ref, inputs[: operand_count(node)])), values)
+            )
+        if plain:
+            editor.update(node.id, op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(plain.args)])
+    editor.finish()
+    return graph
+
+
+def primitives_only(graph: Graph) -> tuple[Graph, dict[int, int]]:
+    """The copy, and for each new node the one that it came from."""
+    graph, origins = graph.copy(), dict[int, int]()
+
+    def rewrite(id: int) -> list[int]:
+        editor, node = Editor(graph), graph[id]
+        (_fit_to_library if node.op == "MatMul" else expand)(editor, node)
+        made = [new for new, (old, _) in editor.finish()[0].items() if old is None]
+        origins.update(dict.fromkeys(made, origins.get(id, id)))
+        return made
+
+    pending = [node.id for node in graph.order([graph.output.id])][::-1]
+    while pending:
+        node = graph.nodes.get(pending.pop())
+        if node and (operator_of(node).expand or node.op == "MatMul"):
+            pending += rewrite(node.id)[::-1]
+    return graph, origins
+
+
+def _fit_to_library(editor: Editor, product: Node) -> None:
+    """cuBLAS takes matrices of floats that are not empty, and a batch of each that is whole or one matrix."""
+    a, b = (Ref(editor.graph[source]) for source in product.inputs)
+    dims, shares_kernel = (
+        as_tensor(product.type).dims,
+        product.kernel and len(editor.graph.members_of(product.kernel)) > 1,
+    )
+    kernel = product.kernel if shares_kernel else None  # a path must not leave that kernel and come back
+    result: Expr
+    if 1 in (a.rank, b.rank):
+        matrices = ExpandDims(a, axes=[0]) if a.rank == 1 else a, ExpandDims(b, axes=[1]) if b.rank == 1 else b
+        result = Reshape(MatMul(*matrices, **product.attrs), shape=dims)
+    elif not a.dtype.is_float or 0 in (*a.shape, *b.shape):
+        left, right = (_swapped(x) if product.attrs[key] else x for x, key in ((a, "transpose_a"), (b, "transpose_b")))
+        result = ReduceSum(ExpandDims(left, axes=[-1]) * ExpandDims(right, axes=[-3]), axes=[-2])
+        kernel = kernel or editor.graph.new_kernel(product.op, product.id)
+    elif any(partial := [math.prod(x.dims[:-2]) not in (1, math.prod(dims[:-2])) for x in (a, b)]):
+        whole = [
+            BroadcastTo(x, shape=dims[:-2] + x.dims[-2:]) if cut else x for x, cut in zip((a, b), partial, strict=True)
+        ]
+        result = MatMul(*whole, **product.attrs)
+    else:
+        return
+    editor.replace_uses(product.id, editor.build([result], product, kernel)[0])
+
+
+def _swapped(x: Expr) -> Expr:
+    return Transpose(x, perm=[*range(x.rank - 2), -1, -2])

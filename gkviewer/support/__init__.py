@@ -1,0 +1,1 @@
+"""Errors, safe file writing, wording and other helpers that know nothing of graphs."""

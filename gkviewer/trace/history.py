@@ -1,0 +1,151 @@
+"""An index of a trace, from which any step's graph can be read at once. It only grows, so threads may share it."""
+
+from __future__ import annotations
+
+import sys
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Edit, Node
+from gkviewer.trace.trace import Step
+
+
+@dataclass(slots=True)
+class Stay:
+    """The steps that a node spends in one kernel."""
+
+    node: int
+    since: int
+    until: int = sys.maxsize
+
+
+class History:
+    def __init__(self, loaded: Graph) -> None:
+        self.loaded = loaded
+        self.steps: list[Step] = []
+        self.changes: dict[int, list[int]] = {}
+        """For each node, the steps that made, changed or removed it."""
+        self.kernel_changes: dict[str, list[int]] = {}
+        """For each kernel, the steps that it gained or lost a node in."""
+        self.ever_users: dict[int, list[int]] = {}
+        self.stays: dict[str, list[Stay]] = {}
+        """For each kernel. A huge cluster loses nodes at thousands of steps, too many to look up one by one."""
+        self._present_stays: dict[int, Stay] = {}
+        self.ids = sorted(loaded.nodes)
+        """Of every node that there has been."""
+        self.first_nodes = [loaded.nodes[id] for id in self.ids]
+        self.sizes = [len(loaded)]
+        users = self.ever_users
+        for node in self.first_nodes:
+            for source in node.inputs:
+                if (known := users.get(source)) is None:
+                    users[source] = [node.id]
+                elif known[-1] != node.id:
+                    known.append(node.id)
+            if node.kernel:
+                self._move(node.id, node.kernel, 0)
+
+    def add(self, step: Step) -> None:
+        self.steps.append(step)
+        size, kernels = self.sizes[-1], set[str | None]()
+        for id, (old, new) in step.edit.items():
+            self.changes.setdefault(id, []).append(step.number)
+            size += (old is None) - (new is None)
+            if old is None:
+                self.ids.append(id)
+            if new:
+                self._index(old, new)
+            if (before := old.kernel if old else None) != (after := new.kernel if new else None):
+                kernels.update((before, after))
+                self._move(id, after, step.number)
+        self.sizes.append(size)
+        for kernel in filter(None, kernels):
+            self.kernel_changes.setdefault(kernel, []).append(step.number)
+
+    def _index(self, old: Node | None, new: Node) -> None:
+        if old is None or old.inputs != new.inputs:
+            for source in set(new.inputs).difference(old.inputs if old else ()):
+                self.ever_users.setdefault(source, []).append(new.id)
+
+    def _move(self, id: int, kernel: str | None, step: int) -> None:
+        if earlier := self._present_stays.pop(id, None):
+            earlier.until = step
+        if kernel:
+            self._present_stays[id] = stay = Stay(id, step)
+            self.stays.setdefault(kernel, []).append(stay)
+
+    def node_at(self, id: int, step: int) -> Node | None:
+        changes = self.changes.get(id)
+        if changes and (past := bisect_right(changes, step)):
+            return self.steps[changes[past - 1] - 1].edit[id][1]
+        return self.loaded.nodes.get(id)
+
+    def at(self, step: int) -> Snapshot:
+        return Snapshot(self, step)
+
+    def net_edit(self, ids: Iterable[int], since: int, step: int) -> Edit:
+        pairs = {id: (self.node_at(id, since), self.node_at(id, step)) for id in ids}
+        return {id: pair for id, pair in pairs.items() if pair[0] != pair[1]}
+
+
+class Snapshot(Graph):
+    """The graph after one step, to be read and never changed. A look-up costs the same however large the graph is."""
+
+    def __init__(self, history: History, step: int) -> None:
+        loaded = history.loaded
+        self.format, self.path, self.file_ops = loaded.format, loaded.path, loaded.file_ops
+        self.history = history
+        self.step = step
+
+    def get(self, id: int) -> Node | None:
+        return self.history.node_at(id, self.step)
+
+    def __getitem__(self, id: int) -> Node:
+        if (node := self.history.node_at(id, self.step)) is None:
+            raise KeyError(id)
+        return node
+
+    def __contains__(self, id: Any) -> bool:
+        return self.history.node_at(id, self.step) is not None
+
+    def __iter__(self) -> Iterator[Node]:
+        return self.among(self.history.ids) if self.step else iter(self.history.first_nodes)
+
+    def __len__(self) -> int:
+        return self.history.sizes[self.step]
+
+    @cached_property
+    def nodes(self) -> dict[int, Node]:  # type: ignore[override]
+        return {node.id: node for node in self}
+
+    def among(self, ids: Iterable[int]) -> Iterator[Node]:
+        """Those that exist at this step."""
+        return filter(None, map(self.get, ids))
+
+    def each_user(self, id: int) -> Iterator[Node]:
+        seen = set()
+        for node in self.among(self.history.ever_users.get(id, ())):
+            if node.id not in seen and id in node.inputs:
+                seen.add(node.id)
+                yield node
+
+    def each_member(self, kernel: str) -> Iterator[Node]:
+        step = self.step
+        return self.among(stay.node for stay in self.history.stays.get(kernel, ()) if stay.since <= step < stay.until)
+
+    def users(self, id: int) -> Set[int]:
+        return {node.id for node in self.each_user(id)}
+
+    def members_of(self, kernel: str | None) -> list[int]:
+        return sorted(node.id for node in (self.each_member(kernel) if kernel else self) if node.kernel == kernel)
+
+    def body(self, function: str) -> list[Node]:
+        return [node for node in self if node.function == function]
+
+    def edition_of(self, kernel: str) -> int:
+        """The same at two steps only if the kernel has the same nodes at both."""
+        return bisect_right(self.history.kernel_changes.get(kernel, ()), self.step)

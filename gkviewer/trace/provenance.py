@@ -1,0 +1,76 @@
+"""Where a node came from, and what became of it."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
+
+from gkviewer.ir.node import Node
+from gkviewer.ops.operator import operator_of
+from gkviewer.trace.history import History
+from gkviewer.trace.lineage import parents_in
+
+_MOST_TRACED = 2000
+
+
+class Event(NamedTuple):
+    step: int
+    what: str
+
+
+class Provenance:
+    def __init__(self, history: History, last: int) -> None:
+        """`last` is the last step that may be looked at."""
+        self._history = history
+        self._last = last
+        self._parents = cache(lambda number: parents_in(history.steps[number - 1]))
+
+    def made_at(self, id: int) -> int:
+        return 0 if id in self._history.loaded else self._history.changes[id][0]
+
+    def origins(self, id: int) -> list[int]:
+        """The nodes of the graph as loaded that it stands for."""
+        seen, pending = {id}, [id]
+        while pending and len(seen) < _MOST_TRACED:
+            if made := self.made_at(node := pending.pop()):
+                pending += (new := set(self._parents(made)[node]) - seen)
+                seen |= new
+        return sorted(node for node in seen if not self.made_at(node))
+
+    def events(self, id: int) -> list[Event]:
+        """All that happened to it after it was made."""
+        numbers = (number for number in self._history.changes.get(id, ()) if number <= self._last)
+        edits = ((number, self._history.steps[number - 1].edit[id]) for number in numbers)
+        return [Event(number, self._change(number, old, new)) for number, (old, new) in edits if old]
+
+    def _change(self, number: int, old: Node, new: Node | None) -> str:
+        if new is None:
+            return "replaced" if self._heirs(number, old.id) else "removed"
+        if old.kernel != new.kernel:
+            return f"joined {new.kernel}" if new.kernel else f"left {old.kernel}"
+        if old.launch != new.launch:
+            return f"joined {new.launch}" if new.launch else f"left {old.launch}"
+        return f"became {new.shown_op}" if old.op != new.op else "retyped" if old.type != new.type else "rewired"
+
+    def successors(self, id: int) -> list[int]:
+        """The nodes of the last step that stand for it: itself, unless it was removed."""
+        found, pending = dict.fromkeys([id]), [id]
+        while pending and len(found) < _MOST_TRACED:
+            node = pending.pop()
+            if self._history.node_at(node, self._last) is None:
+                pending += (
+                    new := [heir for heir in self._heirs(self._history.changes[node][-1], node) if heir not in found]
+                )
+                found |= dict.fromkeys(new)
+        return sorted(node for node in found if self._history.node_at(node, self._last))
+
+    def _heirs(self, number: int, id: int) -> list[int]:
+        """What the step made of it, or else what its users read instead."""
+        graph = self._history.at(number)
+        made = [graph[heir] for heir, parents in self._parents(number).items() if id in parents and heir in graph]
+        computing = [node for node in made if operator_of(node).computes]
+        return [node.id for node in computing or made] or list(dict.fromkeys(self._substitutes(number, id)))
+
+    def _substitutes(self, number: int, id: int) -> Iterator[int]:
+        for old, new in self._history.steps[number - 1].edit.values():
+            if old and new and len(old.inputs) == len(new.inputs):
+                yield from (now for was, now in zip(old.inputs, new.inputs, strict=True) if was == id)

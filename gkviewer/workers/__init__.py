@@ -1,0 +1,1 @@
+"""The subprocesses in which the window loads, traces, lays out and runs."""

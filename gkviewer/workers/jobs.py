@@ -1,0 +1,103 @@
+"""What the window asks of its workers."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gkviewer.analysis.tensor_stats import Values, values_of
+from gkviewer.comparison.by_pass import PassTime, time_by_pass
+from gkviewer.comparison.compare import compare_steps
+from gkviewer.comparison.result import Comparison
+from gkviewer.comparison.step_range import chosen_span
+from gkviewer.comparison.verdict import Tolerance
+from gkviewer.debug.bisect import Bisection, bisect_steps
+from gkviewer.debug.node_errors import Inspection, NodeError, NodeValues
+from gkviewer.debug.step_check import StepCheck, check_step
+from gkviewer.debug.why import Answer, Inquiry
+from gkviewer.export.reproducer import Reproducer, save_reproducer
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import Array
+from gkviewer.runtime.inputs.feeds import match_inputs, read_npz
+from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
+from gkviewer.trace.trace import Trace
+from gkviewer.workspace.sources import Sources
+
+Report = Callable[[Any], None]
+
+
+def _arrays(inputs: Path | None) -> dict[str, Array] | None:
+    return read_npz(inputs) if inputs else None
+
+
+def compare(
+    report: Report, trace: Trace, steps: tuple[int | None, int | None], device: str, inputs: Path | None, seed: int
+) -> tuple[tuple[int, int], Comparison]:
+    span = chosen_span(trace, *steps)
+    return span, compare_steps(trace, *span, device, _arrays(inputs), seed, progress=report)
+
+
+def bisect(
+    report: Report,
+    trace: Trace,
+    steps: tuple[int | None, int | None],
+    device: str,
+    inputs: Path | None,
+    seed: int,
+    tolerance: Tolerance | None,
+) -> Bisection:
+    return bisect_steps(trace, *chosen_span(trace, *steps), device, _arrays(inputs), seed, tolerance, report)
+
+
+def reproduce(
+    report: Report,
+    trace: Trace,
+    found: Bisection,
+    path: Path,
+    inputs: Path | None,
+    seed: int,
+    tolerance: Tolerance | None,
+    sources: Sources,
+) -> Reproducer:
+    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance, Sources((*sources.named, inputs)))
+
+
+def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:
+    return check_step(trace, step, device, _arrays(inputs), seed, progress=report)
+
+
+def errors(
+    report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int
+) -> dict[int, NodeError]:
+    return Inspection(trace, *steps, _arrays(inputs), seed).errors(report)
+
+
+def node_values(
+    report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int, id: int
+) -> NodeValues:
+    return Inspection(trace, *steps, _arrays(inputs), seed).values(id)
+
+
+def by_pass(
+    report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
+) -> list[PassTime]:
+    return time_by_pass(trace, *steps, device, _arrays(inputs), seed, report)
+
+
+def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> Answer:
+    inquiry = Inquiry(trace)
+    return inquiry.about_pair(*nodes) if len(nodes) > 1 else inquiry.about_node(*nodes)
+
+
+def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int], list[str]]:
+    """The inputs that the file gives, the sizes that they bind, and any warnings about their values."""
+    feeds = match_inputs(graph, read_npz(path))
+    return feeds.given, feeds.sizes, feeds.warnings
+
+
+def kernels(report: Report, trace: Trace, step: int, dialect: str | None) -> list[KernelListing]:
+    return list_kernels(trace.graph_at(step), DIALECTS[dialect] if dialect else None)
+
+
+def values(report: Report, tensor: Tensor) -> Values:
+    return values_of(tensor)

@@ -1,0 +1,11 @@
+"""The layout worker's job, apart from the others so that its process starts without NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gkviewer.drawing.layout import engine
+from gkviewer.drawing.layout.request import Geometry, Skeleton
+
+
+def place(report: Callable[[Any], None], skeleton: Skeleton) -> Geometry:
+    return engine.geometry_of(skeleton)

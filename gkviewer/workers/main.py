@@ -1,0 +1,74 @@
+"""The far end of a Worker."""
+
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+from importlib import import_module
+from pkgutil import resolve_name
+from typing import Any, BinaryIO
+
+from gkviewer.support.errors import GkError
+from gkviewer.support.gc import collector_paused, kept_from_collector
+from gkviewer.workers.worker import Resident, internal_error
+
+
+def _receive(jobs: "queue.Queue[Any]", requests: BinaryIO) -> None:
+    try:
+        while True:
+            message = pickle.load(requests)
+            with kept_from_collector():
+                jobs.put(pickle.loads(message))
+    finally:
+        os._exit(0)  # the window has gone, so whatever is running has nobody to answer
+
+
+def _deliver(outbox: "queue.Queue[bytes]", answers: BinaryIO) -> None:
+    """On a thread, so that a job need not wait while the window digests its last report."""
+    try:
+        while True:
+            pickle.dump(outbox.get(), answers, pickle.HIGHEST_PROTOCOL)
+            answers.flush()
+    finally:
+        os._exit(0)
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Whatever a library prints must not land among the answers.
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    # Nor may one touch the requests. On Windows, loading a library can hang while a thread is reading standard input.
+    requests = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+
+    outbox: queue.Queue[bytes] = queue.Queue()
+    threading.Thread(target=_deliver, args=(outbox, answers), daemon=True).start()
+
+    def send(outcome: str, value: Any) -> None:
+        with collector_paused():
+            outbox.put(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL))
+
+    for module in filter(None, sys.argv[1].split(",")):
+        import_module(module)
+    jobs: queue.Queue[Any] = queue.Queue()
+    threading.Thread(target=_receive, args=(jobs, requests), daemon=True).start()
+    resident = None
+    while True:
+        function, arguments = jobs.get()
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, Resident):
+                arguments[position] = resident = resident if argument.value is None else argument.value
+        try:
+            send("result", resolve_name(function)(lambda value: send("report", value), *arguments))
+        except GkError as error:
+            send("error", str(error))
+        except Exception as error:
+            send("error", internal_error(error))
+
+
+if __name__ == "__main__":
+    main()

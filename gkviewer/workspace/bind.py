@@ -1,0 +1,36 @@
+"""Giving several graphs the same sizes and ranks, where not each of them has every symbol or input."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from gkviewer.analysis.bind_dims import symbols_of
+from gkviewer.ir.graph import Graph
+from gkviewer.passes.pipeline import as_traced
+from gkviewer.runtime.run import blaming
+from gkviewer.support.errors import GkError
+from gkviewer.support.text import no_such
+from gkviewer.trace.trace import Options
+
+
+class Fitting:
+    def __init__(self, options: Options) -> None:
+        self.options = Options(dims=options.dims, ranks=options.ranks, replicated=options.replicated)
+        self._symbols: set[str] = set()
+        self._inputs: set[str] = set()
+
+    def applied_to(self, graph: Graph) -> Graph:
+        if self.options == Options():
+            return graph
+        sources = (*graph.of_op("Input"), *graph.of_op("Parameter"))
+        inputs = {name for node in sources for name in (node.name, str(node.attrs.get("position", node.name)))}
+        self._symbols.update(symbols := symbols_of(graph))
+        self._inputs |= inputs
+        dims = {name: size for name, size in self.options.dims.items() if name in symbols}
+        with blaming(graph):
+            return as_traced(graph, replace(self.options, dims=dims, replicated=self.options.replicated & inputs))
+
+    def require_all_used(self, path: Path) -> None:
+        for name in self.options.dims.keys() - self._symbols:
+            raise GkError(f"{path}: {no_such('symbolic dimension', name, sorted(self._symbols))}")
+        for name in self.options.replicated - self._inputs:
+            raise GkError(f"{path}: {no_such('input', name, sorted(self._inputs))}")

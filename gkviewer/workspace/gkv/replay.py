@@ -1,0 +1,70 @@
+"""Following a saved journal, to give each edit its old nodes and to see that every step leaves a whole graph."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gkviewer.ir.node import MAIN, Edit, Node
+from gkviewer.workspace.gkv import schema
+from gkviewer.workspace.gkv.limits import Damaged
+from gkviewer.workspace.gkv.node_reader import NodeReader
+
+
+class Replay:
+    def __init__(self, reader: NodeReader) -> None:
+        self.nodes: dict[int, Node] = {}
+        self.ever: set[int] = set()
+        """The ids that there have been so far."""
+        self._reader = reader
+        self._uses: Counter[int] = Counter()
+        self._outputs = 0
+
+    def apply(self, changes: Sequence[schema.Change], number: int) -> Edit:
+        edit: Edit = {}
+        for change in changes:
+            id = change if isinstance(change, int) else change[0] if isinstance(change, tuple) else change.id
+            old = self.nodes.get(id)
+            if id in edit:
+                raise Damaged(f"step {number} has node {id} twice")
+            if isinstance(change, schema.Node):
+                edit[id] = old, self._reader.node(change)
+            elif old is None:
+                raise Damaged(f"step {number} changes node {id}, which is not in its graph")
+            else:
+                edit[id] = old, old.changed(kernel=change[1], launch=change[2]) if isinstance(change, tuple) else None
+        self._take(edit, number)
+        return edit
+
+    def _take(self, edit: Edit, number: int) -> None:
+        gained, lost, removed = list[int](), list[int](), list[int]()
+        for id, (old, new) in edit.items():
+            if new:
+                self.nodes[id] = new
+            else:
+                removed.append(self.nodes.pop(id).id)
+            if old and new and old.inputs is new.inputs and old.op is new.op and old.function is new.function:
+                continue
+            if old:
+                lost += old.inputs
+                self._outputs -= old.op == "Output" and old.function == MAIN
+            if new:
+                gained += new.inputs
+                self._outputs += new.op == "Output" and new.function == MAIN
+        self.ever.update(edit)
+        self._uses.update(gained)
+        for id in lost:
+            self._uses[id] -= 1
+        self.require(gained, f"an input at step {number}")
+        if used := [id for id in removed if self._uses[id]]:
+            raise Damaged(f"step {number} removes node {used[0]}, which is still used")
+        if self._outputs != 1:
+            raise Damaged(f"the graph at step {number} has {self._outputs} Output nodes")
+
+    def require(self, ids: Iterable[int], role: str) -> None:
+        for id in ids:
+            if id not in self.nodes:
+                raise Damaged(f"node {id} is {role}, but is not in the graph")
+
+    def require_known(self, ids: Iterable[int], role: str) -> None:
+        for id in ids:
+            if id not in self.ever:
+                raise Damaged(f"node {id} is {role}, but there has been no such node")

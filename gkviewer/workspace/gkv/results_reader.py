@@ -1,0 +1,142 @@
+"""A comparison and a bisection from their records, checked against their trace."""
+
+from collections.abc import Sequence
+
+from gkviewer.comparison.by_pass import PassTime
+from gkviewer.comparison.fp16_transfer import Narrowed
+from gkviewer.comparison.profile import Side
+from gkviewer.comparison.result import Blame, Comparison, Conditions
+from gkviewer.comparison.verdict import Agreement, Evidence, Tolerance, Verdict
+from gkviewer.debug.bisect import Bisection
+from gkviewer.runtime.listing import KernelListing
+from gkviewer.runtime.timing import Timing
+from gkviewer.trace.trace import Trace
+from gkviewer.workspace.gkv import schema
+from gkviewer.workspace.gkv.limits import Damaged, entry
+
+
+def require_steps(trace: Trace, *numbers: int | None, least: int = 0) -> None:
+    for number in numbers:
+        if number is not None and not least <= number <= len(trace.steps):
+            raise Damaged(f"its results are of step {number}, and the steps are {least} to {len(trace.steps)}")
+
+
+def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
+    blame = record.blame
+    require_steps(trace, blame.step if blame else None, *(row.step for row in record.by_pass))
+    before, after = _side(record.before, record.sources), _side(record.after, record.sources)
+    if len(record.replaced) not in (0, len(after.listings)):
+        raise Damaged("it says what was replaced for only some launches")
+    if any(position >= len(before.listings) for shares in record.replaced for position, _ in shares):
+        raise Damaged("a launch replaces one that there is not")
+    return Comparison(
+        device=record.device,
+        hardware=record.hardware,
+        device_fuses=record.device_fuses,
+        outputs=list(map(_output, record.outputs)),
+        before=before,
+        after=after,
+        problems=record.problems,
+        made_up=record.made_up,
+        picked_sizes=record.picked_sizes,
+        passed_over=record.passed_over,
+        ranks=record.ranks,
+        narrowed=list(map(_narrowed, record.narrowed)) or (),
+        blame=Blame(blame.step, blame.rule, blame.guards) if blame else None,
+        bandwidth=record.copy_bytes_per_s,
+        replaced=list(map(dict, record.replaced)) or (),
+        by_pass=list(map(_pass_time, record.by_pass)) or (),
+        conditions=_conditions(record.conditions) if record.conditions else None,
+        warnings=record.warnings,
+    )
+
+
+def _conditions(record: schema.Conditions) -> Conditions:
+    tolerance = Tolerance(*map(float, record.tolerance)) if record.tolerance else None
+    return Conditions(int(record.seed), record.given, tolerance, record.ran_by, record.ran_at, record.input_sets)
+
+
+def _output(record: schema.Output) -> Agreement:
+    figures = record.difference, record.error_before, record.error_after
+    difference, before, after = (None if each is None else float(each) for each in figures)
+    verdict = Verdict(record.verdict)
+    return Agreement(record.name, record.type, verdict, difference, before, after, record.note, _evidence(record))
+
+
+def _evidence(record: schema.Output) -> Evidence:
+    """Files without the key have only the note, which is the one place where they say that values were not finite."""
+    if record.evidence:
+        return Evidence(record.evidence)
+    return Evidence.PARTLY_NON_FINITE if record.note.endswith("values are not finite") else Evidence.STRONG
+
+
+def _side(record: schema.Side, sources: Sequence[str]) -> Side:
+    line_counts = [source.count("\n") + 1 for source in sources]
+    listings = []
+    for launch in record.launches:
+        if any(line >= entry(line_counts, launch.source, "source") for line, _ in launch.lines):
+            raise Damaged(f"the source of {launch.title} is shorter than its map of lines")
+        listing = KernelListing(
+            title=launch.title,
+            nodes=launch.nodes,
+            summary=launch.summary,
+            bytes_moved=int(launch.bytes),
+            estimate_us=launch.estimate_us,
+            source=entry(sources, launch.source, "source"),
+            lines=dict(launch.lines),
+            times=launch.times,
+            time_us=launch.time_us,
+            flops=int(launch.flops),
+        )
+        listings.append(listing)
+    timing = Timing(record.samples_us) if record.samples_us else None
+    return Side(listings, timing, record.compile_s, int(record.peak_bytes))
+
+
+def _narrowed(record: schema.Narrowed) -> Narrowed:
+    return Narrowed(
+        name=record.name,
+        type=record.type,
+        bytes_saved=int(record.bytes_saved),
+        largest=float(record.largest),
+        error=float(record.error),
+        overflowed=record.overflowed,
+        flushed=record.flushed,
+    )
+
+
+def _pass_time(record: schema.PassTime) -> PassTime:
+    return PassTime(
+        name=record.name,
+        step=record.step,
+        kernels=record.kernels,
+        time_us=record.time_us,
+        change_us=record.change_us,
+        measurable=record.measurable,
+        estimate_us=record.estimate_us,
+    )
+
+
+def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
+    require_steps(trace, *record.span, record.shown_at)
+    require_steps(trace, record.step, *record.rivals, least=1)
+    if record.node is not None and (record.shown_at is None or record.node not in trace.graph_at(record.shown_at)):
+        raise Damaged(f"its bisection blames node {record.node}, which is not in the graph")
+    return Bisection(
+        span=record.span,
+        device=record.device,
+        runs=record.runs,
+        step=record.step,
+        pass_name=record.pass_name,
+        rule=record.rule,
+        subject=record.subject,
+        untried=record.untried,
+        kernel=record.kernel,
+        shown_at=record.shown_at,
+        node=record.node,
+        node_name=record.node_name,
+        evidence=record.evidence,
+        verdict=Verdict(record.verdict),
+        seed=None if record.seed is None else int(record.seed),
+        rivals=tuple(record.rivals),
+    )

@@ -1,0 +1,131 @@
+"""A comparison and a bisection as records."""
+
+import math
+
+from gkviewer.comparison.by_pass import PassTime
+from gkviewer.comparison.fp16_transfer import Narrowed
+from gkviewer.comparison.profile import Side
+from gkviewer.comparison.result import Comparison, Conditions
+from gkviewer.comparison.verdict import Agreement
+from gkviewer.debug.bisect import Bisection
+from gkviewer.workspace.gkv import schema
+from gkviewer.workspace.gkv.privacy import without_any_folder
+from gkviewer.workspace.gkv.values import Table
+from gkviewer.workspace.gkv.work import Work
+
+
+def results_record(work: Work) -> schema.Results:
+    return schema.Results(
+        steps=work.steps,
+        comparison=_comparison(work.comparison) if work.comparison else None,
+        bisection=_bisection(work.bisection) if work.bisection else None,
+    )
+
+
+def _figure(value: float) -> schema.Figure:
+    if math.isfinite(value):
+        return float(value)
+    return "nan" if math.isnan(value) else "inf" if value > 0 else "-inf"
+
+
+def _comparison(comparison: Comparison) -> schema.Comparison:
+    sources: Table[str, str] = Table(str)
+    blame = comparison.blame
+    return schema.Comparison(
+        device=comparison.device,
+        hardware=without_any_folder(comparison.hardware),
+        device_fuses=comparison.device_fuses,
+        outputs=list(map(_output, comparison.outputs)),
+        before=_side(comparison.before, sources),
+        after=_side(comparison.after, sources),
+        sources=sources.records,
+        problems=comparison.problems,
+        made_up=comparison.made_up,
+        picked_sizes=comparison.picked_sizes,
+        passed_over=without_any_folder(comparison.passed_over),
+        ranks=comparison.ranks,
+        narrowed=list(map(_narrowed, comparison.narrowed)),
+        blame=schema.Blame(blame.step, blame.rule, blame.guards) if blame else None,
+        copy_bytes_per_s=comparison.bandwidth,
+        replaced=[tuple(shares.items()) for shares in comparison.replaced],
+        by_pass=list(map(_pass_time, comparison.by_pass)),
+        conditions=_conditions(comparison.conditions) if comparison.conditions else None,
+        warnings=list(comparison.warnings),
+    )
+
+
+def _conditions(ran: Conditions) -> schema.Conditions:
+    tolerance = (_figure(ran.tolerance.rtol), _figure(ran.tolerance.atol)) if ran.tolerance else None
+    return schema.Conditions(ran.version, ran.date, str(ran.seed), ran.given, tolerance, ran.input_sets)
+
+
+def _output(output: Agreement) -> schema.Output:
+    figures = output.difference, output.error_before, output.error_after
+    difference, before, after = (None if each is None else _figure(each) for each in figures)
+    return schema.Output(
+        output.name, output.type, output.verdict.value, difference, before, after, output.note, output.evidence.value
+    )
+
+
+def _side(side: Side, sources: Table[str, str]) -> schema.Side:
+    launches = [
+        schema.Launch(
+            title=listing.title,
+            nodes=listing.nodes,
+            summary=listing.summary,
+            bytes=listing.bytes_moved,
+            estimate_us=listing.estimate_us,
+            source=sources.number_of(listing.source),
+            lines=tuple(listing.lines.items()),
+            times=listing.times,
+            time_us=listing.time_us,
+            flops=listing.flops,
+        )
+        for listing in side.listings
+    ]
+    return schema.Side(launches, side.compile_seconds, side.peak_bytes, side.timing.samples_us if side.timing else ())
+
+
+def _narrowed(value: Narrowed) -> schema.Narrowed:
+    return schema.Narrowed(
+        name=value.name,
+        type=value.type,
+        bytes_saved=value.bytes_saved,
+        largest=_figure(value.largest),
+        error=_figure(value.error),
+        overflowed=value.overflowed,
+        flushed=value.flushed,
+    )
+
+
+def _pass_time(row: PassTime) -> schema.PassTime:
+    return schema.PassTime(
+        name=row.name,
+        step=row.step,
+        kernels=row.kernels,
+        time_us=row.time_us,
+        change_us=row.change_us,
+        measurable=row.measurable,
+        estimate_us=row.estimate_us,
+    )
+
+
+def _bisection(found: Bisection) -> schema.Bisection:
+    return schema.Bisection(
+        span=found.span,
+        device=found.device,
+        verdict=found.verdict.value,
+        runs=found.runs,
+        step=found.step,
+        pass_name=found.pass_name,
+        rule=found.rule,
+        subject=found.subject,
+        untried=found.untried,
+        kernel=found.kernel,
+        shown_at=found.shown_at,
+        node=found.node,
+        node_name=found.node_name,
+        evidence=found.evidence,
+        seed=None if found.seed is None else str(found.seed),
+        rivals=list(found.rivals),
+    )

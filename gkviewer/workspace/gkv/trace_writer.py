@@ -1,0 +1,147 @@
+"""A trace as records."""
+
+from gkviewer.ir.node import Node
+from gkviewer.ops.structure import REFUSAL
+from gkviewer.support.errors import GkError
+from gkviewer.trace.rule_info import RuleCard, Sketch
+from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
+from gkviewer.workspace.gkv import schema
+from gkviewer.workspace.gkv.node_reader import SAVED_AS
+from gkviewer.workspace.gkv.privacy import Scrubber, short_source
+from gkviewer.workspace.gkv.tensors import TensorWriter
+from gkviewer.workspace.gkv.values import Table, ValueWriter
+
+
+class TraceWriter:
+    def __init__(self, trace: Trace, tensors: TensorWriter, scrub: Scrubber) -> None:
+        self._trace, self._tensors, self._scrub = trace, tensors, scrub
+        self._restored: list[object] = []
+        self._values = ValueWriter(tensors)
+        self._texts: Table[str, str] = Table(str, "")
+        self._sources: Table[str, int] = Table(lambda source: self._texts.number_of(short_source(source)))
+        self._sketches: Table[Sketch, tuple[schema.Part, ...]] = Table(_sketch, ())
+        self._rules: Table[RuleCard, schema.Rule] = Table(self._rule)
+
+    def record(self) -> schema.Trace:
+        trace, graph = self._trace, self._trace.graph
+        if [number for each in trace.passes for number in each.steps] != list(range(1, len(trace.steps) + 1)):
+            raise GkError("its last pass has not finished")
+        nodes, passes = list(map(self._node, graph.nodes.values())), list(map(self._pass, trace.passes))
+        return schema.Trace(
+            format=graph.format,
+            options=_options(trace.options),
+            texts=self._texts.records,
+            types=self._values.types.records,
+            tensors=self._tensors.records,
+            attrs=self._values.attrs,
+            sketches=self._sketches.records,
+            rules=self._rules.records,
+            nodes=nodes,
+            passes=passes,
+            file_ops=None if graph.file_ops is None else dict(graph.file_ops),
+        )
+
+    def _as_saved(self, node: Node) -> Node:
+        if node.op != "Opaque" or not isinstance(op := node.attrs.get(SAVED_AS), str):
+            return node
+        attrs = {key: value for key, value in node.attrs.items() if key not in (SAVED_AS, REFUSAL)}
+        self._restored.append(attrs)  # attributes are told apart by identity, so these must live on
+        return node.changed(op=op, attrs=attrs, file_op=None if node.file_op == op else node.file_op)
+
+    def _node(self, node: Node) -> schema.Node:
+        node = self._as_saved(node)
+        return schema.Node(
+            id=node.id,
+            op=node.op,
+            type=self._values.types.number_of(node.type),
+            inputs=node.inputs,
+            attrs=self._values.number_of(node.attrs),
+            name=node.name,
+            scope=self._texts.number_of(node.scope),
+            function=node.function,
+            kernel=node.kernel,
+            launch=node.launch,
+            file_op=node.file_op,
+            source=self._sources.records[self._sources.number_of(node.source)],
+        )
+
+    def _change(self, id: int, old: Node | None, new: Node | None) -> schema.Change:
+        if new is None:
+            return id
+        if old and old.attrs is new.attrs and old.changed(kernel=new.kernel, launch=new.launch) == new:
+            return id, new.kernel, new.launch
+        return self._node(new)
+
+    def _pass(self, record: PassRecord) -> schema.Pass:
+        return schema.Pass(
+            name=record.name,
+            about=record.about,
+            enabled=record.enabled,
+            nodes=record.nodes,
+            kernels=record.kernels,
+            ops=dict(record.ops),
+            steps=[self._step(self._trace.steps[number - 1]) for number in record.steps],
+            declines=list(map(self._decline, record.declines)),
+            near_misses=list(map(self._decline, record.near_misses)),
+            failure=record.failure and self._scrub(record.failure),
+        )
+
+    def _step(self, step: Step) -> schema.Step:
+        return schema.Step(
+            rule=self._rules.number_of(step.rule),
+            subject=step.subject,
+            nodes=step.nodes,
+            kernels=step.kernels,
+            edit=[self._change(id, old, new) for id, (old, new) in step.edit.items() if old or new],
+            matched=step.matched,
+            bindings=dict(step.bindings),
+            guards_off=tuple(sorted(step.guards_off)),
+            note=step.note,
+            problems=tuple(map(self._scrub, step.problems)),
+            overruled=step.overruled,
+            replacement=self._sketches.number_of(step.replacement),
+            copies=tuple(step.copies.items()),
+        )
+
+    def _decline(self, decline: Decline) -> schema.Decline:
+        return schema.Decline(
+            rule=self._rules.number_of(decline.rule),
+            message=decline.message,
+            subject=decline.subject,
+            culprit=decline.culprit,
+            step=decline.step,
+            guard=decline.guard,
+            matched=decline.matched,
+            bindings=dict(decline.bindings),
+            reader=decline.reader,
+            replacement=self._sketches.number_of(decline.replacement),
+        )
+
+    def _rule(self, card: RuleCard) -> schema.Rule:
+        return schema.Rule(
+            name=card.name,
+            about=card.about,
+            numerics=card.numerics,
+            pattern=card.pattern,
+            guards=card.guards,
+            fixed_guards=card.fixed_guards,
+            left_to_compare=card.left_to_compare,
+            sketch=self._sketches.number_of(card.sketch),
+            is_rewrite=card.is_rewrite,
+            source=card.source,
+        )
+
+
+def _sketch(sketch: Sketch) -> tuple[schema.Part, ...]:
+    return tuple(schema.Part(part.op, part.operands, part.inputs, part.name) for part in sketch)
+
+
+def _options(options: Options) -> schema.Options:
+    return schema.Options(
+        passes=options.passes,
+        fast_math=options.fast_math,
+        unguard=tuple(sorted(options.unguard)),
+        dims=dict(options.dims),
+        ranks=options.ranks,
+        replicated=tuple(sorted(options.replicated)),
+    )

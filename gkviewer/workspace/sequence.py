@@ -1,0 +1,79 @@
+"""A `save_graphs` folder as a trace: a pass for each dump, whose steps are how it differs from the one before."""
+
+import filecmp
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from gkviewer.formats.loading import read
+from gkviewer.formats.mindspore.dump.folder import dump_files, pass_name
+from gkviewer.graph_diff.trace_builder import Journal
+from gkviewer.ir.graph import Graph
+from gkviewer.support.errors import GkError, NotAGraph
+from gkviewer.support.gc import collector_paused
+from gkviewer.trace.trace import Options, Trace
+from gkviewer.workspace.bind import Fitting
+
+
+class _Dump(NamedTuple):
+    path: Path
+    """Within the folder."""
+    graph: Graph | None = None
+    """None if the file is damaged, or repeats the one before."""
+    failure: str | None = None
+
+
+@collector_paused()
+def trace_folder(
+    folder: Path, after_pass: Callable[[Trace], None] | None = None, fitting: Fitting | None = None
+) -> Trace:
+    """Step 0 is the first dump that can be read. A damaged one is a failed pass, whose changes the next shows."""
+    fitting = fitting or Fitting(Options())
+    dumps, damaged = _dumps_in(folder, fitting), list[_Dump]()
+    for first in dumps:
+        if first.graph is not None:
+            break
+        damaged.append(first)
+    else:
+        if damaged:
+            raise GkError(f"{folder}: none of its dumps can be read; {damaged[0].failure}")
+        raise GkError(f"{folder}: it holds no MindSpore dumps, which are the .ir files that save_graphs writes")
+    first.graph.path = folder
+    journal, names = Journal(first.graph, follows_names=True), set[str]()
+    journal.trace.options = fitting.options
+
+    def record(dump: _Dump) -> None:
+        names.add(name := pass_name(dump.path, names))
+        journal.add_pass(name, dump.path.as_posix(), dump.graph, dump.failure)
+        if after_pass:
+            after_pass(journal.trace)
+
+    for dump in (*damaged, _Dump(first.path)):
+        record(dump)
+    for dump in dumps:
+        record(dump)
+    return journal.trace
+
+
+def _dumps_in(folder: Path, fitting: Fitting) -> Iterator[_Dump]:
+    """One at a time, since a few hundred graphs of a large model would not fit in memory."""
+    latest: Path | None = None
+    for path in dump_files(folder):
+        file = folder / path
+        if latest and _are_equal(latest, file):
+            yield _Dump(path)
+            continue
+        try:
+            dump, latest = _Dump(path, fitting.applied_to(read(file))), file
+        except NotAGraph:
+            continue
+        except GkError as error:
+            dump = _Dump(path, failure=f"{path.as_posix()}: {str(error).removeprefix(f'{file}: ')}")
+        yield dump
+
+
+def _are_equal(first: Path, second: Path) -> bool:
+    with suppress(OSError):  # which reading the file then reports
+        return filecmp.cmp(first, second, shallow=False)
+    return False

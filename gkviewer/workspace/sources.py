@@ -1,0 +1,39 @@
+"""The files that a piece of work is read from, which no write may replace."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gkviewer.formats.mindspore.dump.folder import dump_files
+
+if TYPE_CHECKING:
+    from gkviewer.trace.trace import Trace
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Iterating gives every file: those named, a folder's dumps and a model's external data. That reads the models."""
+
+    named: tuple[Path | None, ...] = ()
+    """Models, folders of dumps, files of rules and of inputs."""
+
+    def and_those_of(self, trace: Trace) -> Sources:
+        """A trace knows its first model and its rules, though not a second model or the inputs."""
+        return Sources((*self.named, trace.graph.path, *trace.options.rules))
+
+    def without(self, path: Path | None) -> Sources:
+        return Sources(tuple(named for named in self.named if named != path))
+
+    def __iter__(self) -> Iterator[Path]:
+        from gkviewer.formats.data_files import data_files
+
+        paths = [path for path in dict.fromkeys(self.named) if path]
+        yield from paths
+        for path in paths:
+            if path.is_dir():
+                yield from (path / dump for dump in dump_files(path))
+            else:
+                yield from data_files(path)

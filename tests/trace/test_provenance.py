@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from gkviewer.analysis.tensor_stats import BINS, values_of
+from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.ir.tensor import Tensor
+from gkviewer.trace.provenance import Provenance
+from tests.support import nodes_of, trace_of
+
+GRAPH = """
+    x: f32[4, 8] = Input()
+    a = Tanh(x)
+    twin = Tanh(x)
+    same = Mul(a, 1.0)
+    soft = Softmax(same, axes=[-1])
+    y = Add(soft, twin)
+    Output(y)
+"""
+
+
+@pytest.fixture
+def trace():
+    return trace_of(GRAPH)
+
+
+@pytest.fixture
+def provenance(trace):
+    return Provenance(Atlas.of(trace).history, len(trace.steps))
+
+
+def id_of(trace, name):
+    return next(node.id for node in trace.graph if node.name == name)
+
+
+def test_a_primitive_leads_back_to_its_composite_and_the_composite_on_to_it(trace, provenance):
+    (exp,), soft = nodes_of(trace, "Exp"), id_of(trace, "soft")
+    assert trace.steps[provenance.made_at(exp.id) - 1].pass_name == "expand"
+    assert provenance.origins(exp.id) == [soft]
+    assert exp.id in provenance.successors(soft)
+    assert provenance.events(soft)[-1].what == "replaced"
+
+
+@pytest.mark.parametrize("name", ["same", "twin"])
+def test_a_node_that_was_dropped_ends_as_what_its_users_read_instead(trace, provenance, name):
+    assert provenance.successors(id_of(trace, name)) == [id_of(trace, "a")]
+
+
+def test_a_node_that_lasts_tells_which_kernel_it_joined(trace, provenance):
+    y = id_of(trace, "y")
+    assert (provenance.made_at(y), provenance.successors(y)) == (0, [y])
+    assert provenance.events(y)[-1].what == f"joined {trace.graph_at()[y].kernel}"
+
+
+@pytest.mark.parametrize("size", [1000, 3_000_000])
+def test_a_weights_figures_are_numpys_and_leave_out_what_is_not_finite(size):
+    array = np.random.default_rng(0).normal(3, 2, size).astype(np.float32)
+    array[:4] = np.nan, np.inf, 0, 0
+    values, finite = values_of(Tensor.of(array)), array[2:].astype(np.float64)
+    assert (values.least, values.most, values.zeros, values.not_finite) == (finite.min(), finite.max(), 2, 2)
+    assert (values.mean, values.deviation) == pytest.approx((finite.mean(), finite.std()))
+    assert values.histogram == np.histogram(finite, BINS)[0].tolist()
