@@ -52,10 +52,10 @@ def open_in_window(folder: Path) -> None:
     from gkviewer.gui.app import application
     from gkviewer.gui.model.preferences import Preferences
     from gkviewer.gui.window import Window
-    from gkviewer.workers.pool import Crew
+    from gkviewer.workers.pool import WorkerPool
 
     app = application(offscreen=not os.environ.get("DISPLAY"))
-    window = Window(Crew(), Preferences(folder))
+    window = Window(WorkerPool(), Preferences(folder))
     window.show()
     window.open(folder / "model.onnx")
     for _ in ("as loaded", "the last step"):

@@ -20,7 +20,7 @@ from verdict_benchmark import changes, rules, subjects
 
 import gkviewer
 from gkviewer.backends.registry import open_device
-from gkviewer.comparison.comparator import Judge
+from gkviewer.comparison.comparator import Comparator
 from gkviewer.comparison.input_search import Trial, refed, search_inputs
 from gkviewer.comparison.shared_inputs import feeds_for_both, feeds_for_both_by_seed
 from gkviewer.comparison.verdict import Verdict, worst
@@ -32,7 +32,7 @@ from gkviewer.runtime.inputs.sets import search_seeds
 from gkviewer.runtime.run import build, interpreted
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Options
-from gkviewer.workspace.open import Pair, own_steps
+from gkviewer.workspace.open import FilePair, own_steps
 
 TOOLS = ("gkviewer", "Polygraphy", "assert_close")
 
@@ -57,7 +57,7 @@ def by_other_tools(before: rules.Results, after: rules.Results) -> tuple[bool, b
 def planted_faults(graph: Graph, dtype: DType, output: str, count: int, pick: random.Random) -> Iterator[tuple]:
     seed = pick.randrange(1000)
     original = interpreted(graph, prepare_feeds(graph, None, seed))
-    judge, exact = Judge(original), original.interpret(float64=True)
+    judge, exact = Comparator(original), original.interpret(float64=True)
     unit = {"large": 1e30, "small": 1e-30}.get(output, 1) if dtype is not DType.F16 else 1
     for _ in range(count):
         kind = pick.choice(list(changes.FAULTS))
@@ -76,7 +76,7 @@ def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[
     built = [build(graph, feeds, open_device(device)) for graph, feeds in sides]
     for seed in seeds:
         first, second = map(refed, built, feeds_for(seed))
-        judge = Judge(first)
+        judge = Comparator(first)
         trial = Trial(seed, judge.agreements(second), first, second)
         others = by_other_tools(judge.results, second.run())
         trial, _ = search_inputs(trial, search_seeds(seed), feeds_for, False, silently)
@@ -103,7 +103,7 @@ def measure(options: argparse.Namespace, subject: tuple[Path, DType, str]) -> li
     for kind in changes.REWRITES:
         found += sound_twin(kind, graph, changes.rewritten(graph, kind), "numpy", seeds)
     for other in sorted(path.parent.glob("by_*.onnx")) if (dtype, output) == (DType.F32, "plain") else ():
-        trace = own_steps(Pair(path, other), Options())
+        trace = own_steps(FilePair(path, other), Options())
         try:
             found += sound_twin(other.stem, trace.graph, trace.graph_at(), "numpy", seeds)
         except GkError as error:

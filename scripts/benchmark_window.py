@@ -30,18 +30,18 @@ UNITS = {"first picture": "s", "pipeline traced": "s", "peak memory": "MB"}
 def watch(launched: float, arguments: list[str]) -> None:
     """Runs the command, with a watcher attached just before its event loop starts."""
     from gkviewer.cli.main import main
-    from gkviewer.workers.pool import Crew
+    from gkviewer.workers.pool import WorkerPool
 
-    start_workers = Crew.start_for_first_picture
+    start_workers = WorkerPool.start_for_first_picture
 
-    def start_and_attach(crew: Crew, *given: Any) -> None:
-        start_workers(crew, *given)  # Qt must load after this, as it does in the product
+    def start_and_attach(pool: WorkerPool, *given: Any) -> None:
+        start_workers(pool, *given)  # Qt must load after this, as it does in the product
         from gkviewer.gui.window import Window
 
         show = Window.show
         Window.show = lambda window: (show(window), drive(window, launched))
 
-    Crew.start_for_first_picture = start_and_attach
+    WorkerPool.start_for_first_picture = start_and_attach
     main(arguments)
 
 
@@ -50,17 +50,17 @@ def drive(window: Any, launched: float) -> None:
     from PySide6.QtTest import QTest
     from PySide6.QtWidgets import QApplication
 
-    from gkviewer.drawing.scene import Family
+    from gkviewer.drawing.scene import Category
 
-    document, canvas, figures = window.document, window.stage.canvas, defaultdict(list)
+    document, canvas, figures = window.document, window.graph_view.canvas, defaultdict(list)
     beats = [time.perf_counter()]
     pulse = QTimer(window, timerType=Qt.TimerType.PreciseTimer, interval=5)
     pulse.timeout.connect(lambda: beats.append(time.perf_counter()))
 
     def wait_until(done: Callable[[], object]) -> None:
         while not done():
-            if window.stage.banner.isVisible():
-                os._exit(print(window.stage.message.text(), file=sys.stderr) or 1)
+            if window.graph_view.banner.isVisible():
+                os._exit(print(window.graph_view.message.text(), file=sys.stderr) or 1)
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     def drawn() -> None:
@@ -92,7 +92,7 @@ def drive(window: Any, launched: float) -> None:
     def pan_over_open_groups() -> None:
         timed("jump", document.go_to, 0)
         for _ in range(GROUPS_OPENED):
-            if closed := [box.key for box, _ in canvas.drawing.boxes if box.family is Family.GROUP]:
+            if closed := [box.key for box, _ in canvas.drawing.boxes if box.family is Category.GROUP]:
                 timed("group opened", window.navigator.toggle, closed[len(closed) // 2])
         for frame in (canvas.update, canvas.fit):
             frame()

@@ -11,14 +11,14 @@ from gkviewer.ops.operator import OPERATORS, Kind, Operator
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 RUNS_AS = {
     Kind.ELEMENTWISE: "fused",
-    Kind.MOVE: "fused",
+    Kind.DATA_MOVEMENT: "fused",
     Kind.REDUCE: "fused, as a reduction",
     Kind.VIEW: "nothing: a view",
     Kind.COMPOSITE: "its primitives",
     Kind.LIBRARY: "launches of its own",
     Kind.DYNAMIC: "worked out from sizes",
     Kind.CONTROL: "decided by the host",
-    Kind.PLUMBING: "nothing",
+    Kind.STRUCTURAL: "nothing",
 }
 
 

@@ -22,9 +22,9 @@ from PySide6.QtWidgets import QApplication, QDialog, QFileDialog
 from gkviewer.gui.app import application
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES
-from gkviewer.workspace.open import Pair
+from gkviewer.workspace.open import FilePair
 
 PATIENCE_S = 120
 MOST_GROWTH_MB = 80
@@ -48,7 +48,7 @@ class Monkey:
         self.window = self.new_window()
 
     def new_window(self) -> Window:
-        window = Window(Crew(), Preferences(self.folder / "config"))
+        window = Window(WorkerPool(), Preferences(self.folder / "config"))
         window.show()
         window.activateWindow()
         window.document.failed.connect(self.heard)
@@ -79,16 +79,16 @@ class Monkey:
 
     def click(self) -> None:
         window = self.window
-        widget = self.random.choice([window.stage.canvas] * 4 + [window.passes.viewport(), window.timeline])
+        widget = self.random.choice([window.graph_view.canvas] * 4 + [window.passes.viewport(), window.timeline])
         at = QPoint(self.random.randrange(widget.width()), self.random.randrange(max(widget.height(), 1)))
-        if widget is window.stage.canvas and widget.drawing and widget.drawing.boxes:
+        if widget is window.graph_view.canvas and widget.drawing and widget.drawing.boxes:
             at = widget.position_of(self.random.choice(widget.drawing.boxes)[0].key).toPoint()
         QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at)
 
     def open(self) -> None:
         paths = [*self.paths, *self.folder.glob("out*.gk*"), self.folder / "missing.onnx"]
         first, second = self.random.sample(paths, 2)
-        self.window.open(Pair(first, second) if self.random.random() < 0.25 else first)
+        self.window.open(FilePair(first, second) if self.random.random() < 0.25 else first)
 
     def write_rules(self) -> None:
         (self.folder / "rules.py").write_text(RULES.format(self.random.choice(["ops.Abs(x)", "1 / 0", "(", "x"])))
@@ -111,11 +111,11 @@ class Monkey:
         window, deadline = self.window, time.monotonic() + PATIENCE_S
         window.player.pause()
         pause(20)
-        while window.search.is_running or any(lane.status for lane in window.lanes):
-            assert time.monotonic() < deadline, f"it hangs at {[lane.status for lane in window.lanes]}"
+        while window.search.is_running or any(runner.status for runner in window.runners):
+            assert time.monotonic() < deadline, f"it hangs at {[runner.status for runner in window.runners]}"
             pause(5)
         pause(5)
-        scenes, canvas = window.scenes, window.stage.canvas
+        scenes, canvas = window.scenes, window.graph_view.canvas
         if scenes.is_current:
             assert scenes.subject is window.document.subject and canvas.drawing.scene is scenes.scene, "a stale picture"
         else:

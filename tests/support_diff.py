@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from gkviewer.analysis.counts import Census
+from gkviewer.analysis.counts import GraphCounts
 from gkviewer.analysis.verify import verify
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
@@ -65,12 +65,12 @@ def assert_well_formed(trace):
         assert seen.isdisjoint(made)
         seen |= made
         cursor.seek(step.number)
-        graph, census = cursor.graph, Census(cursor.graph)
+        graph, counts = cursor.graph, GraphCounts(cursor.graph)
         assert verify(graph) == [], (step.number, step.subject)
         functions = {node.function for node in graph if node.op == "Output"}
         assert {node.attrs["target"] for node in graph if node.op == "Function"} <= functions
         assert {node.function for node in graph} == functions
-        assert (step.nodes, step.kernels) == (census.nodes, census.kernels)
+        assert (step.nodes, step.kernels) == (counts.nodes, counts.kernels)
         assert step.subject and step.note
     cursor.seek(0)
     assert cursor.graph.nodes == trace.graph.nodes

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
-from gkviewer.analysis.shape_inference import Inference
+from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import UNKNOWN, TensorType, Type, require_possible, with_dims
@@ -22,7 +22,7 @@ def symbols_in(types: Iterable[Type]) -> list[str]:
     return list(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
 
 
-def with_sizes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
+def bind_dims(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """A copy of `graph` with these symbols bound, and every type worked out again."""
     if not sizes:
         return graph.copy()
@@ -38,9 +38,9 @@ def with_sizes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
         raise GkError(f"with {', '.join(f'{symbol}={size}' for symbol, size in sizes.items())}, {error}") from None
 
 
-def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, Inference]:
+def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, ShapeInference]:
     """A copy, typed afresh from its sources, and what that told of its shape arithmetic."""
-    bound, inference = graph.copy(), Inference()
+    bound, inference = graph.copy(), ShapeInference()
     for node in graph.order():
         inputs = [bound[source] for source in node.inputs]
         try:
@@ -63,7 +63,7 @@ def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, Inference]:
     return bound, inference
 
 
-def _inferred(node: Node, inputs: list[Node], inference: Inference) -> Type:
+def _inferred(node: Node, inputs: list[Node], inference: ShapeInference) -> Type:
     if node.op == "Dynamic":
         return inference.dynamic_type(node.attrs, inputs)
     return operator_of(node).result_type([source.type for source in inputs], node.attrs)

@@ -28,7 +28,7 @@ def _launches(node: Node) -> bool:
     return operator.computes and operator.kind not in _ON_THE_HOST
 
 
-class Census:
+class GraphCounts:
     """Counts that follow a graph edit by edit.
 
     A node that computes outside any kernel is a kernel of its own, and kernels that share a launch count as one.
@@ -84,16 +84,16 @@ def file_ops(graph: Graph) -> dict[str, int]:
 
 def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
     """The operators and types that stop a run. One that fails only for what those give it is not among them."""
-    found, spoilt = set[str](), set[int]()
+    found, poisoned = set[str](), set[int]()
     for node in nodes:
-        follows = not spoilt.isdisjoint(node.inputs)
+        follows = not poisoned.isdisjoint(node.inputs)
         if node.op == "Opaque" and not (follows and REFUSAL in node.attrs):
             found.add(node.shown_op)
         if isinstance(node.type, ForeignType):
             found.add(node.type.family)
         is_cause = node.op == "Opaque" or isinstance(node.type, ForeignType)
         if (follows or is_cause) and not isinstance(node.type, TensorType):
-            spoilt.add(node.id)
+            poisoned.add(node.id)
     return sorted(found)
 
 

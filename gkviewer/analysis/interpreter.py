@@ -143,7 +143,7 @@ def _meaning(
     function = operator.numpy
     assert function is not None
     dtypes = [type_.dtype for type_ in inputs]
-    working = dtypes if operator.kind is Kind.MOVE else [dtype.widened for dtype in dtypes]
+    working = dtypes if operator.kind is Kind.DATA_MOVEMENT else [dtype.widened for dtype in dtypes]
     if operator.kind is Kind.ELEMENTWISE:
         working = operand_dtypes(operator, dtypes)
     forms = [(type_.dims, held(dtype)) for type_, dtype in zip(inputs, working, strict=True)]

@@ -137,7 +137,7 @@ def _is_exact(operation: Operation) -> bool:
         return operation.operand_dtypes[0] is dtype or operation.operand_dtypes[0].itemsize < dtype.itemsize
     if name == "ScatterRows":
         return operation.attrs["reduction"] in ("none", "max", "min")
-    return name in _ONLY_CHOOSE or operation.operator.kind in (Kind.MOVE, Kind.VIEW)
+    return name in _ONLY_CHOOSE or operation.operator.kind in (Kind.DATA_MOVEMENT, Kind.VIEW)
 
 
 def _fits(value: Array, dtype: DType) -> Array:

@@ -33,7 +33,7 @@ def _is_number(value: object) -> bool:
     return value is not None and not isinstance(value, str)
 
 
-class Inference:
+class ShapeInference:
     """Give it each node after that node's inputs."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ class Inference:
             plain = specialised(node.attrs, [Expr("Input", type=source.type) for source in operands], values)
             node, inputs = node.changed(op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(operands)]), operands
         operator = operator_of(node)
-        if not operator.takes_label or operator.writes or not operator.repeatable:
+        if not operator.can_join_kernel or operator.writes or not operator.deterministic:
             return None
         if not (all(_is_small(source.type) for source in inputs) and self._has_clues(node, inputs)):
             return None

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gkviewer.analysis.bind_dims import symbols_of
-from gkviewer.analysis.counts import Census, file_ops, obstacles, unsupported_ops
+from gkviewer.analysis.counts import GraphCounts, file_ops, obstacles, unsupported_ops
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -21,7 +21,7 @@ def _weight_bytes(node: Node) -> int:
 
 
 @dataclass(frozen=True)
-class Summary:
+class GraphSummary:
     nodes: int = 0
     kernels: int = 0
     parameters: int = 0
@@ -34,13 +34,13 @@ class Summary:
     """By the file's own names, commonest first."""
 
     @staticmethod
-    def of(graph: Graph) -> "Summary":
+    def of(graph: Graph) -> "GraphSummary":
         nodes = list(graph)
-        census, ends = Census(nodes), [node for node in nodes if not node.inputs]
+        counts, ends = GraphCounts(nodes), [node for node in nodes if not node.inputs]
         is_plain = all(node.op != "Opaque" and type(node.type) is TensorType for node in nodes if node.op != "Output")
-        return Summary(
-            census.nodes,
-            census.kernels,
+        return GraphSummary(
+            counts.nodes,
+            counts.kernels,
             sum(node.op == "Parameter" for node in ends),
             sum(map(_weight_bytes, ends)),
             [node.id for node in ends if (node.op, node.function) == ("Input", MAIN)],

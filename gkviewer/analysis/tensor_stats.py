@@ -14,7 +14,7 @@ _PIECE = 2**20
 
 
 @dataclass(frozen=True)
-class Values:
+class TensorStats:
     first: Sequence[float | int | bool]
     zeros: int = 0
     not_finite: int = 0
@@ -27,14 +27,14 @@ class Values:
     """Equal bins from `least` to `most`. Empty where those are the same."""
 
 
-def values_of(tensor: Tensor) -> Values:
+def values_of(tensor: Tensor) -> TensorStats:
     size, array = tensor.type.size, tensor.array()
     first = array.flat[:FIRST_VALUES].astype(np.float64 if tensor.type.dtype.is_float else array.dtype).tolist()
     is_uniform = tensor.uniform is not None
     flat, copies = (array.flat[:1], size) if is_uniform else (array.reshape(-1), 1)
     ends = [(piece.min(), piece.max(), piece.size) for piece in _finite_pieces(flat)]
     if not ends:
-        return Values(first, not_finite=size)
+        return TensorStats(first, not_finite=size)
     lows, highs, sizes = zip(*ends, strict=True)
     least, most, finite = float(min(lows)), float(max(highs)), sum(sizes)
     # As shares of the range, so that neither squares nor sums can overflow.
@@ -46,7 +46,7 @@ def values_of(tensor: Tensor) -> Values:
         total, squares = total + shares.sum(), squares + np.square(shares).sum()
         zeros += piece.size - int(np.count_nonzero(piece))
     centre = total / finite
-    return Values(
+    return TensorStats(
         *(first, zeros * copies, size - finite * copies, least, most),
         mean=least * (1 - centre) + most * centre,
         deviation=half_span * (2 * max(squares / finite - centre**2, 0) ** 0.5),

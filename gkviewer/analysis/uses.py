@@ -78,7 +78,7 @@ def handed_on(graph: Graph, node: Node) -> Node | None:
     return None
 
 
-def storage_of(graph: Graph, id: int, for_reading: bool = False) -> Node | None:
+def variable_of(graph: Graph, id: int, for_reading: bool = False) -> Node | None:
     """The parameter or input whose memory the node's value is, in MindSpore, where a Load is an alias.
 
     An item of a fused update is such an alias too, but only for reading: nothing may write through it.
@@ -117,7 +117,7 @@ def written_by(graph: Graph, node: Node) -> list[Node]:
     """The parameters that the node writes. An opaque effect may write any that it is handed directly."""
     operator = operator_of(node)
     if operator.writes:
-        return [target for slot in operator.writes if (target := storage_of(graph, node.inputs[slot]))]
+        return [target for slot in operator.writes if (target := variable_of(graph, node.inputs[slot]))]
     if has_effect(graph, node):
         return [graph[source] for source in dict.fromkeys(node.inputs) if graph[source].op == "Parameter"]
     return []
@@ -133,7 +133,7 @@ def accesses(graph: Graph, storage: Node) -> list[Node]:
             passes_on = user.op in (*BUNDLES, "TupleGetItem")
             if (direct and not passes_on) or storage in written_by(graph, user):
                 found[user.id] = user
-            if user.id not in seen and (passes_on or storage_of(graph, user.id) == storage):
+            if user.id not in seen and (passes_on or variable_of(graph, user.id) == storage):
                 seen.add(user.id)
                 pending.append((user.id, direct and passes_on))
     return list(found.values())

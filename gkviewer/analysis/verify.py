@@ -15,7 +15,7 @@ from gkviewer.support.errors import GkError, IllTyped
 _LEAST_INPUTS = {"Call": 1, "Partial": 1, "Switch": 3, "If": 3, "Loop": 3}
 
 
-class Findings(NamedTuple):
+class VerifierReport(NamedTuple):
     faults: list[str]
     """What makes the graph invalid."""
     hazards: dict[int, str]
@@ -49,7 +49,7 @@ def _fault_of(node: Node, inputs: Sequence[Type]) -> str | None:
     operator = operator_of(node)
     if operator.kind is Kind.CONTROL and len(inputs) < _LEAST_INPUTS[node.op]:
         return f"{node.op} needs at least {_LEAST_INPUTS[node.op]} inputs"
-    if (node.kernel or node.launch) and not operator.takes_label:
+    if (node.kernel or node.launch) and not operator.can_join_kernel:
         return f"a {node.shown_op} cannot be part of a kernel"
     try:
         require_possible(node.type)
@@ -71,20 +71,20 @@ def changed_outputs(edit: Edit) -> list[str]:
     return found
 
 
-def check_structure(graph: Graph, flow_of: Callable[[Graph], Dataflow] = Dataflow) -> Findings:
+def check_structure(graph: Graph, flow_of: Callable[[Graph], Dataflow] = Dataflow) -> VerifierReport:
     """The checks that need the whole graph."""
     try:
         if not _has_effects_or_labels(graph):
             graph.order()  # a cycle of nodes is then all that can be wrong
-            return Findings([], {})
+            return VerifierReport([], {})
         flow = flow_of(graph)
     except GkError as error:
-        return Findings([str(error)], {})
+        return VerifierReport([str(error)], {})
     hazards: dict[int, str] = {}
     for storage, access, write in flow.hazards:
         names = [graph[id].shown_name for id in (access, storage, write)]
         hazards.setdefault(storage, "{} uses {}, but nothing orders it before the write by {}".format(*names))
-    return Findings(_kernel_faults(flow) or _launch_faults(flow), hazards)
+    return VerifierReport(_kernel_faults(flow) or _launch_faults(flow), hazards)
 
 
 def _has_effects_or_labels(graph: Graph) -> bool:

@@ -26,7 +26,7 @@ def open_device(name: str = AUTO) -> Device:
     try:
         device = _started(DEVICES[name])
         if isinstance(device, GpuDevice):
-            device.require_unspoilt()
+            device.check_no_sticky_error()
     except DeviceUnavailable as error:
         error.device = name
         raise

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from gkviewer.cli.file_commands import needing_qt
-from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, Shared
+from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, SharedOptions
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.open import has_own_steps
 
 if TYPE_CHECKING:
@@ -22,15 +22,15 @@ HEADLESS_PICTURE = Path("gkviewer.png")
 
 
 @cache
-def early_crew() -> Crew:
+def early_pool() -> WorkerPool:
     """Its first process starts at once, and imports what it needs while the options are still being read."""
-    crew = Crew()
-    crew.openers[0].start()
-    return crew
+    pool = WorkerPool()
+    pool.openers[0].start()
+    return pool
 
 
 def view(
-    shared: Shared,
+    shared: SharedOptions,
     path: Annotated[
         Path | None, Argument(metavar="[PATH]", help="Without one, a bundled example.", readable=False)
     ] = None,
@@ -44,23 +44,24 @@ def view(
     if not has_display():
         _view_without_display(shared, path, other)
         return
-    source, crew = shared.source(path, other), early_crew()
-    early_crew.cache_clear()
+    source, pool = shared.source(path, other), early_pool()
+    early_pool.cache_clear()
     try:
-        crew.start_for_first_picture(source, shared.options)
+        pool.start_for_first_picture(source, shared.options)
         options = shared.options()
         with needing_qt():
             from gkviewer.gui.app import open_window
-        open_window(source, options, crew, shared.device, shared.inputs, shared.seed)
+        open_window(source, options, pool, shared.device, shared.inputs, shared.seed)
     finally:
-        crew.close()
+        pool.close()
 
 
-def _view_without_display(shared: Shared, path: Path, other: Path | None) -> None:
+def _view_without_display(shared: SharedOptions, path: Path, other: Path | None) -> None:
     from gkviewer.cli import printing
     from gkviewer.comparison.compare import compare_steps
     from gkviewer.comparison.step_range import runnable_span
     from gkviewer.drawing.diagram.view import View
+    from gkviewer.drawing.diagram.view_state import ViewState
 
     with suppress(ImportError):  # without Qt the comparison is still worth having, and the picture's failure says why
         from gkviewer.render.picture_files import check_side_picture
@@ -79,12 +80,12 @@ def _view_without_display(shared: Shared, path: Path, other: Path | None) -> Non
         printing.print_comparison(comparison, shared.json)
     finally:
         with needing_qt():
-            from gkviewer.gui.screenshot import Shot, save_window
-        shot = Shot(min(1, len(traced.steps)), View())
+            from gkviewer.gui.screenshot import save_window
+        shot = ViewState(min(1, len(traced.steps)), View())
         printing.warn(save_window(traced, shot, HEADLESS_PICTURE, comparison, steps=steps, is_side_file=True))
 
 
-def info(shared: Shared, path: GraphPath) -> None:
+def info(shared: SharedOptions, path: GraphPath) -> None:
     """Say what a file holds."""
     from gkviewer.analysis.counts import file_ops, obstacles, unsupported_ops
     from gkviewer.cli import printing
@@ -105,20 +106,20 @@ def info(shared: Shared, path: GraphPath) -> None:
 
 
 def trace(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     other: OtherPath = None,
     estimate: Annotated[bool, Option("--estimate", help="Add the cost model's time after each pass.")] = False,
 ) -> None:
     """Run the passes, and say what each did."""
-    from gkviewer.analysis.counts import Census
+    from gkviewer.analysis.counts import GraphCounts
     from gkviewer.cli import printing
 
     traced = shared.trace_aloud(path, other)
     estimates = _estimates(traced) if estimate else {}
     if not shared.json:
-        census = Census(traced.graph)
-        printing.print_trace(traced, (census.nodes, census.kernels), estimates)
+        counts = GraphCounts(traced.graph)
+        printing.print_trace(traced, (counts.nodes, counts.kernels), estimates)
         return
     passes = [
         {
@@ -143,12 +144,12 @@ def trace(
 def _estimates(traced: "Trace") -> dict[int, float]:
     """For the end of each pass that can run, as not all of MindSpore's own can."""
     from gkviewer.runtime.listing import estimate_of, list_kernels
-    from gkviewer.runtime.run import blaming
+    from gkviewer.runtime.run import error_context
 
     estimates, failures = {}, []
     for step in {0, *(record.last_step for record in traced.passes)}:
         try:
-            with blaming(traced.graph):
+            with error_context(traced.graph):
                 estimates[step] = estimate_of(list_kernels(traced.graph_at(step), None))
         except GkError as error:
             failures.append(error)
@@ -158,7 +159,7 @@ def _estimates(traced: "Trace") -> dict[int, float]:
 
 
 def why(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     pass_name: Annotated[str | None, Option("--pass", metavar="NAME", help="Only this pass.")] = None,
     node: Annotated[
@@ -168,10 +169,10 @@ def why(
     """Say why rewrites did not happen."""
     from gkviewer.cli import printing
     from gkviewer.debug.why import all_nodes, ask_by_name
-    from gkviewer.runtime.run import blaming
+    from gkviewer.runtime.run import error_context
 
     traced = shared.trace_aloud(path)
-    with blaming(traced.graph):
+    with error_context(traced.graph):
         answer = ask_by_name(traced, pass_name, node or ())
     nodes = all_nodes(traced)
     reasons = [
@@ -193,15 +194,15 @@ def why(
         printing.print_reasons(reasons, answer.notes)
 
 
-def diff(shared: Shared, first: FirstPath, second: SecondPath) -> None:
+def diff(shared: SharedOptions, first: FirstPath, second: SecondPath) -> None:
     """Say how two graphs differ, by their structure."""
     from gkviewer.cli import printing
-    from gkviewer.workspace.open import Pair, diff_files
+    from gkviewer.workspace.open import FilePair, diff_files
 
     with printing.progress() as report:
         report("Pairing nodes")
         shared.source(first, second)
-        found = diff_files(Pair(first, second), shared.options())
+        found = diff_files(FilePair(first, second), shared.options())
     changes = [{"step": step.number, "site": step.subject, "note": step.note} for step in found.trace.steps]
     if shared.json:
         printing.print_json({**found.as_json(), "changes": changes})
@@ -209,8 +210,8 @@ def diff(shared: Shared, first: FirstPath, second: SecondPath) -> None:
         printing.print_diff(found.as_json(), changes)
 
 
-def doctor(shared: Shared) -> None:
-    """Say what works on this machine, and what mends the rest."""
+def doctor(shared: SharedOptions) -> None:
+    """Say what works on this machine, and what fixes the rest."""
     from gkviewer.cli import printing
     from gkviewer.cli.doctor import examine
 

@@ -1,4 +1,4 @@
-"""What works on this machine, and what mends the rest."""
+"""What works on this machine, and what fixes the rest."""
 
 import subprocess
 import sys
@@ -20,39 +20,39 @@ _TIMEOUT_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Check:
+class Diagnosis:
     name: str
     ok: bool
     detail: str
     remedy: str = ""
 
 
-def examine() -> list[Check]:
-    python = Check("gkviewer", True, f"{version('gkviewer')}, on Python {sys.version.split()[0]}")
+def examine() -> list[Diagnosis]:
+    python = Diagnosis("gkviewer", True, f"{version('gkviewer')}, on Python {sys.version.split()[0]}")
     return [python, _layout(), _pictures(), _window(), *map(check_device, DEVICES)]
 
 
-def _probe(name: str, code: str) -> Check:
+def _probe(name: str, code: str) -> Diagnosis:
     """In a process of its own, since Qt aborts when it cannot start."""
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-c", code], capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS
         )
     except subprocess.TimeoutExpired:
-        return Check(name, False, f"no answer in {_TIMEOUT_SECONDS} s")
+        return Diagnosis(name, False, f"no answer in {_TIMEOUT_SECONDS} s")
     if done.returncode == 0:
-        return Check(name, True, done.stdout.strip())
+        return Diagnosis(name, True, done.stdout.strip())
     if missing := missing_libraries():
-        return Check(name, False, f"missing {', '.join(missing)}", install_command(missing))
+        return Diagnosis(name, False, f"missing {', '.join(missing)}", install_command(missing))
     lines = done.stderr.strip().splitlines() or [f"exit status {done.returncode}"]
     if "Traceback" not in done.stderr:
-        return Check(name, False, lines[0])
+        return Diagnosis(name, False, lines[0])
     # pipx and uv make environments that have no pip.
     with_pip = f"{sys.executable} -m pip install --force-reinstall PySide6-Essentials pygraphviz"
-    return Check(name, False, lines[-1], with_pip if find_spec("pip") else "install gkviewer again")
+    return Diagnosis(name, False, lines[-1], with_pip if find_spec("pip") else "install gkviewer again")
 
 
-def _layout() -> Check:
+def _layout() -> Diagnosis:
     layout = "p.AGraph(string='digraph{a[label=\"\"]}').layout('dot')"
     return _probe("Graphviz", f"import pygraphviz as p; {layout}; print('pygraphviz', p.__version__)")
 
@@ -62,17 +62,19 @@ def _qt(arguments: list[str]) -> str:
     return f"{start}; print(f'Qt {{__version__}}, {{app.platformName()}}')"
 
 
-def _pictures() -> Check:
+def _pictures() -> Diagnosis:
     return _probe("pictures", _qt(["-platform", "offscreen"]))
 
 
-def _window() -> Check:
+def _window() -> Diagnosis:
     if not has_display():
-        return Check("window", False, "there is no display", "use `ssh -X`, or `gkviewer shot` and `gkviewer compare`")
+        return Diagnosis(
+            "window", False, "there is no display", "use `ssh -X`, or `gkviewer shot` and `gkviewer compare`"
+        )
     return _probe("window", _qt([]))
 
 
-def check_device(name: str) -> Check:
+def check_device(name: str) -> Diagnosis:
     """Runs a product and a fused kernel, which on a GPU takes the compiler, cuBLAS and a CUDA graph."""
     title = f"device {name}"
     try:
@@ -80,9 +82,9 @@ def check_device(name: str) -> Check:
         graph = parse(_PROBE)
         result = build(graph, prepare_feeds(graph, {"x": _PROBE_INPUT}), device).run()["out/y"]
     except DeviceUnavailable as error:
-        return Check(title, False, error.cause, error.remedy)
+        return Diagnosis(title, False, error.cause, error.remedy)
     except GkError as error:
-        return Check(title, False, str(error))
+        return Diagnosis(title, False, str(error))
     if result != _PROBE_RESULT:
-        return Check(title, False, f"{device.hardware} gave {result} for a sum that is {_PROBE_RESULT}")
-    return Check(title, True, device.hardware)
+        return Diagnosis(title, False, f"{device.hardware} gave {result} for a sum that is {_PROBE_RESULT}")
+    return Diagnosis(title, True, device.hardware)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from gkviewer.cli.options import GraphPath, OtherPath, Shared, Step, Weights
+from gkviewer.cli.options import GraphPath, OtherPath, SharedOptions, Step, Weights
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
 from gkviewer.support.machine import install_command, missing_libraries
 
 if TYPE_CHECKING:
-    from gkviewer.export.registry import Order
+    from gkviewer.export.registry import ExportRequest
 
 
 class Mode(StrEnum):
@@ -31,7 +31,7 @@ class ThemeName(StrEnum):
     DARK = "dark"
 
 
-class Format(StrEnum):
+class PictureFormat(StrEnum):
     PNG = "png"
     SVG = "svg"
     PDF = "pdf"
@@ -52,7 +52,7 @@ def _look(*names: str, **settings: Any) -> Any:
 
 
 def shot(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     output: Annotated[Path, Option("--output", "-o", metavar="X.png", help="A .png, .svg, .pdf or .gif, or a folder.")],
     other: OtherPath = None,
@@ -61,7 +61,7 @@ def shot(
     steps: Annotated[
         str | None, Option(metavar="A-B", help="Several, for a GIF or a folder: 3-12, a pass, or all.")
     ] = None,
-    format: Annotated[Format, Option(help="Of the files in a folder.")] = Format.PNG,
+    format: Annotated[PictureFormat, Option(help="Of the files in a folder.")] = PictureFormat.PNG,
     window: Annotated[bool, Option("--window", help="The whole window, not only the graph.")] = False,
     whole: Annotated[bool, Option("--whole", help="The whole graph, not only the step's part.")] = False,
     mode: Annotated[Mode, _look("--view", help="Which side of the step to show.")] = Mode.OVERLAY,
@@ -79,8 +79,8 @@ def shot(
     from gkviewer.cli import printing
     from gkviewer.drawing.diagram.view import View
     from gkviewer.drawing.diagram.view_json import from_json
-    from gkviewer.drawing.diagram.view_state import Dressing, PictureOrder, Shot
-    from gkviewer.drawing.hierarchy.index import Atlas
+    from gkviewer.drawing.diagram.view_state import ExportStyle, PictureRequest, ViewState
+    from gkviewer.drawing.hierarchy.index import TraceIndex
 
     if window and (transparent or caption is not None or not legend):
         raise GkError("--transparent, --caption and --no-legend are for pictures of the graph, not of the window")
@@ -89,16 +89,18 @@ def shot(
         check_target(output, keeping=sources)
     traced = (work := shared.work(path, other)).trace
     number = traced.record_of(whole_pass).last_step if whole_pass else traced.step_number(step)
-    wanted = Shot(number, View(whole, ordering), whole_pass=whole_pass)
+    wanted = ViewState(number, View(whole, ordering), whole_pass=whole_pass)
     if rest := _parsed(details):
         given = {"step": number, "whole_pass": whole_pass, "whole": whole, "ordering": ordering}
-        wanted = from_json(given | rest, traced, Atlas.of(traced))
-    wanted = replace(wanted, mode=mode.value, theme=theme.value, dressing=Dressing(scale, transparent, caption, legend))
+        wanted = from_json(given | rest, traced, TraceIndex.of(traced))
+    wanted = replace(
+        wanted, mode=mode.value, theme=theme.value, export_style=ExportStyle(scale, transparent, caption, legend)
+    )
     several = traced.step_range(steps) if steps else None
     with needing_qt(), printing.progress() as report:
         from gkviewer.gui.export_jobs import draw
 
-        order = PictureOrder(wanted, output, several, window, f".{format}")
+        order = PictureRequest(wanted, output, several, window, f".{format}")
         message = draw(report, traced, order, work.comparison, work.steps, sources)
     if shared.json:
         printing.print_json({"file": str(output), "step": wanted.step, **({"steps": list(several)} if several else {})})
@@ -113,7 +115,7 @@ def _parsed(details: str) -> dict[str, Any]:
         raise GkError("--details takes the JSON that Copy as command gives") from None
 
 
-def write_order(order: "Order") -> str:
+def write_order(order: "ExportRequest") -> str:
     from gkviewer.cli import printing
 
     with needing_qt(), printing.progress() as report:
@@ -123,7 +125,7 @@ def write_order(order: "Order") -> str:
 
 
 def export(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help="A .gk, .dot, .py, .gkv, .html or .csv file.")
@@ -134,10 +136,12 @@ def export(
 ) -> None:
     """Write a step's graph as text, DOT or Python, or the trace as saved work, a report or, if it has results, CSV."""
     from gkviewer.cli import printing
-    from gkviewer.export.registry import EXPORTS, REPORT, Order
+    from gkviewer.export.registry import EXPORTS, REPORT, ExportRequest
 
     sources = shared.sources(path, other)
     check_target(output, [*EXPORTS, REPORT], sources)
     work = shared.work(path, other)
-    message = write_order(Order(work, output, work.trace.step_number(step), weights or work.has_weights, sources))
+    message = write_order(
+        ExportRequest(work, output, work.trace.step_number(step), weights or work.has_weights, sources)
+    )
     printing.print_json({"file": str(output)}) if shared.json else printing.say(message)

@@ -110,7 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with reporting_failures():
         given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
         if given[0] == "view" and has_display() and not set(_HELP).intersection(given):
-            commands.early_crew()
+            commands.early_pool()
         # Typer takes 30 ms to read each command's options, so it gets only the one that is called.
         called = [command for command in COMMANDS if command.__name__ == given[0]]
         (_app(called) if called else app)(given, prog_name="gkviewer")

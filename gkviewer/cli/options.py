@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gkviewer.support.errors import GkError
-from gkviewer.workspace.open import Pair, Source, has_own_steps, is_saved_work, own_steps
-from gkviewer.workspace.sources import Sources
+from gkviewer.workspace.open import FilePair, Source, has_own_steps, is_saved_work, own_steps
+from gkviewer.workspace.sources import SourceFiles
 
 if TYPE_CHECKING:
     from gkviewer.ir.types import Array
     from gkviewer.trace.trace import Options, Trace
-    from gkviewer.workspace.gkv import Work
+    from gkviewer.workspace.gkv import SavedWorkspace
 
 GraphPath = Annotated[
     Path,
@@ -49,7 +49,7 @@ def _running(*names: str, **settings: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Shared:
+class SharedOptions:
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False
     device: Annotated[str, _running(metavar="NAME", help="auto, gpu, cpu or numpy.")] = "auto"
     inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs, in an .npz or .npy.", readable=False)] = None
@@ -75,7 +75,7 @@ class Shared:
         return Options(passes, self.fast_math, unguard, dims, self.ranks, replicated, rules)
 
     def source(self, path: Path, other: Path | None = None) -> Source:
-        source = path if other is None else Pair(path, other)
+        source = path if other is None else FilePair(path, other)
         for_passes = (
             self.passes is not None or self.added or self.without or self.unguard or self.rules or self.fast_math
         )
@@ -88,23 +88,23 @@ class Shared:
             )
         return source
 
-    def sources(self, path: Path | None = None, other: Path | None = None) -> Sources:
+    def sources(self, path: Path | None = None, other: Path | None = None) -> SourceFiles:
         """The files that the command reads, and so must not replace."""
-        return Sources((path, other, self.inputs, *(self.rules or ())))
+        return SourceFiles((path, other, self.inputs, *(self.rules or ())))
 
     def trace(self, path: Path, other: Path | None = None) -> "Trace":
         from gkviewer.formats.loading import load
         from gkviewer.ops.collectives import with_ranks
         from gkviewer.passes.pipeline import run_pipeline
         from gkviewer.runtime.inputs.feeds import match_inputs
-        from gkviewer.runtime.run import blaming
+        from gkviewer.runtime.run import error_context
 
         if is_saved_work(source := self.source(path, other)):
             return self.work(path).trace
         if has_own_steps(source):
             return own_steps(source, self.options())
         options, graph, given = self.options(), load(path), self.arrays
-        with blaming(graph):
+        with error_context(graph):
             if given:
                 sizes = match_inputs(with_ranks(graph, options.ranks, options.replicated), given).sizes
                 options = replace(options, dims={**sizes, **options.dims})
@@ -121,12 +121,12 @@ class Shared:
             printing.warn(problem)
         return traced
 
-    def work(self, path: Path, other: Path | None = None) -> "Work":
+    def work(self, path: Path, other: Path | None = None) -> "SavedWorkspace":
         """With the results that it was saved with, if it is saved work."""
-        from gkviewer.workspace.gkv import Work, load_work
+        from gkviewer.workspace.gkv import SavedWorkspace, load_work
 
         source = self.source(path, other)
-        return load_work(path) if is_saved_work(source) else Work(self.trace_aloud(path, other), source.name)
+        return load_work(path) if is_saved_work(source) else SavedWorkspace(self.trace_aloud(path, other), source.name)
 
     @cached_property
     def arrays(self) -> "dict[str, Array] | None":
@@ -149,11 +149,11 @@ def _binding(text: str) -> tuple[str, int]:
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer the fields of Shared in place of the command's `shared` parameter."""
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "shared"]
-    extra = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(Shared).parameters.values()]
+    extra = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(SharedOptions).parameters.values()]
 
     @wraps(command)
     def wrapped(**values: Any) -> None:
-        command(Shared(**{field.name: values.pop(field.name) for field in fields(Shared)}), **values)
+        command(SharedOptions(**{field.name: values.pop(field.name) for field in fields(SharedOptions)}), **values)
 
     wrapped.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *extra)}

@@ -14,7 +14,7 @@ from rich.text import Text
 from gkviewer.support.text import byte_size, count, duration, error_text, one_line, sentence, signed_duration
 
 if TYPE_CHECKING:
-    from gkviewer.cli.doctor import Check
+    from gkviewer.cli.doctor import Diagnosis
     from gkviewer.comparison.result import Comparison
     from gkviewer.debug.bisect import Bisection
     from gkviewer.export.reproducer import Reproducer
@@ -228,7 +228,7 @@ def print_bisection(found: "Bisection", saved: "Reproducer | None", as_json: boo
         say(f"  {saved.command}", "bold")
 
 
-def print_checks(checks: Iterable["Check"]) -> None:
+def print_checks(checks: Iterable["Diagnosis"]) -> None:
     rows: list[Sequence[str | Text]] = []
     for check in checks:
         rows.append((Text("ok", "green") if check.ok else Text("no", "yellow"), check.name, check.detail))

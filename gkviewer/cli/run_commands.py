@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_order
-from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, Shared, Step, Weights
+from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, SharedOptions, Step, Weights
 from gkviewer.support.files import check_target
 from gkviewer.workspace.open import has_own_steps
 
@@ -18,7 +18,7 @@ Atol = Annotated[float | None, Option(min=0, metavar="X", help="An absolute one.
 
 
 def run(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Where to write the results.")],
     step: Step = "last",
@@ -30,7 +30,7 @@ def run(
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import type_text
     from gkviewer.runtime.inputs.feeds import prepare_feeds
-    from gkviewer.runtime.run import blaming, build
+    from gkviewer.runtime.run import build, error_context
     from gkviewer.support.files import is_same_file, replacing
 
     sources = shared.sources(path)
@@ -38,7 +38,7 @@ def run(
         sources = replace(shared, inputs=None).sources(path)
     check_target(output, keeping=sources)
     device, given, traced = open_device(shared.device), shared.arrays, shared.trace_aloud(path)
-    with printing.progress() as report, blaming(traced.graph):
+    with printing.progress() as report, error_context(traced.graph):
         graph = traced.graph_at(step)
         # Other people's steps may change weights, or begin with a graph that cannot run.
         feeds = prepare_feeds(graph if has_own_steps(path) else traced.graph, given, shared.seed)
@@ -62,7 +62,7 @@ def run(
 
 
 def compare(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     other: OtherPath = None,
     before: Before = None,
@@ -80,7 +80,7 @@ def compare(
     from gkviewer.comparison.compare import compare_steps
     from gkviewer.comparison.step_range import chosen_span
     from gkviewer.comparison.verdict import Tolerance, Verdict
-    from gkviewer.export.registry import Order
+    from gkviewer.export.registry import ExportRequest
 
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
@@ -94,7 +94,7 @@ def compare(
     printing.print_comparison(comparison, shared.json)
     work = replace(work, comparison=comparison, steps=span)
     for file in files.values():
-        printing.warn(write_order(Order(work, file, span[1], weights or work.has_weights)))
+        printing.warn(write_order(ExportRequest(work, file, span[1], weights or work.has_weights)))
     if comparison.verdict is Verdict.DIFFERENT:
         if not (shared.json or comparison.blame):
             printing.say("To find the step that did it, run the same command with bisect for compare.", "dim")
@@ -102,7 +102,7 @@ def compare(
 
 
 def bisect(
-    shared: Shared,
+    shared: SharedOptions,
     path: GraphPath,
     other: OtherPath = None,
     before: Before = None,
@@ -138,7 +138,7 @@ def bisect(
 
 
 def check(
-    shared: Shared, path: GraphPath, step: Step, other: OtherPath = None, rtol: Rtol = None, atol: Atol = None
+    shared: SharedOptions, path: GraphPath, step: Step, other: OtherPath = None, rtol: Rtol = None, atol: Atol = None
 ) -> None:
     """Run one rewrite by itself, on the values that reach it. Exits with 1 if it changes them."""
     from gkviewer.cli import printing
@@ -162,7 +162,7 @@ def check(
 
 
 def selftest(
-    shared: Shared,
+    shared: SharedOptions,
     output: Annotated[Path | None, Option("--output", "-o", metavar="X.json", help="Save the results too.")] = None,
 ) -> None:
     """Check every schedule, dtype and library call on this machine, and time it. Exits with 1 if a value is wrong."""
@@ -172,7 +172,7 @@ def selftest(
     if output:
         check_target(output, [".json"], shared.sources())
     with printing.progress() as progress:
-        outcome = run_selftest(lambda news: progress(news) if isinstance(news, str) else None, shared.device)
+        outcome = run_selftest(lambda event: progress(event) if isinstance(event, str) else None, shared.device)
     printing.print_selftest(outcome, shared.json)
     if output:
         outcome.save(output)

@@ -22,7 +22,7 @@ class Axis:
         return Index.over(self.name, self.size)
 
 
-class Crossing(NamedTuple):
+class TransposeTiling(NamedTuple):
     """A flat plan that writes along its last axis, and reads some inputs along another."""
 
     axes: list[Axis]
@@ -46,7 +46,7 @@ def joined(axes: Sequence[Axis]) -> Index:
     return offset_of([axis.index for axis in axes], [axis.size for axis in axes])
 
 
-def crossing(plan: LoopPlan) -> Crossing | None:
+def crossing(plan: LoopPlan) -> TransposeTiling | None:
     """Where a transpose would have neighbours read far apart."""
     *outer, inner = axes = axes_of(plan, ROW, "i")
     long_enough = [axis for axis in outer if min(axis.size, inner.size) >= MIN_TILE_EDGE]
@@ -60,7 +60,7 @@ def crossing(plan: LoopPlan) -> Crossing | None:
     if not along:
         return None
     ((commonest, _),) = Counter(along.values()).most_common(1)
-    return Crossing(axes, commonest, [number for number, axis in along.items() if axis == commonest])
+    return TransposeTiling(axes, commonest, [number for number, axis in along.items() if axis == commonest])
 
 
 def _cuts(offsets: Iterable[Index], variable: str) -> Iterator[int]:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from gkviewer.codegen.plan import COLUMN, ROW
-from gkviewer.codegen.schedule import Stage
+from gkviewer.codegen.schedule import Schedule
 from gkviewer.ir.types import DType
 
 LAUNCH_US = 2.0
@@ -33,7 +33,7 @@ _INSTRUCTIONS = {
 
 
 @dataclass(frozen=True)
-class Rates:
+class DeviceRates:
     """How fast a card does each kind of work."""
 
     launch_us: float
@@ -47,9 +47,9 @@ class Rates:
         if min(self.launch_us, self.bytes_per_us, self.instructions_per_us, self.unaligned_slowdown, *products) <= 0:
             raise ValueError("every rate must be positive")
 
-    def kernels_us(self, *stages: Stage) -> float:
-        """For one launch of stages that run side by side."""
-        busy = min(1, sum(stage.grid[0] * stage.grid[1] for stage in stages) / MULTIPROCESSORS)
+    def kernels_us(self, *stages: Schedule) -> float:
+        """For one launch of schedules that run side by side."""
+        busy = min(1, sum(schedule.grid[0] * schedule.grid[1] for schedule in stages) / MULTIPROCESSORS)
         traffic, instructions = map(sum, zip(*map(_work, stages), strict=True))
         return self.launch_us + max(traffic / self.bytes_per_us, instructions / self.instructions_per_us) / busy
 
@@ -64,35 +64,37 @@ class Rates:
         return self.launch_us + max(nbytes / self.bytes_per_us, steps * SERIAL_STEP_US)
 
 
-def reference_rates() -> Rates:
+def reference_rates() -> DeviceRates:
     """Those that the passes decide by."""
-    return Rates(LAUNCH_US, BYTES_PER_US, INSTRUCTIONS_PER_US, PRODUCT_FLOPS_PER_US, UNALIGNED_SLOWDOWN)
+    return DeviceRates(LAUNCH_US, BYTES_PER_US, INSTRUCTIONS_PER_US, PRODUCT_FLOPS_PER_US, UNALIGNED_SLOWDOWN)
 
 
-def instruction_count(stage: Stage) -> float:
-    return _work(stage)[1]
+def instruction_count(schedule: Schedule) -> float:
+    return _work(schedule)[1]
 
 
-def _work(stage: Stage) -> tuple[float, float]:
+def _work(schedule: Schedule) -> tuple[float, float]:
     """Bytes and instructions. A row that is too long to hold is read, and worked on, again in each sweep."""
-    plan, phases = stage.plan, stage.phases
+    plan, phases = schedule.plan, schedule.phases
     per_column = [number for number in plan.needed if phases.wide[number] or number in phases.reductions]
-    traffic = stage.bytes_moved
-    if phases.revisits_rows and not stage.holds_row:
+    traffic = schedule.bytes_moved
+    if phases.revisits_rows and not schedule.holds_row:
         sweeps = [phases.computed_in(sweep) for sweep in range(len(phases.sweeps))]
-        traffic += sum(map(stage.bytes_read, sweeps)) - stage.bytes_read(per_column)
+        traffic += sum(map(schedule.bytes_read, sweeps)) - schedule.bytes_read(per_column)
         per_column = [*phases.reductions, *(number for sweep in sweeps for number in sweep)]
-    along, by_lane = COLUMN if stage.kind == "row" else ROW, list[bool]()
+    along, by_lane = COLUMN if schedule.kind == "row" else ROW, list[bool]()
     for instruction in plan.instructions:
         by_lane.append(bool(instruction.offset.stride(along)) or any(by_lane[arg] for arg in instruction.args))
 
     def weight(number: int) -> float:
         instruction = plan.instructions[number]
         is_scattered = bool(instruction.args) or instruction.offset.stride(along) not in (0, 1)
-        indexing = _FOR_AN_INDEX_TERM * max(instruction.offset.complexity - 1, 0) / (1 if is_scattered else stage.lanes)
-        return indexing + _INSTRUCTIONS.get(instruction.op, 1) / (1 if by_lane[number] else stage.lanes)
+        indexing = (
+            _FOR_AN_INDEX_TERM * max(instruction.offset.complexity - 1, 0) / (1 if is_scattered else schedule.lanes)
+        )
+        return indexing + _INSTRUCTIONS.get(instruction.op, 1) / (1 if by_lane[number] else schedule.lanes)
 
     per_row = set(plan.needed).difference(per_column)
     return traffic, plan.rows * (
-        plan.columns * sum(map(weight, per_column)) + stage.workers * sum(map(weight, per_row))
+        plan.columns * sum(map(weight, per_column)) + schedule.workers * sum(map(weight, per_row))
     )

@@ -29,7 +29,7 @@ ROW, COLUMN = "row", "col"
 _BOUND = "@"
 
 
-class Misfit(GkError):
+class Unschedulable(GkError):
     """No one loop nest can run this group."""
 
 
@@ -123,7 +123,7 @@ def plan_kernel(flow: Dataflow, members: Set[int], stored: Set[int] | None = Non
     Unless `stored` says otherwise, it stores what is read outside the group.
     """
     if len(members) > MAX_NODES:
-        raise Misfit(f"a kernel holds at most {MAX_NODES} operators")
+        raise Unschedulable(f"a kernel holds at most {MAX_NODES} operators")
     return _Planner(flow, members, leaving(flow, members) if stored is None else stored).plan
 
 
@@ -161,7 +161,7 @@ class _Planner:
         placed = [(node, *self._place(node)) for node in outputs]
         written = [flow.previous_version(node)[0] for node in outputs if node.op == "Assign"]
         if len(set(written)) < len(written):
-            raise Misfit("it writes one parameter twice")
+            raise Unschedulable("it writes one parameter twice")
         for node, offset, value in placed:
             self.plan.stores.append(Store(self._output_buffer(node, offset), offset, self._unrounded(value)))
 
@@ -193,7 +193,7 @@ class _Planner:
         (first, reduction), *others = self._reductions.items()
         for id, other in others:
             if other[:2] != reduction[:2]:
-                raise Misfit(
+                raise Unschedulable(
                     f"{self._graph[first].op} reduces {reduction.rows:,} × {reduction.columns:,} elements, "
                     f"but {self._graph[id].op} reduces {other.rows:,} × {other.columns:,}"
                 )
@@ -205,7 +205,7 @@ class _Planner:
             return self._row, self._value(Port(output.id), self._row)
         if _size(output) != self.plan.rows * self.plan.columns:
             loop = f"{self.plan.rows:,}" + (f" × {self.plan.columns:,}" if self._reductions else "")
-            raise Misfit(f"{output.op} gives {output.type}, which a loop over {loop} elements cannot write")
+            raise Unschedulable(f"{output.op} gives {output.type}, which a loop over {loop} elements cannot write")
         element = next(iter(self._reductions.values())).element
         return element, self._value(Port(output.id), element)
 
@@ -224,7 +224,7 @@ class _Planner:
     def _emit(self, instruction: Instruction) -> int:
         if instruction not in self._numbers:
             if len(self._numbers) >= MAX_INSTRUCTIONS:
-                raise Misfit(
+                raise Unschedulable(
                     f"it would compute the same values too many times over (limit: {MAX_INSTRUCTIONS:,} steps)"
                 )
             self._numbers[instruction] = len(self.plan.instructions)
@@ -234,7 +234,7 @@ class _Planner:
     def _value(self, port: Port, offset: Index) -> int:
         if offset.complexity > MAX_INDEX_COMPLEXITY:
             cause = "its index arithmetic would cost more than a trip through memory"
-            raise Misfit(f"{cause} (limit: {MAX_INDEX_COMPLEXITY} terms)")
+            raise Unschedulable(f"{cause} (limit: {MAX_INDEX_COMPLEXITY} terms)")
         if (port, offset) not in self._values:
             first, inside = len(self.plan.instructions), port.node in self._members
             value = self._compute(self._graph[port.node], offset) if inside else self._load(port, offset)
@@ -329,7 +329,7 @@ class _Planner:
         if node.id not in self._reductions:
             return self._value(port, offset)
         if offset != self._row:
-            raise Misfit(f"the result of {node.op} is needed outside the row that it was reduced in")
+            raise Unschedulable(f"the result of {node.op} is needed outside the row that it was reduced in")
         return self._emit(Instruction(node.op, result.dtype, (self._value(port, self._reductions[node.id].element),)))
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from gkviewer.codegen.axes import Crossing, crossing
+from gkviewer.codegen.axes import TransposeTiling, crossing
 from gkviewer.codegen.index import Index
 from gkviewer.codegen.phases import Phases
 from gkviewer.codegen.plan import COLUMN, ROW, Buffer, Instruction, LoopPlan, Store
@@ -32,7 +32,7 @@ SMALL_REDUCTION = 2**17
 SECTOR_ELEMENTS = 8
 """Of f32, in the 32 bytes that memory moves at the least."""
 MIN_TRIPS = 8
-"""A thread's share below which a second stage costs more than it gains."""
+"""A thread's share below which a second schedule costs more than it gains."""
 TILE_THREADS = 128
 MAX_TILED_LOADS = 4
 """So many tiles fit the 48 KB of shared memory that every card gives a block."""
@@ -41,7 +41,7 @@ LANE, SLICE = "lane", "slice"
 
 
 @dataclass(frozen=True)
-class Stage:
+class Schedule:
     """One launch: a plan and how its threads share it."""
 
     plan: LoopPlan
@@ -57,10 +57,10 @@ class Stage:
     width: int = BLOCK_THREADS
     """Rows, or packs of rows, in one block."""
     slices: int = 1
-    """Blocks that share a row, each leaving a partial result for a second stage."""
+    """Blocks that share a row, each leaving a partial result for a second schedule."""
     turns: int = 1
-    """Packs that one thread of a flat stage takes."""
-    tiles: Crossing | None = None
+    """Packs that one thread of a flat schedule takes."""
+    tiles: TransposeTiling | None = None
     backwards: bool = False
     """Whether the blocks start from the end, where the launch before has left its data in the cache."""
 
@@ -110,7 +110,7 @@ class Stage:
 
     @cached_property
     def buffers(self) -> list[int]:
-        """The buffers that this stage touches, which are its kernel's arguments."""
+        """The buffers that this schedule touches, which are its kernel's arguments."""
         return sorted(self.loaded | {store.buffer for store in self.plan.stores})
 
     @cached_property
@@ -142,19 +142,19 @@ class Stage:
         return f"{self.kind} reduction of {self.plan.rows:,} × {self.plan.columns:,}, {access}{shared}"
 
 
-def schedule(plan: LoopPlan) -> list[Stage]:
-    """One stage, or two where few long rows would leave most of the GPU idle."""
+def choose_schedule(plan: LoopPlan) -> list[Schedule]:
+    """One schedule, or two where few long rows would leave most of the GPU idle."""
     if not plan.stores:
         return []
     if plan.columns == 1:
         return [_tiled(plan) or _flat(plan)]
     phases = Phases(plan)
-    stage = _reducing(plan, phases)
-    slices = min(ceil_div(ENOUGH_BLOCKS, stage.grid[0]), stage.trips // MIN_TRIPS)
+    schedule = _reducing(plan, phases)
+    slices = min(ceil_div(ENOUGH_BLOCKS, schedule.grid[0]), schedule.trips // MIN_TRIPS)
     if phases.revisits_rows or slices < 2 or not phases.reductions:
-        return [stage]
+        return [schedule]
     first, second = _two_plans(plan, phases, slices)
-    return [replace(stage, plan=first, slices=slices), _reducing(second, Phases(second))]
+    return [replace(schedule, plan=first, slices=slices), _reducing(second, Phases(second))]
 
 
 def pack_start(offset: Index, lanes: int) -> Index | None:
@@ -169,28 +169,28 @@ def packed(variable: str, packs: int, lanes: int) -> Index:
     return Index.over(variable, packs) * lanes + Index.over(LANE, lanes)
 
 
-def _flat(plan: LoopPlan) -> Stage:
+def _flat(plan: LoopPlan) -> Schedule:
     lanes = _widest(plan, [number for number, offset in plan.accesses if offset.stride(ROW) == 1])
     while lanes > plan.rows:
         lanes //= 2
-    stage = Stage(plan, "flat", lanes)
-    if stage.grid[0] < 2 * ENOUGH_BLOCKS:
-        return stage
-    in_flight = stage.bytes_read(plan.needed) * lanes // plan.rows
-    return replace(stage, turns=2 if 0 < in_flight < BYTES_IN_FLIGHT else 1)
+    schedule = Schedule(plan, "flat", lanes)
+    if schedule.grid[0] < 2 * ENOUGH_BLOCKS:
+        return schedule
+    in_flight = schedule.bytes_read(plan.needed) * lanes // plan.rows
+    return replace(schedule, turns=2 if 0 < in_flight < BYTES_IN_FLIGHT else 1)
 
 
-def _tiled(plan: LoopPlan) -> Stage | None:
+def _tiled(plan: LoopPlan) -> Schedule | None:
     if plan.rows < MIN_TILED_ELEMENTS or not (tiles := crossing(plan)):
         return None
     tiles = tiles._replace(loads=tiles.loads[:MAX_TILED_LOADS])
     lanes = _widest(plan, [plan.instructions[number].buffer for number in tiles.loads])
     if tiles.read_along.size % lanes or tiles.axes[-1].size % lanes:
         lanes = 1
-    return Stage(plan, "tile", lanes, width=TILE_THREADS, tiles=tiles)
+    return Schedule(plan, "tile", lanes, width=TILE_THREADS, tiles=tiles)
 
 
-def _reducing(plan: LoopPlan, phases: Phases) -> Stage:
+def _reducing(plan: LoopPlan, phases: Phases) -> Schedule:
     accesses = [(number, offset) for number, offset in plan.accesses if COLUMN in offset.variables]
     along_rows, along_columns = (
         sum(plan.buffers[number].nbytes for number, offset in accesses if offset.stride(variable) == 1)
@@ -210,28 +210,28 @@ def _reducing(plan: LoopPlan, phases: Phases) -> Stage:
     return _by_rows(plan, phases)
 
 
-def _by_columns(plan: LoopPlan, phases: Phases, lanes: int) -> Stage:
+def _by_columns(plan: LoopPlan, phases: Phases, lanes: int) -> Schedule:
     packs = plan.rows // lanes
     if plan.columns <= SHORT_ROW or (packs >= ENOUGH_THREADS and not phases.revisits_rows):
-        return Stage(plan, "column", lanes, workers=1, width=BLOCK_THREADS)
+        return Schedule(plan, "column", lanes, workers=1, width=BLOCK_THREADS)
     width = min(WARP, _power_of_two(packs))
     if plan.rows * plan.columns <= SMALL_REDUCTION:
         lanes = 1
         width = min(SECTOR_ELEMENTS, _power_of_two(plan.rows))
     workers = min(BLOCK_THREADS // width, max(WARP, _power_of_two(plan.columns)))
-    return Stage(plan, "column", lanes, workers, width)
+    return Schedule(plan, "column", lanes, workers, width)
 
 
-def _by_rows(plan: LoopPlan, phases: Phases) -> Stage:
+def _by_rows(plan: LoopPlan, phases: Phases) -> Schedule:
     lanes = _lanes(plan, COLUMN, plan.columns)
     if lanes == 1 and plan.columns <= SHORT_ROW // 2:
-        return Stage(plan, "row", lanes, workers=1, width=BLOCK_THREADS // 2)
+        return Schedule(plan, "row", lanes, workers=1, width=BLOCK_THREADS // 2)
     packs = _power_of_two(plan.columns // lanes)
     to_hold_row = _power_of_two(ceil_div(plan.columns, REGISTER_ELEMENTS))
     to_fill_device = _power_of_two(ceil_div(FEW_BLOCKS * BLOCK_THREADS * 4, plan.rows))
     most = MAX_ROW_THREADS if phases.revisits_rows else BLOCK_THREADS
     workers = min(packs, most, max(WARP, to_hold_row, to_fill_device))
-    return Stage(plan, "row", lanes, workers, max(1, BLOCK_THREADS // 2 // workers))
+    return Schedule(plan, "row", lanes, workers, max(1, BLOCK_THREADS // 2 // workers))
 
 
 def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, LoopPlan]:

@@ -8,21 +8,21 @@ from typing import NamedTuple
 
 from gkviewer.codegen.index import Index
 from gkviewer.codegen.plan import Store, bounds_in
-from gkviewer.codegen.schedule import Stage
+from gkviewer.codegen.schedule import Schedule
 from gkviewer.codegen.syntax import Dialect, held_as
 from gkviewer.ops import OPERATORS
 
 _UNNAMED = ("Load", "Const", "Position", "Bound")
 
 
-class Line(NamedTuple):
+class SourceLine(NamedTuple):
     text: str
     nodes: tuple[int, ...] = ()
     """Those that it computes, fetches or stores."""
 
 
 @dataclass(frozen=True)
-class Source:
+class KernelSource:
     """Equal to any other with the same code, whichever nodes that is for."""
 
     name: str
@@ -32,16 +32,16 @@ class Source:
     """For each line of `code`."""
 
     @staticmethod
-    def of(name: str, lines: Sequence[Line], dialect: Dialect) -> "Source":
-        return Source(name, "".join(f"{line.text}\n" for line in lines), dialect, [line.nodes for line in lines])
+    def of(name: str, lines: Sequence[SourceLine], dialect: Dialect) -> "KernelSource":
+        return KernelSource(name, "".join(f"{line.text}\n" for line in lines), dialect, [line.nodes for line in lines])
 
     @cached_property
     def text(self) -> str:
         return self.dialect.prelude(self.code) + self.code
 
     @property
-    def lines(self) -> list[Line]:
-        return list(map(Line, self.code.splitlines(), self.nodes))
+    def lines(self) -> list[SourceLine]:
+        return list(map(SourceLine, self.code.splitlines(), self.nodes))
 
     @property
     def nodes_by_line(self) -> dict[int, tuple[int, ...]]:
@@ -50,17 +50,19 @@ class Source:
         return {number: nodes for number, nodes in enumerate(self.nodes, first) if nodes}
 
 
-class Writer:
-    def __init__(self, stage: Stage, dialect: Dialect, index_type: str) -> None:
-        self.stage = stage
-        self.plan = plan = stage.plan
+class SourceWriter:
+    def __init__(self, schedule: Schedule, dialect: Dialect, index_type: str) -> None:
+        self.schedule = schedule
+        self.plan = plan = schedule.plan
         self.dialect = dialect
         self.index_type = index_type
-        self.lines: list[Line] = []
+        self.lines: list[SourceLine] = []
         self.outer: dict[int, str] = {}
         """Values that are declared outside the code that computes them, as they are referred to."""
         self.written = written = {store.buffer for store in plan.stores}
-        roles = {n: "inout" if n in written & stage.loaded else "out" if n in written else "in" for n in stage.buffers}
+        roles = {
+            n: "inout" if n in written & schedule.loaded else "out" if n in written else "in" for n in schedule.buffers
+        }
         self.buffers = {n: f"{role}{sum(m < n and roles[m] == role for m in roles)}" for n, role in roles.items()}
         self._indent = 0
 
@@ -70,7 +72,7 @@ class Writer:
         return "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in _UNNAMED))[:5]])
 
     def line(self, text: str, nodes: Iterable[int] = ()) -> None:
-        self.lines.append(Line("  " * self._indent + text, tuple(nodes)))
+        self.lines.append(SourceLine("  " * self._indent + text, tuple(nodes)))
 
     @contextmanager
     def block(self, head: str | None, pragma: str = "") -> Iterator[None]:

@@ -14,7 +14,7 @@ from gkviewer.comparison.step_range import can_run
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.listing import estimate_of, listings_of
-from gkviewer.runtime.run import Built, blaming, build
+from gkviewer.runtime.run import CompiledGraph, build, error_context
 from gkviewer.runtime.timing import time_both
 from gkviewer.trace.trace import Trace
 
@@ -53,7 +53,7 @@ def time_by_pass(
         if record.steps.start <= last and record.steps
     }
     chosen, original = open_device(device), trace.graph_at(first)
-    with blaming(original):
+    with error_context(original):
         feeds = prepare_feeds(original, inputs, seed)
         earlier = build(original, feeds, chosen, progress)
         rows = [_row(BEFORE, first, earlier, earlier.executable.time(1), 0, False)]
@@ -93,13 +93,13 @@ def anchored(rows: Sequence[PassTime], before_us: float, after_us: float) -> lis
     return scaled
 
 
-def _row(name: str, step: int, built: Built, time_us: float, change_us: float, measurable: bool) -> PassTime:
+def _row(name: str, step: int, built: CompiledGraph, time_us: float, change_us: float, measurable: bool) -> PassTime:
     listings = listings_of(built.programs, None)
     return PassTime(
         name, step, sum(each.times for each in listings), time_us, change_us, measurable, estimate_of(listings)
     )
 
 
-def _work_of(built: Built) -> list[tuple[str, int]]:
+def _work_of(built: CompiledGraph) -> list[tuple[str, int]]:
     """Equal for two graphs that launch the same code, as those before and after `expand` do."""
     return sorted((listing.source, listing.times) for listing in listings_of(built.programs, CUDA))

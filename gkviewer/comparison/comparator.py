@@ -7,19 +7,21 @@ from itertools import product
 from gkviewer.analysis.verify import check_structure
 from gkviewer.comparison.reference import Reference
 from gkviewer.comparison.rounding import RoundingTest
-from gkviewer.comparison.verdict import Agreement, Evidence, Tolerance, Verdict, judge, type_text
+from gkviewer.comparison.verdict import Evidence, OutputResult, Tolerance, Verdict, judge, type_text
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.runtime.backend import Progress, silently
-from gkviewer.runtime.run import Built, state_keys
+from gkviewer.runtime.run import CompiledGraph, state_keys
 
 
 def new_hazards(before: Graph, after: Graph) -> list[str]:
     return check_structure(after).beyond(set(check_structure(before).hazards))
 
 
-class Judge:
-    def __init__(self, original: Built, tolerance: Tolerance | None = None, progress: Progress = silently) -> None:
+class Comparator:
+    def __init__(
+        self, original: CompiledGraph, tolerance: Tolerance | None = None, progress: Progress = silently
+    ) -> None:
         self._original = original
         self._tolerance = tolerance
         self._progress = progress
@@ -30,13 +32,13 @@ class Judge:
         """The original's, on its device."""
         return self._original.run()
 
-    def is_less_precise(self, other: Built, lossy: bool) -> bool:
+    def is_less_precise(self, other: CompiledGraph, lossy: bool) -> bool:
         """Whether `other` has a coarser dtype than the original, or casts more values down."""
         if lossy or Reference(other, silently).epsilon > self._reference.epsilon:
             return True
         return _narrowing_casts(other.graph) > _narrowing_casts(self._original.graph)
 
-    def agreements(self, other: Built, lossy: bool = False) -> list[Agreement]:
+    def agreements(self, other: CompiledGraph, lossy: bool = False) -> list[OutputResult]:
         """`lossy` says that `other` is meant to round more than the original does."""
         self._progress("Running before and after")
         before = self.results
@@ -51,7 +53,7 @@ class Judge:
             old = before.get(name, first_values.get(name))
             new = after.get(name, first_values.get(name))
             if old is None or new is None:
-                agreements.append(Agreement(name, type_text(either), Verdict.DIFFERENT, note="only one side has it"))
+                agreements.append(OutputResult(name, type_text(either), Verdict.DIFFERENT, note="only one side has it"))
                 continue
             if (DType.of(old.dtype), DType.of(new.dtype)) in conversions:
                 new = new.astype(old.dtype)
@@ -68,7 +70,7 @@ def _narrowing_casts(graph: Graph) -> int:
     return sum(0 < as_tensor(source).dtype.epsilon < as_tensor(result).dtype.epsilon for source, result in types)
 
 
-def _converted_inputs(before: Built, after: Built) -> set[tuple[DType, DType]]:
+def _converted_inputs(before: CompiledGraph, after: CompiledGraph) -> set[tuple[DType, DType]]:
     """The float dtypes that an input or a parameter had and now has."""
     shared = before.feeds.arrays.keys() & after.feeds.arrays.keys()
     pairs = ((DType.of(before.feeds.arrays[key].dtype), DType.of(after.feeds.arrays[key].dtype)) for key in shared)
@@ -89,7 +91,7 @@ def _source_dtypes(graph: Graph) -> set[DType]:
     return {type_.dtype for node, type_ in tensors if type_.dtype.is_float and (node.op == "Input" or type_.rank)}
 
 
-def _without_empty_claims(agreements: list[Agreement]) -> list[Agreement]:
+def _without_empty_claims(agreements: list[OutputResult]) -> list[OutputResult]:
     """An output that is all noise, such as a gradient that is zero on paper, passes only beside one that is not."""
     if not all(each.evidence.is_weak for each in agreements):
         return agreements

@@ -9,20 +9,20 @@ from numpy.typing import ArrayLike
 from gkviewer.analysis.verify import verify
 from gkviewer.backends.registry import AUTO, open_device, why_passed_over
 from gkviewer.comparison.by_pass import time_by_pass
-from gkviewer.comparison.comparator import Judge, new_hazards
-from gkviewer.comparison.fp16_transfer import Narrowed, narrowed_values, transfers_in
+from gkviewer.comparison.comparator import Comparator, new_hazards
+from gkviewer.comparison.fp16_transfer import Fp16Transfer, narrowed_values, transfers_in
 from gkviewer.comparison.input_search import Trial, search_inputs
-from gkviewer.comparison.profile import Side, replacements
-from gkviewer.comparison.result import Blame, Comparison, Conditions
+from gkviewer.comparison.profile import RunProfile, replacements
+from gkviewer.comparison.result import Blame, Comparison, RunConditions
 from gkviewer.comparison.shared_inputs import feeds_for_both_by_seed
 from gkviewer.comparison.step_search import StepSearch
-from gkviewer.comparison.verdict import Agreement, Tolerance, Verdict, worst
+from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict, worst
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.backend import Device, Progress, silently
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.inputs.sets import search_seeds
 from gkviewer.runtime.listing import listings_of
-from gkviewer.runtime.run import Built, blaming, build
+from gkviewer.runtime.run import CompiledGraph, build, error_context
 from gkviewer.runtime.timing import Timing, time_both
 from gkviewer.support.errors import GkError
 from gkviewer.trace.lineage import origins_after
@@ -46,23 +46,23 @@ def compare_graphs(
         progress("Measuring how fast it copies")
         with suppress(GkError, MemoryError):  # a small graph can run where there is no room for this
             bandwidth = copy_bandwidth(chosen)
-    with blaming(before):
+    with error_context(before):
         progress("Preparing inputs")
         feeds_for = feeds_for_both_by_seed(before, after, inputs)
         feeds, later_feeds = feeds_for(seed)
         progress("Building the kernels before")
         first = build(before, feeds, chosen, progress)
-        outputs: list[Agreement] = []
-        narrowed: list[Narrowed] = []
+        outputs: list[OutputResult] = []
+        narrowed: list[Fp16Transfer] = []
         input_sets = 1
         if problems := verify(after):
-            sides = [_side(first, None, chosen), Side([], None, 0)]
+            sides = [_side(first, None, chosen), RunProfile([], None, 0)]
         else:
             problems = new_hazards(before, after)
             progress("Building the kernels after")
             second = build(after, later_feeds, chosen, progress)
             lossy = bool(transfers_in(after, before))
-            trial = Trial(seed, Judge(first, tolerance, progress).agreements(second, lossy), first, second)
+            trial = Trial(seed, Comparator(first, tolerance, progress).agreements(second, lossy), first, second)
             timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
             progress("Timing each kernel")
             sides = [_side(built, timing, chosen) for built, timing in zip((first, second), timings, strict=True)]
@@ -88,14 +88,14 @@ def compare_graphs(
         feeds.ranks,
         narrowed,
         bandwidth=bandwidth,
-        conditions=Conditions(seed, tuple(feeds.given), tolerance, input_sets=input_sets),
+        conditions=RunConditions(seed, tuple(feeds.given), tolerance, input_sets=input_sets),
         warnings=feeds.warnings,
     )
 
 
-def _side(built: Built, timing: Timing | None, device: Device) -> Side:
+def _side(built: CompiledGraph, timing: Timing | None, device: Device) -> RunProfile:
     listings = listings_of(built.programs, device.dialect, built.executable.time_launches() if timing else ())
-    return Side(listings, timing, built.compile_seconds, sum(sum(program.sizes) for program, _ in built.programs))
+    return RunProfile(listings, timing, built.compile_seconds, sum(sum(program.sizes) for program, _ in built.programs))
 
 
 def compare_steps(

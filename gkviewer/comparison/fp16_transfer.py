@@ -9,14 +9,14 @@ from gkviewer.analysis.uses import final_readers
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array, DType, TensorType
-from gkviewer.runtime.run import Built
+from gkviewer.runtime.run import CompiledGraph
 from gkviewer.support.text import byte_size, error_text
 
 _SMALLEST_NORMAL = DType.F16.normal_range[0]
 
 
 @dataclass
-class Narrowed:
+class Fp16Transfer:
     name: str
     type: str
     bytes_saved: int = 0
@@ -52,7 +52,7 @@ def transfers_in(after: Graph, before: Graph) -> list[Node]:
     return [node for node in after if node.attrs.get("transfer") and node.id not in before]
 
 
-def narrowed_values(after: Built, before: Graph) -> list[Narrowed]:
+def narrowed_values(after: CompiledGraph, before: Graph) -> list[Fp16Transfer]:
     """Each value that now passes between kernels as fp16, and any other new fp16 value that overflows."""
     graph = after.graph
     found = {cast.id: _transfer(graph, cast) for cast in transfers_in(graph, before)}
@@ -63,20 +63,20 @@ def narrowed_values(after: Built, before: Graph) -> list[Narrowed]:
         elif node.id not in before and result.dtype == np.float16:
             overflowed = int(np.count_nonzero(np.isinf(result)))
             if overflowed and all(np.isfinite(operand).all() for operand in operands):
-                found.setdefault(node.id, Narrowed(node.shown_name, str(node.type))).overflowed += overflowed
+                found.setdefault(node.id, Fp16Transfer(node.shown_name, str(node.type))).overflowed += overflowed
 
     after.interpret(watch=watch)
     return sorted(found.values(), key=lambda each: (not each.fault, -each.bytes_saved))
 
 
-def _transfer(graph: Graph, cast: Node) -> Narrowed:
+def _transfer(graph: Graph, cast: Node) -> Fp16Transfer:
     value, type_ = graph[cast.inputs[0]], cast.type
     trips = 1 + len({reader.kernel or reader.id for reader in final_readers(graph, cast.id)})
     saved = type_.nbytes * trips if isinstance(type_, TensorType) and type_.is_static else 0
-    return Narrowed(value.shown_name, str(value.type), saved)
+    return Fp16Transfer(value.shown_name, str(value.type), saved)
 
 
-def _measure(narrowed: Narrowed, wide: Array, narrow: Array) -> None:
+def _measure(narrowed: Fp16Transfer, wide: Array, narrow: Array) -> None:
     finite, kept = np.isfinite(wide), np.isfinite(narrow)
     largest = float(np.abs(wide).max(where=finite, initial=0))
     change = float(np.abs(wide - narrow).max(where=kept, initial=0))

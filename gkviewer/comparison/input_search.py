@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkviewer.comparison.comparator import Judge
+from gkviewer.comparison.comparator import Comparator
 from gkviewer.comparison.reference import gaps
-from gkviewer.comparison.verdict import Agreement, Evidence, Verdict
+from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array, DType
 from gkviewer.runtime.backend import Progress
 from gkviewer.runtime.inputs.feeds import Feeds
-from gkviewer.runtime.run import Built, named
+from gkviewer.runtime.run import CompiledGraph, named
 from gkviewer.support.errors import GkError
 
 _LEAST_CHANGE, _LEAST_CHANGE_ULPS, _WORSE_BY = 1e-3, 8, 4
@@ -27,9 +27,9 @@ class Trial(NamedTuple):
     """The judgement on one set of inputs."""
 
     seed: int
-    outputs: list[Agreement]
-    before: Built
-    after: Built
+    outputs: list[OutputResult]
+    before: CompiledGraph
+    after: CompiledGraph
 
     def shows_a_fault(self, names: Container[str] | None = None) -> bool:
         """In one of these outputs, or in any. Noise is no fault."""
@@ -41,14 +41,14 @@ class Trial(NamedTuple):
         return all(each.evidence.is_weak for each in self.outputs)
 
 
-class _Refed(Built):
+class _Refed(CompiledGraph):
     """A graph that was built for other inputs of the same shapes."""
 
     def run(self) -> dict[str, Array]:
         return named(self.graph, self.executable.run(self.feeds.by_id(self.graph)), self.feeds.ranks)
 
 
-def refed(built: Built, feeds: Feeds) -> Built:
+def refed(built: CompiledGraph, feeds: Feeds) -> CompiledGraph:
     """The same kernels on other inputs."""
     return _Refed(built.graph, built.executable, built.programs, built.compile_seconds, feeds)
 
@@ -84,7 +84,7 @@ def search_inputs(
             tried.add(character)
             before = refed(first.before, feeds)
             after = refed(first.after, later_feeds)
-            judge = Judge(before)
+            judge = Comparator(before)
             # An output in which the original itself breaks down is no evidence.
             sound = {name: x for name, x in judge.results.items() if _not_finite(x) <= _not_finite(results[name])}
             if not sound:
@@ -105,7 +105,7 @@ def search_inputs(
     return best, sets
 
 
-def _leaves_its_range(built: Built, expected: dict[str, Array]) -> bool:
+def _leaves_its_range(built: CompiledGraph, expected: dict[str, Array]) -> bool:
     """Whether some operator makes Inf or NaN of finite values, though in float64 all comes out finite."""
     breaking: list[Node] = []
 

@@ -10,7 +10,7 @@ from gkviewer.runtime.timing import Timing
 
 
 @dataclass(frozen=True)
-class Side:
+class RunProfile:
     listings: list[KernelListing]
     timing: Timing | None
     compile_seconds: float
@@ -58,7 +58,7 @@ class Side:
         }
 
 
-def replacements(before: Side, after: Side, origins: Mapping[int, Set[int]]) -> list[dict[int, float]]:
+def replacements(before: RunProfile, after: RunProfile, origins: Mapping[int, Set[int]]) -> list[dict[int, float]]:
     """For each launch after: the launches before whose work it does, each with its share of that launch.
 
     Where several now do the work of one, they share it by their bytes. A launch that none does was removed.

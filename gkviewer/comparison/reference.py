@@ -9,7 +9,7 @@ from gkviewer.analysis.noise import ArithmeticNoise, ConstantCollector, Constant
 from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.runtime.backend import Executable, Progress
 from gkviewer.runtime.interpreted import Interpreted
-from gkviewer.runtime.run import Built, executable_of, named
+from gkviewer.runtime.run import CompiledGraph, executable_of, named
 from gkviewer.support.errors import GkError
 
 
@@ -67,7 +67,7 @@ class _ChangeableNoise(Noise):
 class Reference:
     """Nothing is run until it is asked for, and nothing twice."""
 
-    def __init__(self, built: Built, progress: Progress) -> None:
+    def __init__(self, built: CompiledGraph, progress: Progress) -> None:
         self.built = built
         self.progress = progress
         self.by_arithmetic = Spread(self, ArithmeticNoise)

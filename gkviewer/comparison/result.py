@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from gkviewer.comparison.by_pass import PassTime, anchored
-from gkviewer.comparison.fp16_transfer import Narrowed
-from gkviewer.comparison.profile import Side
-from gkviewer.comparison.verdict import Agreement, Evidence, Tolerance, Verdict, worst
+from gkviewer.comparison.fp16_transfer import Fp16Transfer
+from gkviewer.comparison.profile import RunProfile
+from gkviewer.comparison.verdict import Evidence, OutputResult, Tolerance, Verdict, worst
 from gkviewer.runtime.inputs.sets import set_description
 from gkviewer.support.text import byte_size, count, duration, error_text
 from gkviewer.support.version import now, this_version
@@ -38,7 +38,7 @@ class Blame:
 
 
 @dataclass(frozen=True)
-class Conditions:
+class RunConditions:
     """How and when a comparison was run."""
 
     seed: int
@@ -56,9 +56,9 @@ class Comparison:
     device: str
     hardware: str
     device_fuses: bool
-    outputs: list[Agreement]
-    before: Side
-    after: Side
+    outputs: list[OutputResult]
+    before: RunProfile
+    after: RunProfile
     problems: list[str]
     """What the verifier finds after, and did not before."""
     made_up: list[str]
@@ -66,14 +66,14 @@ class Comparison:
     passed_over: str = ""
     """Why a GPU that this machine has was not used."""
     ranks: int = 1
-    narrowed: Sequence[Narrowed] = ()
+    narrowed: Sequence[Fp16Transfer] = ()
     blame: Blame | None = None
     bandwidth: float | None = None
     """Bytes a second that a plain copy moves on the device. Measured."""
     replaced: Sequence[Mapping[int, float]] = ()
     """For each launch after: those before that it stands for, by position, and its share of each."""
     by_pass: Sequence[PassTime] = ()
-    conditions: Conditions | None = None
+    conditions: RunConditions | None = None
     warnings: list[str] = field(default_factory=list)
     """About the inputs that were given."""
 

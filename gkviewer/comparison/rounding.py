@@ -33,7 +33,7 @@ SWAMPED = 0.25
 _F32 = DType.F32.epsilon
 
 
-class Finding(NamedTuple):
+class RoundingResult(NamedTuple):
     unexplained: Array | None = None
     """For each element, its change if rounding cannot explain that, and else 0. None if there is no such element."""
     is_swamped: bool = False
@@ -56,7 +56,7 @@ class RoundingTest:
             return []
         return [self.before.by_constants(self.after), self.after.by_constants(self.before)]
 
-    def examine(self, name: str, old: Array, new: Array) -> Finding:
+    def examine(self, name: str, old: Array, new: Array) -> RoundingResult:
         """`old` and `new` have one shape, and the same non-finite values."""
         with np.errstate(all="ignore"):
             return _Output(self, name, old, new).finding()
@@ -95,9 +95,9 @@ class _Output:
         drift = np.nan_to_num(gaps(self._exact, self._exact_values(self._test.after, self._new)), nan=0)
         return np.where(self._change > 0, drift, 0)
 
-    def finding(self) -> Finding:
+    def finding(self) -> RoundingResult:
         if self._is_plainly_rounding():
-            return Finding()
+            return RoundingResult()
         test = self._test
         arithmetic = [test.before.by_arithmetic, test.after.by_arithmetic]
         wrong = _beyond(
@@ -106,10 +106,10 @@ class _Output:
         if not wrong.any():
             wrong = _beyond(self._change, self._allowed_change, arithmetic, is_smooth=False)
         if wrong.any():
-            return Finding(np.where(wrong, self._change, 0))
+            return RoundingResult(np.where(wrong, self._change, 0))
         moved = np.count_nonzero(self._change > SWAMPED * self._scale)
         held = np.count_nonzero((self._size > 0) | (self._change > 0)) if self._is_float else self._size.size
-        return Finding(None, True, self._is_same_noise()) if moved > SWAMPED * held else Finding()
+        return RoundingResult(None, True, self._is_same_noise()) if moved > SWAMPED * held else RoundingResult()
 
     def _is_plainly_rounding(self) -> bool:
         """Most changes in f32 are as small as the original's own errors, which spares them any further run."""

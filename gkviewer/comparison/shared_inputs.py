@@ -6,7 +6,7 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.bind_dims import with_sizes
+from gkviewer.analysis.bind_dims import bind_dims
 from gkviewer.graph_diff.signatures import facing_dims
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -40,7 +40,7 @@ def feeds_for_both(
         for id, node in shared.items()
         if "value" in node.attrs and "value" not in ours[id].attrs and compatible(ours[id].type, node.type)
     }
-    filled = with_sizes(before, fixed)
+    filled = bind_dims(before, fixed)
     for id, node in lent.items():
         filled.put(id, filled[id].changed(attrs=node.attrs))
     first = prepare_feeds(filled, given, seed)

@@ -7,17 +7,17 @@ from typing import NamedTuple
 from numpy.typing import ArrayLike
 
 from gkviewer.analysis.verify import verify
-from gkviewer.comparison.comparator import Judge, new_hazards
+from gkviewer.comparison.comparator import Comparator, new_hazards
 from gkviewer.comparison.fp16_transfer import transfers_in
 from gkviewer.comparison.revert import without_step
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.step_range import can_run
-from gkviewer.comparison.verdict import Agreement, Tolerance, Verdict, worst
+from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict, worst
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import is_ours
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.inputs.feeds import Feeds, prepare_feeds
-from gkviewer.runtime.run import blaming, interpreted
+from gkviewer.runtime.run import error_context, interpreted
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 
@@ -27,7 +27,7 @@ _MOST_UNDONE = 64
 """How many steps are undone in turn, of a stretch in which no graph can run."""
 
 
-class Finding(NamedTuple):
+class StepResult(NamedTuple):
     """How a graph's results compare with the original's."""
 
     verdict: Verdict
@@ -69,10 +69,10 @@ class StepSearch:
         self._tolerance = tolerance
         self._progress = progress
         self._original = trace.graph_at(self._first)
-        with blaming(self._original):
+        with error_context(self._original):
             self._usual_feeds = prepare_feeds(self._original, inputs, seed)
-            self._usual_judge = Judge(interpreted(self._original, self._usual_feeds), tolerance)
-        self._findings: dict[int, Finding | None] = {self._first: Finding(Verdict.IDENTICAL)}
+            self._usual_comparator = Comparator(interpreted(self._original, self._usual_feeds), tolerance)
+        self._findings: dict[int, StepResult | None] = {self._first: StepResult(Verdict.IDENTICAL)}
 
     def fault(self) -> Fault | None:
         """None if the last step is right."""
@@ -151,7 +151,7 @@ class StepSearch:
         finding = self._finding_at(number)
         return finding.evidence if finding else ""
 
-    def _finding_at(self, number: int) -> Finding | None:
+    def _finding_at(self, number: int) -> StepResult | None:
         """None if that step cannot run."""
         if number not in self._findings:
             graph = self._trace.graph_at(number)
@@ -162,7 +162,7 @@ class StepSearch:
                 self._findings[number] = None
         return self._findings[number]
 
-    def _judged_step(self, number: int, graph: Graph) -> Finding | None:
+    def _judged_step(self, number: int, graph: Graph) -> StepResult | None:
         try:
             return self._judged(graph)
         except GkError:
@@ -170,24 +170,24 @@ class StepSearch:
                 raise
             return None  # half of a change, as to a table and not yet to its indices
 
-    def _finding_without(self, number: int, end: int) -> Finding | None:
+    def _finding_without(self, number: int, end: int) -> StepResult | None:
         try:
             graph = without_step(self._trace, number, end)
             return self._judged(graph) if can_run(graph) else None
         except GkError:  # the later steps need what it did
             return None
 
-    def _judged(self, graph: Graph) -> Finding:
+    def _judged(self, graph: Graph) -> StepResult:
         self.runs += 1
-        with blaming(self._original):
+        with error_context(self._original):
             if problems := verify(graph) or new_hazards(self._original, graph):
-                return Finding(Verdict.DIFFERENT, problems[0])
+                return StepResult(Verdict.DIFFERENT, problems[0])
             feeds, later_feeds = self._feeds_for(graph)
-            judge = self._usual_judge
+            judge = self._usual_comparator
             if feeds is not self._usual_feeds:
-                judge = Judge(interpreted(self._original, feeds), self._tolerance)
+                judge = Comparator(interpreted(self._original, feeds), self._tolerance)
             outputs = judge.agreements(interpreted(graph, later_feeds), bool(transfers_in(graph, self._original)))
-        return Finding(worst(outputs), _first_difference(outputs))
+        return StepResult(worst(outputs), _first_difference(outputs))
 
     def _differ(self, before: int, after: int) -> bool:
         """Whether the results of two steps differ from each other."""
@@ -198,7 +198,7 @@ class StepSearch:
         graphs = [self._trace.graph_at(number) for number in (before, after)]
         try:
             earlier, later = (interpreted(graph, self._feeds_for(graph)[1]) for graph in graphs)
-            return worst(Judge(earlier, self._tolerance).agreements(later)) is Verdict.DIFFERENT
+            return worst(Comparator(earlier, self._tolerance).agreements(later)) is Verdict.DIFFERENT
         except GkError:  # one of them is invalid
             return True
 
@@ -206,5 +206,5 @@ class StepSearch:
         return feeds_for_both(self._original, graph, self._inputs, self._seed, self._usual_feeds)
 
 
-def _first_difference(outputs: Sequence[Agreement]) -> str:
+def _first_difference(outputs: Sequence[OutputResult]) -> str:
     return next((f"{each.name}: {each.note}" for each in outputs if each.verdict is Verdict.DIFFERENT), "")

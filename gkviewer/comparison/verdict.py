@@ -6,7 +6,7 @@ from enum import StrEnum
 
 import numpy as np
 
-from gkviewer.comparison.rounding import Finding
+from gkviewer.comparison.rounding import RoundingResult
 from gkviewer.ir.types import Array, DType, TensorType
 
 
@@ -44,7 +44,7 @@ class Tolerance:
 
 
 @dataclass(frozen=True)
-class Agreement:
+class OutputResult:
     name: str
     type: str
     verdict: Verdict
@@ -61,8 +61,10 @@ class Agreement:
         return self.evidence in (Evidence.PARTLY_NON_FINITE, Evidence.NON_FINITE)
 
 
-def worst(agreements: list[Agreement]) -> Verdict:
-    return max((agreement.verdict for agreement in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL)
+def worst(agreements: list[OutputResult]) -> Verdict:
+    return max(
+        (output_result.verdict for output_result in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL
+    )
 
 
 def type_text(array: Array) -> str:
@@ -81,18 +83,18 @@ def judge(
     before: Array,
     after: Array,
     exact: Array,
-    examine: Callable[[Array, Array], Finding],
+    examine: Callable[[Array, Array], RoundingResult],
     tolerance: Tolerance | None = None,
-) -> Agreement:
+) -> OutputResult:
     """`exact` is the original's result in float64. `examine` is the slow test of whether a change is rounding."""
     shown = type_text(before)
     if (before.shape, before.dtype) != (after.shape, after.dtype):
-        return Agreement(name, shown, Verdict.DIFFERENT, note=f"it became {type_text(after)}")
+        return OutputResult(name, shown, Verdict.DIFFERENT, note=f"it became {type_text(after)}")
     held_as = DType.of(before.dtype).widened.numpy
     old = before.astype(held_as, copy=False)
     new = after.astype(held_as, copy=False)
     evidence, weakness = _evidence_in(old)
-    agreed = Agreement(
+    agreed = OutputResult(
         name,
         shown,
         Verdict.ROUNDING,

@@ -14,11 +14,11 @@ from gkviewer.comparison.step_range import can_run
 from gkviewer.comparison.step_search import Fault, StepSearch
 from gkviewer.comparison.verdict import Tolerance, Verdict
 from gkviewer.debug.bisect_kernels import first_wrong_kernel
-from gkviewer.debug.node_errors import Inspection
+from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step, step_title
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.inputs.sets import set_description
-from gkviewer.runtime.run import blaming
+from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Trace
@@ -135,7 +135,7 @@ def bisect_steps(
     if verdict is Verdict.DIFFERENT:
         search = StepSearch(trace, (first, last), inputs, shown_by, tolerance, progress)
         if fault := search.fault():
-            found = _blaming_step(Bisection((first, last), _ORACLE, search.runs, seed=shown_by), trace, fault)
+            found = _blame_step(Bisection((first, last), _ORACLE, search.runs, seed=shown_by), trace, fault)
             progress("Looking for the first value that diverges")
             if not fault.untried:
                 with suppress(GkError):  # a step that changes dtypes cannot run on the values of the step before
@@ -148,7 +148,7 @@ def bisect_steps(
         return found
     sides = zip((first, last), graphs, feeds_for_both(*graphs, inputs, shown_by), strict=True)
     for number, graph, feeds in reversed(list(sides)):
-        with blaming(graph):
+        with error_context(graph):
             wrong = first_wrong_kernel(graph, feeds, chosen, tolerance, progress)
         if wrong:
             found = replace(found, kernel=wrong.name, shown_at=number, evidence=wrong.evidence.note)
@@ -156,7 +156,7 @@ def bisect_steps(
     return found
 
 
-def _blaming_step(found: Bisection, trace: Trace, fault: Fault) -> Bisection:
+def _blame_step(found: Bisection, trace: Trace, fault: Fault) -> Bisection:
     step = trace.steps[fault.step - 1]
     return replace(
         found,
@@ -188,7 +188,7 @@ def _with_value(
         is_older = node not in trace.steps[number - 1].edit  # the step has only put it in another value's place
         place = f"in place of {wrong.name.removeprefix('out/')}, " * is_older
         return replace(found, node=node, node_name=graph[node].shown_name, evidence=place + wrong.note)
-    for id, error in Inspection(trace, number - 1, number, inputs, seed).errors().items():
+    for id, error in ErrorAnalysis(trace, number - 1, number, inputs, seed).errors().items():
         if error.now > _DIVERGES_BY * max(error.earlier, 2**-23):
             return replace(found, node=id, node_name=graph[id].shown_name)
     return found

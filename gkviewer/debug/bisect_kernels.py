@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from gkviewer.analysis.counts import launch_of
 from gkviewer.analysis.dataflow import Dataflow
-from gkviewer.comparison.comparator import Judge
-from gkviewer.comparison.verdict import Agreement, Tolerance, Verdict
+from gkviewer.comparison.comparator import Comparator
+from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict
 from gkviewer.debug.capture import with_outputs
-from gkviewer.fusion.groups import Groups, by_label
+from gkviewer.fusion.groups import FusionGroups, by_label
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.backend import Device, Progress, silently
 from gkviewer.runtime.inputs.feeds import Feeds
-from gkviewer.runtime.legalize import settled
+from gkviewer.runtime.legalize import specialize_shapes
 from gkviewer.runtime.run import build, interpreted
 
 
@@ -22,26 +22,26 @@ class WrongKernel(NamedTuple):
     name: str
     node: int
     """The one whose value is wrong."""
-    evidence: Agreement
+    evidence: OutputResult
 
 
 def first_wrong_kernel(
     graph: Graph, feeds: Feeds, device: Device, tolerance: Tolerance | None = None, progress: Progress = silently
 ) -> WrongKernel | None:
     """Each try runs the launches up to one, and looks at all that they store, so no kernel is changed by it."""
-    graph = settled(graph, feeds.sizes)
+    graph = specialize_shapes(graph, feeds.sizes)
     flow, launches = Dataflow(graph), defaultdict[object, list[int]](list)
     for members in by_label(flow):
         launches[launch_of(graph[members[0]])] += members
-    in_order = [ids for ids in Groups(flow.needs, launches.values()).in_order() if not graph[ids[0]].function]
+    in_order = [ids for ids in FusionGroups(flow.needs, launches.values()).in_order() if not graph[ids[0]].function]
     stored = [[id for id in ids if _is_stored(flow, id)] for ids in in_order]
 
     @cache
-    def first_wrong(last: int) -> tuple[int, Agreement] | None:
+    def first_wrong(last: int) -> tuple[int, OutputResult] | None:
         progress(f"Trying the first {last + 1:,} of {len(in_order):,} launches on {device.name}")
         wanted = {str(id): id for ids in stored[: last + 1] for id in sorted(ids, key=flow.position.__getitem__)}
         part = with_outputs(graph, wanted)
-        for output in Judge(interpreted(part, feeds), tolerance).agreements(build(part, feeds, device)):
+        for output in Comparator(interpreted(part, feeds), tolerance).agreements(build(part, feeds, device)):
             if output.verdict is Verdict.DIFFERENT:
                 key = output.name.removeprefix("out/").partition("@")[0].partition(".")[0]
                 return wanted.get(key, stored[last][-1]), output

@@ -8,7 +8,7 @@ import numpy as np
 
 from gkviewer.analysis.bind_dims import retyped
 from gkviewer.analysis.dataflow import leaf_types
-from gkviewer.analysis.uses import STORAGE, handed_on, has_effect, is_order_slot, storage_of, written_by
+from gkviewer.analysis.uses import STORAGE, handed_on, has_effect, is_order_slot, variable_of, written_by
 from gkviewer.analysis.verify import verify
 from gkviewer.debug.capture import add_node, add_reading, recorded
 from gkviewer.debug.step_site import StepSite
@@ -18,7 +18,7 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, Array, TensorType, TupleType
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.runtime.inputs.feeds import Feeds
-from gkviewer.runtime.legalize import settled
+from gkviewer.runtime.legalize import specialize_shapes
 from gkviewer.runtime.ranks import SAME_AS
 from gkviewer.trace.trace import Step
 
@@ -27,7 +27,7 @@ _LARGEST_KEPT_CONSTANT = 4096
 
 
 @dataclass(frozen=True)
-class Excerpt:
+class ExtractedStep:
     before: Graph
     after: Graph
     inputs: Mapping[str, Array]
@@ -35,11 +35,11 @@ class Excerpt:
     """For the name of each output and written parameter: the node of the whole graph, after the step, that gives it."""
 
 
-def excerpt_of(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Excerpt | None:
+def extract_step(step: Step, before: Graph, after: Graph, feeds: Feeds) -> ExtractedStep | None:
     """`before` and `after` are the graphs around the step. None where the step cannot run without the rest."""
     if verify(after):
         return _match_alone(step, before, feeds)
-    before, after = (settled(graph, feeds.sizes) for graph in (before, after))
+    before, after = (specialize_shapes(graph, feeds.sizes) for graph in (before, after))
     site = StepSite.of(step, before, after)
     if not site.can_stand_alone(before, after):
         return None
@@ -58,16 +58,16 @@ def excerpt_of(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Excerpt
     writers = (after[id] for id in sorted(inside) if id in after)
     makers = {f"state/{target.shown_name}": node.id for node in writers for target in written_by(after, node)}
     makers |= {f"out/{name}": id for name, id in zip(outputs, ends[1], strict=True)}
-    return Excerpt(graphs[0], graphs[1], _accepted(graphs[0], values), makers)
+    return ExtractedStep(graphs[0], graphs[1], _accepted(graphs[0], values), makers)
 
 
-def _match_alone(step: Step, before: Graph, feeds: Feeds) -> Excerpt | None:
+def _match_alone(step: Step, before: Graph, feeds: Feeds) -> ExtractedStep | None:
     """For a step that left no valid graph: on both sides, its match and the nodes that read it."""
     readers = {user for id in step.matched for user in before.users(id)}
-    return excerpt_of(replace(step, matched=(*step.matched, *sorted(readers)), edit={}), before, before, feeds)
+    return extract_step(replace(step, matched=(*step.matched, *sorted(readers)), edit={}), before, before, feeds)
 
 
-def whole_step(before: Graph, after: Graph, feeds: Feeds) -> Excerpt:
+def whole_step(before: Graph, after: Graph, feeds: Feeds) -> ExtractedStep:
     """With nothing cut away."""
     sized = feeds.sized(before)
     shared = {node.id for node in before.of_op("Parameter") if after.nodes.get(node.id) == node}
@@ -77,7 +77,7 @@ def whole_step(before: Graph, after: Graph, feeds: Feeds) -> Excerpt:
         if SAME_AS not in (node := sized[id]).attrs and (id in shared or "value" not in node.attrs)
     }
     lean = [Graph(node.changed(attrs={}) if node.id in shared else node for node in graph) for graph in (before, after)]
-    return Excerpt(lean[0], lean[1], arrays, {})
+    return ExtractedStep(lean[0], lean[1], arrays, {})
 
 
 def _has_values(node: Node) -> bool:
@@ -97,9 +97,9 @@ def _with_border(site: StepSite, before: Graph, after: Graph) -> tuple[set[int],
             if (node := graph[pending.pop()]).id in seen:
                 continue
             seen.add(node.id)
-            storage = storage_of(graph, node.id) if node.op == "Load" else None
-            is_plumbing = node.op in ("MakeTuple", "Literal") or handed_on(graph, node)
-            if is_plumbing or _is_small_constant(node) or (storage and storage.id in written):
+            storage = variable_of(graph, node.id) if node.op == "Load" else None
+            is_structural = node.op in ("MakeTuple", "Literal") or handed_on(graph, node)
+            if is_structural or _is_small_constant(node) or (storage and storage.id in written):
                 inside.add(node.id)
                 pending += _read_by(graph, node)
             else:
@@ -204,7 +204,7 @@ def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
             mask |= masks.get(id, 0)
         if node.id in inside:
             is_stateful = node.type != TOKEN and any(graph[id].type == TOKEN for id in node.inputs)
-            mask |= (is_stateful or any(storage_of(graph, id) for id in node.inputs)) << place
+            mask |= (is_stateful or any(variable_of(graph, id) for id in node.inputs)) << place
             place += 1
         if mask:
             masks[node.id] = mask

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.tensor_stats import Values, values_of
+from gkviewer.analysis.tensor_stats import TensorStats, values_of
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.verdict import largest_difference
 from gkviewer.debug.capture import recorded
@@ -17,8 +17,8 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.backend import Progress, silently
-from gkviewer.runtime.legalize import settled
-from gkviewer.runtime.run import blaming
+from gkviewer.runtime.legalize import specialize_shapes
+from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Step, Trace
 
@@ -36,10 +36,10 @@ class NodeError(NamedTuple):
 @dataclass(frozen=True)
 class NodeValues:
     type: TensorType
-    values: Values
+    values: TensorStats
     error: NodeError | None = None
     """None for a value that the earlier step does not have."""
-    errors: Values | None = None
+    errors: TensorStats | None = None
     """Of each element's signed difference."""
 
 
@@ -52,17 +52,17 @@ def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
         kept = [(old, new) for old, new in step.edit.values() if old and new]
         remade = {id for id in step.matched if _is_made_anew(step, id)}
         made = (new for old, new in step.edit.values() if new and (old is None or new.id in remade))
-        news: dict[int, int | None] = {
+        event: dict[int, int | None] = {
             id: None for node in made if node.op != "Output" for id in node.inputs if id in remade
         }
-        news |= {copy: found.get(original, original) for copy, original in step.copies.items()}
+        event |= {copy: found.get(original, original) for copy, original in step.copies.items()}
         for old, new in (pair for pair in kept if pair[1].id not in remade or pair[1].op == "Output"):
-            news |= {
+            event |= {
                 now: found.get(then, then)
                 for then, now in _operands(old, new)
                 if _is_made_anew(step, now) and then != now
             }
-        found |= news
+        found |= event
     return found
 
 
@@ -89,7 +89,7 @@ def relative_error(values: Array, exact: Array) -> float:
     return difference / max(scale, difference * (scale == 0), np.finfo(float).tiny)
 
 
-class Inspection:
+class ErrorAnalysis:
     """Of step `number`, against step `baseline`. With several ranks, of rank 0."""
 
     def __init__(
@@ -97,9 +97,12 @@ class Inspection:
     ) -> None:
         baseline = min(baseline, number)
         earlier, graph = trace.graph_at(baseline), trace.graph_at(number)
-        with blaming(earlier):
+        with error_context(earlier):
             self._earlier_feeds, self._feeds = feeds_for_both(earlier, graph, inputs, seed)
-            self._earlier, self.graph = settled(earlier, self._earlier_feeds.sizes), settled(graph, self._feeds.sizes)
+            self._earlier, self.graph = (
+                specialize_shapes(earlier, self._earlier_feeds.sizes),
+                specialize_shapes(graph, self._feeds.sizes),
+            )
         self._counterparts = counterparts(trace.steps[baseline:number])
 
     def errors(self, progress: Progress = silently) -> dict[int, NodeError]:
@@ -117,7 +120,7 @@ class Inspection:
         if id not in self.graph or not _has_one_value(self.graph[id]):
             raise GkError("only a tensor outside functions has one value in a run")
         if not (runs := dict(self._run([self.graph[id]] if self._is_comparable(self.graph[id]) else []))):
-            with blaming(self.graph):
+            with error_context(self.graph):
                 tensor = Tensor.of(recorded(self.graph, {"value": id}, self._feeds)["value"])
             return NodeValues(tensor.type, values_of(tensor))
         values, earlier, exact = runs[id]
@@ -136,7 +139,7 @@ class Inspection:
             return
         own = {str(node.id): node.id for node in nodes}
         theirs = {key: other for key, id in own.items() if (other := self._counterparts.get(id, id)) is not None}
-        with blaming(self.graph):
+        with error_context(self.graph):
             values = recorded(self.graph, own, self._feeds)
             earlier, exact = (recorded(self._earlier, theirs, self._earlier_feeds, wide) for wide in (False, True))
         for key, id in own.items():

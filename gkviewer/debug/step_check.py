@@ -10,12 +10,12 @@ from gkviewer.analysis.verify import verify
 from gkviewer.backends.registry import AUTO
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.comparison.result import Comparison
-from gkviewer.comparison.verdict import Agreement, Tolerance, Verdict
-from gkviewer.debug.extract import excerpt_of
+from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict
+from gkviewer.debug.extract import extract_step
 from gkviewer.passes.pipeline import is_ours
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.inputs.feeds import prepare_feeds
-from gkviewer.runtime.run import blaming
+from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 
@@ -30,7 +30,7 @@ class StepCheck:
     has_company: bool = False
     """Whether it is one of several regions that were changed at once, by someone else's pass."""
 
-    def maker_of(self, output: Agreement) -> int | None:
+    def maker_of(self, output: OutputResult) -> int | None:
         """The node that gives it, after the step."""
         return self.makers.get(output.name, self.makers.get(re.sub(r"(\.\d+)?(@\d+)?$", "", output.name, count=1)))
 
@@ -44,7 +44,7 @@ class StepCheck:
         return (alone if self.is_alone else whole) + doubt * (self.has_company and self.first_wrong is not None)
 
     @property
-    def first_wrong(self) -> Agreement | None:
+    def first_wrong(self) -> OutputResult | None:
         return next((output for output in self.comparison.outputs if output.verdict is Verdict.DIFFERENT), None)
 
 
@@ -66,11 +66,11 @@ def check_step(
         raise GkError("step 0 is the graph as loaded, and no rewrite")
     graphs = before, after = trace.graph_at(number - 1), trace.graph_at(number)
     progress("Working out the values that reach it")
-    with blaming(before):
+    with error_context(before):
         feeds = prepare_feeds(before, inputs, seed)
-        excerpt = None if verify(after) else excerpt_of(trace.steps[number - 1], before, after, feeds)
-    if excerpt:
-        graphs, inputs = (excerpt.before, excerpt.after), excerpt.inputs
+        extracted = None if verify(after) else extract_step(trace.steps[number - 1], before, after, feeds)
+    if extracted:
+        graphs, inputs = (extracted.before, extracted.after), extracted.inputs
     comparison = compare_graphs(*graphs, device, inputs, seed, tolerance, progress, timed)
     comparison = replace(
         comparison,
@@ -81,4 +81,4 @@ def check_step(
     )
     pass_name = trace.steps[number - 1].pass_name
     has_company = not is_ours(pass_name) and len(trace.record_of(pass_name).steps) > 1
-    return StepCheck(number, comparison, excerpt is not None, excerpt.makers if excerpt else {}, has_company)
+    return StepCheck(number, comparison, extracted is not None, extracted.makers if extracted else {}, has_company)

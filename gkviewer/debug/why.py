@@ -7,7 +7,7 @@ from functools import cached_property
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import adam_fusion, batch_norm_fusion
-from gkviewer.passes.borders import Borders
+from gkviewer.passes.borders import KernelBorders
 from gkviewer.passes.pipeline import PIPELINE, USER_PASS
 from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.match_result import decline_of_near_miss
@@ -26,7 +26,7 @@ _FUSING_PASSES = (adam_fusion.PASS.name, batch_norm_fusion.PASS.name, *_KERNEL_P
 
 
 @dataclass
-class Answer:
+class WhyAnswer:
     question: str
     reasons: list[Decline] = field(default_factory=list)
     """Closest first."""
@@ -52,24 +52,24 @@ def _nodes_named(trace: Trace, name: str) -> list[Node]:
     return found[:_MAX_NAMED] or [nodes[given[name]]]
 
 
-def ask_by_name(trace: Trace, pass_name: str | None, names: Sequence[str]) -> Answer:
+def ask_by_name(trace: Trace, pass_name: str | None, names: Sequence[str]) -> WhyAnswer:
     """About the passes, one node, or a pair. Where several nodes have the one name that is given, about each."""
-    inquiry, named = Inquiry(trace, pass_name), [_nodes_named(trace, name) for name in names]
+    why_not, named = WhyNot(trace, pass_name), [_nodes_named(trace, name) for name in names]
     if len(named) > 2:
         raise GkError("name one node, or two")
     if len(named) == 2:
         for name, nodes in zip(names, named, strict=True):
             if len(nodes) > 1:
                 raise GkError(f"several nodes are called {name}; add the scope, as in {nodes[0].scope}/{name}")
-        return inquiry.about_pair(named[0][0].id, named[1][0].id)
-    first, *others = [inquiry.about_node(node.id) for node in named[0]] if named else [inquiry.about_passes()]
+        return why_not.about_pair(named[0][0].id, named[1][0].id)
+    first, *others = [why_not.about_node(node.id) for node in named[0]] if named else [why_not.about_passes()]
     for other in others:
         first.reasons += [reason for reason in other.reasons if reason not in first.reasons]
         first.notes += [note for note in other.notes if note not in first.notes]
     return first
 
 
-class Inquiry:
+class WhyNot:
     """Questions about one trace, perhaps about only one of its passes."""
 
     def __init__(self, trace: Trace, pass_name: str | None = None) -> None:
@@ -78,12 +78,12 @@ class Inquiry:
         self._is_for_one_pass = pass_name is not None
         self._nodes = all_nodes(trace)
 
-    def about_passes(self) -> Answer:
+    def about_passes(self) -> WhyAnswer:
         reasons = [reason for record in self._records for reason in record.not_applied]
-        return Answer("What was not applied?", reasons, self._idle_passes())
+        return WhyAnswer("What was not applied?", reasons, self._idle_passes())
 
-    def about_node(self, id: int) -> Answer:
-        answer = Answer(f"Why was {self._nodes[id].shown_name} not fused?", notes=self._idle_passes())
+    def about_node(self, id: int) -> WhyAnswer:
+        answer = WhyAnswer(f"Why was {self._nodes[id].shown_name} not fused?", notes=self._idle_passes())
         history, last = self._follow(id, answer.notes)
         for record in self._records:
             answer.reasons += [reason for reason in record.not_applied if history & self._concerns(reason)]
@@ -100,9 +100,9 @@ class Inquiry:
             answer.notes.append("no rule comes near it")
         return answer
 
-    def about_pair(self, first: int, second: int) -> Answer:
+    def about_pair(self, first: int, second: int) -> WhyAnswer:
         names = [self._nodes[id].shown_name for id in (first, second)]
-        answer = Answer("Why are {} and {} not one kernel?".format(*names))
+        answer = WhyAnswer("Why are {} and {} not one kernel?".format(*names))
         ends = [self._follow(id, answer.notes)[1] for id in (first, second)]
         if self._borders is None:
             answer.notes.append("the last step is not a valid graph, so it has no kernels")
@@ -119,9 +119,9 @@ class Inquiry:
         return answer
 
     @cached_property
-    def _borders(self) -> Borders | None:
+    def _borders(self) -> KernelBorders | None:
         try:
-            return Borders(self._trace.graph_at())
+            return KernelBorders(self._trace.graph_at())
         except GkError:
             return None
 
@@ -172,7 +172,7 @@ class Inquiry:
             for node in (graph[id] for id in sorted(history) if id in graph):
                 for anchor in (node, *users_within(graph, node, height_of(rule.patterns[0]))):
                     near = near_miss(graph, rule, anchor) if rule.could_start_on(anchor) or anchor is node else None
-                    if near and (near.miss.node is node or any(node is each for each in near.found.inside)):
+                    if near and (near.mismatch.node is node or any(node is each for each in near.found.inside)):
                         nears.append(near)
         closest: dict[str, NearMiss] = {}
         for near in sorted(nears, key=lambda near: (near.share, near.closeness), reverse=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from gkviewer.drawing.scene import Face, Family
+from gkviewer.drawing.scene import Category, NodeLabel
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
 from gkviewer.ir.types import TensorType, TupleType, Type
@@ -13,24 +13,24 @@ _NAME_LENGTH = 30
 _LINE_LENGTH = 34
 _MAX_LINES = 6
 _FAMILIES = {
-    Kind.SOURCE: Family.EDGE,
-    Kind.PLUMBING: Family.LAYOUT,
-    Kind.VIEW: Family.LAYOUT,
-    Kind.MOVE: Family.LAYOUT,
-    Kind.ELEMENTWISE: Family.ELEMENTWISE,
-    Kind.REDUCE: Family.REDUCE,
-    Kind.LIBRARY: Family.LIBRARY,
-    Kind.COMPOSITE: Family.COMPOSITE,
-    Kind.DYNAMIC: Family.LAYOUT,
-    Kind.CONTROL: Family.STATE,
-    Kind.OPAQUE: Family.OPAQUE,
+    Kind.SOURCE: Category.EDGE,
+    Kind.STRUCTURAL: Category.LAYOUT,
+    Kind.VIEW: Category.LAYOUT,
+    Kind.DATA_MOVEMENT: Category.LAYOUT,
+    Kind.ELEMENTWISE: Category.ELEMENTWISE,
+    Kind.REDUCE: Category.REDUCE,
+    Kind.LIBRARY: Category.LIBRARY,
+    Kind.COMPOSITE: Category.COMPOSITE,
+    Kind.DYNAMIC: Category.LAYOUT,
+    Kind.CONTROL: Category.STATE,
+    Kind.OPAQUE: Category.OPAQUE,
 }
 
 
-def family_of(node: Node) -> Family:
+def category_of(node: Node) -> Category:
     if node.op in ("Load", "Assign", "Parameter"):
-        return Family.STATE
-    return Family.EDGE if node.op == "Output" else _FAMILIES[operator_of(node).kind]
+        return Category.STATE
+    return Category.EDGE if node.op == "Output" else _FAMILIES[operator_of(node).kind]
 
 
 def short_type(type_: Type) -> str:
@@ -69,23 +69,23 @@ def source_text(node: Node) -> str:
     return text if tensor.type.size == 1 else f"all {text}"
 
 
-def face_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> Face:
+def label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> NodeLabel:
     """`inlined` are the inputs that sit inside the box, and `names` what the pattern calls them."""
     title = one_line(node.shown_op, _NAME_LENGTH + 4)
     shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
     if operator_of(node).kind is Kind.SOURCE:
-        return Face(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
+        return NodeLabel(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
     if node.op == "TupleGetItem":
-        return Face(f"Item {node.attrs['index']}", short_type(node.type))
+        return NodeLabel(f"Item {node.attrs['index']}", short_type(node.type))
     inlets = [
         "=".join(dict.fromkeys([*([names[source.id]] if source.id in names else []), source_text(source)]))
         for source in inlined
     ]
     if node.op == "Opaque":
-        return Face(title, "unsupported", (*_wrapped(inlets), *shape))
+        return NodeLabel(title, "unsupported", (*_wrapped(inlets), *shape))
     if len(inlets) == 1:
-        return Face(title, inlets[0], shape)
-    return Face(title, "", (*_wrapped(inlets), *shape))
+        return NodeLabel(title, inlets[0], shape)
+    return NodeLabel(title, "", (*_wrapped(inlets), *shape))
 
 
 def _wrapped(items: list[str]) -> list[str]:

@@ -1,29 +1,31 @@
 """A rule's pattern or replacement, as a diagram."""
 
-from gkviewer.drawing.labels import family_of
-from gkviewer.drawing.scene import Box, Diagram, Face, Family, Link, Role, Side
+from gkviewer.drawing.labels import category_of
+from gkviewer.drawing.scene import Box, Category, Diagram, Link, NodeLabel, Role, Side
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN
 from gkviewer.support.text import one_line
-from gkviewer.trace.rule_info import Part, Sketch
+from gkviewer.trace.rule_info import PatternPreview, PreviewNode
 
 _PER_LINE = 6
 
 
-def rule_diagram(sketch: Sketch, side: Side = Side.BOTH) -> Diagram:
+def rule_diagram(sketch: PatternPreview, side: Side = Side.BOTH) -> Diagram:
     boxes = []
     for key, part in enumerate(sketch):
-        family = family_of(Node(key, part.op, (), UNKNOWN)) if part.op else Family.EDGE
-        boxes.append(Box(key, family, _face(part), _face(part), side, Role.MATCHED, one_line(part.name, 10)))
+        family = category_of(Node(key, part.op, (), UNKNOWN)) if part.op else Category.EDGE
+        boxes.append(Box(key, family, _label(part), _label(part), side, Role.MATCHED, one_line(part.name, 10)))
     links = (Link(source, key, side) for key, part in enumerate(sketch) for source in part.inputs)
     return Diagram(tuple(boxes), tuple(links), is_compact=True)
 
 
-def _face(part: Part) -> Face:
+def _label(part: PreviewNode) -> NodeLabel:
     operands = [one_line(operand, 14) for operand in part.operands]
     title = "Item" if part.op == "TupleGetItem" else part.op
     if not title:
-        return Face(operands[0])
+        return NodeLabel(operands[0])
     if len(operands) == 1:
-        return Face(title, operands[0])
-    return Face(title, "", tuple(", ".join(operands[n : n + _PER_LINE]) for n in range(0, len(operands), _PER_LINE)))
+        return NodeLabel(title, operands[0])
+    return NodeLabel(
+        title, "", tuple(", ".join(operands[n : n + _PER_LINE]) for n in range(0, len(operands), _PER_LINE))
+    )

@@ -33,7 +33,7 @@ class Role(StrEnum):
     CULPRIT = "culprit"
 
 
-class Family(StrEnum):
+class Category(StrEnum):
     """What a node's colour says. Its text says the same."""
 
     ELEMENTWISE = "elementwise"
@@ -58,7 +58,7 @@ FRAME_TITLE_HEIGHT = 16
 FOLD_MARK_WIDTH = 14
 
 
-class Face(NamedTuple):
+class NodeLabel(NamedTuple):
     """A box's text."""
 
     title: str
@@ -74,14 +74,14 @@ class Face(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def _size_of(face: Face) -> Point:
-    wide = sum(not char.isascii() or char in "MWmw" for char in face.title)
-    first = (len(face.title) + wide / 2) * TITLE_ADVANCE + (len(face.aside) + bool(face.aside)) * DETAIL_ADVANCE
-    width = max(first, max([face.room, *map(len, face.lines)]) * DETAIL_ADVANCE)
-    return width + 2 * PADDING_X, TITLE_HEIGHT + len(face.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
+def _size_of(label: NodeLabel) -> Point:
+    wide = sum(not char.isascii() or char in "MWmw" for char in label.title)
+    first = (len(label.title) + wide / 2) * TITLE_ADVANCE + (len(label.aside) + bool(label.aside)) * DETAIL_ADVANCE
+    width = max(first, max([label.room, *map(len, label.lines)]) * DETAIL_ADVANCE)
+    return width + 2 * PADDING_X, TITLE_HEIGHT + len(label.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
 
 
-class Holder(StrEnum):
+class FrameKind(StrEnum):
     """What a frame is around, from the outermost kind inwards."""
 
     GROUP = "group"
@@ -93,7 +93,7 @@ class Holder(StrEnum):
 class Fold(NamedTuple):
     """Something that is a frame when open, and one box when closed."""
 
-    holder: Holder
+    holder: FrameKind
     name: int | str
     """A group's number, or the others' label."""
 
@@ -112,9 +112,9 @@ Key: TypeAlias = int | Fold | Stub
 
 class Box(NamedTuple):
     key: Key
-    family: Family
-    before: Face
-    after: Face
+    family: Category
+    before: NodeLabel
+    after: NodeLabel
     side: Side = Side.BOTH
     role: Role = Role.PLAIN
     tag: str = ""
@@ -153,11 +153,11 @@ class Frame(NamedTuple):
 
     @property
     def is_kernel(self) -> bool:
-        return self.fold.holder is Holder.KERNEL
+        return self.fold.holder is FrameKind.KERNEL
 
     @property
     def can_close(self) -> bool:
-        is_worth_it = len(self.members) > 1 or self.fold.holder is Holder.GROUP
+        is_worth_it = len(self.members) > 1 or self.fold.holder is FrameKind.GROUP
         return is_worth_it and self.side is not Side.BEFORE and not self.is_fixed
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 
-from gkviewer.drawing.scene import Box, Diagram, Face, Family, Fold, Key, Link, Side, Stub
+from gkviewer.drawing.scene import Box, Category, Diagram, Fold, Key, Link, NodeLabel, Side, Stub
 from gkviewer.ir.graph import CycleError, post_order
 from gkviewer.support.text import one_line
 
@@ -49,16 +49,16 @@ def stubs_for(links: Iterable[Link], boxes: Mapping[Key, Box], shown: Set[Key]) 
         for link in ending[:1] if is_crowd else {link[:2]: link for link in ending}.values():
             far = boxes[link.source if is_source else link.target]
             more = f" +{len(ending) - 1:,}" if is_crowd else ""
-            face = Face("", f"{'↑' if is_source else '↓'} {one_line(_name_of(far), 22)}{more}")
+            label = NodeLabel("", f"{'↑' if is_source else '↓'} {one_line(_name_of(far), 22)}{more}")
             side = link.side if not is_crowd or all(each.side is link.side for each in ending) else Side.BOTH
             key = Stub(beside, far.key, is_source)
-            stubs.append(Box(key, Family.STUB, face, face, side, boxes[beside].role, holds=far.holds[-1:]))
+            stubs.append(Box(key, Category.STUB, label, label, side, boxes[beside].role, holds=far.holds[-1:]))
             short.append(link._replace(side=side, **{"source" if is_source else "target": key}))  # type: ignore[arg-type]
     return stubs, short
 
 
 def _name_of(box: Box) -> str:
-    is_named = box.family in (Family.STATE, Family.EDGE) and not isinstance(box.key, Fold)
+    is_named = box.family in (Category.STATE, Category.EDGE) and not isinstance(box.key, Fold)
     return (is_named and box.after.aside) or box.after.title
 
 

@@ -11,22 +11,22 @@ from gkviewer.ir.node import Node
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target, is_same_file, replacing
 from gkviewer.support.text import count
-from gkviewer.workspace.gkv import Work, save_work
+from gkviewer.workspace.gkv import SavedWorkspace, save_work
 from gkviewer.workspace.open import is_saved_work
-from gkviewer.workspace.sources import Sources
+from gkviewer.workspace.sources import SourceFiles
 
 
 @dataclass(frozen=True)
-class Order:
-    work: Work
+class ExportRequest:
+    work: SavedWorkspace
     path: Path
     step: int
     with_weights: bool = False
-    sources: Sources = field(default_factory=Sources)
+    sources: SourceFiles = field(default_factory=SourceFiles)
     """What the work is read from, besides what its trace knows of."""
 
     @property
-    def keeping(self) -> Sources:
+    def keeping(self) -> SourceFiles:
         """The files that must not be replaced. Saved work may be saved again."""
         sources = self.sources.and_those_of(self.work.trace)
         opened = self.work.trace.graph.path
@@ -40,7 +40,7 @@ def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
         draft.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
 
 
-def _graph_text(order: Order) -> str:
+def _graph_text(order: ExportRequest) -> str:
     graph = order.work.trace.graph_at(order.step)
 
     def is_left_out(node: Node) -> bool:
@@ -63,14 +63,14 @@ def _graph_text(order: Order) -> str:
     return "".join(remarks)
 
 
-def _dot(order: Order) -> str:
+def _dot(order: ExportRequest) -> str:
     from gkviewer.drawing.dot_export import graph_as_dot
 
     _write(order.path, graph_as_dot(order.work.trace.graph_at(order.step)))
     return ""
 
 
-def _results(order: Order) -> str:
+def _results(order: ExportRequest) -> str:
     from gkviewer.export.csv import comparison_as_csv
 
     if order.work.comparison is None:
@@ -79,18 +79,18 @@ def _results(order: Order) -> str:
     return ""
 
 
-def _python(order: Order) -> str:
+def _python(order: ExportRequest) -> str:
     from gkviewer.export.cupy import write_cupy_file
 
     return write_cupy_file(order.work, order.step, order.path, order.with_weights, order.keeping)
 
 
-def _saved_work(order: Order) -> str:
+def _saved_work(order: ExportRequest) -> str:
     save_work(order.work, order.path, order.with_weights)
     return ""
 
 
-EXPORTS: dict[str, Callable[[Order], str]] = {
+EXPORTS: dict[str, Callable[[ExportRequest], str]] = {
     ".gk": _graph_text,
     ".dot": _dot,
     ".py": _python,
@@ -101,7 +101,7 @@ EXPORTS: dict[str, Callable[[Order], str]] = {
 REPORT = ".html"
 
 
-def export(order: Order) -> str:
+def export(order: ExportRequest) -> str:
     """Writes the file, and returns what to tell the user."""
     check_target(order.path, keeping=order.keeping)
     return f"Wrote {order.path}{EXPORTS[order.path.suffix.lower()](order)}"

@@ -9,13 +9,13 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.counts import Census
+from gkviewer.analysis.counts import GraphCounts
 from gkviewer.analysis.verify import verify
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.comparison.verdict import Tolerance, Verdict
 from gkviewer.debug.bisect import Bisection
 from gkviewer.debug.command_lines import command_line, flags_for
-from gkviewer.debug.extract import Excerpt, excerpt_of, whole_step
+from gkviewer.debug.extract import ExtractedStep, extract_step, whole_step
 from gkviewer.export.reproducer_files import ReproducerFiles
 from gkviewer.formats.gk.file import check_gk_weights, save_gk
 from gkviewer.formats.gk.reader import parse
@@ -24,12 +24,12 @@ from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import is_ours, run_pipeline
 from gkviewer.runtime.inputs.feeds import prepare_feeds
-from gkviewer.runtime.run import blaming
+from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing, side_file_mark
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Options, Trace
-from gkviewer.workspace.sources import Sources
+from gkviewer.workspace.sources import SourceFiles
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Reproducer:
         return f"Saved {', '.join(file.name for file in self.files)} ({extent}). This command shows the fault:"
 
 
-def check_name(path: Path, sources: Sources, with_after: bool) -> None:
+def check_name(path: Path, sources: SourceFiles, with_after: bool) -> None:
     """Refuses, before bisecting, a reproducer that could not be saved. Other people's steps need it `with_after`."""
     ReproducerFiles.named(path).check(sources, with_after)
 
@@ -60,7 +60,7 @@ def save_reproducer(
     inputs: Mapping[str, ArrayLike] | None = None,
     seed: int = 0,
     tolerance: Tolerance | None = None,
-    sources: Sources | None = None,
+    sources: SourceFiles | None = None,
 ) -> Reproducer:
     """Writes the match to `path`, a .gk, and its inputs beside it. Steps that no pass of ours can take again, such
     as those of a diff, get a second .gk with what replaced the match."""
@@ -68,29 +68,31 @@ def save_reproducer(
         raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
     step, before, after = trace.steps[number - 1], trace.graph_at(number - 1), trace.graph_at(number)
     files = ReproducerFiles.named(path)
-    keeping = (sources or Sources()).and_those_of(trace)
+    keeping = (sources or SourceFiles()).and_those_of(trace)
     options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())
-    with blaming(before):
+    with error_context(before):
         feeds = prepare_feeds(before, inputs, seed if found.seed is None else found.seed)
-        small = excerpt_of(step, before, after, feeds)
-    for excerpt in filter(None, (small, whole_step(before, after, feeds))):
-        text = to_text(excerpt.before)
-        graphs = {path: excerpt.before}
+        small = extract_step(step, before, after, feeds)
+    for extracted in filter(None, (small, whole_step(before, after, feeds))):
+        text = to_text(extracted.before)
+        graphs = {path: extracted.before}
         flags: list[str | Path] = ["--inputs", files.inputs, *_tolerance_flags(tolerance)]
-        if is_ours(step.pass_name) and _fails(excerpt, text, options, tolerance):
+        if is_ours(step.pass_name) and _fails(extracted, text, options, tolerance):
             flags += flags_for(options)
-        elif _fails(excerpt, text, to_text(excerpt.after), tolerance):
-            graphs[files.after] = excerpt.after
+        elif _fails(extracted, text, to_text(extracted.after), tolerance):
+            graphs[files.after] = extracted.after
         else:
             continue
-        written = _write(files, graphs, excerpt, keeping)
+        written = _write(files, graphs, extracted, keeping)
         command = command_line("compare", *graphs, *flags)
-        nodes = Census(excerpt.before).nodes or Census(excerpt.after).nodes
-        return Reproducer(written, command, nodes, excerpt is not small)
+        nodes = GraphCounts(extracted.before).nodes or GraphCounts(extracted.after).nodes
+        return Reproducer(written, command, nodes, extracted is not small)
     raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
 
 
-def _write(files: ReproducerFiles, graphs: Mapping[Path, Graph], excerpt: Excerpt, keeping: Sources) -> list[Path]:
+def _write(
+    files: ReproducerFiles, graphs: Mapping[Path, Graph], extracted: ExtractedStep, keeping: SourceFiles
+) -> list[Path]:
     """Checks every name before it writes any file, and returns the files."""
     files.check(keeping, with_after=files.after in graphs)
     for path, graph in graphs.items():
@@ -102,7 +104,7 @@ def _write(files: ReproducerFiles, graphs: Mapping[Path, Graph], excerpt: Excerp
     written: list[Path] = []
     with replacing(files.inputs) as draft:
         with draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in excerpt.inputs.items()})
+            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in extracted.inputs.items()})
         with ZipFile(draft, "a") as archive:
             archive.comment = side_file_mark(files.inputs).encode()
         for path, graph in graphs.items():
@@ -110,12 +112,12 @@ def _write(files: ReproducerFiles, graphs: Mapping[Path, Graph], excerpt: Excerp
     return [*written, files.inputs]
 
 
-def _fails(excerpt: Excerpt, text: str, change: Options | str, tolerance: Tolerance | None) -> bool:
+def _fails(extracted: ExtractedStep, text: str, change: Options | str, tolerance: Tolerance | None) -> bool:
     """`change` is how to trace it, or the text of the other graph."""
     with suppress(GkError):
         graph = _valid(text)
         trace = diff_graphs(graph, _valid(change)).trace if isinstance(change, str) else run_pipeline(graph, change)
-        comparison = compare_graphs(trace.graph, trace.graph_at(), "numpy", excerpt.inputs, 0, tolerance, timed=False)
+        comparison = compare_graphs(trace.graph, trace.graph_at(), "numpy", extracted.inputs, 0, tolerance, timed=False)
         return comparison.verdict is Verdict.DIFFERENT
     return False
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from gkviewer.analysis.shape_inference import Inference
+from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -35,11 +35,11 @@ def refusal_of(error: Exception) -> dict[str, str]:
     return {REFUSAL: str(error) if isinstance(error, IllTyped) else "its inputs or attributes are not as expected"}
 
 
-class Builder:
+class GraphBuilder:
     def __init__(self, format: str, path: Path | None) -> None:
         self.graph = Graph(format=format, path=path)
         self.function = MAIN
-        self.inference = Inference()
+        self.inference = ShapeInference()
 
     def add(
         self,

@@ -14,7 +14,7 @@ from gkviewer.support.gc import collector_paused
 
 
 @dataclass(frozen=True)
-class Format:
+class FileFormat:
     title: str
     module: str
     """Imported on first use, since some readers' libraries are slow to load."""
@@ -22,10 +22,10 @@ class Format:
 
 
 FORMATS = {
-    ".mindir": Format("MindIR", "gkviewer.formats.mindspore.mindir", "read_mindir"),
-    ".ir": Format("MindSpore dump", "gkviewer.formats.mindspore.dump.reader", "read_dump"),
-    ".onnx": Format("ONNX", "gkviewer.formats.onnx.reader", "read_onnx"),
-    ".gk": Format("gkviewer text", "gkviewer.formats.gk.reader", "read_gk"),
+    ".mindir": FileFormat("MindIR", "gkviewer.formats.mindspore.mindir", "read_mindir"),
+    ".ir": FileFormat("MindSpore dump", "gkviewer.formats.mindspore.dump.reader", "read_dump"),
+    ".onnx": FileFormat("ONNX", "gkviewer.formats.onnx.reader", "read_onnx"),
+    ".gk": FileFormat("gkviewer text", "gkviewer.formats.gk.reader", "read_gk"),
 }
 MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""

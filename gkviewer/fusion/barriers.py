@@ -8,17 +8,17 @@ from collections.abc import Mapping, Sequence, Set
 from gkviewer.analysis.dataflow import Dataflow
 
 
-class Spine:
-    """The path through the graph that meets the most barred nodes, and where each node joins it."""
+class BarrierPath:
+    """The path through the graph that meets the most unfusable nodes, and where each node joins it."""
 
-    def __init__(self, flow: Dataflow, barred: Set[int]) -> None:
+    def __init__(self, flow: Dataflow, unfusable: Set[int]) -> None:
         needs, longest = flow.needs, dict[int, int]()
         for id, earlier in needs.items():
-            longest[id] = max((longest.get(need, 0) for need in earlier), default=0) + (id in barred)
+            longest[id] = max((longest.get(need, 0) for need in earlier), default=0) + (id in unfusable)
         self._path: list[int] = []
         end = max(longest, key=longest.__getitem__, default=None)
         while end is not None:
-            self._path += [end] if end in barred else []
+            self._path += [end] if end in unfusable else []
             end = max(sorted(needs[end]), key=lambda need: longest.get(need, 0), default=None)
         self._path.reverse()
         places = {id: place for place, id in enumerate(self._path)}
@@ -31,7 +31,7 @@ class Spine:
                 self._first_after[need] = min(self._first_after[need], places.get(id, self._first_after[id]))
 
     def between(self, producer: int, consumer: int) -> int | None:
-        """A barred node that needs the one and is needed by the other. None proves nothing."""
+        """A unfusable node that needs the one and is needed by the other. None proves nothing."""
         first = self._first_after[producer]
         return self._path[first] if first <= self._last_before[consumer] else None
 
@@ -43,8 +43,8 @@ class Spine:
 class GroupSpans:
     """The same proof for whole groups, of which one member may lead to the path and another to the edge."""
 
-    def __init__(self, spine: Spine, groups: Mapping[int, Sequence[int]]) -> None:
-        self._spans = {leader: spine.span(members) for leader, members in groups.items()}
+    def __init__(self, barrier_path: BarrierPath, groups: Mapping[int, Sequence[int]]) -> None:
+        self._spans = {leader: barrier_path.span(members) for leader, members in groups.items()}
 
     def are_apart(self, first: int, second: int) -> bool:
         """False proves nothing."""

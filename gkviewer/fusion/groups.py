@@ -12,7 +12,7 @@ Rank: TypeAlias = tuple[float, ...]
 """Compared item by item, and ending in 0, so that there is always room before and after one."""
 
 
-class Groups:
+class FusionGroups:
     """Groups are kept in a topological order, so a search for a path only looks between the two ends."""
 
     def __init__(self, needs: Mapping[int, Set[int]], initial: Iterable[list[int]]) -> None:

@@ -6,8 +6,8 @@ from itertools import combinations
 from gkviewer.analysis.dataflow import Dataflow, Port
 from gkviewer.codegen.cost import BYTES_PER_US, LAUNCH_US
 from gkviewer.codegen.plan import MAX_NODES
-from gkviewer.fusion.candidates import Piece, Pricer
-from gkviewer.fusion.groups import Groups
+from gkviewer.fusion.candidates import Candidate, CostCache
+from gkviewer.fusion.groups import FusionGroups
 from gkviewer.fusion.recompute import with_recomputation
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.expansion import is_sealed
@@ -20,44 +20,44 @@ _MAX_SIBLINGS = 8
 class Partitioner:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
-        self._pricer = Pricer(flow)
-        self._known: dict[Hashable, tuple[Sequence[int], list[Piece]]] = {}
+        self._cost_cache = CostCache(flow)
+        self._known: dict[Hashable, tuple[Sequence[int], list[Candidate]]] = {}
 
-    def pieces(self, members: Sequence[int]) -> list[Piece]:
+    def candidates(self, members: Sequence[int]) -> list[Candidate]:
         """In an order that can run."""
         if len(members) == 1:
-            return [Piece(list(members))]
-        if (key := self._pricer.likeness.of(members)) not in self._known:
-            self._known[key] = members, _partition(self._flow, members, self._pricer)
-        model, pieces = self._known[key]
+            return [Candidate(list(members))]
+        if (key := self._cost_cache.signatures.of(members)) not in self._known:
+            self._known[key] = members, _partition(self._flow, members, self._cost_cache)
+        model, candidates = self._known[key]
         own = dict(zip(model, members, strict=True))
-        return [piece.for_other_nodes(own) for piece in pieces]
+        return [candidate.for_other_nodes(own) for candidate in candidates]
 
 
-def _partition(flow: Dataflow, members: Sequence[int], pricer: Pricer) -> list[Piece]:
-    whole = Piece(list(members))
-    price = pricer.of(whole)
-    least_if_cut = 2 * LAUNCH_US + price.nbytes / BYTES_PER_US
-    if not price.misfit and (price.time_us <= least_if_cut or is_sealed(flow.graph[members[0]].kernel)):
+def _partition(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) -> list[Candidate]:
+    whole = Candidate(list(members))
+    cost = cost_cache.of(whole)
+    least_if_cut = 2 * LAUNCH_US + cost.nbytes / BYTES_PER_US
+    if not cost.unschedulable and (cost.time_us <= least_if_cut or is_sealed(flow.graph[members[0]].kernel)):
         return [whole]
-    pieces = with_recomputation(flow, _merged(flow, members, pricer), pricer)
-    return pieces if sum(pricer.of(piece).time_us for piece in pieces) < price.time_us else [whole]
+    candidates = with_recomputation(flow, _merged(flow, members, cost_cache), cost_cache)
+    return candidates if sum(cost_cache.of(candidate).time_us for candidate in candidates) < cost.time_us else [whole]
 
 
-def objection(pricer: Pricer, first: list[int], second: list[int]) -> tuple[str, bool] | None:
+def objection(cost_cache: CostCache, first: list[int], second: list[int]) -> tuple[str, bool] | None:
     """Why two groups should not be one kernel, and whether they could not be."""
-    together = pricer.of(Piece(first + second))
-    if together.misfit:
-        return together.misfit, True
-    apart = sum(pricer.of(Piece(group)).time_us for group in (first, second))
+    together = cost_cache.of(Candidate(first + second))
+    if together.unschedulable:
+        return together.unschedulable, True
+    apart = sum(cost_cache.of(Candidate(group)).time_us for group in (first, second))
     if together.time_us <= apart:
         return None
     return f"one kernel would take an estimated {duration(together.time_us)}, and the two take {duration(apart)}", False
 
 
-def _merged(flow: Dataflow, members: Sequence[int], pricer: Pricer) -> list[Piece]:
+def _merged(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) -> list[Candidate]:
     """From single nodes, by every merge that fits and pays."""
-    groups, pairs = Groups(flow.needs, ([id] for id in members)), list(_pairs(flow, members))
+    groups, pairs = FusionGroups(flow.needs, ([id] for id in members)), list(_pairs(flow, members))
     # Planning every attempt would make a long chain slow, and elementwise work of one size always fits and pays.
     # A group keeps its leader's entry for as long as it is such work.
     flat_sizes = {id: flow.type_of(Port(id)).size for id in members if _is_plain_arithmetic(flow, id)}
@@ -71,14 +71,16 @@ def _merged(flow: Dataflow, members: Sequence[int], pricer: Pricer) -> list[Piec
             if first == second or (not fits and first in reasons) or groups.detour(first, second) is not None:
                 continue
             is_flat = first in flat_sizes and flat_sizes[first] == flat_sizes.get(second)
-            if not (is_flat and fits) and (found := objection(pricer, groups.members[first], groups.members[second])):
+            if not (is_flat and fits) and (
+                found := objection(cost_cache, groups.members[first], groups.members[second])
+            ):
                 reasons.setdefault(first, found[0])
                 continue
             groups.merge(first, second)
             if not is_flat:
                 flat_sizes.pop(groups.of(first), None)
         if len(groups.members) == before:
-            return [Piece(group, reasons.get(groups.of(group[0]), _APART)) for group in groups.in_order()]
+            return [Candidate(group, reasons.get(groups.of(group[0]), _APART)) for group in groups.in_order()]
 
 
 def _pairs(flow: Dataflow, members: Sequence[int]) -> Iterator[tuple[int, int]]:

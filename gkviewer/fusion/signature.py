@@ -20,7 +20,7 @@ class _Facts(NamedTuple):
     looks_at_constants: bool
 
 
-class Likeness:
+class GroupSignatures:
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
         self._facts: dict[int, _Facts] = {}

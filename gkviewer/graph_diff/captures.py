@@ -2,12 +2,12 @@
 
 from collections import Counter
 
-from gkviewer.graph_diff.mapping import Pairs
+from gkviewer.graph_diff.mapping import NodeMapping
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 
 
-def with_captures_ordered(pairs: Pairs) -> Graph | None:
+def with_captures_ordered(pairs: NodeMapping) -> Graph | None:
     """A copy of b whose functions take their outer values in a's order. None if they all do already."""
     b, reordered = pairs.b.graph, dict[int, Node]()
     uses = Counter(target for id in pairs.b.value if (target := pairs.b.callee(id)) for _ in b.users(id))

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
-from gkviewer.graph_diff.fingerprints import Structure, has_unstated_seed
-from gkviewer.graph_diff.mapping import Pairs
+from gkviewer.graph_diff.fingerprints import Fingerprints, has_unstated_seed
+from gkviewer.graph_diff.mapping import NodeMapping
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Edit, Node
 
@@ -23,13 +23,13 @@ class Delta:
     """For each node that stays, what b has for it."""
 
 
-def delta_of(pairs: Pairs, fresh: Callable[[str], str]) -> Delta:
+def delta_of(pairs: NodeMapping, fresh: Callable[[str], str]) -> Delta:
     """New ids come from a's graph. `fresh` turns the name of a new function or kernel into one that is unused."""
     return _Translator(pairs, fresh).delta
 
 
 class _Translator:
-    def __init__(self, pairs: Pairs, fresh: Callable[[str], str]) -> None:
+    def __init__(self, pairs: NodeMapping, fresh: Callable[[str], str]) -> None:
         self._pairs, self._a, self._b, self._fresh = pairs, pairs.a, pairs.b, fresh
         self.delta = Delta(counterparts={x: pairs.b.nodes[y] for x, y in pairs.to_b.items()})
         self._functions = {theirs: ours for ours, theirs in pairs.functions.items()}
@@ -43,7 +43,7 @@ class _Translator:
             self._translate(self._b.nodes[y])
         self._remove_the_rest(self._a.graph)
 
-    def _value(self, side: Structure, id: int) -> Hashable:
+    def _value(self, side: Fingerprints, id: int) -> Hashable:
         target = side.callee(id)
         return side.value[id] if target is None else target if side is self._a else self._functions.get(target, target)
 

@@ -1,44 +1,44 @@
-"""Saying what a region of change does, as a person would."""
+"""Saying what a hunk of change does, as a person would."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from gkviewer.analysis.counts import is_counted
-from gkviewer.graph_diff.describe_node import MOST_LISTED, Describer, name_of, place_of, some
-from gkviewer.graph_diff.hunks import Region
+from gkviewer.graph_diff.describe_node import MOST_LISTED, NodeDescriber, name_of, place_of, some
+from gkviewer.graph_diff.hunks import Hunk
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.support.text import count, one_line
-from gkviewer.trace.rule_info import Numerics, RuleCard
+from gkviewer.trace.rule_info import Numerics, RuleInfo
 
 _MOST_KINDS = 3
 _NUMERICS: Numerics = "rounding"
 """A diff cannot know what a change does to the numbers, and this promises least."""
-REMOVE = RuleCard("remove", "These nodes are gone.", _NUMERICS)
-ADD = RuleCard("add", "These nodes are new.", _NUMERICS)
-REPLACE = RuleCard("replace", "These nodes give way to others.", _NUMERICS)
-CHANGE = RuleCard("change", "The same operators, with other settings, types, weights or operands.", _NUMERICS)
-REGROUP = RuleCard("regroup", "The same operators, in other kernels.", _NUMERICS)
-LOCATE = RuleCard("locate", "The same graph. Its nodes now tell their lines of Python.", "exact", is_rewrite=False)
+REMOVE = RuleInfo("remove", "These nodes are gone.", _NUMERICS)
+ADD = RuleInfo("add", "These nodes are new.", _NUMERICS)
+REPLACE = RuleInfo("replace", "These nodes give way to others.", _NUMERICS)
+CHANGE = RuleInfo("change", "The same operators, with other settings, types, weights or operands.", _NUMERICS)
+REGROUP = RuleInfo("regroup", "The same operators, in other kernels.", _NUMERICS)
+LOCATE = RuleInfo("locate", "The same graph. Its nodes now tell their lines of Python.", "exact", is_rewrite=False)
 
 
-class Account(NamedTuple):
-    rule: RuleCard
+class HunkDescription(NamedTuple):
+    rule: RuleInfo
     subject: str
     note: str
 
 
-def account_of(region: Region, edit: Edit, words: Describer) -> Account:
-    own = [edit[id] for id in region.protagonists]
+def describe_hunk(hunk: Hunk, edit: Edit, words: NodeDescriber) -> HunkDescription:
+    own = [edit[id] for id in hunk.changed_nodes]
     gone, made = [old for old, new in own if old and not new], [new for old, new in own if new and not old]
     stayed = [(old, new) for old, new in own if old and new]
-    changed = stayed[: len(stayed) - len(region.regrouped)]
-    olds, news = [old for old, _ in changed], [new for _, new in changed]
+    changed = stayed[: len(stayed) - len(hunk.regrouped)]
+    olds, event = [old for old, _ in changed], [new for _, new in changed]
     found = [(old, list(words.differences(old, new))) for old, new in changed[:MOST_LISTED]]
     lines = [f"{name_of(old)}: {', '.join(detail.text for detail in details)}" for old, details in found if details]
     regrouping = _regrouping(stayed)
-    heirs = [] if made or changed else list(dict.fromkeys(s.new for s in region.slots if s.new is not None))
+    heirs = [] if made or changed else list(dict.fromkeys(s.new for s in hunk.slots if s.new is not None))
     sentences = (
         gone and f"Removed {_calls(gone, words)}",
         made and f"Added {_calls(made, words)}",
@@ -48,24 +48,24 @@ def account_of(region: Region, edit: Edit, words: Describer) -> Account:
     )
     note = " ".join(f"{sentence}." for sentence in sentences if sentence)
     if regrouping and not any(map(_computes, (*gone, *made))):
-        return Account(CHANGE if changed else REGROUP, regrouping, note)
+        return HunkDescription(CHANGE if changed else REGROUP, regrouping, note)
     main = (_foremost(gone) or _foremost(olds) or _foremost(made))[-1]
     place = place_of(main)
     if gone or made:
         rule = ADD if not gone else REPLACE if made or changed else REMOVE
         is_folded = bool(heirs) and all(words.node(id).op == "Const" for id in heirs)
-        before, after = _kinds([*olds, *gone]), "a constant" if is_folded else _kinds([*news, *made])
+        before, after = _kinds([*olds, *gone]), "a constant" if is_folded else _kinds([*event, *made])
         if before == after:  # which would hide what came or went
             before, after = _kinds(gone), _kinds(made)
         summary = f"{words.call(main) if len(gone) == len(own) == 1 and not place else before} → {after}"
     else:
         topics = list(dict.fromkeys(detail.topic for _, details in found for detail in details))
         rule, summary = CHANGE, f"{_kinds(olds)}: {', '.join(topics[:_MOST_KINDS]) or 'changed'}"
-    return Account(rule, f"{summary} at {place}" if place else summary, note)
+    return HunkDescription(rule, f"{summary} at {place}" if place else summary, note)
 
 
 def _computes(node: Node) -> bool:
-    return operator_of(node).kind not in (Kind.SOURCE, Kind.PLUMBING)
+    return operator_of(node).kind not in (Kind.SOURCE, Kind.STRUCTURAL)
 
 
 def _foremost(nodes: Sequence[Node]) -> Sequence[Node]:
@@ -73,7 +73,7 @@ def _foremost(nodes: Sequence[Node]) -> Sequence[Node]:
     return list(filter(_computes, nodes)) or list(filter(is_counted, nodes)) or nodes
 
 
-def _calls(nodes: Sequence[Node], words: Describer) -> str:
+def _calls(nodes: Sequence[Node], words: NodeDescriber) -> str:
     foremost = _foremost(nodes)
     return some([words.call(node) for node in foremost[:MOST_LISTED]], len(foremost))
 

@@ -42,7 +42,7 @@ def some(items: Sequence[str], total: int, separator: str = ", ") -> str:
     return separator.join(items) + f" and {total - len(items):,} more" * (total > len(items))
 
 
-class Describer:
+class NodeDescriber:
     def __init__(self, graph: Graph, edit: Edit, numbering: Numbering) -> None:
         """`graph` is as the edit has left it."""
         self._graph, self._edit, self._numbering = graph, edit, numbering

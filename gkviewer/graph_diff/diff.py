@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gkviewer.graph_diff.trace_builder import Journal
+from gkviewer.graph_diff.trace_builder import TraceBuilder
 from gkviewer.ir.graph import Graph
 from gkviewer.support.gc import collector_paused
 from gkviewer.trace.trace import Trace
@@ -19,7 +19,7 @@ class Diff:
     removed: int
     added: int
     trace: Trace
-    """From a, a step for each region of change, to what b computes under a's names."""
+    """From a, a step for each hunk of change, to what b computes under a's names."""
 
     def as_json(self) -> dict[str, int]:
         return {"same": self.same, "changed": self.changed, "removed": self.removed, "added": self.added}
@@ -27,7 +27,7 @@ class Diff:
 
 @collector_paused()
 def diff_graphs(a: Graph, b: Graph) -> Diff:
-    journal = Journal(a)
-    tally = journal.add_pass(PASS_NAME, f"What differs between {a.name} and {b.name}.", b)
-    journal.trace.second_path = b.path
-    return Diff(*tally, journal.trace)
+    builder = TraceBuilder(a)
+    tally = builder.add_pass(PASS_NAME, f"What differs between {a.name} and {b.name}.", b)
+    builder.trace.second_path = b.path
+    return Diff(*tally, builder.trace)

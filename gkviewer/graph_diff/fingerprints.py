@@ -74,7 +74,7 @@ def settings_of(graph: Graph, node: Node) -> Mapping[str, Any]:
     return {key: value for key, value in node.attrs.items() if key != ignored} if ignored else node.attrs
 
 
-class Structure:
+class Fingerprints:
     def __init__(self, graph: Graph, numbering: Numbering) -> None:
         self.graph, self.nodes, self.numbering = graph, graph.nodes, numbering
         everything = graph.order()

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
 
-class Unions:
+class UnionFind:
     def __init__(self) -> None:
         self._parents: dict[Hashable, Hashable] = {}
 
@@ -23,7 +23,7 @@ class Unions:
             self._parents[first] = second
 
 
-def knots(needs: Mapping[Hashable, Iterable[Hashable]]) -> dict[Hashable, Hashable]:
+def strongly_connected_components(needs: Mapping[Hashable, Iterable[Hashable]]) -> dict[Hashable, Hashable]:
     """For each item on a cycle through others, one member of its strongly connected component. Kosaraju's method."""
     finished, seen = [], set()
     for root in needs:

@@ -1,4 +1,4 @@
-"""Cutting the edit between two graphs into connected regions, any of which can be applied without the others."""
+"""Cutting the edit between two graphs into connected hunks, any of which can be applied without the others."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gkviewer.graph_diff.delta import GROUPINGS, Delta
 from gkviewer.graph_diff.fingerprints import CONSTANTS
-from gkviewer.graph_diff.graph_algorithms import Unions, knots
+from gkviewer.graph_diff.graph_algorithms import UnionFind, strongly_connected_components
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TOKEN
@@ -17,7 +17,7 @@ _GATHERERS = ("Output", "MakeTuple", "UpdateState", "Depend")
 """Their operands have nothing to do with each other, so each changes by itself."""
 
 
-class Slot(NamedTuple):
+class OperandSlot(NamedTuple):
     """One operand of a node that is only rewired. An output of the graph may be missing on either side."""
 
     reader: int
@@ -27,15 +27,15 @@ class Slot(NamedTuple):
 
 
 @dataclass
-class Region:
+class Hunk:
     nodes: list[int] = field(default_factory=list)
     """Those that it removes, adds or changes."""
     regrouped: list[int] = field(default_factory=list)
     """Those that only get another kernel or launch."""
-    slots: list[Slot] = field(default_factory=list)
+    slots: list[OperandSlot] = field(default_factory=list)
 
     @property
-    def protagonists(self) -> list[int]:
+    def changed_nodes(self) -> list[int]:
         """The nodes that it is about, with the regrouped last. A reader is one only where nothing else happens."""
         return [*self.nodes, *self.regrouped] or list(dict.fromkeys(slot.reader for slot in self.slots))
 
@@ -52,9 +52,9 @@ def results_of(output: Node) -> dict[int | str, int]:
     return dict(zip(names if names and is_named else range(len(output.inputs)), output.inputs, strict=True))
 
 
-class Regions:
+class Hunks:
     def __init__(self, graph: Graph, delta: Delta) -> None:
-        self._graph, self._delta, self._edit, self._unions = graph, delta, delta.edit, Unions()
+        self._graph, self._delta, self._edit, self._union_find = graph, delta, delta.edit, UnionFind()
         self._output = graph.output.id
         self._loose = {
             id for id, (old, new) in self._edit.items() if not (old and new) and not is_shared(self._node(id))
@@ -82,11 +82,11 @@ class Regions:
     def _stays(self, id: int) -> bool:
         return all(self._edit[id])
 
-    def _slots_of(self, id: int) -> Iterator[Slot]:
+    def _slots_of(self, id: int) -> Iterator[OperandSlot]:
         old, new = map(results_of, self._versions(id))
-        return (Slot(id, key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
+        return (OperandSlot(id, key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
 
-    def _is_own_change(self, slot: Slot) -> bool:
+    def _is_own_change(self, slot: OperandSlot) -> bool:
         return None in (slot.old, slot.new) or not (slot.old in self._loose or slot.new in self._loose)
 
     def _units(self, id: int) -> list[Hashable]:
@@ -94,14 +94,14 @@ class Regions:
 
     def _join_shared_changes(self) -> None:
         """A constant that has one new value for all its readers is one change."""
-        readers: dict[tuple[int, int | None], list[Slot]] = defaultdict(list)
+        readers: dict[tuple[int, int | None], list[OperandSlot]] = defaultdict(list)
         for slot in (slot for id in self.redirected for slot in self._slots[id]):
             if slot.old is not None and self._graph[slot.old].op in CONSTANTS:
                 readers[slot.old, slot.new].append(slot)
         for (old, _), slots in readers.items():
             if len({slot.reader for slot in slots}) == len(self._graph.users(old)):
                 for slot in slots:
-                    self._unions.join(slot.reader if slot.reader in self._whole else slot, ("constant", old))
+                    self._union_find.join(slot.reader if slot.reader in self._whole else slot, ("constant", old))
 
     def _join_neighbours(self) -> None:
         for id in self._whole:
@@ -109,12 +109,12 @@ class Regions:
                 for source in filter(self._whole.__contains__, node.inputs):
                     is_remote = is_shared(self._node(source)) or TOKEN in (node.type, self._node(source).type)
                     if source in self._loose or not is_remote:
-                        self._unions.join(id, source)
+                        self._union_find.join(id, source)
         for slot in (slot for slots in self._slots.values() for slot in slots):
             for source in self._loose.intersection((slot.old, slot.new)):
-                self._unions.join(slot, source)
+                self._union_find.join(slot, source)
             if isinstance(slot.place, int) and None in (slot.old, slot.new):
-                self._unions.join(slot, "numbered outputs")
+                self._union_find.join(slot, "numbered outputs")
 
     def _join_by_types(self) -> None:
         """A node must get all its operands' new types at once."""
@@ -123,13 +123,13 @@ class Regions:
         for id in readers - {self._output}:
             anchor = id if id in self._whole else ("operands", id)
             for source in retyped.intersection(source for node in self._versions(id) for source in node.inputs):
-                self._unions.join(anchor, source)
+                self._union_find.join(anchor, source)
             for slot in self._slots.get(id, ()):
                 if (
                     len({node.type for end in (slot.old, slot.new) if end is not None for node in self._versions(end)})
                     > 1
                 ):
-                    self._unions.join(anchor, slot)
+                    self._union_find.join(anchor, slot)
 
     def _join_functions(self) -> None:
         """A function comes or goes whole, with its callers. One that takes or gives other values needs them too."""
@@ -139,7 +139,7 @@ class Regions:
         entire = {node.function for node in ends if node.op == "Output" and node.id in self._loose}
         resigned = [node.id for node in ends if node.function not in entire]
         for id in resigned:
-            self._unions.join(id, "signatures")
+            self._union_find.join(id, "signatures")
         for id in (*self._whole, *self._slots) if ends else ():
             versions = self._versions(id)
             sources = [self._node(source) for node in versions for source in node.inputs]
@@ -151,7 +151,7 @@ class Regions:
             elif versions[0].op == "Call" and (resigned or sources[0].op != "Function"):
                 keys.append("signatures")
             for unit, key in ((unit, key) for unit in self._units(id) for key in keys):
-                self._unions.join(unit, key)
+                self._union_find.join(unit, key)
 
     def _join_groups(self) -> list[int]:
         """A kernel that forms, dissolves, or gains or loses a node that stays, does so in one step."""
@@ -165,7 +165,7 @@ class Regions:
             for id, found in labels.items():
                 for label in set(found) - lasting:
                     for unit in (id, *self._units(id)):
-                        self._unions.join(unit, (grouping, label))
+                        self._union_find.join(unit, (grouping, label))
         return [id for id in dict.fromkeys(regrouped) if id not in self._whole]
 
     def _join_cycles(self) -> None:
@@ -173,41 +173,41 @@ class Regions:
         if not self._edit:
             return
         nodes = [node for id in {**self._graph.nodes, **self._edit} for node in self._versions(id)]
-        self._join_knots(nodes, lambda id: id)
-        groups = Unions()
+        self._join_components(nodes, lambda id: id)
+        groups = UnionFind()
         labelled = [(node.id, (key, label)) for node in nodes for key in GROUPINGS if (label := getattr(node, key))]
         for id, label in labelled:
             groups.join(id, label)
         if labelled:
-            self._join_knots(nodes, groups.root)
+            self._join_components(nodes, groups.root)
 
-    def _join_knots(self, nodes: list[Node], group_of: Callable[[int], Hashable]) -> None:
+    def _join_components(self, nodes: list[Node], group_of: Callable[[int], Hashable]) -> None:
         needs: dict[Hashable, list[Hashable]] = defaultdict(list)
         for node in nodes:
             needs[group_of(node.id)] += map(group_of, node.inputs)
-        knotted = knots(needs)
+        knotted = strongly_connected_components(needs)
         for id in self._edit if knotted else ():
             if (knot := knotted.get(group_of(id))) is not None:
                 for unit in (id, *self._units(id)):
-                    self._unions.join(unit, ("knot", knot))
+                    self._union_find.join(unit, ("knot", knot))
 
-    def in_order(self) -> list[Region]:
+    def in_order(self) -> list[Hunk]:
         """From the inputs to the outputs, by where each ends."""
-        regions: dict[Hashable, Region] = defaultdict(Region)
+        hunks: dict[Hashable, Hunk] = defaultdict(Hunk)
         read = {source for id in self._edit for node in self._versions(id) for source in node.inputs}
         for id in self._edit:
             if id in self._whole or not (self._stays(id) or id in read or self._node(id).op in CONSTANTS):
-                regions[self._unions.root(id)].nodes.append(id)
+                hunks[self._union_find.root(id)].nodes.append(id)
             for slot in self._slots.get(id, ()):
-                regions[self._unions.root(slot)].slots.append(slot)
+                hunks[self._union_find.root(slot)].slots.append(slot)
         for id in self._regrouped:
-            regions[self._unions.root(id)].regrouped.append(id)
+            hunks[self._union_find.root(id)].regrouped.append(id)
         places = {node.id: place for place, node in enumerate(self._graph.order())}
 
-        def end_of(region: Region) -> tuple[int, int]:
-            own = [places[id] for id in (*region.nodes, *region.regrouped) if id in places]
+        def end_of(hunk: Hunk) -> tuple[int, int]:
+            own = [places[id] for id in (*hunk.nodes, *hunk.regrouped) if id in places]
             if own:
                 return max(own), 1
-            return min((places[slot.reader] for slot in region.slots), default=len(places)), 0
+            return min((places[slot.reader] for slot in hunk.slots), default=len(places)), 0
 
-        return sorted(regions.values(), key=end_of)
+        return sorted(hunks.values(), key=end_of)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import TypeAlias
 
-from gkviewer.graph_diff.fingerprints import Structure
+from gkviewer.graph_diff.fingerprints import Fingerprints
 from gkviewer.ir.node import MAIN
 from gkviewer.ops.operator import OPERATORS, Kind
 
@@ -33,8 +33,8 @@ def stem(name: str) -> str:
     return re.sub(r"[\d_.#]+", "", name)
 
 
-class Pairs:
-    def __init__(self, a: Structure, b: Structure) -> None:
+class NodeMapping:
+    def __init__(self, a: Fingerprints, b: Fingerprints) -> None:
         self.a, self.b = a, b
         self.to_b: dict[int, int] = {}
         self.to_a: dict[int, int] = {}
@@ -83,7 +83,7 @@ class Pairs:
         return self._related[f, g]
 
     @staticmethod
-    def _operators(side: Structure, function: str) -> Counter[str]:
+    def _operators(side: Fingerprints, function: str) -> Counter[str]:
         return Counter(
             kind for id in side.bodies.get(function, ()) if (kind := side.kind[id]) not in ("Input", "Output")
         )
@@ -97,7 +97,7 @@ class Pairs:
             self.add(x, y)
 
     @staticmethod
-    def _ends(side: Structure, function: str) -> dict[Hashable, list[int]]:
+    def _ends(side: Fingerprints, function: str) -> dict[Hashable, list[int]]:
         ends = (id for id in side.bodies.get(function, ()) if side.nodes[id].op in ("Input", "Output"))
         return grouped(ends, lambda id: side.nodes[id].attrs.get("position"))
 

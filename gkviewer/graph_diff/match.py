@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Mapping
 from itertools import islice
 from typing import TypeAlias
 
-from gkviewer.graph_diff.fingerprints import Structure
-from gkviewer.graph_diff.mapping import Pairs, grouped, sole_matches, stem
+from gkviewer.graph_diff.fingerprints import Fingerprints
+from gkviewer.graph_diff.mapping import NodeMapping, grouped, sole_matches, stem
 from gkviewer.graph_diff.match_local import close_gaps, is_likely, pair_below
 from gkviewer.graph_diff.signatures import paired_inputs
 from gkviewer.ir.node import MAIN
@@ -18,11 +18,11 @@ _LEAST_KEPT = 0.9
 """Of the names that both graphs have, the share that must read the same names for them all to be trusted."""
 _Partners: TypeAlias = Mapping[int, int]
 """For each paired node of one graph, the id that its pair has in b."""
-_Keys: TypeAlias = Callable[[Structure, list[int], _Partners], Mapping[int, Hashable]]
+_Keys: TypeAlias = Callable[[Fingerprints, list[int], _Partners], Mapping[int, Hashable]]
 
 
-def pair_up(a: Structure, b: Structure) -> Pairs:
-    pairs = Pairs(a, b)
+def pair_up(a: Fingerprints, b: Fingerprints) -> NodeMapping:
+    pairs = NodeMapping(a, b)
     for ours, theirs in paired_inputs(a.graph, b.graph):
         pairs.add(ours.id, theirs.id)
     pairs.add(a.graph.output.id, b.graph.output.id)
@@ -41,21 +41,21 @@ def pair_up(a: Structure, b: Structure) -> Pairs:
     return pairs
 
 
-def _sides(pairs: Pairs) -> list[tuple[Structure, _Partners]]:
+def _sides(pairs: NodeMapping) -> list[tuple[Fingerprints, _Partners]]:
     return [(pairs.a, pairs.to_b), (pairs.b, pairs.to_a)]
 
 
-def _type_in(side: Structure) -> Callable[[int], Hashable]:
+def _type_in(side: Fingerprints) -> Callable[[int], Hashable]:
     return lambda id: side.nodes[id].type
 
 
-def _free_parameters(side: Structure, paired: _Partners) -> list[int]:
+def _free_parameters(side: Fingerprints, paired: _Partners) -> list[int]:
     return sorted(id for id in side.order if side.kind[id] == "Parameter" and id not in paired)
 
 
-def _pair_parameters(pairs: Pairs) -> None:
+def _pair_parameters(pairs: NodeMapping) -> None:
     """By name, unless the values show that the names were dealt out afresh."""
-    keys: tuple[Callable[[Structure, int], Hashable], ...] = (
+    keys: tuple[Callable[[Fingerprints, int], Hashable], ...] = (
         lambda side, id: side.nodes[id].name and (side.nodes[id].name, side.label[id]),
         lambda side, id: side.is_weight(id) and side.label[id] + 1,
         lambda side, id: side.nodes[id].name,
@@ -65,8 +65,8 @@ def _pair_parameters(pairs: Pairs) -> None:
         pairs.offer(sole_matches(*(grouped(filter(each.get, each), each.__getitem__) for each in found)))
 
 
-def _pair_by_weights(pairs: Pairs) -> None:
-    def by_form(side: Structure, paired: _Partners) -> dict[Hashable, list[int]]:
+def _pair_by_weights(pairs: NodeMapping) -> None:
+    def by_form(side: Fingerprints, paired: _Partners) -> dict[Hashable, list[int]]:
         free = (id for id in side.order if id not in paired)
         weighted = (id for id in free if any(p in side.value and side.is_weight(p) for p in side.nodes[id].inputs))
         return grouped(weighted, side.form.__getitem__)
@@ -74,7 +74,7 @@ def _pair_by_weights(pairs: Pairs) -> None:
     pairs.offer(sole_matches(*(by_form(side, paired) for side, paired in _sides(pairs))))
 
 
-def _pair_by_kept_names(pairs: Pairs) -> None:
+def _pair_by_kept_names(pairs: NodeMapping) -> None:
     """Like layers that all changed look the same whichever are paired, so names decide, if they were plainly kept."""
     a, b = pairs.a, pairs.b
     by_name = (grouped((id for id in side.order if side.nodes[id].name), _name_in(side)) for side in (a, b))
@@ -86,7 +86,7 @@ def _pair_by_kept_names(pairs: Pairs) -> None:
         pairs.offer(kept)
 
 
-def _names_read(side: Structure, id: int) -> set[str]:
+def _names_read(side: Fingerprints, id: int) -> set[str]:
     """Those of the nearest named values above a node."""
     names: set[str] = set()
     sources = side.sources[id]
@@ -96,11 +96,11 @@ def _names_read(side: Structure, id: int) -> set[str]:
     return names
 
 
-def _name_in(side: Structure) -> Callable[[int], Hashable]:
+def _name_in(side: Fingerprints) -> Callable[[int], Hashable]:
     return lambda id: side.nodes[id].name
 
 
-def _pair_leftovers(pairs: Pairs) -> None:
+def _pair_leftovers(pairs: NodeMapping) -> None:
     """Nodes that no output needs, twins, and what lies between two wide gaps."""
     _pair_by(
         pairs, _whole_contexts, lambda x, y: pairs.allows(x, y) and all(pairs.agree(*p) for p in pairs.operands(x, y))
@@ -111,7 +111,7 @@ def _pair_leftovers(pairs: Pairs) -> None:
     _pair_by(pairs, _paired_sources, pairs.allows)
 
 
-def _pair_by(pairs: Pairs, keys_of: _Keys, accepts: Callable[[int, int], bool]) -> None:
+def _pair_by(pairs: NodeMapping, keys_of: _Keys, accepts: Callable[[int, int], bool]) -> None:
     """Nodes with equal keys, in order from the outputs up. Each pair spreads before the next is chosen."""
     ours, theirs = ([id for id in side.order if id not in paired] for side, paired in _sides(pairs))
     if not (ours and theirs):
@@ -130,7 +130,7 @@ def _pair_by(pairs: Pairs, keys_of: _Keys, accepts: Callable[[int, int], bool]) 
                 break
 
 
-def _whole_contexts(side: Structure, free: list[int], partners: _Partners) -> dict[int, int]:
+def _whole_contexts(side: Fingerprints, free: list[int], partners: _Partners) -> dict[int, int]:
     """Equal where all the free nodes above and below are alike, and end at the same pairs."""
     number, above, below = side.numbering.of, dict[int, int](), dict[int, int]()
     uses: dict[int, list[tuple[int, int]]] = defaultdict(list)
@@ -144,7 +144,7 @@ def _whole_contexts(side: Structure, free: list[int], partners: _Partners) -> di
     return {id: below[id] for id in free}
 
 
-def _near_ancestors(side: Structure, free: list[int], partners: _Partners) -> dict[int, int]:
+def _near_ancestors(side: Fingerprints, free: list[int], partners: _Partners) -> dict[int, int]:
     """Only for nodes with that many levels of free ancestors."""
     keys, deep = {id: side.form[id] for id in free}, set(free)
     for _ in range(_RADIUS):
@@ -153,20 +153,20 @@ def _near_ancestors(side: Structure, free: list[int], partners: _Partners) -> di
     return {id: key for id, key in keys.items() if id in deep}
 
 
-def _names(side: Structure, free: list[int], partners: _Partners) -> dict[int, Hashable]:
+def _names(side: Fingerprints, free: list[int], partners: _Partners) -> dict[int, Hashable]:
     return {id: (side.kind[id], name) for id in free if (name := side.nodes[id].name)}
 
 
-def _paired_sources(side: Structure, free: list[int], partners: _Partners) -> dict[int, Hashable]:
+def _paired_sources(side: Fingerprints, free: list[int], partners: _Partners) -> dict[int, Hashable]:
     """For nodes that read only paired values, and that have no paired user to say otherwise."""
     loose = (id for id in free if side.sources[id] and not any(user in partners for user in side.users[id]))
     sources = {id: frozenset(map(partners.get, side.sources[id])) for id in loose}
     return {id: (side.kind[id], found) for id, found in sources.items() if None not in found}
 
 
-def _pair_spare_functions(pairs: Pairs) -> bool:
+def _pair_spare_functions(pairs: NodeMapping) -> bool:
     """Those that no pair of nodes refers to. Returns whether it found any."""
-    keys: tuple[Callable[[Structure, str], Hashable], ...] = (
+    keys: tuple[Callable[[Fingerprints, str], Hashable], ...] = (
         lambda side, name: tuple(sorted(map(side.form.__getitem__, side.bodies[name]))),
         lambda side, name: stem(name),
     )

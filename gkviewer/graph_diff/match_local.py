@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Container, Iterable, Mapping
 
-from gkviewer.graph_diff.mapping import Pair, Pairs, grouped
+from gkviewer.graph_diff.mapping import NodeMapping, Pair, grouped
 
 _SEARCHED = 32
 """Nodes above a gap, in each graph. A wider gap is crossed by the searches of the whole graph."""
@@ -18,7 +18,7 @@ _COST_OF_A_SKIP = 2.0
 _MOST_SKIPPED_BELOW = 2
 
 
-def likeness(pairs: Pairs, x: int, y: int) -> tuple[float, bool]:
+def likeness(pairs: NodeMapping, x: int, y: int) -> tuple[float, bool]:
     """How much speaks for pairing two nodes of one kind, and whether all the operators just above them agree."""
     a, b, to_b, to_a = pairs.a, pairs.b, pairs.to_b, pairs.to_a
     score = 1.0 + (a.label[x] == b.label[y]) + 0.5 * bool(a.nodes[x].name and a.nodes[x].name == b.nodes[y].name)
@@ -40,17 +40,17 @@ def likeness(pairs: Pairs, x: int, y: int) -> tuple[float, bool]:
     return score, is_flawless
 
 
-def _first_operands(pairs: Pairs, x: int, y: int) -> Iterable[Pair]:
-    """Aligning longer lists is too dear for a mere glance."""
+def _first_operands(pairs: NodeMapping, x: int, y: int) -> Iterable[Pair]:
+    """Aligning longer lists is too expensive for a mere glance."""
     ours, theirs = pairs.a.nodes[x].inputs, pairs.b.nodes[y].inputs
     return pairs.operands(x, y) if len(ours) == 2 == len(theirs) else zip(ours[: 2 * _FEW], theirs, strict=False)
 
 
-def is_likely(pairs: Pairs, x: int, y: int) -> bool:
+def is_likely(pairs: NodeMapping, x: int, y: int) -> bool:
     return pairs.allows(x, y) and likeness(pairs, x, y)[0] >= _SURE
 
 
-def close_gaps(pairs: Pairs) -> None:
+def close_gaps(pairs: NodeMapping) -> None:
     pairs.spread()
     while pairs.gaps:
         x, y = pairs.gaps.popleft()
@@ -60,7 +60,7 @@ def close_gaps(pairs: Pairs) -> None:
             pairs.spread()
 
 
-def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
+def _best_above(pairs: NodeMapping, x: int, y: int) -> Pair | None:
     if pairs.allows(x, y) and likeness(pairs, x, y)[1]:
         return x, y
     ours, theirs = _nearest_free(pairs.a.sources, pairs.to_b, [x]), _nearest_free(pairs.b.sources, pairs.to_a, [y])
@@ -82,7 +82,7 @@ def _best_above(pairs: Pairs, x: int, y: int) -> Pair | None:
     return best
 
 
-def pair_below(pairs: Pairs) -> None:
+def pair_below(pairs: NodeMapping) -> None:
     """Inside a changed stretch little agrees, but an operator that follows a pair in both graphs is the same one."""
     a, b = pairs.a, pairs.b
     for x in a.order:
@@ -91,7 +91,7 @@ def pair_below(pairs: Pairs) -> None:
             close_gaps(pairs)
 
 
-def _best_below(pairs: Pairs, our_users: list[int], their_users: list[int]) -> Pair | None:
+def _best_below(pairs: NodeMapping, our_users: list[int], their_users: list[int]) -> Pair | None:
     a, b = pairs.a, pairs.b
     if max(len(our_users), len(their_users)) > _SEARCHED:
         return None

@@ -1,9 +1,9 @@
-"""Making one region's part of an edit, so that the graph is whole afterwards."""
+"""Making one hunk's part of an edit, so that the graph is whole afterwards."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from gkviewer.graph_diff.hunks import Region, Slot, is_shared, results_of
+from gkviewer.graph_diff.hunks import Hunk, OperandSlot, is_shared, results_of
 from gkviewer.graph_diff.signatures import result_type
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
@@ -15,23 +15,23 @@ def put(graph: Graph, edit: Edit, id: int, new: Node | None) -> None:
     graph.apply({id: (None, new)})
 
 
-def apply_region(graph: Graph, output: int, region: Region, whole: Edit) -> Edit:
+def apply_hunk(graph: Graph, output: int, hunk: Hunk, whole: Edit) -> Edit:
     """A node may have thousands of operands and change by one at each step, so only those are looked at."""
-    news = {id: whole[id][1] for id in region.nodes}
-    needed = [source for new in news.values() if new for source in new.inputs]
-    dropped = [source for id in region.nodes if id in graph for source in graph[id].inputs]
-    for id in region.regrouped:
+    event = {id: whole[id][1] for id in hunk.nodes}
+    needed = [source for new in event.values() if new for source in new.inputs]
+    dropped = [source for id in hunk.nodes if id in graph for source in graph[id].inputs]
+    for id in hunk.regrouped:
         final = whole[id][1] or graph[id]
-        news[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
-    slots: dict[int, list[Slot]] = defaultdict(list)
-    for slot in region.slots:
+        event[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
+    slots: dict[int, list[OperandSlot]] = defaultdict(list)
+    for slot in hunk.slots:
         slots[slot.reader].append(slot)
         needed += [] if slot.new is None else [slot.new]
         dropped += [] if slot.old is None else [slot.old]
-    news |= {id: _rewired(news.get(id) or graph[id], own) for id, own in slots.items()}
+    event |= {id: _rewired(event.get(id) or graph[id], own) for id, own in slots.items()}
     old_types = [None if slot.old is None else graph[slot.old].type for slot in slots[output]]
     edit: Edit = {}
-    for id, new in ({id: whole[id][1] for id in needed if id not in graph} | news).items():
+    for id, new in ({id: whole[id][1] for id in needed if id not in graph} | event).items():
         put(graph, edit, id, new)
     drop_unread(graph, edit, dropped, whole)
     new_types = [None if slot.new is None else graph[slot.new].type for slot in slots[output]]
@@ -48,7 +48,7 @@ def drop_unread(graph: Graph, edit: Edit, ids: Iterable[int], whole: Edit) -> No
             put(graph, edit, id, None)
 
 
-def _rewired(node: Node, slots: Sequence[Slot]) -> Node:
+def _rewired(node: Node, slots: Sequence[OperandSlot]) -> Node:
     operands = results_of(node)
     operands.update({slot.place: slot.new for slot in slots if slot.new is not None})
     for slot in slots:

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from gkviewer.analysis.counts import Census, is_counted
+from gkviewer.analysis.counts import GraphCounts, is_counted
 from gkviewer.graph_diff.captures import with_captures_ordered
 from gkviewer.graph_diff.delta import Delta, delta_of
-from gkviewer.graph_diff.describe_hunk import LOCATE, Account, account_of
-from gkviewer.graph_diff.describe_node import Describer
-from gkviewer.graph_diff.fingerprints import CONSTANTS, Numbering, Structure
-from gkviewer.graph_diff.hunks import Regions, is_shared
-from gkviewer.graph_diff.mapping import Pairs, stem
+from gkviewer.graph_diff.describe_hunk import LOCATE, HunkDescription, describe_hunk
+from gkviewer.graph_diff.describe_node import NodeDescriber
+from gkviewer.graph_diff.fingerprints import CONSTANTS, Fingerprints, Numbering
+from gkviewer.graph_diff.hunks import Hunks, is_shared
+from gkviewer.graph_diff.mapping import NodeMapping, stem
 from gkviewer.graph_diff.match import pair_up
-from gkviewer.graph_diff.patch import apply_region, drop_unread, put
+from gkviewer.graph_diff.patch import apply_hunk, drop_unread, put
 from gkviewer.graph_diff.signatures import in_terms_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
@@ -27,14 +27,14 @@ _MOST_GROWTH = 4
 """Calls are no longer inlined once the graph is this many times the size of both."""
 
 
-class Tally(NamedTuple):
+class DiffCounts(NamedTuple):
     same: int = 0
     changed: int = 0
     removed: int = 0
     added: int = 0
 
 
-class Journal:
+class TraceBuilder:
     def __init__(self, graph: Graph, follows_names: bool = False) -> None:
         """With `follows_names`, nodes that stay take their later names, scopes and sources."""
         self.trace = Trace(graph)
@@ -42,48 +42,48 @@ class Journal:
         self.graph = graph.copy()
         """As the last step left it. It hands out the ids, so none is used twice."""
         self._output = graph.output.id
-        self._census = Census(graph)
+        self._counts = GraphCounts(graph)
         self._labels = {label for node in graph for label in (node.function, node.kernel, node.launch)}
         self._repeats: Counter[str] = Counter()
         self._pass_name = ""
 
-    def add_pass(self, name: str, about: str, goal: Graph | None = None, failure: str | None = None) -> Tally:
+    def add_pass(self, name: str, about: str, goal: Graph | None = None, failure: str | None = None) -> DiffCounts:
         """Records the steps that lead to `goal`. With no goal, the pass changes nothing."""
         self._pass_name, first = name, len(self.trace.steps) + 1
-        tally = Tally() if goal is None else self._reach(goal)
-        steps, census = range(first, len(self.trace.steps) + 1), self._census
+        tally = DiffCounts() if goal is None else self._reach(goal)
+        steps, counts = range(first, len(self.trace.steps) + 1), self._counts
         self.trace.passes.append(
-            PassRecord(name, about, True, steps, (), census.nodes, census.kernels, census.ops, failure)
+            PassRecord(name, about, True, steps, (), counts.nodes, counts.kernels, counts.ops, failure)
         )
         return tally
 
-    def _reach(self, goal: Graph) -> Tally:
+    def _reach(self, goal: Graph) -> DiffCounts:
         numbering, calls = Numbering(), 0
-        theirs = Structure(in_terms_of(self.graph, goal), numbering)
-        pairs = pair_up(Structure(self.graph, numbering), theirs)
+        theirs = Fingerprints(in_terms_of(self.graph, goal), numbering)
+        pairs = pair_up(Fingerprints(self.graph, numbering), theirs)
         limit = _MOST_GROWTH * (len(self.graph) + len(goal))
         for _ in range(_MOST_NESTED_CALLS):
             # If nothing at all is new, the calls were dropped, and their bodies with them.
             is_inlining = calls or len(pairs.to_a) < len(theirs.order)
             if not (is_inlining and (inlined := self._inline_lost_calls(pairs, limit))):
                 break
-            calls, pairs = calls + inlined, pair_up(Structure(self.graph, numbering), theirs)
+            calls, pairs = calls + inlined, pair_up(Fingerprints(self.graph, numbering), theirs)
         for _ in range(_MOST_NESTED_CALLS):
             if (reordered := with_captures_ordered(pairs)) is None:
                 break
-            pairs = pair_up(pairs.a, Structure(reordered, numbering))
+            pairs = pair_up(pairs.a, Fingerprints(reordered, numbering))
         delta = delta_of(pairs, self._fresh)
-        regions = Regions(self.graph, delta)
-        tally = self._tally(delta, regions.redirected, goal)
-        ordered = regions.in_order()
-        for region in ordered:
-            edit = apply_region(self.graph, self._output, region, delta.edit)
-            if region is ordered[-1]:  # constants that nothing ever used have no reader to leave with
+        hunks = Hunks(self.graph, delta)
+        tally = self._tally(delta, hunks.redirected, goal)
+        ordered = hunks.in_order()
+        for hunk in ordered:
+            edit = apply_hunk(self.graph, self._output, hunk, delta.edit)
+            if hunk is ordered[-1]:  # constants that nothing ever used have no reader to leave with
                 drop_unread(self.graph, edit, delta.edit, delta.edit)
-            matched = [id for id in region.protagonists if edit[id][0]]
-            self._record(account_of(region, edit, Describer(self.graph, edit, numbering)), matched, edit, {})
+            matched = [id for id in hunk.changed_nodes if edit[id][0]]
+            self._record(describe_hunk(hunk, edit, NodeDescriber(self.graph, edit, numbering)), matched, edit, {})
         if self._follows_names and not (ordered or calls) and self._gains_sources(delta.counterparts):
-            self._record(Account(LOCATE, "source lines", LOCATE.about), [], {}, {})
+            self._record(HunkDescription(LOCATE, "source lines", LOCATE.about), [], {}, {})
         if self._follows_names and self.trace.steps and self.trace.steps[-1].pass_name == self._pass_name:
             self._refresh_names(delta.counterparts)
         return tally._replace(removed=tally.removed + calls)
@@ -99,8 +99,8 @@ class Journal:
         edit = self.trace.steps[-1].edit
         for id, theirs in counterparts.items():
             ours = self.graph[id]
-            news = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
-            new = ours.changed(**news)
+            event = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
+            new = ours.changed(**event)
             is_stale = (stem(new.name), new.scope, new.source) != (stem(ours.name), ours.scope, ours.source)
             if (is_stale or id in edit) and not is_shared(ours):
                 put(self.graph, edit, id, new)
@@ -113,7 +113,7 @@ class Journal:
         self._labels.add(label)
         return label
 
-    def _inline_lost_calls(self, pairs: Pairs, limit: int) -> int:
+    def _inline_lost_calls(self, pairs: NodeMapping, limit: int) -> int:
         """Done apart, so that what else happened to a function's body is seen as small changes."""
         graph, inlined = self.graph, 0
         for id in (id for id in pairs.a.order if pairs.a.kind[id] == "Call" and id not in pairs.to_b):
@@ -128,11 +128,13 @@ class Journal:
                 editor = Editor(graph)
                 inline_body(editor, call, function, arguments)
                 note = f"The body of {one_line(function, 80)} takes the place of a call."
-                self._record(Account(INLINE, f"inline {function}", note), [id], editor.finish()[0], editor.copies)
+                self._record(
+                    HunkDescription(INLINE, f"inline {function}", note), [id], editor.finish()[0], editor.copies
+                )
                 inlined += 1
         return inlined
 
-    def _tally(self, delta: Delta, redirected: set[int], goal: Graph) -> Tally:
+    def _tally(self, delta: Delta, redirected: set[int], goal: Graph) -> DiffCounts:
         """Operators always count. An input, a parameter or the output counts only where it differs."""
         changed = delta.altered | delta.moved | redirected
         removed = [old for old, new in delta.edit.values() if old and not new and _is_listed(old, self.graph)]
@@ -140,13 +142,15 @@ class Journal:
         kept = (self.graph[id] for id in delta.counterparts if id not in changed)
         same = sum(is_counted(node) and _is_listed(node, self.graph) for node in kept)
         implied = [id for id in changed if _is_implied(self.graph[id], self.graph) and id not in redirected]
-        return Tally(same, len(changed) - len(implied) or min(len(changed), 1), len(removed), len(added))
+        return DiffCounts(same, len(changed) - len(implied) or min(len(changed), 1), len(removed), len(added))
 
-    def _record(self, account: Account, matched: Sequence[int], edit: Edit, copies: Mapping[int, int]) -> None:
-        census, steps = self._census, self.trace.steps
-        census.apply(edit)
-        what = len(steps) + 1, self._pass_name, account.rule, account.subject, tuple(matched)
-        steps.append(Step(*what, {}, frozenset(), edit, census.nodes, census.kernels, account.note, copies=copies))
+    def _record(
+        self, description: HunkDescription, matched: Sequence[int], edit: Edit, copies: Mapping[int, int]
+    ) -> None:
+        counts, steps = self._counts, self.trace.steps
+        counts.apply(edit)
+        what = len(steps) + 1, self._pass_name, description.rule, description.subject, tuple(matched)
+        steps.append(Step(*what, {}, frozenset(), edit, counts.nodes, counts.kernels, description.note, copies=copies))
 
 
 def _is_closed(graph: Graph, function: str) -> bool:

@@ -10,8 +10,8 @@ from PIL import Image
 from PySide6.QtCore import QSize
 from PySide6.QtGui import QImage
 
-from gkviewer.drawing.diagram.view_state import Shot
-from gkviewer.gui.screenshot import GraphCamera, WindowCamera, window_camera
+from gkviewer.drawing.diagram.view_state import ViewState
+from gkviewer.gui.screenshot import GraphScreenshots, WindowScreenshots, window_camera
 from gkviewer.gui.window import FULL_SIZE
 from gkviewer.render import picture as export
 from gkviewer.render.picture_files import check_side_picture
@@ -27,13 +27,13 @@ _FILM = QSize(960, 640)
 _FILM_OF_WINDOW = QSize(1280, 760)
 _FRAMES = ((0.0, 600), (0.5, 90), (1.0, 1500))
 """Of one step: how far its animation has come, and for how many milliseconds that is shown."""
-Camera = GraphCamera | WindowCamera
+Camera = GraphScreenshots | WindowScreenshots
 
 
 def save_series(
     trace: Trace,
     steps: Sequence[int],
-    shot: Shot,
+    shot: ViewState,
     path: Path,
     of_window: bool = False,
     suffix: str = ".png",
@@ -52,7 +52,7 @@ def save_series(
         for step in steps:
             check_side_picture(path / _file_name(trace, step, suffix), in_use)
 
-    def shots() -> Iterator[Shot]:
+    def shots() -> Iterator[ViewState]:
         for done, step in enumerate(steps):
             progress(f"Drawing step {step:,}: {done + 1:,} of {len(steps):,}")
             view = replace(shot.view, cone=None, around=None)
@@ -62,7 +62,7 @@ def save_series(
     with (
         window_camera(trace, size=size)
         if of_window
-        else nullcontext(GraphCamera(trace, _FILM if is_film else None)) as camera
+        else nullcontext(GraphScreenshots(trace, _FILM if is_film else None)) as camera
     ):
         if is_film:
             _film(camera, shots(), path)
@@ -71,16 +71,16 @@ def save_series(
     return f"Wrote {count(len(steps), 'step')} to {path}"
 
 
-def _require_filmable(steps: Sequence[int], shot: Shot, of_window: bool) -> None:
-    size = (_FILM_OF_WINDOW if of_window else _FILM) * (shot.dressing.scale or 1)
+def _require_filmable(steps: Sequence[int], shot: ViewState, of_window: bool) -> None:
+    size = (_FILM_OF_WINDOW if of_window else _FILM) * (shot.export_style.scale or 1)
     most = min(MAX_GIF_STEPS, MAX_GIF_PIXELS // (len(_FRAMES) * size.width() * size.height()))
     if len(steps) > most:
         raise GkError(f"a GIF of this size holds at most {most} steps, and these are {len(steps):,}; choose fewer")
-    if shot.dressing.transparent:
+    if shot.export_style.transparent:
         raise GkError("a GIF cannot have a transparent background, since its edges would be ragged")
 
 
-def _fill_folder(camera: Camera, shots: Iterator[Shot], trace: Trace, folder: Path, suffix: str) -> None:
+def _fill_folder(camera: Camera, shots: Iterator[ViewState], trace: Trace, folder: Path, suffix: str) -> None:
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
@@ -94,7 +94,7 @@ def _file_name(trace: Trace, step: int, suffix: str) -> str:
     return f"{step:0{len(str(len(trace.steps)))}}-{name}{suffix}"
 
 
-def _film(camera: Camera, shots: Iterator[Shot], path: Path) -> None:
+def _film(camera: Camera, shots: Iterator[ViewState], path: Path) -> None:
     frames, durations = list[Image.Image](), list[int]()
     for shot in shots:
         for progress, milliseconds in _FRAMES:

@@ -15,7 +15,7 @@ from gkviewer.render.picture import PNG_SCALE
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
 from gkviewer.trace.trace import Options, Trace
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.open import Source
 
 _SWITCH_SECONDS = 0.0002
@@ -54,7 +54,7 @@ def application(offscreen: bool = False) -> QApplication:
 def open_window(
     source: Source | Trace,
     options: Options | None = None,
-    crew: Crew | None = None,
+    pool: WorkerPool | None = None,
     device: str = "auto",
     inputs: Path | None = None,
     seed: int = 0,
@@ -62,8 +62,8 @@ def open_window(
     """Returns when the window has been closed."""
     if not has_display():
         raise GkError("there is no display to open a window on")
-    app, crew = application(), crew or Crew()
-    window = Window(crew, Preferences(), app.primaryScreen().availableSize())
+    app, pool = application(), pool or WorkerPool()
+    window = Window(pool, Preferences(), app.primaryScreen().availableSize())
     window.runs.device, window.runs.inputs, window.runs.seed = device, inputs, seed
     if isinstance(source, Trace):
         # The user's rules live in this process, so a worker could not trace with them again.
@@ -79,4 +79,4 @@ def open_window(
         app.exec()
     finally:
         signal.signal(signal.SIGINT, interrupt)
-        crew.close()
+        pool.close()

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gkviewer.comparison.result import Comparison
-from gkviewer.drawing.diagram.view_state import PictureOrder
-from gkviewer.export.registry import REPORT, Order, export
+from gkviewer.drawing.diagram.view_state import PictureRequest
+from gkviewer.export.registry import REPORT, ExportRequest, export
 from gkviewer.support.files import check_target
 from gkviewer.trace.trace import Trace
-from gkviewer.workspace.sources import Sources
+from gkviewer.workspace.sources import SourceFiles
 
 Report = Callable[[str], None]
 
 
-def write(report: Report, trace: Trace, order: Order) -> str:
+def write(report: Report, trace: Trace, order: ExportRequest) -> str:
     """The trace comes apart from the order, so that a worker which has it is not sent it again."""
     order = replace(order, work=replace(order.work, trace=trace))
     if order.path.suffix.lower() != REPORT:
@@ -28,10 +28,10 @@ def write(report: Report, trace: Trace, order: Order) -> str:
 def draw(
     report: Report,
     trace: Trace,
-    order: PictureOrder,
+    order: PictureRequest,
     comparison: Comparison | None,
     compared: tuple[int, int],
-    sources: Sources,
+    sources: SourceFiles,
 ) -> str:
     """`compared` are the steps of the comparison, which gives measured tints and the window's results."""
     from gkviewer.gui.animation import save_series

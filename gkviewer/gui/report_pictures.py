@@ -9,7 +9,7 @@ from PySide6.QtCore import QBuffer, QIODevice
 
 from gkviewer.drawing.diagram.diagram import diagram_of
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.layout.shared_layout import lay_out
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
@@ -18,14 +18,14 @@ from gkviewer.gui.app import application
 from gkviewer.render import picture as export
 from gkviewer.render.theme import theme_named
 from gkviewer.trace.trace import Trace
-from gkviewer.workspace.gkv import Work
+from gkviewer.workspace.gkv import SavedWorkspace
 
 _SVG = "{http://www.w3.org/2000/svg}"
 _LOOKS = ("fill", "stroke", "fill-opacity", "stroke-opacity")
 _FINE_DIGITS = re.compile(r"(?<=\.\d)\d+")
 
 
-def save_report(work: Work, path: str | PathLike[str], progress: Callable[[str], None] | None = None) -> None:
+def save_report(work: SavedWorkspace, path: str | PathLike[str], progress: Callable[[str], None] | None = None) -> None:
     draw = step_pictures(work.trace)
 
     def picture_of(step: int) -> bytes:
@@ -38,11 +38,11 @@ def save_report(work: Work, path: str | PathLike[str], progress: Callable[[str],
 
 def step_pictures(trace: Trace) -> Callable[[int], bytes]:
     application(offscreen=True)
-    atlas = Atlas.of(trace)
+    trace_index = TraceIndex.of(trace)
 
     def picture_of(step: int) -> bytes:
-        subject = Subject.of_step(atlas.history, step)
-        scene = lay_out(diagram_of(atlas, subject, View()))
+        subject = Subject.of_step(trace_index.history, step)
+        scene = lay_out(diagram_of(trace_index, subject, View()))
         pictures = (export.scene_picture(scene, subject, (Side.BOTH,), theme_named(name)) for name in ("light", "dark"))
         return _in_both_themes(*map(_svg_of, pictures))
 

@@ -11,10 +11,9 @@ from PySide6.QtWidgets import QApplication
 
 from gkviewer.comparison.result import Comparison
 from gkviewer.drawing.diagram.diagram import diagram_of
-from gkviewer.drawing.diagram.heatmap import Tint, tint_by_time
-from gkviewer.drawing.diagram.view_state import MODES
-from gkviewer.drawing.diagram.view_state import Shot as Shot
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.diagram.heatmap import Heatmap, heatmap_by_time
+from gkviewer.drawing.diagram.view_state import MODES, ViewState
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.layout.shared_layout import lay_out
 from gkviewer.drawing.scene import Scene, Side
 from gkviewer.gui.app import application
@@ -26,10 +25,10 @@ from gkviewer.render.theme import theme_named
 from gkviewer.runtime.listing import list_kernels
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Decline, Trace
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 
 
-class GraphCamera:
+class GraphScreenshots:
     """Takes pictures of the graph alone."""
 
     def __init__(
@@ -43,95 +42,95 @@ class GraphCamera:
         self._comparison, self._compared = comparison, compared
         self._frame = frame
         self._trace = trace
-        self._atlas = Atlas.of(trace)
-        self._last: tuple[Shot, Scene, Tint | None] | None = None
+        self._trace_index = TraceIndex.of(trace)
+        self._last: tuple[ViewState, Scene, Heatmap | None] | None = None
 
-    def picture(self, shot: Shot, progress: float = 1) -> picture.Picture:
-        subject = shot.subject_in(self._trace, self._atlas.history)
+    def picture(self, shot: ViewState, progress: float = 1) -> picture.Picture:
+        subject = shot.subject_in(self._trace, self._trace_index.history)
         if self._last is None or self._last[0] is not shot:
-            self._last = shot, lay_out(diagram_of(self._atlas, subject, shot.view)), self._tint(shot)
-        _, scene, tint = self._last
+            self._last = shot, lay_out(diagram_of(self._trace_index, subject, shot.view)), self._heatmap(shot)
+        _, scene, heatmap = self._last
         sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
         return picture.scene_picture(
-            scene, subject, sides, theme_named(shot.theme), tint, shot.dressing, progress, self._frame
+            scene, subject, sides, theme_named(shot.theme), heatmap, shot.export_style, progress, self._frame
         )
 
-    def _tint(self, shot: Shot) -> Tint | None:
+    def _heatmap(self, shot: ViewState) -> Heatmap | None:
         if not shot.is_tinted:
             return None
-        comparison, outline = self._comparison, self._atlas.outline
+        comparison, outline = self._comparison, self._trace_index.outline
         if comparison and shot.step in self._compared:
             listings = (comparison.before, comparison.after)[self._compared.index(shot.step)].listings
             if listings and listings[0].time_us is not None:
-                return tint_by_time(listings, f"measured on {comparison.device}", outline)
-        with suppress(GkError):  # as in the window, a step that cannot run has no tint
-            return tint_by_time(list_kernels(self._trace.graph_at(shot.step), None), "GPU estimate", outline)
+                return heatmap_by_time(listings, f"measured on {comparison.device}", outline)
+        with suppress(GkError):  # as in the window, a step that cannot run has no heatmap
+            return heatmap_by_time(list_kernels(self._trace.graph_at(shot.step), None), "GPU estimate", outline)
         return None
 
 
-class WindowCamera:
+class WindowScreenshots:
     def __init__(self, window: Window) -> None:
         self.window = window
-        self._shown: Shot | None = None
+        self._shown: ViewState | None = None
 
-    def picture(self, shot: Shot, progress: float = 1) -> picture.Picture:
+    def picture(self, shot: ViewState, progress: float = 1) -> picture.Picture:
         if shot is not self._shown:
             self._shown = shot
             if shot.theme != self.window.theme_name:
                 self.window.choose_theme(shot.theme)
             self.window.exports.go_to(shot)
         self.settle()
-        self.window.stage.canvas.hold_animation(progress)
+        self.window.graph_view.canvas.hold_animation(progress)
         for _ in range(2):  # a label that has just changed is laid out in the second round
             QApplication.processEvents()
-        return picture.widget_picture(self.window, shot.dressing.scale)
+        return picture.widget_picture(self.window, shot.export_style.scale)
 
     def settle(self) -> None:
         window = self.window
 
         def is_at_work() -> bool:
-            is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.lane.status
-            is_untinted = window.numbers.is_tinted and not window.numbers.tint
+            is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.runner.status
+            is_untinted = window.numbers.is_tinted and not window.numbers.heatmap
             is_untinted |= (
                 window.kernels.is_tinted
-                and not (window.kernels.tint or window.kernels.problem)
+                and not (window.kernels.heatmap or window.kernels.problem)
                 and window.kernels.listings is None
             )
             return bool(is_awaited or window.passes.following.isActive() or is_untinted or not window.scenes.is_current)
 
-        while is_at_work() and not window.stage.banner.isVisible():
+        while is_at_work() and not window.graph_view.banner.isVisible():
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
-        if window.stage.banner.isVisible():
-            raise GkError(window.stage.message.text())
+        if window.graph_view.banner.isVisible():
+            raise GkError(window.graph_view.message.text())
 
 
 @contextmanager
 def window_camera(
     trace: Trace, comparison: Comparison | None = None, steps: tuple[int, int] | None = None, size: QSize = FULL_SIZE
-) -> Iterator[WindowCamera]:
+) -> Iterator[WindowScreenshots]:
     application(offscreen=True)
     with TemporaryDirectory() as folder:
-        window = Window(Crew(), Preferences(Path(folder)), size)
+        window = Window(WorkerPool(), Preferences(Path(folder)), size)
         try:
             window.document.adopt(trace, trace.graph if all(is_ours(each.name) for each in trace.passes) else None)
             window.show()
             if comparison:
                 window.runs.adopt(comparison, steps or (0, len(trace.steps)))
-            yield WindowCamera(window)
+            yield WindowScreenshots(window)
         finally:
             window.close()
 
 
 def save_graph(
-    trace: Trace, shot: Shot, path: Path, comparison: Comparison | None = None, compared: tuple[int, int] = (0, 0)
+    trace: Trace, shot: ViewState, path: Path, comparison: Comparison | None = None, compared: tuple[int, int] = (0, 0)
 ) -> str:
     picture.check_suffix(path)
-    return picture.save(GraphCamera(trace, comparison=comparison, compared=compared).picture(shot), path)
+    return picture.save(GraphScreenshots(trace, comparison=comparison, compared=compared).picture(shot), path)
 
 
 def save_window(
     trace: Trace,
-    shot: Shot,
+    shot: ViewState,
     path: Path,
     comparison: Comparison | None = None,
     decline: Decline | None = None,

@@ -19,25 +19,25 @@ from PySide6.QtWidgets import (
 
 from gkviewer.formats.loading import FORMATS
 from gkviewer.gui.canvas.finder import Finder
-from gkviewer.gui.canvas.graph_view import Stage
+from gkviewer.gui.canvas.graph_view import GraphView
 from gkviewer.gui.canvas.navigator import Navigator
 from gkviewer.gui.dialogs.inputs import InputsDialog
 from gkviewer.gui.dialogs.selftest import SelfTestDialog
-from gkviewer.gui.menus.export_actions import Exports
+from gkviewer.gui.menus.export_actions import ExportActions
 from gkviewer.gui.menus.file import list_recent
 from gkviewer.gui.menus.run import list_guards
 from gkviewer.gui.menus.toolbar import Toolbar
 from gkviewer.gui.menus.view import menus
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Lane
-from gkviewer.gui.model.kernels import StepKernels
+from gkviewer.gui.model.job_runner import JobRunner
+from gkviewer.gui.model.kernels import KernelModel
 from gkviewer.gui.model.player import Player
-from gkviewer.gui.model.preferences import Layout, Preferences
+from gkviewer.gui.model.preferences import Preferences, WindowLayout
 from gkviewer.gui.model.rule_files import RuleFiles
-from gkviewer.gui.model.runs import Runs
-from gkviewer.gui.model.scenes import Scenes
-from gkviewer.gui.model.search import Search
-from gkviewer.gui.model.why import Questions
+from gkviewer.gui.model.runs import RunModel
+from gkviewer.gui.model.scenes import SceneModel
+from gkviewer.gui.model.search import SearchModel
+from gkviewer.gui.model.why import WhyModel
 from gkviewer.gui.panels.docks import Docks
 from gkviewer.gui.panels.inspector.inspector import Inspector
 from gkviewer.gui.panels.notices import Notices
@@ -51,12 +51,12 @@ from gkviewer.gui.widgets.basic import DOWN, label, native_keys, push_button, st
 from gkviewer.render.theme import font, theme_named
 from gkviewer.support.text import one_line
 from gkviewer.trace.trace import Options
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.examples import EXAMPLES, Example, resource
-from gkviewer.workspace.open import Pair, Source
+from gkviewer.workspace.open import FilePair, Source
 
 if TYPE_CHECKING:
-    from gkviewer.gui.panels.results.results import Results
+    from gkviewer.gui.panels.results.results import ResultsPanel
 
 FULL_SIZE = QSize(1500, 950)
 _MESSAGE_MS = 6000
@@ -81,45 +81,45 @@ class _Sidebar(QFrame):
 
 
 class Window(QMainWindow):
-    def __init__(self, crew: Crew, preferences: Preferences, room: QSize = FULL_SIZE) -> None:
+    def __init__(self, pool: WorkerPool, preferences: Preferences, room: QSize = FULL_SIZE) -> None:
         """Unless it remembers its size, it is no larger than `room`."""
         super().__init__()
         self.preferences = preferences
         self.theme_name = preferences.theme
         self.theme = theme = theme_named(self.theme_name)
-        self._crew = crew
+        self._pool = pool
         self._style_application()
-        self.document = document = Document(crew, self)
-        self.scenes = Scenes(document, crew)
-        self.runs = Runs(document, crew)
-        self.kernels = StepKernels(document, self.runs, crew)
-        self.questions = Questions(document, crew)
+        self.document = document = Document(pool, self)
+        self.scenes = SceneModel(document, pool)
+        self.runs = RunModel(document, pool)
+        self.kernels = KernelModel(document, self.runs, pool)
+        self.why = WhyModel(document, pool)
         self.player = Player(document, self.scenes)
-        self.search = Search(document)
-        self.inspector = Inspector(document, self.kernels, self.questions, self.runs, crew, theme)
+        self.search = SearchModel(document)
+        self.inspector = Inspector(document, self.kernels, self.why, self.runs, pool, theme)
         self.numbers = self.inspector.numbers
         self.rule_files = RuleFiles(document)
-        self.export_lane = Lane(crew.exporter, self)
-        self.lanes = [
-            self.export_lane,
-            self.runs.lane,
-            *document.lanes,
-            self.scenes.lane,
-            self.kernels.lane,
-            self.runs.checking_lane,
-            self.questions.lane,
-            self.inspector.values.lane,
-            *self.numbers.lanes,
+        self.export_runner = JobRunner(pool.exporter, self)
+        self.runners = [
+            self.export_runner,
+            self.runs.runner,
+            *document.runners,
+            self.scenes.runner,
+            self.kernels.runner,
+            self.runs.check_runner,
+            self.why.runner,
+            self.inspector.values.runner,
+            *self.numbers.runners,
         ]
         self.passes = PassTree(document, theme)
-        self.stage = Stage(document, self.scenes, self.search, theme)
-        self.navigator = Navigator(document, self.scenes, self.stage.canvas)
-        self.docks = Docks(self.stage)
+        self.graph_view = GraphView(document, self.scenes, self.search, theme)
+        self.navigator = Navigator(document, self.scenes, self.graph_view.canvas)
+        self.docks = Docks(self.graph_view)
         self.notices = Notices(document, self.runs)
         self.timeline = Timeline(document, theme)
         self.finder = Finder(document, self.search)
-        self.status = Status(document, self.runs, self.kernels, self.lanes)
-        self.exports = Exports(self, self.export_lane)
+        self.status = Status(document, self.runs, self.kernels, self.runners)
+        self.exports = ExportActions(self, self.export_runner)
         self._results_dock = ResultsDock(self)
         self.inputs_dialog: InputsDialog | None = None
         self.selftest: SelfTestDialog | None = None
@@ -133,7 +133,7 @@ class Window(QMainWindow):
         self._theme_views()
 
     @property
-    def results(self) -> "Results | None":
+    def results(self) -> "ResultsPanel | None":
         return self._results_dock.results
 
     def _example_button(self, example: Example) -> QPushButton:
@@ -151,7 +151,7 @@ class Window(QMainWindow):
         )
         self.docks.fill("Passes", _Sidebar(self.passes, examples), self.passes.filter)
         self.docks.fill("Inspector", stack(DOWN, [self.inspector], "panel"))
-        self.stage.add_path_bar(self.commands["back"], (self.commands[id] for id in ("grouped", "kernels-closed")))
+        self.graph_view.add_path_bar(self.commands["back"], (self.commands[id] for id in ("grouped", "kernels-closed")))
         self._rows = stack(DOWN, [self.notices, self.docks, self.timeline], stretch=self.docks)
         self._pages = QStackedWidget()
         self._pages.addWidget(self._rows)
@@ -163,7 +163,7 @@ class Window(QMainWindow):
         self._pair_hint.setEnabled(False)
         self.addToolBar(toolbar := Toolbar(self.commands, self.finder))
         self.compare_button = toolbar.compare
-        self.stage.canvas.keys = self.commands.picture_keys
+        self.graph_view.canvas.keys = self.commands.picture_keys
         self.setStatusBar(self.status)
         self.setWindowTitle("gkviewer")
         self.setWindowIcon(QIcon(str(resource("icons/gkviewer.svg"))))
@@ -174,30 +174,30 @@ class Window(QMainWindow):
         self.restoreGeometry(layout.geometry)
         if not self.docks.restore(layout.docks, layout.results_are_sized):
             self.docks.reset(self.width())
-        self.stage.setFocus()
+        self.graph_view.setFocus()
 
     def _connect(self) -> None:
         document = self.document
         changes = (document.moved, document.grew, self.scenes.ready, self.scenes.outdated, self.runs.settings_changed)
-        for signal in (*changes, document.selection_changed, *(lane.status_changed for lane in document.lanes)):
+        for signal in (*changes, document.selection_changed, *(runner.status_changed for runner in document.runners)):
             signal.connect(self.commands.refresh_soon)
         document.opened.connect(self._opened)
         self.runs.compared.connect(self._results_dock.refresh)
         for signal in (self.kernels.changed, self.numbers.tinted):
-            signal.connect(self._show_tint)
+            signal.connect(self._show_heatmap)
         self.runs.bisected.connect(self._make_room_for_fault)
-        self.stage.check.clicked.connect(self.commands["check"].trigger)
+        self.graph_view.check.clicked.connect(self.commands["check"].trigger)
         self.runs.checked.connect(self.docks.panels["Inspector"].show)
         self.notices.save_reproducer.clicked.connect(self.commands["reproducer"].trigger)
         self.player.changed.connect(self._show_playing)
         self.inspector.node_chosen.connect(self.navigator.reveal)
         self.inspector.link_followed.connect(self.navigator.visit)
-        self.stage.breadcrumbs.chosen.connect(self.navigator.enter)
+        self.graph_view.breadcrumbs.chosen.connect(self.navigator.enter)
         self.navigator.said.connect(self.say)
         self.navigator.changed.connect(self.commands.refresh)
         for panel in self.docks.panels.values():
             panel.visibilityChanged.connect(lambda _: self.commands.refresh())
-        self.stage.canvas.menu_wanted.connect(self._show_node_menu)
+        self.graph_view.canvas.menu_wanted.connect(self._show_node_menu)
         self.more_examples.clicked.connect(self.toggle_start_page)
         self.commands.menus["Guards"].aboutToShow.connect(partial(list_guards, self))
         for signal in (document.moved, document.failed, self.runs.compared):
@@ -205,7 +205,7 @@ class Window(QMainWindow):
         self.finder.found.connect(self.navigator.reveal)
         self.finder.said.connect(self.say)
         for field in (self.finder, self.passes.filter):
-            field.escaped.connect(self.stage.setFocus)
+            field.escaped.connect(self.graph_view.setFocus)
         self.status.cancel.clicked.connect(self.cancel)
         self.commands.menus["Open recent"].aboutToShow.connect(partial(list_recent, self))
         QGuiApplication.styleHints().colorSchemeChanged.connect(self._apply_theme)
@@ -235,7 +235,7 @@ class Window(QMainWindow):
     def _leave_start_page(self) -> None:
         if self._pages.currentWidget() is not self._rows:
             self._pages.setCurrentWidget(self._rows)
-            self.stage.setFocus()
+            self.graph_view.setFocus()
 
     def _show_node_menu(self, at: QPoint) -> None:
         self.commands.refresh()
@@ -253,10 +253,10 @@ class Window(QMainWindow):
         self.status.showMessage(message, _MESSAGE_MS)
 
     def cancel(self) -> None:
-        if any(lane.status for lane in self.lanes):
+        if any(runner.status for runner in self.runners):
             self.say("Cancelled")
-            for lane in self.lanes:
-                lane.cancel()
+            for runner in self.runners:
+                runner.cancel()
             self.kernels.cancel()
             self.numbers.cancel()
         elif self.scenes.view.cone:
@@ -265,26 +265,26 @@ class Window(QMainWindow):
             self.finder.clear()
         else:
             self.document.select(None)
-            self.stage.banner.hide()
+            self.graph_view.banner.hide()
             self._leave_start_page()
         self.player.pause()
-        self.stage.setFocus()
+        self.graph_view.setFocus()
 
     def _make_room_for_fault(self) -> None:
         found = self.runs.bisection
         if found and found.shown_at is not None and self.height() < FULL_SIZE.height():
-            self.docks.panels["Results"].hide()
+            self.docks.panels["ResultsPanel"].hide()
         self.commands.refresh()
 
-    def toggle_tint(self, by_error: bool) -> None:
+    def toggle_heatmap(self, by_error: bool) -> None:
         """Each of the two takes the other's place."""
         chosen, other = (self.numbers, self.kernels) if by_error else (self.kernels, self.numbers)
         if other.is_tinted:
-            other.toggle_tint()
-        chosen.toggle_tint()
+            other.toggle_heatmap()
+        chosen.toggle_heatmap()
 
-    def _show_tint(self) -> None:
-        self.stage.set_tint(self.numbers.tint or self.kernels.tint)
+    def _show_heatmap(self) -> None:
+        self.graph_view.set_heatmap(self.numbers.heatmap or self.kernels.heatmap)
 
     def begin_filter(self) -> None:
         self.docks.panels["Passes"].show()
@@ -298,7 +298,7 @@ class Window(QMainWindow):
 
     def show_selftest(self) -> None:
         if self.selftest is None:
-            self.selftest = SelfTestDialog(self._crew.selftester, self.theme, self, lambda: self.exports.sources)
+            self.selftest = SelfTestDialog(self._pool.selftester, self.theme, self, lambda: self.exports.sources)
             self.selftest.calibrated.connect(self.kernels.refresh)
         if not self.selftest.isVisible():
             self.selftest.theme = self.theme
@@ -321,7 +321,7 @@ class Window(QMainWindow):
         self.setStyleSheet(self.theme.style_sheet())
 
     def _theme_views(self) -> None:
-        for view in (self.passes, self.stage, self.docks, self.inspector, self.notices, self.timeline):
+        for view in (self.passes, self.graph_view, self.docks, self.inspector, self.notices, self.timeline):
             view.set_theme(self.theme)
         self.commands.set_theme(self.theme, {"compare": "on_accent"})
         self._show_playing()
@@ -342,14 +342,16 @@ class Window(QMainWindow):
             self.show_inputs()
         else:
             is_pair = len(others) == 1 and others[0].suffix.lower() in FORMATS
-            self.open(Pair(path, others[0]) if is_pair else path)
+            self.open(FilePair(path, others[0]) if is_pair else path)
 
     def closeEvent(self, event: QCloseEvent) -> None:
         if self.exports.holds_window_open():
             event.ignore()
             return
         if self.isVisible():
-            self.preferences.layout = Layout(self.saveGeometry(), self.docks.arrangement, self.docks.results_are_sized)
+            self.preferences.layout = WindowLayout(
+                self.saveGeometry(), self.docks.arrangement, self.docks.results_are_sized
+            )
         self.hide()
         if self.selftest:
             self.selftest.reject()
@@ -358,6 +360,6 @@ class Window(QMainWindow):
         self.search.look_for("")
         self.kernels.cancel()
         self.numbers.cancel()
-        for lane in (*self.lanes, self.inspector.pictures.lane):
-            lane.cancel()
-        self._crew.close()
+        for runner in (*self.runners, self.inspector.pictures.runner):
+            runner.cancel()
+        self._pool.close()

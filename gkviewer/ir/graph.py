@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from gkviewer.ir.index import Lookup
+from gkviewer.ir.index import GraphIndex
 from gkviewer.ir.node import MAIN, Edit, Node, from_columns, to_columns
 from gkviewer.ir.types import TOKEN
 from gkviewer.support.errors import GkError
@@ -33,7 +33,7 @@ class Graph:
         self.file_ops = file_ops
         """The file's own count of its operators, where reading it adds or drops nodes."""
         self.nodes = {node.id: node for node in nodes}
-        self._lookup: Lookup | None = None
+        self._lookup: GraphIndex | None = None
         self._depths: dict[int, float] | None = None
         self._order: list[int] | None = None
         self._next_id = max(self.nodes, default=-1) + 1
@@ -67,10 +67,10 @@ class Graph:
         copy._order = self._order
         return copy
 
-    def _indexed(self) -> Lookup:
+    def _indexed(self) -> GraphIndex:
         """Made when first asked for, since many graphs are only read, sent or copied."""
         if self._lookup is None:
-            self._lookup = Lookup(self.nodes.values())
+            self._lookup = GraphIndex(self.nodes.values())
         return self._lookup
 
     def new_id(self) -> int:

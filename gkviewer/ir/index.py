@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from gkviewer.ir.node import Node
 
 
-class Lookup:
+class GraphIndex:
     def __init__(self, nodes: Iterable[Node]) -> None:
         self.users: dict[int, set[int]] = defaultdict(set)
         self.kernels: dict[str | None, set[int]] = defaultdict(set)

@@ -15,7 +15,7 @@ MAIN = ""
 
 @dataclass(slots=True)
 class Node:
-    """Never changed once made. Its fields are final and not frozen, which would make it four times as dear."""
+    """Never changed once made. Its fields are final and not frozen, which would make it four times as expensive."""
 
     id: Final[int]
     op: Final[str]

@@ -19,7 +19,7 @@ _LARGEST_SCAN = 2**20
 """Larger weights are not read just to see whether their elements are all equal."""
 
 
-class Elsewhere:
+class ExternalData:
     """Data that is not held in memory. Two that are equal are the same data."""
 
     def holds(self, type_: TensorType) -> bool:
@@ -32,7 +32,7 @@ class Elsewhere:
 
 
 @dataclass(frozen=True)
-class FileSpan(Elsewhere):
+class FileSpan(ExternalData):
     """Where a tensor's bytes lie. The stamp tells whether the file is still the one that was opened."""
 
     path: Path
@@ -73,7 +73,7 @@ def stamp_of(path: Path) -> tuple[int, int] | None:
 class Tensor:
     """An immutable array, held in memory, as one repeated value, or as a span of a file."""
 
-    def __init__(self, type_: TensorType, data: Array | Elsewhere) -> None:
+    def __init__(self, type_: TensorType, data: Array | ExternalData) -> None:
         self.type = type_
         self._data = data
 
@@ -88,19 +88,19 @@ class Tensor:
 
     @property
     def in_file(self) -> bool:
-        return isinstance(self._data, Elsewhere)
+        return isinstance(self._data, ExternalData)
 
     @property
     def is_available(self) -> bool:
         """Whether its data can be read. A model's external weights may be missing."""
-        return not isinstance(self._data, Elsewhere) or self._data.holds(self.type)
+        return not isinstance(self._data, ExternalData) or self._data.holds(self.type)
 
     @property
     def held_bytes(self) -> int:
-        return 0 if isinstance(self._data, Elsewhere) else self._data.nbytes
+        return 0 if isinstance(self._data, ExternalData) else self._data.nbytes
 
     def array(self) -> Array:
-        data = self._data.read(self.type) if isinstance(self._data, Elsewhere) else self._data
+        data = self._data.read(self.type) if isinstance(self._data, ExternalData) else self._data
         return np.broadcast_to(data, self.type.dims)
 
     @cached_property
@@ -108,7 +108,7 @@ class Tensor:
         """The value that every element has, bit for bit, if there is one."""
         if self.type.size == 0 or (self.in_file and (self.type.nbytes > _LARGEST_SCAN or not self.is_available)):
             return None
-        flat = (self.array() if isinstance(self._data, Elsewhere) else self._data).reshape(-1)
+        flat = (self.array() if isinstance(self._data, ExternalData) else self._data).reshape(-1)
         bits = flat.view(f"u{flat.itemsize}")
         # Most weights differ within a few elements, which spares reading the rest.
         if (bits[:16] != bits[0]).any() or (bits != bits[0]).any():
@@ -117,7 +117,7 @@ class Tensor:
 
     @cached_property
     def _identity(self) -> tuple[TensorType, object]:
-        if isinstance(self._data, Elsewhere):
+        if isinstance(self._data, ExternalData):
             return self.type, self._data
         if self.uniform is not None:
             return self.type, repr(self.uniform)

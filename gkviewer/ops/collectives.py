@@ -15,7 +15,7 @@ MAX_RANKS = 1024
 _COMBINERS = {"sum": Add, "max": Maximum, "min": Minimum, "prod": Mul}
 
 
-@composite("AllReduce", Kind.LIBRARY, repeatable=False)
+@composite("AllReduce", Kind.LIBRARY, deterministic=False)
 def AllReduce(x: Expr, *others: Expr, op: str = "sum", ranks: int | None = None) -> Expr:
     """`others` are the other ranks' values, which a run adds. With none, the reduction is x itself."""
     if ranks is not None and not (isinstance(ranks, int) and 1 <= ranks <= MAX_RANKS):

@@ -70,8 +70,8 @@ def _put(x: Array, rows: Array, updates: Array, *, reduction: str) -> Any:
     return result
 
 
-Iota = Operator("Iota", Kind.MOVE, _iota, lambda size, dtype: np.arange(size))
-Gather = Operator("Gather", Kind.MOVE, _gather, _take)
+Iota = Operator("Iota", Kind.DATA_MOVEMENT, _iota, lambda size, dtype: np.arange(size))
+Gather = Operator("Gather", Kind.DATA_MOVEMENT, _gather, _take)
 ScatterRows = Operator("ScatterRows", Kind.LIBRARY, _scatter, _put)
 
 

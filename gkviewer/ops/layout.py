@@ -176,10 +176,12 @@ def _unpad_array(x: Array, *, tail: Sequence[int]) -> Any:
     return x[tuple(slice(size - cut) for size, cut in zip(x.shape, tail, strict=True))]
 
 
-PadAkg = Operator("PadAkg", Kind.MOVE, _pad, _pad_array)
-UnPadAkg = Operator("UnPadAkg", Kind.MOVE, _unpad, _unpad_array, None, lambda shape, at, tail: at)
-Transpose = Operator("Transpose", Kind.MOVE, _transpose, lambda x, perm: x.transpose(perm), None, _transpose_index)
+PadAkg = Operator("PadAkg", Kind.DATA_MOVEMENT, _pad, _pad_array)
+UnPadAkg = Operator("UnPadAkg", Kind.DATA_MOVEMENT, _unpad, _unpad_array, None, lambda shape, at, tail: at)
+Transpose = Operator(
+    "Transpose", Kind.DATA_MOVEMENT, _transpose, lambda x, perm: x.transpose(perm), None, _transpose_index
+)
 # Every result is broadcast to its node's shape, which is all that this does.
-BroadcastTo = Operator("BroadcastTo", Kind.MOVE, _broadcast_to, lambda x, shape: x, None, broadcast_index)
-Tile = Operator("Tile", Kind.MOVE, _tile, lambda x, repeats: np.tile(x, repeats), None, _tile_index)
-Slice = Operator("Slice", Kind.MOVE, _slice, _slice_array, None, _slice_index)
+BroadcastTo = Operator("BroadcastTo", Kind.DATA_MOVEMENT, _broadcast_to, lambda x, shape: x, None, broadcast_index)
+Tile = Operator("Tile", Kind.DATA_MOVEMENT, _tile, lambda x, repeats: np.tile(x, repeats), None, _tile_index)
+Slice = Operator("Slice", Kind.DATA_MOVEMENT, _slice, _slice_array, None, _slice_index)

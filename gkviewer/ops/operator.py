@@ -22,10 +22,10 @@ from gkviewer.support.errors import IllTyped
 
 class Kind(Enum):
     SOURCE = auto()  # inputs, parameters, constants, the first token
-    PLUMBING = auto()  # tuples, ordering, Load, Output
+    STRUCTURAL = auto()  # tuples, ordering, Load, Output
     VIEW = auto()  # the same elements under another shape, which costs nothing
     ELEMENTWISE = auto()
-    MOVE = auto()  # each result element is one input element
+    DATA_MOVEMENT = auto()  # each result element is one input element
     REDUCE = auto()
     LIBRARY = auto()
     COMPOSITE = auto()  # defined by its expansion
@@ -70,7 +70,7 @@ class Operator:
     sealed: bool = False
     """Its expansion stays one kernel of its own."""
 
-    repeatable: bool = True
+    deterministic: bool = True
     """Whether its result depends on its inputs alone. If not, it is never folded or merged."""
 
     def __post_init__(self) -> None:
@@ -83,7 +83,7 @@ class Operator:
 
     @cached_property
     def computes(self) -> bool:
-        return self.kind not in (Kind.SOURCE, Kind.PLUMBING, Kind.VIEW)
+        return self.kind not in (Kind.SOURCE, Kind.STRUCTURAL, Kind.VIEW)
 
     @cached_property
     def may_have_effect(self) -> bool:
@@ -91,10 +91,10 @@ class Operator:
 
     @cached_property
     def fusable(self) -> bool:
-        return self.kind in (Kind.ELEMENTWISE, Kind.MOVE, Kind.REDUCE)
+        return self.kind in (Kind.ELEMENTWISE, Kind.DATA_MOVEMENT, Kind.REDUCE)
 
     @cached_property
-    def takes_label(self) -> bool:
+    def can_join_kernel(self) -> bool:
         """Whether it can be part of a kernel."""
         return self.fusable or self.kind in (Kind.VIEW, Kind.LIBRARY, Kind.COMPOSITE)
 

@@ -33,7 +33,7 @@ def _in_c(dtype: DType) -> str:
     return "(uniform_from({0}) > 0 ? uniform_from({0}) : 0.5f)"
 
 
-Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, _in_c, repeatable=False)
+Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, _in_c, deterministic=False)
 """Between 0 and 1, and never either, since models take the logarithm of a draw. A hash of 0 gives one half."""
 
 
@@ -45,7 +45,7 @@ def _shape(like: Sequence[Expr], shape: Sequence[int] | None, dtype: str | None)
     return like[0].dims if shape is None else shape, DType(dtype or (like[0].dtype if like else DType.F32))
 
 
-@composite("RandomUniform", repeatable=False)
+@composite("RandomUniform", deterministic=False)
 def RandomUniform(
     *like: Expr,
     seed: int,
@@ -61,7 +61,7 @@ def RandomUniform(
     return converted(drawn * (high - low) + low, result)
 
 
-@composite("RandomNormal", repeatable=False)
+@composite("RandomNormal", deterministic=False)
 def RandomNormal(
     *like: Expr,
     seed: int,
@@ -75,7 +75,7 @@ def RandomNormal(
     return converted(radius * Cos(angle) * scale + mean, result)
 
 
-@composite("Dropout", repeatable=False)
+@composite("Dropout", deterministic=False)
 def Dropout(
     x: Expr, *, seed: int | None, ratio: float = 0.5, training: bool = False, with_mask: bool = False
 ) -> Expr | tuple[Expr, Expr]:

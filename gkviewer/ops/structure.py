@@ -42,12 +42,12 @@ Token = Operator("Token", Kind.SOURCE, lambda: TOKEN)
 Literal = Operator("Literal", Kind.SOURCE)  # a string, a dtype or a list that an opaque operator takes
 Function = Operator("Function", Kind.SOURCE)
 
-Output = Operator("Output", Kind.PLUMBING, lambda *results, names=None: TupleType(results))
-MakeTuple = Operator("MakeTuple", Kind.PLUMBING, lambda *items: TupleType(items))
-TupleGetItem = Operator("TupleGetItem", Kind.PLUMBING, _item)
-Load = Operator("Load", Kind.PLUMBING, _load)
-UpdateState = Operator("UpdateState", Kind.PLUMBING, _update_state)
-Depend = Operator("Depend", Kind.PLUMBING, lambda value, *after: value)
+Output = Operator("Output", Kind.STRUCTURAL, lambda *results, names=None: TupleType(results))
+MakeTuple = Operator("MakeTuple", Kind.STRUCTURAL, lambda *items: TupleType(items))
+TupleGetItem = Operator("TupleGetItem", Kind.STRUCTURAL, _item)
+Load = Operator("Load", Kind.STRUCTURAL, _load)
+UpdateState = Operator("UpdateState", Kind.STRUCTURAL, _update_state)
+Depend = Operator("Depend", Kind.STRUCTURAL, lambda value, *after: value)
 
 # A function's result is its Output's one input, or a tuple of several.
 Call = Operator("Call", Kind.CONTROL)  # function, arguments

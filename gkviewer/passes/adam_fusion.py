@@ -1,6 +1,6 @@
 """MindSpore's AdamFusion and AdamWeightDecayFusion, anchored on the three Assigns so that real exports match."""
 
-from gkviewer.analysis.uses import storage_of
+from gkviewer.analysis.uses import variable_of
 from gkviewer.ir.types import DType, TensorType, as_tensor, shape_text, surely_same_shape
 from gkviewer.ops.elementwise import Assign, Cast, Sqrt, Square
 from gkviewer.ops.nn.optimisers import FusedAdam, FusedAdamWeightDecay
@@ -65,7 +65,7 @@ def scalar_hyperparams(match: Match) -> Refusal | None:
 @guard
 def separate_state(match: Match) -> Refusal | None:
     """The weight and the two moments are three different parameters."""
-    if len({storage.id for name in "pmv" if (storage := storage_of(match.graph, match[name].id))}) < 3:
+    if len({storage.id for name in "pmv" if (storage := variable_of(match.graph, match[name].id))}) < 3:
         return Refusal("one parameter plays two parts in the update", match["m"])
     return None
 

@@ -68,7 +68,7 @@ def addend_replicated(match: Match) -> Refusal | None:
         operator = underlying_operator(node)
         if node.op == "Input" and not (node.function == MAIN and node.attrs.get("replicated")):
             return Refusal(f"the addend uses {node.shown_name}, which is not declared replicated on all ranks", node)
-        if not operator.repeatable or operator.kind in (Kind.OPAQUE, Kind.CONTROL):
+        if not operator.deterministic or operator.kind in (Kind.OPAQUE, Kind.CONTROL):
             return Refusal(f"the addend uses {node.shown_name}, which may differ from rank to rank", node)
         pending += [source for slot, source in enumerate(node.inputs) if not is_order_slot(graph, node, slot)]
         if node.op in STORAGE:  # it starts equal, but a rank may have written its own values to it since
@@ -127,7 +127,7 @@ def _redirect_tuples(match: Match) -> Damage:
     return damage
 
 
-no_outside_users = replace(no_outside_users, when_off=_redirect_tuples)
+no_outside_users = replace(no_outside_users, undo_repair=_redirect_tuples)
 
 
 @guard

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
-from gkviewer.analysis.uses import storage_of
+from gkviewer.analysis.uses import variable_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TupleType, as_tensor, shape_text
@@ -129,7 +129,7 @@ def same_shapes(match: Match) -> Refusal | None:
 @guard
 def separate_state(match: Match) -> Refusal | None:
     """Each moving statistic is a parameter that plays no other part."""
-    storages = {name: storage_of(match.graph, match[name].id) for name in _ROLES}
+    storages = {name: variable_of(match.graph, match[name].id) for name in _ROLES}
     for other, moving in combinations(_ROLES, 2):
         if moving in ("mm", "mv") and storages[other] == storages[moving]:
             return Refusal(f"one parameter is both {_ROLES[other]} and {_ROLES[moving]}", match[moving])
@@ -137,7 +137,7 @@ def separate_state(match: Match) -> Refusal | None:
 
 
 keeps_order = Guard(
-    "keeps-order", "The update keeps its place among the other reads and writes. It repairs.", when_off=drop_token
+    "keeps-order", "The update keeps its place among the other reads and writes. It repairs.", undo_repair=drop_token
 )
 stable_variance = Guard("stable-variance", "The squares are summed about each channel's mean, not zero. It repairs.")
 

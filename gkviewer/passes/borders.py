@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from gkviewer.analysis.dataflow import Dataflow
-from gkviewer.fusion.candidates import Pricer
-from gkviewer.fusion.groups import Groups, by_label
+from gkviewer.fusion.candidates import CostCache
+from gkviewer.fusion.groups import FusionGroups, by_label
 from gkviewer.fusion.partition import objection
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.operator import Kind, operator_of
@@ -14,12 +14,12 @@ from gkviewer.support.text import count
 from gkviewer.trace.trace import Decline
 
 
-class Borders:
+class KernelBorders:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._flow = flow = Dataflow(graph)
-        self._groups = Groups(flow.needs, by_label(flow))
-        self._barred = cluster.unfusable(flow)
+        self._groups = FusionGroups(flow.needs, by_label(flow))
+        self._unfusable = cluster.unfusable_nodes(flow)
 
     def computing(self, ids: Iterable[int]) -> list[int]:
         """Those that compute. A view, or an item of a tuple, stands for the node that computes its elements."""
@@ -93,7 +93,7 @@ class Borders:
 
     def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:
         graph, groups = self._graph, self._groups
-        if refusal := self._barred.get(a) or self._barred.get(b):
+        if refusal := self._unfusable.get(a) or self._unfusable.get(b):
             return cluster.FUSABLE, refusal
         for first, second in ((a, b), (b, a)):
             if (detour := groups.detour(groups.of(first), groups.of(second))) is not None:
@@ -105,9 +105,9 @@ class Borders:
         union = self._kernels_of((a, b))
         if refusal := split.unsized(self._flow, union):
             return split.KNOWN_SIZES, refusal
-        if (found := objection(Pricer(self._flow), self._kernels_of([a]), self._kernels_of([b]))) is None:
+        if (found := objection(CostCache(self._flow), self._kernels_of([a]), self._kernels_of([b]))) is None:
             return None
-        reason, is_misfit = found
-        if is_misfit:
+        reason, is_unschedulable = found
+        if is_unschedulable:
             return split.ONE_SCHEDULE, Refusal(f"no one loop can run both kernels: {reason}", graph[a], graph[b])
         return split.QUICKER_AS_ONE, Refusal(reason, graph[a], graph[b])

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gkviewer.analysis.dataflow import Dataflow
-from gkviewer.fusion.barriers import GroupSpans, Spine
-from gkviewer.fusion.groups import Groups, by_label, views_around
+from gkviewer.fusion.barriers import BarrierPath, GroupSpans
+from gkviewer.fusion.groups import FusionGroups, by_label, views_around
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
@@ -13,7 +13,7 @@ from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.expansion import is_sealed
 from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
-from gkviewer.trace.rule_info import RuleCard
+from gkviewer.trace.rule_info import RuleInfo
 
 _NO_KERNEL = "no kernel could be generated"
 FUSABLE = Guard("fusable", "Each is an elementwise, layout or reducing primitive, free to join.", fixed=_NO_KERNEL)
@@ -46,7 +46,7 @@ def label_kernel(editor: Editor, flow: Dataflow, members: Sequence[int], label: 
         editor.update(id, kernel=label)
 
 
-def unfusable(flow: Dataflow) -> dict[int, Refusal]:
+def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
     """The nodes that compute but may join no other kernel, each with the reason."""
     graph, refusals = flow.graph, dict[int, Refusal]()
     for members in by_label(flow):
@@ -63,9 +63,9 @@ def unfusable(flow: Dataflow) -> dict[int, Refusal]:
     return refusals
 
 
-def edges_among(flow: Dataflow, barred: dict[int, Refusal]) -> list[tuple[int, int]]:
+def edges_among(flow: Dataflow, unfusable: dict[int, Refusal]) -> list[tuple[int, int]]:
     """From producer to consumer, wherever a kernel might hold both."""
-    free = {id: flow.graph[id].function for id in flow.needs if id not in barred}
+    free = {id: flow.graph[id].function for id in flow.needs if id not in unfusable}
     return [(port.node, id) for id in free for port in flow.ports(id) if free.get(port.node) == free[id]]
 
 
@@ -78,10 +78,10 @@ def cycle_refusal(graph: Graph, producer: int, consumer: int, detour: int) -> Re
 
 def _run(driver: Driver) -> None:
     graph, flow = driver.graph, driver.flow
-    barred = unfusable(flow)
-    groups, edges = Groups(flow.needs, by_label(flow)), edges_among(flow, barred)
-    spine = Spine(flow, barred.keys())
-    spans = GroupSpans(spine, groups.members)
+    unfusable = unfusable_nodes(flow)
+    groups, edges = FusionGroups(flow.needs, by_label(flow)), edges_among(flow, unfusable)
+    barrier_path = BarrierPath(flow, unfusable.keys())
+    spans = GroupSpans(barrier_path, groups.members)
     while True:
         apart = []
         for producer, consumer in edges:
@@ -101,14 +101,14 @@ def _run(driver: Driver) -> None:
                 editor.update(first_node.id, kernel=graph.new_kernel(first_node.op, first_node.id))
         form_kernel(driver, flow, FUSE, members)
     for (first, second), (producer, consumer) in {(groups.of(a), groups.of(b)): (a, b) for a, b in edges}.items():
-        if (detour := spine.between(producer, consumer)) is not None or (
+        if (detour := barrier_path.between(producer, consumer)) is not None or (
             detour := groups.detour(first, second)
         ) is not None:
             refusal = cycle_refusal(graph, producer, consumer, detour)
             driver.decline(FUSE, NO_CYCLE, refusal, [producer, consumer], subject=subject_of(graph, graph[consumer]))
 
 
-def form_kernel(driver: Driver, flow: Dataflow, rule: RuleCard, group: Sequence[int]) -> None:
+def form_kernel(driver: Driver, flow: Dataflow, rule: RuleInfo, group: Sequence[int]) -> None:
     """One step, unless they are one kernel already."""
     graph, members = driver.graph, sorted(group, key=flow.position.__getitem__)
     if len({graph[id].kernel or id for id in members}) > 1:

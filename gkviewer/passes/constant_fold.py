@@ -33,7 +33,7 @@ def _has_constant_inputs(graph: Graph, node: Node) -> bool:
         if graph[source].op != "Const":
             return False
     operator = operator_of(node)
-    return operator.takes_label and operator.repeatable and not operator.writes and is_sized(node.type)
+    return operator.can_join_kernel and operator.deterministic and not operator.writes and is_sized(node.type)
 
 
 @guard

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from gkviewer.analysis.uses import STORAGE, is_written, storage_of
+from gkviewer.analysis.uses import STORAGE, is_written, variable_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
@@ -17,11 +17,11 @@ def _is_mergeable(graph: Graph, node: Node) -> bool:
     operator = underlying_operator(node)
     if node.op in ("Load", "TupleGetItem"):
         return True
-    if not (operator.takes_label or operator.kind is Kind.DYNAMIC) or operator.writes or not operator.repeatable:
+    if not (operator.can_join_kernel or operator.kind is Kind.DYNAMIC) or operator.writes or not operator.deterministic:
         return False
     # What a parameter holds when it is read with no Load depends on when that is.
     unloaded = (graph[source] for source in node.inputs if graph[source].op in (*STORAGE, "Depend"))
-    return not any((storage := storage_of(graph, source.id)) and is_written(graph, storage) for source in unloaded)
+    return not any((storage := variable_of(graph, source.id)) and is_written(graph, storage) for source in unloaded)
 
 
 def _signature(graph: Graph, node: Node) -> Hashable:

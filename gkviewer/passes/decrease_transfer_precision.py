@@ -8,7 +8,7 @@ from gkviewer.fusion.groups import by_label
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, as_tensor
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.passes.cluster import unfusable
+from gkviewer.passes.cluster import unfusable_nodes
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.guards import NEEDS_SIZES
@@ -46,7 +46,7 @@ class _Transfers:
         self._driver = driver
         self._flow = flow = Dataflow(driver.graph)
         self._nodes = dict(driver.graph.nodes)
-        self._barred = unfusable(flow)
+        self._unfusable = unfusable_nodes(flow)
         self.kernels = [
             _Kernel(members, [id for id in members if flow.readers[id].difference(members)])
             for members in by_label(flow)
@@ -80,7 +80,7 @@ class _Transfers:
                 _hand_over(editor, value, narrow)
 
     def _is_generated(self, node: Node) -> bool:
-        return node.id in self._kernel_of and node.id not in self._barred
+        return node.id in self._kernel_of and node.id not in self._unfusable
 
     def _exempt(self, node: Node) -> Iterator[tuple[Guard, Refusal]]:
         """Why the node's kernel is no candidate."""

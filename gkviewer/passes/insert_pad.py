@@ -16,19 +16,19 @@ from gkviewer.rewrite.guards import NEEDS_SIZES
 from gkviewer.rewrite.patterns import Named, Var, either
 from gkviewer.rewrite.rules import Match, Refusal, fixed_guard, guard, rule
 from gkviewer.support.text import count, dtype_text
-from gkviewer.trace.rule_info import RuleCard
+from gkviewer.trace.rule_info import RuleInfo
 
 MAX_K, MAX_WORK = 4096, 3e10
 _TRANSPOSES = ("transpose_a", "transpose_b")
 
 
-class Sizes(NamedTuple):
+class MatMulSizes(NamedTuple):
     m: int
     k: int
     n: int
 
 
-UNITS = Sizes(m=32, k=16, n=32)
+UNITS = MatMulSizes(m=32, k=16, n=32)
 
 
 def _dims(graph: Graph, product: Node) -> tuple[Dim, Dim, Dim]:
@@ -39,8 +39,8 @@ def _dims(graph: Graph, product: Node) -> tuple[Dim, Dim, Dim]:
     return m, k, columns[0 if product.attrs["transpose_b"] else 1]
 
 
-def _sizes(match: Match) -> Sizes:
-    return Sizes(*TensorType(DType.F16, _dims(match.graph, match.root)).dims)
+def _sizes(match: Match) -> MatMulSizes:
+    return MatMulSizes(*TensorType(DType.F16, _dims(match.graph, match.root)).dims)
 
 
 def _needs_none(graph: Graph, product: Node) -> str | None:
@@ -128,7 +128,7 @@ def _padded(x: Expr, batch_rank: int, growth: tuple[int, int], transposed: bool)
 def pad_matmul(match: Match, a: Expr, b: Expr) -> Expr:
     """A product of odd sizes → one with K a multiple of 16 and M and N of 32, between PadAkg and UnPadAkg"""
     root, sizes = match.root, _sizes(match)
-    more = Sizes(*(-size % unit for size, unit in zip(sizes, UNITS, strict=True)))
+    more = MatMulSizes(*(-size % unit for size, unit in zip(sizes, UNITS, strict=True)))
     left = _padded(a, a.rank - 2, (more.m, more.k), root.attrs["transpose_a"])
     right = _padded(b, a.rank - 2 if b.rank > 2 else 0, (more.k, more.n), root.attrs["transpose_b"])
     bias = [Ref(match.graph[source]) for source in root.inputs[2:]]
@@ -143,7 +143,7 @@ def pad_matmul(match: Match, a: Expr, b: Expr) -> Expr:
     return UnPadAkg(product, tail=tail[::-1]) if any(tail) else product
 
 
-MARK = RuleCard(
+MARK = RuleInfo(
     "mark-akg", "The other products → the same, with Akg saying whether they fit AKG", "exact", is_rewrite=False
 )
 _ANY_PRODUCT = replace(pad_matmul, patterns=(_PRODUCT,))
@@ -154,9 +154,9 @@ def _run(driver: Driver) -> None:
     driver.apply_rules([pad_matmul])
     marks = {}
     for product in [node for node in driver.graph if node.op == "MatMul" and node.attrs["Akg"] is None]:
-        ruling = driver.ruling(_ANY_PRODUCT, product)
-        if ruling and ruling.guard in (None, fits_akg):
-            marks[product.id] = ruling.guard is None
+        result = driver.result(_ANY_PRODUCT, product)
+        if result and result.guard in (None, fits_akg):
+            marks[product.id] = result.guard is None
     with driver.step(MARK, f"Akg on {count(len(marks), 'product')}", marks) as editor:
         for id, fits in marks.items():
             editor.update(id, attrs={**driver.graph[id].attrs, "Akg": fits})

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 
 from gkviewer.analysis.dataflow import Dataflow
-from gkviewer.codegen.cuda.horizontal import MAX_ARGUMENTS, in_launches, sole_stage
-from gkviewer.codegen.schedule import Stage
-from gkviewer.fusion.groups import Groups, by_label
-from gkviewer.fusion.signature import Likeness
+from gkviewer.codegen.cuda.horizontal import MAX_ARGUMENTS, in_launches, sole_schedule
+from gkviewer.codegen.schedule import Schedule
+from gkviewer.fusion.groups import FusionGroups, by_label
+from gkviewer.fusion.signature import GroupSignatures
 from gkviewer.ops.operator import operator_of
 from gkviewer.passes.cluster import summary_of
 from gkviewer.passes.split import unsized
@@ -27,7 +27,7 @@ SHARE = describe_rule(
 )
 
 
-def _waves(groups: Groups, generated: set[int]) -> Iterator[list[int]]:
+def _waves(groups: FusionGroups, generated: set[int]) -> Iterator[list[int]]:
     """The kernels in sets that can each run at once. Generated ones wait for company while anything else can run.
 
     Those that nothing needs, such as an optimiser's updates, wait for the very end.
@@ -48,16 +48,16 @@ def _waves(groups: Groups, generated: set[int]) -> Iterator[list[int]]:
     yield last
 
 
-def _stages(flow: Dataflow, groups: Groups) -> dict[int, Stage]:
+def _stages(flow: Dataflow, groups: FusionGroups) -> dict[int, Schedule]:
     """Of the kernels that are generated, and take one launch. Like ones get one stage, since only its sizes count."""
-    known: dict[Hashable, Stage | None] = {}
-    stages, likeness = {}, Likeness(flow)
+    known: dict[Hashable, Schedule | None] = {}
+    stages, signatures = {}, GroupSignatures(flow)
     for leader, members in groups.members.items():
         if all(operator_of(flow.graph[id]).fusable for id in members) and not unsized(flow, members):
-            if (key := likeness.of(members)) not in known:
-                known[key] = sole_stage(flow, members)
-            if stage := known[key]:
-                stages[leader] = stage
+            if (key := signatures.of(members)) not in known:
+                known[key] = sole_schedule(flow, members)
+            if schedule := known[key]:
+                stages[leader] = schedule
     return stages
 
 
@@ -65,9 +65,9 @@ def _run(driver: Driver) -> None:
     graph, flow = driver.graph, driver.flow
     if any(graph[id].launch for id in flow.needs):  # the file's own launches stand, as nothing has been rewritten
         return
-    groups = Groups(flow.needs, by_label(flow))
+    groups = FusionGroups(flow.needs, by_label(flow))
     stages = _stages(flow, groups)
-    large = {leader: _too_large(flow, groups.members[leader], stage) for leader, stage in stages.items()}
+    large = {leader: _too_large(flow, groups.members[leader], schedule) for leader, schedule in stages.items()}
     for wave in _waves(groups, set(stages)):
         by_function: dict[str, list[int]] = {}
         for leader in (leader for leader in wave if leader in stages):
@@ -86,11 +86,11 @@ def _run(driver: Driver) -> None:
                     _share(driver, flow, [groups.members[leader] for leader in launch], overruled[:1])
 
 
-def _too_large(flow: Dataflow, members: list[int], stage: Stage) -> Refusal | None:
-    if stage.bytes_moved <= MAX_BYTES:
+def _too_large(flow: Dataflow, members: list[int], schedule: Schedule) -> Refusal | None:
+    if schedule.bytes_moved <= MAX_BYTES:
         return None
     return Refusal(
-        f"it moves {byte_size(stage.bytes_moved)}, so a launch of its own costs little", flow.graph[members[-1]]
+        f"it moves {byte_size(schedule.bytes_moved)}, so a launch of its own costs little", flow.graph[members[-1]]
     )
 
 

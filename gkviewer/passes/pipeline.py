@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from gkviewer.analysis.bind_dims import with_sizes
+from gkviewer.analysis.bind_dims import bind_dims
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.collectives import with_ranks
 from gkviewer.passes import (
@@ -74,7 +74,7 @@ def switchable_guards(passes: Iterable[Pass]) -> dict[str, str]:
 
 def as_traced(graph: Graph, options: Options) -> Graph:
     """Step 0: a copy with the sizes and the ranks that the options give."""
-    return with_ranks(with_sizes(graph, options.dims), options.ranks, options.replicated)
+    return with_ranks(bind_dims(graph, options.dims), options.ranks, options.replicated)
 
 
 @collector_paused()

@@ -2,14 +2,14 @@
 
 from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.analysis.uses import handed_on
-from gkviewer.fusion.candidates import Piece
-from gkviewer.fusion.groups import Groups, by_label, views_around
+from gkviewer.fusion.candidates import Candidate
+from gkviewer.fusion.groups import FusionGroups, by_label, views_around
 from gkviewer.fusion.partition import Partitioner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import is_sized
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.passes.cluster import edges_among, form_kernel, label_kernel, summary_of, unfusable
+from gkviewer.passes.cluster import edges_among, form_kernel, label_kernel, summary_of, unfusable_nodes
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
@@ -51,27 +51,27 @@ def _run(driver: Driver) -> None:
         if refusal := unsized(flow, members):
             driver.decline(CUT, KNOWN_SIZES, refusal, members)
             continue
-        pieces, label = partitioner.pieces(members), graph[members[0]].kernel
-        labels = [label] * len(pieces)
-        for number, piece in enumerate(pieces[:-1]):
-            own = sorted(piece.members, key=flow.position.__getitem__)
-            note = f"It is not one kernel with what follows: {piece.reason}."
+        candidates, label = partitioner.candidates(members), graph[members[0]].kernel
+        labels = [label] * len(candidates)
+        for number, candidate in enumerate(candidates[:-1]):
+            own = sorted(candidate.members, key=flow.position.__getitem__)
+            note = f"It is not one kernel with what follows: {candidate.reason}."
             with driver.step(CUT, summary_of(graph, own), [*own, *views_around(flow, own)], note=note) as editor:
                 labels[number] = graph.new_kernel("Fused", own[-1])
                 label_kernel(editor, flow, own, labels[number])
         # The last first, so that each finds the originals of what it copies.
-        for piece, label in reversed(list(zip(pieces, labels, strict=True))):
-            if piece.borrowed:
-                _recompute(driver, flow, piece, label)
+        for candidate, label in reversed(list(zip(candidates, labels, strict=True))):
+            if candidate.rematerialized:
+                _recompute(driver, flow, candidate, label)
 
 
-def _recompute(driver: Driver, flow: Dataflow, piece: Piece, label: str | None) -> None:
+def _recompute(driver: Driver, flow: Dataflow, candidate: Candidate, label: str | None) -> None:
     graph, copies = driver.graph, dict[int, int]()
-    members = [id for id in piece.members if id in graph]
-    borrowed = [id for id in sorted(piece.borrowed, key=flow.position.__getitem__) if id in graph]
-    spared = {port for id in members for port in flow.ports(id) if port.node in piece.borrowed}
+    members = [id for id in candidate.members if id in graph]
+    rematerialized = [id for id in sorted(candidate.rematerialized, key=flow.position.__getitem__) if id in graph]
+    spared = {port for id in members for port in flow.ports(id) if port.node in candidate.rematerialized}
     note = f"This kernel no longer reads {byte_size(sum(flow.type_of(port).nbytes for port in spared))} from another."
-    with driver.step(RECOMPUTE, summary_of(graph, borrowed), borrowed, note=note) as editor:
+    with driver.step(RECOMPUTE, summary_of(graph, rematerialized), rematerialized, note=note) as editor:
 
         def copied(id: int) -> int:
             """The node, or a copy of it if it is borrowed or only hands a borrowed value on."""
@@ -87,7 +87,7 @@ def _recompute(driver: Driver, flow: Dataflow, piece: Piece, label: str | None) 
                 copies[node.id] = copy
             return copy
 
-        for id in borrowed:
+        for id in rematerialized:
             copies[id] = editor.clone(graph[id], [copied(source) for source in graph[id].inputs], kernel=label)
         for id in members:
             editor.rewire(id, [copied(source) for source in graph[id].inputs])
@@ -109,8 +109,8 @@ def _free_products(driver: Driver) -> bool:
 
 def _join_padding(driver: Driver) -> None:
     graph, flow = driver.graph, driver.flow
-    groups = Groups(flow.needs, by_label(flow))
-    for producer, consumer in edges_among(flow, unfusable(flow)):
+    groups = FusionGroups(flow.needs, by_label(flow))
+    for producer, consumer in edges_among(flow, unfusable_nodes(flow)):
         first, second = groups.of(producer), groups.of(consumer)
         is_padding = graph[producer].op == "UnPadAkg" or graph[consumer].op == "PadAkg"
         if is_padding and first != second and groups.detour(first, second) is None:

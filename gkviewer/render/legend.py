@@ -3,43 +3,43 @@
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QFontMetricsF, QLinearGradient, QPainter
 
-from gkviewer.drawing.diagram.heatmap import Tint
-from gkviewer.drawing.scene import Family, Role, Scene, Side
+from gkviewer.drawing.diagram.heatmap import Heatmap
+from gkviewer.drawing.scene import Category, Role, Scene, Side
 from gkviewer.render.shapes import SIGNS, draw_text, heat_colour, paint_badge, pen_of
 from gkviewer.render.theme import Theme, font, mix
 
 _MARK_WIDTH = 32
 
 
-def _entries(scene: Scene, tint: Tint | None) -> list[tuple[str, str, str]]:
+def _entries(scene: Scene, heatmap: Heatmap | None) -> list[tuple[str, str, str]]:
     """The label, sign and colour of each mark that the scene uses."""
     sides = {part.side for parts in (scene.boxes, scene.frames, scene.links) for part, _ in parts}
     roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH or box.role is Role.CULPRIT}
-    in_groups = all(box.family is Family.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
+    in_groups = all(box.family is Category.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
     in_groups &= Role.CULPRIT not in roles
     has_kernel = any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)
     entries = [
-        ("rewritten inside" if in_groups else "matched", "", "accent", Role.MATCHED in roles and not tint),
+        ("rewritten inside" if in_groups else "matched", "", "accent", Role.MATCHED in roles and not heatmap),
         ("at fault", "!", "warning", Role.CULPRIT in roles),
         ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
         ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),
-        ("kernel", "", "kernel", has_kernel and not tint),
-        (tint.legend if tint else "", "", "heat", tint),
+        ("kernel", "", "kernel", has_kernel and not heatmap),
+        (heatmap.legend if heatmap else "", "", "heat", heatmap),
     ]
     return [entry[:3] for entry in entries if entry[3]]
 
 
-def legend_width(scene: Scene, tint: Tint | None) -> float:
+def legend_width(scene: Scene, heatmap: Heatmap | None) -> float:
     metrics = QFontMetricsF(font(12, scalable=True))
-    return sum(metrics.horizontalAdvance(label) + _MARK_WIDTH for label, _, _ in _entries(scene, tint))
+    return sum(metrics.horizontalAdvance(label) + _MARK_WIDTH for label, _, _ in _entries(scene, heatmap))
 
 
-def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme, tint: Tint | None) -> None:
-    face, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
+def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme, heatmap: Heatmap | None) -> None:
+    text_font, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-    for label, sign, colour in reversed(_entries(scene, tint)):
-        x -= QFontMetricsF(face).horizontalAdvance(label)
-        draw_text(painter, label, QPointF(x, y + 4.3), 400, face, theme["muted"])
+    for label, sign, colour in reversed(_entries(scene, heatmap)):
+        x -= QFontMetricsF(text_font).horizontalAdvance(label)
+        draw_text(painter, label, QPointF(x, y + 4.3), 400, text_font, theme["muted"])
         if sign:
             paint_badge(painter, sign, QPointF(x - 11, y), theme[colour], theme)
         elif colour == "heat":

@@ -6,10 +6,10 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QPainter, QPainterPath, QPolygonF
 
 from gkviewer.drawing.diagram.heatmap import Heat
-from gkviewer.drawing.scene import Box, Family, Fold, Frame, Key, Link, Point, Role, Scene, Side
+from gkviewer.drawing.scene import Box, Category, Fold, Frame, Key, Link, Point, Role, Scene, Side
 from gkviewer.render.shapes import (
     CHANGE_COLOURS,
-    Look,
+    BoxStyle,
     heat_of,
     paint_box,
     paint_chip,
@@ -82,7 +82,8 @@ class ScenePainter:
         return [
             rect
             for box, rect in self.boxes
-            if box.family is not Family.STUB and (box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT))
+            if box.family is not Category.STUB
+            and (box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT))
         ]
 
     def region_of_interest(self) -> QRectF:
@@ -94,11 +95,11 @@ class ScenePainter:
             region |= rect if frame.side is Side.AFTER else QRectF()
         return region
 
-    def paint(self, painter: QPainter, look: Look) -> None:
+    def paint(self, painter: QPainter, look: BoxStyle) -> None:
         self.paint_graph(painter, look, self.bounds)
         self.paint_figures(painter, look, self.bounds)
 
-    def paint_graph(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+    def paint_graph(self, painter: QPainter, look: BoxStyle, visible: QRectF) -> None:
         # A tag may reach well to the left of a narrow box.
         visible = visible.adjusted(-14, -14, 80, 14)
         with_text = painter.transform().m11() >= _SMALLEST_TEXT
@@ -118,9 +119,9 @@ class ScenePainter:
                 paint_box(painter, box, rect, look, with_text)
         painter.restore()
 
-    def paint_figures(self, painter: QPainter, look: Look, visible: QRectF) -> None:
+    def paint_figures(self, painter: QPainter, look: BoxStyle, visible: QRectF) -> None:
         """Each once, at the lowest of its boxes that is in view."""
-        if not look.tint or painter.transform().m11() < _SMALLEST_TEXT:
+        if not look.heatmap or painter.transform().m11() < _SMALLEST_TEXT:
             return
         places: dict[Heat, QRectF] = {}
         for box, rect in self.boxes:
@@ -131,7 +132,7 @@ class ScenePainter:
         for heat, rect in places.items():
             paint_chip(painter, heat.text, rect.bottomRight() + QPointF(7, 5), look.theme["text"], look.theme["canvas"])
 
-    def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: Look) -> None:
+    def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: BoxStyle) -> None:
         theme, ends = look.theme, (link.source, link.target)
         colour = theme["edge"]
         if link.side is not Side.BOTH:

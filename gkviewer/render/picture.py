@@ -11,13 +11,13 @@ from PySide6.QtGui import QFontMetricsF, QImage, QPageSize, QPaintDevice, QPaint
 from PySide6.QtSvg import QSvgGenerator
 from PySide6.QtWidgets import QWidget
 
-from gkviewer.drawing.diagram.heatmap import Tint
-from gkviewer.drawing.diagram.view_state import Dressing
+from gkviewer.drawing.diagram.heatmap import Heatmap
+from gkviewer.drawing.diagram.view_state import ExportStyle
 from gkviewer.drawing.scene import Scene, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.render.legend import legend_width, paint_legend
 from gkviewer.render.painter import ScenePainter
-from gkviewer.render.shapes import Look, draw_text
+from gkviewer.render.shapes import BoxStyle, draw_text
 from gkviewer.render.theme import MONO, SANS, Theme, font
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing, side_file_mark
@@ -30,7 +30,7 @@ PNG_SCALE = 2.0
 _SVG = "http://www.w3.org/2000/svg"
 _MARGIN, _HEADER, _LOW_HEADER, _LEAST_WIDTH = 24, 62, 44, 680
 _MOST_ZOOM = 1.6
-_USUAL = Dressing()
+_USUAL = ExportStyle()
 
 
 @dataclass(frozen=True)
@@ -46,8 +46,8 @@ def scene_picture(
     subject: Subject,
     sides: tuple[Side, ...],
     theme: Theme,
-    tint: Tint | None = None,
-    dressing: Dressing = _USUAL,
+    heatmap: Heatmap | None = None,
+    export_style: ExportStyle = _USUAL,
     progress: float = 1,
     frame: QSize | None = None,
 ) -> Picture:
@@ -55,11 +55,13 @@ def scene_picture(
     this `progress` of its animation."""
     drawing = ScenePainter(scene)
     detail = subject.detail + (f" ({scene.note})" if scene.note else "")
-    title, detail = (subject.title, detail) if dressing.caption is None else (one_line(dressing.caption, 400), "")
-    legend = legend_width(scene, tint) if dressing.legend else 0
+    title, detail = (
+        (subject.title, detail) if export_style.caption is None else (one_line(export_style.caption, 400), "")
+    )
+    legend = legend_width(scene, heatmap) if export_style.legend else 0
     header = _HEADER if detail else _LOW_HEADER if title or legend else 0
-    title_face, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
-    wanted = QFontMetricsF(title_face).horizontalAdvance(title) + legend + 3 * _MARGIN
+    title_label, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
+    wanted = QFontMetricsF(title_label).horizontalAdvance(title) + legend + 3 * _MARGIN
     least = max(_LEAST_WIDTH * bool(detail), min(wanted, 2 * _LEAST_WIDTH)) if header else 0
     extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
     columns = [max(extent.width() + 2 * _MARGIN, least / len(sides)) for extent in extents]
@@ -73,28 +75,28 @@ def scene_picture(
 
     def paint(painter: QPainter) -> None:
         width = size.width()
-        if not dressing.transparent:
+        if not export_style.transparent:
             painter.fillRect(QRectF(0, 0, width, size.height()), theme["canvas"])
             painter.fillRect(QRectF(0, 0, width, header), theme["panel"])
             painter.fillRect(QRectF(0, header, width, bool(header)), theme["border"])
-        draw_text(painter, title, QPointF(_MARGIN, 27), width - legend - 2 * _MARGIN, title_face, theme["text"])
+        draw_text(painter, title, QPointF(_MARGIN, 27), width - legend - 2 * _MARGIN, title_label, theme["text"])
         draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, plain, theme["muted"])
         if legend:
-            paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme, tint)
+            paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme, heatmap)
         for side, extent, column, left in zip(sides, extents, columns, (0, *columns), strict=False):
             if side is not Side.BOTH:
                 painter.fillRect(QRectF(left - 1, header, 1, size.height()), theme["border"])
                 draw_text(
-                    painter, side.title(), QPointF(left + _MARGIN, header + 26), column, title_face, theme["muted"]
+                    painter, side.title(), QPointF(left + _MARGIN, header + 26), column, title_label, theme["muted"]
                 )
             painter.save()
             painter.translate(left + (column - zoom * extent.width()) / 2, top)
             painter.scale(zoom, zoom)
             painter.translate(-extent.topLeft())
-            drawing.paint(painter, Look(theme, side, progress=progress, tint=tint))
+            drawing.paint(painter, BoxStyle(theme, side, progress=progress, heatmap=heatmap))
             painter.restore()
 
-    return Picture(size, paint, dressing.scale)
+    return Picture(size, paint, export_style.scale)
 
 
 def widget_picture(widget: QWidget, scale: float | None = None) -> Picture:
@@ -144,9 +146,9 @@ def _independent_of_fonts(svg: bytes) -> bytes:
     root = ElementTree.fromstring(svg)
     for text in root.iter(f"{{{_SVG}}}text"):
         mono, strong = MONO in text.get("font-family", ""), int(text.get("font-weight", 400)) > 500
-        face = font(round(float(text.get("font-size", 13))), strong, mono, scalable=True)
+        label = font(round(float(text.get("font-size", 13))), strong, mono, scalable=True)
         text.set("font-family", f"'{MONO}', monospace" if mono else f"{SANS}, Helvetica, Arial, sans-serif")
-        text.set("textLength", f"{QFontMetricsF(face).horizontalAdvance(text.text or ''):.1f}")
+        text.set("textLength", f"{QFontMetricsF(label).horizontalAdvance(text.text or ''):.1f}")
         text.set("lengthAdjust", "spacingAndGlyphs")
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 

@@ -9,8 +9,8 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen
 
 from gkviewer.drawing import scene as sizes
-from gkviewer.drawing.diagram.heatmap import Heat, Tint
-from gkviewer.drawing.scene import Box, Face, Family, Fold, Frame, Holder, Key, Role, Side
+from gkviewer.drawing.diagram.heatmap import Heat, Heatmap
+from gkviewer.drawing.scene import Box, Category, Fold, Frame, FrameKind, Key, NodeLabel, Role, Side
 from gkviewer.render.theme import Theme, font, mix
 
 SIGNS = {Side.BEFORE: "−", Side.AFTER: "+"}
@@ -18,7 +18,7 @@ CHANGE_COLOURS = {Side.BEFORE: "removed", Side.AFTER: "added"}
 
 
 @dataclass(frozen=True)
-class Look:
+class BoxStyle:
     theme: Theme
     side: Side = Side.BOTH
     selected: Key | None = None
@@ -27,7 +27,7 @@ class Look:
     """How far the animation from before to after has come."""
     partner: Key | None = None
     """A second node that is selected."""
-    tint: Tint | None = None
+    heatmap: Heatmap | None = None
     hits: Mapping[Key, int] = field(default_factory=dict)
     """For each box, how many of the nodes in it were found."""
 
@@ -41,34 +41,34 @@ def pen_of(colour: QColor, width: float, dashed: bool = False) -> QPen:
 
 
 @lru_cache(maxsize=8192)
-def _fitted(text: str, width: float, face: QFont) -> tuple[str, float]:
-    metrics = QFontMetricsF(face)
+def _fitted(text: str, width: float, label: QFont) -> tuple[str, float]:
+    metrics = QFontMetricsF(label)
     text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
     return text, metrics.horizontalAdvance(text)
 
 
-def draw_text(painter: QPainter, text: str, at: QPointF, width: float, face: QFont, colour: QColor) -> float:
+def draw_text(painter: QPainter, text: str, at: QPointF, width: float, label: QFont, colour: QColor) -> float:
     """Draws on the baseline `at`, cut to `width`, and returns the width taken."""
-    text, taken = _fitted(text, width, face)
-    painter.setFont(face)
+    text, taken = _fitted(text, width, label)
+    painter.setFont(label)
     painter.setPen(colour)
     painter.drawText(at, text)
     return taken
 
 
-def _frame_colours(frame: Frame, look: Look) -> tuple[QColor, QColor]:
+def _frame_colours(frame: Frame, look: BoxStyle) -> tuple[QColor, QColor]:
     """Its ink and its fill. Both are opaque, which paints several times faster than a translucent fill."""
     canvas, colour = (
         look.theme["canvas"],
         look.theme[CHANGE_COLOURS.get(frame.side, "kernel" if frame.is_kernel else "muted")],
     )
     colour = mix(canvas, colour, look.progress) if frame.side is Side.AFTER else colour
-    if frame.fold.holder is Holder.GROUP:  # nested ones alternate
-        return look.theme.families[Family.GROUP], mix(canvas, colour, 0.035 if frame.edition[0] % 2 else 0.08)
+    if frame.fold.holder is FrameKind.GROUP:  # nested ones alternate
+        return look.theme.families[Category.GROUP], mix(canvas, colour, 0.035 if frame.edition[0] % 2 else 0.08)
     return colour, mix(canvas, colour, 0.04 if frame.side is Side.BEFORE else 0.09)
 
 
-def paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: Look) -> None:
+def paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: BoxStyle) -> None:
     ink, fill = _frame_colours(frame, look)
     outline = mix(look.theme["canvas"], ink, 0.45 if frame.side is Side.BOTH else 0.8)
     painter.setBrush(fill)
@@ -76,19 +76,19 @@ def paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: Look) -> No
     painter.drawRoundedRect(rect, 10, 10)
 
 
-def paint_frame_title(painter: QPainter, frame: Frame, rect: QRectF, look: Look) -> None:
+def paint_frame_title(painter: QPainter, frame: Frame, rect: QRectF, look: BoxStyle) -> None:
     """Over the edges, which would otherwise strike it through."""
     ink, fill = _frame_colours(frame, look)
-    title, face = (
+    title, label = (
         f"{SIGNS.get(frame.side, '')} {frame.title}".strip(),
         font(sizes.DETAIL_SIZE, mono=True, scalable=True),
     )
     indent = 9 + sizes.FOLD_MARK_WIDTH * frame.can_close
     room = rect.width() - indent - 3
     painter.setOpacity(1)
-    painter.fillRect(QRectF(rect.left() + 8, rect.top() + 4, _fitted(title, room, face)[1] + indent - 7, 13), fill)
+    painter.fillRect(QRectF(rect.left() + 8, rect.top() + 4, _fitted(title, room, label)[1] + indent - 7, 13), fill)
     ink = look.theme["accent"] if look.hovered == frame.fold else ink
-    draw_text(painter, title, rect.topLeft() + QPointF(indent, 14), room, face, ink)
+    draw_text(painter, title, rect.topLeft() + QPointF(indent, 14), room, label, ink)
     if frame.can_close:
         _paint_chevron(painter, rect.topLeft() + QPointF(14, 10.5), ink, is_open=True)
 
@@ -99,18 +99,18 @@ def _paint_chevron(painter: QPainter, centre: QPointF, ink: QColor, is_open: boo
     painter.drawPolyline([centre + QPointF(*corner) for corner in corners])
 
 
-def heat_of(box: Box, look: Look) -> Heat | None:
-    is_there = look.side.includes(box.side) and box.side is not Side.BEFORE and box.family is not Family.STUB
-    if not (look.tint and is_there):
+def heat_of(box: Box, look: BoxStyle) -> Heat | None:
+    is_there = look.side.includes(box.side) and box.side is not Side.BEFORE and box.family is not Category.STUB
+    if not (look.heatmap and is_there):
         return None
-    return look.tint.heats.get(box.key if box.node is None else box.node)
+    return look.heatmap.heats.get(box.key if box.node is None else box.node)
 
 
 def heat_colour(level: float, theme: Theme) -> QColor:
     return mix(theme["node"], theme["heat"], 0.06 + 0.5 * math.sqrt(level))
 
 
-def paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: bool) -> None:
+def paint_box(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle, with_text: bool) -> None:
     theme = look.theme
     fill, ink, family = theme["node"], theme["text"], theme.families[box.family]
     outline, is_fold = pen_of(mix(theme["border"], theme["edge"], 0.45), 1), isinstance(box.key, Fold)
@@ -135,17 +135,17 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: 
     if hits:
         fill, ink = mix(theme["node"], theme["found"], 0.3), theme["text"]
         outline = pen_of(theme["found"], 1.8) if box.side is Side.BOTH else outline
-    radius = rect.height() / 2 if box.family is Family.STUB else 6
+    radius = rect.height() / 2 if box.family is Category.STUB else 6
     if box.key in (look.selected, look.partner, look.hovered):
         halo = QColor(theme["accent"])
         halo.setAlphaF(0.55 if box.key in (look.selected, look.partner) else 0.2)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(halo)
         painter.drawRoundedRect(rect.adjusted(-4, -4, 4, 4), radius + 4, radius + 4)
-    if box.family is Family.STUB:
+    if box.family is Category.STUB:
         fill, outline = theme["hover"], QPen(Qt.PenStyle.NoPen)
     painter.setPen(outline)
-    painter.setBrush(fill if with_text or look.tint else theme["found"] if hits else mix(fill, family, 0.45))
+    painter.setBrush(fill if with_text or look.heatmap else theme["found"] if hits else mix(fill, family, 0.45))
     for offset in (6, 3) if is_fold and box.tag.startswith("×") else ():  # a pile of like layers
         painter.drawRoundedRect(rect.translated(offset, offset), radius, radius)
     painter.drawRoundedRect(rect, radius, radius)
@@ -153,34 +153,34 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: Look, with_text: 
         return
     if is_fold:
         _paint_chevron(painter, rect.topLeft() + QPointF(13, 11.5), family, is_open=False)
-    elif box.family is not Family.STUB:
+    elif box.family is not Category.STUB:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(family)
         painter.drawRoundedRect(QRectF(rect.left() + 4.5, rect.top() + 6, 3, rect.height() - 12), 1.5, 1.5)
-    face, room = box.before if look.side is Side.BEFORE else box.after, rect.adjusted(10 * is_fold, 0, 0, 0)
-    _paint_face(painter, face, room, ink, ink if heat or hits else theme["muted"])
+    label, room = box.before if look.side is Side.BEFORE else box.after, rect.adjusted(10 * is_fold, 0, 0, 0)
+    _paint_label(painter, label, room, ink, ink if heat or hits else theme["muted"])
     _paint_marks(painter, box, rect, look)
     if hits and is_fold:
         paint_chip(painter, f"{hits:,} found", rect.bottomRight() + QPointF(7, 2), theme["found"], theme["on_found"])
 
 
-def _paint_face(painter: QPainter, face: Face, rect: QRectF, ink: QColor, muted: QColor) -> None:
+def _paint_label(painter: QPainter, label: NodeLabel, rect: QRectF, ink: QColor, muted: QColor) -> None:
     detail, room = font(sizes.DETAIL_SIZE, mono=True, scalable=True), rect.width() - sizes.PADDING_X - 5
-    at = QPointF(rect.left() + sizes.PADDING_X + 1, rect.center().y() - face.size[1] / 2 + sizes.PADDING_Y + 12.5)
+    at = QPointF(rect.left() + sizes.PADDING_X + 1, rect.center().y() - label.size[1] / 2 + sizes.PADDING_Y + 12.5)
     taken = 0.0
-    if face.title:
-        taken = draw_text(painter, face.title, at, room, font(sizes.TITLE_SIZE, strong=True, scalable=True), ink) + 6
-    if face.aside:
-        draw_text(painter, face.aside, at + QPointF(taken, 0), room - taken, detail, ink if face.title else muted)
-    for number, line in enumerate(face.lines, 1):
-        colour = muted if number == len(face.lines) else ink
+    if label.title:
+        taken = draw_text(painter, label.title, at, room, font(sizes.TITLE_SIZE, strong=True, scalable=True), ink) + 6
+    if label.aside:
+        draw_text(painter, label.aside, at + QPointF(taken, 0), room - taken, detail, ink if label.title else muted)
+    for number, line in enumerate(label.lines, 1):
+        colour = muted if number == len(label.lines) else ink
         draw_text(painter, line, at + QPointF(0, number * sizes.DETAIL_HEIGHT), room, detail, colour)
 
 
-def _paint_marks(painter: QPainter, box: Box, rect: QRectF, look: Look) -> None:
+def _paint_marks(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle) -> None:
     """A sign beside each colour, and the node's name in the pattern."""
     theme = look.theme
-    if box.family is Family.STUB:
+    if box.family is Category.STUB:
         return
     sign, colour = ("!", "warning") if box.role is Role.CULPRIT else (SIGNS.get(box.side), CHANGE_COLOURS.get(box.side))
     if sign and colour:
@@ -191,20 +191,25 @@ def _paint_marks(painter: QPainter, box: Box, rect: QRectF, look: Look) -> None:
 
 
 def paint_chip(painter: QPainter, text: str, right_middle: QPointF, fill: QColor, ink: QColor) -> None:
-    face = font(10, mono=True, scalable=True)
-    width = min(QFontMetricsF(face).horizontalAdvance(text), 110) + 9
+    label = font(10, mono=True, scalable=True)
+    width = min(QFontMetricsF(label).horizontalAdvance(text), 110) + 9
     chip = QRectF(right_middle.x() - width, right_middle.y() - 7, width, 14)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(fill)
     painter.drawRoundedRect(chip, 7, 7)
-    draw_text(painter, text, chip.topLeft() + QPointF(4.5, 10.3), width, face, ink)
+    draw_text(painter, text, chip.topLeft() + QPointF(4.5, 10.3), width, label, ink)
 
 
 def paint_badge(painter: QPainter, sign: str, centre: QPointF, colour: QColor, theme: Theme) -> None:
-    face = font(11, strong=True, scalable=True)
+    label = font(11, strong=True, scalable=True)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
     painter.drawEllipse(centre, 6, 6)
     draw_text(
-        painter, sign, centre + QPointF(-QFontMetricsF(face).horizontalAdvance(sign) / 2, 3.5), 20, face, theme["panel"]
+        painter,
+        sign,
+        centre + QPointF(-QFontMetricsF(label).horizontalAdvance(sign) / 2, 3.5),
+        20,
+        label,
+        theme["panel"],
     )

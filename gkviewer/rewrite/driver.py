@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
-from gkviewer.analysis.counts import Census
+from gkviewer.analysis.counts import GraphCounts
 from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.analysis.verify import changed_outputs, check_nodes, check_structure
 from gkviewer.ir.graph import Graph
@@ -17,22 +17,22 @@ from gkviewer.ops.operator import operator_of
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.match_result import (
     BrokenGraph,
+    MatchResult,
     RuleFailure,
-    Ruling,
-    blaming_rule,
     decline_of_near_miss,
+    evaluate_match,
     ids_of,
     is_on,
     overruled,
-    ruling_on,
+    rule_error_context,
     subject_of,
 )
 from gkviewer.rewrite.near_misses import can_be_notable, near_miss, one_for_each_site
-from gkviewer.rewrite.previews import sketch_of_replacement
+from gkviewer.rewrite.previews import preview_of_replacement
 from gkviewer.rewrite.replace import substitute
 from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule
 from gkviewer.support.errors import GkError
-from gkviewer.trace.rule_info import RuleCard, Sketch
+from gkviewer.trace.rule_info import PatternPreview, RuleInfo
 from gkviewer.trace.trace import Cursor, Decline, Options, PassRecord, Step, Trace
 
 MAX_SWEEPS = 32
@@ -45,7 +45,7 @@ class Pass:
     name: str
     about: str
     run: Callable[[Driver], None]
-    rules: tuple[RuleCard, ...]
+    rules: tuple[RuleInfo, ...]
     default: bool = True
     patterns: Sequence[Rule] = ()
     """Those of its rules that are patterns, and so can be nearly matched."""
@@ -62,7 +62,7 @@ class Driver:
         self.graph = graph.copy()
         self.declines: list[Decline] = []
         """Those of the pass that is running."""
-        self._census = Census(graph)
+        self._counts = GraphCounts(graph)
         self._flow: Dataflow | None = None
         self._hazards: set[int] = set()
         """The parameters that earlier passes have left with a hazard."""
@@ -70,7 +70,7 @@ class Driver:
         self._constants_made = 0
         self._broken = False
         self._pass_name = ""
-        self._replacements: dict[str, Sketch] = {}
+        self._replacements: dict[str, PatternPreview] = {}
         """For each rule, the latest that it made, to show beside the sites where it made none."""
 
     @property
@@ -104,7 +104,7 @@ class Driver:
         # A later rewrite of the same pass may have removed a declined match.
         standing = [each for each in self.declines if all(id in self.graph for id in (*each.matched, each.culprit))]
         declines = tuple(map(self._finished, sorted(standing, key=_closeness, reverse=True)))
-        counts = self._census.nodes, self._census.kernels, self._census.ops
+        counts = self._counts.nodes, self._counts.kernels, self._counts.ops
         nearly = tuple(map(self._finished, near_misses))
         self.trace.passes.append(
             PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure, nearly)
@@ -116,7 +116,7 @@ class Driver:
         matched = tuple(id for id in failure.matched if id in self.graph)
         subject = subject_of(self.graph, self.graph[matched[0]]) if matched else failure.rule.name
         what = len(self.trace.steps) + 1, self._pass_name, failure.rule, subject, matched
-        counts = self._census.nodes, self._census.kernels
+        counts = self._counts.nodes, self._counts.kernels
         self.trace.steps.append(Step(*what, {}, frozenset(), {}, *counts, problems=(str(failure),)))
 
     def _finished(self, decline: Decline) -> Decline:
@@ -126,7 +126,7 @@ class Driver:
     @contextmanager
     def step(
         self,
-        rule: RuleCard,
+        rule: RuleInfo,
         subject: str,
         matched: Iterable[int],
         bindings: Mapping[str, int] | None = None,
@@ -144,11 +144,11 @@ class Driver:
             raise
         if not edit:
             return
-        self._census.apply(edit)
+        self._counts.apply(edit)
         made = (new for old, new in edit.values() if new and not old and new.op == "Const")
         self._constants_made += sum(node.attrs["value"].held_bytes for node in made)
         if all(old and new and _only_labels_differ(old, new) for old, new in edit.values()):
-            touched = [node for node in touched if not operator_of(node).takes_label]
+            touched = [node for node in touched if not operator_of(node).can_join_kernel]
         else:
             self._flow = None
         faults = check_nodes(self.graph, touched)
@@ -157,7 +157,7 @@ class Driver:
         self.trace.steps.append(
             Step(
                 *(number, self._pass_name, rule, subject, ids, bindings or {}, off, edit),
-                *(self._census.nodes, self._census.kernels, note, (*faults, *changed_outputs(edit))),
+                *(self._counts.nodes, self._counts.kernels, note, (*faults, *changed_outputs(edit))),
                 *(tuple(overruled), self._replacements.get(rule.name, ()), editor.copies),
             )
         )
@@ -174,7 +174,7 @@ class Driver:
 
     def decline(
         self,
-        rule: RuleCard,
+        rule: RuleInfo,
         guard: Guard,
         refusal: Refusal,
         matched: Iterable[int],
@@ -190,8 +190,8 @@ class Driver:
             )
         )
 
-    def ruling(self, rule: Rule, anchor: Node) -> Ruling | None:
-        return ruling_on(self.graph, rule, anchor, self.trace.options, self._constants_made)
+    def result(self, rule: Rule, anchor: Node) -> MatchResult | None:
+        return evaluate_match(self.graph, rule, anchor, self.trace.options, self._constants_made)
 
     def apply_rules(self, rules: Sequence[Rule]) -> None:
         """Sweeps from the inputs to the outputs, the first rule that applies winning, until nothing changes."""
@@ -217,18 +217,18 @@ class Driver:
         raise RuleFailure(cause, last.rule, made)
 
     def _try(self, rule: Rule, anchor: Node) -> bool:
-        with blaming_rule(rule, anchor):
-            ruling = self.ruling(rule, anchor)
-            if ruling and ruling.guard:
-                self._decline_match(ruling.match, ruling.guard, ruling.refusal)
-            elif ruling:
-                self._apply(ruling.match)
-        return bool(ruling and not ruling.guard)
+        with rule_error_context(rule, anchor):
+            result = self.result(rule, anchor)
+            if result and result.guard:
+                self._decline_match(result.match, result.guard, result.refusal)
+            elif result:
+                self._apply(result.match)
+        return bool(result and not result.guard)
 
     def _apply(self, match: Match) -> None:
         rule, bindings = match.rule, ids_of(match.bindings)
         said = overruled(match, self.trace.options.unguard)
-        damages = [guard.when_off(match) for guard in rule.guards if guard.when_off and not self.is_on(guard)]
+        damages = [guard.undo_repair(match) for guard in rule.guards if guard.undo_repair and not self.is_on(guard)]
         self._sketch(match)
         subject = subject_of(self.graph, match.root)
         with self.step(rule.card, subject, match.inside, bindings, guards=rule.guards, overruled=said) as editor:
@@ -246,7 +246,7 @@ class Driver:
 
     def _sketch(self, match: Match) -> None:
         if (card := match.rule.card).sketch:
-            sketch = sketch_of_replacement(match.results, ids_of(match.bindings))
+            sketch = preview_of_replacement(match.results, ids_of(match.bindings))
             if sketch != self._replacements.get(card.name):  # equal ones stay one object
                 self._replacements[card.name] = sketch
 
@@ -257,7 +257,7 @@ class Driver:
         for rule in (rule for rule in rules if can_be_notable(rule, present)):
             for anchor in graph:
                 if rule.could_start_on(anchor) and anchor.id not in declined:
-                    with blaming_rule(rule, anchor):
+                    with rule_error_context(rule, anchor):
                         near = near_miss(graph, rule, anchor)
                     found += [near] if near and near.is_notable else []
         return [decline_of_near_miss(graph, near, self._pass_name, 0) for near in one_for_each_site(found, declined)]

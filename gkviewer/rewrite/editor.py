@@ -52,7 +52,7 @@ class Editor:
                 ids[expr] = self.graph[inputs[0]].inputs[node.attrs["index"]]
             else:
                 label = kernel.get(expr) if isinstance(kernel, Mapping) else kernel
-                self._put(node.id, node.changed(kernel=label) if label and OPERATORS[expr.op].takes_label else node)
+                self._put(node.id, node.changed(kernel=label) if label and OPERATORS[expr.op].can_join_kernel else node)
                 ids[expr] = node.id
         return [ids[expr] for expr in results]
 

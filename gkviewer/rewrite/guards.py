@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gkviewer.analysis.dataflow import leaf_types
-from gkviewer.analysis.uses import accesses, final_readers, has_effect, storage_of, value_users, writes_to, written_by
+from gkviewer.analysis.uses import accesses, final_readers, has_effect, value_users, variable_of, writes_to, written_by
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, shape_text, surely_same_shape
@@ -50,16 +50,16 @@ def keeps_dtype(match: Match) -> Refusal | None:
 def no_outside_users(match: Match) -> Refusal | None:
     """Nothing else reads a value that the rewrite would remove."""
     for id, node in match.inside.items():
-        if node.op != "Load" and id not in match.served and (readers := match.outside_readers(id)):
+        if node.op != "Load" and id not in match.replaced and (readers := match.outside_readers(id)):
             if node.op == "Depend" and node.inputs[0] not in match.inside:
                 continue
-            is_plumbing = readers[0].op != "Output" and not operator_of(readers[0]).computes
-            reader = next(iter(final_readers(match.graph, readers[0].id)), readers[0]) if is_plumbing else readers[0]
+            is_structural = readers[0].op != "Output" and not operator_of(readers[0]).computes
+            reader = next(iter(final_readers(match.graph, readers[0].id)), readers[0]) if is_structural else readers[0]
             use = "an output" if reader.op == "Output" else f"read by {reader.shown_name}"
             return Refusal(f"{node.shown_name} is also {use}", node, readers[0])
     # A value that is written lives on only in its parameter, so it must be read before the next write to that.
     graph = match.graph
-    for id, position in match.served.items():
+    for id, position in match.replaced.items():
         root = match.roots[position]
         for storage in written_by(graph, root) if id != root.id else ():
             readers = [reader for reader in final_readers(graph, id) if reader.id not in match.inside]
@@ -69,7 +69,7 @@ def no_outside_users(match: Match) -> Refusal | None:
     return None
 
 
-no_outside_users = replace(no_outside_users, when_off=leave_outside_users)
+no_outside_users = replace(no_outside_users, undo_repair=leave_outside_users)
 
 
 def _overwrite_before(graph: Graph, storage: Node, alias: Node, readers: Sequence[Node]) -> Node | None:
@@ -90,7 +90,7 @@ def no_alias_escape(match: Match) -> Refusal | None:
         *(item for result in match.results if result.op == "MakeTuple" for item in result.args),
     ]
     for expr in subexpressions(match.results):
-        if not isinstance(expr, Ref) or not (storage := storage_of(graph, expr.node.id, for_reading=True)):
+        if not isinstance(expr, Ref) or not (storage := variable_of(graph, expr.node.id, for_reading=True)):
             continue
         readers = final_readers(graph, match.root.id) if expr in handed_on else [match.root]
         if write := _overwrite_before(graph, storage, expr.node, readers):
@@ -102,7 +102,7 @@ def no_alias_escape(match: Match) -> Refusal | None:
 def keeps_effects(match: Match) -> Refusal | None:
     """Doing all the matched reads and writes at one point changes nothing that another node sees."""
     graph = match.graph
-    for id in sorted(match.retiring):
+    for id in sorted(match.dead):
         for user in value_users(graph, id):
             if user.id in match.between:
                 return Refusal(f"{user.shown_name} both needs a part of the match and comes before the rest", user)
@@ -115,14 +115,14 @@ def keeps_effects(match: Match) -> Refusal | None:
             for other in accesses(graph, storage):
                 if other.id not in match.inside and _intrudes(match, root, storage, other):
                     return Refusal(f"{other.shown_name} uses {storage.shown_name} in the middle of the update", other)
-    read = [storage_of(graph, node.id, for_reading=True) for node in match.bindings.values()]
+    read = [variable_of(graph, node.id, for_reading=True) for node in match.bindings.values()]
     for node in (graph[id] for id in sorted(match.between) if has_effect(graph, graph[id])):
         for storage in (storage for storage in written_by(graph, node) if storage in read):
             return Refusal(f"{node.shown_name} writes {storage.shown_name} in the middle of the update", node)
     return None
 
 
-keeps_effects = replace(keeps_effects, when_off=bypass_states)
+keeps_effects = replace(keeps_effects, undo_repair=bypass_states)
 
 
 def _intrudes(match: Match, write: Node, storage: Node, other: Node) -> bool:
@@ -132,4 +132,4 @@ def _intrudes(match: Match, write: Node, storage: Node, other: Node) -> bool:
     if storage in written_by(graph, other):
         reads = [node for node in accesses(graph, storage) if node.id in match.inside and node.id != write.id]
         return not all(graph.reaches([other.id], read.id) for read in reads)
-    return other.id not in match.between and graph.reaches(match.retiring, other.id)
+    return other.id not in match.between and graph.reaches(match.dead, other.id)

@@ -13,7 +13,7 @@ from gkviewer.rewrite.matching import Matcher
 from gkviewer.rewrite.near_misses import NearMiss
 from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, bindings_of
 from gkviewer.support.errors import GkError
-from gkviewer.trace.rule_info import RuleCard
+from gkviewer.trace.rule_info import RuleInfo
 from gkviewer.trace.trace import Decline, Options
 
 
@@ -24,7 +24,7 @@ class BrokenGraph(GkError):
 class RuleFailure(GkError):
     """A rule has raised, or does not end."""
 
-    def __init__(self, message: str, rule: RuleCard, matched: tuple[int, ...]) -> None:
+    def __init__(self, message: str, rule: RuleInfo, matched: tuple[int, ...]) -> None:
         super().__init__(message)
         self.rule = rule
         self.matched = matched
@@ -34,7 +34,7 @@ class LocatedError(GkError):
     """Its message starts with the file of rules that is at fault."""
 
 
-class Ruling(NamedTuple):
+class MatchResult(NamedTuple):
     match: Match
     guard: Guard | None = None
     """The one that refuses, if any does."""
@@ -46,20 +46,22 @@ def is_on(guard: Guard, options: Options) -> bool:
     return bool(guard.fixed) or not (waived or guard.name in options.unguard)
 
 
-def ruling_on(graph: Graph, rule: Rule, anchor: Node, options: Options, constants_made: int = 0) -> Ruling | None:
+def evaluate_match(
+    graph: Graph, rule: Rule, anchor: Node, options: Options, constants_made: int = 0
+) -> MatchResult | None:
     """None where the pattern does not match."""
     if anchor.type == UNKNOWN and anchor.op != "Dynamic":  # nothing can be promised of a value of unknown type
         return None
-    refused: list[Ruling] = []
+    refused: list[MatchResult] = []
     for found in Matcher(graph).find(rule.patterns, anchor):
         off = {guard.name for guard in rule.guards if not is_on(guard, options)}
         match = Match(graph, rule, found, off, constants_made)
         objections = ((guard, _refusal(guard, match)) for guard in rule.guards if guard.name not in off)
-        if not (ruling := next((Ruling(match, guard, said) for guard, said in objections if said), None)):
-            return Ruling(match)
-        refused.append(ruling)
+        if not (result := next((MatchResult(match, guard, said) for guard, said in objections if said), None)):
+            return MatchResult(match)
+        refused.append(result)
     # The reading that passed the most guards is the one that was meant.
-    return max(refused, key=lambda ruling: rule.guards.index(ruling.guard), default=None)
+    return max(refused, key=lambda result: rule.guards.index(result.guard), default=None)
 
 
 def _refusal(guard: Guard, match: Match) -> Refusal | None:
@@ -82,7 +84,7 @@ def overruled(match: Match, unguard: Set[str]) -> tuple[tuple[str, str], ...]:
 
 
 @contextmanager
-def blaming_rule(rule: Rule, anchor: Node) -> Iterator[None]:
+def rule_error_context(rule: Rule, anchor: Node) -> Iterator[None]:
     try:
         yield
     except BrokenGraph:
@@ -106,7 +108,7 @@ def decline_of_near_miss(graph: Graph, near: NearMiss, pass_name: str, step: int
     subject, bindings = subject_of(graph, near.anchor), ids_of(bindings_of(near.found))
     return Decline(
         *(pass_name, near.rule.card, None, near.message(graph), subject, matched, bindings),
-        *(near.miss.node.id, step, reader.id if reader else None, near.rule.replacement),
+        *(near.mismatch.node.id, step, reader.id if reader else None, near.rule.replacement),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from gkviewer.analysis.uses import accesses, storage_of, value_users
+from gkviewer.analysis.uses import accesses, value_users, variable_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, surely_same_shape
@@ -15,7 +15,7 @@ NO_OPS = frozenset(["Depend", "Cast", "Reshape", "Flatten", "BroadcastTo", "Tile
 """The operators that may turn out to change nothing."""
 
 
-class Miss(NamedTuple):
+class Mismatch(NamedTuple):
     """A place where the graph departs from the pattern."""
 
     kind: Literal["form", "extra", "swapped", "value", "repeat", "absent"]
@@ -24,34 +24,34 @@ class Miss(NamedTuple):
     """For an absent pattern, the node that it was looked for beside."""
 
 
-class Found(NamedTuple):
+class PartialMatch(NamedTuple):
     bound: dict[Expr, Node]
     """For each part of the pattern, its node."""
     inside: tuple[Node, ...]
     """The nodes that the pattern's operators matched, and the no-ops between them."""
-    miss: Miss | None = None
+    mismatch: Mismatch | None = None
 
-    def binding(self, pattern: Expr, node: Node) -> "Found":
-        return Found(self.bound | {pattern: node}, self.inside, self.miss)
+    def binding(self, pattern: Expr, node: Node) -> "PartialMatch":
+        return PartialMatch(self.bound | {pattern: node}, self.inside, self.mismatch)
 
-    def passing(self, nodes: Sequence[Node]) -> "Found":
-        return Found(self.bound, (*self.inside, *nodes), self.miss) if nodes else self
+    def passing(self, nodes: Sequence[Node]) -> "PartialMatch":
+        return PartialMatch(self.bound, (*self.inside, *nodes), self.mismatch) if nodes else self
 
 
 class Matcher:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
-    def find(self, patterns: Sequence[Expr], anchor: Node) -> Iterator[Found]:
+    def find(self, patterns: Sequence[Expr], anchor: Node) -> Iterator[PartialMatch]:
         """Every way that the first pattern matches at `anchor` and the others match beside it."""
-        for found in self.match_here(patterns[0], anchor, Found({}, ())):
+        for found in self.match_here(patterns[0], anchor, PartialMatch({}, ())):
             yield from self._match_others(patterns[1:], found, {anchor.id})
 
-    def departs(self, miss: Miss, found: Found) -> Iterator[Found]:
+    def departs(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
         """The ways to go on where the graph departs from the pattern. For a real match there are none."""
         return iter(())
 
-    def _match_others(self, patterns: Sequence[Expr], found: Found, roots: set[int]) -> Iterator[Found]:
+    def _match_others(self, patterns: Sequence[Expr], found: PartialMatch, roots: set[int]) -> Iterator[PartialMatch]:
         if not patterns:
             yield found
             return
@@ -60,25 +60,25 @@ class Matcher:
             yield from self._match_others(rest, found, roots)
             return
         shared = _nearest_bound(self.graph, pattern, found)
-        if shared is None and found.miss is None:
+        if shared is None and found.mismatch is None:
             raise ValueError("each further pattern must take, as an input, something that an earlier one binds")
         is_input = any(arg in found.bound for arg in pattern.args)
         for node in self.beside(pattern, shared, is_input) if shared else ():
             for more in self.match_here(pattern, node, found) if node.id not in roots else ():
                 yield from self._match_others(rest, more, roots | {node.id})
-        for more in self.departs(Miss("absent", pattern, shared or found.inside[0]), found):
+        for more in self.departs(Mismatch("absent", pattern, shared or found.inside[0]), found):
             yield from self._match_others(rest, more, roots)
 
     def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
         """The nodes where a further pattern may match, given one node that it uses."""
-        graph, storage = self.graph, storage_of(self.graph, shared.id)
+        graph, storage = self.graph, variable_of(self.graph, shared.id)
         if storage and is_input:
             near = accesses(graph, storage)
         else:
             near = users_within(graph, shared, 1 if is_input else height_of(pattern))
         return [graph[id] for id in sorted(graph.users(shared.id) | {node.id for node in near})]
 
-    def match(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
+    def match(self, pattern: Expr, node: Node, found: PartialMatch) -> Iterator[PartialMatch]:
         graph = self.graph
         if pattern is ANYTHING:
             yield found
@@ -88,7 +88,7 @@ class Matcher:
             elif (chain := _no_ops(graph, node))[-1] == _no_ops(graph, found.bound[pattern])[-1]:
                 yield found.passing(chain[:-1])
             else:
-                yield from self.departs(Miss("repeat", pattern, chain[-1]), found)
+                yield from self.departs(Mismatch("repeat", pattern, chain[-1]), found)
         elif isinstance(pattern, Either | Named) or (isinstance(pattern, Var) and pattern.where is None):
             yield from self.match_here(pattern, node, found, is_root=False)
         else:
@@ -97,18 +97,20 @@ class Matcher:
                 if candidate is chain[-1] or _fits(graph, pattern, candidate):
                     yield from self.match_here(pattern, candidate, found.passing(chain[:depth]))
 
-    def match_here(self, pattern: Expr, node: Node, found: Found, is_root: bool = True) -> Iterator[Found]:
+    def match_here(
+        self, pattern: Expr, node: Node, found: PartialMatch, is_root: bool = True
+    ) -> Iterator[PartialMatch]:
         if isinstance(pattern, Either | Named):
             for choice in pattern.args:
                 for more in (self.match_here if is_root else self.match)(choice, node, found):
                     more = more.binding(pattern, matched := more.bound.get(choice, node))
                     unless = pattern.unless if isinstance(pattern, Named) else None
                     if unless and any(matched is each for each in more.inside) and unless(self.graph, matched):
-                        yield from self.departs(Miss("value", pattern, matched), more)
+                        yield from self.departs(Mismatch("value", pattern, matched), more)
                     else:
                         yield more
         elif not _fits(self.graph, pattern, node):
-            yield from self.departs(Miss("form" if pattern.args else "value", pattern, node), found)
+            yield from self.departs(Mismatch("form" if pattern.args else "value", pattern, node), found)
         elif isinstance(pattern, Var):
             yield found.binding(pattern, node)
         elif pattern.op == "Const":
@@ -116,7 +118,7 @@ class Matcher:
         else:
             yield from self.match_inputs(pattern, node, found.binding(pattern, node).passing([node]))
 
-    def match_inputs(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
+    def match_inputs(self, pattern: Expr, node: Node, found: PartialMatch) -> Iterator[PartialMatch]:
         patterns = [arg for arg in pattern.args if arg is not REST]
         inputs = [self.graph[source] for source in node.inputs]
         yield from self._match_all(patterns, inputs, found)
@@ -124,7 +126,9 @@ class Matcher:
         if commutes and inputs[0] is not inputs[1]:
             yield from self._match_all(patterns, inputs[::-1], found)
 
-    def _match_all(self, patterns: Sequence[Expr], nodes: Sequence[Node], found: Found) -> Iterator[Found]:
+    def _match_all(
+        self, patterns: Sequence[Expr], nodes: Sequence[Node], found: PartialMatch
+    ) -> Iterator[PartialMatch]:
         if not patterns:
             yield found
             return
@@ -150,7 +154,7 @@ def wrong_attribute(pattern: Expr, node: Node) -> str | None:
     return next((key for key, value in pattern.attrs.items() if node.attrs.get(key) != value), None)
 
 
-def _nearest_bound(graph: Graph, pattern: Expr, found: Found) -> Node | None:
+def _nearest_bound(graph: Graph, pattern: Expr, found: PartialMatch) -> Node | None:
     """Of several that are as near, one with few users: a constant may serve every site in the graph."""
     ring = list(pattern.args)
     while ring and not any(part in found.bound for part in ring):

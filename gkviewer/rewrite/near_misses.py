@@ -8,11 +8,11 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
 from gkviewer.ops.operator import OPERATORS, Expr, Operator, operator_of, subexpressions
-from gkviewer.rewrite.matching import MANY_USERS, Found, Matcher, Miss, has_arity, wrong_attribute
+from gkviewer.rewrite.matching import MANY_USERS, Matcher, Mismatch, PartialMatch, has_arity, wrong_attribute
 from gkviewer.rewrite.patterns import (
     ANYTHING,
     REST,
-    Constant,
+    ConstantPattern,
     Either,
     Named,
     Var,
@@ -33,30 +33,34 @@ _AMPLE_OPERATORS = 5
 class NearMiss(NamedTuple):
     rule: Rule
     anchor: Node
-    found: Found
-    miss: Miss
-    is_only_miss: bool
+    found: PartialMatch
+    mismatch: Mismatch
+    is_only_mismatch: bool
     operators: tuple[Node, ...]
     """Those that matched, without the plumbing."""
 
     @property
     def closeness(self) -> tuple[int, bool, int]:
         # Operators come first: a departure that cuts most of the pattern off is the only one for want of looking.
-        is_vague = self.miss.kind == "form" and _is_optional(self.miss.pattern, self.rule)
-        return len(self.operators), self.is_only_miss, {"swapped": 2, "repeat": 0}.get(self.miss.kind, 1) - 2 * is_vague
+        is_vague = self.mismatch.kind == "form" and _is_optional(self.mismatch.pattern, self.rule)
+        return (
+            len(self.operators),
+            self.is_only_mismatch,
+            {"swapped": 2, "repeat": 0}.get(self.mismatch.kind, 1) - 2 * is_vague,
+        )
 
     @property
     def share(self) -> float:
         """How much of the pattern is there, of its operators and its constants."""
-        constants = [part for part in subexpressions(self.rule.patterns) if isinstance(part, Constant)]
+        constants = [part for part in subexpressions(self.rule.patterns) if isinstance(part, ConstantPattern)]
         matched = len(self.operators) + sum(part in self.found.bound for part in constants)
         return matched / max(len(_operators_of(self.rule)) + len(constants), 1)
 
     @property
     def is_notable(self) -> bool:
         """Whether someone probably meant it to match. Every Add is one constant away from x + 0."""
-        wanted = OPERATORS.get(first_spelling(self.miss.pattern).op)
-        lacks_the_point = wanted is not None and _evidence(wanted) > 1 and self.miss.kind == "form"
+        wanted = OPERATORS.get(first_spelling(self.mismatch.pattern).op)
+        lacks_the_point = wanted is not None and _evidence(wanted) > 1 and self.mismatch.kind == "form"
         return (
             self.share >= LEAST_SHARE
             and sum(_evidence(operator_of(node)) for node in self.operators) >= _LEAST_EVIDENCE
@@ -66,11 +70,11 @@ class NearMiss(NamedTuple):
     @property
     def reader(self) -> Node | None:
         """The matched node that reads the one at fault."""
-        readers = (node for node in reversed(self.found.inside) if self.miss.node.id in node.inputs)
-        return None if self.miss.kind == "absent" else next(readers, None)
+        readers = (node for node in reversed(self.found.inside) if self.mismatch.node.id in node.inputs)
+        return None if self.mismatch.kind == "absent" else next(readers, None)
 
     def message(self, graph: Graph) -> str:
-        return _sentence(graph, self) + ("" if self.is_only_miss else ", and that is not the only difference")
+        return _sentence(graph, self) + ("" if self.is_only_mismatch else ", and that is not the only difference")
 
 
 def _evidence(operator: Operator) -> int:
@@ -105,31 +109,35 @@ class _Tolerant(Matcher):
         super().__init__(graph)
         self._operands = {below for part in subexpressions(rule.patterns) for below in _operands_of(part)}
         self._candidates: dict[tuple[Expr, int, bool], list[Node]] = {}
-        self.stalled: Found | None = None
+        self.stalled: PartialMatch | None = None
         """The reading that came furthest before a second departure."""
 
-    def departs(self, miss: Miss, found: Found) -> Iterator[Found]:
-        kind, pattern, node = miss
-        if found.miss and found.miss.node is node and kind == "repeat":
+    def departs(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
+        kind, pattern, node = mismatch
+        if found.mismatch and found.mismatch.node is node and kind == "repeat":
             yield found
-        elif found.miss and kind == "repeat" and _stands_in(found, pattern):
+        elif found.mismatch and kind == "repeat" and _stands_in(found, pattern):
             # What stood in for this part was the stranger, and here is the real thing.
-            own = {part for part in subexpressions([pattern]) if found.bound.get(part) is found.miss.node}
+            own = {part for part in subexpressions([pattern]) if found.bound.get(part) is found.mismatch.node}
             bound = {part: each for part, each in found.bound.items() if part not in own}
-            yield from self.match(pattern, node, Found(bound, found.inside, Miss(kind, pattern, found.miss.node)))
-        elif found.miss:
+            yield from self.match(
+                pattern, node, PartialMatch(bound, found.inside, Mismatch(kind, pattern, found.mismatch.node))
+            )
+        elif found.mismatch:
             if self.stalled is None or len(found.inside) > len(self.stalled.inside):
                 self.stalled = found
         elif kind == "form":
-            missed = found._replace(miss=miss)
+            missed = found._replace(mismatch=mismatch)
             if has_arity(pattern, node):
                 yield from self.match_inputs(pattern, node, missed.binding(pattern, node))
             if pattern in self._operands:  # a root can be another operator, but cannot be skipped
                 for source in dict.fromkeys(node.inputs) if len(node.inputs) <= 2 else ():
-                    yield from self.match(pattern, self.graph[source], found._replace(miss=miss._replace(kind="extra")))
+                    yield from self.match(
+                        pattern, self.graph[source], found._replace(mismatch=mismatch._replace(kind="extra"))
+                    )
                 yield missed.binding(pattern, node)
         else:
-            yield found._replace(miss=miss)
+            yield found._replace(mismatch=mismatch)
 
     def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
         """What is shared by many sites tells nothing of this one, and each of them would be tried."""
@@ -140,19 +148,23 @@ class _Tolerant(Matcher):
             self._candidates[key] = (nodes if len(nodes) <= MANY_USERS else fitting)[:MANY_USERS]
         return self._candidates[key]
 
-    def match_inputs(self, pattern: Expr, node: Node, found: Found) -> Iterator[Found]:
+    def match_inputs(self, pattern: Expr, node: Node, found: PartialMatch) -> Iterator[PartialMatch]:
         yield from super().match_inputs(pattern, node, found)
         is_ordered = node.op == pattern.op and operator_of(node).fusable and not operator_of(node).commutative
-        if is_ordered and not found.miss and len(set(node.inputs)) == len(pattern.args) == 2:
+        if is_ordered and not found.mismatch and len(set(node.inputs)) == len(pattern.args) == 2:
             swapped = replace(node, inputs=node.inputs[::-1])
-            yield from super().match_inputs(pattern, swapped, found._replace(miss=Miss("swapped", pattern, node)))
+            yield from super().match_inputs(
+                pattern, swapped, found._replace(mismatch=Mismatch("swapped", pattern, node))
+            )
 
 
-def _stands_in(found: Found, pattern: Expr) -> bool:
+def _stands_in(found: PartialMatch, pattern: Expr) -> bool:
     """Whether the part is bound only to the node at which the graph departed from it."""
-    miss = found.miss
-    is_unmatched = miss is not None and miss.kind == "form" and not any(node is miss.node for node in found.inside)
-    return is_unmatched and miss is not None and found.bound[pattern] is miss.node
+    mismatch = found.mismatch
+    is_unmatched = (
+        mismatch is not None and mismatch.kind == "form" and not any(node is mismatch.node for node in found.inside)
+    )
+    return is_unmatched and mismatch is not None and found.bound[pattern] is mismatch.node
 
 
 def near_miss(graph: Graph, rule: Rule, anchor: Node) -> NearMiss | None:
@@ -160,7 +172,7 @@ def near_miss(graph: Graph, rule: Rule, anchor: Node) -> NearMiss | None:
     readings = _readings(graph, rule, rule.patterns, anchor)
     if readings is None:
         return None
-    if not any(near.is_notable and near.is_only_miss for near in readings):
+    if not any(near.is_notable and near.is_only_mismatch for near in readings):
         # Where the first of several roots is far off, the others may all be there.
         others = rule.patterns[1:]
         if others and anchor.op in (root_ops(others[0]) or ()) and _is_linked([*others, rule.patterns[0]]):
@@ -178,25 +190,29 @@ def _readings(graph: Graph, rule: Rule, patterns: Sequence[Expr], anchor: Node) 
     """None if they match."""
     matcher, readings = _Tolerant(graph, rule), []
     for found in matcher.find(patterns, anchor):
-        if found.miss is None:
+        if found.mismatch is None:
             return None
         readings.append(_reading(rule, anchor, found, is_whole=True))
     return [*readings, _reading(rule, anchor, matcher.stalled, is_whole=False)] if matcher.stalled else readings
 
 
-def _reading(rule: Rule, anchor: Node, found: Found, is_whole: bool) -> NearMiss:
-    miss = found.miss
-    assert miss
-    if miss.kind == "form" and _is_optional(miss.pattern, rule):  # what differs is then the value that it reads
-        holes = (part for part in subexpressions(miss.pattern.args[:1]) if isinstance(part, Var) and part.name)
-        hole = next((hole for hole in holes if found.bound.get(hole) not in (None, miss.node)), None)
-        miss = Miss("repeat", hole, miss.node) if hole else miss
-    if miss.kind == "repeat" and operator_of(miss.node).fusable and found.bound[miss.pattern].id in miss.node.inputs:
-        miss = miss._replace(kind="extra")
+def _reading(rule: Rule, anchor: Node, found: PartialMatch, is_whole: bool) -> NearMiss:
+    mismatch = found.mismatch
+    assert mismatch
+    if mismatch.kind == "form" and _is_optional(mismatch.pattern, rule):  # what differs is then the value that it reads
+        holes = (part for part in subexpressions(mismatch.pattern.args[:1]) if isinstance(part, Var) and part.name)
+        hole = next((hole for hole in holes if found.bound.get(hole) not in (None, mismatch.node)), None)
+        mismatch = Mismatch("repeat", hole, mismatch.node) if hole else mismatch
+    if (
+        mismatch.kind == "repeat"
+        and operator_of(mismatch.node).fusable
+        and found.bound[mismatch.pattern].id in mismatch.node.inputs
+    ):
+        mismatch = mismatch._replace(kind="extra")
     inside = {node.id for node in found.inside}
     matched = {node.id: node for part, node in found.bound.items() if part.op == node.op and node.id in inside}
     operators = tuple(node for node in matched.values() if operator_of(node).computes)
-    return NearMiss(rule, found.bound.get(rule.patterns[0], anchor), found, miss, is_whole, operators)
+    return NearMiss(rule, found.bound.get(rule.patterns[0], anchor), found, mismatch, is_whole, operators)
 
 
 def one_for_each_site(candidates: Iterable[NearMiss], taken: Iterable[int] = ()) -> list[NearMiss]:
@@ -211,7 +227,7 @@ def one_for_each_site(candidates: Iterable[NearMiss], taken: Iterable[int] = ())
 
 
 def _sentence(graph: Graph, near: NearMiss) -> str:
-    kind, pattern, node = near.miss
+    kind, pattern, node = near.mismatch
     name = node.shown_name
     if kind == "absent":
         return f"the pattern also needs {part_text(pattern)}, and there is none"
@@ -230,7 +246,7 @@ def _sentence(graph: Graph, near: NearMiss) -> str:
         if key := wrong_attribute(pattern, node):
             return f"{name} has {key}={node.attrs.get(key)}, where the pattern has {key}={pattern.attrs[key]}"
         return f"{name} has {count(len(node.inputs), 'input')}, where the pattern has {len(pattern.args)}"
-    if isinstance(pattern, Var) and not isinstance(pattern, Constant):
+    if isinstance(pattern, Var) and not isinstance(pattern, ConstantPattern):
         return f"the rule does not take {name}, {a_or_an(node.shown_op)}, as its {pattern.name}"
     if node.op == "Const":
         return f"the pattern has {_wanted(pattern)} where the graph has {_called(node)}"
@@ -244,7 +260,7 @@ def _called(node: Node) -> str:
 
 
 def _wanted(pattern: Expr) -> str:
-    if isinstance(pattern, Constant):
+    if isinstance(pattern, ConstantPattern):
         return pattern.wanted
     if pattern.op == "Const":
         return f"the constant {part_text(pattern)}"

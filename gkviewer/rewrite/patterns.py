@@ -26,7 +26,7 @@ class Var(Expr):
         self.ops = frozenset(ops)
 
 
-class Constant(Var):
+class ConstantPattern(Var):
     """Matches a constant whose value passes `test`."""
 
     def __init__(self, name: str, test: Callable[[Tensor], bool], shown: str = "", wanted: str = "a constant") -> None:
@@ -58,8 +58,8 @@ REST = Var("…")
 def const(value: float | None = None, name: str = "") -> Expr:
     """A constant whose elements all equal `value`; with no value, any constant."""
     if value is None:
-        return Constant(name, lambda tensor: True, name or "constant")
-    return Constant(name, lambda tensor: all_equal(tensor, value), str(value), f"the constant {value:g}")
+        return ConstantPattern(name, lambda tensor: True, name or "constant")
+    return ConstantPattern(name, lambda tensor: all_equal(tensor, value), str(value), f"the constant {value:g}")
 
 
 def all_equal(tensor: Tensor, value: float) -> bool:
@@ -81,7 +81,7 @@ def about(value: float, name: str) -> Expr:
             return False
         return not (np.abs(np.asarray(tensor.array(), np.float64) - value) > _EPSILON).any()
 
-    return Constant(name, test, wanted=f"the constant {value:g}")
+    return ConstantPattern(name, test, wanted=f"the constant {value:g}")
 
 
 def either(*choices: Expr) -> Expr:
@@ -123,7 +123,7 @@ _INFIX = {"Add": ("+", 1), "Sub": ("-", 1), "Mul": ("*", 2), "Div": ("/", 2)}
 
 def part_text(expr: Expr, binding: int = 0) -> str:
     """`binding` is how tightly the surroundings bind, which decides on brackets."""
-    if isinstance(expr, Constant):
+    if isinstance(expr, ConstantPattern):
         return expr.shown
     if isinstance(expr, Var | Named):
         return expr.name or "_"

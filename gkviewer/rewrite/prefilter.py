@@ -8,22 +8,22 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Expr
 from gkviewer.rewrite.matching import NO_OPS, changes_nothing
-from gkviewer.rewrite.patterns import Constant, Either, Named, Var
+from gkviewer.rewrite.patterns import ConstantPattern, Either, Named, Var
 
 NodeTest: TypeAlias = Callable[[Graph, Node], bool]
 _LEVELS = 2
 
 
-def screen_for(pattern: Expr, levels: int = _LEVELS) -> NodeTest | None:
+def prefilter_for(pattern: Expr, levels: int = _LEVELS) -> NodeTest | None:
     """A test of the pattern's operator, and of this many levels of operands. None where any node might do."""
     if isinstance(pattern, Var):
-        return pattern.where if isinstance(pattern, Constant) else None
+        return pattern.where if isinstance(pattern, ConstantPattern) else None
     if isinstance(pattern, Either | Named):
-        choices = [test for choice in pattern.args if (test := screen_for(choice, levels))]
+        choices = [test for choice in pattern.args if (test := prefilter_for(choice, levels))]
         return partial(_passes_any, choices) if len(choices) == len(pattern.args) else None
     if pattern.op in NO_OPS and levels < _LEVELS:  # if the pattern has it twice, the graph need have it only once
         return None
-    tests = [test for operand in pattern.args if levels and (test := screen_for(operand, levels - 1))]
+    tests = [test for operand in pattern.args if levels and (test := prefilter_for(operand, levels - 1))]
     return partial(_is_like, pattern.op, tests)
 
 

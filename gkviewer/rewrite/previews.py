@@ -6,15 +6,15 @@ from gkviewer.ir.graph import post_order
 from gkviewer.ir.types import TOKEN
 from gkviewer.ops.operator import Expr, Ref, subexpressions
 from gkviewer.rewrite.patterns import ANYTHING, REST, Named, first_spelling, part_text
-from gkviewer.trace.rule_info import Part, Sketch
+from gkviewer.trace.rule_info import PatternPreview, PreviewNode
 
 
-def sketch_of_pattern(patterns: Sequence[Expr]) -> Sketch:
+def preview_of_pattern(patterns: Sequence[Expr]) -> PatternPreview:
     names = {first_spelling(part): part.name for part in subexpressions(patterns) if isinstance(part, Named)}
     return _sketch(patterns, names, {}) if first_spelling(patterns[0]).args else ()
 
 
-def sketch_of_replacement(results: Sequence[Expr], bindings: Mapping[str, int]) -> Sketch:
+def preview_of_replacement(results: Sequence[Expr], bindings: Mapping[str, int]) -> PatternPreview:
     """`results` are what a rule made of one match, whose nodes get the pattern's names for them."""
     return _sketch(results, {}, {id: name for name, id in reversed(list(bindings.items()))})
 
@@ -32,7 +32,7 @@ def _essence(expr: Expr) -> Expr:
     return expr
 
 
-def _sketch(roots: Sequence[Expr], names: Mapping[Expr, str], bound: Mapping[int, str]) -> Sketch:
+def _sketch(roots: Sequence[Expr], names: Mapping[Expr, str], bound: Mapping[int, str]) -> PatternPreview:
     def operands(expr: Expr) -> list[Expr]:
         shown = (arg for arg in map(_essence, expr.args) if arg not in (ANYTHING, REST) and arg.type != TOKEN)
         return list(dict.fromkeys(shown))
@@ -49,13 +49,13 @@ def _sketch(roots: Sequence[Expr], names: Mapping[Expr, str], bound: Mapping[int
         tops = [top for top in tops if top.op != "MakeTuple"]
     order = post_order(tops, lambda expr: [arg for arg in operands(expr) if arg.args])
     return tuple(
-        Part(
+        PreviewNode(
             expr.op,
             tuple(text(arg) for arg in operands(expr) if not arg.args),
             tuple(order.index(arg) for arg in operands(expr) if arg.args),
             names.get(expr, ""),
         )
         if expr.args
-        else Part("", (text(expr),), ())
+        else PreviewNode("", (text(expr),), ())
         for expr in order
     )

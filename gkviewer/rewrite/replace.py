@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable, Sequence, Set
 
-from gkviewer.analysis.uses import BUNDLES, follows_state, has_effect, is_order_slot, only_orders, storage_of, writes_to
+from gkviewer.analysis.uses import (
+    BUNDLES,
+    follows_state,
+    has_effect,
+    is_order_slot,
+    only_orders,
+    variable_of,
+    writes_to,
+)
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN, TupleType
@@ -24,14 +32,14 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]
     graph, like = editor.graph, site.roots[0]
     parts = subexpressions(results)
     reused = {expr.node.id for expr in parts if isinstance(expr, Ref)}
-    kept = {node.id for node in _inputs_within(site, reused & site.retiring - set(site.served))}
-    retiring, between = site.retiring - kept, set(site.between)
-    waits = _waits(site, retiring, with_loads=AFTER_THE_MATCH in parts)
+    kept = {node.id for node in _inputs_within(site, reused & site.dead - set(site.replaced))}
+    dead, between = site.dead - kept, set(site.between)
+    waits = _waits(site, dead, with_loads=AFTER_THE_MATCH in parts)
     if AFTER_THE_MATCH not in parts:
-        waits += [id for id in lost_waits(graph, retiring, reused) if id not in waits]
+        waits += [id for id in lost_waits(graph, dead, reused) if id not in waits]
     spares_escapes = _has_many_escapes(site) and _escapes_are_harmless(site)
     needs_stand_ins = spares_escapes or _holds_work(graph, between)
-    stand_ins = {id: _outside_needs(site, id) for id in retiring} if needs_stand_ins else {}
+    stand_ins = {id: _outside_needs(site, id) for id in dead} if needs_stand_ins else {}
     if not spares_escapes:
         _order_escapes(editor, site)
 
@@ -46,12 +54,12 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]
     writers = [id for id in made if has_effect(graph, graph[id])] if graph[values[0]].op == "MakeTuple" else []
     makers = writers or list(dict.fromkeys(_maker(graph, value) for value in values))
 
-    editor.retire(retiring)
-    rewiring = _Rewiring(editor, retiring, between)
-    rewiring.values = {id: values[position] for id, position in site.served.items()}
-    rewiring.before = {id: stand_ins.get(id, []) for id in retiring}
-    rewiring.after = dict.fromkeys(retiring, makers)
-    rewiring.run(retiring)
+    editor.retire(dead)
+    rewiring = _Rewiring(editor, dead, between)
+    rewiring.values = {id: values[position] for id, position in site.replaced.items()}
+    rewiring.before = {id: stand_ins.get(id, []) for id in dead}
+    rewiring.after = dict.fromkeys(dead, makers)
+    rewiring.run(dead)
     for value in values:
         editor.unpack(value)
     for load in (node for node in site.inside.values() if node.op == "Load" and node.id not in reused):
@@ -59,13 +67,13 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]
     return values
 
 
-def lost_waits(graph: Graph, retiring: Set[int], reused: Set[int]) -> list[int]:
+def lost_waits(graph: Graph, dead: Set[int], reused: Set[int]) -> list[int]:
     """What a replacement must still wait for, though it no longer reads it, as in x * 0 → 0.
 
     An edge that carries data also orders, and may be all that keeps a read and a write of a parameter apart.
     """
-    dying, survivors = set(retiring), set[int]()
-    pending = [source for id in sorted(retiring) for source in graph[id].inputs]
+    dying, survivors = set(dead), set[int]()
+    pending = [source for id in sorted(dead) for source in graph[id].inputs]
     while pending:
         node = graph[pending.pop()]
         if node.id in dying or node.id in reused or operator_of(node).kind is Kind.SOURCE:
@@ -91,7 +99,7 @@ def _maker(graph: Graph, id: int) -> int:
     return graph[id].inputs[0] if graph[id].op == "TupleGetItem" else id
 
 
-def _waits(site: Site, retiring: set[int], with_loads: bool) -> list[int]:
+def _waits(site: Site, dead: set[int], with_loads: bool) -> list[int]:
     """What the matched nodes were ordered after."""
     graph = site.graph
     nodes = [node for node in site.inside.values() if node.op != "Load" or with_loads]
@@ -99,7 +107,7 @@ def _waits(site: Site, retiring: set[int], with_loads: bool) -> list[int]:
         source
         for node in nodes
         for slot, source in enumerate(node.inputs)
-        if is_order_slot(graph, node, slot) and source not in retiring
+        if is_order_slot(graph, node, slot) and source not in dead
     )
     return list(dict.fromkeys(waits))
 
@@ -131,8 +139,8 @@ def _holds_work(graph: Graph, ids: Iterable[int]) -> bool:
 
 
 def _outside_needs(site: Site, id: int) -> list[int]:
-    inside = [node for node in _inputs_within(site, [id]) if node.id in site.retiring]
-    return [source for node in inside for source in node.inputs if source not in site.retiring]
+    inside = [node for node in _inputs_within(site, [id]) if node.id in site.dead]
+    return [source for node in inside for source in node.inputs if source not in site.dead]
 
 
 def _has_many_escapes(site: Site) -> bool:
@@ -146,7 +154,7 @@ def _escapes_are_harmless(site: Site) -> bool:
     They lose order if they came after one of its writes, or might write a parameter that it has yet to read.
     """
     graph = site.graph
-    passed = _inputs_within(site, (id for id in site.retiring if not site.between.isdisjoint(graph.users(id))))
+    passed = _inputs_within(site, (id for id in site.dead if not site.between.isdisjoint(graph.users(id))))
     if _holds_work(graph, site.between) or any(has_effect(graph, node) for node in passed):
         return False
     operands = {
@@ -157,7 +165,7 @@ def _escapes_are_harmless(site: Site) -> bool:
     }
     if any(isinstance(graph[id].type, TupleType) for id in operands):  # it may hold any parameter
         return False
-    read = (storage for id in operands if (storage := storage_of(graph, id, for_reading=True)))
+    read = (storage for id in operands if (storage := variable_of(graph, id, for_reading=True)))
     return all(write.id in site.inside for storage in read for write in writes_to(graph, storage))
 
 
@@ -166,7 +174,7 @@ def _order_escapes(editor: Editor, site: Site) -> None:
     graph, root = editor.graph, site.roots[0]
     for id in sorted(site.between):
         wrapped = None
-        for user in (graph[user] for user in sorted(graph.users(id) - site.between - site.retiring)):
+        for user in (graph[user] for user in sorted(graph.users(id) - site.between - site.dead)):
             if user.op == "UpdateState":
                 editor.rewire(user.id, (*user.inputs, root.id))
                 continue
@@ -178,10 +186,10 @@ def _order_escapes(editor: Editor, site: Site) -> None:
 class _Rewiring:
     """Redirects uses, and dissolves the tuples, Depends and tokens that are then left with nothing to order."""
 
-    def __init__(self, editor: Editor, retiring: set[int], between: set[int]) -> None:
+    def __init__(self, editor: Editor, dead: set[int], between: set[int]) -> None:
         self.editor = editor
         self.graph = editor.graph
-        self.retiring = retiring
+        self.dead = dead
         self.between = between
         self.values: dict[int, int] = {}
         self.before: dict[int, list[int]] = {}
@@ -192,17 +200,17 @@ class _Rewiring:
         pending = sorted({user for id in ids for user in self.graph.users(id)}, reverse=True)
         while pending:
             node = self.graph[pending.pop()]
-            if node.id not in self.retiring and self._redirect(node):
-                self.retiring.add(node.id)
+            if node.id not in self.dead and self._redirect(node):
+                self.dead.add(node.id)
                 self.editor.retire([node.id])  # one that nothing used would otherwise keep the old nodes alive
                 pending.extend(self.graph.users(node.id))
 
     def drop_if_unread(self, load: Node) -> None:
-        users = self.graph.users(load.id) - self.retiring
+        users = self.graph.users(load.id) - self.dead
         unread = (self.graph[user].op == "UpdateState" or self._only_orders(self.graph[user]) for user in users)
         if users and all(unread):
             self._dissolve(load.id, [self.graph[load.id].inputs[1]])
-            self.retiring.add(load.id)
+            self.dead.add(load.id)
             self.run([load.id])
 
     def _only_orders(self, node: Node) -> bool:

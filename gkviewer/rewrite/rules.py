@@ -13,7 +13,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions, unchecked
 from gkviewer.ops.structure import TupleGetItem
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.matching import Found, has_arity
+from gkviewer.rewrite.matching import PartialMatch, has_arity
 from gkviewer.rewrite.patterns import (
     ANYTHING,
     Named,
@@ -22,11 +22,11 @@ from gkviewer.rewrite.patterns import (
     pattern_text,
     root_ops,
 )
-from gkviewer.rewrite.prefilter import NodeTest, screen_for
-from gkviewer.rewrite.previews import sketch_of_pattern, sketch_of_replacement
+from gkviewer.rewrite.prefilter import NodeTest, prefilter_for
+from gkviewer.rewrite.previews import preview_of_pattern, preview_of_replacement
 from gkviewer.rewrite.replace import AFTER_THE_MATCH
 from gkviewer.rewrite.site import Site
-from gkviewer.trace.rule_info import Numerics, RuleCard, Sketch
+from gkviewer.trace.rule_info import Numerics, PatternPreview, RuleInfo
 
 
 class Refusal(NamedTuple):
@@ -52,15 +52,15 @@ class Guard:
     fixed: str = ""
     """Why it cannot be switched off, if it cannot."""
     left_to_compare: bool = False
-    when_off: Callable[[Match], Damage] | None = None
+    undo_repair: Callable[[Match], Damage] | None = None
     """For a guard that the engine's own repairs are part of: what MindSpore does in their place."""
 
 
 def describe_rule(
     name: str, about: str, numerics: Numerics, guards: Sequence[Guard] = (), pattern: str = ""
-) -> RuleCard:
+) -> RuleInfo:
     """What a trace keeps of a rule that has these guards."""
-    return RuleCard(
+    return RuleInfo(
         name=name,
         about=about,
         numerics=numerics,
@@ -73,7 +73,7 @@ def describe_rule(
 
 @dataclass(frozen=True)
 class Rule:
-    card: RuleCard
+    card: RuleInfo
     patterns: tuple[Expr, ...]
     guards: tuple[Guard, ...]
     replace: Callable[..., Expr]
@@ -88,13 +88,13 @@ class Rule:
         return not ops or op in ops
 
     @cached_property
-    def _screen(self) -> NodeTest | None:
+    def _prefilter(self) -> NodeTest | None:
         first = self.patterns[0]
-        return first.where if isinstance(first, Var) else screen_for(first)
+        return first.where if isinstance(first, Var) else prefilter_for(first)
 
     def may_match(self, graph: Graph, node: Node) -> bool:
         """A quick test that turns most nodes away."""
-        return self._screen is None or self._screen(graph, node)
+        return self._prefilter is None or self._prefilter(graph, node)
 
     @cached_property
     def _first_operator(self) -> Expr:
@@ -107,12 +107,12 @@ class Rule:
         return stands_in or node.op in (self.starts_on or ())
 
     @cached_property
-    def replacement(self) -> Sketch:
+    def replacement(self) -> PatternPreview:
         """What it makes of the pattern's own holes. Empty where it has to look at a real match."""
         holes = {part.name: part for part in subexpressions(self.patterns) if isinstance(part, Var)}
         try:
             result = self.replace(**{name: (holes | {"token": ANYTHING})[name] for name in self.parameters})
-            return sketch_of_replacement([result], {})
+            return preview_of_replacement([result], {})
         except Exception:
             return ()
 
@@ -124,7 +124,9 @@ class Rule:
 class Match(Site):
     """What a guard is given. `match["x"]` is the node that the variable x matched."""
 
-    def __init__(self, graph: Graph, rule: Rule, found: Found, guards_off: Set[str], constants_made: int) -> None:
+    def __init__(
+        self, graph: Graph, rule: Rule, found: PartialMatch, guards_off: Set[str], constants_made: int
+    ) -> None:
         super().__init__(graph, [found.bound[pattern] for pattern in rule.patterns], found.inside)
         self.rule = rule
         self.guards_off = guards_off
@@ -152,7 +154,7 @@ class Match(Site):
         return [TupleGetItem(result, index=position) for position in range(len(self.roots))]
 
 
-def bindings_of(found: Found) -> dict[str, Node]:
+def bindings_of(found: PartialMatch) -> dict[str, Node]:
     return {part.name: node for part, node in found.bound.items() if isinstance(part, Var | Named) and part.name}
 
 
@@ -185,6 +187,6 @@ def rule(
         card = describe_rule(
             _name_of(function), inspect.getdoc(function) or "", numerics, guards, pattern_text(patterns)
         )
-        return Rule(replace(card, sketch=sketch_of_pattern(patterns)), patterns, tuple(guards), function)
+        return Rule(replace(card, sketch=preview_of_pattern(patterns)), patterns, tuple(guards), function)
 
     return define

@@ -18,42 +18,42 @@ class Site:
         """The matched operators, roots included."""
 
     @cached_property
-    def served(self) -> dict[int, int]:
+    def replaced(self) -> dict[int, int]:
         """The nodes whose value the replacement gives, each with its root's position.
 
         Those are the roots, and the value that a matched Assign writes.
         """
-        served = {}
+        replaced = {}
         for position, root in enumerate(self.roots):
-            served[root.id] = position
+            replaced[root.id] = position
             if root.op == "Assign" and root.inputs[1] in self.inside and self.graph[root.inputs[1]].type == root.type:
-                served[root.inputs[1]] = position
-        return served
+                replaced[root.inputs[1]] = position
+        return replaced
 
     def outside_readers(self, id: int) -> list[Node]:
         return [user for user in value_users(self.graph, id) if user.id not in self.inside]
 
     @cached_property
-    def retiring(self) -> set[int]:
+    def dead(self) -> set[int]:
         """The matched nodes whose value nothing will need after the rewrite. Loads are not counted."""
-        retiring = {id for id, node in self.inside.items() if node.op != "Load"} | set(self.served)
+        dead = {id for id, node in self.inside.items() if node.op != "Load"} | set(self.replaced)
         while needed := [
-            id for id in retiring - set(self.served) if any(u.id not in retiring for u in value_users(self.graph, id))
+            id for id in dead - set(self.replaced) if any(u.id not in dead for u in value_users(self.graph, id))
         ]:
-            retiring.difference_update(needed)
-        return retiring
+            dead.difference_update(needed)
+        return dead
 
     @cached_property
     def between(self) -> set[int]:
         """Other nodes that come after one retiring node and before another. Mostly they only order."""
-        graph, retiring = self.graph, self.retiring
-        if len(self.roots) == 1 and all(graph.users(id) <= retiring for id in retiring - {self.roots[0].id}):
+        graph, dead = self.graph, self.dead
+        if len(self.roots) == 1 and all(graph.users(id) <= dead for id in dead - {self.roots[0].id}):
             return set()
         # What is as deep as the last root cannot come before it, and behind a barrier that is every other write.
         deepest = math.nextafter(max(graph.depth(root.id) for root in self.roots), 0)
-        after = graph.descendants(retiring, deepest) - retiring
+        after = graph.descendants(dead, deepest) - dead
         between: set[int] = set()
-        pending = list(retiring)
+        pending = list(dead)
         while pending:
             found = after.intersection(graph[pending.pop()].inputs) - between
             between |= found

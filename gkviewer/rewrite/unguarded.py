@@ -27,7 +27,7 @@ def _stop_waiting_for(editor: Editor, id: int) -> None:
 def leave_outside_users(match: Match) -> Damage:
     """Only the main result's readers, and the first state after each write, learn of the replacement."""
     graph = match.graph
-    written = [id for id, position in match.served.items() if position and has_effect(graph, match.roots[position])]
+    written = [id for id, position in match.replaced.items() if position and has_effect(graph, match.roots[position])]
     reads = [(reader, id) for id in written for reader in match.outside_readers(id)]
     waits = [(state, id) for id in written if graph[id] in match.roots for state in _states_after(match, id)[1:]]
 

@@ -32,17 +32,17 @@ class DeviceUnavailable(GkError):
 
 
 class DeviceAbsent(DeviceUnavailable):
-    """The machine has no such hardware, so there is nothing to mend, and `auto` passes over it in silence."""
+    """The machine has no such hardware, so there is nothing to fix, and `auto` passes over it in silence."""
 
 
-class Values(NamedTuple):
+class RunValues(NamedTuple):
     outputs: list[Array]
     state: dict[int, Array]
     """The parameters that were written, by node id."""
 
 
 class Executable(Protocol):
-    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+    def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         """One run, from these inputs and parameters, or else from the last that it was given."""
 
     def time(self, repeats: int) -> float:

@@ -36,7 +36,7 @@ class _Entry:
     last_use: float = 0
 
 
-class Pruner:
+class CachePruner:
     """Prunes a folder at this process's first write to it, and again whenever it has written enough to matter."""
 
     def __init__(self) -> None:
@@ -52,7 +52,7 @@ class Pruner:
                 self._room[folder] = limit * _SLACK
 
 
-PRUNER = Pruner()
+PRUNER = CachePruner()
 
 
 def limit_bytes() -> int:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from gkviewer.codegen.cost import Rates, reference_rates
+from gkviewer.codegen.cost import DeviceRates, reference_rates
 from gkviewer.runtime.cache import cache_folder
 from gkviewer.support.files import replacing
 
@@ -18,7 +18,7 @@ from gkviewer.support.files import replacing
 class Calibration:
     hardware: str
     date: str
-    rates: Rates
+    rates: DeviceRates
 
 
 def calibration_path() -> Path:
@@ -38,6 +38,6 @@ def load_calibration() -> Calibration | None:
         return None
 
 
-def shown_rates() -> Rates:
+def shown_rates() -> DeviceRates:
     calibration = load_calibration()
     return calibration.rates if calibration else reference_rates()

@@ -1,6 +1,6 @@
 """Running a graph with calls, loops, or sizes that depend on values.
 
-The host follows the control flow. Each stretch between its decisions is an ordinary static graph, built for the
+The host follows the control flow. Each segment between its decisions is an ordinary static graph, built for the
 device once for each set of sizes that it meets.
 """
 
@@ -19,21 +19,21 @@ from gkviewer.ir.types import TOKEN, UNKNOWN, Array, DType, TensorType, TupleTyp
 from gkviewer.ops.dynamic import MAX_SETTING, specialised
 from gkviewer.ops.layout import Slice
 from gkviewer.ops.operator import Expr
-from gkviewer.runtime.backend import Executable, Values
-from gkviewer.runtime.legalize import is_static, require_supported, settled
+from gkviewer.runtime.backend import Executable, RunValues
+from gkviewer.runtime.legalize import is_static, require_supported, specialize_shapes
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.rng import add_offset, offset_of
-from gkviewer.runtime.segments import EMBEDDED, Stretch, stretches_of
+from gkviewer.runtime.segments import EMBEDDED, Segment, segments_of
 from gkviewer.support.errors import GkError, IllTyped
 
 MAX_CALLS = 50_000
 """Calls and turns of loops, in one run."""
 MAX_BUILDS = 1_500
-"""Sets of sizes for one stretch. A value that grows needs a new one on each turn."""
+"""Sets of sizes for one segment. A value that grows needs a new one on each turn."""
 
 
 @dataclass(eq=False)
-class Cell:
+class TensorRef:
     """A tensor. One that is a parameter or an input of the graph can be written."""
 
     array: Array
@@ -47,29 +47,29 @@ class Closure(NamedTuple):
     arguments: tuple["Value", ...] = ()
 
 
-Value: TypeAlias = "Cell | Closure | list[Value] | None"
+Value: TypeAlias = "TensorRef | Closure | list[Value] | None"
 _Frame: TypeAlias = Generator[tuple[Value, Sequence[Value]], Value, Value]
 Maker: TypeAlias = Callable[[Graph, Mapping[int, Array]], Executable]
 
 
 @dataclass
-class _Piece:
+class _CompiledSegment:
     types: list[Type]
-    """Of the stretch's exports."""
+    """Of the segment's exports."""
     executable: Executable
     runs: int = 0
 
 
-class Staged:
+class ControlFlowExecutor:
     def __init__(self, graph: Graph, stored: Mapping[int, Array], make: Maker) -> None:
         self._graph = graph
         self._stored = stored
         self._make = make
-        self._plans: dict[str, tuple[list[Node], list[Stretch], Node]] = {}
-        self._pieces: dict[Hashable, _Piece] = {}
-        self._builds: Counter[Stretch] = Counter()
-        self._parameters: dict[int, Cell] = {}
-        self._draws: dict[Stretch, int] = {}
+        self._plans: dict[str, tuple[list[Node], list[Segment], Node]] = {}
+        self._pieces: dict[Hashable, _CompiledSegment] = {}
+        self._builds: Counter[Segment] = Counter()
+        self._parameters: dict[int, TensorRef] = {}
+        self._draws: dict[Segment, int] = {}
         self._first_free_id = max(graph.nodes) + 1
 
     @property
@@ -78,18 +78,20 @@ class Staged:
         return [(piece.executable, piece.runs) for piece in self._pieces.values() if piece.runs]
 
     def time(self, repeats: int) -> float:
-        """The device's time alone: the host's decisions and the copies between stretches are left out."""
+        """The device's time alone: the host's decisions and the copies between segments are left out."""
         return sum(executable.time(repeats) * runs for executable, runs in self.runs)
 
     def time_launches(self) -> list[float]:
         return [each for executable, _ in self.runs for each in executable.time_launches()]
 
-    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+    def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         graph, given = self._graph, stored or self._stored
         for piece in self._pieces.values():
             piece.runs = 0
         self._draws = {}
-        self._parameters = {id: Cell(array, as_tensor(graph[id].type), writable=True) for id, array in given.items()}
+        self._parameters = {
+            id: TensorRef(array, as_tensor(graph[id].type), writable=True) for id, array in given.items()
+        }
         arguments = [self._parameters.get(node.id) for node in self._plan(MAIN)[0]]
         frames, result, calls = [self._call(Closure(MAIN), arguments)], None, 0
         # Frames are generators on a list, since MindSpore's loops are recursion far deeper than Python's stack.
@@ -104,27 +106,27 @@ class Staged:
                 raise GkError(f"it made more than {MAX_CALLS:,} calls and loop turns, which is the limit; does it end?")
             frames.append(self._call(*request))
             result = None
-        return Values(_arrays(result), {id: cell.array for id, cell in self._parameters.items() if cell.written})
+        return RunValues(_arrays(result), {id: cell.array for id, cell in self._parameters.items() if cell.written})
 
-    def _plan(self, function: str) -> tuple[list[Node], list[Stretch], Node]:
+    def _plan(self, function: str) -> tuple[list[Node], list[Segment], Node]:
         if function not in self._plans:
             inputs = sorted(self._graph.of_op("Input", function), key=lambda node: node.attrs["position"])
             (output,) = self._graph.of_op("Output", function)
-            self._plans[function] = inputs, stretches_of(self._graph, output), output
+            self._plans[function] = inputs, segments_of(self._graph, output), output
         return self._plans[function]
 
     def _call(self, callee: Value, arguments: Sequence[Value]) -> _Frame:
         if not isinstance(callee, Closure):
             raise GkError("it calls something that is not a function")
-        inputs, stretches, output = self._plan(callee.function)
+        inputs, segments, output = self._plan(callee.function)
         given = [*callee.arguments, *arguments]
         if len(given) != len(inputs):
             raise GkError(f"{callee.function} takes {len(inputs)} arguments, but is given {len(given)}")
         values = {node.id: value for node, value in zip(inputs, given, strict=True)}
-        for stretch in stretches:
-            if stretch.nodes:
-                self._run_stretch(stretch, values)
-            for node in stretch.then:
+        for segment in segments:
+            if segment.nodes:
+                self._run_segment(segment, values)
+            for node in segment.then:
                 values[node.id] = yield from self._decide(node, [self._value(id, values) for id in node.inputs])
         results = [self._value(id, values) for id in output.inputs]
         return results[0] if len(results) == 1 else results
@@ -135,7 +137,7 @@ class Staged:
         node = self._graph[id]
         if node.op == "Const":
             require_memory(as_tensor(node.type).nbytes, f"the values of {node.shown_name}")
-            return Cell(node.attrs["value"].array(), as_tensor(node.type))
+            return TensorRef(node.attrs["value"].array(), as_tensor(node.type))
         if node.op == "Function":
             return Closure(node.attrs["target"])
         if node.op != "Token" and id not in self._parameters:
@@ -158,7 +160,7 @@ class Staged:
     def _loop(self, node: Node, body: Value, operands: list[Value]) -> _Frame:
         most, condition, *carried = operands
         types = node.type.items[len(carried) :] if isinstance(node.type, TupleType) else ()
-        scans: list[list[Cell]] = [[] for _ in types]
+        scans: list[list[TensorRef]] = [[] for _ in types]
         if not isinstance(body, Closure):
             raise GkError(f"the body of {node.shown_name} is not a function")
         formals = self._plan(body.function)[0][len(body.arguments) :]
@@ -166,16 +168,16 @@ class Staged:
         turn, held, turns = 0, 0, _scalar(node, most)
         while turn < turns and _scalar(node, condition):
             for formal, value in zip(formals[2:], carried, strict=False):
-                if isinstance(value, Cell) and not compatible(value.type, formal.type):
+                if isinstance(value, TensorRef) and not compatible(value.type, formal.type):
                     raise GkError(f"{node.shown_name} carries {formal.shown_name} as {formal.type}, not {value.type}")
-            returned = yield body, [Cell(np.full(counter.dims, turn, np.int64), counter), condition, *carried]
+            returned = yield body, [TensorRef(np.full(counter.dims, turn, np.int64), counter), condition, *carried]
             condition, *results = returned if isinstance(returned, list) else [returned]
             if len(results) != len(carried) + len(scans):
                 raise GkError(
                     f"the body of {node.shown_name} gives {len(results)} values, not {len(carried) + len(scans)}"
                 )
             for scan, value in zip(scans, results[len(carried) :], strict=True):
-                if not isinstance(value, Cell) or (scan and value.type != scan[0].type):
+                if not isinstance(value, TensorRef) or (scan and value.type != scan[0].type):
                     raise GkError(f"{node.shown_name} collects values that change their shape")
                 scan.append(value)
                 held += value.type.nbytes
@@ -183,28 +185,28 @@ class Staged:
             carried, turn = [*results[: len(carried)]], turn + 1
         return [*carried, *map(_stacked, scans, types)]
 
-    def _run_stretch(self, stretch: Stretch, values: dict[int, Value]) -> None:
-        imports = {id: self._value(id, values) for id in stretch.imports}
-        cells: dict[Cell, int] = {}
+    def _run_segment(self, segment: Segment, values: dict[int, Value]) -> None:
+        imports = {id: self._value(id, values) for id in segment.imports}
+        cells: dict[TensorRef, int] = {}
         key: Hashable = (
-            stretch,
-            tuple(_signature(value, id in stretch.settings, cells) for id, value in imports.items()),
+            segment,
+            tuple(_signature(value, id in segment.settings, cells) for id, value in imports.items()),
         )
         offset = None
-        if stretch.draws:
-            self._draws[stretch] = self._draws.get(stretch, -1) + 1
-            offset = cells[Cell(offset_of(self._draws[stretch]), TensorType(DType.I64, ()))] = len(cells)
+        if segment.draws:
+            self._draws[segment] = self._draws.get(segment, -1) + 1
+            offset = cells[TensorRef(offset_of(self._draws[segment]), TensorType(DType.I64, ()))] = len(cells)
         stored = {self._first_free_id + number: cell.array for cell, number in cells.items()}
         if (piece := self._pieces.get(key)) is None:
-            self._builds[stretch] += 1
-            if self._builds[stretch] > MAX_BUILDS:
+            self._builds[segment] += 1
+            if self._builds[segment] > MAX_BUILDS:
                 wanted = f"more than {MAX_BUILDS:,} sets of sizes"
                 raise GkError(f"its loops need kernels for {wanted}, which is the limit")
-            graph = self._graph_of(stretch, imports, cells)
-            types = [graph[id].type for id in stretch.exports]
+            graph = self._graph_of(segment, imports, cells)
+            types = [graph[id].type for id in segment.exports]
             if offset is not None:
                 add_offset(graph, self._first_free_id + offset)
-            piece = self._pieces[key] = _Piece(types, self._make(graph, stored))
+            piece = self._pieces[key] = _CompiledSegment(types, self._make(graph, stored))
         piece.runs += 1
         outputs, state = piece.executable.run(stored)
         for cell, number in cells.items():
@@ -213,7 +215,7 @@ class Staged:
                     raise GkError("it writes to a value that is not a parameter")
                 cell.array, cell.written = state[self._first_free_id + number], True
         remaining = iter(outputs)
-        for id, type_ in zip(stretch.exports, piece.types, strict=True):
+        for id, type_ in zip(segment.exports, piece.types, strict=True):
             values[id] = self._with_references(id, _structured(type_, remaining), imports)
 
     def _with_references(self, id: int, value: Value, imports: Mapping[int, Value]) -> Value:
@@ -229,8 +231,8 @@ class Staged:
             return items[int(node.attrs["index"])]
         return value
 
-    def _graph_of(self, stretch: Stretch, imports: Mapping[int, Value], cells: Mapping[Cell, int]) -> Graph:
-        require_supported(stretch.nodes)
+    def _graph_of(self, segment: Segment, imports: Mapping[int, Value], cells: Mapping[TensorRef, int]) -> Graph:
+        require_supported(segment.nodes)
         whole, first = self._graph, self._first_free_id
         graph = Graph(Node(first + n, "Input", (), cell.type, {"position": n}) for cell, n in cells.items())
         graph.put(first + len(cells), token := Node(first + len(cells), "Token", (), TOKEN))
@@ -240,25 +242,25 @@ class Staged:
                 items = tuple(map(source, value))
                 graph.put(id := graph.new_id(), Node(id, "MakeTuple", items, UNKNOWN))
                 return id
-            return first + cells[value] if isinstance(value, Cell) else token.id
+            return first + cells[value] if isinstance(value, TensorRef) else token.id
 
         for id, value in imports.items():
-            if id in stretch.settings and isinstance(value, Cell):
+            if id in segment.settings and isinstance(value, TensorRef):
                 graph.put(id, Node(id, "Const", (), value.type, {"value": Tensor(value.type, value.array)}))
             else:
                 graph.put(id, Node(id, "Depend", (source(value),), UNKNOWN, name=whole[id].name))
-        for node in stretch.nodes:
+        for node in segment.nodes:
             for embedded in (whole[id] for id in node.inputs if whole[id].op in EMBEDDED):
                 graph.put(embedded.id, replace(embedded, function=MAIN))
             graph.put(node.id, replace(node, function=MAIN))
-        graph.put(id := graph.new_id(), Node(id, "Output", tuple(stretch.exports), UNKNOWN, {"names": None}))
-        graph = settled(graph, {})
+        graph.put(id := graph.new_id(), Node(id, "Output", tuple(segment.exports), UNKNOWN, {"names": None}))
+        graph = specialize_shapes(graph, {})
         if not is_static(graph):
-            raise GkError(f"the size of a value near {stretch.nodes[-1].shown_name} cannot be worked out")
+            raise GkError(f"the size of a value near {segment.nodes[-1].shown_name} cannot be worked out")
         return graph
 
 
-def _signature(value: Value, by_content: bool, cells: dict[Cell, int]) -> Hashable:
+def _signature(value: Value, by_content: bool, cells: dict[TensorRef, int]) -> Hashable:
     if isinstance(value, Closure):
         raise GkError("a function that is used as data is not supported")
     if isinstance(value, list):
@@ -273,13 +275,13 @@ def _signature(value: Value, by_content: bool, cells: dict[Cell, int]) -> Hashab
 
 
 def _scalar(node: Node, value: Value) -> Any:
-    if not isinstance(value, Cell) or value.array.size != 1:
+    if not isinstance(value, TensorRef) or value.array.size != 1:
         raise GkError(f"{node.shown_name} needs one number to decide by")
     return value.array.item()
 
 
-def _sliced(node: Node, operands: Sequence[Value]) -> Cell:
-    cells = [operand for operand in operands if isinstance(operand, Cell)]
+def _sliced(node: Node, operands: Sequence[Value]) -> TensorRef:
+    cells = [operand for operand in operands if isinstance(operand, TensorRef)]
     if len(cells) < len(operands) or any(cell.array.size > MAX_SETTING for cell in cells[1:]):
         raise GkError(f"{node.shown_name} needs a tensor, and at most {MAX_SETTING:,} numbers to say where to cut it")
     whole, *settings = cells
@@ -288,24 +290,24 @@ def _sliced(node: Node, operands: Sequence[Value]) -> Cell:
     except IllTyped as error:
         raise GkError(f"{node.shown_name} fails: {error}") from None
     assert Slice.numpy
-    return Cell(Slice.numpy(whole.array, **plain.attrs), plain.tensor)
+    return TensorRef(Slice.numpy(whole.array, **plain.attrs), plain.tensor)
 
 
 def _structured(type_: Type, arrays: Any) -> Value:
     if isinstance(type_, TupleType):
         return [_structured(item, arrays) for item in type_.items]
-    return None if type_ == TOKEN else Cell(next(arrays), as_tensor(type_))
+    return None if type_ == TOKEN else TensorRef(next(arrays), as_tensor(type_))
 
 
-def _stacked(scan: Sequence[Cell], type_: Type) -> Cell:
+def _stacked(scan: Sequence[TensorRef], type_: Type) -> TensorRef:
     if scan:
-        return Cell(
+        return TensorRef(
             np.stack([cell.array for cell in scan]), TensorType(scan[0].type.dtype, (len(scan), *scan[0].type.shape))
         )
     empty = TensorType(
         as_tensor(type_).dtype, tuple(dim if isinstance(dim, int) else 0 for dim in as_tensor(type_).shape)
     )
-    return Cell(np.empty(empty.dims, empty.dtype.numpy), empty)
+    return TensorRef(np.empty(empty.dims, empty.dtype.numpy), empty)
 
 
 def _arrays(value: Value) -> list[Array]:

@@ -11,7 +11,7 @@ from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.inputs.index_ranges import index_uses
 from gkviewer.runtime.inputs.value_flow import ValueFlow
-from gkviewer.runtime.legalize import settled
+from gkviewer.runtime.legalize import specialize_shapes
 from gkviewer.support.errors import GkError, IllTyped, IndexOutOfRange
 
 _MOST_NAMED = 4
@@ -59,7 +59,7 @@ def _failing_node(graph: Graph, interpret: Callable[[Graph], object]) -> Node | 
         results = tuple(node.id for node in suspects[: last + 1])
         part.put(graph.output.id, graph.output.changed(inputs=results, type=UNKNOWN, attrs={"names": None}))
         try:
-            interpret(settled(part, {}))
+            interpret(specialize_shapes(part, {}))
         except GkError as error:
             return isinstance(error, IndexOutOfRange)
         return False

@@ -11,7 +11,7 @@ from gkviewer.analysis.noise import Noise
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
-from gkviewer.runtime.backend import Executable, Progress, Values
+from gkviewer.runtime.backend import Executable, Progress, RunValues
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.program import Program
 
@@ -40,9 +40,9 @@ class Interpreted:
         self._interpreter = Interpreter(graph, float64, noise, watch)
         self._stored = stored
 
-    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+    def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         self._stored = stored or self._stored
-        return Values(*self._interpreter.run(self._stored))
+        return RunValues(*self._interpreter.run(self._stored))
 
     def time(self, repeats: int) -> float:
         start = time.perf_counter()

@@ -72,7 +72,7 @@ def _without_dead_functions(graph: Graph) -> Graph:
     return Graph(kept, graph.format, graph.path, graph.file_ops)
 
 
-def settled(graph: Graph, sizes: Mapping[str, int]) -> Graph:
+def specialize_shapes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """A copy with these sizes, and with the shape arithmetic that they decide worked out."""
     graph, inference = retyped(_without_dead_functions(graph), sizes)
     waiting = [node.id for node in graph.order() if operator_of(node).kind is Kind.DYNAMIC]
@@ -94,7 +94,7 @@ def settled(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     return graph
 
 
-def primitives_only(graph: Graph) -> tuple[Graph, dict[int, int]]:
+def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
     """The copy, and for each new node the one that it came from."""
     graph, origins = graph.copy(), dict[int, int]()
 

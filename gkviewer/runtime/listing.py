@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from itertools import chain, repeat
 
 from gkviewer.codegen.c.dialect import C
-from gkviewer.codegen.c.loops import nest_of
+from gkviewer.codegen.c.loops import loop_nest_of
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.codegen.cuda.horizontal import shared_code
-from gkviewer.codegen.source import Line, Source
+from gkviewer.codegen.source import KernelSource, SourceLine
 from gkviewer.codegen.syntax import Dialect
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.calibration import shown_rates
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
-from gkviewer.runtime.legalize import is_static, require_runnable, settled
+from gkviewer.runtime.legalize import is_static, require_runnable, specialize_shapes
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program
 from gkviewer.runtime.ranks import STRIDE
@@ -94,7 +94,7 @@ def listings_of(
 
 def list_kernels(graph: Graph, dialect: Dialect | None = CUDA) -> list[KernelListing]:
     """Without running anything. Symbolic dimensions get the sizes that compare would pick."""
-    graph = settled(graph, pick_sizes(graph, {}))
+    graph = specialize_shapes(graph, pick_sizes(graph, {}))
     require_runnable(graph, needs_weights=False)
     if not is_static(graph):
         raise GkError("what it launches depends on its inputs, which only a comparison can tell")
@@ -108,13 +108,13 @@ def _summary(launch: Launch, dialect: Dialect) -> str:
         return f"{library}, {launch.dtype}, {launch.m} × {launch.k} by {launch.k} × {launch.n}{batch}"
     threads = "" if dialect is C else f"; {launch.grid[0] * launch.grid[1]:,} × {launch.threads} threads"
     if isinstance(launch, KernelLaunch):
-        return nest_of(launch.stage).summary if dialect is C else launch.stage.summary + threads
+        return loop_nest_of(launch.schedule).summary if dialect is C else launch.schedule.summary + threads
     if isinstance(launch, ParallelLaunch):
         return f"{len(launch.parts)} kernels side by side{threads}"
     return launch.kernel.summary(dialect) + threads
 
 
-def _source(launch: Launch, dialect: Dialect) -> Source:
+def _source(launch: Launch, dialect: Dialect) -> KernelSource:
     if isinstance(launch, GemmLaunch):
         call = "numpy.matmul" if dialect is C else "cublasGemmStridedBatchedEx"
         texts = [
@@ -123,9 +123,9 @@ def _source(launch: Launch, dialect: Dialect) -> Source:
             f"//   m = {launch.m}, n = {launch.n}, k = {launch.k}, batch = {launch.batch}",
             f"//   transpose_a = {launch.transpose_a}, transpose_b = {launch.transpose_b}",
         ]
-        return Source.of(call, [Line(text, launch.nodes) for text in texts], dialect)
+        return KernelSource.of(call, [SourceLine(text, launch.nodes) for text in texts], dialect)
     if dialect is not C:
         return launch.cuda
     if isinstance(launch, ParallelLaunch):
-        return Source.of(launch.title, shared_code([part.c.lines for part in launch.parts])[0], C)
+        return KernelSource.of(launch.title, shared_code([part.c.lines for part in launch.parts])[0], C)
     return launch.c

@@ -11,17 +11,17 @@ from gkviewer.analysis.uses import STORAGE
 from gkviewer.codegen.cost import CACHE_BYTES
 from gkviewer.codegen.cuda.horizontal import in_launches
 from gkviewer.codegen.plan import Buffer, LoopPlan, copy_plan
-from gkviewer.codegen.schedule import schedule
+from gkviewer.codegen.schedule import choose_schedule
 from gkviewer.codegen.templates.scan import Scan, scan_calls
 from gkviewer.codegen.templates.scatter import Scatter, scatter_calls
 from gkviewer.codegen.templates.template import KernelCall
-from gkviewer.fusion.candidates import Piece
-from gkviewer.fusion.groups import Groups, by_label
+from gkviewer.fusion.candidates import Candidate
+from gkviewer.fusion.groups import FusionGroups, by_label
 from gkviewer.fusion.partition import Partitioner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import as_tensor
 from gkviewer.ops.operator import operator_of
-from gkviewer.runtime.legalize import primitives_only
+from gkviewer.runtime.legalize import decompose
 from gkviewer.runtime.memory_plan import share_buffers
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, ParallelLaunch, Program, TemplateLaunch
 from gkviewer.support.gc import collector_paused
@@ -35,22 +35,22 @@ def lower(graph: Graph) -> Program:
     return program
 
 
-def _turns(flow: Dataflow) -> list[list[Piece]]:
+def _turns(flow: Dataflow) -> list[list[Candidate]]:
     """What runs, in order. The pieces of one turn are independent, and may share a launch."""
     graph, kernels = flow.graph, {members[0]: members for members in by_label(flow)}
     launches: dict[object, list[int]] = defaultdict(list)
     for leader, members in kernels.items():
         launches[launch_of(graph[leader])] += members
-    turns: list[list[Piece]] = []
+    turns: list[list[Candidate]] = []
     partitioner = Partitioner(flow)
-    for launch in Groups(flow.needs, launches.values()).in_order():
-        cut = [partitioner.pieces(kernels[id]) for id in launch if id in kernels]
-        together: list[Piece] = []
-        for pieces in cut:
-            if len(pieces) == 1 and operator_of(graph[pieces[0].members[0]]).fusable:
-                together += pieces
+    for launch in FusionGroups(flow.needs, launches.values()).in_order():
+        cut = [partitioner.candidates(kernels[id]) for id in launch if id in kernels]
+        together: list[Candidate] = []
+        for candidates in cut:
+            if len(candidates) == 1 and operator_of(graph[candidates[0].members[0]]).fusable:
+                together += candidates
             else:
-                turns += [[piece] for piece in pieces]
+                turns += [[candidate] for candidate in candidates]
         turns += [together] if together else []
     return turns
 
@@ -58,25 +58,25 @@ def _turns(flow: Dataflow) -> list[list[Piece]]:
 class _Lowering:
     def __init__(self, original: Graph) -> None:
         self._original = original
-        self._graph, self._origins = primitives_only(original)
+        self._graph, self._origins = decompose(original)
         self._flow = flow = Dataflow(self._graph)
         self.program = Program(origins=self._origins)
         self._places: dict[Port, int] = {}
         turns = _turns(flow)
         self._last_read = {
             port: turn
-            for turn, pieces in enumerate(turns)
-            for piece in pieces
-            for id in piece.computed
+            for turn, candidates in enumerate(turns)
+            for candidate in candidates
+            for id in candidate.computed
             for port in flow.ports(id)
         }
         self._last_read |= {port: len(turns) for port, _ in flow.results()}
         library = {"MatMul": self._add_product, "CumSum": self._add_running_total, "ScatterRows": self._add_scatter}
-        for turn, pieces in enumerate(turns):
-            if (op := self._graph[pieces[0].members[0]].op) in library:
-                library[op](pieces[0].members[0])
+        for turn, candidates in enumerate(turns):
+            if (op := self._graph[candidates[0].members[0]].op) in library:
+                library[op](candidates[0].members[0])
             else:
-                self._add_kernels(turn, pieces)
+                self._add_kernels(turn, candidates)
         self.program.outputs = [(self._place(port), as_tensor(type_)) for port, type_ in flow.results()]
         for storage in flow.versions:
             self._place(Port(storage))
@@ -150,8 +150,8 @@ class _Lowering:
 
     def _add_copy(self, id: int, purpose: str, plan: LoopPlan, buffers: list[int]) -> None:
         title, nodes = self._describe([id])
-        (stage,) = schedule(plan)
-        self.program.launches.append(KernelLaunch(f"{title}, {purpose}", nodes, buffers, stage))
+        (schedule,) = choose_schedule(plan)
+        self.program.launches.append(KernelLaunch(f"{title}, {purpose}", nodes, buffers, schedule))
 
     def _add_calls(self, id: int, calls: Sequence[KernelCall]) -> None:
         title, nodes = self._describe([id])
@@ -159,23 +159,23 @@ class _Lowering:
             shown = f"{title}, stage {number}" if len(calls) > 1 else title
             self.program.launches.append(TemplateLaunch(shown, nodes, buffers, kernel))
 
-    def _add_kernels(self, turn: int, pieces: list[Piece]) -> None:
-        plans = [piece.plan(self._flow) for piece in pieces]
+    def _add_kernels(self, turn: int, candidates: list[Candidate]) -> None:
+        plans = [candidate.plan(self._flow) for candidate in candidates]
         buffers = [buffer for plan in plans for buffer in plan.buffers]
         read_apart = {buffer.reads for buffer in buffers if buffer.writes is None}
         for buffer in buffers:
             if buffer.writes is not None and self._graph[buffer.writes].op == "Assign":
                 self._claim_parameter(turn, buffer, read_apart)
         whole: list[KernelLaunch] = []
-        for piece, stages in zip(pieces, map(schedule, plans), strict=True):
-            title, nodes = self._describe([*piece.members, *sorted(piece.borrowed)])
+        for candidate, stages in zip(candidates, map(choose_schedule, plans), strict=True):
+            title, nodes = self._describe([*candidate.members, *sorted(candidate.rematerialized)])
             places = [self._place_of(buffer) for buffer in (stages[0].plan.buffers if stages else ())]
-            for number, stage in enumerate(stages, 1):
+            for number, schedule in enumerate(stages, 1):
                 shown = f"{title}, stage {number}" if len(stages) > 1 else title
-                launch = KernelLaunch(shown, nodes, [places[n] for n in stage.buffers], stage)
+                launch = KernelLaunch(shown, nodes, [places[n] for n in schedule.buffers], schedule)
                 (whole if len(stages) == 1 else self.program.launches).append(launch)
-        for numbers in in_launches(dict(enumerate(launch.stage for launch in whole))):
-            shared, label = [whole[number] for number in numbers], str(self._graph[pieces[0].members[0]].launch)
+        for numbers in in_launches(dict(enumerate(launch.schedule for launch in whole))):
+            shared, label = [whole[number] for number in numbers], str(self._graph[candidates[0].members[0]].launch)
             self.program.launches.append(ParallelLaunch.of(label, shared) if len(shared) > 1 else shared[0])
 
     def _place_of(self, buffer: Buffer) -> int:
@@ -190,9 +190,9 @@ class _Lowering:
         self._places[Port(target.writes)] = home = self._place(old)
         if old in read_apart or self._last_read.get(old, turn) > turn:
             self._places[old] = self._allocate(target.nbytes)
-            (stage,) = schedule(copy_plan(target.dtype, target.size))
+            (schedule,) = choose_schedule(copy_plan(target.dtype, target.size))
             title = f"copy of {self._graph[storage].shown_name}"
-            self.program.launches.append(KernelLaunch(title, (storage,), [home, self._places[old]], stage))
+            self.program.launches.append(KernelLaunch(title, (storage,), [home, self._places[old]], schedule))
 
 
 def _reuse_the_cache(program: Program) -> None:
@@ -200,6 +200,6 @@ def _reuse_the_cache(program: Program) -> None:
     warm: set[int] = set()
     for launch in (launch for launch in program.launches if launch.bytes_moved > CACHE_BYTES // 4):
         large = {buffer for buffer in launch.buffers if program.sizes[buffer] > CACHE_BYTES // 2}
-        if isinstance(launch, KernelLaunch) and launch.stage.kind == "flat" and large & warm:
-            launch.stage, large = replace(launch.stage, backwards=True), set()
+        if isinstance(launch, KernelLaunch) and launch.schedule.kind == "flat" and large & warm:
+            launch.schedule, large = replace(launch.schedule, backwards=True), set()
         warm = large

@@ -7,13 +7,13 @@ from typing import TypeAlias
 
 from gkviewer.codegen.c.dialect import C
 from gkviewer.codegen.c.emit import c_source
-from gkviewer.codegen.c.loops import nest_of
-from gkviewer.codegen.cost import Rates
+from gkviewer.codegen.c.loops import loop_nest_of
+from gkviewer.codegen.cost import DeviceRates
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.codegen.cuda.emit import cuda_source
 from gkviewer.codegen.cuda.horizontal import parallel_source
-from gkviewer.codegen.schedule import BLOCK_THREADS, Stage, ceil_div
-from gkviewer.codegen.source import Source
+from gkviewer.codegen.schedule import BLOCK_THREADS, Schedule, ceil_div
+from gkviewer.codegen.source import KernelSource
 from gkviewer.codegen.templates.template import TemplateKernel
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
@@ -25,34 +25,34 @@ class KernelLaunch:
     nodes: tuple[int, ...]
     """The nodes that it computes, as ids of the graph before lowering."""
     buffers: list[int]
-    stage: Stage
+    schedule: Schedule
 
     @cached_property
-    def cuda(self) -> Source:
-        return cuda_source(self.stage)
+    def cuda(self) -> KernelSource:
+        return cuda_source(self.schedule)
 
     @cached_property
-    def c(self) -> Source:
-        return c_source(self.stage)
+    def c(self) -> KernelSource:
+        return c_source(self.schedule)
 
     @property
     def grid(self) -> tuple[int, int]:
-        return self.stage.grid
+        return self.schedule.grid
 
     @property
     def threads(self) -> int:
-        return self.stage.threads
+        return self.schedule.threads
 
     @property
     def tasks(self) -> int:
-        return nest_of(self.stage).tasks
+        return loop_nest_of(self.schedule).tasks
 
     @property
     def bytes_moved(self) -> int:
-        return self.stage.bytes_moved
+        return self.schedule.bytes_moved
 
-    def estimate_us(self, rates: Rates) -> float:
-        return rates.kernels_us(self.stage)
+    def estimate_us(self, rates: DeviceRates) -> float:
+        return rates.kernels_us(self.schedule)
 
 
 @dataclass
@@ -68,7 +68,7 @@ class ParallelLaunch:
         positions: dict[int, int] = {}
         parts = [
             KernelLaunch(
-                one.title, one.nodes, [positions.setdefault(b, len(positions)) for b in one.buffers], one.stage
+                one.title, one.nodes, [positions.setdefault(b, len(positions)) for b in one.buffers], one.schedule
             )
             for one in launches
         ]
@@ -76,8 +76,8 @@ class ParallelLaunch:
         return ParallelLaunch(title, nodes, list(positions), parts)
 
     @cached_property
-    def cuda(self) -> Source:
-        return parallel_source([(part.stage, part.buffers) for part in self.parts])
+    def cuda(self) -> KernelSource:
+        return parallel_source([(part.schedule, part.buffers) for part in self.parts])
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -91,8 +91,8 @@ class ParallelLaunch:
     def bytes_moved(self) -> int:
         return sum(part.bytes_moved for part in self.parts)
 
-    def estimate_us(self, rates: Rates) -> float:
-        return rates.kernels_us(*(part.stage for part in self.parts))
+    def estimate_us(self, rates: DeviceRates) -> float:
+        return rates.kernels_us(*(part.schedule for part in self.parts))
 
 
 @dataclass
@@ -106,11 +106,11 @@ class TemplateLaunch:
     threads = BLOCK_THREADS
 
     @cached_property
-    def cuda(self) -> Source:
+    def cuda(self) -> KernelSource:
         return self.kernel.source(CUDA, self.nodes[0])
 
     @cached_property
-    def c(self) -> Source:
+    def c(self) -> KernelSource:
         return self.kernel.source(C, self.nodes[0])
 
     @property
@@ -125,7 +125,7 @@ class TemplateLaunch:
     def bytes_moved(self) -> int:
         return self.kernel.bytes_moved
 
-    def estimate_us(self, rates: Rates) -> float:
+    def estimate_us(self, rates: DeviceRates) -> float:
         return rates.serial_us(self.bytes_moved, self.kernel.steps)
 
 
@@ -165,7 +165,7 @@ class GemmLaunch:
     def flops(self) -> int:
         return 2 * self.batch * self.m * self.n * self.k
 
-    def estimate_us(self, rates: Rates) -> float:
+    def estimate_us(self, rates: DeviceRates) -> float:
         return rates.product_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
 
 

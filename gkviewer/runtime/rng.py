@@ -13,7 +13,7 @@ _STRIDE = 0x9E3779B97F4A7C15
 
 
 def is_random(node: Node) -> bool:
-    return not underlying_operator(node).repeatable
+    return not underlying_operator(node).deterministic
 
 
 def offset_of(call: int) -> Array:

@@ -11,8 +11,8 @@ from gkviewer.analysis.memory import bytes_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.rewrite.match_result import LocatedError
-from gkviewer.runtime.backend import Device, Executable, Progress, Values, silently
-from gkviewer.runtime.control_flow import Maker, Staged
+from gkviewer.runtime.backend import Device, Executable, Progress, RunValues, silently
+from gkviewer.runtime.control_flow import ControlFlowExecutor, Maker
 from gkviewer.runtime.failures import explaining, failing_in
 from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.interpreted import Interpreted
@@ -25,7 +25,7 @@ from gkviewer.support.errors import GkError
 
 
 @dataclass
-class Built:
+class CompiledGraph:
     graph: Graph
     executable: Executable
     programs: list[tuple[Program, int]]
@@ -45,7 +45,7 @@ class Built:
         return named(self.graph, values, self.feeds.ranks)
 
 
-def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> Built:
+def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> CompiledGraph:
     start, programs = time.perf_counter(), dict[Executable, Program]()
 
     def make(part: Graph, stored: Mapping[int, Array]) -> Executable:
@@ -53,8 +53,8 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
             _require_room(part)
         program = lower(part)
         require_memory(sum(program.sizes), "its tensors")
-        plumbing_only = part is not graph and not program.launches
-        made = Interpreted(part, stored) if plumbing_only else device.build(part, program, stored, progress)
+        structural_only = part is not graph and not program.launches
+        made = Interpreted(part, stored) if structural_only else device.build(part, program, stored, progress)
         programs[made] = program
         return made
 
@@ -64,21 +64,21 @@ def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silen
         _require_room(graph)
         executable = executable_of(graph, feeds.by_id(graph), make)
     runs = [(executable, 1)]
-    if isinstance(executable, Staged):
+    if isinstance(executable, ControlFlowExecutor):
         with _explained(graph, feeds):
             executable.run()  # only a run tells what it launches
         runs = executable.runs
-    return Built(
+    return CompiledGraph(
         graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start, feeds
     )
 
 
-def interpreted(graph: Graph, feeds: Feeds) -> Built:
+def interpreted(graph: Graph, feeds: Feeds) -> CompiledGraph:
     """As `build` for the numpy device, without the plan of launches, which takes longer than a small run."""
     with failing_in(graph):
         graph = feeds.sized(graph)
         require_runnable(graph)
-    return Built(graph, executable_of(graph, feeds.by_id(graph), Interpreted), [], 0, feeds)
+    return CompiledGraph(graph, executable_of(graph, feeds.by_id(graph), Interpreted), [], 0, feeds)
 
 
 def _explained(graph: Graph, feeds: Feeds) -> AbstractContextManager[None]:
@@ -92,10 +92,10 @@ def _require_room(graph: Graph) -> None:
 
 
 def executable_of(graph: Graph, stored: Mapping[int, Array], make: Maker) -> Executable:
-    return make(graph, stored) if is_static(graph) else Staged(graph, stored, make)
+    return make(graph, stored) if is_static(graph) else ControlFlowExecutor(graph, stored, make)
 
 
-def named(graph: Graph, values: Values, ranks: int) -> dict[str, Array]:
+def named(graph: Graph, values: RunValues, ranks: int) -> dict[str, Array]:
     """Outputs as `out/<name or position>`, and updated parameters as `state/<name>`."""
     names = output_names(graph.output, ranks, len(values.outputs))
     results: dict[str, Array] = {}
@@ -115,7 +115,7 @@ def state_keys(graph: Graph) -> dict[int, str]:
 
 
 @contextmanager
-def blaming(graph: Graph) -> Iterator[None]:
+def error_context(graph: Graph) -> Iterator[None]:
     """Makes a failure of the block name the graph's file, or that of the other graph which failed in it."""
     try:
         yield

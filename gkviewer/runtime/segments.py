@@ -1,4 +1,4 @@
-"""Cutting a function into stretches that can run without the host deciding anything."""
+"""Cutting a function into segments that can run without the host deciding anything."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -13,11 +13,11 @@ from gkviewer.support.errors import GkError
 _KERNEL_ROUNDS = 3
 _CLOSURES = ("Function", "Partial", "Switch")
 EMBEDDED = ("Const", "Token")
-"""Sources that are copied into each stretch that uses them."""
+"""Sources that are copied into each segment that uses them."""
 
 
 @dataclass(eq=False)
-class Stretch:
+class Segment:
     nodes: list[Node] = field(default_factory=list)
     imports: list[int] = field(default_factory=list)
     settings: set[int] = field(default_factory=set)
@@ -44,7 +44,7 @@ def _settings(node: Node) -> tuple[int, ...]:
     return node.inputs[operand_count(node) :] if node.op == "Dynamic" else ()
 
 
-def stretches_of(graph: Graph, output: Node) -> list[Stretch]:
+def segments_of(graph: Graph, output: Node) -> list[Segment]:
     nodes = [
         node for node in graph.order([output.id]) if operator_of(node).kind is not Kind.SOURCE and node is not output
     ]
@@ -53,7 +53,7 @@ def stretches_of(graph: Graph, output: Node) -> list[Stretch]:
     hosted = {node.id for node in nodes if _is_for_host(graph, node)}
     levels: dict[int, int] = {}
     kernel_levels: dict[str | None, int] = {}
-    # A kernel's nodes should share a stretch, and moving one down can move others.
+    # A kernel's nodes should share a segment, and moving one down can move others.
     for _ in range(_KERNEL_ROUNDS):
         for node in nodes:
             waits = () if node.id in hosted else hosted
@@ -61,15 +61,15 @@ def stretches_of(graph: Graph, output: Node) -> list[Stretch]:
             levels[node.id] = max(kernel_levels.get(node.kernel, 0), *after, 0)
         for node in (node for node in nodes if node.kernel):
             kernel_levels[node.kernel] = max(kernel_levels.get(node.kernel, 0), levels[node.id])
-    stretches: dict[int, Stretch] = defaultdict(Stretch)
+    segments: dict[int, Segment] = defaultdict(Segment)
     for node in nodes:
-        (stretches[levels[node.id]].then if node.id in hosted else stretches[levels[node.id]].nodes).append(node)
+        (segments[levels[node.id]].then if node.id in hosted else segments[levels[node.id]].nodes).append(node)
     live = {output.id, *levels}
-    for stretch in stretches.values():
-        own = {node.id for node in stretch.nodes}
-        sources = (id for node in stretch.nodes for id in node.inputs if id not in own and graph[id].op not in EMBEDDED)
-        stretch.imports = list(dict.fromkeys(sources))
-        stretch.settings = {id for node in stretch.nodes for id in _settings(node)}
-        stretch.draws = bool(output.function) and any(map(is_random, stretch.nodes))
-        stretch.exports = [node.id for node in stretch.nodes if (graph.users(node.id) & live) - own]
-    return [stretches[level] for level in sorted(stretches)]
+    for segment in segments.values():
+        own = {node.id for node in segment.nodes}
+        sources = (id for node in segment.nodes for id in node.inputs if id not in own and graph[id].op not in EMBEDDED)
+        segment.imports = list(dict.fromkeys(sources))
+        segment.settings = {id for node in segment.nodes for id in _settings(node)}
+        segment.draws = bool(output.function) and any(map(is_random, segment.nodes))
+        segment.exports = [node.id for node in segment.nodes if (graph.users(node.id) & live) - own]
+    return [segments[level] for level in sorted(segments)]

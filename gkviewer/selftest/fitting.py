@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gkviewer.codegen.cost import Rates, instruction_count, reference_rates
+from gkviewer.codegen.cost import DeviceRates, instruction_count, reference_rates
 from gkviewer.formats.gk.reader import parse
 from gkviewer.ir.types import DType
 from gkviewer.runtime.backend import Device
@@ -18,7 +18,7 @@ _TINY_LAUNCHES = 64
 _ROUNDS_OF_ARITHMETIC = 16
 
 
-def fit_rates(device: Device, elements: int, copy_bytes_per_s: float, checks: Sequence[Check]) -> Rates:
+def fit_rates(device: Device, elements: int, copy_bytes_per_s: float, checks: Sequence[Check]) -> DeviceRates:
     """Each figure comes from work that it alone limits. Those of the products are among `checks`."""
     flops_per_s = {check.name: check.flops_per_s for check in checks if check.flops_per_s}
     products = {dtype: flops_per_s[product(dtype, elements).name] / 1e6 for dtype in FLOATS}
@@ -46,7 +46,7 @@ def _instructions_per_us(device: Device, elements: int) -> float:
         lines.append(f"y{number} = Mul(x{number}, 1.5, kernel='all')")
         lines.append(f"x{number + 1} = Tanh(y{number}, kernel='all')")
     time_us, launches = _timed([*lines, f"Output(x{_ROUNDS_OF_ARITHMETIC})"], device)
-    return sum(instruction_count(launch.stage) for launch in launches if isinstance(launch, KernelLaunch)) / time_us
+    return sum(instruction_count(launch.schedule) for launch in launches if isinstance(launch, KernelLaunch)) / time_us
 
 
 def _timed(lines: list[str], device: Device) -> tuple[float, list[Launch]]:

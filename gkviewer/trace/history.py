@@ -15,7 +15,7 @@ from gkviewer.trace.trace import Step
 
 
 @dataclass(slots=True)
-class Stay:
+class KernelMembership:
     """The steps that a node spends in one kernel."""
 
     node: int
@@ -32,9 +32,9 @@ class History:
         self.kernel_changes: dict[str, list[int]] = {}
         """For each kernel, the steps that it gained or lost a node in."""
         self.ever_users: dict[int, list[int]] = {}
-        self.stays: dict[str, list[Stay]] = {}
+        self.stays: dict[str, list[KernelMembership]] = {}
         """For each kernel. A huge cluster loses nodes at thousands of steps, too many to look up one by one."""
-        self._present_stays: dict[int, Stay] = {}
+        self._present_stays: dict[int, KernelMembership] = {}
         self.ids = sorted(loaded.nodes)
         """Of every node that there has been."""
         self.first_nodes = [loaded.nodes[id] for id in self.ids]
@@ -75,7 +75,7 @@ class History:
         if earlier := self._present_stays.pop(id, None):
             earlier.until = step
         if kernel:
-            self._present_stays[id] = stay = Stay(id, step)
+            self._present_stays[id] = stay = KernelMembership(id, step)
             self.stays.setdefault(kernel, []).append(stay)
 
     def node_at(self, id: int, step: int) -> Node | None:

@@ -12,7 +12,7 @@ from gkviewer.trace.lineage import parents_in
 _MOST_TRACED = 2000
 
 
-class Event(NamedTuple):
+class ProvenanceEvent(NamedTuple):
     step: int
     what: str
 
@@ -36,11 +36,11 @@ class Provenance:
                 seen |= new
         return sorted(node for node in seen if not self.made_at(node))
 
-    def events(self, id: int) -> list[Event]:
+    def events(self, id: int) -> list[ProvenanceEvent]:
         """All that happened to it after it was made."""
         numbers = (number for number in self._history.changes.get(id, ()) if number <= self._last)
         edits = ((number, self._history.steps[number - 1].edit[id]) for number in numbers)
-        return [Event(number, self._change(number, old, new)) for number, (old, new) in edits if old]
+        return [ProvenanceEvent(number, self._change(number, old, new)) for number, (old, new) in edits if old]
 
     def _change(self, number: int, old: Node, new: Node | None) -> str:
         if new is None:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 Numerics: TypeAlias = Literal["exact", "rounding", "fast-math", "lossy"]
 
 
-class Part(NamedTuple):
+class PreviewNode(NamedTuple):
     op: str
     """Empty for a value that stands alone."""
     operands: tuple[str, ...]
@@ -16,11 +16,11 @@ class Part(NamedTuple):
     name: str = ""
 
 
-Sketch: TypeAlias = tuple[Part, ...]
+PatternPreview: TypeAlias = tuple[PreviewNode, ...]
 
 
 @dataclass(frozen=True)
-class RuleCard:
+class RuleInfo:
     """All that is shown of a rule, as plain data."""
 
     name: str
@@ -33,7 +33,7 @@ class RuleCard:
     """Those that cannot be switched off, and why."""
     left_to_compare: tuple[str, ...] = ()
     """Those that only a run can check."""
-    sketch: Sketch = ()
+    sketch: PatternPreview = ()
     is_rewrite: bool = True
     """False for a step that only sets attributes which change nothing that runs."""
     source: str = ""

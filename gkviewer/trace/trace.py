@@ -12,7 +12,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
-from gkviewer.trace.rule_info import RuleCard, Sketch
+from gkviewer.trace.rule_info import PatternPreview, RuleInfo
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Step:
 
     number: int
     pass_name: str
-    rule: RuleCard
+    rule: RuleInfo
     subject: str
     """A few words that tell this rewrite from the rule's others."""
     matched: tuple[int, ...]
@@ -52,7 +52,7 @@ class Step:
     """What the verifier found wrong after this step."""
     overruled: tuple[tuple[str, str], ...] = ()
     """The guards that would have refused it had they been on, each with its reason."""
-    replacement: Sketch = ()
+    replacement: PatternPreview = ()
     copies: Mapping[int, int] = field(default_factory=dict)
     """The new nodes that are copies, each with its original."""
 
@@ -67,7 +67,7 @@ class Decline:
     """A rewrite that did not happen: a match that a guard refused, or a near miss."""
 
     pass_name: str
-    rule: RuleCard
+    rule: RuleInfo
     guard: str | None
     """None for a near miss."""
     message: str
@@ -79,7 +79,7 @@ class Decline:
     """The step whose graph shows it."""
     reader: int | None = None
     """Where the fault is an edge: the node that it leads to from the culprit."""
-    replacement: Sketch = ()
+    replacement: PatternPreview = ()
 
     @property
     def can_be_unguarded(self) -> bool:

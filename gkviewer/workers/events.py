@@ -6,7 +6,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.trace.trace import Options, PassRecord, Step
 
 
-class Read(NamedTuple):
+class GraphLoaded(NamedTuple):
     """Perhaps not verified yet. It is sent ahead, so that the window can index it meanwhile."""
 
     loaded: Graph | None
@@ -16,6 +16,6 @@ class Read(NamedTuple):
     """Those that the steps were taken with, if not the ones that were asked for."""
 
 
-class Traced(NamedTuple):
+class PassFinished(NamedTuple):
     record: PassRecord
     steps: list[Step]

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gkviewer.analysis.tensor_stats import Values, values_of
+from gkviewer.analysis.tensor_stats import TensorStats, values_of
 from gkviewer.comparison.by_pass import PassTime, time_by_pass
 from gkviewer.comparison.compare import compare_steps
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.step_range import chosen_span
 from gkviewer.comparison.verdict import Tolerance
 from gkviewer.debug.bisect import Bisection, bisect_steps
-from gkviewer.debug.node_errors import Inspection, NodeError, NodeValues
+from gkviewer.debug.node_errors import ErrorAnalysis, NodeError, NodeValues
 from gkviewer.debug.step_check import StepCheck, check_step
-from gkviewer.debug.why import Answer, Inquiry
+from gkviewer.debug.why import WhyAnswer, WhyNot
 from gkviewer.export.reproducer import Reproducer, save_reproducer
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
@@ -21,7 +21,7 @@ from gkviewer.ir.types import Array
 from gkviewer.runtime.inputs.feeds import match_inputs, read_npz
 from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
 from gkviewer.trace.trace import Trace
-from gkviewer.workspace.sources import Sources
+from gkviewer.workspace.sources import SourceFiles
 
 Report = Callable[[Any], None]
 
@@ -57,9 +57,9 @@ def reproduce(
     inputs: Path | None,
     seed: int,
     tolerance: Tolerance | None,
-    sources: Sources,
+    sources: SourceFiles,
 ) -> Reproducer:
-    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance, Sources((*sources.named, inputs)))
+    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance, SourceFiles((*sources.named, inputs)))
 
 
 def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:
@@ -69,13 +69,13 @@ def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | N
 def errors(
     report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int
 ) -> dict[int, NodeError]:
-    return Inspection(trace, *steps, _arrays(inputs), seed).errors(report)
+    return ErrorAnalysis(trace, *steps, _arrays(inputs), seed).errors(report)
 
 
 def node_values(
     report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int, id: int
 ) -> NodeValues:
-    return Inspection(trace, *steps, _arrays(inputs), seed).values(id)
+    return ErrorAnalysis(trace, *steps, _arrays(inputs), seed).values(id)
 
 
 def by_pass(
@@ -84,9 +84,9 @@ def by_pass(
     return time_by_pass(trace, *steps, device, _arrays(inputs), seed, report)
 
 
-def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> Answer:
-    inquiry = Inquiry(trace)
-    return inquiry.about_pair(*nodes) if len(nodes) > 1 else inquiry.about_node(*nodes)
+def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> WhyAnswer:
+    why_not = WhyNot(trace)
+    return why_not.about_pair(*nodes) if len(nodes) > 1 else why_not.about_node(*nodes)
 
 
 def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int], list[str]]:
@@ -99,5 +99,5 @@ def kernels(report: Report, trace: Trace, step: int, dialect: str | None) -> lis
     return list_kernels(trace.graph_at(step), DIALECTS[dialect] if dialect else None)
 
 
-def values(report: Report, tensor: Tensor) -> Values:
+def values(report: Report, tensor: Tensor) -> TensorStats:
     return values_of(tensor)

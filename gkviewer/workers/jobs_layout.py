@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gkviewer.drawing.layout import engine
-from gkviewer.drawing.layout.request import Geometry, Skeleton
+from gkviewer.drawing.layout.request import Geometry, LayoutRequest
 
 
-def place(report: Callable[[Any], None], skeleton: Skeleton) -> Geometry:
-    return engine.geometry_of(skeleton)
+def place(report: Callable[[Any], None], layout_request: LayoutRequest) -> Geometry:
+    return engine.geometry_of(layout_request)

@@ -6,23 +6,23 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gkviewer.analysis.summary import Summary
+from gkviewer.analysis.summary import GraphSummary
 from gkviewer.formats.loading import check, read
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import as_traced, run_pipeline
 from gkviewer.support.gc import collector_paused
 from gkviewer.trace.trace import Options, Trace
-from gkviewer.workers.events import Read, Traced
+from gkviewer.workers.events import GraphLoaded, PassFinished
 from gkviewer.workspace.open import Source, has_own_steps, is_saved_work, own_steps
 
 if TYPE_CHECKING:
-    from gkviewer.workspace.gkv import Work
+    from gkviewer.workspace.gkv import SavedWorkspace
 
 Report = Callable[[Any], None]
 
 
 @collector_paused()
-def trace(report: Report, source: Source | Graph, options: Options) -> "Work | None":
+def trace(report: Report, source: Source | Graph, options: Options) -> "SavedWorkspace | None":
     """Reports the graph, then its summary once it is known to be sound, then each pass as soon as it has run.
 
     Of saved work, it returns all but the trace."""
@@ -37,28 +37,28 @@ def trace(report: Report, source: Source | Graph, options: Options) -> "Work | N
     return None
 
 
-def _reopen(report: Report, path: Path) -> "Work":
+def _reopen(report: Report, path: Path) -> "SavedWorkspace":
     from gkviewer.workspace.gkv import load_work
 
     trace = (work := load_work(path)).trace
     _report_own_graph(report, trace)
     for record in trace.passes:
-        report(Traced(record, trace.steps[record.steps.start - 1 : record.last_step]))
+        report(PassFinished(record, trace.steps[record.steps.start - 1 : record.last_step]))
     return replace(work, trace=Trace(Graph()))
 
 
 def _run_passes(report: Report, loaded: Graph, options: Options, is_checked: bool) -> None:
     sized, is_changed = loaded, options.dims or options.ranks or options.replicated
     if not is_changed:
-        report(Read(loaded, sized))
+        report(GraphLoaded(loaded, sized))
     if not is_checked:
         check(loaded)
     if is_changed:
-        from gkviewer.runtime.run import blaming
+        from gkviewer.runtime.run import error_context
 
-        with blaming(loaded):
-            report(Read(loaded, sized := as_traced(loaded, options)))
-    report(Summary.of(sized))
+        with error_context(loaded):
+            report(GraphLoaded(loaded, sized := as_traced(loaded, options)))
+    report(GraphSummary.of(sized))
     run_pipeline(sized, replace(options, dims={}), after_pass=partial(_report_pass, report))
 
 
@@ -69,10 +69,10 @@ def _report_own_pass(report: Report, so_far: Trace) -> None:
 
 
 def _report_own_graph(report: Report, trace: Trace) -> None:
-    report(Read(None, trace.graph, trace.options))
-    report(Summary.of(trace.graph))
+    report(GraphLoaded(None, trace.graph, trace.options))
+    report(GraphSummary.of(trace.graph))
 
 
 def _report_pass(report: Report, so_far: Trace) -> None:
     record = so_far.passes[-1]
-    report(Traced(record, so_far.steps[record.steps.start - 1 :]))
+    report(PassFinished(record, so_far.steps[record.steps.start - 1 :]))

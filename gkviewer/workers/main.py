@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused, kept_from_collector
-from gkviewer.workers.worker import Resident, internal_error
+from gkviewer.workers.worker import CachedArgument, internal_error
 
 
 def _receive(jobs: "queue.Queue[Any]", requests: BinaryIO) -> None:
@@ -56,12 +56,12 @@ def main() -> None:
         import_module(module)
     jobs: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_receive, args=(jobs, requests), daemon=True).start()
-    resident = None
+    cached = None
     while True:
         function, arguments = jobs.get()
         for position, argument in enumerate(arguments):
-            if isinstance(argument, Resident):
-                arguments[position] = resident = resident if argument.value is None else argument.value
+            if isinstance(argument, CachedArgument):
+                arguments[position] = cached = cached if argument.value is None else argument.value
         try:
             send("result", resolve_name(function)(lambda value: send("report", value), *arguments))
         except GkError as error:

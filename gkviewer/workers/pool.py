@@ -11,7 +11,7 @@ LAYOUT_JOBS = "gkviewer.workers.jobs_layout"
 SELFTEST_JOB = "gkviewer.selftest.running:run_selftest"
 
 
-class Crew:
+class WorkerPool:
     def __init__(self) -> None:
         self.openers = (Worker([TRACING_JOBS]), Worker([TRACING_JOBS]))
         """Two, so that the open graph keeps tracing until the next is known to be good."""
@@ -36,7 +36,7 @@ class Crew:
         """`options` is called once the first process is on its way, since it has much to import."""
         self.openers[0].start()
         if options:
-            self.openers[0].anticipate(f"{TRACING_JOBS}:trace", source, options())
+            self.openers[0].prestart(f"{TRACING_JOBS}:trace", source, options())
         self.layout.start()
 
     @property

@@ -31,7 +31,7 @@ class Job:
 
 
 @dataclass(eq=False)
-class Resident:
+class CachedArgument:
     """A large argument, which must not change. A process that has it from its last job is not sent it again."""
 
     value: Any
@@ -45,7 +45,7 @@ class Worker:
         self._thread: threading.Thread | None = None
         self._waiting: Job | None = None
         self._running: Job | None = None
-        self._resident: Resident | None = None
+        self._cached: CachedArgument | None = None
         self._anticipated: tuple[str, tuple[Any, ...]] | None = None
         self._killed = False
         self._closed = False
@@ -62,7 +62,7 @@ class Worker:
                     command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **_apart()
                 )
 
-    def anticipate(self, function: str, *arguments: Any) -> None:
+    def prestart(self, function: str, *arguments: Any) -> None:
         """Begins the first job before anyone listens. Its answers wait until the same job is submitted."""
         self.start()
         self._anticipated = function, arguments
@@ -106,7 +106,7 @@ class Worker:
         self._discard_process()
 
     def _discard_process(self) -> int | None:
-        process, self._process, self._resident, self._anticipated = self._process, None, None, None
+        process, self._process, self._cached, self._anticipated = self._process, None, None, None
         if process is None:
             return None
         _kill(process)
@@ -129,7 +129,7 @@ class Worker:
             with self._changed:
                 self._running, killed = None, self._killed
                 if killed or outcome is None:
-                    outcome, value = "error", _obituary(self._discard_process())
+                    outcome, value = "error", _exit_message(self._discard_process())
             if not killed:
                 job.listener(job, outcome, value)
             del job, value  # they may hold a large graph, which an idle thread must not keep alive
@@ -144,9 +144,10 @@ class Worker:
     def _converse(self, job: Job) -> tuple[Outcome | None, Any]:
         assert self._process and self._process.stdout
         arguments = [
-            Resident(None) if isinstance(each, Resident) and each is self._resident else each for each in job.arguments
+            CachedArgument(None) if isinstance(each, CachedArgument) and each is self._cached else each
+            for each in job.arguments
         ]
-        self._resident = next((each for each in job.arguments if isinstance(each, Resident)), self._resident)
+        self._cached = next((each for each in job.arguments if isinstance(each, CachedArgument)), self._cached)
         try:
             if self._anticipated is None:
                 self._send(job.function, arguments)
@@ -186,7 +187,7 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
     process.kill()
 
 
-def _obituary(status: int | None) -> str:
+def _exit_message(status: int | None) -> str:
     if sys.platform != "win32" and status == -signal.SIGKILL:
         return "The worker process was killed, most likely for want of memory. The next job starts a new one."
     cause = signal.strsignal(-status) if status and status < 0 else f"status {status}"

@@ -6,13 +6,13 @@ from pathlib import Path
 from gkviewer.analysis.bind_dims import symbols_of
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import as_traced
-from gkviewer.runtime.run import blaming
+from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
 from gkviewer.trace.trace import Options
 
 
-class Fitting:
+class DimBinder:
     def __init__(self, options: Options) -> None:
         self.options = Options(dims=options.dims, ranks=options.ranks, replicated=options.replicated)
         self._symbols: set[str] = set()
@@ -26,7 +26,7 @@ class Fitting:
         self._symbols.update(symbols := symbols_of(graph))
         self._inputs |= inputs
         dims = {name: size for name, size in self.options.dims.items() if name in symbols}
-        with blaming(graph):
+        with error_context(graph):
             return as_traced(graph, replace(self.options, dims=dims, replicated=self.options.replicated & inputs))
 
     def require_all_used(self, path: Path) -> None:

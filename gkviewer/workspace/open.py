@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gkviewer.trace.trace import Options, Trace
 
 
-class Pair(NamedTuple):
+class FilePair(NamedTuple):
     """Two files, to be shown as the steps from one to the other."""
 
     first: Path
@@ -25,11 +25,11 @@ class Pair(NamedTuple):
         return f"{self.first.name} → {self.second.name}"
 
 
-Source: TypeAlias = Path | Pair
+Source: TypeAlias = Path | FilePair
 
 
 def has_own_steps(source: Source) -> bool:
-    return isinstance(source, Pair) or source.is_dir() or is_saved_work(source)
+    return isinstance(source, FilePair) or source.is_dir() or is_saved_work(source)
 
 
 def is_saved_work(source: Source | None) -> TypeGuard[Path]:
@@ -38,11 +38,11 @@ def is_saved_work(source: Source | None) -> TypeGuard[Path]:
 
 def own_steps(source: Source, options: Options, after_pass: Callable[[Trace], None] | None = None) -> Trace:
     """Of a pair or a folder. Of the options, only sizes and ranks count."""
-    from gkviewer.workspace.bind import Fitting
+    from gkviewer.workspace.bind import DimBinder
     from gkviewer.workspace.sequence import trace_folder
 
     if isinstance(source, Path):
-        trace = trace_folder(source, after_pass, fitting := Fitting(options))
+        trace = trace_folder(source, after_pass, fitting := DimBinder(options))
         fitting.require_all_used(source)
         return trace
     trace = diff_files(source, options).trace
@@ -51,12 +51,12 @@ def own_steps(source: Source, options: Options, after_pass: Callable[[Trace], No
     return trace
 
 
-def diff_files(pair: Pair, options: Options) -> Diff:
+def diff_files(pair: FilePair, options: Options) -> Diff:
     from gkviewer.formats.loading import load
     from gkviewer.graph_diff.diff import diff_graphs
-    from gkviewer.workspace.bind import Fitting
+    from gkviewer.workspace.bind import DimBinder
 
-    fitting = Fitting(options)
+    fitting = DimBinder(options)
     first, second = (fitting.applied_to(load(path)) for path in pair)
     fitting.require_all_used(pair.first)
     diff = diff_graphs(first, second)

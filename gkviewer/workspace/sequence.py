@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from gkviewer.formats.loading import read
 from gkviewer.formats.mindspore.dump.folder import dump_files, pass_name
-from gkviewer.graph_diff.trace_builder import Journal
+from gkviewer.graph_diff.trace_builder import TraceBuilder
 from gkviewer.ir.graph import Graph
 from gkviewer.support.errors import GkError, NotAGraph
 from gkviewer.support.gc import collector_paused
 from gkviewer.trace.trace import Options, Trace
-from gkviewer.workspace.bind import Fitting
+from gkviewer.workspace.bind import DimBinder
 
 
 class _Dump(NamedTuple):
@@ -26,10 +26,10 @@ class _Dump(NamedTuple):
 
 @collector_paused()
 def trace_folder(
-    folder: Path, after_pass: Callable[[Trace], None] | None = None, fitting: Fitting | None = None
+    folder: Path, after_pass: Callable[[Trace], None] | None = None, fitting: DimBinder | None = None
 ) -> Trace:
     """Step 0 is the first dump that can be read. A damaged one is a failed pass, whose changes the next shows."""
-    fitting = fitting or Fitting(Options())
+    fitting = fitting or DimBinder(Options())
     dumps, damaged = _dumps_in(folder, fitting), list[_Dump]()
     for first in dumps:
         if first.graph is not None:
@@ -40,23 +40,23 @@ def trace_folder(
             raise GkError(f"{folder}: none of its dumps can be read; {damaged[0].failure}")
         raise GkError(f"{folder}: it holds no MindSpore dumps, which are the .ir files that save_graphs writes")
     first.graph.path = folder
-    journal, names = Journal(first.graph, follows_names=True), set[str]()
-    journal.trace.options = fitting.options
+    builder, names = TraceBuilder(first.graph, follows_names=True), set[str]()
+    builder.trace.options = fitting.options
 
     def record(dump: _Dump) -> None:
         names.add(name := pass_name(dump.path, names))
-        journal.add_pass(name, dump.path.as_posix(), dump.graph, dump.failure)
+        builder.add_pass(name, dump.path.as_posix(), dump.graph, dump.failure)
         if after_pass:
-            after_pass(journal.trace)
+            after_pass(builder.trace)
 
     for dump in (*damaged, _Dump(first.path)):
         record(dump)
     for dump in dumps:
         record(dump)
-    return journal.trace
+    return builder.trace
 
 
-def _dumps_in(folder: Path, fitting: Fitting) -> Iterator[_Dump]:
+def _dumps_in(folder: Path, fitting: DimBinder) -> Iterator[_Dump]:
     """One at a time, since a few hundred graphs of a large model would not fit in memory."""
     latest: Path | None = None
     for path in dump_files(folder):

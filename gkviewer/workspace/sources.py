@@ -14,18 +14,18 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Sources:
+class SourceFiles:
     """Iterating gives every file: those named, a folder's dumps and a model's external data. That reads the models."""
 
     named: tuple[Path | None, ...] = ()
     """Models, folders of dumps, files of rules and of inputs."""
 
-    def and_those_of(self, trace: Trace) -> Sources:
+    def and_those_of(self, trace: Trace) -> SourceFiles:
         """A trace knows its first model and its rules, though not a second model or the inputs."""
-        return Sources((*self.named, trace.graph.path, *trace.options.rules))
+        return SourceFiles((*self.named, trace.graph.path, *trace.options.rules))
 
-    def without(self, path: Path | None) -> Sources:
-        return Sources(tuple(named for named in self.named if named != path))
+    def without(self, path: Path | None) -> SourceFiles:
+        return SourceFiles(tuple(named for named in self.named if named != path))
 
     def __iter__(self) -> Iterator[Path]:
         from gkviewer.formats.data_files import data_files

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from gkviewer.analysis.bind_dims import with_sizes
+from gkviewer.analysis.bind_dims import bind_dims
 from gkviewer.analysis.verify import check_structure, verify
 from gkviewer.formats.gk.reader import parse
 from gkviewer.support.errors import GkError
@@ -41,7 +41,7 @@ def test_a_write_must_wait_for_those_who_read_a_load(token, hazards):
 def test_symbols_pass_through_types_and_can_be_bound():
     graph = graph_of("x: f32[n, 6] = Input()\nOutput(Reshape(x, shape=[-1, 3, 2]), Reshape(x, shape=[-1, 4]))")
     assert str(graph.output.type) == "(f32[n, 3, 2], f32[?, 4])"
-    assert str(with_sizes(graph, {"n": 2}).output.type) == "(f32[2, 3, 2], f32[3, 4])"
+    assert str(bind_dims(graph, {"n": 2}).output.type) == "(f32[2, 3, 2], f32[3, 4])"
 
 
 @pytest.mark.parametrize(
@@ -50,4 +50,4 @@ def test_symbols_pass_through_types_and_can_be_bound():
 )
 def test_sizes_that_do_not_fit_are_refused(sizes, cause):
     with pytest.raises(GkError, match=cause):
-        with_sizes(graph_of("x: f32[n, 6] = Input()\nOutput(Reshape(x, shape=[-1, 4]))"), sizes)
+        bind_dims(graph_of("x: f32[n, 6] = Input()\nOutput(Reshape(x, shape=[-1, 4]))"), sizes)

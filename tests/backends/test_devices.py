@@ -6,7 +6,7 @@ import pytest
 
 from gkviewer.backends import registry
 from gkviewer.backends.cuda.backend import GpuDevice
-from gkviewer.cli.doctor import Check, check_device
+from gkviewer.cli.doctor import Diagnosis, check_device
 from gkviewer.runtime.backend import DeviceUnavailable, silently
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.lowering import lower
@@ -54,7 +54,7 @@ def test_doctor_gives_a_devices_cause_and_remedy_apart(monkeypatch):
         raise DeviceUnavailable("cuBLAS: not there; at all", "install it")
 
     monkeypatch.setitem(registry.DEVICES, "gpu", refuse)
-    assert check_device("gpu") == Check("device gpu", False, "cuBLAS: not there; at all", "install it")
+    assert check_device("gpu") == Diagnosis("device gpu", False, "cuBLAS: not there; at all", "install it")
 
 
 def test_every_run_starts_from_the_same_state(device):

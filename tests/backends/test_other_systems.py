@@ -14,7 +14,7 @@ import pytest
 from gkviewer.backends.cpu import backend
 from gkviewer.backends.cpu import compiler as c_compiler
 from gkviewer.backends.cpu.compiler import CCompiler
-from gkviewer.backends.cpu.thread_pool import Team, thread_count
+from gkviewer.backends.cpu.thread_pool import ThreadPool, thread_count
 from gkviewer.backends.cpu.toolchain import toolchain_for
 from gkviewer.runtime.backend import DeviceUnavailable, silently
 from gkviewer.runtime.lowering import lower
@@ -84,7 +84,7 @@ def test_kernels_build_as_dlls_that_need_only_windows_itself(tmp_path, monkeypat
     monkeypatch.setattr(CCompiler, "_keep", lambda *arguments: None)
     compiler = CCompiler(toolchain_for("win32", "AMD64"))
     trace = trace_of("x: f16[8, 64] = Input()\ny: f64[9] = Input()\nOutput(Softmax(Erf(x)), Pow(Sqrt(y), Tanh(y)))")
-    Team(compiler, 1)
+    ThreadPool(compiler, 1)
     compiler.addresses([launch.c for launch in lower(trace.graph).launches], 1, silently)
     tables = subprocess.check_output([MINGW.replace("gcc", "objdump"), "-p", *tmp_path.rglob("*.dll")], text=True)
     assert "] work" in tables

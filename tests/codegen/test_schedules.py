@@ -30,14 +30,14 @@ def small_card(monkeypatch):
     monkeypatch.setattr(cost, "MULTIPROCESSORS", 1)
 
 
-def stages_of(graph):
-    return [launch.stage for launch in lower(graph).launches]
+def schedules_of(graph):
+    return [launch.schedule for launch in lower(graph).launches]
 
 
 @pytest.mark.parametrize(("size", "lanes"), [(1, 1), (3, 2), (1024, 4), (1027, 4)])
 def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
     graph, x = trace_of(f"x: f32[{size}] = Input()\ny = Tanh(Mul(x, 3.0))\nOutput(y)").graph_at(), normal(size)
-    assert [(stage.kind, stage.lanes) for stage in stages_of(graph)] == [("flat", lanes)]
+    assert [(schedule.kind, schedule.lanes) for schedule in schedules_of(graph)] == [("flat", lanes)]
     assert_results(run(graph, device, {"x": x}), {"out/y": np.tanh(3.0 * x.astype(float))})
 
 
@@ -57,7 +57,7 @@ def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
 @pytest.mark.usefixtures("small_card")
 def test_softmax_is_one_kernel(shape, axis, chosen, device):
     graph = trace_of(f"x: f32{list(shape)} = Input()\ny = Softmax(x, axes=[{axis}])\nOutput(y)").graph_at()
-    assert [(stage.kind, stage.workers, stage.holds_row) for stage in stages_of(graph)] == [chosen]
+    assert [(schedule.kind, schedule.workers, schedule.holds_row) for schedule in schedules_of(graph)] == [chosen]
     x = normal(*shape)
     assert_results(run(graph, device, {"x": x}), {"out/y": softmax(x.astype(float), axis)}, atol=0)
 
@@ -71,7 +71,7 @@ def test_few_long_rows_are_reduced_in_two_stages(shape, axis, kind, device):
         top = ReduceMax(y, axes=[{axis}])
         Output(y, mean, top)
     """).graph_at()
-    first, second = stages_of(graph)
+    first, second = schedules_of(graph)
     assert (first.kind, first.slices > 1, second.slices) == (kind, True, 1)
     x = normal(*shape)
     y = x.astype(float) ** 2
@@ -174,7 +174,7 @@ def test_a_transpose_goes_in_tiles_with_its_neighbours(dtype, shape, perm, lanes
         z = Add(Transpose(Square(x), perm={list(perm)}), y)
         Output(z)
     """).graph_at()
-    assert [(stage.kind, stage.lanes) for stage in stages_of(graph)] == [("tile", lanes)]
+    assert [(schedule.kind, schedule.lanes) for schedule in schedules_of(graph)] == [("tile", lanes)]
     x, y = (np.random.default_rng(0).integers(0, 11, dims) for dims in (shape, turned))
     assert_results(run(graph, device, {"x": x, "y": y}), {"out/z": (x**2).transpose(perm) + y}, rtol=0, atol=0)
 
@@ -202,7 +202,7 @@ def test_odd_rows_with_broadcasts_and_unaligned_views(device, monkeypatch):
     """,
         without=["parallel-fusion"],
     ).graph_at()
-    assert [stage.turns for stage in stages_of(graph)] == [2, 2]
+    assert [schedule.turns for schedule in schedules_of(graph)] == [2, 2]
     shapes = {"x": (19, 301), "wide": (20, 304), "bias": (301,), "gain": (19, 1)}
     given = {name: np.random.default_rng(1).integers(-9, 9, shape) for name, shape in shapes.items()}
     expected = {"out/y": (given["x"] + given["bias"]) * given["gain"], "out/z": -given["wide"][1:, 3:]}
@@ -270,9 +270,12 @@ def test_the_random_groups_meet_every_schedule(monkeypatch):
             trace = trace_of(random_case(seed, tuning).text)
             met |= set(rules_applied(trace))
             launches = [part for one in lower(trace.graph_at()).launches for part in getattr(one, "parts", [one])]
-            for stage in (launch.stage for launch in launches if isinstance(launch, KernelLaunch)):
-                met |= {(stage.kind, "whole" if stage.holds_row else "looping"), (stage.kind, stage.slices > 1)}
-                met |= {("turns", stage.turns), ("backwards", stage.backwards)}
+            for chosen in (launch.schedule for launch in launches if isinstance(launch, KernelLaunch)):
+                met |= {
+                    (chosen.kind, "whole" if chosen.holds_row else "looping"),
+                    (chosen.kind, chosen.slices > 1),
+                }
+                met |= {("turns", chosen.turns), ("backwards", chosen.backwards)}
     reducing = {(kind, form) for kind in ("row", "column") for form in ("whole", "looping", True)}
     assert met >= {
         *reducing,

@@ -14,7 +14,7 @@ from gkviewer.debug.bisect import bisect_steps
 from gkviewer.export.reproducer import save_reproducer
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.runtime.inputs.sets import set_description
-from gkviewer.workspace.gkv import Work, load_work, save_work
+from gkviewer.workspace.gkv import SavedWorkspace, load_work, save_work
 from tests.support import graph_of
 
 
@@ -74,7 +74,7 @@ def test_of_two_faults_after_a_pair_the_first_is_named_with_a_doubt_that_is_save
     assert found.subject.endswith("bug4")
     assert [trace.steps[number - 1].subject[-4:] for number in found.rivals] == ["bug5"]
     assert "cannot tell" in found.detail
-    save_work(Work(trace, "pair", bisection=found), tmp_path / "pair.gkv")
+    save_work(SavedWorkspace(trace, "pair", bisection=found), tmp_path / "pair.gkv")
     assert load_work(tmp_path / "pair.gkv").bisection == found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gkviewer.comparison.compare import compare_graphs
-from gkviewer.comparison.rounding import Finding
+from gkviewer.comparison.rounding import RoundingResult
 from gkviewer.comparison.verdict import Tolerance, judge
 from tests.support import graph_of, trace_of
 
@@ -15,7 +15,7 @@ f32 = np.float32
 
 def judged(before, after, tolerance=None):
     """As if rounding explained every change."""
-    return judge("y", before, after, before, lambda old, new: Finding(), tolerance)
+    return judge("y", before, after, before, lambda old, new: RoundingResult(), tolerance)
 
 
 def compared(inputs, before, after, given=None, seed=0, device="numpy"):
@@ -38,8 +38,8 @@ def compared(inputs, before, after, given=None, seed=0, device="numpy"):
     ],
 )
 def test_shapes_dtypes_and_non_finite_values_must_agree(before, after, verdict, note):
-    agreement = judged(before, after)
-    assert (agreement.verdict, agreement.note) == (verdict, note)
+    output_result = judged(before, after)
+    assert (output_result.verdict, output_result.note) == (verdict, note)
 
 
 @pytest.mark.parametrize(

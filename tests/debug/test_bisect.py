@@ -12,7 +12,7 @@ from gkviewer.backends.registry import open_device
 from gkviewer.cli.main import main
 from gkviewer.comparison.verdict import Tolerance
 from gkviewer.debug.bisect import bisect_steps
-from gkviewer.debug.node_errors import Inspection
+from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step
 from gkviewer.export.reproducer import save_reproducer
 from gkviewer.graph_diff.diff import diff_graphs
@@ -218,7 +218,7 @@ def test_two_regions_of_a_diff_that_are_right_together_are_not_blamed():
 def test_no_node_of_a_sound_diff_has_more_than_rounding_error():
     original = gkviewer.load(model("mlp_train_adam"))
     trace = diff_graphs(original, gkviewer.optimize(original).graph_at()).trace
-    errors = Inspection(trace, 0, len(trace.steps)).errors()
+    errors = ErrorAnalysis(trace, 0, len(trace.steps)).errors()
     assert len(errors) > 10
     assert max(error.now for error in errors.values()) < 1e-5
 
@@ -243,7 +243,7 @@ def test_a_check_of_an_update_sees_its_parameters_and_counts_its_launches():
 def test_errors_begin_at_the_wrong_value_and_are_measured_against_float64():
     text = "a: f32[64] = Input()\nb = Neg(a)\nc = Tanh(b)\nOutput(Exp(c))"
     trace, a = trace_of(text, "cse", rules=[rule(Tanh(x))(lambda x: Sigmoid(x))]), np.linspace(-2, 2, 64, dtype="f4")
-    inspection = Inspection(trace, 0, 1, {"a": a})
+    inspection = ErrorAnalysis(trace, 0, 1, {"a": a})
     errors = {inspection.graph[id].op: error.now for id, error in inspection.errors().items()}
     right, wrong = np.tanh(-a.astype(float)), 1 / (1 + np.exp(a.astype(float)))
     assert errors["Neg"] == 0
@@ -254,7 +254,7 @@ def test_errors_begin_at_the_wrong_value_and_are_measured_against_float64():
 
 
 def test_no_node_of_a_sound_trace_has_more_than_rounding_error(transformer):
-    inspection = Inspection(transformer, 0, len(transformer.steps))
+    inspection = ErrorAnalysis(transformer, 0, len(transformer.steps))
     errors = inspection.errors()
     assert len(errors) > 150
     assert not [id for id, error in errors.items() if error.now > 16 * max(error.earlier, 1e-6)]

@@ -9,9 +9,9 @@ from gkviewer.drawing.diagram.diagram import diagram_of
 from gkviewer.drawing.diagram.view import Cone, View
 from gkviewer.drawing.hierarchy.group_tree import ROOT
 from gkviewer.drawing.hierarchy.grouping import MOST_ITEMS
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.layout.shared_layout import lay_out
-from gkviewer.drawing.scene import Family, Side
+from gkviewer.drawing.scene import Category, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.workspace.examples import resource
 from tests.drawing.test_diagram import overlap
@@ -42,26 +42,26 @@ def trace(request):
     return TRACES[request.param]()
 
 
-def drawn(atlas, step, **view):
-    return diagram_of(atlas, Subject.of_step(atlas.history, step), View(**view))
+def drawn(trace_index, step, **view):
+    return diagram_of(trace_index, Subject.of_step(trace_index.history, step), View(**view))
 
 
 def test_every_group_can_be_read_when_opened_and_the_first_picture_is_small(trace):
-    atlas = Atlas.of(trace)
-    first = Atlas(trace.graph).outline
+    trace_index = TraceIndex.of(trace)
+    first = TraceIndex(trace.graph).outline
     for group in first.groups:
         assert len(group.children) + len(set(group.nodes) - first.plumbing) <= MOST_ITEMS + 1
-    boxes = lay_out(drawn(atlas, 0)).boxes
-    assert 3 <= sum(box.family is not Family.STUB for box, _ in boxes) <= MOST_ITEMS
+    boxes = lay_out(drawn(trace_index, 0)).boxes
+    assert 3 <= sum(box.family is not Category.STUB for box, _ in boxes) <= MOST_ITEMS
     assert not any(overlap(a, b) for (_, a), (_, b) in combinations(boxes, 2))
 
 
 def test_closed_groups_have_the_sizes_and_edges_that_a_walk_of_the_graph_finds(trace):
-    atlas, chance = Atlas.of(trace), random.Random(0)
-    outline, opened = atlas.outline, ()
+    trace_index, chance = TraceIndex.of(trace), random.Random(0)
+    outline, opened = trace_index.outline, ()
     for step in [0, *chance.choices(range(len(trace.steps)), k=6), len(trace.steps)]:
         opened = outline.with_open(opened, chance.choice(outline.groups).path)
-        graph, diagram = trace.graph_at(step), drawn(atlas, step, whole=True, opened=opened, ordering=True)
+        graph, diagram = trace.graph_at(step), drawn(trace_index, step, whole=True, opened=opened, ordering=True)
         ends = {
             id: next((fold_of(number) for number in path if number not in (ROOT, *opened)), id)
             for id, path in outline.paths.items()
@@ -70,20 +70,20 @@ def test_closed_groups_have_the_sizes_and_edges_that_a_walk_of_the_graph_finds(t
         pairs = {(ends[source], ends[id]) for id in ends for source in graph[id].inputs if source in ends}
         shown = {link[:2] for link in diagram.links if link.side is not Side.BEFORE}
         assert {pair for pair in shown if pair[0] in ends.values()} == {(a, b) for a, b in pairs if a != b}
-        for box in (box for box in diagram.boxes if box.family is Family.GROUP):
+        for box in (box for box in diagram.boxes if box.family is Category.GROUP):
             size = sum(end == box.key for end in ends.values())
             assert box.after.lines[-2].split()[-2] == f"{size:,}"
 
 
 def test_like_layers_are_one_pile_that_counts_its_rewrites():
     trace = trace_of(layers_text(60), "arithmetic-simplify")
-    atlas = Atlas.of(trace)
+    trace_index = TraceIndex.of(trace)
     for step, lines in {0: ("420 nodes", "60 rewrites"), 20: ("401 → 400 nodes", "20 of 60 rewrites")}.items():
-        (pile,) = (box for box in drawn(atlas, step, whole=True).boxes if group_in(box.key))
+        (pile,) = (box for box in drawn(trace_index, step, whole=True).boxes if group_in(box.key))
         assert (pile.after.title, pile.tag, pile.after.lines) == ("net", "×60", lines)
 
 
 def test_a_cone_of_very_many_says_what_it_leaves_out():
     trace = trace_of(fan_text(600), "cse")
-    diagram = drawn(Atlas.of(trace), 0, cone=Cone(1, upwards=False))
+    diagram = drawn(TraceIndex.of(trace), 0, cone=Cone(1, upwards=False))
     assert (len(diagram.boxes), diagram.note) == (120, "the nearest 120 consumers of h")

@@ -6,10 +6,10 @@ import pytest
 import gkviewer
 from gkviewer.drawing.diagram.diagram import diagram_of
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.layout.engine import to_dot
-from gkviewer.drawing.layout.shared_layout import FloorPlan, lay_out
-from gkviewer.drawing.scene import Family, Side
+from gkviewer.drawing.layout.shared_layout import SharedLayout, lay_out
+from gkviewer.drawing.scene import Category, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.formats.gk.reader import parse
 
@@ -17,8 +17,8 @@ CASES = Path(__file__).parents[1] / "data" / "mindspore"
 
 
 def diagram(trace, step, **view):
-    atlas = Atlas.of(trace)
-    return diagram_of(atlas, Subject.of_step(atlas.history, trace.step_number(step)), View(**view))
+    trace_index = TraceIndex.of(trace)
+    return diagram_of(trace_index, Subject.of_step(trace_index.history, trace.step_number(step)), View(**view))
 
 
 def overlap(a, b):
@@ -46,7 +46,7 @@ def test_every_step_is_laid_out_with_boxes_apart_and_inside_their_kernels(case, 
 
 def test_a_long_edge_becomes_a_stub_that_stands_for_its_source():
     trace = gkviewer.optimize(gkviewer.load(CASES / "mlp_train_adam" / "model.mindir"))
-    stubs = [box for box, _ in lay_out(diagram(trace, 0)).boxes if box.family is Family.STUB]
+    stubs = [box for box, _ in lay_out(diagram(trace, 0)).boxes if box.family is Category.STUB]
     assert [trace.graph[box.node].name for box in stubs if box.after.aside == "↑ x"] == ["x"]
 
 
@@ -76,4 +76,4 @@ def test_each_function_has_a_frame():
 
 def test_no_name_from_a_file_reaches_dot():
     text = "x: f32[2] = Input(name='\"];evil')\ny = Exp(x, kernel='}evil<')\nOutput(y)"
-    assert "evil" not in to_dot(FloorPlan([diagram(gkviewer.optimize(parse(text)), 0)]).skeleton)
+    assert "evil" not in to_dot(SharedLayout([diagram(gkviewer.optimize(parse(text)), 0)]).layout_request)

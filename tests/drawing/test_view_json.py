@@ -2,9 +2,9 @@ import pytest
 
 from gkviewer.drawing.diagram.view import Cone, View
 from gkviewer.drawing.diagram.view_json import from_json, to_json
-from gkviewer.drawing.diagram.view_state import Shot
-from gkviewer.drawing.hierarchy.index import Atlas
-from gkviewer.drawing.scene import Fold, Holder
+from gkviewer.drawing.diagram.view_state import ViewState
+from gkviewer.drawing.hierarchy.index import TraceIndex
+from gkviewer.drawing.scene import Fold, FrameKind
 from gkviewer.support.errors import GkError
 from tests.support import layers_text, trace_of
 
@@ -30,12 +30,12 @@ STORED = {
 @pytest.fixture(scope="module")
 def traced():
     trace = trace_of(layers_text(8))
-    return trace, Atlas.of(trace)
+    return trace, TraceIndex.of(trace)
 
 
 def test_a_stored_view_reads_as_it_was_meant_and_is_written_the_same(traced):
-    view = View(True, True, 1, Cone(1, True), True, (1,), 1, True, frozenset([Fold(Holder.KERNEL, "Fused_9")]))
-    shot = Shot(2, view, "side-by-side", query="op:Mul", selected=0, fault=1)
+    view = View(True, True, 1, Cone(1, True), True, (1,), 1, True, frozenset([Fold(FrameKind.KERNEL, "Fused_9")]))
+    shot = ViewState(2, view, "side-by-side", query="op:Mul", selected=0, fault=1)
     assert from_json(STORED, *traced) == shot
     assert to_json(shot, traced[0]) == STORED
 
@@ -51,6 +51,6 @@ def test_what_does_not_fit_the_trace_is_passed_over(traced):
     far = 10**9
     stored = {"step": -4, "mode": "?", "opened": [far], "within": far, "cone": [far, True], "selected": far}
     stored |= {"whole_pass": "none", "not_applied": ["cse", far], "of_a_later_release": 1}
-    assert from_json(stored, *traced) == Shot(0, View(opened=()))
+    assert from_json(stored, *traced) == ViewState(0, View(opened=()))
     with pytest.raises(GkError, match="the view cannot be read"):
         from_json({"step": "two"}, *traced)

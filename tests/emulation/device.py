@@ -14,7 +14,7 @@ import numpy as np
 from gkviewer.backends.cuda import nvrtc
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.types import TensorType
-from gkviewer.runtime.backend import Values
+from gkviewer.runtime.backend import RunValues
 from gkviewer.runtime.program import GemmLaunch
 from tests.emulation.compiler import entry_points, runtime
 
@@ -87,7 +87,7 @@ class EmulatedExecutable:
         self._launch_all()
         outputs = [self._buffers[buffer].view(type_).copy() for buffer, type_ in program.outputs]
         state = {id: self._buffers[program.stored[id]].view(type_).copy() for id, type_ in program.written.items()}
-        return Values(outputs, state)
+        return RunValues(outputs, state)
 
     def time(self, repeats):
         """From one run, since the time of an emulation means nothing."""

@@ -20,13 +20,13 @@ from hypothesis import strategies as st
 from gkviewer.api import load, optimize
 from gkviewer.backends.registry import open_device
 from gkviewer.export.cupy.spelling import quoted
-from gkviewer.export.registry import Order, export
+from gkviewer.export.registry import ExportRequest, export
 from gkviewer.ir.tensor import Tensor
 from gkviewer.runtime.inputs.feeds import match_inputs, prepare_feeds
 from gkviewer.runtime.legalize import is_static
 from gkviewer.runtime.lowering import lower
 from gkviewer.support.errors import GkError
-from gkviewer.workspace.gkv import Work
+from gkviewer.workspace.gkv import SavedWorkspace
 from tests.runtime.test_corpus import ALL, OWN, facts_of
 from tests.support import assert_results, graph_of, run, trace_of
 
@@ -48,7 +48,7 @@ Output(y)"""
 
 def written(trace, folder, with_weights=False, title="model"):
     path = folder / "kernels.py"
-    return path, export(Order(Work(trace, title), path, len(trace.steps), with_weights))
+    return path, export(ExportRequest(SavedWorkspace(trace, title), path, len(trace.steps), with_weights))
 
 
 def imported(path, with_cupy=True):

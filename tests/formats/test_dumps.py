@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gkviewer.analysis.counts import Census, is_counted, obstacles
+from gkviewer.analysis.counts import GraphCounts, is_counted, obstacles
 from gkviewer.api import GkError, load, optimize
 from gkviewer.formats.gk.writer import to_text
 from gkviewer.runtime.inputs.feeds import prepare_feeds
@@ -92,7 +92,7 @@ def test_graph_kernels_are_labels():
     assert kernels["Sub_Square_fusion_1"] == ["Sub", "Mul"]
     assert len(kernels.keys() - {None}) == 6
     assert {node.function for node in graph} == {""}
-    assert not {"Call", "Opaque"} & Census(graph).ops.keys()
+    assert not {"Call", "Opaque"} & GraphCounts(graph).ops.keys()
 
 
 def test_weights_are_made_up_and_valid_through_calls():

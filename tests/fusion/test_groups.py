@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from gkviewer.fusion.groups import Groups
+from gkviewer.fusion.groups import FusionGroups
 from tests.support import guards_refusing, trace_of
 
 
@@ -20,7 +20,7 @@ def descendants(groups, leader):
 def test_a_detour_is_found_exactly_where_there_is_one(seed):
     pick = random.Random(seed)
     needs = {id: set(pick.sample(range(id), min(id, pick.choice([0, 1, 1, 2, 3])))) for id in range(60)}
-    groups = Groups(needs, ([id] for id in pick.sample(range(60), 60)))
+    groups = FusionGroups(needs, ([id] for id in pick.sample(range(60), 60)))
     for _ in range(150):
         first, second = groups.ordered(*(groups.of(pick.randrange(60)) for _ in range(2)))
         if first != second:

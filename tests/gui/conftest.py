@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QApplication, QDialogButtonBox, QFileDialog, QLine
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 from tests.support import layers_text
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
@@ -46,13 +46,13 @@ class User:
         self.settle()
 
     def click_box(self, title):
-        canvas = self.window.stage.canvas
+        canvas = self.window.graph_view.canvas
         box = next(box for box, _ in canvas.drawing.boxes if box.after.title == title)
         self.click(canvas, canvas.position_of(box.key).toPoint())
 
     def click_key(self, key):
         """A closed box anywhere, and an open one on its title."""
-        canvas = self.window.stage.canvas
+        canvas = self.window.graph_view.canvas
         place, is_box = canvas.drawing.places[key], any(box.key == key for box, _ in canvas.drawing.boxes)
         canvas.look_at(place.center() if is_box else place.topLeft() + QPointF(30, 10))
         self.click(canvas)
@@ -89,18 +89,20 @@ class User:
         self.click(tree.viewport(), QPoint(rect.left() + 18, rect.center().y()) if on_switch else rect.center())
 
     def titles(self, side=Side.BOTH):
-        return [box.after.title for box, _ in self.window.stage.canvas.drawing.boxes if box.side is side]
+        return [box.after.title for box, _ in self.window.graph_view.canvas.drawing.boxes if box.side is side]
 
     @property
     def is_busy(self):
         window = self.window
         return (
-            window.search.is_running or window.passes.following.isActive() or any(lane.status for lane in window.lanes)
+            window.search.is_running
+            or window.passes.following.isActive()
+            or any(runner.status for runner in window.runners)
         )
 
     @property
     def caption(self):
-        return self.window.stage.title.text()
+        return self.window.graph_view.title.text()
 
     @property
     def inspected(self):
@@ -108,10 +110,10 @@ class User:
 
     @property
     def error(self):
-        return self.window.stage.message.text() if self.window.stage.banner.isVisible() else ""
+        return self.window.graph_view.message.text() if self.window.graph_view.banner.isVisible() else ""
 
 
-class ThriftyCrew(Crew):
+class ThriftyCrew(WorkerPool):
     """Hands its idle processes on to the next test's, since starting them is most of a test's time."""
 
     def __init__(self, spares):
@@ -131,18 +133,18 @@ class ThriftyCrew(Crew):
 @pytest.fixture(scope="session")
 def spare_processes():
     yield (spares := {})
-    Crew.close(ThriftyCrew(spares))
+    WorkerPool.close(ThriftyCrew(spares))
 
 
 @pytest.fixture
-def crew(spare_processes):
+def pool(spare_processes):
     return ThriftyCrew(spare_processes)
 
 
 @pytest.fixture
-def newcomer(qtbot, tmp_path, crew):
+def newcomer(qtbot, tmp_path, pool):
     """A user before an empty window."""
-    window = Window(crew, Preferences(tmp_path / "config"))
+    window = Window(pool, Preferences(tmp_path / "config"))
     qtbot.addWidget(window)
     window.show()
     with qtbot.waitActive(window):

@@ -132,14 +132,14 @@ def test_every_step_has_its_launches_counted_and_the_tint_says_where_its_times_a
         small.wait(lambda: window.kernels.listings)
         assert len(window.kernels.listings) == launches
         assert f" {launches} launch" in window.status.estimate.text()
-    plain = window.stage.canvas.grab().toImage()
+    plain = window.graph_view.canvas.grab().toImage()
     small.press("T")
-    assert window.stage.canvas.tint.legend.endswith("GPU estimate")
-    assert window.stage.canvas.grab().toImage() != plain
+    assert window.graph_view.canvas.heatmap.legend.endswith("GPU estimate")
+    assert window.graph_view.canvas.grab().toImage() != plain
     small.control("R")
-    assert window.stage.canvas.tint.legend.endswith(f"measured on {window.runs.comparison.device}")
+    assert window.graph_view.canvas.heatmap.legend.endswith(f"measured on {window.runs.comparison.device}")
     small.press("T")
-    assert window.stage.canvas.tint is None
+    assert window.graph_view.canvas.heatmap is None
 
 
 def test_the_passes_are_timed_when_their_tab_is_opened(small):
@@ -152,8 +152,8 @@ def test_the_passes_are_timed_when_their_tab_is_opened(small):
     assert small.window.document.position == 0
 
 
-def test_a_failed_compile_is_one_message_and_the_next_run_works(small, crew, monkeypatch, tmp_path):
-    crew.runner.retire()  # so that the next starts with this test's environment
+def test_a_failed_compile_is_one_message_and_the_next_run_works(small, pool, monkeypatch, tmp_path):
+    pool.runner.retire()  # so that the next starts with this test's environment
     compiler = tmp_path / "cc"
     refusal = 'case $source in *kernel_*) echo "error: no" >&2; exit 1;; esac'
     compiler.write_text(f'#!/bin/sh\nsource=$(cat)\n{refusal}\nprintf %s "$source" | cc "$@"\n')

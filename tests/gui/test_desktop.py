@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QAbstractButton, QAbstractScrollArea, QApplication
 from gkviewer.gui.dialogs.key_sheet import KeySheet
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
-from gkviewer.workers.pool import Crew
+from gkviewer.workers.pool import WorkerPool
 
 
 def test_the_panels_come_back_as_they_were_left(user, tmp_path):
@@ -13,7 +13,7 @@ def test_the_panels_come_back_as_they_were_left(user, tmp_path):
     user.control("2")
     docks.addDockWidget(Qt.DockWidgetArea.RightDockWidgetArea, docks.panels["Passes"])
     user.window.close()
-    user.qtbot.addWidget(again := Window(Crew(), Preferences(tmp_path / "config")))
+    user.qtbot.addWidget(again := Window(WorkerPool(), Preferences(tmp_path / "config")))
     assert not again.docks.is_open("Inspector")
     assert again.docks.dockWidgetArea(again.docks.panels["Passes"]) == Qt.DockWidgetArea.RightDockWidgetArea
     again.commands["reset-layout"].trigger()
@@ -21,7 +21,7 @@ def test_the_panels_come_back_as_they_were_left(user, tmp_path):
 
 
 def test_a_pinch_zooms(user):
-    canvas, at = user.window.stage.canvas, QPointF(200, 200)
+    canvas, at = user.window.graph_view.canvas, QPointF(200, 200)
     scale, pad = canvas.camera.scale, QPointingDevice.primaryPointingDevice()
     pinch = QNativeGestureEvent(Qt.NativeGestureType.ZoomNativeGesture, pad, 2, at, at, at, 0.5, QPointF())
     QApplication.sendEvent(canvas, pinch)

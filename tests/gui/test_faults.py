@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gkviewer.drawing.scene import Role, Side
 from gkviewer.trace.trace import Options
-from gkviewer.workspace.open import Pair
+from gkviewer.workspace.open import FilePair
 
 DATA = Path(__file__).parents[1] / "data"
 GRAPH = "a: f32[64] = Input()\nb = Neg(a)\nc = Tanh(b)\nOutput(Exp(c))\n"
@@ -16,14 +16,14 @@ def rules_text(body):
 
 
 def culprits(user):
-    return [box.after.title for box, _ in user.window.stage.canvas.drawing.boxes if box.role is Role.CULPRIT]
+    return [box.after.title for box, _ in user.window.graph_view.canvas.drawing.boxes if box.role is Role.CULPRIT]
 
 
 def test_bisect_shows_where_two_graphs_part_and_saves_a_reproducer(newcomer, tmp_path):
     user, window = newcomer, newcomer.window
     window.runs.set_device("numpy")
     first = DATA / "onnx" / "resnet_block_training" / "model.onnx"
-    window.open(Pair(first, DATA / "diff" / "resnet_block_by_onnxscript.onnx"))
+    window.open(FilePair(first, DATA / "diff" / "resnet_block_by_onnxscript.onnx"))
     user.settle()
     user.control("R")
     assert "different" in window.results.verdict.text()
@@ -67,9 +67,11 @@ def test_saving_a_rule_traces_again_in_place_and_its_errors_can_be_seen(newcomer
     user.control("R")
     kernels = window.runs.comparison.after.listings
     user.press("D")
-    user.wait(lambda: window.stage.canvas.tint)
+    user.wait(lambda: window.graph_view.canvas.heatmap)
     heats = {
-        window.document.graph[id].op: heat for id, heat in window.stage.canvas.tint.heats.items() if isinstance(id, int)
+        window.document.graph[id].op: heat
+        for id, heat in window.graph_view.canvas.heatmap.heats.items()
+        if isinstance(id, int)
     }
     assert heats["Neg"].level == 0 < 0.9 < heats["Sigmoid"].level
     user.click_box("Sigmoid")

@@ -14,11 +14,11 @@ def user(newcomer):
 
 
 @pytest.fixture
-def fresh_worker(crew):
+def fresh_worker(pool):
     """The next run starts a process with the test's environment variables, and no later test inherits it."""
-    crew.runner.retire()
+    pool.runner.retire()
     yield
-    crew.runner.retire()
+    pool.runner.retire()
 
 
 @pytest.mark.gpu

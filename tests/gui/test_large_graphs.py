@@ -1,21 +1,21 @@
 import pytest
 from PySide6.QtCore import QPoint, Qt
 
-from gkviewer.drawing.scene import Family, Holder, Side
+from gkviewer.drawing.scene import Category, FrameKind, Side
 from gkviewer.gui.model.query import node_test
 from tests.support import graph_of, layers_text
 
 
 def crumbs(user):
-    return {crumb.text(): crumb for crumb in user.window.stage.breadcrumbs.crumbs if crumb.isVisible()}
+    return {crumb.text(): crumb for crumb in user.window.graph_view.breadcrumbs.crumbs if crumb.isVisible()}
 
 
 def key_of(user, title):
-    return next(box.key for box, _ in user.window.stage.canvas.drawing.boxes if box.after.title == title)
+    return next(box.key for box, _ in user.window.graph_view.canvas.drawing.boxes if box.after.title == title)
 
 
 def places(user):
-    canvas = user.window.stage.canvas
+    canvas = user.window.graph_view.canvas
     return {box.key: canvas.position_of(box.key).toTuple() for box, _ in canvas.drawing.boxes}
 
 
@@ -38,7 +38,9 @@ def test_a_breadcrumb_enters_a_group_a_stub_leaves_it_and_back_returns(explorer)
     inside = explorer.titles()
     assert [title for title in inside if title] == ["MatMul", "Mul", "Tanh"]
     stubs = {
-        box.after.aside: box.key for box, _ in explorer.window.stage.canvas.drawing.boxes if box.family is Family.STUB
+        box.after.aside: box.key
+        for box, _ in explorer.window.graph_view.canvas.drawing.boxes
+        if box.family is Category.STUB
     }
     assert sorted(stubs) == ["↑ layers.6", "↓ mix"]
     explorer.click_key(stubs["↓ mix"])
@@ -49,8 +51,8 @@ def test_a_breadcrumb_enters_a_group_a_stub_leaves_it_and_back_returns(explorer)
 
 def test_kernels_close_to_one_box_and_open_again(user):
     user.press("End", "W", "C")
-    canvas = user.window.stage.canvas
-    closed = [box for box, _ in canvas.drawing.boxes if getattr(box.key, "holder", None) is Holder.KERNEL]
+    canvas = user.window.graph_view.canvas
+    closed = [box for box, _ in canvas.drawing.boxes if getattr(box.key, "holder", None) is FrameKind.KERNEL]
     adam = next(box for box in closed if box.after.title.startswith("FusedAdam"))
     user.click_key(adam.key)
     user.press("Return")
@@ -94,10 +96,10 @@ def test_like_rewrites_share_a_row_and_the_filter_keeps_those_named(explorer):
 
 def test_find_counts_inside_closed_groups_and_goes_from_hit_to_hit(explorer):
     explorer.find("op:exp dtype:f16")
-    assert explorer.window.stage.canvas.hits == {key_of(explorer, "net"): 60}
+    assert explorer.window.graph_view.canvas.hits == {key_of(explorer, "net"): 60}
     explorer.press("Return", "F3")
     assert (explorer.selected.name, explorer.window.finder.tally) == ("t1", "2/60")
-    assert explorer.window.stage.canvas.hits[explorer.selected.id] == 1
+    assert explorer.window.graph_view.canvas.hits[explorer.selected.id] == 1
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,7 @@ def test_a_query_finds_these_nodes(query, names):
 def test_keys_walk_edges_and_show_one_nodes_producers(explorer):
     explorer.find("name:^y1$")
     explorer.press("Return")
-    explorer.window.stage.canvas.setFocus()
+    explorer.window.graph_view.canvas.setFocus()
     explorer.press("Up")
     assert explorer.selected.name == "u0"
     explorer.control("Right")
@@ -152,14 +154,14 @@ def test_a_weight_shows_its_range(user):
 
 
 def test_a_pan_leaves_the_picture_that_painting_afresh_gives(user):
-    canvas = user.window.stage.canvas
+    canvas = user.window.graph_view.canvas
     user.press("Plus", "Plus")
     user.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(400, 300))
     for step in range(1, 30):
         user.qtbot.mouseMove(canvas, QPoint(400 - 9 * step, 300 + (7 * step if step < 20 else -step)))
         panned = canvas.grab().toImage()
-    for backing in canvas._backings:
-        backing._contents = None
+    for paint_cache in canvas._backings:
+        paint_cache._contents = None
     afresh = canvas.grab().toImage()
     differing = sum(abs(a - b) > 40 for a, b in zip(panned.constBits(), afresh.constBits(), strict=True))
     assert differing < 50  # a clipped curve is smoothed a little differently
@@ -193,7 +195,7 @@ def test_escape_leaves_the_find_field_without_cancelling_and_then_clears_it(in_m
 def test_a_closed_group_stays_in_view_and_a_switch_keeps_groups_and_selection(explorer):
     explorer.find("name:^y31$")
     explorer.press("Return", "Escape")
-    shown, canvas = explorer.titles(), explorer.window.stage.canvas
+    shown, canvas = explorer.titles(), explorer.window.graph_view.canvas
     explorer.click_row(explorer.window.passes.pass_rows["cse"], on_switch=True)
     assert (explorer.titles(), explorer.selected.name) == (shown, "y31")
     canvas.zoom(4, canvas.position_of(explorer.selected.id))
@@ -203,7 +205,7 @@ def test_a_closed_group_stays_in_view_and_a_switch_keeps_groups_and_selection(ex
 
 def test_the_text_view_goes_to_a_hit_even_one_that_the_step_removed(explorer):
     explorer.press("3")
-    text = explorer.window.stage.text
+    text = explorer.window.graph_view.text
     for query, line in (("name:^t50$", "t50: f16[4, 8] = Exp(s50)"), ("name:^q0$", "− q0:")):
         explorer.find(query)
         explorer.press("Return", "Escape")
@@ -217,4 +219,4 @@ def test_the_caption_says_when_the_step_is_outside_the_group_in_view(explorer):
     explorer.press("Return", "Escape")
     explorer.click(crumbs(explorer)["act"])
     explorer.press("Right")
-    assert explorer.window.stage.detail.text().startswith("Showing one group, which this step is outside of")
+    assert explorer.window.graph_view.detail.text().startswith("Showing one group, which this step is outside of")

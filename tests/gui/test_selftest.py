@@ -30,13 +30,13 @@ def test_checks_are_listed_as_they_end_and_cancel_stops_them(newcomer):
     assert (dialog.close_button.text(), dialog.save.isEnabled()) == ("Cancel", False)
     newcomer.qtbot.mouseClick(dialog.close_button, Qt.MouseButton.LeftButton)
     assert not dialog.isVisible()
-    assert not dialog.lane.is_busy
+    assert not dialog.runner.is_busy
 
 
 @pytest.mark.thorough
 def test_a_whole_run_can_be_saved(newcomer, tmp_path):
     dialog = start_selftest(newcomer, "cpu")
-    newcomer.qtbot.waitUntil(lambda: not dialog.lane.is_busy, timeout=600_000)
+    newcomer.qtbot.waitUntil(lambda: not dialog.runner.is_busy, timeout=600_000)
     assert "checks passed on cpu" in dialog.headline.text()
     newcomer.click(dialog.save)
     newcomer.save_as(tmp_path / "results")

@@ -111,7 +111,7 @@ def test_a_declined_match_is_drawn_with_its_reason(newcomer):
 
 
 def test_the_views_show_the_same_step(user):
-    canvas = user.window.stage.canvas
+    canvas = user.window.graph_view.canvas
     user.press("Right", "2")
     assert canvas.sides == (Side.BEFORE, Side.AFTER)
     gradient = user.window.document.step.bindings["g"]
@@ -124,7 +124,7 @@ def test_the_views_show_the_same_step(user):
     user.press("B")
     assert canvas.sides == (Side.AFTER,)
     user.press("3")
-    lines = user.window.stage.text.toPlainText().splitlines()
+    lines = user.window.graph_view.text.toPlainText().splitlines()
     assert sum(line.startswith("−") and "Assign(" in line for line in lines) == 3
     assert sum(line.startswith("+") and "FusedAdamWeightDecay(" in line for line in lines) == 1
     user.press("1", "W")
@@ -135,7 +135,7 @@ def test_the_views_show_the_same_step(user):
 
 
 def test_drag_pans_the_wheel_zooms_about_the_pointer_and_f_fits(user):
-    canvas, node = user.window.stage.canvas, user.window.document.graph.of_op("Input")[0].id
+    canvas, node = user.window.graph_view.canvas, user.window.document.graph.of_op("Input")[0].id
     start = canvas.position_of(node)
     user.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(20, 200))
     user.qtbot.mouseMove(canvas, QPoint(80, 240))
@@ -161,7 +161,7 @@ def test_find_brings_a_node_into_a_focused_picture(user):
 
 def test_the_dark_theme_repaints_the_canvas_and_is_remembered(user):
     def lightness():
-        return user.window.stage.canvas.grab().toImage().pixelColor(2, 2).lightness()
+        return user.window.graph_view.canvas.grab().toImage().pixelColor(2, 2).lightness()
 
     assert lightness() > 200
     user.window.commands["dark"].trigger()
@@ -170,8 +170,8 @@ def test_the_dark_theme_repaints_the_canvas_and_is_remembered(user):
 
 
 def test_a_cancelled_layout_never_leaves_the_last_steps_picture(user):
-    scenes, canvas = user.window.scenes, user.window.stage.canvas
-    scenes.lane.status_changed.connect(lambda: scenes.lane.status and user.window.cancel())
+    scenes, canvas = user.window.scenes, user.window.graph_view.canvas
+    scenes.runner.status_changed.connect(lambda: scenes.runner.status and user.window.cancel())
     user.qtbot.keyClick(user.window, Qt.Key.Key_End)
     user.wait(lambda: canvas.drawing is None)
     assert canvas.placeholder.startswith("No picture")

@@ -14,7 +14,7 @@ TRAP = Path(__file__).parents[1] / "data" / "traps" / "broadcast_identity" / "mo
 def choose_not_applied(user, pass_name):
     """Opens the rows down to the pass's first site that was not applied."""
     row = user.window.passes.pass_rows[pass_name]
-    while row.childCount() or row.bunch.sites:
+    while row.childCount() or row.row_group.sites:
         if not row.isExpanded():
             user.click_row(row)
         row = row.child(0)
@@ -29,12 +29,12 @@ def at_fault(user):
 
 
 def place_of(user, title):
-    canvas = user.window.stage.canvas
+    canvas = user.window.graph_view.canvas
     return canvas.position_of(next(box.key for box, _ in canvas.drawing.boxes if box.after.title == title)).toPoint()
 
 
 def ask_by_menu(user, title, question):
-    canvas, menu, at = user.window.stage.canvas, user.window.node_menu, place_of(user, title)
+    canvas, menu, at = user.window.graph_view.canvas, user.window.node_menu, place_of(user, title)
     QApplication.sendEvent(canvas, QContextMenuEvent(QContextMenuEvent.Reason.Mouse, at, canvas.mapToGlobal(at)))
     user.wait(menu.isVisible)
     user.click(menu, menu.actionGeometry(next(each for each in menu.actions() if each.text() == question)).center())
@@ -45,7 +45,7 @@ def test_a_near_miss_marks_its_node_and_edge_and_cannot_be_forced(newcomer):
     choose_not_applied(newcomer, "adam-fusion")
     assert (newcomer.caption, at_fault(newcomer)) == ("adam-fusion: weight, a near miss", (["Div"], 1))
     assert "corrected_m is an extra Div" in newcomer.inspected
-    assert not newcomer.window.stage.apply_anyway.isVisible()
+    assert not newcomer.window.graph_view.apply_anyway.isVisible()
 
 
 def test_apply_anyway_shows_the_damage_at_its_step_and_can_be_undone(newcomer):
@@ -53,7 +53,7 @@ def test_apply_anyway_shows_the_damage_at_its_step_and_can_be_undone(newcomer):
     user.open(TRAP)
     choose_not_applied(user, "arithmetic-simplify")
     assert "The shape would change from [3, 4] to [4]." in user.inspected
-    user.click(window.stage.apply_anyway)
+    user.click(window.graph_view.apply_anyway)
     assert user.caption == "arithmetic-simplify: Add_0, without keeps-shape"
     assert "was f32[3, 4], and is now f32[4]" in user.inspected
     assert (window.notices.warning.isVisible(), "(unguarded)" in window.windowTitle()) == (True, True)
@@ -78,11 +78,11 @@ def test_a_right_click_asks_why_a_node_or_a_pair_was_not_fused(newcomer, tmp_pat
     assert "runs as a library call" in user.inspected
     window.inspector.why.anchorClicked.emit(QUrl("reason:1"))
     user.settle()
-    assert window.document.decline is window.questions.answer.reasons[1]
+    assert window.document.decline is window.why.answer.reasons[1]
     user.press("Home")
     user.click_box("Exp")
     user.qtbot.mouseClick(
-        window.stage.canvas, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier, place_of(user, "Add")
+        window.graph_view.canvas, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.ControlModifier, place_of(user, "Add")
     )
     ask_by_menu(user, "Add", "Why are these not one kernel?")
     assert "lies between a and add_3" in user.inspected

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from gkviewer.analysis.counts import Census
+from gkviewer.analysis.counts import GraphCounts
 from gkviewer.analysis.verify import check_nodes, check_structure
 from gkviewer.api import optimize
 from gkviewer.formats.gk.writer import to_text
@@ -31,8 +31,8 @@ def test_every_step_is_valid_keeps_the_results_and_can_be_undone(seed):
         assert_results(run(graph, inputs=case.inputs), case.expected, 1e-4, 1e-4)
         seen.append(dict(graph.nodes))
     for step in reversed(trace.steps):
-        census = Census(cursor.graph)
-        assert (step.nodes, step.kernels) == (census.nodes, census.kernels)
+        counts = GraphCounts(cursor.graph)
+        assert (step.nodes, step.kernels) == (counts.nodes, counts.kernels)
         cursor.seek(step.number - 1)
         assert cursor.graph.nodes == seen[step.number - 1]
 
@@ -44,7 +44,7 @@ def test_text_reads_back_as_the_same_graph_and_can_be_optimised_again(seed):
     for step in (0, "adam-fusion", "last"):
         again = graph_of(to_text(trace.graph_at(step)))
         assert to_text(graph_of(to_text(again))) == to_text(again)
-        assert Census(again).kernels == Census(trace.graph_at(step)).kernels
+        assert GraphCounts(again).kernels == GraphCounts(trace.graph_at(step)).kernels
         assert_results(run(again, inputs=case.inputs), case.expected, 1e-4, 1e-4)
     second = optimize(again)
     assert second.problems == []

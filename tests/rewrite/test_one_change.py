@@ -4,7 +4,7 @@ import pytest
 
 from gkviewer.analysis.verify import verify
 from gkviewer.api import load, optimize
-from gkviewer.debug.why import Inquiry
+from gkviewer.debug.why import WhyNot
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ops.operator import operator_of
 from gkviewer.rewrite.editor import Editor
@@ -117,7 +117,7 @@ def test_the_rule_still_applies_soundly_or_blames_the_changed_node(site):
         # A large pattern's near miss is listed unasked. A small one's is given when the user asks about the site.
         reasons = trace.record_of(pass_name).not_applied
         if not reasons and len(original.matched) < 8:
-            answer = Inquiry(trace, pass_name).about_node(original.matched[0])
+            answer = WhyNot(trace, pass_name).about_node(original.matched[0])
             reasons = [reason for reason in answer.reasons if reason.rule == original.rule]
         blamed += 1
         wrong += (

@@ -29,7 +29,9 @@ def assert_runs(device):
 
 def spoil(patch, writer, old, new):
     write = getattr(program, writer)
-    patch.setattr(program, writer, lambda stage: replace(write(stage), code=write(stage).code.replace(old, new)))
+    patch.setattr(
+        program, writer, lambda schedule: replace(write(schedule), code=write(schedule).code.replace(old, new))
+    )
 
 
 @pytest.mark.parametrize(

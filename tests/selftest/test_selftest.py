@@ -47,9 +47,9 @@ def test_the_cases_meet_every_schedule_dtype_operator_and_library_call():
         met |= {node.op for node in graph} | {node.type.dtype for node in graph.of_op("Input")}
         for launch in lower(optimize(graph, without=case.without).graph_at()).launches:
             if isinstance(launch, KernelLaunch):
-                stage = launch.stage
-                form = "sliced" if stage.slices > 1 else "whole" if stage.holds_row else "looping"
-                met |= {(stage.kind, form), (stage.kind, stage.workers)}
+                schedule = launch.schedule
+                form = "sliced" if schedule.slices > 1 else "whole" if schedule.holds_row else "looping"
+                met |= {(schedule.kind, form), (schedule.kind, schedule.workers)}
             elif isinstance(launch, GemmLaunch):
                 met.add(("product", launch.dtype))
             else:
@@ -94,7 +94,7 @@ def test_the_command_prints_and_saves_its_checks(tmp_path, capsys):
 def test_a_faulty_kernel_fails_its_own_check_only(old, new, problem, monkeypatch, capsys):
     write = program.c_source
     monkeypatch.setattr(
-        program, "c_source", lambda stage: replace(write(stage), code=write(stage).code.replace(old, new))
+        program, "c_source", lambda schedule: replace(write(schedule), code=write(schedule).code.replace(old, new))
     )
     assert selftest("--device", "cpu", "--json") == 1
     checks = json.loads(capsys.readouterr().out)["checks"]

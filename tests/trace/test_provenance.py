@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gkviewer.analysis.tensor_stats import BINS, values_of
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.ir.tensor import Tensor
 from gkviewer.trace.provenance import Provenance
 from tests.support import nodes_of, trace_of
@@ -25,7 +25,7 @@ def trace():
 
 @pytest.fixture
 def provenance(trace):
-    return Provenance(Atlas.of(trace).history, len(trace.steps))
+    return Provenance(TraceIndex.of(trace).history, len(trace.steps))
 
 
 def id_of(trace, name):

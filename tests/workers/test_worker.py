@@ -5,7 +5,7 @@ import time
 import pytest
 
 from gkviewer.support.errors import GkError
-from gkviewer.workers.worker import Job, Resident, Worker
+from gkviewer.workers.worker import CachedArgument, Job, Worker
 
 
 def halve(report, number):
@@ -69,7 +69,7 @@ def test_a_file_in_the_working_folder_never_stands_in_for_a_module(ask, tmp_path
 
 
 def test_a_resident_argument_is_sent_once_and_again_to_a_new_process(ask):
-    first, second = Resident([1]), Resident([2])
+    first, second = CachedArgument([1]), CachedArgument([2])
     assert ask(identify, first) == ask(identify, first)
     assert ask(identify, second)[0][1][1] == [2]
     ask(crash)

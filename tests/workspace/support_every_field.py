@@ -5,10 +5,10 @@ from math import inf, nan
 import numpy as np
 
 from gkviewer.comparison.by_pass import PassTime
-from gkviewer.comparison.fp16_transfer import Narrowed
-from gkviewer.comparison.profile import Side
+from gkviewer.comparison.fp16_transfer import Fp16Transfer
+from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.result import Blame, Comparison
-from gkviewer.comparison.verdict import Agreement, Verdict
+from gkviewer.comparison.verdict import OutputResult, Verdict
 from gkviewer.debug.bisect import Bisection
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -16,9 +16,9 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
-from gkviewer.trace.rule_info import Part, RuleCard
+from gkviewer.trace.rule_info import PreviewNode, RuleInfo
 from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
-from gkviewer.workspace.gkv import Work
+from gkviewer.workspace.gkv import SavedWorkspace
 
 WEIGHTS = np.arange(1100, dtype=np.float32)
 
@@ -54,12 +54,12 @@ def _trace():
         Node(9, "Output", (8,), TupleType((UNKNOWN,)), {"names": None}, function="body"),
     ]
     guards = (("keeps-shape", "The shape stays."), ("finite", "Nothing overflows."))
-    sketch = (Part("Mul", ("x", "1"), (), "product"), Part("Tanh", (), (0,)))
-    fixed, result = (("finite", "only a run can tell"),), (Part("", ("x",), ()),)
-    rule = RuleCard(
+    sketch = (PreviewNode("Mul", ("x", "1"), (), "product"), PreviewNode("Tanh", (), (0,)))
+    fixed, result = (("finite", "only a run can tell"),), (PreviewNode("", ("x",), ()),)
+    rule = RuleInfo(
         "drop-one", "x * 1 → x", "rounding", "x * 1", guards, fixed, ("finite",), sketch, True, "r.py, line 3"
     )
-    label = RuleCard("relabel", "Moves a node.", "exact", is_rewrite=False)
+    label = RuleInfo("relabel", "Moves a node.", "exact", is_rewrite=False)
     copy, rewired = Node(10, "Neg", (0,), rows), nodes[3].changed(inputs=(10,))
     edit = {10: (None, copy), 3: (nodes[3], rewired), 2: (nodes[2], None), 1: (nodes[1], None)}
     said = ("a note", ("z: it is wrong",), (("keeps-shape", "it grows"),), result, {10: 2})
@@ -89,15 +89,15 @@ def _comparison():
         device="gpu",
         hardware="Some GPU",
         device_fuses=True,
-        outputs=[Agreement("out/z", "f32[2, 2, 3]", Verdict.DIFFERENT, inf, 1e-7, 0.5, "at [0], 1 became inf")],
-        before=Side(before, Timing((10.0, 11.0, 12.0)), 0.5, 4400),
-        after=Side(after, Timing((3.0, 3.5, 4.0)), 0.25, 2200),
+        outputs=[OutputResult("out/z", "f32[2, 2, 3]", Verdict.DIFFERENT, inf, 1e-7, 0.5, "at [0], 1 became inf")],
+        before=RunProfile(before, Timing((10.0, 11.0, 12.0)), 0.5, 4400),
+        after=RunProfile(after, Timing((3.0, 3.5, 4.0)), 0.25, 2200),
         problems=["z: it is wrong"],
         made_up=["x"],
         picked_sizes={"batch": 2},
         passed_over="A second GPU is busy.",
         ranks=2,
-        narrowed=[Narrowed("y", "f32[2, 2, 3]", 24, 70000.0, 0.001, 2, 1)],
+        narrowed=[Fp16Transfer("y", "f32[2, 2, 3]", 24, 70000.0, 0.001, 2, 1)],
         blame=Blame(1, "drop-one", ("keeps-shape",)),
         bandwidth=2e12,
         replaced=[{0: 0.5, 1: 1.0}],
@@ -110,4 +110,4 @@ def every_field():
         (0, 2), "numpy", 3, 2, "old-pass", "relabel", "z", 1, "M", 2, 3, "z", "1 became inf", Verdict.DIFFERENT
     )
     view = {"step": 1, "zoom": 1.5, "open": [1, {"a": None}]}
-    return Work(_trace(), "every field", _comparison(), (0, 2), found, view, rule_files=("r.py",))
+    return SavedWorkspace(_trace(), "every field", _comparison(), (0, 2), found, view, rule_files=("r.py",))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gkviewer
-from gkviewer.analysis.summary import Summary
+from gkviewer.analysis.summary import GraphSummary
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.workspace.examples import EXAMPLES
 from tests.support import compared, run
@@ -19,7 +19,7 @@ def test_it_is_a_small_file_of_a_full_sized_network_whose_first_step_fuses_adam(
     sizes = {node.name: node.type.size for node in trace.graph.of_op("Parameter")}
     assert EXAMPLES[0].path.stat().st_size < 100_000
     assert sizes["0.weight"] == 784 * 512
-    assert Summary.of(trace.graph).weight_bytes >= 4 * sum(sizes.values())
+    assert GraphSummary.of(trace.graph).weight_bytes >= 4 * sum(sizes.values())
     assert trace.steps[0].pass_name == "adam-fusion"
 
 

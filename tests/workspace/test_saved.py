@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 
 import gkviewer
-from gkviewer.comparison.result import Conditions
+from gkviewer.comparison.result import RunConditions
 from gkviewer.comparison.verdict import Tolerance
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.rule_diagram import rule_diagram
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -23,7 +23,7 @@ from gkviewer.ir.types import DType, TensorType, TupleType
 from gkviewer.ops import OPERATORS
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
-from gkviewer.workspace.gkv import Work, load_work, save_work
+from gkviewer.workspace.gkv import SavedWorkspace, load_work, save_work
 from tests.support import assert_results, compared, model, run
 from tests.workspace.support_every_field import WEIGHTS, every_field
 from tests.workspace.support_saved import EVERY_FIELD, assert_same_results, assert_same_trace, members_of, reopened
@@ -38,7 +38,7 @@ def weights_of(work):
 def work_with(*tensors):
     nodes = [Node(id, "Const", (), tensor.type, {"value": tensor}) for id, tensor in enumerate(tensors)]
     output = Node(len(nodes), "Output", tuple(range(len(nodes))), TupleType(tuple(each.type for each in tensors)))
-    return Work(Trace(Graph([*nodes, output])), "constants")
+    return SavedWorkspace(Trace(Graph([*nodes, output])), "constants")
 
 
 def test_every_field_comes_back(tmp_path):
@@ -55,7 +55,7 @@ def test_every_field_comes_back(tmp_path):
 def test_a_training_step_reopens_with_the_same_steps_and_results(path, tmp_path):
     trace = gkviewer.optimize(gkviewer.load(path))
     comparison = compared(trace)
-    work = Work(trace, path.stem, comparison, (0, len(trace.steps)))
+    work = SavedWorkspace(trace, path.stem, comparison, (0, len(trace.steps)))
     loaded = reopened(work, tmp_path, with_weights=True)
     assert_same_trace(trace, loaded.trace)
     assert_same_results(work, loaded)
@@ -143,7 +143,7 @@ def test_an_operator_that_is_no_longer_known_opens_as_opaque(monkeypatch):
     trace = load_work(EVERY_FIELD).trace
     node = trace.graph_at()[3]
     assert (node.op, node.shown_op, node.kernel) == ("Opaque", "Tanh", "M")
-    assert Atlas.of(trace).history.sizes == [10, 9, 9]
+    assert TraceIndex.of(trace).history.sizes == [10, 9, 9]
     assert trace.steps[0].rule.sketch[1].operands == ("Tanh",)
     assert len(rule_diagram(trace.steps[0].rule.sketch).boxes) == 2
 
@@ -157,7 +157,7 @@ def test_a_release_that_lacks_an_operator_saves_it_again_unharmed(monkeypatch, t
 
 
 def test_results_keep_how_and_when_they_were_run_however_often_they_are_saved(tmp_path):
-    conditions = Conditions(2**70, ("x",), Tolerance(0, 1e-3), "0.0.9", "2025-01-01T00:00:00Z")
+    conditions = RunConditions(2**70, ("x",), Tolerance(0, 1e-3), "0.0.9", "2025-01-01T00:00:00Z")
     work = every_field()
     work = reopened(
         reopened(replace(work, comparison=replace(work.comparison, conditions=conditions)), tmp_path), tmp_path

@@ -9,11 +9,11 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile
 
 import pytest
 
-from gkviewer.analysis.summary import Summary
+from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.diagram.diagram import diagram_of
 from gkviewer.drawing.diagram.text_diff import text_lines
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.rule_diagram import rule_diagram
 from gkviewer.drawing.subject import Subject
 from gkviewer.export.report import write_report
@@ -134,14 +134,14 @@ def mutated(members, chance):
 
 def show_all_of(work, folder):
     trace = pickle.loads(pickle.dumps(work.trace))
-    atlas, declines = Atlas.of(trace), [each for record in trace.passes for each in record.not_applied]
-    Summary.of(trace.graph)
-    assert len(trace.graph_at()) == atlas.history.sizes[-1]
-    steps = [Subject.of_step(atlas.history, number) for number in range(len(trace.steps) + 1)]
+    trace_index, declines = TraceIndex.of(trace), [each for record in trace.passes for each in record.not_applied]
+    GraphSummary.of(trace.graph)
+    assert len(trace.graph_at()) == trace_index.history.sizes[-1]
+    steps = [Subject.of_step(trace_index.history, number) for number in range(len(trace.steps) + 1)]
     for subject in (*steps, *map(Subject.of_decline, declines)):
         for view in (View(), View(whole=True, ordering=True)):
-            diagram_of(atlas, subject, view)
-            text_lines(atlas.history, subject, view)
+            diagram_of(trace_index, subject, view)
+            text_lines(trace_index.history, subject, view)
     for site in (*trace.steps, *declines):
         rule_diagram(site.rule.sketch)
         rule_diagram(site.replacement)

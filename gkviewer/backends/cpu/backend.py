@@ -15,14 +15,14 @@ from pathlib import Path
 import numpy as np
 
 from gkviewer.backends.cpu.compiler import REMEDY, CCompiler
-from gkviewer.backends.cpu.thread_pool import Call, Job, Team, thread_count
+from gkviewer.backends.cpu.thread_pool import Call, CallBatch, ThreadPool, thread_count
 from gkviewer.codegen.c.dialect import C
 from gkviewer.codegen.cost import instruction_count
 from gkviewer.codegen.plan import copy_plan
-from gkviewer.codegen.schedule import schedule
+from gkviewer.codegen.schedule import choose_schedule
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, DType, TensorType
-from gkviewer.runtime.backend import DeviceUnavailable, Executable, Progress, Values
+from gkviewer.runtime.backend import DeviceUnavailable, Executable, Progress, RunValues
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program, TemplateLaunch
 from gkviewer.runtime.timing import time_in_turn
@@ -45,7 +45,7 @@ class CpuDevice:
         threads = thread_count()
         try:
             self.compiler = CCompiler()
-            self.team = Team(self.compiler, threads)
+            self.thread_pool = ThreadPool(self.compiler, threads)
         except DeviceUnavailable:
             raise
         except GkError as error:
@@ -72,8 +72,8 @@ def _in_f32(product: GemmLaunch, scratch: int) -> list[Launch]:
     for number, (buffer, shape) in enumerate(zip(product.buffers, product.shapes, strict=True)):
         ends = [(product.dtype, buffer), (DType.F32, scratch + number)]
         (source, read), (target, written) = ends[::-1] if number == 2 else ends
-        (stage,) = schedule(copy_plan(source, math.prod(shape), target))
-        conversions.append(KernelLaunch(product.title, product.nodes, [read, written], stage))
+        (schedule,) = choose_schedule(copy_plan(source, math.prod(shape), target))
+        conversions.append(KernelLaunch(product.title, product.nodes, [read, written], schedule))
     widened = replace(product, dtype=DType.F32, buffers=[scratch, scratch + 1, scratch + 2])
     return [*conversions[:2], widened, conversions[2]]
 
@@ -86,7 +86,7 @@ def _kernels_of(launch: Launch) -> Iterator[tuple[KernelLaunch | TemplateLaunch,
 
 
 def _weight(kernel: KernelLaunch | TemplateLaunch) -> int:
-    arithmetic = instruction_count(kernel.stage) if isinstance(kernel, KernelLaunch) else 0
+    arithmetic = instruction_count(kernel.schedule) if isinstance(kernel, KernelLaunch) else 0
     return kernel.bytes_moved + int(arithmetic) // _INSTRUCTIONS_FOR_A_BYTE
 
 
@@ -103,7 +103,7 @@ def _bytes_of(array: Array) -> Array:
 
 class _Compiled:
     def __init__(self, device: CpuDevice, program: Program, stored: Mapping[int, Array], progress: Progress) -> None:
-        self._team = device.team
+        self._thread_pool = device.thread_pool
         self._program = program
         sizes, scratch = [*program.sizes, 0, 0, 0], len(program.sizes)
         self._launches: list[list[Launch]] = []
@@ -118,7 +118,7 @@ class _Compiled:
                 self._launches.append([launch])
         require_memory(sum(sizes), "its tensors")
         kernels = [each for group in self._launches for launch in group for each in _kernels_of(launch)]
-        functions = device.compiler.addresses((kernel.c for kernel, _ in kernels), device.team.size, progress)
+        functions = device.compiler.addresses((kernel.c for kernel, _ in kernels), device.thread_pool.size, progress)
         borrowed = {*program.constants, *(buffer for id, buffer in program.stored.items() if id not in program.written)}
         self._buffers = [_aligned(0 if buffer in borrowed else size) for buffer, size in enumerate(sizes)]
         for buffer, tensor in program.constants.items():
@@ -148,18 +148,20 @@ class _Compiled:
             return [self._calls[id(kernel)] for kernel, _ in _kernels_of(launch)]
 
         def is_small(launch: Launch) -> bool:
-            return not isinstance(launch, GemmLaunch) and not self._team.helpers_for(calls_of(launch))
+            return not isinstance(launch, GemmLaunch) and not self._thread_pool.helpers_for(calls_of(launch))
 
         actions: list[_Action] = []
         for small, group in groupby(launches, is_small):
             if small:
-                actions.append(Job(self._team, [call for launch in group for call in calls_of(launch)]))
+                actions.append(CallBatch(self._thread_pool, [call for launch in group for call in calls_of(launch)]))
                 continue
             for launch in group:
                 if isinstance(launch, GemmLaunch):
                     actions.append(partial(self._multiply, launch))
                 else:
-                    actions.append(Job(self._team, calls_of(launch), self._team.helpers_for(calls_of(launch))))
+                    actions.append(
+                        CallBatch(self._thread_pool, calls_of(launch), self._thread_pool.helpers_for(calls_of(launch)))
+                    )
         return actions
 
     def _multiply(self, product: GemmLaunch, repeats: int) -> None:
@@ -179,14 +181,14 @@ class _Compiled:
         for id, type_ in self._program.written.items():
             self._view(self._program.stored[id], type_)[...] = self._stored[id]
 
-    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+    def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         program = self._program
         if stored:
             self._take(stored)
         self._reset()
         _timed(self._actions, 1)
         outputs = [self._view(buffer, type_).copy() for buffer, type_ in program.outputs]
-        return Values(outputs, {id: self._view(program.stored[id], t).copy() for id, t in program.written.items()})
+        return RunValues(outputs, {id: self._view(program.stored[id], t).copy() for id, t in program.written.items()})
 
     def time(self, repeats: int) -> float:
         self._reset()

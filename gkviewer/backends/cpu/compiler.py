@@ -13,7 +13,7 @@ from pathlib import Path
 
 from gkviewer.backends.cpu.toolchain import Toolchain, toolchain_for
 from gkviewer.codegen.c.dialect import C
-from gkviewer.codegen.source import Source
+from gkviewer.codegen.source import KernelSource
 from gkviewer.runtime.backend import DeviceUnavailable, Progress
 from gkviewer.runtime.cache import cache_entry, is_whole, note_use, seal, writing
 from gkviewer.support.errors import GkError
@@ -29,7 +29,7 @@ _FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-
 class CCompiler:
     def __init__(self, toolchain: Toolchain | None = None) -> None:
         self._toolchain = toolchain = toolchain or toolchain_for(sys.platform, platform.machine())
-        self._addresses: dict[Source, int] = {}
+        self._addresses: dict[KernelSource, int] = {}
         failures: list[GkError] = []
         # A compiler may be only a stub, as on a new Mac, or too old to know this processor.
         for command, tuning in product(toolchain.commands(), (toolchain.tuning, ())):
@@ -68,7 +68,7 @@ class CCompiler:
             seal(path)
         return path
 
-    def addresses(self, sources: Iterable[Source], threads: int, progress: Progress) -> dict[Source, int]:
+    def addresses(self, sources: Iterable[KernelSource], threads: int, progress: Progress) -> dict[KernelSource, int]:
         """Of each kernel's function. Those that are in no cached library are compiled."""
         missing = [
             source for source in dict.fromkeys(sources) if source not in self._addresses and not self._load(source)
@@ -87,7 +87,7 @@ class CCompiler:
     def _entry(self, suffix: str, text: str) -> Path:
         return cache_entry(suffix, self._command, self._identity, self._flags, text)
 
-    def _load(self, source: Source) -> bool:
+    def _load(self, source: KernelSource) -> bool:
         """A kernel's entry in the cache names the library that holds it."""
         entry = self._entry(".in", source.text)
         with suppress(OSError, AttributeError, ValueError):
@@ -96,10 +96,10 @@ class CCompiler:
                 note_use(entry)
         return source in self._addresses
 
-    def _keep(self, source: Source, library: ctypes.CDLL, entry: Path) -> None:
+    def _keep(self, source: KernelSource, library: ctypes.CDLL, entry: Path) -> None:
         self._addresses[source] = ctypes.cast(getattr(library, f"kernel_{entry.stem}"), ctypes.c_void_p).value or 0
 
-    def _build(self, sources: Sequence[Source]) -> None:
+    def _build(self, sources: Sequence[KernelSource]) -> None:
         entries = {source: self._entry(".in", source.text) for source in sources}
         head = f"{self._toolchain.exporting}void kernel_"
         code = "\n".join(s.code.replace(f"void {s.name}(", f"{head}{entries[s].stem}(") for s in sources)

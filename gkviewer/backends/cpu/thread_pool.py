@@ -39,7 +39,7 @@ def thread_count() -> int:
     return int(setting)
 
 
-class Team:
+class ThreadPool:
     def __init__(self, compiler: CCompiler, size: int) -> None:
         self.size = size
         self.helpers = ThreadPoolExecutor(max(size - 1, 1), "gkviewer kernels")
@@ -53,11 +53,11 @@ class Team:
         return max(0, min(self.size, tasks, 2 * weight // MIN_SHARED_BYTES) - 1)
 
 
-class Job:
+class CallBatch:
     """Calls that run with one trip into C: in order on this thread or, if they have helpers, in any order."""
 
-    def __init__(self, team: Team, calls: Sequence[Call], helpers: int = 0) -> None:
-        self._team = team
+    def __init__(self, thread_pool: ThreadPool, calls: Sequence[Call], helpers: int = 0) -> None:
+        self._thread_pool = thread_pool
         self._helpers = helpers
         self._titles: list[str] = []
         shares, total = list[tuple[int, ...]](), sum(call.weight for call in calls)
@@ -70,13 +70,13 @@ class Job:
         self._list = self._shares.ctypes.data, len(shares)
 
     def __call__(self, repeats: int = 1) -> None:
-        work = self._team.work
+        work = self._thread_pool.work
         if not self._helpers:
             self._check(work(*self._list, repeats, ctypes.byref(ctypes.c_longlong())))
             return
         for _ in range(repeats):
             arguments = *self._list, 1, ctypes.byref(ctypes.c_longlong())
-            helpers = [self._team.helpers.submit(work, *arguments) for _ in range(self._helpers)]
+            helpers = [self._thread_pool.helpers.submit(work, *arguments) for _ in range(self._helpers)]
             try:
                 fault = work(*arguments)
             finally:  # also after Ctrl+C, since they write to buffers that are then freed

@@ -12,7 +12,7 @@ from gkviewer.backends.cuda.driver import driver_version
 from gkviewer.backends.cuda.executable import GpuExecutable
 from gkviewer.backends.cuda.timing import cache_bytes
 from gkviewer.codegen.cuda.dialect import CUDA
-from gkviewer.codegen.source import Source
+from gkviewer.codegen.source import KernelSource
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.runtime.backend import DeviceUnavailable, Executable, Progress
@@ -42,10 +42,10 @@ class GpuDevice:
         self.hardware = card.name
         self.beyond_cache_bytes = max(10 * cache_bytes(self), _LEAST_COPY_BYTES)
         self.architecture = card.architecture
-        self._functions: dict[Source, Any] = {}
+        self._functions: dict[KernelSource, Any] = {}
         self._fault = ""
 
-    def require_unspoilt(self) -> None:
+    def check_no_sticky_error(self) -> None:
         if self._fault:
             raise DeviceUnavailable(f"CUDA refuses all work since a fault ({self._fault})", "start Python again")
 
@@ -69,7 +69,7 @@ class GpuDevice:
         """CuPy keeps what was freed, for its own next use. cuBLAS, modules and other programs cannot have that."""
         self.cupy.get_default_memory_pool().free_all_blocks()
 
-    def function(self, source: Source) -> Any:
+    def function(self, source: KernelSource) -> Any:
         return self._functions[source]
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:

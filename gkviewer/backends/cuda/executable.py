@@ -10,7 +10,7 @@ import numpy as np
 
 from gkviewer.backends.cuda.timing import LaunchTimer, cache_bytes, capture, replay_us
 from gkviewer.ir.types import Array, TensorType
-from gkviewer.runtime.backend import Values
+from gkviewer.runtime.backend import RunValues
 from gkviewer.runtime.program import GemmLaunch, Launch, Program
 from gkviewer.runtime.timing import time_in_turn
 
@@ -65,14 +65,14 @@ class GpuExecutable:
         for id in ids:
             self._upload(self._program.stored[id], self._stored[id])
 
-    def run(self, stored: Mapping[int, Array] | None = None) -> Values:
+    def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         program, self._stored = self._program, stored or self._stored
         with self._device.working():
             self._reset(program.stored if stored else program.written)
             self._graph.launch(self._device.stream)
             self._device.stream.synchronize()
             outputs = [self._download(buffer, type_) for buffer, type_ in program.outputs]
-            return Values(outputs, {id: self._download(program.stored[id], t) for id, t in program.written.items()})
+            return RunValues(outputs, {id: self._download(program.stored[id], t) for id, t in program.written.items()})
 
     def time(self, repeats: int) -> float:
         with self._device.working():

@@ -1,4 +1,4 @@
-"""C source for one stage: a loop over tasks, whose innermost loops a compiler can vectorise."""
+"""C source for one schedule: a loop over tasks, whose innermost loops a compiler can vectorise."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 
 from gkviewer.codegen.axes import Axis, joined
 from gkviewer.codegen.c.dialect import C
-from gkviewer.codegen.c.loops import VECTOR, Nest, nest_of
+from gkviewer.codegen.c.loops import VECTOR, LoopNest, loop_nest_of
 from gkviewer.codegen.index import Index, coordinates
 from gkviewer.codegen.plan import COLUMN, ROW, Store
-from gkviewer.codegen.schedule import LANE, SLICE, Stage
-from gkviewer.codegen.source import Source, Writer
+from gkviewer.codegen.schedule import LANE, SLICE, Schedule
+from gkviewer.codegen.source import KernelSource, SourceWriter
 from gkviewer.codegen.syntax import held_as
 from gkviewer.ir.types import DType
 
@@ -26,15 +26,15 @@ def c_head(name: str) -> str:
     return f"void {name}(void* const* buffers, {INDEX} first_task, {INDEX} end_task)"
 
 
-def c_source(stage: Stage) -> Source:
-    out = _CWriter(stage, nest_of(stage))
+def c_source(schedule: Schedule) -> KernelSource:
+    out = _CWriter(schedule, loop_nest_of(schedule))
     out.write()
-    return Source.of(out.kernel_name, out.lines, C)
+    return KernelSource.of(out.kernel_name, out.lines, C)
 
 
-class _CWriter(Writer):
-    def __init__(self, stage: Stage, nest: Nest) -> None:
-        super().__init__(stage, C, INDEX)
+class _CWriter(SourceWriter):
+    def __init__(self, schedule: Schedule, nest: LoopNest) -> None:
+        super().__init__(schedule, C, INDEX)
         self._nest = nest
         self._variables = {ROW: joined(nest.rows), COLUMN: joined(nest.columns)}
         self._ranges: dict[Axis, tuple[str, str]] = {}
@@ -42,16 +42,16 @@ class _CWriter(Writer):
         self._room = HELD_BYTES
         self._axes: list[set[str]] = []
         """For each instruction, the axes that its value depends on."""
-        for instruction in stage.plan.instructions:
+        for instruction in schedule.plan.instructions:
             own = instruction.offset.substitute(self._variables).variables
             self._axes.append({*own, *(axis for arg in instruction.args for axis in self._axes[arg])})
-            if len(self._axes) - 1 in stage.phases.reductions:
+            if len(self._axes) - 1 in schedule.phases.reductions:
                 self._axes[-1] = {axis.name for axis in nest.rows}
 
     def write(self) -> None:
         self.line(f"// {self._nest.summary}".replace("×", "x"))
         with self.block(c_head(self.kernel_name)):
-            for position, buffer in enumerate(self.stage.buffers):
+            for position, buffer in enumerate(self.schedule.buffers):
                 self.pointer(buffer, f"{{type}} restrict {{name}} = buffers[{position}];")
             with self.block(f"for ({INDEX} task = first_task; task < end_task; ++task)"):
                 self._locate_task()
@@ -74,11 +74,11 @@ class _CWriter(Writer):
             elif axis.size > 1:
                 self.line(f"const {INDEX} {axis.name} = {place};")
         for axis in nest.columns:
-            ends = (f"{each} * {axis.size} / {self.stage.slices}" for each in (SLICE, f"({SLICE} + 1)"))
+            ends = (f"{each} * {axis.size} / {self.schedule.slices}" for each in (SLICE, f"({SLICE} + 1)"))
             self._ranges[axis] = (next(ends), next(ends)) if axis == nest.sliced else ("0", str(axis.size))
 
     def _reduce(self) -> None:
-        phases, across = self.stage.phases, self._nest.rows[-1:] if self._nest.kind == "column" else []
+        phases, across = self.schedule.phases, self._nest.rows[-1:] if self._nest.kind == "column" else []
         for phase in range(phases.count):
             per_row = phases.per_row(phase)
             if across:
@@ -94,12 +94,12 @@ class _CWriter(Writer):
         return {axis.name if start == "0" else f"{axis.name} - {start}": self._nest.blocks[axis]}
 
     def _sweep(self, number: int, across: list[Axis]) -> None:
-        phases, columns, held = self.stage.phases, self._nest.columns, set(self.outer)
+        phases, columns, held = self.schedule.phases, self._nest.columns, set(self.outer)
         reductions, stores = phases.sweeps[number]
         lanes = 1 if across or not reductions else _lanes_for(columns[-1].size)
         for value in () if across else phases.worth_holding(number, held):
             self._hold(value)
-        extents, terms = self._row_extents() if across else {LANE: lanes}, self.plan.columns // self.stage.slices
+        extents, terms = self._row_extents() if across else {LANE: lanes}, self.plan.columns // self.schedule.slices
         for reduction in reductions:
             op, dtype = self.plan.instructions[reduction][:2]
             is_long = op == "ReduceSum" and dtype.widened is DType.F32 and terms // lanes > MAX_TERMS_IN_F32

@@ -1,4 +1,4 @@
-"""A stage as loops for a CPU: which axes there are, and how they are cut into tasks for its threads."""
+"""A schedule as loops for a CPU: which axes there are, and how they are cut into tasks for its threads."""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Literal
 
 from gkviewer.codegen.axes import Axis, axes_of
 from gkviewer.codegen.plan import COLUMN, ROW
-from gkviewer.codegen.schedule import SLICE, Stage, ceil_div
+from gkviewer.codegen.schedule import SLICE, Schedule, ceil_div
 
 TASK_ELEMENTS = 8192
 TILE_EDGE = 32
@@ -18,7 +18,7 @@ COLUMN_BLOCK, REVISITED_COLUMN_BLOCK = 2048, 64
 
 
 @dataclass(frozen=True)
-class Nest:
+class LoopNest:
     kind: Literal["flat", "tile", "row", "column"]
     """row: lanes share a row. column: they take neighbouring rows."""
     rows: list[Axis]
@@ -26,7 +26,7 @@ class Nest:
     blocks: dict[Axis, int]
     """The axes that tasks are spread over, outermost first, and how much of each one task takes."""
     sliced: Axis | None = None
-    """The axis of columns that is cut into the stage's slices."""
+    """The axis of columns that is cut into the schedule's slices."""
 
     @property
     def counts(self) -> list[int]:
@@ -44,25 +44,25 @@ class Nest:
         return f"{work}; {self.tasks:,} task{'s' * (self.tasks > 1)}"
 
 
-def nest_of(stage: Stage) -> Nest:
-    rows = axes_of(stage.plan, ROW, "i")
-    if stage.tiles:
-        tiled = stage.tiles.read_along, rows[-1]
-        return Nest("tile", rows, [], {axis: min(TILE_EDGE, axis.size) if axis in tiled else 1 for axis in rows})
-    if stage.kind == "flat":
-        return Nest("flat", rows, [], _blocks_of_about(TASK_ELEMENTS, rows))
-    columns, blocks = axes_of(stage.plan, COLUMN, "j"), dict.fromkeys(rows, 1)
-    across = rows[-1].size > 1 if stage.kind == "column" else columns[-1].size < VECTOR <= rows[-1].size
+def loop_nest_of(schedule: Schedule) -> LoopNest:
+    rows = axes_of(schedule.plan, ROW, "i")
+    if schedule.tiles:
+        tiled = schedule.tiles.read_along, rows[-1]
+        return LoopNest("tile", rows, [], {axis: min(TILE_EDGE, axis.size) if axis in tiled else 1 for axis in rows})
+    if schedule.kind == "flat":
+        return LoopNest("flat", rows, [], _blocks_of_about(TASK_ELEMENTS, rows))
+    columns, blocks = axes_of(schedule.plan, COLUMN, "j"), dict.fromkeys(rows, 1)
+    across = rows[-1].size > 1 if schedule.kind == "column" else columns[-1].size < VECTOR <= rows[-1].size
     if across:
-        most = REVISITED_COLUMN_BLOCK if stage.phases.revisits_rows or stage.kind == "row" else COLUMN_BLOCK
-        if stage.slices == 1:  # so that there are tasks to share
+        most = REVISITED_COLUMN_BLOCK if schedule.phases.revisits_rows or schedule.kind == "row" else COLUMN_BLOCK
+        if schedule.slices == 1:  # so that there are tasks to share
             most = min(most, max(REVISITED_COLUMN_BLOCK, rows[-1].size // 128 * 16))
         blocks[rows[-1]] = min(most, rows[-1].size)
     sliced = None
-    if stage.slices > 1:
-        blocks = {Axis(SLICE, stage.slices): 1, **blocks}
-        sliced = next((axis for axis in columns if axis.size >= stage.slices), max(columns, key=lambda a: a.size))
-    return Nest("column" if across else "row", rows, columns, blocks, sliced)
+    if schedule.slices > 1:
+        blocks = {Axis(SLICE, schedule.slices): 1, **blocks}
+        sliced = next((axis for axis in columns if axis.size >= schedule.slices), max(columns, key=lambda a: a.size))
+    return LoopNest("column" if across else "row", rows, columns, blocks, sliced)
 
 
 def _blocks_of_about(elements: int, axes: Sequence[Axis]) -> dict[Axis, int]:

@@ -1,4 +1,4 @@
-"""CUDA source for one stage, with its sizes baked in."""
+"""CUDA source for one schedule, with its sizes baked in."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,51 +10,55 @@ from gkviewer.codegen.cuda.transpose import write_tiled
 from gkviewer.codegen.cuda.vector import CudaWriter, Lanes
 from gkviewer.codegen.index import Index
 from gkviewer.codegen.plan import ROW
-from gkviewer.codegen.schedule import LANE, Stage, packed
-from gkviewer.codegen.source import Line, Source
+from gkviewer.codegen.schedule import LANE, Schedule, packed
+from gkviewer.codegen.source import KernelSource, SourceLine
 
 _LEAST_ODD_ROW = 256
 """In shorter ones, every warp would have a pack that straddles two."""
 
 
-def cuda_source(stage: Stage) -> Source:
-    out = CudaWriter(stage, "blockIdx.x")
-    _write(out, f'extern "C" __global__ void __launch_bounds__({stage.threads}) {out.kernel_name}(')
-    return Source.of(out.kernel_name, out.lines, CUDA)
+def cuda_source(schedule: Schedule) -> KernelSource:
+    out = CudaWriter(schedule, "blockIdx.x")
+    _write(out, f'extern "C" __global__ void __launch_bounds__({schedule.threads}) {out.kernel_name}(')
+    return KernelSource.of(out.kernel_name, out.lines, CUDA)
 
 
-def cuda_function(stage: Stage) -> list[Line]:
-    """The stage as a function called `part`, for a launch that it shares. It is told which of its blocks it runs."""
-    out = CudaWriter(stage, "block")
+def cuda_function(schedule: Schedule) -> list[SourceLine]:
+    """The schedule as a function called `part`, for a launch that it shares. It is told which of its blocks it runs."""
+    out = CudaWriter(schedule, "block")
     _write(out, "__device__ __noinline__ void part(const unsigned block,")
     return out.lines
 
 
 def _write(out: CudaWriter, head: str) -> None:
-    stage = out.stage
-    out.line(f"// {stage.summary}".replace("×", "x"))
+    schedule = out.schedule
+    out.line(f"// {schedule.summary}".replace("×", "x"))
     out.line(head)
     with out.indented():
-        for buffer in stage.buffers:
-            out.pointer(buffer, "  {type} __restrict__ {name}" + (") {{" if buffer == stage.buffers[-1] else ","))
-        {"flat": _write_flat, "tile": write_tiled}.get(stage.kind, write_reducing)(out)
+        for buffer in schedule.buffers:
+            out.pointer(buffer, "  {type} __restrict__ {name}" + (") {{" if buffer == schedule.buffers[-1] else ","))
+        {"flat": _write_flat, "tile": write_tiled}.get(schedule.kind, write_reducing)(out)
     out.line("}")
 
 
 def _write_flat(out: CudaWriter) -> None:
-    stage, plan = out.stage, out.plan
-    packs, rest = divmod(plan.rows, stage.lanes)
-    lanes = Lanes(stage.lanes, {ROW: packed("i", packs, stage.lanes)})
-    first = "first" if stage.turns > 1 else "i"
-    out.line(f"const {out.index_type} {first} = {out.block_number} * {stage.threads * stage.turns} + threadIdx.x;")
-    fetched = _fetch_ahead(out, packs, lanes) if stage.turns > 1 else {}
+    schedule, plan = out.schedule, out.plan
+    packs, rest = divmod(plan.rows, schedule.lanes)
+    lanes = Lanes(schedule.lanes, {ROW: packed("i", packs, schedule.lanes)})
+    first = "first" if schedule.turns > 1 else "i"
+    out.line(
+        f"const {out.index_type} {first} = {out.block_number} * {schedule.threads * schedule.turns} + threadIdx.x;"
+    )
+    fetched = _fetch_ahead(out, packs, lanes) if schedule.turns > 1 else {}
     with _each_turn(out):
         with out.block(_within(out, packs)):
             _write_pack(out, lanes, fetched)
         if rest:
             with out.block(f"else if (i < {packs + rest})"):
                 out.line(f"const {out.index_type} last = i - {packs};")
-                out.section(plan.needed, plan.stores, Lanes(1, {ROW: Index.over("last", rest) + packs * stage.lanes}))
+                out.section(
+                    plan.needed, plan.stores, Lanes(1, {ROW: Index.over("last", rest) + packs * schedule.lanes})
+                )
 
 
 def _write_pack(out: CudaWriter, lanes: Lanes, fetched: dict[int, str]) -> None:
@@ -76,7 +80,7 @@ def _fetch_ahead(out: CudaWriter, packs: int, lanes: Lanes) -> dict[int, str]:
     loads = {n: pack for n in out.plan.needed if not out.plan.instructions[n].args and (pack := out.pack_of(n, lanes))}
     for number in loads:
         type_ = out.pack_type(out.plan.instructions[number].buffer, lanes)
-        out.line(f"{type_} pack_{number}[{out.stage.turns}];", out.nodes_of(number))
+        out.line(f"{type_} pack_{number}[{out.schedule.turns}];", out.nodes_of(number))
     if loads:
         with _each_turn(out), out.block(_within(out, packs)):
             for number, pack in loads.items():
@@ -86,11 +90,11 @@ def _fetch_ahead(out: CudaWriter, packs: int, lanes: Lanes) -> dict[int, str]:
 
 @contextmanager
 def _each_turn(out: CudaWriter) -> Iterator[None]:
-    with out.block(out.counted("turn", out.stage.turns), "unroll"):
-        if out.stage.turns > 1:
-            out.line(f"const {out.index_type} i = first + turn * {out.stage.threads};")
+    with out.block(out.counted("turn", out.schedule.turns), "unroll"):
+        if out.schedule.turns > 1:
+            out.line(f"const {out.index_type} i = first + turn * {out.schedule.threads};")
         yield
 
 
 def _within(out: CudaWriter, packs: int) -> str | None:
-    return None if out.stage.grid[0] * out.stage.threads * out.stage.turns == packs else f"if (i < {packs})"
+    return None if out.schedule.grid[0] * out.schedule.threads * out.schedule.turns == packs else f"if (i < {packs})"

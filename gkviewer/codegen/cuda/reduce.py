@@ -13,12 +13,12 @@ _MAX_UNROLLED = 64
 
 
 def write_reducing(out: CudaWriter) -> None:
-    stage, phases = out.stage, out.stage.phases
+    schedule, phases = out.schedule, out.schedule.phases
     live = _locate_thread(out)
-    row_lanes = stage.lanes if stage.kind == "column" else 1
-    narrow = Lanes(row_lanes, {ROW: packed(ROW, stage.row_packs, row_lanes)})
+    row_lanes = schedule.lanes if schedule.kind == "column" else 1
+    narrow = Lanes(row_lanes, {ROW: packed(ROW, schedule.row_packs, row_lanes)})
     wide = Lanes(
-        stage.lanes, {**narrow.variables, COLUMN: packed(COLUMN, stage.column_packs, stage.lanes // row_lanes)}
+        schedule.lanes, {**narrow.variables, COLUMN: packed(COLUMN, schedule.column_packs, schedule.lanes // row_lanes)}
     )
     for phase in range(phases.count):
         if row_lanes > 1:
@@ -27,7 +27,7 @@ def write_reducing(out: CudaWriter) -> None:
         if phase < len(phases.sweeps):
             _sweep(out, phase, narrow, wide, live)
     if phases.narrow_stores:
-        if stage.workers > 1 and any(store.buffer in stage.loaded for store in phases.narrow_stores):
+        if schedule.workers > 1 and any(store.buffer in schedule.loaded for store in phases.narrow_stores):
             out.line("__syncthreads();  // the row's other threads have read the old values")
         with out.block(f"if (worker == 0{f' && {live}' if live else ''})"):
             out.section([], phases.narrow_stores, narrow)
@@ -35,62 +35,71 @@ def write_reducing(out: CudaWriter) -> None:
 
 def _locate_thread(out: CudaWriter) -> str | None:
     """Returns the test for having a row, if the last block has threads with none."""
-    stage = out.stage
-    across, along = ("/", "%") if stage.kind == "row" else ("%", "/")
-    unit = stage.workers if stage.kind == "row" else stage.width
-    row = f"{out.block_number} * {stage.width} + threadIdx.x {across} {unit}" if stage.width > 1 else out.block_number
-    ragged = stage.row_packs % stage.width != 0
+    schedule = out.schedule
+    across, along = ("/", "%") if schedule.kind == "row" else ("%", "/")
+    unit = schedule.workers if schedule.kind == "row" else schedule.width
+    row = (
+        f"{out.block_number} * {schedule.width} + threadIdx.x {across} {unit}"
+        if schedule.width > 1
+        else out.block_number
+    )
+    ragged = schedule.row_packs % schedule.width != 0
     out.line(f"const unsigned worker = threadIdx.x {along} {unit};")
-    if stage.slices > 1:
+    if schedule.slices > 1:
         out.line(f"const unsigned {SLICE} = blockIdx.y;")
     if ragged:
         out.line("// Threads past the last row repeat it and store nothing, so that all reach the barriers.")
-        out.line(f"const bool live = {row} < {stage.row_packs};")
-    out.line(f"const {out.index_type} {ROW} = {f'live ? {row} : {stage.row_packs - 1}' if ragged else row};")
+        out.line(f"const bool live = {row} < {schedule.row_packs};")
+    out.line(f"const {out.index_type} {ROW} = {f'live ? {row} : {schedule.row_packs - 1}' if ragged else row};")
     return "live" if ragged else None
 
 
 def _sweep(out: CudaWriter, number: int, narrow: Lanes, wide: Lanes, live: str | None) -> None:
-    stage, phases, held = out.stage, out.stage.phases, set(out.outer)
+    schedule, phases, held = out.schedule, out.schedule.phases, set(out.outer)
     reductions, stores = phases.sweeps[number]
-    if stage.holds_row:
-        out.declare(phases.worth_holding(number, held), {"trip": stage.trips, LANE: stage.lanes})
+    if schedule.holds_row:
+        out.declare(phases.worth_holding(number, held), {"trip": schedule.trips, LANE: schedule.lanes})
     out.declare(reductions, {LANE: narrow.size})
     with out.each_lane(narrow.size if reductions else 1):
         for reduction in reductions:
             out.start(reduction)
     with _each_trip(out):
         out.section(phases.computed_in(number, held), stores, wide, reductions, live)
-    with out.each_lane(narrow.size if reductions and stage.workers > 1 else 1):
-        for reduction in reductions if stage.workers > 1 else ():
+    with out.each_lane(narrow.size if reductions and schedule.workers > 1 else 1):
+        for reduction in reductions if schedule.workers > 1 else ():
             _combine(out, reduction)
 
 
 @contextmanager
 def _each_trip(out: CudaWriter) -> Iterator[None]:
     """No trip but the last is under a test, so that the compiler can issue the loads of several together."""
-    stage, index = out.stage, out.index_type
-    first, step = f"{SLICE} * {stage.workers} + worker" if stage.slices > 1 else "worker", stage.slices * stage.workers
-    if stage.trips * stage.lanes > _MAX_UNROLLED:
-        head = f"for ({index} {COLUMN} = {first}; {COLUMN} < {stage.column_packs}; {COLUMN} += {step})"
-        with out.block(head, f"unroll {4 if stage.lanes > 2 else 8}"):
+    schedule, index = out.schedule, out.index_type
+    first, step = (
+        f"{SLICE} * {schedule.workers} + worker" if schedule.slices > 1 else "worker",
+        schedule.slices * schedule.workers,
+    )
+    if schedule.trips * schedule.lanes > _MAX_UNROLLED:
+        head = f"for ({index} {COLUMN} = {first}; {COLUMN} < {schedule.column_packs}; {COLUMN} += {step})"
+        with out.block(head, f"unroll {4 if schedule.lanes > 2 else 8}"):
             yield
         return
-    whole_trips = f"trip < {stage.trips - 1} || " if stage.trips > 1 else ""
-    with out.block(f"for (unsigned trip = 0; trip < {stage.trips}; ++trip)", "unroll"):
+    whole_trips = f"trip < {schedule.trips - 1} || " if schedule.trips > 1 else ""
+    with out.block(f"for (unsigned trip = 0; trip < {schedule.trips}; ++trip)", "unroll"):
         out.line(f"const {index} {COLUMN} = trip * {step} + {first};")
-        with out.block(f"if ({whole_trips}{COLUMN} < {stage.column_packs})" if stage.column_packs % step else None):
+        with out.block(
+            f"if ({whole_trips}{COLUMN} < {schedule.column_packs})" if schedule.column_packs % step else None
+        ):
             yield
 
 
 def _combine(out: CudaWriter, reduction: int) -> None:
-    stage, type_ = out.stage, held_as(out.plan.instructions[reduction].dtype)
+    schedule, type_ = out.schedule, held_as(out.plan.instructions[reduction].dtype)
     function, step = f"combine_{reduction}", out.combined(reduction, "a", "b")
     out.line(f"const auto {function} = []({type_} a, {type_} b) {{ return {step}; }};", out.nodes_of(reduction))
-    if stage.kind == "column":
-        helpers = [f"across_block<{stage.width}, {stage.workers}>"]
+    if schedule.kind == "column":
+        helpers = [f"across_block<{schedule.width}, {schedule.workers}>"]
     else:
-        helpers = [f"across_warp<{min(stage.workers, WARP)}>"]
-        helpers += [f"across_warps<{stage.workers // WARP}>"] * (stage.workers > WARP)
+        helpers = [f"across_warp<{min(schedule.workers, WARP)}>"]
+        helpers += [f"across_warps<{schedule.workers // WARP}>"] * (schedule.workers > WARP)
     for helper in helpers:
         out.define(reduction, f"{helper}({out.name(reduction)}, {function})")

@@ -12,17 +12,17 @@ from gkviewer.codegen.schedule import LANE, packed
 
 
 def write_tiled(out: CudaWriter) -> None:
-    stage, plan, tiles = out.stage, out.plan, out.stage.tiles
+    schedule, plan, tiles = out.schedule, out.plan, out.schedule.tiles
     assert tiles
-    edge, reading, writing = stage.tile_edge, tiles.read_along, tiles.axes[-1]
-    block = Index.over(out.block_number, stage.grid[0])
-    for axis, place in zip(tiles.axes, coordinates(block, stage.tile_counts), strict=True):
+    edge, reading, writing = schedule.tile_edge, tiles.read_along, tiles.axes[-1]
+    block = Index.over(out.block_number, schedule.grid[0])
+    for axis, place in zip(tiles.axes, coordinates(block, schedule.tile_counts), strict=True):
         out.line(f"const {out.index_type} {axis.name}{'_tile' * (axis in (reading, writing))} = {place};")
     for number in tiles.loads:
         dtype = plan.instructions[number].dtype
         spare = max(1, 4 // dtype.itemsize)  # so that a column's elements lie in different banks
         out.line(f"__shared__ {CUDA.stored_as(dtype)} tile_{number}[{edge}][{edge + spare}];", out.nodes_of(number))
-    along = f"x * {stage.lanes} + {LANE}" if stage.lanes > 1 else "x"
+    along = f"x * {schedule.lanes} + {LANE}" if schedule.lanes > 1 else "x"
     with _each_cell(out, reading, writing) as lanes:
         for number in tiles.loads:
             element = f"{out.buffers[plan.instructions[number].buffer]}[{out.offset(number, lanes.variables)}]"
@@ -39,15 +39,15 @@ def write_tiled(out: CudaWriter) -> None:
 @contextmanager
 def _each_cell(out: CudaWriter, fast: Axis, slow: Axis) -> Iterator[Lanes]:
     """Neighbouring threads go along `fast`, as x."""
-    stage, edge, lanes = out.stage, out.stage.tile_edge, out.stage.lanes
-    assert stage.tiles
+    schedule, edge, lanes = out.schedule, out.schedule.tile_edge, out.schedule.lanes
+    assert schedule.tiles
     across, packs = edge // lanes, fast.size // lanes
-    at = [packed(axis.name, packs, lanes) if axis == fast else axis.index for axis in stage.tiles.axes]
+    at = [packed(axis.name, packs, lanes) if axis == fast else axis.index for axis in schedule.tiles.axes]
     inside = [f"{axis.name} < {size}" for axis, size in ((fast, packs), (slow, slow.size)) if axis.size % edge]
-    with out.block(f"for (unsigned turn = 0; turn < {across * edge // stage.threads}; ++turn)", "unroll"):
+    with out.block(f"for (unsigned turn = 0; turn < {across * edge // schedule.threads}; ++turn)", "unroll"):
         out.line(f"const unsigned x = threadIdx.x % {across};")
-        out.line(f"const unsigned y = turn * {stage.threads // across} + threadIdx.x / {across};")
+        out.line(f"const unsigned y = turn * {schedule.threads // across} + threadIdx.x / {across};")
         out.line(f"const {out.index_type} {fast.name} = {fast.name}_tile * {across} + x;")
         out.line(f"const {out.index_type} {slow.name} = {slow.name}_tile * {edge} + y;")
         with out.block(f"if ({' && '.join(inside)})" if inside else None):
-            yield Lanes(lanes, {ROW: offset_of(at, [axis.size for axis in stage.tiles.axes])})
+            yield Lanes(lanes, {ROW: offset_of(at, [axis.size for axis in schedule.tiles.axes])})

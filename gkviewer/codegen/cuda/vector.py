@@ -8,8 +8,8 @@ from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.codegen.index import Index
 from gkviewer.codegen.plan import Store
 from gkviewer.codegen.precision import ending_in_16_bits
-from gkviewer.codegen.schedule import LANE, Stage, pack_start
-from gkviewer.codegen.source import Writer
+from gkviewer.codegen.schedule import LANE, Schedule, pack_start
+from gkviewer.codegen.source import SourceWriter
 from gkviewer.codegen.syntax import converted
 from gkviewer.ir.types import DType
 
@@ -23,14 +23,14 @@ class Lanes(NamedTuple):
     """The same values, in a form that shows which accesses are whole packs, where `variables` hides that."""
 
 
-class CudaWriter(Writer):
-    def __init__(self, stage: Stage, block: str) -> None:
-        """`block` is the expression that tells which of the stage's blocks is running."""
-        plan = stage.plan
-        largest = max(plan.rows * plan.columns, *(plan.buffers[number].size for number in stage.buffers))
+class CudaWriter(SourceWriter):
+    def __init__(self, schedule: Schedule, block: str) -> None:
+        """`block` is the expression that tells which of the schedule's blocks is running."""
+        plan = schedule.plan
+        largest = max(plan.rows * plan.columns, *(plan.buffers[number].size for number in schedule.buffers))
         largest = max(largest, *(plan.instructions[number].offset.highest for number in plan.needed))
-        super().__init__(stage, CUDA, "unsigned" if largest < 2**31 else "unsigned long long")
-        block = f"({stage.grid[0] - 1} - {block})" if stage.backwards else block
+        super().__init__(schedule, CUDA, "unsigned" if largest < 2**31 else "unsigned long long")
+        block = f"({schedule.grid[0] - 1} - {block})" if schedule.backwards else block
         self.block_number = block if largest < 2**31 else f"({self.index_type}){block}"
         self._ending_in_16_bits = ending_in_16_bits(plan)
 

@@ -12,7 +12,7 @@ from gkviewer.codegen.c.dialect import C
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.codegen.schedule import WARP, ceil_div
 from gkviewer.codegen.syntax import Dialect, held_as
-from gkviewer.codegen.templates.template import Allocate, Body, KernelCall, TemplateKernel
+from gkviewer.codegen.templates.template import Allocate, KernelCall, TemplateBody, TemplateKernel
 from gkviewer.ir.types import DType, TensorType
 
 ENOUGH_THREADS = 2**18
@@ -89,8 +89,8 @@ def _kernel(scan: Scan, parameters: list[str]) -> TemplateKernel:
     return TemplateKernel(
         name="kernel_cumsum" if "out" in parameters else "kernel_segment_sums",
         parameters=dtypes,
-        gpu=Body(tasks * scan.workers, _cuda_code(scan, parameters), summary),
-        cpu=Body(tasks, _c_code(scan, parameters), summary),
+        gpu=TemplateBody(tasks * scan.workers, _cuda_code(scan, parameters), summary),
+        cpu=TemplateBody(tasks, _c_code(scan, parameters), summary),
         bytes_moved=sum(elements[name] * dtypes[name].itemsize for name in parameters),
         steps=ceil_div(scan.segment_length, scan.workers * LOADS_IN_FLIGHT),
     )

@@ -13,7 +13,7 @@ from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.codegen.schedule import ceil_div
 from gkviewer.codegen.syntax import Dialect, held_as
 from gkviewer.codegen.templates.sort import sort_calls
-from gkviewer.codegen.templates.template import Allocate, Body, KernelCall, TemplateKernel
+from gkviewer.codegen.templates.template import Allocate, KernelCall, TemplateBody, TemplateKernel
 from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops.indexing import COMBINERS
 
@@ -88,7 +88,7 @@ def _finding_winners(scatter: Scatter) -> list[TemplateKernel]:
         TemplateKernel(
             name=f"kernel_{step}_winners",
             parameters={"rows": scatter.rows.dtype, "winners_out": DType.U32},
-            gpu=Body(scatter.rows.size, code, f"scatter, to {step} each row's last update"),
+            gpu=TemplateBody(scatter.rows.size, code, f"scatter, to {step} each row's last update"),
             cpu=None,
             bytes_moved=scatter.rows.nbytes + scatter.rows.size * DType.U32.itemsize,
         )
@@ -105,13 +105,13 @@ if (winners[row] == i / {width}) inout[row * {width} + i % {width}] = updates[i]
     return TemplateKernel(
         name="kernel_scatter",
         parameters={**scatter.parameters, "winners": DType.U32},
-        gpu=Body(scatter.rows.size * width, code, "scatter, each update apart"),
+        gpu=TemplateBody(scatter.rows.size * width, code, "scatter, each update apart"),
         cpu=_in_order(scatter, C, _CPU_COLUMNS),
         bytes_moved=scatter.bytes_moved,
     )
 
 
-def _in_order(scatter: Scatter, dialect: Dialect, columns: int) -> Body:
+def _in_order(scatter: Scatter, dialect: Dialect, columns: int) -> TemplateBody:
     """Each thread or task makes all the updates to so many columns of the table."""
     width, type_ = scatter.width, held_as(scatter.working_dtype)
     update = f"updates[update * {width} + column]"
@@ -130,7 +130,7 @@ for (long long update = 0; update < {scatter.rows.size}; ++update) {{
 {change}
   }}
 }}"""
-    return Body(ceil_div(width, columns), code, f"scatter of {scatter.rows.size:,} updates, in order")
+    return TemplateBody(ceil_div(width, columns), code, f"scatter of {scatter.rows.size:,} updates, in order")
 
 
 def _unsorted(scatter: Scatter) -> TemplateKernel:
@@ -179,7 +179,7 @@ if (row != {_NO_ROW} && (starts_run || at % {CHUNK} == 0)) {{
     return TemplateKernel(
         name=f"kernel_scatter_{scatter.reduction}",
         parameters=parameters,
-        gpu=Body(count * width, code, f"scatter of {count:,} {what}"),
+        gpu=TemplateBody(count * width, code, f"scatter of {count:,} {what}"),
         cpu=_in_order(scatter, C, _CPU_COLUMNS) if is_first else None,
         bytes_moved=scatter.bytes_moved if is_first else count * (width * dtype.itemsize + DType.U64.itemsize),
         steps=_USUAL_STEPS_IN_A_RUN,

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gkviewer.codegen.schedule import BLOCK_THREADS, WARP, ceil_div
 from gkviewer.codegen.templates.scan import Scan, scan_calls
-from gkviewer.codegen.templates.template import Allocate, Body, KernelCall, TemplateKernel
+from gkviewer.codegen.templates.template import Allocate, KernelCall, TemplateBody, TemplateKernel
 from gkviewer.ir.types import DType, TensorType
 
 MAX_DIGIT_BITS = 8
@@ -71,7 +71,7 @@ for (unsigned digit = lane; digit < {2**self._bits}; digit += 32)
         return TemplateKernel(
             name="kernel_count_digits",
             parameters={"in": self._input_dtype, "counts_out": DType.U32},
-            gpu=Body(self._segments * WARP, code, f"{self._summary}: counting"),
+            gpu=TemplateBody(self._segments * WARP, code, f"{self._summary}: counting"),
             cpu=None,
             bytes_moved=self._count * self._input_dtype.itemsize + self.counters * DType.U32.itemsize,
             steps=ceil_div(self._length, 8 * WARP),
@@ -105,7 +105,7 @@ for (unsigned base = first; base < end; base += 32) {{
         return TemplateKernel(
             name="kernel_move_by_digit",
             parameters={"in": self._input_dtype, "places": DType.U32, "out": DType.U64},
-            gpu=Body(self._segments * WARP, code, f"{self._summary}: moving"),
+            gpu=TemplateBody(self._segments * WARP, code, f"{self._summary}: moving"),
             cpu=None,
             bytes_moved=self._count * entry_bytes + self.counters * DType.U32.itemsize,
             steps=self._length // WARP,

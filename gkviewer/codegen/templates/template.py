@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from gkviewer.codegen.c.dialect import C
 from gkviewer.codegen.c.emit import c_head
 from gkviewer.codegen.schedule import BLOCK_THREADS
-from gkviewer.codegen.source import Line, Source
+from gkviewer.codegen.source import KernelSource, SourceLine
 from gkviewer.codegen.syntax import Dialect
 from gkviewer.ir.types import DType
 
@@ -16,7 +16,7 @@ Allocate: TypeAlias = Callable[[int], int]
 
 
 @dataclass(frozen=True)
-class Body:
+class TemplateBody:
     """The code that runs once for each `i`: a thread on a GPU, a task on a CPU."""
 
     count: int
@@ -29,8 +29,8 @@ class TemplateKernel:
     name: str
     parameters: Mapping[str, DType]
     """Its buffers. Those that it writes have names that end in "out"."""
-    gpu: Body
-    cpu: Body | None
+    gpu: TemplateBody
+    cpu: TemplateBody | None
     """None for a step that only a GPU needs."""
     bytes_moved: int
     steps: int = 1
@@ -41,14 +41,14 @@ class TemplateKernel:
             return self.gpu.summary
         return self.cpu.summary if self.cpu else f"skipped on a CPU: {self.gpu.summary}"
 
-    def source(self, dialect: Dialect, node: int) -> Source:
+    def source(self, dialect: Dialect, node: int) -> KernelSource:
         body = self.cpu if dialect is C else self.gpu
-        lines = [Line(f"// {self.summary(dialect)}")]
+        lines = [SourceLine(f"// {self.summary(dialect)}")]
         if body:
-            lines += map(Line, self._c_head() if dialect is C else self._cuda_head(dialect))
-            lines += [Line(f"    {text}", (node,)) for text in body.code.splitlines() if text.strip()]
-            lines += [Line("  }"), Line("}")]
-        return Source.of(self.name, lines, dialect)
+            lines += map(SourceLine, self._c_head() if dialect is C else self._cuda_head(dialect))
+            lines += [SourceLine(f"    {text}", (node,)) for text in body.code.splitlines() if text.strip()]
+            lines += [SourceLine("  }"), SourceLine("}")]
+        return KernelSource.of(self.name, lines, dialect)
 
     def _pointer_type(self, name: str, dialect: Dialect) -> str:
         qualifier = "" if name.endswith("out") else "const "

@@ -8,8 +8,21 @@ from itertools import islice
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.hierarchy.group_edges import End
 from gkviewer.drawing.hierarchy.group_tree import ROOT, Group
-from gkviewer.drawing.hierarchy.index import Atlas
-from gkviewer.drawing.scene import Box, Diagram, Face, Family, Fold, Frame, Holder, Key, Link, Role, Stub, side_of
+from gkviewer.drawing.hierarchy.index import TraceIndex
+from gkviewer.drawing.scene import (
+    Box,
+    Category,
+    Diagram,
+    Fold,
+    Frame,
+    FrameKind,
+    Key,
+    Link,
+    NodeLabel,
+    Role,
+    Stub,
+    side_of,
+)
 from gkviewer.drawing.stubs import stubs_for
 from gkviewer.drawing.subject import Subject
 from gkviewer.support.text import count, one_line
@@ -20,13 +33,13 @@ _OPS_NAMED = 3
 
 
 def fold_of(number: int) -> Fold:
-    return Fold(Holder.GROUP, number)
+    return Fold(FrameKind.GROUP, number)
 
 
 def group_in(key: Key | None) -> int | None:
     """The number of the group that a box is, or leads to."""
     key = key.far_end if isinstance(key, Stub) else key
-    return int(key.name) if isinstance(key, Fold) and key.holder is Holder.GROUP else None
+    return int(key.name) if isinstance(key, Fold) and key.holder is FrameKind.GROUP else None
 
 
 def _key(end: End) -> Key:
@@ -41,10 +54,10 @@ def short_title(group: Group) -> str:
     return one_line(next(fitting, group.title), _TITLE_LENGTH)
 
 
-class Folding:
-    def __init__(self, atlas: Atlas, subject: Subject, view: View) -> None:
-        self._atlas = atlas
-        self._outline = outline = atlas.outline
+class CollapsedGraph:
+    def __init__(self, trace_index: TraceIndex, subject: Subject, view: View) -> None:
+        self._trace_index = trace_index
+        self._outline = outline = trace_index.outline
         self._subject = subject
         self._view = view
         self.opened = {*outline.groups[view.within].path, *(outline.first_open if view.opened is None else view.opened)}
@@ -69,7 +82,7 @@ class Folding:
         groups, boxes = self._outline.groups, {box.key: box for box in diagram.boxes}
         marked = self._marked()
         for number in (child for parent in sorted(self.opened) for child in groups[parent].children):
-            is_shown = number not in self.opened and (self._view.ordering or not groups[number].is_plumbing)
+            is_shown = number not in self.opened and (self._view.ordering or not groups[number].is_structural)
             if is_shown and any(groups[number].size_at(graph.step) for graph in graphs):
                 boxes[fold_of(number)] = self._box(number, marked)
         links = list(self._links(boxes, graphs))
@@ -89,7 +102,7 @@ class Folding:
 
     def _marked(self) -> dict[int, Role]:
         """The groups that hold what was declined."""
-        subject, graph = self._subject, self._atlas.history.at(self._subject.step)
+        subject, graph = self._subject, self._trace_index.history.at(self._subject.step)
         sites = [(id, Role.MATCHED) for id in subject.matched]
         sites += [(subject.culprit, Role.CULPRIT)] if subject.culprit is not None else []
         return {number: role for id, role in sites for number in self._outline.path_of(graph, id)}
@@ -107,18 +120,18 @@ class Folding:
         # Room for the largest figures keeps the box the same size at every step.
         room = max(2 * len(f"{group.sizes[0] * 2:,}") + 11, 22 * subject.is_several_steps)
         before, after = (
-            Face(short_title(group), "", (*ops, size, rewrites if total else "no rewrites"), room)
+            NodeLabel(short_title(group), "", (*ops, size, rewrites if total else "no rewrites"), room)
             for size in (count(sizes[0], "node"), grown + count(sizes[1], "node"))
         )
         role = marked.get(number, Role.MATCHED if now else Role.PLAIN)
         tag = f"×{group.layers:,}" if group.layers else f"1 of {group.alike:,} alike" if group.alike > 1 else ""
-        return Box(fold_of(number), Family.GROUP, before, after, side_of(*map(bool, sizes)), role, tag)
+        return Box(fold_of(number), Category.GROUP, before, after, side_of(*map(bool, sizes)), role, tag)
 
     def _ops_in(self, group: Group) -> str:
         """For a group with no name of its own."""
         while group.children and len(group.nodes) < _OPS_NAMED:
             group = self._outline.groups[group.children[0]]
-        ops = Counter(node.shown_op for node in self._atlas.history.at(0).among(group.nodes))
+        ops = Counter(node.shown_op for node in self._trace_index.history.at(0).among(group.nodes))
         return one_line(", ".join(op for op, _ in islice(ops.most_common(), _OPS_NAMED)), 26)
 
     def _far_box(self, key: Key, graphs: Sequence[Snapshot]) -> Box:
@@ -128,11 +141,11 @@ class Folding:
             assert isinstance(key, int)
             node = graphs[-1].get(key) or graphs[0][key]
             title = one_line(node.shown_name if node.op == "Input" else node.shown_op, _TITLE_LENGTH)
-        return Box(key, Family.GROUP, Face(title), Face(title))
+        return Box(key, Category.GROUP, NodeLabel(title), NodeLabel(title))
 
     def _links(self, boxes: Mapping[Key, Box], graphs: Sequence[Snapshot]) -> Iterator[Link]:
         """Those with a closed group, or something outside the picture, at either end."""
-        bundles, opened, found = self._atlas.bundles, self.opened | self._beside, dict[tuple[Key, Key], Link]()
+        bundles, opened, found = self._trace_index.bundles, self.opened | self._beside, dict[tuple[Key, Key], Link]()
         second = bundles.ordering if self._view.ordering else bundles.past_depends
         for whole in (bundles.direct, second):
             for start, end, bundle in whole.between(self._outline, (~ROOT, ~ROOT), opened):

@@ -6,15 +6,15 @@ from functools import partial
 from itertools import chain, islice
 
 from gkviewer.drawing.diagram import focus
-from gkviewer.drawing.diagram.collapse import Folding
+from gkviewer.drawing.diagram.collapse import CollapsedGraph
 from gkviewer.drawing.diagram.focus import Visibility
 from gkviewer.drawing.diagram.frames import frames_around, nestable, with_closed
 from gkviewer.drawing.diagram.launches import launch_diagram
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.hierarchy.group_tree import ROOT
-from gkviewer.drawing.hierarchy.index import Atlas
-from gkviewer.drawing.labels import face_of, family_of
-from gkviewer.drawing.scene import Box, Diagram, Face, Fold, Holder, Link, Role, Side, side_of
+from gkviewer.drawing.hierarchy.index import TraceIndex
+from gkviewer.drawing.labels import category_of, label_of
+from gkviewer.drawing.scene import Box, Diagram, Fold, FrameKind, Link, NodeLabel, Role, Side, side_of
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.node import Node
 from gkviewer.support.text import one_line
@@ -26,7 +26,7 @@ _BROAD_ABOVE = 48
 @dataclass
 class _Moment:
     nodes: dict[int, Node] = field(default_factory=dict)
-    faces: dict[int, Face] = field(default_factory=dict)
+    labels: dict[int, NodeLabel] = field(default_factory=dict)
     inlined: dict[int, tuple[int, ...]] = field(default_factory=dict)
     links: dict[tuple[int, int, bool], None] = field(default_factory=dict)
 
@@ -37,32 +37,34 @@ def shows_whole(subject: Subject, view: View) -> bool:
     return view.cone is None and (view.whole or is_broad or not subject.core)
 
 
-def can_ungroup(atlas: Atlas) -> bool:
-    return atlas.outline.boxes <= focus.MAX_WHOLE
+def can_ungroup(trace_index: TraceIndex) -> bool:
+    return trace_index.outline.boxes <= focus.MAX_WHOLE
 
 
-def is_grouped(atlas: Atlas, view: View) -> bool:
-    wanted = atlas.outline.boxes > GROUPED_ABOVE if view.grouped is None else view.grouped
-    return wanted or view.within != ROOT or not can_ungroup(atlas)
+def is_grouped(trace_index: TraceIndex, view: View) -> bool:
+    wanted = trace_index.outline.boxes > GROUPED_ABOVE if view.grouped is None else view.grouped
+    return wanted or view.within != ROOT or not can_ungroup(trace_index)
 
 
-def diagram_of(atlas: Atlas, subject: Subject, view: View, only_changes: bool = False) -> Diagram:
+def diagram_of(trace_index: TraceIndex, subject: Subject, view: View, only_changes: bool = False) -> Diagram:
     """With `only_changes`, a picture of the whole graph leaves out the nodes that are far from the change."""
-    graphs = [atlas.history.at(subject.since), atlas.history.at(subject.step)]
+    graphs = [trace_index.history.at(subject.since), trace_index.history.at(subject.step)]
     is_whole = shows_whole(subject, view)
     if not is_whole and view.around is None and not view.cone and (folded := launch_diagram(graphs[1], subject)):
         return folded
     forced = focus.own_boxes(subject, view)
-    sights = [Visibility(graph, atlas.outline, view, forced) for graph in graphs]
-    folding = Folding(atlas, subject, view) if is_whole and is_grouped(atlas, view) else None
+    sights = [Visibility(graph, trace_index.outline, view, forced) for graph in graphs]
+    folding = CollapsedGraph(trace_index, subject, view) if is_whole and is_grouped(trace_index, view) else None
     chosen: Set[int]
     if folding:
-        chosen = folding.nodes.union(id for id in [view.around] if id is not None and id not in atlas.outline.paths)
-        paths = (atlas.outline.path_of(graphs[1], id) for id in subject.core)
+        chosen = folding.nodes.union(
+            id for id in [view.around] if id is not None and id not in trace_index.outline.paths
+        )
+        paths = (trace_index.outline.path_of(graphs[1], id) for id in subject.core)
         is_elsewhere = subject.core and not any(view.within in path for path in paths)
         note = "one group, which this step is outside of" if is_elsewhere else ""
     elif is_whole:
-        chosen, note = _near_changes(sights, subject) if only_changes else set(atlas.history.ids), ""
+        chosen, note = _near_changes(sights, subject) if only_changes else set(trace_index.history.ids), ""
     else:
         chosen, note = _cone(sights[1], view) if view.cone else _focus(sights, subject, view)
     names: dict[int, str] = {}
@@ -88,10 +90,10 @@ def _boxes(before: _Moment, after: _Moment, subject: Subject, names: Mapping[int
     for id, node in sorted((before.nodes | after.nodes).items()):
         role = Role.CONTEXT if mutes and id not in subject.core else Role.PLAIN
         role = Role.CULPRIT if id == subject.culprit else Role.MATCHED if id in subject.matched else role
-        faces = before.faces.get(id) or after.faces[id], after.faces.get(id) or before.faces[id]
+        labels = before.labels.get(id) or after.labels[id], after.labels.get(id) or before.labels[id]
         side, tag = side_of(id in before.nodes, id in after.nodes), names.get(id, "")
         holds = after.inlined.get(id) or before.inlined.get(id, ())
-        yield Box(id, family_of(node), *faces, side, role, "" if tag == "node" else tag, holds)
+        yield Box(id, category_of(node), *labels, side, role, "" if tag == "node" else tag, holds)
 
 
 def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
@@ -99,7 +101,7 @@ def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
     closed, needed, edits = set(), set(), subject.edit.values()
     only_launches = bool(edits) and all(old and new and old.launch != new.launch for old, new in edits)
     spared = frozenset() if only_launches else subject.core
-    for frame in (frame for frame in diagram.frames if frame.fold.holder is not Holder.GROUP):
+    for frame in (frame for frame in diagram.frames if frame.fold.holder is not FrameKind.GROUP):
         is_aside = subject.is_several_steps or (frame.side is Side.BOTH and spared.isdisjoint(frame.members))
         by_default = view.kernels_closed and frame.is_kernel and is_aside and frame.can_close
         if by_default != (frame.fold in view.flipped):
@@ -160,7 +162,7 @@ def _moment(visible: Visibility, chosen: Set[int], names: Mapping[int, str]) -> 
         inputs = graph.among(islice(node.inputs, focus.MANY_INPUTS))
         inlined = [source for source in inputs if visible.is_inlined(source)]
         moment.inlined[id] = tuple(source.id for source in inlined)
-        moment.faces[id] = face_of(node, inlined, names)
+        moment.labels[id] = label_of(node, inlined, names)
         sources = visible.sources(node, moment.nodes.keys())
         moment.links |= {(source, id, orders): None for source, orders in sources if source in moment.nodes}
     return moment

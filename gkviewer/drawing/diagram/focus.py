@@ -6,7 +6,7 @@ from itertools import islice
 
 from gkviewer.analysis.uses import is_order_slot
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.hierarchy.group_tree import Outline, sits_inside
+from gkviewer.drawing.hierarchy.group_tree import GroupTree, sits_inside
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN
@@ -24,7 +24,7 @@ _KERNEL_SHOWN = 48
 class Visibility:
     """Which nodes get a box at one step, and what the others pass along."""
 
-    def __init__(self, graph: Snapshot, outline: Outline, view: View, forced: Set[int]) -> None:
+    def __init__(self, graph: Snapshot, outline: GroupTree, view: View, forced: Set[int]) -> None:
         self.graph = graph
         self._plumbing = outline.plumbing
         self._ordering = view.ordering

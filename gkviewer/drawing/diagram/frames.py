@@ -5,14 +5,27 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from gkviewer.drawing.scene import Box, Diagram, Face, Family, Fold, Frame, Holder, Key, Link, Role, Side, side_of
+from gkviewer.drawing.scene import (
+    Box,
+    Category,
+    Diagram,
+    Fold,
+    Frame,
+    FrameKind,
+    Key,
+    Link,
+    NodeLabel,
+    Role,
+    Side,
+    side_of,
+)
 from gkviewer.ir.node import Node
 from gkviewer.support.text import count, one_line
 
 if TYPE_CHECKING:
     from gkviewer.trace.history import Snapshot
 
-_DEPTHS = {holder: depth for depth, holder in enumerate(Holder)}
+_DEPTHS = {holder: depth for depth, holder in enumerate(FrameKind)}
 
 
 def frames_around(
@@ -20,7 +33,7 @@ def frames_around(
 ) -> Iterator[Frame]:
     """From the graph and the shown nodes, before and after. Among open groups, a frame has a part in each."""
     lasting = shown[0].keys() & shown[1].keys()
-    holders = [Holder.LAUNCH, Holder.KERNEL] if home else [Holder.FUNCTION, Holder.LAUNCH, Holder.KERNEL]
+    holders = [FrameKind.LAUNCH, FrameKind.KERNEL] if home else [FrameKind.FUNCTION, FrameKind.LAUNCH, FrameKind.KERNEL]
     for holder in holders:
         parts: dict[tuple[str, int], tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
         for moment, nodes in enumerate(shown):
@@ -28,13 +41,13 @@ def frames_around(
                 if label := getattr(node, holder):
                     parts[label, home(id) if home else 0][moment].add(id)
         for (label, group), (old, new) in parts.items():
-            title = f"def {one_line(label, 36)}" if holder is Holder.FUNCTION else one_line(label, 30)
-            is_same = holder is not Holder.KERNEL or (old and new and old & lasting == new & lasting)
+            title = f"def {one_line(label, 36)}" if holder is FrameKind.FUNCTION else one_line(label, 30)
+            is_same = holder is not FrameKind.KERNEL or (old and new and old & lasting == new & lasting)
             editions = (
                 [(old | new, side_of(bool(old), bool(new)))] if is_same else [(old, Side.BEFORE), (new, Side.AFTER)]
             )
             for members, side in editions:
-                edition = graphs[side is not Side.BEFORE].edition_of(label) if holder is Holder.KERNEL else 0
+                edition = graphs[side is not Side.BEFORE].edition_of(label) if holder is FrameKind.KERNEL else 0
                 if members:
                     yield Frame(Fold(holder, label), title, frozenset(members), side, (group, edition))
 
@@ -87,7 +100,7 @@ def with_closed(diagram: Diagram, closing: Set[Fold], nodes: Mapping[int, Node])
     for frame in (frame for frame in diagram.frames if frame.fold not in closing):
         held = Counter(hidden_in.get(key, key) for key in frame.members)
         members = frozenset(key for key, number in held.items() if number == len(contents[key]))
-        is_within = len(held) == 1 and frame.members.issubset(hidden_in) and frame.fold.holder is not Holder.GROUP
+        is_within = len(held) == 1 and frame.members.issubset(hidden_in) and frame.fold.holder is not FrameKind.GROUP
         if members and not is_within:
             frames.append(frame._replace(members=members))
     return replace(diagram, boxes=tuple(boxes), links=tuple(links), frames=tuple(outer_first(frames)))
@@ -96,8 +109,8 @@ def with_closed(diagram: Diagram, closing: Set[Fold], nodes: Mapping[int, Node])
 def _closed_box(fold: Fold, title: str, inside: Sequence[Box], nodes: Mapping[int, Node]) -> Box:
     ids = [box.key for box in inside if isinstance(box.key, int)]
     ops = list(dict.fromkeys(nodes[id].shown_op for id in ids))
-    face = Face(title, "", (one_line(" + ".join(ops[:3]) + " + …" * (len(ops) > 3), 34), count(len(ids), "node")))
+    label = NodeLabel(title, "", (one_line(" + ".join(ops[:3]) + " + …" * (len(ops) > 3), 34), count(len(ids), "node")))
     roles = {Role.MATCHED if box.side is not Side.BOTH else box.role for box in inside}
     role = next((role for role in (Role.CULPRIT, Role.MATCHED, Role.PLAIN) if role in roles), Role.CONTEXT)
-    family = Family.KERNEL if fold.holder is Holder.KERNEL else Family.GROUP
-    return Box(fold, family, face, face, role=role, holds=(*(id for box in inside for id in box.holds), *ids))
+    family = Category.KERNEL if fold.holder is FrameKind.KERNEL else Category.GROUP
+    return Box(fold, family, label, label, role=role, holds=(*(id for box in inside for id in box.holds), *ids))

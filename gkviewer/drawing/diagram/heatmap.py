@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from gkviewer.drawing.diagram.collapse import fold_of
-from gkviewer.drawing.hierarchy.group_tree import Outline
+from gkviewer.drawing.hierarchy.group_tree import GroupTree
 from gkviewer.drawing.scene import Key
 from gkviewer.support.text import duration, relative_error_text
 
@@ -26,12 +26,12 @@ class Heat(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tint:
+class Heatmap:
     heats: Mapping[Key, Heat]
     legend: str
 
 
-def tint_by_time(listings: Iterable["KernelListing"], source: str, outline: Outline) -> Tint:
+def heatmap_by_time(listings: Iterable["KernelListing"], source: str, outline: GroupTree) -> Heatmap:
     """A node has the whole time of the launches that it is part of. A group has its nodes' shares."""
     launches: dict[int, list[int]] = defaultdict(list)
     times: list[float] = []
@@ -53,10 +53,10 @@ def tint_by_time(listings: Iterable["KernelListing"], source: str, outline: Outl
     found: dict[Key, Heat] = {id: heats[tuple(numbers)] for id, numbers in launches.items()}
     for number, total in groups.items():
         found[fold_of(number)] = Heat(total / (sum(times) or 1), duration(total), (~number,))
-    return Tint(found, f"up to {duration(most)}, {source}")
+    return Heatmap(found, f"up to {duration(most)}, {source}")
 
 
-def tint_by_error(errors: Mapping[int, float], baseline: int, outline: Outline) -> Tint:
+def heatmap_by_error(errors: Mapping[int, float], baseline: int, outline: GroupTree) -> Heatmap:
     """From f32's rounding to the size of the values themselves, by powers of ten. A group has its nodes' worst."""
     worst: dict[int, float] = defaultdict(float)
     for id, error in errors.items():
@@ -69,4 +69,4 @@ def tint_by_error(errors: Mapping[int, float], baseline: int, outline: Outline) 
 
     found: dict[Key, Heat] = {id: heat(error, id) for id, error in errors.items()}
     found |= {fold_of(number): heat(error, ~number) for number, error in worst.items()}
-    return Tint(found, f"error against step {baseline:,}")
+    return Heatmap(found, f"error against step {baseline:,}")

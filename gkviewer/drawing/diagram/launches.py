@@ -2,7 +2,7 @@
 
 from gkviewer.analysis.uses import written_by
 from gkviewer.drawing.labels import short_type
-from gkviewer.drawing.scene import Box, Diagram, Face, Family, Fold, Frame, Holder, Role, Side
+from gkviewer.drawing.scene import Box, Category, Diagram, Fold, Frame, FrameKind, NodeLabel, Role, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -26,7 +26,7 @@ def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
     boxes = tuple(_box(graph, nodes) for nodes in shown)
     launch = shown[0][0].launch or ""
     title = f"{one_line(launch, 30)}: {count(len(kernels), 'kernel')}"
-    frame = Frame(Fold(Holder.LAUNCH, launch), title, frozenset(box.key for box in boxes), Side.AFTER, is_fixed=True)
+    frame = Frame(Fold(FrameKind.LAUNCH, launch), title, frozenset(box.key for box in boxes), Side.AFTER, is_fixed=True)
     note = f"{len(shown)} of its {len(kernels):,} kernels" if len(kernels) > len(shown) else ""
     return Diagram(boxes, (), (frame,), note, _COLUMNS if len(boxes) > _COLUMNS else 0)
 
@@ -36,5 +36,7 @@ def _box(graph: Graph, nodes: list[Node]) -> Box:
     written = [storage.shown_name for node in nodes for storage in written_by(graph, node)]
     title = last.kernel.rpartition("_")[0] or last.kernel if last.kernel and len(nodes) > 1 else last.shown_op
     what = f"writes {written[0]}" if written else " + ".join(dict.fromkeys(node.op for node in nodes))
-    face = Face(one_line(title, 24), "", (one_line(what, 24), f"{count(len(nodes), 'op')}, {short_type(last.type)}"))
-    return Box(last.id, Family.COMPOSITE, face, face, role=Role.MATCHED)
+    label = NodeLabel(
+        one_line(title, 24), "", (one_line(what, 24), f"{count(len(nodes), 'op')}, {short_type(last.type)}")
+    )
+    return Box(last.id, Category.COMPOSITE, label, label, role=Role.MATCHED)

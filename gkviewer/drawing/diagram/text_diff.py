@@ -19,14 +19,14 @@ _EXCERPT_LINES = 300
 _MOST_ARGUMENTS = 60
 
 
-class Line(NamedTuple):
+class DiffLine(NamedTuple):
     text: str
     node: int | None = None
     side: Side = Side.BOTH
     matched: bool = False
 
 
-def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
+def text_lines(history: History, subject: Subject, view: View) -> list[DiffLine]:
     graph, earlier = history.at(subject.step), history.at(subject.since)
 
     def versions(id: int) -> list[Node]:
@@ -54,18 +54,18 @@ def text_lines(history: History, subject: Subject, view: View) -> list[Line]:
         shown = sorted(chosen)
     variables = variable_names(versions(id)[0] for id in {*shown, *(source for id in shown for source in inputs(id))})
     missing = len(graph) - sum(id in graph for id in shown) if view.whole or not core else 0
-    lines = [Line(f"# {missing:,} lines of this graph are left out")] if missing else []
-    lines += [Line("# only the start of this change is shown")] if subject.is_partial or changed != core else []
+    lines = [DiffLine(f"# {missing:,} lines of this graph are left out")] if missing else []
+    lines += [DiffLine("# only the start of this change is shown")] if subject.is_partial or changed != core else []
     function = ""
     for id in shown:
         if function != (function := versions(id)[0].function):
-            lines.append(Line(f"# in {function!r}" if function else "# in the main graph"))
+            lines.append(DiffLine(f"# in {function!r}" if function else "# in the main graph"))
         sides = (
             zip(subject.edit[id], (Side.BEFORE, Side.AFTER), strict=True)
             if id in subject.edit
             else [(versions(id)[0], Side.BOTH)]
         )
-        lines += [Line(_text_of(node, variables), id, side, id in subject.matched) for node, side in sides if node]
+        lines += [DiffLine(_text_of(node, variables), id, side, id in subject.matched) for node, side in sides if node]
     return lines
 
 

@@ -6,15 +6,15 @@ from typing import Any
 import msgspec
 
 from gkviewer.drawing.diagram.view import Cone, View
-from gkviewer.drawing.diagram.view_state import MODES, Shot
+from gkviewer.drawing.diagram.view_state import MODES, ViewState
 from gkviewer.drawing.hierarchy.group_tree import ROOT
-from gkviewer.drawing.hierarchy.index import Atlas
-from gkviewer.drawing.scene import Fold, Holder
+from gkviewer.drawing.hierarchy.index import TraceIndex
+from gkviewer.drawing.scene import Fold, FrameKind
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 
 
-class _Viewpoint(msgspec.Struct, omit_defaults=True):
+class _StoredView(msgspec.Struct, omit_defaults=True):
     step: int = 0
     whole_pass: str | None = None
     not_applied: tuple[str, int] | None = None
@@ -26,7 +26,7 @@ class _Viewpoint(msgspec.Struct, omit_defaults=True):
     grouped: bool | None = None
     opened: tuple[int, ...] | None = None
     within: int = ROOT
-    flipped: tuple[tuple[Holder, int | str], ...] = ()
+    flipped: tuple[tuple[FrameKind, int | str], ...] = ()
     cone: tuple[int, bool] | None = None
     around: int | None = None
     selected: int | None = None
@@ -35,12 +35,12 @@ class _Viewpoint(msgspec.Struct, omit_defaults=True):
     tinted: bool = False
 
 
-def to_json(shot: Shot, trace: Trace) -> dict[str, Any]:
+def to_json(shot: ViewState, trace: Trace) -> dict[str, Any]:
     """What is as usual is left out. So is a site that only a question turned up."""
     view, sites = shot.view, trace.record_of(shot.decline.pass_name).not_applied if shot.decline else ()
     place = (shot.decline.pass_name, sites.index(shot.decline)) if shot.decline and shot.decline in sites else None
     flipped = tuple(sorted(((fold.holder, fold.name) for fold in view.flipped), key=str))
-    viewpoint = _Viewpoint(
+    viewpoint = _StoredView(
         *(shot.step, shot.whole_pass, place, shot.mode, view.whole, view.ordering, view.kernels_closed, view.grouped),
         *(view.opened, view.within, flipped, view.cone, view.around, shot.selected, shot.fault, shot.query),
         tinted=shot.is_tinted,
@@ -48,10 +48,10 @@ def to_json(shot: Shot, trace: Trace) -> dict[str, Any]:
     return dict(msgspec.json.decode(msgspec.json.encode(viewpoint)))
 
 
-def from_json(data: object, trace: Trace, atlas: Atlas) -> Shot:
+def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
     """Whatever does not fit the trace is as usual, since a later release may group its nodes otherwise."""
     try:
-        point = msgspec.convert(data, _Viewpoint)
+        point = msgspec.convert(data, _StoredView)
     except msgspec.ValidationError as error:
         raise GkError(f"the view cannot be read: {error}") from None
     records = {record.name: record for record in trace.passes}
@@ -61,10 +61,10 @@ def from_json(data: object, trace: Trace, atlas: Atlas) -> Shot:
             decline = records[point.not_applied[0]].not_applied[point.not_applied[1]]
     whole_pass = record if record and record.steps and not decline else None
     step = decline.step if decline else whole_pass.last_step if whole_pass else step
-    graph, groups = atlas.history.at(step), range(len(atlas.outline.groups))
+    graph, groups = trace_index.history.at(step), range(len(trace_index.outline.groups))
 
     def node(id: int | None) -> int | None:
-        return id if id is not None and (id in graph or (step and id in atlas.history.at(step - 1))) else None
+        return id if id is not None and (id in graph or (step and id in trace_index.history.at(step - 1))) else None
 
     view = View(
         *(point.whole, point.ordering, node(point.around)),
@@ -75,7 +75,7 @@ def from_json(data: object, trace: Trace, atlas: Atlas) -> Shot:
         kernels_closed=point.kernels_closed,
         flipped=frozenset(Fold(*fold) for fold in point.flipped),
     )
-    return Shot(
+    return ViewState(
         *(step, view, point.mode if point.mode in MODES else "overlay"),
         query=point.find,
         whole_pass=whole_pass.name if whole_pass else None,

@@ -20,7 +20,7 @@ MODES: dict[str, tuple[Side, ...]] = {
 
 
 @dataclass(frozen=True)
-class Dressing:
+class ExportStyle:
     scale: float | None = None
     """Pixels for each of the screen's. None: two for a PNG, and one for the rest."""
     transparent: bool = False
@@ -30,7 +30,7 @@ class Dressing:
 
 
 @dataclass(frozen=True)
-class Shot:
+class ViewState:
     step: int
     view: View
     mode: str = "overlay"
@@ -45,7 +45,7 @@ class Shot:
     """The node that is marked as the first wrong value."""
     is_tinted: bool = False
     """By time."""
-    dressing: Dressing = Dressing()
+    export_style: ExportStyle = ExportStyle()
 
     def subject_in(self, trace: Trace, history: History) -> Subject:
         if self.decline:
@@ -56,8 +56,8 @@ class Shot:
 
 
 @dataclass(frozen=True)
-class PictureOrder:
-    shot: Shot
+class PictureRequest:
+    shot: ViewState
     path: Path
     steps: Sequence[int] | None = None
     """For a GIF or a folder. None: only the shot's own."""

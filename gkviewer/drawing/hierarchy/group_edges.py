@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Set
 from typing import TypeAlias
 
-from gkviewer.drawing.hierarchy.group_tree import Outline
+from gkviewer.drawing.hierarchy.group_tree import GroupTree
 from gkviewer.drawing.hierarchy.grouping import behind_depends
 from gkviewer.ir.node import Node
 from gkviewer.trace.history import Snapshot
@@ -16,16 +16,18 @@ End: TypeAlias = int
 """A node's id, or the complement (~) of a group's number."""
 
 
-class Bundle:
+class GroupEdges:
     """Every edge that has ever led from one group or node to another. It is sorted further only when one opens."""
 
     def __init__(self) -> None:
         self.edges: list[Edge] = []
-        self._parts: dict[tuple[bool, bool], dict[tuple[End, End], Bundle]] = {}
+        self._parts: dict[tuple[bool, bool], dict[tuple[End, End], GroupEdges]] = {}
         self._sorted: dict[tuple[bool, bool], int] = {}
         self._witness: Edge | None = None
 
-    def between(self, outline: Outline, ends: tuple[End, End], opened: Set[int]) -> Iterator[tuple[End, End, Bundle]]:
+    def between(
+        self, outline: GroupTree, ends: tuple[End, End], opened: Set[int]
+    ) -> Iterator[tuple[End, End, GroupEdges]]:
         source, target = ends
         opens = ~source in opened, ~target in opened
         if not any(opens):
@@ -44,7 +46,7 @@ class Bundle:
                 source if not above else ~start[above] if len(start) > above else edge[0],
                 target if not below else ~end[below] if len(end) > below else edge[1],
             )
-            (parts.get(key) or parts.setdefault(key, Bundle())).edges.append(edge)
+            (parts.get(key) or parts.setdefault(key, GroupEdges())).edges.append(edge)
         for key, part in parts.items():
             yield from part.between(outline, key, opened)
 
@@ -64,9 +66,9 @@ def _exists(graph: Snapshot, edge: Edge) -> bool:
     return source in node.inputs or any(behind_depends(graph, id) == source for id in node.inputs)
 
 
-class Bundles:
-    def __init__(self, outline: Outline, loaded: Snapshot) -> None:
-        self.direct, self.past_depends, self.ordering = Bundle(), Bundle(), Bundle()
+class GroupEdgeIndex:
+    def __init__(self, outline: GroupTree, loaded: Snapshot) -> None:
+        self.direct, self.past_depends, self.ordering = GroupEdges(), GroupEdges(), GroupEdges()
         self._outline = outline
         for node in loaded:
             self._index(loaded, node, node.inputs)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
 
 from gkviewer.analysis.uses import only_orders
-from gkviewer.drawing.hierarchy.grouping import MOST_ITEMS, Divider, Draft
+from gkviewer.drawing.hierarchy.grouping import MOST_ITEMS, DraftGroup, GroupBuilder
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.trace.history import Snapshot
@@ -28,7 +28,7 @@ class Group:
     layers: int
     alike: int
     is_cut: bool
-    is_plumbing: bool
+    is_structural: bool
     children: list[int] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
     """Those that are or were directly in it."""
@@ -49,17 +49,17 @@ def sits_inside(node: Node) -> bool:
     return not node.inputs and operator_of(node).kind is Kind.SOURCE and node.op not in ("Input", "Token")
 
 
-def is_plumbing(graph: Snapshot, node: Node) -> bool:
+def is_structural(graph: Snapshot, node: Node) -> bool:
     return node.op in ("UpdateState", "Token", "Depend") or (node.op == "MakeTuple" and only_orders(graph, node.id))
 
 
-class Outline:
+class GroupTree:
     def __init__(self, loaded: Snapshot) -> None:
         self.groups: list[Group] = []
         self.paths: dict[int, tuple[int, ...]] = {}
         """For each node, the path of its group."""
         self.plumbing: set[int] = set()
-        self._graft(self._divider(loaded, nodes := self._placed(loaded)).divide(loaded.name, nodes, MAIN), ())
+        self._graft(self._builder(loaded, nodes := self._placed(loaded)).divide(loaded.name, nodes, MAIN), ())
         for group in reversed(self.groups):
             group.sizes[0] = len(group.nodes) + sum(self.groups[child].sizes[0] for child in group.children)
         self.boxes = len(nodes) - len(self.plumbing)
@@ -70,18 +70,18 @@ class Outline:
     def _placed(nodes: Iterable[Node]) -> list[Node]:
         return [node for node in nodes if not sits_inside(node)]
 
-    def _divider(self, graph: Snapshot, nodes: Sequence[Node]) -> Divider:
-        self.plumbing.update(node.id for node in nodes if is_plumbing(graph, node))
-        return Divider(graph, self.plumbing)
+    def _builder(self, graph: Snapshot, nodes: Sequence[Node]) -> GroupBuilder:
+        self.plumbing.update(node.id for node in nodes if is_structural(graph, node))
+        return GroupBuilder(graph, self.plumbing)
 
-    def _graft(self, draft: Draft, above: tuple[int, ...]) -> None:
+    def _graft(self, draft: DraftGroup, above: tuple[int, ...]) -> None:
         path = (*above, len(self.groups))
         group = Group(
             draft.title, path, draft.first, draft.layers, draft.alike, draft.is_cut, bool(above) and not draft.size
         )
         self.groups.append(group)
         for item in (*draft.items, *draft.plumbing):
-            if isinstance(item, Draft):
+            if isinstance(item, DraftGroup):
                 self._graft(item, path)
             else:
                 self._settle(item.id, group)
@@ -112,7 +112,7 @@ class Outline:
 
     def _find_homes(self, step: Step, graph: Snapshot, made: list[Node]) -> None:
         """A new node joins what it replaces. A crowd of them, such as an inlined body, makes a group there."""
-        before, divider = graph.history.at(step.number - 1), self._divider(graph, made)
+        before, builder = graph.history.at(step.number - 1), self._builder(graph, made)
         earlier = [node for node in before.among((*step.matched, *step.edit)) if node.id in self.paths]
         homes: dict[tuple[str, str | None], int] = {}
         for node in reversed(earlier):
@@ -122,7 +122,7 @@ class Outline:
             arrivals[homes.get((node.function, node.scope), homes.get((node.function, None), ROOT))].append(node)
         for home, nodes in arrivals.items():
             if len(nodes) > MOST_ITEMS:
-                self._graft(divider.divide(step.subject, nodes, nodes[0].function), self.groups[home].path)
+                self._graft(builder.divide(step.subject, nodes, nodes[0].function), self.groups[home].path)
             else:
                 for node in nodes:
                     self._settle(node.id, self.groups[home])
@@ -134,7 +134,7 @@ class Outline:
         users = (user for user in graph.history.ever_users.get(id, ()) if user not in self.plumbing)
         return next((self.paths[user] for user in users if user in self.paths), (ROOT,))
 
-    def shares(self, other: "Outline", number: int) -> bool:
+    def shares(self, other: "GroupTree", number: int) -> bool:
         """Whether that group of the other is the same one here."""
         theirs = other.groups[number]
         return any((own.title, own.path) == (theirs.title, theirs.path) for own in self.groups[number : number + 1])
@@ -152,7 +152,7 @@ class Outline:
             is_repeated = group.layers or group.alike > 1
             room = min(_FEW_ITEMS, _FIRST_PICTURE_ITEMS + 1 - items)
             has_named_parts = not all(self.groups[child].is_cut for child in group.children)
-            if has_named_parts and not (is_repeated or group.is_plumbing) and self._items_in(number) <= room:
+            if has_named_parts and not (is_repeated or group.is_structural) and self._items_in(number) <= room:
                 opened.append(number)
                 closed += group.children
                 items += self._items_in(number) - 1

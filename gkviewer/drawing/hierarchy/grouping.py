@@ -28,7 +28,7 @@ _DIGITS = re.compile(r"\d+")
 
 
 @dataclass
-class Draft:
+class DraftGroup:
     title: str
     items: list[Item]
     """In file order."""
@@ -44,19 +44,19 @@ class Draft:
     """Whether its nodes have too little to do with each other to be worth a group."""
 
     def __post_init__(self) -> None:
-        inner = [item for item in self.items if isinstance(item, Draft)]
+        inner = [item for item in self.items if isinstance(item, DraftGroup)]
         self.first: int = min(map(_position, [*self.items[:1], *self.plumbing[:1]]), default=0)
         self.size: int = len(self.items) + sum(draft.size - 1 for draft in inner)
-        self.form: int = hash(tuple(item.form if isinstance(item, Draft) else item.op for item in self.items))
+        self.form: int = hash(tuple(item.form if isinstance(item, DraftGroup) else item.op for item in self.items))
 
 
-Item: TypeAlias = Node | Draft
+Item: TypeAlias = Node | DraftGroup
 _Entry: TypeAlias = tuple[tuple[str, ...], list[Node]]
 """A scope's levels, and the nodes that have just that scope."""
 
 
 def _position(item: Item) -> int:
-    return item.first if isinstance(item, Draft) else item.id
+    return item.first if isinstance(item, DraftGroup) else item.id
 
 
 @lru_cache(maxsize=1024)
@@ -70,12 +70,12 @@ def behind_depends(graph: Graph, id: int) -> int:
     return id
 
 
-class Divider:
+class GroupBuilder:
     def __init__(self, graph: Graph, plumbing: Set[int]) -> None:
         self._graph = graph
         self._plumbing = plumbing
 
-    def divide(self, title: str, nodes: Sequence[Node], home_function: str) -> Draft:
+    def divide(self, title: str, nodes: Sequence[Node], home_function: str) -> DraftGroup:
         """`nodes` are in file order. Those of any function but `home_function` get a group for it."""
         by_scope: dict[tuple[str, str], list[Node]] = defaultdict(list)
         scopes = self._scopes_of(nodes)
@@ -107,7 +107,7 @@ class Divider:
                     readers[behind_depends(graph, source) if source in self._plumbing else source].append(node.id)
         return scopes
 
-    def _scope(self, title: str, entries: Sequence[_Entry], depth: int) -> Draft:
+    def _scope(self, title: str, entries: Sequence[_Entry], depth: int) -> DraftGroup:
         own: list[Node] = []
         inner: dict[str, list[_Entry]] = defaultdict(list)
         for entry in entries:
@@ -116,7 +116,7 @@ class Divider:
             else:
                 inner[entry[0][depth]].append(entry)
         if not inner and len(entries) == 1 and len(own) <= MOST_ITEMS and self._plumbing.isdisjoint(map(_id_of, own)):
-            return Draft(title, [*own])  # as most scopes are
+            return DraftGroup(title, [*own])  # as most scopes are
         if not own and len(inner) == 1:
             ((name, below),) = inner.items()
             return self._scope(f"{title}/{name}" if depth and title else title, below, depth + 1)
@@ -136,17 +136,17 @@ class Divider:
         layers = _layers_among(items) if len(items) > _MOST_IN_SERIES else 0
         items = _shortened(sorted([*items, *self._loose(own, len(items))], key=_position))
         if len(plumbing) > _MOST_IN_SERIES:
-            parts: list[Item] = [Draft("ordering", [], part) for part in _cut(plumbing, MOST_ITEMS)]
-            ordering = parts[0] if len(parts) == 1 else Draft("ordering", _ranges(parts))
+            parts: list[Item] = [DraftGroup("ordering", [], part) for part in _cut(plumbing, MOST_ITEMS)]
+            ordering = parts[0] if len(parts) == 1 else DraftGroup("ordering", _ranges(parts))
             items, plumbing = [*items, ordering], []
-        return Draft(title, items, plumbing, layers, is_scattered=is_scattered)
+        return DraftGroup(title, items, plumbing, layers, is_scattered=is_scattered)
 
     def _loose(self, nodes: list[Node], beside: int) -> list[Item]:
         """The nodes that no smaller scope holds. Where they are many, each connected set becomes a group."""
         if len(nodes) <= (MOST_ITEMS // 2 if beside else MOST_ITEMS):
             return [*nodes]
         inputs = [node for node in nodes if node.op == "Input"]
-        ends: list[Item] = [Draft("inputs", _ranges([*inputs]))] if len(inputs) > _MOST_IN_SERIES else [*inputs]
+        ends: list[Item] = [DraftGroup("inputs", _ranges([*inputs]))] if len(inputs) > _MOST_IN_SERIES else [*inputs]
         ends += [node for node in nodes if node.op == "Output"]
         islands = self._islands([node for node in nodes if node.op not in ("Input", "Output")])
         large = [island for island in islands if len(island) >= _LEAST_ISLAND]
@@ -154,7 +154,7 @@ class Divider:
         if len(large) == 1 and not beside:
             return [*ends, *_stretches(sorted([*large[0], *rest], key=_position))]
         drafts = (
-            Draft(self._written_by(island) or f"part {number}", _shortened(_stretches(island)))
+            DraftGroup(self._written_by(island) or f"part {number}", _shortened(_stretches(island)))
             for number, island in enumerate(large, 1)
         )
         return [*ends, *rest, *drafts]
@@ -204,7 +204,7 @@ def _stretches(nodes: list[Node]) -> list[Item]:
         last = min(cuts[-1] + MOST_ITEMS, len(nodes) - _LEAST_GROUP)
         cuts.append(min(range(last, cuts[-1] + MOST_ITEMS // 4, -1), key=crossing.__getitem__))
     parts = (nodes[start:stop] for start, stop in pairwise([*cuts, len(nodes)]))
-    return [Draft(f"part {number}", [*part], is_cut=True) for number, part in enumerate(parts, 1)]
+    return [DraftGroup(f"part {number}", [*part], is_cut=True) for number, part in enumerate(parts, 1)]
 
 
 def _levels(scope: str) -> list[str]:
@@ -212,10 +212,10 @@ def _levels(scope: str) -> list[str]:
     return [level for level in scope.split("/", 24) if level not in ("", "Default")]
 
 
-def _nodes_in(draft: Draft) -> Iterator[Node]:
+def _nodes_in(draft: DraftGroup) -> Iterator[Node]:
     yield from draft.plumbing
     for item in draft.items:
-        yield from _nodes_in(item) if isinstance(item, Draft) else [item]
+        yield from _nodes_in(item) if isinstance(item, DraftGroup) else [item]
 
 
 def _cut(nodes: list[Node], size: int) -> list[list[Node]]:
@@ -224,7 +224,7 @@ def _cut(nodes: list[Node], size: int) -> list[list[Node]]:
 
 def _shortened(items: list[Item]) -> list[Item]:
     """Each run of like groups becomes a series, with the nodes between them. What is still too long is cut up."""
-    drafts = [(place, item) for place, item in enumerate(items) if isinstance(item, Draft)]
+    drafts = [(place, item) for place, item in enumerate(items) if isinstance(item, DraftGroup)]
     if len(drafts) < 2 and len(items) <= MOST_ITEMS:
         return items
     forms = Counter(draft.form for _, draft in drafts)
@@ -242,7 +242,7 @@ def _shortened(items: list[Item]) -> list[Item]:
 
 def _ranges(items: list[Item]) -> list[Item]:
     """At most a screenful of ranges, each of a round number of groups, or of nodes where there are few groups."""
-    places = [place for place, item in enumerate(items) if isinstance(item, Draft)]
+    places = [place for place, item in enumerate(items) if isinstance(item, DraftGroup)]
     if len(places) <= _MOST_IN_SERIES and len(items) <= MOST_ITEMS:
         return items
     sizes = (digit * 10**power for power in count() for digit in (5, 10, 20))
@@ -253,14 +253,14 @@ def _ranges(items: list[Item]) -> list[Item]:
     return [_range(part) if len(part) > 1 else part[0] for part in parts]
 
 
-def _range(items: list[Item]) -> Draft:
-    drafts = [item for item in items if isinstance(item, Draft)]
+def _range(items: list[Item]) -> DraftGroup:
+    drafts = [item for item in items if isinstance(item, DraftGroup)]
     names = [draft.title for draft in drafts] or [item.shown_name for item in items if isinstance(item, Node)]
-    return Draft(_span(names[0], names[-1]), _ranges(items), layers=_layers_among(items), is_cut=True)
+    return DraftGroup(_span(names[0], names[-1]), _ranges(items), layers=_layers_among(items), is_cut=True)
 
 
 def _layers_among(items: list[Item]) -> int:
-    drafts = [item for item in items if isinstance(item, Draft)]
+    drafts = [item for item in items if isinstance(item, DraftGroup)]
     alike = max(Counter(draft.form for draft in drafts if draft.size).values(), default=0)
     return alike if alike > max(1, 0.8 * len(drafts)) else 0
 

@@ -2,29 +2,29 @@
 
 from collections.abc import Iterable
 
-from gkviewer.drawing.hierarchy.group_edges import Bundles
-from gkviewer.drawing.hierarchy.group_tree import ROOT, Outline
+from gkviewer.drawing.hierarchy.group_edges import GroupEdgeIndex
+from gkviewer.drawing.hierarchy.group_tree import ROOT, GroupTree
 from gkviewer.ir.graph import Graph
 from gkviewer.trace.history import History
 from gkviewer.trace.trace import Step, Trace
 
 
-class Atlas:
+class TraceIndex:
     """One thread may extend it while another draws the steps that it has already."""
 
     def __init__(self, loaded: Graph) -> None:
         self.history = History(loaded)
-        self.outline = Outline(self.history.at(0))
-        self.bundles = Bundles(self.outline, self.history.at(0))
+        self.outline = GroupTree(self.history.at(0))
+        self.bundles = GroupEdgeIndex(self.outline, self.history.at(0))
         # Sorting all edges for the first picture is the one long job, which the thread that draws is spared.
         for _ in self.bundles.direct.between(self.outline, (~ROOT, ~ROOT), {ROOT, *self.outline.first_open}):
             pass
 
     @staticmethod
-    def of(trace: Trace) -> "Atlas":
-        atlas = Atlas(trace.graph)
-        atlas.extend(trace.steps)
-        return atlas
+    def of(trace: Trace) -> "TraceIndex":
+        trace_index = TraceIndex(trace.graph)
+        trace_index.extend(trace.steps)
+        return trace_index
 
     def extend(self, steps: Iterable[Step]) -> None:
         for step in steps:

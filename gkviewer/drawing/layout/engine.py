@@ -8,7 +8,7 @@ from typing import Any
 import graphviz
 import pygraphviz
 
-from gkviewer.drawing.layout.request import Cluster, Geometry, Skeleton
+from gkviewer.drawing.layout.request import Cluster, Geometry, LayoutRequest
 from gkviewer.drawing.scene import FRAME_TITLE_HEIGHT, Point, Rect
 
 _POINTS_PER_INCH = 72
@@ -16,23 +16,23 @@ _QUICK_ABOVE = 120
 """With more boxes than this, Graphviz gets fewer rounds to polish the layout."""
 
 
-def to_dot(skeleton: Skeleton) -> str:
+def to_dot(layout_request: LayoutRequest) -> str:
     dot = graphviz.Digraph(
         graph_attr={"nodesep": "0.26", "ranksep": "0.27", "newrank": "true"},
         node_attr={"shape": "box", "fixedsize": "true", "label": ""},
         edge_attr={"arrowsize": "0.6"},
     )
-    if skeleton.is_compact:
+    if layout_request.is_compact:
         dot.attr(nodesep="0.08", ranksep="0.2")
-    if len(skeleton.sizes) > _QUICK_ABOVE:
+    if len(layout_request.sizes) > _QUICK_ABOVE:
         dot.attr(nslimit="2", mclimit="0.3")
-    for number, size in enumerate(skeleton.sizes):
+    for number, size in enumerate(layout_request.sizes):
         width, height = (f"{length / _POINTS_PER_INCH:.3f}" for length in size)
         dot.node(str(number), width=width, height=height)
-    _add_clusters(dot, list(enumerate(skeleton.clusters)))
-    for number, (source, target, weight) in enumerate(skeleton.edges):
+    _add_clusters(dot, list(enumerate(layout_request.clusters)))
+    for number, (source, target, weight) in enumerate(layout_request.edges):
         dot.edge(str(source), str(target), id=str(number), weight=str(weight))
-    for above, below in skeleton.stacks:
+    for above, below in layout_request.stacks:
         dot.edge(str(above), str(below), style="invis", weight="4")
     return str(dot.source)
 
@@ -51,8 +51,8 @@ def _add_clusters(parent: Any, clusters: list[tuple[int, Cluster]]) -> None:
                 cluster.node(str(member))
 
 
-def geometry_of(skeleton: Skeleton) -> Geometry:
-    graph = pygraphviz.AGraph(string=to_dot(skeleton))
+def geometry_of(layout_request: LayoutRequest) -> Geometry:
+    graph = pygraphviz.AGraph(string=to_dot(layout_request))
     with redirect_stderr(io.StringIO()):  # it warns of every graph over 1,000 nodes
         placed = json.loads(graph.draw(format="json0", prog="dot"))
     graph.close()
@@ -64,15 +64,15 @@ def geometry_of(skeleton: Skeleton) -> Geometry:
 
     objects = {item["name"]: item for item in placed.get("objects", [])}
     boxes = []
-    for number, (w, h) in enumerate(skeleton.sizes):
+    for number, (w, h) in enumerate(layout_request.sizes):
         x, y = point(objects[str(number)]["pos"])
         boxes.append(Rect(x - w / 2, y - h / 2, w, h))
-    curves: list[tuple[Point, ...]] = [()] * len(skeleton.edges)
+    curves: list[tuple[Point, ...]] = [()] * len(layout_request.edges)
     for edge in (edge for edge in placed.get("edges", []) if "pos" in edge and "id" in edge):
         tip, *curve = edge["pos"].removeprefix("e,").split()
         curves[int(edge["id"])] = tuple(map(point, [*curve, tip]))
     frames = []
-    for number in range(len(skeleton.clusters)):
+    for number in range(len(layout_request.clusters)):
         left, bottom, right, top = _numbers(objects[f"cluster{number}"]["bb"])
         frames.append(Rect(left, height - top, right - left, top - bottom))
     return Geometry(boxes, curves, frames)

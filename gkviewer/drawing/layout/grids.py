@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from gkviewer.drawing.scene import Diagram, Family, Frame, Key, Stub
+from gkviewer.drawing.scene import Category, Diagram, Frame, Key, Stub
 
 _COLUMNS = 3
 _MOST_IN_A_ROW = 4
@@ -12,7 +12,7 @@ _MOST_IN_A_ROW = 4
 def crowds_in(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
     """The closed groups that stand side by side in one frame, where there are too many."""
     homes: dict[Key, Frame] = {key: frame for frame in diagram.frames for key in frame.members}
-    groups = {box.key: homes.get(box.key) for box in diagram.boxes if box.family is Family.GROUP}
+    groups = {box.key: homes.get(box.key) for box in diagram.boxes if box.family is Category.GROUP}
     chained = {
         end
         for link in diagram.links

@@ -11,7 +11,7 @@ class Cluster(NamedTuple):
     """0 for one that is not drawn."""
 
 
-class Skeleton(NamedTuple):
+class LayoutRequest(NamedTuple):
     sizes: tuple[tuple[int, int], ...]
     edges: tuple[tuple[int, int, int], ...]
     """Source, target and weight."""

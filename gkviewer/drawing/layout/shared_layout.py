@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from gkviewer.drawing.diagram.frames import outer_first
 from gkviewer.drawing.layout.grids import below_sources, crowds_in, stacked
-from gkviewer.drawing.layout.request import Cluster, Geometry, Skeleton
+from gkviewer.drawing.layout.request import Cluster, Geometry, LayoutRequest
 from gkviewer.drawing.scene import (
     DETAIL_ADVANCE,
     FOLD_MARK_WIDTH,
@@ -24,7 +24,7 @@ from gkviewer.drawing.scene import (
 from gkviewer.drawing.stubs import long_links, ranks_of, with_stubs
 
 _WIDTH_STEP = 8
-"""Widths are rounded up to this, so that a digit more in a name seldom makes another skeleton."""
+"""Widths are rounded up to this, so that a digit more in a name seldom makes another layout request."""
 _FrameKey: TypeAlias = tuple[Fold, tuple[int, ...]]
 
 
@@ -45,7 +45,7 @@ def joined_frames(frames: Iterable[Frame]) -> dict[_FrameKey, Frame]:
     return joined
 
 
-class FloorPlan:
+class SharedLayout:
     def __init__(self, diagrams: Sequence[Diagram]) -> None:
         keys = dict.fromkeys(box.key for diagram in diagrams for box in diagram.boxes)
         self.size = len(keys)
@@ -69,7 +69,7 @@ class FloorPlan:
         stubs = [key for key in numbers if isinstance(key, Stub)]
         stacks = [pair for crowd in crowds for pair in (*stacked(crowd, stubs), *below_sources(crowd, stubs, ranks))]
         stacks += stacked(list(keys), stubs, self._columns) if self._columns else ()
-        self.skeleton = Skeleton(
+        self.layout_request = LayoutRequest(
             tuple(self._sizes.values()),
             tuple((numbers[source], numbers[target], 1 if orders else 4) for source, target, orders in routes),
             (*map(self._cluster_of, frames), *self._sides_apart(diagrams[0].boxes, frames)),
@@ -123,5 +123,5 @@ def lay_out(diagram: Diagram) -> Scene:
     """In this process, which only a command may do: Graphviz cannot be interrupted."""
     from gkviewer.drawing.layout.engine import geometry_of
 
-    plan = FloorPlan([diagram])
-    return plan.scene_of(diagram, geometry_of(plan.skeleton))
+    plan = SharedLayout([diagram])
+    return plan.scene_of(diagram, geometry_of(plan.layout_request))

@@ -5,11 +5,11 @@ from collections.abc import Sequence, Set
 from dataclasses import replace
 from itertools import combinations
 
-from gkviewer.drawing.diagram.collapse import Folding
+from gkviewer.drawing.diagram.collapse import CollapsedGraph
 from gkviewer.drawing.diagram.diagram import diagram_of, is_grouped, shows_whole
 from gkviewer.drawing.diagram.frames import nest
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.layout.shared_layout import joined_frames
 from gkviewer.drawing.scene import Diagram, Key
 from gkviewer.drawing.subject import Subject
@@ -26,22 +26,24 @@ def is_roomy(boxes: int, places: int) -> bool:
     return places > 1.6 * boxes + 4
 
 
-def episode(atlas: Atlas, subject: Subject, view: View, first: Diagram, onward: range) -> dict[int, Diagram]:
+def step_window(
+    trace_index: TraceIndex, subject: Subject, view: View, first: Diagram, onward: range
+) -> dict[int, Diagram]:
     """By step: the subject's diagram, then those of the steps in `onward` while one layout serves them well."""
     diagrams, keys = {subject.step: first}, {box.key for box in first.boxes}
     is_whole = shows_whole(subject, view)
     if first.columns or view.cone or subject.is_several_steps or is_whole != view.whole:
         return diagrams
     view = replace(view, around=None)
-    unfolded = Folding(atlas, subject, view).nodes if is_whole and is_grouped(atlas, view) else None
-    steps, work = atlas.history.steps, 0
+    unfolded = CollapsedGraph(trace_index, subject, view).nodes if is_whole and is_grouped(trace_index, view) else None
+    steps, work = trace_index.history.steps, 0
     for number in onward[:_MOST_STEPS]:
         # Starting afresh with each pass closes the gaps that the last one left.
         if work > _MOST_WORK or (is_whole and steps[number - 1].pass_name != steps[(subject.step or 1) - 1].pass_name):
             break
-        if unfolded is not None and not _reaches(atlas, number, unfolded, view):
+        if unfolded is not None and not _reaches(trace_index, number, unfolded, view):
             continue
-        diagram = diagram_of(atlas, Subject.of_step(atlas.history, number), view, only_changes=True)
+        diagram = diagram_of(trace_index, Subject.of_step(trace_index.history, number), view, only_changes=True)
         own = {box.key for box in diagram.boxes}
         if (
             not (is_whole or _overlaps(own, keys, len(first.boxes)))
@@ -55,8 +57,8 @@ def episode(atlas: Atlas, subject: Subject, view: View, first: Diagram, onward: 
     return diagrams
 
 
-def _reaches(atlas: Atlas, number: int, unfolded: Set[int], view: View) -> bool:
-    edit, plumbing = atlas.history.steps[number - 1].edit, atlas.outline.plumbing
+def _reaches(trace_index: TraceIndex, number: int, unfolded: Set[int], view: View) -> bool:
+    edit, plumbing = trace_index.history.steps[number - 1].edit, trace_index.outline.plumbing
     return any(view.ordering or id not in plumbing for id in unfolded & edit.keys())
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gkviewer.codegen.source import Source
-from gkviewer.export.cupy.spelling import Namer
+from gkviewer.codegen.source import KernelSource
+from gkviewer.export.cupy.spelling import IdentifierPool
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.inputs.feeds import Feeds
-from gkviewer.runtime.inputs.generator import Inventor, Recipe
+from gkviewer.runtime.inputs.generator import InputGenerator, Recipe
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
 from gkviewer.runtime.legalize import is_static, live_nodes, require_runnable
 from gkviewer.runtime.lowering import lower
@@ -59,7 +59,7 @@ class Contents:
         _require_static(graph)
         self.program = lower(graph)
         self.draws = any(node.op != "AllReduce" and is_random(node) for node in live_nodes(graph))
-        self._inventor, self._names = Inventor(graph, 0), set[str]()
+        self._generator, self._names = InputGenerator(graph, 0), set[str]()
         self.input_order = sorted(graph.of_op("Input"), key=lambda node: node.attrs["position"])
         self.inputs = self._stored(self.input_order)
         self.weights = self._stored(graph.of_op("Parameter")) + self._constants()
@@ -88,7 +88,7 @@ class Contents:
                 self.program.stored[node.id],
                 as_tensor(node.type),
                 node.attrs.get("value"),
-                self._inventor.recipe_for(node),
+                self._generator.recipe_for(node),
                 node.id in self.program.written,
             )
             for node in nodes
@@ -102,7 +102,7 @@ class Contents:
         for buffer, tensor in self.program.constants.items():
             node = nodes.get(id(tensor))
             name = self._distinct(node.shown_name if node else "constant", buffer)
-            recipe = self._inventor.recipe_for(node) if node and tensor.type.size > SMALL else None
+            recipe = self._generator.recipe_for(node) if node and tensor.type.size > SMALL else None
             values.append(Value(name, buffer, tensor.type, tensor, recipe))
         return values
 
@@ -116,7 +116,7 @@ class Contents:
 
     def _buffers(self) -> dict[int, str]:
         """A value can be passed under its buffer's name too, so that is never the name of another."""
-        namer = Namer([*self._names, *self.unused])
+        namer = IdentifierPool([*self._names, *self.unused])
         names = {value.buffer: namer.word_for(value.name, is_own=True) for value in (*self.inputs, *self.weights)}
         for value in self.outputs:
             if value.buffer not in names:
@@ -125,8 +125,8 @@ class Contents:
         temporary = [buffer for buffer in used if buffer not in names]
         return names | {buffer: namer.word_for(f"temp_{number}") for number, buffer in enumerate(temporary)}
 
-    def _kernels(self) -> dict[Source, Kernel]:
-        kernels, namer = dict[Source, Kernel](), Namer()
+    def _kernels(self) -> dict[KernelSource, Kernel]:
+        kernels, namer = dict[KernelSource, Kernel](), IdentifierPool()
         for launch in self.program.launches:
             if isinstance(launch, GemmLaunch):
                 continue

@@ -1,4 +1,4 @@
-"""Names and numbers as Python source. A name from the user's file gets there only through `quoted` or `Namer`."""
+"""Names and numbers as Python source. A name from the user's file goes through `quoted` or `IdentifierPool`."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -63,7 +63,7 @@ def elements(tensor: Tensor) -> str:
     return listed([number_text(value, dtype) for value in flat.tolist()], WIDTH - _LONGEST_WORD - 16)
 
 
-class Namer:
+class IdentifierPool:
     """Gives out distinct, short ASCII words."""
 
     def __init__(self, reserved: Iterable[str] = ()) -> None:

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.trace.trace import Decline, Trace
-from gkviewer.workspace.gkv.work import Work
+from gkviewer.workspace.gkv.work import SavedWorkspace
 
 _FAULTY_FIRST = 40
 """More than this of steps at fault would crowd out the rules' first ones."""
 
 
-def blamed_steps(work: Work) -> list[int]:
+def blamed_steps(work: SavedWorkspace) -> list[int]:
     blame, bisection = work.comparison.blame if work.comparison else None, work.bisection
     found = (bisection.shown_at if bisection else None, bisection.step if bisection else None, blame and blame.step)
     return [number for number in found if isinstance(number, int)]
 
 
-def steps_by_interest(work: Work) -> list[int]:
+def steps_by_interest(work: SavedWorkspace) -> list[int]:
     """Every step, with step 0."""
     steps = work.trace.steps
     faulty = [step.number for step in steps if step.problems] + [step.number for step in steps if step.overruled]
@@ -35,7 +35,7 @@ def _ever_finer(last: int) -> Iterator[int]:
         yield from range(2**power, last + 1, 2 ** (power + 1))
 
 
-def like_declines(trace: Trace) -> list[list[Decline]]:
+def identical_declines(trace: Trace) -> list[list[Decline]]:
     """Those that say the same together, and one group for each rule and guard before a second for any."""
     kinds: dict[tuple[str, str, str | None], dict[str, list[Decline]]] = defaultdict(lambda: defaultdict(list))
     for record in trace.passes:
@@ -44,19 +44,19 @@ def like_declines(trace: Trace) -> list[list[Decline]]:
     return [group for turn in zip_longest(*(kind.values() for kind in kinds.values())) for group in turn if group]
 
 
-class LikeKernels(NamedTuple):
+class IdenticalKernels(NamedTuple):
     first: KernelListing
     launches: int
     total_us: float
 
 
-def like_kernels(listings: Iterable[KernelListing]) -> Sequence[LikeKernels]:
-    """Those with the same source together, the dearest first."""
+def identical_kernels(listings: Iterable[KernelListing]) -> Sequence[IdenticalKernels]:
+    """Those with the same source together, the most expensive first."""
     groups: dict[tuple[str, str], list[KernelListing]] = defaultdict(list)
     for listing in listings:
         groups[listing.source or listing.title, listing.summary].append(listing)
     found = (
-        LikeKernels(group[0], sum(each.times for each in group), sum(each.total_us for each in group))
+        IdenticalKernels(group[0], sum(each.times for each in group), sum(each.total_us for each in group))
         for group in groups.values()
     )
     return sorted(found, key=lambda kernels: -kernels.total_us)

@@ -10,13 +10,13 @@ from typing import Any
 
 from markupsafe import Markup
 
-from gkviewer.analysis.counts import Census, is_counted
-from gkviewer.comparison.fp16_transfer import Narrowed
+from gkviewer.analysis.counts import GraphCounts, is_counted
+from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.verdict import Verdict
 from gkviewer.export.report import budget
 from gkviewer.export.report.budget import Shown, fitting
-from gkviewer.export.report.choice import blamed_steps, like_declines, like_kernels, steps_by_interest
+from gkviewer.export.report.choice import blamed_steps, identical_declines, identical_kernels, steps_by_interest
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
 from gkviewer.passes.pipeline import is_ours
 from gkviewer.runtime.listing import KernelListing, list_kernels
@@ -24,22 +24,22 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
 from gkviewer.trace.trace import Step
 from gkviewer.workspace.gkv.privacy import Scrubber, without_any_folder
-from gkviewer.workspace.gkv.work import Work
+from gkviewer.workspace.gkv.work import SavedWorkspace
 
 _MOST_NODES_TO_LOWER = 5000
 """Without a comparison, generating the kernels of a larger graph would take longer than all the rest."""
 
 
-def write_report(work: Work, path: str | PathLike[str], picture_of: Callable[[int], bytes]) -> None:
+def write_report(work: SavedWorkspace, path: str | PathLike[str], picture_of: Callable[[int], bytes]) -> None:
     """`picture_of` gives a step's SVG. It is asked only for the steps that are shown."""
     with replacing(Path(path)) as draft:
         draft.write_bytes(_Page(work, picture_of).html().encode())
 
 
 class _Page:
-    def __init__(self, work: Work, picture_of: Callable[[int], bytes]) -> None:
+    def __init__(self, work: SavedWorkspace, picture_of: Callable[[int], bytes]) -> None:
         self._work, self._picture_of, self._scrub = work, picture_of, Scrubber(work.trace)
-        self._loaded, self._blamed = Census(list(work.trace.graph)), blamed_steps(work)
+        self._loaded, self._blamed = GraphCounts(list(work.trace.graph)), blamed_steps(work)
         self._parts: Any = templates().get_template("parts.html").make_module({"scrub": self._scrub})
 
     def html(self) -> str:
@@ -65,7 +65,7 @@ class _Page:
             "start": next((number for number in (*self._blamed, *offered[1:], 0) if number in steps), 0),
             "passes": self._table(passes, lambda record: self._parts.pass_row(record, starts[record.name])),
             "idle_passes": len(trace.passes) - len(passes),
-            "declines": fitting(like_declines(trace), self._parts.decline, budget.DECLINE_BYTES),
+            "declines": fitting(identical_declines(trace), self._parts.decline, budget.DECLINE_BYTES),
             "declined": sum(len(record.not_applied) for record in trace.passes),
             "kernels": self._kernels(),
         }
@@ -91,7 +91,7 @@ class _Page:
             "outputs": self._table(outputs, self._parts.output_row),
             "by_pass": self._table(comparison.by_pass, partial(self._parts.pass_bar, longest=longest)),
             "narrowed": self._table(comparison.narrowed, self._parts.narrowed_row),
-            "narrowed_headers": Narrowed.HEADERS,
+            "narrowed_headers": Fp16Transfer.HEADERS,
         }
 
     def _step(self, number: int) -> str:
@@ -120,7 +120,7 @@ class _Page:
         return {}
 
     def _listed(self, listings: Sequence[KernelListing], bandwidth: float | None) -> Shown:
-        groups = like_kernels(listings)
+        groups = identical_kernels(listings)
         render = partial(self._parts.kernel, longest=groups[0].total_us if groups else 0, bandwidth=bandwidth)
         return fitting(groups, render, budget.KERNEL_BYTES, budget.MAX_KERNELS)
 

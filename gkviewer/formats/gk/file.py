@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gkviewer.formats.gk.reader import split_within_limit
-from gkviewer.formats.gk.weights import Stored, weights_path, write_weights
+from gkviewer.formats.gk.weights import StoredTensor, weights_path, write_weights
 from gkviewer.formats.gk.writer import to_text
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
@@ -30,7 +30,7 @@ def save_gk(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), comme
     """Writes all of `graph`, and returns the files that hold it. Neither is replaced until both are written."""
     check_gk_weights(graph, path, keeping)
     files = [path]
-    stored: dict[int, Stored] = {}
+    stored: dict[int, StoredTensor] = {}
     with ExitStack() as drafts:
         draft = drafts.enter_context(replacing(path))
         if tensors := _stored_beside(graph):

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.formats.builder import Builder
+from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.gk.number_lists import decoded, without_long_lists
-from gkviewer.formats.gk.weights import Stored, stored_tensor
+from gkviewer.formats.gk.weights import StoredTensor, stored_tensor
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -83,7 +83,7 @@ class _Parser:
     def __init__(self, path: Path | None, lists: dict[int, str]) -> None:
         self._path = path
         self._lists = lists
-        self._builder = Builder("gk", path)
+        self._builder = GraphBuilder("gk", path)
         self._names: dict[str, Node] = {}
         self._lines: dict[int, int] = {}
         self._positions = 0
@@ -240,10 +240,10 @@ def _long_list(numbers: str) -> Any:
         raise GkError(f"this is not .gk text: {error.msg}") from None
 
 
-def _place(call: ast.Call) -> Stored:
+def _place(call: ast.Call) -> StoredTensor:
     match [_value(argument) for argument in call.args], _keywords(call):
         case [str() as file], {"offset": int() as offset, "digest": str() as digest, **rest} if not rest:
-            return Stored(file, offset, digest)
+            return StoredTensor(file, offset, digest)
     raise GkError('expected Stored("file", offset=64, digest="…")')
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gkviewer.formats.weights import Weights
-from gkviewer.ir.tensor import Elsewhere, Tensor
+from gkviewer.ir.tensor import ExternalData, Tensor
 from gkviewer.ir.types import Array, TensorType
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import side_file_mark
@@ -24,7 +24,7 @@ _ALIGNMENT = 64
 """Bytes. The header is as long, and every tensor starts at a multiple of it."""
 
 
-class Stored(NamedTuple):
+class StoredTensor(NamedTuple):
     """Where a tensor lies, as the text gives it."""
 
     file: str
@@ -33,7 +33,7 @@ class Stored(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Mismatched(Elsewhere):
+class _Mismatched(ExternalData):
     path: Path
     offset: int
 
@@ -56,7 +56,7 @@ def locate(text: Path, name: str) -> Path:
     return beside_original if text.is_symlink() and beside_original.exists() else beside
 
 
-def write_weights(draft: Path, path: Path, tensors: Mapping[int, Tensor]) -> dict[int, Stored]:
+def write_weights(draft: Path, path: Path, tensors: Mapping[int, Tensor]) -> dict[int, StoredTensor]:
     """Fills the draft of `path`, one tensor at a time. Both mappings are by node."""
     offsets: dict[int, int] = {}
     content = hashlib.sha256()
@@ -71,10 +71,10 @@ def write_weights(draft: Path, path: Path, tensors: Mapping[int, Tensor]) -> dic
         digest = content.hexdigest()[:_DIGEST_LENGTH]
         file.seek(0)
         file.write(f"{digest} {side_file_mark(path)}\n".encode())
-    return {id: Stored(path.name, offset, digest) for id, offset in offsets.items()}
+    return {id: StoredTensor(path.name, offset, digest) for id, offset in offsets.items()}
 
 
-def stored_tensor(text: Path, name: str, type_: TensorType, place: Stored) -> Tensor:
+def stored_tensor(text: Path, name: str, type_: TensorType, place: StoredTensor) -> Tensor:
     """The weight `name` of the .gk `text`. Only the header is read until a run needs the rest."""
     if place.file in ("", "..") or "\0" in place.file or Path(place.file).name != place.file:
         raise GkError(f"{name} keeps its data at {place.file!r}, which must be the plain name of a file in its folder")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gkviewer.formats.gk.reader import NAMED_VALUES
-from gkviewer.formats.gk.weights import Stored
+from gkviewer.formats.gk.weights import StoredTensor
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor, number_text
@@ -20,7 +20,7 @@ from gkviewer.ops.operator import Kind, operator_of
 BRIEF_ELEMENTS = 6
 
 
-def to_text(graph: Graph, stored: Mapping[int, Stored] | None = None) -> str:
+def to_text(graph: Graph, stored: Mapping[int, StoredTensor] | None = None) -> str:
     """The whole graph. `stored` are the nodes whose values lie in a file beside the text."""
     variables = variable_names(graph)
     functions: dict[str, list[str]] = {MAIN: []}
@@ -63,7 +63,7 @@ def _is_plain(name: str) -> bool:
     return name.isascii() and name.isidentifier() and not keyword.iskeyword(name) and name not in NAMED_VALUES
 
 
-def line_of(node: Node, variables: Mapping[int, str], brief: bool = False, stored: Stored | None = None) -> str:
+def line_of(node: Node, variables: Mapping[int, str], brief: bool = False, stored: StoredTensor | None = None) -> str:
     """In brief, long values are left out, and so are names and scopes."""
     operator, variable = operator_of(node), variables[node.id]
     arguments = [variables[source] for source in node.inputs]
@@ -90,7 +90,7 @@ def line_of(node: Node, variables: Mapping[int, str], brief: bool = False, store
     return f"{variable}: {_type_text(node.type)} = {call}" if typed and node.op != "Token" else f"{variable} = {call}"
 
 
-def _stored_text(place: Stored) -> str:
+def _stored_text(place: StoredTensor) -> str:
     return f"Stored({_literal(place.file)}, offset={place.offset}, digest={_literal(place.digest)})"
 
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from gkviewer.formats.builder import Builder
+from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.mindspore.mindir_schema import model_class
 from gkviewer.formats.mindspore.mindir_values import attribute_value, stated_type, tensor_data, tensor_type, text
-from gkviewer.formats.mindspore.nodes import Constant, MindSporeNodes, Operand
+from gkviewer.formats.mindspore.nodes import MindSporeNodes, Operand, PendingConstant
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
@@ -37,13 +37,13 @@ def read_mindir(path: Path) -> Graph:
 class _Reader:
     def __init__(self, path: Path, content: bytes, model: Any) -> None:
         self._model = model
-        self._builder = Builder("mindir", path)
+        self._builder = GraphBuilder("mindir", path)
         self._weights = Weights(path, content)
         self._primitives = {entry.name: entry for entry in model.primitives}
         self._functions = {function.name for function in model.functions}
         self._maker = MindSporeNodes(self._builder, 1 if model.model_version.startswith((b"0.", b"1.")) else 2)
         self._counts: Counter[str] = Counter()
-        self._constants: dict[bytes, Constant] = {}
+        self._constants: dict[bytes, PendingConstant] = {}
         self._nodes: dict[bytes, Node] = {}
 
     def read(self) -> Graph:
@@ -55,7 +55,7 @@ class _Reader:
         for proto in (proto for graph in graphs for proto in graph.node if proto.op_type == b"Constant"):
             if proto.output and proto.attribute:
                 name = proto.output[0]
-                self._constants[name] = Constant(attribute_value(text(name), proto.attribute[0], self._weights))
+                self._constants[name] = PendingConstant(attribute_value(text(name), proto.attribute[0], self._weights))
         for graph in graphs:
             self._builder.function = MAIN if graph is graphs[0] else text(graph.name)
             self._read_function(graph)

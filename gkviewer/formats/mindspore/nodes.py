@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gkviewer.formats.builder import Builder, refusal_of
+from gkviewer.formats.builder import GraphBuilder, refusal_of
 from gkviewer.formats.mindspore.converters import MAJOR_VERSION, OTHER_OP, PRIMITIVES, STATED_TYPE, Primitive, Settings
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -21,27 +21,27 @@ _PORT_NAMES = ("input_names", "output_names")
 
 
 @dataclass(eq=False, slots=True)
-class Constant:
+class PendingConstant:
     """It gets a node only once it is used as a value, since most are settings."""
 
     value: Any
 
 
 @dataclass(frozen=True)
-class Elided:
+class ElidedTensor:
     """A tensor whose elements the file leaves out."""
 
     type: TensorType
 
 
-Operand: TypeAlias = Node | Constant
+Operand: TypeAlias = Node | PendingConstant
 
 
 class MindSporeNodes:
-    def __init__(self, builder: Builder, major_version: int) -> None:
+    def __init__(self, builder: GraphBuilder, major_version: int) -> None:
         self._builder = builder
         self._major_version = major_version
-        self._constants: dict[Constant, Node] = {}
+        self._constants: dict[PendingConstant, Node] = {}
         self._elided: Counter[str] = Counter()
 
     def node(self, operand: Operand) -> Node:
@@ -78,11 +78,11 @@ class MindSporeNodes:
     def _constant(self, value: Any) -> Node:
         if value is TOKEN:
             return self._builder.add("Token", name="U", function=MAIN)
-        if isinstance(value, tuple) and all(isinstance(item, Tensor | Elided | int | float) for item in value):
+        if isinstance(value, tuple) and all(isinstance(item, Tensor | ElidedTensor | int | float) for item in value):
             return self._builder.add("MakeTuple", [self._constant(item) for item in value], function=MAIN)
         if isinstance(value, bool | int | float | Tensor):
             return self._builder.constant(value if isinstance(value, Tensor) else _scalar_tensor(value), function=MAIN)
-        if isinstance(value, Elided):
+        if isinstance(value, ElidedTensor):
             return self._stand_in(value.type)
         return self._builder.add("Literal", attrs={"value": _plain(value)}, function=MAIN)
 
@@ -130,7 +130,7 @@ class MindSporeNodes:
                 return [self._builder.graph[id] for id in items.inputs]
             return [self._builder.add("TupleGetItem", [items], {"index": index}) for index in range(count)]
         last = operands[-1] if primitive.scalar_operand else None
-        if not (isinstance(last, Constant) and isinstance(scalar := last.value, int | float)):
+        if not (isinstance(last, PendingConstant) and isinstance(scalar := last.value, int | float)):
             return list(map(self.node, operands))
         inputs = list(map(self.node, operands[:-1]))
         dtype = as_tensor(inputs[0].type).dtype
@@ -157,19 +157,19 @@ def _operand_count(primitive: Primitive, operands: Sequence[Operand]) -> int:
 
 
 def _is_tensor(operand: Operand) -> bool:
-    if isinstance(operand, Constant):
-        return isinstance(operand.value, Tensor | Elided)
+    if isinstance(operand, PendingConstant):
+        return isinstance(operand.value, Tensor | ElidedTensor)
     return isinstance(operand.type, TensorType)
 
 
 def _is_token(operand: Operand) -> bool:
-    return (operand.value if isinstance(operand, Constant) else operand.type) is TOKEN
+    return (operand.value if isinstance(operand, PendingConstant) else operand.type) is TOKEN
 
 
 def _setting(operand: Operand) -> Any:
-    if not isinstance(operand, Constant):
+    if not isinstance(operand, PendingConstant):
         raise IllTyped("with settings that are computed is not supported")
-    if isinstance(operand.value, Elided):
+    if isinstance(operand.value, ElidedTensor):
         raise IllTyped("has a setting that the file leaves out")
     return _plain(operand.value)
 
@@ -193,6 +193,6 @@ def _plain(value: Any) -> Any:
         small = value.type.rank <= 1 and not value.in_file
         items = np.asarray(value.array(), float if value.type.dtype.is_float else None).tolist() if small else None
         return tuple(items) if isinstance(items, list) else items
-    if isinstance(value, Elided):
+    if isinstance(value, ElidedTensor):
         return str(value.type)
     return None if value is TOKEN else value

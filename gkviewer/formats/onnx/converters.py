@@ -15,7 +15,7 @@ from gkviewer.support.errors import IllTyped
 
 
 @dataclass(frozen=True)
-class Use:
+class NodeContext:
     """One node of the file."""
 
     op: str
@@ -52,7 +52,7 @@ class Use:
 
 
 @dataclass(frozen=True)
-class Form:
+class Conversion:
     """The operator that a node becomes. An attribute may be a Node, whose value it is to have."""
 
     op: str
@@ -61,135 +61,141 @@ class Form:
     cast_to: DType | None = None
 
 
-Converter = Callable[[Use], Form]
+Converter = Callable[[NodeContext], Conversion]
 
 
 def _same(*attributes: str, op: str = "", **renamed: str) -> Converter:
-    return lambda use: Form(op or use.op, use.given(), use.pick(*attributes, **renamed))
+    return lambda use: Conversion(op or use.op, use.given(), use.pick(*attributes, **renamed))
 
 
 def _many(pair: str) -> Converter:
-    return lambda use: Form(pair if len(use.inputs) == 2 else use.op, use.given())
+    return lambda use: Conversion(pair if len(use.inputs) == 2 else use.op, use.given())
 
 
-def _scalar(use: Use, value: float) -> Tensor:
+def _scalar(use: NodeContext, value: float) -> Tensor:
     return Tensor.filled(TensorType(use.dtype(), ()), value)
 
 
-def _clip(use: Use) -> Form:
+def _clip(use: NodeContext) -> Conversion:
     low, high = (
         use.at(position) or (_scalar(use, use.attrs[name]) if name in use.attrs else None)
         for position, name in ((1, "min"), (2, "max"))
     )
     op = "Clip" if low and high else "Maximum" if low else "Minimum" if high else "Identity"
-    return Form(op, [*use.given(0), *filter(None, (low, high))])
+    return Conversion(op, [*use.given(0), *filter(None, (low, high))])
 
 
-def _cast_like(use: Use) -> Form:
+def _cast_like(use: NodeContext) -> Conversion:
     is_known = isinstance(use.given(1)[0].type, TensorType)
-    return Form("Cast", use.given(0), {"to": use.dtype(1)}) if is_known else Form("CastLike", use.given())
+    return Conversion("Cast", use.given(0), {"to": use.dtype(1)}) if is_known else Conversion("CastLike", use.given())
 
 
-def _power(use: Use) -> Form:
+def _power(use: NodeContext) -> Conversion:
     """The result has the base's dtype, whatever the exponent's."""
     dtypes = [node.type.dtype for node in use.given() if isinstance(node.type, TensorType)]
-    return Form("Pow", use.given(), cast_to=dtypes[0] if len(dtypes) == 2 and promote(dtypes) != dtypes[0] else None)
+    return Conversion(
+        "Pow", use.given(), cast_to=dtypes[0] if len(dtypes) == 2 and promote(dtypes) != dtypes[0] else None
+    )
 
 
-def _reduce(use: Use) -> Form:
+def _reduce(use: NodeContext) -> Conversion:
     axes = use.setting("axes", 1) or (() if use.attrs.get("noop_with_empty_axes") else None)
-    return Form(use.op, use.given(0), {"axes": axes, "keepdims": bool(use.attrs.get("keepdims", 1))})
+    return Conversion(use.op, use.given(0), {"axes": axes, "keepdims": bool(use.attrs.get("keepdims", 1))})
 
 
-def _softmax(use: Use) -> Form:
+def _softmax(use: NodeContext) -> Conversion:
     old = use.opset < 13
-    return Form(use.op, use.given(), {"axes": [use.attrs.get("axis", 1 if old else -1)], "onwards": old})
+    return Conversion(use.op, use.given(), {"axes": [use.attrs.get("axis", 1 if old else -1)], "onwards": old})
 
 
-def _fill(use: Use) -> Form:
+def _fill(use: NodeContext) -> Conversion:
     value = use.attrs.get("value") or Tensor.of(np.zeros((), np.float32))
     if not isinstance(value, Tensor) or value.type.size != 1:
         raise IllTyped(f"cannot fill with {value}")
-    return Form("Fill", [], {"shape": use.given(0)[0], "value": value.uniform, "dtype": value.type.dtype})
+    return Conversion("Fill", [], {"shape": use.given(0)[0], "value": value.uniform, "dtype": value.type.dtype})
 
 
-def _range(use: Use) -> Form:
-    return Form("Range", [], dict(zip(("start", "limit", "delta"), use.given(), strict=True)) | {"dtype": use.dtype()})
+def _range(use: NodeContext) -> Conversion:
+    return Conversion(
+        "Range", [], dict(zip(("start", "limit", "delta"), use.given(), strict=True)) | {"dtype": use.dtype()}
+    )
 
 
-def _slice(use: Use) -> Form:
+def _slice(use: NodeContext) -> Conversion:
     cuts = {
         name: use.at(position) or use.attrs.get(name)
         for position, name in enumerate(("starts", "ends", "axes", "steps"), 1)
     }
-    return Form("Slice", use.given(0), cuts)
+    return Conversion("Slice", use.given(0), cuts)
 
 
-def _pad(use: Use) -> Form:
+def _pad(use: NodeContext) -> Conversion:
     value = use.setting("", 2) or (_scalar(use, use.attrs["value"]) if use.attrs.get("value") else None)
     settings = {"pads": use.at(1) or use.attrs["pads"], "axes": use.at(3)} | use.pick("mode")
-    return Form("Pad", [*use.given(0), *filter(None, [value])], settings)
+    return Conversion("Pad", [*use.given(0), *filter(None, [value])], settings)
 
 
-def _split(use: Use) -> Form:
+def _split(use: NodeContext) -> Conversion:
     parts = {"parts": use.attrs.get("num_outputs", len(use.attrs.get("split", ())) or use.outputs)}
-    return Form("Split", use.given(0), parts | {"sizes": use.setting("split", 1)} | use.pick("axis"))
+    return Conversion("Split", use.given(0), parts | {"sizes": use.setting("split", 1)} | use.pick("axis"))
 
 
 _WINDOW = ("strides", "dilations", "pads", "auto_pad")
 
 
 def _convolution(plain: str, *more: str) -> Converter:
-    return lambda use: Form(use.op if use.at(2) else plain, use.given(), use.pick(*_WINDOW, *more, groups="group"))
+    return lambda use: Conversion(
+        use.op if use.at(2) else plain, use.given(), use.pick(*_WINDOW, *more, groups="group")
+    )
 
 
-def _max_pool(use: Use) -> Form:
+def _max_pool(use: NodeContext) -> Conversion:
     order = None if use.outputs < 2 else "column" if use.attrs.get("storage_order") else "row"
-    return Form("MaxPool", use.given(), use.pick(*_WINDOW, "kernel_shape", "ceil_mode") | {"indices": order})
+    return Conversion("MaxPool", use.given(), use.pick(*_WINDOW, "kernel_shape", "ceil_mode") | {"indices": order})
 
 
-def _resize(use: Use) -> Form:
+def _resize(use: NodeContext) -> Conversion:
     if use.opset < 11:
         rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "by_scale"}
-        return Form("Resize", use.given(0), use.pick("mode") | rounding | {"scales": use.setting("scales", 1)})
+        return Conversion("Resize", use.given(0), use.pick("mode") | rounding | {"scales": use.setting("scales", 1)})
     settings = {name: use.setting(name, position) for position, name in enumerate(("roi", "scales", "sizes"), 1)}
     if use.attrs.get("coordinate_transformation_mode") != "tf_crop_and_resize":
         del settings["roi"]
-    return Form("Resize", use.given(0), dict(use.attrs) | settings)
+    return Conversion("Resize", use.given(0), dict(use.attrs) | settings)
 
 
-def _batch_normalization(use: Use) -> Form:
+def _batch_normalization(use: NodeContext) -> Conversion:
     training = bool(use.attrs.get("training_mode")) or use.outputs > 1
-    return Form(use.op, use.given(), use.pick("epsilon", "momentum") | {"training": training})
+    return Conversion(use.op, use.given(), use.pick("epsilon", "momentum") | {"training": training})
 
 
-def _layer_normalization(use: Use) -> Form:
-    return Form(use.op, use.given(), use.pick("axis", "epsilon") | {"statistics": use.outputs > 1})
+def _layer_normalization(use: NodeContext) -> Conversion:
+    return Conversion(use.op, use.given(), use.pick("axis", "epsilon") | {"statistics": use.outputs > 1})
 
 
-def _attention(use: Use) -> Form:
+def _attention(use: NodeContext) -> Conversion:
     given = [name for position, name in enumerate(("mask", "past_key", "past_value", "lengths"), 3) if use.at(position)]
     settings = {key: value for key, value in use.attrs.items() if key != "softmax_precision"}  # it is f32 at least
-    return Form(use.op, use.given(), settings | {"given": given, "results": use.outputs})
+    return Conversion(use.op, use.given(), settings | {"given": given, "results": use.outputs})
 
 
-def _random(use: Use) -> Form:
+def _random(use: NodeContext) -> Conversion:
     settings = use.pick("shape", "low", "high", "mean", "scale")
     settings |= {"dtype": dtype_of(use.attrs["dtype"])} if "dtype" in use.attrs else {}
     seed = int(np.float32(use.attrs["seed"]).view(np.uint32)) if "seed" in use.attrs else use.seed
-    return Form(use.op.removesuffix("Like"), use.given(), settings | {"seed": seed})
+    return Conversion(use.op.removesuffix("Like"), use.given(), settings | {"seed": seed})
 
 
-def _dropout(use: Use) -> Form:
+def _dropout(use: NodeContext) -> Conversion:
     if use.at(2) is None and use.outputs < 2:
-        return Form("Identity", use.given(0))
+        return Conversion("Identity", use.given(0))
     settings = {"ratio": use.at(1) or use.attrs.get("ratio", 0.5), "training": use.at(2) or False}
     seed = None if "seed" in use.attrs else use.seed
-    return Form("Dropout", use.given(0), settings | {"seed": seed, "with_mask": use.outputs > 1})
+    return Conversion("Dropout", use.given(0), settings | {"seed": seed, "with_mask": use.outputs > 1})
 
 
-def _position_of(use: Use) -> Form:
-    return Form(use.op, use.given(), use.pick("axis", "keepdims", last="select_last_index"))
+def _position_of(use: NodeContext) -> Conversion:
+    return Conversion(use.op, use.given(), use.pick("axis", "keepdims", last="select_last_index"))
 
 
 _AS_THEY_ARE = """
@@ -208,23 +214,23 @@ CONVERTERS: dict[str, Converter] = {
     "Attention": _attention,
     "AveragePool": _same(*_WINDOW, "kernel_shape", "ceil_mode", "count_include_pad"),
     "BatchNormalization": _batch_normalization,
-    "Cast": lambda use: Form("Cast", use.given(), {"to": dtype_of(use.attrs["to"])}),
+    "Cast": lambda use: Conversion("Cast", use.given(), {"to": dtype_of(use.attrs["to"])}),
     "CastLike": _cast_like,
     "Clip": _clip,
     "Concat": _same("axis"),
     "ConstantOfShape": _fill,
     "Conv": _convolution("Convolution"),
     "ConvTranspose": _convolution("TransposedConvolution", "output_padding", "output_shape"),
-    "CumSum": lambda use: Form("CumSum", use.given(0), use.pick("exclusive", "reverse") | {"axis": use.at(1)}),
+    "CumSum": lambda use: Conversion("CumSum", use.given(0), use.pick("exclusive", "reverse") | {"axis": use.at(1)}),
     "Dropout": _dropout,
     "Einsum": _same("equation"),
     "Elu": _same("alpha"),
-    "Expand": lambda use: Form("BroadcastTo", use.given(0), {"shape": use.at(1)}),
+    "Expand": lambda use: Conversion("BroadcastTo", use.given(0), {"shape": use.at(1)}),
     "Flatten": _same("axis"),
     "Gather": _same("axis"),
     "GatherElements": _same("axis"),
     "GatherND": _same("batch_dims"),
-    "Gelu": lambda use: Form("GeLU", use.given(), {"exact": use.attrs.get("approximate", "none") != "tanh"}),
+    "Gelu": lambda use: Conversion("GeLU", use.given(), {"exact": use.attrs.get("approximate", "none") != "tanh"}),
     "Gemm": _same("alpha", "beta", transpose_a="transA", transpose_b="transB"),
     "GroupNormalization": _same("num_groups", "epsilon"),
     "HardSigmoid": _same("alpha", "beta"),
@@ -237,12 +243,12 @@ CONVERTERS: dict[str, Converter] = {
     "Max": _many("Maximum"),
     "MaxPool": _max_pool,
     "Min": _many("Minimum"),
-    "Mod": lambda use: Form("Fmod" if use.attrs.get("fmod") else "Mod", use.given()),
+    "Mod": lambda use: Conversion("Fmod" if use.attrs.get("fmod") else "Mod", use.given()),
     "Pad": _pad,
     "Pow": _power,
     "Range": _range,
     "Relu": _same(op="ReLU"),
-    "Reshape": lambda use: Form(
+    "Reshape": lambda use: Conversion(
         "Reshape", use.given(0), {"shape": use.at(1), "copy_zeros": not use.attrs.get("allowzero")}
     ),
     "Resize": _resize,
@@ -253,12 +259,12 @@ CONVERTERS: dict[str, Converter] = {
     "Slice": _slice,
     "Softmax": _softmax,
     "Split": _split,
-    "Squeeze": lambda use: Form("Squeeze", use.given(0), {"axes": use.setting("axes", 1)}),
+    "Squeeze": lambda use: Conversion("Squeeze", use.given(0), {"axes": use.setting("axes", 1)}),
     "Sum": _many("Add"),
-    "Tile": lambda use: Form("Tile", use.given(0), {"repeats": use.at(1)}),
+    "Tile": lambda use: Conversion("Tile", use.given(0), {"repeats": use.at(1)}),
     "Transpose": _same("perm"),
     "Trilu": _same("upper"),
-    "Unsqueeze": lambda use: Form("ExpandDims", use.given(0), {"axes": use.at(1) or use.attrs["axes"]}),
+    "Unsqueeze": lambda use: Conversion("ExpandDims", use.given(0), {"axes": use.at(1) or use.attrs["axes"]}),
     "Upsample": _resize,
     "Where": _same(op="Select"),
 }

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gkviewer.formats.builder import Builder, refusal_of
-from gkviewer.formats.onnx.converters import CONVERTERS, Form, Use
+from gkviewer.formats.builder import GraphBuilder, refusal_of
+from gkviewer.formats.onnx.converters import CONVERTERS, Conversion, NodeContext
 from gkviewer.formats.onnx.scopes import OLDEST_OPSET, Body
 from gkviewer.formats.onnx.values import dense_of, plain_attribute, tensor_of, text
 from gkviewer.formats.weights import Weights
@@ -43,7 +43,7 @@ class _Precedent(NamedTuple):
     """The inputs after its operands. Their values may have become attributes, so they must be the very same."""
 
 
-def _likeness(opset: int, node: FileNode) -> Hashable:
+def _structural_key(opset: int, node: FileNode) -> Hashable:
     """All that a converter can see of a node, but for its seed and the values of its inputs."""
     facts: list[Hashable] = [node.op, opset, len(node.outputs)]
     for source in node.inputs:
@@ -58,7 +58,7 @@ def result_of(types: Sequence[Type]) -> Type:
 
 
 class NodeReader:
-    def __init__(self, builder: Builder, weights: Weights) -> None:
+    def __init__(self, builder: GraphBuilder, weights: Weights) -> None:
         self.builder = builder
         self._weights = weights
         self._precedents: dict[Hashable, _Precedent] = {}
@@ -82,10 +82,10 @@ class NodeReader:
                 return self._constant(attrs, node.outputs[0] if node.outputs and not node.scope else node.name)
             return self._opaque(body, node, subgraphs, attrs, {})
         opset, seed = body.opsets.get("", OLDEST_OPSET), self.builder.graph.new_id()
-        likeness = _likeness(opset, node)
+        likeness = _structural_key(opset, node)
         if (precedent := self._precedents.get(likeness)) and (repeated := self._repeat(precedent, node)):
             return repeated
-        use = Use(node.op, opset, node.inputs, self._attributes(node), len(node.outputs), seed)
+        use = NodeContext(node.op, opset, node.inputs, self._attributes(node), len(node.outputs), seed)
         try:
             form = _converted(use)
             result = self._build(form, node.op, len(node.outputs), node.labels)
@@ -133,7 +133,7 @@ class NodeReader:
             return self.data(ForeignType("string"), name=name)
         raise GkError(f"the constant {name} has no value")
 
-    def _build(self, form: Form, file_op: str, outputs: int, labels: Mapping[str, str]) -> Node:
+    def _build(self, form: Conversion, file_op: str, outputs: int, labels: Mapping[str, str]) -> Node:
         builder, op, attrs = self.builder, form.op, dict(form.attrs)
         inputs = [operand if isinstance(operand, Node) else self.data(operand) for operand in form.operands]
         computed = {}
@@ -155,7 +155,7 @@ class NodeReader:
         return builder.add("Cast", [node], {"to": form.cast_to}, scope=node.scope) if form.cast_to else node
 
 
-def _converted(use: Use) -> Form:
+def _converted(use: NodeContext) -> Conversion:
     # What changed before then was broadcasting and attributes, so a plain unary operator is the same.
     if use.opset < OLDEST_OPSET and (use.attrs or len(use.inputs) > 1):
         raise IllTyped(f"opset {use.opset} is too old; convert the model with onnx.version_converter")
@@ -164,7 +164,7 @@ def _converted(use: Use) -> Form:
     return CONVERTERS[use.op](use)
 
 
-def _can_be_repeated(node: FileNode, form: Form, result: Node) -> bool:
+def _can_be_repeated(node: FileNode, form: Conversion, result: Node) -> bool:
     """Whether it became one plain node, with no seed of its own, whose operands come first and are not settings."""
     if result.op == "Dynamic" or form.cast_to or "seed" in form.attrs:
         return False

@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from gkviewer.analysis.bind_dims import symbols_in
-from gkviewer.formats.builder import Builder
+from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.onnx.functions import functions_of
 from gkviewer.formats.onnx.loops import CarriedTypes
 from gkviewer.formats.onnx.nodes import NodeReader
@@ -40,7 +40,7 @@ def read_onnx(path: Path) -> Graph:
     # Before IR version 4 every initializer had to be listed as an input, which did not make it one.
     overridable = {text(value.name) for value in model.graph.input if model.ir_version >= 4}
     while carried.needs_reading():
-        builder, body = Builder("onnx", path), Body(MAIN, opsets_of(model))
+        builder, body = GraphBuilder("onnx", path), Body(MAIN, opsets_of(model))
         _read_inputs(builder, body, model.graph)
         symbols = symbols_in(node.type for node in builder.graph)
         nodes = NodeReader(builder, Weights(path, content))
@@ -50,7 +50,7 @@ def read_onnx(path: Path) -> Graph:
     return builder.graph
 
 
-def _read_inputs(builder: Builder, body: Body, graph: Any) -> None:
+def _read_inputs(builder: GraphBuilder, body: Body, graph: Any) -> None:
     weights = {proto.name for proto in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))}
     for position, value in enumerate(value for value in graph.input if value.name not in weights):
         name, type_ = text(value.name), declared_type(value.type)

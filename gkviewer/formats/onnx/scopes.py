@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
-from gkviewer.formats.builder import Builder
+from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.onnx.values import text, texts
 from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import MAIN, Node
@@ -54,7 +54,7 @@ class Body:
             raise GkError(f"the value {name!r} is defined twice")
         self.names[name] = node
 
-    def find(self, name: str, builder: Builder) -> Node | None:
+    def find(self, name: str, builder: GraphBuilder) -> Node | None:
         """An outer value becomes an argument, so that the graph shows all that a call depends on."""
         if name not in self.names and self.outer and (outer := self.outer.find(name, builder)):
             self.names[name] = outer
@@ -65,7 +65,7 @@ class Body:
         return self.names.get(name)
 
 
-class Listing:
+class ProtoNode:
     """A NodeProto with its lists read out, which protobuf would do again at each access."""
 
     __slots__ = ("attributes", "inputs", "outputs", "proto")
@@ -76,7 +76,7 @@ class Listing:
         self.attributes: list[Any] = proto.attribute[:]
 
 
-def _mentions(node: Listing, depth: int) -> list[str]:
+def _mentions(node: ProtoNode, depth: int) -> list[str]:
     """The names that a node needs, those that its subgraphs take from outside included."""
     require_shallow(depth)
     names = node.inputs
@@ -87,17 +87,17 @@ def _mentions(node: Listing, depth: int) -> list[str]:
 
 
 def _taken_from_outside(graph: Any, depth: int) -> list[str]:
-    nodes = list(map(Listing, graph.node))
+    nodes = list(map(ProtoNode, graph.node))
     own = {text(value.name) for value in (*graph.input, *graph.initializer)}.union(*(node.outputs for node in nodes))
     needed = [*(name for node in nodes for name in _mentions(node, depth)), *(text(v.name) for v in graph.output)]
     return [name for name in needed if name not in own]
 
 
-def in_order(protos: Sequence[Any], body: Body) -> Iterator[Listing]:
+def in_order(protos: Sequence[Any], body: Body) -> Iterator[ProtoNode]:
     """Each node after those that it needs, for a reader that defines a node's outputs before it takes the next.
 
     The standard asks for that order, but not every writer keeps it."""
-    nodes, defined = map(Listing, protos), body.names
+    nodes, defined = map(ProtoNode, protos), body.names
     for node in nodes:
         for name in _mentions(node, body.depth) if node.attributes else node.inputs:
             if name not in defined and name:
@@ -106,7 +106,7 @@ def in_order(protos: Sequence[Any], body: Body) -> Iterator[Listing]:
         yield node
 
 
-def _sorted(nodes: Sequence[Listing], depth: int) -> list[Listing]:
+def _sorted(nodes: Sequence[ProtoNode], depth: int) -> list[ProtoNode]:
     makers = {name: number for number, node in enumerate(nodes) for name in node.outputs if name}
     order = post_order(
         range(len(nodes)),
@@ -116,7 +116,7 @@ def _sorted(nodes: Sequence[Listing], depth: int) -> list[Listing]:
     return [nodes[number] for number in order]
 
 
-def name_and_scope(node: Listing) -> tuple[str, str]:
+def name_and_scope(node: ProtoNode) -> tuple[str, str]:
     """TorchScript writes the scope into a node's name, and dynamo into its metadata."""
     name = text(node.proto.name) or next(iter(node.outputs), "")
     for entry in node.proto.metadata_props[:]:

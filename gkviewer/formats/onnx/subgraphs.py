@@ -11,7 +11,7 @@ import numpy as np
 from gkviewer.formats.onnx.functions import Functions, key_of
 from gkviewer.formats.onnx.loops import CarriedTypes
 from gkviewer.formats.onnx.nodes import FileNode, NodeReader, result_of
-from gkviewer.formats.onnx.scopes import STANDARD, Body, Listing, in_order, name_and_scope, opsets_of, require_shallow
+from gkviewer.formats.onnx.scopes import STANDARD, Body, ProtoNode, in_order, name_and_scope, opsets_of, require_shallow
 from gkviewer.formats.onnx.values import declared_type, text
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -79,7 +79,7 @@ class BodyReader:
             raise GkError(f"{user} needs the value {name!r}, which nothing defines")
         return node
 
-    def _read_node(self, body: Body, listing: Listing) -> Node:
+    def _read_node(self, body: Body, listing: ProtoNode) -> Node:
         proto, (name, scope) = listing.proto, name_and_scope(listing)
         inputs = [
             body.names.get(source) or self._value(body, source, name) if source and source not in body.omitted else None

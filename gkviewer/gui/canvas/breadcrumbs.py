@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QHBoxLayout, QSizePolicy, QToolButton, QWidget
 from gkviewer.drawing.diagram.collapse import short_title
 from gkviewer.drawing.hierarchy.group_tree import ROOT
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.model.scenes import SceneModel
 from gkviewer.gui.widgets.basic import label
 from gkviewer.support.text import one_line
 
@@ -21,7 +21,7 @@ _CRUMB_PADDING = 26
 class Breadcrumbs(QWidget):
     chosen = Signal(int)
 
-    def __init__(self, document: Document, scenes: Scenes) -> None:
+    def __init__(self, document: Document, scenes: SceneModel) -> None:
         super().__init__()
         self.crumbs = [QToolButton() for _ in range(_MOST_CRUMBS)]
         self._arrows = [label("›", "muted") for _ in self.crumbs]
@@ -53,7 +53,7 @@ class Breadcrumbs(QWidget):
 
     def _path(self) -> tuple[int, ...]:
         """To the selection, or to what the step changed, or to the group that was last opened or entered."""
-        document, view, outline = self._document, self._scenes.view, self._document.atlas.outline
+        document, view, outline = self._document, self._scenes.view, self._document.trace_index.outline
         within = outline.groups[view.within if self._scenes.is_whole else ROOT].path
         if document.selected is not None:
             path = outline.path_of(document.graph, document.selected)
@@ -70,7 +70,7 @@ class Breadcrumbs(QWidget):
         if self._document.trace is None:
             return
         self._shown = self._path()
-        groups, metrics, numbers = self._document.atlas.outline.groups, self.fontMetrics(), list(self._shown)
+        groups, metrics, numbers = self._document.trace_index.outline.groups, self.fontMetrics(), list(self._shown)
         titles = {number: short_title(groups[number]) for number in numbers}
         widths = {number: metrics.horizontalAdvance(title) + _CRUMB_PADDING for number, title in titles.items()}
         # Where room is short, the outer groups share one crumb.

@@ -21,7 +21,7 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QToolTip, QWidget
 
 from gkviewer.drawing.diagram.collapse import group_in
-from gkviewer.drawing.diagram.heatmap import Tint
+from gkviewer.drawing.diagram.heatmap import Heatmap
 from gkviewer.drawing.labels import short_type
 from gkviewer.drawing.scene import Box, Fold, Key, Side, Stub
 from gkviewer.drawing.subject import Subject
@@ -36,13 +36,13 @@ from gkviewer.gui.canvas.framing import (
     show_toggled,
 )
 from gkviewer.gui.canvas.minimap import Minimap
-from gkviewer.gui.canvas.paint_cache import Backing
+from gkviewer.gui.canvas.paint_cache import PaintCache
 from gkviewer.gui.canvas.panes import Pane, arrange, paint_pane
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.scenes import Scenes
-from gkviewer.gui.model.search import Search
+from gkviewer.gui.model.scenes import SceneModel
+from gkviewer.gui.model.search import SearchModel
 from gkviewer.render.painter import ScenePainter
-from gkviewer.render.shapes import Look
+from gkviewer.render.shapes import BoxStyle
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import one_line
 
@@ -60,7 +60,7 @@ class Canvas(QWidget):
     fold_toggled = Signal(Fold)
     stub_followed = Signal(Box)
 
-    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
+    def __init__(self, document: Document, scenes: SceneModel, search: SearchModel, theme: Theme) -> None:
         super().__init__()
         self.theme = theme
         self.camera = Camera()
@@ -68,10 +68,10 @@ class Canvas(QWidget):
         self.minimap = Minimap(self)
         self.placeholder = ""
         self.keys: dict[str, QAction] = {}
-        self.tint: Tint | None = None
+        self.heatmap: Heatmap | None = None
         self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
         self.panes = arrange(None, self.sides, self.size())
-        self._backings = Backing(), Backing()
+        self._backings = PaintCache(), PaintCache()
         self._document = document
         self._scenes = scenes
         self._search = search
@@ -262,9 +262,9 @@ class Canvas(QWidget):
             running = self._animation.state() != QVariantAnimation.State.Stopped
             progress = self._animation.currentValue() if running else 1.0
             selected, partner = map(self._key_of, (self._document.selected, self._document.partner))
-            for pane, backing in zip(self.panes, self._backings, strict=False):
-                look = Look(theme, pane.side, selected, self._hovered, progress, partner, self.tint, self.hits)
-                paint_pane(painter, pane, self.drawing, look, self._transform(pane), backing)
+            for pane, paint_cache in zip(self.panes, self._backings, strict=False):
+                look = BoxStyle(theme, pane.side, selected, self._hovered, progress, partner, self.heatmap, self.hits)
+                paint_pane(painter, pane, self.drawing, look, self._transform(pane), paint_cache)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         if self._untouched:
@@ -371,7 +371,7 @@ class Canvas(QWidget):
         return super().event(event)
 
     def _about(self, box: Box) -> list[str]:
-        outline, node = self._document.atlas.outline, self._document.node(box.node)
+        outline, node = self._document.trace_index.outline, self._document.node(box.node)
         hint = "Click to follow this edge; Back returns" if isinstance(box.key, Stub) else ""
         if (number := group_in(box.key)) is not None:
             return [

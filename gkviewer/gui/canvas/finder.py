@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QKeyEvent, QPainter, QPaintEvent
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.search import Search
+from gkviewer.gui.model.search import SearchModel
 from gkviewer.gui.widgets.basic import Field
 from gkviewer.render.theme import font
 
@@ -21,7 +21,7 @@ class Finder(Field):
     found = Signal(int)
     said = Signal(str)
 
-    def __init__(self, document: Document, search: Search) -> None:
+    def __init__(self, document: Document, search: SearchModel) -> None:
         super().__init__(placeholderText="Find a node")
         self.tally = ""
         self._document = document

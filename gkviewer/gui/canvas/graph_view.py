@@ -7,14 +7,14 @@ from PySide6.QtCore import QPointF, Qt
 from PySide6.QtGui import QAction, QPainter, QPaintEvent
 from PySide6.QtWidgets import QStackedWidget, QVBoxLayout, QWidget
 
-from gkviewer.drawing.diagram.heatmap import Tint
+from gkviewer.drawing.diagram.heatmap import Heatmap
 from gkviewer.drawing.diagram.view_state import MODES
 from gkviewer.gui.canvas.breadcrumbs import Breadcrumbs
 from gkviewer.gui.canvas.canvas import Canvas
 from gkviewer.gui.canvas.text_view import TextView
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.scenes import Scenes
-from gkviewer.gui.model.search import Search
+from gkviewer.gui.model.scenes import SceneModel
+from gkviewer.gui.model.search import SearchModel
 from gkviewer.gui.widgets.basic import (
     ACROSS,
     DOWN,
@@ -41,18 +41,18 @@ class _Legend(QWidget):
 
     def refresh(self) -> None:
         drawing = self._canvas.drawing
-        self.setFixedWidth(round(legend_width(drawing.scene, self._canvas.tint)) if drawing else 0)
+        self.setFixedWidth(round(legend_width(drawing.scene, self._canvas.heatmap)) if drawing else 0)
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         canvas = self._canvas
         if canvas.drawing:
             with QPainter(self) as painter:
-                paint_legend(painter, canvas.drawing.scene, QPointF(self.width() - 1, 10), canvas.theme, canvas.tint)
+                paint_legend(painter, canvas.drawing.scene, QPointF(self.width() - 1, 10), canvas.theme, canvas.heatmap)
 
 
-class Stage(QWidget):
-    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
+class GraphView(QWidget):
+    def __init__(self, document: Document, scenes: SceneModel, search: SearchModel, theme: Theme) -> None:
         super().__init__()
         self.mode = "overlay"
         self.canvas = Canvas(document, scenes, search, theme)
@@ -92,8 +92,8 @@ class Stage(QWidget):
         document.opened.connect(self.banner.hide)
         scenes.ready.connect(self._describe)
         scenes.outdated.connect(self._describe)
-        for lane in (*document.lanes, scenes.lane):
-            lane.status_changed.connect(self._describe)
+        for runner in (*document.runners, scenes.runner):
+            runner.status_changed.connect(self._describe)
 
     def add_path_bar(self, back: QAction, folds: Iterable[QAction]) -> None:
         parts = [button(back), self.breadcrumbs, segments(folds)]
@@ -110,9 +110,9 @@ class Stage(QWidget):
         self.text.set_theme(theme)
         self._dismiss.setIcon(theme.icon("close"))
 
-    def set_tint(self, tint: Tint | None) -> None:
-        if tint is not self.canvas.tint:
-            self.canvas.tint = tint
+    def set_heatmap(self, heatmap: Heatmap | None) -> None:
+        if heatmap is not self.canvas.heatmap:
+            self.canvas.heatmap = heatmap
             self.canvas.update()
             self._legend.refresh()
 
@@ -125,7 +125,9 @@ class Stage(QWidget):
         if document.trace is None:
             self.canvas.placeholder = "Opening…" if document.is_tracing else _INVITATION
         else:
-            self.canvas.placeholder = "Laying out…" if scenes.lane.status else "No picture. Press S or W to lay it out."
+            self.canvas.placeholder = (
+                "Laying out…" if scenes.runner.status else "No picture. Press S or W to lay it out."
+            )
         if self.canvas.drawing is None:
             self.canvas.update()
         if document.trace is None:

@@ -10,11 +10,11 @@ from gkviewer.drawing.diagram.collapse import group_in
 from gkviewer.drawing.diagram.focus import Visibility
 from gkviewer.drawing.diagram.view import Cone, View
 from gkviewer.drawing.hierarchy.group_tree import ROOT
-from gkviewer.drawing.scene import Box, Fold, Holder, Role, Side
+from gkviewer.drawing.scene import Box, Fold, FrameKind, Role, Side
 from gkviewer.gui.canvas.canvas import Canvas
 from gkviewer.gui.canvas.framing import Pin
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.model.scenes import SceneModel
 from gkviewer.gui.widgets.basic import native_keys
 from gkviewer.trace.trace import Decline, PassRecord
 
@@ -35,7 +35,7 @@ class Navigator(QObject):
     said = Signal(str)
     changed = Signal()
 
-    def __init__(self, document: Document, scenes: Scenes, canvas: Canvas) -> None:
+    def __init__(self, document: Document, scenes: SceneModel, canvas: Canvas) -> None:
         super().__init__(document)
         self.places: deque[_Place] = deque(maxlen=_REMEMBERED)
         """Those that Back returns to."""
@@ -52,7 +52,7 @@ class Navigator(QObject):
     @property
     def _opened(self) -> tuple[int, ...]:
         opened = self._scenes.view.opened
-        return self._document.atlas.outline.first_open if opened is None else opened
+        return self._document.trace_index.outline.first_open if opened is None else opened
 
     def _forget(self) -> None:
         self.places.clear()
@@ -85,12 +85,12 @@ class Navigator(QObject):
         if scenes.view.cone:
             scenes.set_view(cone=None)
         if scenes.is_grouped:
-            self._open_down_to(document.atlas.outline.path_of(document.graph, node), around=node)
+            self._open_down_to(document.trace_index.outline.path_of(document.graph, node), around=node)
         else:
             scenes.set_view(around=node)
 
     def _open_down_to(self, path: tuple[int, ...], around: int | None = None) -> None:
-        within, opened = self._scenes.view.within, self._document.atlas.outline.with_open(self._opened, path)
+        within, opened = self._scenes.view.within, self._document.trace_index.outline.with_open(self._opened, path)
         self._scenes.set_view(opened=opened, within=within if within in path else ROOT, around=around)
 
     def visit(self, node: int | None, step: int | None = None) -> None:
@@ -110,12 +110,12 @@ class Navigator(QObject):
     def enter(self, number: int) -> None:
         """Fills the picture with one group."""
         self.remember()
-        path = self._document.atlas.outline.groups[number].path
-        opened = self._document.atlas.outline.with_open(self._opened, path)
+        path = self._document.trace_index.outline.groups[number].path
+        opened = self._document.trace_index.outline.with_open(self._opened, path)
         self._scenes.set_view(whole=True, within=number, opened=opened, cone=None, around=None)
 
     def toggle(self, fold: Fold) -> None:
-        scenes, outline = self._scenes, self._document.atlas.outline
+        scenes, outline = self._scenes, self._document.trace_index.outline
         self._canvas.pin(fold)
         if (number := group_in(fold)) is None:
             scenes.set_view(flipped=scenes.view.flipped ^ {fold}, around=None)
@@ -130,7 +130,7 @@ class Navigator(QObject):
         if scene is None or node is None:
             return None
         closed = (box.key for box, _ in scene.boxes if isinstance(box.key, Fold) and node in box.holds)
-        path = self._document.atlas.outline.path_of(self._document.graph, node)
+        path = self._document.trace_index.outline.path_of(self._document.graph, node)
         groups = (box.key for box, _ in scene.boxes if isinstance(box.key, Fold) and group_in(box.key) in path)
         frames = (frame.fold for frame, _ in reversed(scene.frames) if frame.can_close and node in frame.members)
         return next(chain(closed, groups, frames), None)
@@ -141,7 +141,7 @@ class Navigator(QObject):
 
     def toggle_kernels(self) -> None:
         view = self._scenes.view
-        flipped = frozenset(fold for fold in view.flipped if fold.holder is not Holder.KERNEL)
+        flipped = frozenset(fold for fold in view.flipped if fold.holder is not FrameKind.KERNEL)
         self._scenes.set_view(kernels_closed=not view.kernels_closed, flipped=flipped, around=None)
 
     def toggle_grouping(self) -> None:
@@ -161,8 +161,8 @@ class Navigator(QObject):
             if (first := self._first_node()) is not None:
                 self.reveal(first)
             return
-        graph = document.graph if node.id in document.graph else document.atlas.history.at(document.subject.since)
-        visible = Visibility(graph, document.atlas.outline, self._scenes.view, frozenset())
+        graph = document.graph if node.id in document.graph else document.trace_index.history.at(document.subject.since)
+        visible = Visibility(graph, document.trace_index.outline, self._scenes.view, frozenset())
         ends = visible.producers(node) if upwards else visible.consumers(node)
         self._branches = list(dict.fromkeys(islice(ends, _MOST_BRANCHES)))
         if not self._branches:

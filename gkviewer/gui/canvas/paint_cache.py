@@ -6,7 +6,7 @@ from PySide6.QtCore import QPoint, QPointF, QRect, QRectF, QSizeF
 from PySide6.QtGui import QPainter, QPixmap, QRegion
 
 
-class Backing:
+class PaintCache:
     def __init__(self) -> None:
         self._pixmap = QPixmap()
         self._contents: object = None

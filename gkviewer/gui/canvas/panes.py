@@ -6,9 +6,9 @@ from PySide6.QtCore import QPointF, QRectF, QSize
 from PySide6.QtGui import QPainter, QTransform
 
 from gkviewer.drawing.scene import Side
-from gkviewer.gui.canvas.paint_cache import Backing
+from gkviewer.gui.canvas.paint_cache import PaintCache
 from gkviewer.render.painter import ScenePainter
-from gkviewer.render.shapes import Look, draw_text
+from gkviewer.render.shapes import BoxStyle, draw_text
 from gkviewer.render.theme import font
 
 _NARROWEST_SHARE = 0.36
@@ -37,7 +37,7 @@ def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) 
 
 
 def paint_pane(
-    painter: QPainter, pane: Pane, drawing: ScenePainter, look: Look, transform: QTransform, backing: Backing
+    painter: QPainter, pane: Pane, drawing: ScenePainter, look: BoxStyle, transform: QTransform, paint_cache: PaintCache
 ) -> None:
     theme, rect, scale = look.theme, pane.rect, transform.m11()
 
@@ -46,7 +46,7 @@ def paint_pane(
         kept.scale(scale, scale)
         drawing.paint_graph(kept, look, QRectF(area.topLeft() / scale, area.size() / scale))
 
-    backing.paint(painter, rect, (drawing, look, scale), draw, transform.map(QPointF()))
+    paint_cache.paint(painter, rect, (drawing, look, scale), draw, transform.map(QPointF()))
     painter.save()
     painter.setClipRect(rect)
     painter.setTransform(transform, combine=True)

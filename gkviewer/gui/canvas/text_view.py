@@ -5,34 +5,34 @@ from dataclasses import replace
 from PySide6.QtGui import QMouseEvent, QShowEvent, QTextCursor, QTextFormat
 from PySide6.QtWidgets import QTextEdit
 
-from gkviewer.drawing.diagram.text_diff import Line, text_lines
+from gkviewer.drawing.diagram.text_diff import DiffLine, text_lines
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.scenes import Scenes
-from gkviewer.gui.model.search import Search
+from gkviewer.gui.model.scenes import SceneModel
+from gkviewer.gui.model.search import SearchModel
 from gkviewer.gui.widgets.source_view import SourceView
 from gkviewer.render.shapes import CHANGE_COLOURS, SIGNS
 from gkviewer.render.theme import Theme
 
 
 class TextView(SourceView):
-    def __init__(self, document: Document, scenes: Scenes, search: Search, theme: Theme) -> None:
+    def __init__(self, document: Document, scenes: SceneModel, search: SearchModel, theme: Theme) -> None:
         super().__init__("python", theme)
         self._document = document
         self._scenes = scenes
         self._search = search
         self._theme = theme
-        self._lines: list[Line] = []
+        self._lines: list[DiffLine] = []
         self._selected: int | None = None
         self.setAccessibleName("Graph as text")
         scenes.outdated.connect(self._refresh)
         document.selection_changed.connect(self._show_selection)
-        search.changed.connect(self._tint)
+        search.changed.connect(self._heatmap)
 
     def set_theme(self, theme: Theme) -> None:
         super().set_theme(theme)
         self._theme = theme
-        self._tint()
+        self._heatmap()
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -42,31 +42,31 @@ class TextView(SourceView):
         if not self.isVisible() or self._document.trace is None:
             return
         view = self._scenes.view if around is None else replace(self._scenes.view, around=around)
-        self._lines = text_lines(self._document.atlas.history, self._document.subject, view)
+        self._lines = text_lines(self._document.trace_index.history, self._document.subject, view)
         self.setPlainText(
             "\n".join(f"{SIGNS.get(line.side, '•' if line.matched else ' ')} {line.text}" for line in self._lines)
         )
         first = next((n for n, line in enumerate(self._lines) if line.matched or line.side is not Side.BOTH), 0)
         self.verticalScrollBar().setValue((self._line_of(view.around) or first) - 3)
-        self._tint()
+        self._heatmap()
 
     def _show_selection(self) -> None:
         """A selection that only outlasts a step does not take the view from that step's change."""
         selected, bar = self._document.selected, self.verticalScrollBar()
         if selected == self._selected:
-            self._tint()
+            self._heatmap()
             return
         self._selected = selected
         if self.isVisible() and selected is not None and self._line_of(selected) is None:
             self._refresh(around=selected)
         if (line := self._line_of(selected)) is not None and not 0 <= line - bar.value() < bar.pageStep():
             bar.setValue(line - bar.pageStep() // 3)
-        self._tint()
+        self._heatmap()
 
     def _line_of(self, node: int | None) -> int | None:
         return next((n for n, line in enumerate(self._lines) if node is not None and line.node == node), None)
 
-    def _tint(self) -> None:
+    def _heatmap(self) -> None:
         if not self.isVisible():
             return
         selections = []

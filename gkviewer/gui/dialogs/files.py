@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QFileDialog, QMessageBox
 
 from gkviewer.formats.loading import FORMATS
 from gkviewer.support.version import this_version
-from gkviewer.workspace.open import Pair
+from gkviewer.workspace.open import FilePair
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
@@ -34,9 +34,9 @@ def open_graph(window: "Window") -> None:
 
 def open_second(window: "Window") -> None:
     source = window.document.source
-    first = source.first if isinstance(source, Pair) else source
+    first = source.first if isinstance(source, FilePair) else source
     if first and (second := _graph_chosen(window, f"Choose a graph to diff with {first.name}")):
-        window.open(Pair(first, second))
+        window.open(FilePair(first, second))
 
 
 def open_folder(window: "Window") -> None:

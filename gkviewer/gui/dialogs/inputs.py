@@ -18,7 +18,7 @@ from PySide6.QtWidgets import (
 
 from gkviewer.analysis.bind_dims import symbols_of
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.runs import MAX_SEED, Runs
+from gkviewer.gui.model.runs import MAX_SEED, RunModel
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, fit_columns, label, stack, table
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -42,7 +42,7 @@ def _button(title: str) -> QPushButton:
 
 
 class InputsDialog(QDialog):
-    def __init__(self, document: Document, runs: Runs, parent: QWidget) -> None:
+    def __init__(self, document: Document, runs: RunModel, parent: QWidget) -> None:
         super().__init__(parent)
         self.table = table("Inputs", ["Input", "Type", "Values", "On all ranks"])
         self.file, self.problem = ElidedLabel(), label(style="problem", wrap=True)
@@ -110,7 +110,7 @@ class InputsDialog(QDialog):
         with QSignalBlocker(self.seed):
             self.seed.setValue(runs.seed)
         self.table.clear()
-        for node in _needed(document.loaded or document.atlas.history.loaded):
+        for node in _needed(document.loaded or document.trace_index.history.loaded):
             source = (
                 "from your file"
                 if node.name in runs.given

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QFileDialog, QFormLayout, QLineEdit, QPushButton
 
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.diagram.view_state import Dressing, PictureOrder, Shot
+from gkviewer.drawing.diagram.view_state import ExportStyle, PictureRequest, ViewState
 from gkviewer.gui.dialogs.files import ask_where_to_save
 from gkviewer.gui.widgets.basic import ACROSS, label, stack
 from gkviewer.render.picture import WRITERS
@@ -26,7 +26,7 @@ def _choice(options: dict[str, object]) -> QComboBox:
 
 
 class PictureDialog(QDialog):
-    def __init__(self, window: "Window", draw: Callable[[PictureOrder], None]) -> None:
+    def __init__(self, window: "Window", draw: Callable[[PictureRequest], None]) -> None:
         super().__init__(window)
         self.extent = _choice({"The present view": "view", "The whole graph": "whole", "The window": "window"})
         self.steps = QLineEdit(placeholderText="This one. Or 3-12, a pass's name, or all")
@@ -44,7 +44,7 @@ class PictureDialog(QDialog):
         self.problem, self.export = label(style="problem", wrap=True), QPushButton("Export…", default=True)
         self._window = window
         self._draw = draw
-        self._shot = Shot(0, View())
+        self._shot = ViewState(0, View())
         self._arrange()
         self.export.clicked.connect(self._ask_where)
         for choice in (self.extent, self.format):
@@ -65,7 +65,7 @@ class PictureDialog(QDialog):
         form.addRow(stack(ACROSS, [None, cancel, self.export], spacing=8))
         cancel.clicked.connect(self.reject)
 
-    def open_on(self, shot: Shot) -> None:
+    def open_on(self, shot: ViewState) -> None:
         self._shot = shot
         self.mode.setCurrentIndex(max(self.mode.findData(shot.mode), 0))
         self.theme.setCurrentIndex(self.theme.findData(shot.theme))
@@ -79,13 +79,20 @@ class PictureDialog(QDialog):
         self.caption.setEnabled(is_graph and self.has_caption.isChecked())
         self.transparent.setEnabled(is_graph and self.format.currentData() != ".gif")
 
-    def _chosen(self) -> Shot:
+    def _chosen(self) -> ViewState:
         caption = (self.caption.text() or None) if self.has_caption.isChecked() else ""
         is_clear = self.transparent.isEnabled() and self.transparent.isChecked()
-        dressing, view = Dressing(self.scale.currentData(), is_clear, caption, self.legend.isChecked()), self._shot.view
+        export_style, view = (
+            ExportStyle(self.scale.currentData(), is_clear, caption, self.legend.isChecked()),
+            self._shot.view,
+        )
         view = replace(view, whole=True, cone=None) if self.extent.currentData() == "whole" else view
         return replace(
-            self._shot, view=view, mode=self.mode.currentData(), theme=self.theme.currentData(), dressing=dressing
+            self._shot,
+            view=view,
+            mode=self.mode.currentData(),
+            theme=self.theme.currentData(),
+            export_style=export_style,
         )
 
     def _ask_where(self) -> None:
@@ -100,7 +107,7 @@ class PictureDialog(QDialog):
         self.accept()
 
         def draw(path: Path) -> None:
-            self._draw(PictureOrder(shot, path, steps, self.extent.currentData() == "window", suffix))
+            self._draw(PictureRequest(shot, path, steps, self.extent.currentData() == "window", suffix))
 
         if steps is None or suffix == ".gif":
             ask_where_to_save(self._window, "Export", "" if steps else f"-step{shot.step}", [suffix], draw)

@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QPushButton, QTreeWidgetItem, QVBoxLayout, QWidget
 
 from gkviewer.backends.registry import AUTO, DEVICES
-from gkviewer.gui.model.job_runner import Lane
+from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.widgets.basic import ACROSS, label, stack, table
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.errors import GkError
@@ -33,7 +33,7 @@ class SelfTestDialog(QDialog):
     ) -> None:
         super().__init__(parent)
         self._files_in_use = files_in_use
-        self.lane = Lane(worker, self)
+        self.runner = JobRunner(worker, self)
         self.theme = theme
         self.outcome: SelfTest | None = None
         self.headline = label(wrap=True)
@@ -51,7 +51,7 @@ class SelfTestDialog(QDialog):
         self.again.clicked.connect(lambda: self.start(self.device.currentText()))
         self.save.clicked.connect(self._ask_where_to_save)
         self.close_button.clicked.connect(self.reject)
-        self.finished.connect(lambda _: self.lane.cancel())
+        self.finished.connect(lambda _: self.runner.cancel())
 
     def _arrange(self) -> None:
         self.setWindowTitle("Self-test")
@@ -79,7 +79,7 @@ class SelfTestDialog(QDialog):
         self.table.clear()
         self.device.setCurrentText(device)
         self._describe("Starting…", _ABOUT, "text", is_running=True)
-        self.lane.ask("Self-test", SELFTEST_JOB, device, result=self._finish, error=self._fail, report=self._hear)
+        self.runner.ask("Self-test", SELFTEST_JOB, device, result=self._finish, error=self._fail, report=self._hear)
 
     def _describe(self, headline: str, details: str, colour: str, is_running: bool = False) -> None:
         self.headline.setText(headline)
@@ -89,11 +89,11 @@ class SelfTestDialog(QDialog):
         self.save.setEnabled(self.outcome is not None)
         self.close_button.setText("Cancel" if is_running else "Close")
 
-    def _hear(self, news: "str | Check") -> None:
-        if isinstance(news, str):
-            self.headline.setText(f"{news}…")
+    def _hear(self, event: "str | Check") -> None:
+        if isinstance(event, str):
+            self.headline.setText(f"{event}…")
         else:
-            self.table.scrollToItem(self._add_row(news))
+            self.table.scrollToItem(self._add_row(event))
 
     def _add_row(self, check: "Check") -> QTreeWidgetItem:
         if check.group not in self._groups:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from gkviewer.gui.dialogs import files as dialogs
 from gkviewer.gui.widgets.actions import Command, Submenu
 from gkviewer.support.text import one_line
-from gkviewer.workspace.open import Pair
+from gkviewer.workspace.open import FilePair
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
@@ -26,7 +26,7 @@ def file_menu(window: "Window") -> Submenu:
         return scenes.is_current
 
     def is_one_file() -> bool:
-        return document.source is not None and (document.loaded is not None or isinstance(document.source, Pair))
+        return document.source is not None and (document.loaded is not None or isinstance(document.source, FilePair))
 
     return Submenu(
         "&File",

@@ -92,7 +92,7 @@ def list_guards(window: "Window") -> None:
     by_pass = {pass_.name: switchable_guards([pass_]) for pass_ in PIPELINE}
     for record in (record for record in (document.trace.passes if document.trace else ()) if record.name == USER_PASS):
         sites: list[Step | Decline] = [
-            *(document.atlas.history.steps[number - 1] for number in record.steps),
+            *(document.trace_index.history.steps[number - 1] for number in record.steps),
             *record.not_applied,
         ]
         by_pass[USER_PASS] = {name: about for site in sites for name, about in site.rule.guards}

@@ -22,10 +22,10 @@ def menus(window: "Window") -> list[Submenu]:
 
 
 def _view(window: "Window") -> Submenu:
-    stage, scenes = window.stage, window.scenes
+    graph_view, scenes = window.graph_view, window.scenes
 
     def mode(id: str, title: str, key: str) -> Command:
-        return Command(id, title, partial(stage.set_mode, id), [key], checked=lambda: stage.mode == id)
+        return Command(id, title, partial(graph_view.set_mode, id), [key], checked=lambda: graph_view.mode == id)
 
     def extent(id: str, title: str, short: str, key: str, whole: bool) -> Command:
         choose = partial(scenes.set_view, whole=whole, cone=None)
@@ -49,7 +49,7 @@ def _view(window: "Window") -> Submenu:
             Command(
                 "flip",
                 "Flip before and after",
-                lambda: stage.set_mode("after" if stage.mode == "before" else "before"),
+                lambda: graph_view.set_mode("after" if graph_view.mode == "before" else "before"),
                 ["B"],
             ),
             None,
@@ -66,7 +66,7 @@ def _view(window: "Window") -> Submenu:
             Command(
                 "tint",
                 "Tint by time",
-                partial(window.toggle_tint, by_error=False),
+                partial(window.toggle_heatmap, by_error=False),
                 ["T"],
                 "time",
                 checked=lambda: window.kernels.is_tinted,
@@ -74,16 +74,16 @@ def _view(window: "Window") -> Submenu:
             Command(
                 "tint-error",
                 "Tint by error, after a comparison",
-                partial(window.toggle_tint, by_error=True),
+                partial(window.toggle_heatmap, by_error=True),
                 ["D"],
                 "error",
                 enabled=lambda: window.numbers.baseline is not None,
                 checked=lambda: window.numbers.is_tinted,
             ),
             None,
-            Command("fit", "Fit", stage.canvas.fit, ["F"], "fit"),
-            Command("zoom-in", "Zoom in", partial(stage.canvas.zoom, 1.25), ["+", "=", "Ctrl++", "Ctrl+="]),
-            Command("zoom-out", "Zoom out", partial(stage.canvas.zoom, 0.8), ["-", "Ctrl+-"]),
+            Command("fit", "Fit", graph_view.canvas.fit, ["F"], "fit"),
+            Command("zoom-in", "Zoom in", partial(graph_view.canvas.zoom, 1.25), ["+", "=", "Ctrl++", "Ctrl+="]),
+            Command("zoom-out", "Zoom out", partial(graph_view.canvas.zoom, 0.8), ["-", "Ctrl+-"]),
             None,
             panel("Passes", "Ctrl+1"),
             panel("Inspector", "Ctrl+2"),
@@ -143,14 +143,14 @@ def _step(window: "Window") -> Submenu:
             Command(
                 "why",
                 "Why was this not fused?",
-                lambda: window.questions.ask(document.selected),
+                lambda: window.why.ask(document.selected),
                 ["Y"],
                 enabled=lambda: document.is_complete and document.selected is not None,
             ),
             Command(
                 "why-apart",
                 "Why are these not one kernel?",
-                lambda: window.questions.ask(document.selected, document.partner),
+                lambda: window.why.ask(document.selected, document.partner),
                 ["K"],
                 enabled=lambda: document.is_complete and document.partner is not None,
             ),
@@ -205,7 +205,7 @@ def _graph(window: "Window") -> Submenu:
                 navigator.toggle_grouping,
                 ["G"],
                 short="Groups",
-                enabled=lambda: document.trace and (can_ungroup(document.atlas) or not scenes.is_grouped),
+                enabled=lambda: document.trace and (can_ungroup(document.trace_index) or not scenes.is_grouped),
                 checked=lambda: scenes.is_grouped,
             ),
             Command(

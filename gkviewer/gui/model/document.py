@@ -7,24 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gkviewer.analysis.summary import Summary
-from gkviewer.drawing.hierarchy.index import Atlas
+from gkviewer.analysis.summary import GraphSummary
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.subject import Subject
-from gkviewer.gui.model.job_runner import Lane
+from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.support.text import one_line
 from gkviewer.trace.history import Snapshot
 from gkviewer.trace.locate import same_place
 from gkviewer.trace.trace import Decline, Options, PassRecord, Place, Step, Trace
-from gkviewer.workers.events import Read, Traced
-from gkviewer.workers.pool import TRACING_JOBS, Crew
-from gkviewer.workers.worker import Resident
+from gkviewer.workers.events import GraphLoaded, PassFinished
+from gkviewer.workers.pool import TRACING_JOBS, WorkerPool
+from gkviewer.workers.worker import CachedArgument
 from gkviewer.workspace.examples import Example
 from gkviewer.workspace.open import Source
 
 if TYPE_CHECKING:
-    from gkviewer.workspace.gkv import Work
+    from gkviewer.workspace.gkv import SavedWorkspace
 
 _FIRST_PAINT_MS, _MOST_WAIT_S = 10, 0.3
 
@@ -42,14 +42,14 @@ class Document(QObject):
     asked = Signal()
     """Another trace has been asked for, with the options `requested`."""
 
-    def __init__(self, crew: Crew, parent: QObject) -> None:
+    def __init__(self, pool: WorkerPool, parent: QObject) -> None:
         super().__init__(parent)
-        self.lanes = [Lane(worker, self) for worker in crew.openers]
+        self.runners = [JobRunner(worker, self) for worker in pool.openers]
         """The first is the one that the next file is opened in."""
         self.trace: Trace | None = None
         self.source: Source | None = None
         """What F5 opens again."""
-        self.saved: Work | None = None
+        self.saved: SavedWorkspace | None = None
         self.loaded: Graph | None = None
         """The graph before any dimension was bound. None where the trace cannot be made again here."""
         self.is_complete = False
@@ -68,15 +68,15 @@ class Document(QObject):
         self.position = 0
         self.whole_pass: PassRecord | None = None
         """The pass that is shown as one change, if one is. `position` is then its last step."""
-        self.summary = Summary()
-        self.atlas = Atlas(Graph())
+        self.summary = GraphSummary()
+        self.trace_index = TraceIndex(Graph())
         self.subject = Subject("", "")
-        self._crew = crew
-        self._resident: Resident | None = None
+        self._pool = pool
+        self._cached: CachedArgument | None = None
 
     @property
     def graph(self) -> Snapshot:
-        return self.atlas.history.at(self.position)
+        return self.trace_index.history.at(self.position)
 
     @property
     def last(self) -> int:
@@ -85,31 +85,31 @@ class Document(QObject):
     @property
     def step(self) -> Step | None:
         is_one = self.position and not (self.decline or self.whole_pass)
-        return self.atlas.history.steps[self.position - 1] if is_one else None
+        return self.trace_index.history.steps[self.position - 1] if is_one else None
 
     @property
-    def for_workers(self) -> Resident:
+    def for_workers(self) -> CachedArgument:
         """The trace as far as it has come."""
         assert self.trace
         trace = self.trace
-        if self._resident is None or len(self._resident.value.passes) != len(trace.passes):
-            self._resident = Resident(replace(trace, steps=list(trace.steps), passes=list(trace.passes)))
-        return self._resident
+        if self._cached is None or len(self._cached.value.passes) != len(trace.passes):
+            self._cached = CachedArgument(replace(trace, steps=list(trace.steps), passes=list(trace.passes)))
+        return self._cached
 
     @property
     def is_tracing(self) -> bool:
-        return any(lane.status for lane in self.lanes)
+        return any(runner.status for runner in self.runners)
 
     @property
     def options(self) -> Options:
         """Those of the trace that is on its way, if one is, so that quick changes add up."""
-        return self.requested if self.lanes[0].status or self.trace is None else self.trace.options
+        return self.requested if self.runners[0].status or self.trace is None else self.trace.options
 
     def node(self, id: int | None) -> Node | None:
         """A node of this step, also one that the step removed."""
         if id is None:
             return None
-        return self.graph.get(id) or self.atlas.history.node_at(id, self.subject.since)
+        return self.graph.get(id) or self.trace_index.history.node_at(id, self.subject.since)
 
     def open(self, source: Source, options: Options, example: Example | None = None) -> None:
         """What is open stays so until the new file has loaded."""
@@ -139,19 +139,30 @@ class Document(QObject):
         """Shows a trace that was made in this process."""
         self.is_complete = True
         self._take(
-            trace, None if loaded is None else loaded.path, loaded, Atlas.of(trace), Summary.of(trace.graph), position
+            trace,
+            None if loaded is None else loaded.path,
+            loaded,
+            TraceIndex.of(trace),
+            GraphSummary.of(trace.graph),
+            position,
         )
 
     def _take(
-        self, trace: Trace, source: Source | None, loaded: Graph | None, atlas: Atlas, summary: Summary, position: int
+        self,
+        trace: Trace,
+        source: Source | None,
+        loaded: Graph | None,
+        trace_index: TraceIndex,
+        summary: GraphSummary,
+        position: int,
     ) -> None:
         chosen = self.node(self.selected)
         self.is_same_file, self.source = self.trace is not None and self.source == source, source
         if self.trace and not self.is_same_file:
-            self._crew.forget_graph()
-        self.trace, self.loaded, self.atlas, self.summary = trace, loaded, atlas, summary
-        self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._resident = None
-        self.position, self.subject = position, Subject.of_step(atlas.history, position)
+            self._pool.forget_graph()
+        self.trace, self.loaded, self.trace_index, self.summary = trace, loaded, trace_index, summary
+        self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._cached = None
+        self.position, self.subject = position, Subject.of_step(trace_index.history, position)
         if self.is_same_file and chosen and (twin := self.node(chosen.id)):
             self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
         self.opened.emit()
@@ -166,44 +177,46 @@ class Document(QObject):
         example: Example | None,
         place_in: Callable[[Trace], Place] | None,
     ) -> None:
-        lane, trace = self.lanes[0], Trace(Graph(), options)
+        runner, trace = self.runners[0], Trace(Graph(), options)
         loaded: Graph | None = None
-        atlas, summary, is_shown = self.atlas, Summary(), threading.Event()
+        trace_index, summary, is_shown = self.trace_index, GraphSummary(), threading.Event()
 
         def take_over(position: int) -> None:
-            self.lanes[1].cancel()
+            self.runners[1].cancel()
             self.example, self.is_complete = example, keep_place
-            self._take(trace, self.source if isinstance(source, Graph) else source, loaded, atlas, summary, position)
+            self._take(
+                trace, self.source if isinstance(source, Graph) else source, loaded, trace_index, summary, position
+            )
 
-        def index(news: Read | Summary | Traced) -> Summary | Traced | None:
-            nonlocal loaded, atlas
-            if isinstance(news, Read):
-                loaded, trace.graph, atlas = news.loaded, news.sized, Atlas(news.sized)
-                trace.options = news.options or options
+        def index(event: GraphLoaded | GraphSummary | PassFinished) -> GraphSummary | PassFinished | None:
+            nonlocal loaded, trace_index
+            if isinstance(event, GraphLoaded):
+                loaded, trace.graph, trace_index = event.loaded, event.sized, TraceIndex(event.sized)
+                trace.options = event.options or options
                 return None
-            if isinstance(news, Traced):
+            if isinstance(event, PassFinished):
                 if not keep_place:  # showing a new graph takes twice as long while this thread runs
                     is_shown.wait(_MOST_WAIT_S)
-                atlas.extend(news.steps)
-            return news
+                trace_index.extend(event.steps)
+            return event
 
-        def report(news: Summary | Traced | None) -> None:
+        def report(event: GraphSummary | PassFinished | None) -> None:
             nonlocal summary
-            if isinstance(news, Traced):
-                trace.passes.append(news.record)
-                trace.steps += news.steps
-                lane.say(f"Tracing: {news.record.name} is done")
+            if isinstance(event, PassFinished):
+                trace.passes.append(event.record)
+                trace.steps += event.steps
+                runner.say(f"Tracing: {event.record.name} is done")
                 if trace is self.trace:
                     self.grew.emit()
-            elif news:
-                summary = news
-                lane.say("Tracing")
+            elif event:
+                summary = event
+                runner.say("Tracing")
                 if not keep_place:
                     take_over(0)
-                    self.lanes.reverse()
+                    self.runners.reverse()
                     QTimer.singleShot(_FIRST_PAINT_MS, is_shown.set)
 
-        def finished(saved: "Work | None") -> None:
+        def finished(saved: "SavedWorkspace | None") -> None:
             position, decline = place_in(trace) if place_in else (0, None)
             if keep_place:
                 take_over(position)
@@ -215,12 +228,12 @@ class Document(QObject):
             if saved:
                 self.saved = saved
                 self.restored.emit()
-            if not keep_place and self.lanes[1] is lane and not self.lanes[0].status:
-                self.lanes.reverse()  # its process is running already
+            if not keep_place and self.runners[1] is runner and not self.runners[0].status:
+                self.runners.reverse()  # its process is running already
 
         self.requested = options
         status, job = f"Opening {one_line(source.name, 40)}", f"{TRACING_JOBS}:trace"
-        lane.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
+        runner.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
         self.asked.emit()
 
     def go_to(self, position: int, decline: Decline | None = None, whole_pass: PassRecord | None = None) -> None:
@@ -233,7 +246,7 @@ class Document(QObject):
         self._show(step, None, None)
 
     def _show(self, position: int, decline: Decline | None, whole_pass: PassRecord | None) -> None:
-        history = self.atlas.history
+        history = self.trace_index.history
         self.position, self.decline, self.whole_pass = position, decline, whole_pass
         if decline:
             self.subject = Subject.of_decline(decline)

@@ -13,7 +13,7 @@ _PATIENCE_MS = 300
 """How long an outdated job may run on. Most end sooner than a new process would start."""
 
 
-class Lane(QObject):
+class JobRunner(QObject):
     status_changed = Signal()
     _answered = Signal(object, str, object)
 
@@ -36,7 +36,7 @@ class Lane(QObject):
         result: Handler,
         error: Handler,
         report: Handler | None = None,
-        digest: Callable[[Any], Any] = lambda news: news,
+        digest: Callable[[Any], Any] = lambda event: event,
     ) -> None:
         """`digest` gets each report first, off the UI thread, and what it returns goes to `report`."""
         self._job = Job(function, arguments, partial(self._listen, digest))

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gkviewer.drawing.diagram.heatmap import Tint, tint_by_time
+from gkviewer.drawing.diagram.heatmap import Heatmap, heatmap_by_time
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Lane
-from gkviewer.gui.model.runs import Runs
-from gkviewer.workers.pool import JOBS, Crew
+from gkviewer.gui.model.job_runner import JobRunner
+from gkviewer.gui.model.runs import RunModel
+from gkviewer.workers.pool import JOBS, WorkerPool
 
 if TYPE_CHECKING:
     from gkviewer.runtime.listing import KernelListing
@@ -20,12 +20,12 @@ _UNASKED_UP_TO = 4000
 """Nodes. With more, an estimate at each pause would keep a core busy."""
 
 
-class StepKernels(QObject):
+class KernelModel(QObject):
     changed = Signal()
 
-    def __init__(self, document: Document, runs: Runs, crew: Crew) -> None:
+    def __init__(self, document: Document, runs: RunModel, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.lane = Lane(crew.lister, self)
+        self.runner = JobRunner(pool.lister, self)
         self.dialect = "cuda"
         self.is_tinted = False
         self.listings: list[KernelListing] | None = None
@@ -57,16 +57,16 @@ class StepKernels(QObject):
         return self.measured if self._runs.are_results_saved_ones else None
 
     @cached_property
-    def tint(self) -> Tint | None:
+    def heatmap(self) -> Heatmap | None:
         if not self.is_tinted:
             return None
-        measured, comparison, outline = self.measured, self._runs.comparison, self._document.atlas.outline
+        measured, comparison, outline = self.measured, self._runs.comparison, self._document.trace_index.outline
         if comparison and measured and measured[0].time_us is not None:
-            return tint_by_time(measured, f"measured on {comparison.device}", outline)
+            return heatmap_by_time(measured, f"measured on {comparison.device}", outline)
         listings = self.listings or measured
-        return tint_by_time(listings, "GPU estimate", outline) if listings else None
+        return heatmap_by_time(listings, "GPU estimate", outline) if listings else None
 
-    def toggle_tint(self) -> None:
+    def toggle_heatmap(self) -> None:
         self.is_tinted = not self.is_tinted
         self._ask_for_estimate()
         self._announce()
@@ -84,14 +84,14 @@ class StepKernels(QObject):
 
     def cancel(self) -> None:
         self._pause.stop()
-        self.lane.cancel()
+        self.runner.cancel()
         if self.listings is None and not self.problem:
             self._asked = None
 
     def refresh(self) -> None:
         """Drops the listings, and works them out again after a pause."""
         self.listings, self.problem, self._asked = None, "", None
-        self.lane.forget()
+        self.runner.forget()
         self._pause.start(0 if self.is_tinted else _PAUSE_MS)
         self._announce()
 
@@ -114,7 +114,7 @@ class StepKernels(QObject):
 
         self._asked, document = (dialect,), self._document
         arguments = document.for_workers, document.position, dialect
-        self.lane.ask(status, f"{JOBS}:kernels", *arguments, result=finished, error=finished)
+        self.runner.ask(status, f"{JOBS}:kernels", *arguments, result=finished, error=finished)
 
     def _announce(self) -> None:
         self.__dict__.pop("tint", None)

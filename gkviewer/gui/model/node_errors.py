@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gkviewer.drawing.diagram.heatmap import Tint, tint_by_error
+from gkviewer.drawing.diagram.heatmap import Heatmap, heatmap_by_error
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Lane
-from gkviewer.gui.model.runs import Runs
-from gkviewer.workers.pool import JOBS, Crew
+from gkviewer.gui.model.job_runner import JobRunner
+from gkviewer.gui.model.runs import RunModel
+from gkviewer.workers.pool import JOBS, WorkerPool
 
 if TYPE_CHECKING:
     from gkviewer.debug.node_errors import NodeError, NodeValues
@@ -17,22 +17,22 @@ _PAUSE_MS = 200
 """Nothing runs for the steps that the user only passes through."""
 
 
-class Numbers(QObject):
+class NodeErrorModel(QObject):
     tinted = Signal()
     sampled = Signal()
 
-    def __init__(self, document: Document, runs: Runs, crew: Crew) -> None:
+    def __init__(self, document: Document, runs: RunModel, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.lanes = self._tinting, self._sampling = Lane(crew.tinter, self), Lane(crew.sampler, self)
+        self.runners = self._tinting, self._sampling = JobRunner(pool.tinter, self), JobRunner(pool.sampler, self)
         self.is_tinted = False
-        self.tint: Tint | None = None
+        self.heatmap: Heatmap | None = None
         self._document = document
         self._runs = runs
         self._sample_of: tuple[int, int] | None = None
         self._sample: NodeValues | str | None = None
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(self._ask_for_errors)
-        document.moved.connect(self._outdate_tint)
+        document.moved.connect(self._outdate_heatmap)
         runs.compared.connect(self._start_afresh)
 
     @property
@@ -40,9 +40,9 @@ class Numbers(QObject):
         """The step that errors are measured against. Saved results have none, since their inputs were not saved."""
         return self._runs.steps[0] if self._runs.comparison and not self._runs.are_results_saved_ones else None
 
-    def toggle_tint(self) -> None:
+    def toggle_heatmap(self) -> None:
         self.is_tinted = not self.is_tinted
-        self._outdate_tint()
+        self._outdate_heatmap()
 
     def values_of(self, node: int, step: int) -> "NodeValues | str | None":
         """Or why there are none. None until they have come, which `sampled` announces."""
@@ -62,7 +62,7 @@ class Numbers(QObject):
 
     def cancel(self) -> None:
         self._pause.stop()
-        self.is_tinted &= self.tint is not None
+        self.is_tinted &= self.heatmap is not None
 
     def _arguments(self, step: int) -> tuple[Any, ...]:
         return self._document.for_workers, (self.baseline, step), *self._runs.ran_with
@@ -71,25 +71,29 @@ class Numbers(QObject):
         self.is_tinted &= self.baseline is not None
         self._sample_of = self._sample = None
         self._sampling.forget()
-        self._outdate_tint()
+        self._outdate_heatmap()
         self.sampled.emit()
 
-    def _outdate_tint(self) -> None:
-        if self.tint or self._tinting.is_busy:
-            self.tint = None
+    def _outdate_heatmap(self) -> None:
+        if self.heatmap or self._tinting.is_busy:
+            self.heatmap = None
             self._tinting.forget()
             self.tinted.emit()
         if self.is_tinted:
             self._pause.start()
 
     def _ask_for_errors(self) -> None:
-        document, lane, baseline = self._document, self._tinting, self.baseline
+        document, runner, baseline = self._document, self._tinting, self.baseline
 
         def finished(errors: "dict[int, NodeError]") -> None:
             figures = {id: error.now for id, error in errors.items()}
-            self.tint = tint_by_error(figures, min(baseline or 0, document.position), document.atlas.outline)
+            self.heatmap = heatmap_by_error(
+                figures, min(baseline or 0, document.position), document.trace_index.outline
+            )
             self.tinted.emit()
 
         if self.is_tinted and baseline is not None:
             arguments, failed = self._arguments(document.position), document.failed.emit
-            lane.ask("Looking at values", f"{JOBS}:errors", *arguments, report=lane.say, result=finished, error=failed)
+            runner.ask(
+                "Looking at values", f"{JOBS}:errors", *arguments, report=runner.say, result=finished, error=failed
+            )

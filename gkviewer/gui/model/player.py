@@ -3,7 +3,7 @@
 from PySide6.QtCore import QTimer, Signal
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.scenes import Scenes
+from gkviewer.gui.model.scenes import SceneModel
 
 _STEP_MS = 900
 
@@ -11,7 +11,7 @@ _STEP_MS = 900
 class Player(QTimer):
     changed = Signal()
 
-    def __init__(self, document: Document, scenes: Scenes) -> None:
+    def __init__(self, document: Document, scenes: SceneModel) -> None:
         super().__init__(document, interval=_STEP_MS)
         self._document = document
         self._scenes = scenes

@@ -12,7 +12,7 @@ from gkviewer.render.theme import THEMES
 _RECENT_FILES = 10
 
 
-class Layout(NamedTuple):
+class WindowLayout(NamedTuple):
     geometry: QByteArray
     docks: QByteArray
     results_are_sized: bool
@@ -42,11 +42,13 @@ class Preferences:
         return stored if isinstance(stored, QByteArray) else QByteArray()
 
     @property
-    def layout(self) -> Layout:
-        return Layout(self._bytes("geometry"), self._bytes("docks"), bool(self._settings.value("results", False, bool)))
+    def layout(self) -> WindowLayout:
+        return WindowLayout(
+            self._bytes("geometry"), self._bytes("docks"), bool(self._settings.value("results", False, bool))
+        )
 
     @layout.setter
-    def layout(self, layout: Layout) -> None:
+    def layout(self, layout: WindowLayout) -> None:
         for key, value in zip(("geometry", "docks", "results"), layout, strict=True):
             self._settings.setValue(key, value)
         self._settings.sync()

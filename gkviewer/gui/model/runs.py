@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Handler, Lane
+from gkviewer.gui.model.job_runner import Handler, JobRunner
 from gkviewer.ops.collectives import with_ranks
 from gkviewer.support.errors import GkError
-from gkviewer.workers.pool import JOBS, Crew
+from gkviewer.workers.pool import JOBS, WorkerPool
 from gkviewer.workspace.open import Source, has_own_steps
-from gkviewer.workspace.sources import Sources
+from gkviewer.workspace.sources import SourceFiles
 
 if TYPE_CHECKING:
     from gkviewer.comparison.by_pass import PassTime
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MAX_SEED = 2**31 - 1
 
 
-class Runs(QObject):
+class RunModel(QObject):
     compared = Signal()
     passes_timed = Signal()
     bisected = Signal()
@@ -32,10 +32,10 @@ class Runs(QObject):
     reproduced = Signal(object)
     settings_changed = Signal()
 
-    def __init__(self, document: Document, crew: Crew) -> None:
+    def __init__(self, document: Document, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.lane = Lane(crew.runner, self)
-        self.checking_lane = Lane(crew.checker, self)
+        self.runner = JobRunner(pool.runner, self)
+        self.check_runner = JobRunner(pool.checker, self)
         self.device = "auto"
         self.inputs: Path | None = None
         self.given: frozenset[str] = frozenset()
@@ -52,7 +52,7 @@ class Runs(QObject):
         self.checks: dict[int, StepCheck] = {}
         """By step."""
         self._document = document
-        self._runner = crew.runner
+        self._runner = pool.runner
         self._file: Source | None = None
         document.opened.connect(self._reset)
         document.restored.connect(self._restore)
@@ -66,7 +66,7 @@ class Runs(QObject):
         """Checks the file against the graph, and binds the sizes that it gives."""
         document = self._document
         self.inputs, self.given, self.inputs_problem = path, frozenset(), ""
-        self.checking_lane.forget()
+        self.check_runner.forget()
         self.settings_changed.emit()
         if path is None or document.trace is None:
             return
@@ -85,7 +85,7 @@ class Runs(QObject):
             self.settings_changed.emit()
 
         graph = with_ranks(document.loaded or document.trace.graph, document.options.ranks)
-        self.checking_lane.ask("Checking the inputs", f"{JOBS}:check_inputs", graph, path, result=fits, error=misfits)
+        self.check_runner.ask("Checking the inputs", f"{JOBS}:check_inputs", graph, path, result=fits, error=misfits)
 
     def set_seed(self, seed: int) -> None:
         self.seed = seed
@@ -100,7 +100,7 @@ class Runs(QObject):
         if self._file != file:  # inputs from the command line are for the first file
             self.set_inputs(None if self._file else self.inputs)
         self._file = file
-        self.lane.cancel()
+        self.runner.cancel()
         self.comparison, self.steps, self.bisection, self.checks = None, (0, 0), None, {}
         self.compared.emit()
         self.bisected.emit()
@@ -156,7 +156,7 @@ class Runs(QObject):
 
         self._ask("bisect", finished, steps, self.device, *values, tolerance)
 
-    def save_reproducer(self, sources: Sources, path: Path) -> None:
+    def save_reproducer(self, sources: SourceFiles, path: Path) -> None:
         from gkviewer.export.reproducer import check_name
 
         source = self._document.source
@@ -179,7 +179,7 @@ class Runs(QObject):
         comparison = self.comparison
         if self.are_results_saved_ones:  # this machine's times would not add up to those
             return
-        if comparison is None or comparison.by_pass or comparison.after.timing is None or self.lane.status:
+        if comparison is None or comparison.by_pass or comparison.after.timing is None or self.runner.status:
             return
 
         def finished(times: "list[PassTime]") -> None:
@@ -194,6 +194,6 @@ class Runs(QObject):
             self._document.failed.emit(message)
 
         trace = self._document.for_workers
-        self.lane.ask(
-            "Starting", f"{JOBS}:{job}", trace, *arguments, report=self.lane.say, result=finished, error=failed
+        self.runner.ask(
+            "Starting", f"{JOBS}:{job}", trace, *arguments, report=self.runner.say, result=finished, error=failed
         )

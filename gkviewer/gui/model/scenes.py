@@ -11,14 +11,14 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from gkviewer.drawing.diagram.diagram import diagram_of, is_grouped, shows_whole
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.hierarchy.group_tree import ROOT
-from gkviewer.drawing.layout.request import Geometry, Skeleton
-from gkviewer.drawing.layout.shared_layout import FloorPlan
-from gkviewer.drawing.layout.step_window import episode, is_roomy
+from gkviewer.drawing.layout.request import Geometry, LayoutRequest
+from gkviewer.drawing.layout.shared_layout import SharedLayout
+from gkviewer.drawing.layout.step_window import is_roomy, step_window
 from gkviewer.drawing.scene import Diagram, Scene
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Lane
-from gkviewer.workers.pool import LAYOUT_JOBS, Crew
+from gkviewer.gui.model.job_runner import JobRunner
+from gkviewer.workers.pool import LAYOUT_JOBS, WorkerPool
 
 _KEPT_LAYOUTS = 256
 _KEPT_PLANS = 32
@@ -27,26 +27,26 @@ _IDLE_MS = 10
 _OVERDUE_MS = 300
 
 
-class Scenes(QObject):
+class SceneModel(QObject):
     ready = Signal()
     outdated = Signal()
     overdue = Signal()
     """The picture is of an earlier step, and its successor is slow or has been cancelled."""
 
-    def __init__(self, document: Document, crew: Crew) -> None:
+    def __init__(self, document: Document, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.lane = Lane(crew.layout, self)
+        self.runner = JobRunner(pool.layout, self)
         self.view = View()
         self.scene: Scene | None = None
         self.subject = Subject("", "")
         """What `scene` shows."""
         self.is_current = False
         self._document = document
-        self._outline = document.atlas.outline
-        self._layouts: OrderedDict[Skeleton, Geometry] = OrderedDict()
-        self._plans: list[tuple[FloorPlan, View, set[int]]] = []
+        self._outline = document.trace_index.outline
+        self._layouts: OrderedDict[LayoutRequest, Geometry] = OrderedDict()
+        self._plans: list[tuple[SharedLayout, View, set[int]]] = []
         """Each with the view and the steps that it was made for. The last used comes first."""
-        self._awaited: Skeleton | None = None
+        self._awaited: LayoutRequest | None = None
         self._step_diagram = lru_cache(2 * _STEPS_AHEAD)(self._new_step_diagram)
         self._direction = 1
         self._looked_ahead = 0
@@ -67,7 +67,7 @@ class Scenes(QObject):
 
     @property
     def is_grouped(self) -> bool:
-        return self.is_whole and is_grouped(self._document.atlas, self.view)
+        return self.is_whole and is_grouped(self._document.trace_index, self.view)
 
     @property
     def setting(self) -> Hashable:
@@ -89,7 +89,7 @@ class Scenes(QObject):
 
     def _restart(self) -> None:
         """Another trace of the same file keeps the groups that it has too."""
-        view, outline, earlier = self.view, self._document.atlas.outline, self._outline
+        view, outline, earlier = self.view, self._document.trace_index.outline, self._outline
         self.view, self._outline = View(view.whole, view.ordering, kernels_closed=view.kernels_closed), outline
         if self._document.is_same_file:
             kept = [number for number in (view.within, *(view.opened or ())) if outline.shares(earlier, number)]
@@ -112,33 +112,33 @@ class Scenes(QObject):
             self._soon.start()
 
     def _new_step_diagram(self, number: int, view: View) -> Diagram:
-        atlas = self._document.atlas
-        return diagram_of(atlas, Subject.of_step(atlas.history, number), view)
+        trace_index = self._document.trace_index
+        return diagram_of(trace_index, Subject.of_step(trace_index.history, number), view)
 
     def _request(self) -> None:
         document = self._document
         if document.trace is None:
             return
         if document.subject.culprit is not None or document.whole_pass:
-            diagram = diagram_of(document.atlas, document.subject, self.view)
+            diagram = diagram_of(document.trace_index, document.subject, self.view)
         else:
             diagram = self._step_diagram(document.position, self.view)
         plan = self._plan_for(document.subject, self.view, diagram)
-        if plan.skeleton not in self._layouts:
-            self._lay_out(plan.skeleton, "Laying out")
+        if plan.layout_request not in self._layouts:
+            self._lay_out(plan.layout_request, "Laying out")
             return
-        if self.lane.status:
-            self.lane.forget()
-        self._layouts.move_to_end(plan.skeleton)
+        if self.runner.status:
+            self.runner.forget()
+        self._layouts.move_to_end(plan.layout_request)
         self._plans.remove(entry := next(entry for entry in self._plans if entry[0] is plan))
         self._plans.insert(0, entry)
-        self.scene, self.subject = plan.scene_of(diagram, self._layouts[plan.skeleton]), document.subject
+        self.scene, self.subject = plan.scene_of(diagram, self._layouts[plan.layout_request]), document.subject
         self.is_current, self._looked_ahead = True, 0
         self._overdue.stop()
         self.ready.emit()
         self._ahead.start()
 
-    def _plan_for(self, subject: Subject, view: View, diagram: Diagram) -> FloorPlan:
+    def _plan_for(self, subject: Subject, view: View, diagram: Diagram) -> SharedLayout:
         for plan, its_view, steps in self._plans:
             is_meant = subject.step in steps and its_view == view and subject.step - subject.since == bool(subject.step)
             is_close = its_view == view and not is_roomy(len(diagram.boxes), plan.size)
@@ -147,21 +147,21 @@ class Scenes(QObject):
         onward = (
             range(subject.step + 1, self._document.last + 1) if self._direction > 0 else range(subject.step - 1, 0, -1)
         )
-        diagrams = episode(self._document.atlas, subject, view, diagram, onward)
-        plan = FloorPlan(list(diagrams.values()))
+        diagrams = step_window(self._document.trace_index, subject, view, diagram, onward)
+        plan = SharedLayout(list(diagrams.values()))
         self._plans.insert(1, (plan, view, set(diagrams)))
         del self._plans[_KEPT_PLANS:]
         return plan
 
-    def _lay_out(self, skeleton: Skeleton, status: str) -> None:
-        if self._awaited == skeleton and self.lane.is_busy:
-            self.lane.say(status)
+    def _lay_out(self, layout_request: LayoutRequest, status: str) -> None:
+        if self._awaited == layout_request and self.runner.is_busy:
+            self.runner.say(status)
             return
-        self._awaited, job = skeleton, f"{LAYOUT_JOBS}:place"
-        self.lane.ask(status, job, skeleton, result=partial(self._keep, skeleton), error=self._fail)
+        self._awaited, job = layout_request, f"{LAYOUT_JOBS}:place"
+        self.runner.ask(status, job, layout_request, result=partial(self._keep, layout_request), error=self._fail)
 
-    def _keep(self, skeleton: Skeleton, geometry: Geometry) -> None:
-        self._layouts[skeleton] = geometry
+    def _keep(self, layout_request: LayoutRequest, geometry: Geometry) -> None:
+        self._layouts[layout_request] = geometry
         if len(self._layouts) > _KEPT_LAYOUTS:
             self._layouts.popitem(last=False)
         if self.is_current:
@@ -181,8 +181,10 @@ class Scenes(QObject):
         number = document.position + self._looked_ahead * self._direction
         if self._looked_ahead > _STEPS_AHEAD or not 0 < number <= document.last or document.whole_pass or view.cone:
             return
-        plan = self._plan_for(Subject.of_step(document.atlas.history, number), view, self._step_diagram(number, view))
-        if plan.skeleton in self._layouts:
+        plan = self._plan_for(
+            Subject.of_step(document.trace_index.history, number), view, self._step_diagram(number, view)
+        )
+        if plan.layout_request in self._layouts:
             self._ahead.start()
         else:
-            self._lay_out(plan.skeleton, "")
+            self._lay_out(plan.layout_request, "")

@@ -16,7 +16,7 @@ _PAUSE_MS = 120
 """After a key or a step, since another usually follows."""
 
 
-class Search(QObject):
+class SearchModel(QObject):
     changed = Signal()
 
     def __init__(self, document: Document) -> None:
@@ -60,7 +60,7 @@ class Search(QObject):
 
     def _scan(self) -> Iterator[None]:
         """Scopes count only where nothing else is found, since a scope is often named after an operator."""
-        graph, outline = self._document.graph, self._document.atlas.outline
+        graph, outline = self._document.graph, self._document.trace_index.outline
         ids, hits, in_groups = graph.history.ids[:], dict[int, int](), Counter[int]()
         removed = [old for old, new in self._document.subject.edit.values() if old and not new]
         for in_scopes in (False, True):

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Lane
-from gkviewer.workers.pool import JOBS, Crew
+from gkviewer.gui.model.job_runner import JobRunner
+from gkviewer.workers.pool import JOBS, WorkerPool
 
 if TYPE_CHECKING:
-    from gkviewer.debug.why import Answer
+    from gkviewer.debug.why import WhyAnswer
 
 
-class Questions(QObject):
+class WhyModel(QObject):
     answered = Signal()
 
-    def __init__(self, document: Document, crew: Crew) -> None:
+    def __init__(self, document: Document, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.lane = Lane(crew.explainer, self)
-        self.answer: Answer | None = None
+        self.runner = JobRunner(pool.explainer, self)
+        self.answer: WhyAnswer | None = None
         self._document = document
         document.opened.connect(self._forget)
 
@@ -26,18 +26,18 @@ class Questions(QObject):
         """About one node, or a pair. The closest reason is shown at once."""
         document = self._document
 
-        def finished(answer: "Answer") -> None:
+        def finished(answer: "WhyAnswer") -> None:
             self.answer = answer
             if answer.reasons:
                 document.show_decline(answer.reasons[0])
             self.answered.emit()
 
         job = f"{JOBS}:why"
-        self.lane.ask(
+        self.runner.ask(
             "Looking for the reason", job, document.for_workers, nodes, result=finished, error=document.failed.emit
         )
 
     def _forget(self) -> None:
-        self.lane.forget()
+        self.runner.forget()
         self.answer = None
         self.answered.emit()

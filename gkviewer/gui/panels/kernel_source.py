@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gkviewer.runtime.listing import KernelListing
 
 
-class KernelSource(SourceView):
+class KernelSourceView(SourceView):
     node_chosen = Signal(int)
 
     def __init__(self, theme: Theme, pixels: int = 12) -> None:

@@ -7,7 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.runs import Runs
+from gkviewer.gui.model.runs import RunModel
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, button, label, push_button, stack
 from gkviewer.render.theme import Theme
 from gkviewer.support.text import one_line
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Notices(QWidget):
-    def __init__(self, document: Document, runs: Runs) -> None:
+    def __init__(self, document: Document, runs: RunModel) -> None:
         super().__init__()
         self.title, self.story, self.warning = label(style="strong"), label(wrap=True), label(wrap=True)
         self.restore = push_button("Restore the guards")

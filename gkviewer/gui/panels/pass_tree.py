@@ -11,9 +11,9 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.query import text_test
-from gkviewer.gui.panels.tree_groups import Bunch, Site, bunched, reason_of
+from gkviewer.gui.panels.tree_groups import RowGroup, Site, bunched, reason_of
 from gkviewer.gui.widgets.basic import Field
-from gkviewer.gui.widgets.cached_tree import QuickTree
+from gkviewer.gui.widgets.cached_tree import CachedTree
 from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import one_line, sentence
@@ -31,7 +31,7 @@ class _Row(QTreeWidgetItem):
         self.step = step
         self.decline = decline
         self.record: PassRecord | None = None
-        self.bunch = Bunch("", (), 0)
+        self.row_group = RowGroup("", (), 0)
         """The sites below it. Their rows are made when it first opens."""
         self.is_filled = False
         self.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
@@ -40,14 +40,14 @@ class _Row(QTreeWidgetItem):
     def explain(self, text: str) -> None:
         self.setToolTip(0, f"<p>{html.escape(text)}</p>")
 
-    def hold(self, bunch: Bunch) -> None:
-        self.bunch = bunch
-        if bunch.sites:
+    def hold(self, row_group: RowGroup) -> None:
+        self.row_group = row_group
+        if row_group.sites:
             self.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
 
     @cached_property
     def _keys(self) -> set[Hashable]:
-        return {self.step, self.decline and _key(self.decline), *map(_key, self.bunch.sites)}
+        return {self.step, self.decline and _key(self.decline), *map(_key, self.row_group.sites)}
 
     def leads_to(self, key: Hashable) -> bool:
         return key in self._keys
@@ -71,7 +71,7 @@ def _shared_path(names: list[str]) -> str:
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
-class PassTree(QuickTree):
+class PassTree(CachedTree):
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
         self.pass_rows: dict[str, _Row] = {}
@@ -109,8 +109,8 @@ class PassTree(QuickTree):
         document.grew.connect(self._extend)
         self.following.timeout.connect(self._follow)
         document.moved.connect(lambda: None if self.following.isActive() else self.following.start())
-        for lane in document.lanes:
-            lane.status_changed.connect(self._show_switches)
+        for runner in document.runners:
+            runner.status_changed.connect(self._show_switches)
 
     def set_theme(self, theme: Theme) -> None:
         self._theme = theme
@@ -137,7 +137,7 @@ class PassTree(QuickTree):
             self.pass_rows[record.name] = row = self._pass_row(trace, record)
             self.addTopLevelItem(row)
             if self.filter.text().strip():
-                row.setHidden(not (row.bunch.sites or row.childCount() or self._wanted(record.name)))
+                row.setHidden(not (row.row_group.sites or row.childCount() or self._wanted(record.name)))
                 row.setExpanded(not self._wanted(record.name))
         self._size_columns()
         self._show_switches()
@@ -165,7 +165,7 @@ class PassTree(QuickTree):
         figure = f"{len(steps):,} of " * (len(steps) != len(record.steps)) + f"{len(record.steps):,}"
         row = _Row(record.name, "failed" if record.failure else figure if record.enabled else "off")
         row.record = record
-        row.hold(Bunch("", steps, 0))
+        row.hold(RowGroup("", steps, 0))
         is_active = any(trace.steps[number - 1].rule.is_rewrite for number in record.steps)
         row.setFont(0, font(13, strong=is_active))
         row.setForeground(0, theme["text" if is_active else "muted"])
@@ -178,19 +178,19 @@ class PassTree(QuickTree):
             row.setToolTip(2, "Sites that were declined or nearly matched")
             row.addChild(not_applied := _Row(f"not applied ({len(declines):,})"))
             not_applied.setForeground(0, theme["warning"])
-            not_applied.hold(Bunch("", declines, 0))
+            not_applied.hold(RowGroup("", declines, 0))
         return row
 
     def _fill(self, row: QTreeWidgetItem) -> None:
         if not isinstance(row, _Row) or row.is_filled:
             return
-        row.is_filled, entries = True, bunched(row.bunch.sites, row.bunch.level)
-        shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, Bunch)])
-        row.addChildren([self._row_of(entry, shared, row.bunch.level) for entry in entries])
+        row.is_filled, entries = True, bunched(row.row_group.sites, row.row_group.level)
+        shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, RowGroup)])
+        row.addChildren([self._row_of(entry, shared, row.row_group.level) for entry in entries])
 
-    def _row_of(self, entry: Site | Bunch, shared: str, level: int) -> _Row:
+    def _row_of(self, entry: Site | RowGroup, shared: str, level: int) -> _Row:
         theme = self._theme
-        if isinstance(entry, Bunch):
+        if isinstance(entry, RowGroup):
             is_unsound = any(isinstance(site, Step) and site.problems for site in entry.sites)
             row = _Row(entry.title, f"{'! ' * is_unsound}×{len(entry.sites):,}")
             row.setForeground(1, theme["removed" if is_unsound else "muted"])
@@ -248,7 +248,7 @@ class PassTree(QuickTree):
 
     def _clicked(self, row: QTreeWidgetItem) -> None:
         """A click on a switch has started a new trace by now, and means nothing else."""
-        if isinstance(row, _Row) and (row.childCount() or row.bunch.sites) and not self._document.lanes[0].status:
+        if isinstance(row, _Row) and (row.childCount() or row.row_group.sites) and not self._document.runners[0].status:
             is_open = not row.isExpanded()
             self._chosen(row)
             row.setExpanded(is_open)
@@ -266,7 +266,7 @@ class PassTree(QuickTree):
     def _rows_down_to(self, site: Site) -> list[_Row]:
         """Empty where it has no row, as for an answer to a question, or what the filter leaves out."""
         rows, key = [self.pass_rows.get(site.pass_name)], _key(site)
-        while rows[-1] and (rows[-1].childCount() or rows[-1].bunch.sites):
+        while rows[-1] and (rows[-1].childCount() or rows[-1].row_group.sites):
             self._fill(rows[-1])
             rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
         return [row for row in rows if row] if rows[-1] and len(rows) > 1 else []

@@ -13,7 +13,7 @@ _COLUMNS = 3
 _WIDEST = 1560
 
 
-class Card(QFrame):
+class ExampleCard(QFrame):
     chosen = Signal(object)
 
     def __init__(self, example: Example) -> None:
@@ -49,7 +49,7 @@ class StartPage(QScrollArea):
     def __init__(self) -> None:
         super().__init__(widgetResizable=True)
         self.setFrameShape(QFrame.Shape.NoFrame)
-        self.cards: list[Card] = []
+        self.cards: list[ExampleCard] = []
         self.open_button, self.back_button = push_button("Open your own graph…"), push_button("Back to the graph")
         self.gallery_button, gallery = (
             push_button("Miscompiles ↓"),
@@ -82,7 +82,7 @@ class StartPage(QScrollArea):
         grid.setContentsMargins(0, 0, 0, 16)
         grid.setSpacing(10)
         for number, example in enumerate(examples):
-            self.cards.append(card := Card(example))
+            self.cards.append(card := ExampleCard(example))
             card.chosen.connect(self.chosen)
             grid.addWidget(card, *divmod(number, _COLUMNS))
             grid.setColumnStretch(number % _COLUMNS, 1)

@@ -7,9 +7,9 @@ from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Lane
-from gkviewer.gui.model.kernels import StepKernels
-from gkviewer.gui.model.runs import Runs
+from gkviewer.gui.model.job_runner import JobRunner
+from gkviewer.gui.model.kernels import KernelModel
+from gkviewer.gui.model.runs import RunModel
 from gkviewer.gui.widgets.basic import ACROSS, label, push_button, stack
 from gkviewer.runtime.calibration import load_calibration
 from gkviewer.runtime.listing import estimate_of
@@ -26,7 +26,7 @@ def _tip(text: str) -> str:
 
 
 class Status(QStatusBar):
-    def __init__(self, document: Document, runs: Runs, kernels: StepKernels, lanes: Sequence[Lane]) -> None:
+    def __init__(self, document: Document, runs: RunModel, kernels: KernelModel, runners: Sequence[JobRunner]) -> None:
         super().__init__(sizeGripEnabled=False)
         self.counts, self.setup, self.activity = label(), label(), label()
         self.estimate = label()
@@ -38,7 +38,7 @@ class Status(QStatusBar):
         self._document = document
         self._runs = runs
         self._kernels = kernels
-        self._lanes = lanes
+        self._runners = runners
         self._delay = QTimer(self, singleShot=True, interval=_QUIET_MS)
         self._delay.timeout.connect(self.progress.show)
         self.addWidget(stack(ACROSS, [self.counts, self.estimate, self.ask_estimate]))
@@ -52,8 +52,8 @@ class Status(QStatusBar):
         kernels.changed.connect(self._show_estimate)
         runs.settings_changed.connect(self._describe)
         runs.compared.connect(self._describe)
-        for lane in lanes:
-            lane.status_changed.connect(self._show_activity)
+        for runner in runners:
+            runner.status_changed.connect(self._show_activity)
 
     def _describe(self) -> None:
         document, runs = self._document, self._runs
@@ -100,7 +100,7 @@ class Status(QStatusBar):
         self.estimate.setToolTip(_tip(f"{_COUNTED} {about}"))
 
     def _show_activity(self) -> None:
-        activity = next((lane.status for lane in self._lanes if lane.status), "")
+        activity = next((runner.status for runner in self._runners if runner.status), "")
         self.activity.setText(activity and f"{activity}…")
         if not activity:
             self._delay.stop()

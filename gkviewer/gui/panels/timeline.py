@@ -4,7 +4,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QFontMetricsF, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QWidget
 
-from gkviewer.gui.canvas.paint_cache import Backing
+from gkviewer.gui.canvas.paint_cache import PaintCache
 from gkviewer.gui.model.document import Document
 from gkviewer.render.shapes import draw_text
 from gkviewer.render.theme import Theme, font, mix
@@ -25,7 +25,7 @@ class Timeline(QWidget):
         self.kernels: list[int] = []
         """The kernel count at each step."""
         self._most = 0
-        self._backing = Backing()
+        self._paint_cache = PaintCache()
         self._document = document
         self._theme = theme
         self.setFixedHeight(62)
@@ -99,7 +99,7 @@ class Timeline(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         theme, position = self._theme, self._document.position
         with QPainter(self) as painter:
-            self._backing.paint(
+            self._paint_cache.paint(
                 painter, QRectF(self.rect()), (self.kernels, theme, id(self._document.trace)), self._draw_chart
             )
             if self._document.trace is None:

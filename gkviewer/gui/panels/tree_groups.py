@@ -9,10 +9,10 @@ from gkviewer.trace.trace import Decline, Step
 
 Site: TypeAlias = Step | Decline
 _MOST_LISTED = 24
-_LEAST_BUNCH = 4
+_MIN_ROW_GROUP = 4
 
 
-class Bunch(NamedTuple):
+class RowGroup(NamedTuple):
     title: str
     sites: Sequence[Site]
     level: int
@@ -26,7 +26,7 @@ def reason_of(site: Site) -> str:
 _SORTINGS: tuple[Callable[[Site], str], ...] = (reason_of, lambda site: without_numbers(site.subject))
 
 
-def bunched(sites: Sequence[Site], level: int = 0) -> list[Site | Bunch]:
+def bunched(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]:
     """By rule or reason, then by name but for its numbers, then in round lots. Each keeps its first site's place."""
     are_declines = level == 0 and bool(sites) and isinstance(sites[0], Decline)
     if len(sites) <= _MOST_LISTED and not are_declines:
@@ -34,12 +34,12 @@ def bunched(sites: Sequence[Site], level: int = 0) -> list[Site | Bunch]:
     if level >= len(_SORTINGS):
         size = next(size for size in (2 * 10**power for power in count(1)) if len(sites) <= size * _MOST_LISTED)
         lots = [sites[start : start + size] for start in range(0, len(sites), size)]
-        return [Bunch(f"{n * size + 1:,}–{n * size + len(lot):,}", lot, level) for n, lot in enumerate(lots)]
+        return [RowGroup(f"{n * size + 1:,}–{n * size + len(lot):,}", lot, level) for n, lot in enumerate(lots)]
     alike: dict[str, list[Site]] = {}
     for site in sites:
         alike.setdefault(_SORTINGS[level](site), []).append(site)
-    rows: list[Site | Bunch] = []
+    rows: list[Site | RowGroup] = []
     for title, members in alike.items():
-        rows += [Bunch(title, members, level + 1)] if len(members) >= _LEAST_BUNCH else members
+        rows += [RowGroup(title, members, level + 1)] if len(members) >= _MIN_ROW_GROUP else members
     tells_little = level > 0 and not 1 < len(rows) <= 4 * _MOST_LISTED
     return bunched(sites, level + 1) if tells_little else rows

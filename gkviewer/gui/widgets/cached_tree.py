@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QStyleOptionViewItem, QTreeWidget
 _KEPT_ROWS = 200
 
 
-class QuickTree(QTreeWidget):
+class CachedTree(QTreeWidget):
     """Its rows keep their text and colours for life."""
 
     def __init__(self) -> None:

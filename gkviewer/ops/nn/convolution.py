@@ -7,13 +7,13 @@ from typing import Any
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.layout import Reshape, Transpose
 from gkviewer.ops.nn.layers import along
-from gkviewer.ops.nn.windows import Ints, Slide, per_axis, slides_over, summed_back, tap_axes, windows
+from gkviewer.ops.nn.windows import Ints, WindowAxis, per_axis, slides_over, summed_back, tap_axes, windows
 from gkviewer.ops.operator import Expr, Kind
 from gkviewer.ops.reductions import MatMul, ReduceSum
 from gkviewer.support.errors import IllTyped
 
 
-def _columns(x: Expr, slides: Sequence[Slide], groups: int) -> Expr:
+def _columns(x: Expr, slides: Sequence[WindowAxis], groups: int) -> Expr:
     """im2col: [batch, groups, a group's channels × taps, stops]"""
     batch, channels = x.dims[:2]
     if not all(slide.is_trivial for slide in slides):
@@ -53,7 +53,7 @@ def Convolution(
     return converted(Reshape(result, shape=[x.dims[0], weight.dims[0], *(slide.stops for slide in slides)]), x.dtype)
 
 
-def _spread(y: Expr, weight: Expr, slides: Sequence[Slide], groups: int) -> Expr:
+def _spread(y: Expr, weight: Expr, slides: Sequence[WindowAxis], groups: int) -> Expr:
     if y.dims[1:] != (weight.dims[0], *(slide.stops for slide in slides)):
         raise IllTyped(f"cannot spread {y.type} with {weight.type}")
     columns = MatMul(_grouped(weight, 0, groups), _grouped(y, 1, groups), transpose_a=True)
@@ -88,7 +88,7 @@ def TransposedConvolution(
             size = output_shape[axis - rank] if output_shape else stops * stride
             total = max(full - size, 0)
             before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-        slides.append(Slide(size, taps, stride, dilation, before, 0, stops))
+        slides.append(WindowAxis(size, taps, stride, dilation, before, 0, stops))
     return _spread(x, weight, slides, groups)
 
 

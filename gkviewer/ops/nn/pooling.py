@@ -10,13 +10,13 @@ from gkviewer.ops.elementwise import Add, And, Equal, Less, LessOrEqual, Mod, Se
 from gkviewer.ops.indexing import inside, is_extreme, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape
 from gkviewer.ops.nn.layers import mean
-from gkviewer.ops.nn.windows import Ints, Slide, slides_over, summed_back, tap_axes, touched, windows, within_input
+from gkviewer.ops.nn.windows import Ints, WindowAxis, slides_over, summed_back, tap_axes, touched, windows, within_input
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceMax, ReduceMin, ReduceSum, extremes
 from gkviewer.support.errors import IllTyped
 
 
-def _winners(x: Expr, slides: Sequence[Slide]) -> tuple[Expr, Expr, Expr]:
+def _winners(x: Expr, slides: Sequence[WindowAxis]) -> tuple[Expr, Expr, Expr]:
     """Each window's maximum; each tap's offset in its channel; and that of the first tap with the maximum."""
     values = windows(x, slides, extremes(x.dtype)[0])
     top = ReduceMax(values, axes=tap_axes(slides), keepdims=True)
@@ -103,7 +103,7 @@ def AveragePool(
     return total / _taps_counted(slides, x.dtype, count_include_pad)
 
 
-def _taps_counted(slides: Sequence[Slide], dtype: DType, count_include_pad: bool) -> Expr | int:
+def _taps_counted(slides: Sequence[WindowAxis], dtype: DType, count_include_pad: bool) -> Expr | int:
     """What each window's sum is divided by."""
     # Where ceil_mode takes a window past the padding, PyTorch and onnxruntime do not count those taps. The standard's
     # tests do count them for dilated windows, which PyTorch does not have.

@@ -14,7 +14,7 @@ from gkviewer.support.errors import IllTyped
 Ints = Sequence[int] | None
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """How a window moves along one axis."""
 
     size: int
@@ -54,7 +54,7 @@ def per_axis(values: Ints, count: int, default: int, least: int) -> Sequence[int
 
 def slides_over(
     sizes: Sequence[int], taps: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, ceil: bool = False
-) -> list[Slide]:
+) -> list[WindowAxis]:
     """The settings are ONNX's."""
     rank = len(sizes)
     if not rank or not taps or auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
@@ -76,26 +76,26 @@ def slides_over(
         stops -= rounds_up and (stops - 1) * stride >= size + before  # none may start in the padding at the end
         if stops < 1 or size < 1:
             raise IllTyped(f"cannot fit a window of {span} in an axis of {size}")
-        slides.append(Slide(size, count, stride, dilation, before, after, stops))
+        slides.append(WindowAxis(size, count, stride, dilation, before, after, stops))
     return slides
 
 
-def touched(slides: Sequence[Slide]) -> list[Expr]:
+def touched(slides: Sequence[WindowAxis]) -> list[Expr]:
     """Each axis's positions, shaped to broadcast against the windows."""
     return [slide.touched(2 * (len(slides) - 1 - axis)) for axis, slide in enumerate(slides)]
 
 
-def within_input(slides: Sequence[Slide]) -> Expr | None:
+def within_input(slides: Sequence[WindowAxis]) -> Expr | None:
     """Which taps lie on the input and not in the padding. None if all do."""
     masks = [inside(at, slide.size) for at, slide in zip(touched(slides), slides, strict=True) if slide.overhangs]
     return reduce(And, masks) if masks else None
 
 
-def tap_axes(slides: Sequence[Slide]) -> list[int]:
+def tap_axes(slides: Sequence[WindowAxis]) -> list[int]:
     return [3 + 2 * axis for axis in range(len(slides))]
 
 
-def windows(x: Expr, slides: Sequence[Slide], fill: float = 0, trailing: int = 0) -> Expr:
+def windows(x: Expr, slides: Sequence[WindowAxis], fill: float = 0, trailing: int = 0) -> Expr:
     """[batch, channels, stops, taps, stops, taps, …], then the `trailing` axes that no window slides along."""
     for axis, slide in reversed(list(enumerate(slides, 2))):
         at = clamped(slide.touched(), slide.size) if slide.overhangs else slide.touched()
@@ -106,7 +106,7 @@ def windows(x: Expr, slides: Sequence[Slide], fill: float = 0, trailing: int = 0
     return x if mask is None else Select(mask, x, constant(fill, x.dtype))
 
 
-def summed_back(taps: Expr, slides: Sequence[Slide]) -> Expr:
+def summed_back(taps: Expr, slides: Sequence[WindowAxis]) -> Expr:
     """The reverse of `windows`: each position gets the sum of the taps on it. It gathers, so needs no atomics."""
     for axis, slide in enumerate(slides, 2):
         dims, reach = taps.dims, (slide.last + slide.before + slide.size) * slide.taps

@@ -15,9 +15,9 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.structure import ELIDED, REFUSAL, UNTYPED
-from gkviewer.runtime.inputs.generator import Inventor
+from gkviewer.runtime.inputs.generator import InputGenerator
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
-from gkviewer.runtime.legalize import require_runnable, settled
+from gkviewer.runtime.legalize import require_runnable, specialize_shapes
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.ranks import SAME_AS, on_ranks
 from gkviewer.support.errors import GkError, IllTyped
@@ -44,7 +44,7 @@ class Feeds:
             if node.type == UNKNOWN and key in self.arrays:
                 graph.put(node.id, replace(node, type=Tensor.of(self.arrays[key]).type))
         try:
-            return settled(graph, self.sizes)
+            return specialize_shapes(graph, self.sizes)
         except IllTyped as error:
             given = ", ".join(f"{symbol}={size}" for symbol, size in self.sizes.items())
             advice = "; the sizes were picked, so bind them with --dim or under Inputs" * bool(self.picked_sizes)
@@ -138,19 +138,24 @@ def feeds_by_seed(graph: Graph, given: Mapping[str, ArrayLike] | None = None) ->
     for node in (node for node in missing.values() if node.type == UNKNOWN):
         raise GkError(f"the file does not say what shape {node.name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")
-    inventor = Inventor(graph, 0, {stored[key].id: array for key, array in feeds.arrays.items() if key in stored})
-    return lambda seed: _completed(feeds, stored, missing, inventor.reseeded(seed))
+    generator = InputGenerator(
+        graph, 0, {stored[key].id: array for key, array in feeds.arrays.items() if key in stored}
+    )
+    return lambda seed: _completed(feeds, stored, missing, generator.reseeded(seed))
 
 
 def _completed(
-    given: Feeds, stored: Mapping[tuple[str, str], Node], missing: Mapping[tuple[str, str], Node], inventor: Inventor
+    given: Feeds,
+    stored: Mapping[tuple[str, str], Node],
+    missing: Mapping[tuple[str, str], Node],
+    generator: InputGenerator,
 ) -> Feeds:
     feeds = replace(given, arrays=dict(given.arrays), sizes=dict(given.sizes), made_up=[])
     for key, node in missing.items():
         if "value" in node.attrs:
             feeds.arrays[key] = node.attrs["value"].array()
         else:
-            feeds.arrays[key] = inventor.values_for(node)
+            feeds.arrays[key] = generator.values_for(node)
             feeds.made_up.append(node.name)
     # A long list is shown cut short, and nobody expects a constant to be on it.
     feeds.made_up.sort(key=lambda name: not name.startswith(ELIDED))

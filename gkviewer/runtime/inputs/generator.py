@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     """What the values are clipped to, so that the indices which are computed from them are valid."""
 
 
-class Inventor:
+class InputGenerator:
     """The same name, use and seed give the same values, whatever else the graph holds."""
 
     def __init__(self, graph: Graph, seed: int, given: Mapping[int, Array] | None = None) -> None:
@@ -48,7 +48,7 @@ class Inventor:
         self._table_sizes = table_sizes(self._flow)
         self._limits = IndexRanges(self._flow, given).limits()
 
-    def reseeded(self, seed: int) -> "Inventor":
+    def reseeded(self, seed: int) -> "InputGenerator":
         """For another set of values, with no need to study the graph again."""
         other = copy(self)
         other._seed = seed

@@ -9,7 +9,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Dim, TensorType
 from gkviewer.runtime.inputs.index_ranges import IndexRanges
 from gkviewer.runtime.inputs.value_flow import ValueFlow
-from gkviewer.runtime.legalize import settled
+from gkviewer.runtime.legalize import specialize_shapes
 from gkviewer.support.errors import IllTyped
 
 BATCH_SIZE = 8
@@ -29,7 +29,7 @@ def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
     well_typed = []
     for sizes in tries:
         try:
-            sized = settled(graph, {**bound, **sizes})
+            sized = specialize_shapes(graph, {**bound, **sizes})
         except IllTyped:
             continue
         if not IndexRanges(ValueFlow(sized)).overruns():
@@ -83,7 +83,7 @@ class _CacheLengths:
         self, totals: Sequence[str], picked: Mapping[str, int], bound: Mapping[str, int]
     ) -> Iterator[dict[str, int]]:
         sizes = {**picked, **bound}
-        news = [symbol for symbol in self._others if symbol not in totals]
+        event = [symbol for symbol in self._others if symbol not in totals]
         past = next((bound[symbol] for symbol in self.pasts if symbol in bound), None)
         total = next((bound[symbol] for symbol in totals if symbol in bound), None)
         free_pasts = [symbol for symbol in self.pasts if symbol in picked]
@@ -92,7 +92,7 @@ class _CacheLengths:
         def solution(past: int, total: int) -> dict[str, int]:
             return dict.fromkeys(free_pasts, past) | dict.fromkeys(free_totals, total)
 
-        for new in dict.fromkeys([*self._fixed_additions, *(sizes[symbol] for symbol in news), 1]):
+        for new in dict.fromkeys([*self._fixed_additions, *(sizes[symbol] for symbol in event), 1]):
             if total is None:
                 start = sizes[self.pasts[0]] if past is None else past
                 yield solution(start, start + new)
@@ -100,7 +100,7 @@ class _CacheLengths:
                 yield solution(total - new, total)
         if total is not None:
             start = total // 2 if past is None else past
-            for symbol in (symbol for symbol in news if symbol in picked and start <= total):
+            for symbol in (symbol for symbol in event if symbol in picked and start <= total):
                 yield solution(start, total) | {symbol: total - start}
 
 

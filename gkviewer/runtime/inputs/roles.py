@@ -31,7 +31,7 @@ def positive_values(flow: ValueFlow) -> set[int]:
     graph = flow.graph
 
     def with_the_same_sign(node: Node) -> Sequence[int]:
-        if node.op in ("Load", "Depend") or operator_of(node).kind in (Kind.VIEW, Kind.MOVE):
+        if node.op in ("Load", "Depend") or operator_of(node).kind in (Kind.VIEW, Kind.DATA_MOVEMENT):
             return node.inputs[:1]
         if node.op == "Mul" and _squares_one(graph, node):
             return ()

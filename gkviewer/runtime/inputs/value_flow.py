@@ -25,7 +25,7 @@ class ValueFlow:
             return node.inputs[1:]
         if node.op in ("Concat", "Stack"):
             return node.inputs
-        if node.op in _KEEPS_VALUES or operator_of(node).kind in (Kind.VIEW, Kind.MOVE):
+        if node.op in _KEEPS_VALUES or operator_of(node).kind in (Kind.VIEW, Kind.DATA_MOVEMENT):
             return node.inputs[:1]
         return self.through_calls(node)
 

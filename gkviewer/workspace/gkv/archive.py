@@ -29,7 +29,7 @@ _ZIP_ERRORS = (BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError
 _Record = TypeVar("_Record")
 
 
-class Stretch(NamedTuple):
+class ByteRange(NamedTuple):
     """Where the weights lie in the file."""
 
     start: FileSpan
@@ -88,7 +88,7 @@ class Archive:
         except (msgspec.DecodeError, UnicodeError) as error:
             raise Damaged(f"{name}: {one_line(str(error), 200)}") from None
 
-    def weights(self) -> Stretch | None:
+    def weights(self) -> ByteRange | None:
         if WEIGHTS not in self:
             return None
         member = self._member(WEIGHTS)
@@ -99,7 +99,7 @@ class Archive:
         offset += sum(_LOCAL_HEADER.unpack(self._file.read(_LOCAL_HEADER.size)))
         if member.file_size != member.compress_size or offset + member.file_size > self._file.seek(0, io.SEEK_END):
             raise Damaged(f"{WEIGHTS} lies outside the file")
-        return Stretch(FileSpan(self._start.path, offset, self._start.stamp), member.file_size, member.CRC)
+        return ByteRange(FileSpan(self._start.path, offset, self._start.stamp), member.file_size, member.CRC)
 
     def verify_weights(self) -> None:
         """Reading them to the end checks their CRC."""

@@ -27,7 +27,7 @@ _NEEDED: dict[str, dict[str, type]] = {
 """The attributes that are read just to show a node."""
 
 
-class NodeReader:
+class SavedNodeReader:
     def __init__(self, values: ValueReader, texts: Sequence[str]) -> None:
         self._values, self._texts = values, texts
         self._forms: dict[tuple[str, int, int], tuple[str, Mapping[str, Any]]] = {}

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from gkviewer.ir.node import MAIN, Edit, Node
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.limits import Damaged
-from gkviewer.workspace.gkv.node_reader import NodeReader
+from gkviewer.workspace.gkv.node_reader import SavedNodeReader
 
 
 class Replay:
-    def __init__(self, reader: NodeReader) -> None:
+    def __init__(self, reader: SavedNodeReader) -> None:
         self.nodes: dict[int, Node] = {}
         self.ever: set[int] = set()
         """The ids that there have been so far."""

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from gkviewer.comparison.by_pass import PassTime
-from gkviewer.comparison.fp16_transfer import Narrowed
-from gkviewer.comparison.profile import Side
-from gkviewer.comparison.result import Blame, Comparison, Conditions
-from gkviewer.comparison.verdict import Agreement, Evidence, Tolerance, Verdict
+from gkviewer.comparison.fp16_transfer import Fp16Transfer
+from gkviewer.comparison.profile import RunProfile
+from gkviewer.comparison.result import Blame, Comparison, RunConditions
+from gkviewer.comparison.verdict import Evidence, OutputResult, Tolerance, Verdict
 from gkviewer.debug.bisect import Bisection
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
@@ -51,16 +51,16 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
     )
 
 
-def _conditions(record: schema.Conditions) -> Conditions:
+def _conditions(record: schema.Conditions) -> RunConditions:
     tolerance = Tolerance(*map(float, record.tolerance)) if record.tolerance else None
-    return Conditions(int(record.seed), record.given, tolerance, record.ran_by, record.ran_at, record.input_sets)
+    return RunConditions(int(record.seed), record.given, tolerance, record.ran_by, record.ran_at, record.input_sets)
 
 
-def _output(record: schema.Output) -> Agreement:
+def _output(record: schema.Output) -> OutputResult:
     figures = record.difference, record.error_before, record.error_after
     difference, before, after = (None if each is None else float(each) for each in figures)
     verdict = Verdict(record.verdict)
-    return Agreement(record.name, record.type, verdict, difference, before, after, record.note, _evidence(record))
+    return OutputResult(record.name, record.type, verdict, difference, before, after, record.note, _evidence(record))
 
 
 def _evidence(record: schema.Output) -> Evidence:
@@ -70,7 +70,7 @@ def _evidence(record: schema.Output) -> Evidence:
     return Evidence.PARTLY_NON_FINITE if record.note.endswith("values are not finite") else Evidence.STRONG
 
 
-def _side(record: schema.Side, sources: Sequence[str]) -> Side:
+def _side(record: schema.Side, sources: Sequence[str]) -> RunProfile:
     line_counts = [source.count("\n") + 1 for source in sources]
     listings = []
     for launch in record.launches:
@@ -90,11 +90,11 @@ def _side(record: schema.Side, sources: Sequence[str]) -> Side:
         )
         listings.append(listing)
     timing = Timing(record.samples_us) if record.samples_us else None
-    return Side(listings, timing, record.compile_s, int(record.peak_bytes))
+    return RunProfile(listings, timing, record.compile_s, int(record.peak_bytes))
 
 
-def _narrowed(record: schema.Narrowed) -> Narrowed:
-    return Narrowed(
+def _narrowed(record: schema.Narrowed) -> Fp16Transfer:
+    return Fp16Transfer(
         name=record.name,
         type=record.type,
         bytes_saved=int(record.bytes_saved),

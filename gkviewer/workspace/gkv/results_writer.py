@@ -3,18 +3,18 @@
 import math
 
 from gkviewer.comparison.by_pass import PassTime
-from gkviewer.comparison.fp16_transfer import Narrowed
-from gkviewer.comparison.profile import Side
-from gkviewer.comparison.result import Comparison, Conditions
-from gkviewer.comparison.verdict import Agreement
+from gkviewer.comparison.fp16_transfer import Fp16Transfer
+from gkviewer.comparison.profile import RunProfile
+from gkviewer.comparison.result import Comparison, RunConditions
+from gkviewer.comparison.verdict import OutputResult
 from gkviewer.debug.bisect import Bisection
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.privacy import without_any_folder
 from gkviewer.workspace.gkv.values import Table
-from gkviewer.workspace.gkv.work import Work
+from gkviewer.workspace.gkv.work import SavedWorkspace
 
 
-def results_record(work: Work) -> schema.Results:
+def results_record(work: SavedWorkspace) -> schema.Results:
     return schema.Results(
         steps=work.steps,
         comparison=_comparison(work.comparison) if work.comparison else None,
@@ -54,12 +54,12 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
     )
 
 
-def _conditions(ran: Conditions) -> schema.Conditions:
+def _conditions(ran: RunConditions) -> schema.Conditions:
     tolerance = (_figure(ran.tolerance.rtol), _figure(ran.tolerance.atol)) if ran.tolerance else None
     return schema.Conditions(ran.version, ran.date, str(ran.seed), ran.given, tolerance, ran.input_sets)
 
 
-def _output(output: Agreement) -> schema.Output:
+def _output(output: OutputResult) -> schema.Output:
     figures = output.difference, output.error_before, output.error_after
     difference, before, after = (None if each is None else _figure(each) for each in figures)
     return schema.Output(
@@ -67,7 +67,7 @@ def _output(output: Agreement) -> schema.Output:
     )
 
 
-def _side(side: Side, sources: Table[str, str]) -> schema.Side:
+def _side(side: RunProfile, sources: Table[str, str]) -> schema.Side:
     launches = [
         schema.Launch(
             title=listing.title,
@@ -86,7 +86,7 @@ def _side(side: Side, sources: Table[str, str]) -> schema.Side:
     return schema.Side(launches, side.compile_seconds, side.peak_bytes, side.timing.samples_us if side.timing else ())
 
 
-def _narrowed(value: Narrowed) -> schema.Narrowed:
+def _narrowed(value: Fp16Transfer) -> schema.Narrowed:
     return schema.Narrowed(
         name=value.name,
         type=value.type,

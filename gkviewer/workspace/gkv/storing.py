@@ -30,11 +30,11 @@ from gkviewer.workspace.gkv.results_writer import results_record
 from gkviewer.workspace.gkv.tensors import TensorReader, TensorWriter
 from gkviewer.workspace.gkv.trace_reader import TraceReader
 from gkviewer.workspace.gkv.trace_writer import TraceWriter
-from gkviewer.workspace.gkv.work import Work
+from gkviewer.workspace.gkv.work import SavedWorkspace
 
 
 @collector_paused()
-def save_work(work: Work, path: str | PathLike[str], with_weights: bool = False) -> None:
+def save_work(work: SavedWorkspace, path: str | PathLike[str], with_weights: bool = False) -> None:
     """Raises GkError, naming the file and the cause. Whatever happens, an earlier file is whole or wholly replaced."""
     target = Path(path)
     with replacing(target) as draft:
@@ -47,7 +47,7 @@ def save_work(work: Work, path: str | PathLike[str], with_weights: bool = False)
 
 
 @collector_paused()
-def load_work(path: str | PathLike[str]) -> Work:
+def load_work(path: str | PathLike[str]) -> SavedWorkspace:
     """Raises GkError, naming the file and the cause."""
     file = Path(path)
     try:
@@ -59,7 +59,7 @@ def load_work(path: str | PathLike[str]) -> Work:
     return work
 
 
-def _write(work: Work, path: Path, with_weights: bool) -> None:
+def _write(work: SavedWorkspace, path: Path, with_weights: bool) -> None:
     tensors, scrub = TensorWriter(with_weights), Scrubber(work.trace)
     manifest = schema.Manifest(
         format=schema.FORMAT,
@@ -84,7 +84,7 @@ def _write(work: Work, path: Path, with_weights: bool) -> None:
         os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
 
 
-def _read(archive: Archive, path: Path) -> Work:
+def _read(archive: Archive, path: Path) -> SavedWorkspace:
     signature = archive.record(MANIFEST, schema.Signature) if MANIFEST in archive else None
     if signature is None or signature.format != schema.FORMAT:
         raise GkError("this zip is not saved work")
@@ -99,7 +99,7 @@ def _read(archive: Archive, path: Path) -> Work:
     tensors = TensorReader(path, archive.content(CONSTANTS), archive.weights())
     trace = TraceReader(archive.record(TRACE, schema.Trace), tensors).trace(path)
     require_steps(trace, *results.steps)
-    return Work(
+    return SavedWorkspace(
         trace=trace,
         title=manifest.title,
         comparison=comparison_of(results.comparison, trace) if results.comparison else None,

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from gkviewer.ir.tensor import Elsewhere, FileSpan, Tensor
+from gkviewer.ir.tensor import ExternalData, FileSpan, Tensor
 from gkviewer.ir.types import Array, TensorType, Type, require_possible
 from gkviewer.support.errors import GkError, IllTyped
 from gkviewer.workspace.gkv import schema
-from gkviewer.workspace.gkv.archive import CHUNK_BYTES, WEIGHTS, Stretch, opened
+from gkviewer.workspace.gkv.archive import CHUNK_BYTES, WEIGHTS, ByteRange, opened
 from gkviewer.workspace.gkv.limits import SMALL_BYTES, Damaged
 
 
 @dataclass(frozen=True)
-class Omitted(Elsewhere):
+class Omitted(ExternalData):
     path: Path
     number: int
     """Keeps two weights of one type from passing for equal."""
@@ -31,10 +31,10 @@ class Omitted(Elsewhere):
 
 
 @dataclass(frozen=True)
-class Archived(Elsewhere):
+class Archived(ExternalData):
     """Found again by their checksum once the file has been saved over, even by another process."""
 
-    weights: Stretch = field(hash=False)
+    weights: ByteRange = field(hash=False)
     offset: int
 
     def _span(self) -> FileSpan:
@@ -52,7 +52,7 @@ class Archived(Elsewhere):
 
 
 @lru_cache(maxsize=8)
-def _weights_in(file: FileSpan) -> Stretch | None:
+def _weights_in(file: FileSpan) -> ByteRange | None:
     try:
         with opened(file.path) as archive:
             return archive.weights()
@@ -107,7 +107,7 @@ def _repeated_bytes(tensor: Tensor) -> bytes:
 class TensorReader:
     path: Path
     constants: bytes
-    weights: Stretch | None
+    weights: ByteRange | None
     _taken: int = 0
     """Of the constants. Each tensor gets a copy, so overlapping ones could fill the memory."""
 

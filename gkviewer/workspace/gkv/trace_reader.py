@@ -7,11 +7,11 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import require_possible
 from gkviewer.ops import OPERATORS
 from gkviewer.support.errors import GkError
-from gkviewer.trace.rule_info import Part, RuleCard, Sketch
+from gkviewer.trace.rule_info import PatternPreview, PreviewNode, RuleInfo
 from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.limits import Damaged, entry
-from gkviewer.workspace.gkv.node_reader import NodeReader
+from gkviewer.workspace.gkv.node_reader import SavedNodeReader
 from gkviewer.workspace.gkv.replay import Replay
 from gkviewer.workspace.gkv.tensors import TensorReader
 from gkviewer.workspace.gkv.values import ValueReader
@@ -20,7 +20,7 @@ from gkviewer.workspace.gkv.values import ValueReader
 class TraceReader:
     def __init__(self, record: schema.Trace, tensors: TensorReader) -> None:
         self._record = record
-        self._replay = Replay(NodeReader(ValueReader(record, tensors), record.texts))
+        self._replay = Replay(SavedNodeReader(ValueReader(record, tensors), record.texts))
         self._sketches = list(map(_sketch, record.sketches))
         self._rules = list(map(self._rule, record.rules))
         self._steps: list[Step] = []
@@ -99,8 +99,8 @@ class TraceReader:
             replacement=entry(self._sketches, record.replacement, "sketch"),
         )
 
-    def _rule(self, record: schema.Rule) -> RuleCard:
-        return RuleCard(
+    def _rule(self, record: schema.Rule) -> RuleInfo:
+        return RuleInfo(
             name=record.name,
             about=record.about,
             numerics=record.numerics,
@@ -114,15 +114,15 @@ class TraceReader:
         )
 
 
-def _sketch(records: Sequence[schema.Part]) -> Sketch:
-    parts: list[Part] = []
+def _sketch(records: Sequence[schema.Part]) -> PatternPreview:
+    parts: list[PreviewNode] = []
     for record in records:
         if not (record.op or record.operands) or any(source >= len(parts) for source in record.inputs):
             raise Damaged("a sketch has a part that is empty, or that takes a later one")
         # An operator that this release does not know is drawn as a plain value with its name.
         is_known = not record.op or record.op in OPERATORS
         op, operands = (record.op, record.operands) if is_known else ("", (record.op,))
-        parts.append(Part(op, operands, record.inputs, record.name))
+        parts.append(PreviewNode(op, operands, record.inputs, record.name))
     return tuple(parts)
 
 

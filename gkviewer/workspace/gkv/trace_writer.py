@@ -3,7 +3,7 @@
 from gkviewer.ir.node import Node
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.support.errors import GkError
-from gkviewer.trace.rule_info import RuleCard, Sketch
+from gkviewer.trace.rule_info import PatternPreview, RuleInfo
 from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.node_reader import SAVED_AS
@@ -19,8 +19,8 @@ class TraceWriter:
         self._values = ValueWriter(tensors)
         self._texts: Table[str, str] = Table(str, "")
         self._sources: Table[str, int] = Table(lambda source: self._texts.number_of(short_source(source)))
-        self._sketches: Table[Sketch, tuple[schema.Part, ...]] = Table(_sketch, ())
-        self._rules: Table[RuleCard, schema.Rule] = Table(self._rule)
+        self._sketches: Table[PatternPreview, tuple[schema.Part, ...]] = Table(_sketch, ())
+        self._rules: Table[RuleInfo, schema.Rule] = Table(self._rule)
 
     def record(self) -> schema.Trace:
         trace, graph = self._trace, self._trace.graph
@@ -117,7 +117,7 @@ class TraceWriter:
             replacement=self._sketches.number_of(decline.replacement),
         )
 
-    def _rule(self, card: RuleCard) -> schema.Rule:
+    def _rule(self, card: RuleInfo) -> schema.Rule:
         return schema.Rule(
             name=card.name,
             about=card.about,
@@ -132,7 +132,7 @@ class TraceWriter:
         )
 
 
-def _sketch(sketch: Sketch) -> tuple[schema.Part, ...]:
+def _sketch(sketch: PatternPreview) -> tuple[schema.Part, ...]:
     return tuple(schema.Part(part.op, part.operands, part.inputs, part.name) for part in sketch)
 
 

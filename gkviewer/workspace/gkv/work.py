@@ -14,7 +14,7 @@ JSON: TypeAlias = "bool | int | float | str | Sequence[JSON] | Mapping[str, JSON
 
 
 @dataclass
-class Work:
+class SavedWorkspace:
     trace: Trace
     title: str
     comparison: Comparison | None = None

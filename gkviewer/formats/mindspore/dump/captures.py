@@ -8,7 +8,7 @@ from functools import cache
 from gkviewer.formats.builder import MAX_NODES
 from gkviewer.formats.mindspore.converters import PRIMITIVES
 from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph
-from gkviewer.formats.mindspore.dump.statements import Mention, Statement, Use, damaged
+from gkviewer.formats.mindspore.dump.statements import Statement, SubgraphRef, ValueUse, damaged
 from gkviewer.ir.types import UNKNOWN, Type
 
 
@@ -23,8 +23,8 @@ class Closures:
         """For each subgraph that has been entered, the statement that the walk is at."""
         self._users: dict[str, dict[str, int]] = defaultdict(dict)
         """For each subgraph, how often each other one mentions it."""
-        self._outer_nodes: dict[Use, Statement] = {}
-        self.captured: dict[str, dict[Use, None]] = defaultdict(dict)
+        self._outer_nodes: dict[ValueUse, Statement] = {}
+        self.captured: dict[str, dict[ValueUse, None]] = defaultdict(dict)
         # The frames are on a list, since each `if` of a long function nests the rest of it one deeper.
         frames = [self._walk(dump.entry)]
         while frames:
@@ -34,7 +34,7 @@ class Closures:
                 frames.pop()
         self._pass_outwards()
 
-    def describe(self, use: Use) -> tuple[str, Type]:
+    def describe(self, use: ValueUse) -> tuple[str, Type]:
         """The name and the type of a captured value."""
         if statement := self._outer_nodes.get(use):
             return "", statement.type or UNKNOWN
@@ -46,20 +46,20 @@ class Closures:
         for position, statement in enumerate(subgraph.statements):
             self._reached[subgraph.name] = position
             if statement.primitive in keys and not statement.attrs:  # a parameter that is called goes by its name
-                statement.terms.insert(0, Use(keys[statement.primitive]))
+                statement.terms.insert(0, ValueUse(keys[statement.primitive]))
                 statement.primitive = ""
             types = None
             for slot, term in enumerate(statement.terms):
-                if isinstance(term, Mention):
+                if isinstance(term, SubgraphRef):
                     if term.subgraph not in self._dump.subgraphs:
                         raise damaged(statement.line, f"the subgraph {term.subgraph} is not in the file")
                     users = self._users[term.subgraph]
                     users[subgraph.name] = users.get(subgraph.name, 0) + 1
                     if term.subgraph not in self._reached:
                         yield self._dump.subgraphs[term.subgraph]
-                elif isinstance(term, Use) and (term.subgraph or term.key.startswith("%p")):
+                elif isinstance(term, ValueUse) and (term.subgraph or term.key.startswith("%p")):
                     owner, key = self._owner_of(term, subgraph, statement.line)
-                    statement.terms[slot] = use = Use(key, None if owner is subgraph else owner.name)
+                    statement.terms[slot] = use = ValueUse(key, None if owner is subgraph else owner.name)
                     if owner is not subgraph:
                         self.captured[subgraph.name][use] = None
                     if key in owner.parameters and key not in owner.parameter_types:
@@ -67,7 +67,7 @@ class Closures:
                         if type_ := types[slot]:
                             owner.parameter_types[key] = type_
 
-    def _owner_of(self, use: Use, user: Subgraph, line: int) -> tuple[Subgraph, str]:
+    def _owner_of(self, use: ValueUse, user: Subgraph, line: int) -> tuple[Subgraph, str]:
         subgraphs = self._dump.subgraphs
         if use.key in user.parameters:
             return user, use.key
@@ -82,7 +82,7 @@ class Closures:
                 if (position := positions[earlier - 1]) < 0:
                     return owner, list(owner.parameters)[position]
                 statement = owner.statements[position]
-                self._outer_nodes[Use(statement.key, owner.name)] = statement
+                self._outer_nodes[ValueUse(statement.key, owner.name)] = statement
                 return owner, statement.key
         raise damaged(line, f"{use.key}{f' of {use.subgraph}' if use.subgraph else ''} is used but not defined")
 

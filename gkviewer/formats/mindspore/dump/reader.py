@@ -5,13 +5,21 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from gkviewer.analysis.uses import storage_of
-from gkviewer.formats.builder import Builder
+from gkviewer.analysis.uses import variable_of
+from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.mindspore.converters import PRIMITIVES
 from gkviewer.formats.mindspore.dump.captures import Closures
 from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph, outline
-from gkviewer.formats.mindspore.dump.statements import FIRST_TOKEN, RETURN, Mention, Statement, Term, Use, damaged
-from gkviewer.formats.mindspore.nodes import Constant, Labels, MindSporeNodes, Operand
+from gkviewer.formats.mindspore.dump.statements import (
+    FIRST_TOKEN,
+    RETURN,
+    Statement,
+    SubgraphRef,
+    Term,
+    ValueUse,
+    damaged,
+)
+from gkviewer.formats.mindspore.nodes import Labels, MindSporeNodes, Operand, PendingConstant
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType
@@ -20,7 +28,7 @@ from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.structure import REFUSAL, UNTYPED
 from gkviewer.support.errors import GkError, IllTyped
 
-_Values = dict[Use, Operand]
+_Values = dict[ValueUse, Operand]
 _DEAD = ("DeadNode", "ValueProblem[DeadNode]")
 
 
@@ -37,7 +45,7 @@ class _DumpNodes(MindSporeNodes):
         if op == "AddN" and isinstance(inputs[0].type, TensorType):  # the back end spreads the tuple out
             return [self._builder.add("MakeTuple", inputs)]
         graph, written = self._builder.graph, OPERATORS[op].writes
-        if not all(storage_of(graph, inputs[slot].id) for slot in written):
+        if not all(variable_of(graph, inputs[slot].id) for slot in written):
             raise IllTyped("that writes to something other than a parameter is not supported")
         if not written or inputs[-1].type is TOKEN:
             return inputs
@@ -50,7 +58,7 @@ class _Reader:
     def __init__(self, path: Path, dump: Dump) -> None:
         self._dump = dump
         self._closures = Closures(dump)
-        self._builder = Builder("ir", path)
+        self._builder = GraphBuilder("ir", path)
         self._maker = _DumpNodes(self._builder, dump.major_version)
         self._is_kernel = cache(self._can_inline)
         self._functions: dict[str, Node] = {}
@@ -83,9 +91,9 @@ class _Reader:
         for key, name in subgraph.parameters.items():
             type_ = subgraph.parameter_types.get(key, UNKNOWN)
             if subgraph is self._dump.entry and key in self._dump.weights:
-                values[Use(key)] = self._builder.add("Parameter", (), {}, type_, name=name)
+                values[ValueUse(key)] = self._builder.add("Parameter", (), {}, type_, name=name)
             else:
-                values[Use(key)] = self._maker.input(name, position, type_)
+                values[ValueUse(key)] = self._maker.input(name, position, type_)
                 position += 1
         return values
 
@@ -95,10 +103,10 @@ class _Reader:
                 key: value for key, value in outer_labels.items() if not statement.labels.get(key)
             }
             try:
-                values[Use(statement.key)] = self._read_statement(statement, subgraph, values, labels)
+                values[ValueUse(statement.key)] = self._read_statement(statement, subgraph, values, labels)
             except GkError as error:
                 raise damaged(statement.line, error) from None
-        return values[Use(RETURN)]
+        return values[ValueUse(RETURN)]
 
     def _read_statement(self, statement: Statement, subgraph: Subgraph, values: _Values, labels: Labels) -> Operand:
         terms = statement.terms
@@ -106,7 +114,7 @@ class _Reader:
             return self._operands(terms, subgraph, values)[0]
         if statement.primitive:
             return self._primitive(statement, self._operands(terms, subgraph, values), labels)
-        if isinstance(callee := terms[0], Mention):
+        if isinstance(callee := terms[0], SubgraphRef):
             arguments = self._operands(terms[1:], subgraph, values)
             if self._is_kernel(callee.subgraph):
                 return self._inline_kernel(self._dump.subgraphs[callee.subgraph], arguments, labels)
@@ -119,21 +127,21 @@ class _Reader:
     def _operands(self, terms: Iterable[Term], subgraph: Subgraph, values: _Values) -> list[Operand]:
         operands: list[Operand] = []
         for term in terms:
-            if isinstance(term, Mention):
+            if isinstance(term, SubgraphRef):
                 closure = list(map(self._maker.node, self._closure(term.subgraph, subgraph, values)))
                 operands.append(self._builder.add("Partial", closure, {}, UNKNOWN) if closure[1:] else closure[0])
             else:
-                operands.append(term if isinstance(term, Constant) else _value(term, values))
+                operands.append(term if isinstance(term, PendingConstant) else _value(term, values))
         return operands
 
     def _closure(self, name: str, user: Subgraph, values: _Values) -> list[Operand]:
         """The function, then what it captures."""
         if name == self._dump.entry.name:  # nothing can call our main function
-            return [Constant("the entry graph")]
+            return [PendingConstant("the entry graph")]
         if name not in self._functions:
             self._functions[name] = self._builder.add("Function", (), {"target": name}, name=name, function=MAIN)
             self._pending.append(self._dump.subgraphs[name])
-        uses = (Use(use.key) if use.subgraph == user.name else use for use in self._closures.captured[name])
+        uses = (ValueUse(use.key) if use.subgraph == user.name else use for use in self._closures.captured[name])
         return [self._functions[name], *(_value(use, values) for use in uses)]
 
     def _primitive(self, statement: Statement, operands: list[Operand], labels: Labels) -> Node:
@@ -153,12 +161,12 @@ class _Reader:
         subgraph = self._dump.subgraphs[name]
         if subgraph.kernel is None or subgraph is self._dump.entry or self._closures.captured[name]:
             return False
-        return not any(isinstance(term, Mention) for statement in subgraph.statements for term in statement.terms)
+        return not any(isinstance(term, SubgraphRef) for statement in subgraph.statements for term in statement.terms)
 
     def _inline_kernel(self, kernel: Subgraph, arguments: Sequence[Operand], labels: Labels) -> Operand:
         if len(arguments) != len(kernel.parameters):
             raise GkError(f"{kernel.name} takes {len(kernel.parameters)} arguments, but is given {len(arguments)}")
-        graph, values = self._builder.graph, dict(zip(map(Use, kernel.parameters), arguments, strict=True))
+        graph, values = self._builder.graph, dict(zip(map(ValueUse, kernel.parameters), arguments, strict=True))
         start = graph.new_id()
         result = self._read_body(kernel, values, {key: labels.get(key, "") for key in ("scope", "source")})
         self._label_kernel([graph[id] for id in range(start + 1, graph.new_id())], kernel.kernel or "")
@@ -172,23 +180,23 @@ class _Reader:
         names: dict[int, str] = {}
         for node in nodes:
             operator, part = operator_of(node), max((parts.get(id, 0) for id in node.inputs), default=0)
-            if operator.takes_label:
+            if operator.can_join_kernel:
                 part = max(part, 1)
                 if part not in names:
                     self._kernels[title] += 1
                     names[part] = f"{title}_{self._kernels[title]}"
                 self._builder.graph.put(node.id, node.changed(kernel=names[part]))
-            parts[node.id] = part + 1 if part and operator.computes and not operator.takes_label else part
+            parts[node.id] = part + 1 if part and operator.computes and not operator.can_join_kernel else part
 
     def _kernel_result(self, operands: Sequence[Operand]) -> Node | None:
         """A kernel's results are used directly, so that fusion shows as labels and no more."""
         match operands:
-            case [Node(id=id, inputs=items), Constant(int(index))] if id in self._kernel_results:
+            case [Node(id=id, inputs=items), PendingConstant(int(index))] if id in self._kernel_results:
                 return self._builder.graph[items[index]] if 0 <= index < len(items) else None
         return None
 
 
-def _value(use: Use, values: _Values) -> Operand:
+def _value(use: ValueUse, values: _Values) -> Operand:
     if use not in values:
         raise GkError(f"{use.key[:40]} is used before it is defined")
     return values[use]
@@ -196,13 +204,13 @@ def _value(use: Use, values: _Values) -> Operand:
 
 def _can_be_typed(op: str, operands: Iterable[Operand]) -> bool:
     """With no stated type, an operator that computes is mapped only if its operands give it one."""
-    if OPERATORS[op].kind in (Kind.PLUMBING, Kind.CONTROL):
+    if OPERATORS[op].kind in (Kind.STRUCTURAL, Kind.CONTROL):
         return True
-    return all(isinstance(each, Constant) or each.type is not UNKNOWN for each in operands)
+    return all(isinstance(each, PendingConstant) or each.type is not UNKNOWN for each in operands)
 
 
 def _without_dead_branch(operands: list[Operand]) -> list[Operand]:
     """Type inference blanks the branch that is never taken. The other one stands in, so that the graph can run."""
     condition, *branches = operands
-    live = [each for each in branches if not (isinstance(each, Constant) and each.value in _DEAD)]
+    live = [each for each in branches if not (isinstance(each, PendingConstant) and each.value in _DEAD)]
     return [condition, *live, *live] if len(live) == 1 else operands

@@ -7,27 +7,27 @@ from typing import Any, NamedTuple, TypeAlias
 
 from gkviewer.formats.mindspore.dump.locations import source_in
 from gkviewer.formats.mindspore.dump.values import MONADS, bracketed, type_of, value_of, without_addresses
-from gkviewer.formats.mindspore.nodes import Constant
+from gkviewer.formats.mindspore.nodes import PendingConstant
 from gkviewer.ir.types import TOKEN, Type
 from gkviewer.support.errors import GkError
 
 
-class Use(NamedTuple):
+class ValueUse(NamedTuple):
     key: str
     """`%3` or `%para2`. A node of another subgraph goes by its name until that is looked up."""
     subgraph: str | None = None
     """Where it is defined, if not here."""
 
 
-class Mention(NamedTuple):
+class SubgraphRef(NamedTuple):
     """A subgraph as a value."""
 
     subgraph: str
 
 
-Term: TypeAlias = Use | Mention | Constant
+Term: TypeAlias = ValueUse | SubgraphRef | PendingConstant
 RETURN = "Return"
-FIRST_TOKEN = Constant(TOKEN)
+FIRST_TOKEN = PendingConstant(TOKEN)
 
 
 @dataclass(slots=True)
@@ -168,12 +168,12 @@ def _callee(head: str, start: int) -> tuple[str, int]:
 
 def _term(text: str) -> Term:
     if text.startswith("@"):
-        return Mention(text[1:])
+        return SubgraphRef(text[1:])
     if text.startswith("%") and not _UNLISTED.match(text):
-        return Use(parameter_key(text) or text)
+        return ValueUse(parameter_key(text) or text)
     if (outer := _OUTER.fullmatch(text)) and not outer[2].startswith("para_"):
-        return Use(parameter_key(outer[2]) or outer[2], outer[1])
-    return Constant(value_of(text))
+        return ValueUse(parameter_key(outer[2]) or outer[2], outer[1])
+    return PendingConstant(value_of(text))
 
 
 def parameter_key(text: str) -> str | None:

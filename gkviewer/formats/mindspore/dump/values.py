@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gkviewer.formats.builder import MAX_TUPLE_DEPTH
-from gkviewer.formats.mindspore.nodes import Elided
+from gkviewer.formats.mindspore.nodes import ElidedTensor
 from gkviewer.formats.weights import check_type
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type
@@ -97,12 +97,12 @@ def _scalar(text: str, dtype: DType) -> bool | int | float:
     raise GkError(f"{text[:40]!r} is not a number of type {dtype}")
 
 
-def _tensor(type_: Type, text: str) -> Tensor | Elided:
+def _tensor(type_: Type, text: str) -> Tensor | ElidedTensor:
     if not (isinstance(type_, TensorType) and type_.is_static):
         raise GkError("a constant has no definite shape")
     # The elements around a gap say nothing of those in it, even if they are all equal.
     if "..." in text or "uninitialized" in text:
-        return Elided(type_)
+        return ElidedTensor(type_)
     words = text.replace("[", " ").replace("]", " ").replace(",", " ").split()
     if len(words) != type_.size:
         raise GkError(f"a constant is {type_}, but has {len(words)} elements")

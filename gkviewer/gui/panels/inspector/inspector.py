@@ -7,13 +7,13 @@ from PySide6.QtCore import Qt, QTimer, QUrl, Signal
 from PySide6.QtGui import QImage, QResizeEvent, QTextDocument
 from PySide6.QtWidgets import QTabWidget, QTextBrowser
 
-from gkviewer.analysis.tensor_stats import Values
+from gkviewer.analysis.tensor_stats import TensorStats
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.kernels import StepKernels
-from gkviewer.gui.model.node_errors import Numbers
-from gkviewer.gui.model.runs import Runs
-from gkviewer.gui.model.why import Questions
+from gkviewer.gui.model.kernels import KernelModel
+from gkviewer.gui.model.node_errors import NodeErrorModel
+from gkviewer.gui.model.runs import RunModel
+from gkviewer.gui.model.why import WhyModel
 from gkviewer.gui.panels.inspector import node_page
 from gkviewer.gui.panels.inspector.kernel_page import KernelPage
 from gkviewer.gui.panels.inspector.rule_pictures import RulePictures
@@ -23,8 +23,8 @@ from gkviewer.gui.panels.inspector.value_page import TensorValues, histogram_ima
 from gkviewer.gui.widgets.markup import style_sheet
 from gkviewer.ir.tensor import Tensor
 from gkviewer.render.theme import Theme
-from gkviewer.trace.rule_info import Sketch
-from gkviewer.workers.pool import Crew
+from gkviewer.trace.rule_info import PatternPreview
+from gkviewer.workers.pool import WorkerPool
 
 _GATHER_MS = 250
 
@@ -35,16 +35,16 @@ class Inspector(QTabWidget):
     """A node and a step, either of which may be None."""
 
     def __init__(
-        self, document: Document, kernels: StepKernels, questions: Questions, runs: Runs, crew: Crew, theme: Theme
+        self, document: Document, kernels: KernelModel, why: WhyModel, runs: RunModel, pool: WorkerPool, theme: Theme
     ) -> None:
         super().__init__()
         self.step, self.node, self.why = self._browser(), self._browser(), self._browser()
-        self.pictures, self.values = RulePictures(crew, self), TensorValues(crew, self)
-        self.numbers = Numbers(document, runs, crew)
+        self.pictures, self.values = RulePictures(pool, self), TensorValues(pool, self)
+        self.numbers = NodeErrorModel(document, runs, pool)
         self._runs = runs
         self.kernel = KernelPage(document, kernels, theme)
         self._document = document
-        self._questions = questions
+        self._why = why
         self._theme = theme
         self._selected: int | None = None
         for page, title in ((self.step, "Step"), (self.node, "Node"), (self.kernel, "Kernel"), (self.why, "Why")):
@@ -70,7 +70,7 @@ class Inspector(QTabWidget):
         self.values.ready.connect(self._refresh)
         self.numbers.sampled.connect(lambda: self._refresh_in_place() if self.currentWidget() is self.node else None)
         runs.checked.connect(self._show_check)
-        questions.answered.connect(self._show_answer)
+        why.answered.connect(self._show_answer)
 
     def _browser(self) -> QTextBrowser:
         browser = QTextBrowser(openLinks=False)
@@ -84,7 +84,7 @@ class Inspector(QTabWidget):
         return browser
 
     def _follow(self, link: QUrl) -> None:
-        if link.scheme() == "reason" and (answer := self._questions.answer):
+        if link.scheme() == "reason" and (answer := self._why.answer):
             self._document.show_decline(answer.reasons[int(link.path())])
             self.setCurrentWidget(self.why)
         elif link.scheme() == "step":
@@ -94,7 +94,7 @@ class Inspector(QTabWidget):
             self.link_followed.emit(int(link.path()), None)
 
     def _show_answer(self) -> None:
-        answered = self._questions.answer is not None
+        answered = self._why.answer is not None
         if answered or self.currentWidget() is self.why:
             self.setTabVisible(self.indexOf(self.why), True)
             self.setCurrentWidget(self.why if answered else self.step)
@@ -116,11 +116,11 @@ class Inspector(QTabWidget):
         size = image.deviceIndependentSize()
         return f"<img src='picture:{name}' width='{size.width():.0f}' height='{size.height():.0f}'>"
 
-    def _picture(self, sketch: Sketch, side: Side) -> str:
+    def _picture(self, sketch: PatternPreview, side: Side) -> str:
         image = self.pictures.image(sketch, side, self._page_width, self.devicePixelRatioF(), self._theme)
         return "" if image is None else self._embedded(self.step, side, image)
 
-    def _histogram(self, values: Values, name: str = "values") -> str:
+    def _histogram(self, values: TensorStats, name: str = "values") -> str:
         ends = values.least or 0, values.most
         image = histogram_image(values.histogram, ends, self._page_width, self.devicePixelRatioF(), self._theme)
         return self._embedded(self.node, name, image)
@@ -167,7 +167,7 @@ class Inspector(QTabWidget):
         writers: dict[object, Callable[[Document], str]] = {
             self.step: self._step_page,
             self.node: partial(node_page.node_page, values=self._values, run=self._run_values),
-            self.why: partial(answer_page, answer=self._questions.answer),
+            self.why: partial(answer_page, answer=self._why.answer),
         }
         if isinstance(shown, QTextBrowser):
             shown.setHtml(writers[shown](self._document))

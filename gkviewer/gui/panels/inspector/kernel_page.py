@@ -8,8 +8,8 @@ from PySide6.QtWidgets import QFrame, QVBoxLayout
 
 from gkviewer.analysis.counts import launch_of
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.kernels import StepKernels
-from gkviewer.gui.panels.kernel_source import KernelSource
+from gkviewer.gui.model.kernels import KernelModel
+from gkviewer.gui.panels.kernel_source import KernelSourceView
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, label, segments, stack
 from gkviewer.render.theme import Theme
 from gkviewer.support.text import byte_size, duration, one_line
@@ -21,10 +21,10 @@ _MOST_KERNELS = 4
 
 
 class KernelPage(QFrame):
-    def __init__(self, document: Document, kernels: StepKernels, theme: Theme) -> None:
+    def __init__(self, document: Document, kernels: KernelModel, theme: Theme) -> None:
         super().__init__()
         self.title, self.summary = ElidedLabel("strong"), label(style="muted", wrap=True)
-        self.source = KernelSource(theme, pixels=11)
+        self.source = KernelSourceView(theme, pixels=11)
         self.dialects = {name: QAction(title, self, checkable=True) for name, title in (("cuda", "CUDA"), ("c", "C"))}
         self._document = document
         self._kernels = kernels

@@ -9,7 +9,7 @@ from gkviewer.gui.widgets.markup import MAX_ROWS, code, fact_table, link, muted,
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
 from gkviewer.support.text import byte_size, count
-from gkviewer.workspace.open import Pair
+from gkviewer.workspace.open import FilePair
 
 
 def overview(document: Document) -> str:
@@ -28,7 +28,7 @@ def overview(document: Document) -> str:
     unknown = ", ".join(summary.unsupported)
     hints = [f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}"] if trace.steps else []
     hints += [] if unknown else ["<b>Compare</b> to run before and after"]
-    is_unchanged = isinstance(document.source, Pair) and document.is_complete and not trace.steps
+    is_unchanged = isinstance(document.source, FilePair) and document.is_complete and not trace.steps
     inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
     return (
         f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
@@ -48,7 +48,7 @@ def node_page(document: Document, values: Callable[[Tensor], str], run: Callable
     node = document.node(document.selected)
     if node is None:
         return "<p class='muted'>Click a node to see its type, its neighbours and its history.</p>"
-    graph, earlier = document.graph, document.atlas.history.at(document.subject.since)
+    graph, earlier = document.graph, document.trace_index.history.at(document.subject.since)
     change = "pass" if document.whole_pass else "step"
     fate = "" if node.id in earlier else f"<p class='good'>+ Added by this {change}</p>"
     if node.id not in graph:

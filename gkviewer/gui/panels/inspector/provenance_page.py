@@ -11,7 +11,7 @@ _MOST_LISTED = 12
 
 
 def provenance_sections(document: Document, node: Node) -> str:
-    history, last = document.atlas.history, document.last
+    history, last = document.trace_index.history, document.last
     provenance = Provenance(history, last)
     made, events = provenance.made_at(node.id), provenance.events(node.id)
 

@@ -6,15 +6,15 @@ from PySide6.QtCore import QObject, QSizeF, Signal
 from PySide6.QtGui import QImage, QPainter
 
 from gkviewer.drawing.layout.request import Geometry
-from gkviewer.drawing.layout.shared_layout import FloorPlan
+from gkviewer.drawing.layout.shared_layout import SharedLayout
 from gkviewer.drawing.rule_diagram import rule_diagram
 from gkviewer.drawing.scene import Diagram, Scene, Side
-from gkviewer.gui.model.job_runner import Lane
+from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.render.painter import ScenePainter
-from gkviewer.render.shapes import Look
+from gkviewer.render.shapes import BoxStyle
 from gkviewer.render.theme import Theme
-from gkviewer.trace.rule_info import Sketch
-from gkviewer.workers.pool import LAYOUT_JOBS, Crew
+from gkviewer.trace.rule_info import PatternPreview
+from gkviewer.workers.pool import LAYOUT_JOBS, WorkerPool
 
 _LARGEST_SCALE = 1.0
 
@@ -22,19 +22,21 @@ _LARGEST_SCALE = 1.0
 class RulePictures(QObject):
     ready = Signal()
 
-    def __init__(self, crew: Crew, parent: QObject) -> None:
+    def __init__(self, pool: WorkerPool, parent: QObject) -> None:
         super().__init__(parent)
-        self.lane = Lane(crew.sketcher, self)
+        self.runner = JobRunner(pool.sketcher, self)
         self.awaited: Diagram | None = None
         self._scenes: dict[Diagram, Scene | None] = {}
         self._images: dict[tuple[Diagram, int, float, str], QImage] = {}
 
-    def image(self, sketch: Sketch, side: Side, width: int, ratio: float, theme: Theme) -> QImage | None:
+    def image(self, sketch: PatternPreview, side: Side, width: int, ratio: float, theme: Theme) -> QImage | None:
         """None until it has been laid out, which `ready` announces."""
         diagram = rule_diagram(sketch, side)
         if diagram not in self._scenes and self.awaited is None:
-            self.awaited, keep = diagram, partial(self._keep, diagram, plan := FloorPlan([diagram]))
-            self.lane.ask("", f"{LAYOUT_JOBS}:place", plan.skeleton, result=keep, error=lambda message: keep(None))
+            self.awaited, keep = diagram, partial(self._keep, diagram, plan := SharedLayout([diagram]))
+            self.runner.ask(
+                "", f"{LAYOUT_JOBS}:place", plan.layout_request, result=keep, error=lambda message: keep(None)
+            )
         if (scene := self._scenes.get(diagram)) is None:
             return None
         if (key := (diagram, width, ratio, theme.name)) not in self._images:
@@ -42,7 +44,7 @@ class RulePictures(QObject):
             self._images[key] = _painted(scene, width, ratio, theme)
         return self._images[key]
 
-    def _keep(self, diagram: Diagram, plan: FloorPlan, geometry: Geometry | None) -> None:
+    def _keep(self, diagram: Diagram, plan: SharedLayout, geometry: Geometry | None) -> None:
         self._scenes[diagram], self.awaited = geometry and plan.scene_of(diagram, geometry), None
         self.ready.emit()
 
@@ -58,5 +60,5 @@ def _painted(scene: Scene, width: int, ratio: float, theme: Theme) -> QImage:
         painter.translate((width - bounds.width() * scale) / 2, 0)
         painter.scale(scale, scale)
         painter.translate(-bounds.topLeft())
-        drawing.paint(painter, Look(theme))
+        drawing.paint(painter, BoxStyle(theme))
     return image

@@ -6,20 +6,20 @@ from itertools import zip_longest
 from typing import TYPE_CHECKING, TypeAlias
 
 from gkviewer.analysis.counts import is_counted
-from gkviewer.analysis.summary import Summary
+from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.panels.inspector.node_page import overview
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.passes.pipeline import USER_PASS, is_ours
 from gkviewer.support.text import sentence
-from gkviewer.trace.rule_info import Sketch
+from gkviewer.trace.rule_info import PatternPreview
 from gkviewer.trace.trace import Decline, PassRecord, Step
 
 if TYPE_CHECKING:
-    from gkviewer.debug.why import Answer
+    from gkviewer.debug.why import WhyAnswer
 
-Picture: TypeAlias = Callable[[Sketch, Side], str]
+Picture: TypeAlias = Callable[[PatternPreview, Side], str]
 """Gives the markup that shows a sketch."""
 _NUMERICS = {
     "exact": "Keeps every value.",
@@ -40,8 +40,8 @@ def step_page(document: Document, picture: Picture, checked: str = "") -> str:
     return _pass_page(document, document.whole_pass) if document.whole_pass else overview(document)
 
 
-def _counts_at(document: Document, number: int) -> Step | Summary:
-    return document.atlas.history.steps[number - 1] if number else document.summary
+def _counts_at(document: Document, number: int) -> Step | GraphSummary:
+    return document.trace_index.history.steps[number - 1] if number else document.summary
 
 
 def _from_to(before: int, after: int) -> str:
@@ -49,7 +49,7 @@ def _from_to(before: int, after: int) -> str:
 
 
 def _pass_page(document: Document, record: PassRecord) -> str:
-    steps = document.atlas.history.steps[record.steps.start - 1 : record.last_step]
+    steps = document.trace_index.history.steps[record.steps.start - 1 : record.last_step]
     earlier, firsts = _counts_at(document, record.steps.start - 1), {step.rule.name: step for step in reversed(steps)}
     facts = {
         "Steps": f"{record.steps.start:,}" + f" to {record.last_step:,}" * (len(steps) > 1),
@@ -148,7 +148,7 @@ def _bindings(document: Document, bindings: Mapping[str, int]) -> str:
     return table((code(name), typed_link(node)) for name, id in bindings.items() if (node := document.node(id)))
 
 
-def answer_page(document: Document, answer: "Answer | None") -> str:
+def answer_page(document: Document, answer: "WhyAnswer | None") -> str:
     if answer is None:
         return ""
     rows = "".join(

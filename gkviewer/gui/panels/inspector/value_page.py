@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from PySide6.QtCore import QObject, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QImage, QPainter
 
-from gkviewer.analysis.tensor_stats import Values, values_of
-from gkviewer.gui.model.job_runner import Lane
+from gkviewer.analysis.tensor_stats import TensorStats, values_of
+from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, text
 from gkviewer.ir.tensor import Tensor, number_text
 from gkviewer.ir.types import TensorType
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import byte_size, sentence
-from gkviewer.workers.pool import JOBS, Crew
+from gkviewer.workers.pool import JOBS, WorkerPool
 
 _READ_AT_ONCE = 2**18
 """Elements. More are read in a worker."""
@@ -23,36 +23,36 @@ _HEIGHT, _AXIS = 84, 16
 class TensorValues(QObject):
     ready = Signal()
 
-    def __init__(self, crew: Crew, parent: QObject) -> None:
+    def __init__(self, pool: WorkerPool, parent: QObject) -> None:
         super().__init__(parent)
-        self.lane = Lane(crew.weigher, self)
+        self.runner = JobRunner(pool.weigher, self)
         self._tensor: Tensor | None = None
-        self._answer: Values | str | None = None
+        self._answer: TensorStats | str | None = None
 
-    def of(self, tensor: Tensor) -> Values | str | None:
+    def of(self, tensor: Tensor) -> TensorStats | str | None:
         """Or why they cannot be read. None until they have come, which `ready` announces."""
         if tensor is not self._tensor:
             self._tensor, self._answer = tensor, None
-            self.lane.forget()
+            self.runner.forget()
             if tensor.type.size > _READ_AT_ONCE:
-                self.lane.ask("Reading values", f"{JOBS}:values", tensor, result=self._keep, error=self._keep)
+                self.runner.ask("Reading values", f"{JOBS}:values", tensor, result=self._keep, error=self._keep)
             else:
                 try:
                     self._answer = values_of(tensor)
                 except GkError as error:
                     self._answer = str(error)
-        elif self._answer is None and not self.lane.is_busy:
+        elif self._answer is None and not self.runner.is_busy:
             self._tensor = None
             return "reading them was cancelled"
         return self._answer
 
-    def _keep(self, answer: Values | str) -> None:
+    def _keep(self, answer: TensorStats | str) -> None:
         self._answer = answer
         self.ready.emit()
 
 
-def value_sections(tensor: Tensor, values: Values | str | None, histogram: Callable[[Values], str]) -> str:
-    if not isinstance(values, Values):
+def value_sections(tensor: Tensor, values: TensorStats | str | None, histogram: Callable[[TensorStats], str]) -> str:
+    if not isinstance(values, TensorStats):
         return section(
             "Values", f"<p class='{'warn' if values else 'muted'}'>{text(sentence(values or 'Reading'))}</p>"
         )
@@ -60,7 +60,9 @@ def value_sections(tensor: Tensor, values: Values | str | None, histogram: Calla
     return section(title, described_values(tensor.type, values, histogram, ", in its file" * tensor.in_file))
 
 
-def described_values(type_: TensorType, values: Values, histogram: Callable[[Values], str], place: str = "") -> str:
+def described_values(
+    type_: TensorType, values: TensorStats, histogram: Callable[[TensorStats], str], place: str = ""
+) -> str:
     size = type_.size
     first = ", ".join(number_text(value, type_.dtype) for value in values.first) + ", …" * (size > len(values.first))
     if size <= 1:

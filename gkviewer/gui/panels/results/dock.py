@@ -4,24 +4,24 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gkviewer.gui.panels.results.results import Results
+    from gkviewer.gui.panels.results.results import ResultsPanel
     from gkviewer.gui.window import Window
 
 
 class ResultsDock:
     def __init__(self, window: "Window") -> None:
-        self.results: Results | None = None
+        self.results: ResultsPanel | None = None
         self._window = window
 
     def refresh(self) -> None:
         window = self._window
         if window.runs.comparison is None:
-            window.docks.panels["Results"].hide()
+            window.docks.panels["ResultsPanel"].hide()
             return
         self.results = self.results or self._new_results()
         self.fill()
         window.docks.show_results()
-        window.stage.banner.hide()
+        window.graph_view.banner.hide()
         window.commands.refresh()
 
     def fill(self) -> None:
@@ -30,20 +30,20 @@ class ResultsDock:
         if self.results and runs.comparison:
             self.results.show_comparison(runs.comparison, runs.steps, self._window.theme, origin)
 
-    def _new_results(self) -> "Results":
-        from gkviewer.gui.panels.results.results import Results
+    def _new_results(self) -> "ResultsPanel":
+        from gkviewer.gui.panels.results.results import ResultsPanel
 
         window = self._window
-        results, document, runs = Results(window.theme), window.document, window.runs
+        results, document, runs = ResultsPanel(window.theme), window.document, window.runs
         results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
         results.kernels.node_chosen.connect(self._show_node)
         results.step_chosen.connect(document.go_to)
         results.bisection_wanted.connect(partial(runs.bisect, as_compared=True))
         results.passes_wanted.connect(runs.time_passes)
         runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, window.theme))
-        runs.lane.status_changed.connect(lambda: results.waterfall.say(runs.lane.status))
+        runs.runner.status_changed.connect(lambda: results.waterfall.say(runs.runner.status))
         document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
-        panel = window.docks.panels["Results"]
+        panel = window.docks.panels["ResultsPanel"]
         panel.setTitleBarWidget(results.header)
         panel.setWidget(results)
         results.closed.connect(panel.hide)

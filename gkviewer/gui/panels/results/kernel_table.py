@@ -3,9 +3,9 @@
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
-from gkviewer.comparison.profile import Side, replaced_time
+from gkviewer.comparison.profile import RunProfile, replaced_time
 from gkviewer.comparison.result import Comparison
-from gkviewer.gui.panels.kernel_source import KernelSource
+from gkviewer.gui.panels.kernel_source import KernelSourceView
 from gkviewer.gui.widgets.basic import fit_columns, table
 from gkviewer.render.theme import Theme, font
 from gkviewer.runtime.listing import KernelListing
@@ -33,7 +33,7 @@ class KernelTable(QSplitter):
     def __init__(self, theme: Theme) -> None:
         super().__init__(handleWidth=1, childrenCollapsible=False)
         self.tree = table("Kernels", ["Kernel", "Time", "Moves", "Of a copy's speed", "Replaces", "Schedule"])
-        self.source = KernelSource(theme)
+        self.source = KernelSourceView(theme)
         self._theme = theme
         self._bandwidth: float | None = None
         self._rows: dict[tuple[int, int], _Row] = {}
@@ -66,7 +66,7 @@ class KernelTable(QSplitter):
                 )
         kept = {number for replaced in comparison.replaced for number in replaced}
         if comparison.replaced and (gone := [each for n, each in enumerate(before.listings) if n not in kept]):
-            self._group("No longer needed", Side(gone, None, 0), steps[0])
+            self._group("No longer needed", RunProfile(gone, None, 0), steps[0])
         self.tree.expandItem(self.tree.topLevelItem(0))  # type: ignore[arg-type]
         fit_columns(self.tree)
         if first := next((row for row in new if row.listing and not row.listing.flops), new[0] if new else None):
@@ -82,7 +82,7 @@ class KernelTable(QSplitter):
             is_shown = True
         self.source.mark(node if is_shown else None)
 
-    def _is_measured(self, side: Side) -> bool:
+    def _is_measured(self, side: RunProfile) -> bool:
         return any(listing.time_us is not None for listing in side.listings)
 
     def _title_columns(self, comparison: Comparison) -> None:
@@ -95,7 +95,7 @@ class KernelTable(QSplitter):
         header.setToolTip(_RATE, f"A percentage is of a large copy's measured speed{copy}. Cached data can pass it")
         self.tree.setColumnHidden(_RATE, not measured)
 
-    def _group(self, title: str, side: Side, step: int) -> list[_Row]:
+    def _group(self, title: str, side: RunProfile, step: int) -> list[_Row]:
         listings = side.listings
         total = duration(sum(listing.total_us for listing in listings))
         built = f"built in {side.compile_seconds:.2f} s" if side.compile_seconds else ""

@@ -12,7 +12,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gkviewer.comparison.fp16_transfer import Narrowed
+from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.verdict import Verdict
 from gkviewer.gui.panels.results.kernel_table import KernelTable
@@ -29,7 +29,7 @@ _VERDICTS = {
 }
 
 
-class Results(QWidget):
+class ResultsPanel(QWidget):
     passes_wanted = Signal()
     step_chosen = Signal(int)
     bisection_wanted = Signal()
@@ -50,7 +50,7 @@ class Results(QWidget):
                 "",
             ],
         )
-        self.narrowed = table("Values in fp16", Narrowed.HEADERS)
+        self.narrowed = table("Values in fp16", Fp16Transfer.HEADERS)
         self.findings, self.blamed = ElidedLabel("problem"), push_button("")
         self.bisect = push_button("Bisect", "risky")
         self.bisect.setToolTip("Find the first step that differs")

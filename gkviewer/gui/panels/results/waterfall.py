@@ -97,9 +97,9 @@ class Waterfall(QWidget):
         )
 
 
-def _centred(painter: QPainter, text: str, room: QRectF, baseline: float, face: QFont, colour: QColor) -> None:
-    metrics = QFontMetricsF(face)
+def _centred(painter: QPainter, text: str, room: QRectF, baseline: float, label: QFont, colour: QColor) -> None:
+    metrics = QFontMetricsF(label)
     text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, room.width() - 6)
-    painter.setFont(face)
+    painter.setFont(label)
     painter.setPen(colour)
     painter.drawText(QPointF(room.center().x() - metrics.horizontalAdvance(text) / 2, baseline), text)
