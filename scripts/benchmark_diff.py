@@ -54,7 +54,8 @@ def main() -> None:
     for path in parser.parse_args().models:
         graph = load(path)
         for title, alter in CASES.items():
-            other, start = alter(graph), time.perf_counter()
+            other = alter(graph)
+            start = time.perf_counter()
             diff = diff_graphs(graph, other)
             seconds = time.perf_counter() - start
             print(

@@ -33,7 +33,8 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
 from gkviewer.support.text import one_line
 
-ROUNDS, SAMPLE_US = 9, 20_000
+ROUNDS = 9
+SAMPLE_US = 20_000
 REST_SECONDS = 0.15
 """Between contenders on a CPU, so that the idle threads of one have stopped spinning when the next is timed."""
 TOLERANCES = {"float16": 1e-2, "float32": 1e-4}
@@ -48,7 +49,8 @@ def error_of(contender: Contender, exact: dict[str, np.ndarray], needs_all: bool
     """The worst, as a share of what its dtype is allowed."""
     errors = [0.0]
     for name in (name for name in exact if needs_all or name in contender.results):
-        actual, wanted = contender.results[name], exact[name]
+        actual = contender.results[name]
+        wanted = exact[name]
         error = np.abs(actual.reshape(wanted.shape) - wanted).max() / np.abs(wanted).max()
         errors.append(float(np.nan_to_num(error, nan=np.inf)) / TOLERANCES[actual.dtype.name])
     return max(errors)
@@ -62,7 +64,8 @@ def prepared(workload: Workload) -> tuple[Values, Values]:
 
 def checked_contenders(entries: Entries, exact: Values) -> tuple[dict[str, Contender], dict[str, str]]:
     """Those that run and give the right values, and why each of the others does not."""
-    contenders, failures = {}, {}
+    contenders = {}
+    failures = {}
     for name, make in entries:
         try:
             contender = make()
@@ -120,7 +123,8 @@ def ratios(rows: Iterable[Row], key: str) -> list[float]:
 
 
 def summary(rows: list[Row], on_gpu: bool) -> dict[str, float]:
-    mean, to_peers = statistics.geometric_mean, ratios(rows, "best_peer_us")
+    mean = statistics.geometric_mean
+    to_peers = ratios(rows, "best_peer_us")
     compiles = [row["first_s"] for row in rows if framework_peers.TORCH_COMPILE in row["first_s"]]
     near_floor = ratios((row for row in rows if row["kind"] in NEAR_THE_FLOOR and on_gpu), "floor_us")
     simple = ratios((row for row in rows if row["kind"] in ELEMENTWISE_AND_ROWS and not on_gpu), "best_peer_us")
@@ -144,7 +148,8 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--frameworks", action="store_true", help="PyTorch and JAX on a CPU too")
     parser.add_argument("--json", type=Path, help="a file for all the figures")
-    options, cache = parser.parse_args(), tempfile.TemporaryDirectory()
+    options = parser.parse_args()
+    cache = tempfile.TemporaryDirectory()
     os.environ["GKVIEWER_CACHE"] = cache.name
     os.environ["CUDA_CACHE_DISABLE"] = "1"  # or NVRTC's own cache would answer a first compile
     try:

@@ -10,7 +10,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-LAYERS, WIDTH = 128, 2048
+LAYERS = 128
+WIDTH = 2048
 
 
 def write_model(folder: Path) -> None:
@@ -18,7 +19,9 @@ def write_model(folder: Path) -> None:
     import numpy as np
     from onnx import TensorProto, helper, save
 
-    weights, nodes, previous = [], [], "x"
+    weights = []
+    nodes = []
+    previous = "x"
     block = np.random.default_rng(0).standard_normal((WIDTH, WIDTH), np.float32).tobytes()
     with (folder / "weights.data").open("wb") as data:
         for layer in range(LAYERS):

@@ -22,7 +22,8 @@ def main() -> None:
     print(f"{device.name}: {device.hardware}")
     for name in GRAPHS:
         graph = gkviewer.optimize(gkviewer.load(resource(f"examples/{name}"))).graph_at()
-        feeds, alike = prepare_feeds(graph), 0
+        feeds = prepare_feeds(graph)
+        alike = 0
         for _ in range(TRIALS):  # each on two new builds, as a comparison has
             first, second = time_both(*(build(graph, feeds, device).executable for _ in range(2)), silently)
             alike += not first.differs_from(second)

@@ -23,7 +23,10 @@ from benchmark_memory import peaks_of_window_and_workers
 LAUNCHES = int(os.environ.get("LAUNCHES", "3"))
 PAUSE_MS = int(os.environ.get("PAUSE_MS", "100"))
 """Between one thing being drawn and the next key press."""
-STEPS_IN_A_RUN, JUMPS, FRAMES, GROUPS_OPENED = 12, 30, 100, 12
+STEPS_IN_A_RUN = 12
+JUMPS = 30
+FRAMES = 100
+GROUPS_OPENED = 12
 UNITS = {"first picture": "s", "pipeline traced": "s", "peak memory": "MB"}
 
 
@@ -52,7 +55,9 @@ def drive(window: Any, launched: float) -> None:
 
     from gkviewer.drawing.scene import Category
 
-    document, canvas, figures = window.document, window.graph_view.canvas, defaultdict(list)
+    document = window.document
+    canvas = window.graph_view.canvas
+    figures = defaultdict(list)
     beats = [time.perf_counter()]
     pulse = QTimer(window, timerType=Qt.TimerType.PreciseTimer, interval=5)
     pulse.timeout.connect(lambda: beats.append(time.perf_counter()))

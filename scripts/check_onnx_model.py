@@ -16,7 +16,8 @@ from gkviewer.runtime.run import build
 
 def main(path: str, *bindings: str) -> None:
     dims = {name: int(size) for name, size in (binding.split("=") for binding in bindings)}
-    trace, device = gkviewer.optimize(gkviewer.load(path), dims=dims), open_device()
+    trace = gkviewer.optimize(gkviewer.load(path), dims=dims)
+    device = open_device()
     feeds = prepare_feeds(trace.graph)
     arrays = feeds.by_id(trace.graph)
     options = onnxruntime.SessionOptions()

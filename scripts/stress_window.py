@@ -37,7 +37,8 @@ RULES = "from gkviewer import Var, ops, rule\nx = Var('x')\n@rule(ops.Sqrt(x))\n
 
 class Monkey:
     def __init__(self, folder: Path, seed: int, paths: list[Path]) -> None:
-        self.random, self.folder = random.Random(seed), folder
+        self.random = random.Random(seed)
+        self.folder = folder
         light = [each.path for each in (*EXAMPLES, *MISCOMPILES[::6]) if "16m" not in each.file]
         self.paths = paths or [
             *light,
@@ -108,14 +109,16 @@ class Monkey:
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
 
     def settle(self) -> None:
-        window, deadline = self.window, time.monotonic() + PATIENCE_S
+        window = self.window
+        deadline = time.monotonic() + PATIENCE_S
         window.player.pause()
         pause(20)
         while window.search.is_running or any(runner.status for runner in window.runners):
             assert time.monotonic() < deadline, f"it hangs at {[runner.status for runner in window.runners]}"
             pause(5)
         pause(5)
-        scenes, canvas = window.scenes, window.graph_view.canvas
+        scenes = window.scenes
+        canvas = window.graph_view.canvas
         if scenes.is_current:
             assert scenes.subject is window.document.subject and canvas.drawing.scene is scenes.scene, "a stale picture"
         else:
@@ -140,7 +143,9 @@ def main(actions: int = 3000, seed: int = 0, paths: list[Path] | None = None) ->
         os._exit(1)
 
     application(offscreen=not os.environ.get("DISPLAY"))
-    sys.excepthook, log, memory = stop, [], []
+    sys.excepthook = stop
+    log = []
+    memory = []
     with tempfile.TemporaryDirectory() as folder:
         monkey = Monkey(Path(folder), seed, paths or [])
         weights = {"command": 50, "step": 20, "click": 20, "switch_tab": 4, "open": 4, "write_rules": 1, "reopen": 0.3}
@@ -153,7 +158,8 @@ def main(actions: int = 3000, seed: int = 0, paths: list[Path] | None = None) ->
         monkey.settle()
         monkey.close()
     third = actions // 3
-    early, late = min(memory[third : third + third // 2]), min(memory[-third // 2 :])
+    early = min(memory[third : third + third // 2])
+    late = min(memory[-third // 2 :])
     print(f"{actions:,} actions of {len(Counter(log))} kinds; memory went from {early:.0f} to {late:.0f} MB")
     assert late - early < MOST_GROWTH_MB, "its memory grows"
 

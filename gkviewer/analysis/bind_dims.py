@@ -40,7 +40,8 @@ def bind_dims(graph: Graph, sizes: Mapping[str, int]) -> Graph:
 
 def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, ShapeInference]:
     """A copy, typed afresh from its sources, and what that told of its shape arithmetic."""
-    bound, inference = graph.copy(), ShapeInference()
+    bound = graph.copy()
+    inference = ShapeInference()
     for node in graph.order():
         inputs = [bound[source] for source in node.inputs]
         try:

@@ -84,7 +84,8 @@ def file_ops(graph: Graph) -> dict[str, int]:
 
 def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
     """The operators and types that stop a run. One that fails only for what those give it is not among them."""
-    found, poisoned = set[str](), set[int]()
+    found = set[str]()
+    poisoned = set[int]()
     for node in nodes:
         follows = not poisoned.isdisjoint(node.inputs)
         if node.op == "Opaque" and not (follows and REFUSAL in node.attrs):

@@ -44,7 +44,8 @@ Value: TypeAlias = "Port | Reference | list[Value] | None"
 class Dataflow:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        everything, live = graph.order(), set[int]()
+        everything = graph.order()
+        live = set[int]()
         for node in reversed(everything):
             if node.op == "Output" or node.id in live:
                 live.add(node.id)
@@ -127,9 +128,12 @@ class Dataflow:
 
     def _resolve(self) -> None:
         values: dict[int, Value] = {}
-        needs, readers, last_effect = self.needs, self.readers, None
+        needs = self.needs
+        readers = self.readers
+        last_effect = None
         for node in self.order:
-            id, operator = node.id, operator_of(node)
+            id = node.id
+            operator = operator_of(node)
             inputs = [values[source] for source in node.inputs]
             values[id] = _ports_of(id, node.type) if operator.computes else self._value(node, inputs)
             if not operator.computes and node.op != "Output":

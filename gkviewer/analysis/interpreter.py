@@ -97,7 +97,8 @@ class Interpreter:
 
     def _add_expression(self, expr: Expr, keys: dict[Expr, Any]) -> Any:
         """Returns the key that its value will be under, or a list of them for a tuple."""
-        operator, operands = OPERATORS[expr.op], [keys[arg] for arg in expr.args]
+        operator = OPERATORS[expr.op]
+        operands = [keys[arg] for arg in expr.args]
         if expr.op == "Const":
             self._constants[expr] = expr.attrs["value"].array()
             return expr
@@ -147,7 +148,8 @@ def _meaning(
     if operator.kind is Kind.ELEMENTWISE:
         working = operand_dtypes(operator, dtypes)
     forms = [(type_.dims, held(dtype)) for type_, dtype in zip(inputs, working, strict=True)]
-    result_dims, result_dtype = result.dims, held(result.dtype)
+    result_dims = result.dims
+    result_dtype = held(result.dtype)
 
     def run(*arrays: Array) -> Array:
         operands = [a.reshape(dims).astype(dtype, copy=False) for a, (dims, dtype) in zip(arrays, forms, strict=True)]

@@ -98,11 +98,13 @@ class ShapeInference:
         if as_tensor(node.type).size == 0:
             return np.empty(0, object)
         if node.op == "Dynamic":
-            operands, values = inputs[: operand_count(node)], self.settings(inputs[operand_count(node) :])
+            operands = inputs[: operand_count(node)]
+            values = self.settings(inputs[operand_count(node) :])
             if values is None:
                 return None
             plain = specialised(node.attrs, [Expr("Input", type=source.type) for source in operands], values)
-            node, inputs = node.changed(op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(operands)]), operands
+            node = node.changed(op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(operands)])
+            inputs = operands
         operator = operator_of(node)
         if not operator.can_join_kernel or operator.writes or not operator.deterministic:
             return None
@@ -118,7 +120,8 @@ class ShapeInference:
         return self._symbolic(node, inputs)
 
     def _symbolic(self, node: Node, inputs: Sequence[Node]) -> Any:
-        operator, parts = operator_of(node), [self._or_blank(source) for source in inputs]
+        operator = operator_of(node)
+        parts = [self._or_blank(source) for source in inputs]
         if operator.kind is Kind.VIEW or node.op == "Identity":
             return parts[0]
         if node.op in ("Cast", "Mul") and not all(_holds_sizes(each) for each in (node, *inputs)):

@@ -36,7 +36,8 @@ class GraphSummary:
     @staticmethod
     def of(graph: Graph) -> "GraphSummary":
         nodes = list(graph)
-        counts, ends = GraphCounts(nodes), [node for node in nodes if not node.inputs]
+        counts = GraphCounts(nodes)
+        ends = [node for node in nodes if not node.inputs]
         is_plain = all(node.op != "Opaque" and type(node.type) is TensorType for node in nodes if node.op != "Output")
         return GraphSummary(
             counts.nodes,

@@ -28,7 +28,8 @@ class TensorStats:
 
 
 def values_of(tensor: Tensor) -> TensorStats:
-    size, array = tensor.type.size, tensor.array()
+    size = tensor.type.size
+    array = tensor.array()
     first = array.flat[:FIRST_VALUES].astype(np.float64 if tensor.type.dtype.is_float else array.dtype).tolist()
     is_uniform = tensor.uniform is not None
     flat, copies = (array.flat[:1], size) if is_uniform else (array.reshape(-1), 1)
@@ -36,14 +37,20 @@ def values_of(tensor: Tensor) -> TensorStats:
     if not ends:
         return TensorStats(first, not_finite=size)
     lows, highs, sizes = zip(*ends, strict=True)
-    least, most, finite = float(min(lows)), float(max(highs)), sum(sizes)
+    least = float(min(lows))
+    most = float(max(highs))
+    finite = sum(sizes)
     # As shares of the range, so that neither squares nor sums can overflow.
     half_span = most / 2 - least / 2
-    histogram, total, squares, zeros = np.zeros(BINS, np.int64), 0.0, 0.0, 0
+    histogram = np.zeros(BINS, np.int64)
+    total = 0.0
+    squares = 0.0
+    zeros = 0
     for piece in _finite_pieces(flat):
         shares = (piece / 2 - least / 2) / (half_span or 1)
         histogram += np.histogram(shares, BINS, (0, 1))[0]
-        total, squares = total + shares.sum(), squares + np.square(shares).sum()
+        total = total + shares.sum()
+        squares = squares + np.square(shares).sum()
         zeros += piece.size - int(np.count_nonzero(piece))
     centre = total / finite
     return TensorStats(

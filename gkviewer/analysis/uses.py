@@ -40,7 +40,8 @@ def _users_by_value(graph: Graph, id: int) -> list[Node]:
 
 
 def _is_read(graph: Graph, bundle: Node) -> bool:
-    pending, seen = [bundle.id], {bundle.id}
+    pending = [bundle.id]
+    seen = {bundle.id}
     while pending:
         for user in _users_by_value(graph, pending.pop()):
             if user.op not in BUNDLES:
@@ -54,7 +55,8 @@ def _is_read(graph: Graph, bundle: Node) -> bool:
 def final_readers(graph: Graph, id: int) -> list[Node]:
     """The nodes that read the node's memory, directly or after tuples, views and Depends have passed it on."""
     found: dict[int, Node] = {}
-    pending, seen = [id], {id}
+    pending = [id]
+    seen = {id}
     while pending:
         for user in _users_by_value(graph, pending.pop()):
             if user.op == "Output" or operator_of(user).computes:
@@ -126,7 +128,8 @@ def written_by(graph: Graph, node: Node) -> list[Node]:
 def accesses(graph: Graph, storage: Node) -> list[Node]:
     """The nodes that load, read or write a parameter directly, or write it through an alias."""
     found: dict[int, Node] = {}
-    pending, seen = [(storage.id, True)], {storage.id}
+    pending = [(storage.id, True)]
+    seen = {storage.id}
     while pending:
         id, direct = pending.pop()
         for user in _users_by_value(graph, id):
@@ -149,7 +152,8 @@ def is_written(graph: Graph, storage: Node) -> bool:
 
 def follows_state(graph: Graph, id: int) -> bool:
     """Whether the node comes after an effect or a use of a written parameter, so that waiting for it can matter."""
-    pending, seen = [id] if graph.tokens else [], {id}
+    pending = [id] if graph.tokens else []
+    seen = {id}
     while pending:
         node = graph[pending.pop()]
         if has_effect(graph, node) or (node.op in STORAGE and is_written(graph, node)):

@@ -27,7 +27,8 @@ class VerifierReport(NamedTuple):
 
 def check_nodes(graph: Graph, nodes: Graph | Sequence[Node]) -> list[str]:
     """The checks that need only a node and its inputs."""
-    faults, table = [], graph.nodes
+    faults = []
+    table = graph.nodes
     known: dict[Hashable, str | None] = {}
     for node in nodes:
         try:
@@ -110,7 +111,8 @@ def _launch_faults(flow: Dataflow) -> list[str]:
     graph = flow.graph
     if not any(graph.nodes[id].launch for id in flow.needs):
         return []
-    units, members = _kernels_of(flow), dict[str | int, Node]()
+    units = _kernels_of(flow)
+    members = dict[str | int, Node]()
     for id, unit in units.items():
         if members.setdefault(unit, node := graph.nodes[id]).launch != node.launch:
             return [f"kernel {node.kernel} is only partly in its launch"]

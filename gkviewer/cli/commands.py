@@ -44,7 +44,8 @@ def view(
     if not has_display():
         _view_without_display(shared, path, other)
         return
-    source, pool = shared.source(path, other), early_pool()
+    source = shared.source(path, other)
+    pool = early_pool()
     early_pool.cache_clear()
     try:
         pool.start_for_first_picture(source, shared.options)
@@ -69,7 +70,9 @@ def _view_without_display(shared: SharedOptions, path: Path, other: Path | None)
         check_side_picture(HEADLESS_PICTURE, shared.sources(path, other))
     work = shared.work(path, other)
     printing.warn(f"there is no display, so here is the comparison of {work.title}, and a picture of the window")
-    traced, comparison, steps = work.trace, work.comparison, work.steps
+    traced = work.trace
+    comparison = work.comparison
+    steps = work.steps
     try:
         if comparison is None:
             first, last = steps = runnable_span(traced)
@@ -146,7 +149,8 @@ def _estimates(traced: "Trace") -> dict[int, float]:
     from gkviewer.runtime.listing import estimate_of, list_kernels
     from gkviewer.runtime.run import error_context
 
-    estimates, failures = {}, []
+    estimates = {}
+    failures = []
     for step in {0, *(record.last_step for record in traced.passes)}:
         try:
             with error_context(traced.graph):

@@ -15,7 +15,8 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display, install_command, missing_libraries
 
 _PROBE = "x: f32[2, 2] = Input()\ny = ReduceSum(Add(MatMul(x, x), 1))\nOutput(y)"
-_PROBE_INPUT, _PROBE_RESULT = [[1, 2], [3, 4]], 58
+_PROBE_INPUT = [[1, 2], [3, 4]]
+_PROBE_RESULT = 58
 _TIMEOUT_SECONDS = 60
 
 

@@ -70,8 +70,10 @@ class SharedOptions:
 
         only = None if self.passes is None else _names([self.passes])
         passes = choose_passes(only, _names(self.added), _names(self.without))
-        unguard, dims = frozenset(_names(self.unguard)), dict(map(_binding, _names(self.dim)))
-        replicated, rules = frozenset(_names(self.replicated)), tuple(dict.fromkeys(self.rules or ()))
+        unguard = frozenset(_names(self.unguard))
+        dims = dict(map(_binding, _names(self.dim)))
+        replicated = frozenset(_names(self.replicated))
+        rules = tuple(dict.fromkeys(self.rules or ()))
         return Options(passes, self.fast_math, unguard, dims, self.ranks, replicated, rules)
 
     def source(self, path: Path, other: Path | None = None) -> Source:
@@ -103,7 +105,9 @@ class SharedOptions:
             return self.work(path).trace
         if has_own_steps(source):
             return own_steps(source, self.options())
-        options, graph, given = self.options(), load(path), self.arrays
+        options = self.options()
+        graph = load(path)
+        given = self.arrays
         with error_context(graph):
             if given:
                 sizes = match_inputs(with_ranks(graph, options.ranks, options.replicated), given).sizes

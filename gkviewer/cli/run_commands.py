@@ -37,7 +37,9 @@ def run(
     if shared.inputs and shared.inputs.suffix.lower() != ".npy":  # an archive can hold the inputs and the results
         sources = replace(shared, inputs=None).sources(path)
     check_target(output, keeping=sources)
-    device, given, traced = open_device(shared.device), shared.arrays, shared.trace_aloud(path)
+    device = open_device(shared.device)
+    given = shared.arrays
+    traced = shared.trace_aloud(path)
     with printing.progress() as report, error_context(traced.graph):
         graph = traced.graph_at(step)
         # Other people's steps may change weights, or begin with a graph that cannot run.
@@ -85,7 +87,9 @@ def compare(
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
         check_target(file, [suffix], keeping=shared.sources(path, other))
-    given, work, tolerance = shared.arrays, shared.work(path, other), Tolerance.of(rtol, atol)
+    given = shared.arrays
+    work = shared.work(path, other)
+    tolerance = Tolerance.of(rtol, atol)
     with printing.progress() as progress:
         span = chosen_span(work.trace, before, after)
         comparison = compare_steps(work.trace, *span, shared.device, given, shared.seed, tolerance, progress, by_pass)
@@ -120,11 +124,13 @@ def bisect(
     from gkviewer.debug.bisect import bisect_steps
     from gkviewer.export.reproducer import check_name, save_reproducer
 
-    tolerance, saved = Tolerance.of(rtol, atol), None
+    tolerance = Tolerance.of(rtol, atol)
+    saved = None
     sources = shared.sources(path, other)
     if reproducer:
         check_name(reproducer, sources, has_own_steps(shared.source(path, other)))
-    given, traced = shared.arrays, shared.trace_aloud(path, other)
+    given = shared.arrays
+    traced = shared.trace_aloud(path, other)
     with printing.progress() as report:
         span = chosen_span(traced, before, after)
         found = bisect_steps(traced, *span, shared.device, given, shared.seed, tolerance, report)
@@ -145,9 +151,11 @@ def check(
     from gkviewer.comparison.verdict import Tolerance, Verdict
     from gkviewer.debug.step_check import check_step, step_title
 
-    given, traced = shared.arrays, shared.trace_aloud(path, other)
+    given = shared.arrays
+    traced = shared.trace_aloud(path, other)
     with printing.progress() as report:
-        number, tolerance = traced.step_number(step), Tolerance.of(rtol, atol)
+        number = traced.step_number(step)
+        tolerance = Tolerance.of(rtol, atol)
         checked = check_step(traced, number, shared.device, given, shared.seed, tolerance, report)
     rewrite = traced.steps[number - 1]
     if shared.json:

@@ -75,14 +75,16 @@ def instruction_count(schedule: Schedule) -> float:
 
 def _work(schedule: Schedule) -> tuple[float, float]:
     """Bytes and instructions. A row that is too long to hold is read, and worked on, again in each sweep."""
-    plan, phases = schedule.plan, schedule.phases
+    plan = schedule.plan
+    phases = schedule.phases
     per_column = [number for number in plan.needed if phases.wide[number] or number in phases.reductions]
     traffic = schedule.bytes_moved
     if phases.revisits_rows and not schedule.holds_row:
         sweeps = [phases.computed_in(sweep) for sweep in range(len(phases.sweeps))]
         traffic += sum(map(schedule.bytes_read, sweeps)) - schedule.bytes_read(per_column)
         per_column = [*phases.reductions, *(number for sweep in sweeps for number in sweep)]
-    along, by_lane = COLUMN if schedule.kind == "row" else ROW, list[bool]()
+    along = COLUMN if schedule.kind == "row" else ROW
+    by_lane = list[bool]()
     for instruction in plan.instructions:
         by_lane.append(bool(instruction.offset.stride(along)) or any(by_lane[arg] for arg in instruction.args))
 

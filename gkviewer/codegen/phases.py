@@ -59,7 +59,8 @@ class Phases:
 
     def worth_holding(self, sweep: int, held: Set[int]) -> list[int]:
         """Those of a sweep's values that later ones would have to compute again."""
-        computed, wanted = self.computed_in(sweep, held), self._wanted(self.sweeps[sweep + 1 :])
+        computed = self.computed_in(sweep, held)
+        wanted = self._wanted(self.sweeps[sweep + 1 :])
         later = self._plan.needed_for(wanted, self._narrow | held | set(computed))
         reused = {*wanted, *(arg for number in later for arg in self._plan.instructions[number].args)}
         return [number for number in computed if number in reused]

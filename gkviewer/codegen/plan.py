@@ -25,7 +25,8 @@ from gkviewer.support.errors import GkError
 MAX_NODES = 128
 MAX_INSTRUCTIONS = 1024
 MAX_INDEX_COMPLEXITY = 200
-ROW, COLUMN = "row", "col"
+ROW = "row"
+COLUMN = "col"
 _BOUND = "@"
 
 
@@ -141,7 +142,8 @@ def looks_at_constants(node: Node) -> bool:
 
 def copy_plan(dtype: DType, size: int, to: DType | None = None) -> LoopPlan:
     """`to` is another dtype that is computed in the same one, as f16 is in f32."""
-    row, buffers = Index.over(ROW, size), [Buffer(dtype, size), Buffer(to or dtype, size)]
+    row = Index.over(ROW, size)
+    buffers = [Buffer(dtype, size), Buffer(to or dtype, size)]
     return LoopPlan(size, 1, buffers, [Instruction("Load", dtype, (), 0, row)], [Store(1, row, 0)])
 
 
@@ -210,7 +212,8 @@ class _Planner:
         return element, self._value(Port(output.id), element)
 
     def _output_buffer(self, node: Node, offset: Index) -> int:
-        buffers, type_ = self.plan.buffers, as_tensor(node.type)
+        buffers = self.plan.buffers
+        type_ = as_tensor(node.type)
         old = self._flow.previous_version(node)[1] if node.op == "Assign" else None
         # In place only if each element is read by the very point of the loop that overwrites it.
         if old in self._inputs:
@@ -236,7 +239,8 @@ class _Planner:
             cause = "its index arithmetic would cost more than a trip through memory"
             raise Unschedulable(f"{cause} (limit: {MAX_INDEX_COMPLEXITY} terms)")
         if (port, offset) not in self._values:
-            first, inside = len(self.plan.instructions), port.node in self._members
+            first = len(self.plan.instructions)
+            inside = port.node in self._members
             value = self._compute(self._graph[port.node], offset) if inside else self._load(port, offset)
             self._values[port, offset] = value
             for number in range(first, len(self.plan.instructions)):
@@ -259,8 +263,10 @@ class _Planner:
     def _gather(
         self, node: Node, table: tuple[Port, TensorType], indices: tuple[Port, TensorType], offset: Index
     ) -> int:
-        axis, at = node.attrs["axis"] % table[1].rank, coordinates(offset, as_tensor(node.type).dims)
-        size, after = table[1].dims[axis], axis + indices[1].rank
+        axis = node.attrs["axis"] % table[1].rank
+        at = coordinates(offset, as_tensor(node.type).dims)
+        size = table[1].dims[axis]
+        after = axis + indices[1].rank
         index = self._value(indices[0], offset_of(at[axis:after], indices[1].dims))
         bound = self._bound(index, size)
         chosen = Index.over(f"{_BOUND}{bound}", size)
@@ -271,7 +277,8 @@ class _Planner:
         fill = self._constant(Tensor.filled(TensorType(type_.dtype, ()), node.attrs["pad_val"]).uniform, type_.dtype)
         if type_.size == 0:
             return fill
-        at, tests = coordinates(offset, as_tensor(node.type).dims), []
+        at = coordinates(offset, as_tensor(node.type).dims)
+        tests = []
         for axis, (head, size, tail) in enumerate(zip(node.attrs["head"], type_.dims, node.attrs["tail"], strict=True)):
             if head or tail:
                 dtype = DType.I32 if head + size + tail < 2**31 else DType.I64
@@ -302,7 +309,8 @@ class _Planner:
         return self._emit(Instruction("Const", dtype, value=repr(value)))
 
     def _compute(self, node: Node, offset: Index) -> int:
-        operator, result = operator_of(node), as_tensor(node.type)
+        operator = operator_of(node)
+        result = as_tensor(node.type)
         operands = [
             (port, as_tensor(self._graph[source].type))
             for port, source in zip(self._flow.operands[node.id], node.inputs, strict=True)

@@ -37,7 +37,8 @@ TILE_THREADS = 128
 MAX_TILED_LOADS = 4
 """So many tiles fit the 48 KB of shared memory that every card gives a block."""
 MIN_TILED_ELEMENTS = 2**14
-LANE, SLICE = "lane", "slice"
+LANE = "lane"
+SLICE = "slice"
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,8 @@ class Schedule:
 
     def bytes_read(self, numbers: list[int]) -> int:
         """Each buffer at most once, and of a sliced or gathered one no more than these instructions ask for."""
-        plan, asked = self.plan, dict[int, int]()
+        plan = self.plan
+        asked = dict[int, int]()
         for number, load in ((n, plan.instructions[n]) for n in numbers if plan.instructions[n].op == "Load"):
             times = plan.rows * (plan.columns if self.phases.wide[number] else 1) if load.offset.variables else 1
             asked[load.buffer] = asked.get(load.buffer, 0) + times
@@ -236,7 +238,8 @@ def _by_rows(plan: LoopPlan, phases: Phases) -> Schedule:
 
 def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, LoopPlan]:
     """Partial results, then their reduction. Unlike atomics, this gives the same bits on every run."""
-    row, buffers = Index.over(ROW, plan.rows), list(plan.buffers)
+    row = Index.over(ROW, plan.rows)
+    buffers = list(plan.buffers)
     first = LoopPlan(plan.rows, plan.columns, buffers, plan.instructions, list(phases.wide_stores), plan.nodes)
     second = LoopPlan(plan.rows, slices, buffers)
     for number in phases.reductions:

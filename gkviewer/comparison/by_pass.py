@@ -52,7 +52,8 @@ def time_by_pass(
         for record in trace.passes
         if record.steps.start <= last and record.steps
     }
-    chosen, original = open_device(device), trace.graph_at(first)
+    chosen = open_device(device)
+    original = trace.graph_at(first)
     with error_context(original):
         feeds = prepare_feeds(original, inputs, seed)
         earlier = build(original, feeds, chosen, progress)

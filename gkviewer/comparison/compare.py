@@ -41,7 +41,8 @@ def compare_graphs(
 ) -> Comparison:
     """The graphs are two steps of one trace."""
     progress("Starting the device")
-    chosen, bandwidth = open_device(device), None
+    chosen = open_device(device)
+    bandwidth = None
     if timed and chosen.fuses:
         progress("Measuring how fast it copies")
         with suppress(GkError, MemoryError):  # a small graph can run where there is no room for this
@@ -110,7 +111,8 @@ def compare_steps(
     by_pass: bool = False,
 ) -> Comparison:
     """If they differ, and some steps between them had a guard off, it also finds which of those did it."""
-    first, last = trace.step_number(before), trace.step_number(after)
+    first = trace.step_number(before)
+    last = trace.step_number(after)
     original = trace.graph_at(first)
     comparison = compare_graphs(original, trace.graph_at(last), device, inputs, seed, tolerance, progress)
     origins = origins_after(trace.steps[first:last])

@@ -70,14 +70,16 @@ def narrowed_values(after: CompiledGraph, before: Graph) -> list[Fp16Transfer]:
 
 
 def _transfer(graph: Graph, cast: Node) -> Fp16Transfer:
-    value, type_ = graph[cast.inputs[0]], cast.type
+    value = graph[cast.inputs[0]]
+    type_ = cast.type
     trips = 1 + len({reader.kernel or reader.id for reader in final_readers(graph, cast.id)})
     saved = type_.nbytes * trips if isinstance(type_, TensorType) and type_.is_static else 0
     return Fp16Transfer(value.shown_name, str(value.type), saved)
 
 
 def _measure(narrowed: Fp16Transfer, wide: Array, narrow: Array) -> None:
-    finite, kept = np.isfinite(wide), np.isfinite(narrow)
+    finite = np.isfinite(wide)
+    kept = np.isfinite(narrow)
     largest = float(np.abs(wide).max(where=finite, initial=0))
     change = float(np.abs(wide - narrow).max(where=kept, initial=0))
     narrowed.largest = max(narrowed.largest, largest)

@@ -16,7 +16,9 @@ from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.run import CompiledGraph, named
 from gkviewer.support.errors import GkError
 
-_LEAST_CHANGE, _LEAST_CHANGE_ULPS, _WORSE_BY = 1e-3, 8, 4
+_LEAST_CHANGE = 1e-3
+_LEAST_CHANGE_ULPS = 8
+_WORSE_BY = 4
 """A further set is judged in full only if an element changes by this share, by so many ulps, and by so many times
 what any did on the first set; or if most elements change by the first two."""
 _TOO_MANY_FOR_CHANCE = 16

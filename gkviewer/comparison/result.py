@@ -114,7 +114,8 @@ class Comparison:
     @property
     def speedup(self) -> float | None:
         """None where the two cannot be told apart."""
-        before, after = self.before.timing, self.after.timing
+        before = self.before.timing
+        after = self.after.timing
         if before and after and after.median_us and before.differs_from(after):
             return before.median_us / after.median_us
         return None

@@ -26,7 +26,8 @@ def feeds_for_both(
     An input whose float dtype differs gets the same values, rounded.
 
     `usual` are those of `before` alone, where the caller has them already."""
-    ours, theirs = _sources(before), _sources(after)
+    ours = _sources(before)
+    theirs = _sources(after)
     if _has_all(ours, theirs):
         feeds = usual or prepare_feeds(before, given, seed)
         return feeds, feeds
@@ -45,7 +46,8 @@ def feeds_for_both(
         filled.put(id, filled[id].changed(attrs=node.attrs))
     first = prepare_feeds(filled, given, seed)
     first.sizes |= fixed
-    sized, by_user = first.sized(filled), set(first.given)
+    sized = first.sized(filled)
+    by_user = set(first.given)
     passed_on = {
         _key(sized[id]): array
         for id, array in first.by_id(sized).items()
@@ -97,7 +99,8 @@ def _key(node: Node) -> str:
 
 
 def _require_matching(ours: Mapping[int, Node], theirs: Mapping[int, Node], after: Graph) -> None:
-    live, faults = {node.id for node in live_nodes(after)}, []
+    live = {node.id for node in live_nodes(after)}
+    faults = []
     for id, node in theirs.items():
         if id in live and "value" not in node.attrs:
             if id not in ours:

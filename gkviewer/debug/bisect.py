@@ -119,7 +119,8 @@ def bisect_steps(
     progress: Progress = silently,
 ) -> Bisection:
     """The search is made with the set of made-up inputs that shows the difference, which may not be `seed`'s."""
-    first, last = trace.step_number(before), trace.step_number(after)
+    first = trace.step_number(before)
+    last = trace.step_number(after)
     if first > last:
         raise GkError(f"step {first} comes after step {last}, so there is nothing between them to search")
     chosen = open_device(device)
@@ -183,7 +184,8 @@ def _with_value(
     """A result of the step itself if one is wrong, or else the first value after it that is."""
     if trace.steps[number - 1].problems or not all(can_run(trace.graph_at(each)) for each in (number - 1, number)):
         return found
-    check, graph = check_step(trace, number, _ORACLE, inputs, seed, tolerance, timed=False), trace.graph_at(number)
+    check = check_step(trace, number, _ORACLE, inputs, seed, tolerance, timed=False)
+    graph = trace.graph_at(number)
     if (wrong := check.first_wrong) and (node := check.maker_of(wrong)) in graph and node is not None:
         is_older = node not in trace.steps[number - 1].edit  # the step has only put it in another value's place
         place = f"in place of {wrong.name.removeprefix('out/')}, " * is_older

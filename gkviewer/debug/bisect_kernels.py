@@ -30,7 +30,8 @@ def first_wrong_kernel(
 ) -> WrongKernel | None:
     """Each try runs the launches up to one, and looks at all that they store, so no kernel is changed by it."""
     graph = specialize_shapes(graph, feeds.sizes)
-    flow, launches = Dataflow(graph), defaultdict[object, list[int]](list)
+    flow = Dataflow(graph)
+    launches = defaultdict[object, list[int]](list)
     for members in by_label(flow):
         launches[launch_of(graph[members[0]])] += members
     in_order = [ids for ids in FusionGroups(flow.needs, launches.values()).in_order() if not graph[ids[0]].function]
@@ -55,5 +56,6 @@ def first_wrong_kernel(
 
 
 def _is_stored(flow: Dataflow, id: int) -> bool:
-    kernel, readers = flow.graph[id].kernel, flow.readers[id]
+    kernel = flow.graph[id].kernel
+    readers = flow.readers[id]
     return not (kernel and readers) or any(flow.graph[reader].kernel != kernel for reader in readers)

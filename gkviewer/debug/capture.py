@@ -13,7 +13,8 @@ from gkviewer.runtime.run import executable_of, named
 
 def with_outputs(graph: Graph, wanted: Mapping[str, int]) -> Graph:
     """A copy that gives these nodes' values, and so runs only what they need."""
-    copy, ids = graph.copy(), tuple(wanted.values())
+    copy = graph.copy()
+    ids = tuple(wanted.values())
     type_ = TupleType(tuple(graph[id].type for id in ids))
     copy.put(graph.output.id, graph.output.changed(inputs=ids, type=type_, attrs={"names": list(wanted)}))
     return copy

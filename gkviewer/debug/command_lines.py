@@ -41,7 +41,9 @@ def flags_for(options: Options) -> list[str]:
 def flags_for_view(viewpoint: dict[str, Any], theme: str) -> list[str]:
     """What has no flag of its own goes under --details."""
     rest = {key: value for key, value in viewpoint.items() if key not in ("selected", "find")}
-    step, whole_pass, mode = rest.pop("step", 0), rest.pop("whole_pass", None), rest.pop("mode", "text")
+    step = rest.pop("step", 0)
+    whole_pass = rest.pop("whole_pass", None)
+    mode = rest.pop("mode", "text")
     flags = ["--pass", whole_pass] if whole_pass else ["--step", str(step)]
     flags += ["--view", mode] * (mode != "text") + ["--theme", theme] * (theme != "light")
     flags += [flag for key, flag in _OWN_FLAGS.items() if rest.pop(key, False)]

@@ -87,7 +87,8 @@ def _has_values(node: Node) -> bool:
 
 def _with_border(site: StepSite, before: Graph, after: Graph) -> tuple[set[int], set[int]]:
     """The nodes to copy, with the constants and plumbing that they read, and the nodes whose values enter them."""
-    inside, border = set(site.inside), set[int]()
+    inside = set(site.inside)
+    border = set[int]()
     sides = [(graph, [graph[id] for id in site.inside if id in graph]) for graph in (before, after)]
     written = {target.id for graph, nodes in sides for node in nodes for target in written_by(graph, node)}
     for side, (graph, nodes) in enumerate(sides):
@@ -136,7 +137,8 @@ def _values_at(
     graph: Graph, border: Set[int], inside: Set[int], names: Mapping[int, str], feeds: Feeds
 ) -> dict[str, Array]:
     """A parameter's is the one that its first reader among `inside` sees."""
-    probe, wanted = graph.copy(), dict[str, int]()
+    probe = graph.copy()
+    wanted = dict[str, int]()
     for node in (graph[id] for id in sorted(border)):
         readers = [graph[id] for id in graph.users(node.id) if id in inside] if node.op in STORAGE else []
         first = min(readers, key=lambda reader: graph.depth(reader.id), default=None)
@@ -148,7 +150,8 @@ def _values_at(
 
 def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, Array], next_id: int) -> list[Node]:
     """What stands in for the border, under the same ids."""
-    sources, positions = list[Node](), iter(range(len(values)))
+    sources = list[Node]()
+    positions = iter(range(len(values)))
 
     def add_input(id: int, name: str, attrs: Mapping[str, object]) -> None:
         type_ = Tensor.of(values[name]).type
@@ -171,7 +174,8 @@ def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, 
 def _cut(graph: Graph, inside: Set[int], sources: list[Node], names: list[str], results: list[int]) -> Graph:
     own = [node for node in graph.order() if node.id in inside]
     cut = Graph([*sources, *own, graph.output], path=graph.path)
-    waits, tokens = _ordered_before(graph, inside), {0: add_node(cut, "Token", [])}
+    waits = _ordered_before(graph, inside)
+    tokens = {0: add_node(cut, "Token", [])}
     # What orders them from outside is replaced by tokens that keep only their order among themselves.
     for node in own:
         inputs = list(node.inputs)
@@ -187,7 +191,8 @@ def _cut(graph: Graph, inside: Set[int], sources: list[Node], names: list[str], 
             cut.put(
                 id := cut.new_id(), Node(id, "Const", (), (done := Tensor.of(np.array(True))).type, {"value": done})
             )
-            names, results = ["done"], [id]
+            names = ["done"]
+            results = [id]
         results = [add_node(cut, "Depend", [results[0], *effects], cut[results[0]]), *results[1:]]
     cut.put(graph.output.id, graph.output.changed(inputs=tuple(results), attrs={"names": names}))
     live = {node.id for node in cut.order([graph.output.id])}

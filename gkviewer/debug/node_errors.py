@@ -85,7 +85,8 @@ def relative_error(values: Array, exact: Array) -> float:
     values = values.astype(np.float64)
     if not np.array_equal(np.isfinite(values), np.isfinite(exact)):
         return math.inf
-    difference, scale = largest_difference(values, exact), largest_difference(exact, np.zeros(()))
+    difference = largest_difference(values, exact)
+    scale = largest_difference(exact, np.zeros(()))
     return difference / max(scale, difference * (scale == 0), np.finfo(float).tiny)
 
 
@@ -96,7 +97,8 @@ class ErrorAnalysis:
         self, trace: Trace, baseline: int, number: int, inputs: Mapping[str, ArrayLike] | None = None, seed: int = 0
     ) -> None:
         baseline = min(baseline, number)
-        earlier, graph = trace.graph_at(baseline), trace.graph_at(number)
+        earlier = trace.graph_at(baseline)
+        graph = trace.graph_at(number)
         with error_context(earlier):
             self._earlier_feeds, self._feeds = feeds_for_both(earlier, graph, inputs, seed)
             self._earlier, self.graph = (
@@ -126,7 +128,8 @@ class ErrorAnalysis:
         values, earlier, exact = runs[id]
         with np.errstate(all="ignore"):
             gaps = np.asarray(np.subtract(values, exact, dtype=np.float64, casting="unsafe"))
-        error, tensor = NodeError(relative_error(values, exact), relative_error(earlier, exact)), Tensor.of(values)
+        error = NodeError(relative_error(values, exact), relative_error(earlier, exact))
+        tensor = Tensor.of(values)
         return NodeValues(tensor.type, values_of(tensor), error, values_of(Tensor.of(gaps)))
 
     def _is_comparable(self, node: Node) -> bool:
@@ -152,11 +155,13 @@ def _has_one_value(node: Node) -> bool:
 
 
 def _in_turns(nodes: list[Node]) -> Iterator[list[Node]]:
-    turn, elements = list[Node](), 0
+    turn = list[Node]()
+    elements = 0
     for node in nodes:
         turn.append(node)
         elements += node.type.size if isinstance(node.type, TensorType) and node.type.is_static else 0
         if elements > _ELEMENTS_AT_ONCE:
             yield turn
-            turn, elements = [], 0
+            turn = []
+            elements = 0
     yield turn

@@ -36,10 +36,8 @@ class StepCheck:
 
     @property
     def extent(self) -> str:
-        alone, whole = (
-            "It ran by itself, on the values that reach it.",
-            "It cannot run by itself, so the whole graph ran.",
-        )
+        alone = "It ran by itself, on the values that reach it."
+        whole = "It cannot run by itself, so the whole graph ran."
         doubt = " It is one region of a larger change, and another may make up for it; bisect allows for that."
         return (alone if self.is_alone else whole) + doubt * (self.has_company and self.first_wrong is not None)
 
@@ -70,7 +68,8 @@ def check_step(
         feeds = prepare_feeds(before, inputs, seed)
         extracted = None if verify(after) else extract_step(trace.steps[number - 1], before, after, feeds)
     if extracted:
-        graphs, inputs = (extracted.before, extracted.after), extracted.inputs
+        graphs = (extracted.before, extracted.after)
+        inputs = extracted.inputs
     comparison = compare_graphs(*graphs, device, inputs, seed, tolerance, progress, timed)
     comparison = replace(
         comparison,

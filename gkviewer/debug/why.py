@@ -44,7 +44,8 @@ def all_nodes(trace: Trace) -> dict[int, Node]:
 
 def _nodes_named(trace: Trace, name: str) -> list[Node]:
     """By a node's name, with or without its scope, or by the name of the output that it gives."""
-    nodes, output = all_nodes(trace), trace.graph.output
+    nodes = all_nodes(trace)
+    output = trace.graph.output
     found = [node for node in nodes.values() if name in (node.shown_name, f"{node.scope}/{node.shown_name}")]
     given = dict(zip(output.attrs.get("names") or (), output.inputs, strict=False))
     if not found and name not in given:
@@ -54,7 +55,8 @@ def _nodes_named(trace: Trace, name: str) -> list[Node]:
 
 def ask_by_name(trace: Trace, pass_name: str | None, names: Sequence[str]) -> WhyAnswer:
     """About the passes, one node, or a pair. Where several nodes have the one name that is given, about each."""
-    why_not, named = WhyNot(trace, pass_name), [_nodes_named(trace, name) for name in names]
+    why_not = WhyNot(trace, pass_name)
+    named = [_nodes_named(trace, name) for name in names]
     if len(named) > 2:
         raise GkError("name one node, or two")
     if len(named) == 2:
@@ -142,7 +144,8 @@ class WhyNot:
 
     def _follow(self, id: int, notes: list[str]) -> tuple[set[int], set[int]]:
         """Every node that has stood for this one, and those that do in the end."""
-        history, standing = {id}, {id}
+        history = {id}
+        standing = {id}
         for step in self._trace.steps:
             gone = {id for id in standing & step.edit.keys() if step.edit[id][1] is None}
             if gone or not standing.isdisjoint(step.copies.values()):

@@ -50,10 +50,14 @@ class Category(StrEnum):
 
 
 # Sizes are in pixels of the bundled fonts. Layout has no Qt, so it goes by these, and the painter cuts text to fit.
-TITLE_SIZE, DETAIL_SIZE = 13, 11
-TITLE_ADVANCE, DETAIL_ADVANCE = 8.0, 6.65
-TITLE_HEIGHT, DETAIL_HEIGHT = 16, 14
-PADDING_X, PADDING_Y = 12, 3
+TITLE_SIZE = 13
+DETAIL_SIZE = 11
+TITLE_ADVANCE = 8.0
+DETAIL_ADVANCE = 6.65
+TITLE_HEIGHT = 16
+DETAIL_HEIGHT = 14
+PADDING_X = 12
+PADDING_Y = 3
 FRAME_TITLE_HEIGHT = 16
 FOLD_MARK_WIDTH = 14
 
@@ -130,7 +134,8 @@ class Box(NamedTuple):
 
     @property
     def size(self) -> Point:
-        before, after = self.before.size, self.after.size
+        before = self.before.size
+        after = self.after.size
         return max(before[0], after[0]) + FOLD_MARK_WIDTH * isinstance(self.key, Fold), max(before[1], after[1])
 
 

@@ -43,7 +43,8 @@ def stubs_for(links: Iterable[Link], boxes: Mapping[Key, Box], shown: Set[Key]) 
     for link in links:
         at_end[link.target, True].append(link)
         at_end[link.source, False].append(link)
-    stubs, short = list[Box](), list[Link]()
+    stubs = list[Box]()
+    short = list[Link]()
     for (beside, is_source), ending in (entry for entry in at_end.items() if entry[0][0] in shown):
         is_crowd = len(ending) > (_MOST_ARRIVING if is_source and not isinstance(beside, Fold) else 1)
         for link in ending[:1] if is_crowd else {link[:2]: link for link in ending}.values():

@@ -42,12 +42,14 @@ class Subject:
         is_partial = len(step.edit) > MAX_CHANGES
         edit = dict(islice(step.edit.items(), MAX_CHANGES)) if is_partial else step.edit
         about = step.rule.about if is_ours(step.pass_name) else step.note or step.rule.about
-        detail, matched = one_line(about.partition("\n")[0], 300), frozenset(step.matched[:MAX_CHANGES])
+        detail = one_line(about.partition("\n")[0], 300)
+        matched = frozenset(step.matched[:MAX_CHANGES])
         return Subject(title, detail, number - 1, number, edit, is_partial, matched, step.bindings)
 
     @staticmethod
     def of_pass(history: History, record: PassRecord) -> "Subject":
-        since, last = record.steps.start - 1, record.last_step
+        since = record.steps.start - 1
+        last = record.last_step
         ids = list(islice((id for number in record.steps for id in history.steps[number - 1].edit), MAX_CHANGES + 1))
         title = f"{record.name}: all {len(record.steps):,} rewrites" if len(record.steps) > 1 else None
         title = title or f"{record.name}: {count(len(record.steps), 'rewrite')}"

@@ -66,7 +66,9 @@ def save_reproducer(
     as those of a diff, get a second .gk with what replaced the match."""
     if (number := found.step) is None:
         raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
-    step, before, after = trace.steps[number - 1], trace.graph_at(number - 1), trace.graph_at(number)
+    step = trace.steps[number - 1]
+    before = trace.graph_at(number - 1)
+    after = trace.graph_at(number)
     files = ReproducerFiles.named(path)
     keeping = (sources or SourceFiles()).and_those_of(trace)
     options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())

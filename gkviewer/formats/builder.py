@@ -14,12 +14,14 @@ from gkviewer.ops.structure import REFUSAL
 from gkviewer.support.errors import GkError, IllTyped
 
 MAX_NODES = 2_000_000
-MAX_TUPLE_DEPTH, MAX_TUPLE_ITEMS = 32, 1_000_000
+MAX_TUPLE_DEPTH = 32
+MAX_TUPLE_ITEMS = 1_000_000
 """Tuples of tuples can double at each node."""
 
 
 def _require_modest(type_: Type) -> None:
-    level, total = [type_], 0
+    level = [type_]
+    total = 0
     for _ in range(MAX_TUPLE_DEPTH + 1):
         tuples = [item for item in level if isinstance(item, TupleType)]
         if not tuples:
@@ -73,7 +75,8 @@ class GraphBuilder:
             raise GkError(f"it has more than {MAX_NODES:,} nodes, which is the limit")
         if isinstance(type, TupleType):
             _require_modest(type)
-        sources, function = tuple([each.id for each in inputs]), self.function if function is None else function
+        sources = tuple([each.id for each in inputs])
+        function = self.function if function is None else function
         node = Node(graph.new_id(), op, sources, type, attrs, name, scope, function, kernel, file_op, launch, source)
         graph.put(node.id, node)
         self.inference.note(node, inputs)

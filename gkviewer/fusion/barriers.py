@@ -12,7 +12,8 @@ class BarrierPath:
     """The path through the graph that meets the most unfusable nodes, and where each node joins it."""
 
     def __init__(self, flow: Dataflow, unfusable: Set[int]) -> None:
-        needs, longest = flow.needs, dict[int, int]()
+        needs = flow.needs
+        longest = dict[int, int]()
         for id, earlier in needs.items():
             longest[id] = max((longest.get(need, 0) for need in earlier), default=0) + (id in unfusable)
         self._path: list[int] = []
@@ -51,5 +52,6 @@ class GroupSpans:
         return self._spans[first][1] <= self._spans[second][0]
 
     def merge(self, first: int, second: int, leader: int) -> None:
-        (before, after), (other_before, other_after) = self._spans.pop(first), self._spans.pop(second)
+        (before, after) = self._spans.pop(first)
+        (other_before, other_after) = self._spans.pop(second)
         self._spans[leader] = max(before, other_before), min(after, other_after)

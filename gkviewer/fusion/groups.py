@@ -93,7 +93,8 @@ class FusionGroups:
     def _reached(self, start: int, end: int, edges: Mapping[int, set[int]]) -> Iterator[int]:
         """What `edges` lead to from `start`, among the groups that lie between it and `end`."""
         low, high = sorted((self._rank[start], self._rank[end]))
-        reached, pending = set[int](), [start]
+        reached = set[int]()
+        pending = [start]
         while pending:
             for other in edges[pending.pop()]:
                 if other not in reached and low < self._rank[other] < high:
@@ -112,7 +113,8 @@ def by_label(flow: Dataflow) -> list[list[int]]:
 
 def views_around(flow: Dataflow, members: Iterable[int]) -> list[int]:
     """The reshapes that only this group uses. They cost nothing, and are labelled to keep the picture whole."""
-    graph, inside = flow.graph, set(members)
+    graph = flow.graph
+    inside = set(members)
     views: list[int] = []
     pending = list(inside)
     while pending:

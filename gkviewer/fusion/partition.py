@@ -57,7 +57,8 @@ def objection(cost_cache: CostCache, first: list[int], second: list[int]) -> tup
 
 def _merged(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) -> list[Candidate]:
     """From single nodes, by every merge that fits and pays."""
-    groups, pairs = FusionGroups(flow.needs, ([id] for id in members)), list(_pairs(flow, members))
+    groups = FusionGroups(flow.needs, ([id] for id in members))
+    pairs = list(_pairs(flow, members))
     # Planning every attempt would make a long chain slow, and elementwise work of one size always fits and pays.
     # A group keeps its leader's entry for as long as it is such work.
     flat_sizes = {id: flow.type_of(Port(id)).size for id in members if _is_plain_arithmetic(flow, id)}
@@ -85,7 +86,8 @@ def _merged(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) -> li
 
 def _pairs(flow: Dataflow, members: Sequence[int]) -> Iterator[tuple[int, int]]:
     """Producers with their consumers, then readers of one value. The largest come first, as they save the most."""
-    inside, readers = set(members), dict[Port, list[int]]()
+    inside = set(members)
+    readers = dict[Port, list[int]]()
     for id in sorted(members, key=flow.position.__getitem__):
         for port in dict.fromkeys(flow.ports(id)):
             readers.setdefault(port, []).append(id)

@@ -46,7 +46,8 @@ class _Recomputation:
 
     def _can_repeat(self, id: int) -> bool:
         """A second read of a parameter that is written would have nothing to order it before the write."""
-        flow, operator = self._flow, operator_of(self._flow.graph[id])
+        flow = self._flow
+        operator = operator_of(self._flow.graph[id])
         reads_state = any(port.node in flow.versions or flow.graph[port.node].op == "Assign" for port in flow.ports(id))
         is_pure = operator.deterministic and not operator.writes
         return operator.kind in (Kind.ELEMENTWISE, Kind.DATA_MOVEMENT) and is_pure and not reads_state

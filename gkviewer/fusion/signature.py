@@ -28,8 +28,12 @@ class GroupSignatures:
 
     def of(self, members: Sequence[int]) -> Hashable:
         """Equal for groups whose members, in this order, could stand in for each other in any plan."""
-        local, outside = {id: number for number, id in enumerate(members)}, dict[Port, int]()
-        inside, parts, constants, by_value = set(members), list[Hashable](), list[str](), False
+        local = {id: number for number, id in enumerate(members)}
+        outside = dict[Port, int]()
+        inside = set(members)
+        parts = list[Hashable]()
+        constants = list[str]()
+        by_value = False
         for id in members:
             facts = self._facts.get(id) or self._facts_of(id)
             parts += (facts.form, facts.readers <= inside)
@@ -43,8 +47,11 @@ class GroupSignatures:
         return *parts, tuple(constants if by_value else [numbers.setdefault(each, len(numbers)) for each in constants])
 
     def _facts_of(self, id: int) -> _Facts:
-        flow, nodes = self._flow, self._flow.graph.nodes
-        node, ports, constants = nodes[id], flow.ports(id), []
+        flow = self._flow
+        nodes = self._flow.graph.nodes
+        node = nodes[id]
+        ports = flow.ports(id)
+        constants = []
         waits = flow.needs[id].difference([port.node for port in ports])
         if node.op == "Assign":
             storage, old = flow.previous_version(node)

@@ -30,7 +30,10 @@ def delta_of(pairs: NodeMapping, fresh: Callable[[str], str]) -> Delta:
 
 class _Translator:
     def __init__(self, pairs: NodeMapping, fresh: Callable[[str], str]) -> None:
-        self._pairs, self._a, self._b, self._fresh = pairs, pairs.a, pairs.b, fresh
+        self._pairs = pairs
+        self._a = pairs.a
+        self._b = pairs.b
+        self._fresh = fresh
         self.delta = Delta(counterparts={x: pairs.b.nodes[y] for x, y in pairs.to_b.items()})
         self._functions = {theirs: ours for ours, theirs in pairs.functions.items()}
         self._functions |= {name: fresh(name) for name in self._b.bodies if name not in self._functions}
@@ -49,7 +52,8 @@ class _Translator:
 
     def _labels_for(self, grouping: str) -> dict[str | None, str | None]:
         """A group keeps a's label if no node enters or leaves it. Otherwise that label may no longer describe it."""
-        a, b = self._a.nodes, self._b.nodes
+        a = self._a.nodes
+        b = self._b.nodes
         routes = {x: (getattr(a[x], grouping), getattr(b[y], grouping)) for x, y in self._pairs.to_b.items()}
         traffic = Counter(routes.values())
         heirs: dict[str | None, str | None] = {None: None}
@@ -60,21 +64,26 @@ class _Translator:
                 taken.add(theirs)
         strays = {(ours, theirs) for ours, theirs in traffic if ours not in heirs or heirs[ours] != theirs}
         self.delta.moved.update(x for x, route in routes.items() if route in strays)
-        left, entered = {ours for ours, _ in strays}, {theirs for _, theirs in strays}
+        left = {ours for ours, _ in strays}
+        entered = {theirs for _, theirs in strays}
         labels = {theirs: ours for ours, theirs in heirs.items() if ours not in left and theirs not in entered}
         new = dict.fromkeys(label for node in b.values() if (label := getattr(node, grouping)) and label not in labels)
         return labels | {label: self._fresh(label) for label in new} | {None: None}
 
     def _translate(self, theirs: Node) -> None:
-        a, b = self._a, self._b
+        a = self._a
+        b = self._b
         ours = a.nodes.get(self._ids.get(theirs.id, -1))
         own = defaultdict[Hashable, list[int]](list)
         for source in reversed(ours.inputs) if ours else ():
             if source in a.value:
                 own[self._value(a, source)].append(source)
         inputs = tuple([self._constant(id, own) if id in b.value else self._ids[id] for id in theirs.inputs])
-        kernel, launch = self._labels["kernel"][theirs.kernel], self._labels["launch"][theirs.launch]
-        id, attrs, name = ours.id if ours else a.graph.new_id(), theirs.attrs, theirs.name
+        kernel = self._labels["kernel"][theirs.kernel]
+        launch = self._labels["launch"][theirs.launch]
+        id = ours.id if ours else a.graph.new_id()
+        attrs = theirs.attrs
+        name = theirs.name
         is_input = theirs.op == "Input" and theirs.function == MAIN
         if ours:
             is_renamed = ours.op == "Output" and ours.function == MAIN and ours.attrs != attrs
@@ -101,7 +110,8 @@ class _Translator:
 
     def _constant(self, id: int, own: dict[Hashable, list[int]]) -> int:
         """The reader's own constant of that value, or another of a's, or else a new one."""
-        theirs, value = self._b.nodes[id], self._value(self._b, id)
+        theirs = self._b.nodes[id]
+        value = self._value(self._b, id)
         key = value, self._functions.get(theirs.function, MAIN)
         if not own.get(value) and key not in self._constants:
             attrs = {**theirs.attrs, "target": value} if theirs.op == "Function" else theirs.attrs
@@ -113,7 +123,8 @@ class _Translator:
 
     def _remove_the_rest(self, graph: Graph) -> None:
         """A constant with no readers in the first graph stays, as long as its function does."""
-        a, kept = self._a, self._pairs.functions
+        a = self._a
+        kept = self._pairs.functions
         gone = [id for id in a.order if id not in self._pairs.to_b]
         for id in a.value.keys() - self._used:
             if graph.users(id) or graph[id].function not in kept or (a.callee(id) or MAIN) not in kept:

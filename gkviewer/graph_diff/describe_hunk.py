@@ -31,10 +31,12 @@ class HunkDescription(NamedTuple):
 
 def describe_hunk(hunk: Hunk, edit: Edit, words: NodeDescriber) -> HunkDescription:
     own = [edit[id] for id in hunk.changed_nodes]
-    gone, made = [old for old, new in own if old and not new], [new for old, new in own if new and not old]
+    gone = [old for old, new in own if old and not new]
+    made = [new for old, new in own if new and not old]
     stayed = [(old, new) for old, new in own if old and new]
     changed = stayed[: len(stayed) - len(hunk.regrouped)]
-    olds, event = [old for old, _ in changed], [new for _, new in changed]
+    olds = [old for old, _ in changed]
+    event = [new for _, new in changed]
     found = [(old, list(words.differences(old, new))) for old, new in changed[:MOST_LISTED]]
     lines = [f"{name_of(old)}: {', '.join(detail.text for detail in details)}" for old, details in found if details]
     regrouping = _regrouping(stayed)
@@ -54,13 +56,16 @@ def describe_hunk(hunk: Hunk, edit: Edit, words: NodeDescriber) -> HunkDescripti
     if gone or made:
         rule = ADD if not gone else REPLACE if made or changed else REMOVE
         is_folded = bool(heirs) and all(words.node(id).op == "Const" for id in heirs)
-        before, after = _kinds([*olds, *gone]), "a constant" if is_folded else _kinds([*event, *made])
+        before = _kinds([*olds, *gone])
+        after = "a constant" if is_folded else _kinds([*event, *made])
         if before == after:  # which would hide what came or went
-            before, after = _kinds(gone), _kinds(made)
+            before = _kinds(gone)
+            after = _kinds(made)
         summary = f"{words.call(main) if len(gone) == len(own) == 1 and not place else before} → {after}"
     else:
         topics = list(dict.fromkeys(detail.topic for _, details in found for detail in details))
-        rule, summary = CHANGE, f"{_kinds(olds)}: {', '.join(topics[:_MOST_KINDS]) or 'changed'}"
+        rule = CHANGE
+        summary = f"{_kinds(olds)}: {', '.join(topics[:_MOST_KINDS]) or 'changed'}"
     return HunkDescription(rule, f"{summary} at {place}" if place else summary, note)
 
 

@@ -45,7 +45,9 @@ def some(items: Sequence[str], total: int, separator: str = ", ") -> str:
 class NodeDescriber:
     def __init__(self, graph: Graph, edit: Edit, numbering: Numbering) -> None:
         """`graph` is as the edit has left it."""
-        self._graph, self._edit, self._numbering = graph, edit, numbering
+        self._graph = graph
+        self._edit = edit
+        self._numbering = numbering
 
     def node(self, id: int) -> Node:
         """As it was before, if it was there."""
@@ -74,8 +76,10 @@ class NodeDescriber:
         if old.op != "Output":
             keys = {**old.attrs, **new.attrs} if old.op == new.op else [key for key in old.attrs if key in new.attrs]
             yield from self._settings(keys, old.attrs, new.attrs)
-        ours, theirs = Counter(old.inputs), Counter(new.inputs)
-        lost, gained = list((ours - theirs).elements()), list((theirs - ours).elements())
+        ours = Counter(old.inputs)
+        theirs = Counter(new.inputs)
+        lost = list((ours - theirs).elements())
+        gained = list((theirs - ours).elements())
         swapped = min(len(lost), len(gained))
         if swapped > MOST_LISTED or (len(lost) != len(gained) and old.op in _VARIADIC):
             swapped = 0
@@ -98,7 +102,10 @@ class NodeDescriber:
                 yield Detail(key, f"{key} {before} → {after}" if before != after else f"its {key} differs")
 
     def _replacement(self, old: int, new: int) -> Detail:
-        before, after, ours, theirs = self.operand(old), self.operand(new), self.node(old), self.node(new)
+        before = self.operand(old)
+        after = self.operand(new)
+        ours = self.node(old)
+        theirs = self.node(new)
         if not ours.op == theirs.op == "Const":
             return Detail("operands", f"reads {after} in place of {before}")
         is_weight = ours.attrs["value"].uniform is None and ours.attrs["value"].type.dtype.is_float

@@ -76,7 +76,9 @@ def settings_of(graph: Graph, node: Node) -> Mapping[str, Any]:
 
 class Fingerprints:
     def __init__(self, graph: Graph, numbering: Numbering) -> None:
-        self.graph, self.nodes, self.numbering = graph, graph.nodes, numbering
+        self.graph = graph
+        self.nodes = graph.nodes
+        self.numbering = numbering
         everything = graph.order()
         self.order = [node.id for node in everything if node.op not in CONSTANTS]
         """All but the constants, each after its inputs."""

@@ -9,7 +9,8 @@ class UnionFind:
         self._parents: dict[Hashable, Hashable] = {}
 
     def root(self, item: Hashable) -> Hashable:
-        parents, path = self._parents, []
+        parents = self._parents
+        path = []
         while item in parents:
             path.append(item)
             item = parents[item]
@@ -18,14 +19,16 @@ class UnionFind:
         return item
 
     def join(self, first: Hashable, second: Hashable) -> None:
-        first, second = self.root(first), self.root(second)
+        first = self.root(first)
+        second = self.root(second)
         if first != second:
             self._parents[first] = second
 
 
 def strongly_connected_components(needs: Mapping[Hashable, Iterable[Hashable]]) -> dict[Hashable, Hashable]:
     """For each item on a cycle through others, one member of its strongly connected component. Kosaraju's method."""
-    finished, seen = [], set()
+    finished = []
+    seen = set()
     for root in needs:
         path = [] if root in seen else [(root, iter(needs[root]))]
         seen.add(root)

@@ -54,7 +54,10 @@ def results_of(output: Node) -> dict[int | str, int]:
 
 class Hunks:
     def __init__(self, graph: Graph, delta: Delta) -> None:
-        self._graph, self._delta, self._edit, self._union_find = graph, delta, delta.edit, UnionFind()
+        self._graph = graph
+        self._delta = delta
+        self._edit = delta.edit
+        self._union_find = UnionFind()
         self._output = graph.output.id
         self._loose = {
             id for id, (old, new) in self._edit.items() if not (old and new) and not is_shared(self._node(id))

@@ -35,7 +35,8 @@ def stem(name: str) -> str:
 
 class NodeMapping:
     def __init__(self, a: Fingerprints, b: Fingerprints) -> None:
-        self.a, self.b = a, b
+        self.a = a
+        self.b = b
         self.to_b: dict[int, int] = {}
         self.to_a: dict[int, int] = {}
         self.functions = {MAIN: MAIN}
@@ -60,13 +61,15 @@ class NodeMapping:
     def allows(self, x: int, y: int) -> bool:
         if x in self.to_b or y in self.to_a or not self.are_of_a_kind(x, y):
             return False
-        ours, theirs = self.a.nodes[x], self.b.nodes[y]
+        ours = self.a.nodes[x]
+        theirs = self.b.nodes[y]
         if ours.op in ("Input", "Output") or self.functions.get(ours.function) != theirs.function:
             return False
         if ours.op != theirs.op and Kind.SOURCE in (OPERATORS[ours.op].kind, OPERATORS[theirs.op].kind):
             return False
         if ours.op == theirs.op == "Call" and ours.inputs and theirs.inputs:
-            f, g = self.a.callee(ours.inputs[0]), self.b.callee(theirs.inputs[0])
+            f = self.a.callee(ours.inputs[0])
+            g = self.b.callee(theirs.inputs[0])
             return f is None or g is None or self.are_related(f, g)
         return True
 
@@ -77,7 +80,8 @@ class NodeMapping:
 
     def are_related(self, f: str, g: str) -> bool:
         if (f, g) not in self._related:
-            ours, theirs = self._operators(self.a, f), self._operators(self.b, g)
+            ours = self._operators(self.a, f)
+            theirs = self._operators(self.b, g)
             is_alike = (ours & theirs).total() >= _LEAST_SHARED * max(ours.total(), theirs.total())
             self._related[f, g] = is_alike or stem(f) == stem(g)
         return self._related[f, g]
@@ -110,11 +114,11 @@ class NodeMapping:
                 self._pair_operands(*self._upwards.popleft())
 
     def _pair_users(self, x: int, y: int) -> None:
-        a, b, to_b = self.a, self.b, self.to_b
-        ours, theirs = (
-            self._ready(a.users[x], self._awaited[0], to_b),
-            self._ready(b.users[y], self._awaited[1], self.to_a),
-        )
+        a = self.a
+        b = self.b
+        to_b = self.to_b
+        ours = self._ready(a.users[x], self._awaited[0], to_b)
+        theirs = self._ready(b.users[y], self._awaited[1], self.to_a)
         if ours and theirs:
             our_keys = grouped(ours, lambda id: (a.form[id], *map(to_b.get, a.nodes[id].inputs)))
             their_keys = grouped(
@@ -130,7 +134,8 @@ class NodeMapping:
         return [user for user in users if not awaited[user] and user not in paired]
 
     def _pair_operands(self, x: int, y: int) -> None:
-        a, b = self.a, self.b
+        a = self.a
+        b = self.b
         for p, q in self.operands(x, y):
             if p in a.form and q in b.form:
                 if p not in self.to_b and q not in self.to_a:
@@ -142,7 +147,8 @@ class NodeMapping:
                 self.offer_functions(f, g)
 
     def _is_plain(self, x: int, y: int) -> bool:
-        a, b = self.a, self.b
+        a = self.a
+        b = self.b
         if a.form[x] != b.form[y] or len(a.users[x]) != len(b.users[y]):
             return False
         return all(map(self.agree, a.nodes[x].inputs, b.nodes[y].inputs))
@@ -155,8 +161,10 @@ class NodeMapping:
 
     def operands(self, x: int, y: int) -> Iterable[Pair]:
         """The two nodes' inputs, each beside the one that has its place."""
-        node, other = self.a.nodes[x], self.b.nodes[y]
-        ours, theirs = node.inputs, other.inputs
+        node = self.a.nodes[x]
+        other = self.b.nodes[y]
+        ours = node.inputs
+        theirs = other.inputs
         if (
             node.op == "Output"
             and node.attrs.get("names")
@@ -175,7 +183,8 @@ class NodeMapping:
         return zip(ours, theirs, strict=True)
 
     def _aligned(self, ours: Sequence[int], theirs: Sequence[int]) -> Iterator[Pair]:
-        ours, theirs = [p for p in ours if p not in self.to_b], [q for q in theirs if q not in self.to_a]
+        ours = [p for p in ours if p not in self.to_b]
+        theirs = [q for q in theirs if q not in self.to_a]
         if max(len(ours), len(theirs)) > _MOST_ALIGNED:
             yield from zip(ours, theirs, strict=False)
             return

@@ -76,7 +76,8 @@ def _pair_by_weights(pairs: NodeMapping) -> None:
 
 def _pair_by_kept_names(pairs: NodeMapping) -> None:
     """Like layers that all changed look the same whichever are paired, so names decide, if they were plainly kept."""
-    a, b = pairs.a, pairs.b
+    a = pairs.a
+    b = pairs.b
     by_name = (grouped((id for id in side.order if side.nodes[id].name), _name_in(side)) for side in (a, b))
     namesakes = dict(sole_matches(*by_name))
     if namesakes.keys() <= pairs.to_b.keys() or any(namesakes.get(x, y) != y for x, y in pairs.to_b.items()):
@@ -132,7 +133,9 @@ def _pair_by(pairs: NodeMapping, keys_of: _Keys, accepts: Callable[[int, int], b
 
 def _whole_contexts(side: Fingerprints, free: list[int], partners: _Partners) -> dict[int, int]:
     """Equal where all the free nodes above and below are alike, and end at the same pairs."""
-    number, above, below = side.numbering.of, dict[int, int](), dict[int, int]()
+    number = side.numbering.of
+    above = dict[int, int]()
+    below = dict[int, int]()
     uses: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for id in free:
         above[id] = number(side.form[id], *((above.get(p), partners.get(p)) for p in side.nodes[id].inputs))
@@ -146,7 +149,8 @@ def _whole_contexts(side: Fingerprints, free: list[int], partners: _Partners) ->
 
 def _near_ancestors(side: Fingerprints, free: list[int], partners: _Partners) -> dict[int, int]:
     """Only for nodes with that many levels of free ancestors."""
-    keys, deep = {id: side.form[id] for id in free}, set(free)
+    keys = {id: side.form[id] for id in free}
+    deep = set(free)
     for _ in range(_RADIUS):
         deep = {id for id in deep if not deep.isdisjoint(side.sources[id])}
         keys = {id: side.numbering.of(key, *map(keys.get, side.sources[id])) for id, key in keys.items()}

@@ -20,10 +20,15 @@ _MOST_SKIPPED_BELOW = 2
 
 def likeness(pairs: NodeMapping, x: int, y: int) -> tuple[float, bool]:
     """How much speaks for pairing two nodes of one kind, and whether all the operators just above them agree."""
-    a, b, to_b, to_a = pairs.a, pairs.b, pairs.to_b, pairs.to_a
+    a = pairs.a
+    b = pairs.b
+    to_b = pairs.to_b
+    to_a = pairs.to_a
     score = 1.0 + (a.label[x] == b.label[y]) + 0.5 * bool(a.nodes[x].name and a.nodes[x].name == b.nodes[y].name)
     score += 2 * any(to_b.get(user) in b.users[y][:_FEW] for user in a.users[x][:_FEW])
-    pending, room, is_flawless = deque([(x, y)]), _WALKED, True
+    pending = deque([(x, y)])
+    room = _WALKED
+    is_flawless = True
     while pending:
         for p, q in _first_operands(pairs, *pending.popleft()):
             if p in a.value or q in b.value:
@@ -42,7 +47,8 @@ def likeness(pairs: NodeMapping, x: int, y: int) -> tuple[float, bool]:
 
 def _first_operands(pairs: NodeMapping, x: int, y: int) -> Iterable[Pair]:
     """Aligning longer lists is too expensive for a mere glance."""
-    ours, theirs = pairs.a.nodes[x].inputs, pairs.b.nodes[y].inputs
+    ours = pairs.a.nodes[x].inputs
+    theirs = pairs.b.nodes[y].inputs
     return pairs.operands(x, y) if len(ours) == 2 == len(theirs) else zip(ours[: 2 * _FEW], theirs, strict=False)
 
 
@@ -63,28 +69,35 @@ def close_gaps(pairs: NodeMapping) -> None:
 def _best_above(pairs: NodeMapping, x: int, y: int) -> Pair | None:
     if pairs.allows(x, y) and likeness(pairs, x, y)[1]:
         return x, y
-    ours, theirs = _nearest_free(pairs.a.sources, pairs.to_b, [x]), _nearest_free(pairs.b.sources, pairs.to_a, [y])
-    a, b = pairs.a, pairs.b
-    of_kind, of_name = grouped(theirs, b.kind.__getitem__), grouped(theirs, lambda id: b.nodes[id].shown_op)
+    ours = _nearest_free(pairs.a.sources, pairs.to_b, [x])
+    theirs = _nearest_free(pairs.b.sources, pairs.to_a, [y])
+    a = pairs.a
+    b = pairs.b
+    of_kind = grouped(theirs, b.kind.__getitem__)
+    of_name = grouped(theirs, lambda id: b.nodes[id].shown_op)
     candidates = sorted(
         (ours[p] + theirs[q], p, q)
         for p in ours
         for q in {*of_kind[a.kind[p]][:_NEAREST], *of_name[a.nodes[p].shown_op][:_NEAREST]}
     )
-    best, best_worth, farthest = None, float("-inf"), 2 * _SEARCHED
+    best = None
+    best_worth = float("-inf")
+    farthest = 2 * _SEARCHED
     for skipped, p, q in candidates[: 2 * _SEARCHED]:
         if skipped <= farthest and pairs.allows(p, q):
             score, is_flawless = likeness(pairs, p, q)
             if is_flawless and score >= _SURE:
                 farthest = skipped
             if score >= min(1 + skipped, _SURE) and (worth := score - _COST_OF_A_SKIP * skipped) > best_worth:
-                best, best_worth = (p, q), worth
+                best = (p, q)
+                best_worth = worth
     return best
 
 
 def pair_below(pairs: NodeMapping) -> None:
     """Inside a changed stretch little agrees, but an operator that follows a pair in both graphs is the same one."""
-    a, b = pairs.a, pairs.b
+    a = pairs.a
+    b = pairs.b
     for x in a.order:
         while (y := pairs.to_b.get(x)) is not None and (found := _best_below(pairs, a.users[x], b.users[y])):
             pairs.add(*found)
@@ -92,23 +105,27 @@ def pair_below(pairs: NodeMapping) -> None:
 
 
 def _best_below(pairs: NodeMapping, our_users: list[int], their_users: list[int]) -> Pair | None:
-    a, b = pairs.a, pairs.b
+    a = pairs.a
+    b = pairs.b
     if max(len(our_users), len(their_users)) > _SEARCHED:
         return None
-    ours, theirs = [p for p in our_users if p not in pairs.to_b], [q for q in their_users if q not in pairs.to_a]
+    ours = [p for p in our_users if p not in pairs.to_b]
+    theirs = [q for q in their_users if q not in pairs.to_a]
     if not (ours and theirs):
         return None
     direct = [(p, q) for p in ours for q in theirs if a.nodes[p].type == b.nodes[q].type and pairs.allows(p, q)]
     if direct:
         return max(direct, key=lambda pair: likeness(pairs, *pair)[0])
-    near, other = _nearest_free(a.users, pairs.to_b, ours), _nearest_free(b.users, pairs.to_a, theirs)
+    near = _nearest_free(a.users, pairs.to_b, ours)
+    other = _nearest_free(b.users, pairs.to_a, theirs)
     alike = [(near[p] + other[q], p, q) for p in near for q in other if a.form[p] == b.form[q] and pairs.allows(p, q)]
     return min(alike)[1:] if alike and min(alike)[0] <= _MOST_SKIPPED_BELOW else None
 
 
 def _nearest_free(onward: Mapping[int, list[int]], paired: Container[int], starts: list[int]) -> dict[int, int]:
     """With their distances."""
-    distances, pending = dict.fromkeys(starts, 0), deque(starts)
+    distances = dict.fromkeys(starts, 0)
+    pending = deque(starts)
     while pending and len(distances) < _SEARCHED:
         id = pending.popleft()
         for other in onward[id][:_SEARCHED]:

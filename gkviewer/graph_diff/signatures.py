@@ -36,15 +36,19 @@ def facing_dims(ours: Type, theirs: Type) -> Iterator[tuple[Dim, Dim]]:
 def in_terms_of(a: Graph, b: Graph) -> Graph:
     """A copy of b with a's names for its symbolic sizes, and with its outputs named and ordered as a's are."""
     b = _with_symbols_of(a, b)
-    ours, theirs = a.output, b.output
-    results, names = list(theirs.inputs), theirs.attrs.get("names")
+    ours = a.output
+    theirs = b.output
+    results = list(theirs.inputs)
+    names = theirs.attrs.get("names")
     # MindSpore returns one tuple where ONNX has several outputs.
     if _returns_a_tuple(a) and len(results) > 1:
         type_ = TupleType(tuple(b[id].type for id in results))
         b.put(id := b.new_id(), Node(id, "MakeTuple", tuple(results), type_))
-        results, names = [id], None
+        results = [id]
+        names = None
     elif _returns_a_tuple(b) and not _returns_a_tuple(a) and (ours.attrs.get("names") or len(ours.inputs) > 1):
-        results, names = _unpacked(b, theirs), None
+        results = _unpacked(b, theirs)
+        names = None
     our_names = ours.attrs.get("names")
     if our_names is not None:
         places = _paired_places(our_names, names or [""] * len(results))
@@ -67,7 +71,9 @@ def _returns_a_tuple(graph: Graph) -> bool:
 
 def _unpacked(graph: Graph, output: Node) -> list[int]:
     """The tensors that the graph returns. A tuple with a token in it stays whole, since that keeps effects alive."""
-    results, pending, opened = list[int](), [graph[output.inputs[0]]], list[int]()
+    results = list[int]()
+    pending = [graph[output.inputs[0]]]
+    opened = list[int]()
     while pending:
         node = pending.pop()
         if not isinstance(node.type, TupleType) or TOKEN in node.type.items:

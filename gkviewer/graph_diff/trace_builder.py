@@ -51,14 +51,16 @@ class TraceBuilder:
         """Records the steps that lead to `goal`. With no goal, the pass changes nothing."""
         self._pass_name, first = name, len(self.trace.steps) + 1
         tally = DiffCounts() if goal is None else self._reach(goal)
-        steps, counts = range(first, len(self.trace.steps) + 1), self._counts
+        steps = range(first, len(self.trace.steps) + 1)
+        counts = self._counts
         self.trace.passes.append(
             PassRecord(name, about, True, steps, (), counts.nodes, counts.kernels, counts.ops, failure)
         )
         return tally
 
     def _reach(self, goal: Graph) -> DiffCounts:
-        numbering, calls = Numbering(), 0
+        numbering = Numbering()
+        calls = 0
         theirs = Fingerprints(in_terms_of(self.graph, goal), numbering)
         pairs = pair_up(Fingerprints(self.graph, numbering), theirs)
         limit = _MOST_GROWTH * (len(self.graph) + len(goal))
@@ -67,7 +69,8 @@ class TraceBuilder:
             is_inlining = calls or len(pairs.to_a) < len(theirs.order)
             if not (is_inlining and (inlined := self._inline_lost_calls(pairs, limit))):
                 break
-            calls, pairs = calls + inlined, pair_up(Fingerprints(self.graph, numbering), theirs)
+            calls = calls + inlined
+            pairs = pair_up(Fingerprints(self.graph, numbering), theirs)
         for _ in range(_MOST_NESTED_CALLS):
             if (reordered := with_captures_ordered(pairs)) is None:
                 break
@@ -115,12 +118,14 @@ class TraceBuilder:
 
     def _inline_lost_calls(self, pairs: NodeMapping, limit: int) -> int:
         """Done apart, so that what else happened to a function's body is seen as small changes."""
-        graph, inlined = self.graph, 0
+        graph = self.graph
+        inlined = 0
         for id in (id for id in pairs.a.order if pairs.a.kind[id] == "Call" and id not in pairs.to_b):
             call = graph.nodes.get(id)
             if call is None or len(graph) > limit or not (found := callee(graph, graph[call.inputs[0]])):
                 continue
-            function, arguments = found[0], [*found[1], *call.inputs[1:]]
+            function = found[0]
+            arguments = [*found[1], *call.inputs[1:]]
             # A call in a function that is lost itself waits until it has been brought into one that stays.
             is_due = call.function in pairs.functions or not _is_closed(graph, call.function)
             is_sound = len(graph.of_op("Output", function)) == 1 and not is_recursive(graph, function)
@@ -147,7 +152,8 @@ class TraceBuilder:
     def _record(
         self, description: HunkDescription, matched: Sequence[int], edit: Edit, copies: Mapping[int, int]
     ) -> None:
-        counts, steps = self._counts, self.trace.steps
+        counts = self._counts
+        steps = self.trace.steps
         counts.apply(edit)
         what = len(steps) + 1, self._pass_name, description.rule, description.subject, tuple(matched)
         steps.append(Step(*what, {}, frozenset(), edit, counts.nodes, counts.kernels, description.note, copies=copies))

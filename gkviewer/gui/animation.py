@@ -95,7 +95,8 @@ def _file_name(trace: Trace, step: int, suffix: str) -> str:
 
 
 def _film(camera: Camera, shots: Iterator[ViewState], path: Path) -> None:
-    frames, durations = list[Image.Image](), list[int]()
+    frames = list[Image.Image]()
+    durations = list[int]()
     for shot in shots:
         for progress, milliseconds in _FRAMES:
             frames.append(_frame(camera.picture(shot, progress)))

@@ -62,9 +62,12 @@ def open_window(
     """Returns when the window has been closed."""
     if not has_display():
         raise GkError("there is no display to open a window on")
-    app, pool = application(), pool or WorkerPool()
+    app = application()
+    pool = pool or WorkerPool()
     window = Window(pool, Preferences(), app.primaryScreen().availableSize())
-    window.runs.device, window.runs.inputs, window.runs.seed = device, inputs, seed
+    window.runs.device = device
+    window.runs.inputs = inputs
+    window.runs.seed = seed
     if isinstance(source, Trace):
         # The user's rules live in this process, so a worker could not trace with them again.
         repeatable = all(record.name != USER_PASS for record in source.passes)

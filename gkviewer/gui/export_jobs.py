@@ -37,7 +37,8 @@ def draw(
     from gkviewer.gui.animation import save_series
     from gkviewer.gui.screenshot import save_graph, save_window
 
-    shot, path = order.shot, order.path
+    shot = order.shot
+    path = order.path
     if order.steps or path.suffix.lower() == ".gif":
         return save_series(
             trace, order.steps or [shot.step], shot, path, order.of_window, order.suffix, report, sources

@@ -39,7 +39,8 @@ class GraphScreenshots:
         compared: tuple[int, int] = (0, 0),
     ) -> None:
         application(offscreen=True)
-        self._comparison, self._compared = comparison, compared
+        self._comparison = comparison
+        self._compared = compared
         self._frame = frame
         self._trace = trace
         self._trace_index = TraceIndex.of(trace)
@@ -58,7 +59,8 @@ class GraphScreenshots:
     def _heatmap(self, shot: ViewState) -> Heatmap | None:
         if not shot.is_tinted:
             return None
-        comparison, outline = self._comparison, self._trace_index.outline
+        comparison = self._comparison
+        outline = self._trace_index.outline
         if comparison and shot.step in self._compared:
             listings = (comparison.before, comparison.after)[self._compared.index(shot.step)].listings
             if listings and listings[0].time_us is not None:

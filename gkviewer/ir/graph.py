@@ -132,7 +132,9 @@ class Graph:
         return list(map(self.nodes.__getitem__, self._order or () if roots is None else self._ordered(roots)))
 
     def _ordered(self, roots: Iterable[int]) -> list[int]:
-        nodes, placed, ordered = self.nodes, set[int](), list[int]()
+        nodes = self.nodes
+        placed = set[int]()
+        ordered = list[int]()
 
         def missing(id: int) -> list[int]:
             return [source for source in nodes[id].inputs if source not in placed]
@@ -162,7 +164,8 @@ class Graph:
     def descendants(self, sources: Iterable[int], above: float) -> set[int]:
         """The nodes that depend on `sources`, down to depth `above`."""
         found: set[int] = set()
-        depths, pending = self._all_depths(), list(sources)
+        depths = self._all_depths()
+        pending = list(sources)
         while pending:
             reached = [user for user in self.users(pending.pop()) if depths[user] <= above and user not in found]
             found.update(reached)

@@ -32,7 +32,8 @@ def _arranged(x: Expr, labels: Labels, order: Labels) -> Expr:
 def _diagonals(x: Expr, labels: Labels) -> tuple[Expr, Labels]:
     while repeated := [label for label, times in Counter(labels).items() if times > 1]:
         pair = [axis for axis, label in enumerate(labels) if label == repeated[0]][:2]
-        others, size = [axis for axis in range(x.rank) if axis not in pair], x.dims[pair[0]]
+        others = [axis for axis in range(x.rank) if axis not in pair]
+        size = x.dims[pair[0]]
         if x.dims[pair[1]] != size:
             raise IllTyped(f"needs equal sizes for the repeated {repeated[0]!r} of {x.type}")
         square = Reshape(Transpose(x, perm=others + pair), shape=[*(x.dims[axis] for axis in others), size * size])
@@ -70,10 +71,8 @@ def Einsum(*operands: Expr, equation: str) -> Expr:
     result, labels = terms[0]
     for number, (other, other_labels) in enumerate(terms[1:], 2):
         later = {*wanted, *(label for _, rest in terms[number:] for label in rest)}
-        first, second = (
-            _summed(result, labels, later | set(other_labels)),
-            _summed(other, other_labels, later | set(labels)),
-        )
+        first = _summed(result, labels, later | set(other_labels))
+        second = _summed(other, other_labels, later | set(labels))
         result, labels = _contracted(*first, *second, later, sizes)
     result = _arranged(*_summed(result, labels, set(wanted)), wanted)
     return Identity(result) if result is operands[0] else result
@@ -90,6 +89,7 @@ def _contracted(
         shape = [math.prod(sizes[label] for label in group) for group in groups]
         return Reshape(_arranged(x, labels, [label for group in groups for label in group]), shape=shape)
 
-    left, right = as_matrices(a, a_labels, batch, rows, inner), as_matrices(b, b_labels, batch, inner, columns)
+    left = as_matrices(a, a_labels, batch, rows, inner)
+    right = as_matrices(b, b_labels, batch, inner, columns)
     labels = batch + rows + columns
     return Reshape(MatMul(left, right) if inner else left * right, shape=[sizes[label] for label in labels]), labels

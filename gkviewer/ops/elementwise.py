@@ -137,7 +137,9 @@ Greater = _elementwise("Greater", np.greater, "{0} > {1}", result=DType.BOOL)
 
 
 def _select(condition: Type, x: Type, y: Type) -> Type:
-    mask, first, second = as_tensor(condition), as_tensor(x), as_tensor(y)
+    mask = as_tensor(condition)
+    first = as_tensor(x)
+    second = as_tensor(y)
     if mask.dtype is not DType.BOOL:
         raise IllTyped(f"needs a bool condition, not {mask}")
     return TensorType(promote([first.dtype, second.dtype]), broadcast(mask.shape, first.shape, second.shape))

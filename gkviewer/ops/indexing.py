@@ -33,7 +33,8 @@ def _require_indices(type_: Type) -> TensorType:
 
 
 def _gather(x: Type, indices: Type, *, axis: int = 0) -> Type:
-    table, chosen = as_tensor(x), _require_indices(indices)
+    table = as_tensor(x)
+    chosen = _require_indices(indices)
     axis = axis_in(axis, table.rank)
     if table.shape[axis] == 0 and 0 not in chosen.shape:
         raise IllTyped(f"cannot take anything from {table}")
@@ -51,7 +52,8 @@ def _take(x: Array, indices: Array, *, axis: int) -> Any:
 
 
 def _scatter(x: Type, rows: Type, updates: Type, *, reduction: str = "none") -> Type:
-    table, chosen = as_tensor(x), _require_indices(rows)
+    table = as_tensor(x)
+    chosen = _require_indices(rows)
     if reduction != "none" and reduction not in COMBINERS:
         raise IllTyped(f"cannot combine by {reduction!r}")
     if (table.rank, chosen.rank) != (2, 1) or updates != TensorType(table.dtype, (chosen.shape[0], table.shape[1])):
@@ -62,7 +64,8 @@ def _scatter(x: Type, rows: Type, updates: Type, *, reduction: str = "none") -> 
 
 
 def _put(x: Array, rows: Array, updates: Array, *, reduction: str) -> Any:
-    result, rows = x.copy(), _checked(rows, len(x))
+    result = x.copy()
+    rows = _checked(rows, len(x))
     if reduction == "none":
         result[rows] = updates
     else:
@@ -128,8 +131,10 @@ def _scattered(table: Expr, rows: Expr, updates: Expr, reduction: str) -> Expr:
 
 @composite("ScatterElements")
 def ScatterElements(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, reduction: str = "none") -> Expr:
-    rows, count = _offsets_along(x, indices, axis), indices.tensor.size
-    table, changes = Reshape(x, shape=[x.tensor.size, 1]), Reshape(updates, shape=[count, 1])
+    rows = _offsets_along(x, indices, axis)
+    count = indices.tensor.size
+    table = Reshape(x, shape=[x.tensor.size, 1])
+    changes = Reshape(updates, shape=[count, 1])
     return Reshape(_scattered(table, Reshape(rows, shape=[count]), changes, reduction), shape=x.dims)
 
 
@@ -178,7 +183,8 @@ def _rows_at(x: Expr, indices: Expr, batch_dims: int) -> tuple[Expr, Expr, tuple
         or x.dims[:batch_dims] != indices.dims[:batch_dims]
     ):
         raise IllTyped(f"cannot index {x.type} with {indices.type}")
-    indexed, row_shape = x.dims[: batch_dims + depth], x.dims[batch_dims + depth :]
+    indexed = x.dims[: batch_dims + depth]
+    row_shape = x.dims[batch_dims + depth :]
     row = constant(0, DType.I64, tuple(outer))
     for axis, size in enumerate(indexed):
         if axis < batch_dims:

@@ -43,7 +43,8 @@ def _halves_joined(parts: Sequence[Expr], axis: int) -> Expr:
     if len(parts) == 1:
         return parts[0]
     first, second = (_halves_joined(half, axis) for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :]))
-    cut, size = first.dims[axis], first.dims[axis] + second.dims[axis]
+    cut = first.dims[axis]
+    size = first.dims[axis] + second.dims[axis]
     at = positions(size)
     in_first = Reshape(Less(at, cut), shape=[size, *[1] * (first.rank - 1 - axis)])
     return Select(
@@ -90,14 +91,16 @@ def Pad(x: Expr, *value: Expr, pads: Sequence[int], axes: Sequence[int] | None =
     padded = range(x.rank) if axes is None else axes
     if len(pads) != 2 * len(axes_in(axes, x.rank)) or mode not in ("constant", "edge", "reflect", "wrap"):
         raise IllTyped(f"cannot pad {x.type} by {list(pads)} in the mode {mode!r}")
-    fill, result = Reshape(value[0], shape=[]) if value else constant(0, x.dtype), x
+    fill = Reshape(value[0], shape=[]) if value else constant(0, x.dtype)
+    result = x
     for axis, before, after in zip(padded, pads, pads[len(padded) :], strict=False):
         axis = axis_in(axis, x.rank)
         if result.dims[axis] + before + after < 0:
             raise IllTyped(f"cannot cut more than all of {x.type}")
         if mode != "constant" and min(before, after) < 0:
             result = Slice(result, starts=[max(-before, 0)], ends=[result.dims[axis] + min(after, 0)], axes=[axis])
-            before, after = max(before, 0), max(after, 0)
+            before = max(before, 0)
+            after = max(after, 0)
         if before or after:
             result = _padded(result, axis, before, after, mode, fill)
     return Identity(x) if result is x else result

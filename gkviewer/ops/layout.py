@@ -91,7 +91,8 @@ def broadcast_index(input_shape: Shape, at: Sequence[Any], /, **attrs: Any) -> S
 
 
 def _tile(x: Type, *, repeats: Sequence[int]) -> Type:
-    tensor, times = as_tensor(x), _sizes(repeats, 0)
+    tensor = as_tensor(x)
+    times = _sizes(repeats, 0)
     rank = max(tensor.rank, len(times))
     pairs = zip((1,) * (rank - tensor.rank) + tensor.shape, (1,) * (rank - len(times)) + times, strict=True)
     return TensorType(tensor.dtype, tuple(quotient(pair, ()) for pair in pairs))
@@ -104,7 +105,8 @@ def _tile_index(shape: Sequence[int], at: Sequence[Any], *, repeats: Sequence[in
 def _slices(
     shape: Shape, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None, steps: Sequence[int] | None
 ) -> list[slice]:
-    axes, steps = range(len(starts)) if axes is None else axes, steps or [1] * len(starts)
+    axes = range(len(starts)) if axes is None else axes
+    steps = steps or [1] * len(starts)
     if not len(starts) == len(ends) == len(steps) == len(axes_in(axes, len(shape))) or 0 in steps:
         raise IllTyped("needs a start, an end and a step that is not 0 for each axis that it cuts")
     cuts = [slice(None)] * len(shape)

@@ -240,10 +240,14 @@ class Expr:
     def shape(self) -> Shape:
         return self.tensor.shape
 
-    __add__, __radd__ = _binary("Add"), _binary("Add", swapped=True)
-    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swapped=True)
-    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swapped=True)
-    __truediv__, __rtruediv__ = _binary("Div"), _binary("Div", swapped=True)
+    __add__ = _binary("Add")
+    __radd__ = _binary("Add", swapped=True)
+    __sub__ = _binary("Sub")
+    __rsub__ = _binary("Sub", swapped=True)
+    __mul__ = _binary("Mul")
+    __rmul__ = _binary("Mul", swapped=True)
+    __truediv__ = _binary("Div")
+    __rtruediv__ = _binary("Div", swapped=True)
 
     def __neg__(self) -> Expr:
         return OPERATORS["Neg"](self)

@@ -71,7 +71,8 @@ def RandomNormal(
     scale: float = 1,
 ) -> Expr:
     dims, result = _shape(like, shape, dtype)
-    radius, angle = Sqrt(-2 * Log(1 - _uniform(dims, seed))), 2 * math.pi * _uniform(dims, ~seed)
+    radius = Sqrt(-2 * Log(1 - _uniform(dims, seed)))
+    angle = 2 * math.pi * _uniform(dims, ~seed)
     return converted(radius * Cos(angle) * scale + mean, result)
 
 

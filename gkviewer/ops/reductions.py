@@ -72,7 +72,8 @@ def _product(
     a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False, Akg: bool | None = None
 ) -> Type:
     """As in NumPy, a vector is one row on the left and one column on the right. `Akg` is insert-pad's mark."""
-    left, right = as_tensor(a), as_tensor(b)
+    left = as_tensor(a)
+    right = as_tensor(b)
     if (
         left.rank <= bool(transpose_a)
         or right.rank <= bool(transpose_b)

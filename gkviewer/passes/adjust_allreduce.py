@@ -26,7 +26,8 @@ def _is_scaled_reduction(graph: Graph, node: Node) -> bool:
     return node.op == "Mul" and any(graph[source].op == "AllReduce" for source in node.inputs)
 
 
-x, y = Var("x"), Var("y", lambda graph, node: node.op != "AllReduce")
+x = Var("x")
+y = Var("y", lambda graph, node: node.op != "AllReduce")
 z = Var("z", lambda graph, node: not _is_scaled_reduction(graph, node))
 mul = Named("mul", Named("reduced", AllReduce(x)) * y)
 
@@ -45,7 +46,8 @@ def reduce_is_sum(match: Match) -> Refusal | None:
 @guard
 def scale_is_inverse_world(match: Match) -> Refusal | None:
     """y is the constant 1/W for W ranks, which undoes that z is now added W times."""
-    factor, ranks = match["y"], _ranks(match)
+    factor = match["y"]
+    ranks = _ranks(match)
     value = factor.attrs["value"] if factor.op == "Const" else None
     if value and all_equal(value, 1 / ranks):
         return None
@@ -60,7 +62,9 @@ def scale_is_inverse_world(match: Match) -> Refusal | None:
 @guard
 def addend_replicated(match: Match) -> Refusal | None:
     """z is equal on all ranks: it uses only constants, parameters, and inputs that are declared replicated."""
-    graph, pending, seen = match.graph, [match["z"].id], set[int]()
+    graph = match.graph
+    pending = [match["z"].id]
+    seen = set[int]()
     while pending:
         if (node := graph[pending.pop()]).id in seen or node.op == "AllReduce":
             continue
@@ -79,7 +83,8 @@ def addend_replicated(match: Match) -> Refusal | None:
 @guard
 def same_shapes(match: Match) -> Refusal | None:
     """x and z have one shape."""
-    own, added = as_tensor(match["x"].type), as_tensor(match["z"].type)
+    own = as_tensor(match["x"].type)
+    added = as_tensor(match["z"].type)
     if surely_same_shape(own, added):
         return None
     return Refusal(
@@ -107,7 +112,9 @@ def no_outside_users(match: Match) -> Refusal | None:
 
 def _redirect_tuples(match: Match) -> Damage:
     """MindSpore points every other tuple that held the product at the new AllReduce."""
-    graph, product, addend = match.graph, match["mul"].id, match["z"].id
+    graph = match.graph
+    product = match["mul"].id
+    addend = match["z"].id
     users = (graph[id] for id in sorted(graph.users(product)) if id not in match.inside)
     tuples = [user for user in users if user.op in ("MakeTuple", "Output")]
     holders = [graph[id] for user in tuples for id in sorted(graph.users(user.id))]

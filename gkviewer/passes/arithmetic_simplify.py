@@ -19,8 +19,10 @@ from gkviewer.rewrite.patterns import ANYTHING, Var, about, all_equal, const, ei
 from gkviewer.rewrite.rules import Match, Refusal, guard, rule
 
 x = Var("x")
-zero, one = about(0, "zero"), about(1, "one")
-c1, c2 = const(name="c1"), const(name="c2")
+zero = about(0, "zero")
+one = about(1, "one")
+c1 = const(name="c1")
+c2 = const(name="c2")
 
 
 @guard

@@ -31,7 +31,9 @@ from gkviewer.support.text import dtype_text
 x, scale, offset, mm, mv = map(Var, ("x", "scale", "offset", "mm", "mv"))
 _ROLES = {"x": "x", "scale": "the scale", "offset": "the offset", "mm": "the moving mean", "mv": "the moving variance"}
 _FLOATS = (DType.F16, DType.F32)
-_MEANS, _UNBIASED, _BIASED = (1, 3), 2, 4
+_MEANS = (1, 3)
+_UNBIASED = 2
+_BIASED = 4
 """Which of BatchNorm's results are the batch's mean, and its two variances."""
 
 
@@ -164,7 +166,8 @@ def _as_batch_norm(x: Expr, update: list[Expr]) -> list[Expr]:
 
 
 def _fuse_written_out(match: Match, x: Expr, token: Expr) -> Expr:
-    bn, picked = match["bn"], [match[name].attrs["index"] for name in ("mean", "variance")]
+    bn = match["bn"]
+    picked = [match[name].attrs["index"] for name in ("mean", "variance")]
     update = _update(match, token, factor=_factor(match), unbiased=picked[1] != _BIASED)
     results = _as_batch_norm(x, update)
     if isinstance(bn.type, TupleType) and len(bn.type.items) > len(results):  # its own writes changed nothing

@@ -35,7 +35,8 @@ class KernelBorders:
         if len(leaders) != 1:
             names = ", ".join(map(self._name_of, leaders[:4])) + ", …" * (len(leaders) > 4)
             return [f"its operators end in {len(leaders)} kernels: {names}"] if leaders else []
-        node, size = self._graph[leaders[0]], len(self._groups.members[leaders[0]])
+        node = self._graph[leaders[0]]
+        size = len(self._groups.members[leaders[0]])
         place = f"in {node.kernel}, a kernel of {count(size, 'operator')}" if size > 1 else "as a kernel by itself"
         return [f"it ends {place}" + (f", which shares {node.launch} with others" if node.launch else "")]
 
@@ -52,7 +53,8 @@ class KernelBorders:
 
     def between(self, first: Sequence[int], second: Sequence[int]) -> tuple[Decline | None, str]:
         """The reason that two sets of nodes are in different kernels, and a remark."""
-        groups, graph = self._groups, self._graph
+        groups = self._groups
+        graph = self._graph
         named = {*first, *second}
         if len(leaders := set(map(groups.of, named))) == 1:
             return None, f"they are one kernel, {self._name_of(min(leaders))}"
@@ -73,7 +75,8 @@ class KernelBorders:
         return [id for leader in dict.fromkeys(map(self._groups.of, ids)) for id in self._groups.members[leader]]
 
     def _crossing(self, ids: Iterable[int]) -> list[tuple[int, int]]:
-        flow, edges = self._flow, []
+        flow = self._flow
+        edges = []
         for id in ids:
             edges += [(port.node, id) for port in flow.ports(id)] + [(id, user) for user in sorted(flow.readers[id])]
         return [
@@ -92,7 +95,8 @@ class KernelBorders:
         )
 
     def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:
-        graph, groups = self._graph, self._groups
+        graph = self._graph
+        groups = self._groups
         if refusal := self._unfusable.get(a) or self._unfusable.get(b):
             return cluster.FUSABLE, refusal
         for first, second in ((a, b), (b, a)):

@@ -48,7 +48,8 @@ def label_kernel(editor: Editor, flow: Dataflow, members: Sequence[int], label: 
 
 def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
     """The nodes that compute but may join no other kernel, each with the reason."""
-    graph, refusals = flow.graph, dict[int, Refusal]()
+    graph = flow.graph
+    refusals = dict[int, Refusal]()
     for members in by_label(flow):
         nodes = [graph[id] for id in members]
         if odd := next((node for node in nodes if not operator_of(node).fusable), None):
@@ -77,15 +78,18 @@ def cycle_refusal(graph: Graph, producer: int, consumer: int, detour: int) -> Re
 
 
 def _run(driver: Driver) -> None:
-    graph, flow = driver.graph, driver.flow
+    graph = driver.graph
+    flow = driver.flow
     unfusable = unfusable_nodes(flow)
-    groups, edges = FusionGroups(flow.needs, by_label(flow)), edges_among(flow, unfusable)
+    groups = FusionGroups(flow.needs, by_label(flow))
+    edges = edges_among(flow, unfusable)
     barrier_path = BarrierPath(flow, unfusable.keys())
     spans = GroupSpans(barrier_path, groups.members)
     while True:
         apart = []
         for producer, consumer in edges:
-            first, second = groups.of(producer), groups.of(consumer)
+            first = groups.of(producer)
+            second = groups.of(consumer)
             if first != second and not spans.are_apart(first, second) and groups.detour(first, second) is None:
                 groups.merge(first, second)
                 spans.merge(first, second, groups.of(producer))
@@ -110,7 +114,8 @@ def _run(driver: Driver) -> None:
 
 def form_kernel(driver: Driver, flow: Dataflow, rule: RuleInfo, group: Sequence[int]) -> None:
     """One step, unless they are one kernel already."""
-    graph, members = driver.graph, sorted(group, key=flow.position.__getitem__)
+    graph = driver.graph
+    members = sorted(group, key=flow.position.__getitem__)
     if len({graph[id].kernel or id for id in members}) > 1:
         with driver.step(rule, summary_of(graph, members), members) as editor:
             label_kernel(editor, flow, members, graph.new_kernel("Fused", members[-1]))

@@ -108,7 +108,8 @@ def _has_constant_settings(graph: Graph, node: Node) -> bool:
 @rule(Var("node", _has_constant_settings, ["Dynamic"]), guards=[computable])
 def fix_settings(match: Match) -> Expr:
     """An operator whose shape, axes or bounds have become constants → the same, with those as attributes"""
-    inputs, count = [match.graph[source] for source in match.root.inputs], operand_count(match.root)
+    inputs = [match.graph[source] for source in match.root.inputs]
+    count = operand_count(match.root)
     values = [source.attrs["value"].array() for source in inputs[count:]]
     return specialised(match.root.attrs, [Ref(source) for source in inputs[:count]], values)
 
@@ -124,11 +125,13 @@ TAKE_BRANCH = describe_rule("take-branch", "An If on a constant → the body of 
 
 
 def _take_known_branches(driver: Driver) -> bool:
-    graph, before = driver.graph, len(driver.trace.steps)
+    graph = driver.graph
+    before = len(driver.trace.steps)
     for id in [node.id for node in graph if node.op == "If"]:
         if id not in graph or (condition := graph[graph[id].inputs[0]]).op != "Const":
             continue
-        node, value = graph[id], condition.attrs["value"]
+        node = graph[id]
+        value = condition.attrs["value"]
         found = (
             value.type.size == 1
             and value.is_available

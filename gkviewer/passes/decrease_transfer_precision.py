@@ -54,13 +54,15 @@ class _Transfers:
         self._kernel_of = {id: kernel for kernel in self.kernels for id in kernel.members}
 
     def narrow(self, kernel: _Kernel, value: Node) -> None:
-        driver, flow = self._driver, self._flow
+        driver = self._driver
+        flow = self._flow
         readers = [self._nodes[id] for id in sorted(flow.readers[value.id].difference(kernel.members))]
         generated = [reader for reader in readers if self._is_generated(reader)]
         is_fp32 = isinstance(value.type, TensorType) and value.type.dtype is DType.F32
         if not (is_fp32 and generated and self._is_generated(value)) or value.op == "Assign":
             return
-        card, subject = DIRECT if len(kernel.outputs) == 1 else TUPLE, subject_of(driver.graph, value)
+        card = DIRECT if len(kernel.outputs) == 1 else TUPLE
+        subject = subject_of(driver.graph, value)
         fused = [reader for reader in generated if not any(driver.is_on(guard) for guard, _ in self._exempt(reader))]
         objections = [*self._objections(value, readers, fused)]
         matched = [value.id, *(reader.id for reader in generated)]
@@ -109,7 +111,8 @@ class _Transfers:
 
 
 def _saving(value: Node, readers: list[Node]) -> str:
-    type_, trips = as_tensor(value.type), 1 + len({reader.kernel or reader.id for reader in readers})
+    type_ = as_tensor(value.type)
+    trips = 1 + len({reader.kernel or reader.id for reader in readers})
     return f"It saves {byte_size(type_.nbytes // 2 * trips)} of traffic (counted)." if type_.is_static else ""
 
 
@@ -136,9 +139,11 @@ def _narrowed(editor: Editor, value: Node, may_shortcut: bool) -> int:
 
 
 def _widen(editor: Editor, reader: Node, slots: list[int], value: Node, narrow: int) -> None:
-    graph, inputs = editor.graph, list(reader.inputs)
+    graph = editor.graph
+    inputs = list(reader.inputs)
     for slot in slots:
-        seen, source = graph[inputs[slot]], narrow
+        seen = graph[inputs[slot]]
+        source = narrow
         if seen.type != value.type:
             source = _added(editor, reader, "Reshape", source, shape=as_tensor(seen.type).dims)
         while operator_of(seen).kind is Kind.VIEW:

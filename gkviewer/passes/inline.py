@@ -34,7 +34,8 @@ def _referenced(graph: Graph, function: str) -> set[str]:
 
 
 def is_recursive(graph: Graph, function: str) -> bool:
-    reached, pending = set[str](), [function]
+    reached = set[str]()
+    pending = [function]
     while pending:
         found = _referenced(graph, pending.pop()) - reached
         reached |= found
@@ -68,7 +69,8 @@ def inline_body(editor: Editor, call: Node, function: str, arguments: Sequence[i
 
 def _run(driver: Driver) -> None:
     graph = driver.graph
-    budget, recursive = len(graph) + MAX_INLINED_NODES, cache(partial(is_recursive, graph))
+    budget = len(graph) + MAX_INLINED_NODES
+    recursive = cache(partial(is_recursive, graph))
     # The main graph's calls come first, so that the rest of a body is usually gone by its turn.
     pending = [node.id for node in graph if node.op == "Call"]
     pending.sort(key=lambda id: (graph[id].function != MAIN, id), reverse=True)
@@ -76,7 +78,8 @@ def _run(driver: Driver) -> None:
         call = graph.nodes.get(pending.pop())
         if call is None or not (found := callee(graph, graph[call.inputs[0]])):
             continue
-        function, arguments = found[0], [*found[1], *call.inputs[1:]]
+        function = found[0]
+        arguments = [*found[1], *call.inputs[1:]]
         if recursive(function):
             driver.decline(
                 INLINE, NOT_RECURSIVE, Refusal(f"{function} calls itself, so it runs as a loop", call), [call.id]

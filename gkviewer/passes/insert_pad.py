@@ -18,7 +18,8 @@ from gkviewer.rewrite.rules import Match, Refusal, fixed_guard, guard, rule
 from gkviewer.support.text import count, dtype_text
 from gkviewer.trace.rule_info import RuleInfo
 
-MAX_K, MAX_WORK = 4096, 3e10
+MAX_K = 4096
+MAX_WORK = 3e10
 _TRANSPOSES = ("transpose_a", "transpose_b")
 
 
@@ -34,7 +35,8 @@ UNITS = MatMulSizes(m=32, k=16, n=32)
 def _dims(graph: Graph, product: Node) -> tuple[Dim, Dim, Dim]:
     """M, K and N. As in MindSpore, a B that has a batch is read as if it had A's rank."""
     a, b = (as_tensor(graph[source].type).shape for source in product.inputs[:2])
-    rows, columns = (1, 1, *a)[-2:], (1, 1, *b[: max(len(a), 2)])[-2:]
+    rows = (1, 1, *a)[-2:]
+    columns = (1, 1, *b[: max(len(a), 2)])[-2:]
     m, k = rows[::-1] if product.attrs["transpose_a"] else rows
     return m, k, columns[0 if product.attrs["transpose_b"] else 1]
 
@@ -114,7 +116,8 @@ def fits_akg(match: Match) -> str | None:
     return None
 
 
-a, b = Var("a"), Var("b")
+a = Var("a")
+b = Var("b")
 _PRODUCT = either(MatMul(a, b), Gemm(a, b, Var("bias")))
 _GUARDS = [half_precision_only, inside_kernel, has_transpose_attrs, known_sizes, same_batch_dims, no_bias, fits_akg]
 
@@ -127,7 +130,8 @@ def _padded(x: Expr, batch_rank: int, growth: tuple[int, int], transposed: bool)
 @rule(Named("product", _PRODUCT, unless=_needs_none), _GUARDS, numerics="rounding")
 def pad_matmul(match: Match, a: Expr, b: Expr) -> Expr:
     """A product of odd sizes → one with K a multiple of 16 and M and N of 32, between PadAkg and UnPadAkg"""
-    root, sizes = match.root, _sizes(match)
+    root = match.root
+    sizes = _sizes(match)
     more = MatMulSizes(*(-size % unit for size, unit in zip(sizes, UNITS, strict=True)))
     left = _padded(a, a.rank - 2, (more.m, more.k), root.attrs["transpose_a"])
     right = _padded(b, a.rank - 2 if b.rank > 2 else 0, (more.k, more.n), root.attrs["transpose_b"])

@@ -33,13 +33,16 @@ def _waves(groups: FusionGroups, generated: set[int]) -> Iterator[list[int]]:
     Those that nothing needs, such as an optimiser's updates, wait for the very end.
     """
     waiting = {leader: len(groups.needs(leader)) for leader in groups.members}
-    ready, held, last = [leader for leader, needs in waiting.items() if not needs], list[int](), list[int]()
+    ready = [leader for leader, needs in waiting.items() if not needs]
+    held = list[int]()
+    last = list[int]()
     while ready or held:
         wave: list[int] = []
         for leader in ready:
             (last if not groups.needed_by(leader) else held if leader in generated else wave).append(leader)
         if not wave:
-            wave, held = held, []
+            wave = held
+            held = []
         yield wave
         ready = []
         for later in (later for leader in wave for later in sorted(groups.needed_by(leader))):
@@ -51,7 +54,8 @@ def _waves(groups: FusionGroups, generated: set[int]) -> Iterator[list[int]]:
 def _stages(flow: Dataflow, groups: FusionGroups) -> dict[int, Schedule]:
     """Of the kernels that are generated, and take one launch. Like ones get one stage, since only its sizes count."""
     known: dict[Hashable, Schedule | None] = {}
-    stages, signatures = {}, GroupSignatures(flow)
+    stages = {}
+    signatures = GroupSignatures(flow)
     for leader, members in groups.members.items():
         if all(operator_of(flow.graph[id]).fusable for id in members) and not unsized(flow, members):
             if (key := signatures.of(members)) not in known:
@@ -62,7 +66,8 @@ def _stages(flow: Dataflow, groups: FusionGroups) -> dict[int, Schedule]:
 
 
 def _run(driver: Driver) -> None:
-    graph, flow = driver.graph, driver.flow
+    graph = driver.graph
+    flow = driver.flow
     if any(graph[id].launch for id in flow.needs):  # the file's own launches stand, as nothing has been rewritten
         return
     groups = FusionGroups(flow.needs, by_label(flow))

@@ -59,7 +59,8 @@ def choose_passes(
 ) -> tuple[str, ...]:
     known = [pass_.name for pass_ in PIPELINE]
     start = [pass_.name for pass_ in PIPELINE if pass_.default] if only is None else list(only)
-    on, off = [*start, *added], list(removed)
+    on = [*start, *added]
+    off = list(removed)
     for name in (*(name for name in on if name != USER_PASS), *off):
         if name not in known:
             raise GkError(no_such("pass", name, known))
@@ -82,7 +83,8 @@ def run_pipeline(
     graph: Graph, options: Options, rules: Sequence[Rule] = (), after_pass: Callable[[Trace], None] | None = None
 ) -> Trace:
     """`rules`, and those of the files that the options name, run as a pass of their own, just before `cse`."""
-    passes, rules = list(PIPELINE), [*rules, *load_rules(options.rules)]
+    passes = list(PIPELINE)
+    rules = [*rules, *load_rules(options.rules)]
     if rules:
         passes.insert(passes.index(cse.PASS), Pass.of_rules(USER_PASS, "Your own rules.", rules))
     fixed = {name: reason for pass_ in passes for card in pass_.rules for name, reason in card.fixed_guards}

@@ -45,13 +45,15 @@ _PADDING = ("PadAkg", "UnPadAkg")
 def _run(driver: Driver) -> None:
     if _free_products(driver):
         _join_padding(driver)
-    graph, flow = driver.graph, driver.flow
+    graph = driver.graph
+    flow = driver.flow
     partitioner = Partitioner(flow)
     for members in (group for group in by_label(flow) if len(group) > 1):
         if refusal := unsized(flow, members):
             driver.decline(CUT, KNOWN_SIZES, refusal, members)
             continue
-        candidates, label = partitioner.candidates(members), graph[members[0]].kernel
+        candidates = partitioner.candidates(members)
+        label = graph[members[0]].kernel
         labels = [label] * len(candidates)
         for number, candidate in enumerate(candidates[:-1]):
             own = sorted(candidate.members, key=flow.position.__getitem__)
@@ -66,7 +68,8 @@ def _run(driver: Driver) -> None:
 
 
 def _recompute(driver: Driver, flow: Dataflow, candidate: Candidate, label: str | None) -> None:
-    graph, copies = driver.graph, dict[int, int]()
+    graph = driver.graph
+    copies = dict[int, int]()
     members = [id for id in candidate.members if id in graph]
     rematerialized = [id for id in sorted(candidate.rematerialized, key=flow.position.__getitem__) if id in graph]
     spared = {port for id in members for port in flow.ports(id) if port.node in candidate.rematerialized}
@@ -75,7 +78,8 @@ def _recompute(driver: Driver, flow: Dataflow, candidate: Candidate, label: str 
 
         def copied(id: int) -> int:
             """The node, or a copy of it if it is borrowed or only hands a borrowed value on."""
-            between, node = [], graph[id]
+            between = []
+            node = graph[id]
             while node.id not in copies and (source := _carried(graph, node)):
                 between += [node] if node.op != "TupleGetItem" else []
                 node = source
@@ -98,7 +102,8 @@ def _carried(graph: Graph, node: Node) -> Node | None:
 
 
 def _free_products(driver: Driver) -> bool:
-    graph, before = driver.graph, len(driver.trace.steps)
+    graph = driver.graph
+    before = len(driver.trace.steps)
     for product in [node for node in graph if node.op == "MatMul" and node.kernel]:
         if padding := [graph[id] for id in graph.members_of(product.kernel) if graph[id].op in _PADDING]:
             with driver.step(FREE, subject_of(graph, product), [product.id, *(node.id for node in padding)]) as editor:
@@ -108,10 +113,12 @@ def _free_products(driver: Driver) -> bool:
 
 
 def _join_padding(driver: Driver) -> None:
-    graph, flow = driver.graph, driver.flow
+    graph = driver.graph
+    flow = driver.flow
     groups = FusionGroups(flow.needs, by_label(flow))
     for producer, consumer in edges_among(flow, unfusable_nodes(flow)):
-        first, second = groups.of(producer), groups.of(consumer)
+        first = groups.of(producer)
+        second = groups.of(consumer)
         is_padding = graph[producer].op == "UnPadAkg" or graph[consumer].op == "PadAkg"
         if is_padding and first != second and groups.detour(first, second) is None:
             groups.merge(first, second)

@@ -74,7 +74,8 @@ def _supervised(path: Path, seconds: float) -> Iterator[None]:
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         cause = str(error) if isinstance(error, GkError) else f"{type(error).__name__}: {error}"
         if isinstance(error, SyntaxError) and not lines:
-            lines, cause = [error.lineno], f"{type(error).__name__}: {error.msg}"
+            lines = [error.lineno]
+            cause = f"{type(error).__name__}: {error.msg}"
         elif isinstance(error, ImportError) and error.name == ops.__name__ and (name := re.search("'(.*?)'", cause)):
             cause = no_such("operator", name[1], ops.OPERATORS)
         elif isinstance(error, _Overdue):
@@ -93,7 +94,8 @@ def _importing_from(folder: Path) -> Iterator[None]:
     finally:
         del sys.path[len(sys.path) - 1 - sys.path[::-1].index(str(folder))]
         for name in sys.modules.keys() - known:
-            top, file = name.partition(".")[0], Path(getattr(sys.modules[name], "__file__", None) or "")
+            top = name.partition(".")[0]
+            file = Path(getattr(sys.modules[name], "__file__", None) or "")
             if top not in known and (file == folder / f"{top}.py" or file.is_relative_to(folder / top)):
                 del sys.modules[name]
 

@@ -35,7 +35,9 @@ def legend_width(scene: Scene, heatmap: Heatmap | None) -> float:
 
 
 def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme, heatmap: Heatmap | None) -> None:
-    text_font, x, y = font(12, scalable=True), right_middle.x(), right_middle.y()
+    text_font = font(12, scalable=True)
+    x = right_middle.x()
+    y = right_middle.y()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     for label, sign, colour in reversed(_entries(scene, heatmap)):
         x -= QFontMetricsF(text_font).horizontalAdvance(label)

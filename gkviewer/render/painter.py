@@ -72,7 +72,8 @@ class ScenePainter:
         if side not in self._extents:
             rects = [rect for part, rect in self.boxes if side.includes(part.side)]
             rects += [rect for part, rect in self._frames if side.includes(part.side)]
-            left, right = min((r.left() for r in rects), default=0), max((r.right() for r in rects), default=0)
+            left = min((r.left() for r in rects), default=0)
+            right = max((r.right() for r in rects), default=0)
             self._extents[side] = QRectF(left - 14, self.bounds.top(), right - left + 28, self.bounds.height())
         return self._extents[side]
 
@@ -133,7 +134,8 @@ class ScenePainter:
             paint_chip(painter, heat.text, rect.bottomRight() + QPointF(7, 5), look.theme["text"], look.theme["canvas"])
 
     def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: BoxStyle) -> None:
-        theme, ends = look.theme, (link.source, link.target)
+        theme = look.theme
+        ends = (link.source, link.target)
         colour = theme["edge"]
         if link.side is not Side.BOTH:
             colour = mix(

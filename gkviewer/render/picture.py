@@ -28,7 +28,10 @@ MAX_PIXELS = 64_000_000
 MAX_SIDE = 32_000
 PNG_SCALE = 2.0
 _SVG = "http://www.w3.org/2000/svg"
-_MARGIN, _HEADER, _LOW_HEADER, _LEAST_WIDTH = 24, 62, 44, 680
+_MARGIN = 24
+_HEADER = 62
+_LOW_HEADER = 44
+_LEAST_WIDTH = 680
 _MOST_ZOOM = 1.6
 _USUAL = ExportStyle()
 
@@ -60,17 +63,21 @@ def scene_picture(
     )
     legend = legend_width(scene, heatmap) if export_style.legend else 0
     header = _HEADER if detail else _LOW_HEADER if title or legend else 0
-    title_label, plain = font(15, strong=True, scalable=True), font(12, scalable=True)
+    title_label = font(15, strong=True, scalable=True)
+    plain = font(12, scalable=True)
     wanted = QFontMetricsF(title_label).horizontalAdvance(title) + legend + 3 * _MARGIN
     least = max(_LEAST_WIDTH * bool(detail), min(wanted, 2 * _LEAST_WIDTH)) if header else 0
     extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
     columns = [max(extent.width() + 2 * _MARGIN, least / len(sides)) for extent in extents]
     top = header + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
-    size, zoom = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN)), 1.0
+    size = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN))
+    zoom = 1.0
     if frame:
-        widths, room = [extent.width() + 2 * _MARGIN for extent in extents], frame.height() - top - _MARGIN
+        widths = [extent.width() + 2 * _MARGIN for extent in extents]
+        room = frame.height() - top - _MARGIN
         zoom = min(_MOST_ZOOM, frame.width() / sum(widths), room / drawing.bounds.height())
-        size, columns = frame, [width * frame.width() / sum(widths) for width in widths]
+        size = frame
+        columns = [width * frame.width() / sum(widths) for width in widths]
         top += round((room - zoom * drawing.bounds.height()) / 2)
 
     def paint(painter: QPainter) -> None:
@@ -110,7 +117,8 @@ def _paint_on(device: QPaintDevice, picture: Picture, scale: float = 1) -> None:
 
 
 def png_scale(picture: Picture) -> float:
-    width, height = picture.size.width(), picture.size.height()
+    width = picture.size.width()
+    height = picture.size.height()
     return min(picture.scale or PNG_SCALE, math.sqrt(MAX_PIXELS / (width * height)), MAX_SIDE / max(width, height))
 
 
@@ -129,7 +137,8 @@ def _write_png(picture: Picture, target: QIODevice, maker: str) -> None:
 
 
 def _write_svg(picture: Picture, target: QIODevice, maker: str) -> None:
-    generator, draft = QSvgGenerator(), QBuffer()
+    generator = QSvgGenerator()
+    draft = QBuffer()
     generator.setOutputDevice(draft)
     generator.setDescription(maker)
     generator.setResolution(96)
@@ -145,7 +154,8 @@ def _independent_of_fonts(svg: bytes) -> bytes:
     ElementTree.register_namespace("xlink", "http://www.w3.org/1999/xlink")
     root = ElementTree.fromstring(svg)
     for text in root.iter(f"{{{_SVG}}}text"):
-        mono, strong = MONO in text.get("font-family", ""), int(text.get("font-weight", 400)) > 500
+        mono = MONO in text.get("font-family", "")
+        strong = int(text.get("font-weight", 400)) > 500
         label = font(round(float(text.get("font-size", 13))), strong, mono, scalable=True)
         text.set("font-family", f"'{MONO}', monospace" if mono else f"{SANS}, Helvetica, Arial, sans-serif")
         text.set("textLength", f"{QFontMetricsF(label).horizontalAdvance(text.text or ''):.1f}")

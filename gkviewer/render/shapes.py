@@ -58,10 +58,8 @@ def draw_text(painter: QPainter, text: str, at: QPointF, width: float, label: QF
 
 def _frame_colours(frame: Frame, look: BoxStyle) -> tuple[QColor, QColor]:
     """Its ink and its fill. Both are opaque, which paints several times faster than a translucent fill."""
-    canvas, colour = (
-        look.theme["canvas"],
-        look.theme[CHANGE_COLOURS.get(frame.side, "kernel" if frame.is_kernel else "muted")],
-    )
+    canvas = look.theme["canvas"]
+    colour = look.theme[CHANGE_COLOURS.get(frame.side, "kernel" if frame.is_kernel else "muted")]
     colour = mix(canvas, colour, look.progress) if frame.side is Side.AFTER else colour
     if frame.fold.holder is FrameKind.GROUP:  # nested ones alternate
         return look.theme.families[Category.GROUP], mix(canvas, colour, 0.035 if frame.edition[0] % 2 else 0.08)
@@ -79,10 +77,8 @@ def paint_frame(painter: QPainter, frame: Frame, rect: QRectF, look: BoxStyle) -
 def paint_frame_title(painter: QPainter, frame: Frame, rect: QRectF, look: BoxStyle) -> None:
     """Over the edges, which would otherwise strike it through."""
     ink, fill = _frame_colours(frame, look)
-    title, label = (
-        f"{SIGNS.get(frame.side, '')} {frame.title}".strip(),
-        font(sizes.DETAIL_SIZE, mono=True, scalable=True),
-    )
+    title = f"{SIGNS.get(frame.side, '')} {frame.title}".strip()
+    label = font(sizes.DETAIL_SIZE, mono=True, scalable=True)
     indent = 9 + sizes.FOLD_MARK_WIDTH * frame.can_close
     room = rect.width() - indent - 3
     painter.setOpacity(1)
@@ -112,10 +108,14 @@ def heat_colour(level: float, theme: Theme) -> QColor:
 
 def paint_box(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle, with_text: bool) -> None:
     theme = look.theme
-    fill, ink, family = theme["node"], theme["text"], theme.families[box.family]
-    outline, is_fold = pen_of(mix(theme["border"], theme["edge"], 0.45), 1), isinstance(box.key, Fold)
+    fill = theme["node"]
+    ink = theme["text"]
+    family = theme.families[box.family]
+    outline = pen_of(mix(theme["border"], theme["edge"], 0.45), 1)
+    is_fold = isinstance(box.key, Fold)
     if is_fold:
-        fill, outline = mix(fill, family, 0.1), pen_of(mix(theme["canvas"], family, 0.6), 1.1)
+        fill = mix(fill, family, 0.1)
+        outline = pen_of(mix(theme["canvas"], family, 0.6), 1.1)
     if box.side is not Side.BOTH:
         colour = theme[CHANGE_COLOURS[box.side]]
         fill = mix(fill, theme[f"{CHANGE_COLOURS[box.side]}_tint"], look.progress)
@@ -126,14 +126,18 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle, with_te
     elif box.role is Role.MATCHED:
         outline = pen_of(theme["accent"], 1.5)
     elif box.role is Role.CONTEXT:
-        fill, ink, family = theme["canvas"], theme["muted"], mix(theme["canvas"], family, 0.45)
+        fill = theme["canvas"]
+        ink = theme["muted"]
+        family = mix(theme["canvas"], family, 0.45)
     if box.role is Role.CULPRIT:
         outline = pen_of(theme["warning"], 2.2)
     if heat := heat_of(box, look):
-        fill, ink = heat_colour(heat.level, theme), theme["text"]
+        fill = heat_colour(heat.level, theme)
+        ink = theme["text"]
     hits = look.hits.get(box.key, 0)
     if hits:
-        fill, ink = mix(theme["node"], theme["found"], 0.3), theme["text"]
+        fill = mix(theme["node"], theme["found"], 0.3)
+        ink = theme["text"]
         outline = pen_of(theme["found"], 1.8) if box.side is Side.BOTH else outline
     radius = rect.height() / 2 if box.family is Category.STUB else 6
     if box.key in (look.selected, look.partner, look.hovered):
@@ -143,7 +147,8 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle, with_te
         painter.setBrush(halo)
         painter.drawRoundedRect(rect.adjusted(-4, -4, 4, 4), radius + 4, radius + 4)
     if box.family is Category.STUB:
-        fill, outline = theme["hover"], QPen(Qt.PenStyle.NoPen)
+        fill = theme["hover"]
+        outline = QPen(Qt.PenStyle.NoPen)
     painter.setPen(outline)
     painter.setBrush(fill if with_text or look.heatmap else theme["found"] if hits else mix(fill, family, 0.45))
     for offset in (6, 3) if is_fold and box.tag.startswith("×") else ():  # a pile of like layers
@@ -157,7 +162,8 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle, with_te
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(family)
         painter.drawRoundedRect(QRectF(rect.left() + 4.5, rect.top() + 6, 3, rect.height() - 12), 1.5, 1.5)
-    label, room = box.before if look.side is Side.BEFORE else box.after, rect.adjusted(10 * is_fold, 0, 0, 0)
+    label = box.before if look.side is Side.BEFORE else box.after
+    room = rect.adjusted(10 * is_fold, 0, 0, 0)
     _paint_label(painter, label, room, ink, ink if heat or hits else theme["muted"])
     _paint_marks(painter, box, rect, look)
     if hits and is_fold:
@@ -165,7 +171,8 @@ def paint_box(painter: QPainter, box: Box, rect: QRectF, look: BoxStyle, with_te
 
 
 def _paint_label(painter: QPainter, label: NodeLabel, rect: QRectF, ink: QColor, muted: QColor) -> None:
-    detail, room = font(sizes.DETAIL_SIZE, mono=True, scalable=True), rect.width() - sizes.PADDING_X - 5
+    detail = font(sizes.DETAIL_SIZE, mono=True, scalable=True)
+    room = rect.width() - sizes.PADDING_X - 5
     at = QPointF(rect.left() + sizes.PADDING_X + 1, rect.center().y() - label.size[1] / 2 + sizes.PADDING_Y + 12.5)
     taken = 0.0
     if label.title:

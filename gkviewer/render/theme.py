@@ -10,7 +10,8 @@ from PySide6.QtSvg import QSvgRenderer
 
 from gkviewer.workspace.examples import resource
 
-SANS, MONO = "Inter", "JetBrains Mono"
+SANS = "Inter"
+MONO = "JetBrains Mono"
 THEMES = ("system", "light", "dark")
 
 
@@ -63,7 +64,8 @@ class Theme:
         return palette
 
     def icon(self, name: str, colour: str = "text") -> QIcon:
-        drawing, icon = resource(f"icons/{name}.svg").read_text(encoding="utf-8"), QIcon()
+        drawing = resource(f"icons/{name}.svg").read_text(encoding="utf-8")
+        icon = QIcon()
         for mode, ink in ((QIcon.Mode.Normal, colour), (QIcon.Mode.Disabled, "faint")):
             for size in (18, 36, 54):
                 pixmap = QPixmap(QSize(size, size))

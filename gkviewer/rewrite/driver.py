@@ -88,8 +88,11 @@ class Driver:
         return is_on(guard, self.trace.options)
 
     def run(self, pass_: Pass, enabled: bool = True) -> PassRecord:
-        self._pass_name, self.declines = pass_.name, []
-        first, failure, near_misses = len(self.trace.steps) + 1, None, []
+        self._pass_name = pass_.name
+        self.declines = []
+        first = len(self.trace.steps) + 1
+        failure = None
+        near_misses = []
         if enabled and not self._broken:
             try:
                 pass_.run(self)
@@ -135,7 +138,8 @@ class Driver:
         overruled: Iterable[tuple[str, str]] = (),
     ) -> Iterator[Editor]:
         """Records what the block does with the editor as one step. If the block raises, nothing has changed."""
-        editor, ids = Editor(self.graph), tuple(matched)
+        editor = Editor(self.graph)
+        ids = tuple(matched)
         try:
             yield editor
             edit, touched = self._finish(editor)
@@ -199,7 +203,8 @@ class Driver:
         graph = self.graph
         rules_for = cache(lambda op: [rule for rule in rules if rule.may_start_on(op)])
         for _ in range(MAX_SWEEPS):
-            before, self.declines = len(self.trace.steps), []
+            before = len(self.trace.steps)
+            self.declines = []
             for id in [node.id for node in graph.order()]:
                 if node := graph.nodes.get(id):
                     for rule in rules_for(node.op):
@@ -226,7 +231,8 @@ class Driver:
         return bool(result and not result.guard)
 
     def _apply(self, match: Match) -> None:
-        rule, bindings = match.rule, ids_of(match.bindings)
+        rule = match.rule
+        bindings = ids_of(match.bindings)
         said = overruled(match, self.trace.options.unguard)
         damages = [guard.undo_repair(match) for guard in rule.guards if guard.undo_repair and not self.is_on(guard)]
         self._sketch(match)
@@ -237,7 +243,8 @@ class Driver:
                 damage(editor, values)
 
     def _decline_match(self, match: Match, guard: Guard, refusal: Refusal) -> None:
-        card, refusal = match.rule.card, refusal._replace(culprit=refusal.culprit or match.root)
+        card = match.rule.card
+        refusal = refusal._replace(culprit=refusal.culprit or match.root)
         self.decline(card, guard, refusal, match.inside, ids_of(match.bindings), subject_of(self.graph, match.root))
         if card.name not in self._replacements:
             self._replacements[card.name] = ()
@@ -251,7 +258,8 @@ class Driver:
                 self._replacements[card.name] = sketch
 
     def _near_misses(self, rules: Sequence[Rule]) -> list[Decline]:
-        graph, found = self.graph, []
+        graph = self.graph
+        found = []
         declined = {id for decline in self.declines for id in decline.matched}
         present = {node.op for node in graph.nodes.values()} if rules else set()
         for rule in (rule for rule in rules if can_be_notable(rule, present)):

@@ -88,7 +88,8 @@ class Editor:
             self._old.setdefault(id, self.graph[id])
 
     def _retype(self, id: int) -> None:
-        nodes, pending = self.graph.nodes, [id]
+        nodes = self.graph.nodes
+        pending = [id]
         while pending:
             node = nodes[pending.pop()]
             try:

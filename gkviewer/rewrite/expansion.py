@@ -17,7 +17,8 @@ def is_sealed(kernel: str | None) -> bool:
 
 
 def expand(editor: Editor, node: Node) -> None:
-    graph, operator = editor.graph, operator_of(node)
+    graph = editor.graph
+    operator = operator_of(node)
     assert operator.expand is not None
     result = operator.expand(*(Ref(graph[source]) for source in node.inputs), **node.attrs)
     if not operator.writes:

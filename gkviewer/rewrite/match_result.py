@@ -90,7 +90,8 @@ def rule_error_context(rule: Rule, anchor: Node) -> Iterator[None]:
     except BrokenGraph:
         raise
     except Exception as error:
-        card, frame = rule.card, traceback.extract_tb(error.__traceback__)[-1]
+        card = rule.card
+        frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = str(error) if isinstance(error, GkError) else f"{type(error).__name__}: {error}"
         if card.source and not isinstance(error, LocatedError):
             cause = f"{card.source}: {cause}"
@@ -104,8 +105,10 @@ def ids_of(bindings: Mapping[str, Node]) -> dict[str, int]:
 
 
 def decline_of_near_miss(graph: Graph, near: NearMiss, pass_name: str, step: int) -> Decline:
-    matched, reader = tuple(dict.fromkeys(node.id for node in near.found.inside)), near.reader
-    subject, bindings = subject_of(graph, near.anchor), ids_of(bindings_of(near.found))
+    matched = tuple(dict.fromkeys(node.id for node in near.found.inside))
+    reader = near.reader
+    subject = subject_of(graph, near.anchor)
+    bindings = ids_of(bindings_of(near.found))
     return Decline(
         *(pass_name, near.rule.card, None, near.message(graph), subject, matched, bindings),
         *(near.mismatch.node.id, step, reader.id if reader else None, near.rule.replacement),

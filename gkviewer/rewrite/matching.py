@@ -55,7 +55,8 @@ class Matcher:
         if not patterns:
             yield found
             return
-        pattern, rest = patterns[0], patterns[1:]
+        pattern = patterns[0]
+        rest = patterns[1:]
         if pattern in found.bound:
             yield from self._match_others(rest, found, roots)
             return
@@ -71,7 +72,8 @@ class Matcher:
 
     def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
         """The nodes where a further pattern may match, given one node that it uses."""
-        graph, storage = self.graph, variable_of(self.graph, shared.id)
+        graph = self.graph
+        storage = variable_of(self.graph, shared.id)
         if storage and is_input:
             near = accesses(graph, storage)
         else:
@@ -177,7 +179,8 @@ def users_within(graph: Graph, node: Node, reach: int) -> list[Node]:
     found: dict[int, Node] = {}
     ring = [node]
     for _ in range(reach):
-        pending, ring = ring, []
+        pending = ring
+        ring = []
         while pending:
             for user in value_users(graph, pending.pop().id):
                 if user.id not in found:
@@ -190,7 +193,8 @@ def changes_nothing(graph: Graph, node: Node) -> bool:
     """Whether the node converts, reshapes or cuts its input to just what it already is."""
     if node.op not in NO_OPS or node.op == "Depend" or len(node.inputs) != 1:
         return False
-    before, after = graph[node.inputs[0]].type, node.type
+    before = graph[node.inputs[0]].type
+    after = node.type
     if not (isinstance(before, TensorType) and isinstance(after, TensorType)) or before != after:
         return False
     if node.op == "Transpose":
@@ -210,5 +214,6 @@ def _no_ops(graph: Graph, node: Node) -> list[Node]:
 
 
 def _same_value(graph: Graph, a: Node, b: Node) -> bool:
-    a, b = _no_ops(graph, a)[-1], _no_ops(graph, b)[-1]
+    a = _no_ops(graph, a)[-1]
+    b = _no_ops(graph, b)[-1]
     return a.id == b.id or (a.op == b.op and a.op in ("Load", "Const") and (a.inputs, a.attrs) == (b.inputs, b.attrs))

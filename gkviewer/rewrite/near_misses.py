@@ -188,7 +188,8 @@ def _is_linked(patterns: Sequence[Expr]) -> bool:
 
 def _readings(graph: Graph, rule: Rule, patterns: Sequence[Expr], anchor: Node) -> list[NearMiss] | None:
     """None if they match."""
-    matcher, readings = _Tolerant(graph, rule), []
+    matcher = _Tolerant(graph, rule)
+    readings = []
     for found in matcher.find(patterns, anchor):
         if found.mismatch is None:
             return None
@@ -217,7 +218,8 @@ def _reading(rule: Rule, anchor: Node, found: PartialMatch, is_whole: bool) -> N
 
 def one_for_each_site(candidates: Iterable[NearMiss], taken: Iterable[int] = ()) -> list[NearMiss]:
     """Closest first. Of those that share an operator, or use one that is `taken`, the others are dropped."""
-    used, kept = set(taken), []
+    used = set(taken)
+    kept = []
     for near in sorted(candidates, key=lambda near: (near.closeness, near.share), reverse=True):
         ids = {near.anchor.id, *(node.id for node in near.operators)}
         if used.isdisjoint(ids):

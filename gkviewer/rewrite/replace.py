@@ -29,11 +29,13 @@ _SOURCES = frozenset(name for name, operator in OPERATORS.items() if operator.ki
 
 def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]:
     """Replaces each root of the site with its result, and returns those."""
-    graph, like = editor.graph, site.roots[0]
+    graph = editor.graph
+    like = site.roots[0]
     parts = subexpressions(results)
     reused = {expr.node.id for expr in parts if isinstance(expr, Ref)}
     kept = {node.id for node in _inputs_within(site, reused & site.dead - set(site.replaced))}
-    dead, between = site.dead - kept, set(site.between)
+    dead = site.dead - kept
+    between = set(site.between)
     waits = _waits(site, dead, with_loads=AFTER_THE_MATCH in parts)
     if AFTER_THE_MATCH not in parts:
         waits += [id for id in lost_waits(graph, dead, reused) if id not in waits]
@@ -72,7 +74,8 @@ def lost_waits(graph: Graph, dead: Set[int], reused: Set[int]) -> list[int]:
 
     An edge that carries data also orders, and may be all that keeps a read and a write of a parameter apart.
     """
-    dying, survivors = set(dead), set[int]()
+    dying = set(dead)
+    survivors = set[int]()
     pending = [source for id in sorted(dead) for source in graph[id].inputs]
     while pending:
         node = graph[pending.pop()]
@@ -87,7 +90,8 @@ def lost_waits(graph: Graph, dead: Set[int], reused: Set[int]) -> list[int]:
 
 
 def _inputs_within(site: Site, ids: Iterable[int]) -> list[Node]:
-    found, pending = {}, list(ids)
+    found = {}
+    pending = list(ids)
     while pending:
         if (id := pending.pop()) in site.inside and id not in found:
             found[id] = site.inside[id]
@@ -124,7 +128,8 @@ def _token_after(editor: Editor, waits: list[int], like: Node) -> int:
 
 def _not_implied(graph: Graph, first: int, others: Iterable[int]) -> list[int]:
     """Those of `others`, which are distinct, that `first` does not plainly come after already."""
-    implied, node = {first}, graph[first]
+    implied = {first}
+    node = graph[first]
     for _ in range(_CHAIN_LOOKBACK):
         if node.op not in ("UpdateState", "TupleGetItem", "Depend"):
             break
@@ -171,7 +176,8 @@ def _escapes_are_harmless(site: Site) -> bool:
 
 def _order_escapes(editor: Editor, site: Site) -> None:
     """The nodes in between will come before the replacement, so their other users must wait for it themselves."""
-    graph, root = editor.graph, site.roots[0]
+    graph = editor.graph
+    root = site.roots[0]
     for id in sorted(site.between):
         wrapped = None
         for user in (graph[user] for user in sorted(graph.users(id) - site.between - site.dead)):
@@ -219,7 +225,8 @@ class _Rewiring:
 
     def _ordered(self, user: Node, sources: Iterable[int]) -> list[int]:
         stand_ins = self.before if user.id in self.between else self.after
-        resolved, pending = [], list(sources)[::-1]
+        resolved = []
+        pending = list(sources)[::-1]
         while pending:
             source = pending.pop()
             if source in stand_ins:

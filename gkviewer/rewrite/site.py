@@ -46,7 +46,8 @@ class Site:
     @cached_property
     def between(self) -> set[int]:
         """Other nodes that come after one retiring node and before another. Mostly they only order."""
-        graph, dead = self.graph, self.dead
+        graph = self.graph
+        dead = self.dead
         if len(self.roots) == 1 and all(graph.users(id) <= dead for id in dead - {self.roots[0].id}):
             return set()
         # What is as deep as the last root cannot come before it, and behind a barrier that is every other write.

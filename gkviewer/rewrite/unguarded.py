@@ -61,7 +61,8 @@ def bypass_states(match: Match) -> Damage:
 
 def drop_token(match: Match) -> Damage:
     """The replacement takes no token, and no token comes after it."""
-    graph, first_new = match.graph, match.graph.new_id()
+    graph = match.graph
+    first_new = match.graph.new_id()
 
     def damage(editor: Editor, values: Sequence[int]) -> None:
         for node in [graph[id] for id in range(first_new, graph.new_id()) if id in graph]:

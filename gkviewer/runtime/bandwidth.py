@@ -9,7 +9,8 @@ from gkviewer.formats.gk.reader import parse
 from gkviewer.runtime.backend import Device, silently
 from gkviewer.runtime.lowering import lower
 
-_SECONDS, _LEAST_SAMPLES = 0.2, 3
+_SECONDS = 0.2
+_LEAST_SAMPLES = 3
 
 
 @cache
@@ -19,7 +20,8 @@ def copy_bandwidth(device: Device) -> float:
     graph = parse(f"x: f32[{size}] = Input()\nOutput(Identity(x))")
     (source,) = graph.of_op("Input")
     copy = device.build(graph, lower(graph), {source.id: np.arange(size, dtype=np.uint32).view(np.float32)}, silently)
-    samples, deadline = list[float](), time.monotonic() + _SECONDS
+    samples = list[float]()
+    deadline = time.monotonic() + _SECONDS
     while len(samples) < _LEAST_SAMPLES or time.monotonic() < deadline:
         samples.append(copy.time(1))
     return 2 * device.beyond_cache_bytes * 1e6 / min(samples)

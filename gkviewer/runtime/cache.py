@@ -19,7 +19,8 @@ def cache_folder() -> Path:
 
 def cache_entry(suffix: str, *contents: object) -> Path:
     """The place for what is made from `contents`."""
-    key, folder = hashlib.sha256(" ".join(map(str, contents)).encode()).hexdigest()[:32], cache_folder()
+    key = hashlib.sha256(" ".join(map(str, contents)).encode()).hexdigest()[:32]
+    folder = cache_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:

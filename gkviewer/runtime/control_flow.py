@@ -85,7 +85,8 @@ class ControlFlowExecutor:
         return [each for executable, _ in self.runs for each in executable.time_launches()]
 
     def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
-        graph, given = self._graph, stored or self._stored
+        graph = self._graph
+        given = stored or self._stored
         for piece in self._pieces.values():
             piece.runs = 0
         self._draws = {}
@@ -93,7 +94,9 @@ class ControlFlowExecutor:
             id: TensorRef(array, as_tensor(graph[id].type), writable=True) for id, array in given.items()
         }
         arguments = [self._parameters.get(node.id) for node in self._plan(MAIN)[0]]
-        frames, result, calls = [self._call(Closure(MAIN), arguments)], None, 0
+        frames = [self._call(Closure(MAIN), arguments)]
+        result = None
+        calls = 0
         # Frames are generators on a list, since MindSpore's loops are recursion far deeper than Python's stack.
         while frames:
             try:
@@ -165,7 +168,9 @@ class ControlFlowExecutor:
             raise GkError(f"the body of {node.shown_name} is not a function")
         formals = self._plan(body.function)[0][len(body.arguments) :]
         counter = TensorType(DType.I64, (1,) * as_tensor(formals[0].type).rank if formals else ())
-        turn, held, turns = 0, 0, _scalar(node, most)
+        turn = 0
+        held = 0
+        turns = _scalar(node, most)
         while turn < turns and _scalar(node, condition):
             for formal, value in zip(formals[2:], carried, strict=False):
                 if isinstance(value, TensorRef) and not compatible(value.type, formal.type):
@@ -182,7 +187,8 @@ class ControlFlowExecutor:
                 scan.append(value)
                 held += value.type.nbytes
                 require_memory(held, f"the values that {node.shown_name} collects")
-            carried, turn = [*results[: len(carried)]], turn + 1
+            carried = [*results[: len(carried)]]
+            turn = turn + 1
         return [*carried, *map(_stacked, scans, types)]
 
     def _run_segment(self, segment: Segment, values: dict[int, Value]) -> None:
@@ -213,7 +219,8 @@ class ControlFlowExecutor:
             if self._first_free_id + number in state:
                 if not cell.writable:
                     raise GkError("it writes to a value that is not a parameter")
-                cell.array, cell.written = state[self._first_free_id + number], True
+                cell.array = state[self._first_free_id + number]
+                cell.written = True
         remaining = iter(outputs)
         for id, type_ in zip(segment.exports, piece.types, strict=True):
             values[id] = self._with_references(id, _structured(type_, remaining), imports)
@@ -233,7 +240,8 @@ class ControlFlowExecutor:
 
     def _graph_of(self, segment: Segment, imports: Mapping[int, Value], cells: Mapping[TensorRef, int]) -> Graph:
         require_supported(segment.nodes)
-        whole, first = self._graph, self._first_free_id
+        whole = self._graph
+        first = self._first_free_id
         graph = Graph(Node(first + n, "Input", (), cell.type, {"position": n}) for cell, n in cells.items())
         graph.put(first + len(cells), token := Node(first + len(cells), "Token", (), TOKEN))
 

@@ -22,7 +22,9 @@ from gkviewer.support.errors import GkError
 
 def live_nodes(graph: Graph) -> list[Node]:
     """What the output needs, in the functions that it calls too."""
-    live, functions, pending = [], {MAIN}, [graph.output]
+    live = []
+    functions = {MAIN}
+    pending = [graph.output]
     while pending:
         nodes = graph.order([pending.pop().id])
         live += nodes
@@ -96,10 +98,12 @@ def specialize_shapes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
 
 def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
     """The copy, and for each new node the one that it came from."""
-    graph, origins = graph.copy(), dict[int, int]()
+    graph = graph.copy()
+    origins = dict[int, int]()
 
     def rewrite(id: int) -> list[int]:
-        editor, node = Editor(graph), graph[id]
+        editor = Editor(graph)
+        node = graph[id]
         (_fit_to_library if node.op == "MatMul" else expand)(editor, node)
         made = [new for new, (old, _) in editor.finish()[0].items() if old is None]
         origins.update(dict.fromkeys(made, origins.get(id, id)))
@@ -116,10 +120,8 @@ def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
 def _fit_to_library(editor: Editor, product: Node) -> None:
     """cuBLAS takes matrices of floats that are not empty, and a batch of each that is whole or one matrix."""
     a, b = (Ref(editor.graph[source]) for source in product.inputs)
-    dims, shares_kernel = (
-        as_tensor(product.type).dims,
-        product.kernel and len(editor.graph.members_of(product.kernel)) > 1,
-    )
+    dims = as_tensor(product.type).dims
+    shares_kernel = product.kernel and len(editor.graph.members_of(product.kernel)) > 1
     kernel = product.kernel if shares_kernel else None  # a path must not leave that kernel and come back
     result: Expr
     if 1 in (a.rank, b.rank):

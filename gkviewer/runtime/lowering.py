@@ -37,7 +37,8 @@ def lower(graph: Graph) -> Program:
 
 def _turns(flow: Dataflow) -> list[list[Candidate]]:
     """What runs, in order. The pieces of one turn are independent, and may share a launch."""
-    graph, kernels = flow.graph, {members[0]: members for members in by_label(flow)}
+    graph = flow.graph
+    kernels = {members[0]: members for members in by_label(flow)}
     launches: dict[object, list[int]] = defaultdict(list)
     for leader, members in kernels.items():
         launches[launch_of(graph[leader])] += members
@@ -175,7 +176,8 @@ class _Lowering:
                 launch = KernelLaunch(shown, nodes, [places[n] for n in schedule.buffers], schedule)
                 (whole if len(stages) == 1 else self.program.launches).append(launch)
         for numbers in in_launches(dict(enumerate(launch.schedule for launch in whole))):
-            shared, label = [whole[number] for number in numbers], str(self._graph[candidates[0].members[0]].launch)
+            shared = [whole[number] for number in numbers]
+            label = str(self._graph[candidates[0].members[0]].launch)
             self.program.launches.append(ParallelLaunch.of(label, shared) if len(shared) > 1 else shared[0])
 
     def _place_of(self, buffer: Buffer) -> int:
@@ -201,5 +203,6 @@ def _reuse_the_cache(program: Program) -> None:
     for launch in (launch for launch in program.launches if launch.bytes_moved > CACHE_BYTES // 4):
         large = {buffer for buffer in launch.buffers if program.sizes[buffer] > CACHE_BYTES // 2}
         if isinstance(launch, KernelLaunch) and launch.schedule.kind == "flat" and large & warm:
-            launch.schedule, large = replace(launch.schedule, backwards=True), set()
+            launch.schedule = replace(launch.schedule, backwards=True)
+            large = set()
         warm = large

@@ -12,7 +12,9 @@ def share_buffers(program: Program) -> None:
     given = {*program.stored.values(), *program.constants}
     lasting = given | {buffer for buffer, _ in program.outputs}
     last_use = {buffer: turn for turn, launch in enumerate(program.launches) for buffer in launch.buffers}
-    sizes, free, homes = program.sizes, list[tuple[int, int]](), {buffer: buffer for buffer in given}
+    sizes = program.sizes
+    free = list[tuple[int, int]]()
+    homes = {buffer: buffer for buffer in given}
 
     def home_for(buffer: int) -> int:
         """The smallest free one that is large enough, or else the largest, grown."""

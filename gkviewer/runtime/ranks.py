@@ -27,7 +27,8 @@ def on_ranks(graph: Graph, ranks: int) -> Graph:
         )
     for node in (node for node in graph if node.op == "AllReduce" and node.attrs["ranks"] not in (None, ranks)):
         raise GkError(f"{node.shown_name} spans {node.attrs['ranks']} of {ranks} ranks, and groups cannot be simulated")
-    output, inputs = graph.output, len(graph.of_op("Input"))
+    output = graph.output
+    inputs = len(graph.of_op("Input"))
     assert isinstance(output.type, TupleType)
 
     def id_on(id: int, rank: int) -> int:

@@ -46,7 +46,8 @@ class CompiledGraph:
 
 
 def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> CompiledGraph:
-    start, programs = time.perf_counter(), dict[Executable, Program]()
+    start = time.perf_counter()
+    programs = dict[Executable, Program]()
 
     def make(part: Graph, stored: Mapping[int, Array]) -> Executable:
         if part is not graph:

@@ -12,14 +12,19 @@ from gkviewer.runtime.backend import Executable, Progress
 SAMPLE_US = 3000
 """Short runs are repeated until one sample takes about this long."""
 MAX_REPEATS = 200
-MIN_ROUNDS, MAX_ROUNDS = 5, 30
+MIN_ROUNDS = 5
+MAX_ROUNDS = 30
 QUICK_ROUNDS = 3
 BUDGET_SECONDS = 2.0
-SMALLEST_DIFFERENCE, SMALLEST_DIFFERENCE_US = 0.03, 0.2
+SMALLEST_DIFFERENCE = 0.03
+SMALLEST_DIFFERENCE_US = 0.2
 """Where its buffers happen to lie can move a run by this much."""
-CLEAR_GAIN, BY_CHANCE = 1.2, 0.001
+CLEAR_GAIN = 1.2
+BY_CHANCE = 0.001
 """Overlapping times still differ if their medians are so far apart, and their rounds agree beyond such a chance."""
-LAUNCH_SAMPLE_US, MAX_LAUNCH_REPEATS, LAUNCH_ROUNDS = 100, 32, 5
+LAUNCH_SAMPLE_US = 100
+MAX_LAUNCH_REPEATS = 32
+LAUNCH_ROUNDS = 5
 
 
 @dataclass(frozen=True)

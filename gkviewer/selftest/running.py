@@ -24,7 +24,8 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.version import now
 from gkviewer.trace.trace import Options
 
-MIN_ELEMENTS, MAX_ELEMENTS = 2**16, 2**23
+MIN_ELEMENTS = 2**16
+MAX_ELEMENTS = 2**23
 _ULPS_IN_16_BITS = 4
 _ULPS = 256
 """Above what summing thousands of terms in another order costs, and far below the error of TF32."""

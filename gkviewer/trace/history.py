@@ -51,7 +51,8 @@ class History:
 
     def add(self, step: Step) -> None:
         self.steps.append(step)
-        size, kernels = self.sizes[-1], set[str | None]()
+        size = self.sizes[-1]
+        kernels = set[str | None]()
         for id, (old, new) in step.edit.items():
             self.changes.setdefault(id, []).append(step.number)
             size += (old is None) - (new is None)
@@ -97,7 +98,9 @@ class Snapshot(Graph):
 
     def __init__(self, history: History, step: int) -> None:
         loaded = history.loaded
-        self.format, self.path, self.file_ops = loaded.format, loaded.path, loaded.file_ops
+        self.format = loaded.format
+        self.path = loaded.path
+        self.file_ops = loaded.file_ops
         self.history = history
         self.step = step
 

@@ -29,7 +29,8 @@ class Provenance:
 
     def origins(self, id: int) -> list[int]:
         """The nodes of the graph as loaded that it stands for."""
-        seen, pending = {id}, [id]
+        seen = {id}
+        pending = [id]
         while pending and len(seen) < _MOST_TRACED:
             if made := self.made_at(node := pending.pop()):
                 pending += (new := set(self._parents(made)[node]) - seen)
@@ -53,7 +54,8 @@ class Provenance:
 
     def successors(self, id: int) -> list[int]:
         """The nodes of the last step that stand for it: itself, unless it was removed."""
-        found, pending = dict.fromkeys([id]), [id]
+        found = dict.fromkeys([id])
+        pending = [id]
         while pending and len(found) < _MOST_TRACED:
             node = pending.pop()
             if self._history.node_at(node, self._last) is None:

@@ -48,7 +48,8 @@ def _reopen(report: Report, path: Path) -> "SavedWorkspace":
 
 
 def _run_passes(report: Report, loaded: Graph, options: Options, is_checked: bool) -> None:
-    sized, is_changed = loaded, options.dims or options.ranks or options.replicated
+    sized = loaded
+    is_changed = options.dims or options.ranks or options.replicated
     if not is_changed:
         report(GraphLoaded(loaded, sized))
     if not is_checked:

@@ -106,7 +106,10 @@ class Worker:
         self._discard_process()
 
     def _discard_process(self) -> int | None:
-        process, self._process, self._cached, self._anticipated = self._process, None, None, None
+        process = self._process
+        self._process = None
+        self._cached = None
+        self._anticipated = None
         if process is None:
             return None
         _kill(process)
@@ -121,7 +124,8 @@ class Worker:
                 if self._closed or self._waiting is None:
                     return
                 job = self._running = self._waiting
-                self._waiting, self._killed = None, False
+                self._waiting = None
+                self._killed = False
                 if self._anticipated not in (None, (job.function, job.arguments)):
                     self._discard_process()
                 self.start()
@@ -129,7 +133,8 @@ class Worker:
             with self._changed:
                 self._running, killed = None, self._killed
                 if killed or outcome is None:
-                    outcome, value = "error", _exit_message(self._discard_process())
+                    outcome = "error"
+                    value = _exit_message(self._discard_process())
             if not killed:
                 job.listener(job, outcome, value)
             del job, value  # they may hold a large graph, which an idle thread must not keep alive

@@ -30,7 +30,8 @@ def trace_folder(
 ) -> Trace:
     """Step 0 is the first dump that can be read. A damaged one is a failed pass, whose changes the next shows."""
     fitting = fitting or DimBinder(Options())
-    dumps, damaged = _dumps_in(folder, fitting), list[_Dump]()
+    dumps = _dumps_in(folder, fitting)
+    damaged = list[_Dump]()
     for first in dumps:
         if first.graph is not None:
             break
@@ -40,7 +41,8 @@ def trace_folder(
             raise GkError(f"{folder}: none of its dumps can be read; {damaged[0].failure}")
         raise GkError(f"{folder}: it holds no MindSpore dumps, which are the .ir files that save_graphs writes")
     first.graph.path = folder
-    builder, names = TraceBuilder(first.graph, follows_names=True), set[str]()
+    builder = TraceBuilder(first.graph, follows_names=True)
+    names = set[str]()
     builder.trace.options = fitting.options
 
     def record(dump: _Dump) -> None:
@@ -65,7 +67,8 @@ def _dumps_in(folder: Path, fitting: DimBinder) -> Iterator[_Dump]:
             yield _Dump(path)
             continue
         try:
-            dump, latest = _Dump(path, fitting.applied_to(read(file))), file
+            dump = _Dump(path, fitting.applied_to(read(file)))
+            latest = file
         except NotAGraph:
             continue
         except GkError as error:

@@ -16,7 +16,8 @@ from gkviewer.runtime.run import build
 from kernel_benchmark.libraries import GkRecorder, OnnxRecorder
 from kernel_benchmark.workloads import EPSILON, Values, Workload
 
-FUSED, UNFUSED = "gkviewer", "unfused"
+FUSED = "gkviewer"
+UNFUSED = "unfused"
 
 
 class Contender(NamedTuple):
@@ -85,13 +86,17 @@ def onnxruntime_peers(workload: Workload, arrays: Values, threads: int) -> Entri
     def made(compute: Any) -> Contender:
         import onnxruntime
 
-        options, recorded, start = onnxruntime.SessionOptions(), OnnxRecorder(workload, compute), time.perf_counter()
+        options = onnxruntime.SessionOptions()
+        recorded = OnnxRecorder(workload, compute)
+        start = time.perf_counter()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs, when others are timed
         session = onnxruntime.InferenceSession(recorded.model.SerializeToString(), options, ["CPUExecutionProvider"])
         results = dict(zip(recorded.results, session.run(None, arrays), strict=True))
-        seconds, binding = time.perf_counter() - start, session.io_binding()
+        seconds = time.perf_counter() - start
+        binding = session.io_binding()
         for name, array in arrays.items():
             binding.bind_cpu_input(name, array)
         for name, value in recorded.results.items():

@@ -26,7 +26,8 @@ def torch_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
 
         given = {name: torch.tensor(array, device="cuda" if on_gpu else "cpu") for name, array in arrays.items()}
         wait = torch.cuda.synchronize if on_gpu else lambda: None
-        run, start = prepare(given), time.perf_counter()
+        run = prepare(given)
+        start = time.perf_counter()
         first = run()
         wait()
         seconds = time.perf_counter() - start
@@ -61,7 +62,8 @@ def _compiled(workload: Workload, given: Values) -> Callable[[], Values]:
 def _captured(run: Callable[[], Values]) -> Callable[[], object]:
     import torch
 
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side = torch.cuda.Stream()
+    graph = torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         for _ in range(3):
@@ -77,7 +79,8 @@ def _torchs_own(workload: Workload, given: Values) -> Callable[[], Values]:
     import torch
     from torch.nn import functional
 
-    kind, x = workload.kind, given.get("x")
+    kind = workload.kind
+    x = given.get("x")
     if kind.startswith("GELU"):
         return lambda: {"y": functional.gelu(x + given["bias"], approximate="tanh")}
     if kind == "LayerNorm":
@@ -129,14 +132,17 @@ def jax_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
         given = {
             name: jax.device_put(array, jax.devices("gpu" if on_gpu else "cpu")[0]) for name, array in arrays.items()
         }
-        state, latest = [given.pop(name) for name in workload.state], {}
+        state = [given.pop(name) for name in workload.state]
+        latest = {}
 
         def step(state: list[Any], inputs: list[Any]) -> tuple[list[Any], Values]:
             values = dict(zip([*given, *workload.state], [*inputs, *state], strict=True))
             results = workload.compute(Arrays(jax.numpy), values)
             return [results.pop(name) for name in workload.state], results
 
-        function, inputs, start = jax.jit(step, donate_argnums=0), list(given.values()), time.perf_counter()
+        function = jax.jit(step, donate_argnums=0)
+        inputs = list(given.values())
+        start = time.perf_counter()
 
         def run() -> None:
             nonlocal state, latest
@@ -147,7 +153,8 @@ def jax_peers(workload: Workload, arrays: Values, on_gpu: bool) -> Entries:
 
         run()
         wait()
-        seconds, results = time.perf_counter() - start, latest | dict(zip(workload.state, state, strict=True))
+        seconds = time.perf_counter() - start
+        results = latest | dict(zip(workload.state, state, strict=True))
         return Contender(clocked(run, wait), {name: np.array(value) for name, value in results.items()}, seconds)
 
     yield "jax.jit", made

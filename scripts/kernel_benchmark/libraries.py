@@ -15,7 +15,10 @@ class Arrays:
 
     def __init__(self, module: Any) -> None:
         self._module = module
-        self.sqrt, self.exp, self.tanh, self.reshape = module.sqrt, module.exp, module.tanh, module.reshape
+        self.sqrt = module.sqrt
+        self.exp = module.exp
+        self.tanh = module.tanh
+        self.reshape = module.reshape
 
     def sum(self, x: Any, axis: int) -> Any:
         return x.sum(axis=axis, keepdims=True)
@@ -49,9 +52,12 @@ class Symbol:
         self.name = name
         self.dtype = dtype
 
-    __add__, __radd__ = _binary("Add"), _binary("Add", swapped=True)
-    __sub__, __rsub__ = _binary("Sub"), _binary("Sub", swapped=True)
-    __mul__, __rmul__ = _binary("Mul"), _binary("Mul", swapped=True)
+    __add__ = _binary("Add")
+    __radd__ = _binary("Add", swapped=True)
+    __sub__ = _binary("Sub")
+    __rsub__ = _binary("Sub", swapped=True)
+    __mul__ = _binary("Mul")
+    __rmul__ = _binary("Mul", swapped=True)
     __truediv__ = _binary("Div")
 
 

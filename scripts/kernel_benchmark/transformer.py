@@ -31,15 +31,19 @@ class _Step:
         self._gradients: Values = {}
 
     def results(self) -> Values:
-        xp, x, backwards = self._xp, self._given["x"], []
+        xp = self._xp
+        x = self._given["x"]
+        backwards = []
         for layer in range(self._facts["layers"]):
             for block, norm in ((self._attention, "norm1"), (self._feed_forward, "norm2")):
                 normed, back_norm = self._norm(x, f"{layer}_{norm}")
                 change, back_block = block(normed, layer)
                 x = x + change
                 backwards.append((back_block, back_norm))
-        error, tokens = x - self._given["target"], self._facts["batch"] * self._facts["length"]
-        results, slope = {"loss": xp.mean(xp.mean(error * error, -1), 0)}, error * (2 / tokens / self._facts["width"])
+        error = x - self._given["target"]
+        tokens = self._facts["batch"] * self._facts["length"]
+        results = {"loss": xp.mean(xp.mean(error * error, -1), 0)}
+        slope = error * (2 / tokens / self._facts["width"])
         for back_block, back_norm in backwards[::-1]:
             slope = slope + back_norm(back_block(slope))
         for name, gradient in self._gradients.items():
@@ -50,7 +54,8 @@ class _Step:
         return self._xp.reshape(self._xp.sum(x, 0), [-1])
 
     def _linear(self, x: Any, name: str) -> tuple[Any, Backward]:
-        xp, weight = self._xp, self._given[f"p_{name}_weight"]
+        xp = self._xp
+        weight = self._given[f"p_{name}_weight"]
 
         def backward(slope: Any) -> Any:
             self._gradients[f"{name}_weight"] = xp.matmul(x, slope, flip_a=True)
@@ -60,7 +65,9 @@ class _Step:
         return xp.matmul(x, weight) + self._given[f"p_{name}_bias"], backward
 
     def _norm(self, x: Any, name: str) -> tuple[Any, Backward]:
-        xp, weight, (unit, deviation) = self._xp, self._given[f"p_{name}_weight"], normalised(self._xp, x)
+        xp = self._xp
+        weight = self._given[f"p_{name}_weight"]
+        (unit, deviation) = normalised(self._xp, x)
 
         def backward(slope: Any) -> Any:
             self._gradients[f"{name}_weight"] = self._over_tokens(slope * unit)
@@ -82,7 +89,8 @@ class _Step:
         return y, backward
 
     def _attention(self, x: Any, layer: int) -> tuple[Any, Backward]:
-        xp, (batch, length, width, heads, _) = self._xp, self._facts.values()
+        xp = self._xp
+        (batch, length, width, heads, _) = self._facts.values()
         scale = 1 / math.sqrt(width // heads)
 
         def split(value: Any) -> Any:

@@ -9,8 +9,10 @@ import numpy as np
 
 Spec = tuple[tuple[int, ...], str]
 Values = dict[str, Any]
-F16, F32 = "float16", "float32"
-EPSILON, RATE = 1e-5, 1e-3
+F16 = "float16"
+F32 = "float32"
+EPSILON = 1e-5
+RATE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,8 @@ class Workload:
         return self.floor_passes * sum(sizes)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        numbers, arrays = np.random.default_rng(0), {}
+        numbers = np.random.default_rng(0)
+        arrays = {}
         for name, (shape, dtype) in self.inputs.items():
             array = numbers.standard_normal(shape, np.float32)
             if name.startswith("p_") and len(shape) == 2:

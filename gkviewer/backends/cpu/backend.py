@@ -105,7 +105,8 @@ class _Compiled:
     def __init__(self, device: CpuDevice, program: Program, stored: Mapping[int, Array], progress: Progress) -> None:
         self._thread_pool = device.thread_pool
         self._program = program
-        sizes, scratch = [*program.sizes, 0, 0, 0], len(program.sizes)
+        sizes = [*program.sizes, 0, 0, 0]
+        scratch = len(program.sizes)
         self._launches: list[list[Launch]] = []
         """For each of the program's launches, those that stand for it here."""
         for launch in program.launches:

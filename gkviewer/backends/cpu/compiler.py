@@ -33,7 +33,8 @@ class CCompiler:
         failures: list[GkError] = []
         # A compiler may be only a stub, as on a new Mac, or too old to know this processor.
         for command, tuning in product(toolchain.commands(), (toolchain.tuning, ())):
-            self._command, self._flags = command, [*_FLAGS, *tuning]
+            self._command = command
+            self._flags = [*_FLAGS, *tuning]
             try:
                 self._identity = self._run(["-E", "-dM"], "")
                 """Its predefined macros, which tell its version and this processor's instructions."""
@@ -112,7 +113,8 @@ class CCompiler:
     def _run(self, options: list[str], text: str, libraries: Sequence[str] = (), scratch: Path | None = None) -> str:
         """`scratch` is for the compiler's own temporary files, which it leaves behind if it is killed."""
         environment = os.environ | {"TMPDIR": str(scratch)} if scratch else None
-        command, name = [*self._command, *self._flags, *options, "-x", "c", "-", *libraries], self._command[0]
+        command = [*self._command, *self._flags, *options, "-x", "c", "-", *libraries]
+        name = self._command[0]
         try:
             done = subprocess.run(
                 command,

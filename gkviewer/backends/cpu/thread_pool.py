@@ -49,7 +49,8 @@ class ThreadPool:
 
     def helpers_for(self, calls: Sequence[Call]) -> int:
         """How many other threads these calls, which are independent, can keep busy."""
-        weight, tasks = sum(call.weight for call in calls), sum(call.tasks for call in calls)
+        weight = sum(call.weight for call in calls)
+        tasks = sum(call.tasks for call in calls)
         return max(0, min(self.size, tasks, 2 * weight // MIN_SHARED_BYTES) - 1)
 
 
@@ -60,7 +61,8 @@ class CallBatch:
         self._thread_pool = thread_pool
         self._helpers = helpers
         self._titles: list[str] = []
-        shares, total = list[tuple[int, ...]](), sum(call.weight for call in calls)
+        shares = list[tuple[int, ...]]()
+        total = sum(call.weight for call in calls)
         for call in calls:
             count = min(call.tasks, 1 + (helpers + 1) * SHARES_FOR_EACH_THREAD * call.weight // total) if helpers else 1
             ends = [call.tasks * number // count for number in range(count + 1)]

@@ -25,7 +25,8 @@ _STATUS_NAMES = {
 }
 _MAJOR_VERSION = 0
 _DATA_TYPES = {DType.F32: 0, DType.F64: 1, DType.F16: 2, DType.BF16: 14}
-_COMPUTE_32F, _COMPUTE_64F = 68, 70
+_COMPUTE_32F = 68
+_COMPUTE_64F = 70
 _DEFAULT_ALGORITHM = -1
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
 _MATRIX = [c_void_p, c_int, c_int, c_longlong]  # address, type, leading dimension, stride
@@ -82,7 +83,10 @@ class Cublas:
     def gemm(self, launch: GemmLaunch, addresses: Sequence[int]) -> None:
         """cuBLAS is column-major, so it is asked for c.T = b.T @ a.T, which is the same memory."""
         a, b, c = addresses
-        m, n, k, data_type = launch.m, launch.n, launch.k, _DATA_TYPES[launch.dtype]
+        m = launch.m
+        n = launch.n
+        k = launch.k
+        data_type = _DATA_TYPES[launch.dtype]
         if max(m, n, k, launch.batch) >= 2**31:
             raise GkError(f"{launch.title} has a dimension of 2^31 or more, which is the limit for cuBLAS")
         scalar, compute_type = (c_double, _COMPUTE_64F) if launch.dtype is DType.F64 else (c_float, _COMPUTE_32F)

@@ -66,7 +66,8 @@ class GpuExecutable:
             self._upload(self._program.stored[id], self._stored[id])
 
     def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
-        program, self._stored = self._program, stored or self._stored
+        program = self._program
+        self._stored = stored or self._stored
         with self._device.working():
             self._reset(program.stored if stored else program.written)
             self._graph.launch(self._device.stream)

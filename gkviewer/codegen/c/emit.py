@@ -78,7 +78,8 @@ class _CWriter(SourceWriter):
             self._ranges[axis] = (next(ends), next(ends)) if axis == nest.sliced else ("0", str(axis.size))
 
     def _reduce(self) -> None:
-        phases, across = self.schedule.phases, self._nest.rows[-1:] if self._nest.kind == "column" else []
+        phases = self.schedule.phases
+        across = self._nest.rows[-1:] if self._nest.kind == "column" else []
         for phase in range(phases.count):
             per_row = phases.per_row(phase)
             if across:
@@ -94,12 +95,15 @@ class _CWriter(SourceWriter):
         return {axis.name if start == "0" else f"{axis.name} - {start}": self._nest.blocks[axis]}
 
     def _sweep(self, number: int, across: list[Axis]) -> None:
-        phases, columns, held = self.schedule.phases, self._nest.columns, set(self.outer)
+        phases = self.schedule.phases
+        columns = self._nest.columns
+        held = set(self.outer)
         reductions, stores = phases.sweeps[number]
         lanes = 1 if across or not reductions else _lanes_for(columns[-1].size)
         for value in () if across else phases.worth_holding(number, held):
             self._hold(value)
-        extents, terms = self._row_extents() if across else {LANE: lanes}, self.plan.columns // self.schedule.slices
+        extents = self._row_extents() if across else {LANE: lanes}
+        terms = self.plan.columns // self.schedule.slices
         for reduction in reductions:
             op, dtype = self.plan.instructions[reduction][:2]
             is_long = op == "ReduceSum" and dtype.widened is DType.F32 and terms // lanes > MAX_TERMS_IN_F32
@@ -165,7 +169,8 @@ class _CWriter(SourceWriter):
 
     def _gather_ahead(self, axis: Axis, pending: list[int], stores: Sequence[Store]) -> list[int]:
         """Scattered loads get a loop of their own, or they would keep the rest from SIMD. Returns that rest."""
-        instructions, block = self.plan.instructions, self._nest.blocks[axis]
+        instructions = self.plan.instructions
+        block = self._nest.blocks[axis]
         bounds = {number for number in pending if instructions[number].op == "Bound"}
         loads = [
             number for number in pending if instructions[number].op == "Load" and bounds & {*instructions[number].args}
@@ -173,7 +178,8 @@ class _CWriter(SourceWriter):
         nbytes = block * sum(instructions[number].dtype.itemsize for number in loads)
         if not loads or block < 4 * VECTOR or nbytes > HELD_BYTES:
             return pending
-        known, (subscript,) = set(self.plan.needed) - set(pending), self._row_extents()
+        known = set(self.plan.needed) - set(pending)
+        (subscript,) = self._row_extents()
         for number in loads:
             self.line(f"{C.stored_as(instructions[number].dtype)} gathered_{number}[{block}];", self.nodes_of(number))
         with self._each(axis, pragma=""):

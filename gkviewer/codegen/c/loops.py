@@ -13,7 +13,8 @@ TASK_ELEMENTS = 8192
 TILE_EDGE = 32
 VECTOR = 8
 """A loop shorter than this gains nothing from SIMD."""
-COLUMN_BLOCK, REVISITED_COLUMN_BLOCK = 2048, 64
+COLUMN_BLOCK = 2048
+REVISITED_COLUMN_BLOCK = 64
 """Rows reduced side by side: long runs stream best, but what is read again must still be in the cache."""
 
 
@@ -51,7 +52,8 @@ def loop_nest_of(schedule: Schedule) -> LoopNest:
         return LoopNest("tile", rows, [], {axis: min(TILE_EDGE, axis.size) if axis in tiled else 1 for axis in rows})
     if schedule.kind == "flat":
         return LoopNest("flat", rows, [], _blocks_of_about(TASK_ELEMENTS, rows))
-    columns, blocks = axes_of(schedule.plan, COLUMN, "j"), dict.fromkeys(rows, 1)
+    columns = axes_of(schedule.plan, COLUMN, "j")
+    blocks = dict.fromkeys(rows, 1)
     across = rows[-1].size > 1 if schedule.kind == "column" else columns[-1].size < VECTOR <= rows[-1].size
     if across:
         most = REVISITED_COLUMN_BLOCK if schedule.phases.revisits_rows or schedule.kind == "row" else COLUMN_BLOCK

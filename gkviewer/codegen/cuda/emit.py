@@ -42,7 +42,8 @@ def _write(out: CudaWriter, head: str) -> None:
 
 
 def _write_flat(out: CudaWriter) -> None:
-    schedule, plan = out.schedule, out.plan
+    schedule = out.schedule
+    plan = out.plan
     packs, rest = divmod(plan.rows, schedule.lanes)
     lanes = Lanes(schedule.lanes, {ROW: packed("i", packs, schedule.lanes)})
     first = "first" if schedule.turns > 1 else "i"
@@ -63,12 +64,14 @@ def _write_flat(out: CudaWriter) -> None:
 
 def _write_pack(out: CudaWriter, lanes: Lanes, fetched: dict[int, str]) -> None:
     """Where packs straddle rows of an odd length, most still lie within one, and need not divide for each lane."""
-    plan, length = out.plan, axes_of(out.plan, ROW, "")[-1].size
+    plan = out.plan
+    length = axes_of(out.plan, ROW, "")[-1].size
     if length % lanes.size == 0 or not _LEAST_ODD_ROW <= length < plan.rows:
         out.section(plan.needed, plan.stores, lanes, fetched=fetched)
         return
     out.line(f"const {out.index_type} row = i * {lanes.size} / {length}, col = i * {lanes.size} % {length};")
-    row, column = Index.over("row", plan.rows // length), Index.over("col", length - lanes.size + 1)
+    row = Index.over("row", plan.rows // length)
+    column = Index.over("col", length - lanes.size + 1)
     within = Lanes(lanes.size, {ROW: row * length + column + Index.over(LANE, lanes.size)}, lanes.variables)
     for head, variables in ((f"if (col + {lanes.size} <= {length})", within), ("else", lanes)):
         with out.block(head):

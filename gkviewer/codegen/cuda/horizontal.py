@@ -39,7 +39,8 @@ def in_launches(stages: Mapping[Key, Schedule]) -> list[list[Key]]:
             continue
         launch, arguments = filling.get(schedule.threads, ([], 0))
         if not launch or arguments + len(schedule.buffers) > MAX_ARGUMENTS:
-            launch, arguments = [], 0
+            launch = []
+            arguments = 0
             launches.append(launch)
         launch.append(key)
         filling[schedule.threads] = launch, arguments + len(schedule.buffers)

@@ -13,7 +13,8 @@ _MAX_UNROLLED = 64
 
 
 def write_reducing(out: CudaWriter) -> None:
-    schedule, phases = out.schedule, out.schedule.phases
+    schedule = out.schedule
+    phases = out.schedule.phases
     live = _locate_thread(out)
     row_lanes = schedule.lanes if schedule.kind == "column" else 1
     narrow = Lanes(row_lanes, {ROW: packed(ROW, schedule.row_packs, row_lanes)})
@@ -55,7 +56,9 @@ def _locate_thread(out: CudaWriter) -> str | None:
 
 
 def _sweep(out: CudaWriter, number: int, narrow: Lanes, wide: Lanes, live: str | None) -> None:
-    schedule, phases, held = out.schedule, out.schedule.phases, set(out.outer)
+    schedule = out.schedule
+    phases = out.schedule.phases
+    held = set(out.outer)
     reductions, stores = phases.sweeps[number]
     if schedule.holds_row:
         out.declare(phases.worth_holding(number, held), {"trip": schedule.trips, LANE: schedule.lanes})
@@ -73,11 +76,10 @@ def _sweep(out: CudaWriter, number: int, narrow: Lanes, wide: Lanes, live: str |
 @contextmanager
 def _each_trip(out: CudaWriter) -> Iterator[None]:
     """No trip but the last is under a test, so that the compiler can issue the loads of several together."""
-    schedule, index = out.schedule, out.index_type
-    first, step = (
-        f"{SLICE} * {schedule.workers} + worker" if schedule.slices > 1 else "worker",
-        schedule.slices * schedule.workers,
-    )
+    schedule = out.schedule
+    index = out.index_type
+    first = f"{SLICE} * {schedule.workers} + worker" if schedule.slices > 1 else "worker"
+    step = schedule.slices * schedule.workers
     if schedule.trips * schedule.lanes > _MAX_UNROLLED:
         head = f"for ({index} {COLUMN} = {first}; {COLUMN} < {schedule.column_packs}; {COLUMN} += {step})"
         with out.block(head, f"unroll {4 if schedule.lanes > 2 else 8}"):
@@ -93,8 +95,10 @@ def _each_trip(out: CudaWriter) -> Iterator[None]:
 
 
 def _combine(out: CudaWriter, reduction: int) -> None:
-    schedule, type_ = out.schedule, held_as(out.plan.instructions[reduction].dtype)
-    function, step = f"combine_{reduction}", out.combined(reduction, "a", "b")
+    schedule = out.schedule
+    type_ = held_as(out.plan.instructions[reduction].dtype)
+    function = f"combine_{reduction}"
+    step = out.combined(reduction, "a", "b")
     out.line(f"const auto {function} = []({type_} a, {type_} b) {{ return {step}; }};", out.nodes_of(reduction))
     if schedule.kind == "column":
         helpers = [f"across_block<{schedule.width}, {schedule.workers}>"]

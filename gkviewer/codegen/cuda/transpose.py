@@ -12,9 +12,13 @@ from gkviewer.codegen.schedule import LANE, packed
 
 
 def write_tiled(out: CudaWriter) -> None:
-    schedule, plan, tiles = out.schedule, out.plan, out.schedule.tiles
+    schedule = out.schedule
+    plan = out.plan
+    tiles = out.schedule.tiles
     assert tiles
-    edge, reading, writing = schedule.tile_edge, tiles.read_along, tiles.axes[-1]
+    edge = schedule.tile_edge
+    reading = tiles.read_along
+    writing = tiles.axes[-1]
     block = Index.over(out.block_number, schedule.grid[0])
     for axis, place in zip(tiles.axes, coordinates(block, schedule.tile_counts), strict=True):
         out.line(f"const {out.index_type} {axis.name}{'_tile' * (axis in (reading, writing))} = {place};")
@@ -39,9 +43,12 @@ def write_tiled(out: CudaWriter) -> None:
 @contextmanager
 def _each_cell(out: CudaWriter, fast: Axis, slow: Axis) -> Iterator[Lanes]:
     """Neighbouring threads go along `fast`, as x."""
-    schedule, edge, lanes = out.schedule, out.schedule.tile_edge, out.schedule.lanes
+    schedule = out.schedule
+    edge = out.schedule.tile_edge
+    lanes = out.schedule.lanes
     assert schedule.tiles
-    across, packs = edge // lanes, fast.size // lanes
+    across = edge // lanes
+    packs = fast.size // lanes
     at = [packed(axis.name, packs, lanes) if axis == fast else axis.index for axis in schedule.tiles.axes]
     inside = [f"{axis.name} < {size}" for axis, size in ((fast, packs), (slow, slow.size)) if axis.size % edge]
     with out.block(f"for (unsigned turn = 0; turn < {across * edge // schedule.threads}; ++turn)", "unroll"):

@@ -78,7 +78,8 @@ class CudaWriter(SourceWriter):
         fetched: Mapping[int, str] | None = None,
     ) -> None:
         """`fetched` has the elements that have been loaded already."""
-        plan, elements = self.plan, dict(fetched or {})
+        plan = self.plan
+        elements = dict(fetched or {})
         varying: list[int] = []
         for number, instruction in ((n, plan.instructions[n]) for n in numbers if plan.instructions[n].op != "Const"):
             from_lanes = any(arg in varying or f"[{LANE}]" in self.name(arg) for arg in instruction.args)
@@ -106,5 +107,6 @@ class CudaWriter(SourceWriter):
                 lane = f"new_{self.buffers[store.buffer]}.at[{LANE}]"
                 self.store(store, lane if store in packed else guard + self.element(store, lanes.variables))
         for store in packed:
-            name, type_ = self.buffers[store.buffer], self.pack_type(store.buffer, lanes)
+            name = self.buffers[store.buffer]
+            type_ = self.pack_type(store.buffer, lanes)
             self.line(f"{guard}*({type_}*)&{name}[{starts[store]}] = new_{name};", self.nodes_stored(store))

@@ -61,7 +61,8 @@ class Scatter:
 
 def scatter_calls(scatter: Scatter, rows: int, updates: int, table: int, allocate: Allocate) -> list[KernelCall]:
     """`table` is a copy in the working dtype, which is updated in place."""
-    count, height = scatter.rows.size, scatter.table.dims[0]
+    count = scatter.rows.size
+    height = scatter.table.dims[0]
     if count <= MAX_UNSORTED or max(count, height) > _MAX_SORTED:
         return [KernelCall(_unsorted(scatter), [rows, updates, table])]
     if scatter.reduction == "none":
@@ -113,7 +114,8 @@ if (winners[row] == i / {width}) inout[row * {width} + i % {width}] = updates[i]
 
 def _in_order(scatter: Scatter, dialect: Dialect, columns: int) -> TemplateBody:
     """Each thread or task makes all the updates to so many columns of the table."""
-    width, type_ = scatter.width, held_as(scatter.working_dtype)
+    width = scatter.width
+    type_ = held_as(scatter.working_dtype)
     update = f"updates[update * {width} + column]"
     change = f"    inout[row + column] = {update};"
     if scatter.reduction != "none":
@@ -147,7 +149,8 @@ def _unsorted(scatter: Scatter) -> TemplateKernel:
 def _by_runs(scatter: Scatter, count: int) -> TemplateKernel:
     """Combines `count` sorted entries: the scatter's own updates, or else the pieces that an earlier launch left."""
     is_first = count == scatter.rows.size
-    width, dtype = scatter.width, scatter.working_dtype
+    width = scatter.width
+    dtype = scatter.working_dtype
     parameters = scatter.parameters if is_first else {"updates": dtype, "inout": dtype}
     parameters["entries"] = DType.U64
     leave_entry = leave_piece = ""

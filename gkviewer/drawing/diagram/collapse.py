@@ -79,7 +79,8 @@ class CollapsedGraph:
 
     def around(self, diagram: Diagram, graphs: Sequence[Snapshot]) -> Diagram:
         """Adds the groups to a diagram of `nodes`."""
-        groups, boxes = self._outline.groups, {box.key: box for box in diagram.boxes}
+        groups = self._outline.groups
+        boxes = {box.key: box for box in diagram.boxes}
         marked = self._marked()
         for number in (child for parent in sorted(self.opened) for child in groups[parent].children):
             is_shown = number not in self.opened and (self._view.ordering or not groups[number].is_structural)
@@ -102,15 +103,18 @@ class CollapsedGraph:
 
     def _marked(self) -> dict[int, Role]:
         """The groups that hold what was declined."""
-        subject, graph = self._subject, self._trace_index.history.at(self._subject.step)
+        subject = self._subject
+        graph = self._trace_index.history.at(self._subject.step)
         sites = [(id, Role.MATCHED) for id in subject.matched]
         sites += [(subject.culprit, Role.CULPRIT)] if subject.culprit is not None else []
         return {number: role for id, role in sites for number in self._outline.path_of(graph, id)}
 
     def _box(self, number: int, marked: Mapping[int, Role]) -> Box:
-        group, subject = self._outline.groups[number], self._subject
+        group = self._outline.groups[number]
+        subject = self._subject
         sizes = [group.size_at(step) for step in (subject.since, subject.step)]
-        done, total = group.rewrites_until(subject.step), len(group.steps)
+        done = group.rewrites_until(subject.step)
+        total = len(group.steps)
         now = done - group.rewrites_until(subject.since)
         rewrites = count(total, "rewrite") if done in (0, total) else f"{done:,} of {total:,} rewrites"
         if subject.is_several_steps:
@@ -145,7 +149,9 @@ class CollapsedGraph:
 
     def _links(self, boxes: Mapping[Key, Box], graphs: Sequence[Snapshot]) -> Iterator[Link]:
         """Those with a closed group, or something outside the picture, at either end."""
-        bundles, opened, found = self._trace_index.bundles, self.opened | self._beside, dict[tuple[Key, Key], Link]()
+        bundles = self._trace_index.bundles
+        opened = self.opened | self._beside
+        found = dict[tuple[Key, Key], Link]()
         second = bundles.ordering if self._view.ordering else bundles.past_depends
         for whole in (bundles.direct, second):
             for start, end, bundle in whole.between(self._outline, (~ROOT, ~ROOT), opened):
@@ -166,7 +172,8 @@ class CollapsedGraph:
         return self._view.within not in path
 
     def _frames(self, keys: Sequence[Key], graph: Snapshot) -> Iterator[Frame]:
-        groups, members = self._outline.groups, {number: set[Key]() for number in self.opened - {self._view.within}}
+        groups = self._outline.groups
+        members = {number: set[Key]() for number in self.opened - {self._view.within}}
         for key in (key for key in keys if not isinstance(key, Stub)):
             path = self._outline.path_of(graph, key) if isinstance(key, int) else groups[int(key.name)].path
             for number in members.keys() & path:

@@ -64,7 +64,8 @@ def diagram_of(trace_index: TraceIndex, subject: Subject, view: View, only_chang
         is_elsewhere = subject.core and not any(view.within in path for path in paths)
         note = "one group, which this step is outside of" if is_elsewhere else ""
     elif is_whole:
-        chosen, note = _near_changes(sights, subject) if only_changes else set(trace_index.history.ids), ""
+        chosen = _near_changes(sights, subject) if only_changes else set(trace_index.history.ids)
+        note = ""
     else:
         chosen, note = _cone(sights[1], view) if view.cone else _focus(sights, subject, view)
     names: dict[int, str] = {}
@@ -91,14 +92,17 @@ def _boxes(before: _Moment, after: _Moment, subject: Subject, names: Mapping[int
         role = Role.CONTEXT if mutes and id not in subject.core else Role.PLAIN
         role = Role.CULPRIT if id == subject.culprit else Role.MATCHED if id in subject.matched else role
         labels = before.labels.get(id) or after.labels[id], after.labels.get(id) or before.labels[id]
-        side, tag = side_of(id in before.nodes, id in after.nodes), names.get(id, "")
+        side = side_of(id in before.nodes, id in after.nodes)
+        tag = names.get(id, "")
         holds = after.inlined.get(id) or before.inlined.get(id, ())
         yield Box(id, category_of(node), *labels, side, role, "" if tag == "node" else tag, holds)
 
 
 def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
     """Closing all kernels spares the one that the step is about."""
-    closed, needed, edits = set(), set(), subject.edit.values()
+    closed = set()
+    needed = set()
+    edits = subject.edit.values()
     only_launches = bool(edits) and all(old and new and old.launch != new.launch for old, new in edits)
     spared = frozenset() if only_launches else subject.core
     for frame in (frame for frame in diagram.frames if frame.fold.holder is not FrameKind.GROUP):
@@ -118,14 +122,16 @@ def _focus(sights: Sequence[Visibility], subject: Subject, view: View) -> tuple[
     boxed = list(filter(is_boxed, sorted(subject.core)))
     if len(boxed) > focus.MAX_FOCUS:
         total = f"more than {len(boxed) // 100 * 100:,}" if subject.is_partial else f"the {len(boxed):,}"
-        near, note = boxed, f"{focus.MAX_FOCUS} of {total} nodes of this step"
+        near = boxed
+        note = f"{focus.MAX_FOCUS} of {total} nodes of this step"
     else:
         around = (
             focus.neighbours(sights[0], boxed),
             focus.rest_of_kernels(sights[0], boxed),
             focus.neighbours(sights[1], boxed),
         )
-        near, note = list(filter(is_boxed, dict.fromkeys(chain(boxed, *around)))), ""
+        near = list(filter(is_boxed, dict.fromkeys(chain(boxed, *around))))
+        note = ""
     asked = [] if view.around is None else [view.around, *focus.neighbours(sights[1], [view.around])]
     return {*near[: focus.MAX_FOCUS], *asked}, note
 
@@ -156,7 +162,8 @@ def _near_changes(sights: Sequence[Visibility], subject: Subject) -> set[int]:
 
 
 def _moment(visible: Visibility, chosen: Set[int], names: Mapping[int, str]) -> _Moment:
-    graph, moment = visible.graph, _Moment()
+    graph = visible.graph
+    moment = _Moment()
     moment.nodes = {node.id: node for node in graph.among(sorted(chosen)) if visible.has_box(node)}
     for id, node in moment.nodes.items():
         inputs = graph.among(islice(node.inputs, focus.MANY_INPUTS))

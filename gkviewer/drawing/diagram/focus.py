@@ -58,7 +58,8 @@ class Visibility:
         if among is not None and len(node.inputs) > MANY_INPUTS:
             slots = ((slot, id) for slot, id in slots if id in among or id in self._plumbing)
         for slot, id in slots:
-            orders, source = is_order_slot(self.graph, node, slot), self.graph[id]
+            orders = is_order_slot(self.graph, node, slot)
+            source = self.graph[id]
             while source.op == "Depend" and not self.has_box(source):
                 source = self.graph[source.inputs[0]]
             if self.has_box(source) and (self._ordering or not orders):

@@ -27,7 +27,8 @@ class DiffLine(NamedTuple):
 
 
 def text_lines(history: History, subject: Subject, view: View) -> list[DiffLine]:
-    graph, earlier = history.at(subject.step), history.at(subject.since)
+    graph = history.at(subject.step)
+    earlier = history.at(subject.since)
 
     def versions(id: int) -> list[Node]:
         return [node for node in subject.edit.get(id) or [graph.get(id) or earlier[id]] if node]

@@ -37,7 +37,8 @@ class _StoredView(msgspec.Struct, omit_defaults=True):
 
 def to_json(shot: ViewState, trace: Trace) -> dict[str, Any]:
     """What is as usual is left out. So is a site that only a question turned up."""
-    view, sites = shot.view, trace.record_of(shot.decline.pass_name).not_applied if shot.decline else ()
+    view = shot.view
+    sites = trace.record_of(shot.decline.pass_name).not_applied if shot.decline else ()
     place = (shot.decline.pass_name, sites.index(shot.decline)) if shot.decline and shot.decline in sites else None
     flipped = tuple(sorted(((fold.holder, fold.name) for fold in view.flipped), key=str))
     viewpoint = _StoredView(
@@ -55,13 +56,16 @@ def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
     except msgspec.ValidationError as error:
         raise GkError(f"the view cannot be read: {error}") from None
     records = {record.name: record for record in trace.passes}
-    step, decline, record = max(0, min(point.step, len(trace.steps))), None, records.get(point.whole_pass or "")
+    step = max(0, min(point.step, len(trace.steps)))
+    decline = None
+    record = records.get(point.whole_pass or "")
     if point.not_applied:
         with suppress(LookupError):
             decline = records[point.not_applied[0]].not_applied[point.not_applied[1]]
     whole_pass = record if record and record.steps and not decline else None
     step = decline.step if decline else whole_pass.last_step if whole_pass else step
-    graph, groups = trace_index.history.at(step), range(len(trace_index.outline.groups))
+    graph = trace_index.history.at(step)
+    groups = range(len(trace_index.outline.groups))
 
     def node(id: int | None) -> int | None:
         return id if id is not None and (id in graph or (step and id in trace_index.history.at(step - 1))) else None

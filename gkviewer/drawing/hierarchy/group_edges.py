@@ -34,14 +34,16 @@ class GroupEdges:
             if source != target:
                 yield source, target, self
             return
-        parts, paths = self._parts.setdefault(opens, {}), outline.paths
+        parts = self._parts.setdefault(opens, {})
+        paths = outline.paths
         above, below = (
             len(outline.groups[~end].path) if is_open else 0 for end, is_open in zip(ends, opens, strict=True)
         )
         fresh = self.edges[self._sorted.get(opens, 0) :]
         self._sorted[opens] = self._sorted.get(opens, 0) + len(fresh)
         for edge in fresh:
-            start, end = paths[edge[0]], paths[edge[1]]
+            start = paths[edge[0]]
+            end = paths[edge[1]]
             key = (
                 source if not above else ~start[above] if len(start) > above else edge[0],
                 target if not below else ~end[below] if len(end) > below else edge[1],
@@ -68,7 +70,9 @@ def _exists(graph: Snapshot, edge: Edge) -> bool:
 
 class GroupEdgeIndex:
     def __init__(self, outline: GroupTree, loaded: Snapshot) -> None:
-        self.direct, self.past_depends, self.ordering = GroupEdges(), GroupEdges(), GroupEdges()
+        self.direct = GroupEdges()
+        self.past_depends = GroupEdges()
+        self.ordering = GroupEdges()
         self._outline = outline
         for node in loaded:
             self._index(loaded, node, node.inputs)
@@ -82,7 +86,9 @@ class GroupEdgeIndex:
                         self._index(graph, user, (new.id,))
 
     def _index(self, graph: Snapshot, node: Node, sources: tuple[int, ...]) -> None:
-        paths, plumbing, target = self._outline.paths, self._outline.plumbing, node.id
+        paths = self._outline.paths
+        plumbing = self._outline.plumbing
+        target = node.id
         for source in sources if target in paths else ():
             if source in plumbing or target in plumbing:
                 self.ordering.edges += [(source, target)] if source in paths else []

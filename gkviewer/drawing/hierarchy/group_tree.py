@@ -112,7 +112,8 @@ class GroupTree:
 
     def _find_homes(self, step: Step, graph: Snapshot, made: list[Node]) -> None:
         """A new node joins what it replaces. A crowd of them, such as an inlined body, makes a group there."""
-        before, builder = graph.history.at(step.number - 1), self._builder(graph, made)
+        before = graph.history.at(step.number - 1)
+        builder = self._builder(graph, made)
         earlier = [node for node in before.among((*step.matched, *step.edit)) if node.id in self.paths]
         homes: dict[tuple[str, str | None], int] = {}
         for node in reversed(earlier):
@@ -145,7 +146,9 @@ class GroupTree:
 
     def _first_open(self) -> tuple[int, ...]:
         """The largest groups first, as long as the picture stays small. Repeated layers stay closed."""
-        opened, closed, items = list[int](), list(self.groups[ROOT].children), self._items_in(ROOT)
+        opened = list[int]()
+        closed = list(self.groups[ROOT].children)
+        items = self._items_in(ROOT)
         while closed:
             closed.remove(number := max(closed, key=lambda number: self.groups[number].sizes[0]))
             group = self.groups[number]

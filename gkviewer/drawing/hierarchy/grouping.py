@@ -90,7 +90,9 @@ class GroupBuilder:
     def _scopes_of(self, nodes: Sequence[Node]) -> dict[int, str]:
         """A Load's scope is an accident of export, so it goes with what reads it. So does the arithmetic of an
         update, where MindSpore has dealt it out among the scopes of all that use the same operators."""
-        graph, sizes, scopes = self._graph, Counter(node.scope for node in nodes), dict[int, str]()
+        graph = self._graph
+        sizes = Counter(node.scope for node in nodes)
+        scopes = dict[int, str]()
         if {node.op for node in nodes}.isdisjoint(("Load", "Assign")):
             return {node.id: node.scope for node in nodes}
         readers: dict[int, list[int]] = defaultdict(list)
@@ -138,7 +140,8 @@ class GroupBuilder:
         if len(plumbing) > _MOST_IN_SERIES:
             parts: list[Item] = [DraftGroup("ordering", [], part) for part in _cut(plumbing, MOST_ITEMS)]
             ordering = parts[0] if len(parts) == 1 else DraftGroup("ordering", _ranges(parts))
-            items, plumbing = [*items, ordering], []
+            items = [*items, ordering]
+            plumbing = []
         return DraftGroup(title, items, plumbing, layers, is_scattered=is_scattered)
 
     def _loose(self, nodes: list[Node], beside: int) -> list[Item]:
@@ -193,13 +196,15 @@ def _stretches(nodes: list[Node]) -> list[Item]:
     """Cut where the fewest short edges cross, which in repeated layers is at the same place in each."""
     if len(nodes) <= MOST_ITEMS:
         return [*nodes]
-    places, changes = {node.id: place for place, node in enumerate(nodes)}, [0] * (len(nodes) + 1)
+    places = {node.id: place for place, node in enumerate(nodes)}
+    changes = [0] * (len(nodes) + 1)
     for place, node in enumerate(nodes):
         for source in node.inputs:
             if 0 < place - (start := places.get(source, place)) < 4 * MOST_ITEMS:
                 changes[start + 1] += 1
                 changes[place + 1] -= 1
-    crossing, cuts = list(accumulate(changes)), [0]
+    crossing = list(accumulate(changes))
+    cuts = [0]
     while len(nodes) - cuts[-1] > MOST_ITEMS:
         last = min(cuts[-1] + MOST_ITEMS, len(nodes) - _LEAST_GROUP)
         cuts.append(min(range(last, cuts[-1] + MOST_ITEMS // 4, -1), key=crossing.__getitem__))
@@ -230,7 +235,8 @@ def _shortened(items: list[Item]) -> list[Item]:
     forms = Counter(draft.form for _, draft in drafts)
     for _, draft in drafts:
         draft.alike = forms[draft.form]
-    kept, done = list[Item](), 0
+    kept = list[Item]()
+    done = 0
     for _, alike in groupby(drafts, lambda entry: without_numbers(entry[1].title)):
         places = [place for place, _ in alike]
         if len(places) >= _LEAST_SERIES and places[-1] - places[0] + 1 < len(items):
@@ -247,7 +253,8 @@ def _ranges(items: list[Item]) -> list[Item]:
         return items
     sizes = (digit * 10**power for power in count() for digit in (5, 10, 20))
     if len(places) <= _MOST_IN_SERIES // 2:
-        places, sizes = list(range(len(items))), (size for size in sizes if size >= MOST_ITEMS // 2)
+        places = list(range(len(items)))
+        sizes = (size for size in sizes if size >= MOST_ITEMS // 2)
     size = next(size for size in sizes if len(places) <= size * _MOST_IN_SERIES)
     parts = (items[start:stop] for start, stop in pairwise([0, *places[size::size], len(items)]))
     return [_range(part) if len(part) > 1 else part[0] for part in parts]

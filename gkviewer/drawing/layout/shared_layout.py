@@ -50,7 +50,8 @@ class SharedLayout:
         keys = dict.fromkeys(box.key for diagram in diagrams for box in diagram.boxes)
         self.size = len(keys)
         links = list(dict.fromkeys(link[:2] for diagram in diagrams for link in diagram.links))
-        ranks, self._columns = ranks_of(list(keys), links), diagrams[0].columns
+        ranks = ranks_of(list(keys), links)
+        self._columns = diagrams[0].columns
         crowds = crowds_in(diagrams[0], ranks)
         crowded = {key for crowd in crowds for key in crowd}
         self._cut = long_links(ranks, links).union(
@@ -95,7 +96,8 @@ class SharedLayout:
         """Whether it has a place for everything in the diagram."""
         if diagram.columns != self._columns or any(box.key not in self._boxes for box in diagram.boxes):
             return False
-        shown, diagram = {box.key for box in diagram.boxes}, with_stubs(diagram, self._cut)
+        shown = {box.key for box in diagram.boxes}
+        diagram = with_stubs(diagram, self._cut)
         planned = [self._frames.get((frame.fold, frame.edition), (0, frozenset()))[1] for frame in diagram.frames]
         return (
             all(_fits(box, self._sizes.get(box.key, (0, 0))) for box in diagram.boxes)

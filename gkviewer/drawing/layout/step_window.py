@@ -30,13 +30,15 @@ def step_window(
     trace_index: TraceIndex, subject: Subject, view: View, first: Diagram, onward: range
 ) -> dict[int, Diagram]:
     """By step: the subject's diagram, then those of the steps in `onward` while one layout serves them well."""
-    diagrams, keys = {subject.step: first}, {box.key for box in first.boxes}
+    diagrams = {subject.step: first}
+    keys = {box.key for box in first.boxes}
     is_whole = shows_whole(subject, view)
     if first.columns or view.cone or subject.is_several_steps or is_whole != view.whole:
         return diagrams
     view = replace(view, around=None)
     unfolded = CollapsedGraph(trace_index, subject, view).nodes if is_whole and is_grouped(trace_index, view) else None
-    steps, work = trace_index.history.steps, 0
+    steps = trace_index.history.steps
+    work = 0
     for number in onward[:_MOST_STEPS]:
         # Starting afresh with each pass closes the gaps that the last one left.
         if work > _MOST_WORK or (is_whole and steps[number - 1].pass_name != steps[(subject.step or 1) - 1].pass_name):
@@ -58,7 +60,8 @@ def step_window(
 
 
 def _reaches(trace_index: TraceIndex, number: int, unfolded: Set[int], view: View) -> bool:
-    edit, plumbing = trace_index.history.steps[number - 1].edit, trace_index.outline.plumbing
+    edit = trace_index.history.steps[number - 1].edit
+    plumbing = trace_index.outline.plumbing
     return any(view.ordering or id not in plumbing for id in unfolded & edit.keys())
 
 

@@ -59,7 +59,8 @@ class Contents:
         _require_static(graph)
         self.program = lower(graph)
         self.draws = any(node.op != "AllReduce" and is_random(node) for node in live_nodes(graph))
-        self._generator, self._names = InputGenerator(graph, 0), set[str]()
+        self._generator = InputGenerator(graph, 0)
+        self._names = set[str]()
         self.input_order = sorted(graph.of_op("Input"), key=lambda node: node.attrs["position"])
         self.inputs = self._stored(self.input_order)
         self.weights = self._stored(graph.of_op("Parameter")) + self._constants()
@@ -126,7 +127,8 @@ class Contents:
         return names | {buffer: namer.word_for(f"temp_{number}") for number, buffer in enumerate(temporary)}
 
     def _kernels(self) -> dict[KernelSource, Kernel]:
-        kernels, namer = dict[KernelSource, Kernel](), IdentifierPool()
+        kernels = dict[KernelSource, Kernel]()
+        namer = IdentifierPool()
         for launch in self.program.launches:
             if isinstance(launch, GemmLaunch):
                 continue

@@ -6,12 +6,16 @@ from typing import TypeVar
 
 MAX_BYTES = 4_000_000
 """The shares below add up to less, with room for the rest of the page."""
-STEP_BYTES, KERNEL_BYTES, DECLINE_BYTES, TABLE_BYTES = 2_000_000, 500_000, 250_000, 80_000
+STEP_BYTES = 2_000_000
+KERNEL_BYTES = 500_000
+DECLINE_BYTES = 250_000
+TABLE_BYTES = 80_000
 """Kernels have their share for each side, and each of the five tables has its own."""
 MAX_STEPS = 250
 MAX_KERNELS = 150
 MAX_ROWS = 200
-MAX_SOURCE_LINES, MAX_SOURCE_CHARACTERS = 400, 30_000
+MAX_SOURCE_LINES = 400
+MAX_SOURCE_CHARACTERS = 30_000
 MAX_TEXT = 400
 _MOST_MISSES = 10
 
@@ -27,7 +31,8 @@ class Shown:
 
 def fitting(items: Sequence[_Item], render: Callable[[_Item], str], room: int, most: int = MAX_ROWS) -> Shown:
     """Takes them in order. One that is too large is passed over, so that it does not cost the rest their place."""
-    markup, misses = dict[int, str](), 0
+    markup = dict[int, str]()
+    misses = 0
     for position, item in enumerate(items):
         if len(markup) == most or misses == _MOST_MISSES:
             break
@@ -35,5 +40,6 @@ def fitting(items: Sequence[_Item], render: Callable[[_Item], str], room: int, m
         if (size := len(text.encode())) > room:
             misses += 1
         else:
-            markup[position], room = text, room - size
+            markup[position] = text
+            room = room - size
     return Shown(markup, len(items) - len(markup))

@@ -14,7 +14,8 @@ _FAULTY_FIRST = 40
 
 
 def blamed_steps(work: SavedWorkspace) -> list[int]:
-    blame, bisection = work.comparison.blame if work.comparison else None, work.bisection
+    blame = work.comparison.blame if work.comparison else None
+    bisection = work.bisection
     found = (bisection.shown_at if bisection else None, bisection.step if bisection else None, blame and blame.step)
     return [number for number in found if isinstance(number, int)]
 

@@ -38,13 +38,19 @@ def write_report(work: SavedWorkspace, path: str | PathLike[str], picture_of: Ca
 
 class _Page:
     def __init__(self, work: SavedWorkspace, picture_of: Callable[[int], bytes]) -> None:
-        self._work, self._picture_of, self._scrub = work, picture_of, Scrubber(work.trace)
-        self._loaded, self._blamed = GraphCounts(list(work.trace.graph)), blamed_steps(work)
+        self._work = work
+        self._picture_of = picture_of
+        self._scrub = Scrubber(work.trace)
+        self._loaded = GraphCounts(list(work.trace.graph))
+        self._blamed = blamed_steps(work)
         self._parts: Any = templates().get_template("parts.html").make_module({"scrub": self._scrub})
 
     def html(self) -> str:
-        work, trace, comparison = self._work, self._work.trace, self._work.comparison
-        style, script = style_sheet(), Markup(resource("report/report.js"))
+        work = self._work
+        trace = self._work.trace
+        comparison = self._work.comparison
+        style = style_sheet()
+        script = Markup(resource("report/report.js"))
         offered = steps_by_interest(work)
         shown = fitting(offered, self._step, budget.STEP_BYTES, budget.MAX_STEPS)
         steps = dict(sorted((offered[position], text) for position, text in shown.markup.items()))
@@ -97,19 +103,23 @@ class _Page:
     def _step(self, number: int) -> str:
         steps = self._work.trace.steps
         try:
-            picture, failure = packed(self._picture_of(number)), ""
+            picture = packed(self._picture_of(number))
+            failure = ""
         except GkError as error:
-            picture, failure = Markup(), str(error)
+            picture = Markup()
+            failure = str(error)
         if not number:
             return Markup(self._parts.first_step(self._loaded, picture, failure))
-        step, earlier = steps[number - 1], steps[number - 2] if number > 1 else self._loaded
+        step = steps[number - 1]
+        earlier = steps[number - 2] if number > 1 else self._loaded
         numerics = step.rule.numerics if is_ours(step.pass_name) and not step.overruled else None
         facts = step, earlier, *_removed_and_added(step), numerics, number in self._blamed
         return Markup(self._parts.step(*facts, picture, failure))
 
     def _kernels(self) -> dict[str, Shown]:
         """By the heading of each list."""
-        comparison, (first, last) = self._work.comparison, self._work.steps
+        comparison = self._work.comparison
+        (first, last) = self._work.steps
         if comparison:
             sides = {f"After, at step {last:,}": comparison.after, f"Before, at step {first:,}": comparison.before}
             return {name: self._listed(side.listings, comparison.bandwidth) for name, side in sides.items()}

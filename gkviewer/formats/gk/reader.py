@@ -93,7 +93,8 @@ class _Parser:
         self._read_body(
             [statement for statement in module.body if not isinstance(statement, ast.FunctionDef)], "the graph"
         )
-        known, outer = {MAIN}, self._names
+        known = {MAIN}
+        outer = self._names
         for function in functions:
             self._builder.function = ast.get_docstring(function, clean=False) or function.name
             if self._builder.function in known:
@@ -105,7 +106,8 @@ class _Parser:
         return self._builder.graph
 
     def _read_body(self, statements: list[ast.stmt], title: str) -> None:
-        self._positions, outputs = 0, 0
+        self._positions = 0
+        outputs = 0
         for statement in statements:
             try:
                 node = self._statement(statement)

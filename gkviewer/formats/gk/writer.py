@@ -65,7 +65,8 @@ def _is_plain(name: str) -> bool:
 
 def line_of(node: Node, variables: Mapping[int, str], brief: bool = False, stored: StoredTensor | None = None) -> str:
     """In brief, long values are left out, and so are names and scopes."""
-    operator, variable = operator_of(node), variables[node.id]
+    operator = operator_of(node)
+    variable = variables[node.id]
     arguments = [variables[source] for source in node.inputs]
     attrs = dict(node.attrs)
     if node.op in ("Const", "Parameter") and "value" in attrs:

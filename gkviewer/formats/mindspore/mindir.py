@@ -104,9 +104,11 @@ class _Reader:
             self._counts["Call"] += 1
             return self._builder.add("Call", [self._node(n) for n in (callee, *proto.input)], {}, stated, **labels)
         if callee in self._primitives:
-            file_op, attributes = text(self._primitives[callee].op_type), self._primitives[callee].attribute
+            file_op = text(self._primitives[callee].op_type)
+            attributes = self._primitives[callee].attribute
         elif callee == proto.op_type:
-            file_op, attributes = text(callee), [a for a in proto.attribute if a.name != b"shape"]
+            file_op = text(callee)
+            attributes = [a for a in proto.attribute if a.name != b"shape"]
         else:
             raise GkError(f"the operator {text(callee)} is not defined: the file is cut short or damaged")
         settings = {text(a.name): attribute_value(text(a.name), a, self._weights) for a in attributes[:]}

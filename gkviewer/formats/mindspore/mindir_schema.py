@@ -58,7 +58,8 @@ def model_class() -> Any:
             field = message.field.add(name=name, number=number, label=label)
             kind = kind.rstrip("*")
             if kind in _MESSAGES:
-                field.type, field.type_name = Field.TYPE_MESSAGE, f".mindir.{kind}"
+                field.type = Field.TYPE_MESSAGE
+                field.type_name = f".mindir.{kind}"
             else:
                 field.type = getattr(Field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()

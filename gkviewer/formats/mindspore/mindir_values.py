@@ -9,7 +9,10 @@ from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, Tu
 
 DTYPES = ONNX_DTYPES | {17: DType.F64}
 """MindIR began as ONNX, and kept its numbers."""
-_STRING, _TENSORS, _SEQUENCES, _MONADS = 8, 19, (20, 21), (23, 24)
+_STRING = 8
+_TENSORS = 19
+_SEQUENCES = (20, 21)
+_MONADS = (23, 24)
 _ANY_RANK = -2
 _FOREIGN = {8: "string", 14: "complex64", 15: "complex128"}
 

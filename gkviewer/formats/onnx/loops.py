@@ -17,7 +17,8 @@ class CarriedTypes:
 
     def needs_reading(self) -> bool:
         """Asked before each reading of the file."""
-        needed, self._settled = not self._settled, True
+        needed = not self._settled
+        self._settled = True
         self._loops, self._readings = 0, self._readings + 1
         return needed
 
@@ -35,4 +36,5 @@ class CarriedTypes:
             for type_, result in zip(assumed, results, strict=False)
         ]
         if wider != assumed:
-            self._wider[loop], self._settled = wider, False
+            self._wider[loop] = wider
+            self._settled = False

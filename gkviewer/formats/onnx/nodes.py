@@ -81,7 +81,8 @@ class NodeReader:
             if node.op == "Constant":
                 return self._constant(attrs, node.outputs[0] if node.outputs and not node.scope else node.name)
             return self._opaque(body, node, subgraphs, attrs, {})
-        opset, seed = body.opsets.get("", OLDEST_OPSET), self.builder.graph.new_id()
+        opset = body.opsets.get("", OLDEST_OPSET)
+        seed = self.builder.graph.new_id()
         likeness = _structural_key(opset, node)
         if (precedent := self._precedents.get(likeness)) and (repeated := self._repeat(precedent, node)):
             return repeated
@@ -96,7 +97,8 @@ class NodeReader:
         return result
 
     def _repeat(self, precedent: _Precedent, node: FileNode) -> Node | None:
-        like, count = precedent.result, len(precedent.result.inputs)
+        like = precedent.result
+        count = len(precedent.result.inputs)
         if node.inputs[count:] != precedent.settings:
             return None
         operands = list(filter(None, node.inputs[:count]))
@@ -134,7 +136,9 @@ class NodeReader:
         raise GkError(f"the constant {name} has no value")
 
     def _build(self, form: Conversion, file_op: str, outputs: int, labels: Mapping[str, str]) -> Node:
-        builder, op, attrs = self.builder, form.op, dict(form.attrs)
+        builder = self.builder
+        op = form.op
+        attrs = dict(form.attrs)
         inputs = [operand if isinstance(operand, Node) else self.data(operand) for operand in form.operands]
         computed = {}
         for key, setting in form.attrs.items():

@@ -20,7 +20,8 @@ from gkviewer.ir.node import MAIN
 from gkviewer.ir.types import TensorType
 from gkviewer.support.errors import GkError
 
-_IR_VERSION_TAG, _LARGEST_IR_VERSION = 0x08, 64
+_IR_VERSION_TAG = 0x08
+_LARGEST_IR_VERSION = 64
 
 
 def read_onnx(path: Path) -> Graph:
@@ -36,11 +37,13 @@ def read_onnx(path: Path) -> Graph:
             )
         pointer = content.startswith(b"version https://git-lfs")
         raise GkError("this is a Git LFS pointer; run `git lfs pull`" if pointer else "this is not an ONNX file")
-    functions, carried = functions_of(model), CarriedTypes()
+    functions = functions_of(model)
+    carried = CarriedTypes()
     # Before IR version 4 every initializer had to be listed as an input, which did not make it one.
     overridable = {text(value.name) for value in model.graph.input if model.ir_version >= 4}
     while carried.needs_reading():
-        builder, body = GraphBuilder("onnx", path), Body(MAIN, opsets_of(model))
+        builder = GraphBuilder("onnx", path)
+        body = Body(MAIN, opsets_of(model))
         _read_inputs(builder, body, model.graph)
         symbols = symbols_in(node.type for node in builder.graph)
         nodes = NodeReader(builder, Weights(path, content))
@@ -53,7 +56,8 @@ def read_onnx(path: Path) -> Graph:
 def _read_inputs(builder: GraphBuilder, body: Body, graph: Any) -> None:
     weights = {proto.name for proto in (*graph.initializer, *(sparse.values for sparse in graph.sparse_initializer))}
     for position, value in enumerate(value for value in graph.input if value.name not in weights):
-        name, type_ = text(value.name), declared_type(value.type)
+        name = text(value.name)
+        type_ = declared_type(value.type)
         if isinstance(type_, TensorType):
             dims = (f"{name}_{axis}" if dim is None else dim for axis, dim in enumerate(type_.shape))
             type_ = TensorType(type_.dtype, tuple(dims))

@@ -72,7 +72,8 @@ class ProtoNode:
 
     def __init__(self, proto: Any) -> None:
         self.proto = proto
-        self.inputs, self.outputs = texts(proto.input), texts(proto.output)
+        self.inputs = texts(proto.input)
+        self.outputs = texts(proto.output)
         self.attributes: list[Any] = proto.attribute[:]
 
 
@@ -97,7 +98,8 @@ def in_order(protos: Sequence[Any], body: Body) -> Iterator[ProtoNode]:
     """Each node after those that it needs, for a reader that defines a node's outputs before it takes the next.
 
     The standard asks for that order, but not every writer keeps it."""
-    nodes, defined = map(ProtoNode, protos), body.names
+    nodes = map(ProtoNode, protos)
+    defined = body.names
     for node in nodes:
         for name in _mentions(node, body.depth) if node.attributes else node.inputs:
             if name not in defined and name:

@@ -80,7 +80,8 @@ class BodyReader:
         return node
 
     def _read_node(self, body: Body, listing: ProtoNode) -> Node:
-        proto, (name, scope) = listing.proto, name_and_scope(listing)
+        proto = listing.proto
+        (name, scope) = name_and_scope(listing)
         inputs = [
             body.names.get(source) or self._value(body, source, name) if source and source not in body.omitted else None
             for source in listing.inputs
@@ -141,7 +142,8 @@ class BodyReader:
         return self._builder.add("If", [node.inputs[0], then, otherwise], {}, type_, **node.labels)
 
     def _loop(self, body: Body, node: FileNode) -> Node:
-        graph, (turns, condition, *rest) = _subgraph(node, "body"), [*node.inputs, None, None]
+        graph = _subgraph(node, "body")
+        (turns, condition, *rest) = [*node.inputs, None, None]
         turns = turns or self._nodes.data(Tensor.of(np.array(2**63 - 1)))
         # As in onnxruntime, the body can end a loop that was given no condition.
         carried = [condition or self._nodes.data(Tensor.of(np.array(True))), *filter(None, rest)]
@@ -159,12 +161,14 @@ class BodyReader:
         return self._builder.add("Loop", [function, turns, *carried], {}, type_, **node.labels)
 
     def _call(self, body: Body, function: Any, node: FileNode) -> Node:
-        builder, name = self._builder, text(function.name)
+        builder = self._builder
+        name = text(function.name)
         if len(node.inputs) > len(function.input):
             raise GkError(f"{name} takes {len(function.input)} inputs, but {node.name} gives it {len(node.inputs)}")
         arguments = {text(default.name): default for default in function.attribute_proto} | dict(node.attributes)
         given = [(text(formal), source) for formal, source in zip(function.input, node.inputs, strict=False) if source]
-        opsets, path = body.opsets | opsets_of(function), "/".join(filter(None, (node.scope, name)))
+        opsets = body.opsets | opsets_of(function)
+        path = "/".join(filter(None, (node.scope, name)))
         with self._inside(name, body, outer=None, opsets=opsets, arguments=arguments, path=path) as inner:
             for position, (formal, source) in enumerate(given):
                 parameter = builder.add("Input", (), {"position": position}, source.type, name=formal)

@@ -129,7 +129,8 @@ def dense_of(name: str, sparse: Any, weights: Weights) -> Tensor | ForeignType:
     if math.prod(dims) > _MAX_DENSE_ELEMENTS:
         return ForeignType(f"sparse{shape_text(dims)}, over the limit of {_MAX_DENSE_ELEMENTS:,} elements")
     try:
-        dense, at = np.zeros(dims, values.type.dtype.numpy), indices.array()
+        dense = np.zeros(dims, values.type.dtype.numpy)
+        at = indices.array()
         dense.reshape(-1)[at if at.ndim == 1 else np.ravel_multi_index(tuple(at.T), dims)] = values.array()
     except (ValueError, IndexError, TypeError):
         raise GkError(f"the indices of the sparse tensor {name} do not fit it") from None

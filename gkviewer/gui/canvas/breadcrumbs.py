@@ -53,7 +53,9 @@ class Breadcrumbs(QWidget):
 
     def _path(self) -> tuple[int, ...]:
         """To the selection, or to what the step changed, or to the group that was last opened or entered."""
-        document, view, outline = self._document, self._scenes.view, self._document.trace_index.outline
+        document = self._document
+        view = self._scenes.view
+        outline = self._document.trace_index.outline
         within = outline.groups[view.within if self._scenes.is_whole else ROOT].path
         if document.selected is not None:
             path = outline.path_of(document.graph, document.selected)
@@ -70,7 +72,9 @@ class Breadcrumbs(QWidget):
         if self._document.trace is None:
             return
         self._shown = self._path()
-        groups, metrics, numbers = self._document.trace_index.outline.groups, self.fontMetrics(), list(self._shown)
+        groups = self._document.trace_index.outline.groups
+        metrics = self.fontMetrics()
+        numbers = list(self._shown)
         titles = {number: short_title(groups[number]) for number in numbers}
         widths = {number: metrics.horizontalAdvance(title) + _CRUMB_PADDING for number, title in titles.items()}
         # Where room is short, the outer groups share one crumb.
@@ -78,7 +82,8 @@ class Breadcrumbs(QWidget):
             len(numbers) > _MOST_CRUMBS or sum(map(widths.__getitem__, numbers)) > self.width()
         ):
             del numbers[1]
-            titles[numbers[1]], widths[numbers[1]] = "…", 2 * _CRUMB_PADDING
+            titles[numbers[1]] = "…"
+            widths[numbers[1]] = 2 * _CRUMB_PADDING
         self._numbers = numbers
         for place, (arrow, crumb) in enumerate(zip(self._arrows, self.crumbs, strict=True)):
             if place < len(numbers):

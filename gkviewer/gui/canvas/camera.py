@@ -5,7 +5,8 @@ import math
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QTransform
 
-MIN_SCALE, MAX_SCALE = 0.01, 4.0
+MIN_SCALE = 0.01
+MAX_SCALE = 4.0
 LARGEST_FIT = 1.2
 READABLE = 0.62
 COMFORTABLE = 0.9
@@ -58,7 +59,8 @@ class Camera:
 
     def show(self, rect: QRectF, pane: QRectF) -> None:
         if self.scale < READABLE or not self.visible(pane).contains(rect):
-            self.scale, self.centre = max(self.scale, COMFORTABLE), rect.center()
+            self.scale = max(self.scale, COMFORTABLE)
+            self.centre = rect.center()
 
     def nudge(self, rect: QRectF, pane: QRectF) -> None:
         """Pans no further than it takes to show the rectangle, or its top if it is too large."""
@@ -70,5 +72,6 @@ class Camera:
 
 def _inside(centre: float, span: float, low: float, high: float) -> float:
     """Moves a view's centre so that it shows no empty space beyond one end while the other is cut."""
-    low, high = low - _MARGIN, high + _MARGIN
+    low = low - _MARGIN
+    high = high + _MARGIN
     return (low + high) / 2 if span >= high - low else max(low + span / 2, min(centre, high - span / 2))

@@ -163,15 +163,23 @@ class Canvas(QWidget):
         return box.key if self.drawing and node is not None and (box := self.drawing.box_of(node)) else None
 
     def _drop_scene(self) -> None:
-        self.wish, self.drawing, self.hits = self.wish or next(iter(self.pins()), None), None, {}
+        self.wish = self.wish or next(iter(self.pins()), None)
+        self.drawing = None
+        self.hits = {}
         self._camera_moved(by_user=False)
 
     def _show_scene(self) -> None:
-        scenes, earlier, wish = self._scenes, self.drawing, self.wish
+        scenes = self._scenes
+        earlier = self.drawing
+        wish = self.wish
         assert scenes.scene
-        is_same_place, has_moved = scenes.setting == self._setting, scenes.subject is not self._subject
+        is_same_place = scenes.setting == self._setting
+        has_moved = scenes.subject is not self._subject
         pins = [*([wish] if wish and (earlier or is_same_place) else []), *(self.pins() if is_same_place else [])]
-        self._setting, self._subject, self.wish, self._hovered = scenes.setting, scenes.subject, None, None
+        self._setting = scenes.setting
+        self._subject = scenes.subject
+        self.wish = None
+        self._hovered = None
         self.drawing = drawing = ScenePainter(scenes.scene)
         self.hits = self._search.hits_in(scenes.scene)
         self.panes = arrange(drawing, self.sides, self.size())
@@ -278,7 +286,8 @@ class Canvas(QWidget):
             event.ignore()
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
-        self._pressed_at, self._dragged_to = event.position(), None
+        self._pressed_at = event.position()
+        self._dragged_to = None
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         at = event.position()
@@ -322,7 +331,8 @@ class Canvas(QWidget):
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """If its first click changed the picture, the second must not land on what is there now."""
-        self._pressed_at, self._dragged_to = None, event.position()
+        self._pressed_at = None
+        self._dragged_to = event.position()
         box = self.drawing.box_at(*self._locate(event.position())) if self.drawing else None
         if box and isinstance(box.key, Fold) and not self._toggled_by_click:
             self.fold_toggled.emit(box.key)
@@ -371,7 +381,8 @@ class Canvas(QWidget):
         return super().event(event)
 
     def _about(self, box: Box) -> list[str]:
-        outline, node = self._document.trace_index.outline, self._document.node(box.node)
+        outline = self._document.trace_index.outline
+        node = self._document.node(box.node)
         hint = "Click to follow this edge; Back returns" if isinstance(box.key, Stub) else ""
         if (number := group_in(box.key)) is not None:
             return [

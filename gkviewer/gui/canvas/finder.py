@@ -48,7 +48,8 @@ class Finder(Field):
             super().keyPressEvent(event)
 
     def go_on(self, direction: int) -> None:
-        hits, selected = self._search.hits, self._document.selected
+        hits = self._search.hits
+        selected = self._document.selected
         self._direction = direction if self._search.is_running else 0
         if self._search.is_running or not self._search.query:
             return
@@ -64,9 +65,11 @@ class Finder(Field):
         self._count()
 
     def _count(self) -> None:
-        hits, selected = self._search.hits, self._document.selected
+        hits = self._search.hits
+        selected = self._document.selected
         place = f"{hits[selected] + 1:,}/" if selected in hits else ""
-        earlier, self.tally = self.tally, f"{place}{len(hits):,}" if self._search.query else ""
+        earlier = self.tally
+        self.tally = f"{place}{len(hits):,}" if self._search.query else ""
         if self.tally == earlier:
             return
         self.setTextMargins(0, 0, self.fontMetrics().horizontalAdvance(self.tally), 0)

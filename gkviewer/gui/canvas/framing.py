@@ -19,7 +19,8 @@ class Pin(NamedTuple):
     scale: float
 
     def hold(self, camera: Camera, drawing: ScenePainter) -> None:
-        camera.centre, camera.scale = drawing.places[self.key].topLeft() + self.offset, self.scale
+        camera.centre = drawing.places[self.key].topLeft() + self.offset
+        camera.scale = self.scale
 
 
 def pins_in_view(camera: Camera, drawing: ScenePainter, pane: Pane, first: Key | None) -> list[Pin]:
@@ -53,7 +54,8 @@ def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
 
 def nudge_to_change(camera: Camera, drawing: ScenePainter, pane: Pane, is_whole: bool, keeps_zoom: bool) -> bool:
     """Moves only if the step would be missed. False if it is better framed afresh, at another zoom."""
-    view, interest = camera.visible(pane.rect), drawing.region_of_interest() & pane.extent
+    view = camera.visible(pane.rect)
+    interest = drawing.region_of_interest() & pane.extent
     if not interest or (view.intersects(interest) if is_whole else view.contains(interest)):
         return True
     if is_whole or keeps_zoom or (interest.width() < view.width() and interest.height() < view.height()):
@@ -64,14 +66,16 @@ def nudge_to_change(camera: Camera, drawing: ScenePainter, pane: Pane, is_whole:
 
 def show_some_change(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
     """Changes may lie far apart, with the view on the emptiness between them."""
-    view, changes = camera.visible(pane.rect), [rect for rect in drawing.changes if rect.intersects(pane.extent)]
+    view = camera.visible(pane.rect)
+    changes = [rect for rect in drawing.changes if rect.intersects(pane.extent)]
     if changes and not any(map(view.intersects, changes)):
         camera.centre = min((rect.center() for rect in changes), key=lambda at: (at - camera.centre).manhattanLength())
 
 
 def show_toggled(camera: Camera, drawing: ScenePainter, key: Key, pane: Pane) -> None:
     """Zooms out for a group that has just opened, as far as its text can still be read."""
-    view, rect = camera.visible(pane.rect), drawing.places[key]
+    view = camera.visible(pane.rect)
+    rect = drawing.places[key]
     fitting = camera.scale * 0.94 * min(view.width() / rect.width(), view.height() / rect.height())
     if all(box.key != key for box, _ in drawing.boxes):
         camera.scale = min(camera.scale, max(READABLE, fitting))

@@ -58,7 +58,8 @@ class GraphView(QWidget):
         self.canvas = Canvas(document, scenes, search, theme)
         self.breadcrumbs = Breadcrumbs(document, scenes)
         self.text = TextView(document, scenes, search, theme)
-        self.title, self.detail = ElidedLabel("strong"), ElidedLabel("muted")
+        self.title = ElidedLabel("strong")
+        self.detail = ElidedLabel("muted")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.apply_anyway = push_button("Apply anyway", "risky")
@@ -121,7 +122,8 @@ class GraphView(QWidget):
         self.banner.show()
 
     def _describe(self) -> None:
-        document, scenes = self._document, self._scenes
+        document = self._document
+        scenes = self._scenes
         if document.trace is None:
             self.canvas.placeholder = "Opening…" if document.is_tracing else _INVITATION
         else:

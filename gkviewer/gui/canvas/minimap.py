@@ -12,7 +12,8 @@ from gkviewer.render.shapes import CHANGE_COLOURS
 from gkviewer.render.theme import Theme
 
 _LARGEST = QSizeF(150, 110)
-_PADDING, _INSET = 7, 12
+_PADDING = 7
+_INSET = 12
 
 
 class Minimap(QWidget):
@@ -35,7 +36,8 @@ class Minimap(QWidget):
         if drawing is None:
             return
         if self._shown != (drawing, theme, hits):
-            self._shown, self._overview = (drawing, theme, hits), None
+            self._shown = (drawing, theme, hits)
+            self._overview = None
             size = drawing.bounds.size().scaled(_LARGEST, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSizeF(30, 30))
             scales = size.width() / drawing.bounds.width(), size.height() / drawing.bounds.height()
             self._to_map = QTransform.fromTranslate(_PADDING, _PADDING).scale(*scales)

@@ -60,7 +60,8 @@ class Navigator(QObject):
         self.changed.emit()
 
     def remember(self) -> None:
-        document, pin = self._document, next(iter(self._canvas.pins()), None)
+        document = self._document
+        pin = next(iter(self._canvas.pins()), None)
         view = self._scenes.view
         self.places.append(
             _Place(document.position, document.decline, document.whole_pass, view, document.selected, pin)
@@ -68,7 +69,8 @@ class Navigator(QObject):
         self.changed.emit()
 
     def back(self) -> None:
-        place, scenes = self.places.pop(), self._scenes
+        place = self.places.pop()
+        scenes = self._scenes
         self._document.go_to(place.position, place.decline, place.whole_pass)
         self._document.select(place.selected)
         self._canvas.wish = place.pin
@@ -77,7 +79,8 @@ class Navigator(QObject):
 
     def reveal(self, node: int) -> None:
         """Selects a node, and brings it into the picture if it is not there."""
-        document, scenes = self._document, self._scenes
+        document = self._document
+        scenes = self._scenes
         document.select(node)
         if scenes.is_current and scenes.scene and any(box.key == node for box, _ in scenes.scene.boxes):
             self._canvas.bring_into_view(node)
@@ -90,7 +93,8 @@ class Navigator(QObject):
             scenes.set_view(around=node)
 
     def _open_down_to(self, path: tuple[int, ...], around: int | None = None) -> None:
-        within, opened = self._scenes.view.within, self._document.trace_index.outline.with_open(self._opened, path)
+        within = self._scenes.view.within
+        opened = self._document.trace_index.outline.with_open(self._opened, path)
         self._scenes.set_view(opened=opened, within=within if within in path else ROOT, around=around)
 
     def visit(self, node: int | None, step: int | None = None) -> None:
@@ -115,7 +119,8 @@ class Navigator(QObject):
         self._scenes.set_view(whole=True, within=number, opened=opened, cone=None, around=None)
 
     def toggle(self, fold: Fold) -> None:
-        scenes, outline = self._scenes, self._document.trace_index.outline
+        scenes = self._scenes
+        outline = self._document.trace_index.outline
         self._canvas.pin(fold)
         if (number := group_in(fold)) is None:
             scenes.set_view(flipped=scenes.view.flipped ^ {fold}, around=None)
@@ -126,7 +131,8 @@ class Navigator(QObject):
 
     def fold_around_selection(self) -> Fold | None:
         """The closed box that the selected node is in, or else the innermost frame around it that can close."""
-        scene, node = self._scenes.scene, self._document.selected
+        scene = self._scenes.scene
+        node = self._document.selected
         if scene is None or node is None:
             return None
         closed = (box.key for box, _ in scene.boxes if isinstance(box.key, Fold) and node in box.holds)
@@ -149,7 +155,8 @@ class Navigator(QObject):
         self._scenes.set_view(whole=True, grouped=not is_grouped, within=ROOT, cone=None, around=None)
 
     def toggle_cone(self, upwards: bool) -> None:
-        shown, node = self._scenes.view.cone, self._document.selected
+        shown = self._scenes.view.cone
+        node = self._document.selected
         cone = None if node is None or shown == (node, upwards) else Cone(node, upwards)
         self.remember()
         self._scenes.set_view(cone=cone, around=cone and node)
@@ -168,7 +175,8 @@ class Navigator(QObject):
         if not self._branches:
             self.said.emit("It reads no other node" if upwards else "Nothing reads it")
             return
-        came_from, self._walked_from = self._walked_from, node.id
+        came_from = self._walked_from
+        self._walked_from = node.id
         self._take_branch(self._branches.index(came_from) if came_from in self._branches else 0)
 
     def turn(self, direction: int) -> None:

@@ -25,17 +25,21 @@ class PaintCache:
         While `contents` stays equal, a new origin costs only the strips that come into view."""
         ratio = painter.device().devicePixelRatioF()
         # On whole pixels, what is kept and what is new meet without a seam.
-        size, corner = (rect.size() * ratio).toSize(), (((origin or QPointF()) - rect.topLeft()) * ratio).toPoint()
+        size = (rect.size() * ratio).toSize()
+        corner = (((origin or QPointF()) - rect.topLeft()) * ratio).toPoint()
         if self._pixmap.size() != size or self._pixmap.devicePixelRatio() != ratio:
-            self._pixmap, self._contents = QPixmap(size), None
+            self._pixmap = QPixmap(size)
+            self._contents = None
             self._pixmap.setDevicePixelRatio(ratio)
-        whole, moved = self._pixmap.rect(), corner - self._origin
+        whole = self._pixmap.rect()
+        moved = corner - self._origin
         stale = [whole]
         if contents == self._contents:
             self._pixmap.scroll(moved.x(), moved.y(), whole)
             shifts = whole.translated(moved.x(), 0), whole.translated(0, moved.y())
             stale = [QRegion(whole).subtracted(shifted).boundingRect() for shifted in shifts]
-        self._contents, self._origin = contents, corner
+        self._contents = contents
+        self._origin = corner
         for strip in filter(QRect.isValid, stale):
             self._fill(strip, ratio, draw)
         painter.drawPixmap(rect.topLeft(), self._pixmap)

@@ -29,7 +29,8 @@ def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) 
         return [Pane(sides[0], whole, drawing.bounds if drawing else whole, QPointF())]
     left, right = map(drawing.extent_of, sides)
     share = max(_NARROWEST_SHARE, min(left.width() / (left.width() + right.width()), 1 - _NARROWEST_SHARE))
-    cut, lead = round(whole.width() * share), max(left, right, key=QRectF.width).center()
+    cut = round(whole.width() * share)
+    lead = max(left, right, key=QRectF.width).center()
     return [
         Pane(sides[0], whole.adjusted(0, 0, cut - whole.width(), 0), left, left.center() - lead),
         Pane(sides[1], whole.adjusted(cut, 0, 0, 0), right, right.center() - lead),
@@ -39,7 +40,9 @@ def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) 
 def paint_pane(
     painter: QPainter, pane: Pane, drawing: ScenePainter, look: BoxStyle, transform: QTransform, paint_cache: PaintCache
 ) -> None:
-    theme, rect, scale = look.theme, pane.rect, transform.m11()
+    theme = look.theme
+    rect = pane.rect
+    scale = transform.m11()
 
     def draw(kept: QPainter, area: QRectF) -> None:
         kept.fillRect(area, theme["canvas"])

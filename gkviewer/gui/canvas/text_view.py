@@ -52,7 +52,8 @@ class TextView(SourceView):
 
     def _show_selection(self) -> None:
         """A selection that only outlasts a step does not take the view from that step's change."""
-        selected, bar = self._document.selected, self.verticalScrollBar()
+        selected = self._document.selected
+        bar = self.verticalScrollBar()
         if selected == self._selected:
             self._heatmap()
             return

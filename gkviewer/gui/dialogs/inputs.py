@@ -45,7 +45,8 @@ class InputsDialog(QDialog):
     def __init__(self, document: Document, runs: RunModel, parent: QWidget) -> None:
         super().__init__(parent)
         self.table = table("Inputs", ["Input", "Type", "Values", "On all ranks"])
-        self.file, self.problem = ElidedLabel(), label(style="problem", wrap=True)
+        self.file = ElidedLabel()
+        self.problem = label(style="problem", wrap=True)
         self.choose = _button("Choose an .npz or .npy…")
         self.forget = _button("Forget it")
         self.done_button = _button("Done")
@@ -102,7 +103,8 @@ class InputsDialog(QDialog):
             self._runs.set_inputs(Path(name))
 
     def _refresh(self) -> None:
-        document, runs = self._document, self._runs
+        document = self._document
+        runs = self._runs
         self.file.setText(one_line(runs.inputs.name, 80) if runs.inputs else "")
         self.forget.setVisible(runs.inputs is not None)
         self.problem.setText(one_line(runs.inputs_problem, 600))
@@ -146,7 +148,8 @@ class InputsDialog(QDialog):
     def _declare_replicated(self, row: QTreeWidgetItem) -> None:
         document = self._document
         if document.loaded and (id := row.data(_REPLICATED, Qt.ItemDataRole.UserRole)) is not None:
-            node, ticked = document.loaded[id], row.checkState(_REPLICATED) == Qt.CheckState.Checked
+            node = document.loaded[id]
+            ticked = row.checkState(_REPLICATED) == Qt.CheckState.Checked
             others = document.options.replicated - {node.name, str(node.attrs["position"])}
             document.retrace(replicated=others | {node.name} if ticked else others)
 

@@ -37,11 +37,13 @@ class PictureDialog(QDialog):
         self.format = _choice({suffix[1:].upper(): suffix for suffix in WRITERS} | {"Animated GIF": ".gif"})
         self.scale = _choice({"Usual": None} | {f"{scale:g}×": scale for scale in (0.5, 1.0, 2.0, 3.0, 4.0)})
         self.caption = QLineEdit(placeholderText="The step's own")
-        self.has_caption, self.legend = QCheckBox("Caption"), QCheckBox("Legend")
+        self.has_caption = QCheckBox("Caption")
+        self.legend = QCheckBox("Legend")
         for box in (self.has_caption, self.legend):
             box.setChecked(True)
         self.transparent = QCheckBox("Transparent background")
-        self.problem, self.export = label(style="problem", wrap=True), QPushButton("Export…", default=True)
+        self.problem = label(style="problem", wrap=True)
+        self.export = QPushButton("Export…", default=True)
         self._window = window
         self._draw = draw
         self._shot = ViewState(0, View())
@@ -53,7 +55,8 @@ class PictureDialog(QDialog):
 
     def _arrange(self) -> None:
         self.setWindowTitle("Export pictures")
-        form, cancel = QFormLayout(self), QPushButton("Cancel", autoDefault=False)
+        form = QFormLayout(self)
+        cancel = QPushButton("Cancel", autoDefault=False)
         form.setContentsMargins(18, 16, 18, 16)
         form.setSpacing(9)
         rows = {"Of": self.extent, "Steps": self.steps, "Sides": self.mode, "Theme": self.theme}
@@ -82,10 +85,8 @@ class PictureDialog(QDialog):
     def _chosen(self) -> ViewState:
         caption = (self.caption.text() or None) if self.has_caption.isChecked() else ""
         is_clear = self.transparent.isEnabled() and self.transparent.isChecked()
-        export_style, view = (
-            ExportStyle(self.scale.currentData(), is_clear, caption, self.legend.isChecked()),
-            self._shot.view,
-        )
+        export_style = ExportStyle(self.scale.currentData(), is_clear, caption, self.legend.isChecked())
+        view = self._shot.view
         view = replace(view, whole=True, cone=None) if self.extent.currentData() == "whole" else view
         return replace(
             self._shot,
@@ -96,7 +97,9 @@ class PictureDialog(QDialog):
         )
 
     def _ask_where(self) -> None:
-        trace, suffix, shot = self._window.document.trace, self.format.currentData(), self._chosen()
+        trace = self._window.document.trace
+        suffix = self.format.currentData()
+        shot = self._chosen()
         assert trace
         try:
             steps = trace.step_range(text) if (text := self.steps.text().strip()) else None

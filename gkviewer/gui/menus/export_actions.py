@@ -45,7 +45,8 @@ class ExportActions:
     @property
     def shot(self) -> ViewState:
         """What is in view."""
-        window, document = self._window, self._document
+        window = self._window
+        document = self._document
         return ViewState(
             *(document.position, window.scenes.view, window.graph_view.mode, window.theme.name, window.finder.text()),
             whole_pass=document.whole_pass.name if document.whole_pass else None,
@@ -57,7 +58,8 @@ class ExportActions:
 
     def go_to(self, shot: ViewState) -> None:
         """All of it but its theme and its dressing."""
-        window, document = self._window, self._document
+        window = self._window
+        document = self._document
         assert document.trace
         window.graph_view.set_mode(shot.mode)
         if shot.whole_pass and (record := document.trace.record_of(shot.whole_pass)).steps:
@@ -115,7 +117,8 @@ class ExportActions:
     def copy_command(self) -> None:
         from gkviewer.debug.command_lines import command_line, flags_for, flags_for_view
 
-        source, options = self._document.source, self._document.options
+        source = self._document.source
+        options = self._document.options
         assert source
         if has_own_steps(source):
             options = Options() if is_saved_work(source) else replace(options, passes=None, rules=())
@@ -156,7 +159,8 @@ class ExportActions:
         from gkviewer.ir.graph import Graph
         from gkviewer.workspace.gkv import SavedWorkspace
 
-        document, runs = self._document, self._window.runs
+        document = self._document
+        runs = self._window.runs
         try:
             check_target(path, [suffix])  # the worker looks at the sources, which may take a while
         except GkError as error:
@@ -170,7 +174,8 @@ class ExportActions:
         self._in_worker("write", path, order)
 
     def _in_worker(self, job: str, path: Path, *arguments: Any) -> None:
-        runner, document = self._runner, self._document
+        runner = self._runner
+        document = self._document
         if runner.is_busy:
             document.failed.emit("Another file is still being written. Wait for it, or cancel it.")
             return
@@ -182,7 +187,9 @@ class ExportActions:
                 self._window.close()
 
         self._folder = path if os.path.isdir(path) else Path(os.path.realpath(path)).parent
-        self._closes_when_done, function, trace = False, f"{_JOBS}:{job}", document.for_workers
+        self._closes_when_done = False
+        function = f"{_JOBS}:{job}"
+        trace = document.for_workers
         runner.ask(
             "Writing", function, trace, *arguments, report=runner.say, result=written, error=document.failed.emit
         )

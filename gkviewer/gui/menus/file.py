@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 
 def file_menu(window: "Window") -> Submenu:
-    document, scenes, exports = window.document, window.scenes, window.exports
+    document = window.document
+    scenes = window.scenes
+    exports = window.exports
 
     def is_whole() -> bool:
         return document.is_complete

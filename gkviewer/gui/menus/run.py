@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 
 
 def run_menu(window: "Window") -> Submenu:
-    document, runs = window.document, window.runs
+    document = window.document
+    runs = window.runs
 
     def can_compare() -> bool:
         return document.is_complete and not document.is_tracing
@@ -85,7 +86,8 @@ def list_guards(window: "Window") -> None:
     """Fills the Guards menu: under each pass, those that can be switched, ticked while they are on."""
     from gkviewer.passes.pipeline import PIPELINE, USER_PASS, switchable_guards
 
-    document, menu = window.document, window.commands.menus["Guards"]
+    document = window.document
+    menu = window.commands.menus["Guards"]
     for old in menu.findChildren(QMenu):
         old.deleteLater()
     menu.clear()

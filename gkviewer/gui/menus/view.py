@@ -22,7 +22,8 @@ def menus(window: "Window") -> list[Submenu]:
 
 
 def _view(window: "Window") -> Submenu:
-    graph_view, scenes = window.graph_view, window.scenes
+    graph_view = window.graph_view
+    scenes = window.scenes
 
     def mode(id: str, title: str, key: str) -> Command:
         return Command(id, title, partial(graph_view.set_mode, id), [key], checked=lambda: graph_view.mode == id)
@@ -160,7 +161,10 @@ def _step(window: "Window") -> Submenu:
 
 
 def _graph(window: "Window") -> Submenu:
-    document, scenes, navigator, finder = window.document, window.scenes, window.navigator, window.finder
+    document = window.document
+    scenes = window.scenes
+    navigator = window.navigator
+    finder = window.finder
 
     def has_selection() -> bool:
         return document.selected is not None

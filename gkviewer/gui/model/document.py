@@ -26,7 +26,8 @@ from gkviewer.workspace.open import Source
 if TYPE_CHECKING:
     from gkviewer.workspace.gkv import SavedWorkspace
 
-_FIRST_PAINT_MS, _MOST_WAIT_S = 10, 0.3
+_FIRST_PAINT_MS = 10
+_MOST_WAIT_S = 0.3
 
 
 class Document(QObject):
@@ -157,12 +158,17 @@ class Document(QObject):
         position: int,
     ) -> None:
         chosen = self.node(self.selected)
-        self.is_same_file, self.source = self.trace is not None and self.source == source, source
+        self.is_same_file = self.trace is not None and self.source == source
+        self.source = source
         if self.trace and not self.is_same_file:
             self._pool.forget_graph()
-        self.trace, self.loaded, self.trace_index, self.summary = trace, loaded, trace_index, summary
+        self.trace = trace
+        self.loaded = loaded
+        self.trace_index = trace_index
+        self.summary = summary
         self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._cached = None
-        self.position, self.subject = position, Subject.of_step(trace_index.history, position)
+        self.position = position
+        self.subject = Subject.of_step(trace_index.history, position)
         if self.is_same_file and chosen and (twin := self.node(chosen.id)):
             self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
         self.opened.emit()
@@ -177,13 +183,17 @@ class Document(QObject):
         example: Example | None,
         place_in: Callable[[Trace], Place] | None,
     ) -> None:
-        runner, trace = self.runners[0], Trace(Graph(), options)
+        runner = self.runners[0]
+        trace = Trace(Graph(), options)
         loaded: Graph | None = None
-        trace_index, summary, is_shown = self.trace_index, GraphSummary(), threading.Event()
+        trace_index = self.trace_index
+        summary = GraphSummary()
+        is_shown = threading.Event()
 
         def take_over(position: int) -> None:
             self.runners[1].cancel()
-            self.example, self.is_complete = example, keep_place
+            self.example = example
+            self.is_complete = keep_place
             self._take(
                 trace, self.source if isinstance(source, Graph) else source, loaded, trace_index, summary, position
             )
@@ -191,7 +201,9 @@ class Document(QObject):
         def index(event: GraphLoaded | GraphSummary | PassFinished) -> GraphSummary | PassFinished | None:
             nonlocal loaded, trace_index
             if isinstance(event, GraphLoaded):
-                loaded, trace.graph, trace_index = event.loaded, event.sized, TraceIndex(event.sized)
+                loaded = event.loaded
+                trace.graph = event.sized
+                trace_index = TraceIndex(event.sized)
                 trace.options = event.options or options
                 return None
             if isinstance(event, PassFinished):
@@ -232,7 +244,8 @@ class Document(QObject):
                 self.runners.reverse()  # its process is running already
 
         self.requested = options
-        status, job = f"Opening {one_line(source.name, 40)}", f"{TRACING_JOBS}:trace"
+        status = f"Opening {one_line(source.name, 40)}"
+        job = f"{TRACING_JOBS}:trace"
         runner.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
         self.asked.emit()
 
@@ -247,7 +260,9 @@ class Document(QObject):
 
     def _show(self, position: int, decline: Decline | None, whole_pass: PassRecord | None) -> None:
         history = self.trace_index.history
-        self.position, self.decline, self.whole_pass = position, decline, whole_pass
+        self.position = position
+        self.decline = decline
+        self.whole_pass = whole_pass
         if decline:
             self.subject = Subject.of_decline(decline)
         else:
@@ -286,7 +301,8 @@ class Document(QObject):
 
     def select(self, id: int | None, partner: int | None = None) -> None:
         if (id, partner) != (self.selected, self.partner):
-            self.selected, self.partner = id, partner
+            self.selected = id
+            self.partner = partner
             self.selection_changed.emit()
 
     def select_also(self, id: int) -> None:

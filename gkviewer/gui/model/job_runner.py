@@ -51,13 +51,15 @@ class JobRunner(QObject):
 
     def forget(self) -> None:
         """Drops the request, and kills its job only if that goes on for long."""
-        self._job, self._handlers = None, {}
+        self._job = None
+        self._handlers = {}
         self._patience.start()
         self.say("")
 
     def cancel(self) -> None:
         self._worker.cancel()
-        self._job, self._handlers = None, {}
+        self._job = None
+        self._handlers = {}
         self.say("")
 
     @property
@@ -68,7 +70,8 @@ class JobRunner(QObject):
         try:
             value = digest(value) if outcome == "report" and job is self._job else value
         except Exception as error:
-            outcome, value = "error", internal_error(error)
+            outcome = "error"
+            value = internal_error(error)
             self._worker.interrupt()
         self._answered.emit(job, outcome, [value])  # in a list, since Qt would turn a tuple or dict into its own
 
@@ -77,7 +80,9 @@ class JobRunner(QObject):
             return
         handler = self._handlers[outcome]
         if outcome != "report":
-            self._job, self._handlers, self.status = None, {}, ""
+            self._job = None
+            self._handlers = {}
+            self.status = ""
         if handler:
             handler(value[0])
         self.status_changed.emit()

@@ -46,7 +46,9 @@ class KernelModel(QObject):
     @property
     def measured(self) -> "list[KernelListing] | None":
         """Those that the comparison ran, if it is of this step."""
-        comparison, steps, here = self._runs.comparison, self._runs.steps, self._document.position
+        comparison = self._runs.comparison
+        steps = self._runs.steps
+        here = self._document.position
         return (
             (comparison.before, comparison.after)[steps.index(here)].listings if comparison and here in steps else None
         )
@@ -60,7 +62,9 @@ class KernelModel(QObject):
     def heatmap(self) -> Heatmap | None:
         if not self.is_tinted:
             return None
-        measured, comparison, outline = self.measured, self._runs.comparison, self._document.trace_index.outline
+        measured = self.measured
+        comparison = self._runs.comparison
+        outline = self._document.trace_index.outline
         if comparison and measured and measured[0].time_us is not None:
             return heatmap_by_time(measured, f"measured on {comparison.device}", outline)
         listings = self.listings or measured
@@ -90,7 +94,9 @@ class KernelModel(QObject):
 
     def refresh(self) -> None:
         """Drops the listings, and works them out again after a pause."""
-        self.listings, self.problem, self._asked = None, "", None
+        self.listings = None
+        self.problem = ""
+        self._asked = None
         self.runner.forget()
         self._pause.start(0 if self.is_tinted else _PAUSE_MS)
         self._announce()

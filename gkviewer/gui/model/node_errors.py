@@ -52,7 +52,8 @@ class NodeErrorModel(QObject):
             self.sampled.emit()
 
         if self._sample_of != (node, step):
-            self._sample_of, self._sample = (node, step), None
+            self._sample_of = (node, step)
+            self._sample = None
             arguments = *self._arguments(step), node
             self._sampling.ask("Working out its values", f"{JOBS}:node_values", *arguments, result=keep, error=keep)
         elif self._sample is None and not self._sampling.is_busy:
@@ -83,7 +84,9 @@ class NodeErrorModel(QObject):
             self._pause.start()
 
     def _ask_for_errors(self) -> None:
-        document, runner, baseline = self._document, self._tinting, self.baseline
+        document = self._document
+        runner = self._tinting
+        baseline = self.baseline
 
         def finished(errors: "dict[int, NodeError]") -> None:
             figures = {id: error.now for id, error in errors.items()}
@@ -93,7 +96,8 @@ class NodeErrorModel(QObject):
             self.tinted.emit()
 
         if self.is_tinted and baseline is not None:
-            arguments, failed = self._arguments(document.position), document.failed.emit
+            arguments = self._arguments(document.position)
+            failed = document.failed.emit
             runner.ask(
                 "Looking at values", f"{JOBS}:errors", *arguments, report=runner.say, result=finished, error=failed
             )

@@ -22,7 +22,8 @@ def text_test(pattern: str, whole: bool = False) -> Callable[[str], bool]:
     """Qt's engine gives up on a pattern that backtracks without end, where Python's would freeze the window."""
     source = QRegularExpression.anchoredPattern(pattern) if whole else pattern
     expression = QRegularExpression(source, QRegularExpression.PatternOption.CaseInsensitiveOption)
-    literal, is_expression = pattern.casefold(), re.escape(pattern) != pattern and expression.isValid()
+    literal = pattern.casefold()
+    is_expression = re.escape(pattern) != pattern and expression.isValid()
 
     def test(text: str) -> bool:
         is_there = literal == text.casefold() if whole else literal in text.casefold()
@@ -60,7 +61,8 @@ def _term_test(term: str, in_scopes: bool) -> Test:
     field, _, pattern = term.partition(":")
     is_field = field.lower() in FIELDS and pattern
     pattern = pattern if is_field else term
-    part, whole = text_test(pattern), cache(text_test(pattern, whole=True))
+    part = text_test(pattern)
+    whole = cache(text_test(pattern, whole=True))
     repeated = cache(part)
     typed = _by_type(lambda tensor: str(tensor).replace(" ", "").startswith(pattern.replace(" ", "").lower()))
     tests: dict[str, Test] = {

@@ -41,6 +41,7 @@ class RuleFiles(QObject):
 
     def _trace_if_saved(self) -> None:
         """Once they have stayed the same for a moment, since an editor may save in several writes."""
-        earlier, self._last_seen = self._last_seen, list(map(stamp_of, self.paths))
+        earlier = self._last_seen
+        self._last_seen = list(map(stamp_of, self.paths))
         if earlier == self._last_seen != self._traced and all(earlier):
             self._document.retrace(rules=self.paths)

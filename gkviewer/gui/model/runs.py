@@ -65,7 +65,9 @@ class RunModel(QObject):
     def set_inputs(self, path: Path | None) -> None:
         """Checks the file against the graph, and binds the sizes that it gives."""
         document = self._document
-        self.inputs, self.given, self.inputs_problem = path, frozenset(), ""
+        self.inputs = path
+        self.given = frozenset()
+        self.inputs_problem = ""
         self.check_runner.forget()
         self.settings_changed.emit()
         if path is None or document.trace is None:
@@ -101,7 +103,10 @@ class RunModel(QObject):
             self.set_inputs(None if self._file else self.inputs)
         self._file = file
         self.runner.cancel()
-        self.comparison, self.steps, self.bisection, self.checks = None, (0, 0), None, {}
+        self.comparison = None
+        self.steps = (0, 0)
+        self.bisection = None
+        self.checks = {}
         self.compared.emit()
         self.bisected.emit()
 
@@ -149,7 +154,8 @@ class RunModel(QObject):
         tolerance = ran.tolerance if ran else None
 
         def finished(found: "Bisection") -> None:
-            self.bisection, self._bisected_with = found, (*values, tolerance)
+            self.bisection = found
+            self._bisected_with = (*values, tolerance)
             if found.shown_at is not None:
                 self._document.show_fault(found.shown_at, found.node)
             self.bisected.emit()

@@ -89,8 +89,11 @@ class SceneModel(QObject):
 
     def _restart(self) -> None:
         """Another trace of the same file keeps the groups that it has too."""
-        view, outline, earlier = self.view, self._document.trace_index.outline, self._outline
-        self.view, self._outline = View(view.whole, view.ordering, kernels_closed=view.kernels_closed), outline
+        view = self.view
+        outline = self._document.trace_index.outline
+        earlier = self._outline
+        self.view = View(view.whole, view.ordering, kernels_closed=view.kernels_closed)
+        self._outline = outline
         if self._document.is_same_file:
             kept = [number for number in (view.within, *(view.opened or ())) if outline.shares(earlier, number)]
             opened = view.opened and tuple(number for number in view.opened if number in kept)
@@ -100,7 +103,8 @@ class SceneModel(QObject):
         self._step_diagram.cache_clear()
 
     def _moved(self) -> None:
-        document, cone = self._document, self.view.cone
+        document = self._document
+        cone = self.view.cone
         self._direction = -1 if document.position == self.subject.step - 1 else 1
         self.set_view(around=None, cone=cone if cone and cone.node in document.graph else None)
 
@@ -132,8 +136,10 @@ class SceneModel(QObject):
         self._layouts.move_to_end(plan.layout_request)
         self._plans.remove(entry := next(entry for entry in self._plans if entry[0] is plan))
         self._plans.insert(0, entry)
-        self.scene, self.subject = plan.scene_of(diagram, self._layouts[plan.layout_request]), document.subject
-        self.is_current, self._looked_ahead = True, 0
+        self.scene = plan.scene_of(diagram, self._layouts[plan.layout_request])
+        self.subject = document.subject
+        self.is_current = True
+        self._looked_ahead = 0
         self._overdue.stop()
         self.ready.emit()
         self._ahead.start()
@@ -157,7 +163,8 @@ class SceneModel(QObject):
         if self._awaited == layout_request and self.runner.is_busy:
             self.runner.say(status)
             return
-        self._awaited, job = layout_request, f"{LAYOUT_JOBS}:place"
+        self._awaited = layout_request
+        job = f"{LAYOUT_JOBS}:place"
         self.runner.ask(status, job, layout_request, result=partial(self._keep, layout_request), error=self._fail)
 
     def _keep(self, layout_request: LayoutRequest, geometry: Geometry) -> None:
@@ -176,7 +183,8 @@ class SceneModel(QObject):
 
     def _prefetch(self) -> None:
         """One step at a time, so that keys are heard in between."""
-        document, view = self._document, replace(self.view, around=None)
+        document = self._document
+        view = replace(self.view, around=None)
         self._looked_ahead += 1
         number = document.position + self._looked_ahead * self._direction
         if self._looked_ahead > _STEPS_AHEAD or not 0 < number <= document.last or document.whole_pass or view.cone:

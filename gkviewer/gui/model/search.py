@@ -43,7 +43,9 @@ class SearchModel(QObject):
         self._restart()
 
     def _forget(self) -> None:
-        self.hits, self._in_groups, self._work = {}, Counter(), None
+        self.hits = {}
+        self._in_groups = Counter()
+        self._work = None
         self.changed.emit()
 
     def _restart(self) -> None:
@@ -60,8 +62,11 @@ class SearchModel(QObject):
 
     def _scan(self) -> Iterator[None]:
         """Scopes count only where nothing else is found, since a scope is often named after an operator."""
-        graph, outline = self._document.graph, self._document.trace_index.outline
-        ids, hits, in_groups = graph.history.ids[:], dict[int, int](), Counter[int]()
+        graph = self._document.graph
+        outline = self._document.trace_index.outline
+        ids = graph.history.ids[:]
+        hits = dict[int, int]()
+        in_groups = Counter[int]()
         removed = [old for old, new in self._document.subject.edit.values() if old and not new]
         for in_scopes in (False, True):
             test = node_test(self.query, in_scopes)
@@ -71,7 +76,8 @@ class SearchModel(QObject):
                     hits[node.id] = len(hits)
                     in_groups.update(outline.path_of(graph, node.id))
                 yield
-        self.hits, self._in_groups = hits, in_groups
+        self.hits = hits
+        self._in_groups = in_groups
 
     def hits_in(self, scene: Scene) -> dict[Key, int]:
         found: dict[Key, int] = {}

@@ -35,7 +35,8 @@ class Docks(QMainWindow):
         self.panels["Results"].hide()
 
     def fill(self, name: str, content: QWidget, beside_title: QWidget | None = None) -> None:
-        panel, closer = self.panels[name], QAction(f"Close the {name.lower()}", self)
+        panel = self.panels[name]
+        closer = QAction(f"Close the {name.lower()}", self)
         closer.triggered.connect(panel.hide)
         self._closers.append(closer)
         title = label(name.upper(), "heading")
@@ -63,7 +64,8 @@ class Docks(QMainWindow):
         self.results_are_sized = True
 
     def reset(self, width: int) -> None:
-        had_results, self.results_are_sized = self.is_open("Results"), False
+        had_results = self.is_open("Results")
+        self.results_are_sized = False
         for name, panel in self.panels.items():
             panel.setFloating(False)
             self.removeDockWidget(panel)

@@ -28,7 +28,8 @@ class KernelSourceView(SourceView):
 
     def show_kernels(self, listings: Sequence["KernelListing"]) -> None:
         """Opens on the first kernel itself. Its helpers are above."""
-        text, self.nodes_by_line = "", {}
+        text = ""
+        self.nodes_by_line = {}
         for listing in listings:
             first = text.count("\n")
             self.nodes_by_line |= {first + line: nodes for line, nodes in listing.lines.items()}
@@ -44,7 +45,8 @@ class KernelSourceView(SourceView):
 
     def mark(self, id: int | None) -> None:
         """Lights the node's lines, and scrolls to them unless one is in view."""
-        self._marked, selections = id, []
+        self._marked = id
+        selections = []
         self.marked_lines = [line for line, nodes in self.nodes_by_line.items() if id in nodes]
         for line in self.marked_lines:
             selections.append(selection := QTextEdit.ExtraSelection())

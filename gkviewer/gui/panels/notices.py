@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 class Notices(QWidget):
     def __init__(self, document: Document, runs: RunModel) -> None:
         super().__init__()
-        self.title, self.story, self.warning = label(style="strong"), label(wrap=True), label(wrap=True)
+        self.title = label(style="strong")
+        self.story = label(wrap=True)
+        self.warning = label(wrap=True)
         self.restore = push_button("Restore the guards")
         self._document = document
         self._dismiss = QAction("Dismiss", self)
@@ -28,9 +30,11 @@ class Notices(QWidget):
             ACROSS, [self.title, self.story, button(self._dismiss)], "story", (16, 5, 8, 5), 18, self.story
         )
         self._warning_strip = stack(ACROSS, [self.warning, self.restore], "unguarded", (16, 5, 14, 5), 8, self.warning)
-        self.finding, self.evidence = label(style="strong", wrap=True), label(wrap=True)
+        self.finding = label(style="strong", wrap=True)
+        self.evidence = label(wrap=True)
         self.evidence.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.show_fault, self.save_reproducer = push_button("Show it"), push_button("Save a reproducer…")
+        self.show_fault = push_button("Show it")
+        self.save_reproducer = push_button("Save a reproducer…")
         self._runs, self._dismiss_finding = runs, QAction("Dismiss", self)
         words = stack(DOWN, [self.finding, self.evidence], spacing=1)
         parts = [words, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]

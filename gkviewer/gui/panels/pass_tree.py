@@ -124,7 +124,8 @@ class PassTree(CachedTree):
         self.blockSignals(True)
         self.clear()
         self._unfinished = None
-        self.pass_rows, self._opened_for_step = {}, []
+        self.pass_rows = {}
+        self._opened_for_step = []
         if self._document.trace:
             self.addTopLevelItem(_Row("As loaded", step=0))
         self.blockSignals(False)
@@ -144,7 +145,8 @@ class PassTree(CachedTree):
 
     def _size_columns(self) -> None:
         """For the widest figure that any row could have, so that they stay still while rows open and close."""
-        metrics, widest = QFontMetrics(font(12)), f"! ×{self._document.last:,}"
+        metrics = QFontMetrics(font(12))
+        widest = f"! ×{self._document.last:,}"
         for column, texts in ((1, [widest, "off"]), (2, [])):
             texts += [row.text(column) for row in self.pass_rows.values()]
             width = max(map(metrics.horizontalAdvance, texts), default=0)
@@ -265,18 +267,21 @@ class PassTree(CachedTree):
 
     def _rows_down_to(self, site: Site) -> list[_Row]:
         """Empty where it has no row, as for an answer to a question, or what the filter leaves out."""
-        rows, key = [self.pass_rows.get(site.pass_name)], _key(site)
+        rows = [self.pass_rows.get(site.pass_name)]
+        key = _key(site)
         while rows[-1] and (rows[-1].childCount() or rows[-1].row_group.sites):
             self._fill(rows[-1])
             rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
         return [row for row in rows if row] if rows[-1] and len(rows) > 1 else []
 
     def _follow(self) -> None:
-        document, above = self._document, list[_Row]()
+        document = self._document
+        above = list[_Row]()
         row: QTreeWidgetItem | None
         if site := document.decline or document.step:
             rows = self._rows_down_to(site)
-            above, row = rows[:-1], rows[-1] if rows else None
+            above = rows[:-1]
+            row = rows[-1] if rows else None
         else:
             row = self.pass_rows.get(document.whole_pass.name) if document.whole_pass else self.topLevelItem(0)
         self.blockSignals(True)

@@ -50,11 +50,10 @@ class StartPage(QScrollArea):
         super().__init__(widgetResizable=True)
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.cards: list[ExampleCard] = []
-        self.open_button, self.back_button = push_button("Open your own graph…"), push_button("Back to the graph")
-        self.gallery_button, gallery = (
-            push_button("Miscompiles ↓"),
-            label("MISCOMPILES: WHAT EACH GUARD PREVENTS", "heading"),
-        )
+        self.open_button = push_button("Open your own graph…")
+        self.back_button = push_button("Back to the graph")
+        self.gallery_button = push_button("Miscompiles ↓")
+        gallery = label("MISCOMPILES: WHAT EACH GUARD PREVENTS", "heading")
         self.gallery_button.clicked.connect(lambda: self.verticalScrollBar().setValue(gallery.y() - 16))
         words = [label("Start here", "headline"), label("Each example opens with the options that it needs.", "muted")]
         parts = [

@@ -28,7 +28,9 @@ def _tip(text: str) -> str:
 class Status(QStatusBar):
     def __init__(self, document: Document, runs: RunModel, kernels: KernelModel, runners: Sequence[JobRunner]) -> None:
         super().__init__(sizeGripEnabled=False)
-        self.counts, self.setup, self.activity = label(), label(), label()
+        self.counts = label()
+        self.setup = label()
+        self.activity = label()
         self.estimate = label()
         self.ask_estimate = push_button("Count the launches")
         self.cancel = QPushButton("Cancel")
@@ -56,7 +58,8 @@ class Status(QStatusBar):
             runner.status_changed.connect(self._show_activity)
 
     def _describe(self) -> None:
-        document, runs = self._document, self._runs
+        document = self._document
+        runs = self._runs
         if document.trace is None:
             return
         counts = document.trace.steps[document.position - 1] if document.position else document.summary

@@ -11,8 +11,12 @@ from gkviewer.render.theme import Theme, font, mix
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Trace
 
-_LEFT, _RIGHT = 128, 132
-_CHART_TOP, _CHART_BOTTOM, _BAND_TOP, _BAND_HEIGHT = 9, 33, 37, 18
+_LEFT = 128
+_RIGHT = 132
+_CHART_TOP = 9
+_CHART_BOTTOM = 33
+_BAND_TOP = 37
+_BAND_HEIGHT = 18
 
 
 def _width(text: str) -> float:
@@ -57,7 +61,8 @@ class Timeline(QWidget):
         bands = [("", range(1), theme["faint"])]
         bands += [(r.name, r.steps, theme.series[n % len(theme.series)]) for n, r in enumerate(trace.passes) if r.steps]
         for name, steps, colour in bands:
-            left, right = self.x_of(steps.start - 0.5), self.x_of(steps.stop - 0.5)
+            left = self.x_of(steps.start - 0.5)
+            right = self.x_of(steps.stop - 0.5)
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(mix(theme["panel"], colour, 0.26 if theme.dark else 0.17))
             painter.drawRoundedRect(QRectF(left, _BAND_TOP, max(right - left - 2, 1), _BAND_HEIGHT), 4, 4)
@@ -66,7 +71,8 @@ class Timeline(QWidget):
             draw_text(painter, next(fitting, ""), QPointF(left + 6, _BAND_TOP + 13), right - left, font(11), ink)
 
     def _draw_kernel_line(self, painter: QPainter) -> None:
-        theme, last = self._theme, len(self.kernels) - 1
+        theme = self._theme
+        last = len(self.kernels) - 1
         steps = [*range(0, last, max(1, last // 200)), last]
         line = [QPointF(self.x_of(step), self._y_of(self.kernels[step])) for step in steps]
         line = [QPointF(self.x_of(-0.5), line[0].y()), *line, QPointF(self.x_of(last + 0.5) - 2, line[-1].y())]
@@ -97,7 +103,8 @@ class Timeline(QWidget):
             self._draw_kernel_line(painter)
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        theme, position = self._theme, self._document.position
+        theme = self._theme
+        position = self._document.position
         with QPainter(self) as painter:
             self._paint_cache.paint(
                 painter, QRectF(self.rect()), (self.kernels, theme, id(self._document.trace)), self._draw_chart
@@ -115,7 +122,8 @@ class Timeline(QWidget):
                 theme["muted"],
             )
             if record := self._document.whole_pass:
-                left, right = self.x_of(record.steps.start - 0.5), self.x_of(record.steps.stop - 0.5)
+                left = self.x_of(record.steps.start - 0.5)
+                right = self.x_of(record.steps.stop - 0.5)
                 painter.setPen(QPen(theme["accent"], 1.6))
                 painter.setBrush(Qt.BrushStyle.NoBrush)
                 painter.drawRoundedRect(QRectF(left, _BAND_TOP, max(right - left - 2, 1), _BAND_HEIGHT), 4, 4)

@@ -73,7 +73,8 @@ class Actions:
 
         action.triggered.connect(run)
         self._window.addAction(action)
-        self.commands[command.id], self._actions[command.id] = command, action
+        self.commands[command.id] = command
+        self._actions[command.id] = action
         return action
 
     @property

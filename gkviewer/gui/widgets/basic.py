@@ -82,7 +82,8 @@ def stack(
     return frame
 
 
-ACROSS, DOWN = QBoxLayout.Direction.LeftToRight, QBoxLayout.Direction.TopToBottom
+ACROSS = QBoxLayout.Direction.LeftToRight
+DOWN = QBoxLayout.Direction.TopToBottom
 
 
 def button(action: QAction, style: str = "", with_text: bool = False) -> QToolButton:

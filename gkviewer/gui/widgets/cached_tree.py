@@ -24,7 +24,8 @@ class CachedTree(QTreeWidget):
     def drawRow(
         self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex
     ) -> None:
-        row, rect = self.itemFromIndex(index), option.rect
+        row = self.itemFromIndex(index)
+        rect = option.rect
         is_for_screen = painter.paintEngine().type() == QPaintEngine.Type.Raster and not painter.transform().isScaling()
         if not is_for_screen or row.isSelected() or self.underMouse():
             super().drawRow(painter, option, index)

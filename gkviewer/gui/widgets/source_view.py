@@ -61,7 +61,8 @@ class SourceView(QPlainTextEdit):
     def paintEvent(self, event: QPaintEvent) -> None:
         first = self.firstVisibleBlock().blockNumber()
         lines = range(first, min(first + self.height() // self.fontMetrics().height() + 2, self.blockCount()))
-        seen, self._highlighter.in_view = self._highlighter.in_view, lines
+        seen = self._highlighter.in_view
+        self._highlighter.in_view = lines
         for line in (line for line in lines if line not in seen):
             self._highlighter.rehighlightBlock(self.document().findBlockByNumber(line))
         super().paintEvent(event)

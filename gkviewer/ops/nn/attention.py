@@ -26,7 +26,8 @@ def _by_head(x: Expr, heads: int | None) -> Expr:
 
 
 def _bias(mask: Expr | None, allowed: list[Expr], keys: int, dtype: DType) -> Expr | None:
-    blocked, bias = constant(-math.inf, dtype), None
+    blocked = constant(-math.inf, dtype)
+    bias = None
     if mask is not None:
         bias = Select(mask, constant(0, dtype), blocked) if mask.dtype is DType.BOOL else converted(mask, dtype)
         if bias.dims[-1] < keys:
@@ -61,15 +62,20 @@ def Attention(
 ) -> Expr | tuple[Expr, ...]:
     """`given` names the optional inputs: mask, past_key, past_value, lengths."""
     extra = dict(zip(given, optional, strict=True))
-    q, k, v = _by_head(query, q_num_heads), _by_head(key, kv_num_heads), _by_head(value, kv_num_heads)
+    q = _by_head(query, q_num_heads)
+    k = _by_head(key, kv_num_heads)
+    v = _by_head(value, kv_num_heads)
     past: Expr | int = 0
     if "past_key" in extra or "past_value" in extra:
         past = extra["past_key"].dims[2]
-        k, v = Concat(extra["past_key"], k, axis=2), Concat(extra["past_value"], v, axis=2)
-    (batch, heads, queries, features), (_, groups, keys, _) = q.dims, k.dims
+        k = Concat(extra["past_key"], k, axis=2)
+        v = Concat(extra["past_value"], v, axis=2)
+    (batch, heads, queries, features) = q.dims
+    (_, groups, keys, _) = k.dims
     if heads % groups:
         raise IllTyped(f"cannot share {groups} key heads among {heads} query heads")
-    column, allowed = positions(keys), []
+    column = positions(keys)
+    allowed = []
     if "lengths" in extra:
         lengths = Reshape(extra["lengths"], shape=[batch, 1, 1, 1])
         past = lengths - queries
@@ -81,7 +87,8 @@ def Attention(
         allowed.append(GreaterOrEqual(ahead, -left_window_size))
 
     # The query heads that share a key head become more rows of one product, so no key is copied.
-    rows, working = [batch, groups, heads // groups * queries], q.dtype.widened
+    rows = [batch, groups, heads // groups * queries]
+    working = q.dtype.widened
     products = MatMul(Reshape(converted(q, working), shape=[*rows, features]), converted(k, working), transpose_b=True)
     scores = Reshape(products, shape=[batch, heads, queries, keys]) * (features**-0.5 if scale is None else scale)
     capped = Tanh(scores / softcap) * softcap if softcap > 0 else scores

@@ -10,7 +10,8 @@ from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.structure import Load
 from gkviewer.support.errors import IllTyped
 
-_HELD_ELEMENTS, _LEAST_PLANE = 16384, 32
+_HELD_ELEMENTS = 16384
+_LEAST_PLANE = 32
 
 
 def _other_axes(x: Expr) -> list[int]:
@@ -29,16 +30,20 @@ def _plane(x: Expr) -> list[int]:
 @composite("BNTrainingReduce")
 def BNTrainingReduce(x: Expr, *, centred: bool = False) -> tuple[Expr, ...]:
     """Each channel's sum and sum of squares. With `centred` the squares are about its mean, so they do not cancel."""
-    axes, wide = _other_axes(x), converted(x, x.dtype.widened)
+    axes = _other_axes(x)
+    wide = converted(x, x.dtype.widened)
     if not centred:
         return ReduceSum(wide, axes=axes), ReduceSum(Square(wide), axes=axes)
-    n, plane = math.prod(x.dims[axis] for axis in axes), _plane(x)
+    n = math.prod(x.dims[axis] for axis in axes)
+    plane = _plane(x)
     if not plane:
         total = ReduceSum(wide, axes=axes)
         return total, ReduceSum(Square(wide - along(total / n, 1, x)), axes=axes)
     # The squares within each plane, and those between the planes' means, so that x is read only once.
-    sums, size = ReduceSum(wide, axes=plane, keepdims=True), math.prod(x.dims[plane[0] :])
-    means, total = sums / size, ReduceSum(sums, axes=axes)
+    sums = ReduceSum(wide, axes=plane, keepdims=True)
+    size = math.prod(x.dims[plane[0] :])
+    means = sums / size
+    total = ReduceSum(sums, axes=axes)
     within = ReduceSum(Square(wide - means), axes=plane, keepdims=True)
     return total, ReduceSum(within + size * Square(means - along(total / n, 1, x)), axes=axes)
 
@@ -62,7 +67,8 @@ def BNTrainingUpdate(
     """y, the new moving mean and variance, the batch's mean and variance and, with `is_ref`, its two writes."""
     if len(token) != bool(is_ref):
         raise IllTyped("needs one token to write its moving statistics, and none with is_ref=False")
-    n, wide = math.prod(x.dims[axis] for axis in _other_axes(x)), converted(x, x.dtype.widened)
+    n = math.prod(x.dims[axis] for axis in _other_axes(x))
+    wide = converted(x, x.dtype.widened)
     state = scale, offset, moving_mean, moving_variance
     gamma, beta, *old = (Load(value, *token) if token else value for value in state)
     average = total / n

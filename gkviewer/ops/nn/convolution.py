@@ -18,7 +18,8 @@ def _columns(x: Expr, slides: Sequence[WindowAxis], groups: int) -> Expr:
     batch, channels = x.dims[:2]
     if not all(slide.is_trivial for slide in slides):
         x = Transpose(windows(x, slides), perm=[0, 1, *tap_axes(slides), *(axis - 1 for axis in tap_axes(slides))])
-    taps, stops = math.prod(slide.taps for slide in slides), math.prod(slide.stops for slide in slides)
+    taps = math.prod(slide.taps for slide in slides)
+    stops = math.prod(slide.stops for slide in slides)
     return Reshape(x, shape=[batch, groups, channels // groups * taps, stops])
 
 
@@ -43,7 +44,8 @@ def Convolution(
     if x.rank != weight.rank or x.dims[1] != weight.dims[1] * groups or x.dtype != weight.dtype:
         raise IllTyped(f"cannot convolve {x.type} with {weight.type} in {groups} groups")
     slides = slides_over(x.dims[2:], weight.dims[2:], strides, dilations, pads, auto_pad)
-    filters, columns = _grouped(weight, 0, groups), _columns(x, slides, groups)
+    filters = _grouped(weight, 0, groups)
+    columns = _columns(x, slides, groups)
     if filters.dims[1] == 1 and groups > 1:  # depthwise: too thin for a matrix product, and it fuses this way
         result = ReduceSum(
             Reshape(filters, shape=[groups, filters.dims[2], 1]) * converted(columns, x.dtype.widened), axes=[2]
@@ -76,14 +78,16 @@ def TransposedConvolution(
     output_shape: Ints = None,
 ) -> Expr:
     rank = x.rank - 2
-    pads, extra = per_axis(pads, 2 * rank, 0, 0), per_axis(output_padding, rank, 0, 0)
+    pads = per_axis(pads, 2 * rank, 0, 0)
+    extra = per_axis(output_padding, rank, 0, 0)
     steps = zip(
         x.dims[2:], weight.dims[2:], per_axis(strides, rank, 1, 1), per_axis(dilations, rank, 1, 1), strict=True
     )
     slides = []
     for axis, (stops, taps, stride, dilation) in enumerate(steps):
         full = stride * (stops - 1) + extra[axis] + (taps - 1) * dilation + 1
-        before, size = pads[axis], full - pads[axis] - pads[rank + axis]
+        before = pads[axis]
+        size = full - pads[axis] - pads[rank + axis]
         if output_shape or auto_pad.startswith("SAME"):
             size = output_shape[axis - rank] if output_shape else stops * stride
             total = max(full - size, 0)

@@ -119,7 +119,8 @@ def Gemm(
 
 def softmax(x: Expr, axes: Sequence[int]) -> Expr:
     """The standard defines it step by step in x's own dtype. A row so long that its sum may overflow is widened."""
-    exponentials, count = Exp(_shifted(x, axes)), element_count(x, axes)
+    exponentials = Exp(_shifted(x, axes))
+    count = element_count(x, axes)
     if not isinstance(count, int) or count > exponentials.dtype.normal_range[1]:
         exponentials = converted(exponentials, x.dtype.widened)
     return converted(exponentials / ReduceSum(exponentials, axes=axes, keepdims=True), x.dtype)

@@ -49,9 +49,11 @@ def LayerNorm(x: Expr, gamma: Expr, beta: Expr, *, axis: int = -1, epsilon: floa
 def LayerNormGrad(
     x: Expr, dy: Expr, variance: Expr, average: Expr, gamma: Expr, *, axis: int, params_axis: int, epsilon: float
 ) -> tuple[Expr, ...]:
-    axes, outer = axes_from(axis, x), [*range(axis_in(params_axis, x.rank))]
+    axes = axes_from(axis, x)
+    outer = [*range(axis_in(params_axis, x.rank))]
     scale = Rsqrt(variance + epsilon)
-    unit, scaled = (x - average) * scale, dy * gamma
+    unit = (x - average) * scale
+    scaled = dy * gamma
     dx = scale * (scaled - mean(scaled, axes) - unit * mean(scaled * unit, axes))
     return dx, ReduceSum(dy * unit, axes=outer), ReduceSum(dy, axes=outer)
 
@@ -196,7 +198,8 @@ def BatchNormGrad(
     epsilon: float = 1e-5,
     axis: int = 1,
 ) -> tuple[Expr, ...]:
-    axes, slope = _all_but(axis, x), _wide(dy)
+    axes = _all_but(axis, x)
+    slope = _wide(dy)
     inverse = along(Rsqrt(_wide(variance) + epsilon), axis, x)
     unit = (_wide(x) - along(average, axis, x)) * inverse
     dscale, doffset = (ReduceSum(term, axes=axes, keepdims=True) for term in (slope * unit, slope))

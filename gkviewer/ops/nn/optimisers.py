@@ -122,7 +122,8 @@ def AdamWeightDecay(w: Expr, m: Expr, v: Expr, *rest: Expr) -> tuple[Expr, ...]:
     """`rest` is lr, b1, b2, eps, the decay, the gradient and a token."""
     *settings, g, token = rest
     lr, b1, b2, eps, decay = (_scalar(Load(x, token)) for x in settings)
-    (new_m, new_v), old = _moments(m, v, g, b1, b2, token), Load(w, token)
+    (new_m, new_v) = _moments(m, v, g, b1, b2, token)
+    old = Load(w, token)
     step = new_m / (Sqrt(new_v) + eps) + decay * old
     return Assign(w, old - lr * step, token), Assign(m, new_m, token), Assign(v, new_v, token)
 

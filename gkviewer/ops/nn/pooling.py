@@ -47,7 +47,8 @@ def MaxPool(
     top, _, first = _winners(x, slides)
     if indices is None:
         return Reshape(top, shape=shape)
-    sizes, at = x.dims[2:], Reshape(first, shape=shape)
+    sizes = x.dims[2:]
+    at = Reshape(first, shape=shape)
     if indices == "channel":
         return Reshape(top, shape=shape), at
     if indices == "column":

@@ -43,7 +43,8 @@ def _lengths(
 
 def _sources(size: int, length: int, scale: float, transform: str, crop: tuple[float, float]) -> Array:
     """Where in the input each result lies."""
-    at, exact = np.arange(length, dtype=np.float64), size * scale
+    at = np.arange(length, dtype=np.float64)
+    exact = size * scale
     match transform:
         case "half_pixel" | "pytorch_half_pixel":
             return at * 0 if length == 1 and transform != "half_pixel" else (at + 0.5) / scale - 0.5
@@ -68,7 +69,8 @@ def _snapped(at: Array, precision: float) -> Array:
 def _weights(distance: Array, mode: str, a: float) -> Array:
     if mode == "linear":
         return np.where(distance < 1, 1 - distance, 0)
-    near, far = ((a + 2) * distance - (a + 3)) * distance**2 + 1, a * (((distance - 5) * distance + 8) * distance - 4)
+    near = ((a + 2) * distance - (a + 3)) * distance**2 + 1
+    far = a * (((distance - 5) * distance + 8) * distance - 4)
     return np.where(distance <= 1, near, np.where(distance < 2, far, 0))
 
 
@@ -99,9 +101,11 @@ def Resize(
     cropping = coordinate_transformation_mode == "tf_crop_and_resize"
     support = {"nearest": 0, "linear": 1, "cubic": 2}[mode]
     working = x.dtype if mode == "nearest" else x.dtype.widened if x.dtype.is_float else DType.F64
-    result, masks = converted(x, working), []
+    result = converted(x, working)
+    masks = []
     for number, (axis, (length, scale)) in enumerate(zip(resized, lengths, strict=True)):
-        size, trailing = x.dims[axis], x.rank - 1 - axis
+        size = x.dims[axis]
+        trailing = x.rank - 1 - axis
         crop = (roi[number], roi[number + len(resized)]) if cropping and roi else (0.0, 1.0)
         if size == 0 or (length == size and scale == 1 and crop == (0, 1)):
             continue

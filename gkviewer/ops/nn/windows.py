@@ -109,7 +109,8 @@ def windows(x: Expr, slides: Sequence[WindowAxis], fill: float = 0, trailing: in
 def summed_back(taps: Expr, slides: Sequence[WindowAxis]) -> Expr:
     """The reverse of `windows`: each position gets the sum of the taps on it. It gathers, so needs no atomics."""
     for axis, slide in enumerate(slides, 2):
-        dims, reach = taps.dims, (slide.last + slide.before + slide.size) * slide.taps
+        dims = taps.dims
+        reach = (slide.last + slide.before + slide.size) * slide.taps
         tap = positions(slide.taps, 0, reach)
         travelled = positions(slide.size, 1, reach) + slide.before - tap * slide.dilation
         stop = travelled / slide.stride

@@ -19,8 +19,12 @@ from gkviewer.support.text import byte_size, one_line
 from gkviewer.workspace.gkv import limits
 from gkviewer.workspace.gkv.limits import Damaged, Oversized
 
-MANIFEST, TRACE, RESULTS, VIEW = "manifest.json", "trace.json", "results.json", "view.json"
-CONSTANTS, WEIGHTS = "constants.bin", "weights.bin"
+MANIFEST = "manifest.json"
+TRACE = "trace.json"
+RESULTS = "results.json"
+VIEW = "view.json"
+CONSTANTS = "constants.bin"
+WEIGHTS = "weights.bin"
 CHUNK_BYTES = 2**22
 _MAX_BYTES = {MANIFEST: limits.MAX_MANIFEST_BYTES, VIEW: limits.MAX_VIEW_BYTES}
 _LOCAL_HEADER = struct.Struct("<26xHH")
@@ -52,7 +56,9 @@ class _File(io.BufferedReader):
 
 class Archive:
     def __init__(self, path: Path, file: _File) -> None:
-        self._start, self._file, self._zip = FileSpan.at(path, 0), file, ZipFile(file)
+        self._start = FileSpan.at(path, 0)
+        self._file = file
+        self._zip = ZipFile(file)
         file.is_opening = False
 
     def __contains__(self, name: str) -> bool:
@@ -69,7 +75,8 @@ class Archive:
         return member
 
     def content(self, name: str) -> bytes:
-        member, most = self._member(name), _MAX_BYTES.get(name, limits.MAX_MEMBER_BYTES)
+        member = self._member(name)
+        most = _MAX_BYTES.get(name, limits.MAX_MEMBER_BYTES)
         if member.file_size > most:
             raise Oversized(f"{name} unpacks to {byte_size(member.file_size)}, and the limit is {byte_size(most)}")
         with self._zip.open(member) as stream:

@@ -29,14 +29,16 @@ _NEEDED: dict[str, dict[str, type]] = {
 
 class SavedNodeReader:
     def __init__(self, values: ValueReader, texts: Sequence[str]) -> None:
-        self._values, self._texts = values, texts
+        self._values = values
+        self._texts = texts
         self._forms: dict[tuple[str, int, int], tuple[str, Mapping[str, Any]]] = {}
 
     def node(self, record: schema.Node) -> Node:
         key = record.op, record.attrs, len(record.inputs)
         if (form := self._forms.get(key)) is None:
             form = self._forms[key] = self._form(record)
-        (op, attrs), type_ = form, entry(self._values.types, record.type, "type")
+        (op, attrs) = form
+        type_ = entry(self._values.types, record.type, "type")
         if op == "Output" and not isinstance(type_, TupleType):
             raise Damaged(f"node {record.id} is an Output whose type is no tuple")
         return Node(

@@ -35,7 +35,9 @@ class Replay:
         return edit
 
     def _take(self, edit: Edit, number: int) -> None:
-        gained, lost, removed = list[int](), list[int](), list[int]()
+        gained = list[int]()
+        lost = list[int]()
+        removed = list[int]()
         for id, (old, new) in edit.items():
             if new:
                 self.nodes[id] = new

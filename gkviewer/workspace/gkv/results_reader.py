@@ -24,7 +24,8 @@ def require_steps(trace: Trace, *numbers: int | None, least: int = 0) -> None:
 def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
     blame = record.blame
     require_steps(trace, blame.step if blame else None, *(row.step for row in record.by_pass))
-    before, after = _side(record.before, record.sources), _side(record.after, record.sources)
+    before = _side(record.before, record.sources)
+    after = _side(record.after, record.sources)
     if len(record.replaced) not in (0, len(after.listings)):
         raise Damaged("it says what was replaced for only some launches")
     if any(position >= len(before.listings) for shares in record.replaced for position, _ in shares):

@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct, field
 
-FORMAT, VERSION = "gkviewer-work", 1
+FORMAT = "gkviewer-work"
+VERSION = 1
 
 Index: TypeAlias = Annotated[int, Meta(ge=0, lt=2**31)]
 """A node's id, a step's number, or a position in a table."""

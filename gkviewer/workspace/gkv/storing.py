@@ -60,7 +60,8 @@ def load_work(path: str | PathLike[str]) -> SavedWorkspace:
 
 
 def _write(work: SavedWorkspace, path: Path, with_weights: bool) -> None:
-    tensors, scrub = TensorWriter(with_weights), Scrubber(work.trace)
+    tensors = TensorWriter(with_weights)
+    scrub = Scrubber(work.trace)
     manifest = schema.Manifest(
         format=schema.FORMAT,
         version=schema.VERSION,
@@ -93,7 +94,8 @@ def _read(archive: Archive, path: Path) -> SavedWorkspace:
             f"it was saved by a newer gkviewer ({one_line(signature.written_by, 40)}) in format {signature.version}, "
             f"and this one reads up to format {schema.VERSION}; upgrade gkviewer to open it"
         )
-    manifest, results = archive.record(MANIFEST, schema.Manifest), archive.record(RESULTS, schema.Results)
+    manifest = archive.record(MANIFEST, schema.Manifest)
+    results = archive.record(RESULTS, schema.Results)
     view = archive.record(VIEW, dict[str, Any])
     _require_shallow_view(view, 1)
     tensors = TensorReader(path, archive.content(CONSTANTS), archive.weights())

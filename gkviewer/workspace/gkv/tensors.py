@@ -65,7 +65,8 @@ class TensorWriter:
         self.records: list[schema.Tensor] = []
         self.constants = bytearray()
         self.weights: list[Tensor] = []
-        self._with_weights, self._weight_bytes = with_weights, 0
+        self._with_weights = with_weights
+        self._weight_bytes = 0
         self._numbers: dict[object, int] = {}
 
     def number_of(self, tensor: Tensor, type_: int) -> int:
@@ -92,7 +93,8 @@ class TensorWriter:
 
     def weight_chunks(self) -> Iterator[bytes]:
         for tensor in self.weights:
-            array, step = tensor.array(), CHUNK_BYTES // tensor.type.dtype.itemsize
+            array = tensor.array()
+            step = CHUNK_BYTES // tensor.type.dtype.itemsize
             flat = array.reshape(-1) if array.flags.c_contiguous else array.flat
             for start in range(0, array.size, step):
                 yield flat[start : start + step].tobytes()

@@ -77,7 +77,8 @@ class TraceReader:
         )
 
     def _decline(self, record: schema.Decline, pass_name: str) -> Decline:
-        rule, role = entry(self._rules, record.rule, "rule"), f"in a decline of {pass_name}"
+        rule = entry(self._rules, record.rule, "rule")
+        role = f"in a decline of {pass_name}"
         if record.step != len(self._steps):
             raise Damaged(f"a decline of {pass_name} is at step {record.step}, and not at the end of its pass")
         if record.guard is not None and record.guard not in dict(rule.guards):

@@ -14,7 +14,9 @@ from gkviewer.workspace.gkv.values import Table, ValueWriter
 
 class TraceWriter:
     def __init__(self, trace: Trace, tensors: TensorWriter, scrub: Scrubber) -> None:
-        self._trace, self._tensors, self._scrub = trace, tensors, scrub
+        self._trace = trace
+        self._tensors = tensors
+        self._scrub = scrub
         self._restored: list[object] = []
         self._values = ValueWriter(tensors)
         self._texts: Table[str, str] = Table(str, "")
@@ -23,10 +25,12 @@ class TraceWriter:
         self._rules: Table[RuleInfo, schema.Rule] = Table(self._rule)
 
     def record(self) -> schema.Trace:
-        trace, graph = self._trace, self._trace.graph
+        trace = self._trace
+        graph = self._trace.graph
         if [number for each in trace.passes for number in each.steps] != list(range(1, len(trace.steps) + 1)):
             raise GkError("its last pass has not finished")
-        nodes, passes = list(map(self._node, graph.nodes.values())), list(map(self._pass, trace.passes))
+        nodes = list(map(self._node, graph.nodes.values()))
+        passes = list(map(self._pass, trace.passes))
         return schema.Trace(
             format=graph.format,
             options=_options(trace.options),

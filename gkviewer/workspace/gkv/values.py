@@ -21,7 +21,8 @@ class Table(Generic[_Key, _Record]):
 
     def __init__(self, record_of: Callable[[_Key], _Record], *first: _Key) -> None:
         self.records: list[_Record] = []
-        self._record_of, self._numbers = record_of, dict[_Key, int]()
+        self._record_of = record_of
+        self._numbers = dict[_Key, int]()
         for key in first:
             self.number_of(key)
 
@@ -124,7 +125,8 @@ class ValueReader:
 
 def _types_of(records: Sequence[schema.Type]) -> list[Type]:
     types: list[Type] = []
-    depths, parts = list[int](), list[int]()
+    depths = list[int]()
+    parts = list[int]()
     for record in records:
         types.append(_type_of(record, tuple(entry(types, item, "earlier type") for item in record.items)))
         depths.append(1 + max(map(depths.__getitem__, record.items), default=0))

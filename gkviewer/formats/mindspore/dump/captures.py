@@ -88,7 +88,8 @@ class Closures:
 
     def _positions_by_name(self, subgraph: str) -> dict[str, list[int]]:
         """Parameters come before statement 0."""
-        owner, positions = self._dump.subgraphs[subgraph], defaultdict[str, list[int]](list)
+        owner = self._dump.subgraphs[subgraph]
+        positions = defaultdict[str, list[int]](list)
         names = [*owner.parameters.values(), *(statement.variable for statement in owner.statements)]
         for position, name in enumerate(names, -len(owner.parameters)):
             positions[name].append(position)
@@ -96,7 +97,8 @@ class Closures:
 
     def _pass_outwards(self) -> None:
         """Whoever mentions a subgraph must supply what that captures, and so captures it too."""
-        pending, arguments = [(name, use) for name, uses in self.captured.items() for use in uses], 0
+        pending = [(name, use) for name, uses in self.captured.items() for use in uses]
+        arguments = 0
         for name, use in pending:
             subgraph = self._dump.subgraphs[name]
             if subgraph is self._dump.entry:

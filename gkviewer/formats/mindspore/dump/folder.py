@@ -26,7 +26,8 @@ def dump_files(folder: Path) -> list[Path]:
 
 
 def _ir_files_under(folder: Path) -> Iterator[Path]:
-    pending, seen = [folder], 0
+    pending = [folder]
+    seen = 0
     while pending:
         current = pending.pop()
         try:
@@ -64,7 +65,8 @@ def pass_name(path: Path, taken: Container[str]) -> str:
     stem = _FAMILY.sub("", _GRAPH_NAME.sub("", _SERIAL.sub("", path.stem))) or path.stem
     if stem == "last" or stem.lstrip("+-").isdecimal():  # which would be taken for a step
         stem = f"dump-{stem}"
-    name, repeat = stem, 1
+    name = stem
+    repeat = 1
     while name in taken:
         repeat += 1
         name = f"{stem}-{repeat}"

@@ -44,7 +44,8 @@ class _DumpNodes(MindSporeNodes):
     def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
         if op == "AddN" and isinstance(inputs[0].type, TensorType):  # the back end spreads the tuple out
             return [self._builder.add("MakeTuple", inputs)]
-        graph, written = self._builder.graph, OPERATORS[op].writes
+        graph = self._builder.graph
+        written = OPERATORS[op].writes
         if not all(variable_of(graph, inputs[slot].id) for slot in written):
             raise IllTyped("that writes to something other than a parameter is not supported")
         if not written or inputs[-1].type is TOKEN:
@@ -145,7 +146,8 @@ class _Reader:
         return [self._functions[name], *(_value(use, values) for use in uses)]
 
     def _primitive(self, statement: Statement, operands: list[Operand], labels: Labels) -> Node:
-        name, known = statement.primitive, PRIMITIVES.get(statement.primitive)
+        name = statement.primitive
+        known = PRIMITIVES.get(statement.primitive)
         op = known.op if known else None
         if op == "TupleGetItem" and (item := self._kernel_result(operands)):
             return item
@@ -166,7 +168,8 @@ class _Reader:
     def _inline_kernel(self, kernel: Subgraph, arguments: Sequence[Operand], labels: Labels) -> Operand:
         if len(arguments) != len(kernel.parameters):
             raise GkError(f"{kernel.name} takes {len(kernel.parameters)} arguments, but is given {len(arguments)}")
-        graph, values = self._builder.graph, dict(zip(map(ValueUse, kernel.parameters), arguments, strict=True))
+        graph = self._builder.graph
+        values = dict(zip(map(ValueUse, kernel.parameters), arguments, strict=True))
         start = graph.new_id()
         result = self._read_body(kernel, values, {key: labels.get(key, "") for key in ("scope", "source")})
         self._label_kernel([graph[id] for id in range(start + 1, graph.new_id())], kernel.kernel or "")
@@ -179,7 +182,8 @@ class _Reader:
         parts: dict[int, int] = {}
         names: dict[int, str] = {}
         for node in nodes:
-            operator, part = operator_of(node), max((parts.get(id, 0) for id in node.inputs), default=0)
+            operator = operator_of(node)
+            part = max((parts.get(id, 0) for id in node.inputs), default=0)
             if operator.can_join_kernel:
                 part = max(part, 1)
                 if part not in names:

@@ -48,11 +48,13 @@ def outline(text: str) -> Dump:
             raise damaged(1, "the line that names the entry graph is missing")
         raise NotAGraph("this is not a dump of a MindSpore graph, since it has no 'IR entry' line")
     major_version = 2 if header[2] else 1  # MindSpore 1 counts its subgraphs only after the parameters
-    parser, subgraphs = StatementParser(major_version), dict[str, Subgraph]()
+    parser = StatementParser(major_version)
+    subgraphs = dict[str, Subgraph]()
     for subgraph in _subgraphs(text, parser):
         if subgraphs.setdefault(subgraph.name, subgraph) is not subgraph:
             raise damaged(subgraph.line, f"the subgraph {subgraph.name} is defined twice")
-    name, total = header[1].strip(), _TOTAL.search(text)
+    name = header[1].strip()
+    total = _TOTAL.search(text)
     if name not in subgraphs:
         raise damaged(_last_line(text), f"the file ends without its entry graph {name}: it is cut short or damaged")
     if total and len(subgraphs) < int(total[1]):
@@ -86,7 +88,8 @@ def _read_parameters(dump: Dump, header: str) -> None:
 
 
 def _subgraphs(text: str, parser: StatementParser) -> Iterator[Subgraph]:
-    position, line = 0, 1
+    position = 0
+    line = 1
     while opening := _OPENING.search(text, position):
         line += text.count("\n", position, opening.end())
         last = _RETURN.search(text, opening.end())  # before it, a brace can only be part of a string
@@ -99,7 +102,8 @@ def _subgraphs(text: str, parser: StatementParser) -> Iterator[Subgraph]:
         body = text[opening.end() : closing.start()]
         statements = _statements(body, line, parser)
         yield Subgraph(name, line, parameters, statements, (kernel[1].strip() or "kernel") if kernel else None)
-        position, line = closing.start(), line + body.count("\n")
+        position = closing.start()
+        line = line + body.count("\n")
 
 
 def _signature(text: str, line: int) -> tuple[str, dict[str, str]]:

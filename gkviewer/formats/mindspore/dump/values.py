@@ -42,7 +42,9 @@ def bracketed(text: str, start: int) -> tuple[list[str], int]:
     if flat := _FLAT.match(text, start):
         items = list(map(str.strip, flat[1].split(",")))
         return items if items[-1] else items[:-1], flat.end()
-    items, depth, item_start = [], 0, start + 1
+    items = []
+    depth = 0
+    item_start = start + 1
     for mark in _MARKS.finditer(text, start):
         sign = mark[0]
         if sign == ",":

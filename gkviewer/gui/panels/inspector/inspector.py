@@ -150,7 +150,8 @@ class Inspector(QTabWidget):
 
     def _selection_changed(self) -> None:
         """Choosing a node shows it, and losing it goes back to the step. The kernel page stays, to browse with."""
-        selected, before = self._document.selected, self._selected
+        selected = self._document.selected
+        before = self._selected
         self._selected = selected
         if selected != before and self.currentWidget() is not self.kernel:
             self.setCurrentWidget(self.step if selected is None else self.node)

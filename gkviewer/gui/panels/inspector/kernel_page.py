@@ -23,7 +23,8 @@ _MOST_KERNELS = 4
 class KernelPage(QFrame):
     def __init__(self, document: Document, kernels: KernelModel, theme: Theme) -> None:
         super().__init__()
-        self.title, self.summary = ElidedLabel("strong"), label(style="muted", wrap=True)
+        self.title = ElidedLabel("strong")
+        self.summary = label(style="muted", wrap=True)
         self.source = KernelSourceView(theme, pixels=11)
         self.dialects = {name: QAction(title, self, checkable=True) for name, title in (("cuda", "CUDA"), ("c", "C"))}
         self._document = document
@@ -43,7 +44,8 @@ class KernelPage(QFrame):
         document.moved.connect(self._anchors.clear)
 
     def refresh(self) -> None:
-        document, kernels = self._document, self._kernels
+        document = self._document
+        kernels = self._kernels
         for name, action in self.dialects.items():
             action.setChecked(name == kernels.dialect)
         # A click on a line that loads an input must not lead away from the kernel.

@@ -14,7 +14,9 @@ from gkviewer.workspace.open import FilePair
 
 def overview(document: Document) -> str:
     assert document.trace
-    trace, graph, summary = document.trace, document.trace.graph, document.summary
+    trace = document.trace
+    graph = document.trace.graph
+    summary = document.summary
     facts = {
         "Saved from": document.saved.title if document.saved else "",
         "With rules": ", ".join(document.saved.rule_files) if document.saved else "",
@@ -48,11 +50,13 @@ def node_page(document: Document, values: Callable[[Tensor], str], run: Callable
     node = document.node(document.selected)
     if node is None:
         return "<p class='muted'>Click a node to see its type, its neighbours and its history.</p>"
-    graph, earlier = document.graph, document.trace_index.history.at(document.subject.since)
+    graph = document.graph
+    earlier = document.trace_index.history.at(document.subject.since)
     change = "pass" if document.whole_pass else "step"
     fate = "" if node.id in earlier else f"<p class='good'>+ Added by this {change}</p>"
     if node.id not in graph:
-        graph, fate = earlier, f"<p class='bad'>− Removed by this {change}</p>"
+        graph = earlier
+        fate = f"<p class='bad'>− Removed by this {change}</p>"
     users = sorted(graph.users(node.id))
     facts = {
         "Operator": node.shown_op if len(node.shown_op) > 26 else "",

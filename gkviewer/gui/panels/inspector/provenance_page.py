@@ -11,9 +11,11 @@ _MOST_LISTED = 12
 
 
 def provenance_sections(document: Document, node: Node) -> str:
-    history, last = document.trace_index.history, document.last
+    history = document.trace_index.history
+    last = document.last
     provenance = Provenance(history, last)
-    made, events = provenance.made_at(node.id), provenance.events(node.id)
+    made = provenance.made_at(node.id)
+    events = provenance.events(node.id)
 
     def row(number: int, what: str) -> tuple[str, str]:
         return step_link(

@@ -45,7 +45,8 @@ class RulePictures(QObject):
         return self._images[key]
 
     def _keep(self, diagram: Diagram, plan: SharedLayout, geometry: Geometry | None) -> None:
-        self._scenes[diagram], self.awaited = geometry and plan.scene_of(diagram, geometry), None
+        self._scenes[diagram] = geometry and plan.scene_of(diagram, geometry)
+        self.awaited = None
         self.ready.emit()
 
 

@@ -33,7 +33,8 @@ def check_section(check: "StepCheck") -> str:
     facts["Error"] = "{} → {}, against float64".format(*map(error_text, errors)) if comparison.outputs else ""
     rows = []
     for output in sorted(comparison.outputs, key=lambda output: output.verdict != "different"):
-        name, maker = output.name.removeprefix("out/"), check.maker_of(output)
+        name = output.name.removeprefix("out/")
+        maker = check.maker_of(output)
         shown = text(name, 36) if maker is None else step_link(check.step, name, maker)
         change = output.note or (f"moved by up to {error_text(output.difference)}" if output.difference else "")
         rows.append(("<span class='{}'>{}</span>".format(*_VERDICTS[output.verdict]), f"{shown} {muted(text(change))}"))

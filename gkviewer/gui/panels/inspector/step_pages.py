@@ -50,7 +50,8 @@ def _from_to(before: int, after: int) -> str:
 
 def _pass_page(document: Document, record: PassRecord) -> str:
     steps = document.trace_index.history.steps[record.steps.start - 1 : record.last_step]
-    earlier, firsts = _counts_at(document, record.steps.start - 1), {step.rule.name: step for step in reversed(steps)}
+    earlier = _counts_at(document, record.steps.start - 1)
+    firsts = {step.rule.name: step for step in reversed(steps)}
     facts = {
         "Steps": f"{record.steps.start:,}" + f" to {record.last_step:,}" * (len(steps) > 1),
         "Nodes": _from_to(earlier.nodes, record.nodes),
@@ -103,13 +104,15 @@ def _rewrite_page(document: Document, step: Step, checked: str) -> str:
 
 
 def _decline_page(document: Document, decline: Decline) -> str:
-    guards, graph = dict(decline.rule.guards), document.graph
+    guards = dict(decline.rule.guards)
+    graph = document.graph
     fault = "<br>read by ".join(
         typed_link(graph[id]) for id in (decline.culprit, decline.reader) if id in graph and id is not None
     )
     verdicts = ""
     if decline.guard:
-        names, off = list(guards), document.trace.options.unguard if document.trace else ()
+        names = list(guards)
+        off = document.trace.options.unguard if document.trace else ()
         fixed = dict(decline.rule.fixed_guards).get(decline.guard)
         about = guards[decline.guard] + (f" It cannot be switched off, since {fixed}." if fixed else "")
         passed = [name for name in names[: names.index(decline.guard)] if name not in off]
@@ -133,7 +136,8 @@ def _passed(names: list[str]) -> str:
 
 
 def _rule_sections(document: Document, site: Step | Decline, picture: Picture) -> str:
-    rule, bindings = site.rule, site.bindings
+    rule = site.rule
+    bindings = site.bindings
     lines = "<br>".join(map(text, rule.pattern.splitlines())) if rule.sketch else ""
     written = lines and f"<table class='pattern' width='100%'><tr><td><code>{lines}</code></td></tr></table>"
     return (

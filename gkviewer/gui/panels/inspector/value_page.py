@@ -17,7 +17,8 @@ from gkviewer.workers.pool import JOBS, WorkerPool
 
 _READ_AT_ONCE = 2**18
 """Elements. More are read in a worker."""
-_HEIGHT, _AXIS = 84, 16
+_HEIGHT = 84
+_AXIS = 16
 
 
 class TensorValues(QObject):
@@ -32,7 +33,8 @@ class TensorValues(QObject):
     def of(self, tensor: Tensor) -> TensorStats | str | None:
         """Or why they cannot be read. None until they have come, which `ready` announces."""
         if tensor is not self._tensor:
-            self._tensor, self._answer = tensor, None
+            self._tensor = tensor
+            self._answer = None
             self.runner.forget()
             if tensor.type.size > _READ_AT_ONCE:
                 self.runner.ask("Reading values", f"{JOBS}:values", tensor, result=self._keep, error=self._keep)
@@ -83,7 +85,8 @@ def histogram_image(counts: Sequence[int], ends: tuple[float, float], width: int
     image = QImage((QSizeF(width, _HEIGHT) * ratio).toSize(), QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(ratio)
     image.fill(theme["panel"])
-    floor, step = _HEIGHT - _AXIS, width / len(counts)
+    floor = _HEIGHT - _AXIS
+    step = width / len(counts)
     with QPainter(image) as painter:
         for number, amount in enumerate(counts):
             height = amount and max(1.5, floor * amount / max(counts))  # a lone outlier must show

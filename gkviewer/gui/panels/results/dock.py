@@ -25,7 +25,8 @@ class ResultsDock:
         window.commands.refresh()
 
     def fill(self) -> None:
-        runs, saved = self._window.runs, self._window.document.saved
+        runs = self._window.runs
+        saved = self._window.document.saved
         origin = f"Saved results, from {saved.origin[1][:10]}." if saved and runs.are_results_saved_ones else ""
         if self.results and runs.comparison:
             self.results.show_comparison(runs.comparison, runs.steps, self._window.theme, origin)
@@ -34,7 +35,9 @@ class ResultsDock:
         from gkviewer.gui.panels.results.results import ResultsPanel
 
         window = self._window
-        results, document, runs = ResultsPanel(window.theme), window.document, window.runs
+        results = ResultsPanel(window.theme)
+        document = window.document
+        runs = window.runs
         results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
         results.kernels.node_chosen.connect(self._show_node)
         results.step_chosen.connect(document.go_to)

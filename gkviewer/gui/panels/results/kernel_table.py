@@ -49,8 +49,11 @@ class KernelTable(QSplitter):
         self.source.node_chosen.connect(self._go_to_node)
 
     def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme) -> None:
-        self._theme, self._bandwidth, self._rows = theme, comparison.bandwidth, {}
-        before, after = comparison.before, comparison.after
+        self._theme = theme
+        self._bandwidth = comparison.bandwidth
+        self._rows = {}
+        before = comparison.before
+        after = comparison.after
         self.source.set_theme(theme)
         self.tree.clear()
         self._title_columns(comparison)
@@ -86,7 +89,8 @@ class KernelTable(QSplitter):
         return any(listing.time_us is not None for listing in side.listings)
 
     def _title_columns(self, comparison: Comparison) -> None:
-        header, measured = self.tree.headerItem(), self._is_measured(comparison.before)
+        header = self.tree.headerItem()
+        measured = self._is_measured(comparison.before)
         header.setText(_TIME, "Time, alone" if measured else "GPU estimate")
         header.setText(_RATE, "Speed (% of a copy's)")
         header.setToolTip(_TIME, _ALONE if measured else "By the cost model; not measured")

@@ -30,7 +30,8 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         timings = [side.timing for side in sides if side.timing]
         if not timings:
             return
-        medians, spreads = [timing.median_us for timing in timings], [timing.spread_us for timing in timings]
+        medians = [timing.median_us for timing in timings]
+        spreads = [timing.spread_us for timing in timings]
         self._bar_chart("Median time, 10% to 90%", medians, duration, theme, spreads)
         rounds = self._plot("Each round", theme)
         top = max(max(timing.samples_us) for timing in timings)

@@ -37,7 +37,9 @@ class ResultsPanel(QWidget):
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
-        self.verdict, self.summary, self.notes = label(style="pill"), ElidedLabel("strong"), ElidedLabel("muted")
+        self.verdict = label(style="pill")
+        self.summary = ElidedLabel("strong")
+        self.notes = ElidedLabel("muted")
         self.outputs = table(
             "Outputs",
             [
@@ -51,7 +53,8 @@ class ResultsPanel(QWidget):
             ],
         )
         self.narrowed = table("Values in fp16", Fp16Transfer.HEADERS)
-        self.findings, self.blamed = ElidedLabel("problem"), push_button("")
+        self.findings = ElidedLabel("problem")
+        self.blamed = push_button("")
         self.bisect = push_button("Bisect", "risky")
         self.bisect.setToolTip("Find the first step that differs")
         self.bisect.clicked.connect(self.bisection_wanted)

@@ -11,7 +11,10 @@ from gkviewer.render.shapes import pen_of
 from gkviewer.render.theme import Theme, font, theme_named
 from gkviewer.support.text import count, duration, signed_duration
 
-_TOP, _BOTTOM, _SIDE, _WIDEST = 26, 42, 16, 190
+_TOP = 26
+_BOTTOM = 42
+_SIDE = 16
+_WIDEST = 190
 
 
 class Waterfall(QWidget):
@@ -26,7 +29,8 @@ class Waterfall(QWidget):
         self.setToolTip("Click a column to go to the end of that pass")
 
     def show_times(self, times: Sequence[PassTime], theme: Theme) -> None:
-        self.times, self._theme = times, theme
+        self.times = times
+        self._theme = theme
         self.update()
 
     def say(self, activity: str) -> None:
@@ -73,7 +77,9 @@ class Waterfall(QWidget):
         name: str,
         figure: str,
     ) -> None:
-        theme, room, most = self._theme, self.column(number), max(each.time_us for each in self.times) or 1
+        theme = self._theme
+        room = self.column(number)
+        most = max(each.time_us for each in self.times) or 1
         start, end = (room.bottom() - room.height() * time / most for time in span)
         bar = QRectF(room.left() + room.width() * 0.2, min(start, end), room.width() * 0.6, max(abs(end - start), 2))
         painter.setPen(pen_of(theme["border"], 1))
