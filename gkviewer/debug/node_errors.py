@@ -52,17 +52,17 @@ def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
         kept = [(old, new) for old, new in step.edit.values() if old and new]
         remade = {id for id in step.matched if _is_made_anew(step, id)}
         made = (new for old, new in step.edit.values() if new and (old is None or new.id in remade))
-        event: dict[int, int | None] = {
+        replacing: dict[int, int | None] = {
             id: None for node in made if node.op != "Output" for id in node.inputs if id in remade
         }
-        event |= {copy: found.get(original, original) for copy, original in step.copies.items()}
+        replacing |= {copy: found.get(original, original) for copy, original in step.copies.items()}
         for old, new in (pair for pair in kept if pair[1].id not in remade or pair[1].op == "Output"):
-            event |= {
+            replacing |= {
                 now: found.get(then, then)
                 for then, now in _operands(old, new)
                 if _is_made_anew(step, now) and then != now
             }
-        found |= event
+        found |= replacing
     return found
 
 

@@ -36,7 +36,7 @@ def describe_hunk(hunk: Hunk, edit: Edit, words: NodeDescriber) -> HunkDescripti
     stayed = [(old, new) for old, new in own if old and new]
     changed = stayed[: len(stayed) - len(hunk.regrouped)]
     olds = [old for old, _ in changed]
-    event = [new for _, new in changed]
+    new_nodes = [new for _, new in changed]
     found = [(old, list(words.differences(old, new))) for old, new in changed[:MOST_LISTED]]
     lines = [f"{name_of(old)}: {', '.join(detail.text for detail in details)}" for old, details in found if details]
     regrouping = _regrouping(stayed)
@@ -57,7 +57,7 @@ def describe_hunk(hunk: Hunk, edit: Edit, words: NodeDescriber) -> HunkDescripti
         rule = ADD if not gone else REPLACE if made or changed else REMOVE
         is_folded = bool(heirs) and all(words.node(id).op == "Const" for id in heirs)
         before = _kinds([*olds, *gone])
-        after = "a constant" if is_folded else _kinds([*event, *made])
+        after = "a constant" if is_folded else _kinds([*new_nodes, *made])
         if before == after:  # which would hide what came or went
             before = _kinds(gone)
             after = _kinds(made)

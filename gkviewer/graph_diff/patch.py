@@ -17,21 +17,21 @@ def put(graph: Graph, edit: Edit, id: int, new: Node | None) -> None:
 
 def apply_hunk(graph: Graph, output: int, hunk: Hunk, whole: Edit) -> Edit:
     """A node may have thousands of operands and change by one at each step, so only those are looked at."""
-    event = {id: whole[id][1] for id in hunk.nodes}
-    needed = [source for new in event.values() if new for source in new.inputs]
+    new_nodes = {id: whole[id][1] for id in hunk.nodes}
+    needed = [source for new in new_nodes.values() if new for source in new.inputs]
     dropped = [source for id in hunk.nodes if id in graph for source in graph[id].inputs]
     for id in hunk.regrouped:
         final = whole[id][1] or graph[id]
-        event[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
+        new_nodes[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
     slots: dict[int, list[OperandSlot]] = defaultdict(list)
     for slot in hunk.slots:
         slots[slot.reader].append(slot)
         needed += [] if slot.new is None else [slot.new]
         dropped += [] if slot.old is None else [slot.old]
-    event |= {id: _rewired(event.get(id) or graph[id], own) for id, own in slots.items()}
+    new_nodes |= {id: _rewired(event.get(id) or graph[id], own) for id, own in slots.items()}
     old_types = [None if slot.old is None else graph[slot.old].type for slot in slots[output]]
     edit: Edit = {}
-    for id, new in ({id: whole[id][1] for id in needed if id not in graph} | event).items():
+    for id, new in ({id: whole[id][1] for id in needed if id not in graph} | new_nodes).items():
         put(graph, edit, id, new)
     drop_unread(graph, edit, dropped, whole)
     new_types = [None if slot.new is None else graph[slot.new].type for slot in slots[output]]

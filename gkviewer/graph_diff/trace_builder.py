@@ -102,8 +102,8 @@ class TraceBuilder:
         edit = self.trace.steps[-1].edit
         for id, theirs in counterparts.items():
             ours = self.graph[id]
-            event = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
-            new = ours.changed(**event)
+            labels = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
+            new = ours.changed(**labels)
             is_stale = (stem(new.name), new.scope, new.source) != (stem(ours.name), ours.scope, ours.source)
             if (is_stale or id in edit) and not is_shared(ours):
                 put(self.graph, edit, id, new)

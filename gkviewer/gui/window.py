@@ -273,7 +273,7 @@ class Window(QMainWindow):
     def _make_room_for_fault(self) -> None:
         found = self.runs.bisection
         if found and found.shown_at is not None and self.height() < FULL_SIZE.height():
-            self.docks.panels["ResultsPanel"].hide()
+            self.docks.panels["Results"].hide()
         self.commands.refresh()
 
     def toggle_heatmap(self, by_error: bool) -> None:

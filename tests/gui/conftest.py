@@ -113,7 +113,7 @@ class User:
         return self.window.graph_view.message.text() if self.window.graph_view.banner.isVisible() else ""
 
 
-class ThriftyCrew(WorkerPool):
+class ThriftyPool(WorkerPool):
     """Hands its idle processes on to the next test's, since starting them is most of a test's time."""
 
     def __init__(self, spares):
@@ -133,12 +133,12 @@ class ThriftyCrew(WorkerPool):
 @pytest.fixture(scope="session")
 def spare_processes():
     yield (spares := {})
-    WorkerPool.close(ThriftyCrew(spares))
+    WorkerPool.close(ThriftyPool(spares))
 
 
 @pytest.fixture
 def pool(spare_processes):
-    return ThriftyCrew(spare_processes)
+    return ThriftyPool(spare_processes)
 
 
 @pytest.fixture

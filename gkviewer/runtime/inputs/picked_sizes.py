@@ -83,7 +83,7 @@ class _CacheLengths:
         self, totals: Sequence[str], picked: Mapping[str, int], bound: Mapping[str, int]
     ) -> Iterator[dict[str, int]]:
         sizes = {**picked, **bound}
-        event = [symbol for symbol in self._others if symbol not in totals]
+        new_lengths = [symbol for symbol in self._others if symbol not in totals]
         past = next((bound[symbol] for symbol in self.pasts if symbol in bound), None)
         total = next((bound[symbol] for symbol in totals if symbol in bound), None)
         free_pasts = [symbol for symbol in self.pasts if symbol in picked]
@@ -92,7 +92,7 @@ class _CacheLengths:
         def solution(past: int, total: int) -> dict[str, int]:
             return dict.fromkeys(free_pasts, past) | dict.fromkeys(free_totals, total)
 
-        for new in dict.fromkeys([*self._fixed_additions, *(sizes[symbol] for symbol in event), 1]):
+        for new in dict.fromkeys([*self._fixed_additions, *(sizes[symbol] for symbol in new_lengths), 1]):
             if total is None:
                 start = sizes[self.pasts[0]] if past is None else past
                 yield solution(start, start + new)
@@ -100,7 +100,7 @@ class _CacheLengths:
                 yield solution(total - new, total)
         if total is not None:
             start = total // 2 if past is None else past
-            for symbol in (symbol for symbol in event if symbol in picked and start <= total):
+            for symbol in (symbol for symbol in new_lengths if symbol in picked and start <= total):
                 yield solution(start, total) | {symbol: total - start}
 
 

@@ -16,7 +16,7 @@ class ResultsDock:
     def refresh(self) -> None:
         window = self._window
         if window.runs.comparison is None:
-            window.docks.panels["ResultsPanel"].hide()
+            window.docks.panels["Results"].hide()
             return
         self.results = self.results or self._new_results()
         self.fill()
@@ -46,7 +46,7 @@ class ResultsDock:
         runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, window.theme))
         runs.runner.status_changed.connect(lambda: results.waterfall.say(runs.runner.status))
         document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
-        panel = window.docks.panels["ResultsPanel"]
+        panel = window.docks.panels["Results"]
         panel.setTitleBarWidget(results.header)
         panel.setWidget(results)
         results.closed.connect(panel.hide)
