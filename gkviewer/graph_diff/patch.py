@@ -28,7 +28,7 @@ def apply_hunk(graph: Graph, output: int, hunk: Hunk, whole: Edit) -> Edit:
         slots[slot.reader].append(slot)
         needed += [] if slot.new is None else [slot.new]
         dropped += [] if slot.old is None else [slot.old]
-    new_nodes |= {id: _rewired(event.get(id) or graph[id], own) for id, own in slots.items()}
+    new_nodes |= {id: _rewired(new_nodes.get(id) or graph[id], own) for id, own in slots.items()}
     old_types = [None if slot.old is None else graph[slot.old].type for slot in slots[output]]
     edit: Edit = {}
     for id, new in ({id: whole[id][1] for id in needed if id not in graph} | new_nodes).items():
