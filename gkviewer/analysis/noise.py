@@ -83,8 +83,11 @@ class ArithmeticNoise(Noise):
         reach = _partial_sum_reach(operation, operands, value)
         if reach is None:
             return rounded
-        summed_in = operation.dtype.widened
+        summed_in = self._summed_in(operation.dtype)
         return np.asarray(rounded + ULPS[summed_in] * summed_in.epsilon * _finite(reach) * self._draw(value.shape))
+
+    def _summed_in(self, dtype: DType) -> DType:
+        return dtype.widened
 
     def _ulps(self, value: Array, dtype: DType) -> float:
         return ULPS[dtype]
@@ -92,26 +95,45 @@ class ArithmeticNoise(Noise):
     def _draw(self, shape: tuple[int, ...]) -> Array:
         return np.asarray(self._random.random(shape, np.float32) * 2 - 1)
 
-    def _rounded(self, value: Array, dtype: DType, where: Array) -> Array:
+    def _rounded(self, value: Array, dtype: DType, where: Array, share: Array | float = 1) -> Array:
         """Rounding keeps the sign. Below the normal range its error stops shrinking, and at last it gives 0."""
         size = np.abs(value)
-        reach = np.minimum(self._ulps(value, dtype) * dtype.epsilon * np.maximum(size, dtype.normal_range[0]), 2 * size)
+        ulps = share * self._ulps(value, dtype)
+        reach = np.minimum(ulps * dtype.epsilon * np.maximum(size, dtype.normal_range[0]), 2 * size)
         moved = size + reach * self._draw(value.shape)
         moved = np.copysign(np.where(moved < dtype.normal_range[0] * dtype.epsilon / 2, 0, moved), value)
         return np.where(where & np.isfinite(value), moved, value)
+
+
+class CoarseNoise(ArithmeticNoise):
+    """The rounding of the least precise rewrite that is still sound, to find the comparisons which that can tip.
+
+    Its errors are `factor` times as large, and it may round the parts of a 16-bit sum before it adds them up.
+    """
+
+    def __init__(self, seed: int, factor: float) -> None:
+        super().__init__(seed)
+        self._factor = factor
+
+    def _summed_in(self, dtype: DType) -> DType:
+        return dtype
+
+    def _ulps(self, value: Array, dtype: DType) -> float:
+        return self._factor * ULPS[dtype]
 
 
 class ConstantNoise(ArithmeticNoise):
     """Only the rounding that is built into a graph: that of folded, rescaled or converted constants.
 
     `own` has the fingerprints of the values that the other graph lacks, and `shared` of those that it has too, which
-    are off by the same in both.
+    are off by the same in both. `shares` scales the disturbance of some, as a whole or by flattened element.
     """
 
-    def __init__(self, seed: int, own: Set[Hashable], shared: Set[Hashable]) -> None:
+    def __init__(self, seed: int, own: Set[Hashable], shared: Set[Hashable], shares: Mapping[Hashable, Array]) -> None:
         super().__init__(seed)
         self._own = own
         self._shared = shared
+        self._shares = shares
 
     def _ulps(self, value: Array, dtype: DType) -> float:
         """A lone constant moves all elements together, so it needs no margin for the unluckiest of many."""
@@ -121,9 +143,13 @@ class ConstantNoise(ArithmeticNoise):
         return self.constant(value, dtype)
 
     def constant(self, value: Array, dtype: DType) -> Array:
-        if fingerprint(value, dtype) not in self._own or _is_round(value):
+        key = fingerprint(value, dtype)
+        if key not in self._own or _is_round(value):
             return value
-        return self._rounded(value, dtype, where=np.asarray(True))
+        share = self._shares.get(key, np.asarray(1))
+        if share.ndim:
+            share = share.reshape(value.shape)
+        return self._rounded(value, dtype, where=share > 0, share=share)
 
     def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
         if not operation.is_foldable or _is_exact(operation) or fingerprint(value, operation.dtype) in self._shared:

@@ -40,7 +40,8 @@ class Trial(NamedTuple):
 
     @property
     def proves_little(self) -> bool:
-        return all(each.evidence.is_weak for each in self.outputs)
+        breaks_down = any(each.original_breaks_down for each in self.outputs)
+        return breaks_down or all(each.evidence.is_weak for each in self.outputs)
 
 
 class _Refed(CompiledGraph):
@@ -69,8 +70,8 @@ def search_inputs(
     if first.shows_a_fault():
         return first, 1
     results = first.before.run()
-    swamped = (each.name for each in first.outputs if each.verdict is Verdict.DIFFERENT)
-    if any(results[name].size >= _TOO_MANY_FOR_CHANCE for name in swamped):
+    swamped = (each for each in first.outputs if each.verdict is Verdict.DIFFERENT and not each.original_breaks_down)
+    if any(results[each.name].size >= _TOO_MANY_FOR_CHANCE for each in swamped):
         return first, 1
     best = first
     sets = 1
@@ -104,6 +105,7 @@ def search_inputs(
             return trial, sets
         if best.proves_little and not trial.proves_little and not trial.shows_a_fault():
             best = trial
+            usual = _changes(judge.results, after.run())
     return best, sets
 
 

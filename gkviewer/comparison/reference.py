@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from gkviewer.analysis.noise import ArithmeticNoise, ConstantCollector, ConstantNoise, Noise, Operation, fingerprint
+from gkviewer.comparison.counterparts import Counterparts
 from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.runtime.backend import Executable, Progress
 from gkviewer.runtime.interpreted import Interpreted
@@ -103,7 +104,9 @@ class Reference:
         stored = ((array, DType.of(array.dtype)) for array in self.built.feeds.arrays.values())
         return self._collector.fingerprints | {fingerprint(array, dtype) for array, dtype in stored if dtype.is_float}
 
-    def by_constants(self, other: "Reference") -> Spread:
+    def by_constants(self, other: "Reference", counterparts: Counterparts) -> Spread:
         """The spread that comes of rounding the constants which `other` does not share."""
         own = self.fingerprints - other.fingerprints
-        return Spread(self, partial(ConstantNoise, own=own, shared=other.fingerprints))
+        # What is worked out from an edited weight differs too, though neither graph has folded it.
+        shared = other.fingerprints | own if counterparts.is_lone_edit else other.fingerprints
+        return Spread(self, partial(ConstantNoise, own=own, shared=shared, shares=counterparts.shares))

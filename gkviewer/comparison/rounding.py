@@ -10,16 +10,22 @@ An element that changed must pass two tests.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from gkviewer.analysis.noise import CoarseNoise
+from gkviewer.comparison.counterparts import counterparts
 from gkviewer.comparison.reference import Reference, Spread, gaps
 from gkviewer.ir.types import Array, DType
 
-RUNS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+RUNS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 """Disturbed runs are added in these steps, for as long as some element is unexplained."""
+ENOUGH_UNLESS_CLOSE = 32
+"""More runs than this are made only for a close call."""
+FEW = 0.01
+"""In a close call, at most this share of the elements is unexplained."""
 ENOUGH_FOR_A_GROSS_FAULT, GROSS = 8, 100
 """After so many runs, an element that is so many times beyond its bound is not waiting for a luckier one."""
 WORSE_BY = 8
@@ -48,13 +54,15 @@ class RoundingTest:
         self.after = after
         self.lowers_precision = lowers_precision
         self.epsilon = max(before.epsilon, after.epsilon)
+        self.by_coarse_arithmetic = Spread(before, partial(CoarseNoise, factor=WORSE_BY))
 
     @cached_property
     def by_constants(self) -> list[Spread]:
         """None at all where the two graphs have the same constants."""
         if self.before.fingerprints == self.after.fingerprints:
             return []
-        return [self.before.by_constants(self.after), self.after.by_constants(self.before)]
+        facing = counterparts(self.before.built, self.after.built)
+        return [self.before.by_constants(self.after, facing), self.after.by_constants(self.before, facing)]
 
     def examine(self, name: str, old: Array, new: Array) -> RoundingResult:
         """`old` and `new` have one shape, and the same non-finite values."""
@@ -99,17 +107,25 @@ class _Output:
         if self._is_plainly_rounding():
             return RoundingResult()
         test = self._test
-        arithmetic = [test.before.by_arithmetic, test.after.by_arithmetic]
         wrong = _beyond(
             self._drift, self._allowed_drift, [*test.by_constants, self._spread_that_hides_drift], self._is_float
         )
         if not wrong.any():
-            wrong = _beyond(self._change, self._allowed_change, arithmetic, is_smooth=False)
+            wrong = self._beyond_arithmetic()
         if wrong.any():
             return RoundingResult(np.where(wrong, self._change, 0))
         moved = np.count_nonzero(self._change > SWAMPED * self._scale)
         held = np.count_nonzero((self._size > 0) | (self._change > 0)) if self._is_float else self._size.size
         return RoundingResult(None, True, self._is_same_noise()) if moved > SWAMPED * held else RoundingResult()
+
+    def _beyond_arithmetic(self) -> Array:
+        """An error that is within the rewrite's limit can tip a comparison, and so move an element far beyond it."""
+        test = self._test
+        arithmetic = [test.before.by_arithmetic, test.after.by_arithmetic]
+        wrong = _beyond(self._change, self._allowed_change, arithmetic, is_smooth=False)
+        if not wrong.any() or np.any(self._change > self._allowed_change(limits_loss=False)):
+            return wrong
+        return _beyond(self._change, self._allowed_change, [test.by_coarse_arithmetic], is_smooth=False)
 
     def _is_plainly_rounding(self) -> bool:
         """Most changes in f32 are as small as the original's own errors, which spares them any further run."""
@@ -138,11 +154,12 @@ class _Output:
         ulp = self._test.epsilon * self._size if self._test.lowers_precision else 0
         return np.asarray(constants + hidden + np.maximum(self._ulp, ulp))
 
-    def _allowed_change(self) -> Array:
+    def _allowed_change(self, limits_loss: bool = True) -> Array:
         before = np.asarray(self._test.before.by_arithmetic.of(self._name))
         after = np.asarray(self._test.after.by_arithmetic.of(self._name))
-        if self._is_float and not self._test.lowers_precision:
-            after = np.minimum(after, WORSE_BY * (np.maximum(before, _typical(before)) + self._ulp))
+        if limits_loss and self._is_float and not self._test.lowers_precision:
+            limit = WORSE_BY * (np.maximum(before, _typical(before)) + self._ulp)
+            after = np.minimum(after, np.maximum(limit, self._test.by_coarse_arithmetic.of(self._name)))
         return np.asarray(self._drift + before + after + 2 * self._ulp)
 
     def _is_same_noise(self) -> bool:
@@ -176,4 +193,15 @@ def _beyond(amounts: Array, bound: Callable[[], Array], spreads: Sequence[Spread
             gross = amounts > GROSS * bound()
             if gross.any() if is_smooth else gross.mean() > SWAMPED:
                 break
+        if runs >= ENOUGH_UNLESS_CLOSE and not _is_close_call(amounts, bound()):
+            break
     return beyond
+
+
+def _is_close_call(amounts: Array, bound: Array) -> bool:
+    """Whether a few elements are just beyond their bound.
+
+    A tipped comparison moves an element by the same amount however large the noise is, so its bound has no margin.
+    Where several reach one element, it takes more runs until the same ones tip together.
+    """
+    return bool(np.mean(amounts > bound) <= FEW and np.all(amounts <= 2 * bound))

@@ -1,12 +1,13 @@
 """The verdict on one output, and how much it proves."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
-from gkviewer.comparison.rounding import RoundingResult
+from gkviewer.comparison.rounding import WORSE_BY, RoundingResult
 from gkviewer.ir.types import Array, DType, TensorType
 
 
@@ -60,11 +61,16 @@ class OutputResult:
     def is_partly_untested(self) -> bool:
         return self.evidence in (Evidence.PARTLY_NON_FINITE, Evidence.NON_FINITE)
 
+    @property
+    def original_breaks_down(self) -> bool:
+        """Whether the output is noise only in the original, while the other side stays near its value in float64."""
+        if self.evidence is not Evidence.NOISE or self.error_before is None or self.error_after is None:
+            return False
+        return self.error_before > WORSE_BY * self.error_after
+
 
 def worst(agreements: list[OutputResult]) -> Verdict:
-    return max(
-        (output_result.verdict for output_result in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL
-    )
+    return max((each.verdict for each in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL)
 
 
 def type_text(array: Array) -> str:
@@ -72,10 +78,11 @@ def type_text(array: Array) -> str:
 
 
 def largest_difference(a: Array, b: Array) -> float:
-    """Where both are finite."""
+    """Where both are finite. One that is too large for float64 is given as the largest that it holds."""
     with np.errstate(all="ignore"):
         gaps = np.abs(np.subtract(a, b, dtype=np.float64, casting="unsafe"))
-    return float(np.max(gaps, where=np.isfinite(gaps), initial=0))
+    largest = np.max(gaps, where=np.isfinite(a) & np.isfinite(b), initial=0)
+    return min(float(largest), sys.float_info.max)
 
 
 def judge(

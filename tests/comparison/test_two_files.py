@@ -115,3 +115,10 @@ def test_a_float_input_is_not_shared_with_an_integer_one():
     floats, integers = (graph_of(f"x: {dtype}[3] = Input()\nOutput(Neg(x))") for dtype in ("f32", "i32"))
     with pytest.raises(GkError, match=r"x is f32\[3\] in the first and i32\[3\] in the second"):
         feeds_for_both(floats, diff_graphs(floats, integers).trace.graph_at())
+
+
+def test_a_conversion_is_blamed_though_its_step_cannot_run_by_itself():
+    text = "x: {0}[4, 2] = Input()\nw: {0}[2, 2] = Const([[300, 0.1], [0.2, 400]])\nOutput(Square(MatMul(x, w)))"
+    trace = diff_graphs(graph_of(text.format("f32")), graph_of(text.format("f16"))).trace
+    found = bisect_steps(trace, device="numpy")
+    assert (found.step, found.evidence.endswith("became inf")) == (1, True)
