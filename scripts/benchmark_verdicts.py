@@ -2,6 +2,7 @@
 
 Each graph is tried in f32, f16 and bf16, with plain, masked, label, very large and very small outputs. A fault is
 judged on the one set of inputs on which float64 shows it. A twin must pass every set that `compare` tries.
+A visible fault that is missed on its one set is tried on those too, and that is counted apart.
 Files named by_*.onnx beside a graph are taken as other optimisers' outputs.
 """
 
@@ -16,11 +17,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from verdict_benchmark import changes, rules, subjects
+from verdict_benchmark import changes, folds, rules, subjects
 
 import gkviewer
 from gkviewer.backends.registry import open_device
 from gkviewer.comparison.comparator import Comparator
+from gkviewer.comparison.compare import compare_graphs
 from gkviewer.comparison.input_search import Trial, refed, search_inputs
 from gkviewer.comparison.shared_inputs import feeds_for_both, feeds_for_both_by_seed
 from gkviewer.comparison.verdict import Verdict, worst
@@ -47,6 +49,8 @@ class Row(NamedTuple):
     passed: tuple[bool, bool, bool]
     """By each of TOOLS."""
     detail: str
+    passed_every_set: bool = False
+    """For a visible fault: whether gkviewer misses it on the searching sets as well."""
 
 
 def by_other_tools(before: rules.Results, after: rules.Results) -> tuple[bool, bool]:
@@ -54,19 +58,30 @@ def by_other_tools(before: rules.Results, after: rules.Results) -> tuple[bool, b
         return rules.polygraphy_passes(before, after), rules.torch_passes(before, after)
 
 
-def planted_faults(graph: Graph, dtype: DType, output: str, count: int, pick: random.Random) -> Iterator[tuple]:
+def planted_faults(
+    graph: Graph, dtype: DType, output: str, options: argparse.Namespace, pick: random.Random
+) -> Iterator[tuple]:
     seed = pick.randrange(1000)
     original = interpreted(graph, prepare_feeds(graph, None, seed))
     judge, exact = Comparator(original), original.interpret(float64=True)
     unit = {"large": 1e30, "small": 1e-30}.get(output, 1) if dtype is not DType.F16 else 1
-    for _ in range(count):
+    for _ in range(options.faults):
         kind = pick.choice(list(changes.FAULTS))
         if not (planted := changes.with_fault(graph, kind, pick)):
             continue
-        faulty = interpreted(planted[0], feeds_for_both(graph, planted[0], None, seed)[1])
+        changed, place = planted
+        if options.beside:
+            changed = changes.rewritten(changed, options.beside)
+        faulty = interpreted(changed, feeds_for_both(graph, changed, None, seed)[1])
         truth = "visible" if rules.is_visible(exact, faulty.interpret(float64=True), dtype, unit) else "slight"
         passed = worst(judge.agreements(faulty)) is not Verdict.DIFFERENT
-        yield kind, truth, (passed, *by_other_tools(judge.results, faulty.run())), f"{planted[1]}, seed {seed}"
+        others = by_other_tools(judge.results, faulty.run())
+        passed_every_set = passed and truth == "visible" and passes_compare(graph, changed, seed)
+        yield kind, truth, (passed, *others), f"{place}, seed {seed}", passed_every_set
+
+
+def passes_compare(before: Graph, after: Graph, seed: int) -> bool:
+    return compare_graphs(before, after, "numpy", seed=seed, timed=False).verdict is not Verdict.DIFFERENT
 
 
 def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[int]) -> Iterator[tuple]:
@@ -90,7 +105,8 @@ def measure(options: argparse.Namespace, subject: tuple[Path, DType, str]) -> li
     pick = random.Random(f"{options.seed} {name} {dtype} {output}")
     loaded = gkviewer.load(path)
     try:
-        graph = subjects.with_output(subjects.in_precision(prepare_feeds(loaded).sized(loaded), dtype), output)
+        sized = prepare_feeds(loaded).sized(loaded)
+        graph = subjects.with_output(subjects.in_precision(sized, dtype), output)
         results = graph and interpreted(graph, prepare_feeds(graph)).run()
     except GkError as error:
         print(f"{name} cannot run in {dtype}: {error}", flush=True)
@@ -98,10 +114,17 @@ def measure(options: argparse.Namespace, subject: tuple[Path, DType, str]) -> li
     if not results or not all(np.isfinite(values).all() for values in results.values()):
         return []
     seeds = [pick.randrange(100_000) for _ in range(options.twins)]
-    found = list(planted_faults(graph, dtype, output, options.faults, pick))
+    found = list(planted_faults(graph, dtype, output, options, pick))
     found += sound_twin("fused", graph, gkviewer.optimize(graph).graph_at(), options.device, seeds)
     for kind in changes.REWRITES:
         found += sound_twin(kind, graph, changes.rewritten(graph, kind), "numpy", seeds)
+    for kind, fold in folds.FOLDS.items():
+        if pair := fold(graph):
+            found += sound_twin(kind, *pair, "numpy", seeds)
+    # The other kinds of output have constants that depend on the dtype.
+    if dtype is not DType.F32 and output in ("plain", "label"):
+        wide = subjects.with_output(subjects.in_precision(sized, DType.F32), output)
+        found += sound_twin("converted from f32", wide, subjects.in_precision(wide, dtype), "numpy", seeds)
     for other in sorted(path.parent.glob("by_*.onnx")) if (dtype, output) == (DType.F32, "plain") else ():
         trace = own_steps(FilePair(path, other), Options())
         try:
@@ -118,6 +141,7 @@ def print_table(rows: list[Row]) -> None:
         cases = [row for row in rows if (row.truth, row.dtype) == (truth, dtype)]
         errors = [sum(row.passed[tool] != (truth == "sound") for row in cases) for tool in range(len(TOOLS))]
         print(f"| {title}, {dtype} | {len(cases):,} | {' | '.join(f'{number:,}' for number in errors)} |")
+    print(f"\nVisible faults that gkviewer misses on every set: {sum(row.passed_every_set for row in rows):,}")
 
 
 def main() -> None:
@@ -125,6 +149,8 @@ def main() -> None:
     parser.add_argument("graphs", nargs="+", type=Path)
     parser.add_argument("--faults", type=int, default=30, help="for each graph, dtype and kind of output")
     parser.add_argument("--twins", type=int, default=8, help="seeds for each kind of twin, likewise")
+    parser.add_argument("--dtypes", nargs="+", type=DType, default=subjects.DTYPES)
+    parser.add_argument("--beside", choices=changes.REWRITES, help="a sound rewrite to make beside each fault")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu", help="where the fused twins run")
     parser.add_argument("--jobs", type=int, default=None)
@@ -132,7 +158,7 @@ def main() -> None:
     options = parser.parse_args()
     rows: list[Row] = []
     with ProcessPoolExecutor(options.jobs) as pool:
-        for found in pool.map(partial(measure, options), product(options.graphs, subjects.DTYPES, subjects.OUTPUTS)):
+        for found in pool.map(partial(measure, options), product(options.graphs, options.dtypes, subjects.OUTPUTS)):
             rows += found
             if options.json:
                 options.json.write_text(json.dumps([row._asdict() for row in rows], indent=1))
