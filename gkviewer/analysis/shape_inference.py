@@ -13,7 +13,7 @@ from gkviewer.analysis.memory import largest_tensor
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, TensorType, Type, as_tensor
-from gkviewer.ops.dynamic import MAX_SETTING, measured, operand_count, partial_type, specialised
+from gkviewer.ops.dynamic import MAX_ATTR_ELEMENTS, measured, operand_count, partial_type, specialised
 from gkviewer.ops.operator import OPERATORS, Expr, Kind, operator_of
 from gkviewer.support.errors import GkError, IllTyped
 
@@ -48,7 +48,7 @@ class ShapeInference:
         """The node's value, if all of it is known."""
         if node.op == "Const":
             tensor = node.attrs["value"]
-            return tensor.array() if tensor.is_available and tensor.type.size <= MAX_SETTING else None
+            return tensor.array() if tensor.is_available and tensor.type.size <= MAX_ATTR_ELEMENTS else None
         known = self._contents.get(node.id)
         if known is None or not all(map(_is_number, known.flat)):
             return None

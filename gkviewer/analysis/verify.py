@@ -9,10 +9,8 @@ from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.ir.graph import CycleError, Graph, post_order
 from gkviewer.ir.node import MAIN, Edit, Node
 from gkviewer.ir.types import TupleType, Type, compatible, require_possible
-from gkviewer.ops.operator import OPERATORS, Kind, operator_of
+from gkviewer.ops.operator import OPERATORS, operator_of
 from gkviewer.support.errors import GkError, IllTyped
-
-_LEAST_INPUTS = {"Call": 1, "Partial": 1, "Switch": 3, "If": 3, "Loop": 3}
 
 
 class VerifierReport(NamedTuple):
@@ -48,8 +46,8 @@ def check_nodes(graph: Graph, nodes: Graph | Sequence[Node]) -> list[str]:
 
 def _fault_of(node: Node, inputs: Sequence[Type]) -> str | None:
     operator = operator_of(node)
-    if operator.kind is Kind.CONTROL and len(inputs) < _LEAST_INPUTS[node.op]:
-        return f"{node.op} needs at least {_LEAST_INPUTS[node.op]} inputs"
+    if len(inputs) < operator.min_inputs:
+        return f"{node.op} needs at least {operator.min_inputs} inputs"
     if (node.kernel or node.launch) and not operator.can_join_kernel:
         return f"a {node.shown_op} cannot be part of a kernel"
     try:

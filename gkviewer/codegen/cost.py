@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from gkviewer.codegen.plan import COLUMN, ROW
 from gkviewer.codegen.schedule import Schedule
 from gkviewer.ir.types import DType
+from gkviewer.ops import OPERATORS
 
 LAUNCH_US = 2.0
 BYTES_PER_US = 3e6
@@ -22,14 +23,11 @@ SERIAL_STEP_US = 0.5
 CACHE_BYTES = 40_000_000
 MULTIPROCESSORS = 128
 """With fewer blocks than this, only their share of the card works."""
+HOST_BYTES_PER_US = 25e3
+HOST_LATENCY_US = 20.0
+"""Of a round trip over PCIe."""
 
 _FOR_AN_INDEX_TERM = 1.5
-_INSTRUCTIONS = {
-    "Const": 0,
-    **dict.fromkeys(["Div", "Sqrt", "Rsqrt", "Reciprocal", "Exp"], 8),
-    **dict.fromkeys(["Log", "Tanh", "Erf", "Sigmoid", "Sin", "Cos", "Log1p", "Expm1", "Uniform"], 20),
-    **dict.fromkeys(["Pow", "Fmod", "Mod"], 50),
-}
 
 
 @dataclass(frozen=True)
@@ -63,6 +61,10 @@ class DeviceRates:
         """For a launch whose threads each wait for memory so many times."""
         return self.launch_us + max(nbytes / self.bytes_per_us, steps * SERIAL_STEP_US)
 
+    def host_us(self, nbytes: int) -> float:
+        """For the copies of an operator that runs on the host. Its own time is not known, so this is a lower bound."""
+        return HOST_LATENCY_US + nbytes / HOST_BYTES_PER_US
+
 
 def reference_rates() -> DeviceRates:
     """Those that the passes decide by."""
@@ -94,7 +96,8 @@ def _work(schedule: Schedule) -> tuple[float, float]:
         indexing = (
             _FOR_AN_INDEX_TERM * max(instruction.offset.complexity - 1, 0) / (1 if is_scattered else schedule.lanes)
         )
-        return indexing + _INSTRUCTIONS.get(instruction.op, 1) / (1 if by_lane[number] else schedule.lanes)
+        arithmetic = OPERATORS[instruction.op].instructions if instruction.op in OPERATORS else 1
+        return indexing + arithmetic / (1 if by_lane[number] else schedule.lanes)
 
     per_row = set(plan.needed).difference(per_column)
     return traffic, plan.rows * (

@@ -18,7 +18,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType, as_tensor
 from gkviewer.ops.layout import broadcast_index
-from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.operator import Kind, Lowering, operator_of
 from gkviewer.ops.shapes import axes_in
 from gkviewer.support.errors import GkError
 
@@ -119,7 +119,7 @@ class _Reduction(NamedTuple):
 
 
 def plan_kernel(flow: Dataflow, members: Set[int], stored: Set[int] | None = None) -> LoopPlan:
-    """The plan for a group of fusable primitives of known size. Raises Misfit, with the reason.
+    """The plan for a group of fusable primitives of known size. Raises Unschedulable, with the reason.
 
     Unless `stored` says otherwise, it stores what is read outside the group.
     """
@@ -321,12 +321,12 @@ class _Planner:
             if node.op == "Pow" and all(type_.dtype.is_float for _, type_ in operands):
                 return self._power(args[0], args[1], result.dtype)
             return self._emit(Instruction("Cast" if node.op == "Assign" else node.op, result.dtype, args))
-        if node.op == "Iota":
+        if operator.lowering is Lowering.IOTA:
             return self._emit(Instruction("Position", result.dtype, _bounds(offset), offset=offset))
-        if node.op == "Gather":
+        if operator.lowering is Lowering.GATHER:
             return self._gather(node, operands[0], operands[1], offset)
         ((port, type_),) = operands
-        if node.op == "PadAkg":
+        if operator.lowering is Lowering.PAD:
             return self._padded(node, port, type_, offset)
         if operator.source_index:
             at = operator.source_index(type_.dims, coordinates(offset, result.dims), **node.attrs)

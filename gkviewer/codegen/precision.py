@@ -2,10 +2,9 @@
 
 from gkviewer.codegen.plan import LoopPlan
 from gkviewer.ir.types import DType
+from gkviewer.ops import OPERATORS
 
 _HALVES = (DType.F16, DType.BF16)
-_SMOOTH = {"Add", "Sub", "Mul", "Neg", "Abs", "Square", "ReLU", "Identity", "Cast", "Tanh", "Erf", "Sigmoid"}
-"""Operators that pass a small error on as a small error. Floor, a comparison, Sqrt or Exp can make it a large one."""
 
 
 def ending_in_16_bits(plan: LoopPlan) -> set[int]:
@@ -18,7 +17,8 @@ def ending_in_16_bits(plan: LoopPlan) -> set[int]:
         instruction = plan.instructions[number]
         if instruction.op == "Cast" and instruction.dtype in _HALVES:
             continue
-        if number in exact or instruction.op not in _SMOOTH or not instruction.dtype.is_float:
+        is_smooth = instruction.op in OPERATORS and OPERATORS[instruction.op].smooth
+        if number in exact or not is_smooth or not instruction.dtype.is_float:
             exact.update(instruction.args)
         elif instruction.op in ("Add", "Sub"):  # 1 - x / x is to be 0
             exact.update(arg for arg in instruction.args if plan.instructions[arg].op in ("Div", "Reciprocal"))

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, compatible
-from gkviewer.ops.operator import Kind, Operator
+from gkviewer.ops.operator import FIRST_INPUT, Kind, Operator
 from gkviewer.ops.shapes import broadcast, promote
 from gkviewer.ops.structure import require_token
 from gkviewer.support.errors import IllTyped
 
 
-def _elementwise(
+def elementwise(
     name: str,
     numpy: Callable[..., Any],
     c: str,
@@ -22,8 +22,13 @@ def _elementwise(
     c_integer: str | None = None,
     accepts: str = "numbers",
     result: DType | None = None,
-    commutative: bool = False,
+    **traits: Any,
 ) -> Operator:
+    """Defines a primitive of one or two inputs, which is fused with its neighbours.
+
+    `c` is an expression over {0} and {1}, valid in C and CUDA, and `c_integer` replaces it for integers. `accepts` is
+    "numbers", "floats", "booleans" or "anything". `result` fixes the result's dtype. `traits` are fields of Operator.
+    """
     arity = 2 if "{1}" in c else 1
 
     def infer(*inputs: Type) -> Type:
@@ -41,7 +46,7 @@ def _elementwise(
     def expression(dtype: DType) -> str:
         return c if dtype.is_float else c_integer or c
 
-    return Operator(name, Kind.ELEMENTWISE, infer, numpy, expression, commutative=commutative)
+    return Operator(name, Kind.ELEMENTWISE, infer, numpy, c=expression, **traits)
 
 
 _ACCEPTS: dict[str, Callable[[DType], bool]] = {
@@ -86,54 +91,75 @@ def cast(x: Array, dtype: np.dtype[Any]) -> Array:
 
 
 # C leaves signed overflow undefined, so integers are computed as {U}, an unsigned type, which wraps as NumPy does.
-Add = _elementwise("Add", np.add, "{0} + {1}", c_integer="({T})(({U}){0} + ({U}){1})", commutative=True)
-Sub = _elementwise("Sub", np.subtract, "{0} - {1}", c_integer="({T})(({U}){0} - ({U}){1})")
-Mul = _elementwise("Mul", np.multiply, "{0} * {1}", c_integer="({T})(({U}){0} * ({U}){1})", commutative=True)
-Div = _elementwise("Div", _divide, "{0} / {1}", c_integer="integer_quotient_{t}({0}, {1})")
-Pow = _elementwise("Pow", _power, "pow({0}, {1})", c_integer="integer_power_{t}({0}, {1})")
+Add = elementwise(
+    "Add", np.add, "{0} + {1}", c_integer="({T})(({U}){0} + ({U}){1})", commutative=True, smooth=True, keeps_sign=True
+)
+Sub = elementwise("Sub", np.subtract, "{0} - {1}", c_integer="({T})(({U}){0} - ({U}){1})", smooth=True)
+Mul = elementwise(
+    "Mul",
+    np.multiply,
+    "{0} * {1}",
+    c_integer="({T})(({U}){0} * ({U}){1})",
+    commutative=True,
+    smooth=True,
+    keeps_sign=True,
+)
+Div = elementwise(
+    "Div", _divide, "{0} / {1}", c_integer="integer_quotient_{t}({0}, {1})", instructions=8, keeps_sign=True
+)
+Pow = elementwise(
+    "Pow", _power, "pow({0}, {1})", c_integer="integer_power_{t}({0}, {1})", instructions=50, positive_inputs=(0,)
+)
 # Not fmax and fmin, which drop NaN.
-Maximum = _elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
-Minimum = _elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)
+Maximum = elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
+Minimum = elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)
 
-Neg = _elementwise("Neg", np.negative, "-{0}", c_integer="({T})(0 - ({U}){0})")
-Abs = _elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? ({T})(0 - ({U}){0}) : {0}")
-Square = _elementwise("Square", np.square, "{0} * {0}", c_integer="({T})(({U}){0} * ({U}){0})")
-ReLU = _elementwise("ReLU", lambda x: np.maximum(x, 0), "{0} < 0 ? 0 : {0}")
-Identity = _elementwise("Identity", np.copy, "{0}", accepts="anything")
-Sqrt = _elementwise("Sqrt", np.sqrt, "sqrt({0})", accepts="floats")
-Rsqrt = _elementwise("Rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt({0})", accepts="floats")
-Reciprocal = _elementwise("Reciprocal", np.reciprocal, "1 / {0}", accepts="floats")
-Exp = _elementwise("Exp", np.exp, "exp({0})", accepts="floats")
-Log = _elementwise("Log", np.log, "log({0})", accepts="floats")
-Tanh = _elementwise("Tanh", np.tanh, "tanh({0})", accepts="floats")
-Erf = _elementwise("Erf", _erf, "erf({0})", accepts="floats")
-Sigmoid = _elementwise("Sigmoid", lambda x: 1 / (1 + np.exp(-x)), "1 / (1 + exp(-{0}))", accepts="floats")
-Sin = _elementwise("Sin", np.sin, "sin({0})", accepts="floats")
-Cos = _elementwise("Cos", np.cos, "cos({0})", accepts="floats")
-Log1p = _elementwise("Log1p", np.log1p, "log1p({0})", accepts="floats")
-Expm1 = _elementwise("Expm1", np.expm1, "expm1({0})", accepts="floats")
-Floor = _elementwise("Floor", np.floor, "floor({0})", accepts="floats")
-Ceil = _elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats")
-Round = _elementwise("Round", np.rint, "rint({0})", accepts="floats")
-Sign = _elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}")
+Neg = elementwise("Neg", np.negative, "-{0}", c_integer="({T})(0 - ({U}){0})", smooth=True)
+Abs = elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? ({T})(0 - ({U}){0}) : {0}", smooth=True)
+Square = elementwise("Square", np.square, "{0} * {0}", c_integer="({T})(({U}){0} * ({U}){0})", smooth=True)
+ReLU = elementwise("ReLU", lambda x: np.maximum(x, 0), "{0} < 0 ? 0 : {0}", smooth=True)
+Identity = elementwise(
+    "Identity", np.copy, "{0}", accepts="anything", smooth=True, keeps_sign=True, copied_inputs=FIRST_INPUT
+)
+Sqrt = elementwise("Sqrt", np.sqrt, "sqrt({0})", accepts="floats", instructions=8, positive_inputs=(0,))
+Rsqrt = elementwise(
+    "Rsqrt", lambda x: 1 / np.sqrt(x), "rsqrt({0})", accepts="floats", instructions=8, positive_inputs=(0,)
+)
+Reciprocal = elementwise("Reciprocal", np.reciprocal, "1 / {0}", accepts="floats", instructions=8)
+Exp = elementwise("Exp", np.exp, "exp({0})", accepts="floats", instructions=8)
+Log = elementwise("Log", np.log, "log({0})", accepts="floats", instructions=20, positive_inputs=(0,))
+Tanh = elementwise("Tanh", np.tanh, "tanh({0})", accepts="floats", instructions=20, smooth=True)
+Erf = elementwise("Erf", _erf, "erf({0})", accepts="floats", instructions=20, smooth=True)
+Sigmoid = elementwise(
+    "Sigmoid", lambda x: 1 / (1 + np.exp(-x)), "1 / (1 + exp(-{0}))", accepts="floats", instructions=20, smooth=True
+)
+Sin = elementwise("Sin", np.sin, "sin({0})", accepts="floats", instructions=20)
+Cos = elementwise("Cos", np.cos, "cos({0})", accepts="floats", instructions=20)
+Log1p = elementwise("Log1p", np.log1p, "log1p({0})", accepts="floats", instructions=20)
+Expm1 = elementwise("Expm1", np.expm1, "expm1({0})", accepts="floats", instructions=20)
+Floor = elementwise("Floor", np.floor, "floor({0})", accepts="floats")
+Ceil = elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats")
+Round = elementwise("Round", np.rint, "rint({0})", accepts="floats")
+Sign = elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}")
 # The remainder with the sign of x, and with the sign of y.
-Fmod = _elementwise("Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder_{t}({0}, {1})")
-Mod = _elementwise(
+Fmod = elementwise("Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder_{t}({0}, {1})", instructions=50)
+Mod = elementwise(
     "Mod",
     np.mod,
     "signed_as_divisor_{t}(fmod({0}, {1}), {1})",
     c_integer="signed_as_divisor_{t}(integer_remainder_{t}({0}, {1}), {1})",
+    instructions=50,
 )
 
-Not = _elementwise("Not", np.logical_not, "!{0}", accepts="booleans")
-And = _elementwise("And", np.logical_and, "{0} && {1}", accepts="booleans", commutative=True)
-Or = _elementwise("Or", np.logical_or, "{0} || {1}", accepts="booleans", commutative=True)
-Xor = _elementwise("Xor", np.logical_xor, "{0} != {1}", accepts="booleans", commutative=True)
-LessOrEqual = _elementwise("LessOrEqual", np.less_equal, "{0} <= {1}", result=DType.BOOL)
-GreaterOrEqual = _elementwise("GreaterOrEqual", np.greater_equal, "{0} >= {1}", result=DType.BOOL)
-Equal = _elementwise("Equal", np.equal, "{0} == {1}", accepts="anything", result=DType.BOOL, commutative=True)
-Less = _elementwise("Less", np.less, "{0} < {1}", result=DType.BOOL)
-Greater = _elementwise("Greater", np.greater, "{0} > {1}", result=DType.BOOL)
+Not = elementwise("Not", np.logical_not, "!{0}", accepts="booleans")
+And = elementwise("And", np.logical_and, "{0} && {1}", accepts="booleans", commutative=True)
+Or = elementwise("Or", np.logical_or, "{0} || {1}", accepts="booleans", commutative=True)
+Xor = elementwise("Xor", np.logical_xor, "{0} != {1}", accepts="booleans", commutative=True)
+LessOrEqual = elementwise("LessOrEqual", np.less_equal, "{0} <= {1}", result=DType.BOOL)
+GreaterOrEqual = elementwise("GreaterOrEqual", np.greater_equal, "{0} >= {1}", result=DType.BOOL)
+Equal = elementwise("Equal", np.equal, "{0} == {1}", accepts="anything", result=DType.BOOL, commutative=True)
+Less = elementwise("Less", np.less, "{0} < {1}", result=DType.BOOL)
+Greater = elementwise("Greater", np.greater, "{0} > {1}", result=DType.BOOL)
 
 
 def _select(condition: Type, x: Type, y: Type) -> Type:
@@ -158,10 +184,22 @@ def _assign(parameter: Type, value: Type, token: Type) -> Type:
     return target
 
 
-Select = Operator("Select", Kind.ELEMENTWISE, _select, np.where, lambda dtype: "{0} ? {1} : {2}")
+Select = Operator(
+    "Select", Kind.ELEMENTWISE, _select, np.where, c=lambda dtype: "{0} ? {1} : {2}", copied_inputs=slice(1, None)
+)
 # Every result is converted to its node's dtype, which is all that these two do.
-Cast = Operator("Cast", Kind.ELEMENTWISE, _cast, lambda x, to, transfer: x, lambda dtype: "{0}")
-Assign = Operator("Assign", Kind.ELEMENTWISE, _assign, lambda value: value, lambda dtype: "{0}", writes=(0,))
+Cast = Operator(
+    "Cast",
+    Kind.ELEMENTWISE,
+    _cast,
+    lambda x, to, transfer: x,
+    c=lambda dtype: "{0}",
+    is_no_op=lambda x, **attrs: True,
+    smooth=True,
+    keeps_sign=True,
+    copied_inputs=FIRST_INPUT,
+)
+Assign = Operator("Assign", Kind.ELEMENTWISE, _assign, lambda value: value, c=lambda dtype: "{0}", writes=(0,))
 
 
 def operand_dtypes(operator: Operator, dtypes: list[DType]) -> list[DType]:

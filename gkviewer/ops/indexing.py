@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
+from gkviewer.ir.types import Array, Dim, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Equal, GreaterOrEqual, LessOrEqual, Maximum, Minimum, Mod, Not, Or, Select
 from gkviewer.ops.layout import BroadcastTo, Reshape, Slice
-from gkviewer.ops.operator import Expr, Kind, Operator, constant
+from gkviewer.ops.operator import FIRST_INPUT, Expr, Indices, Kind, Lowering, Operator, constant
 from gkviewer.ops.reductions import ReduceMax, ReduceMin
 from gkviewer.ops.shapes import axis_in
 from gkviewer.support.errors import IllTyped, IndexOutOfRange
@@ -73,9 +74,29 @@ def _put(x: Array, rows: Array, updates: Array, *, reduction: str) -> Any:
     return result
 
 
-Iota = Operator("Iota", Kind.DATA_MOVEMENT, _iota, lambda size, dtype: np.arange(size))
-Gather = Operator("Gather", Kind.DATA_MOVEMENT, _gather, _take)
-ScatterRows = Operator("ScatterRows", Kind.LIBRARY, _scatter, _put)
+def indexed_axis(table: Type, *others: Type, axis: int = 1, **attrs: Any) -> Sequence[Dim]:
+    """The `axis_sizes` of indices along one axis of the first input. A loss has no `axis`, and its classes are on 1."""
+    return [table.shape[axis]] if isinstance(table, TensorType) else []
+
+
+def _leading_axes(table: Type, indices: Type, *others: Type, batch_dims: int = 0, **attrs: Any) -> Sequence[Dim]:
+    """The `axis_sizes` of tuples of indices, which lie along the last axis of `indices`."""
+    if not (isinstance(table, TensorType) and isinstance(indices, TensorType)):
+        return []
+    depth = indices.shape[-1]
+    return table.shape[batch_dims : batch_dims + depth] if isinstance(depth, int) else table.shape[batch_dims:]
+
+
+Iota = Operator("Iota", Kind.DATA_MOVEMENT, _iota, lambda size, dtype: np.arange(size), lowering=Lowering.IOTA)
+Gather = Operator("Gather", Kind.DATA_MOVEMENT, _gather, _take, lowering=Lowering.GATHER, indices=Indices(indexed_axis))
+ScatterRows = Operator(
+    "ScatterRows",
+    Kind.LIBRARY,
+    _scatter,
+    _put,
+    lowering=Lowering.SCATTER,
+    indices=Indices(partial(indexed_axis, axis=0), is_lookup=False),
+)
 
 
 def positions(size: int, trailing: int = 0, reach: int = 0) -> Expr:
@@ -97,7 +118,7 @@ def inside(index: Expr, size: int) -> Expr:
 
 
 def _from_start(index: Expr, size: int) -> Expr:
-    """Gather counts a negative index from the end, and checks the range, which a flat offset would hide."""
+    """The index made non-negative. Gather does that and checks the range, which a flat offset would hide."""
     return Gather(Iota(size=size), index)
 
 
@@ -108,12 +129,13 @@ def _offsets_along(x: Expr, indices: Expr, axis: int) -> Expr:
     if indices.rank != x.rank or any(indices.dims[other] > x.dims[other] for other in range(x.rank) if other != axis):
         raise IllTyped(f"cannot index {x.type} with {indices.type}")
     offset = _from_start(indices, x.dims[axis]) * math.prod(x.dims[axis + 1 :])
-    for other in (other for other in range(x.rank) if other != axis):
-        offset += positions_along(indices, other, x.tensor.size) * math.prod(x.dims[other + 1 :])
+    for other in range(x.rank):
+        if other != axis:
+            offset += positions_along(indices, other, x.tensor.size) * math.prod(x.dims[other + 1 :])
     return offset
 
 
-@composite("GatherElements")
+@composite("GatherElements", indices=Indices(indexed_axis))
 def GatherElements(x: Expr, indices: Expr, *, axis: int = 0) -> Expr:
     return Gather(Reshape(x, shape=[x.tensor.size]), _offsets_along(x, indices, axis))
 
@@ -122,14 +144,15 @@ def _scattered(table: Expr, rows: Expr, updates: Expr, reduction: str) -> Expr:
     if reduction != "mean":
         return ScatterRows(table, rows, updates, reduction=reduction)
     # The old value counts as one of the terms, and a mean of integers is rounded down.
-    wide = DType.F64 if table.dtype.is_float else DType.U64 if table.dtype is DType.U64 else DType.I64
+    wide_integer = DType.U64 if table.dtype is DType.U64 else DType.I64
+    wide = DType.F64 if table.dtype.is_float else wide_integer
     total = ScatterRows(converted(table, wide), rows, converted(updates, wide), reduction="add")
     old, new = (constant(1, wide, (x.dims[0], 1)) for x in (table, rows))
     count = ScatterRows(old, rows, new, reduction="add")
     return converted((total if wide.is_float else total - Mod(total, count)) / count, table.dtype)
 
 
-@composite("ScatterElements")
+@composite("ScatterElements", indices=Indices(indexed_axis, is_lookup=False))
 def ScatterElements(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, reduction: str = "none") -> Expr:
     rows = _offsets_along(x, indices, axis)
     count = indices.tensor.size
@@ -138,7 +161,7 @@ def ScatterElements(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, red
     return Reshape(_scattered(table, Reshape(rows, shape=[count]), changes, reduction), shape=x.dims)
 
 
-@composite("GatherElementsGrad")
+@composite("GatherElementsGrad", indices=Indices(indexed_axis))
 @in_full_precision
 def GatherElementsGrad(x: Expr, indices: Expr, dy: Expr, *, axis: int = 0) -> Expr:
     """Zeros of x's shape, with each element of dy added where GatherElements read it."""
@@ -156,7 +179,7 @@ def GatherElementsGrad(x: Expr, indices: Expr, dy: Expr, *, axis: int = 0) -> Ex
     return Reshape(sums, shape=x.dims)
 
 
-@composite("SegmentSum")
+@composite("SegmentSum", indices=Indices(lambda x, ids, segments: [segments], counts_from_end=False))
 @in_full_precision
 def SegmentSum(x: Expr, ids: Expr, *, segments: int) -> Expr:
     """Sums the rows of x that have the same id, as an embedding's gradient does. An id out of range drops its row."""
@@ -197,13 +220,13 @@ def _rows_at(x: Expr, indices: Expr, batch_dims: int) -> tuple[Expr, Expr, tuple
     return Reshape(x, shape=[math.prod(indexed), math.prod(row_shape)]), rows, row_shape
 
 
-@composite("GatherND")
+@composite("GatherND", indices=Indices(_leading_axes, is_lookup=False))
 def GatherND(x: Expr, indices: Expr, *, batch_dims: int = 0) -> Expr:
     table, rows, row_shape = _rows_at(x, indices, batch_dims)
     return Reshape(Gather(table, rows), shape=rows.dims + row_shape)
 
 
-@composite("ScatterND")
+@composite("ScatterND", indices=Indices(_leading_axes, is_lookup=False))
 def ScatterND(x: Expr, indices: Expr, updates: Expr, *, reduction: str = "none") -> Expr:
     table, rows, row_shape = _rows_at(x, indices, 0)
     if updates.dims != rows.dims + row_shape:
@@ -213,7 +236,7 @@ def ScatterND(x: Expr, indices: Expr, updates: Expr, *, reduction: str = "none")
 
 
 def is_extreme(x: Expr, extreme: Expr) -> Expr:
-    """NaN wins a maximum or a minimum, but equals nothing."""
+    """Where x equals its maximum or minimum, `extreme`. NaN counts too: it wins the reduction, but equals nothing."""
     return Or(Equal(x, extreme), Not(Equal(x, x))) if x.dtype.is_float else Equal(x, extreme)
 
 
@@ -231,7 +254,7 @@ ArgMax = _position_of("ArgMax", ReduceMax)
 ArgMin = _position_of("ArgMin", ReduceMin)
 
 
-@composite("MaskedFill")
+@composite("MaskedFill", copied_inputs=FIRST_INPUT)
 def MaskedFill(x: Expr, mask: Expr, value: Expr) -> Expr:
     """x, with `value` wherever the mask is true."""
     return Select(mask, converted(value, x.dtype), x)
@@ -244,7 +267,12 @@ def Trilu(x: Expr, *diagonal: Expr, upper: bool = True) -> Expr:
     return Select((GreaterOrEqual if upper else LessOrEqual)(distance, limit), x, constant(0, x.dtype))
 
 
-@composite("Range")
+def _range_partial_type(*, start: Dim, limit: Dim, delta: Dim, dtype: str) -> Type:
+    counts_to_symbol = (start, delta) == (0, 1) and isinstance(limit, str)
+    return TensorType(DType(dtype), (limit if counts_to_symbol else None,))
+
+
+@composite("Range", partial_type=_range_partial_type)
 def Range(*, start: float, limit: float, delta: float, dtype: str) -> Expr:
     kind = DType(dtype)
     steps = math.ceil((limit - start) / delta) if kind.is_float else -((start - limit) // delta)
@@ -253,7 +281,7 @@ def Range(*, start: float, limit: float, delta: float, dtype: str) -> Expr:
     return converted(counted * constant(delta, working) + constant(start, working), kind)
 
 
-@composite("Fill")
+@composite("Fill", partial_type=lambda shape, value, dtype: TensorType(DType(dtype), shape))
 def Fill(*, shape: Sequence[int], value: float, dtype: str) -> Expr:
     if min(shape, default=0) < 0:
         raise IllTyped(f"cannot make the shape {list(shape)}")

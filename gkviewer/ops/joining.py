@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 
-from gkviewer.ir.types import Dim, TensorType, Type, as_tensor, may_be_equal
+from gkviewer.ir.types import Dim, TensorType, TupleType, Type, as_tensor, may_be_equal
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Abs, Identity, Less, Maximum, Minimum, Mod, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Squeeze
-from gkviewer.ops.operator import Expr, constant
-from gkviewer.ops.shapes import axes_in, axis_in
+from gkviewer.ops.operator import ALL_INPUTS, FIRST_INPUT, Expr, constant
+from gkviewer.ops.shapes import axes_in, axis_in, resized_on_axes, with_unknown_sizes
 from gkviewer.support.errors import IllTyped
 
 
@@ -23,8 +24,10 @@ def _joined(*parts: Type, axis: int) -> Type:
         raise IllTyped(f"cannot join {', '.join(map(str, tensors))}")
     for position, dims in enumerate(zip(*(tensor.shape for tensor in tensors), strict=True)):
         sizes = [dim for dim in dims if isinstance(dim, int)]
-        if position == axis:
-            shape.append(sum(sizes) if len(sizes) == len(dims) else dims[0] if len(dims) == 1 else None)
+        if position == axis and len(sizes) == len(dims):
+            shape.append(sum(sizes))
+        elif position == axis:
+            shape.append(dims[0] if len(dims) == 1 else None)
         elif all(may_be_equal(size, sizes[0]) for size in sizes):
             shape.append(sizes[0] if sizes else next(filter(None, dims), None))
         else:
@@ -32,14 +35,20 @@ def _joined(*parts: Type, axis: int) -> Type:
     return TensorType(tensors[0].dtype, tuple(shape))
 
 
-@composite("Concat", infer=_joined, numpy=lambda *parts, axis: np.concatenate(parts, axis))
+@composite(
+    "Concat",
+    infer=_joined,
+    numpy=lambda *parts, axis: np.concatenate(parts, axis),
+    is_no_op=lambda x, axis: True,
+    copied_inputs=ALL_INPUTS,
+)
 def Concat(*parts: Expr, axis: int) -> Expr:
     filled = [part for part in parts if part.dims[axis]] or [parts[0]]
     return _halves_joined(filled, axis_in(axis, parts[0].rank)) if len(filled) > 1 else Identity(filled[0])
 
 
 def _halves_joined(parts: Sequence[Expr], axis: int) -> Expr:
-    """By halves, so that an element passes through few selections however many parts there are."""
+    """Concatenates as a balanced tree of selections, so that an element passes through few of them."""
     if len(parts) == 1:
         return parts[0]
     first, second = (_halves_joined(half, axis) for half in (parts[: len(parts) // 2], parts[len(parts) // 2 :]))
@@ -52,7 +61,11 @@ def _halves_joined(parts: Sequence[Expr], axis: int) -> Expr:
     )
 
 
-@composite("Split")
+def _split_partial_type(x: TensorType, *, parts: int, axis: Dim, **attrs: Any) -> Type:
+    return TupleType((with_unknown_sizes(x, [axis]),) * parts)
+
+
+@composite("Split", partial_type=_split_partial_type, copied_inputs=FIRST_INPUT)
 def Split(x: Expr, *, parts: int, axis: int = 0, sizes: Sequence[int] | None = None) -> tuple[Expr, ...]:
     """With no `sizes`, the parts are equal, but for a smaller last one."""
     total = x.shape[axis_in(axis, x.rank)]
@@ -67,7 +80,7 @@ def Split(x: Expr, *, parts: int, axis: int = 0, sizes: Sequence[int] | None = N
     return tuple(Slice(x, starts=[a], ends=[b], axes=[axis]) for a, b in pairwise([0, *accumulate(sizes)]))
 
 
-@composite("Stack")
+@composite("Stack", copied_inputs=ALL_INPUTS)
 def Stack(*parts: Expr, axis: int = 0) -> Expr:
     """Joins tensors of one shape along a new axis."""
     if len({part.type for part in parts}) != 1:
@@ -76,7 +89,7 @@ def Stack(*parts: Expr, axis: int = 0) -> Expr:
     return _halves_joined(layers, axis_in(axis, layers[0].rank))
 
 
-@composite("Unstack")
+@composite("Unstack", copied_inputs=FIRST_INPUT)
 def Unstack(x: Expr, *, axis: int = 0) -> tuple[Expr, ...]:
     """One tensor for each position along an axis, without that axis."""
     count = x.shape[axis_in(axis, x.rank)]
@@ -85,7 +98,7 @@ def Unstack(x: Expr, *, axis: int = 0) -> tuple[Expr, ...]:
     return tuple(Squeeze(Slice(x, starts=[at], ends=[at + 1], axes=[axis]), axes=[axis]) for at in range(count))
 
 
-@composite("Pad")
+@composite("Pad", partial_type=resized_on_axes)
 def Pad(x: Expr, *value: Expr, pads: Sequence[int], axes: Sequence[int] | None = None, mode: str = "constant") -> Expr:
     """`pads` has every axis's padding before, then every axis's after. A negative one cuts."""
     padded = range(x.rank) if axes is None else axes

@@ -7,8 +7,17 @@ from typing import Any
 import numpy as np
 
 from gkviewer.ir.types import UNKNOWN, Array, Dim, Shape, TensorType, Type, as_tensor, shape_text
-from gkviewer.ops.operator import Kind, Operator
-from gkviewer.ops.shapes import axes_in, axis_in, broadcast, quotient
+from gkviewer.ops.operator import Kind, Lowering, Operator
+from gkviewer.ops.shapes import (
+    axes_in,
+    axis_in,
+    broadcast,
+    has_known_shape,
+    quotient,
+    resized_on_axes,
+    with_unknown_sizes,
+    without_axes,
+)
 from gkviewer.support.errors import IllTyped
 
 _TO_THE_END = 2**31 - 1
@@ -23,10 +32,10 @@ def _sizes(shape: Sequence[int], smallest: int) -> tuple[int, ...]:
 
 def _reshape(x: Type, *, shape: Sequence[int], copy_zeros: bool = False) -> Type:
     """With `copy_zeros`, a 0 stands for the input's own size on that axis, as in ONNX."""
-    return reshaped(as_tensor(x), _sizes(shape, -1), copy_zeros)
+    return _reshaped(as_tensor(x), _sizes(shape, -1), copy_zeros)
 
 
-def reshaped(tensor: TensorType, shape: Shape, copy_zeros: bool) -> TensorType:
+def _reshaped(tensor: TensorType, shape: Shape, copy_zeros: bool) -> TensorType:
     wanted = tuple(tensor.shape[axis] if copy_zeros and dim == 0 else dim for axis, dim in enumerate(shape))
     result = TensorType(tensor.dtype, wanted)
     if wanted.count(-1) > 1 or (
@@ -62,10 +71,14 @@ def _flatten(x: Type, *, axis: int = 1) -> Type:
     return TensorType(tensor.dtype, (quotient(tensor.shape[:cut], ()), quotient(tensor.shape[cut:], ())))
 
 
-Reshape = Operator("Reshape", Kind.VIEW, _reshape)
-ExpandDims = Operator("ExpandDims", Kind.VIEW, _expand_dims)
-Squeeze = Operator("Squeeze", Kind.VIEW, _squeeze)
-Flatten = Operator("Flatten", Kind.VIEW, _flatten)
+def _with_more_axes(x: TensorType, *, axes: Sequence[Dim]) -> Type:
+    return TensorType(x.dtype, (None,) * (x.rank + len(axes))) if axes else UNKNOWN
+
+
+Reshape = Operator("Reshape", Kind.VIEW, _reshape, partial_type=_reshaped, is_no_op=has_known_shape)
+ExpandDims = Operator("ExpandDims", Kind.VIEW, _expand_dims, partial_type=_with_more_axes)
+Squeeze = Operator("Squeeze", Kind.VIEW, _squeeze, partial_type=without_axes)
+Flatten = Operator("Flatten", Kind.VIEW, _flatten, is_no_op=has_known_shape)
 
 
 def _transpose(x: Type, *, perm: Sequence[int] | None = None) -> Type:
@@ -98,6 +111,10 @@ def _tile(x: Type, *, repeats: Sequence[int]) -> Type:
     return TensorType(tensor.dtype, tuple(quotient(pair, ()) for pair in pairs))
 
 
+def _tile_partial_type(x: TensorType, *, repeats: Sequence[Dim]) -> Type:
+    return with_unknown_sizes(x, [axis for axis, times in enumerate(repeats) if times != 1])
+
+
 def _tile_index(shape: Sequence[int], at: Sequence[Any], *, repeats: Sequence[int]) -> Sequence[Any]:
     return [index % dim for dim, index in zip(shape, at[len(at) - len(shape) :], strict=True)]
 
@@ -127,11 +144,18 @@ def _slice(
     steps: Sequence[int] | None = None,
 ) -> Type:
     tensor = as_tensor(x)
-    shape: list[Dim] = [
-        len(range(dim)[cut]) if isinstance(dim, int) else dim if cut == slice(None) else None
-        for dim, cut in zip(tensor.shape, _slices(tensor.shape, starts, ends, axes, steps), strict=True)
-    ]
-    return TensorType(tensor.dtype, tuple(shape))
+    cuts = _slices(tensor.shape, starts, ends, axes, steps)
+    return TensorType(tensor.dtype, tuple(map(_sliced_size, tensor.shape, cuts)))
+
+
+def _sliced_size(dim: Dim, cut: slice) -> Dim:
+    if isinstance(dim, int):
+        return len(range(dim)[cut])
+    return dim if cut == slice(None) else None
+
+
+def _slice_is_no_op(x: TensorType, *, steps: Sequence[int] | None, **attrs: Any) -> bool:
+    return has_known_shape(x) and min(steps or [1]) >= 0
 
 
 def _slice_array(x: Array, **cuts: Any) -> Any:
@@ -178,12 +202,41 @@ def _unpad_array(x: Array, *, tail: Sequence[int]) -> Any:
     return x[tuple(slice(size - cut) for size, cut in zip(x.shape, tail, strict=True))]
 
 
-PadAkg = Operator("PadAkg", Kind.DATA_MOVEMENT, _pad, _pad_array)
-UnPadAkg = Operator("UnPadAkg", Kind.DATA_MOVEMENT, _unpad, _unpad_array, None, lambda shape, at, tail: at)
+PadAkg = Operator("PadAkg", Kind.DATA_MOVEMENT, _pad, _pad_array, lowering=Lowering.PAD)
+UnPadAkg = Operator("UnPadAkg", Kind.DATA_MOVEMENT, _unpad, _unpad_array, source_index=lambda shape, at, tail: at)
 Transpose = Operator(
-    "Transpose", Kind.DATA_MOVEMENT, _transpose, lambda x, perm: x.transpose(perm), None, _transpose_index
+    "Transpose",
+    Kind.DATA_MOVEMENT,
+    _transpose,
+    lambda x, perm: x.transpose(perm),
+    source_index=_transpose_index,
+    is_no_op=lambda x, perm: perm == tuple(range(x.rank)),
 )
 # Every result is broadcast to its node's shape, which is all that this does.
-BroadcastTo = Operator("BroadcastTo", Kind.DATA_MOVEMENT, _broadcast_to, lambda x, shape: x, None, broadcast_index)
-Tile = Operator("Tile", Kind.DATA_MOVEMENT, _tile, lambda x, repeats: np.tile(x, repeats), None, _tile_index)
-Slice = Operator("Slice", Kind.DATA_MOVEMENT, _slice, _slice_array, None, _slice_index)
+BroadcastTo = Operator(
+    "BroadcastTo",
+    Kind.DATA_MOVEMENT,
+    _broadcast_to,
+    lambda x, shape: x,
+    source_index=broadcast_index,
+    partial_type=lambda x, shape: TensorType(x.dtype, broadcast(x.shape, shape)),
+    is_no_op=has_known_shape,
+)
+Tile = Operator(
+    "Tile",
+    Kind.DATA_MOVEMENT,
+    _tile,
+    lambda x, repeats: np.tile(x, repeats),
+    source_index=_tile_index,
+    partial_type=_tile_partial_type,
+    is_no_op=has_known_shape,
+)
+Slice = Operator(
+    "Slice",
+    Kind.DATA_MOVEMENT,
+    _slice,
+    _slice_array,
+    source_index=_slice_index,
+    partial_type=resized_on_axes,
+    is_no_op=_slice_is_no_op,
+)

@@ -6,32 +6,64 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, InitVar, dataclass, replace
 from enum import Enum, auto
 from functools import cached_property, lru_cache
-from typing import Any, TypeAlias
+from types import NoneType
+from typing import Any, NamedTuple, TypeAlias, get_args
 
 import numpy as np
 
 from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, DType, Shape, TensorType, TupleType, Type, as_tensor
-from gkviewer.support.errors import IllTyped
+from gkviewer.ir.types import UNKNOWN, Dim, DType, Shape, TensorType, TupleType, Type, as_tensor
+from gkviewer.support.errors import GkError, IllTyped
 
 
 class Kind(Enum):
+    """How an operator runs, which also decides whether it can be fused."""
+
     SOURCE = auto()  # inputs, parameters, constants, the first token
     STRUCTURAL = auto()  # tuples, ordering, Load, Output
     VIEW = auto()  # the same elements under another shape, which costs nothing
     ELEMENTWISE = auto()
     DATA_MOVEMENT = auto()  # each result element is one input element
     REDUCE = auto()
-    LIBRARY = auto()
+    LIBRARY = auto()  # is never fused: it has launches of its own, or runs on the host
     COMPOSITE = auto()  # defined by its expansion
-    DYNAMIC = auto()  # waits for sizes, or for settings that are computed
+    DYNAMIC = auto()  # waits for sizes, or for attributes that are computed
     CONTROL = auto()  # calls, branches and loops
     OPAQUE = auto()  # has no meaning here: drawn, worked around, and refused by a run
+
+
+class Lowering(Enum):
+    """The hand-written code generators. They live in higher layers, so a definition can only name one."""
+
+    # For LIBRARY primitives, in runtime/lowering.py.
+    GEMM = auto()
+    SCAN = auto()
+    SCATTER = auto()
+    # For DATA_MOVEMENT primitives that no `source_index` can describe, in codegen/plan.py.
+    IOTA = auto()
+    GATHER = auto()
+    PAD = auto()
+
+
+class Indices(NamedTuple):
+    """Says that one input of an operator holds indices, so that generated inputs can be kept in range."""
+
+    axis_sizes: Callable[..., Sequence[Dim]]
+    """From the input types and the attributes: the sizes of the axes that they index."""
+    slot: int = 1
+    counts_from_end: bool = True
+    """Whether a negative index is valid."""
+    is_lookup: bool = True
+    """Whether they are ids or labels, for which generated values should span the whole axis."""
+
+
+FIRST_INPUT = slice(1)
+ALL_INPUTS = slice(None)
 
 
 OPERATORS: dict[str, Operator] = {}
@@ -50,36 +82,87 @@ def unchecked(on: bool = True) -> Iterator[None]:
 
 @dataclass(frozen=True, eq=False)
 class Operator:
-    """Every callback takes the inputs by position and the attributes by keyword."""
+    """The one definition of an operator: its type rule, its meaning, and all that passes and backends ask about it.
+
+    Creating one adds it to OPERATORS. A primitive needs `infer` and `numpy`. With only those it is a LIBRARY operator,
+    which every device runs on the host. Every other field is optional, and its default is always safe.
+    Callbacks take the inputs by position and the attributes by keyword.
+    """
 
     name: str
     kind: Kind
     infer: Callable[..., Type] | None = None
-    """The type rule. None where the file states the type."""
+    """The type rule. Its keyword-only parameters declare the attributes. None where the file states the type."""
     numpy: Callable[..., Any] | None = None
-    c: Callable[[DType], str] | None = None
-    """For the inputs' common dtype, a C expression over {0}, {1}, … {t} is that dtype."""
-    source_index: Callable[..., Sequence[Any]] | None = None
-    """For a MOVE: from the input's shape and a result element's coordinates, the input's coordinates."""
-    identity: Callable[[DType], float | int] | None = None
-    """For a REDUCE: the result over no elements."""
+    """Its meaning. Results are converted and broadcast to the types that `infer` gives."""
+    _: KW_ONLY
     expand: Callable[..., Expr | tuple[Expr, ...]] | None = None
+    """The same computation in terms of other operators. `@composite` sets it."""
+
+    # Shape inference
+    partial_type: Callable[..., Type] | None = None
+    """A type rule for a Dynamic node, whose attributes may hold symbols and None. Without one, its type is unknown."""
+    min_inputs: int = 0
+    """Checked by the verifier, for an operator with no type rule."""
+
+    # Rewriting
     commutative: bool = False
+    deterministic: bool = True
+    """Whether its result depends on its inputs alone. If not, it is never folded or merged."""
     writes: tuple[int, ...] = ()
     """The inputs that are parameters written in place. Its last results are their new values, in this order."""
     sealed: bool = False
-    """Its expansion stays one kernel of its own."""
+    """Whether its expansion stays one kernel, which fuses with nothing else."""
+    is_no_op: Callable[..., bool] | None = None
+    """Whether it returns its only input unchanged. Asked only when the result has the type of that input."""
 
-    deterministic: bool = True
-    """Whether its result depends on its inputs alone. If not, it is never folded or merged."""
+    # Code generation
+    c: Callable[[DType], str] | None = None
+    """For ELEMENTWISE and REDUCE: from the inputs' common dtype, an expression over {0}, {1}, … in C and CUDA.
 
-    def __post_init__(self) -> None:
-        OPERATORS.setdefault(self.name, self)
+    In it, {t} is that dtype's name, {T} its C type, and {U} an unsigned type at least as wide.
+    """
+    source_index: Callable[..., Sequence[Any]] | None = None
+    """For DATA_MOVEMENT: from the input's shape and a result element's coordinates, the input's coordinates."""
+    identity: Callable[[DType], float | int] | None = None
+    """For REDUCE: the result over no elements."""
+    lowering: Lowering | None = None
+    instructions: int = 1
+    """About how many GPU instructions one element takes, for the cost model."""
+    smooth: bool = False
+    """Whether a small error in an operand stays a small error. Floor, Sqrt, Exp or a comparison can make it large."""
+
+    # Generating inputs
+    positive_inputs: tuple[int, ...] = ()
+    """The inputs that should be between 0 and 1, such as a variance or a decay rate."""
+    keeps_sign: bool = False
+    """Whether positive inputs give a positive result."""
+    copied_inputs: slice | None = None
+    """The inputs whose elements may appear unchanged in the result. For VIEW and DATA_MOVEMENT the first is implied."""
+    indices: Indices | None = None
+
+    is_variant: InitVar[bool] = False
+    """True for a changed copy of a registered operator."""
+
+    def __post_init__(self, is_variant: bool) -> None:
+        if is_variant:
+            return
+        if self.name in OPERATORS:
+            raise GkError(f"the operator {self.name} is defined twice")
+        if self.fusable and not (self.c or self.source_index or self.lowering):
+            needed = "source_index" if self.kind is Kind.DATA_MOVEMENT else "c"
+            raise GkError(f"{self.name} needs `{needed}` to be fused; as Kind.LIBRARY it would run on the host")
+        OPERATORS[self.name] = self
 
     @cached_property
     def without_writes(self) -> Operator:
-        """What it is on a node with `is_ref=False`, which only returns the new values."""
-        return replace(self, writes=())
+        """The operator of a node with `is_ref=False`, which only returns the new values."""
+        return replace(self, writes=(), is_variant=True)
+
+    @cached_property
+    def runs_on_host(self) -> bool:
+        """Whether no code can be generated for it, so that every device calls its NumPy meaning."""
+        return self.kind is Kind.LIBRARY and self.lowering is None and self.expand is None
 
     @cached_property
     def computes(self) -> bool:
@@ -95,18 +178,30 @@ class Operator:
 
     @cached_property
     def can_join_kernel(self) -> bool:
-        """Whether it can be part of a kernel."""
+        """Whether a node of it may carry a kernel label."""
         return self.fusable or self.kind in (Kind.VIEW, Kind.LIBRARY, Kind.COMPOSITE)
 
     @cached_property
     def _signature(self) -> inspect.Signature | None:
         definition = self.expand or self.infer
-        return inspect.signature(definition) if definition else None
+        return inspect.signature(definition, eval_str=True) if definition else None
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
         parameters = self._signature.parameters.values() if self._signature else ()
         return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
+
+    @cached_property
+    def scalar_attrs(self) -> frozenset[str]:
+        """The attributes that are annotated as one number. A tensor that gives any other is read as a tuple."""
+        parameters = self._signature.parameters.values() if self._signature else ()
+        scalars = (int, float, bool, NoneType)
+        return frozenset(
+            parameter.name
+            for parameter in parameters
+            if parameter.annotation in scalars
+            or (NoneType in get_args(parameter.annotation) and set(get_args(parameter.annotation)) <= set(scalars))
+        )
 
     def complete(self, attrs: Mapping[str, Any]) -> dict[str, Any]:
         """`attrs` with the defaults filled in, and lists as tuples."""
@@ -125,7 +220,7 @@ class Operator:
             raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from error
 
     def require_fitting(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> None:
-        """`result_type` lets even a wrong number of inputs pass if the type of one is unknown."""
+        """Checks the number of inputs and the attributes' names, which `result_type` skips if a type is unknown."""
         try:
             if self._signature:
                 self._signature.bind(*inputs, **attrs)
@@ -141,10 +236,11 @@ class Operator:
         given = [*map(str, inputs), *(f"{key}={value!r}" for key, value in attrs.items())]
         return f"cannot take ({', '.join(given)})"
 
-    def __call__(self, *args: Operand, **attrs: Any) -> Expr:
+    def __call__(self, /, *args: Operand, **attrs: Any) -> Expr:
         if any(isinstance(arg, Expr) and arg.is_pattern for arg in args):
             holes = tuple(arg if isinstance(arg, Expr) else constant(arg, DType.F64) for arg in args)
-            return Expr(self.name, holes, UNKNOWN, {key: _frozen(value) for key, value in attrs.items()}, True)
+            wanted = {key: _frozen(value) for key, value in attrs.items()}
+            return Expr(self.name, holes, UNKNOWN, wanted, is_pattern=True)
         operands = tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args)
         attrs = self.complete(attrs)
         type_of = self._type_if_any if _UNCHECKED.get() else self.result_type
@@ -160,7 +256,7 @@ class Operator:
 
 @lru_cache(maxsize=4096)
 def _inferred(infer: Callable[..., Type], *inputs: Type) -> Type:
-    """Most nodes have no attributes, and their types come again in every layer."""
+    """A cached type rule. Most nodes have no attributes, and their types repeat in every layer."""
     return infer(*inputs)
 
 
@@ -203,7 +299,7 @@ class Expr:
 
     @staticmethod
     def number(value: float, siblings: Iterable[Operand]) -> Expr:
-        """A bare number takes the dtype of the tensors beside it, where that can hold it."""
+        """A Python number as a constant. It takes the dtype of the tensors beside it, where that can hold it."""
         if not isinstance(value, int | float | np.number):
             raise IllTyped(f"needs a number, not {value!r}")
         dtypes = [s.type.dtype for s in siblings if isinstance(s, Expr) and isinstance(s.type, TensorType)]
@@ -254,7 +350,7 @@ class Expr:
 
 
 class Ref(Expr):
-    """A node that is already in the graph."""
+    """An expression that stands for a node which is already in the graph."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(node.op, (), node.type, node.attrs)

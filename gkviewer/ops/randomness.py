@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor
+from gkviewer.ir.types import Array, DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Cos, GreaterOrEqual, Identity, Log, Minimum, Select, Sqrt
 from gkviewer.ops.indexing import Iota
@@ -33,7 +33,7 @@ def _in_c(dtype: DType) -> str:
     return "(uniform_from({0}) > 0 ? uniform_from({0}) : 0.5f)"
 
 
-Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, _in_c, deterministic=False)
+Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, c=_in_c, instructions=20, deterministic=False)
 """Between 0 and 1, and never either, since models take the logarithm of a draw. A hash of 0 gives one half."""
 
 
@@ -76,7 +76,11 @@ def RandomNormal(
     return converted(radius * Cos(angle) * scale + mean, result)
 
 
-@composite("Dropout", deterministic=False)
+def _dropout_partial_type(x: TensorType, *, with_mask: bool, **attrs: Any) -> Type:
+    return TupleType((x, TensorType(DType.BOOL, x.shape))) if with_mask else x
+
+
+@composite("Dropout", deterministic=False, partial_type=_dropout_partial_type)
 def Dropout(
     x: Expr, *, seed: int | None, ratio: float = 0.5, training: bool = False, with_mask: bool = False
 ) -> Expr | tuple[Expr, Expr]:

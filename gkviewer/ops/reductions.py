@@ -8,8 +8,8 @@ import numpy as np
 
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, may_be_equal
 from gkviewer.ops.elementwise import Add, Maximum, Minimum, Mul
-from gkviewer.ops.operator import Kind, Operator
-from gkviewer.ops.shapes import axes_in, axis_in, broadcast
+from gkviewer.ops.operator import Kind, Lowering, Operator
+from gkviewer.ops.shapes import axes_in, axis_in, broadcast, without_axes
 from gkviewer.support.errors import IllTyped
 
 
@@ -20,7 +20,7 @@ def _reduced(x: Type, axes: Sequence[int] | None, keepdims: bool) -> Type:
     return TensorType(tensor.dtype, tuple(kept))
 
 
-def _reduction(name: str, combine: Operator, identity: Callable[[DType], float | int]) -> Operator:
+def _reduction(name: str, combine: Operator, identity: Callable[[DType], float | int], **traits: Any) -> Operator:
     def numpy(x: Array, *, axes: Sequence[int] | None, keepdims: bool, atomic: bool | None) -> Any:
         ufunc: Any = combine.numpy
         # NumPy adds along outer axes one by one, which in f32 loses far more than a GPU's tree does.
@@ -37,7 +37,9 @@ def _reduction(name: str, combine: Operator, identity: Callable[[DType], float |
             raise IllTyped("takes numbers, not bool")
         return _reduced(x, axes, keepdims)
 
-    return Operator(name, Kind.REDUCE, infer, numpy, combine.c, identity=identity)
+    return Operator(
+        name, Kind.REDUCE, infer, numpy, c=combine.c, identity=identity, partial_type=without_axes, **traits
+    )
 
 
 def extremes(dtype: DType) -> tuple[float | int, float | int]:
@@ -46,10 +48,10 @@ def extremes(dtype: DType) -> tuple[float | int, float | int]:
     return (-math.inf, math.inf) if dtype.is_float else (np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
 
 
-ReduceSum = _reduction("ReduceSum", Add, lambda dtype: 0)
+ReduceSum = _reduction("ReduceSum", Add, lambda dtype: 0, keeps_sign=True)
 ReduceProd = _reduction("ReduceProd", Mul, lambda dtype: 1)
-ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: extremes(dtype)[0])
-ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: extremes(dtype)[1])
+ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: extremes(dtype)[0], keeps_sign=True)
+ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: extremes(dtype)[1], keeps_sign=True)
 
 
 def _running_total(x: Type, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Type:
@@ -65,7 +67,9 @@ def _accumulate(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
     return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis)
 
 
-CumSum = Operator("CumSum", Kind.LIBRARY, _running_total, _accumulate)
+CumSum = Operator(
+    "CumSum", Kind.LIBRARY, _running_total, _accumulate, lowering=Lowering.SCAN, partial_type=lambda x, **attrs: x
+)
 
 
 def _product(
@@ -92,4 +96,4 @@ def _multiply(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool, Akg: 
     return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
-MatMul = Operator("MatMul", Kind.LIBRARY, _product, _multiply)
+MatMul = Operator("MatMul", Kind.LIBRARY, _product, _multiply, lowering=Lowering.GEMM)

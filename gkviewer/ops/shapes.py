@@ -4,10 +4,11 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 
-from gkviewer.ir.types import Dim, DType, Shape, shape_text
+from gkviewer.ir.types import UNKNOWN, Dim, DType, Shape, TensorType, Type, shape_text
 from gkviewer.support.errors import IllTyped
 
 
@@ -20,7 +21,12 @@ def broadcast(*shapes: Shape) -> Shape:
         sizes = {dim for dim in dims if isinstance(dim, int)}
         if len(sizes) > 1:
             raise IllTyped(f"cannot broadcast {' with '.join(map(shape_text, shapes))}")
-        result.append(sizes.pop() if sizes else None if len(dims) > 1 else dims.pop() if dims else 1)
+        if sizes:
+            result.append(sizes.pop())
+        elif len(dims) > 1:
+            result.append(None)
+        else:
+            result.append(dims.pop() if dims else 1)
     return tuple(result)
 
 
@@ -62,3 +68,27 @@ def quotient(whole: Shape, part: Shape) -> Dim:
     if divisor == 0 or size % divisor:
         raise IllTyped(f"cannot divide the elements of {shape_text(whole)} by {divisor}")
     return size // divisor
+
+
+def with_unknown_sizes(x: TensorType, axes: Sequence[Dim] | None) -> TensorType:
+    """x with unknown sizes on these axes; on all of them, if the axes are not known themselves."""
+    known = [axis % max(x.rank, 1) for axis in axes or () if isinstance(axis, int)]
+    changed = known if axes is not None and len(known) == len(axes) else range(x.rank)
+    return TensorType(x.dtype, tuple(None if axis in changed else dim for axis, dim in enumerate(x.shape)))
+
+
+def resized_on_axes(x: TensorType, *others: Type, axes: Sequence[Dim] | None, **attrs: Any) -> Type:
+    """The `partial_type` of an operator that changes only the sizes of its `axes`."""
+    return with_unknown_sizes(x, axes)
+
+
+def without_axes(x: TensorType, *, axes: Sequence[Dim] | None, keepdims: bool = False, **attrs: Any) -> Type:
+    """The `partial_type` of an operator that removes its `axes`, of which only the number is known."""
+    if not axes:
+        return UNKNOWN
+    return TensorType(x.dtype, (None,) * (x.rank if keepdims else x.rank - len(axes)))
+
+
+def has_known_shape(x: TensorType, **attrs: Any) -> bool:
+    """The `is_no_op` of an operator that changes only the shape. Two unknown sizes need not be equal."""
+    return None not in x.shape

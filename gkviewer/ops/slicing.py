@@ -7,7 +7,7 @@ from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import And, Equal, Fmod, Identity, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import Reshape, Slice
-from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.operator import FIRST_INPUT, Expr, constant
 from gkviewer.support.errors import IllTyped
 
 
@@ -78,7 +78,7 @@ def _reshaped(x: Expr, shape: Sequence[int]) -> Expr:
     return x if x.dims == tuple(shape) else Reshape(x, shape=shape)
 
 
-@composite("StridedSlice")
+@composite("StridedSlice", copied_inputs=FIRST_INPUT)
 def StridedSlice(
     x: Expr,
     *,

@@ -2,7 +2,7 @@
 
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, TokenType, TupleType, Type, UnknownType
-from gkviewer.ops.operator import Kind, Operator
+from gkviewer.ops.operator import FIRST_INPUT, Kind, Operator
 from gkviewer.support.errors import IllTyped
 
 
@@ -37,28 +37,28 @@ def _update_state(token: Type, *after: Type) -> Type:
 
 Input = Operator("Input", Kind.SOURCE)
 Parameter = Operator("Parameter", Kind.SOURCE)
-Const = Operator("Const", Kind.SOURCE, _const)
+Const = Operator("Const", Kind.SOURCE, _const, instructions=0)
 Token = Operator("Token", Kind.SOURCE, lambda: TOKEN)
 Literal = Operator("Literal", Kind.SOURCE)  # a string, a dtype or a list that an opaque operator takes
 Function = Operator("Function", Kind.SOURCE)
 
 Output = Operator("Output", Kind.STRUCTURAL, lambda *results, names=None: TupleType(results))
 MakeTuple = Operator("MakeTuple", Kind.STRUCTURAL, lambda *items: TupleType(items))
-TupleGetItem = Operator("TupleGetItem", Kind.STRUCTURAL, _item)
-Load = Operator("Load", Kind.STRUCTURAL, _load)
+TupleGetItem = Operator("TupleGetItem", Kind.STRUCTURAL, _item, copied_inputs=FIRST_INPUT)
+Load = Operator("Load", Kind.STRUCTURAL, _load, copied_inputs=FIRST_INPUT)
 UpdateState = Operator("UpdateState", Kind.STRUCTURAL, _update_state)
-Depend = Operator("Depend", Kind.STRUCTURAL, lambda value, *after: value)
+Depend = Operator("Depend", Kind.STRUCTURAL, lambda value, *after: value, copied_inputs=FIRST_INPUT)
 
 # A function's result is its Output's one input, or a tuple of several.
-Call = Operator("Call", Kind.CONTROL)  # function, arguments
-Partial = Operator("Partial", Kind.CONTROL)  # function, its first arguments
-Switch = Operator("Switch", Kind.CONTROL)  # condition, two functions to choose from
-If = Operator("If", Kind.CONTROL)  # the same, and calls the chosen one
-Loop = Operator("Loop", Kind.CONTROL)  # body, most turns, condition, carried values, as in ONNX
+Call = Operator("Call", Kind.CONTROL, min_inputs=1)  # function, arguments
+Partial = Operator("Partial", Kind.CONTROL, min_inputs=1)  # function, its first arguments
+Switch = Operator("Switch", Kind.CONTROL, min_inputs=3)  # condition, two functions to choose from
+If = Operator("If", Kind.CONTROL, min_inputs=3)  # the same, and calls the chosen one
+Loop = Operator("Loop", Kind.CONTROL, min_inputs=3)  # body, most iterations, condition, carried values, as in ONNX
 Opaque = Operator("Opaque", Kind.OPAQUE)
 REFUSAL = "unsupported"
 """The attribute that says why a known operator was left opaque."""
 UNTYPED = "it was dumped before MindSpore inferred types"
-"""One such reason."""
+"""The REFUSAL of the nodes of an early dump."""
 ELIDED = "elided_"
-"""How the name of a parameter begins that stands in for a constant whose elements the file leaves out."""
+"""The prefix of a parameter that stands in for a constant whose elements the file leaves out."""

@@ -9,13 +9,13 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.ops.dynamic import measured, operand_count, specialised
-from gkviewer.ops.operator import Expr, Ref, constant, operator_of
+from gkviewer.ops.operator import OPERATORS, Expr, Ref, constant, operator_of
 from gkviewer.ops.structure import MakeTuple
 from gkviewer.passes import inline, layout_rules
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.guards import NEEDS_VALUE, no_alias_escape
 from gkviewer.rewrite.match_result import subject_of
-from gkviewer.rewrite.matching import NO_OPS, changes_nothing
+from gkviewer.rewrite.matching import changes_nothing
 from gkviewer.rewrite.patterns import Var
 from gkviewer.rewrite.rules import Match, Refusal, describe_rule, fixed_guard, guard, rule
 from gkviewer.support.errors import GkError
@@ -26,6 +26,7 @@ MAX_TOTAL_BYTES = 16 * 2**20
 SMALL_BYTES = 4096
 """Folds this small, such as shape arithmetic, go ahead whatever the total."""
 _MEASURES = ("Shape", "Size")
+_POSSIBLE_NO_OPS = [name for name, operator in OPERATORS.items() if operator.is_no_op]
 
 
 def _has_constant_inputs(graph: Graph, node: Node) -> bool:
@@ -114,7 +115,7 @@ def fix_settings(match: Match) -> Expr:
     return specialised(match.root.attrs, [Ref(source) for source in inputs[:count]], values)
 
 
-@rule(Var("node", changes_nothing, NO_OPS), guards=[no_alias_escape])
+@rule(Var("node", changes_nothing, _POSSIBLE_NO_OPS), guards=[no_alias_escape])
 def drop_no_op(match: Match) -> Expr:
     """A Cast, Reshape, BroadcastTo or Slice that changes nothing → its input"""
     return Ref(match.graph[match.root.inputs[0]])

@@ -6,13 +6,11 @@ from typing import Literal, NamedTuple
 from gkviewer.analysis.uses import accesses, value_users, variable_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import TensorType, surely_same_shape
+from gkviewer.ir.types import TensorType
 from gkviewer.ops.operator import OPERATORS, Expr, operator_of, subexpressions
 from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_equal
 
 MANY_USERS = 24
-NO_OPS = frozenset(["Depend", "Cast", "Reshape", "Flatten", "BroadcastTo", "Tile", "Slice", "Transpose", "Concat"])
-"""The operators that may turn out to change nothing."""
 
 
 class Mismatch(NamedTuple):
@@ -190,18 +188,12 @@ def users_within(graph: Graph, node: Node, reach: int) -> list[Node]:
 
 
 def changes_nothing(graph: Graph, node: Node) -> bool:
-    """Whether the node converts, reshapes or cuts its input to just what it already is."""
-    if node.op not in NO_OPS or node.op == "Depend" or len(node.inputs) != 1:
+    """Whether the node is a no-op: it converts, reshapes or cuts its input to just what that already is."""
+    is_no_op = OPERATORS[node.op].is_no_op
+    if is_no_op is None or len(node.inputs) != 1:
         return False
-    before = graph[node.inputs[0]].type
-    after = node.type
-    if not (isinstance(before, TensorType) and isinstance(after, TensorType)) or before != after:
-        return False
-    if node.op == "Transpose":
-        return bool(node.attrs["perm"] == tuple(range(before.rank)))
-    if node.op == "Slice" and min(node.attrs["steps"] or [1]) < 0:
-        return False
-    return node.op in ("Cast", "Concat") or surely_same_shape(before, after)
+    type_ = node.type
+    return isinstance(type_, TensorType) and graph[node.inputs[0]].type is type_ and is_no_op(type_, **node.attrs)
 
 
 def _no_ops(graph: Graph, node: Node) -> list[Node]:

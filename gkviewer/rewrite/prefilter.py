@@ -6,8 +6,8 @@ from typing import TypeAlias
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.operator import Expr
-from gkviewer.rewrite.matching import NO_OPS, changes_nothing
+from gkviewer.ops.operator import OPERATORS, Expr
+from gkviewer.rewrite.matching import changes_nothing
 from gkviewer.rewrite.patterns import ConstantPattern, Either, Named, Var
 
 NodeTest: TypeAlias = Callable[[Graph, Node], bool]
@@ -21,7 +21,9 @@ def prefilter_for(pattern: Expr, levels: int = _LEVELS) -> NodeTest | None:
     if isinstance(pattern, Either | Named):
         choices = [test for choice in pattern.args if (test := prefilter_for(choice, levels))]
         return partial(_passes_any, choices) if len(choices) == len(pattern.args) else None
-    if pattern.op in NO_OPS and levels < _LEVELS:  # if the pattern has it twice, the graph need have it only once
+    # The matcher looks through no-ops, so where the pattern has one as an operand, the graph may have any node.
+    may_be_no_op = pattern.op == "Depend" or OPERATORS[pattern.op].is_no_op is not None
+    if may_be_no_op and levels < _LEVELS:
         return None
     tests = [test for operand in pattern.args if levels and (test := prefilter_for(operand, levels - 1))]
     return partial(_is_like, pattern.op, tests)

@@ -16,7 +16,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, Array, DType, TensorType, TupleType, Type, as_tensor, compatible
-from gkviewer.ops.dynamic import MAX_SETTING, specialised
+from gkviewer.ops.dynamic import MAX_ATTR_ELEMENTS, specialised
 from gkviewer.ops.layout import Slice
 from gkviewer.ops.operator import Expr
 from gkviewer.runtime.backend import Executable, RunValues
@@ -275,9 +275,9 @@ def _signature(value: Value, by_content: bool, cells: dict[TensorRef, int]) -> H
         return tuple(_signature(item, by_content, cells) for item in value)
     if value is None:
         return None
-    if by_content and value.array.size > MAX_SETTING:
+    if by_content and value.array.size > MAX_ATTR_ELEMENTS:
         raise GkError(
-            f"{value.type} is too large to give a shape, axes or bounds: the limit is {MAX_SETTING:,} numbers"
+            f"{value.type} is too large to give a shape, axes or bounds: the limit is {MAX_ATTR_ELEMENTS:,} numbers"
         )
     return value.type, value.array.tobytes() if by_content else cells.setdefault(value, len(cells))
 
@@ -290,8 +290,10 @@ def _scalar(node: Node, value: Value) -> Any:
 
 def _sliced(node: Node, operands: Sequence[Value]) -> TensorRef:
     cells = [operand for operand in operands if isinstance(operand, TensorRef)]
-    if len(cells) < len(operands) or any(cell.array.size > MAX_SETTING for cell in cells[1:]):
-        raise GkError(f"{node.shown_name} needs a tensor, and at most {MAX_SETTING:,} numbers to say where to cut it")
+    if len(cells) < len(operands) or any(cell.array.size > MAX_ATTR_ELEMENTS for cell in cells[1:]):
+        raise GkError(
+            f"{node.shown_name} needs a tensor, and at most {MAX_ATTR_ELEMENTS:,} numbers to say where to cut it"
+        )
     whole, *settings = cells
     try:
         plain = specialised(node.attrs, [Expr("Input", type=whole.type)], [cell.array for cell in settings])

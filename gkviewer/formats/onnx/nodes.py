@@ -14,7 +14,8 @@ from gkviewer.formats.weights import Weights
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, ForeignType, TupleType, Type
-from gkviewer.ops.dynamic import setting_value
+from gkviewer.ops import OPERATORS
+from gkviewer.ops.dynamic import attr_value
 from gkviewer.support.errors import GkError, IllTyped
 
 
@@ -147,7 +148,7 @@ class NodeReader:
                 if value is None:
                     computed[key] = attrs.pop(key)
                 else:
-                    attrs[key] = setting_value(key, value)
+                    attrs[key] = attr_value(OPERATORS[op], key, value)
         if attrs.get("parts", outputs) != outputs:
             raise IllTyped(f"has {outputs} outputs for {attrs['parts']} parts")
         if computed:

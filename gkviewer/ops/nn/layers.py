@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Abs, Cast, Equal, Exp, Log, Log1p, Select, Sqrt, Square
-from gkviewer.ops.indexing import positions_along
+from gkviewer.ops.indexing import indexed_axis, positions_along
 from gkviewer.ops.layout import ExpandDims
-from gkviewer.ops.operator import Expr, Operator, constant
+from gkviewer.ops.operator import Expr, Indices, Operator, constant
 from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceSum
-from gkviewer.ops.shapes import axes_in, axis_in
+from gkviewer.ops.shapes import axes_in, axis_in, without_axes
 from gkviewer.support.errors import IllTyped
 
 
@@ -46,14 +46,14 @@ def _shifted(x: Expr, axes: Sequence[int]) -> Expr:
     return x - ReduceMax(x, axes=axes, keepdims=True)
 
 
-@composite("ReduceMean")
+@composite("ReduceMean", partial_type=without_axes, keeps_sign=True)
 @in_full_precision
 def ReduceMean(x: Expr, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Expr:
     return mean(x, axes, keepdims)
 
 
 def _norm(name: str, before: Operator, after: Callable[[Expr], Expr] = lambda total: total) -> Operator:
-    @composite(name)
+    @composite(name, partial_type=without_axes)
     @in_full_precision
     def expand(x: Expr, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Expr:
         return after(ReduceSum(before(x), axes=axes, keepdims=keepdims))
@@ -72,7 +72,7 @@ ReduceSumSquare = _norm("ReduceSumSquare", Square)
 
 @composite("CastLike")
 def CastLike(x: Expr, like: Expr) -> Expr:
-    """For a target whose dtype only a run will tell."""
+    """Casts x to the dtype of `like`, for where only a run will tell that dtype."""
     return Cast(x, to=like.dtype)
 
 
@@ -118,7 +118,7 @@ def Gemm(
 
 
 def softmax(x: Expr, axes: Sequence[int]) -> Expr:
-    """The standard defines it step by step in x's own dtype. A row so long that its sum may overflow is widened."""
+    """In x's own dtype at each step, as ONNX defines it. A row so long that its sum may overflow is widened."""
     exponentials = Exp(_shifted(x, axes))
     count = element_count(x, axes)
     if not isinstance(count, int) or count > exponentials.dtype.normal_range[1]:
@@ -168,7 +168,7 @@ def SoftmaxCrossEntropy(logits: Expr, labels: Expr) -> tuple[Expr, Expr]:
     return ReduceSum(labels * (Log(total) - shifted), axes=[-1]), exponentials / total - labels
 
 
-@composite("SparseSoftmaxCrossEntropy")
+@composite("SparseSoftmaxCrossEntropy", indices=Indices(indexed_axis, counts_from_end=False))
 @in_full_precision
 def SparseSoftmaxCrossEntropy(logits: Expr, labels: Expr, *, gradient: bool = False, sens: float = 1.0) -> Expr:
     """The mean loss over the rows, or its gradient."""

@@ -3,15 +3,15 @@
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import And, Equal, Not, Select
-from gkviewer.ops.indexing import Gather, GatherElements, positions
+from gkviewer.ops.indexing import Gather, GatherElements, indexed_axis, positions
 from gkviewer.ops.layout import ExpandDims, Reshape
-from gkviewer.ops.operator import Expr
+from gkviewer.ops.operator import Expr, Indices
 from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.shapes import axis_in
 from gkviewer.support.errors import IllTyped
 
 
-@composite("OneHot")
+@composite("OneHot", indices=Indices(lambda *inputs, depth, axis: [depth], slot=0, counts_from_end=False))
 def OneHot(labels: Expr, on: Expr, off: Expr, *, depth: int, axis: int = -1) -> Expr:
     """Along a new axis, `on` at each label and `off` elsewhere. A label that is negative or too large is all `off`."""
     axis = axis_in(axis, labels.rank + 1)
@@ -30,7 +30,7 @@ def _counted_rows(scores: Expr, labels: Expr, weights: Expr, reduction: str, ign
     return counts, classes, Gather(weights, classes)
 
 
-@composite("NLLLoss")
+@composite("NLLLoss", indices=Indices(indexed_axis, counts_from_end=False))
 @in_full_precision
 def NLLLoss(
     scores: Expr, labels: Expr, weights: Expr, *, reduction: str = "mean", ignore_index: int = -100
@@ -46,7 +46,7 @@ def NLLLoss(
     return total / total_weight if reduction == "mean" else total, total_weight
 
 
-@composite("NLLLossGrad")
+@composite("NLLLossGrad", indices=Indices(indexed_axis, slot=2, counts_from_end=False))
 @in_full_precision
 def NLLLossGrad(
     scores: Expr,

@@ -125,7 +125,7 @@ def unbiased_variance(variance: Expr, x: Expr, axis: int) -> Expr:
     return _wide(variance) * (count / (Maximum(count - 1, 1) if isinstance(count, Expr) else max(count - 1, 1)))
 
 
-@composite("BatchNormalization")
+@composite("BatchNormalization", positive_inputs=(4,))
 def BatchNormalization(
     x: Expr,
     scale: Expr,
@@ -145,7 +145,7 @@ def BatchNormalization(
     return y, *(converted(_wide(old) * momentum + new * (1 - momentum), old.dtype) for old, new in moved)
 
 
-@composite("BatchNorm", writes=(3, 4))
+@composite("BatchNorm", writes=(3, 4), positive_inputs=(4,))
 def BatchNorm(
     x: Expr,
     scale: Expr,
@@ -178,7 +178,7 @@ def PureBatchNorm(x: Expr, scale: Expr, offset: Expr, *, epsilon: float = 1e-5, 
     return y, *(converted(value, scale.dtype) for value in statistics)
 
 
-@composite("BatchNormInfer")
+@composite("BatchNormInfer", positive_inputs=(4,))
 def BatchNormInfer(x: Expr, *state: Expr, epsilon: float = 1e-5, axis: int = 1) -> tuple[Expr, ...]:
     """MindSpore's, in inference. `state` is the scale, offset, mean and variance, and perhaps a token."""
     scale, offset, average, variance = (Load(value, state[4]) if state[4:] else value for value in state[:4])
@@ -186,7 +186,7 @@ def BatchNormInfer(x: Expr, *state: Expr, epsilon: float = 1e-5, axis: int = 1) 
     return _by_given(x, scale, offset, average, variance, axis, epsilon), *statistics, *statistics
 
 
-@composite("BatchNormGrad")
+@composite("BatchNormGrad", positive_inputs=(4,))
 def BatchNormGrad(
     dy: Expr,
     x: Expr,

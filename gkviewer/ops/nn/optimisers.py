@@ -38,14 +38,14 @@ def _adam(hyper: list[Expr], p: Expr, m: Expr, v: Expr, g: Expr, token: Expr) ->
     return Assign(p, old_p - lr * step, token), Assign(m, new_m, token), Assign(v, new_v, token)
 
 
-@composite("FusedAdam", writes=(6, 7, 8), sealed=True)
+@composite("FusedAdam", writes=(6, 7, 8), sealed=True, positive_inputs=(8,))
 def FusedAdam(
     b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr, p: Expr, m: Expr, v: Expr, g: Expr, token: Expr
 ) -> tuple[Expr, ...]:
     return _adam([b1, c1, b2, c2, eps, lr], p, m, v, g, token)
 
 
-@composite("FusedAdamWeightDecay", writes=(6, 7, 8), sealed=True)
+@composite("FusedAdamWeightDecay", writes=(6, 7, 8), sealed=True, positive_inputs=(8,))
 def FusedAdamWeightDecay(
     b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr,
     p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr,
@@ -67,7 +67,7 @@ def ApplyMomentum(
     return Assign(w, Load(w, token) - lr * step, token), Assign(accumulator, moved, token)
 
 
-@composite("SGD", writes=(0, 3, 5))
+@composite("SGD", writes=(0, 3, 5), positive_inputs=(2, 4))
 def SGD(
     w: Expr,
     g: Expr,
@@ -106,7 +106,7 @@ def _moments(m: Expr, v: Expr, g: Expr, b1: Expr, b2: Expr, token: Expr) -> tupl
     return b1 * Load(m, token) + (1 - b1) * g, b2 * Load(v, token) + (1 - b2) * Square(g)
 
 
-@composite("Adam", writes=(0, 1, 2))
+@composite("Adam", writes=(0, 1, 2), positive_inputs=(2, 3, 4, 6, 7))
 def Adam(w: Expr, m: Expr, v: Expr, *rest: Expr, nesterov: bool = False) -> tuple[Expr, ...]:
     """`rest` is b1's power, b2's power, lr, b1, b2, eps, the gradient and a token."""
     *settings, g, token = rest
@@ -117,12 +117,12 @@ def Adam(w: Expr, m: Expr, v: Expr, *rest: Expr, nesterov: bool = False) -> tupl
     return Assign(w, Load(w, token) - step, token), Assign(m, new_m, token), Assign(v, new_v, token)
 
 
-@composite("AdamWeightDecay", writes=(0, 1, 2))
+@composite("AdamWeightDecay", writes=(0, 1, 2), positive_inputs=(2, 4, 5))
 def AdamWeightDecay(w: Expr, m: Expr, v: Expr, *rest: Expr) -> tuple[Expr, ...]:
     """`rest` is lr, b1, b2, eps, the decay, the gradient and a token."""
     *settings, g, token = rest
     lr, b1, b2, eps, decay = (_scalar(Load(x, token)) for x in settings)
-    (new_m, new_v) = _moments(m, v, g, b1, b2, token)
+    new_m, new_v = _moments(m, v, g, b1, b2, token)
     old = Load(w, token)
     step = new_m / (Sqrt(new_v) + eps) + decay * old
     return Assign(w, old - lr * step, token), Assign(m, new_m, token), Assign(v, new_v, token)

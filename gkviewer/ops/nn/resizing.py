@@ -12,7 +12,7 @@ from gkviewer.ops.elementwise import Identity, Maximum, Minimum, Round, Select
 from gkviewer.ops.indexing import Gather
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import ReduceSum, extremes
-from gkviewer.ops.shapes import axes_in
+from gkviewer.ops.shapes import axes_in, resized_on_axes
 from gkviewer.support.errors import IllTyped
 
 _MAX_TABLE = 2**24
@@ -78,7 +78,7 @@ def _table(values: Array, dtype: DType, trailing: int = 0) -> Expr:
     return constant(Tensor.of(values.astype(dtype.numpy).reshape(values.shape + (1,) * trailing)))
 
 
-@composite("Resize")
+@composite("Resize", partial_type=resized_on_axes)
 def Resize(
     x: Expr,
     *,

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import Array, Dim, DType, TensorType
+from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.ops.operator import operator_of
 from gkviewer.runtime.inputs.value_flow import ValueFlow
 
-_ALONG_AN_AXIS = ("Gather", "GatherElements", "GatherElementsGrad")
-_LOSSES = ("SparseSoftmaxCrossEntropy", "NLLLoss", "NLLLossGrad")
 _WITHIN_THEIR_OPERANDS = ("Minimum", "Maximum", "Min", "Max", "Clip", "Clamp", "ReduceMin", "ReduceMax", "ReLU")
 _ROUNDINGS = ("Floor", "Ceil", "Round")
 _MOST_VISITS = 16
@@ -47,7 +46,8 @@ class IndexUse(NamedTuple):
     size: int
     """How many places they choose from."""
     counts_from_end: bool
-    """Whether a negative index does."""
+    """Whether a negative index is valid."""
+    is_lookup: bool
 
     @property
     def valid(self) -> Interval:
@@ -56,33 +56,17 @@ class IndexUse(NamedTuple):
 
 def index_uses(graph: Graph) -> Iterator[IndexUse]:
     for node in graph:
-        sizes = [size for size in _indexed_sizes(graph, node) if isinstance(size, int)]
-        if sizes:
-            indices = node.inputs[0 if node.op == "OneHot" else 1]
-            yield IndexUse(node.id, indices, min(sizes), node.op not in ("OneHot", "SegmentSum", *_LOSSES))
-
-
-def _indexed_sizes(graph: Graph, node: Node) -> Sequence[Dim]:
-    """The sizes of the axes that a node's indices choose along. There are none if it takes no indices."""
-    if node.op in ("OneHot", "SegmentSum"):
-        return [node.attrs["depth" if node.op == "OneHot" else "segments"]]
-    if len(node.inputs) < 2 or not isinstance(table := graph[node.inputs[0]].type, TensorType):
-        return []
-    if node.op in (*_ALONG_AN_AXIS, *_LOSSES, "ScatterElements"):
-        return [table.shape[node.attrs.get("axis", 1)]]
-    if node.op == "ScatterRows":
-        return table.shape[:1]
-    if node.op in ("GatherND", "ScatterND") and isinstance(indices := graph[node.inputs[1]].type, TensorType):
-        first = node.attrs.get("batch_dims", 0)
-        depth = indices.shape[-1]
-        return table.shape[first : first + depth] if isinstance(depth, int) else table.shape[first:]
-    return []
+        indices = operator_of(node).indices
+        if indices is None or len(node.inputs) <= indices.slot:
+            continue
+        dims = indices.axis_sizes(*(graph[source].type for source in node.inputs), **node.attrs)
+        if sizes := [dim for dim in dims if isinstance(dim, int)]:
+            yield IndexUse(node.id, node.inputs[indices.slot], min(sizes), indices.counts_from_end, indices.is_lookup)
 
 
 def table_sizes(flow: ValueFlow) -> dict[int, int]:
     """For each value that is used as it is to look something up: the smallest axis that it indexes."""
-    lookups = (*_ALONG_AN_AXIS, *_LOSSES, "OneHot", "SegmentSum")
-    pending = [(use.indices, use.size) for use in index_uses(flow.graph) if flow.graph[use.user].op in lookups]
+    pending = [(use.indices, use.size) for use in index_uses(flow.graph) if use.is_lookup]
     sizes: dict[int, int] = {}
     while pending:
         id, size = pending.pop()

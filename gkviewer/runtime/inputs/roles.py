@@ -10,16 +10,6 @@ from gkviewer.ops.dynamic import operand_count
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.inputs.value_flow import ValueFlow, uniform_value
 
-_NEEDS_POSITIVE = {
-    **dict.fromkeys(("Sqrt", "Rsqrt", "Log", "Pow"), (0,)),
-    **dict.fromkeys(("FusedAdam", "FusedAdamWeightDecay"), (8,)),
-    "Adam": (2, 3, 4, 6, 7),
-    "AdamWeightDecay": (2, 4, 5),
-    "SGD": (2, 4),
-    **dict.fromkeys(("BatchNormalization", "BatchNorm", "BatchNormInfer", "BatchNormGrad"), (4,)),
-}
-"""By operator, the inputs that get values between 0 and 1."""
-_KEEPS_SIGN = ("Add", "Mul", "Div", "Cast", "Identity", "ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")
 _MASK_NAME = re.compile(r"mask(?!ed)", re.IGNORECASE)
 _COUNT_NAME = re.compile(r"(?<![a-z])(seq)?(len|length|count|size|step|num)s?(?![a-z])", re.IGNORECASE)
 _LEAST_PENALTY = 1000
@@ -35,13 +25,13 @@ def positive_values(flow: ValueFlow) -> set[int]:
             return node.inputs[:1]
         if node.op == "Mul" and _squares_one(graph, node):
             return ()
-        if node.op in _KEEPS_SIGN:
+        if operator_of(node).keeps_sign:
             return node.inputs
         if _is_complement(graph, node):  # 1 - beta
             return node.inputs[1:]
         return flow.through_calls(node)
 
-    operands = (node.inputs[slot] for node in graph for slot in _NEEDS_POSITIVE.get(node.op, ()))
+    operands = (node.inputs[slot] for node in graph for slot in operator_of(node).positive_inputs)
     return flow.upstream(operands, with_the_same_sign)
 
 

@@ -7,8 +7,6 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 
-_KEEPS_VALUES = ("Load", "Depend", "Cast", "Identity", "MaskedFill", "StridedSlice", "Split", "Unstack", "TupleGetItem")
-
 
 class ValueFlow:
     def __init__(self, graph: Graph) -> None:
@@ -20,12 +18,11 @@ class ValueFlow:
         return self._passed.get(node.id, ())
 
     def copied_from(self, node: Node) -> Sequence[int]:
-        """The values whose elements may come out of the node as they are."""
-        if node.op == "Select":
-            return node.inputs[1:]
-        if node.op in ("Concat", "Stack"):
-            return node.inputs
-        if node.op in _KEEPS_VALUES or operator_of(node).kind in (Kind.VIEW, Kind.DATA_MOVEMENT):
+        """The values whose elements may appear unchanged in the node's result."""
+        operator = operator_of(node)
+        if operator.copied_inputs:
+            return node.inputs[operator.copied_inputs]
+        if operator.kind in (Kind.VIEW, Kind.DATA_MOVEMENT):
             return node.inputs[:1]
         return self.through_calls(node)
 
