@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gkviewer.formats.mindspore.converters import PRIMITIVES
-from gkviewer.formats.onnx.converters import CONVERTERS
+from gkviewer.formats.onnx.converters import CONVERTERS, qualified_name
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
@@ -37,7 +37,7 @@ def row(operator: Operator) -> str:
 
 
 def page() -> str:
-    onnx = sorted({*CONVERTERS, "Constant", "If", "Loop"}, key=str.lower)
+    onnx = sorted({qualified_name(*key) for key in CONVERTERS} | {"Constant", "If", "Loop"}, key=str.lower)
     own = sorted((op for op in OPERATORS.values() if op.kind in RUNS_AS), key=lambda op: op.name.lower())
     lines = [
         "# Operators",

@@ -1,4 +1,4 @@
-"""Adding typed nodes to a graph that is being read."""
+"""The one way in which readers add nodes to a graph."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -6,10 +6,12 @@ from typing import Any
 
 from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TupleType, Type
+from gkviewer.ir.types import Array, TupleType, Type
 from gkviewer.ops import OPERATORS
+from gkviewer.ops.dynamic import attr_value
+from gkviewer.ops.operator import Expr, Operator, Ref, subexpressions
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.support.errors import GkError, IllTyped
 
@@ -32,12 +34,21 @@ def _require_modest(type_: Type) -> None:
     raise GkError(f"its tuples are nested more than {MAX_TUPLE_DEPTH} deep, which is the limit")
 
 
+CONVERSION_ERRORS = (IllTyped, LookupError, TypeError, ValueError, AttributeError, ArithmeticError)
+"""What a converter may raise when a file uses a known operator in a form that it does not expect."""
+
+
 def refusal_of(error: Exception) -> dict[str, str]:
-    """A known operator in a form that has no meaning here is kept opaque, with the reason as an attribute."""
+    """The attributes that say why a known operator was left opaque, given the error of its converter."""
     return {REFUSAL: str(error) if isinstance(error, IllTyped) else "its inputs or attributes are not as expected"}
 
 
 class GraphBuilder:
+    """Builds a graph as a file is read, inferring each node's type and enforcing the size limits.
+
+    Converters describe what a node of the file becomes as an `Expr`, and `build` adds it. `add` adds a single node.
+    """
+
     def __init__(self, format: str, path: Path | None) -> None:
         self.graph = Graph(format=format, path=path)
         self.function = MAIN
@@ -68,8 +79,9 @@ class GraphBuilder:
         kernel: str | None = None,
         launch: str | None = None,
         source: str = "",
+        foreign: ForeignOp | None = None,
     ) -> Node:
-        """The attributes are complete, and are kept as they are, so like nodes can share them."""
+        """As `add`, for complete attributes. They are not copied, so identical nodes can share them."""
         graph = self.graph
         if len(graph.nodes) >= MAX_NODES:
             raise GkError(f"it has more than {MAX_NODES:,} nodes, which is the limit")
@@ -77,7 +89,9 @@ class GraphBuilder:
             _require_modest(type)
         sources = tuple([each.id for each in inputs])
         function = self.function if function is None else function
-        node = Node(graph.new_id(), op, sources, type, attrs, name, scope, function, kernel, file_op, launch, source)
+        node = Node(
+            graph.new_id(), op, sources, type, attrs, name, scope, function, kernel, file_op, launch, source, foreign
+        )
         graph.put(node.id, node)
         self.inference.note(node, inputs)
         return node
@@ -90,3 +104,65 @@ class GraphBuilder:
 
     def constant(self, value: Tensor, **labels: Any) -> Node:
         return self.add("Const", attrs={"value": value}, **labels)
+
+    def constant_value(self, expr: Expr) -> Array | None:
+        """Its elements, if it is a constant that is small enough to be an attribute."""
+        return self.inference.value(_as_node(expr)) if expr.op == "Const" else None
+
+    def call(self, operator: Operator, /, *operands: Expr, **attrs: Any) -> Expr:
+        """Calls an operator whose attributes may be expressions.
+
+        A constant becomes a plain attribute. If any is computed at run time, the call is wrapped in Dynamic.
+        """
+        static = {}
+        computed = {}
+        for name, value in attrs.items():
+            if not isinstance(value, Expr):
+                static[name] = value
+            elif (array := self.constant_value(value)) is not None:
+                static[name] = attr_value(operator, name, array)
+            else:
+                computed[name] = value
+        if not computed:
+            return operator(*operands, **static)
+        args = (*operands, *computed.values())
+        wrapped = OPERATORS["Dynamic"].complete({"op": operator.name, "settings": list(computed)} | static)
+        return Expr("Dynamic", args, self.inference.dynamic_type(wrapped, list(map(_as_node, args))), wrapped)
+
+    def build(self, result: Expr, file_op: str, **labels: Any) -> Node:
+        """Adds the nodes that one node of the file becomes, and returns that of `result`.
+
+        One of them gets the file's operator name and the labels. The others get only the scope.
+        """
+        principal = _principal(result)
+        nodes: dict[Expr, Node] = {}
+        for expr in subexpressions([result]):
+            if isinstance(expr, Ref):
+                nodes[expr] = expr.node
+            elif expr is principal:
+                nodes[expr] = self._add_expr(expr, nodes, file_op=None if file_op == expr.op else file_op, **labels)
+            elif expr.op == "Const":
+                nodes[expr] = self._add_expr(expr, nodes, function=MAIN)
+            else:
+                nodes[expr] = self._add_expr(expr, nodes, scope=labels.get("scope", ""))
+        return nodes[result]
+
+    def _add_expr(self, expr: Expr, nodes: Mapping[Expr, Node], **labels: Any) -> Node:
+        inputs = [nodes[arg] for arg in expr.args]
+        type_ = expr.type
+        # Shape inference follows nodes and not expressions, so it may know more of a Dynamic node now.
+        if expr.op == "Dynamic" or any(nodes[arg].type != arg.type for arg in expr.args):
+            type_ = self.result_type(expr.op, inputs, expr.attrs)
+        return self.add_typed(expr.op, inputs, expr.attrs, type_, **labels)
+
+
+def _as_node(expr: Expr) -> Node:
+    """For shape inference, which knows only the type of an expression that is not in the graph, or its constant."""
+    return expr.node if isinstance(expr, Ref) else Node(-1, expr.op, (), expr.type, expr.attrs)
+
+
+def _principal(result: Expr) -> Expr:
+    """The operator that does the work: the last, unless that only casts or unpacks the result of another new one."""
+    if result.op in ("Cast", "TupleGetItem") and result.args and result.args[0].args:
+        return result.args[0]
+    return result

@@ -1,4 +1,4 @@
-"""One node, one value."""
+"""A node of a graph: one operator applied to other nodes, giving one value."""
 
 from __future__ import annotations
 
@@ -7,15 +7,35 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any, Final, TypeAlias
 
+from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Type
 
 MAIN = ""
 """The name of a graph's entry function."""
 
 
+@dataclass(frozen=True)
+class ForeignOp:
+    """What it takes, besides an opaque node's inputs and attributes, to write it back as the ONNX node that it was."""
+
+    domain: str
+    op_type: str
+    opset: int
+    """The version of its domain."""
+    omitted_inputs: tuple[int, ...] = ()
+    """The positions of the optional inputs that it leaves out."""
+    subgraphs: tuple[str, ...] = ()
+    """The names of its graph attributes, which are the node's last inputs."""
+    attrs: Mapping[str, Tensor | bytes] = field(default_factory=dict)
+    """Its tensor attributes and, as serialised AttributeProtos, any that have no form here."""
+
+
 @dataclass(slots=True)
 class Node:
-    """Never changed once made. Its fields are final and not frozen, which would make it four times as expensive."""
+    """One operator applied to other nodes. It is immutable: `changed` makes a copy.
+
+    The fields are Final and not frozen, since a frozen dataclass takes four times as long to create.
+    """
 
     id: Final[int]
     op: Final[str]
@@ -33,6 +53,8 @@ class Node:
     """Independent kernels with the same label run side by side, in one launch."""
     source: Final[str] = ""
     """Where the user's program made it, if the file says: `file:line`, then the code on a line of its own."""
+    foreign: Final[ForeignOp | None] = None
+    """For an opaque node that was read from ONNX."""
 
     @property
     def shown_op(self) -> str:

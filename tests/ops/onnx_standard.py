@@ -19,7 +19,7 @@ from gkviewer.runtime.backend import Device
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.run import build
 
-SUPPORTED = {*CONVERTERS, "Constant", "If", "Loop"}
+SUPPORTED = {op_type for domain, op_type in CONVERTERS if not domain} | {"Constant", "If", "Loop"}
 _DTYPES = "BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
 HELD = {getattr(TensorProto, name) for name in _DTYPES.split()}
 RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}

@@ -12,8 +12,9 @@ from gkviewer.support.errors import IllTyped
 
 Settings = Mapping[str, Any]
 MAJOR_VERSION = "MindSpore's major version"
+"""A key of the settings."""
 STATED_TYPE = "the result's type, as the file states it"
-"""Two keys of the settings."""
+"""A key of the settings."""
 OTHER_OP = "the operator to use"
 """A key of the attributes, where the settings choose between two operators."""
 
@@ -36,12 +37,15 @@ _TYPE_IDS = {
 
 @dataclass(frozen=True)
 class Primitive:
+    """How one MindSpore primitive maps onto one of our operators. For several, define a composite operator."""
+
     op: str
     operands: int | None = None
     """How many leading inputs are values. None: all of them."""
     settings: tuple[str, ...] = ()
     """The inputs that may follow those."""
     attrs: Callable[[Settings], dict[str, Any]] = lambda settings: {}
+    """The operator's attributes, from the primitive's settings."""
     scalar_operand: bool = False
     """Its last operand is a plain number, which takes the first one's dtype."""
     tuple_operand: bool = False

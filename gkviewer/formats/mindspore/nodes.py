@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gkviewer.formats.builder import GraphBuilder, refusal_of
+from gkviewer.formats.builder import CONVERSION_ERRORS, GraphBuilder, refusal_of
 from gkviewer.formats.mindspore.converters import MAJOR_VERSION, OTHER_OP, PRIMITIVES, STATED_TYPE, Primitive, Settings
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, TupleType, Type, as_tensor, compatible
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.structure import ELIDED
+from gkviewer.ops.operator import Expr, Ref
+from gkviewer.ops.structure import ELIDED, TupleGetItem
 from gkviewer.support.errors import IllTyped
 
 Labels: TypeAlias = Mapping[str, Any]
@@ -22,7 +23,7 @@ _PORT_NAMES = ("input_names", "output_names")
 
 @dataclass(eq=False, slots=True)
 class PendingConstant:
-    """It gets a node only once it is used as a value, since most are settings."""
+    """A constant of the file. It gets a node only if it is used as a value, since most become attributes."""
 
     value: Any
 
@@ -38,6 +39,8 @@ Operand: TypeAlias = Node | PendingConstant
 
 
 class MindSporeNodes:
+    """Turns MindSpore's primitives and constants into nodes, by the table of converters or else as opaque ones."""
+
     def __init__(self, builder: GraphBuilder, major_version: int) -> None:
         self._builder = builder
         self._major_version = major_version
@@ -60,12 +63,13 @@ class MindSporeNodes:
     def primitive(
         self, file_op: str, operands: Sequence[Operand], settings: Settings, stated: Type, labels: Labels
     ) -> Node:
-        """One of our operators if it can be, and otherwise opaque."""
+        """Adds the primitive as one of our operators if it can be converted, and otherwise as an opaque node."""
         refusal = {}
         if file_op in PRIMITIVES:
             try:
-                return self._known(file_op, operands, settings, stated, labels)
-            except (IllTyped, LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                expr = self._converted(PRIMITIVES[file_op], operands, settings, stated)
+                return self._builder.build(expr, file_op, **labels)
+            except CONVERSION_ERRORS as error:
                 refusal = refusal_of(error)
         return self.opaque(file_op, operands, {**settings, **refusal}, stated, labels)
 
@@ -93,10 +97,7 @@ class MindSporeNodes:
         name = stem if self._elided[stem] == 1 else f"{stem}_{self._elided[stem]}"
         return self._builder.add("Parameter", (), {}, type_, name=name, function=MAIN)
 
-    def _known(
-        self, file_op: str, operands: Sequence[Operand], settings: Settings, stated: Type, labels: Labels
-    ) -> Node:
-        primitive = PRIMITIVES[file_op]
+    def _converted(self, primitive: Primitive, operands: Sequence[Operand], settings: Settings, stated: Type) -> Expr:
         operands = _values_first(primitive, operands)
         count = _operand_count(primitive, operands)
         token = operands[-1:] if len(operands) > count and _is_token(operands[-1]) else []
@@ -107,16 +108,7 @@ class MindSporeNodes:
         attrs = primitive.attrs({**settings, **trailing, MAJOR_VERSION: self._major_version, STATED_TYPE: stated})
         op = attrs.pop(OTHER_OP, primitive.op)
         inputs = self._completed(op, self._inputs(primitive, [*operands[:count], *token]))
-        inferred = self._builder.result_type(op, inputs, attrs)
-        if inferred is UNKNOWN:
-            OPERATORS[op].require_fitting([each.type for each in inputs], attrs)
-        if not compatible(_as_stated(op, inferred, stated), stated) and op not in ("MakeTuple", "Depend"):
-            raise IllTyped(f"gives {inferred}, not {stated}")
-        type_ = stated if inferred == UNKNOWN else inferred
-        node = self._builder.add(op, inputs, attrs, type_, file_op=None if file_op == op else file_op, **labels)
-        if isinstance(type_, TupleType) and isinstance(stated, TensorType):
-            return self._builder.add("TupleGetItem", [node], {"index": 0}, scope=labels["scope"])
-        return node
+        return _with_stated_type(OPERATORS[op](*map(Ref, inputs), **attrs), stated)
 
     def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
         """The inputs as `op` takes them. A format that has them in another form overrides this."""
@@ -139,6 +131,18 @@ class MindSporeNodes:
             *inputs,
             self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else _scalar_tensor(scalar)),
         ]
+
+
+def _with_stated_type(expr: Expr, stated: Type) -> Expr:
+    """Checks a converted primitive against the type that the file states, which also fills in an unknown one."""
+    if expr.type is UNKNOWN:
+        OPERATORS[expr.op].require_fitting([arg.type for arg in expr.args], expr.attrs)
+        return Expr(expr.op, expr.args, stated, expr.attrs)
+    if not compatible(_as_stated(expr.op, expr.type, stated), stated) and expr.op not in ("MakeTuple", "Depend"):
+        raise IllTyped(f"gives {expr.type}, not {stated}")
+    if isinstance(expr.type, TupleType) and isinstance(stated, TensorType):
+        return TupleGetItem(expr, index=0)
+    return expr
 
 
 def _values_first(primitive: Primitive, operands: Sequence[Operand]) -> list[Operand]:

@@ -1,270 +1,307 @@
-"""ONNX's operators in terms of ours, for opset 9 and later."""
+"""ONNX's operators in terms of ours, for opset 9 and later.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+A converter takes one node of the file and returns an expression of any number of operators, with a tuple for several
+outputs. If it raises IllTyped, the node is kept as an opaque one, with the message as the reason.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 
+from gkviewer import ops
+from gkviewer.formats.onnx.context import NodeContext
 from gkviewer.formats.onnx.values import dtype_of
-from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import DType, TensorType, as_tensor
+from gkviewer.ir.types import TensorType
+from gkviewer.ops import OPERATORS
+from gkviewer.ops.operator import Expr, Operator, constant
 from gkviewer.ops.shapes import promote
-from gkviewer.support.errors import IllTyped
+from gkviewer.support.errors import GkError, IllTyped
 
+Converter: TypeAlias = Callable[[NodeContext], Expr]
 
-@dataclass(frozen=True)
-class NodeContext:
-    """One node of the file."""
-
-    op: str
-    opset: int
-    inputs: Sequence[Node | None]
-    """None where an optional input is left out."""
-    attrs: Mapping[str, Any]
-    outputs: int
-    seed: int
-    """A number of its own, for a random operator."""
-
-    def at(self, position: int) -> Node | None:
-        return self.inputs[position] if position < len(self.inputs) else None
-
-    def given(self, *positions: int) -> list[Node]:
-        return [node for position in positions or range(len(self.inputs)) if (node := self.at(position))]
-
-    def dtype(self, position: int = 0) -> DType:
-        return as_tensor(self.given(position)[0].type).dtype
-
-    def pick(self, *names: str, **renamed: str) -> dict[str, Any]:
-        """The attributes that the node has, of `names` and, under our names for them, of `renamed`."""
-        return {
-            ours: self.attrs[theirs]
-            for ours, theirs in ({n: n for n in names} | renamed).items()
-            if theirs in self.attrs
-        }
-
-    def setting(self, name: str, position: int) -> Any:
-        """What newer opsets give as an input, and older ones as an attribute. An empty tensor is as good as none."""
-        node = self.at(position)
-        is_empty = node is not None and isinstance(node.type, TensorType) and 0 in node.type.shape
-        return self.attrs.get(name) if node is None or is_empty else node
-
-
-@dataclass(frozen=True)
-class Conversion:
-    """The operator that a node becomes. An attribute may be a Node, whose value it is to have."""
-
-    op: str
-    operands: Sequence[Node | Tensor]
-    attrs: Mapping[str, Any] = field(default_factory=dict)
-    cast_to: DType | None = None
-
-
-Converter = Callable[[NodeContext], Conversion]
-
-
-def _same(*attributes: str, op: str = "", **renamed: str) -> Converter:
-    return lambda use: Conversion(op or use.op, use.given(), use.pick(*attributes, **renamed))
-
-
-def _many(pair: str) -> Converter:
-    return lambda use: Conversion(pair if len(use.inputs) == 2 else use.op, use.given())
-
-
-def _scalar(use: NodeContext, value: float) -> Tensor:
-    return Tensor.filled(TensorType(use.dtype(), ()), value)
-
-
-def _clip(use: NodeContext) -> Conversion:
-    low, high = (
-        use.at(position) or (_scalar(use, use.attrs[name]) if name in use.attrs else None)
-        for position, name in ((1, "min"), (2, "max"))
-    )
-    op = "Clip" if low and high else "Maximum" if low else "Minimum" if high else "Identity"
-    return Conversion(op, [*use.given(0), *filter(None, (low, high))])
-
-
-def _cast_like(use: NodeContext) -> Conversion:
-    is_known = isinstance(use.given(1)[0].type, TensorType)
-    return Conversion("Cast", use.given(0), {"to": use.dtype(1)}) if is_known else Conversion("CastLike", use.given())
-
-
-def _power(use: NodeContext) -> Conversion:
-    """The result has the base's dtype, whatever the exponent's."""
-    dtypes = [node.type.dtype for node in use.given() if isinstance(node.type, TensorType)]
-    return Conversion(
-        "Pow", use.given(), cast_to=dtypes[0] if len(dtypes) == 2 and promote(dtypes) != dtypes[0] else None
-    )
-
-
-def _reduce(use: NodeContext) -> Conversion:
-    axes = use.setting("axes", 1) or (() if use.attrs.get("noop_with_empty_axes") else None)
-    return Conversion(use.op, use.given(0), {"axes": axes, "keepdims": bool(use.attrs.get("keepdims", 1))})
-
-
-def _softmax(use: NodeContext) -> Conversion:
-    old = use.opset < 13
-    return Conversion(use.op, use.given(), {"axes": [use.attrs.get("axis", 1 if old else -1)], "onwards": old})
-
-
-def _fill(use: NodeContext) -> Conversion:
-    value = use.attrs.get("value") or Tensor.of(np.zeros((), np.float32))
-    if not isinstance(value, Tensor) or value.type.size != 1:
-        raise IllTyped(f"cannot fill with {value}")
-    return Conversion("Fill", [], {"shape": use.given(0)[0], "value": value.uniform, "dtype": value.type.dtype})
-
-
-def _range(use: NodeContext) -> Conversion:
-    return Conversion(
-        "Range", [], dict(zip(("start", "limit", "delta"), use.given(), strict=True)) | {"dtype": use.dtype()}
-    )
-
-
-def _slice(use: NodeContext) -> Conversion:
-    cuts = {
-        name: use.at(position) or use.attrs.get(name)
-        for position, name in enumerate(("starts", "ends", "axes", "steps"), 1)
-    }
-    return Conversion("Slice", use.given(0), cuts)
-
-
-def _pad(use: NodeContext) -> Conversion:
-    value = use.setting("", 2) or (_scalar(use, use.attrs["value"]) if use.attrs.get("value") else None)
-    settings = {"pads": use.at(1) or use.attrs["pads"], "axes": use.at(3)} | use.pick("mode")
-    return Conversion("Pad", [*use.given(0), *filter(None, [value])], settings)
-
-
-def _split(use: NodeContext) -> Conversion:
-    parts = {"parts": use.attrs.get("num_outputs", len(use.attrs.get("split", ())) or use.outputs)}
-    return Conversion("Split", use.given(0), parts | {"sizes": use.setting("split", 1)} | use.pick("axis"))
-
+CONVERTERS: dict[tuple[str, str], Converter] = {}
+"""By domain and op_type. The standard domain is ""."""
 
 _WINDOW = ("strides", "dilations", "pads", "auto_pad")
 
 
-def _convolution(plain: str, *more: str) -> Converter:
-    return lambda use: Conversion(
-        use.op if use.at(2) else plain, use.given(), use.pick(*_WINDOW, *more, groups="group")
+def converter(*op_types: str, domain: str = "") -> Callable[[Converter], Converter]:
+    """Registers a function as the converter of these ONNX operators."""
+
+    def register(convert: Converter) -> Converter:
+        for op_type in op_types:
+            if (domain, op_type) in CONVERTERS:
+                raise GkError(f"the ONNX operator {qualified_name(domain, op_type)} has two converters")
+            CONVERTERS[domain, op_type] = convert
+        return convert
+
+    return register
+
+
+def qualified_name(domain: str, op_type: str) -> str:
+    return f"{domain}.{op_type}" if domain else op_type
+
+
+def directly(operator: Operator, *attributes: str, **renamed: str) -> Converter:
+    """A converter to an operator that takes the same inputs. The attributes are named as for `NodeContext.pick`."""
+    return lambda node: operator(*node.given(), **node.pick(*attributes, **renamed))
+
+
+def _namesake(node: NodeContext) -> Operator:
+    return OPERATORS[node.op_type]
+
+
+@converter("Max", "Min", "Sum")
+def _variadic(node: NodeContext) -> Expr:
+    binary = {"Max": ops.Maximum, "Min": ops.Minimum, "Sum": ops.Add}
+    operator = binary[node.op_type] if len(node.inputs) == 2 else _namesake(node)
+    return operator(*node.given())
+
+
+@converter("Clip")
+def _clip(node: NodeContext) -> Expr:
+    def bound(position: int, name: str) -> Expr | None:
+        if node.at(position) is None and name in node.attrs:
+            return constant(node.attrs[name], node.dtype())
+        return node.at(position)
+
+    x = node.input(0)
+    low = bound(1, "min")
+    high = bound(2, "max")
+    if low and high:
+        return ops.Clip(x, low, high)
+    if low:
+        return ops.Maximum(x, low)
+    if high:
+        return ops.Minimum(x, high)
+    return ops.Identity(x)
+
+
+@converter("Cast")
+def _cast(node: NodeContext) -> Expr:
+    return ops.Cast(*node.given(), to=dtype_of(node.attrs["to"]))
+
+
+@converter("CastLike")
+def _cast_like(node: NodeContext) -> Expr:
+    if isinstance(node.input(1).type, TensorType):
+        return ops.Cast(node.input(0), to=node.dtype(1))
+    return ops.CastLike(*node.given())
+
+
+@converter("Pow")
+def _power(node: NodeContext) -> Expr:
+    """The result has the base's dtype, whatever the exponent's."""
+    power = ops.Pow(*node.given())
+    dtypes = [operand.dtype for operand in node.given() if isinstance(operand.type, TensorType)]
+    if len(dtypes) == 2 and promote(dtypes) != dtypes[0]:
+        return ops.Cast(power, to=dtypes[0])
+    return power
+
+
+@converter("Mod")
+def _remainder(node: NodeContext) -> Expr:
+    operator = ops.Fmod if node.attrs.get("fmod") else ops.Mod
+    return operator(*node.given())
+
+
+@converter("Gelu")
+def _gelu(node: NodeContext) -> Expr:
+    return ops.GeLU(*node.given(), exact=node.attrs.get("approximate", "none") != "tanh")
+
+
+@converter("ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare")
+def _reduce(node: NodeContext) -> Expr:
+    default_axes = () if node.attrs.get("noop_with_empty_axes") else None
+    axes = node.input_or_attr(1, "axes") or default_axes
+    return node.call(_namesake(node), node.input(0), axes=axes, keepdims=bool(node.attrs.get("keepdims", 1)))
+
+
+@converter("CumSum")
+def _cumulative_sum(node: NodeContext) -> Expr:
+    return node.call(ops.CumSum, node.input(0), **node.pick("exclusive", "reverse"), axis=node.at(1))
+
+
+@converter("Softmax", "LogSoftmax")
+def _softmax(node: NodeContext) -> Expr:
+    flattens = node.opset < 13  # it then covers every axis from `axis` on
+    axis = node.attrs.get("axis", 1 if flattens else -1)
+    return _namesake(node)(*node.given(), axes=[axis], onwards=flattens)
+
+
+@converter("ConstantOfShape")
+def _fill(node: NodeContext) -> Expr:
+    value = node.attrs.get("value") or Tensor.of(np.zeros((), np.float32))
+    if not isinstance(value, Tensor) or value.type.size != 1:
+        raise IllTyped(f"cannot fill with {value}")
+    return node.call(ops.Fill, shape=node.input(0), value=value.uniform, dtype=value.type.dtype)
+
+
+@converter("Range")
+def _range(node: NodeContext) -> Expr:
+    start, limit, delta = node.given()
+    return node.call(ops.Range, start=start, limit=limit, delta=delta, dtype=node.dtype())
+
+
+@converter("Expand")
+def _expand(node: NodeContext) -> Expr:
+    return node.call(ops.BroadcastTo, node.input(0), shape=node.at(1))
+
+
+@converter("Reshape")
+def _reshape(node: NodeContext) -> Expr:
+    return node.call(ops.Reshape, node.input(0), shape=node.at(1), copy_zeros=not node.attrs.get("allowzero"))
+
+
+@converter("Squeeze")
+def _squeeze(node: NodeContext) -> Expr:
+    return node.call(ops.Squeeze, node.input(0), axes=node.input_or_attr(1, "axes"))
+
+
+@converter("Unsqueeze")
+def _unsqueeze(node: NodeContext) -> Expr:
+    return node.call(ops.ExpandDims, node.input(0), axes=node.at(1) or node.attrs["axes"])
+
+
+@converter("Tile")
+def _tile(node: NodeContext) -> Expr:
+    return node.call(ops.Tile, node.input(0), repeats=node.at(1))
+
+
+@converter("Slice")
+def _slice(node: NodeContext) -> Expr:
+    names = ("starts", "ends", "axes", "steps")
+    bounds = {name: node.at(position) or node.attrs.get(name) for position, name in enumerate(names, 1)}
+    return node.call(ops.Slice, node.input(0), **bounds)
+
+
+@converter("Pad")
+def _pad(node: NodeContext) -> Expr:
+    operands: list[Expr] = [node.input(0)]
+    fill = node.input_or_attr(2, "value")
+    if fill:
+        operands.append(fill if isinstance(fill, Expr) else constant(fill, node.dtype()))
+    return node.call(ops.Pad, *operands, pads=node.at(1) or node.attrs["pads"], axes=node.at(3), **node.pick("mode"))
+
+
+@converter("Split")
+def _split(node: NodeContext) -> Expr:
+    parts = node.attrs.get("num_outputs", len(node.attrs.get("split", ())) or node.outputs)
+    if parts != node.outputs:
+        raise IllTyped(f"has {node.outputs} outputs for {parts} parts")
+    return node.call(ops.Split, node.input(0), parts=parts, sizes=node.input_or_attr(1, "split"), **node.pick("axis"))
+
+
+@converter("Conv")
+def _convolution(node: NodeContext) -> Expr:
+    operator = ops.Conv if node.at(2) else ops.Convolution
+    return operator(*node.given(), **node.pick(*_WINDOW, groups="group"))
+
+
+@converter("ConvTranspose")
+def _transposed_convolution(node: NodeContext) -> Expr:
+    operator = ops.ConvTranspose if node.at(2) else ops.TransposedConvolution
+    return operator(*node.given(), **node.pick(*_WINDOW, "output_padding", "output_shape", groups="group"))
+
+
+@converter("MaxPool")
+def _max_pool(node: NodeContext) -> Expr:
+    index_order = None
+    if node.outputs > 1:
+        index_order = "column" if node.attrs.get("storage_order") else "row"
+    return ops.MaxPool(*node.given(), **node.pick(*_WINDOW, "kernel_shape", "ceil_mode"), indices=index_order)
+
+
+@converter("Resize", "Upsample")
+def _resize(node: NodeContext) -> Expr:
+    if node.opset < 11:
+        attrs = node.pick("mode") | {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "by_scale"}
+        return node.call(ops.Resize, node.input(0), **attrs, scales=node.input_or_attr(1, "scales"))
+    attrs = dict(node.attrs)
+    if attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize":
+        attrs["roi"] = node.input_or_attr(1, "roi")
+    attrs["scales"] = node.input_or_attr(2, "scales")
+    attrs["sizes"] = node.input_or_attr(3, "sizes")
+    return node.call(ops.Resize, node.input(0), **attrs)
+
+
+@converter("BatchNormalization")
+def _batch_normalization(node: NodeContext) -> Expr:
+    training = bool(node.attrs.get("training_mode")) or node.outputs > 1
+    return ops.BatchNormalization(*node.given(), **node.pick("epsilon", "momentum"), training=training)
+
+
+@converter("LayerNormalization")
+def _layer_normalization(node: NodeContext) -> Expr:
+    return ops.LayerNormalization(*node.given(), **node.pick("axis", "epsilon"), statistics=node.outputs > 1)
+
+
+@converter("Attention")
+def _attention(node: NodeContext) -> Expr:
+    optional = ("mask", "past_key", "past_value", "lengths")
+    given = [name for position, name in enumerate(optional, 3) if node.at(position)]
+    attrs = {key: value for key, value in node.attrs.items() if key != "softmax_precision"}  # it is f32 at least
+    return ops.Attention(*node.given(), **attrs, given=given, results=node.outputs)
+
+
+@converter("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+def _random(node: NodeContext) -> Expr:
+    attrs = node.pick("shape", "low", "high", "mean", "scale")
+    if "dtype" in node.attrs:
+        attrs["dtype"] = dtype_of(node.attrs["dtype"])
+    seed = int(np.float32(node.attrs["seed"]).view(np.uint32)) if "seed" in node.attrs else node.seed()
+    return OPERATORS[node.op_type.removesuffix("Like")](*node.given(), **attrs, seed=seed)
+
+
+@converter("Dropout")
+def _dropout(node: NodeContext) -> Expr:
+    if node.at(2) is None and node.outputs < 2:
+        return ops.Identity(node.input(0))
+    return node.call(
+        ops.Dropout,
+        node.input(0),
+        ratio=node.at(1) or node.attrs.get("ratio", 0.5),
+        training=node.at(2) or False,
+        seed=None if "seed" in node.attrs else node.seed(),
+        with_mask=node.outputs > 1,
     )
 
 
-def _max_pool(use: NodeContext) -> Conversion:
-    order = None if use.outputs < 2 else "column" if use.attrs.get("storage_order") else "row"
-    return Conversion("MaxPool", use.given(), use.pick(*_WINDOW, "kernel_shape", "ceil_mode") | {"indices": order})
-
-
-def _resize(use: NodeContext) -> Conversion:
-    if use.opset < 11:
-        rounding = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "by_scale"}
-        return Conversion("Resize", use.given(0), use.pick("mode") | rounding | {"scales": use.setting("scales", 1)})
-    settings = {name: use.setting(name, position) for position, name in enumerate(("roi", "scales", "sizes"), 1)}
-    if use.attrs.get("coordinate_transformation_mode") != "tf_crop_and_resize":
-        del settings["roi"]
-    return Conversion("Resize", use.given(0), dict(use.attrs) | settings)
-
-
-def _batch_normalization(use: NodeContext) -> Conversion:
-    training = bool(use.attrs.get("training_mode")) or use.outputs > 1
-    return Conversion(use.op, use.given(), use.pick("epsilon", "momentum") | {"training": training})
-
-
-def _layer_normalization(use: NodeContext) -> Conversion:
-    return Conversion(use.op, use.given(), use.pick("axis", "epsilon") | {"statistics": use.outputs > 1})
-
-
-def _attention(use: NodeContext) -> Conversion:
-    given = [name for position, name in enumerate(("mask", "past_key", "past_value", "lengths"), 3) if use.at(position)]
-    settings = {key: value for key, value in use.attrs.items() if key != "softmax_precision"}  # it is f32 at least
-    return Conversion(use.op, use.given(), settings | {"given": given, "results": use.outputs})
-
-
-def _random(use: NodeContext) -> Conversion:
-    settings = use.pick("shape", "low", "high", "mean", "scale")
-    settings |= {"dtype": dtype_of(use.attrs["dtype"])} if "dtype" in use.attrs else {}
-    seed = int(np.float32(use.attrs["seed"]).view(np.uint32)) if "seed" in use.attrs else use.seed
-    return Conversion(use.op.removesuffix("Like"), use.given(), settings | {"seed": seed})
-
-
-def _dropout(use: NodeContext) -> Conversion:
-    if use.at(2) is None and use.outputs < 2:
-        return Conversion("Identity", use.given(0))
-    settings = {"ratio": use.at(1) or use.attrs.get("ratio", 0.5), "training": use.at(2) or False}
-    seed = None if "seed" in use.attrs else use.seed
-    return Conversion("Dropout", use.given(0), settings | {"seed": seed, "with_mask": use.outputs > 1})
-
-
-def _position_of(use: NodeContext) -> Conversion:
-    return Conversion(use.op, use.given(), use.pick("axis", "keepdims", last="select_last_index"))
-
-
-_AS_THEY_ARE = """
+_UNCHANGED = """
     Abs Add And Ceil Cos Div Equal Erf Exp Expm1 Floor GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSwish
     Identity IsNaN Less LessOrEqual Log Log1p MatMul Mean Mul Neg Not Or PRelu Reciprocal Round Sigmoid Sign Sin Size
     Softplus Sqrt Sub Tanh Xor
 """
-_REDUCTIONS = ("L1", "L2", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare")
+"""The operators that have the same name here, and no attributes."""
 
-CONVERTERS: dict[str, Converter] = {
-    **dict.fromkeys(_AS_THEY_ARE.split(), _same()),
-    **{f"Reduce{name}": _reduce for name in _REDUCTIONS},
-    **dict.fromkeys(("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"), _random),
-    "ArgMax": _position_of,
-    "ArgMin": _position_of,
-    "Attention": _attention,
-    "AveragePool": _same(*_WINDOW, "kernel_shape", "ceil_mode", "count_include_pad"),
-    "BatchNormalization": _batch_normalization,
-    "Cast": lambda use: Conversion("Cast", use.given(), {"to": dtype_of(use.attrs["to"])}),
-    "CastLike": _cast_like,
-    "Clip": _clip,
-    "Concat": _same("axis"),
-    "ConstantOfShape": _fill,
-    "Conv": _convolution("Convolution"),
-    "ConvTranspose": _convolution("TransposedConvolution", "output_padding", "output_shape"),
-    "CumSum": lambda use: Conversion("CumSum", use.given(0), use.pick("exclusive", "reverse") | {"axis": use.at(1)}),
-    "Dropout": _dropout,
-    "Einsum": _same("equation"),
-    "Elu": _same("alpha"),
-    "Expand": lambda use: Conversion("BroadcastTo", use.given(0), {"shape": use.at(1)}),
-    "Flatten": _same("axis"),
-    "Gather": _same("axis"),
-    "GatherElements": _same("axis"),
-    "GatherND": _same("batch_dims"),
-    "Gelu": lambda use: Conversion("GeLU", use.given(), {"exact": use.attrs.get("approximate", "none") != "tanh"}),
-    "Gemm": _same("alpha", "beta", transpose_a="transA", transpose_b="transB"),
-    "GroupNormalization": _same("num_groups", "epsilon"),
-    "HardSigmoid": _same("alpha", "beta"),
-    "InstanceNormalization": _same("epsilon"),
-    "IsInf": _same("detect_negative", "detect_positive"),
-    "LayerNormalization": _layer_normalization,
-    "LeakyRelu": _same("alpha"),
-    "LRN": _same("size", "alpha", "beta", "bias"),
-    "LogSoftmax": _softmax,
-    "Max": _many("Maximum"),
-    "MaxPool": _max_pool,
-    "Min": _many("Minimum"),
-    "Mod": lambda use: Conversion("Fmod" if use.attrs.get("fmod") else "Mod", use.given()),
-    "Pad": _pad,
-    "Pow": _power,
-    "Range": _range,
-    "Relu": _same(op="ReLU"),
-    "Reshape": lambda use: Conversion(
-        "Reshape", use.given(0), {"shape": use.at(1), "copy_zeros": not use.attrs.get("allowzero")}
-    ),
-    "Resize": _resize,
-    "RMSNormalization": _same("axis", "epsilon"),
-    "ScatterElements": _same("axis", "reduction"),
-    "ScatterND": _same("reduction"),
-    "Shape": _same("start", "end"),
-    "Slice": _slice,
-    "Softmax": _softmax,
-    "Split": _split,
-    "Squeeze": lambda use: Conversion("Squeeze", use.given(0), {"axes": use.setting("axes", 1)}),
-    "Sum": _many("Add"),
-    "Tile": lambda use: Conversion("Tile", use.given(0), {"repeats": use.at(1)}),
-    "Transpose": _same("perm"),
-    "Trilu": _same("upper"),
-    "Unsqueeze": lambda use: Conversion("ExpandDims", use.given(0), {"axes": use.at(1) or use.attrs["axes"]}),
-    "Upsample": _resize,
-    "Where": _same(op="Select"),
+_DIRECT = {name: directly(OPERATORS[name]) for name in _UNCHANGED.split()} | {
+    "ArgMax": directly(ops.ArgMax, "axis", "keepdims", last="select_last_index"),
+    "ArgMin": directly(ops.ArgMin, "axis", "keepdims", last="select_last_index"),
+    "AveragePool": directly(ops.AveragePool, *_WINDOW, "kernel_shape", "ceil_mode", "count_include_pad"),
+    "Concat": directly(ops.Concat, "axis"),
+    "Einsum": directly(ops.Einsum, "equation"),
+    "Elu": directly(ops.Elu, "alpha"),
+    "Flatten": directly(ops.Flatten, "axis"),
+    "Gather": directly(ops.Gather, "axis"),
+    "GatherElements": directly(ops.GatherElements, "axis"),
+    "GatherND": directly(ops.GatherND, "batch_dims"),
+    "Gemm": directly(ops.Gemm, "alpha", "beta", transpose_a="transA", transpose_b="transB"),
+    "GroupNormalization": directly(ops.GroupNormalization, "num_groups", "epsilon"),
+    "HardSigmoid": directly(ops.HardSigmoid, "alpha", "beta"),
+    "InstanceNormalization": directly(ops.InstanceNormalization, "epsilon"),
+    "IsInf": directly(ops.IsInf, "detect_negative", "detect_positive"),
+    "LeakyRelu": directly(ops.LeakyRelu, "alpha"),
+    "LRN": directly(ops.LRN, "size", "alpha", "beta", "bias"),
+    "Relu": directly(ops.ReLU),
+    "RMSNormalization": directly(ops.RMSNormalization, "axis", "epsilon"),
+    "ScatterElements": directly(ops.ScatterElements, "axis", "reduction"),
+    "ScatterND": directly(ops.ScatterND, "reduction"),
+    "Shape": directly(ops.Shape, "start", "end"),
+    "Transpose": directly(ops.Transpose, "perm"),
+    "Trilu": directly(ops.Trilu, "upper"),
+    "Where": directly(ops.Select),
 }
+for _op_type, _convert in _DIRECT.items():
+    converter(_op_type)(_convert)

@@ -1,4 +1,4 @@
-"""ONNX's plain nodes and its data: all that has no body of its own."""
+"""Reading ONNX's data, and the nodes that are not control flow or calls."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gkviewer.formats.builder import GraphBuilder, refusal_of
-from gkviewer.formats.onnx.converters import CONVERTERS, Conversion, NodeContext
+from gkviewer.formats.builder import CONVERSION_ERRORS, GraphBuilder, refusal_of
+from gkviewer.formats.onnx.context import NodeContext
+from gkviewer.formats.onnx.converters import CONVERTERS, Converter, qualified_name
 from gkviewer.formats.onnx.scopes import OLDEST_OPSET, Body
 from gkviewer.formats.onnx.values import dense_of, plain_attribute, tensor_of, text
 from gkviewer.formats.weights import Weights
-from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, ForeignType, TupleType, Type
-from gkviewer.ops import OPERATORS
-from gkviewer.ops.dynamic import attr_value
+from gkviewer.ops.operator import Expr, Ref
 from gkviewer.support.errors import GkError, IllTyped
 
 
@@ -23,8 +23,11 @@ from gkviewer.support.errors import GkError, IllTyped
 class FileNode:
     """A node of the file, with its names looked up."""
 
-    op: str
-    """With its domain, unless that is the standard one."""
+    domain: str
+    """Empty for the standard one."""
+    op_type: str
+    opset: int
+    """The version of its domain."""
     inputs: Sequence[Node | None]
     attributes: Mapping[str, Any]
     outputs: Sequence[str]
@@ -32,21 +35,25 @@ class FileNode:
     scope: str
 
     @property
+    def op(self) -> str:
+        return qualified_name(self.domain, self.op_type)
+
+    @property
     def labels(self) -> dict[str, Any]:
         return {"name": self.name, "scope": self.scope}
 
 
-class _Precedent(NamedTuple):
-    """What a node of the file became, so that its like in the next layer need not be converted and typed again."""
+class _CachedConversion(NamedTuple):
+    """What a node of the file became. Reusing it for identical nodes halves the time to read a deep model."""
 
     result: Node
-    settings: Sequence[Node | None]
-    """The inputs after its operands. Their values may have become attributes, so they must be the very same."""
+    other_inputs: Sequence[Node | None]
+    """The inputs after its operands. Their values may have become attributes, so they must be the same nodes."""
 
 
-def _structural_key(opset: int, node: FileNode) -> Hashable:
-    """All that a converter can see of a node, but for its seed and the values of its inputs."""
-    facts: list[Hashable] = [node.op, opset, len(node.outputs)]
+def _cache_key(node: FileNode) -> Hashable:
+    """All that a converter can see of a node, except its seed and the values of its inputs."""
+    facts: list[Hashable] = [node.domain, node.op_type, node.opset, len(node.outputs)]
     for source in node.inputs:
         facts.append(source and source.type)
     for key, proto in node.attributes.items():
@@ -59,10 +66,12 @@ def result_of(types: Sequence[Type]) -> Type:
 
 
 class NodeReader:
+    """Turns one node of the file into nodes of the graph: by its converter, or else as an opaque node."""
+
     def __init__(self, builder: GraphBuilder, weights: Weights) -> None:
         self.builder = builder
         self._weights = weights
-        self._precedents: dict[Hashable, _Precedent] = {}
+        self._cache: dict[Hashable, _CachedConversion] = {}
 
     def initializers(self, graph: Any) -> Iterator[tuple[str, Tensor | ForeignType]]:
         for proto in graph.initializer:
@@ -75,43 +84,60 @@ class NodeReader:
             return self.builder.add("Literal", (), {"value": tensor.name}, tensor, name=name)
         return self.builder.add_typed(op, (), {"value": tensor}, tensor.type, function=MAIN, name=name)
 
-    def read(self, body: Body, node: FileNode, subgraphs: Sequence[Node]) -> Node:
-        """What has no meaning here is kept as an opaque node, which takes its subgraphs as inputs."""
-        if node.op not in CONVERTERS:
-            attrs = self._attributes(node)
-            if node.op == "Constant":
-                return self._constant(attrs, node.outputs[0] if node.outputs and not node.scope else node.name)
-            return self._opaque(body, node, subgraphs, attrs, {})
-        opset = body.opsets.get("", OLDEST_OPSET)
+    def read(self, body: Body, node: FileNode, subgraphs: Mapping[str, Node]) -> Node:
+        """`subgraphs` are its graph attributes, as functions. An opaque node takes them as inputs."""
+        if not node.domain and node.op_type == "Constant":
+            name = node.outputs[0] if node.outputs and not node.scope else node.name
+            return self._constant(self._attributes(node), name)
+        convert = CONVERTERS.get((node.domain, node.op_type))
+        if convert is None:
+            return self._opaque(body, node, subgraphs, refusal={})
         seed = self.builder.graph.new_id()
-        likeness = _structural_key(opset, node)
-        if (precedent := self._precedents.get(likeness)) and (repeated := self._repeat(precedent, node)):
+        key = _cache_key(node)
+        if (cached := self._cache.get(key)) and (repeated := self._repeat(cached, node)):
             return repeated
-        use = NodeContext(node.op, opset, node.inputs, self._attributes(node), len(node.outputs), seed)
+        inputs = [Ref(source) if source else None for source in node.inputs]
+        attrs = self._attributes(node)
+        context = NodeContext(node.op_type, node.opset, inputs, attrs, len(node.outputs), self.builder, seed)
         try:
-            form = _converted(use)
-            result = self._build(form, node.op, len(node.outputs), node.labels)
-        except (IllTyped, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
-            return self._opaque(body, node, subgraphs, use.attrs, refusal_of(error))
-        if _can_be_repeated(node, form, result):
-            self._precedents[likeness] = _Precedent(result, node.inputs[len(result.inputs) :])
+            expr = _converted(convert, node, context)
+            result = self.builder.build(expr, node.op, **node.labels)
+        except CONVERSION_ERRORS as error:
+            return self._opaque(body, node, subgraphs, refusal_of(error))
+        if _is_cacheable(context, expr):
+            self._cache[key] = _CachedConversion(result, node.inputs[len(result.inputs) :])
         return result
 
-    def _repeat(self, precedent: _Precedent, node: FileNode) -> Node | None:
-        like = precedent.result
-        count = len(precedent.result.inputs)
-        if node.inputs[count:] != precedent.settings:
+    def _repeat(self, cached: _CachedConversion, node: FileNode) -> Node | None:
+        model = cached.result
+        count = len(model.inputs)
+        if node.inputs[count:] != cached.other_inputs:
             return None
         operands = list(filter(None, node.inputs[:count]))
-        return self.builder.add_typed(like.op, operands, like.attrs, like.type, node.name, node.scope, like.file_op)
+        return self.builder.add_typed(model.op, operands, model.attrs, model.type, node.name, node.scope, model.file_op)
 
-    def _opaque(
-        self, body: Body, node: FileNode, subgraphs: Sequence[Node], attrs: Mapping[str, Any], refusal: dict[str, str]
-    ) -> Node:
-        plain = {key: value for key, value in attrs.items() if not isinstance(value, Tensor | ForeignType | None)}
+    def _opaque(self, body: Body, node: FileNode, subgraphs: Mapping[str, Node], refusal: Mapping[str, str]) -> Node:
+        plain = {}
+        others: dict[str, Tensor | bytes] = {}
+        for name, value in self._attributes(node).items():
+            if isinstance(value, Tensor):
+                others[name] = value
+            elif not isinstance(value, ForeignType | None):
+                plain[name] = value
+            elif name not in subgraphs:
+                others[name] = node.attributes[name].SerializeToString()
+        foreign = ForeignOp(
+            domain=node.domain,
+            op_type=node.op_type,
+            opset=node.opset,
+            omitted_inputs=tuple(position for position, source in enumerate(node.inputs) if source is None),
+            subgraphs=tuple(subgraphs),
+            attrs=others,
+        )
         type_ = result_of([body.declared.get(output, UNKNOWN) for output in node.outputs])
-        inputs = [*filter(None, node.inputs), *subgraphs]
-        return self.builder.add("Opaque", inputs, plain | refusal, type_, file_op=node.op, **node.labels)
+        inputs = [*filter(None, node.inputs), *subgraphs.values()]
+        attrs = {**plain, **refusal}
+        return self.builder.add("Opaque", inputs, attrs, type_, file_op=node.op, foreign=foreign, **node.labels)
 
     def _attributes(self, node: FileNode) -> dict[str, Any]:
         return {key: self._attribute(node.name, attribute) for key, attribute in node.attributes.items()}
@@ -119,11 +145,9 @@ class NodeReader:
     def _attribute(self, node_name: str, proto: Any) -> Any:
         if proto.HasField("t"):
             return tensor_of(node_name, proto.t, self._weights)
-        return (
-            dense_of(node_name, proto.sparse_tensor, self._weights)
-            if proto.HasField("sparse_tensor")
-            else plain_attribute(proto)
-        )
+        if proto.HasField("sparse_tensor"):
+            return dense_of(node_name, proto.sparse_tensor, self._weights)
+        return plain_attribute(proto)
 
     def _constant(self, attrs: Mapping[str, Any], name: str) -> Node:
         key, value = next(iter(attrs.items()), ("", None))
@@ -136,43 +160,23 @@ class NodeReader:
             return self.data(ForeignType("string"), name=name)
         raise GkError(f"the constant {name} has no value")
 
-    def _build(self, form: Conversion, file_op: str, outputs: int, labels: Mapping[str, str]) -> Node:
-        builder = self.builder
-        op = form.op
-        attrs = dict(form.attrs)
-        inputs = [operand if isinstance(operand, Node) else self.data(operand) for operand in form.operands]
-        computed = {}
-        for key, setting in form.attrs.items():
-            if isinstance(setting, Node):
-                value = builder.inference.value(setting) if setting.op == "Const" else None
-                if value is None:
-                    computed[key] = attrs.pop(key)
-                else:
-                    attrs[key] = attr_value(OPERATORS[op], key, value)
-        if attrs.get("parts", outputs) != outputs:
-            raise IllTyped(f"has {outputs} outputs for {attrs['parts']} parts")
-        if computed:
-            op, attrs, inputs = "Dynamic", {"op": op, "settings": list(computed)} | attrs, [*inputs, *computed.values()]
-        type_ = builder.result_type(op, inputs, attrs)
-        if type_ != UNKNOWN and outputs > (len(type_.items) if isinstance(type_, TupleType) else 1):
-            raise IllTyped(f"with {outputs} outputs is not supported")
-        node = builder.add(op, inputs, attrs, type_, file_op=None if file_op == op else file_op, **labels)
-        return builder.add("Cast", [node], {"to": form.cast_to}, scope=node.scope) if form.cast_to else node
+
+def _converted(convert: Converter, node: FileNode, context: NodeContext) -> Expr:
+    # What changed before OLDEST_OPSET was broadcasting and attributes, so a plain unary operator is the same.
+    if not node.domain and node.opset < OLDEST_OPSET and (node.attributes or len(node.inputs) > 1):
+        raise IllTyped(f"opset {node.opset} is too old; convert the model with onnx.version_converter")
+    for source in context.given():
+        if isinstance(source.type, ForeignType):
+            raise IllTyped(f"cannot take {source.type}")
+    expr = convert(context)
+    results = len(expr.type.items) if isinstance(expr.type, TupleType) else 1
+    if expr.type != UNKNOWN and context.outputs > results:
+        raise IllTyped(f"with {context.outputs} outputs is not supported")
+    return expr
 
 
-def _converted(use: NodeContext) -> Conversion:
-    # What changed before then was broadcasting and attributes, so a plain unary operator is the same.
-    if use.opset < OLDEST_OPSET and (use.attrs or len(use.inputs) > 1):
-        raise IllTyped(f"opset {use.opset} is too old; convert the model with onnx.version_converter")
-    if foreign := [source.type for source in use.given() if isinstance(source.type, ForeignType)]:
-        raise IllTyped(f"cannot take {foreign[0]}")
-    return CONVERTERS[use.op](use)
-
-
-def _can_be_repeated(node: FileNode, form: Conversion, result: Node) -> bool:
-    """Whether it became one plain node, with no seed of its own, whose operands come first and are not settings."""
-    if result.op == "Dynamic" or form.cast_to or "seed" in form.attrs:
+def _is_cacheable(context: NodeContext, expr: Expr) -> bool:
+    """Whether it is one plain operator on the node's first inputs, which depends on neither their values nor a seed."""
+    if isinstance(expr, Ref) or expr.op == "Dynamic" or context.uses_seed:
         return False
-    first = tuple(source and source.id for source in node.inputs[: len(result.inputs)])
-    settings = {setting.id for setting in form.attrs.values() if isinstance(setting, Node)}
-    return result.inputs == first and settings.isdisjoint(first)
+    return list(expr.args) == context.inputs[: len(expr.args)] and context.values_used.isdisjoint(expr.args)

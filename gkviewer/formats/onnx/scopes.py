@@ -17,12 +17,17 @@ from gkviewer.support.errors import GkError
 
 MAX_NESTING = 32
 OLDEST_OPSET = 7
-STANDARD = ("", "ai.onnx")
+
+
+def domain_of(proto: Any) -> str:
+    """The domain of a node or an opset entry. The standard one, which has two names, is ""."""
+    domain = text(proto.domain)
+    return "" if domain == "ai.onnx" else domain
 
 
 def opsets_of(owner: Any) -> dict[str, int]:
-    """Of a model or a function."""
-    return {"" if entry.domain in STANDARD else entry.domain: entry.version for entry in owner.opset_import}
+    """The version of each domain that a model or a function imports."""
+    return {domain_of(entry): entry.version for entry in owner.opset_import}
 
 
 def require_shallow(depth: int) -> None:
@@ -48,6 +53,10 @@ class Body:
     """A local function's optional inputs that its call leaves out."""
     captured: list[tuple[Node, Node]] = field(default_factory=list)
     """Each outer value that it uses, and the Input that stands for it here."""
+
+    def opset(self, domain: str) -> int:
+        """The version of a domain; the oldest, if the file does not import it."""
+        return self.opsets.get(domain, 1 if domain else OLDEST_OPSET)
 
     def define(self, name: str, node: Node) -> None:
         if name in self.names:

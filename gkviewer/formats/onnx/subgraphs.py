@@ -11,7 +11,15 @@ import numpy as np
 from gkviewer.formats.onnx.functions import Functions, key_of
 from gkviewer.formats.onnx.loops import CarriedTypes
 from gkviewer.formats.onnx.nodes import FileNode, NodeReader, result_of
-from gkviewer.formats.onnx.scopes import STANDARD, Body, ProtoNode, in_order, name_and_scope, opsets_of, require_shallow
+from gkviewer.formats.onnx.scopes import (
+    Body,
+    ProtoNode,
+    domain_of,
+    in_order,
+    name_and_scope,
+    opsets_of,
+    require_shallow,
+)
 from gkviewer.formats.onnx.values import declared_type, text
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -23,6 +31,8 @@ _SPLITS = (("Split", "Split"), ("Dynamic", "Split"))
 
 
 class BodyReader:
+    """Reads the nodes of a graph in order, and each subgraph or local function that they use as a function."""
+
     def __init__(self, nodes: NodeReader, functions: Functions, symbols: Set[str], carried: CarriedTypes) -> None:
         self._nodes = nodes
         self._builder = nodes.builder
@@ -52,11 +62,11 @@ class BodyReader:
         return self._types[key]
 
     def _read_nodes(self, body: Body, nodes: Sequence[Any], outputs: Sequence[str]) -> Node:
-        for listing in in_order(nodes, body):
-            names = listing.outputs
+        for proto_node in in_order(nodes, body):
+            names = proto_node.outputs
             while names and not names[-1]:
                 names.pop()
-            node = self._read_node(body, listing)
+            node = self._read_node(body, proto_node)
             if len(names) == 1 and isinstance(node.type, TensorType):
                 body.define(names[0], node)
                 continue
@@ -79,25 +89,31 @@ class BodyReader:
             raise GkError(f"{user} needs the value {name!r}, which nothing defines")
         return node
 
-    def _read_node(self, body: Body, listing: ProtoNode) -> Node:
-        proto = listing.proto
-        (name, scope) = name_and_scope(listing)
+    def _read_node(self, body: Body, proto_node: ProtoNode) -> Node:
+        proto = proto_node.proto
+        name, scope = name_and_scope(proto_node)
         inputs = [
             body.names.get(source) or self._value(body, source, name) if source and source not in body.omitted else None
-            for source in listing.inputs
+            for source in proto_node.inputs
         ]
-        attributes = _resolved(body, listing.attributes) if listing.attributes else {}
-        op = text(proto.op_type)
+        attributes = _resolved(body, proto_node.attributes) if proto_node.attributes else {}
+        op_type = text(proto.op_type)
         if body.function == MAIN:
-            self.main_ops.append(op)
-        op = op if proto.domain in STANDARD else f"{text(proto.domain)}.{op}"
+            self.main_ops.append(op_type)
+        domain = domain_of(proto)
         scope = f"{body.path}/{scope}" if body.path and scope else body.path or scope
-        node = FileNode(op, inputs, attributes, listing.outputs, name, scope)
+        node = FileNode(domain, op_type, body.opset(domain), inputs, attributes, proto_node.outputs, name, scope)
         if self._functions and (key := key_of(proto)) in self._functions:
             return self._call(body, self._functions[key], node)
-        if op in ("If", "Loop"):
-            return (self._branch if op == "If" else self._loop)(body, node)
-        subgraphs = [self._closure(body, a.g, f"{name}/{key}")[0] for key, a in attributes.items() if a.g.output]
+        if not domain and op_type == "If":
+            return self._branch(body, node)
+        if not domain and op_type == "Loop":
+            return self._loop(body, node)
+        subgraphs = {
+            key: self._closure(body, attribute.g, f"{name}/{key}")[0]
+            for key, attribute in attributes.items()
+            if attribute.g.output
+        }
         return self._nodes.read(body, node, subgraphs)
 
     @contextmanager
@@ -133,9 +149,8 @@ class BodyReader:
         return function, [builder.graph[result].type for result in output.inputs]
 
     def _branch(self, body: Body, node: FileNode) -> Node:
-        (then, then_types), (otherwise, other_types) = (
-            self._closure(body, _subgraph(node, f"{side}_branch"), f"{node.name}/{side}") for side in ("then", "else")
-        )
+        then, then_types = self._closure(body, _subgraph(node, "then_branch"), f"{node.name}/then")
+        otherwise, other_types = self._closure(body, _subgraph(node, "else_branch"), f"{node.name}/else")
         if len(node.inputs) != 1 or node.inputs[0] is None or len(then_types) != len(other_types):
             raise GkError(f"{node.name} needs one condition, and as many results from each branch")
         type_ = result_of(list(map(common_type, then_types, other_types)))
@@ -143,8 +158,8 @@ class BodyReader:
 
     def _loop(self, body: Body, node: FileNode) -> Node:
         graph = _subgraph(node, "body")
-        (turns, condition, *rest) = [*node.inputs, None, None]
-        turns = turns or self._nodes.data(Tensor.of(np.array(2**63 - 1)))
+        trip_count, condition, *rest = [*node.inputs, None, None]
+        trip_count = trip_count or self._nodes.data(Tensor.of(np.array(2**63 - 1)))
         # As in onnxruntime, the body can end a loop that was given no condition.
         carried = [condition or self._nodes.data(Tensor.of(np.array(True))), *filter(None, rest)]
         if len(graph.input) != 1 + len(carried) or len(graph.output) < len(carried):
@@ -158,7 +173,7 @@ class BodyReader:
             for t in results[len(carried) :]
         ]
         type_ = TupleType((*types[1:], *scans))
-        return self._builder.add("Loop", [function, turns, *carried], {}, type_, **node.labels)
+        return self._builder.add("Loop", [function, trip_count, *carried], {}, type_, **node.labels)
 
     def _call(self, body: Body, function: Any, node: FileNode) -> Node:
         builder = self._builder
