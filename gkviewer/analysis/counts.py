@@ -105,7 +105,10 @@ def obstacles(graph: Graph) -> list[str]:
     if any(node.attrs[REFUSAL] == UNTYPED for node in refused.values()):
         found = [UNTYPED]  # it is true of nearly every node
     data = (node.attrs["value"] for node in graph if node.op in ("Const", "Parameter") and "value" in node.attrs)
-    missing = sum(not tensor.is_available for tensor in data)
-    is_saved = graph.path is not None and graph.path.suffix.lower() == ".gkv"
-    absence = "it was saved without {}" if is_saved else "the external data of {} is missing"
-    return found + [absence.format(count(missing, "weight"))] * bool(missing)
+    unavailable = [tensor for tensor in data if not tensor.is_available]
+    left_out = sum(tensor.was_left_out for tensor in unavailable)
+    if left_out:
+        found.append(f"it was saved without {count(left_out, 'weight')}")
+    if missing := len(unavailable) - left_out:
+        found.append(f"the external data of {count(missing, 'weight')} is missing")
+    return found

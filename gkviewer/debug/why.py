@@ -171,7 +171,7 @@ class WhyNot:
         rules = next((pass_.patterns for pass_ in PIPELINE if pass_.name == record.name), ())
         rules = load_rules(self._trace.options.rules) if record.name == USER_PASS else rules
         nears = []
-        for rule in (rule for rule in rules if rule.card.sketch):
+        for rule in (rule for rule in rules if rule.info.preview):
             for node in (graph[id] for id in sorted(history) if id in graph):
                 for anchor in (node, *users_within(graph, node, height_of(rule.patterns[0]))):
                     near = near_miss(graph, rule, anchor) if rule.could_start_on(anchor) or anchor is node else None
@@ -180,5 +180,5 @@ class WhyNot:
         closest: dict[str, NearMiss] = {}
         for near in sorted(nears, key=lambda near: (near.share, near.closeness), reverse=True):
             if near.share >= LEAST_SHARE or not closest:
-                closest.setdefault(near.rule.card.name, near)
+                closest.setdefault(near.rule.info.name, near)
         return [decline_of_near_miss(graph, near, record.name, record.last_step) for near in closest.values()]

@@ -10,7 +10,6 @@ from gkviewer.fusion.candidates import Candidate, CostCache
 from gkviewer.fusion.groups import FusionGroups
 from gkviewer.fusion.recompute import with_recomputation
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.rewrite.expansion import is_sealed
 from gkviewer.support.text import duration
 
 _APART = "nothing that is left of the cluster reads its results directly"
@@ -38,7 +37,7 @@ def _partition(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) ->
     whole = Candidate(list(members))
     cost = cost_cache.of(whole)
     least_if_cut = 2 * LAUNCH_US + cost.nbytes / BYTES_PER_US
-    if not cost.unschedulable and (cost.time_us <= least_if_cut or is_sealed(flow.graph[members[0]].kernel)):
+    if not cost.unschedulable and (cost.time_us <= least_if_cut or flow.graph[members[0]].sealed_op):
         return [whole]
     candidates = with_recomputation(flow, _merged(flow, members, cost_cache), cost_cache)
     return candidates if sum(cost_cache.of(candidate).time_us for candidate in candidates) < cost.time_us else [whole]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 from gkviewer.analysis.dataflow import Dataflow, Port
 from gkviewer.codegen.plan import looks_at_constants
 from gkviewer.ir.node import Node
-from gkviewer.rewrite.expansion import is_sealed
 
 
 class _Facts(NamedTuple):
@@ -58,7 +57,7 @@ class GroupSignatures:
             ports = [*ports, Port(storage), old]
         seen_as = tuple([nodes[source].type for source in node.inputs])
         attrs = repr(node.attrs) if node.attrs else ""
-        form: list[Hashable] = [node.op, node.file_op, node.type, attrs, is_sealed(node.kernel), seen_as]
+        form: list[Hashable] = [node.op, node.file_op, node.type, attrs, node.sealed_op, seen_as]
         for port in ports:
             source = nodes[port.node]
             if value := _uniform_value(source):

@@ -100,13 +100,11 @@ class _Translator:
             attrs = {**attrs, "position": self._position}
         self._ids[theirs.id] = id
         if ours and id not in self.delta.altered and not is_renamed:
-            new = ours.changed(inputs=inputs, kernel=kernel, launch=launch)
+            new = ours.changed(inputs=inputs)
         else:
             function = self._functions[theirs.function]
-            new = theirs.changed(
-                id=id, inputs=inputs, attrs=attrs, name=name, function=function, kernel=kernel, launch=launch
-            )
-        self.delta.edit[id] = ours, new
+            new = theirs.changed(id=id, inputs=inputs, attrs=attrs, name=name, function=function)
+        self.delta.edit[id] = ours, new.changed(kernel=kernel, launch=launch, sealed_op=theirs.sealed_op)
 
     def _constant(self, id: int, own: dict[Hashable, list[int]]) -> int:
         """The reader's own constant of that value, or another of a's, or else a new one."""

@@ -22,7 +22,7 @@ def apply_hunk(graph: Graph, output: int, hunk: Hunk, whole: Edit) -> Edit:
     dropped = [source for id in hunk.nodes if id in graph for source in graph[id].inputs]
     for id in hunk.regrouped:
         final = whole[id][1] or graph[id]
-        new_nodes[id] = graph[id].changed(kernel=final.kernel, launch=final.launch)
+        new_nodes[id] = graph[id].changed(kernel=final.kernel, launch=final.launch, sealed_op=final.sealed_op)
     slots: dict[int, list[OperandSlot]] = defaultdict(list)
     for slot in hunk.slots:
         slots[slot.reader].append(slot)

@@ -55,6 +55,8 @@ class Node:
     """Where the user's program made it, if the file says: `file:line`, then the code on a line of its own."""
     foreign: Final[ForeignOp | None] = None
     """For an opaque node that was read from ONNX."""
+    sealed_op: Final[str | None] = None
+    """If its kernel is the expansion of a sealed operator, and so must stay whole and fuse with nothing: that one."""
 
     @property
     def shown_op(self) -> str:
@@ -65,7 +67,9 @@ class Node:
         return self.name or f"{self.shown_op.lower()}_{self.id}"
 
     def changed(self, **changes: Any) -> Node:
-        """As `dataclasses.replace`, in half the time."""
+        """As `dataclasses.replace`, in half the time. A node that leaves its kernel leaves that kernel's seal too."""
+        if self.sealed_op and changes.get("kernel", self.kernel) != self.kernel:
+            changes.setdefault("sealed_op", None)
         values = list(_values_of(self))
         for name, value in changes.items():
             values[_POSITIONS[name]] = value
@@ -80,7 +84,7 @@ _values_of = attrgetter(*_POSITIONS)
 
 
 def to_columns(nodes: Iterable[Node]) -> list[tuple[Any, ...]]:
-    """Field by field, which is pickled in half the time."""
+    """The nodes as one tuple for each field, which is pickled in half the time."""
     return list(zip(*map(_values_of, nodes), strict=True))
 
 

@@ -8,7 +8,7 @@ import stat
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,6 +21,9 @@ _LARGEST_SCAN = 2**20
 
 class ExternalData:
     """Data that is not held in memory. Two that are equal are the same data."""
+
+    was_left_out: ClassVar[bool] = False
+    """Whether the file was saved without it on purpose."""
 
     def holds(self, type_: TensorType) -> bool:
         """Whether it can be read."""
@@ -94,6 +97,11 @@ class Tensor:
     def is_available(self) -> bool:
         """Whether its data can be read. A model's external weights may be missing."""
         return not isinstance(self._data, ExternalData) or self._data.holds(self.type)
+
+    @property
+    def was_left_out(self) -> bool:
+        """Whether its file was saved without weights, as opposed to having lost them."""
+        return isinstance(self._data, ExternalData) and self._data.was_left_out
 
     @property
     def held_bytes(self) -> int:

@@ -227,6 +227,18 @@ class Operator:
         except TypeError:
             raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from None
 
+    def require_matchable(self, inputs: int, attrs: Mapping[str, Any], more_inputs: bool) -> None:
+        """As `require_fitting`, for a pattern. It may leave out any attribute and, with `more_inputs`, any input."""
+        if self._signature is None:
+            return
+        parameters = self._signature.parameters.values()
+        omitted = {p.name: None for p in parameters if p.kind is p.KEYWORD_ONLY}
+        bind = self._signature.bind_partial if more_inputs else self._signature.bind
+        try:
+            bind(*[UNKNOWN] * inputs, **{**omitted, **attrs})
+        except TypeError as error:
+            raise IllTyped(f"{self.name} takes ({', '.join(self._signature.parameters)}): {error}") from None
+
     def _misuse(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> str:
         assert self._signature is not None
         try:
@@ -238,7 +250,7 @@ class Operator:
 
     def __call__(self, /, *args: Operand, **attrs: Any) -> Expr:
         if any(isinstance(arg, Expr) and arg.is_pattern for arg in args):
-            holes = tuple(arg if isinstance(arg, Expr) else constant(arg, DType.F64) for arg in args)
+            holes = tuple(arg if isinstance(arg, Expr) else constant(_checked_number(arg), DType.F64) for arg in args)
             wanted = {key: _frozen(value) for key, value in attrs.items()}
             return Expr(self.name, holes, UNKNOWN, wanted, is_pattern=True)
         operands = tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args)
@@ -266,6 +278,12 @@ def _has_unknown(type_: Type) -> bool:
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list | tuple) else value
+
+
+def _checked_number(value: float) -> float:
+    if not isinstance(value, int | float | np.number):
+        raise IllTyped(f"needs a number, not {value!r}")
+    return value
 
 
 def constant(value: Tensor | float, dtype: DType = DType.F32, shape: Shape = ()) -> Expr:
@@ -300,8 +318,7 @@ class Expr:
     @staticmethod
     def number(value: float, siblings: Iterable[Operand]) -> Expr:
         """A Python number as a constant. It takes the dtype of the tensors beside it, where that can hold it."""
-        if not isinstance(value, int | float | np.number):
-            raise IllTyped(f"needs a number, not {value!r}")
+        _checked_number(value)
         dtypes = [s.type.dtype for s in siblings if isinstance(s, Expr) and isinstance(s.type, TensorType)]
         if isinstance(value, int) and not -(2**63) <= value < 2**64:
             raise IllTyped("an integer must fit 64 bits")

@@ -87,11 +87,11 @@ class KernelBorders:
         if (found := self._objection(a, b, is_edge)) is None:
             return None
         guard, (message, culprit, reader) = found
-        name, card = ("split", split.CUT) if guard in split.GUARDS else ("cluster", cluster.FUSE)
+        name, info = ("split", split.CUT) if guard in split.GUARDS else ("cluster", cluster.FUSE)
         subject = " and ".join(self._graph[id].shown_name for id in (a, b))
         assert culprit
         return Decline(
-            name, card, guard.name, message, subject, (a, b), {}, culprit.id, 0, reader.id if reader else None
+            name, info, guard.name, message, subject, (a, b), {}, culprit.id, 0, reader.id if reader else None
         )
 
     def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:

@@ -10,7 +10,6 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.editor import Editor
-from gkviewer.rewrite.expansion import is_sealed
 from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
 from gkviewer.trace.rule_info import RuleInfo
@@ -59,8 +58,9 @@ def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
                 else f"{odd.shown_name}, a {odd.shown_op},"
             )
             refusals |= dict.fromkeys(members, Refusal(f"{named} {_UNFUSABLE[operator_of(odd).kind]}", odd))
-        elif is_sealed(kernel := nodes[0].kernel):
-            refusals |= {n.id: Refusal(f"{kernel} stays a kernel of its own, as in MindSpore", n) for n in nodes}
+        elif nodes[0].sealed_op:
+            message = f"{nodes[0].kernel} stays a kernel of its own, as in MindSpore"
+            refusals |= {node.id: Refusal(message, node) for node in nodes}
     return refusals
 
 

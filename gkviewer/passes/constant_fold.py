@@ -154,6 +154,6 @@ PASS = Pass(
     "constant-fold",
     "Works out what depends only on constants and known sizes.",
     _run,
-    (*(each.card for each in RULES), TAKE_BRANCH),
+    (*(each.info for each in RULES), TAKE_BRANCH),
     patterns=RULES,
 )

@@ -43,7 +43,7 @@ def _run(driver: Driver) -> None:
             first[signature] = id
         elif kept != id and _is_mergeable(graph, node):
             with driver.step(MERGE, subject_of(graph, node), [kept, id], {"kept": kept, "duplicate": id}) as editor:
-                editor.replace_uses(id, kept)
+                editor.merge(id, into=kept)
 
 
 PASS = Pass("cse", "Computes each value once.", _run, (MERGE,))

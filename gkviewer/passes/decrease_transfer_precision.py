@@ -61,20 +61,20 @@ class _Transfers:
         is_fp32 = isinstance(value.type, TensorType) and value.type.dtype is DType.F32
         if not (is_fp32 and generated and self._is_generated(value)) or value.op == "Assign":
             return
-        card = DIRECT if len(kernel.outputs) == 1 else TUPLE
+        info = DIRECT if len(kernel.outputs) == 1 else TUPLE
         subject = subject_of(driver.graph, value)
         fused = [reader for reader in generated if not any(driver.is_on(guard) for guard, _ in self._exempt(reader))]
         objections = [*self._objections(value, readers, fused)]
         matched = [value.id, *(reader.id for reader in generated)]
         for guard, refusal in objections:
             if driver.is_on(guard):
-                driver.decline(card, guard, refusal, matched, {"value": value.id}, subject)
+                driver.decline(info, guard, refusal, matched, {"value": value.id}, subject)
                 return
         overruled = {guard.name: refusal.message for guard, refusal in objections}.items()
         with driver.step(
-            card, subject, matched, {"value": value.id}, _saving(value, readers), _GUARDS, overruled
+            info, subject, matched, {"value": value.id}, _saving(value, readers), _GUARDS, overruled
         ) as editor:
-            narrow = _narrowed(editor, value, may_shortcut=card is DIRECT)
+            narrow = _narrowed(editor, value, may_shortcut=info is DIRECT)
             for reader in fused:
                 slots = [slot for slot, operand in enumerate(flow.operands[reader.id]) if operand == Port(value.id)]
                 _widen(editor, editor.graph[reader.id], slots, value, narrow)

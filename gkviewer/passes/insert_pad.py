@@ -170,6 +170,6 @@ PASS = Pass(
     "insert-pad",
     "Pads half-precision matrix products to the sizes that tensor cores want.",
     _run,
-    (pad_matmul.card, MARK),
+    (pad_matmul.info, MARK),
     patterns=[pad_matmul],
 )

@@ -12,7 +12,6 @@ from gkviewer.ops.operator import operator_of
 from gkviewer.passes.cluster import summary_of
 from gkviewer.passes.split import unsized
 from gkviewer.rewrite.driver import Driver, Pass
-from gkviewer.rewrite.expansion import is_sealed
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
 from gkviewer.support.text import byte_size
 
@@ -100,8 +99,7 @@ def _too_large(flow: Dataflow, members: list[int], schedule: Schedule) -> Refusa
 
 
 def _title(flow: Dataflow, members: list[int]) -> str:
-    kernel = flow.graph[members[0]].kernel
-    return kernel.rpartition("_")[0] if kernel and is_sealed(kernel) else summary_of(flow.graph, members)
+    return flow.graph[members[0]].sealed_op or summary_of(flow.graph, members)
 
 
 def _share(driver: Driver, flow: Dataflow, kernels: list[list[int]], overruled: list[tuple[str, str]]) -> None:
@@ -112,7 +110,8 @@ def _share(driver: Driver, flow: Dataflow, kernels: list[list[int]], overruled: 
         for label, members in zip(labels, kernels, strict=True)
         for id in (graph.members_of(label) if label else members)
     ]
-    ((commonest, _),) = Counter(_title(flow, members).partition(" ")[0] for members in kernels).most_common(1)
+    first_ops = Counter(graph[members[0]].sealed_op or graph[members[0]].op for members in kernels)
+    commonest, _ = first_ops.most_common(1)[0]
     subject = f"{commonest} and {len(kernels) - 1:,} more"
     with driver.step(SHARE, subject, ids, guards=[SMALL_KERNEL], overruled=overruled) as editor:
         for id in ids:

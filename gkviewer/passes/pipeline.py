@@ -1,6 +1,6 @@
 """The passes in order."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence, Set
 
 from gkviewer.analysis.bind_dims import bind_dims
 from gkviewer.ir.graph import Graph
@@ -23,7 +23,7 @@ from gkviewer.passes import (
 )
 from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.driver import Driver, Pass
-from gkviewer.rewrite.rules import Rule
+from gkviewer.rewrite.rules import Rule, checked_rules
 from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused
 from gkviewer.support.text import no_such
@@ -69,8 +69,19 @@ def choose_passes(
 
 def switchable_guards(passes: Iterable[Pass]) -> dict[str, str]:
     """Each one's name, and what it requires."""
-    cards = (card for pass_ in passes for card in pass_.rules)
-    return {name: about for card in cards for name, about in card.guards if name not in dict(card.fixed_guards)}
+    infos = (info for pass_ in passes for info in pass_.rules)
+    return {name: about for info in infos for name, about in info.guards if name not in dict(info.fixed_guards)}
+
+
+def _require_switchable(names: Set[str], passes: Sequence[Pass]) -> None:
+    switchable = switchable_guards(passes)
+    refused = min(names - switchable.keys(), default=None)
+    if refused is None:
+        return
+    fixed = {name: reason for pass_ in passes for info in pass_.rules for name, reason in info.fixed_guards}
+    if refused in fixed:
+        raise GkError(f"the guard {refused} cannot be switched off, since {fixed[refused]}")
+    raise GkError(no_such("guard", refused, sorted(switchable)))
 
 
 def as_traced(graph: Graph, options: Options) -> Graph:
@@ -84,15 +95,10 @@ def run_pipeline(
 ) -> Trace:
     """`rules`, and those of the files that the options name, run as a pass of their own, just before `cse`."""
     passes = list(PIPELINE)
-    rules = [*rules, *load_rules(options.rules)]
+    rules = [*checked_rules(rules), *load_rules(options.rules)]
     if rules:
         passes.insert(passes.index(cse.PASS), Pass.of_rules(USER_PASS, "Your own rules.", rules))
-    fixed = {name: reason for pass_ in passes for card in pass_.rules for name, reason in card.fixed_guards}
-    guards = sorted(switchable_guards(passes))
-    for name in sorted(options.unguard.difference(guards)):
-        if name in fixed:
-            raise GkError(f"the guard {name} cannot be switched off, since {fixed[name]}")
-        raise GkError(no_such("guard", name, guards))
+    _require_switchable(options.unguard, passes)
     enabled = {*choose_passes(options.passes), USER_PASS}
     driver = Driver(as_traced(graph, options), options)
     for pass_ in passes:

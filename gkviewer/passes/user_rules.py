@@ -62,7 +62,7 @@ def _supervised_rule(rule: Rule, path: Path) -> Rule:
     code = getattr(inspect.unwrap(rule.replace), "__code__", None)
     source = f"{Path(code.co_filename).name}, line {code.co_firstlineno}" if code else path.name
     guards = tuple(map(watched_guard, rule.guards))
-    return Rule(replace(rule.card, source=source), rule.patterns, guards, watched(rule.replace))
+    return Rule(replace(rule.info, source=source), rule.patterns, guards, watched(rule.replace))
 
 
 @contextmanager

@@ -52,8 +52,8 @@ class Pass:
 
     @staticmethod
     def of_rules(name: str, about: str, rules: Sequence[Rule], default: bool = True) -> Pass:
-        cards = tuple(rule.card for rule in rules)
-        return Pass(name, about, lambda driver: driver.apply_rules(rules), cards, default, rules)
+        infos = tuple(rule.info for rule in rules)
+        return Pass(name, about, lambda driver: driver.apply_rules(rules), infos, default, rules)
 
 
 class Driver:
@@ -160,9 +160,22 @@ class Driver:
         number = len(self.trace.steps) + 1
         self.trace.steps.append(
             Step(
-                *(number, self._pass_name, rule, subject, ids, bindings or {}, off, edit),
-                *(self._counts.nodes, self._counts.kernels, note, (*faults, *changed_outputs(edit))),
-                *(tuple(overruled), self._replacements.get(rule.name, ()), editor.copies),
+                number=number,
+                pass_name=self._pass_name,
+                rule=rule,
+                subject=subject,
+                matched=ids,
+                bindings=bindings or {},
+                guards_off=off,
+                edit=edit,
+                nodes=self._counts.nodes,
+                kernels=self._counts.kernels,
+                note=note,
+                problems=(*faults, *changed_outputs(edit)),
+                overruled=tuple(overruled),
+                replacement=self._replacements.get(rule.name, ()),
+                copies=editor.copies,
+                merged_into=editor.merged_into,
             )
         )
         if faults:
@@ -235,27 +248,27 @@ class Driver:
         bindings = ids_of(match.bindings)
         said = overruled(match, self.trace.options.unguard)
         damages = [guard.undo_repair(match) for guard in rule.guards if guard.undo_repair and not self.is_on(guard)]
-        self._sketch(match)
+        self._record_preview(match)
         subject = subject_of(self.graph, match.root)
-        with self.step(rule.card, subject, match.inside, bindings, guards=rule.guards, overruled=said) as editor:
+        with self.step(rule.info, subject, match.inside, bindings, guards=rule.guards, overruled=said) as editor:
             values = substitute(editor, match, match.results)
             for damage in damages:
                 damage(editor, values)
 
     def _decline_match(self, match: Match, guard: Guard, refusal: Refusal) -> None:
-        card = match.rule.card
+        info = match.rule.info
         refusal = refusal._replace(culprit=refusal.culprit or match.root)
-        self.decline(card, guard, refusal, match.inside, ids_of(match.bindings), subject_of(self.graph, match.root))
-        if card.name not in self._replacements:
-            self._replacements[card.name] = ()
+        self.decline(info, guard, refusal, match.inside, ids_of(match.bindings), subject_of(self.graph, match.root))
+        if info.name not in self._replacements:
+            self._replacements[info.name] = ()
             with suppress(Exception):  # the guard may be there because no replacement can be built
-                self._sketch(match)
+                self._record_preview(match)
 
-    def _sketch(self, match: Match) -> None:
-        if (card := match.rule.card).sketch:
-            sketch = preview_of_replacement(match.results, ids_of(match.bindings))
-            if sketch != self._replacements.get(card.name):  # equal ones stay one object
-                self._replacements[card.name] = sketch
+    def _record_preview(self, match: Match) -> None:
+        if (info := match.rule.info).preview:
+            preview = preview_of_replacement(match.results, ids_of(match.bindings))
+            if preview != self._replacements.get(info.name):  # equal ones stay one object
+                self._replacements[info.name] = preview
 
     def _near_misses(self, rules: Sequence[Rule]) -> list[Decline]:
         graph = self.graph

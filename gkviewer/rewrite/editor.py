@@ -16,28 +16,38 @@ _ALWAYS_KEPT = ("Input", "Parameter", "Output")
 
 
 class Editor:
+    """Makes the changes of one step to a graph, and records them as an `Edit`.
+
+    Changes apply at once. `finish` removes the nodes that have become dead and returns the edit; `roll_back` undoes it.
+    """
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._old: dict[int, Node | None] = {}
         self._replaced_effects: set[int] = set()
         self.copies: dict[int, int] = {}
         """For each clone, its original."""
+        self.merged_into: int | None = None
 
     def _put(self, id: int, node: Node | None) -> None:
         self._old.setdefault(id, self.graph.nodes.get(id))
         self.graph.put(id, node)
 
-    def add(self, op: str, inputs: Sequence[int], like: Node, **attrs: Any) -> int:
-        return self.build([OPERATORS[op](*(Ref(self.graph[source]) for source in inputs), **attrs)], like)[0]
+    def add(self, op: str, inputs: Sequence[int], origin: Node, **attrs: Any) -> int:
+        return self.build([OPERATORS[op](*(Ref(self.graph[source]) for source in inputs), **attrs)], origin)[0]
 
     def build(
         self,
         results: Sequence[Expr],
-        like: Node,
+        origin: Node,
         kernel: str | Mapping[Expr, str] | None = None,
         known: Mapping[Expr, int] | None = None,
+        sealed_op: str | None = None,
     ) -> list[int]:
-        """Adds the expressions' nodes, in the scope and function of `like`."""
+        """Adds the expressions' nodes, in the scope and function of `origin`, and returns the ids of `results`.
+
+        `kernel` labels all of them, or each by itself. `known` gives the nodes of expressions that already have one.
+        """
         ids = dict(known or {})
         for expr in subexpressions(results):
             if expr in ids:
@@ -46,14 +56,25 @@ class Editor:
                 ids[expr] = expr.node.id
                 continue
             inputs = tuple(ids[arg] for arg in expr.args)
-            what = self.graph.new_id(), expr.op, inputs, expr.type, expr.attrs
-            node = Node(*what, scope=like.scope, function=like.function, source=like.source)
-            if node.op == "TupleGetItem" and self.graph[inputs[0]].op == "MakeTuple":
-                ids[expr] = self.graph[inputs[0]].inputs[node.attrs["index"]]
-            else:
-                label = kernel.get(expr) if isinstance(kernel, Mapping) else kernel
-                self._put(node.id, node.changed(kernel=label) if label and OPERATORS[expr.op].can_join_kernel else node)
-                ids[expr] = node.id
+            id = self.graph.new_id()
+            if expr.op == "TupleGetItem" and self.graph[inputs[0]].op == "MakeTuple":
+                ids[expr] = self.graph[inputs[0]].inputs[expr.attrs["index"]]
+                continue
+            node = Node(
+                id,
+                expr.op,
+                inputs,
+                expr.type,
+                expr.attrs,
+                scope=origin.scope,
+                function=origin.function,
+                source=origin.source,
+            )
+            label = kernel.get(expr) if isinstance(kernel, Mapping) else kernel
+            if label and OPERATORS[expr.op].can_join_kernel:
+                node = node.changed(kernel=label, sealed_op=sealed_op)
+            self._put(id, node)
+            ids[expr] = id
         return [ids[expr] for expr in results]
 
     def clone(self, node: Node, inputs: Iterable[int], **fields: Any) -> int:
@@ -74,15 +95,22 @@ class Editor:
         for user in sorted(self.graph.users(old) - {new}):
             self.rewire(user, [new if source == old else source for source in self.graph[user].inputs])
 
+    def merge(self, duplicate: int, into: int) -> None:
+        """As `replace_uses`, and records for provenance that `into` now stands for both nodes."""
+        self.replace_uses(duplicate, into)
+        self.merged_into = into
+
     def unpack(self, items: int) -> None:
-        """Where a node is a tuple built in the graph, lets those who pick an item use it directly."""
-        for user in sorted(self.graph.users(items)) if self.graph[items].op == "MakeTuple" else ():
+        """If the node is a MakeTuple, replaces each TupleGetItem of it with the item itself."""
+        if self.graph[items].op != "MakeTuple":
+            return
+        for user in sorted(self.graph.users(items)):
             if self.graph[user].op == "TupleGetItem" and (item := handed_on(self.graph, self.graph[user])):
                 self.replace_uses(user, item.id)
                 self._old.setdefault(user, self.graph[user])
 
     def retire(self, ids: Iterable[int]) -> None:
-        """Says that these nodes have been replaced, effects and all, so they go if nothing uses them."""
+        """Marks nodes as replaced, side effects included, so that `finish` removes them if nothing uses them."""
         for id in ids:
             self._replaced_effects.add(id)
             self._old.setdefault(id, self.graph[id])
@@ -102,7 +130,7 @@ class Editor:
                 pending.extend(self.graph.users(node.id))
 
     def finish(self) -> tuple[Edit, list[Node]]:
-        """The edit, and the nodes that it may have left ill-typed."""
+        """Removes dead nodes. Returns the edit, and the nodes that it may have left ill-typed."""
         self._sweep()
         pairs = {id: (old, self.graph.nodes.get(id)) for id, old in sorted(self._old.items())}
         return {id: pair for id, pair in pairs.items() if pair[0] != pair[1]}, [new for _, new in pairs.values() if new]
@@ -112,6 +140,7 @@ class Editor:
         self._old.clear()
 
     def _sweep(self) -> None:
+        """Dead-code elimination, starting only from the nodes that this edit touched."""
         graph = self.graph
         pending = [id for id, old in self._old.items() if old is None or id in self._replaced_effects]
         for id, old in self._old.items():
@@ -128,7 +157,8 @@ class Editor:
             else:
                 self._put(node.id, None)
                 pending.extend(node.inputs)
-                pending.extend(self._drop_body(node.attrs["target"]) if node.op == "Function" else ())
+                if node.op == "Function":
+                    pending.extend(self._drop_body(node.attrs["target"]))
 
     def _drop_body(self, function: str) -> list[int]:
         """Removes a function that nothing refers to any more. Returns what it used."""

@@ -10,13 +10,8 @@ from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.replace import lost_waits
 
 
-def is_sealed(kernel: str | None) -> bool:
-    """Whether the kernel is the expansion of an operator that must stay as it is."""
-    operator = OPERATORS.get((kernel or "").rpartition("_")[0])
-    return operator is not None and operator.sealed
-
-
 def expand(editor: Editor, node: Node) -> None:
+    """Replaces a composite node with its expansion, keeping the order of reads and writes around it."""
     graph = editor.graph
     operator = operator_of(node)
     assert operator.expand is not None
@@ -27,36 +22,40 @@ def expand(editor: Editor, node: Node) -> None:
     if operator.writes and isinstance(result, tuple):
         # Readers get the values that were written, not aliases, and wait for all the writes.
         value = MakeTuple(*(Depend(_unaliased(item), done) for item in result))
-    for_value, for_order = editor.build([value, done], node, _labels(graph, node, value))
+    sealed_op = operator.name if operator.sealed and node.kernel is None else node.sealed_op
+    for_value, for_order = editor.build([value, done], node, _labels(graph, node, value), sealed_op=sealed_op)
     editor.retire([node.id])
     for user in (graph[id] for id in sorted(graph.users(node.id))):
-        bundle = user.op in BUNDLES and only_orders(graph, user.id)
-        inputs = [
-            source if source != node.id else for_order if bundle or is_order_slot(graph, user, slot) else for_value
-            for slot, source in enumerate(user.inputs)
-        ]
+        is_ordering_tuple = user.op in BUNDLES and only_orders(graph, user.id)
+        inputs = list(user.inputs)
+        for slot, source in enumerate(user.inputs):
+            if source == node.id:
+                inputs[slot] = for_order if is_ordering_tuple or is_order_slot(graph, user, slot) else for_value
         editor.rewire(user.id, inputs)
     editor.unpack(for_value)
 
 
 def _labels(graph: Graph, node: Node, result: Expr) -> dict[Expr, str]:
-    """One kernel; or, around library operators, one for each stretch between them."""
-    depths: dict[Expr, int] = {}
+    """The kernel label of each part of an expansion: one for all, or one for each region between library operators."""
+
+    def is_library_call(expr: Expr) -> bool:
+        return OPERATORS[expr.op].kind is Kind.LIBRARY and not isinstance(expr, Ref)
+
+    depths: dict[Expr, int] = {}  # the most library calls on a path to each part
     for expr in subexpressions([result]):
-        depths[expr] = max(
-            (depths[arg] + (OPERATORS[arg.op].kind is Kind.LIBRARY and bool(arg.args)) for arg in expr.args), default=0
-        )
-    label = (
-        graph.new_kernel(node.op, node.id)
-        if node.kernel is None or operator_of(node).kind is Kind.LIBRARY
-        else node.kernel
-    )
+        depths[expr] = max((depths[arg] + int(is_library_call(arg)) for arg in expr.args), default=0)
+    label = node.kernel
+    if label is None or operator_of(node).kind is Kind.LIBRARY:
+        label = graph.new_kernel(node.op, node.id)
     fusable = (expr for expr in depths if OPERATORS[expr.op].kind is not Kind.LIBRARY)
     return {expr: f"{label}.{depths[expr]}" if depths[expr] else label for expr in fusable}
 
 
 def _still_waiting(graph: Graph, node: Node, result: Expr | tuple[Expr, ...]) -> Expr | tuple[Expr, ...]:
-    """Each result came after all of the node's reads, and must do so still where a parameter's order rests on it."""
+    """Adds a Depend to each result that would otherwise no longer come after one of the node's parameter reads.
+
+    As one node, it finished every read before any result was used, and a later write may rely on that order.
+    """
     items = result if isinstance(result, tuple) else (result,)
     parts = subexpressions(items)
     reused = {part.node.id for part in parts if isinstance(part, Ref)}

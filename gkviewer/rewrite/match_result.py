@@ -90,14 +90,14 @@ def rule_error_context(rule: Rule, anchor: Node) -> Iterator[None]:
     except BrokenGraph:
         raise
     except Exception as error:
-        card = rule.card
+        info = rule.info
         frame = traceback.extract_tb(error.__traceback__)[-1]
         cause = str(error) if isinstance(error, GkError) else f"{type(error).__name__}: {error}"
-        if card.source and not isinstance(error, LocatedError):
-            cause = f"{card.source}: {cause}"
+        if info.source and not isinstance(error, LocatedError):
+            cause = f"{info.source}: {cause}"
         elif not isinstance(error, GkError):
             cause += f" ({frame.filename}, line {frame.lineno})"
-        raise RuleFailure(f"{card.name} failed at {anchor.shown_name}: {cause}", card, (anchor.id,)) from error
+        raise RuleFailure(f"{info.name} failed at {anchor.shown_name}: {cause}", info, (anchor.id,)) from error
 
 
 def ids_of(bindings: Mapping[str, Node]) -> dict[str, int]:
@@ -110,7 +110,7 @@ def decline_of_near_miss(graph: Graph, near: NearMiss, pass_name: str, step: int
     subject = subject_of(graph, near.anchor)
     bindings = ids_of(bindings_of(near.found))
     return Decline(
-        *(pass_name, near.rule.card, None, near.message(graph), subject, matched, bindings),
+        *(pass_name, near.rule.info, None, near.message(graph), subject, matched, bindings),
         *(near.mismatch.node.id, step, reader.id if reader else None, near.rule.replacement),
     )
 

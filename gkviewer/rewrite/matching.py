@@ -9,6 +9,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType
 from gkviewer.ops.operator import OPERATORS, Expr, operator_of, subexpressions
 from gkviewer.rewrite.patterns import ANYTHING, REST, Either, Named, Var, all_equal
+from gkviewer.support.errors import GkError
 
 MANY_USERS = 24
 
@@ -60,7 +61,7 @@ class Matcher:
             return
         shared = _nearest_bound(self.graph, pattern, found)
         if shared is None and found.mismatch is None:
-            raise ValueError("each further pattern must take, as an input, something that an earlier one binds")
+            raise GkError("each further pattern must take, as an input, something that an earlier one binds")
         is_input = any(arg in found.bound for arg in pattern.args)
         for node in self.beside(pattern, shared, is_input) if shared else ():
             for more in self.match_here(pattern, node, found) if node.id not in roots else ():

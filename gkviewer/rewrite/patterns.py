@@ -9,6 +9,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops.operator import Expr, subexpressions
+from gkviewer.support.errors import GkError
 
 _EPSILON = DType.F32.epsilon
 
@@ -20,6 +21,10 @@ class Var(Expr):
     """
 
     def __init__(self, name: str, where: Callable[[Graph, Node], bool] | None = None, ops: Iterable[str] = ()) -> None:
+        if not isinstance(name, str):
+            raise GkError(f"a pattern variable's name must be a string, not {name!r}")
+        if where is not None and not callable(where):
+            raise GkError(f"the condition of {name} must be a function of the graph and a node, not {where!r}")
         super().__init__("Var", is_pattern=True)
         self.name = name
         self.where = where
@@ -59,6 +64,8 @@ def const(value: float | None = None, name: str = "") -> Expr:
     """A constant whose elements all equal `value`; with no value, any constant."""
     if value is None:
         return ConstantPattern(name, lambda tensor: True, name or "constant")
+    if not isinstance(value, int | float | np.number):
+        raise GkError(f"const takes a number, not {value!r}; write const(name=...) to match any constant")
     return ConstantPattern(name, lambda tensor: all_equal(tensor, value), str(value), f"the constant {value:g}")
 
 

@@ -11,12 +11,12 @@ from gkviewer.trace.rule_info import PatternPreview, PreviewNode
 
 def preview_of_pattern(patterns: Sequence[Expr]) -> PatternPreview:
     names = {first_spelling(part): part.name for part in subexpressions(patterns) if isinstance(part, Named)}
-    return _sketch(patterns, names, {}) if first_spelling(patterns[0]).args else ()
+    return _preview(patterns, names, {}) if first_spelling(patterns[0]).args else ()
 
 
 def preview_of_replacement(results: Sequence[Expr], bindings: Mapping[str, int]) -> PatternPreview:
     """`results` are what a rule made of one match, whose nodes get the pattern's names for them."""
-    return _sketch(results, {}, {id: name for name, id in reversed(list(bindings.items()))})
+    return _preview(results, {}, {id: name for name, id in reversed(list(bindings.items()))})
 
 
 def _essence(expr: Expr) -> Expr:
@@ -32,7 +32,7 @@ def _essence(expr: Expr) -> Expr:
     return expr
 
 
-def _sketch(roots: Sequence[Expr], names: Mapping[Expr, str], bound: Mapping[int, str]) -> PatternPreview:
+def _preview(roots: Sequence[Expr], names: Mapping[Expr, str], bound: Mapping[int, str]) -> PatternPreview:
     def operands(expr: Expr) -> list[Expr]:
         shown = (arg for arg in map(_essence, expr.args) if arg not in (ANYTHING, REST) and arg.type != TOKEN)
         return list(dict.fromkeys(shown))

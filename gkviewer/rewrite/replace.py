@@ -47,7 +47,7 @@ def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]
 
     first_new = graph.new_id()
     known = {AFTER_THE_MATCH: _token_after(editor, waits, like)} if AFTER_THE_MATCH in parts else {}
-    values = editor.build(results, like, like.kernel, known)
+    values = editor.build(results, like, like.kernel, known, like.sealed_op)
     if waits and not known:
         values = [editor.add("Depend", [value, *waits], like) for value in values]
     made = [id for id in range(first_new, graph.new_id()) if id in graph]

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence, Set
+from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, get_args
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ops.operator import Expr, Ref, operator_of, subexpressions, unchecked
+from gkviewer.ops.operator import OPERATORS, Expr, Operator, Ref, operator_of, subexpressions, unchecked
 from gkviewer.ops.structure import TupleGetItem
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.matching import PartialMatch, has_arity
 from gkviewer.rewrite.patterns import (
     ANYTHING,
+    REST,
     Named,
     Var,
     first_spelling,
@@ -26,6 +27,8 @@ from gkviewer.rewrite.prefilter import NodeTest, prefilter_for
 from gkviewer.rewrite.previews import preview_of_pattern, preview_of_replacement
 from gkviewer.rewrite.replace import AFTER_THE_MATCH
 from gkviewer.rewrite.site import Site
+from gkviewer.support.errors import GkError, IllTyped
+from gkviewer.support.text import one_line
 from gkviewer.trace.rule_info import Numerics, PatternPreview, RuleInfo
 
 
@@ -73,7 +76,7 @@ def describe_rule(
 
 @dataclass(frozen=True)
 class Rule:
-    card: RuleInfo
+    info: RuleInfo
     patterns: tuple[Expr, ...]
     guards: tuple[Guard, ...]
     replace: Callable[..., Expr]
@@ -159,11 +162,13 @@ def bindings_of(found: PartialMatch) -> dict[str, Node]:
 
 
 def _name_of(function: Callable[..., object]) -> str:
-    return function.__name__.replace("_", "-")
+    return getattr(function, "__name__", type(function).__name__).replace("_", "-")
 
 
 def guard(check: Callable[[Match], Refusal | str | None]) -> Guard:
     """Makes a guard of a function that returns None to allow a match, or the reason not to."""
+    if not callable(check):
+        raise GkError(f"a guard is made of a function of the match, not of {_described(check)}")
     return Guard(_name_of(check), inspect.getdoc(check) or "", check)
 
 
@@ -179,14 +184,70 @@ def rule(
 
     With several patterns, the replacement is a tuple with one item for each.
     """
-    patterns = (pattern,) if isinstance(pattern, Expr) else tuple(pattern)
+    patterns = _checked_patterns(pattern)
+    guards = _checked_guards(guards)
     if numerics not in get_args(Numerics):
-        raise ValueError(f"numerics must be one of {get_args(Numerics)}")
+        raise GkError(f"numerics must be one of {', '.join(get_args(Numerics))}, not {numerics!r}")
 
     def define(function: Callable[..., Expr]) -> Rule:
-        card = describe_rule(
+        if not callable(function):
+            raise GkError(f"a rule is made of a function that gives the replacement, not of {_described(function)}")
+        info = describe_rule(
             _name_of(function), inspect.getdoc(function) or "", numerics, guards, pattern_text(patterns)
         )
-        return Rule(replace(card, sketch=preview_of_pattern(patterns)), patterns, tuple(guards), function)
+        return Rule(replace(info, preview=preview_of_pattern(patterns)), patterns, tuple(guards), function)
 
     return define
+
+
+def checked_rules(rules: object) -> list[Rule]:
+    """A caller's list of rules. Raises GkError if it is anything else."""
+    if isinstance(rules, str) or not isinstance(rules, Iterable):
+        raise GkError(f"rules must be a list, not {_described(rules)}")
+    listed = list(rules)
+    for each in listed:
+        if not isinstance(each, Rule):
+            raise GkError(f"{_described(each)} is not a rule; a rule is a function marked with @gkviewer.rule(pattern)")
+    return listed
+
+
+def _checked_patterns(pattern: object) -> tuple[Expr, ...]:
+    patterns = tuple(pattern) if isinstance(pattern, list | tuple) and pattern else (pattern,)
+    for each in patterns:
+        if not (isinstance(each, Expr) and each.is_pattern):
+            example = 'as in @rule(Exp(Var("x")))'
+            raise GkError(f"{_described(each)} is not a pattern, which is operators applied to a Var, {example}")
+    for part in subexpressions(patterns):
+        if part.op in OPERATORS and part.args:
+            more_inputs = part.args[-1] is REST
+            inputs = len(part.args) - 1 if more_inputs else len(part.args)
+            try:
+                OPERATORS[part.op].require_matchable(inputs, part.attrs, more_inputs)
+            except IllTyped as error:
+                raise GkError(f"the pattern can never match, since {error}") from None
+    return patterns
+
+
+def _checked_guards(guards: object) -> tuple[Guard, ...]:
+    if isinstance(guards, str) or not isinstance(guards, Iterable):
+        raise GkError(f"guards must be a list, not {_described(guards)}")
+    listed = tuple(guards)
+    for each in listed:
+        if not isinstance(each, Guard):
+            raise GkError(f"{_described(each)} is not a guard; a guard is a function marked with @gkviewer.guard")
+    return listed
+
+
+def _described(value: object) -> str:
+    """An argument of the wrong kind, for an error message."""
+    if isinstance(value, Guard):
+        return f"the guard {value.name}"
+    if isinstance(value, Rule):
+        return f"the rule {value.info.name}"
+    if isinstance(value, Operator):
+        return f"the operator {value.name}"
+    if isinstance(value, Expr):
+        return "a pattern" if value.is_pattern else "an expression with no Var"
+    if inspect.isfunction(value):
+        return f"the function {value.__name__}"
+    return one_line(repr(value), 60)

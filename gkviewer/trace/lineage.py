@@ -10,8 +10,8 @@ def parents_in(step: Step) -> dict[int, tuple[int, ...]]:
     gone = tuple(id for id in step.matched if id in step.edit and step.edit[id][1] is None)
     made = (id for id, (old, _) in step.edit.items() if old is None)
     parents = {id: (step.copies[id],) if id in step.copies else gone or step.matched for id in made}
-    if (kept := step.bindings.get("kept")) is not None:
-        parents[kept] = (kept, *gone)
+    if step.merged_into is not None:
+        parents[step.merged_into] = (step.merged_into, *gone)
     return parents
 
 

@@ -33,7 +33,7 @@ class RuleInfo:
     """Those that cannot be switched off, and why."""
     left_to_compare: tuple[str, ...] = ()
     """Those that only a run can check."""
-    sketch: PatternPreview = ()
+    preview: PatternPreview = ()
     is_rewrite: bool = True
     """False for a step that only sets attributes which change nothing that runs."""
     source: str = ""

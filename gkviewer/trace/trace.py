@@ -55,6 +55,8 @@ class Step:
     replacement: PatternPreview = ()
     copies: Mapping[int, int] = field(default_factory=dict)
     """The new nodes that are copies, each with its original."""
+    merged_into: int | None = None
+    """The existing node that took over from the matched nodes that it removed, if they were duplicates of one."""
 
     @property
     def blamed(self) -> str:

@@ -95,7 +95,7 @@ def test_the_inspector_draws_the_rule(user):
     user.wait(lambda: f"picture:{Side.AFTER}" in inspector.step.toHtml())
     step = user.window.document.step
     assert f"picture:{Side.BOTH}" in inspector.step.toHtml()
-    assert ([part.op for part in step.rule.sketch].count("Assign"), len(step.rule.sketch)) == (3, 17)
+    assert ([part.op for part in step.rule.preview].count("Assign"), len(step.rule.preview)) == (3, 17)
     assert [(part.op, part.operands[-3:]) for part in step.replacement] == [("FusedAdamWeightDecay", ("v", "g", "wd"))]
 
 

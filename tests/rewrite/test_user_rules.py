@@ -1,8 +1,10 @@
 """Rules as users write them, through the public names alone."""
 
+import re
+
 import pytest
 
-from gkviewer import Var, compare, const, guard, rule
+from gkviewer import GkError, Var, compare, const, guard, rule
 from gkviewer.ops import Abs, Add, Exp, Mul, Neg, ReduceSum, Sub
 from tests.support import graph_of, guards_refusing, rules_applied, trace_of
 
@@ -96,3 +98,36 @@ def test_a_rule_that_breaks_the_types_is_blamed_and_ends_the_trace():
     trace = trace_of(f"{HEAD}Output(MatMul(Neg(a), b))", rules=[rule(Neg(x))(lambda x: ReduceSum(x))])
     assert len(trace.steps) == 1
     assert "needs two matrices" in trace.steps[0].problems[0]
+
+
+def plain_function(x):
+    return x
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: rule(Exp(x), numerics="approx"), "one of exact, rounding, fast-math, lossy, not 'approx'"),
+        (lambda: rule("Exp(x)"), "'Exp(x)' is not a pattern"),
+        (lambda: rule(Exp), "the operator Exp is not a pattern"),
+        (lambda: rule(Exp(1.0)), "an expression with no Var is not a pattern"),
+        (lambda: rule([]), "[] is not a pattern"),
+        (lambda: rule([Exp(x), 3]), "3 is not a pattern"),
+        (lambda: rule(plain_function), "the function plain_function is not a pattern"),
+        (lambda: rule(Add(x)), "can never match, since Add takes (x, y): missing a required argument"),
+        (lambda: rule(ReduceSum(x, axis=0)), "unexpected keyword argument 'axis'"),
+        (lambda: rule(Exp(x), guards=[plain_function]), "the function plain_function is not a guard"),
+        (lambda: rule(Exp(x), guards=is_input), "guards must be a list, not the guard is-input"),
+        (lambda: rule(Exp(x))(3), "a function that gives the replacement, not of 3"),
+        (lambda: guard("is f32"), "a function of the match, not of 'is f32'"),
+        (lambda: Var(3), "name must be a string, not 3"),
+        (lambda: Var("x", where="Input"), "the condition of x must be a function"),
+        (lambda: const("two"), "const takes a number, not 'two'"),
+        (lambda: Add(x, "y"), "needs a number, not 'y'"),
+        (lambda: with_rule("Exp(a)", plain_function), "the function plain_function is not a rule"),
+        (lambda: trace_of(f"{HEAD}Output(a)", rules=double_by_adding), "rules must be a list, not the rule double-by"),
+    ],
+)
+def test_a_bad_argument_is_refused_at_once_with_what_is_wanted(mistake, message):
+    with pytest.raises(GkError, match=re.escape(message)):
+        mistake()

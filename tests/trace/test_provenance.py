@@ -1,11 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from gkviewer import Var, rule
 from gkviewer.analysis.tensor_stats import BINS, values_of
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.ir.tensor import Tensor
+from gkviewer.ops import Square
+from gkviewer.ops.operator import Ref
+from gkviewer.trace.lineage import origins_after
 from gkviewer.trace.provenance import Provenance
+from gkviewer.workspace.gkv import SavedWorkspace
 from tests.support import nodes_of, trace_of
+from tests.workspace.support_saved import reopened
 
 GRAPH = """
     x: f32[4, 8] = Input()
@@ -59,3 +67,21 @@ def test_a_weights_figures_are_numpys_and_leave_out_what_is_not_finite(size):
     assert (values.least, values.most, values.zeros, values.not_finite) == (finite.min(), finite.max(), 2, 2)
     assert (values.mean, values.deviation) == pytest.approx((finite.mean(), finite.std()))
     assert values.histogram == np.histogram(finite, BINS)[0].tolist()
+
+
+@pytest.mark.parametrize("name", ["x", "kept"])
+def test_the_name_of_a_pattern_variable_does_not_change_what_a_node_stands_for(name):
+    operand = Var(name)
+    to_square = rule(operand * operand)(lambda match: Square(Ref(match[name])))
+    trace = trace_of("a: f32[4] = Input()\nOutput(Mul(a, a))", "cse", rules=[to_square])
+    (product,) = nodes_of(trace, "Mul", 0)
+    (square,) = nodes_of(trace, "Square")
+    assert origins_after(trace.steps) == {square.id: {product.id}}
+
+
+def test_a_merged_duplicate_lives_on_in_its_twin_also_in_work_saved_by_0_1_0(tmp_path):
+    trace = trace_of(GRAPH, "cse")
+    first, twin = (node.id for node in nodes_of(trace, "Tanh", 0))
+    assert origins_after(trace.steps) == {first: {first, twin}}
+    trace.steps[0] = replace(trace.steps[0], merged_into=None)
+    assert reopened(SavedWorkspace(trace, "work"), tmp_path).trace.steps[0].merged_into == first

@@ -144,8 +144,8 @@ def test_an_operator_that_is_no_longer_known_opens_as_opaque(monkeypatch):
     node = trace.graph_at()[3]
     assert (node.op, node.shown_op, node.kernel) == ("Opaque", "Tanh", "M")
     assert TraceIndex.of(trace).history.sizes == [10, 9, 9]
-    assert trace.steps[0].rule.sketch[1].operands == ("Tanh",)
-    assert len(rule_diagram(trace.steps[0].rule.sketch).boxes) == 2
+    assert trace.steps[0].rule.preview[1].operands == ("Tanh",)
+    assert len(rule_diagram(trace.steps[0].rule.preview).boxes) == 2
 
 
 def test_a_release_that_lacks_an_operator_saves_it_again_unharmed(monkeypatch, tmp_path):
@@ -191,9 +191,9 @@ def test_work_that_would_not_open_does_not_replace_the_earlier_file(tmp_path):
 SAVE_AND_STALL = """
 import sys
 from gkviewer.workspace.gkv import load_work, save_work
-from gkviewer.ir.tensor import Elsewhere, Tensor
+from gkviewer.ir.tensor import ExternalData, Tensor
 
-class Stalling(Elsewhere):
+class Stalling(ExternalData):
     def read(self, type_):
         print("saving", flush=True)
         sys.stdin.read()

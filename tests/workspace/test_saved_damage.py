@@ -143,7 +143,7 @@ def show_all_of(work, folder):
             diagram_of(trace_index, subject, view)
             text_lines(trace_index.history, subject, view)
     for site in (*trace.steps, *declines):
-        rule_diagram(site.rule.sketch)
+        rule_diagram(site.rule.preview)
         rule_diagram(site.replacement)
     write_report(work, folder / "report.html", lambda step: b"<svg/>")
 

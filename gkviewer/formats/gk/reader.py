@@ -11,6 +11,7 @@ import numpy as np
 
 from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.gk.number_lists import decoded, without_long_lists
+from gkviewer.formats.gk.sealed_kernels import restore_seals
 from gkviewer.formats.gk.weights import StoredTensor, stored_tensor
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
@@ -80,6 +81,8 @@ def parse(source: str, path: Path | None = None) -> Graph:
 
 
 class _Parser:
+    """Builds a graph from the syntax tree of a `.gk` file, one statement at a time."""
+
     def __init__(self, path: Path | None, lists: dict[int, str]) -> None:
         self._path = path
         self._lists = lists
@@ -103,6 +106,7 @@ class _Parser:
             self._names = dict(outer)
             self._read_body(function.body, function.name)
         self._check_references(known)
+        restore_seals(self._builder.graph)
         return self._builder.graph
 
     def _read_body(self, statements: list[ast.stmt], title: str) -> None:

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gkviewer.ir.node import Node
+from gkviewer.formats.gk.sealed_kernels import sealed_op_named_by
+from gkviewer.ir.node import ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, TupleType
 from gkviewer.ops import OPERATORS
@@ -16,7 +17,6 @@ from gkviewer.workspace.gkv.values import ValueReader
 
 SAVED_AS = "saved as"
 """The attribute that keeps an operator which is opaque here, so that saving again gives it back."""
-_LEAST_INPUTS = {"Call": 1, "Partial": 1, "Switch": 3, "If": 3, "Loop": 3}
 _NEEDED: dict[str, dict[str, type]] = {
     "Const": {"value": Tensor},
     "Function": {"target": str},
@@ -54,7 +54,13 @@ class SavedNodeReader:
             file_op=record.file_op if op == record.op else record.file_op or record.op,
             launch=record.launch,
             source=entry(self._texts, record.source, "text"),
+            foreign=self._foreign(record.foreign) if record.foreign else None,
+            sealed_op=sealed_op_named_by(record.kernel) if record.sealed_op is None else record.sealed_op or None,
         )
+
+    def _foreign(self, record: schema.Foreign) -> ForeignOp:
+        attrs = entry(self._values.attrs, record.attrs, "set of attributes")
+        return ForeignOp(record.domain, record.op_type, record.opset, record.omitted_inputs, record.subgraphs, attrs)
 
     def _form(self, record: schema.Node) -> tuple[str, Mapping[str, Any]]:
         attrs = entry(self._values.attrs, record.attrs, "set of attributes")
@@ -93,4 +99,4 @@ def _is_well_formed(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
         return False
     if op in OPERATORS and OPERATORS[op].kind is Kind.SOURCE:
         return not inputs
-    return inputs >= _LEAST_INPUTS.get(op, 0)
+    return op not in OPERATORS or inputs >= OPERATORS[op].min_inputs

@@ -55,6 +55,15 @@ class Tensor(Record):
     offset: Count = 0
 
 
+class Foreign(Record):
+    domain: str
+    op_type: str
+    opset: int
+    omitted_inputs: tuple[Index, ...] = ()
+    subgraphs: tuple[str, ...] = ()
+    attrs: Index = 0
+
+
 class Node(Record):
     id: Index
     op: str
@@ -68,6 +77,9 @@ class Node(Record):
     launch: str | None = None
     file_op: str | None = None
     source: Index = 0
+    foreign: Foreign | None = None
+    sealed_op: str | None = None
+    """Empty for none. If it is absent, the kernel's label tells."""
 
 
 # The first is a plain int, since msgspec 0.23 crashes on a union of a bounded int and a tuple of fixed length.
@@ -109,6 +121,7 @@ class Step(Record):
     overruled: Pairs = ()
     replacement: Index = 0
     copies: tuple[tuple[Index, Index], ...] = ()
+    merged_into: Index | None = None
 
 
 class Decline(Record):

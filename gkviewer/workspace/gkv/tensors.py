@@ -20,6 +20,7 @@ class Omitted(ExternalData):
     path: Path
     number: int
     """Keeps two weights of one type from passing for equal."""
+    was_left_out = True
 
     def holds(self, type_: TensorType) -> bool:
         return False

@@ -57,6 +57,11 @@ class TraceReader:
         number = len(self._steps) + 1
         self._replay.require((*record.matched, *record.bindings.values()), f"matched by step {number}")
         edit = self._replay.apply(record.edit, number)
+        merged_into = record.merged_into
+        if merged_into is None and pass_name == "cse":  # as 0.1.0 wrote it
+            merged_into = record.bindings.get("kept")
+        if merged_into is not None:
+            self._replay.require([merged_into], f"merged into by step {number}")
         self._replay.require_known((id for pair in record.copies for id in pair), f"copied by step {number}")
         return Step(
             number=number,
@@ -74,6 +79,7 @@ class TraceReader:
             overruled=record.overruled,
             replacement=entry(self._sketches, record.replacement, "sketch"),
             copies=dict(record.copies),
+            merged_into=merged_into,
         )
 
     def _decline(self, record: schema.Decline, pass_name: str) -> Decline:
@@ -109,7 +115,7 @@ class TraceReader:
             guards=record.guards,
             fixed_guards=record.fixed_guards,
             left_to_compare=record.left_to_compare,
-            sketch=entry(self._sketches, record.sketch, "sketch"),
+            preview=entry(self._sketches, record.sketch, "sketch"),
             is_rewrite=record.is_rewrite,
             source=record.source,
         )

@@ -1,6 +1,7 @@
 """A trace as records."""
 
-from gkviewer.ir.node import Node
+from gkviewer.formats.gk.sealed_kernels import sealed_op_named_by
+from gkviewer.ir.node import ForeignOp, Node
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.support.errors import GkError
 from gkviewer.trace.rule_info import PatternPreview, RuleInfo
@@ -67,7 +68,13 @@ class TraceWriter:
             launch=node.launch,
             file_op=node.file_op,
             source=self._sources.records[self._sources.number_of(node.source)],
+            foreign=self._foreign(node.foreign) if node.foreign else None,
+            sealed_op=None if node.sealed_op == sealed_op_named_by(node.kernel) else node.sealed_op or "",
         )
+
+    def _foreign(self, op: ForeignOp) -> schema.Foreign:
+        attrs = self._values.number_of(op.attrs)
+        return schema.Foreign(op.domain, op.op_type, op.opset, op.omitted_inputs, op.subgraphs, attrs)
 
     def _change(self, id: int, old: Node | None, new: Node | None) -> schema.Change:
         if new is None:
@@ -105,6 +112,7 @@ class TraceWriter:
             overruled=step.overruled,
             replacement=self._sketches.number_of(step.replacement),
             copies=tuple(step.copies.items()),
+            merged_into=step.merged_into,
         )
 
     def _decline(self, decline: Decline) -> schema.Decline:
@@ -130,7 +138,7 @@ class TraceWriter:
             guards=card.guards,
             fixed_guards=card.fixed_guards,
             left_to_compare=card.left_to_compare,
-            sketch=self._sketches.number_of(card.sketch),
+            sketch=self._sketches.number_of(card.preview),
             is_rewrite=card.is_rewrite,
             source=card.source,
         )

@@ -138,10 +138,10 @@ def _passed(names: list[str]) -> str:
 def _rule_sections(document: Document, site: Step | Decline, picture: Picture) -> str:
     rule = site.rule
     bindings = site.bindings
-    lines = "<br>".join(map(text, rule.pattern.splitlines())) if rule.sketch else ""
+    lines = "<br>".join(map(text, rule.pattern.splitlines())) if rule.preview else ""
     written = lines and f"<table class='pattern' width='100%'><tr><td><code>{lines}</code></td></tr></table>"
     return (
-        section("Pattern", picture(rule.sketch, Side.BOTH) if rule.sketch else "")
+        section("Pattern", picture(rule.preview, Side.BOTH) if rule.preview else "")
         + section("Replacement", picture(site.replacement, Side.AFTER) if site.replacement else "")
         + section("Pattern as text", written)
         + section("Bindings", _bindings(document, bindings))
