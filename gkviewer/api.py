@@ -6,12 +6,12 @@ from numpy.typing import ArrayLike
 
 from gkviewer.comparison.compare import compare_steps
 from gkviewer.comparison.result import Comparison
-from gkviewer.comparison.verdict import Tolerance
 from gkviewer.formats.loading import load
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
 from gkviewer.rewrite.patterns import Var, const
 from gkviewer.rewrite.rules import Rule, guard, rule
+from gkviewer.runtime.config import RunConfig, Tolerance
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Options, Trace
 
@@ -63,7 +63,13 @@ def compare(
 ) -> Comparison:
     """Runs two steps of a trace, and compares their results and their time."""
     _require(trace, Trace, "compare", "gkviewer.optimize")
-    return compare_steps(trace, before, after, device, inputs, seed, Tolerance.of(rtol, atol), by_pass=by_pass)
+    return compare_steps(
+        trace,
+        before,
+        after,
+        RunConfig(device, inputs=inputs, seed=seed, tolerance=Tolerance.of(rtol, atol)),
+        by_pass=by_pass,
+    )
 
 
 def show(trace: Trace) -> None:

@@ -27,7 +27,7 @@ from kernel_benchmark.workloads import Values, Workload
 
 from gkviewer.backends.cpu.thread_pool import thread_count
 from gkviewer.backends.registry import open_device
-from gkviewer.runtime.backend import Device
+from gkviewer.runtime.backend import Backend
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
@@ -80,7 +80,7 @@ def checked_contenders(entries: Entries, exact: Values) -> tuple[dict[str, Conte
     return contenders, failures
 
 
-def measure(workload: Workload, arrays: Values, exact: Values, device: Device, frameworks: bool) -> Row:
+def measure(workload: Workload, arrays: Values, exact: Values, device: Backend, frameworks: bool) -> Row:
     on_gpu = device.name == "gpu"
     entries = [ours(workload, arrays, device)]
     if not on_gpu:

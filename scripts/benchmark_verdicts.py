@@ -29,6 +29,7 @@ from gkviewer.comparison.verdict import Verdict, worst
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import DType
 from gkviewer.runtime.backend import silently
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.inputs.sets import search_seeds
 from gkviewer.runtime.run import build, interpreted
@@ -81,7 +82,7 @@ def planted_faults(
 
 
 def passes_compare(before: Graph, after: Graph, seed: int) -> bool:
-    return compare_graphs(before, after, "numpy", seed=seed, timed=False).verdict is not Verdict.DIFFERENT
+    return compare_graphs(before, after, RunConfig("numpy", seed=seed), timed=False).verdict is not Verdict.DIFFERENT
 
 
 def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[int]) -> Iterator[tuple]:

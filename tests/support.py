@@ -10,6 +10,7 @@ from gkviewer.api import optimize
 from gkviewer.backends.registry import open_device
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.formats.gk.reader import parse
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.run import build
 
@@ -69,7 +70,7 @@ def gk_text(lines, outputs):
 
 
 def compared(trace, device="numpy", inputs=None):
-    return compare_graphs(trace.graph, trace.graph_at(), device, inputs, timed=False)
+    return compare_graphs(trace.graph, trace.graph_at(), RunConfig(device, inputs=inputs), timed=False)
 
 
 def nodes_of(trace, op, step="last"):

@@ -1,22 +1,32 @@
-"""The devices by name, fastest first."""
+"""The backends by their device names. Each is imported only when it is opened."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from itertools import takewhile
+from pkgutil import resolve_name
 
-from gkviewer.backends.cpu.backend import CpuDevice
-from gkviewer.backends.cuda.backend import GpuDevice
-from gkviewer.runtime.backend import Device, DeviceAbsent, DeviceUnavailable
-from gkviewer.runtime.interpreted import NumpyDevice
+from gkviewer.runtime.backend import Backend, DeviceAbsent, DeviceUnavailable
+from gkviewer.runtime.config import AUTO
 from gkviewer.support.errors import GkError
-
-AUTO = "auto"
-DEVICES: dict[str, Callable[[], Device]] = {"gpu": GpuDevice, "cpu": CpuDevice, "numpy": NumpyDevice}
+from gkviewer.support.text import sentence
 
 
-def open_device(name: str = AUTO) -> Device:
-    """`auto` takes the first that works. A device that is asked for by name never falls back."""
+def lazily(class_path: str) -> Callable[[], Backend]:
+    """Stands for the class "module:Name", without importing it yet."""
+    return lambda: resolve_name(class_path)()
+
+
+DEVICES: dict[str, Callable[[], Backend]] = {
+    "gpu": lazily("gkviewer.backends.cuda.backend:CudaBackend"),
+    "cpu": lazily("gkviewer.backends.cpu.backend:CpuBackend"),
+    "numpy": lazily("gkviewer.backends.interpreter:NumpyBackend"),
+}
+"""`auto` takes the first that works. Since numpy always does, those after it run only when asked for by name."""
+
+
+def open_device(name: str = AUTO) -> Backend:
+    """The backend of this name, started once in a process. One that is asked for by name never falls back."""
     if name == AUTO:
         for candidate in DEVICES:
             with suppress(DeviceUnavailable):
@@ -24,21 +34,20 @@ def open_device(name: str = AUTO) -> Device:
     if name not in DEVICES:
         raise GkError(f"there is no device {name!r}; choose from {', '.join([AUTO, *DEVICES])}")
     try:
-        device = _started(DEVICES[name])
-        if isinstance(device, GpuDevice):
-            device.check_no_sticky_error()
+        backend = _started(DEVICES[name])
+        backend.check_usable()
     except DeviceUnavailable as error:
         error.device = name
         raise
-    return device
+    return backend
 
 
 @cache
-def _started(start: Callable[[], Device]) -> Device:
+def _started(start: Callable[[], Backend]) -> Backend:
     return start()
 
 
-def why_passed_over(chosen: Device) -> str:
+def why_passed_over(chosen: Backend) -> str:
     """Why `auto` took no faster device. That a machine with no driver has no GPU goes without saying."""
     reasons = []
     for name in takewhile(lambda name: name != chosen.name, DEVICES):
@@ -47,5 +56,5 @@ def why_passed_over(chosen: Device) -> str:
         except DeviceAbsent:
             continue
         except DeviceUnavailable as error:
-            reasons.append(f"T{str(error)[1:]}.")
+            reasons.append(sentence(str(error)))
     return " ".join(reasons)

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from gkviewer.cli.file_commands import needing_qt
 from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, SharedOptions
+from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
 from gkviewer.workers.pool import WorkerPool
@@ -78,7 +79,11 @@ def _view_without_display(shared: SharedOptions, path: Path, other: Path | None)
             first, last = steps = runnable_span(traced)
             with printing.progress() as report:
                 comparison = compare_steps(
-                    traced, first, last, shared.device, shared.arrays, shared.seed, progress=report
+                    traced,
+                    first,
+                    last,
+                    RunConfig(shared.device, inputs=shared.arrays, seed=shared.seed),
+                    progress=report,
                 )
         printing.print_comparison(comparison, shared.json)
     finally:

@@ -134,7 +134,7 @@ class SharedOptions:
 
     @cached_property
     def arrays(self) -> "dict[str, Array] | None":
-        from gkviewer.runtime.inputs.feeds import read_npz
+        from gkviewer.runtime.inputs.files import read_npz
 
         return read_npz(self.inputs) if self.inputs else None
 

@@ -84,10 +84,12 @@ def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int,
         rules = ", ".join(f"{rule} {number:,}" for rule, number in trace.rule_counts(record).items())
         figures = (sum(trace.rule_counts(record).values()), len(record.declines), record.nodes, record.kernels)
         cells = [*(f"{figure:,}" for figure in figures), *estimated(record.last_step)]
-        rows.append(
-            [record.name, *cells, "(failed)" if record.failure and not rules else rules if record.enabled else "(off)"]
-        )
-    headers = ["pass", "rewrites", "declined", "nodes", "kernels", *["GPU estimate"] * bool(estimates), "rules"]
+        if record.failure and not rules:
+            rules = "(failed)"
+        elif not record.enabled:
+            rules = "(off)"
+        rows.append([record.name, *cells, rules])
+    headers = ["pass", "rewrites", "declined", "nodes", "kernels", *(["GPU estimate"] if estimates else []), "rules"]
     table(headers, rows, right=range(1, len(headers) - 1))
     say(count(len(trace.steps), "step"), "bold")
 
@@ -119,7 +121,9 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
         ["value", "type", "verdict", "difference", "error before", "error after", ""],
         [
             (
-                *(output.name, output.type, Text(output.verdict, _VERDICT_STYLES[output.verdict])),
+                output.name,
+                output.type,
+                Text(output.verdict, _VERDICT_STYLES[output.verdict]),
                 *map(error_text, (output.difference, output.error_before, output.error_after)),
                 output.note,
             )
@@ -130,8 +134,9 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
     if len(outputs) > _MAX_OUTPUTS:
         say(f"and {len(outputs) - _MAX_OUTPUTS:,} more; --json lists them all", "dim")
     print()
-    for print_part in (_print_sides, _print_slowest, _print_passes):
-        print_part(comparison)
+    _print_sides(comparison)
+    _print_slowest(comparison)
+    _print_passes(comparison)
     if comparison.narrowed:
         table(
             comparison.narrowed[0].HEADERS, (each.cells for each in comparison.narrowed[:_MAX_SITES]), right=range(2, 7)
@@ -147,23 +152,30 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
 
 
 def _print_sides(comparison: "Comparison") -> None:
-    table(
-        ["", "kernels", "median time", "10th to 90th percentile", "bytes moved", "peak memory", "build time"],
-        [
-            (
-                *(name, f"{side.kernels:,}", duration(side.timing.median_us)),
-                *(
-                    " to ".join(map(duration, side.timing.spread_us)),
-                    *map(byte_size, (side.bytes_moved, side.peak_bytes)),
-                ),
-                f"{side.compile_seconds:.2f} s",
-            )
-            for name, side in (("before", comparison.before), ("after", comparison.after))
-            if side.timing
-        ],
-        right=range(1, 7),
-    )
-    print()
+    rows = []
+    for name, side in (("before", comparison.before), ("after", comparison.after)):
+        if side.timing is None:
+            continue
+        row = {
+            "": name,
+            "kernels": f"{side.kernels or 0:,}",
+            "median time": duration(side.timing.median_us),
+            "10th to 90th percentile": " to ".join(map(duration, side.timing.spread_us)),
+            "bytes moved": byte_size(side.bytes_moved),
+            "peak memory": byte_size(side.peak_bytes),
+            "build time": f"{side.compile_seconds:.2f} s",
+        }
+        if not side.lists_launches:
+            del row["kernels"], row["bytes moved"], row["peak memory"]
+        rows.append(row)
+    _print_figures(rows)
+
+
+def _print_figures(rows: Sequence[Mapping[str, str | Text]]) -> None:
+    """A table of a name and then figures, under the keys of the rows."""
+    if rows:
+        table(list(rows[0]), (list(row.values()) for row in rows), right=range(1, len(rows[0])))
+        print()
 
 
 def _print_slowest(comparison: "Comparison") -> None:
@@ -171,36 +183,41 @@ def _print_slowest(comparison: "Comparison") -> None:
 
     pairs = zip(comparison.after.listings, comparison.replaced, strict=False)
     slowest = sorted((pair for pair in pairs if pair[0].time_us is not None), key=lambda pair: -pair[0].total_us)
-    if not slowest:
-        return
-    copy = f"of {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else "speed"
-    rows = [
-        (
-            *(one_line(kernel.title, 30) + f" × {kernel.times:,}" * (kernel.times > 1), duration(kernel.total_us)),
-            *(byte_size(kernel.bytes_moved * kernel.times), kernel.rate_text(comparison.bandwidth), f"{len(shares):,}"),
-            duration(replaced_time(comparison.before.listings, shares)) if shares else "",
+    speed_header = f"of {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else "speed"
+    rows = []
+    for kernel, shares in slowest[:_MAX_SITES]:
+        repeats = f" × {kernel.times:,}" if kernel.times > 1 else ""
+        rows.append(
+            {
+                "slowest kernels": one_line(kernel.title, 30) + repeats,
+                "time, alone": duration(kernel.total_us),
+                "bytes": byte_size(kernel.bytes_moved * kernel.times),
+                speed_header: kernel.rate_text(comparison.bandwidth),
+                "replaces": f"{len(shares):,}",
+                "which took": duration(replaced_time(comparison.before.listings, shares)) if shares else "",
+            }
         )
-        for kernel, shares in slowest[:_MAX_SITES]
-    ]
-    table(["slowest kernels", "time, alone", "bytes", copy, "replaces", "which took"], rows, right=range(1, 6))
-    print()
+    _print_figures(rows)
 
 
 def _print_passes(comparison: "Comparison") -> None:
-    if not comparison.by_pass:
-        return
-    rows = [
-        (
-            *(each.name, f"{each.kernels:,}", duration(each.time_us)),
-            Text(signed_duration(each.change_us), "green" if each.change_us < 0 else "red")
-            if each.measurable
-            else Text("not measurable" if number else "", "dim"),
-            duration(each.estimate_us),
-        )
-        for number, each in enumerate(comparison.by_pass)
-    ]
-    table(["by pass", "kernels", "time", "change", "GPU estimate"], rows, right=range(1, 5))
-    print()
+    rows = []
+    for number, each in enumerate(comparison.by_pass):
+        if each.measurable:
+            change = Text(signed_duration(each.change_us), "green" if each.change_us < 0 else "red")
+        else:
+            change = Text("not measurable" if number else "", "dim")
+        row: dict[str, str | Text] = {
+            "by pass": each.name,
+            "kernels": f"{each.kernels or 0:,}",
+            "time": duration(each.time_us),
+            "change": change,
+            "GPU estimate": duration(each.estimate_us or 0),
+        }
+        if each.kernels is None:
+            del row["kernels"], row["GPU estimate"]
+        rows.append(row)
+    _print_figures(rows)
 
 
 def print_diff(counts: Mapping[str, int], changes: Sequence[Mapping[str, Any]]) -> None:

@@ -8,6 +8,7 @@ from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_order
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, SharedOptions, Step, Weights
+from gkviewer.runtime.config import RunConfig
 from gkviewer.support.files import check_target
 from gkviewer.workspace.open import has_own_steps
 
@@ -26,9 +27,10 @@ def run(
     """Run one step, and save its outputs and updated parameters."""
     import numpy as np
 
-    from gkviewer.backends.registry import AUTO, open_device, why_passed_over
+    from gkviewer.backends.registry import open_device, why_passed_over
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import type_text
+    from gkviewer.runtime.config import AUTO
     from gkviewer.runtime.inputs.feeds import prepare_feeds
     from gkviewer.runtime.run import build, error_context
     from gkviewer.support.files import is_same_file, replacing
@@ -81,8 +83,9 @@ def compare(
     from gkviewer.cli import printing
     from gkviewer.comparison.compare import compare_steps
     from gkviewer.comparison.step_range import chosen_span
-    from gkviewer.comparison.verdict import Tolerance, Verdict
+    from gkviewer.comparison.verdict import Verdict
     from gkviewer.export.registry import ExportRequest
+    from gkviewer.runtime.config import Tolerance
 
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
@@ -92,7 +95,13 @@ def compare(
     tolerance = Tolerance.of(rtol, atol)
     with printing.progress() as progress:
         span = chosen_span(work.trace, before, after)
-        comparison = compare_steps(work.trace, *span, shared.device, given, shared.seed, tolerance, progress, by_pass)
+        comparison = compare_steps(
+            work.trace,
+            *span,
+            RunConfig(shared.device, inputs=given, seed=shared.seed, tolerance=tolerance),
+            progress,
+            by_pass,
+        )
     if span != (0, len(work.trace.steps)) and before is None and after is None:
         printing.warn(f"these are steps {span[0]:,} and {span[1]:,}, the first and the last that can run")
     printing.print_comparison(comparison, shared.json)
@@ -120,9 +129,10 @@ def bisect(
     """Find the first rewrite, or else the kernel, that changes the results. Exits with 1 if there is one."""
     from gkviewer.cli import printing
     from gkviewer.comparison.step_range import chosen_span
-    from gkviewer.comparison.verdict import Tolerance, Verdict
+    from gkviewer.comparison.verdict import Verdict
     from gkviewer.debug.bisect import bisect_steps
     from gkviewer.export.reproducer import check_name, save_reproducer
+    from gkviewer.runtime.config import Tolerance
 
     tolerance = Tolerance.of(rtol, atol)
     saved = None
@@ -133,10 +143,14 @@ def bisect(
     traced = shared.trace_aloud(path, other)
     with printing.progress() as report:
         span = chosen_span(traced, before, after)
-        found = bisect_steps(traced, *span, shared.device, given, shared.seed, tolerance, report)
+        found = bisect_steps(
+            traced, *span, RunConfig(shared.device, inputs=given, seed=shared.seed, tolerance=tolerance), report
+        )
     try:
         if reproducer and found.verdict is Verdict.DIFFERENT:
-            saved = save_reproducer(traced, found, reproducer, given, shared.seed, tolerance, sources)
+            saved = save_reproducer(
+                traced, found, reproducer, RunConfig(inputs=given, seed=shared.seed, tolerance=tolerance), sources
+            )
     finally:
         printing.print_bisection(found, saved, shared.json)
     if found.verdict is Verdict.DIFFERENT:
@@ -148,21 +162,27 @@ def check(
 ) -> None:
     """Run one rewrite by itself, on the values that reach it. Exits with 1 if it changes them."""
     from gkviewer.cli import printing
-    from gkviewer.comparison.verdict import Tolerance, Verdict
+    from gkviewer.comparison.verdict import Verdict
     from gkviewer.debug.step_check import check_step, step_title
+    from gkviewer.runtime.config import Tolerance
 
     given = shared.arrays
     traced = shared.trace_aloud(path, other)
     with printing.progress() as report:
         number = traced.step_number(step)
         tolerance = Tolerance.of(rtol, atol)
-        checked = check_step(traced, number, shared.device, given, shared.seed, tolerance, report)
+        checked = check_step(
+            traced, number, RunConfig(shared.device, inputs=given, seed=shared.seed, tolerance=tolerance), report
+        )
     rewrite = traced.steps[number - 1]
     if shared.json:
         facts = {"step": number, "pass": rewrite.pass_name, "rule": rewrite.rule.name, "alone": checked.is_alone}
         printing.print_json(facts | checked.comparison.as_json())
     else:
-        printing.say(f"Step {number:,}: {step_title(rewrite.pass_name, rewrite.rule.name, rewrite.subject)}", "bold")
+        printing.say(
+            f"Step {number:,}: {step_title(rewrite.pass_name, rewrite.rule.name, rewrite.subject, rewrite.origin)}",
+            "bold",
+        )
         printing.say(checked.extent)
         printing.print_comparison(checked.comparison, False)
     if checked.comparison.verdict is Verdict.DIFFERENT:

@@ -1,20 +1,19 @@
 """What each pass bought, or cost, by timing the graph that it left."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-
-from numpy.typing import ArrayLike
 
 from gkviewer.backends.registry import open_device
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.step_range import can_run
 from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.listing import estimate_of, listings_of
-from gkviewer.runtime.run import CompiledGraph, build, error_context
+from gkviewer.runtime.run import CompiledGraph, build, error_context, require_support
 from gkviewer.runtime.timing import time_both
 from gkviewer.trace.trace import Trace
 
@@ -23,23 +22,24 @@ BEFORE = "before"
 
 @dataclass(frozen=True)
 class PassTime:
+    """The time of the graph that a pass left, and how that differs from the one before."""
+
     name: str
     step: int
-    kernels: int
+    kernels: int | None
+    """None, as is the estimate, on a backend whose kernels are its own."""
     time_us: float
     change_us: float
     measurable: bool
     """Whether the change stands out from the noise."""
-    estimate_us: float
+    estimate_us: float | None
 
 
 def time_by_pass(
     trace: Trace,
     first: int,
     last: int,
-    device: str,
-    inputs: Mapping[str, ArrayLike] | None = None,
-    seed: int = 0,
+    config: RunConfig,
     progress: Progress = silently,
 ) -> list[PassTime]:
     """Step `first`, then the end of each pass that changed something on the way to step `last`.
@@ -52,11 +52,13 @@ def time_by_pass(
         for record in trace.passes
         if record.steps.start <= last and record.steps
     }
-    chosen = open_device(device)
+    backend = open_device(config.device)
     original = trace.graph_at(first)
+    inputs = config.arrays
     with error_context(original):
-        feeds = prepare_feeds(original, inputs, seed)
-        earlier = build(original, feeds, chosen, progress)
+        require_support(original, backend)
+        feeds = prepare_feeds(original, inputs, config.seed)
+        earlier = build(original, feeds, backend, progress)
         rows = [_row(BEFORE, first, earlier, earlier.executable.time(1), 0, False)]
         for step, name in ((step, name) for step, name in ends.items() if step > first):
 
@@ -64,14 +66,17 @@ def time_by_pass(
                 progress(f"After {name}: {doing[0].lower()}{doing[1:]}")
 
             report("Building")
-            if not can_run(graph := trace.graph_at(step)) and step != last:  # as some of MindSpore's own stages
+            graph = trace.graph_at(step)
+            if step != last and not can_run(graph, backend):  # as some of MindSpore's own stages
                 continue
-            later = build(graph, feeds_for_both(original, graph, inputs, seed, feeds)[1], chosen, report)
-            if len(rows) > 1 and chosen.fuses and _work_of(later) == _work_of(earlier):
+            _, later_feeds = feeds_for_both(original, graph, inputs, config.seed, feeds)
+            later = build(graph, later_feeds, backend, report)
+            if len(rows) > 1 and backend.fuses and _launch_the_same(earlier, later):
                 rows.append(_row(name, step, later, rows[-1].time_us, 0, False))
                 continue
             old, new = time_both(earlier.executable, later.executable, report)
-            rows[0] = rows[0] if len(rows) > 1 else _row(BEFORE, first, earlier, old.median_us, 0, False)
+            if len(rows) == 1:
+                rows[0] = _row(BEFORE, first, earlier, old.median_us, 0, False)
             time_us = rows[-1].time_us * new.median_us / old.median_us if old.median_us else new.median_us
             rows.append(_row(name, step, later, time_us, time_us - rows[-1].time_us, old.differs_from(new)))
             earlier = later
@@ -84,7 +89,8 @@ def anchored(rows: Sequence[PassTime], before_us: float, after_us: float) -> lis
         return list(rows)
     any_measurable = any(row.measurable for row in rows)
     changes = [
-        math.log(new.time_us / old.time_us) * (new.measurable or not any_measurable) for old, new in pairwise(rows)
+        math.log(new.time_us / old.time_us) if new.measurable or not any_measurable else 0
+        for old, new in pairwise(rows)
     ]
     stretch = (math.log(after_us / before_us) - sum(changes)) / (sum(map(abs, changes)) or math.inf)
     scaled = [replace(rows[0], time_us=before_us)]
@@ -95,12 +101,17 @@ def anchored(rows: Sequence[PassTime], before_us: float, after_us: float) -> lis
 
 
 def _row(name: str, step: int, built: CompiledGraph, time_us: float, change_us: float, measurable: bool) -> PassTime:
+    if built.executable.programs is None:
+        return PassTime(name, step, None, time_us, change_us, measurable, None)
     listings = listings_of(built.programs, None)
-    return PassTime(
-        name, step, sum(each.times for each in listings), time_us, change_us, measurable, estimate_of(listings)
-    )
+    kernels = sum(listing.times for listing in listings)
+    return PassTime(name, step, kernels, time_us, change_us, measurable, estimate_of(listings))
 
 
-def _work_of(built: CompiledGraph) -> list[tuple[str, int]]:
-    """Equal for two graphs that launch the same code, as those before and after `expand` do."""
-    return sorted((listing.source, listing.times) for listing in listings_of(built.programs, CUDA))
+def _launch_the_same(first: CompiledGraph, second: CompiledGraph) -> bool:
+    """Whether two graphs are known to launch the same code, as those before and after `expand` do."""
+
+    def work_of(built: CompiledGraph) -> list[tuple[str, int]]:
+        return sorted((listing.source, listing.times) for listing in listings_of(built.programs, CUDA))
+
+    return first.executable.programs is not None and work_of(first) == work_of(second)

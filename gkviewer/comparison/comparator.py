@@ -1,4 +1,4 @@
-"""Judging runs against an original, whose own runs are made once."""
+"""Comparing the results of compiled graphs with those of an original."""
 
 from dataclasses import replace
 from functools import cached_property, partial
@@ -7,22 +7,28 @@ from itertools import product
 from gkviewer.analysis.verify import check_structure
 from gkviewer.comparison.reference import Reference
 from gkviewer.comparison.rounding import RoundingTest
-from gkviewer.comparison.verdict import Evidence, OutputResult, Tolerance, Verdict, judge, type_text
+from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, judge, type_text
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.run import CompiledGraph, state_keys
+
+_NO_REFERENCE = "gkviewer lacks an operator, so it cannot tell rounding in float64; --rtol and --atol can"
 
 
 def new_hazards(before: Graph, after: Graph) -> list[str]:
+    """The races between reads and writes of parameters that `after` has and `before` had not."""
     return check_structure(after).beyond(set(check_structure(before).hazards))
 
 
 class Comparator:
+    """Gives a verdict on each output of other graphs. The original's own runs are made once, however many follow."""
+
     def __init__(
         self, original: CompiledGraph, tolerance: Tolerance | None = None, progress: Progress = silently
     ) -> None:
-        self._original = original
+        self.original = original
         self._tolerance = tolerance
         self._progress = progress
         self._reference = Reference(original, progress)
@@ -30,24 +36,24 @@ class Comparator:
     @cached_property
     def results(self) -> dict[str, Array]:
         """The original's, on its device."""
-        return self._original.run()
+        return self.original.run()
 
     def is_less_precise(self, other: CompiledGraph, lossy: bool) -> bool:
         """Whether `other` has a coarser dtype than the original, or casts more values down."""
         if lossy or Reference(other, silently).epsilon > self._reference.epsilon:
             return True
-        return _narrowing_casts(other.graph) > _narrowing_casts(self._original.graph)
+        return _narrowing_casts(other.graph) > _narrowing_casts(self.original.graph)
 
     def agreements(self, other: CompiledGraph, lossy: bool = False) -> list[OutputResult]:
-        """`lossy` says that `other` is meant to round more than the original does."""
+        """A verdict on each output and written parameter. `lossy` says that `other` is meant to round more."""
         self._progress("Running before and after")
         before = self.results
         after = other.run()
         test = RoundingTest(self._reference, Reference(other, self._progress), self.is_less_precise(other, lossy))
-        conversions = _conversions(self._original.graph, other.graph) | _converted_inputs(self._original, other)
+        conversions = _conversions(self.original, other)
         # A parameter that only one side writes keeps its first value on the other.
-        stored = self._original.feeds.by_id(self._original.graph)
-        first_values = {key: stored[id] for id, key in state_keys(self._original.graph).items() if id in stored}
+        stored = self.original.feeds.by_id(self.original.graph)
+        first_values = {key: stored[id] for id, key in state_keys(self.original.graph).items() if id in stored}
         agreements = []
         for name, either in (before | after).items():
             old = before.get(name, first_values.get(name))
@@ -57,11 +63,22 @@ class Comparator:
                 continue
             if (DType.of(old.dtype), DType.of(new.dtype)) in conversions:
                 new = new.astype(old.dtype)
+            if not (self.original.can_interpret and other.can_interpret):
+                agreements.append(self._judge_without_reference(name, old, new, test))
+                continue
             exact = self._reference.exact.get(name, old)
             if exact.shape != old.shape:  # in float64, a branch can go the other way
                 exact = old
             agreements.append(judge(name, old, new, exact, partial(test.examine, name), self._tolerance))
         return _without_empty_claims(agreements)
+
+    def _judge_without_reference(self, name: str, old: Array, new: Array, test: RoundingTest) -> OutputResult:
+        """With no float64 run, nothing shows that a change is rounding, so only the user's tolerance excuses one."""
+        result = judge(name, old, new, old, partial(test.examine, name), self._tolerance or Tolerance())
+        result = replace(result, error_before=None, error_after=None)
+        if result.verdict is Verdict.DIFFERENT and not self._tolerance:
+            return replace(result, note=f"{result.note}; {_NO_REFERENCE}")
+        return result
 
 
 def _narrowing_casts(graph: Graph) -> int:
@@ -70,18 +87,18 @@ def _narrowing_casts(graph: Graph) -> int:
     return sum(0 < as_tensor(source).dtype.epsilon < as_tensor(result).dtype.epsilon for source, result in types)
 
 
-def _converted_inputs(before: CompiledGraph, after: CompiledGraph) -> set[tuple[DType, DType]]:
-    """The float dtypes that an input or a parameter had and now has."""
-    shared = before.feeds.arrays.keys() & after.feeds.arrays.keys()
-    pairs = ((DType.of(before.feeds.arrays[key].dtype), DType.of(after.feeds.arrays[key].dtype)) for key in shared)
-    return {(old, new) for old, new in pairs if old.is_float and new.is_float}
-
-
-def _conversions(before: Graph, after: Graph) -> set[tuple[DType, DType]]:
-    """A dtype that no input or weight has any more, with one that none had. The outputs may follow them."""
-    old = _source_dtypes(before)
-    new = _source_dtypes(after)
-    return set(product(old - new, new - old))
+def _conversions(before: CompiledGraph, after: CompiledGraph) -> set[tuple[DType, DType]]:
+    """The changes of float dtype, old then new, that the model's sources have had. Its outputs may follow them."""
+    conversions = set()
+    for key in before.feeds.arrays.keys() & after.feeds.arrays.keys():
+        old = DType.of(before.feeds.arrays[key].dtype)
+        new = DType.of(after.feeds.arrays[key].dtype)
+        if old.is_float and new.is_float:
+            conversions.add((old, new))
+    # Constants have no key to be paired by, so any dtype that has gone may have become any that has come.
+    old_dtypes = _source_dtypes(before.graph)
+    new_dtypes = _source_dtypes(after.graph)
+    return conversions | set(product(old_dtypes - new_dtypes, new_dtypes - old_dtypes))
 
 
 def _source_dtypes(graph: Graph) -> set[DType]:

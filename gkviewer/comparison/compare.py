@@ -1,13 +1,10 @@
 """Running a graph before and after, and saying whether the numbers agree and what the change bought."""
 
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
-from numpy.typing import ArrayLike
-
 from gkviewer.analysis.verify import verify
-from gkviewer.backends.registry import AUTO, open_device, why_passed_over
+from gkviewer.backends.registry import open_device, why_passed_over
 from gkviewer.comparison.by_pass import time_by_pass
 from gkviewer.comparison.comparator import Comparator, new_hazards
 from gkviewer.comparison.fp16_transfer import Fp16Transfer, narrowed_values, transfers_in
@@ -16,115 +13,123 @@ from gkviewer.comparison.profile import RunProfile, replacements
 from gkviewer.comparison.result import Blame, Comparison, RunConditions
 from gkviewer.comparison.shared_inputs import feeds_for_both_by_seed
 from gkviewer.comparison.step_search import StepSearch
-from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict, worst
+from gkviewer.comparison.verdict import Verdict, worst
 from gkviewer.ir.graph import Graph
-from gkviewer.runtime.backend import Device, Progress, silently
+from gkviewer.runtime.backend import Backend, Progress, silently
 from gkviewer.runtime.bandwidth import copy_bandwidth
+from gkviewer.runtime.config import AUTO, DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.inputs.sets import search_seeds
-from gkviewer.runtime.listing import listings_of
-from gkviewer.runtime.run import CompiledGraph, build, error_context
-from gkviewer.runtime.timing import Timing, time_both
+from gkviewer.runtime.program_backend import ProgramBackend
+from gkviewer.runtime.run import build, error_context, require_support
+from gkviewer.runtime.timing import time_both
 from gkviewer.support.errors import GkError
 from gkviewer.trace.lineage import origins_after
 from gkviewer.trace.trace import Trace
-
-
-def compare_graphs(
-    before: Graph,
-    after: Graph,
-    device: str = AUTO,
-    inputs: Mapping[str, ArrayLike] | None = None,
-    seed: int = 0,
-    tolerance: Tolerance | None = None,
-    progress: Progress = silently,
-    timed: bool = True,
-) -> Comparison:
-    """The graphs are two steps of one trace."""
-    progress("Starting the device")
-    chosen = open_device(device)
-    bandwidth = None
-    if timed and chosen.fuses:
-        progress("Measuring how fast it copies")
-        with suppress(GkError, MemoryError):  # a small graph can run where there is no room for this
-            bandwidth = copy_bandwidth(chosen)
-    with error_context(before):
-        progress("Preparing inputs")
-        feeds_for = feeds_for_both_by_seed(before, after, inputs)
-        feeds, later_feeds = feeds_for(seed)
-        progress("Building the kernels before")
-        first = build(before, feeds, chosen, progress)
-        outputs: list[OutputResult] = []
-        narrowed: list[Fp16Transfer] = []
-        input_sets = 1
-        if problems := verify(after):
-            sides = [_side(first, None, chosen), RunProfile([], None, 0)]
-        else:
-            problems = new_hazards(before, after)
-            progress("Building the kernels after")
-            second = build(after, later_feeds, chosen, progress)
-            lossy = bool(transfers_in(after, before))
-            trial = Trial(seed, Comparator(first, tolerance, progress).agreements(second, lossy), first, second)
-            timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
-            progress("Timing each kernel")
-            sides = [_side(built, timing, chosen) for built, timing in zip((first, second), timings, strict=True)]
-            # A tolerance is chosen for values of a known size, so it is not held against others.
-            if feeds.made_up and not tolerance and not problems:
-                trial, input_sets = search_inputs(trial, search_seeds(seed), feeds_for, lossy, progress)
-            outputs = trial.outputs
-            seed = trial.seed
-            if lossy or worst(outputs) is Verdict.DIFFERENT:
-                progress("Looking at the fp16 values")
-                narrowed = narrowed_values(trial.after, first.graph)
-    return Comparison(
-        chosen.name,
-        chosen.hardware,
-        chosen.fuses,
-        outputs,
-        sides[0],
-        sides[1],
-        problems,
-        feeds.made_up,
-        feeds.picked_sizes,
-        why_passed_over(chosen) if device == AUTO else "",
-        feeds.ranks,
-        narrowed,
-        bandwidth=bandwidth,
-        conditions=RunConditions(seed, tuple(feeds.given), tolerance, input_sets=input_sets),
-        warnings=feeds.warnings,
-    )
-
-
-def _side(built: CompiledGraph, timing: Timing | None, device: Device) -> RunProfile:
-    listings = listings_of(built.programs, device.dialect, built.executable.time_launches() if timing else ())
-    return RunProfile(listings, timing, built.compile_seconds, sum(sum(program.sizes) for program, _ in built.programs))
 
 
 def compare_steps(
     trace: Trace,
     before: int | str = 0,
     after: int | str = "last",
-    device: str = AUTO,
-    inputs: Mapping[str, ArrayLike] | None = None,
-    seed: int = 0,
-    tolerance: Tolerance | None = None,
+    config: RunConfig = DEFAULT_CONFIG,
     progress: Progress = silently,
     by_pass: bool = False,
 ) -> Comparison:
-    """If they differ, and some steps between them had a guard off, it also finds which of those did it."""
+    """Compares two steps of a trace. If they differ because a guard was off, it also finds the step that did it."""
     first = trace.step_number(before)
     last = trace.step_number(after)
-    original = trace.graph_at(first)
-    comparison = compare_graphs(original, trace.graph_at(last), device, inputs, seed, tolerance, progress)
+    comparison = compare_graphs(trace.graph_at(first), trace.graph_at(last), config, progress)
     origins = origins_after(trace.steps[first:last])
     comparison = replace(comparison, replaced=replacements(comparison.before, comparison.after, origins))
     if by_pass and comparison.after.timing:
-        comparison = comparison.with_passes(time_by_pass(trace, first, last, device, inputs, seed, progress))
+        comparison = comparison.with_passes(time_by_pass(trace, first, last, config, progress))
     if comparison.verdict is not Verdict.DIFFERENT or not any(step.guards_off for step in trace.steps[first:last]):
         return comparison
     progress("Looking for the step that did it")
-    shown_by = comparison.conditions.seed if comparison.conditions else seed
-    fault = StepSearch(trace, (first, last), inputs, shown_by, tolerance, progress).fault()
+    assert comparison.conditions
+    fault = StepSearch(trace, (first, last), config.with_seed(comparison.conditions.seed), progress).fault()
     if fault is None or not (step := trace.steps[fault.step - 1]).guards_off:
         return comparison
     guards = tuple(name for name, _ in step.overruled) or tuple(sorted(step.guards_off))
     return replace(comparison, blame=Blame(step.number, step.rule.name, guards))
+
+
+def compare_graphs(
+    before: Graph, after: Graph, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently, timed: bool = True
+) -> Comparison:
+    """Runs two graphs on the same values, judges their results and times them. They are two steps of one trace."""
+    inputs = config.arrays
+    progress("Starting the device")
+    backend = open_device(config.device)
+    bandwidth = _bandwidth_of(backend, progress) if timed else None
+    with error_context(before):
+        require_support(before, backend)
+        problems = verify(after)
+        if not problems:
+            require_support(after, backend)
+        progress("Preparing inputs")
+        feeds_for = feeds_for_both_by_seed(before, after, inputs)
+        feeds, later_feeds = feeds_for(config.seed)
+        progress("Building the kernels before")
+        first = build(before, feeds, backend, progress)
+        conditions = RunConditions(config.seed, tuple(feeds.given), config.tolerance)
+        not_run = Comparison(
+            device=backend.name,
+            hardware=backend.hardware,
+            device_fuses=backend.fuses,
+            outputs=[],
+            before=RunProfile([], None, 0),
+            after=RunProfile([], None, 0),
+            problems=problems,
+            made_up=feeds.made_up,
+            picked_sizes=feeds.picked_sizes,
+            passed_over=why_passed_over(backend) if config.device == AUTO else "",
+            ranks=feeds.ranks,
+            bandwidth=bandwidth,
+            conditions=conditions,
+            warnings=feeds.warnings,
+        )
+        if problems:
+            return replace(not_run, before=RunProfile.of(first, None, backend))
+
+        hazards = new_hazards(before, after)
+        progress("Building the kernels after")
+        second = build(after, later_feeds, backend, progress)
+        is_lossy = bool(transfers_in(after, before))
+        trial = Trial.of(config.seed, Comparator(first, config.tolerance, progress), second, is_lossy)
+        timings = time_both(first.executable, second.executable, progress) if timed else (None, None)
+        progress("Timing each kernel")
+        profile_before = RunProfile.of(first, timings[0], backend)
+        profile_after = RunProfile.of(second, timings[1], backend)
+
+        input_sets = 1
+        # A tolerance is chosen for values of a known size, so it is not held against others.
+        if feeds.made_up and not config.tolerance and not hazards:
+            trial, input_sets = search_inputs(trial, search_seeds(config.seed), feeds_for, is_lossy, progress)
+        narrowed = _fp16_transfers(trial, is_lossy, progress)
+    return replace(
+        not_run,
+        outputs=trial.outputs,
+        before=profile_before,
+        after=profile_after,
+        problems=hazards,
+        narrowed=narrowed,
+        conditions=replace(conditions, seed=trial.seed, input_sets=input_sets),
+    )
+
+
+def _bandwidth_of(backend: Backend, progress: Progress) -> float | None:
+    """How fast the device copies, as a yardstick for our own kernels."""
+    if isinstance(backend, ProgramBackend) and backend.fuses:
+        progress("Measuring how fast it copies")
+        with suppress(GkError, MemoryError):  # a small graph can run where there is no room for this
+            return copy_bandwidth(backend)
+    return None
+
+
+def _fp16_transfers(trial: Trial, is_lossy: bool, progress: Progress) -> list[Fp16Transfer]:
+    """What the new fp16 values did to the numbers, where they were asked for or might explain a difference."""
+    if not trial.after.can_interpret or not (is_lossy or worst(trial.outputs) is Verdict.DIFFERENT):
+        return []
+    progress("Looking at the fp16 values")
+    return narrowed_values(trial.after, trial.before.graph)

@@ -13,14 +13,14 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array, DType
 from gkviewer.runtime.backend import Progress
 from gkviewer.runtime.inputs.feeds import Feeds
-from gkviewer.runtime.run import CompiledGraph, named
+from gkviewer.runtime.run import CompiledGraph
 from gkviewer.support.errors import GkError
 
+# Judging a further set in full is slow. It is done only if most elements change by both of the first two amounts,
+# or if one does, and by _WORSE_BY times more than any did on the first set.
 _LEAST_CHANGE = 1e-3
 _LEAST_CHANGE_ULPS = 8
 _WORSE_BY = 4
-"""A further set is judged in full only if an element changes by this share, by so many ulps, and by so many times
-what any did on the first set; or if most elements change by the first two."""
 _TOO_MANY_FOR_CHANCE = 16
 """An output with fewer elements may have cancelled to noise by chance, so other sets get their say."""
 
@@ -32,6 +32,11 @@ class Trial(NamedTuple):
     outputs: list[OutputResult]
     before: CompiledGraph
     after: CompiledGraph
+    results_before: dict[str, Array]
+
+    @staticmethod
+    def of(seed: int, comparator: Comparator, after: CompiledGraph, lossy: bool) -> "Trial":
+        return Trial(seed, comparator.agreements(after, lossy), comparator.original, after, comparator.results)
 
     def shows_a_fault(self, names: Container[str] | None = None) -> bool:
         """In one of these outputs, or in any. Noise is no fault."""
@@ -42,18 +47,6 @@ class Trial(NamedTuple):
     def proves_little(self) -> bool:
         breaks_down = any(each.original_breaks_down for each in self.outputs)
         return breaks_down or all(each.evidence.is_weak for each in self.outputs)
-
-
-class _Refed(CompiledGraph):
-    """A graph that was built for other inputs of the same shapes."""
-
-    def run(self) -> dict[str, Array]:
-        return named(self.graph, self.executable.run(self.feeds.by_id(self.graph)), self.feeds.ranks)
-
-
-def refed(built: CompiledGraph, feeds: Feeds) -> CompiledGraph:
-    """The same kernels on other inputs."""
-    return _Refed(built.graph, built.executable, built.programs, built.compile_seconds, feeds)
 
 
 def search_inputs(
@@ -69,9 +62,9 @@ def search_inputs(
     """
     if first.shows_a_fault():
         return first, 1
-    results = first.before.run()
+    results = first.results_before
     swamped = (each for each in first.outputs if each.verdict is Verdict.DIFFERENT and not each.original_breaks_down)
-    if any(results[each.name].size >= _TOO_MANY_FOR_CHANCE for each in swamped):
+    if any(each.name in results and results[each.name].size >= _TOO_MANY_FOR_CHANCE for each in swamped):
         return first, 1
     best = first
     sets = 1
@@ -85,8 +78,8 @@ def search_inputs(
             if character is not None and character in tried:
                 continue
             tried.add(character)
-            before = refed(first.before, feeds)
-            after = refed(first.after, later_feeds)
+            before = first.before.with_feeds(feeds)
+            after = first.after.with_feeds(later_feeds)
             judge = Comparator(before)
             # An output in which the original itself breaks down is no evidence.
             sound = {name: x for name, x in judge.results.items() if _not_finite(x) <= _not_finite(results[name])}
@@ -95,7 +88,7 @@ def search_inputs(
             if not best.proves_little and not _looks_worse(_changes(sound, after.run()), usual):
                 sets += 1
                 continue
-            trial = Trial(seed, judge.agreements(after, lossy), before, after)
+            trial = Trial.of(seed, judge, after, lossy)
             if trial.shows_a_fault(sound) and judge.is_less_precise(after, lossy) and _leaves_its_range(after, sound):
                 continue  # that 16 bits cannot hold values which were made large or small on purpose is no news
         except GkError:  # as for an index that is out of range

@@ -5,29 +5,45 @@ from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
-from gkviewer.runtime.listing import KernelListing, estimate_of
+from gkviewer.runtime.backend import Backend
+from gkviewer.runtime.listing import KernelListing, estimate_of, listings_of
+from gkviewer.runtime.run import CompiledGraph
 from gkviewer.runtime.timing import Timing
 
 
 @dataclass(frozen=True)
 class RunProfile:
+    """The launches, time and memory of one side of a comparison."""
+
     listings: list[KernelListing]
     timing: Timing | None
     compile_seconds: float
     peak_bytes: int = 0
     """Of all the buffers that a run holds: inputs, weights, results and planned temporaries."""
+    lists_launches: bool = True
+    """False for a backend whose kernels are its own. It has a time, but no launches, bytes or estimate."""
+
+    @staticmethod
+    def of(built: CompiledGraph, timing: Timing | None, backend: Backend) -> "RunProfile":
+        """Times each launch too, if the whole was timed."""
+        if built.executable.programs is None:
+            return RunProfile([], timing, built.compile_seconds, lists_launches=False)
+        launch_times = built.executable.time_launches() if timing else ()
+        listings = listings_of(built.programs, backend.dialect, launch_times)
+        peak_bytes = sum(sum(program.sizes) for program, _ in built.programs)
+        return RunProfile(listings, timing, built.compile_seconds, peak_bytes)
 
     @property
-    def kernels(self) -> int:
-        return sum(listing.times for listing in self.listings)
+    def kernels(self) -> int | None:
+        return sum(listing.times for listing in self.listings) if self.lists_launches else None
 
     @property
     def time_us(self) -> float | None:
         return self.timing.median_us if self.timing else None
 
     @property
-    def estimate_us(self) -> float:
-        return estimate_of(self.listings)
+    def estimate_us(self) -> float | None:
+        return estimate_of(self.listings) if self.lists_launches else None
 
     @property
     def bytes_moved(self) -> int:
@@ -52,8 +68,8 @@ class RunProfile:
             "spread_us": self.timing.spread_us if self.timing else None,
             "estimate_us": self.estimate_us,
             "compile_s": self.compile_seconds,
-            "bytes": self.bytes_moved,
-            "peak_bytes": self.peak_bytes,
+            "bytes": self.bytes_moved if self.lists_launches else None,
+            "peak_bytes": self.peak_bytes if self.lists_launches else None,
             "launches": launches,
         }
 

@@ -7,7 +7,8 @@ from typing import Any, Literal
 from gkviewer.comparison.by_pass import PassTime, anchored
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
-from gkviewer.comparison.verdict import Evidence, OutputResult, Tolerance, Verdict, worst
+from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, worst
+from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.inputs.sets import set_description
 from gkviewer.support.text import byte_size, count, duration, error_text
 from gkviewer.support.version import now, this_version
@@ -22,7 +23,7 @@ _WEAKNESSES = {
 
 
 def _a_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:4]) + f" and {len(names) - 4} more" * (len(names) > 4)
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class RunConditions:
 
 @dataclass(frozen=True)
 class Comparison:
+    """All that running two graphs showed: a verdict on each output, and the time and launches of each side."""
+
     device: str
     hardware: str
     device_fuses: bool
@@ -121,13 +124,26 @@ class Comparison:
         return None
 
     @property
+    def speed_change(self) -> str:
+        """As in "1.52× as fast". Empty if it was not timed."""
+        if self.before.time_us is None or self.after.time_us is None:
+            return ""
+        if (speedup := self.speedup) is None:
+            return "no measurable difference"
+        return f"{speedup:.2f}× as fast" if speedup > 1 else f"{1 / speedup:.2f}× as slow"
+
+    @property
     def speed_text(self) -> str:
         if self.before.time_us is None or self.after.time_us is None:
             return "not timed"
-        change = "no measurable difference"
-        if speedup := self.speedup:
-            change = f"{speedup:.2f}× as fast" if speedup > 1 else f"{1 / speedup:.2f}× as slow"
-        return f"{duration(self.before.time_us)} → {duration(self.after.time_us)}, {change}"
+        return f"{duration(self.before.time_us)} → {duration(self.after.time_us)}, {self.speed_change}"
+
+    @property
+    def launches_text(self) -> str:
+        """As in "119 → 15 kernel launches". Empty on a backend whose kernels are its own."""
+        if self.before.kernels is None or self.after.kernels is None:
+            return ""
+        return f"{self.before.kernels:,} → {count(self.after.kernels, 'kernel launch', 'kernel launches')}"
 
     @property
     def findings(self) -> list[str]:
@@ -164,17 +180,26 @@ class Comparison:
             notes.append(f"Sizes picked: {', '.join(f'{name}={size}' for name, size in self.picked_sizes.items())}.")
         if not self.device_fuses:
             notes.append(f"The {self.device} device runs each operator by itself, so its times do not show fusion.")
-        seed, given, tolerance = (ran.seed, ran.given, ran.tolerance) if (ran := self.conditions) else (0, (), None)
-        if tolerance:
+        if not self.before.lists_launches:
+            notes.append(f"The times are of {self.device}'s own kernels, which it does not list.")
+        if self.conditions:
+            notes += self._notes_on(self.conditions)
+        elif self.made_up:
+            notes.append(f"Made-up values: {_a_few(self.made_up)}.")
+        return notes
+
+    def _notes_on(self, ran: RunConditions) -> list[str]:
+        notes = []
+        if tolerance := ran.tolerance:
             notes.append(
                 f"Judged by rtol {tolerance.rtol:g} and atol {tolerance.atol:g}, in place of the float64 test."
             )
-        if given:
-            notes.append(f"Given values: {_a_few(given)}.")
+        if ran.given:
+            notes.append(f"Given values: {_a_few(ran.given)}.")
         if self.made_up:
-            named = f" (seed {seed})" if seed else ""
+            named = f" (seed {ran.seed})" if ran.seed else ""
             notes.append(f"Made-up values{named}: {_a_few(self.made_up)}.")
-        if ran and ran.input_sets > 1:
+        if ran.input_sets > 1:
             notes.append(f"{ran.input_sets} sets of inputs were tried.")
         return notes
 
@@ -207,5 +232,5 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        kernels = f"{self.before.kernels} → {self.after.kernels} kernels"
-        return f"<Comparison on {self.device}: {self.headline}, {kernels}, {self.speed_text}>"
+        kernels = f", {self.before.kernels} → {self.after.kernels} kernels" if self.before.lists_launches else ""
+        return f"<Comparison on {self.device}: {self.headline}{kernels}, {self.speed_text}>"

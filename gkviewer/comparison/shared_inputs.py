@@ -13,7 +13,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, Type, compatible
 from gkviewer.runtime.failures import failing_in
 from gkviewer.runtime.inputs.feeds import Feeds, feeds_by_seed, prepare_feeds
-from gkviewer.runtime.legalize import live_nodes, require_runnable
+from gkviewer.runtime.legalize import live_nodes, require_valid
 from gkviewer.runtime.ranks import SAME_AS, STRIDE
 from gkviewer.support.errors import GkError
 
@@ -31,7 +31,7 @@ def feeds_for_both(
     if _has_all(ours, theirs):
         feeds = usual or prepare_feeds(before, given, seed)
         return feeds, feeds
-    require_runnable(before)
+    require_valid(before)
     _require_matching(ours, theirs, after)
     shared = {id: node for id, node in theirs.items() if id in ours and _can_share(ours[id].type, node.type)}
     dims = (pair for id, node in shared.items() for pair in facing_dims(ours[id].type, node.type))
@@ -108,5 +108,5 @@ def _require_matching(ours: Mapping[int, Node], theirs: Mapping[int, Node], afte
             elif not _can_share(ours[id].type, node.type):
                 faults.append(f"{node.shown_name} is {ours[id].type} in the first and {node.type} in the second")
     if faults:
-        others = f" (and {len(faults) - 1:,} more)" * (len(faults) > 1)
+        others = f" (and {len(faults) - 1:,} more)" if len(faults) > 1 else ""
         raise GkError(f"the two graphs cannot be given the same inputs: {faults[0]}{others}")

@@ -3,16 +3,17 @@
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.passes.inline import INLINE
-from gkviewer.passes.pipeline import is_ours
-from gkviewer.runtime.legalize import require_runnable
+from gkviewer.runtime.backend import Backend
+from gkviewer.runtime.legalize import is_implemented, require_runnable
 from gkviewer.runtime.ranks import on_ranks
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Cursor, Trace
 
 
-def can_run(graph: Graph) -> bool:
+def can_run(graph: Graph, backend: Backend | None = None) -> bool:
+    """Whether this backend, or else our interpreter, could run the graph."""
     try:
-        require_runnable(graph, needs_weights=False)
+        require_runnable(graph, needs_weights=False, supports=backend.supports if backend else is_implemented)
         on_ranks(graph, ranks_of(graph))
     except GkError:
         return False
@@ -21,7 +22,7 @@ def can_run(graph: Graph) -> bool:
 
 def runnable_span(trace: Trace) -> tuple[int, int]:
     """The first and the last. Of a folder's dumps, where the early ones have no types: the first and last that run."""
-    if len(trace.passes) < 2 or is_ours(trace.passes[0].name):
+    if len(trace.passes) < 2 or not trace.is_imported:
         return 0, len(trace.steps)
     cursor = Cursor(trace)
 

@@ -1,23 +1,22 @@
 """The search, by halves, for the step of a trace that is to blame for a difference in the results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from numpy.typing import ArrayLike
-
 from gkviewer.analysis.verify import verify
+from gkviewer.backends.registry import open_device
 from gkviewer.comparison.comparator import Comparator, new_hazards
 from gkviewer.comparison.fp16_transfer import transfers_in
 from gkviewer.comparison.revert import without_step
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.step_range import can_run
-from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict, worst
+from gkviewer.comparison.verdict import OutputResult, Verdict, worst
 from gkviewer.ir.graph import Graph
-from gkviewer.passes.pipeline import is_ours
 from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.inputs.feeds import Feeds, prepare_feeds
-from gkviewer.runtime.run import error_context, interpreted
+from gkviewer.runtime.run import CompiledGraph, build, can_interpret, error_context, interpreted
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 
@@ -55,30 +54,31 @@ class StepSearch:
         self,
         trace: Trace,
         span: tuple[int, int],
-        inputs: Mapping[str, ArrayLike] | None = None,
-        seed: int = 0,
-        tolerance: Tolerance | None = None,
+        config: RunConfig = DEFAULT_CONFIG,
         progress: Progress = silently,
     ) -> None:
         self.runs = 0
         """How many graphs have been judged."""
         self._trace = trace
         self._first, self._last = span
-        self._inputs = inputs
-        self._seed = seed
-        self._tolerance = tolerance
+        self._inputs = config.arrays
+        self._seed = config.seed
+        self._tolerance = config.tolerance
         self._progress = progress
         self._original = trace.graph_at(self._first)
+        is_interpretable = can_interpret(self._original) and can_interpret(trace.graph_at(self._last))
+        self._backend = None if is_interpretable else open_device(config.device)
+        """The one that runs the steps, if they have operators that the interpreter lacks."""
         with error_context(self._original):
-            self._usual_feeds = prepare_feeds(self._original, inputs, seed)
-            self._usual_comparator = Comparator(interpreted(self._original, self._usual_feeds), tolerance)
+            self._usual_feeds = prepare_feeds(self._original, self._inputs, self._seed)
+            self._usual_comparator = Comparator(self._compiled(self._original, self._usual_feeds), self._tolerance)
         self._findings: dict[int, StepResult | None] = {self._first: StepResult(Verdict.IDENTICAL)}
 
     def fault(self) -> Fault | None:
         """None if the last step is right."""
         if not self._is_wrong(self._last):
             return None
-        if is_ours(self._trace.steps[self._last - 1].pass_name):
+        if not self._trace.is_imported:
             return self._fault_between(*self._narrowed(range(self._first, self._last + 1)))
         # Whole passes are tried first, since only their ends are graphs that an optimiser made.
         ends = (record.last_step for record in self._trace.passes if self._first < record.last_step < self._last)
@@ -155,7 +155,7 @@ class StepSearch:
         """None if that step cannot run."""
         if number not in self._findings:
             graph = self._trace.graph_at(number)
-            if number == self._last or self._trace.steps[number - 1].problems or can_run(graph):
+            if number == self._last or self._trace.steps[number - 1].problems or can_run(graph, self._backend):
                 self._progress(f"Trying step {number:,}")
                 self._findings[number] = self._judged_step(number, graph)
             else:
@@ -166,14 +166,14 @@ class StepSearch:
         try:
             return self._judged(graph)
         except GkError:
-            if number == self._last or is_ours(self._trace.steps[number - 1].pass_name):
+            if number == self._last or not self._trace.is_imported:
                 raise
             return None  # half of a change, as to a table and not yet to its indices
 
     def _finding_without(self, number: int, end: int) -> StepResult | None:
         try:
             graph = without_step(self._trace, number, end)
-            return self._judged(graph) if can_run(graph) else None
+            return self._judged(graph) if can_run(graph, self._backend) else None
         except GkError:  # the later steps need what it did
             return None
 
@@ -185,8 +185,8 @@ class StepSearch:
             feeds, later_feeds = self._feeds_for(graph)
             judge = self._usual_comparator
             if feeds is not self._usual_feeds:
-                judge = Comparator(interpreted(self._original, feeds), self._tolerance)
-            outputs = judge.agreements(interpreted(graph, later_feeds), bool(transfers_in(graph, self._original)))
+                judge = Comparator(self._compiled(self._original, feeds), self._tolerance)
+            outputs = judge.agreements(self._compiled(graph, later_feeds), bool(transfers_in(graph, self._original)))
         return StepResult(worst(outputs), _first_difference(outputs))
 
     def _differ(self, before: int, after: int) -> bool:
@@ -197,10 +197,13 @@ class StepSearch:
         self.runs += 1
         graphs = [self._trace.graph_at(number) for number in (before, after)]
         try:
-            earlier, later = (interpreted(graph, self._feeds_for(graph)[1]) for graph in graphs)
+            earlier, later = (self._compiled(graph, self._feeds_for(graph)[1]) for graph in graphs)
             return worst(Comparator(earlier, self._tolerance).agreements(later)) is Verdict.DIFFERENT
         except GkError:  # one of them is invalid
             return True
+
+    def _compiled(self, graph: Graph, feeds: Feeds) -> CompiledGraph:
+        return build(graph, feeds, self._backend) if self._backend else interpreted(graph, feeds)
 
     def _feeds_for(self, graph: Graph) -> tuple[Feeds, Feeds]:
         return feeds_for_both(self._original, graph, self._inputs, self._seed, self._usual_feeds)

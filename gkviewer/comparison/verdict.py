@@ -9,6 +9,7 @@ import numpy as np
 
 from gkviewer.comparison.rounding import WORSE_BY, RoundingResult
 from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.runtime.config import Tolerance
 
 
 class Verdict(StrEnum):
@@ -30,18 +31,6 @@ class Evidence(StrEnum):
     @property
     def is_weak(self) -> bool:
         return self not in (Evidence.STRONG, Evidence.PARTLY_NON_FINITE)
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """abs(after - before) <= atol + rtol * abs(before), in place of the float64 test."""
-
-    rtol: float = 0.0
-    atol: float = 0.0
-
-    @staticmethod
-    def of(rtol: float | None, atol: float | None) -> "Tolerance | None":
-        return None if rtol is None and atol is None else Tolerance(rtol or 0, atol or 0)
 
 
 @dataclass(frozen=True)

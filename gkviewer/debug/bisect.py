@@ -1,35 +1,35 @@
 """Finding the first rewrite that changes the results, or else the kernel that does."""
 
-from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from numpy.typing import ArrayLike
-
-from gkviewer.backends.registry import AUTO, open_device
+from gkviewer.backends.registry import open_device
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.step_range import can_run
 from gkviewer.comparison.step_search import Fault, StepSearch
-from gkviewer.comparison.verdict import Tolerance, Verdict
+from gkviewer.comparison.verdict import Verdict
 from gkviewer.debug.bisect_kernels import first_wrong_kernel
 from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step, step_title
 from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig
 from gkviewer.runtime.inputs.sets import set_description
-from gkviewer.runtime.run import error_context
+from gkviewer.runtime.program_backend import ProgramBackend
+from gkviewer.runtime.run import can_interpret, error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import count
-from gkviewer.trace.trace import Trace
+from gkviewer.trace.trace import Origin, Trace
 
-_ORACLE = "numpy"
 _DIVERGES_BY = 16
 """Times its earlier error, for a value downstream of a step that is right by itself."""
 
 
 @dataclass(frozen=True)
 class Bisection:
+    """What a search for the cause of a difference found: a step, a kernel, or nothing."""
+
     span: tuple[int, int]
     device: str
     runs: int = 0
@@ -54,12 +54,14 @@ class Bisection:
     """That of the made-up inputs which it was found with. Older saved work has none."""
     rivals: tuple[int, ...] = ()
     """Later steps that also change the results, and so may make up for `step` or be at fault as well."""
+    origin: Origin = field(default=Origin.BUILTIN, compare=False)
+    """That of `step`."""
 
     @property
     def headline(self) -> str:
         if self.step is not None:
-            doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" * bool(self.untried)
-            what = step_title(self.pass_name or "", self.rule or "", self.subject)
+            doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" if self.untried else ""
+            what = step_title(self.pass_name or "", self.rule or "", self.subject, self.origin)
             return f"Step {self.step:,} is the first that differs: {what}{doubt}."
         if self.kernel is not None:
             return f"Every step is right on numpy, but on {self.device} the kernel {self.kernel} is wrong."
@@ -112,48 +114,68 @@ def bisect_steps(
     trace: Trace,
     before: int | str = 0,
     after: int | str = "last",
-    device: str = AUTO,
-    inputs: Mapping[str, ArrayLike] | None = None,
-    seed: int = 0,
-    tolerance: Tolerance | None = None,
+    config: RunConfig = DEFAULT_CONFIG,
     progress: Progress = silently,
 ) -> Bisection:
-    """The search is made with the set of made-up inputs that shows the difference, which may not be `seed`'s."""
-    first = trace.step_number(before)
-    last = trace.step_number(after)
-    if first > last:
-        raise GkError(f"step {first} comes after step {last}, so there is nothing between them to search")
-    chosen = open_device(device)
-    graphs = trace.graph_at(first), trace.graph_at(last)
+    """Looks for a faulty step on the interpreter, and then for a faulty kernel on the device.
 
-    def compared_on(device: str) -> tuple[Verdict, int]:
-        """The verdict, and the seed that it was reached with."""
-        comparison = compare_graphs(*graphs, device, inputs, seed, tolerance, progress, timed=False)
-        assert comparison.conditions
-        return comparison.verdict, comparison.conditions.seed
-
-    verdict, shown_by = compared_on(_ORACLE)
-    if verdict is Verdict.DIFFERENT:
-        search = StepSearch(trace, (first, last), inputs, shown_by, tolerance, progress)
-        if fault := search.fault():
-            found = _blame_step(Bisection((first, last), _ORACLE, search.runs, seed=shown_by), trace, fault)
-            progress("Looking for the first value that diverges")
-            if not fault.untried:
-                with suppress(GkError):  # a step that changes dtypes cannot run on the values of the step before
-                    return _with_value(found, trace, fault.step, inputs, shown_by, tolerance)
-            return found
-    if chosen.name != _ORACLE:
-        verdict, shown_by = compared_on(device)
-    found = Bisection((first, last), chosen.name, runs=1, verdict=verdict, seed=shown_by)
-    if chosen.name == _ORACLE or verdict is not Verdict.DIFFERENT:
+    The search uses the set of made-up inputs that shows the difference, which may not be that of `config.seed`.
+    """
+    span = trace.step_number(before), trace.step_number(after)
+    if span[0] > span[1]:
+        raise GkError(f"step {span[0]} comes after step {span[1]}, so there is nothing between them to search")
+    device = open_device(config.device).name
+    # Where the interpreter lacks an operator, only the device can run the steps.
+    judging_device = ORACLE if all(can_interpret(trace.graph_at(number)) for number in span) else device
+    verdict, shown_by = _verdict(trace, span, config.on(judging_device), progress)
+    if verdict is Verdict.DIFFERENT and (found := _faulty_step(trace, span, shown_by, progress)):
         return found
-    sides = zip((first, last), graphs, feeds_for_both(*graphs, inputs, shown_by), strict=True)
-    for number, graph, feeds in reversed(list(sides)):
+    if device == judging_device:
+        return Bisection(span, device, runs=1, verdict=verdict, seed=shown_by.seed)
+    verdict, shown_by = _verdict(trace, span, config.on(device), progress)
+    found = Bisection(span, device, runs=1, verdict=verdict, seed=shown_by.seed)
+    return _with_kernel(found, trace, shown_by, progress) if verdict is Verdict.DIFFERENT else found
+
+
+def _verdict(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> tuple[Verdict, RunConfig]:
+    """The verdict on the two ends, and the run that reached it."""
+    comparison = compare_graphs(trace.graph_at(span[0]), trace.graph_at(span[1]), config, progress, timed=False)
+    assert comparison.conditions
+    return comparison.verdict, config.with_seed(comparison.conditions.seed)
+
+
+def _faulty_step(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> Bisection | None:
+    search = StepSearch(trace, span, config, progress)
+    fault = search.fault()
+    if fault is None:
+        return None
+    found = _blame_step(Bisection(span, config.device, search.runs, seed=config.seed), trace, fault)
+    progress("Looking for the first value that diverges")
+    if not fault.untried:
+        with suppress(GkError):  # a step that changes dtypes cannot run on the values of the step before
+            return _with_value(found, trace, fault.step, config)
+    return found
+
+
+def _with_kernel(found: Bisection, trace: Trace, config: RunConfig, progress: Progress) -> Bisection:
+    """Adds the first kernel that the device gets wrong, in the last graph or else in the first."""
+    backend = open_device(config.device)
+    if not isinstance(backend, ProgramBackend):
+        return found
+    graphs = [trace.graph_at(number) for number in found.span]
+    both_feeds = feeds_for_both(graphs[0], graphs[1], config.arrays, config.seed)
+    for number, graph, feeds in reversed(list(zip(found.span, graphs, both_feeds, strict=True))):
         with error_context(graph):
-            wrong = first_wrong_kernel(graph, feeds, chosen, tolerance, progress)
+            wrong = first_wrong_kernel(graph, feeds, backend, config.tolerance, progress)
         if wrong:
-            found = replace(found, kernel=wrong.name, shown_at=number, evidence=wrong.evidence.note)
-            return replace(found, node=wrong.node, node_name=graph[wrong.node].shown_name)
+            return replace(
+                found,
+                kernel=wrong.name,
+                shown_at=number,
+                evidence=wrong.evidence.note,
+                node=wrong.node,
+                node_name=graph[wrong.node].shown_name,
+            )
     return found
 
 
@@ -165,6 +187,7 @@ def _blame_step(found: Bisection, trace: Trace, fault: Fault) -> Bisection:
         pass_name=step.pass_name,
         rule=step.rule.name,
         subject=step.subject,
+        origin=step.origin,
         untried=fault.untried,
         rivals=fault.rivals,
         shown_at=fault.step,
@@ -173,24 +196,21 @@ def _blame_step(found: Bisection, trace: Trace, fault: Fault) -> Bisection:
     )
 
 
-def _with_value(
-    found: Bisection,
-    trace: Trace,
-    number: int,
-    inputs: Mapping[str, ArrayLike] | None,
-    seed: int,
-    tolerance: Tolerance | None,
-) -> Bisection:
-    """A result of the step itself if one is wrong, or else the first value after it that is."""
-    if trace.steps[number - 1].problems or not all(can_run(trace.graph_at(each)) for each in (number - 1, number)):
-        return found
-    check = check_step(trace, number, _ORACLE, inputs, seed, tolerance, timed=False)
+def _with_value(found: Bisection, trace: Trace, number: int, config: RunConfig) -> Bisection:
+    """Adds the first value that diverges: a result of the step itself if one is wrong, or else one after it."""
+    step = trace.steps[number - 1]
     graph = trace.graph_at(number)
-    if (wrong := check.first_wrong) and (node := check.maker_of(wrong)) in graph and node is not None:
-        is_older = node not in trace.steps[number - 1].edit  # the step has only put it in another value's place
-        place = f"in place of {wrong.name.removeprefix('out/')}, " * is_older
-        return replace(found, node=node, node_name=graph[node].shown_name, evidence=place + wrong.note)
-    for id, error in ErrorAnalysis(trace, number - 1, number, inputs, seed).errors().items():
+    if step.problems or not (can_run(trace.graph_at(number - 1)) and can_run(graph)):
+        return found
+    check = check_step(trace, number, config, timed=False)
+    wrong = check.first_wrong
+    node = check.maker_of(wrong) if wrong else None
+    if wrong and node is not None and node in graph:
+        evidence = wrong.note
+        if node not in step.edit:  # the step has only put it in another value's place
+            evidence = f"in place of {wrong.name.removeprefix('out/')}, {evidence}"
+        return replace(found, node=node, node_name=graph[node].shown_name, evidence=evidence)
+    for id, error in ErrorAnalysis(trace, number - 1, number, config).errors().items():
         if error.now > _DIVERGES_BY * max(error.earlier, 2**-23):
             return replace(found, node=id, node_name=graph[id].shown_name)
     return found

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from gkviewer.analysis.counts import launch_of
 from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.comparison.comparator import Comparator
-from gkviewer.comparison.verdict import OutputResult, Tolerance, Verdict
+from gkviewer.comparison.verdict import OutputResult, Verdict
 from gkviewer.debug.capture import with_outputs
 from gkviewer.fusion.groups import FusionGroups, by_label
 from gkviewer.ir.graph import Graph
-from gkviewer.runtime.backend import Device, Progress, silently
+from gkviewer.runtime.backend import Backend, Progress, silently
+from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.legalize import specialize_shapes
 from gkviewer.runtime.run import build, interpreted
@@ -26,7 +27,7 @@ class WrongKernel(NamedTuple):
 
 
 def first_wrong_kernel(
-    graph: Graph, feeds: Feeds, device: Device, tolerance: Tolerance | None = None, progress: Progress = silently
+    graph: Graph, feeds: Feeds, device: Backend, tolerance: Tolerance | None = None, progress: Progress = silently
 ) -> WrongKernel | None:
     """Each try runs the launches up to one, and looks at all that they store, so no kernel is changed by it."""
     graph = specialize_shapes(graph, feeds.sizes)

@@ -8,7 +8,8 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN, Array, TupleType
 from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.interpreted import Interpreted
-from gkviewer.runtime.run import executable_of, named
+from gkviewer.runtime.legalize import require_runnable
+from gkviewer.runtime.run import can_interpret, executable_of, named
 
 
 def with_outputs(graph: Graph, wanted: Mapping[str, int]) -> Graph:
@@ -35,6 +36,8 @@ def add_reading(graph: Graph, storage: Node, after: Sequence[int]) -> int:
 def recorded(graph: Graph, wanted: Mapping[str, int], feeds: Feeds, float64: bool = False) -> dict[str, Array]:
     """On the plain interpreter. The keys are those of `wanted`, with `.0` for a tuple's item and `@1` for a rank."""
     probe = feeds.sized(with_outputs(graph, wanted))
+    if not can_interpret(probe):
+        require_runnable(probe)  # which names the operators
     values = executable_of(probe, feeds.by_id(probe), partial(Interpreted, float64=float64)).run()
     results = named(probe, values, feeds.ranks)
     return {key.removeprefix("out/"): array for key, array in results.items() if key.startswith("out/")}

@@ -1,12 +1,11 @@
 """How far each node's value is from what the same value was at an earlier step, worked out in float64."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gkviewer.analysis.tensor_stats import TensorStats, values_of
 from gkviewer.comparison.shared_inputs import feeds_for_both
@@ -17,6 +16,7 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.legalize import specialize_shapes
 from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
@@ -91,16 +91,18 @@ def relative_error(values: Array, exact: Array) -> float:
 
 
 class ErrorAnalysis:
-    """Of step `number`, against step `baseline`. With several ranks, of rank 0."""
+    """Measures the values of step `number`, node by node, against those of step `baseline`.
 
-    def __init__(
-        self, trace: Trace, baseline: int, number: int, inputs: Mapping[str, ArrayLike] | None = None, seed: int = 0
-    ) -> None:
+    With several ranks, it looks at rank 0.
+    """
+
+    def __init__(self, trace: Trace, baseline: int, number: int, config: RunConfig = DEFAULT_CONFIG) -> None:
         baseline = min(baseline, number)
         earlier = trace.graph_at(baseline)
         graph = trace.graph_at(number)
+        inputs = config.arrays
         with error_context(earlier):
-            self._earlier_feeds, self._feeds = feeds_for_both(earlier, graph, inputs, seed)
+            self._earlier_feeds, self._feeds = feeds_for_both(earlier, graph, inputs, config.seed)
             self._earlier, self.graph = (
                 specialize_shapes(earlier, self._earlier_feeds.sizes),
                 specialize_shapes(graph, self._feeds.sizes),

@@ -8,7 +8,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import adam_fusion, batch_norm_fusion
 from gkviewer.passes.borders import KernelBorders
-from gkviewer.passes.pipeline import PIPELINE, USER_PASS
+from gkviewer.passes.pipeline import PIPELINE
 from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.match_result import decline_of_near_miss
 from gkviewer.rewrite.matching import height_of, users_within
@@ -16,7 +16,7 @@ from gkviewer.rewrite.near_misses import LEAST_SHARE, NearMiss, near_miss
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
 from gkviewer.trace.lineage import parents_in
-from gkviewer.trace.trace import Decline, PassRecord, Trace
+from gkviewer.trace.trace import Decline, Origin, PassRecord, Trace
 
 _MAX_BORDERS = 6
 _MAX_NAMED = 50
@@ -168,8 +168,10 @@ class WhyNot:
     def _nearest_patterns(self, record: PassRecord, history: Iterable[int]) -> list[Decline]:
         """However far off they are, since the user asked about this very place."""
         graph = self._trace.graph_at(record.last_step)
+        if record.origin is Origin.IMPORTED:
+            return []
         rules = next((pass_.patterns for pass_ in PIPELINE if pass_.name == record.name), ())
-        rules = load_rules(self._trace.options.rules) if record.name == USER_PASS else rules
+        rules = load_rules(self._trace.options.rules) if record.origin is Origin.USER else rules
         nears = []
         for rule in (rule for rule in rules if rule.info.preview):
             for node in (graph[id] for id in sorted(history) if id in graph):

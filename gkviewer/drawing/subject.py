@@ -6,10 +6,9 @@ from functools import cached_property
 from itertools import islice
 
 from gkviewer.ir.node import Edit
-from gkviewer.passes.pipeline import is_ours
 from gkviewer.support.text import count, one_line, sentence
 from gkviewer.trace.history import History
-from gkviewer.trace.trace import Decline, PassRecord
+from gkviewer.trace.trace import Decline, Origin, PassRecord
 
 MAX_CHANGES = 2000
 """Of a larger change, no picture or text could show more than this."""
@@ -41,7 +40,7 @@ class Subject:
             title += f", without {', '.join(name for name, _ in step.overruled)}"
         is_partial = len(step.edit) > MAX_CHANGES
         edit = dict(islice(step.edit.items(), MAX_CHANGES)) if is_partial else step.edit
-        about = step.rule.about if is_ours(step.pass_name) else step.note or step.rule.about
+        about = step.rule.about if step.origin is not Origin.IMPORTED else step.note or step.rule.about
         detail = one_line(about.partition("\n")[0], 300)
         matched = frozenset(step.matched[:MAX_CHANGES])
         return Subject(title, detail, number - 1, number, edit, is_partial, matched, step.bindings)

@@ -8,8 +8,21 @@ from typing import Any
 from gkviewer.comparison.result import Comparison
 
 COLUMNS = (
-    *("kind", "side", "name", "type", "verdict", "difference", "error_before", "error_after"),
-    *("launches", "time_us", "estimate_us", "bytes", "device", "hardware", "note"),
+    "kind",
+    "side",
+    "name",
+    "type",
+    "verdict",
+    "difference",
+    "error_before",
+    "error_after",
+    "launches",
+    "time_us",
+    "estimate_us",
+    "bytes",
+    "device",
+    "hardware",
+    "note",
 )
 _STARTS_A_FORMULA = tuple("=+-@\t\r")
 
@@ -19,6 +32,8 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
         yield {"kind": "result", **{column: cell for column, cell in vars(output).items() if column in COLUMNS}}
     for name, side in (("before", comparison.before), ("after", comparison.after)):
         figures = {"time_us": side.time_us, "estimate_us": side.estimate_us, "bytes": side.bytes_moved}
+        if not side.lists_launches:
+            del figures["bytes"]
         yield {"kind": "total", "side": name, "verdict": comparison.verdict, "launches": side.kernels, **figures}
         for each in side.listings:
             figures = {"time_us": each.time_us, "estimate_us": each.estimate_us, "bytes": each.bytes_moved}

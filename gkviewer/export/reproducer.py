@@ -7,12 +7,11 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gkviewer.analysis.counts import GraphCounts
 from gkviewer.analysis.verify import verify
 from gkviewer.comparison.compare import compare_graphs
-from gkviewer.comparison.verdict import Tolerance, Verdict
+from gkviewer.comparison.verdict import Verdict
 from gkviewer.debug.bisect import Bisection
 from gkviewer.debug.command_lines import command_line, flags_for
 from gkviewer.debug.extract import ExtractedStep, extract_step, whole_step
@@ -22,13 +21,15 @@ from gkviewer.formats.gk.reader import parse
 from gkviewer.formats.gk.writer import to_text
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
-from gkviewer.passes.pipeline import is_ours, run_pipeline
+from gkviewer.passes.pipeline import run_pipeline
+from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig, Tolerance
 from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.legalize import require_runnable
 from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing, side_file_mark
 from gkviewer.support.text import count
-from gkviewer.trace.trace import Options, Trace
+from gkviewer.trace.trace import Options, Origin, Trace
 from gkviewer.workspace.sources import SourceFiles
 
 
@@ -57,9 +58,7 @@ def save_reproducer(
     trace: Trace,
     found: Bisection,
     path: Path,
-    inputs: Mapping[str, ArrayLike] | None = None,
-    seed: int = 0,
-    tolerance: Tolerance | None = None,
+    config: RunConfig = DEFAULT_CONFIG,
     sources: SourceFiles | None = None,
 ) -> Reproducer:
     """Writes the match to `path`, a .gk, and its inputs beside it. Steps that no pass of ours can take again, such
@@ -72,14 +71,17 @@ def save_reproducer(
     files = ReproducerFiles.named(path)
     keeping = (sources or SourceFiles()).and_those_of(trace)
     options = replace(trace.options, passes=(step.pass_name,), dims={}, ranks=None, replicated=frozenset())
+    tolerance = config.tolerance
+    inputs = config.arrays
     with error_context(before):
-        feeds = prepare_feeds(before, inputs, seed if found.seed is None else found.seed)
+        require_runnable(before)
+        feeds = prepare_feeds(before, inputs, config.seed if found.seed is None else found.seed)
         small = extract_step(step, before, after, feeds)
     for extracted in filter(None, (small, whole_step(before, after, feeds))):
         text = to_text(extracted.before)
         graphs = {path: extracted.before}
         flags: list[str | Path] = ["--inputs", files.inputs, *_tolerance_flags(tolerance)]
-        if is_ours(step.pass_name) and _fails(extracted, text, options, tolerance):
+        if step.origin is not Origin.IMPORTED and _fails(extracted, text, options, tolerance):
             flags += flags_for(options)
         elif _fails(extracted, text, to_text(extracted.after), tolerance):
             graphs[files.after] = extracted.after
@@ -119,7 +121,8 @@ def _fails(extracted: ExtractedStep, text: str, change: Options | str, tolerance
     with suppress(GkError):
         graph = _valid(text)
         trace = diff_graphs(graph, _valid(change)).trace if isinstance(change, str) else run_pipeline(graph, change)
-        comparison = compare_graphs(trace.graph, trace.graph_at(), "numpy", extracted.inputs, 0, tolerance, timed=False)
+        config = RunConfig(ORACLE, extracted.inputs, tolerance=tolerance)
+        comparison = compare_graphs(trace.graph, trace.graph_at(), config, timed=False)
         return comparison.verdict is Verdict.DIFFERENT
     return False
 

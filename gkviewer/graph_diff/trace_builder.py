@@ -20,7 +20,7 @@ from gkviewer.ir.node import Edit, Node
 from gkviewer.passes.inline import INLINE, callee, fits, inline_body, is_recursive
 from gkviewer.rewrite.editor import Editor
 from gkviewer.support.text import one_line
-from gkviewer.trace.trace import PassRecord, Step, Trace
+from gkviewer.trace.trace import Origin, PassRecord, Step, Trace
 
 _MOST_NESTED_CALLS = 32
 _MOST_GROWTH = 4
@@ -53,9 +53,19 @@ class TraceBuilder:
         tally = DiffCounts() if goal is None else self._reach(goal)
         steps = range(first, len(self.trace.steps) + 1)
         counts = self._counts
-        self.trace.passes.append(
-            PassRecord(name, about, True, steps, (), counts.nodes, counts.kernels, counts.ops, failure)
+        record = PassRecord(
+            name=name,
+            about=about,
+            enabled=True,
+            steps=steps,
+            declines=(),
+            nodes=counts.nodes,
+            kernels=counts.kernels,
+            ops=counts.ops,
+            failure=failure,
+            origin=Origin.IMPORTED,
         )
+        self.trace.passes.append(record)
         return tally
 
     def _reach(self, goal: Graph) -> DiffCounts:
@@ -155,8 +165,22 @@ class TraceBuilder:
         counts = self._counts
         steps = self.trace.steps
         counts.apply(edit)
-        what = len(steps) + 1, self._pass_name, description.rule, description.subject, tuple(matched)
-        steps.append(Step(*what, {}, frozenset(), edit, counts.nodes, counts.kernels, description.note, copies=copies))
+        step = Step(
+            number=len(steps) + 1,
+            pass_name=self._pass_name,
+            rule=description.rule,
+            subject=description.subject,
+            matched=tuple(matched),
+            bindings={},
+            guards_off=frozenset(),
+            edit=edit,
+            nodes=counts.nodes,
+            kernels=counts.kernels,
+            note=description.note,
+            copies=copies,
+            origin=Origin.IMPORTED,
+        )
+        steps.append(step)
 
 
 def _is_closed(graph: Graph, function: str) -> bool:

@@ -10,11 +10,10 @@ from PySide6.QtWidgets import QApplication
 
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
-from gkviewer.passes.pipeline import USER_PASS
 from gkviewer.render.picture import PNG_SCALE
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
-from gkviewer.trace.trace import Options, Trace
+from gkviewer.trace.trace import Options, Origin, Trace
 from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.open import Source
 
@@ -69,8 +68,8 @@ def open_window(
     window.runs.inputs = inputs
     window.runs.seed = seed
     if isinstance(source, Trace):
-        # The user's rules live in this process, so a worker could not trace with them again.
-        repeatable = all(record.name != USER_PASS for record in source.passes)
+        # A worker could not take another tool's steps again, nor run rules that live in this process.
+        repeatable = all(record.origin is Origin.BUILTIN for record in source.passes)
         window.document.adopt(source, source.graph if repeatable else None)
     window.show()
     if not isinstance(source, Trace):

@@ -19,7 +19,6 @@ from gkviewer.drawing.scene import Scene, Side
 from gkviewer.gui.app import application
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import FULL_SIZE, Window
-from gkviewer.passes.pipeline import is_ours
 from gkviewer.render import picture
 from gkviewer.render.theme import theme_named
 from gkviewer.runtime.listing import list_kernels
@@ -114,7 +113,7 @@ def window_camera(
     with TemporaryDirectory() as folder:
         window = Window(WorkerPool(), Preferences(Path(folder)), size)
         try:
-            window.document.adopt(trace, trace.graph if all(is_ours(each.name) for each in trace.passes) else None)
+            window.document.adopt(trace, None if trace.is_imported else trace.graph)
             window.show()
             if comparison:
                 window.runs.adopt(comparison, steps or (0, len(trace.steps)))

@@ -1,6 +1,8 @@
 """The passes in order."""
 
 from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import replace
+from functools import partial
 
 from gkviewer.analysis.bind_dims import bind_dims
 from gkviewer.ir.graph import Graph
@@ -27,7 +29,7 @@ from gkviewer.rewrite.rules import Rule, checked_rules
 from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused
 from gkviewer.support.text import no_such
-from gkviewer.trace.trace import Options, Trace
+from gkviewer.trace.trace import Options, Origin, Trace
 
 PIPELINE = (
     inline.PASS,
@@ -47,11 +49,6 @@ PIPELINE = (
     parallel_fusion.PASS,
 )
 USER_PASS = "user-rules"
-
-
-def is_ours(pass_name: str) -> bool:
-    """False for the steps of a diff or a dump, whose rules only describe what changed."""
-    return pass_name == USER_PASS or any(pass_.name == pass_name for pass_ in PIPELINE)
 
 
 def choose_passes(
@@ -95,12 +92,14 @@ def run_pipeline(
 ) -> Trace:
     """`rules`, and those of the files that the options name, run as a pass of their own, just before `cse`."""
     passes = list(PIPELINE)
-    rules = [*checked_rules(rules), *load_rules(options.rules)]
-    if rules:
-        passes.insert(passes.index(cse.PASS), Pass.of_rules(USER_PASS, "Your own rules.", rules))
+    rules = checked_rules(rules)
+    if all_rules := [*rules, *load_rules(options.rules)]:
+        user_pass = replace(Pass.of_rules(USER_PASS, "Your own rules.", all_rules), origin=Origin.USER)
+        passes.insert(passes.index(cse.PASS), user_pass)
     _require_switchable(options.unguard, passes)
     enabled = {*choose_passes(options.passes), USER_PASS}
     driver = Driver(as_traced(graph, options), options)
+    driver.trace.retrace = partial(run_pipeline, graph, rules=tuple(rules))
     for pass_ in passes:
         driver.run(pass_, pass_.name in enabled)
         if after_pass:

@@ -33,7 +33,7 @@ from gkviewer.rewrite.replace import substitute
 from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule
 from gkviewer.support.errors import GkError
 from gkviewer.trace.rule_info import PatternPreview, RuleInfo
-from gkviewer.trace.trace import Cursor, Decline, Options, PassRecord, Step, Trace
+from gkviewer.trace.trace import Cursor, Decline, Options, Origin, PassRecord, Step, Trace
 
 MAX_SWEEPS = 32
 MAX_GROWTH = 16
@@ -49,6 +49,7 @@ class Pass:
     default: bool = True
     patterns: Sequence[Rule] = ()
     """Those of its rules that are patterns, and so can be nearly matched."""
+    origin: Origin = Origin.BUILTIN
 
     @staticmethod
     def of_rules(name: str, about: str, rules: Sequence[Rule], default: bool = True) -> Pass:
@@ -70,6 +71,7 @@ class Driver:
         self._constants_made = 0
         self._broken = False
         self._pass_name = ""
+        self._origin = Origin.BUILTIN
         self._replacements: dict[str, PatternPreview] = {}
         """For each rule, the latest that it made, to show beside the sites where it made none."""
 
@@ -89,6 +91,7 @@ class Driver:
 
     def run(self, pass_: Pass, enabled: bool = True) -> PassRecord:
         self._pass_name = pass_.name
+        self._origin = pass_.origin
         self.declines = []
         first = len(self.trace.steps) + 1
         failure = None
@@ -110,7 +113,7 @@ class Driver:
         counts = self._counts.nodes, self._counts.kernels, self._counts.ops
         nearly = tuple(map(self._finished, near_misses))
         self.trace.passes.append(
-            PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure, nearly)
+            PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure, nearly, pass_.origin)
         )
         return self.trace.passes[-1]
 
@@ -120,7 +123,9 @@ class Driver:
         subject = subject_of(self.graph, self.graph[matched[0]]) if matched else failure.rule.name
         what = len(self.trace.steps) + 1, self._pass_name, failure.rule, subject, matched
         counts = self._counts.nodes, self._counts.kernels
-        self.trace.steps.append(Step(*what, {}, frozenset(), {}, *counts, problems=(str(failure),)))
+        self.trace.steps.append(
+            Step(*what, {}, frozenset(), {}, *counts, problems=(str(failure),), origin=self._origin)
+        )
 
     def _finished(self, decline: Decline) -> Decline:
         replacement = self._replacements.get(decline.rule.name) or decline.replacement
@@ -176,6 +181,7 @@ class Driver:
                 replacement=self._replacements.get(rule.name, ()),
                 copies=editor.copies,
                 merged_into=editor.merged_into,
+                origin=self._origin,
             )
         )
         if faults:

@@ -1,15 +1,23 @@
-"""What every device offers."""
+"""What a backend is: anything that can run a graph. Users choose one by its name, as a device."""
 
-from collections.abc import Callable, Mapping
-from typing import NamedTuple, Protocol, TypeAlias
+from __future__ import annotations
 
-from gkviewer.codegen.syntax import Dialect
-from gkviewer.ir.graph import Graph
-from gkviewer.ir.types import Array
-from gkviewer.runtime.program import Program
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
 from gkviewer.support.errors import GkError
 
+if TYPE_CHECKING:
+    from gkviewer.codegen.syntax import Dialect
+    from gkviewer.ir.graph import Graph
+    from gkviewer.ir.node import Node
+    from gkviewer.ir.types import Array
+    from gkviewer.runtime.program import Program
+
 Progress: TypeAlias = Callable[[str], None]
+"""Is told, in a few words, what a long job is doing now."""
 
 
 def silently(message: str) -> None:
@@ -36,33 +44,58 @@ class DeviceAbsent(DeviceUnavailable):
 
 
 class RunValues(NamedTuple):
+    """What one run gives."""
+
     outputs: list[Array]
+    """In the order of the Output node's inputs, with tuples flattened and ordering tokens left out."""
     state: dict[int, Array]
     """The parameters that were written, by node id."""
 
 
-class Executable(Protocol):
+class Executable(ABC):
+    """A graph that is ready to run, with the values that it was compiled with."""
+
+    programs: Sequence[tuple[Program, int]] | None = None
+    """The launches of one run, each program with how often it runs. None if the backend's kernels are its own."""
+
+    @abstractmethod
     def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
-        """One run, from these inputs and parameters, or else from the last that it was given."""
+        """Runs once, from these inputs and parameters, or else from the last that it was given."""
 
     def time(self, repeats: int) -> float:
-        """Microseconds for one run, averaged over `repeats`."""
+        """Microseconds for one run, averaged over `repeats`. A backend with a better clock than the host's uses it."""
+        start = time.perf_counter()
+        for _ in range(repeats):
+            self.run()
+        return (time.perf_counter() - start) * 1e6 / repeats
 
     def time_launches(self) -> list[float]:
-        """Microseconds for each of its program's launches. Empty where it does not run them as such."""
+        """Microseconds for each launch of `programs`. Empty where it does not run them as such."""
+        return []
 
 
-class Device(Protocol):
+class Backend(ABC):
+    """Compiles graphs in its own way. Its constructor raises DeviceUnavailable if this machine cannot run it."""
+
     name: str
+    """What `--device` calls it."""
     hardware: str
-    fuses: bool
-    """Whether it runs a fused kernel as one, so that its timing shows what fusion bought."""
-    dialect: Dialect
-    """That of the source which it runs, or would best be shown with."""
-    beyond_cache_bytes: int
-    """The size of a copy that measures its memory and not its caches."""
+    """What it runs on, for people to read."""
+    fuses = True
+    """Whether its timing shows what fusion bought. An interpreter's does not."""
+    dialect: Dialect | None = None
+    """The language in which its launches are shown, if they are ours."""
 
-    def __hash__(self) -> int: ...
+    def supports(self, node: Node) -> bool:
+        """Whether it can run this node. An operator that gkviewer lacks is `Opaque`, with its name in `file_op`."""
+        return node.op != "Opaque"
 
-    def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        """`stored` has the inputs and parameters by node id, and is never written."""
+    @abstractmethod
+    def compile(self, graph: Graph, stored: Mapping[int, Array], progress: Progress) -> Executable:
+        """Prepares a valid graph whose inputs have known sizes and whose nodes it supports.
+
+        `stored` has the arrays of the Input and Parameter nodes, by id. They must never be written.
+        """
+
+    def check_usable(self) -> None:  # noqa: B027
+        """Raises DeviceUnavailable if a fault has put the device out of use since it was opened."""

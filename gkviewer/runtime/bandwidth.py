@@ -6,15 +6,16 @@ from functools import cache
 import numpy as np
 
 from gkviewer.formats.gk.reader import parse
-from gkviewer.runtime.backend import Device, silently
+from gkviewer.runtime.backend import silently
 from gkviewer.runtime.lowering import lower
+from gkviewer.runtime.program_backend import ProgramBackend
 
 _SECONDS = 0.2
 _LEAST_SAMPLES = 3
 
 
 @cache
-def copy_bandwidth(device: Device) -> float:
+def copy_bandwidth(device: ProgramBackend) -> float:
     """Bytes read and written in a second, by a generated kernel on more data than the caches hold."""
     size = device.beyond_cache_bytes // 4
     graph = parse(f"x: f32[{size}] = Input()\nOutput(Identity(x))")

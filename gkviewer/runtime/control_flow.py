@@ -60,7 +60,9 @@ class _CompiledSegment:
     runs: int = 0
 
 
-class ControlFlowExecutor:
+class ControlFlowExecutor(Executable):
+    """Follows calls, branches and loops on the host. `make` compiles each static segment when it is first reached."""
+
     def __init__(self, graph: Graph, stored: Mapping[int, Array], make: Maker) -> None:
         self._graph = graph
         self._stored = stored

@@ -1,7 +1,7 @@
 """Making any step runnable, on a private copy: sizes settled, only primitives, and products that the library takes."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from gkviewer.analysis.bind_dims import retyped
 from gkviewer.analysis.uses import STORAGE
@@ -40,14 +40,41 @@ def require_supported(nodes: Iterable[Node]) -> None:
         raise GkError(f"it cannot run, since the {node.shown_op} {node.shown_name} is not supported: {cause}")
 
 
-def require_runnable(graph: Graph, needs_weights: bool = True) -> None:
+def is_implemented(node: Node) -> bool:
+    """Whether our interpreter and our kernels can be given this node.
+
+    A refused node in a function fails only once that is called, since a branch may be there for other sizes.
+    """
+    if isinstance(node.type, ForeignType):
+        return False
+    return node.op != "Opaque" or (REFUSAL in node.attrs and node.function != MAIN)
+
+
+def require_runnable(
+    graph: Graph, needs_weights: bool = True, supports: Callable[[Node], bool] = is_implemented
+) -> None:
+    """Raises GkError, with the cause, unless the graph is valid and `supports` holds for all that it needs."""
     live = live_nodes(graph)
-    if unknown := sorted({node.shown_op for node in live if node.op == "Opaque" and REFUSAL not in node.attrs}):
+    _refuse([node for node in live if not supports(node)])
+    _require_valid(graph, live, needs_weights)
+
+
+def require_valid(graph: Graph) -> None:
+    """Raises GkError, with the cause, if no backend could run the graph."""
+    _require_valid(graph, live_nodes(graph), needs_weights=True)
+
+
+def _refuse(unsupported: list[Node]) -> None:
+    if unknown := sorted({node.shown_op for node in unsupported if node.op == "Opaque" and REFUSAL not in node.attrs}):
         raise GkError(f"it cannot run, since there is no implementation of {', '.join(unknown)}")
-    if foreign := sorted({node.type.family for node in live if isinstance(node.type, ForeignType)}):
+    if foreign := sorted({node.type.family for node in unsupported if isinstance(node.type, ForeignType)}):
         raise GkError(f"it cannot run, since {', '.join(foreign)} values are not supported")
-    # In a function it matters only once that is called: a branch may be there for other sizes.
-    require_supported(node for node in live if not node.function)
+    require_supported(unsupported)
+    if others := sorted({node.shown_op for node in unsupported}):
+        raise GkError(f"it cannot run, since this device does not support {', '.join(others)}")
+
+
+def _require_valid(graph: Graph, live: list[Node], needs_weights: bool) -> None:
     if faults := verify(graph):
         raise GkError(f"it cannot run, since it is invalid: {faults[0]}")
     for node in live:

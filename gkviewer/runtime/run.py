@@ -1,24 +1,21 @@
 """Running one graph, with results under the names that users know."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 from gkviewer.analysis.interpreter import Watch
-from gkviewer.analysis.memory import bytes_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.rewrite.match_result import LocatedError
-from gkviewer.runtime.backend import Device, Executable, Progress, RunValues, silently
+from gkviewer.runtime.backend import Backend, Executable, Progress, RunValues, silently
 from gkviewer.runtime.control_flow import ControlFlowExecutor, Maker
 from gkviewer.runtime.failures import explaining, failing_in
-from gkviewer.runtime.inputs.feeds import Feeds
+from gkviewer.runtime.inputs.feeds import Feeds, require_typed
 from gkviewer.runtime.interpreted import Interpreted
-from gkviewer.runtime.legalize import is_static, require_runnable
-from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.memory import require_memory
+from gkviewer.runtime.legalize import is_implemented, is_static, live_nodes, require_runnable
 from gkviewer.runtime.program import Program
 from gkviewer.runtime.ranks import output_names
 from gkviewer.support.errors import GkError
@@ -26,52 +23,67 @@ from gkviewer.support.errors import GkError
 
 @dataclass
 class CompiledGraph:
+    """A graph that a backend has compiled, with the values that it runs on."""
+
     graph: Graph
+    """With the sizes of `feeds`, and on all its ranks."""
     executable: Executable
-    programs: list[tuple[Program, int]]
-    """What one run launches, and how many times."""
     compile_seconds: float
     feeds: Feeds
+    shares_executable: bool = False
+    """Whether other feeds take turns in the executable, so that a run must first put these there."""
+
+    @property
+    def programs(self) -> Sequence[tuple[Program, int]]:
+        """What one run launches, and how many times. Empty if the backend's kernels are its own."""
+        return self.executable.programs or ()
+
+    @cached_property
+    def can_interpret(self) -> bool:
+        """False if it has an operator that only its backend knows."""
+        return can_interpret(self.graph)
+
+    def with_feeds(self, feeds: Feeds) -> "CompiledGraph":
+        """The same kernels on other inputs of the same shapes."""
+        self.shares_executable = True
+        return replace(self, feeds=feeds)
 
     def run(self) -> dict[str, Array]:
+        stored = self.feeds.by_id(self.graph) if self.shares_executable else None
         with _explained(self.graph, self.feeds):
-            return named(self.graph, self.executable.run(), self.feeds.ranks)
+            return named(self.graph, self.executable.run(stored), self.feeds.ranks)
 
     def interpret(self, float64: bool = False, watch: Watch | None = None) -> dict[str, Array]:
         """The same run on the plain interpreter."""
+        if not self.can_interpret:
+            require_runnable(self.graph)  # which names the operators
         make = partial(Interpreted, float64=float64, watch=watch)
         with _explained(self.graph, self.feeds):
             values = executable_of(self.graph, self.feeds.by_id(self.graph), make).run()
         return named(self.graph, values, self.feeds.ranks)
 
 
-def build(graph: Graph, feeds: Feeds, device: Device, progress: Progress = silently) -> CompiledGraph:
+def can_interpret(graph: Graph) -> bool:
+    """Whether the interpreter has every operator that the graph's results need."""
+    return all(map(is_implemented, graph)) or all(map(is_implemented, live_nodes(graph)))
+
+
+def require_support(graph: Graph, backend: Backend) -> None:
+    """Raises GkError if the backend cannot run the graph. Ask before making up inputs, which can take long."""
+    with failing_in(graph):
+        require_typed(graph)
+        require_runnable(graph, supports=backend.supports)
+
+
+def build(graph: Graph, feeds: Feeds, backend: Backend, progress: Progress = silently) -> CompiledGraph:
+    """Gives the graph the sizes of `feeds`, and has the backend compile it."""
     start = time.perf_counter()
-    programs = dict[Executable, Program]()
-
-    def make(part: Graph, stored: Mapping[int, Array]) -> Executable:
-        if part is not graph:
-            _require_room(part)
-        program = lower(part)
-        require_memory(sum(program.sizes), "its tensors")
-        structural_only = part is not graph and not program.launches
-        made = Interpreted(part, stored) if structural_only else device.build(part, program, stored, progress)
-        programs[made] = program
-        return made
-
     with failing_in(graph):
         graph = feeds.sized(graph)
-        require_runnable(graph)
-        _require_room(graph)
-        executable = executable_of(graph, feeds.by_id(graph), make)
-    runs = [(executable, 1)]
-    if isinstance(executable, ControlFlowExecutor):
-        with _explained(graph, feeds):
-            executable.run()  # only a run tells what it launches
-        runs = executable.runs
-    return CompiledGraph(
-        graph, executable, [(programs[part], times) for part, times in runs], time.perf_counter() - start, feeds
-    )
+        require_runnable(graph, supports=backend.supports)
+    with _explained(graph, feeds):
+        executable = backend.compile(graph, feeds.by_id(graph), progress)
+    return CompiledGraph(graph, executable, time.perf_counter() - start, feeds)
 
 
 def interpreted(graph: Graph, feeds: Feeds) -> CompiledGraph:
@@ -79,17 +91,11 @@ def interpreted(graph: Graph, feeds: Feeds) -> CompiledGraph:
     with failing_in(graph):
         graph = feeds.sized(graph)
         require_runnable(graph)
-    return CompiledGraph(graph, executable_of(graph, feeds.by_id(graph), Interpreted), [], 0, feeds)
+    return CompiledGraph(graph, executable_of(graph, feeds.by_id(graph), Interpreted), 0, feeds)
 
 
 def _explained(graph: Graph, feeds: Feeds) -> AbstractContextManager[None]:
     return explaining(graph, feeds, lambda part: executable_of(part, feeds.by_id(part), Interpreted).run())
-
-
-def _require_room(graph: Graph) -> None:
-    """A tensor that fusion never stores still takes its time to compute, so it counts too."""
-    largest = max(graph.order([graph.output.id]), key=lambda node: bytes_of(node.type))
-    require_memory(bytes_of(largest.type), f"the values of {largest.shown_name}")
 
 
 def executable_of(graph: Graph, stored: Mapping[int, Array], make: Maker) -> Executable:

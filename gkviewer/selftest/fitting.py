@@ -6,9 +6,9 @@ from dataclasses import replace
 from gkviewer.codegen.cost import DeviceRates, instruction_count, reference_rates
 from gkviewer.formats.gk.reader import parse
 from gkviewer.ir.types import DType
-from gkviewer.runtime.backend import Device
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.program import KernelLaunch, Launch
+from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.run import build
 from gkviewer.runtime.timing import median_us
 from gkviewer.selftest.cases import FLOATS, product
@@ -18,7 +18,7 @@ _TINY_LAUNCHES = 64
 _ROUNDS_OF_ARITHMETIC = 16
 
 
-def fit_rates(device: Device, elements: int, copy_bytes_per_s: float, checks: Sequence[Check]) -> DeviceRates:
+def fit_rates(device: ProgramBackend, elements: int, copy_bytes_per_s: float, checks: Sequence[Check]) -> DeviceRates:
     """Each figure comes from work that it alone limits. Those of the products are among `checks`."""
     flops_per_s = {check.name: check.flops_per_s for check in checks if check.flops_per_s}
     products = {dtype: flops_per_s[product(dtype, elements).name] / 1e6 for dtype in FLOATS}
@@ -33,14 +33,14 @@ def fit_rates(device: Device, elements: int, copy_bytes_per_s: float, checks: Se
     )
 
 
-def _launch_us(device: Device) -> float:
+def _launch_us(device: ProgramBackend) -> float:
     lines = ["x0: f32[256] = Input()"]
     lines += [f"x{number + 1} = Neg(x{number})" for number in range(_TINY_LAUNCHES)]
     time_us, launches = _timed([*lines, f"Output(x{_TINY_LAUNCHES})"], device)
     return time_us / len(launches)
 
 
-def _instructions_per_us(device: Device, elements: int) -> float:
+def _instructions_per_us(device: ProgramBackend, elements: int) -> float:
     lines = [f"x0: f32[{elements // 4}] = Input()"]
     for number in range(_ROUNDS_OF_ARITHMETIC):
         lines.append(f"y{number} = Mul(x{number}, 1.5, kernel='all')")
@@ -49,7 +49,7 @@ def _instructions_per_us(device: Device, elements: int) -> float:
     return sum(instruction_count(launch.schedule) for launch in launches if isinstance(launch, KernelLaunch)) / time_us
 
 
-def _timed(lines: list[str], device: Device) -> tuple[float, list[Launch]]:
+def _timed(lines: list[str], device: ProgramBackend) -> tuple[float, list[Launch]]:
     graph = parse("\n".join(lines))
     built = build(graph, prepare_feeds(graph), device)
     ((program, _),) = built.programs

@@ -5,16 +5,18 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from gkviewer.backends.registry import AUTO, open_device, why_passed_over
+from gkviewer.backends.registry import open_device, why_passed_over
 from gkviewer.formats.gk.reader import parse
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, DType, as_tensor
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
-from gkviewer.runtime.backend import Device, DeviceUnavailable
+from gkviewer.runtime.backend import DeviceUnavailable
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.calibration import Calibration, save_calibration
+from gkviewer.runtime.config import AUTO
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.program import GemmLaunch
+from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.run import build, interpreted
 from gkviewer.runtime.timing import median_us
 from gkviewer.selftest.cases import Case, all_cases
@@ -38,6 +40,8 @@ def run_selftest(report: Report, device_name: str = AUTO) -> SelfTest:
     """On a GPU that passes, it also fits the cost model's figures, and keeps them."""
     start = time.monotonic()
     device = open_device(device_name)
+    if not isinstance(device, ProgramBackend):
+        raise GkError(f"the self-test checks gkviewer's own kernels, which the {device.name} device does not run")
     notes = [reason] if device_name == AUTO and (reason := why_passed_over(device)) else []
     report("Measuring a copy")
     try:
@@ -80,13 +84,13 @@ def _still_works(device_name: str) -> bool:
     return True
 
 
-def _large_size(device: Device) -> int:
+def _large_size(device: ProgramBackend) -> int:
     """Elements: enough that a kernel's time is not its launch, and few enough that NumPy soon has the answer."""
     power_of_two = 1 << (device.beyond_cache_bytes // 32 - 1).bit_length()
     return min(max(power_of_two, MIN_ELEMENTS), MAX_ELEMENTS)
 
 
-def _check(case: Case, group: str, device: Device, bandwidth: float | None) -> Check:
+def _check(case: Case, group: str, device: ProgramBackend, bandwidth: float | None) -> Check:
     graph = parse(case.text)
     inputs = _inputs(case, graph)
     feeds = prepare_feeds(graph, inputs)

@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
 from gkviewer.trace.rule_info import PatternPreview, RuleInfo
+
+
+class Origin(StrEnum):
+    """Who took a step. Whoever records the step says so, since a pass's name could be anyone's."""
+
+    BUILTIN = "builtin"
+    """One of our passes."""
+    USER = "user"
+    """The user's own rules."""
+    IMPORTED = "imported"
+    """Another tool. The step was found by comparing its graphs, so its rule only describes the change."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,7 @@ class Step:
     """The new nodes that are copies, each with its original."""
     merged_into: int | None = None
     """The existing node that took over from the matched nodes that it removed, if they were duplicates of one."""
+    origin: Origin = Origin.BUILTIN
 
     @property
     def blamed(self) -> str:
@@ -94,6 +107,8 @@ Place: TypeAlias = tuple[int, Decline | None]
 
 @dataclass(frozen=True)
 class PassRecord:
+    """What one pass did and declined to do, and the counts of the graph that it left."""
+
     name: str
     about: str
     enabled: bool
@@ -105,6 +120,7 @@ class PassRecord:
     failure: str | None = None
     """Why the pass stopped early, if it did."""
     near_misses: tuple[Decline, ...] = ()
+    origin: Origin = Origin.BUILTIN
 
     @property
     def not_applied(self) -> tuple[Decline, ...]:
@@ -118,6 +134,8 @@ class PassRecord:
 
 @dataclass
 class Trace:
+    """A graph, and every step that was taken from it, grouped in passes."""
+
     graph: Graph
     options: Options = field(default_factory=Options)
     steps: list[Step] = field(default_factory=list)
@@ -125,6 +143,16 @@ class Trace:
     passes: list[PassRecord] = field(default_factory=list)
     second_path: Path | None = field(default=None, compare=False)
     """In a diff, the file that the steps lead to."""
+    retrace: Callable[[Options], Trace] | None = field(default=None, compare=False)
+    """Runs the same passes and rules on the same graph, with other options. Only the process that traced it can."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"retrace": None}  # a user's rules cannot be pickled
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether its steps are another tool's, as those of a diff or a folder of dumps are."""
+        return any(record.origin is Origin.IMPORTED for record in self.passes)
 
     def __repr__(self) -> str:
         return f"<Trace of {self.graph.name}, {len(self.steps)} steps>"

@@ -9,7 +9,6 @@ from gkviewer.comparison.by_pass import PassTime, time_by_pass
 from gkviewer.comparison.compare import compare_steps
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.step_range import chosen_span
-from gkviewer.comparison.verdict import Tolerance
 from gkviewer.debug.bisect import Bisection, bisect_steps
 from gkviewer.debug.node_errors import ErrorAnalysis, NodeError, NodeValues
 from gkviewer.debug.step_check import StepCheck, check_step
@@ -18,7 +17,9 @@ from gkviewer.export.reproducer import Reproducer, save_reproducer
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array
-from gkviewer.runtime.inputs.feeds import match_inputs, read_npz
+from gkviewer.runtime.config import RunConfig, Tolerance
+from gkviewer.runtime.inputs.feeds import match_inputs
+from gkviewer.runtime.inputs.files import read_npz
 from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
 from gkviewer.trace.trace import Trace
 from gkviewer.workspace.sources import SourceFiles
@@ -34,7 +35,7 @@ def compare(
     report: Report, trace: Trace, steps: tuple[int | None, int | None], device: str, inputs: Path | None, seed: int
 ) -> tuple[tuple[int, int], Comparison]:
     span = chosen_span(trace, *steps)
-    return span, compare_steps(trace, *span, device, _arrays(inputs), seed, progress=report)
+    return span, compare_steps(trace, *span, RunConfig(device, inputs=_arrays(inputs), seed=seed), progress=report)
 
 
 def bisect(
@@ -46,7 +47,12 @@ def bisect(
     seed: int,
     tolerance: Tolerance | None,
 ) -> Bisection:
-    return bisect_steps(trace, *chosen_span(trace, *steps), device, _arrays(inputs), seed, tolerance, report)
+    return bisect_steps(
+        trace,
+        *chosen_span(trace, *steps),
+        RunConfig(device, inputs=_arrays(inputs), seed=seed, tolerance=tolerance),
+        report,
+    )
 
 
 def reproduce(
@@ -59,29 +65,35 @@ def reproduce(
     tolerance: Tolerance | None,
     sources: SourceFiles,
 ) -> Reproducer:
-    return save_reproducer(trace, found, path, _arrays(inputs), seed, tolerance, SourceFiles((*sources.named, inputs)))
+    return save_reproducer(
+        trace,
+        found,
+        path,
+        RunConfig(inputs=_arrays(inputs), seed=seed, tolerance=tolerance),
+        SourceFiles((*sources.named, inputs)),
+    )
 
 
 def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:
-    return check_step(trace, step, device, _arrays(inputs), seed, progress=report)
+    return check_step(trace, step, RunConfig(device, inputs=_arrays(inputs), seed=seed), progress=report)
 
 
 def errors(
     report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int
 ) -> dict[int, NodeError]:
-    return ErrorAnalysis(trace, *steps, _arrays(inputs), seed).errors(report)
+    return ErrorAnalysis(trace, *steps, RunConfig(inputs=_arrays(inputs), seed=seed)).errors(report)
 
 
 def node_values(
     report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int, id: int
 ) -> NodeValues:
-    return ErrorAnalysis(trace, *steps, _arrays(inputs), seed).values(id)
+    return ErrorAnalysis(trace, *steps, RunConfig(inputs=_arrays(inputs), seed=seed)).values(id)
 
 
 def by_pass(
     report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
 ) -> list[PassTime]:
-    return time_by_pass(trace, *steps, device, _arrays(inputs), seed, report)
+    return time_by_pass(trace, *steps, RunConfig(device, inputs=_arrays(inputs), seed=seed), report)
 
 
 def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> WhyAnswer:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gkviewer
-from gkviewer.runtime.backend import Device
+from gkviewer.runtime.backend import Backend
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.run import build
 from kernel_benchmark.libraries import GkRecorder, OnnxRecorder
@@ -44,7 +44,7 @@ def clocked(run: Callable[[], object], wait: Callable[[], object] = lambda: None
     return timed
 
 
-def ours(workload: Workload, arrays: Values, device: Device) -> Entries:
+def ours(workload: Workload, arrays: Values, device: Backend) -> Entries:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "workload.gk").write_text("\n".join(GkRecorder(workload).lines))
         graph = gkviewer.load(path)

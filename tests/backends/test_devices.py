@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gkviewer.backends import registry
-from gkviewer.backends.cuda.backend import GpuDevice
+from gkviewer.backends.cuda.backend import CudaBackend
 from gkviewer.cli.doctor import Diagnosis, check_device
 from gkviewer.runtime.backend import DeviceUnavailable, silently
 from gkviewer.runtime.inputs.feeds import prepare_feeds
@@ -39,7 +39,7 @@ def test_a_driver_that_does_not_load_is_mentioned_only_where_one_is_installed(nv
     def refuse(library):
         raise OSError(f"{library}: no such file")
 
-    monkeypatch.setattr(registry, "DEVICES", {"gpu": lambda: GpuDevice(), "numpy": registry.DEVICES["numpy"]})
+    monkeypatch.setattr(registry, "DEVICES", {"gpu": lambda: CudaBackend(), "numpy": registry.DEVICES["numpy"]})
     monkeypatch.setattr(ctypes, "CDLL", refuse)
     monkeypatch.setattr(shutil, "which", lambda name: nvidia_smi)
     chosen = registry.open_device("auto")

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from gkviewer.backends.cpu.backend import CpuDevice
+from gkviewer.backends.cpu.backend import CpuBackend
 from gkviewer.backends.registry import DEVICES
 from gkviewer.ir.types import DType
 from gkviewer.runtime.listing import list_kernels
@@ -27,7 +27,7 @@ SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 2)))
 def sanitized_cpu():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CC", " ".join(["gcc", *TRAPS]))
-        return CpuDevice()
+        return CpuBackend()
 
 
 @pytest.fixture

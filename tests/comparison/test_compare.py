@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.timing import Timing
 from gkviewer.support.errors import GkError
 from tests.support import graph_of, trace_of
@@ -13,7 +14,7 @@ X = "x: f32[n, 64] = Input()\np: f32[] = Parameter(1)\nu = Token()\n"
 
 
 def compared(before, after, **options):
-    return compare_graphs(graph_of(X + before), graph_of(X + after), "numpy", timed=False, **options)
+    return compare_graphs(graph_of(X + before), graph_of(X + after), RunConfig("numpy", **options), timed=False)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +39,7 @@ def test_results_that_share_a_name_are_all_compared():
 def test_a_step_that_is_invalid_is_different_and_is_not_run():
     text = "x: f32[3] = Input()\nc: f32[2, 3] = Const(0)\nOutput(ReduceSum(Add(x, c), axes=[1]))"
     trace = trace_of(text, unguard=["keeps-shape"])
-    comparison = compare_graphs(trace.graph, trace.graph_at(), "numpy")
+    comparison = compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy"))
     assert (comparison.verdict, comparison.speed_text) == ("different", "not timed")
     assert "has axis 1, but the rank is 1" in comparison.problems[0]
 
@@ -46,12 +47,12 @@ def test_a_step_that_is_invalid_is_different_and_is_not_run():
 @pytest.mark.parametrize("seed", range(20))
 def test_a_sound_pipeline_never_reads_different(seed):
     trace = trace_of(RandomGraph(seed).text)
-    assert compare_graphs(trace.graph, trace.graph_at(), "numpy", timed=False).verdict != "different"
+    assert compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy"), timed=False).verdict != "different"
 
 
 def test_a_timed_comparison_names_its_device_and_what_it_made_up(device):
     trace = trace_of(f"{X}Output(UpdateState(u, AssignAdd(p, ReduceSum(Exp(x)), u)))")
-    report = json.loads(json.dumps(compare_graphs(trace.graph, trace.graph_at(), device).as_json()))
+    report = json.loads(json.dumps(compare_graphs(trace.graph, trace.graph_at(), RunConfig(device)).as_json()))
     assert report["device"] == device
     assert report["verdict"] != "different"
     assert (report["made_up"], report["picked_sizes"]) == (["x"], {"n": 8})
@@ -81,11 +82,11 @@ EDGES = "".join(f"{name}: f16[256, 256] = Input()\n" for name in "xgb")
 def test_values_on_an_edge_may_tip_but_a_miscompile_is_still_caught(result, device):
     text = f"{EDGES}y = Add(Mul(x, g), b)\nOutput({result})"
     trace = trace_of(text)
-    sound = compare_graphs(trace.graph, trace.graph_at(), device, timed=False)
+    sound = compare_graphs(trace.graph, trace.graph_at(), RunConfig(device), timed=False)
     assert sound.verdict == ("rounding" if sound.device_fuses else "identical")
     assert sound.outputs[0].note.endswith("were on an edge") == sound.device_fuses
     wrong = trace_of(text.replace("g), b)", "g), Mul(b, 1.25))")).graph_at()
-    assert compare_graphs(trace.graph, wrong, device, timed=False).verdict == "different"
+    assert compare_graphs(trace.graph, wrong, RunConfig(device), timed=False).verdict == "different"
 
 
 def test_results_that_are_all_nan_are_said_to_prove_little():

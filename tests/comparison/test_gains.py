@@ -4,6 +4,7 @@ import pytest
 
 import gkviewer
 from gkviewer.comparison import by_pass
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.timing import Timing
 from tests.support import model, trace_of
 
@@ -44,7 +45,7 @@ def test_the_waterfall_chains_its_ratios_and_shows_losses(monkeypatch):
     pairs = iter([(100, 80), (40, 20), (10, 15), (30, 30.1), (7, 7)])
     monkeypatch.setattr(by_pass, "time_both", lambda *_: [Timing((time,) * 5) for time in next(pairs)])
     trace = trace_of(LAYER)
-    rows = by_pass.time_by_pass(trace, 0, len(trace.steps), "cpu")
+    rows = by_pass.time_by_pass(trace, 0, len(trace.steps), RunConfig("cpu"))
     assert [(row.name, round(row.change_us), row.measurable) for row in rows][:6] == [
         ("before", 0, False),
         ("arithmetic-simplify", -20, True),

@@ -10,6 +10,7 @@ from gkviewer.comparison.rounding import _beyond
 from gkviewer.comparison.verdict import largest_difference
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.types import DType
+from gkviewer.runtime.config import RunConfig
 from tests.support import graph_of
 
 X = np.random.default_rng(0).normal(size=(64, 64))
@@ -19,7 +20,7 @@ WEIGHT = np.random.default_rng(1).normal(size=(64, 16)).astype(DType.BF16.numpy)
 def verdict_of(before, after, given=None):
     """For two texts, paired as two files are."""
     trace = diff_graphs(graph_of(before), graph_of(after)).trace
-    return compare_graphs(trace.graph, trace.graph_at(), "numpy", given, timed=False).verdict
+    return compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy", inputs=given), timed=False).verdict
 
 
 def layer(weight, result="y"):
@@ -101,7 +102,7 @@ def test_a_first_set_that_only_the_original_loses_gives_way_to_the_others(factor
     before = f"{head}Output(Softmax(Add(Mul(x, 3.0), m), axes=[1]))"
     shifted = "Sub(m, ReduceMax(m, axes=[1], keepdims=True))"
     after = f"{head}Output(Softmax(Add(Mul(x, {3 * factor}), {shifted}), axes=[1]))"
-    comparison = compare_graphs(graph_of(before), graph_of(after), "numpy", timed=False)
+    comparison = compare_graphs(graph_of(before), graph_of(after), RunConfig("numpy"), timed=False)
     assert (comparison.verdict, comparison.evidence) == (verdict, "strong")
 
 

@@ -13,6 +13,7 @@ from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.debug.bisect import bisect_steps
 from gkviewer.export.reproducer import save_reproducer
 from gkviewer.graph_diff.diff import diff_graphs
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.inputs.sets import set_description
 from gkviewer.workspace.gkv import SavedWorkspace, load_work, save_work
 from tests.support import graph_of
@@ -36,7 +37,7 @@ def chain(layers, pair=(), bugs=(), turned=False):
 
 def bisected(layers, **changes):
     trace = diff_graphs(chain(layers), chain(layers, **changes)).trace
-    return trace, bisect_steps(trace, device="numpy")
+    return trace, bisect_steps(trace, config=RunConfig("numpy"))
 
 
 def assert_blamed(layers, pair, bug, turned):
@@ -81,7 +82,7 @@ def test_of_two_faults_after_a_pair_the_first_is_named_with_a_doubt_that_is_save
 def test_a_fault_that_only_a_searching_set_shows_is_found_and_reproduced_with_its_seed(tmp_path):
     text = "x: f32[64] = Input()\ny = ReduceMax(Tanh(x))\ntop = {}\nOutput(top)"
     trace = diff_graphs(graph_of(text.format("Identity(y)")), graph_of(text.format("ReLU(y)"))).trace
-    found = bisect_steps(trace, device="numpy")
+    found = bisect_steps(trace, config=RunConfig("numpy"))
     assert (found.step, set_description(found.seed)) == (1, "all negative")
     assert f"seed {found.seed} (all negative)" in found.detail
     saved = save_reproducer(trace, found, tmp_path / "fault.gk")
@@ -120,5 +121,5 @@ def test_a_float_input_is_not_shared_with_an_integer_one():
 def test_a_conversion_is_blamed_though_its_step_cannot_run_by_itself():
     text = "x: {0}[4, 2] = Input()\nw: {0}[2, 2] = Const([[300, 0.1], [0.2, 400]])\nOutput(Square(MatMul(x, w)))"
     trace = diff_graphs(graph_of(text.format("f32")), graph_of(text.format("f16"))).trace
-    found = bisect_steps(trace, device="numpy")
+    found = bisect_steps(trace, config=RunConfig("numpy"))
     assert (found.step, found.evidence.endswith("became inf")) == (1, True)

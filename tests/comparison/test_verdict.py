@@ -7,7 +7,8 @@ import pytest
 
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.comparison.rounding import RoundingResult
-from gkviewer.comparison.verdict import Tolerance, judge
+from gkviewer.comparison.verdict import judge
+from gkviewer.runtime.config import RunConfig, Tolerance
 from tests.support import graph_of, trace_of
 
 f32 = np.float32
@@ -22,7 +23,7 @@ def compared(inputs, before, after, given=None, seed=0, device="numpy"):
     """`inputs` are declarations with semicolons between. Both graphs get the same node ids, as two steps have."""
     head = "".join(f"{declaration.strip()} = Input()\n" for declaration in inputs.split(";"))
     graphs = (graph_of(f"{head}Output({body})") for body in (before, after))
-    return compare_graphs(*graphs, device, given, seed, timed=False)
+    return compare_graphs(*graphs, RunConfig(device, inputs=given, seed=seed), timed=False)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +107,9 @@ def test_sound_twins_are_not(twin, dtype):
 @pytest.mark.parametrize("seeds", [range(12), pytest.param(range(12, 200), marks=pytest.mark.thorough)])
 def test_a_sum_in_a_kernels_own_order_is_sound(seeds, device):
     trace = trace_of("x: f32[30, 70] = Input()\nb: f32[70] = Input()\nOutput(ReduceSum(Add(x, b)))")
-    comparisons = [compare_graphs(trace.graph, trace.graph_at(), device, seed=seed, timed=False) for seed in seeds]
+    comparisons = [
+        compare_graphs(trace.graph, trace.graph_at(), RunConfig(device, seed=seed), timed=False) for seed in seeds
+    ]
     assert "different" not in [comparison.verdict for comparison in comparisons]
 
 
@@ -191,7 +194,7 @@ def test_no_set_of_inputs_hides_what_another_shows(inputs, before, after):
 @pytest.mark.parametrize("body", ["ReLU(x)", "Div(x, Sqrt(ReduceSum(Square(Mul(x, 4.0)), axes=[1], keepdims=True)))"])
 def test_a_model_that_was_converted_whole_is_rounding(body):
     graphs = (graph_of(f"x: {dtype}[16, 512] = Input()\nOutput({body})") for dtype in ("f32", "f16"))
-    assert compare_graphs(*graphs, "numpy", timed=False).verdict == "rounding"
+    assert compare_graphs(*graphs, RunConfig("numpy"), timed=False).verdict == "rounding"
 
 
 def test_a_sign_that_underflow_takes_away_is_on_an_edge():
@@ -207,4 +210,4 @@ def test_an_empty_mask_can_be_made_up():
 def test_a_table_that_was_converted_may_give_its_new_dtype():
     text = "i: i64[9] = Input()\ne: {}[2, 2] = Const([[0.1, 0.2], [0.3, 2.9999]])\nOutput(Gather(e, i, axis=0))"
     graphs = (graph_of(text.format(dtype)) for dtype in ("f32", "f16"))
-    assert compare_graphs(*graphs, "numpy", timed=False).verdict == "rounding"
+    assert compare_graphs(*graphs, RunConfig("numpy"), timed=False).verdict == "rounding"

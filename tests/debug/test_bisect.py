@@ -10,7 +10,6 @@ import gkviewer
 from gkviewer import Var, guard, rule
 from gkviewer.backends.registry import open_device
 from gkviewer.cli.main import main
-from gkviewer.comparison.verdict import Tolerance
 from gkviewer.debug.bisect import bisect_steps
 from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step
@@ -20,6 +19,7 @@ from gkviewer.ops import Abs, Neg, Sigmoid, Tanh
 from gkviewer.passes.pipeline import run_pipeline
 from gkviewer.runtime import program
 from gkviewer.runtime.backend import DeviceUnavailable
+from gkviewer.runtime.config import RunConfig, Tolerance
 from gkviewer.trace.trace import Cursor
 from gkviewer.workspace.examples import MISCOMPILES, resource
 from tests.support import compared, graph_of, layers_text, model, nodes_of, trace_of
@@ -69,7 +69,7 @@ def with_fault_at(trace, number):
 
 
 def assert_found_and_reproduced(trace, number, folder):
-    found = bisect_steps(trace, device="numpy")
+    found = bisect_steps(trace, config=RunConfig("numpy"))
     assert (found.step, found.pass_name) == (number, trace.steps[number - 1].pass_name)
     assert found.runs <= math.ceil(math.log2(len(trace.steps))) + 1
     saved = save_reproducer(trace, found, folder / "fault.gk")
@@ -103,14 +103,14 @@ def test_a_wrong_rule_is_named_with_the_value_that_it_made(layer, tmp_path):
 
 
 def test_a_sound_trace_has_no_step_at_fault(device):
-    found = bisect_steps(trace_of(layers_text(2)), device=device)
+    found = bisect_steps(trace_of(layers_text(2)), config=RunConfig(device))
     assert (found.step, found.kernel, found.runs) == (None, None, 1)
     assert found.verdict != "different"
 
 
 def test_the_users_inputs_decide_whether_a_rule_is_wrong():
     trace = trace_of("a: f32[3] = Input()\nOutput(Exp(Abs(a)))", rules=[rule(Abs(x))(lambda x: x)])
-    steps = [bisect_steps(trace, device="numpy", inputs={"a": a}).step for a in ([1, 2, 3], [1, -2, 3])]
+    steps = [bisect_steps(trace, config=RunConfig("numpy", inputs={"a": a})).step for a in ([1, 2, 3], [1, -2, 3])]
     assert steps == [None, 1]
 
 
@@ -118,10 +118,10 @@ def test_a_fault_that_shows_only_downstream_is_marked_there_and_saved_with_the_w
     text = "a: f32[2] = Input()\nb = Neg(a)\nc = Add(b, a)\nOutput(Mul(c, 1e6))"
     trace = trace_of(text, "cse", rules=[rule(Neg(x))(lambda x: x * -1.0000005)])
     inputs = {"a": [1.0, 2.0]}
-    assert check_step(trace, 1, "numpy", inputs, timed=False).comparison.verdict == "rounding"
-    found = bisect_steps(trace, device="numpy", inputs=inputs, tolerance=(tolerance := Tolerance(0, 1e-3)))
+    assert check_step(trace, 1, RunConfig("numpy", inputs=inputs), timed=False).comparison.verdict == "rounding"
+    found = bisect_steps(trace, config=RunConfig("numpy", inputs=inputs, tolerance=(tolerance := Tolerance(0, 1e-3))))
     assert (found.step, found.node_name) == (1, "c")
-    saved = save_reproducer(trace, found, tmp_path / "fault.gk", inputs, tolerance=tolerance)
+    saved = save_reproducer(trace, found, tmp_path / "fault.gk", RunConfig(inputs=inputs, tolerance=tolerance))
     assert saved.is_whole
     assert status_of(saved.command) == 1
 
@@ -142,7 +142,7 @@ def test_where_every_step_is_right_the_kernel_that_a_device_gets_wrong_is_named(
 
     graph = trace.graph_at()
     monkeypatch.setattr(program, "c_source", faulty)
-    found = bisect_steps(trace, device="cpu")
+    found = bisect_steps(trace, config=RunConfig("cpu"))
     assert (found.step, found.kernel, found.node_name) == (None, nodes_of(trace, "Abs")[0].kernel, "c")
     assert found.verdict == "different"
 
@@ -150,7 +150,7 @@ def test_where_every_step_is_right_the_kernel_that_a_device_gets_wrong_is_named(
 @pytest.mark.parametrize("example", SOME_MISCOMPILES, ids=lambda example: example.file)
 def test_each_miscompile_has_a_reproducer_that_still_fails(example, tmp_path):
     trace = run_pipeline(gkviewer.load(example.path), example.options)
-    found = bisect_steps(trace, device="numpy")
+    found = bisect_steps(trace, config=RunConfig("numpy"))
     if found.step is None:  # the one whose rules go round for ever, rightly
         assert "keep rewriting" in trace.problems[0]
     else:
@@ -160,7 +160,7 @@ def test_each_miscompile_has_a_reproducer_that_still_fails(example, tmp_path):
 def test_a_check_runs_on_the_values_that_reach_the_match():
     text = "a: f32[3] = Input()\nb = Exp(a)\nc = Neg(a)\nOutput(Abs(b), Abs(c))"
     trace = trace_of(text, "cse", rules=[rule(Abs(x))(lambda x: x)])
-    checks = [check_step(trace, number, "numpy", {"a": [1, 2, 3]}) for number in (1, 2)]
+    checks = [check_step(trace, number, RunConfig("numpy", inputs={"a": [1, 2, 3]})) for number in (1, 2)]
     assert [check.comparison.verdict for check in checks] == ["identical", "different"]
     assert checks[1].first_wrong.note == "at [2], 3.0 became -3.0"
     assert all(check.is_alone and check.comparison.before.kernels == 1 for check in checks)
@@ -170,14 +170,14 @@ def test_a_check_runs_on_the_values_that_reach_the_match():
 def test_the_first_use_of_each_rule_on_a_real_graph_checks_out(case):
     trace = gkviewer.optimize(gkviewer.load(model(case)))
     for step in {step.rule.name: step for step in reversed(trace.steps)}.values():
-        comparison = check_step(trace, step.number, "numpy", timed=False).comparison
+        comparison = check_step(trace, step.number, RunConfig("numpy"), timed=False).comparison
         assert comparison.outputs
         assert comparison.verdict != "different", step.rule.name
 
 
 def assert_each_step_checks_out(trace, numbers=None):
     for number in numbers or range(1, len(trace.steps) + 1):
-        assert check_step(trace, number, "numpy", timed=False).comparison.verdict != "different", number
+        assert check_step(trace, number, RunConfig("numpy"), timed=False).comparison.verdict != "different", number
 
 
 def test_steps_around_control_flow_and_shape_arithmetic_check_out():
@@ -211,8 +211,8 @@ def test_two_regions_of_a_diff_that_are_right_together_are_not_blamed():
         return graph_of("\n".join([*lines, f"Output(Add(c, {addend}))"]))
 
     trace = diff_graphs(graph(True, 1.0), graph(False, 5.0)).trace
-    assert (len(trace.steps), bisect_steps(trace, device="numpy").step) == (3, 3)
-    assert "another may make up for it" in check_step(trace, 1, "numpy", timed=False).extent
+    assert (len(trace.steps), bisect_steps(trace, config=RunConfig("numpy")).step) == (3, 3)
+    assert "another may make up for it" in check_step(trace, 1, RunConfig("numpy"), timed=False).extent
 
 
 def test_no_node_of_a_sound_diff_has_more_than_rounding_error():
@@ -228,14 +228,19 @@ def test_a_reproducer_keeps_inputs_of_any_name(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     trace = trace_of(f"a: f32[2] = Input(name={name!r})\nOutput(Neg(Abs(a)))", rules=[rule(Abs(x))(lambda x: x)])
     inputs = {"0": [-1, -2]}
-    saved = save_reproducer(trace, bisect_steps(trace, device="numpy", inputs=inputs), Path("-fault.gk"), inputs)
+    saved = save_reproducer(
+        trace,
+        bisect_steps(trace, config=RunConfig("numpy", inputs=inputs)),
+        Path("-fault.gk"),
+        RunConfig(inputs=inputs),
+    )
     assert np.load("-fault.npz")[f"in/{name}"].tolist() == [-1, -2]
     assert status_of(saved.command) == 1
 
 
 def test_a_check_of_an_update_sees_its_parameters_and_counts_its_launches():
     trace = gkviewer.optimize(gkviewer.load(model("mlp_train_adam")))
-    comparison = check_step(trace, 1, "numpy", timed=False).comparison
+    comparison = check_step(trace, 1, RunConfig("numpy"), timed=False).comparison
     assert {"state/0.weight", "state/adam_m.0.weight", "state/adam_v.0.weight"} <= {o.name for o in comparison.outputs}
     assert comparison.after.kernels <= 2 < 15 <= comparison.before.kernels
 
@@ -243,7 +248,7 @@ def test_a_check_of_an_update_sees_its_parameters_and_counts_its_launches():
 def test_errors_begin_at_the_wrong_value_and_are_measured_against_float64():
     text = "a: f32[64] = Input()\nb = Neg(a)\nc = Tanh(b)\nOutput(Exp(c))"
     trace, a = trace_of(text, "cse", rules=[rule(Tanh(x))(lambda x: Sigmoid(x))]), np.linspace(-2, 2, 64, dtype="f4")
-    inspection = ErrorAnalysis(trace, 0, 1, {"a": a})
+    inspection = ErrorAnalysis(trace, 0, 1, RunConfig(inputs={"a": a}))
     errors = {inspection.graph[id].op: error.now for id, error in inspection.errors().items()}
     right, wrong = np.tanh(-a.astype(float)), 1 / (1 + np.exp(a.astype(float)))
     assert errors["Neg"] == 0

@@ -14,8 +14,9 @@ import numpy as np
 from gkviewer.backends.cuda import nvrtc
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.types import TensorType
-from gkviewer.runtime.backend import RunValues
+from gkviewer.runtime.backend import Executable, RunValues
 from gkviewer.runtime.program import GemmLaunch
+from gkviewer.runtime.program_backend import ProgramBackend
 from tests.emulation.compiler import entry_points, runtime
 
 ARCHITECTURE = "sm_90"
@@ -45,10 +46,9 @@ class Buffer:
         return all((guard == POISON).all() for guard in self._guards)
 
 
-class EmulatedDevice:
+class EmulatedBackend(ProgramBackend):
     name = "emulated"
     hardware = "emulation on the CPU"
-    fuses = True
     dialect = CUDA
     beyond_cache_bytes = 2**16
 
@@ -68,7 +68,7 @@ class EmulatedDevice:
         return EmulatedExecutable(program, stored, self._entry_points)
 
 
-class EmulatedExecutable:
+class EmulatedExecutable(Executable):
     def __init__(self, program, stored, entry_points):
         self._program = program
         self._stored = stored
@@ -143,4 +143,4 @@ def _microseconds(action):
 @cache
 def emulated_gpu():
     """The one device of this process, so that a kernel is built once."""
-    return EmulatedDevice()
+    return EmulatedBackend()

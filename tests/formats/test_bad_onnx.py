@@ -7,6 +7,7 @@ import pytest
 from gkviewer.api import GkError, load, optimize
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.runtime import control_flow
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.interpreted import Interpreted
 from tests.support import run
 from tests.support_onnx import model_of, saved
@@ -147,4 +148,4 @@ def test_an_endless_loop_is_stopped(body, cause, monkeypatch, tmp_path):
     text = graph(f'y = Loop("", c, x) <body = b (i, on, v) => (on, w) {{ {body} }}>', TRUE)
     trace = optimize(load(saved(text, tmp_path)))
     with pytest.raises(GkError, match=cause):
-        compare_graphs(trace.graph, trace.graph_at(), "numpy")
+        compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy"))

@@ -10,6 +10,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType, TupleType
+from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.trace.lineage import origins_after
 from tests.support import assert_results, graph_of, model, run
@@ -34,7 +35,7 @@ def subjects(diff):
 
 
 def verdict(a, b, **options):
-    return compare_steps(diff_graphs(a, b).trace, device="numpy", **options).verdict
+    return compare_steps(diff_graphs(a, b).trace, config=RunConfig("numpy", **options)).verdict
 
 
 def from_onnx(folder, *text):
@@ -236,7 +237,7 @@ def test_several_outputs_face_one_tuple_across_formats(tmp_path):
 def test_inputs_that_cannot_be_matched_stop_the_comparison_but_not_the_diff(other, cause):
     diff = diff_of(X + "y = Neg(x); Output(y)", other)
     with pytest.raises(GkError, match=f"cannot be given the same inputs: {cause}"):
-        compare_steps(diff.trace, device="numpy")
+        compare_steps(diff.trace, config=RunConfig("numpy"))
 
 
 def test_the_two_versions_of_mindspore_export_the_same_training_step():

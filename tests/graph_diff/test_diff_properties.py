@@ -9,7 +9,7 @@ import pytest
 from gkviewer.api import optimize
 from gkviewer.formats.loading import load
 from gkviewer.graph_diff.diff import diff_graphs
-from gkviewer.runtime.inputs.feeds import read_npz
+from gkviewer.runtime.inputs.files import read_npz
 from tests.support import assert_results, graph_of, run
 from tests.support_diff import assert_well_formed, checked_diff, counts, disguised
 from tests.support_random import RandomGraph

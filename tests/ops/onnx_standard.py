@@ -15,7 +15,7 @@ from onnx.reference import ReferenceEvaluator
 from gkviewer.analysis.counts import unsupported_ops
 from gkviewer.api import GkError, load, optimize
 from gkviewer.formats.onnx.converters import CONVERTERS
-from gkviewer.runtime.backend import Device
+from gkviewer.runtime.backend import Backend
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.run import build
 
@@ -115,7 +115,7 @@ def _compare_one(actual: np.ndarray, wanted: np.ndarray, case: Case) -> None:
         np.testing.assert_allclose(actual.astype(np.float64), wanted.astype(np.float64), rtol, case.atol)
 
 
-def _judge(case: Case, path: Path, device: Device) -> tuple[Verdict, str]:
+def _judge(case: Case, path: Path, device: Backend) -> tuple[Verdict, str]:
     try:
         graph = load(path)
     except GkError as error:
@@ -156,7 +156,7 @@ def _judge(case: Case, path: Path, device: Device) -> tuple[Verdict, str]:
     return verdict, ""
 
 
-def judge(case: Case, device: Device) -> tuple[Verdict, str]:
+def judge(case: Case, device: Backend) -> tuple[Verdict, str]:
     """Runs the test as loaded and after the last pass. The text says why it did not pass."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.onnx"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.config import RunConfig
 from tests.support import assert_results, assert_sound, gk_text, guards_refusing, rules_applied, run, trace_of
 
 # MindSpore's pattern, as it is written there.
@@ -145,7 +146,7 @@ def test_with_its_guard_off_the_fault_shows(case):
     guard, changes = REFUSED[case]
     trace = fused(adam(**changes), unguard=[guard])
     assert trace.steps[0].guards_off == {guard}
-    assert compare_graphs(trace.graph, trace.graph_at(), "numpy", timed=False).verdict == "different"
+    assert compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy"), timed=False).verdict == "different"
 
 
 def test_unguarded_the_fused_operator_reads_only_the_first_learning_rate():

@@ -5,6 +5,7 @@ import pytest
 
 from gkviewer.api import load, optimize
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.config import RunConfig
 from tests.support import assert_results, assert_sound, guards_refusing, model, rules_applied, run, trace_of
 
 
@@ -56,7 +57,7 @@ def test_a_miscompile_is_declined_and_shows_with_its_guard_off(guard, form, x, w
     assert rules_applied(guarded) == []
     assert guard in guards_refusing(guarded)
     assert_results(run(unguarded.graph_at(), inputs={"x": x}), {"out/y": wrong}, atol=0)
-    comparison = compare_graphs(unguarded.graph, unguarded.graph_at(), "numpy", {"x": x}, timed=False)
+    comparison = compare_graphs(unguarded.graph, unguarded.graph_at(), RunConfig("numpy", inputs={"x": x}), timed=False)
     assert comparison.verdict == "different"
 
 

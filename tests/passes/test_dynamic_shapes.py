@@ -5,6 +5,7 @@ import pytest
 
 from gkviewer.api import GkError, load, optimize
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.config import RunConfig
 from tests.support_onnx import assert_agrees, saved
 
 CONSTANTS = """<int64[1] zero = {0}, int64[1] one = {1}, int64[1] two = {2}, int64[1] rest = {-1}, int64 first = {0},
@@ -55,7 +56,7 @@ def test_symbols_are_followed_and_a_rule_names_those_that_it_needs(tmp_path):
 
 def test_compare_picks_and_states_what_is_not_bound(device, tmp_path):
     trace = optimize(load(path_of("slice", tmp_path)), dims={"rows": 3})
-    comparison = compare_graphs(trace.graph, trace.graph_at(), device, timed=False)
+    comparison = compare_graphs(trace.graph, trace.graph_at(), RunConfig(device), timed=False)
     assert (comparison.verdict, comparison.outputs[0].type) == ("identical", "f32[3, 7]")
     assert "Sizes picked: columns=8." in comparison.notes
 

@@ -10,6 +10,7 @@ from gkviewer.api import load
 from gkviewer.comparison.compare import compare_steps
 from gkviewer.passes.pipeline import PIPELINE, run_pipeline
 from gkviewer.runtime import timing
+from gkviewer.runtime.config import RunConfig
 from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES
 from tests.support import assert_sound, run
 
@@ -95,7 +96,7 @@ def test_with_its_guard_off_the_fault_shows_at_its_step(case, monkeypatch):
             actual = (untouched | run(graph, inputs=inputs))[key]
             np.testing.assert_allclose(actual.flat[: np.size(values)], values, 1e-5)
     if case != "constants_rotate":
-        comparison = compare_steps(trace, device="numpy", inputs=inputs)
+        comparison = compare_steps(trace, config=RunConfig("numpy", inputs=inputs))
         assert (comparison.verdict, comparison.blame.step, comparison.blame.guards) == (
             "different",
             1,

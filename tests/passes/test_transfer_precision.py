@@ -5,6 +5,7 @@ import pytest
 
 from gkviewer.api import load, optimize
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.config import RunConfig
 from gkviewer.workspace.examples import resource
 from tests.support import compared, gk_text, guards_refusing, nodes_of, rules_applied, run, trace_of
 
@@ -102,7 +103,7 @@ def test_it_is_off_by_default_and_saves_what_it_says_on_a_real_export():
     graph = load(resource("examples/transformer_train.mindir"))
     assert not optimize(graph).record_of(PASS).enabled
     trace = optimize(graph, with_passes=[PASS], without=["parallel-fusion"])
-    comparison = compare_graphs(trace.graph_at("split"), trace.graph_at(), "numpy", timed=False)
+    comparison = compare_graphs(trace.graph_at("split"), trace.graph_at(), RunConfig("numpy"), timed=False)
     saved = sum(value.bytes_saved for value in comparison.narrowed)
     assert (comparison.verdict, comparison.before.bytes_moved - comparison.after.bytes_moved) == ("rounding", saved)
     assert saved > 0

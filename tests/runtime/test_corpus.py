@@ -9,6 +9,7 @@ import pytest
 from gkviewer.analysis.counts import file_ops, unsupported_ops
 from gkviewer.api import load, optimize
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.inputs.feeds import match_inputs
 from gkviewer.runtime.lowering import lower
 from tests.support import CORPUS, model, rules_applied, run
@@ -63,7 +64,7 @@ def test_results_are_the_frameworks(case, step, device):
 def test_a_training_step_fuses_each_update_and_keeps_its_numbers(case, device):
     trace = optimize(load(model(case)))
     assert sum(rule.startswith("adam") for rule in rules_applied(trace)) == 6
-    comparison = compare_graphs(trace.graph, trace.graph_at(), device, timed=False)
+    comparison = compare_graphs(trace.graph, trace.graph_at(), RunConfig(device), timed=False)
     assert comparison.verdict in ("identical", "rounding")
     assert comparison.after.kernels <= comparison.before.kernels / 3
 
@@ -90,7 +91,10 @@ def test_every_case_loads_traces_runs_and_compares(case):
         arrays = dict(np.load(expected))
         for step in (0, "last"):
             check_results(trace.graph_at(step), "numpy", arrays, facts)
-        assert compare_graphs(trace.graph, trace.graph_at(), "numpy", arrays, timed=False).verdict != "different"
+        assert (
+            compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy", inputs=arrays), timed=False).verdict
+            != "different"
+        )
 
 
 @pytest.mark.skipif(not WHOLE_CORPUS.is_dir(), reason="the larger corpus is not part of the repository")
@@ -117,4 +121,7 @@ def test_fp16_transfers_read_as_rounding_on_real_models(case):
     trace = optimize(load(ALL[case]), with_passes="decrease-transfer-precision")
     arrays = dict(np.load(ALL[case].with_name("expected.npz")))
     assert trace.problems == []
-    assert compare_graphs(trace.graph, trace.graph_at(), "numpy", arrays, timed=False).verdict != "different"
+    assert (
+        compare_graphs(trace.graph, trace.graph_at(), RunConfig("numpy", inputs=arrays), timed=False).verdict
+        != "different"
+    )

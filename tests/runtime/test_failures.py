@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 from gkviewer.backends import registry
-from gkviewer.backends.cpu.backend import CpuDevice
+from gkviewer.backends.cpu.backend import CpuBackend
 from gkviewer.backends.cpu.compiler import CCompiler
 from gkviewer.backends.cuda import cublas
-from gkviewer.backends.cuda.backend import GpuDevice
+from gkviewer.backends.cuda.backend import CudaBackend
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.runtime import program
 from gkviewer.runtime.inputs.feeds import prepare_feeds
@@ -76,7 +76,7 @@ def test_a_gpu_that_is_out_of_memory():
 
 @pytest.mark.gpu
 def test_cublas_keeps_no_freed_block_from_going_back_to_the_driver():
-    device = GpuDevice()
+    device = CudaBackend()
     pool = device.cupy.get_default_memory_pool()
     gc.collect()
     device.release_memory()
@@ -102,7 +102,7 @@ def test_cublas_keeps_no_freed_block_from_going_back_to_the_driver():
     ],
 )
 def test_without_a_compiler_auto_takes_numpy_and_says_why(variable, value, cause, monkeypatch):
-    monkeypatch.setattr(registry, "DEVICES", {"cpu": lambda: CpuDevice(), "numpy": registry.DEVICES["numpy"]})
+    monkeypatch.setattr(registry, "DEVICES", {"cpu": lambda: CpuBackend(), "numpy": registry.DEVICES["numpy"]})
     monkeypatch.delenv("CC", raising=False)
     monkeypatch.setenv(variable, value)
     comparison = compare_graphs(GRAPH, GRAPH, timed=False)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from gkviewer.runtime.inputs.feeds import prepare_feeds, read_npz
+from gkviewer.runtime.inputs.feeds import prepare_feeds
+from gkviewer.runtime.inputs.files import read_npz
 from gkviewer.support.errors import GkError
 from tests.support import graph_of, run
 

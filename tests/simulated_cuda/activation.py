@@ -8,9 +8,6 @@ from importlib.machinery import PathFinder
 
 from tests.simulated_cuda import settings
 
-# Measuring the bandwidth copies this much, and the product's half a gigabyte would take the CPU minutes.
-BEYOND_CACHE_BYTES = 2**16
-
 
 class AfterImport:
     """A finder for `sys.meta_path`, which calls `action` with a module as soon as that has been imported."""
@@ -36,11 +33,6 @@ def activate():
     # Once it is loaded, whoever opens libcuda.so.1 by name gets it, even on a machine that has a real one.
     driver = ctypes.CDLL(os.environ[settings.DRIVER_LIBRARY])
     sys.meta_path.insert(0, AfterImport("cupy", partial(_connect_cupy, driver)))
-    sys.meta_path.insert(0, AfterImport("gkviewer.backends.cuda.backend", _shorten_the_bandwidth_test))
-
-
-def _shorten_the_bandwidth_test(gpu_device):
-    gpu_device.GpuDevice.beyond_cache_bytes = BEYOND_CACHE_BYTES
 
 
 def _connect_cupy(driver, cupy):

@@ -1,5 +1,6 @@
 """What tests/data/saved/every_field.gkv holds: work in which no field has only its default. Its figures are made up."""
 
+from dataclasses import replace
 from math import inf, nan
 
 import numpy as np
@@ -17,7 +18,7 @@ from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, Tu
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
 from gkviewer.trace.rule_info import PreviewNode, RuleInfo
-from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
+from gkviewer.trace.trace import Decline, Options, Origin, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import SavedWorkspace
 
 WEIGHTS = np.arange(1100, dtype=np.float32)
@@ -76,6 +77,9 @@ def _trace():
         ),
         PassRecord("off", "Does nothing.", False, range(3, 3), (), 4, 2, {"Neg": 1}),
     ]
+    # The pinned file stores no origins, and these are not the passes of any release.
+    steps = [replace(step, origin=Origin.IMPORTED) for step in steps]
+    passes = [replace(record, origin=Origin.IMPORTED) for record in passes]
     options = Options(("old-pass",), True, frozenset({"keeps-shape"}), {"width": 3}, 2, frozenset({"x"}))
     return Trace(Graph(nodes, "onnx", None, {"Times": 1}), options, steps, passes)
 

@@ -13,7 +13,6 @@ import pytest
 
 import gkviewer
 from gkviewer.comparison.result import RunConditions
-from gkviewer.comparison.verdict import Tolerance
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.rule_diagram import rule_diagram
 from gkviewer.ir.graph import Graph
@@ -21,6 +20,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import FileSpan, Tensor
 from gkviewer.ir.types import DType, TensorType, TupleType
 from gkviewer.ops import OPERATORS
+from gkviewer.runtime.config import Tolerance
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 from gkviewer.workspace.gkv import SavedWorkspace, load_work, save_work

@@ -10,6 +10,7 @@ import gkviewer
 from gkviewer.debug.bisect import bisect_steps
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.graph_diff.diff import diff_graphs
+from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.workspace.gkv import SavedWorkspace
 from gkviewer.workspace.sequence import trace_folder
@@ -63,7 +64,7 @@ def test_a_trace_with_its_guards_off(path, tmp_path):
     work = SavedWorkspace(trace, "miscompile", steps=(0, len(trace.steps)))
     with suppress(GkError):  # some cannot run
         work.comparison = gkviewer.compare(trace, device="numpy")
-        work.bisection = bisect_steps(trace, device="numpy")
+        work.bisection = bisect_steps(trace, config=RunConfig("numpy"))
     assert_same_results(work, reopened(work, tmp_path))
 
 

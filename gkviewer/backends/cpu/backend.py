@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gkviewer.backends.cpu.compiler import REMEDY, CCompiler
+from gkviewer.backends.cpu.compiler import REMEDY, CCompiler, CompilerError
 from gkviewer.backends.cpu.thread_pool import Call, CallBatch, ThreadPool, thread_count
 from gkviewer.codegen.c.dialect import C
 from gkviewer.codegen.cost import instruction_count
@@ -25,6 +25,7 @@ from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.runtime.backend import DeviceUnavailable, Executable, Progress, RunValues
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program, TemplateLaunch
+from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.timing import time_in_turn
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import count
@@ -35,9 +36,10 @@ _Action = Callable[[int], None]
 """It is told how many times to run."""
 
 
-class CpuDevice:
+class CpuBackend(ProgramBackend):
+    """Compiles each kernel with the system's C compiler, and shares its rows among a pool of threads."""
+
     name = "cpu"
-    fuses = True
     dialect = C
     beyond_cache_bytes = 2**27
 
@@ -48,12 +50,14 @@ class CpuDevice:
             self.thread_pool = ThreadPool(self.compiler, threads)
         except DeviceUnavailable:
             raise
+        except CompilerError as error:
+            raise DeviceUnavailable(str(error), REMEDY) from error
         except GkError as error:
-            raise DeviceUnavailable(str(error), REMEDY if "compiler" in str(error) else "") from error
+            raise DeviceUnavailable(str(error)) from error
         self.hardware = f"{_processor()}, {count(threads, 'thread')}"
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        return _Compiled(self, program, stored, progress)
+        return _CpuExecutable(self, program, stored, progress)
 
 
 def _processor() -> str:
@@ -101,8 +105,10 @@ def _bytes_of(array: Array) -> Array:
     return content
 
 
-class _Compiled:
-    def __init__(self, device: CpuDevice, program: Program, stored: Mapping[int, Array], progress: Progress) -> None:
+class _CpuExecutable(Executable):
+    """A program's buffers in host memory, and its launches as calls of compiled functions."""
+
+    def __init__(self, device: CpuBackend, program: Program, stored: Mapping[int, Array], progress: Progress) -> None:
         self._thread_pool = device.thread_pool
         self._program = program
         sizes = [*program.sizes, 0, 0, 0]

@@ -26,7 +26,13 @@ MAX_BATCH = 24
 _FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-w"]
 
 
+class CompilerError(GkError):
+    """The C compiler could not be started, or refused the source."""
+
+
 class CCompiler:
+    """Turns kernels into functions that can be called, compiling only those that the cache lacks."""
+
     def __init__(self, toolchain: Toolchain | None = None) -> None:
         self._toolchain = toolchain = toolchain or toolchain_for(sys.platform, platform.machine())
         self._addresses: dict[KernelSource, int] = {}
@@ -126,9 +132,9 @@ class CCompiler:
                 check=False,
             )
         except OSError as error:
-            raise GkError(f"the C compiler {name} cannot be started: {error.strerror}") from error
+            raise CompilerError(f"the C compiler {name} cannot be started: {error.strerror}") from error
         if done.returncode:
             lines = done.stderr.splitlines() or [f"exit status {done.returncode}"]
             cause = next((line for line in lines if "error" in line), lines[-1])
-            raise GkError(f"the C compiler {name} failed: {one_line(cause.strip(), 300)}")
+            raise CompilerError(f"the C compiler {name} failed: {one_line(cause.strip(), 300)}")
         return done.stdout

@@ -17,15 +17,17 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.runtime.backend import DeviceUnavailable, Executable, Progress
 from gkviewer.runtime.program import GemmLaunch, Program
+from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import byte_size, one_line
 
 _LEAST_COPY_BYTES = 2**20
 
 
-class GpuDevice:
+class CudaBackend(ProgramBackend):
+    """Holds the card's stream, its cuBLAS handle and the kernels that NVRTC has compiled."""
+
     name = "gpu"
-    fuses = True
     dialect = CUDA
 
     def __init__(self) -> None:
@@ -45,7 +47,7 @@ class GpuDevice:
         self._functions: dict[KernelSource, Any] = {}
         self._fault = ""
 
-    def check_no_sticky_error(self) -> None:
+    def check_usable(self) -> None:
         if self._fault:
             raise DeviceUnavailable(f"CUDA refuses all work since a fault ({self._fault})", "start Python again")
 

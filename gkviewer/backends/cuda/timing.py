@@ -17,7 +17,7 @@ import numpy as np
 from gkviewer.backends.cuda import nvrtc
 
 if TYPE_CHECKING:
-    from gkviewer.backends.cuda.backend import GpuDevice
+    from gkviewer.backends.cuda.backend import CudaBackend
 
 Enqueue: TypeAlias = Callable[[], None]
 """Puts one launch on the device's stream."""
@@ -39,7 +39,7 @@ extern "C" __global__ void __launch_bounds__(256) kernel_clear_cache(unsigned* w
 """
 
 
-def capture(device: GpuDevice, launches: Sequence[Enqueue]) -> Any:
+def capture(device: CudaBackend, launches: Sequence[Enqueue]) -> Any:
     """A CUDA graph of these launches, which are not run."""
     device.stream.begin_capture()
     try:
@@ -52,7 +52,7 @@ def capture(device: GpuDevice, launches: Sequence[Enqueue]) -> Any:
     return device.stream.end_capture()
 
 
-def replay_us(device: GpuDevice, graph: Any, repeats: int) -> float:
+def replay_us(device: CudaBackend, graph: Any, repeats: int) -> float:
     """The mean time of a graph that is launched so many times in a row."""
     start = device.cupy.cuda.Event()
     end = device.cupy.cuda.Event()
@@ -66,13 +66,13 @@ def replay_us(device: GpuDevice, graph: Any, repeats: int) -> float:
 
 
 @cache
-def cache_bytes(device: GpuDevice) -> int:
+def cache_bytes(device: CudaBackend) -> int:
     runtime = device.cupy.cuda.runtime
     return int(runtime.deviceGetAttribute(_L2_CACHE_SIZE, runtime.getDevice()))
 
 
 @cache
-def _cache_clearer(device: GpuDevice) -> Enqueue:
+def _cache_clearer(device: CudaBackend) -> Enqueue:
     """It only reads, so that it leaves nothing for the next launch to write back."""
     blocks = -(-2 * cache_bytes(device) // _BLOCK_BYTES)
     size = blocks * _BLOCK_BYTES
@@ -86,14 +86,14 @@ def _cache_clearer(device: GpuDevice) -> Enqueue:
 
 
 @cache
-def _clearing_graph(device: GpuDevice, times: int) -> Any:
+def _clearing_graph(device: CudaBackend, times: int) -> Any:
     return capture(device, [_cache_clearer(device)] * times)
 
 
 class LaunchTimer:
     """Called with a number of repeats, it gives the microseconds that its launches take once."""
 
-    def __init__(self, device: GpuDevice, launches: Sequence[Enqueue], cold: bool) -> None:
+    def __init__(self, device: CudaBackend, launches: Sequence[Enqueue], cold: bool) -> None:
         self._device = device
         self._cold = cold
         self._run = [_cache_clearer(device), *launches] if cold else launches

@@ -18,11 +18,10 @@ from gkviewer.export.report import budget
 from gkviewer.export.report.budget import Shown, fitting
 from gkviewer.export.report.choice import blamed_steps, identical_declines, identical_kernels, steps_by_interest
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
-from gkviewer.passes.pipeline import is_ours
 from gkviewer.runtime.listing import KernelListing, list_kernels
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
-from gkviewer.trace.trace import Step
+from gkviewer.trace.trace import Origin, Step
 from gkviewer.workspace.gkv.privacy import Scrubber, without_any_folder
 from gkviewer.workspace.gkv.work import SavedWorkspace
 
@@ -112,7 +111,7 @@ class _Page:
             return Markup(self._parts.first_step(self._loaded, picture, failure))
         step = steps[number - 1]
         earlier = steps[number - 2] if number > 1 else self._loaded
-        numerics = step.rule.numerics if is_ours(step.pass_name) and not step.overruled else None
+        numerics = step.rule.numerics if step.origin is not Origin.IMPORTED and not step.overruled else None
         facts = step, earlier, *_removed_and_added(step), numerics, number in self._blamed
         return Markup(self._parts.step(*facts, picture, failure))
 
@@ -120,7 +119,7 @@ class _Page:
         """By the heading of each list."""
         comparison = self._work.comparison
         (first, last) = self._work.steps
-        if comparison:
+        if comparison and comparison.before.lists_launches:
             sides = {f"After, at step {last:,}": comparison.after, f"Before, at step {first:,}": comparison.before}
             return {name: self._listed(side.listings, comparison.bandwidth) for name, side in sides.items()}
         graph = self._work.trace.graph_at()

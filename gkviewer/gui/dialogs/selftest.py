@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QComboBox, QDialog, QFileDialog, QPushButton, QTreeWidgetItem, QVBoxLayout, QWidget
 
-from gkviewer.backends.registry import AUTO, DEVICES
+from gkviewer.backends.registry import DEVICES
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.widgets.basic import ACROSS, label, stack, table
 from gkviewer.render.theme import Theme, font
+from gkviewer.runtime.config import AUTO
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
 from gkviewer.support.text import duration

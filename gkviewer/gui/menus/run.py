@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
-from gkviewer.backends.registry import AUTO, DEVICES
+from gkviewer.backends.registry import DEVICES
 from gkviewer.gui.dialogs import files as dialogs
 from gkviewer.gui.widgets.actions import Command, Submenu
-from gkviewer.trace.trace import Decline, Step
+from gkviewer.runtime.config import AUTO
+from gkviewer.trace.trace import Decline, Origin, Step
 
 if TYPE_CHECKING:
     from gkviewer.gui.window import Window
@@ -92,7 +93,9 @@ def list_guards(window: "Window") -> None:
         old.deleteLater()
     menu.clear()
     by_pass = {pass_.name: switchable_guards([pass_]) for pass_ in PIPELINE}
-    for record in (record for record in (document.trace.passes if document.trace else ()) if record.name == USER_PASS):
+    for record in (
+        record for record in (document.trace.passes if document.trace else ()) if record.origin is Origin.USER
+    ):
         sites: list[Step | Decline] = [
             *(document.trace_index.history.steps[number - 1] for number in record.steps),
             *record.not_applied,

@@ -49,9 +49,10 @@ class KernelModel(QObject):
         comparison = self._runs.comparison
         steps = self._runs.steps
         here = self._document.position
-        return (
-            (comparison.before, comparison.after)[steps.index(here)].listings if comparison and here in steps else None
-        )
+        if comparison is None or here not in steps:
+            return None
+        side = comparison.before if here == steps[0] else comparison.after
+        return side.listings if side.lists_launches else None
 
     @property
     def as_saved(self) -> "list[KernelListing] | None":

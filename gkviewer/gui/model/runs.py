@@ -17,9 +17,9 @@ from gkviewer.workspace.sources import SourceFiles
 if TYPE_CHECKING:
     from gkviewer.comparison.by_pass import PassTime
     from gkviewer.comparison.result import Comparison
-    from gkviewer.comparison.verdict import Tolerance
     from gkviewer.debug.bisect import Bisection
     from gkviewer.debug.step_check import StepCheck
+    from gkviewer.runtime.config import Tolerance
 
 MAX_SEED = 2**31 - 1
 

@@ -1,10 +1,7 @@
 """What a run starts from: the user's arrays, the file's weights, and made-up values for the rest."""
 
-import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,7 +14,7 @@ from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.structure import ELIDED, REFUSAL, UNTYPED
 from gkviewer.runtime.inputs.generator import InputGenerator
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
-from gkviewer.runtime.legalize import require_runnable, specialize_shapes
+from gkviewer.runtime.legalize import require_valid, specialize_shapes
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.ranks import SAME_AS, on_ranks
 from gkviewer.support.errors import GkError, IllTyped
@@ -26,6 +23,8 @@ from gkviewer.support.text import no_such
 
 @dataclass
 class Feeds:
+    """The arrays of a graph's inputs and parameters, the sizes that they bind, and where each came from."""
+
     arrays: dict[tuple[str, str], Array] = field(default_factory=dict)
     """By position or name, not by id, so that they fit any step of the graph."""
     sizes: dict[str, int] = field(default_factory=dict)
@@ -47,7 +46,7 @@ class Feeds:
             return specialize_shapes(graph, self.sizes)
         except IllTyped as error:
             given = ", ".join(f"{symbol}={size}" for symbol, size in self.sizes.items())
-            advice = "; the sizes were picked, so bind them with --dim or under Inputs" * bool(self.picked_sizes)
+            advice = "; the sizes were picked, so bind them with --dim or under Inputs" if self.picked_sizes else ""
             raise GkError(f"with {given}, {error}{advice}" if given else str(error)) from None
 
     def by_id(self, graph: Graph) -> dict[int, Array]:
@@ -61,37 +60,6 @@ def _stored_nodes(graph: Graph) -> dict[tuple[str, str], Node]:
         key = "Parameter", node.name
         nodes[key if key not in nodes else ("Parameter", f"{node.name}#{node.id}")] = node
     return {key: node for key, node in nodes.items() if isinstance(node.type, TensorType) or node.type == UNKNOWN}
-
-
-def read_npz(path: Path) -> dict[str, Array]:
-    """The arrays of an .npz by name. The one array of an .npy is the first input."""
-    try:
-        if _is_npy(path):
-            return {"arr_0": _read_npy(path)}
-        with zipfile.ZipFile(path) as archive:
-            require_memory(sum(entry.file_size for entry in archive.infolist()), "its arrays")
-        with np.load(path, allow_pickle=False) as arrays:
-            return {key: np.asarray(arrays[key]) for key in arrays if not key.startswith(("out/", "state/"))}
-    except FileNotFoundError:
-        raise GkError(f"{path}: there is no such file") from None
-    except OSError as error:
-        raise GkError(f"{path}: cannot be read: {error.strerror or error}") from error
-    except zipfile.BadZipFile:
-        raise GkError(f"{path}: this is not an .npz or .npy file, or it is cut short") from None
-    except (GkError, ValueError, EOFError, MemoryError, zlib.error) as error:
-        raise GkError(f"{path}: {error}") from None
-
-
-def _is_npy(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
-
-
-def _read_npy(path: Path) -> Array:
-    """It is mapped first, so that a header which claims more than the file holds allocates nothing."""
-    mapped = np.load(path, mmap_mode="r", allow_pickle=False)
-    require_memory(mapped.nbytes, "its values")
-    return np.array(mapped)
 
 
 def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
@@ -120,23 +88,29 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
     return feeds
 
 
+def require_typed(graph: Graph) -> None:
+    """Refuses one of MindSpore's early dumps, which were written before types were inferred."""
+    if any(node.op == "Opaque" and node.attrs.get(REFUSAL) == UNTYPED for node in graph.nodes.values()):
+        raise GkError(f"it cannot run, since {UNTYPED}; open a later dump, such as validate")
+
+
 def prepare_feeds(graph: Graph, given: Mapping[str, ArrayLike] | None = None, seed: int = 0) -> Feeds:
+    """All that a run of the graph starts from. What is neither given nor in the file is made up from `seed`."""
     return feeds_by_seed(graph, given)(seed)
 
 
 def feeds_by_seed(graph: Graph, given: Mapping[str, ArrayLike] | None = None) -> Callable[[int], Feeds]:
     """Settles the graph's sizes once, and gives a function that makes up the missing values for any seed."""
-    if any(node.op == "Opaque" and node.attrs.get(REFUSAL) == UNTYPED for node in graph.nodes.values()):
-        raise GkError(f"it cannot run, since {UNTYPED}; open a later dump, such as validate")
-    require_runnable(graph)
+    require_typed(graph)
+    require_valid(graph)
     feeds = match_inputs(graph, given or {})
     feeds.picked_sizes = pick_sizes(graph, feeds.sizes)
     feeds.sizes |= feeds.picked_sizes
     graph = feeds.sized(graph)
     stored = _stored_nodes(graph)
     missing = {key: node for key, node in stored.items() if key not in feeds.arrays and SAME_AS not in node.attrs}
-    for node in (node for node in missing.values() if node.type == UNKNOWN):
-        raise GkError(f"the file does not say what shape {node.name} has, so it must be given")
+    if shapeless := [node for node in missing.values() if node.type == UNKNOWN]:
+        raise GkError(f"the file does not say what shape {shapeless[0].name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")
     generator = InputGenerator(
         graph, 0, {stored[key].id: array for key, array in feeds.arrays.items() if key in stored}

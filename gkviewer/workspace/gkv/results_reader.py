@@ -6,11 +6,12 @@ from gkviewer.comparison.by_pass import PassTime
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.result import Blame, Comparison, RunConditions
-from gkviewer.comparison.verdict import Evidence, OutputResult, Tolerance, Verdict
+from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict
 from gkviewer.debug.bisect import Bisection
+from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
-from gkviewer.trace.trace import Trace
+from gkviewer.trace.trace import Origin, Trace
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.limits import Damaged, entry
 
@@ -46,7 +47,7 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         blame=Blame(blame.step, blame.rule, blame.guards) if blame else None,
         bandwidth=record.copy_bytes_per_s,
         replaced=list(map(dict, record.replaced)) or (),
-        by_pass=list(map(_pass_time, record.by_pass)) or (),
+        by_pass=[_pass_time(row, after.lists_launches) for row in record.by_pass] or (),
         conditions=_conditions(record.conditions) if record.conditions else None,
         warnings=record.warnings,
     )
@@ -91,7 +92,7 @@ def _side(record: schema.Side, sources: Sequence[str]) -> RunProfile:
         )
         listings.append(listing)
     timing = Timing(record.samples_us) if record.samples_us else None
-    return RunProfile(listings, timing, record.compile_s, int(record.peak_bytes))
+    return RunProfile(listings, timing, record.compile_s, int(record.peak_bytes), record.lists_launches)
 
 
 def _narrowed(record: schema.Narrowed) -> Fp16Transfer:
@@ -106,15 +107,15 @@ def _narrowed(record: schema.Narrowed) -> Fp16Transfer:
     )
 
 
-def _pass_time(record: schema.PassTime) -> PassTime:
+def _pass_time(record: schema.PassTime, lists_launches: bool) -> PassTime:
     return PassTime(
         name=record.name,
         step=record.step,
-        kernels=record.kernels,
+        kernels=record.kernels if lists_launches else None,
         time_us=record.time_us,
         change_us=record.change_us,
         measurable=record.measurable,
-        estimate_us=record.estimate_us,
+        estimate_us=record.estimate_us if lists_launches else None,
     )
 
 
@@ -140,4 +141,5 @@ def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
         verdict=Verdict(record.verdict),
         seed=None if record.seed is None else int(record.seed),
         rivals=tuple(record.rivals),
+        origin=Origin.BUILTIN if record.step is None else trace.steps[record.step - 1].origin,
     )

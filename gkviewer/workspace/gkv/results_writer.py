@@ -83,7 +83,8 @@ def _side(side: RunProfile, sources: Table[str, str]) -> schema.Side:
         )
         for listing in side.listings
     ]
-    return schema.Side(launches, side.compile_seconds, side.peak_bytes, side.timing.samples_us if side.timing else ())
+    samples_us = side.timing.samples_us if side.timing else ()
+    return schema.Side(launches, side.compile_seconds, side.peak_bytes, samples_us, side.lists_launches)
 
 
 def _narrowed(value: Fp16Transfer) -> schema.Narrowed:
@@ -102,11 +103,11 @@ def _pass_time(row: PassTime) -> schema.PassTime:
     return schema.PassTime(
         name=row.name,
         step=row.step,
-        kernels=row.kernels,
+        kernels=row.kernels or 0,
         time_us=row.time_us,
         change_us=row.change_us,
         measurable=row.measurable,
-        estimate_us=row.estimate_us,
+        estimate_us=row.estimate_us or 0,
     )
 
 

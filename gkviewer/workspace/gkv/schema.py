@@ -148,6 +148,7 @@ class Pass(Record):
     declines: list[Decline] = []
     near_misses: list[Decline] = []
     failure: str | None = None
+    origin: Literal["builtin", "user", "imported"] | None = None
 
 
 class Options(Record):
@@ -202,6 +203,7 @@ class Side(Record):
     compile_s: Measure
     peak_bytes: Measure
     samples_us: tuple[Measure, ...] = ()
+    lists_launches: bool = True
 
 
 class Narrowed(Record):

@@ -8,7 +8,7 @@ from gkviewer.ir.types import require_possible
 from gkviewer.ops import OPERATORS
 from gkviewer.support.errors import GkError
 from gkviewer.trace.rule_info import PatternPreview, PreviewNode, RuleInfo
-from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
+from gkviewer.trace.trace import Decline, Options, Origin, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.limits import Damaged, entry
 from gkviewer.workspace.gkv.node_reader import SavedNodeReader
@@ -16,14 +16,37 @@ from gkviewer.workspace.gkv.replay import Replay
 from gkviewer.workspace.gkv.tensors import TensorReader
 from gkviewer.workspace.gkv.values import ValueReader
 
+_FIRST_PIPELINE = frozenset(
+    {
+        "inline",
+        "constant-fold",
+        "adam-fusion",
+        "batch-norm-fusion",
+        "arithmetic-simplify",
+        "arithmetic-simplify-2",
+        "adjust-allreduce-mul-add",
+        "cse",
+        "expand",
+        "cluster",
+        "insert-pad",
+        "split",
+        "decrease-transfer-precision",
+        "parallel-fusion",
+    }
+)
+"""The passes of the releases that did not store a pass's origin."""
+
 
 class TraceReader:
+    """Rebuilds a trace from a saved file's records. It raises Damaged at the first that cannot be right."""
+
     def __init__(self, record: schema.Trace, tensors: TensorReader) -> None:
         self._record = record
         self._replay = Replay(SavedNodeReader(ValueReader(record, tensors), record.texts))
         self._sketches = list(map(_sketch, record.sketches))
         self._rules = list(map(self._rule, record.rules))
         self._steps: list[Step] = []
+        self._lists_our_passes = _FIRST_PIPELINE.issubset(each.name for each in record.passes)
 
     def trace(self, path: Path) -> Trace:
         record = self._record
@@ -38,8 +61,9 @@ class TraceReader:
 
     def _pass(self, record: schema.Pass) -> PassRecord:
         first = len(self._steps) + 1
+        origin = self._origin(record)
         for step in record.steps:
-            self._steps.append(self._step(step, record.name))
+            self._steps.append(self._step(step, record.name, origin))
         return PassRecord(
             name=record.name,
             about=record.about,
@@ -51,9 +75,18 @@ class TraceReader:
             ops=record.ops,
             failure=record.failure,
             near_misses=tuple(self._decline(each, record.name) for each in record.near_misses),
+            origin=origin,
         )
 
-    def _step(self, record: schema.Step, pass_name: str) -> Step:
+    def _origin(self, record: schema.Pass) -> Origin:
+        """A file without the key is of our passes if it lists them all, as each of our traces does, on or off."""
+        if record.origin:
+            return Origin(record.origin)
+        if not self._lists_our_passes:
+            return Origin.IMPORTED
+        return Origin.USER if record.name == "user-rules" else Origin.BUILTIN
+
+    def _step(self, record: schema.Step, pass_name: str, origin: Origin) -> Step:
         number = len(self._steps) + 1
         self._replay.require((*record.matched, *record.bindings.values()), f"matched by step {number}")
         edit = self._replay.apply(record.edit, number)
@@ -80,6 +113,7 @@ class TraceReader:
             replacement=entry(self._sketches, record.replacement, "sketch"),
             copies=dict(record.copies),
             merged_into=merged_into,
+            origin=origin,
         )
 
     def _decline(self, record: schema.Decline, pass_name: str) -> Decline:

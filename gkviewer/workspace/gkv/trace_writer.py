@@ -95,6 +95,7 @@ class TraceWriter:
             declines=list(map(self._decline, record.declines)),
             near_misses=list(map(self._decline, record.near_misses)),
             failure=record.failure and self._scrub(record.failure),
+            origin=record.origin.value,
         )
 
     def _step(self, step: Step) -> schema.Step:

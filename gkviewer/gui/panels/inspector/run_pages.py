@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gkviewer.gui.panels.inspector.value_page import described_values
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text
-from gkviewer.support.text import duration, error_text, relative_error_text, sentence
+from gkviewer.support.text import count, duration, error_text, relative_error_text, sentence
 
 if TYPE_CHECKING:
     from gkviewer.debug.node_errors import NodeValues
@@ -20,12 +20,12 @@ _FIRST_VALUES = 6
 def check_section(check: "StepCheck") -> str:
     comparison = check.comparison
     tone, mark = _VERDICTS[comparison.verdict]
-    facts = {
-        f"Time {name}": f"{duration(side.time_us)}, {side.kernels:,} launch{'es' * (side.kernels != 1)}"
-        for name, side in (("before", comparison.before), ("after", comparison.after))
-        if side.time_us is not None
-    }
-    facts["Speed"] = comparison.speed_text.partition(", ")[2]
+    facts = {}
+    for name, side in (("before", comparison.before), ("after", comparison.after)):
+        if side.time_us is not None:
+            launches = "" if side.kernels is None else f", {count(side.kernels, 'launch', 'launches')}"
+            facts[f"Time {name}"] = duration(side.time_us) + launches
+    facts["Speed"] = comparison.speed_change
     errors = [
         max((getattr(each, key) or 0 for each in comparison.outputs), default=0)
         for key in ("error_before", "error_after")

@@ -11,10 +11,9 @@ from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.panels.inspector.node_page import overview
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
-from gkviewer.passes.pipeline import USER_PASS, is_ours
 from gkviewer.support.text import sentence
 from gkviewer.trace.rule_info import PatternPreview
-from gkviewer.trace.trace import Decline, PassRecord, Step
+from gkviewer.trace.trace import Decline, Origin, PassRecord, Step
 
 if TYPE_CHECKING:
     from gkviewer.debug.why import WhyAnswer
@@ -73,9 +72,9 @@ def _rewrite_page(document: Document, step: Step, checked: str) -> str:
     record = document.trace.record_of(step.pass_name)
     removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
     added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
-    what = "relabelled" if is_ours(step.pass_name) else "changed"
-    numbers = _NUMERICS[step.rule.numerics] if is_ours(step.pass_name) else "Not known until it is checked."
-    numbers = f"Declared {step.rule.numerics}, and not checked." if step.pass_name == USER_PASS else numbers
+    what = "relabelled" if step.origin is not Origin.IMPORTED else "changed"
+    numbers = _NUMERICS[step.rule.numerics] if step.origin is not Origin.IMPORTED else "Not known until it is checked."
+    numbers = f"Declared {step.rule.numerics}, and not checked." if step.origin is Origin.USER else numbers
     facts = {
         "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} {what}",
         "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),

@@ -103,7 +103,7 @@ class KernelTable(QSplitter):
         listings = side.listings
         total = duration(sum(listing.total_us for listing in listings))
         built = f"built in {side.compile_seconds:.2f} s" if side.compile_seconds else ""
-        group = _Row([f"{title}: {count(side.kernels, 'launch', 'launches')}", total, byte_size(side.bytes_moved)])
+        group = _Row([f"{title}: {count(side.kernels or 0, 'launch', 'launches')}", total, byte_size(side.bytes_moved)])
         group.setText(_SCHEDULE, built)
         group.setForeground(_SCHEDULE, self._theme["muted"])
         for column in (_NAME, _TIME, _BYTES):

@@ -44,10 +44,14 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         rounds.setYRange(0, top * 1.1, padding=0)
         rounds.getAxis("left").setTicks([[(top * share, duration(top * share)) for share in (0.5, 1)]])
         rounds.getAxis("left").setWidth(58)
-        self._bar_chart("Kernel launches", [side.kernels for side in sides], lambda value: f"{value:,}", theme)
-        self._bar_chart("Bytes moved (counted)", [side.bytes_moved for side in sides], byte_size, theme)
-        self._bar_chart("Peak memory (planned)", [side.peak_bytes for side in sides], byte_size, theme)
-        for column in range(5):
+        columns = 2
+        if comparison.before.lists_launches:
+            launches = [side.kernels or 0 for side in sides]
+            self._bar_chart("Kernel launches", launches, lambda value: f"{value:,}", theme)
+            self._bar_chart("Bytes moved (counted)", [side.bytes_moved for side in sides], byte_size, theme)
+            self._bar_chart("Peak memory (planned)", [side.peak_bytes for side in sides], byte_size, theme)
+            columns += 3
+        for column in range(columns):
             self.ci.layout.setColumnStretchFactor(column, 1)
 
     def _plot(self, title: str, theme: Theme) -> pyqtgraph.PlotItem:

@@ -20,7 +20,7 @@ from gkviewer.gui.panels.results.plots import TimingPlots
 from gkviewer.gui.panels.results.waterfall import Waterfall
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, push_button, stack, table
 from gkviewer.render.theme import Theme, font
-from gkviewer.support.text import count, error_text, one_line, sentence
+from gkviewer.support.text import error_text, one_line, sentence
 
 _VERDICTS = {
     Verdict.IDENTICAL: ("✓ identical", "good", "added"),
@@ -106,10 +106,8 @@ class ResultsPanel(QWidget):
         self.verdict.setToolTip(comparison.caveat)
         self.verdict.setProperty("tone", tone)
         self.style().polish(self.verdict)
-        kernels = (
-            f"{comparison.before.kernels:,} → {count(comparison.after.kernels, 'kernel launch', 'kernel launches')}"
-        )
-        self.summary.setText(f"{comparison.speed_text}  ·  {kernels}  ·  on {comparison.device}: {comparison.hardware}")
+        summary = [comparison.speed_text, comparison.launches_text, f"on {comparison.device}: {comparison.hardware}"]
+        self.summary.setText("  ·  ".join(filter(None, summary)))
         caveat = comparison.caveat and f"{comparison.caveat[0].upper()}{comparison.caveat[1:]}."
         notes = [*filter(None, [caveat, origin]), f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
         for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
@@ -124,6 +122,7 @@ class ResultsPanel(QWidget):
         self._close.setIcon(theme.icon("close"))
         self._fill_outputs(comparison, theme)
         self.kernels.show_comparison(comparison, steps, theme)
+        self.tabs.setTabVisible(self._pages.indexOf(self.kernels), comparison.before.lists_launches)
         self.plots.show_comparison(comparison, theme)
         self.waterfall.show_times(comparison.by_pass, theme)
         self.tabs.setTabVisible(

@@ -98,9 +98,9 @@ class Waterfall(QWidget):
             theme["text" if is_plain else "muted"],
         )
         _centred(painter, name, room, room.bottom() + 17, font(12), theme["text"])
-        _centred(
-            painter, count(facts.kernels, "launch", "launches"), room, room.bottom() + 33, font(11), theme["muted"]
-        )
+        if facts.kernels is not None:
+            launches = count(facts.kernels, "launch", "launches")
+            _centred(painter, launches, room, room.bottom() + 33, font(11), theme["muted"])
 
 
 def _centred(painter: QPainter, text: str, room: QRectF, baseline: float, label: QFont, colour: QColor) -> None:
