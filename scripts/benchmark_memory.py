@@ -63,8 +63,8 @@ def open_in_window(folder: Path) -> None:
     window.open(folder / "model.onnx")
     for _ in ("as loaded", "the last step"):
         while not (window.document.is_complete and window.scenes.is_current):
-            if window.stage.banner.isVisible():
-                sys.exit(window.stage.message.text())
+            if window.graph_view.banner.isVisible():
+                sys.exit(window.graph_view.message.text())
             app.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         window.repaint()
         window.document.go_to(window.document.last)

@@ -69,7 +69,7 @@ def drive(window: Any, launched: float) -> None:
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
 
     def drawn() -> None:
-        wait_until(lambda: window.scenes.is_current and not window.search.is_running)
+        wait_until(lambda: window.scenes.is_current and not window.models.search.is_running)
         QApplication.processEvents()  # paints what has changed
 
     def timed(name: str, action: Callable[..., object], *arguments: Any, pause_ms: int = PAUSE_MS) -> None:

@@ -100,7 +100,7 @@ def example_of(pass_: Pass) -> Example:
 
 def draw_pictures() -> None:
     from gkviewer.drawing.diagram.view import View
-    from gkviewer.gui.screenshot import Shot, save_graph
+    from gkviewer.gui.headless.screenshot import Shot, save_graph
 
     folder = DOCS / "images" / "passes"
     folder.mkdir(exist_ok=True)

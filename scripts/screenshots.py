@@ -5,8 +5,8 @@ from tempfile import TemporaryDirectory
 
 import gkviewer
 from gkviewer.drawing.diagram.view import View
-from gkviewer.gui.animation import save_series
-from gkviewer.gui.screenshot import Shot, save_window
+from gkviewer.gui.headless.animation import save_series
+from gkviewer.gui.headless.screenshot import Shot, save_window
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
 from gkviewer.trace.trace import Options, Trace
 from gkviewer.workspace.examples import EXAMPLES, resource

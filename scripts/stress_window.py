@@ -93,7 +93,7 @@ class Monkey:
 
     def write_rules(self) -> None:
         (self.folder / "rules.py").write_text(RULES.format(self.random.choice(["ops.Abs(x)", "1 / 0", "(", "x"])))
-        self.window.rule_files.add(self.folder / "rules.py")
+        self.window.models.rule_files.add(self.folder / "rules.py")
 
     def switch_tab(self) -> None:
         self.window.inspector.setCurrentIndex(self.random.randrange(3))
@@ -111,9 +111,9 @@ class Monkey:
     def settle(self) -> None:
         window = self.window
         deadline = time.monotonic() + PATIENCE_S
-        window.player.pause()
+        window.models.player.pause()
         pause(20)
-        while window.search.is_running or any(runner.status for runner in window.runners):
+        while window.models.search.is_running or any(runner.status for runner in window.runners):
             assert time.monotonic() < deadline, f"it hangs at {[runner.status for runner in window.runners]}"
             pause(5)
         pause(5)

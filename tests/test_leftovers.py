@@ -9,7 +9,7 @@ from gkviewer.support.files import replacing
 
 WRITER = """
 import pathlib, sys
-from gkviewer.files import replacing
+from gkviewer.support.files import replacing
 with replacing(pathlib.Path(sys.argv[1])) as draft:
     print(draft.parent.name, flush=True)
     sys.stdin.read()

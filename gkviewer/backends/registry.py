@@ -1,5 +1,6 @@
 """The backends by their device names. Each is imported only when it is opened."""
 
+import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -23,6 +24,7 @@ DEVICES: dict[str, Callable[[], Backend]] = {
     "numpy": lazily("gkviewer.backends.interpreter:NumpyBackend"),
 }
 """`auto` takes the first that works. Since numpy always does, those after it run only when asked for by name."""
+_log = logging.getLogger(__name__)
 
 
 def open_device(name: str = AUTO) -> Backend:
@@ -38,13 +40,16 @@ def open_device(name: str = AUTO) -> Backend:
         backend.check_usable()
     except DeviceUnavailable as error:
         error.device = name
+        _log.debug("%s", error)
         raise
     return backend
 
 
 @cache
 def _started(start: Callable[[], Backend]) -> Backend:
-    return start()
+    backend = start()
+    _log.debug("started the %s device, on %s", backend.name, backend.hardware)
+    return backend
 
 
 def why_passed_over(chosen: Backend) -> str:

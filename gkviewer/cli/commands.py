@@ -14,7 +14,7 @@ from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
 from gkviewer.workers.pool import WorkerPool
-from gkviewer.workspace.open import has_own_steps
+from gkviewer.workspace.open import has_own_steps, open_workspace
 
 if TYPE_CHECKING:
     from gkviewer.trace.trace import Trace
@@ -26,7 +26,7 @@ HEADLESS_PICTURE = Path("gkviewer.png")
 def early_pool() -> WorkerPool:
     """Its first process starts at once, and imports what it needs while the options are still being read."""
     pool = WorkerPool()
-    pool.openers[0].start()
+    pool.tracing[0].start()
     return pool
 
 
@@ -53,15 +53,13 @@ def view(
         options = shared.options()
         with needing_qt():
             from gkviewer.gui.app import open_window
-        open_window(source, options, pool, shared.device, shared.inputs, shared.seed)
+        open_window(source, options, pool, RunConfig(shared.device, shared.inputs, shared.seed))
     finally:
         pool.close()
 
 
 def _view_without_display(shared: SharedOptions, path: Path, other: Path | None) -> None:
     from gkviewer.cli import printing
-    from gkviewer.comparison.compare import compare_steps
-    from gkviewer.comparison.step_range import runnable_span
     from gkviewer.drawing.diagram.view import View
     from gkviewer.drawing.diagram.view_state import ViewState
 
@@ -69,28 +67,20 @@ def _view_without_display(shared: SharedOptions, path: Path, other: Path | None)
         from gkviewer.render.picture_files import check_side_picture
 
         check_side_picture(HEADLESS_PICTURE, shared.sources(path, other))
-    work = shared.work(path, other)
+    work = shared.open(path, other)
     printing.warn(f"there is no display, so here is the comparison of {work.title}, and a picture of the window")
-    traced = work.trace
-    comparison = work.comparison
-    steps = work.steps
     try:
-        if comparison is None:
-            first, last = steps = runnable_span(traced)
-            with printing.progress() as report:
-                comparison = compare_steps(
-                    traced,
-                    first,
-                    last,
-                    RunConfig(shared.device, inputs=shared.arrays, seed=shared.seed),
-                    progress=report,
-                )
+        with printing.progress() as report:
+            comparison = work.comparison or work.compare(config=shared.config(), progress=report)
         printing.print_comparison(comparison, shared.json)
     finally:
         with needing_qt():
-            from gkviewer.gui.screenshot import save_window
-        shot = ViewState(min(1, len(traced.steps)), View())
-        printing.warn(save_window(traced, shot, HEADLESS_PICTURE, comparison, steps=steps, is_side_file=True))
+            from gkviewer.gui.headless.screenshot import save_window
+        state = ViewState(min(1, len(work.steps)), View())
+        message = save_window(
+            work.trace, state, HEADLESS_PICTURE, work.comparison, steps=work.compared, is_side_file=True
+        )
+        printing.warn(message)
 
 
 def info(shared: SharedOptions, path: GraphPath) -> None:
@@ -99,7 +89,10 @@ def info(shared: SharedOptions, path: GraphPath) -> None:
     from gkviewer.cli import printing
     from gkviewer.formats.loading import load
 
-    graph = shared.trace(path).graph if has_own_steps(path) else load(path)
+    graph = open_workspace(shared.source(path), shared.options()).graph if has_own_steps(path) else load(path)
+    warnings = obstacles(graph)
+    if path.is_dir():
+        warnings.append("this is its first dump; trace lists them all")
     ops = file_ops(graph)
     facts = {
         "format": graph.format,
@@ -108,9 +101,12 @@ def info(shared: SharedOptions, path: GraphPath) -> None:
         "parameters": len(graph.of_op("Parameter")),
         "ops": ops,
         "unsupported": unsupported_ops(graph),
-        "warnings": obstacles(graph) + ["this is its first dump; trace lists them all"] * path.is_dir(),
+        "warnings": warnings,
     }
-    (printing.print_json if shared.json else printing.print_info)(facts)
+    if shared.json:
+        printing.print_json(facts)
+    else:
+        printing.print_info(facts)
 
 
 def trace(
@@ -123,7 +119,7 @@ def trace(
     from gkviewer.analysis.counts import GraphCounts
     from gkviewer.cli import printing
 
-    traced = shared.trace_aloud(path, other)
+    traced = shared.open(path, other).trace
     estimates = _estimates(traced) if estimate else {}
     if not shared.json:
         counts = GraphCounts(traced.graph)
@@ -151,8 +147,8 @@ def trace(
 
 def _estimates(traced: "Trace") -> dict[int, float]:
     """For the end of each pass that can run, as not all of MindSpore's own can."""
+    from gkviewer.runtime.error_context import error_context
     from gkviewer.runtime.listing import estimate_of, list_kernels
-    from gkviewer.runtime.run import error_context
 
     estimates = {}
     failures = []
@@ -177,13 +173,11 @@ def why(
 ) -> None:
     """Say why rewrites did not happen."""
     from gkviewer.cli import printing
-    from gkviewer.debug.why import all_nodes, ask_by_name
-    from gkviewer.runtime.run import error_context
+    from gkviewer.debug.why import all_nodes
 
-    traced = shared.trace_aloud(path)
-    with error_context(traced.graph):
-        answer = ask_by_name(traced, pass_name, node or ())
-    nodes = all_nodes(traced)
+    work = shared.open(path)
+    answer = work.why(node or (), pass_name)
+    nodes = all_nodes(work.trace)
     reasons = [
         {
             "node": nodes[reason.culprit].shown_name,

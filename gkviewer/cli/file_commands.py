@@ -87,7 +87,8 @@ def shot(
     sources = shared.sources(path, other)
     if not steps or output.suffix.lower() == ".gif":  # a folder's files are checked once the steps are known
         check_target(output, keeping=sources)
-    traced = (work := shared.work(path, other)).trace
+    work = shared.open(path, other)
+    traced = work.trace
     number = traced.record_of(whole_pass).last_step if whole_pass else traced.step_number(step)
     wanted = ViewState(number, View(whole, ordering), whole_pass=whole_pass)
     if rest := _parsed(details):
@@ -98,10 +99,10 @@ def shot(
     )
     several = traced.step_range(steps) if steps else None
     with needing_qt(), printing.progress() as report:
-        from gkviewer.gui.export_jobs import draw
+        from gkviewer.gui.headless.files import draw_pictures
 
-        order = PictureRequest(wanted, output, several, window, f".{format}")
-        message = draw(report, traced, order, work.comparison, work.steps, sources)
+        request = PictureRequest(wanted, output, several, window, f".{format}")
+        message = draw_pictures(work, request, sources, report)
     if shared.json:
         printing.print_json({"file": str(output), "step": wanted.step, **({"steps": list(several)} if several else {})})
     else:
@@ -115,13 +116,14 @@ def _parsed(details: str) -> dict[str, Any]:
         raise GkError("--details takes the JSON that Copy as command gives") from None
 
 
-def write_order(order: "ExportRequest") -> str:
+def write_aloud(request: "ExportRequest") -> str:
+    """Shows progress on stderr, and returns what to tell the user."""
     from gkviewer.cli import printing
 
     with needing_qt(), printing.progress() as report:
-        from gkviewer.gui.export_jobs import write
+        from gkviewer.gui.headless.files import write_file
 
-        return write(report, order.work.trace, order)
+        return write_file(request, report)
 
 
 def export(
@@ -140,8 +142,10 @@ def export(
 
     sources = shared.sources(path, other)
     check_target(output, [*EXPORTS, REPORT], sources)
-    work = shared.work(path, other)
-    message = write_order(
-        ExportRequest(work, output, work.trace.step_number(step), weights or work.has_weights, sources)
-    )
-    printing.print_json({"file": str(output)}) if shared.json else printing.say(message)
+    work = shared.open(path, other)
+    number = work.trace.step_number(step)
+    message = write_aloud(ExportRequest(work, output, number, weights or work.has_weights, sources))
+    if shared.json:
+        printing.print_json({"file": str(output)})
+    else:
+        printing.say(message)

@@ -1,22 +1,26 @@
 """The options that the commands share. Nothing heavy is imported until a command needs it."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from gkviewer.backends.registry import DEVICES
+from gkviewer.runtime.config import AUTO, RunConfig, Tolerance
 from gkviewer.support.errors import GkError
-from gkviewer.workspace.open import FilePair, Source, has_own_steps, is_saved_work, own_steps
+from gkviewer.support.logs import log_to_stderr
+from gkviewer.workspace.open import FilePair, Source, open_workspace, require_options_apply
 from gkviewer.workspace.sources import SourceFiles
 
 if TYPE_CHECKING:
-    from gkviewer.ir.types import Array
-    from gkviewer.trace.trace import Options, Trace
-    from gkviewer.workspace.gkv import SavedWorkspace
+    from numpy.typing import ArrayLike
+
+    from gkviewer.trace.trace import Options
+    from gkviewer.workspace.workspace import Workspace
 
 GraphPath = Annotated[
     Path,
@@ -50,8 +54,11 @@ def _running(*names: str, **settings: Any) -> Any:
 
 @dataclass(frozen=True)
 class SharedOptions:
+    """The options that every command takes, and what they mean for opening and running."""
+
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False
-    device: Annotated[str, _running(metavar="NAME", help="auto, gpu, cpu or numpy.")] = "auto"
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Log what is being done, on stderr.")] = False
+    device: Annotated[str, _running(metavar="NAME", help=f"One of {', '.join([AUTO, *DEVICES])}.")] = AUTO
     inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs, in an .npz or .npy.", readable=False)] = None
     seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
     dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None
@@ -74,69 +81,49 @@ class SharedOptions:
         dims = dict(map(_binding, _names(self.dim)))
         replicated = frozenset(_names(self.replicated))
         rules = tuple(dict.fromkeys(self.rules or ()))
-        return Options(passes, self.fast_math, unguard, dims, self.ranks, replicated, rules)
+        return Options(
+            passes=passes,
+            fast_math=self.fast_math,
+            unguard=unguard,
+            dims=dims,
+            ranks=self.ranks,
+            replicated=replicated,
+            rules=rules,
+        )
+
+    def config(self, rtol: float | None = None, atol: float | None = None) -> RunConfig:
+        """The file of inputs is read at once, so that a bad one is refused before any long work."""
+        return RunConfig(self.device, self._arrays, self.seed, Tolerance.of(rtol, atol))
 
     def source(self, path: Path, other: Path | None = None) -> Source:
         source = path if other is None else FilePair(path, other)
-        for_passes = (
-            self.passes is not None or self.added or self.without or self.unguard or self.rules or self.fast_math
+        changes_passes = self.added or self.without or self.unguard or self.rules or self.fast_math
+        require_options_apply(
+            source,
+            chooses_passes=self.passes is not None or bool(changes_passes),
+            chooses_sizes=bool(self.dim or self.ranks or self.replicated),
         )
-        if for_passes and has_own_steps(source):
-            what = "a pair of graphs" if other else "saved work" if is_saved_work(source) else "a folder of dumps"
-            raise GkError(f"{what} has steps of its own, so the options that choose passes and rules do not apply")
-        if is_saved_work(source) and (self.dim or self.ranks or self.replicated):
-            raise GkError(
-                "saved work keeps the sizes and ranks that it was traced with; give others with the model itself"
-            )
         return source
 
     def sources(self, path: Path | None = None, other: Path | None = None) -> SourceFiles:
         """The files that the command reads, and so must not replace."""
         return SourceFiles((path, other, self.inputs, *(self.rules or ())))
 
-    def trace(self, path: Path, other: Path | None = None) -> "Trace":
-        from gkviewer.formats.loading import load
-        from gkviewer.ops.collectives import with_ranks
-        from gkviewer.passes.pipeline import run_pipeline
-        from gkviewer.runtime.inputs.feeds import match_inputs
-        from gkviewer.runtime.run import error_context
-
-        if is_saved_work(source := self.source(path, other)):
-            return self.work(path).trace
-        if has_own_steps(source):
-            return own_steps(source, self.options())
-        options = self.options()
-        graph = load(path)
-        given = self.arrays
-        with error_context(graph):
-            if given:
-                sizes = match_inputs(with_ranks(graph, options.ranks, options.replicated), given).sizes
-                options = replace(options, dims={**sizes, **options.dims})
-            return run_pipeline(graph, options)
-
-    def trace_aloud(self, path: Path, other: Path | None = None) -> "Trace":
-        """With progress, and the trace's problems, on stderr."""
+    def open(self, path: Path, other: Path | None = None) -> "Workspace":
+        """Shows progress, and the trace's problems, on stderr."""
         from gkviewer.cli import printing
 
+        source = self.source(path, other)
         with printing.progress() as report:
             report("Tracing")
-            traced = self.trace(path, other)
-        for problem in traced.problems:
+            work = open_workspace(source, self.options(), self._arrays)
+        for problem in work.problems:
             printing.warn(problem)
-        return traced
-
-    def work(self, path: Path, other: Path | None = None) -> "SavedWorkspace":
-        """With the results that it was saved with, if it is saved work."""
-        from gkviewer.workspace.gkv import SavedWorkspace, load_work
-
-        source = self.source(path, other)
-        return load_work(path) if is_saved_work(source) else SavedWorkspace(self.trace_aloud(path, other), source.name)
+        return work
 
     @cached_property
-    def arrays(self) -> "dict[str, Array] | None":
-        from gkviewer.runtime.inputs.files import read_npz
-
-        return read_npz(self.inputs) if self.inputs else None
+    def _arrays(self) -> "Mapping[str, ArrayLike] | None":
+        return RunConfig(inputs=self.inputs).arrays
 
 
 def _names(values: list[str] | None) -> list[str]:
@@ -151,13 +138,16 @@ def _binding(text: str) -> tuple[str, int]:
 
 
 def with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of Shared in place of the command's `shared` parameter."""
+    """Shows Typer the fields of SharedOptions in place of the command's `shared` parameter."""
     own = [parameter for parameter in inspect.signature(command).parameters.values() if parameter.name != "shared"]
     extra = [p.replace(kind=p.KEYWORD_ONLY) for p in inspect.signature(SharedOptions).parameters.values()]
 
     @wraps(command)
     def wrapped(**values: Any) -> None:
-        command(SharedOptions(**{field.name: values.pop(field.name) for field in fields(SharedOptions)}), **values)
+        shared = SharedOptions(**{field.name: values.pop(field.name) for field in fields(SharedOptions)})
+        if shared.verbose:
+            log_to_stderr()
+        command(shared, **values)
 
     wrapped.__signature__ = inspect.Signature([*own, *extra])  # type: ignore[attr-defined]
     wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *extra)}

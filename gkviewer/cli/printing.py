@@ -1,6 +1,7 @@
 """Output for people. Markup is off everywhere, since most of the text comes from files."""
 
 import json
+import logging
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from gkviewer.support.logs import is_verbose
 from gkviewer.support.text import byte_size, count, duration, error_text, one_line, sentence, signed_duration
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
 _MAX_OUTPUTS = 40
 _MAX_SITES = 8
+_log = logging.getLogger(__name__)
 
 
 def _console(stderr: bool = False) -> Console:
@@ -47,7 +50,10 @@ def print_json(value: Any) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[str], None]]:
-    """A spinner on stderr, where that is a terminal."""
+    """A spinner on stderr, where that is a terminal. With --verbose, log lines take its place."""
+    if is_verbose():
+        yield lambda message: _log.debug("%s", message)
+        return
     with _console(stderr=True).status("Working") as status:
         yield lambda message: status.update(Text(message))
 

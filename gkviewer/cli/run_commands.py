@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Exit, Option
 
-from gkviewer.cli.file_commands import write_order
+from gkviewer.cli.file_commands import write_aloud
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, SharedOptions, Step, Weights
-from gkviewer.runtime.config import RunConfig
+from gkviewer.runtime.config import AUTO
 from gkviewer.support.files import check_target
 from gkviewer.workspace.open import has_own_steps
 
@@ -30,28 +30,23 @@ def run(
     from gkviewer.backends.registry import open_device, why_passed_over
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import type_text
-    from gkviewer.runtime.config import AUTO
-    from gkviewer.runtime.inputs.feeds import prepare_feeds
-    from gkviewer.runtime.run import build, error_context
     from gkviewer.support.files import is_same_file, replacing
 
     sources = shared.sources(path)
     if shared.inputs and shared.inputs.suffix.lower() != ".npy":  # an archive can hold the inputs and the results
         sources = replace(shared, inputs=None).sources(path)
     check_target(output, keeping=sources)
-    device = open_device(shared.device)
-    given = shared.arrays
-    traced = shared.trace_aloud(path)
-    with printing.progress() as report, error_context(traced.graph):
-        graph = traced.graph_at(step)
-        # Other people's steps may change weights, or begin with a graph that cannot run.
-        feeds = prepare_feeds(graph if has_own_steps(path) else traced.graph, given, shared.seed)
-        results = build(graph, feeds, device, report).run()
+    open_device(shared.device)  # so that a wrong name is refused before tracing
+    config = shared.config()
+    work = shared.open(path)
+    with printing.progress() as report:
+        results, device, feeds = work.run(step, config, report)
     for warning in feeds.warnings:
         printing.warn(warning)
+    kept: dict[str, Any] = {}
+    if shared.inputs and config.arrays and is_same_file(shared.inputs, output):
+        kept = {f"in/{name.removeprefix('in/')}": array for name, array in config.arrays.items()}
     with replacing(output) as draft, draft.open("wb") as file:
-        is_own = shared.inputs is not None and is_same_file(shared.inputs, output)
-        kept = {f"in/{name.removeprefix('in/')}": array for name, array in (given or {}).items() if is_own}
         np.savez(file, allow_pickle=False, **kept, **results)
     types = {name: type_text(array) for name, array in results.items()}
     if shared.json:
@@ -81,33 +76,22 @@ def compare(
 ) -> None:
     """Run two steps, or two graphs, and compare their results and their time. Exits with 1 if they are different."""
     from gkviewer.cli import printing
-    from gkviewer.comparison.compare import compare_steps
-    from gkviewer.comparison.step_range import chosen_span
     from gkviewer.comparison.verdict import Verdict
     from gkviewer.export.registry import ExportRequest
-    from gkviewer.runtime.config import Tolerance
 
     files = {suffix: file for suffix, file in ((".gkv", save), (".csv", csv), (".html", report)) if file}
     for suffix, file in files.items():
         check_target(file, [suffix], keeping=shared.sources(path, other))
-    given = shared.arrays
-    work = shared.work(path, other)
-    tolerance = Tolerance.of(rtol, atol)
+    config = shared.config(rtol, atol)
+    work = shared.open(path, other)
     with printing.progress() as progress:
-        span = chosen_span(work.trace, before, after)
-        comparison = compare_steps(
-            work.trace,
-            *span,
-            RunConfig(shared.device, inputs=given, seed=shared.seed, tolerance=tolerance),
-            progress,
-            by_pass,
-        )
-    if span != (0, len(work.trace.steps)) and before is None and after is None:
-        printing.warn(f"these are steps {span[0]:,} and {span[1]:,}, the first and the last that can run")
+        comparison = work.compare(before, after, config, progress, by_pass)
+    first, last = work.compared
+    if before is None and after is None and (first, last) != (0, len(work.steps)):
+        printing.warn(f"these are steps {first:,} and {last:,}, the first and the last that can run")
     printing.print_comparison(comparison, shared.json)
-    work = replace(work, comparison=comparison, steps=span)
     for file in files.values():
-        printing.warn(write_order(ExportRequest(work, file, span[1], weights or work.has_weights)))
+        printing.warn(write_aloud(ExportRequest(work, file, last, weights or work.has_weights)))
     if comparison.verdict is Verdict.DIFFERENT:
         if not (shared.json or comparison.blame):
             printing.say("To find the step that did it, run the same command with bisect for compare.", "dim")
@@ -128,29 +112,22 @@ def bisect(
 ) -> None:
     """Find the first rewrite, or else the kernel, that changes the results. Exits with 1 if there is one."""
     from gkviewer.cli import printing
-    from gkviewer.comparison.step_range import chosen_span
     from gkviewer.comparison.verdict import Verdict
-    from gkviewer.debug.bisect import bisect_steps
     from gkviewer.export.reproducer import check_name, save_reproducer
-    from gkviewer.runtime.config import Tolerance
 
-    tolerance = Tolerance.of(rtol, atol)
-    saved = None
     sources = shared.sources(path, other)
     if reproducer:
         check_name(reproducer, sources, has_own_steps(shared.source(path, other)))
-    given = shared.arrays
-    traced = shared.trace_aloud(path, other)
+    config = shared.config(rtol, atol)
+    work = shared.open(path, other)
     with printing.progress() as report:
-        span = chosen_span(traced, before, after)
-        found = bisect_steps(
-            traced, *span, RunConfig(shared.device, inputs=given, seed=shared.seed, tolerance=tolerance), report
-        )
+        found = work.bisect(before, after, config, report)
+    for warning in work.input_warnings(config):
+        printing.warn(warning)
+    saved = None
     try:
         if reproducer and found.verdict is Verdict.DIFFERENT:
-            saved = save_reproducer(
-                traced, found, reproducer, RunConfig(inputs=given, seed=shared.seed, tolerance=tolerance), sources
-            )
+            saved = save_reproducer(work.trace, found, reproducer, config, sources)
     finally:
         printing.print_bisection(found, saved, shared.json)
     if found.verdict is Verdict.DIFFERENT:
@@ -163,18 +140,14 @@ def check(
     """Run one rewrite by itself, on the values that reach it. Exits with 1 if it changes them."""
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import Verdict
-    from gkviewer.debug.step_check import check_step, step_title
-    from gkviewer.runtime.config import Tolerance
+    from gkviewer.debug.step_check import step_title
 
-    given = shared.arrays
-    traced = shared.trace_aloud(path, other)
+    config = shared.config(rtol, atol)
+    work = shared.open(path, other)
     with printing.progress() as report:
-        number = traced.step_number(step)
-        tolerance = Tolerance.of(rtol, atol)
-        checked = check_step(
-            traced, number, RunConfig(shared.device, inputs=given, seed=shared.seed, tolerance=tolerance), report
-        )
-    rewrite = traced.steps[number - 1]
+        checked = work.check(step, config, report)
+    number = checked.step
+    rewrite = work.steps[number - 1]
     if shared.json:
         facts = {"step": number, "pass": rewrite.pass_name, "rule": rewrite.rule.name, "alone": checked.is_alone}
         printing.print_json(facts | checked.comparison.as_json())

@@ -11,9 +11,10 @@ from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.step_range import can_run
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import RunConfig
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.listing import estimate_of, listings_of
-from gkviewer.runtime.run import CompiledGraph, build, error_context, require_support
+from gkviewer.runtime.run import CompiledGraph, build, require_support
 from gkviewer.runtime.timing import time_both
 from gkviewer.trace.trace import Trace
 

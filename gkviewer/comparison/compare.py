@@ -18,9 +18,10 @@ from gkviewer.ir.graph import Graph
 from gkviewer.runtime.backend import Backend, Progress, silently
 from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.config import AUTO, DEFAULT_CONFIG, RunConfig
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.sets import search_seeds
 from gkviewer.runtime.program_backend import ProgramBackend
-from gkviewer.runtime.run import build, error_context, require_support
+from gkviewer.runtime.run import build, require_support
 from gkviewer.runtime.timing import time_both
 from gkviewer.support.errors import GkError
 from gkviewer.trace.lineage import origins_after

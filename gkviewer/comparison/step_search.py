@@ -15,8 +15,9 @@ from gkviewer.comparison.verdict import OutputResult, Verdict, worst
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.feeds import Feeds, prepare_feeds
-from gkviewer.runtime.run import CompiledGraph, build, can_interpret, error_context, interpreted
+from gkviewer.runtime.run import CompiledGraph, build, can_interpret, interpreted
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 

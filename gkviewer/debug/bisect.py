@@ -15,9 +15,10 @@ from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step, step_title
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.sets import set_description
 from gkviewer.runtime.program_backend import ProgramBackend
-from gkviewer.runtime.run import can_interpret, error_context
+from gkviewer.runtime.run import can_interpret
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Origin, Trace

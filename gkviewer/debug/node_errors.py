@@ -17,8 +17,8 @@ from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.legalize import specialize_shapes
-from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Step, Trace
 

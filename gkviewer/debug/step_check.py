@@ -12,8 +12,9 @@ from gkviewer.comparison.verdict import OutputResult, Verdict
 from gkviewer.debug.extract import extract_step
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.feeds import prepare_feeds
-from gkviewer.runtime.run import can_interpret, error_context, require_support
+from gkviewer.runtime.run import can_interpret, require_support
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Origin, Trace
 

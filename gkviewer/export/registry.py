@@ -11,14 +11,15 @@ from gkviewer.ir.node import Node
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target, is_same_file, replacing
 from gkviewer.support.text import count
-from gkviewer.workspace.gkv import SavedWorkspace, save_work
+from gkviewer.workspace.gkv import save_work
 from gkviewer.workspace.open import is_saved_work
 from gkviewer.workspace.sources import SourceFiles
+from gkviewer.workspace.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class ExportRequest:
-    work: SavedWorkspace
+    work: Workspace
     path: Path
     step: int
     with_weights: bool = False
@@ -40,12 +41,12 @@ def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
         draft.write_text(text, encoding=encoding, errors="backslashreplace", newline="")
 
 
-def _graph_text(order: ExportRequest) -> str:
-    graph = order.work.trace.graph_at(order.step)
+def _graph_text(request: ExportRequest) -> str:
+    graph = request.work.trace.graph_at(request.step)
 
     def is_left_out(node: Node) -> bool:
         value = node.attrs.get("value") if node.op in ("Const", "Parameter") else None
-        if value is None or (order.with_weights and value.is_available):
+        if value is None or (request.with_weights and value.is_available):
             return False
         return not value.is_available or (value.type.size > LARGEST_INLINE and value.uniform is None)
 
@@ -54,7 +55,7 @@ def _graph_text(order: ExportRequest) -> str:
         for node in graph
         if is_left_out(node)
     }
-    _, *side_files = save_gk(Graph((graph.nodes | lean).values()), order.path, order.keeping)
+    _, *side_files = save_gk(Graph((graph.nodes | lean).values()), request.path, request.keeping)
     remarks = [f", and its large weights to {file.name}" for file in side_files]
     if lean:
         remarks.append(f", with {count(len(lean), 'large weight')} left to be made up")
@@ -63,30 +64,30 @@ def _graph_text(order: ExportRequest) -> str:
     return "".join(remarks)
 
 
-def _dot(order: ExportRequest) -> str:
+def _dot(request: ExportRequest) -> str:
     from gkviewer.drawing.dot_export import graph_as_dot
 
-    _write(order.path, graph_as_dot(order.work.trace.graph_at(order.step)))
+    _write(request.path, graph_as_dot(request.work.trace.graph_at(request.step)))
     return ""
 
 
-def _results(order: ExportRequest) -> str:
+def _results(request: ExportRequest) -> str:
     from gkviewer.export.csv import comparison_as_csv
 
-    if order.work.comparison is None:
-        raise GkError(f"{order.path}: there are no results to write; compare first, or use compare --csv")
-    _write(order.path, comparison_as_csv(order.work.comparison), "utf-8-sig")  # Excel needs the mark
+    if request.work.comparison is None:
+        raise GkError(f"{request.path}: there are no results to write; compare first, or use compare --csv")
+    _write(request.path, comparison_as_csv(request.work.comparison), "utf-8-sig")  # Excel needs the mark
     return ""
 
 
-def _python(order: ExportRequest) -> str:
+def _python(request: ExportRequest) -> str:
     from gkviewer.export.cupy import write_cupy_file
 
-    return write_cupy_file(order.work, order.step, order.path, order.with_weights, order.keeping)
+    return write_cupy_file(request.work, request.step, request.path, request.with_weights, request.keeping)
 
 
-def _saved_work(order: ExportRequest) -> str:
-    save_work(order.work, order.path, order.with_weights)
+def _saved_work(request: ExportRequest) -> str:
+    save_work(request.work, request.path, request.with_weights)
     return ""
 
 
@@ -101,7 +102,7 @@ EXPORTS: dict[str, Callable[[ExportRequest], str]] = {
 REPORT = ".html"
 
 
-def export(order: ExportRequest) -> str:
+def export(request: ExportRequest) -> str:
     """Writes the file, and returns what to tell the user."""
-    check_target(order.path, keeping=order.keeping)
-    return f"Wrote {order.path}{EXPORTS[order.path.suffix.lower()](order)}"
+    check_target(request.path, keeping=request.keeping)
+    return f"Wrote {request.path}{EXPORTS[request.path.suffix.lower()](request)}"

@@ -23,9 +23,9 @@ from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import run_pipeline
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig, Tolerance
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.legalize import require_runnable
-from gkviewer.runtime.run import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing, side_file_mark
 from gkviewer.support.text import count

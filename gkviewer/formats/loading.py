@@ -1,11 +1,13 @@
 """Opening a path as a graph, by its extension."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 from gkviewer.analysis.verify import verify
 from gkviewer.ir.graph import Graph
@@ -29,6 +31,7 @@ FORMATS = {
 }
 MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""
+_log = logging.getLogger(__name__)
 
 
 @collector_paused()
@@ -40,11 +43,28 @@ def load(path: str | PathLike[str]) -> Graph:
 
 
 @collector_paused()
+def load_onnx_model(model: Any) -> Graph:
+    """As `load`, for an `onnx.ModelProto` in memory. Its weights are copied."""
+    from gkviewer.formats.onnx.reader import parse_onnx
+
+    with _naming("the ModelProto"):
+        try:
+            content = model.SerializeToString()
+        except Exception:  # protobuf's implementations each raise their own
+            raise GkError("it is larger than 2 GiB; save it with external data, and load the file") from None
+        graph = parse_onnx(content, None)
+    check(graph)
+    return graph
+
+
+@collector_paused()
 def read(path: str | PathLike[str]) -> Graph:
     """The first half of `load`. The graph can be shown, but must pass `check` before it is rewritten or run."""
     file = Path(path)
     with _naming(file):
-        return _reader_for(file)(file)
+        graph = _reader_for(file)(file)
+    _log.debug("read %s: %d nodes", file, len(graph))
+    return graph
 
 
 @collector_paused()

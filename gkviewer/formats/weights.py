@@ -16,14 +16,16 @@ _PREFIX_BYTES = 64
 
 
 class Weights:
-    def __init__(self, path: Path, content: bytes) -> None:
+    """Makes a model's tensors. Large ones point into its file, unless it has none."""
+
+    def __init__(self, path: Path | None, content: bytes) -> None:
         self._path = path
         self._content = content
         self._searched_to = 0
 
     def embedded(self, name: str, type_: TensorType, data: bytes) -> Tensor:
         _check_length(name, type_, len(data))
-        if len(data) <= INLINE_BYTES:
+        if len(data) <= INLINE_BYTES or self._path is None:
             return Tensor(type_, np.frombuffer(data, type_.dtype.numpy).reshape(type_.dims))
         # Protobuf does not say where a field lay, but any place with the same bytes will do.
         offset = self._content.find(data[:_PREFIX_BYTES], self._searched_to)
@@ -37,6 +39,10 @@ class Weights:
     def external(self, name: str, type_: TensorType, location: str, offset: int, length: int | None) -> Tensor:
         length = type_.nbytes if length is None and type_.is_static else length
         _check_length(name, type_, length)
+        if self._path is None:
+            raise GkError(
+                f"{name} keeps its data in {location!r}; load the external data too, or give the model's path"
+            )
         # A model cache links both files into one folder of blobs, so where the model really lies counts too.
         folders = self._path.parent.resolve(), self._path.resolve().parent
         target = Path(os.path.realpath(folders[0] / location.replace("\0", "")))

@@ -3,19 +3,26 @@
 import os
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QMessageLogContext, QtMsgType, qInstallMessageHandler
 from PySide6.QtWidgets import QApplication
 
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
+from gkviewer.ir.graph import Graph
 from gkviewer.render.picture import PNG_SCALE
+from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
 from gkviewer.trace.trace import Options, Origin, Trace
 from gkviewer.workers.pool import WorkerPool
-from gkviewer.workspace.open import Source
+from gkviewer.workspace.open import FilePair, Source
+
+if TYPE_CHECKING:
+    from gkviewer.workspace.workspace import Workspace
 
 _SWITCH_SECONDS = 0.0002
 
@@ -51,30 +58,27 @@ def application(offscreen: bool = False) -> QApplication:
 
 
 def open_window(
-    source: Source | Trace,
+    source: "Source | Workspace",
     options: Options | None = None,
     pool: WorkerPool | None = None,
-    device: str = "auto",
-    inputs: Path | None = None,
-    seed: int = 0,
+    config: RunConfig = DEFAULT_CONFIG,
 ) -> None:
-    """Returns when the window has been closed."""
+    """Opens the window on files, or on work from this process. Returns when it has been closed."""
     if not has_display():
         raise GkError("there is no display to open a window on")
     app = application()
     pool = pool or WorkerPool()
     window = Window(pool, Preferences(), app.primaryScreen().availableSize())
-    window.runs.device = device
-    window.runs.inputs = inputs
-    window.runs.seed = seed
-    if isinstance(source, Trace):
-        # A worker could not take another tool's steps again, nor run rules that live in this process.
-        repeatable = all(record.origin is Origin.BUILTIN for record in source.passes)
-        window.document.adopt(source, source.graph if repeatable else None)
-    window.show()
-    if not isinstance(source, Trace):
+    window.runs.device = config.device
+    window.runs.inputs = config.inputs if isinstance(config.inputs, Path) else None
+    window.runs.seed = config.seed
+    if isinstance(source, Path | FilePair):
+        window.show()
         app.processEvents()  # its first paint, before a thread that indexes the graph competes with it
         window.open(source, options)
+    else:
+        _adopt(window, source)
+        window.show()
     # Python's own handler would only run at the next event, and then raise inside it.
     interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
@@ -82,3 +86,11 @@ def open_window(
     finally:
         signal.signal(signal.SIGINT, interrupt)
         pool.close()
+
+
+def _adopt(window: Window, work: "Workspace") -> None:
+    # A worker could not take another tool's steps again, nor run rules that live in this process.
+    can_retrace = all(record.origin is Origin.BUILTIN for record in work.passes)
+    window.document.adopt(work.trace, work.graph if can_retrace else None)
+    if work.comparison or work.bisection or work.view:
+        window.document.restore(replace(work, trace=Trace(Graph())))

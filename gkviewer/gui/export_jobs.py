@@ -1,49 +1,50 @@
-"""Writing files, for the commands and for the window's worker. Pictures are drawn with no display."""
+"""The export worker's jobs.
 
-from collections.abc import Callable
-from dataclasses import replace
+A picture of the window is drawn by a second, hidden window in that process. So the code that runs there is named
+here as text, since importing it would make the window import itself.
+"""
 
-from gkviewer.comparison.result import Comparison
-from gkviewer.drawing.diagram.view_state import PictureRequest
-from gkviewer.export.registry import REPORT, ExportRequest, export
-from gkviewer.support.files import check_target
-from gkviewer.trace.trace import Trace
-from gkviewer.workspace.sources import SourceFiles
+from __future__ import annotations
 
-Report = Callable[[str], None]
+from dataclasses import dataclass, replace
+from importlib import import_module
+from typing import TYPE_CHECKING
 
+from gkviewer.workers.job import Report, TraceJob
 
-def write(report: Report, trace: Trace, order: ExportRequest) -> str:
-    """The trace comes apart from the order, so that a worker which has it is not sent it again."""
-    order = replace(order, work=replace(order.work, trace=trace))
-    if order.path.suffix.lower() != REPORT:
-        return export(order)
-    from gkviewer.gui.report_pictures import save_report
+if TYPE_CHECKING:
+    from gkviewer.comparison.result import Comparison
+    from gkviewer.drawing.diagram.view_state import PictureRequest
+    from gkviewer.export.registry import ExportRequest
+    from gkviewer.workspace.sources import SourceFiles
 
-    check_target(order.path, keeping=order.keeping)
-    save_report(order.work, order.path, report)
-    return f"Wrote {order.path}"
+_WRITERS = "gkviewer.gui.headless.files"
 
 
-def draw(
-    report: Report,
-    trace: Trace,
-    order: PictureRequest,
-    comparison: Comparison | None,
-    compared: tuple[int, int],
-    sources: SourceFiles,
-) -> str:
-    """`compared` are the steps of the comparison, which gives measured tints and the window's results."""
-    from gkviewer.gui.animation import save_series
-    from gkviewer.gui.screenshot import save_graph, save_window
+@dataclass(frozen=True)
+class WriteJob(TraceJob[str]):
+    """Writes saved work, a report, or one step as text. The request's trace is empty, so as not to be sent twice."""
 
-    shot = order.shot
-    path = order.path
-    if order.steps or path.suffix.lower() == ".gif":
-        return save_series(
-            trace, order.steps or [shot.step], shot, path, order.of_window, order.suffix, report, sources
-        )
-    check_target(path, keeping=sources)
-    if order.of_window:
-        return save_window(trace, shot, path, comparison, steps=compared)
-    return save_graph(trace, shot, path, comparison, compared)
+    request: ExportRequest
+
+    def run(self, report: Report) -> str:
+        request = replace(self.request, work=replace(self.request.work, trace=self.trace))
+        message: str = import_module(_WRITERS).write_file(request, report)
+        return message
+
+
+@dataclass(frozen=True)
+class DrawJob(TraceJob[str]):
+    """Draws one picture, a folder of them, or a GIF."""
+
+    request: PictureRequest
+    comparison: Comparison | None
+    compared: tuple[int, int]
+    sources: SourceFiles
+
+    def run(self, report: Report) -> str:
+        from gkviewer.workspace.workspace import Workspace
+
+        work = Workspace(self.trace, comparison=self.comparison, compared=self.compared)
+        message: str = import_module(_WRITERS).draw_pictures(work, self.request, self.sources, report)
+        return message

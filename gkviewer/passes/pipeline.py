@@ -1,5 +1,6 @@
 """The passes in order."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from functools import partial
@@ -25,7 +26,7 @@ from gkviewer.passes import (
 )
 from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.driver import Driver, Pass
-from gkviewer.rewrite.rules import Rule, checked_rules
+from gkviewer.rewrite.rules import Rule
 from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused
 from gkviewer.support.text import no_such
@@ -49,6 +50,7 @@ PIPELINE = (
     parallel_fusion.PASS,
 )
 USER_PASS = "user-rules"
+_log = logging.getLogger(__name__)
 
 
 def choose_passes(
@@ -88,20 +90,30 @@ def as_traced(graph: Graph, options: Options) -> Graph:
 
 @collector_paused()
 def run_pipeline(
-    graph: Graph, options: Options, rules: Sequence[Rule] = (), after_pass: Callable[[Trace], None] | None = None
+    graph: Graph,
+    options: Options,
+    rules: Sequence[Rule] = (),
+    after_pass: Callable[[Trace], None] | None = None,
+    before_passes: Callable[[Graph], None] | None = None,
 ) -> Trace:
-    """`rules`, and those of the files that the options name, run as a pass of their own, just before `cse`."""
+    """Runs the passes on a copy of the graph. `before_passes` is shown step 0, and `after_pass` the trace so far.
+
+    `rules`, and those of the files that the options name, run as a pass of their own, just before `cse`.
+    """
+    sized = as_traced(graph, options)
+    if before_passes:
+        before_passes(sized)
     passes = list(PIPELINE)
-    rules = checked_rules(rules)
     if all_rules := [*rules, *load_rules(options.rules)]:
         user_pass = replace(Pass.of_rules(USER_PASS, "Your own rules.", all_rules), origin=Origin.USER)
         passes.insert(passes.index(cse.PASS), user_pass)
     _require_switchable(options.unguard, passes)
     enabled = {*choose_passes(options.passes), USER_PASS}
-    driver = Driver(as_traced(graph, options), options)
+    driver = Driver(sized, options)
     driver.trace.retrace = partial(run_pipeline, graph, rules=tuple(rules))
     for pass_ in passes:
         driver.run(pass_, pass_.name in enabled)
+        _log.debug("pass %s took %d steps", pass_.name, len(driver.trace.passes[-1].steps))
         if after_pass:
             after_pass(driver.trace)
     return driver.trace

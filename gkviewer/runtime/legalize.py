@@ -79,6 +79,8 @@ def _require_valid(graph: Graph, live: list[Node], needs_weights: bool) -> None:
         raise GkError(f"it cannot run, since it is invalid: {faults[0]}")
     for node in live:
         is_source = node.op in STORAGE and not node.function
+        if node.op == "Literal" and isinstance(node.type, ForeignType):
+            _refuse([node])
         if node.op == "Literal" or (is_source and isinstance(node.type, TupleType | TokenType)):
             raise GkError(f"it cannot run, since {node.shown_name} is not a tensor")
         if needs_weights and node.op == "Const" and not node.attrs["value"].is_available:

@@ -1,15 +1,15 @@
 """Running one graph, with results under the names that users know."""
 
+import logging
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from gkviewer.analysis.interpreter import Watch
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
-from gkviewer.rewrite.match_result import LocatedError
 from gkviewer.runtime.backend import Backend, Executable, Progress, RunValues, silently
 from gkviewer.runtime.control_flow import ControlFlowExecutor, Maker
 from gkviewer.runtime.failures import explaining, failing_in
@@ -18,7 +18,8 @@ from gkviewer.runtime.interpreted import Interpreted
 from gkviewer.runtime.legalize import is_implemented, is_static, live_nodes, require_runnable
 from gkviewer.runtime.program import Program
 from gkviewer.runtime.ranks import output_names
-from gkviewer.support.errors import GkError
+
+_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -83,7 +84,9 @@ def build(graph: Graph, feeds: Feeds, backend: Backend, progress: Progress = sil
         require_runnable(graph, supports=backend.supports)
     with _explained(graph, feeds):
         executable = backend.compile(graph, feeds.by_id(graph), progress)
-    return CompiledGraph(graph, executable, time.perf_counter() - start, feeds)
+    seconds = time.perf_counter() - start
+    _log.debug("compiled %d nodes for %s in %.2f s", len(graph), backend.name, seconds)
+    return CompiledGraph(graph, executable, seconds, feeds)
 
 
 def interpreted(graph: Graph, feeds: Feeds) -> CompiledGraph:
@@ -119,16 +122,3 @@ def state_keys(graph: Graph) -> dict[int, str]:
         key = f"state/{node.shown_name}"
         ids[f"{key}#{node.id}" if key in ids else key] = node.id
     return {id: key for key, id in ids.items()}
-
-
-@contextmanager
-def error_context(graph: Graph) -> Iterator[None]:
-    """Makes a failure of the block name the graph's file, or that of the other graph which failed in it."""
-    try:
-        yield
-    except MemoryError:
-        raise GkError(f"{graph.path or 'the graph'}: this machine has too little memory to run it") from None
-    except LocatedError:
-        raise
-    except GkError as error:
-        raise GkError(f"{error.graph_path or graph.path or 'the graph'}: {error}") from error

@@ -1,115 +1,221 @@
-"""What the window asks of its workers."""
+"""What the window asks of its workers, once a trace is open."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
-from gkviewer.analysis.tensor_stats import TensorStats, values_of
-from gkviewer.comparison.by_pass import PassTime, time_by_pass
-from gkviewer.comparison.compare import compare_steps
-from gkviewer.comparison.result import Comparison
-from gkviewer.comparison.step_range import chosen_span
-from gkviewer.debug.bisect import Bisection, bisect_steps
-from gkviewer.debug.node_errors import ErrorAnalysis, NodeError, NodeValues
-from gkviewer.debug.step_check import StepCheck, check_step
-from gkviewer.debug.why import WhyAnswer, WhyNot
-from gkviewer.export.reproducer import Reproducer, save_reproducer
-from gkviewer.ir.graph import Graph
-from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import Array
-from gkviewer.runtime.config import RunConfig, Tolerance
-from gkviewer.runtime.inputs.feeds import match_inputs
-from gkviewer.runtime.inputs.files import read_npz
-from gkviewer.runtime.listing import DIALECTS, KernelListing, list_kernels
-from gkviewer.trace.trace import Trace
-from gkviewer.workspace.sources import SourceFiles
+from gkviewer.workers.job import Job, Report, TraceJob
 
-Report = Callable[[Any], None]
-
-
-def _arrays(inputs: Path | None) -> dict[str, Array] | None:
-    return read_npz(inputs) if inputs else None
+if TYPE_CHECKING:
+    from gkviewer.analysis.tensor_stats import TensorStats
+    from gkviewer.comparison.by_pass import PassTime
+    from gkviewer.comparison.result import Comparison
+    from gkviewer.debug.bisect import Bisection
+    from gkviewer.debug.node_errors import NodeError, NodeValues
+    from gkviewer.debug.step_check import StepCheck
+    from gkviewer.debug.why import WhyAnswer
+    from gkviewer.drawing.layout.request import Geometry, LayoutRequest
+    from gkviewer.export.reproducer import Reproducer
+    from gkviewer.ir.graph import Graph
+    from gkviewer.ir.tensor import Tensor
+    from gkviewer.runtime.config import RunConfig
+    from gkviewer.runtime.listing import KernelListing
+    from gkviewer.selftest.results import SelfTest
+    from gkviewer.trace.trace import Trace
+    from gkviewer.workspace.sources import SourceFiles
+    from gkviewer.workspace.workspace import Workspace
 
 
-def compare(
-    report: Report, trace: Trace, steps: tuple[int | None, int | None], device: str, inputs: Path | None, seed: int
-) -> tuple[tuple[int, int], Comparison]:
-    span = chosen_span(trace, *steps)
-    return span, compare_steps(trace, *span, RunConfig(device, inputs=_arrays(inputs), seed=seed), progress=report)
+def _workspace(trace: Trace) -> Workspace:
+    from gkviewer.workspace.workspace import Workspace
+
+    return Workspace(trace)
 
 
-def bisect(
-    report: Report,
-    trace: Trace,
-    steps: tuple[int | None, int | None],
-    device: str,
-    inputs: Path | None,
-    seed: int,
-    tolerance: Tolerance | None,
-) -> Bisection:
-    return bisect_steps(
-        trace,
-        *chosen_span(trace, *steps),
-        RunConfig(device, inputs=_arrays(inputs), seed=seed, tolerance=tolerance),
-        report,
-    )
+@dataclass(frozen=True)
+class LayoutJob(Job["Geometry"]):
+    """Has Graphviz place boxes and route edges."""
+
+    request: LayoutRequest
+
+    def run(self, report: Report) -> Geometry:
+        from gkviewer.drawing.layout.engine import geometry_of
+
+        return geometry_of(self.request)
 
 
-def reproduce(
-    report: Report,
-    trace: Trace,
-    found: Bisection,
-    path: Path,
-    inputs: Path | None,
-    seed: int,
-    tolerance: Tolerance | None,
-    sources: SourceFiles,
-) -> Reproducer:
-    return save_reproducer(
-        trace,
-        found,
-        path,
-        RunConfig(inputs=_arrays(inputs), seed=seed, tolerance=tolerance),
-        SourceFiles((*sources.named, inputs)),
-    )
+class Compared(NamedTuple):
+    steps: tuple[int, int]
+    comparison: Comparison
 
 
-def check(report: Report, trace: Trace, step: int, device: str, inputs: Path | None, seed: int) -> StepCheck:
-    return check_step(trace, step, RunConfig(device, inputs=_arrays(inputs), seed=seed), progress=report)
+@dataclass(frozen=True)
+class CompareJob(TraceJob[Compared]):
+    """Compares two steps. None stands for the first that can run, or the last."""
+
+    before: int | None
+    after: int | None
+    config: RunConfig
+
+    def run(self, report: Report) -> Compared:
+        work = _workspace(self.trace)
+        comparison = work.compare(self.before, self.after, self.config, report)
+        return Compared(work.compared, comparison)
 
 
-def errors(
-    report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int
-) -> dict[int, NodeError]:
-    return ErrorAnalysis(trace, *steps, RunConfig(inputs=_arrays(inputs), seed=seed)).errors(report)
+@dataclass(frozen=True)
+class BisectJob(TraceJob["Bisection"]):
+    """Looks for the step that changes the results."""
+
+    before: int | None
+    after: int | None
+    config: RunConfig
+
+    def run(self, report: Report) -> Bisection:
+        return _workspace(self.trace).bisect(self.before, self.after, self.config, report)
 
 
-def node_values(
-    report: Report, trace: Trace, steps: tuple[int, int], inputs: Path | None, seed: int, id: int
-) -> NodeValues:
-    return ErrorAnalysis(trace, *steps, RunConfig(inputs=_arrays(inputs), seed=seed)).values(id)
+@dataclass(frozen=True)
+class ReproducerJob(TraceJob["Reproducer"]):
+    """Saves the step that a bisection found as small files."""
+
+    found: Bisection
+    path: Path
+    config: RunConfig
+    sources: SourceFiles
+
+    def run(self, report: Report) -> Reproducer:
+        from gkviewer.export.reproducer import save_reproducer
+
+        return save_reproducer(self.trace, self.found, self.path, self.config, self.sources)
 
 
-def by_pass(
-    report: Report, trace: Trace, steps: tuple[int, int], device: str, inputs: Path | None, seed: int
-) -> list[PassTime]:
-    return time_by_pass(trace, *steps, RunConfig(device, inputs=_arrays(inputs), seed=seed), report)
+@dataclass(frozen=True)
+class CheckStepJob(TraceJob["StepCheck"]):
+    """Runs one rewrite by itself."""
+
+    step: int
+    config: RunConfig
+
+    def run(self, report: Report) -> StepCheck:
+        return _workspace(self.trace).check(self.step, self.config, report)
 
 
-def why(report: Report, trace: Trace, nodes: tuple[int, ...]) -> WhyAnswer:
-    why_not = WhyNot(trace)
-    return why_not.about_pair(*nodes) if len(nodes) > 1 else why_not.about_node(*nodes)
+@dataclass(frozen=True)
+class TimePassesJob(TraceJob["list[PassTime]"]):
+    """Times the graph after each pass between two steps."""
+
+    before: int
+    after: int
+    config: RunConfig
+
+    def run(self, report: Report) -> list[PassTime]:
+        from gkviewer.comparison.by_pass import time_by_pass
+
+        return time_by_pass(self.trace, self.before, self.after, self.config, report)
 
 
-def check_inputs(report: Report, graph: Graph, path: Path) -> tuple[list[str], dict[str, int], list[str]]:
-    """The inputs that the file gives, the sizes that they bind, and any warnings about their values."""
-    feeds = match_inputs(graph, read_npz(path))
-    return feeds.given, feeds.sizes, feeds.warnings
+@dataclass(frozen=True)
+class NodeErrorsJob(TraceJob["dict[int, NodeError]"]):
+    """Measures the error of every node of one step, against the baseline step in float64."""
+
+    baseline: int
+    step: int
+    config: RunConfig
+
+    def run(self, report: Report) -> dict[int, NodeError]:
+        from gkviewer.debug.node_errors import ErrorAnalysis
+
+        return ErrorAnalysis(self.trace, self.baseline, self.step, self.config).errors(report)
 
 
-def kernels(report: Report, trace: Trace, step: int, dialect: str | None) -> list[KernelListing]:
-    return list_kernels(trace.graph_at(step), DIALECTS[dialect] if dialect else None)
+@dataclass(frozen=True)
+class NodeValuesJob(TraceJob["NodeValues"]):
+    """Works out the values of one node, and its error."""
+
+    baseline: int
+    step: int
+    config: RunConfig
+    node: int
+
+    def run(self, report: Report) -> NodeValues:
+        from gkviewer.debug.node_errors import ErrorAnalysis
+
+        return ErrorAnalysis(self.trace, self.baseline, self.step, self.config).values(self.node)
 
 
-def values(report: Report, tensor: Tensor) -> TensorStats:
-    return values_of(tensor)
+@dataclass(frozen=True)
+class WhyJob(TraceJob["WhyAnswer"]):
+    """Asks why a node was not fused, or why it and a partner are not one kernel."""
+
+    node: int
+    partner: int | None
+
+    def run(self, report: Report) -> WhyAnswer:
+        from gkviewer.debug.why import WhyNot
+
+        why_not = WhyNot(self.trace)
+        if self.partner is None:
+            return why_not.about_node(self.node)
+        return why_not.about_pair(self.node, self.partner)
+
+
+@dataclass(frozen=True)
+class ListKernelsJob(TraceJob["list[KernelListing]"]):
+    """Lists what one step launches, with the source in a dialect if one is named."""
+
+    step: int
+    dialect: str | None
+
+    def run(self, report: Report) -> list[KernelListing]:
+        from gkviewer.runtime.listing import DIALECTS, list_kernels
+
+        return list_kernels(self.trace.graph_at(self.step), DIALECTS[self.dialect] if self.dialect else None)
+
+
+class MatchedInputs(NamedTuple):
+    names: list[str]
+    sizes: dict[str, int]
+    """Those of the symbolic dimensions that the arrays bind."""
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class MatchInputsJob(Job[MatchedInputs]):
+    """Checks a file of inputs against a graph."""
+
+    graph: Graph
+    path: Path
+
+    def run(self, report: Report) -> MatchedInputs:
+        from gkviewer.runtime.inputs.feeds import match_inputs
+        from gkviewer.runtime.inputs.files import read_npz
+
+        feeds = match_inputs(self.graph, read_npz(self.path))
+        return MatchedInputs(feeds.given, feeds.sizes, feeds.warnings)
+
+
+@dataclass(frozen=True)
+class TensorStatsJob(Job["TensorStats"]):
+    """Reads a large weight, for its range and histogram."""
+
+    tensor: Tensor
+
+    def run(self, report: Report) -> TensorStats:
+        from gkviewer.analysis.tensor_stats import values_of
+
+        return values_of(self.tensor)
+
+
+@dataclass(frozen=True)
+class SelfTestJob(Job["SelfTest"]):
+    """Runs the self-test, and reports each check as it ends."""
+
+    device: str
+
+    def run(self, report: Report) -> SelfTest:
+        from gkviewer.selftest.running import run_selftest
+
+        return run_selftest(report, self.device)

@@ -6,13 +6,15 @@ import queue
 import signal
 import sys
 import threading
+from dataclasses import replace
 from importlib import import_module
-from pkgutil import resolve_name
 from typing import Any, BinaryIO
 
 from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused, kept_from_collector
-from gkviewer.workers.worker import CachedArgument, internal_error
+from gkviewer.support.logs import log_to_stderr
+from gkviewer.workers.job import TraceJob
+from gkviewer.workers.worker import internal_error
 
 
 def _receive(jobs: "queue.Queue[Any]", requests: BinaryIO) -> None:
@@ -56,14 +58,17 @@ def main() -> None:
         import_module(module)
     jobs: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_receive, args=(jobs, requests), daemon=True).start()
-    cached = None
+    last_trace = None
     while True:
-        function, arguments = jobs.get()
-        for position, argument in enumerate(arguments):
-            if isinstance(argument, CachedArgument):
-                arguments[position] = cached = cached if argument.value is None else argument.value
+        job, is_verbose = jobs.get()
+        if is_verbose:
+            log_to_stderr()
+        if isinstance(job, TraceJob):
+            last_trace = job.trace or last_trace  # it is left out if it is the same again
+            assert last_trace
+            job = replace(job, trace=last_trace)
         try:
-            send("result", resolve_name(function)(lambda value: send("report", value), *arguments))
+            send("result", job.run(lambda value: send("report", value)))
         except GkError as error:
             send("error", str(error))
         except Exception as error:

@@ -1,60 +1,54 @@
 """The window's worker processes. This module is light, so that they can start while Qt is still loading."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gkviewer.workers.opening import OpenJob
 from gkviewer.workers.worker import Worker
 from gkviewer.workspace.open import Source
 
-JOBS = "gkviewer.workers.jobs"
-TRACING_JOBS = "gkviewer.workers.jobs_trace"
-LAYOUT_JOBS = "gkviewer.workers.jobs_layout"
-SELFTEST_JOB = "gkviewer.selftest.running:run_selftest"
+if TYPE_CHECKING:
+    from gkviewer.trace.trace import Options
+
+_FOR_TRACING = ("gkviewer.formats.loading", "gkviewer.passes.pipeline", "gkviewer.analysis.summary")
+_FOR_LAYOUT = ("gkviewer.drawing.layout.engine", "gkviewer.workers.jobs")
 
 
 class WorkerPool:
+    """A worker for each kind of job that must not wait for another kind. A process starts with its first job."""
+
     def __init__(self) -> None:
-        self.openers = (Worker([TRACING_JOBS]), Worker([TRACING_JOBS]))
+        self.tracing = (Worker(_FOR_TRACING), Worker(_FOR_TRACING))
         """Two, so that the open graph keeps tracing until the next is known to be good."""
-        self.layout = Worker([LAYOUT_JOBS])
-        self.sketcher = Worker([LAYOUT_JOBS])
-        """Lays rules out, without holding up the step's own picture."""
-        self.runner = Worker([JOBS])
-        self.lister = Worker([JOBS])
-        self.checker = Worker([JOBS])
-        self.explainer = Worker([JOBS])
-        self.weigher = Worker([JOBS])
-        """Reads the values of large weights."""
-        self.exporter = Worker()
+        self.layout = Worker(_FOR_LAYOUT)
+        self.device = Worker()
+        """Runs graphs on the chosen device, one at a time, so that no timing disturbs another."""
+        self.interpreter = Worker()
+        """Works out nodes' values and errors, which takes as long as a run."""
+        self.queries = Worker()
+        """Answers what is quick: why not, kernel source, a file of inputs, a weight's values."""
+        self.export = Worker()
         """Writes files. It is not stopped when another graph is opened."""
-        self.tinter = Worker([JOBS])
-        """Works out every node's error, apart from the runner, whose kernels it must not disturb."""
-        self.sampler = Worker([JOBS])
-        """The same, for the selected node's values."""
-        self.selftester = Worker()
-
-    def start_for_first_picture(self, source: Source, options: Callable[[], object] | None = None) -> None:
-        """`options` is called once the first process is on its way, since it has much to import."""
-        self.openers[0].start()
-        if options:
-            self.openers[0].prestart(f"{TRACING_JOBS}:trace", source, options())
-        self.layout.start()
-
-    @property
-    def _analysts(self) -> tuple[Worker, ...]:
-        return self.runner, self.lister, self.explainer, self.weigher, self.tinter, self.sampler
-
-    def forget_graph(self) -> None:
-        """Ends the processes that keep a copy of a trace, or are still at work on it."""
-        for worker in self._analysts:
-            worker.cancel()
-            worker.retire()
 
     @property
     def workers(self) -> tuple[Worker, ...]:
-        return *self.openers, self.layout, self.sketcher, self.checker, self.exporter, self.selftester, *self._analysts
+        return *self.tracing, self.layout, self.device, self.interpreter, self.queries, self.export
+
+    def start_for_first_picture(self, source: Source, options: Callable[[], Options]) -> None:
+        """Begins to open `source`. `options` is called once that process is on its way, since it imports much."""
+        self.tracing[0].start()
+        self.tracing[0].prestart(OpenJob(source, options()))
+        self.layout.start()
+
+    def forget_trace(self) -> None:
+        """Ends the processes that keep a copy of a trace, or are still at work on it."""
+        for worker in (self.device, self.interpreter, self.queries):
+            worker.forget_trace()
 
     def close(self) -> None:
         for worker in self.workers:
-            worker.cancel()
+            worker.cancel_all()
         for worker in self.workers:
             worker.close()

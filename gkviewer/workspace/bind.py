@@ -6,13 +6,15 @@ from pathlib import Path
 from gkviewer.analysis.bind_dims import symbols_of
 from gkviewer.ir.graph import Graph
 from gkviewer.passes.pipeline import as_traced
-from gkviewer.runtime.run import error_context
+from gkviewer.runtime.error_context import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
 from gkviewer.trace.trace import Options
 
 
 class DimBinder:
+    """Gives each graph the sizes and ranks that apply to it, and notices any that apply to none."""
+
     def __init__(self, options: Options) -> None:
         self.options = Options(dims=options.dims, ranks=options.ranks, replicated=options.replicated)
         self._symbols: set[str] = set()
@@ -29,8 +31,8 @@ class DimBinder:
         with error_context(graph):
             return as_traced(graph, replace(self.options, dims=dims, replicated=self.options.replicated & inputs))
 
-    def require_all_used(self, path: Path) -> None:
-        for name in self.options.dims.keys() - self._symbols:
-            raise GkError(f"{path}: {no_such('symbolic dimension', name, sorted(self._symbols))}")
-        for name in self.options.replicated - self._inputs:
-            raise GkError(f"{path}: {no_such('input', name, sorted(self._inputs))}")
+    def require_all_used(self, source: Path | str) -> None:
+        if unused := sorted(self.options.dims.keys() - self._symbols):
+            raise GkError(f"{source}: {no_such('symbolic dimension', unused[0], sorted(self._symbols))}")
+        if unused := sorted(self.options.replicated - self._inputs):
+            raise GkError(f"{source}: {no_such('input', unused[0], sorted(self._inputs))}")

@@ -1,17 +1,27 @@
-"""What can be opened: a graph, which our passes then trace, or steps that were taken elsewhere.
+"""Opening work: a graph, which our passes then trace, or steps that were taken elsewhere.
 
 The command imports this before it starts any worker, so all else is imported when it is needed.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
+from gkviewer.support.errors import GkError
+
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
     from gkviewer.graph_diff.diff import Diff
+    from gkviewer.ir.graph import Graph
+    from gkviewer.rewrite.rules import Rule
     from gkviewer.trace.trace import Options, Trace
+    from gkviewer.workspace.workspace import Workspace
+
+SAVED_SUFFIX = ".gkv"
 
 
 class FilePair(NamedTuple):
@@ -26,39 +36,145 @@ class FilePair(NamedTuple):
 
 
 Source: TypeAlias = Path | FilePair
+"""A graph's file, a folder of dumps, saved work, or two graphs' files."""
+
+
+class TraceListener:
+    """Hears how far opening has come, so that a window can show a graph before all its passes have run."""
+
+    def graph_read(self, loaded: Graph | None, sized: Graph, options: Options | None = None) -> None:
+        """`sized` is step 0, and `loaded` that graph before any size was bound. They may yet prove invalid.
+
+        Steps that were taken elsewhere have no `loaded`, and have `options` of their own.
+        """
+
+    def graph_verified(self, sized: Graph) -> None:
+        """Step 0 is valid."""
+
+    def pass_finished(self, so_far: Trace) -> None:
+        """The trace has one more pass."""
+
+
+_NOBODY = TraceListener()
 
 
 def has_own_steps(source: Source) -> bool:
     return isinstance(source, FilePair) or source.is_dir() or is_saved_work(source)
 
 
-def is_saved_work(source: Source | None) -> TypeGuard[Path]:
-    return isinstance(source, Path) and source.suffix.lower() == ".gkv" and not source.is_dir()
+def is_saved_work(source: Source | Graph | None) -> TypeGuard[Path]:
+    return isinstance(source, Path) and source.suffix.lower() == SAVED_SUFFIX and not source.is_dir()
 
 
-def own_steps(source: Source, options: Options, after_pass: Callable[[Trace], None] | None = None) -> Trace:
-    """Of a pair or a folder. Of the options, only sizes and ranks count."""
+def require_options_apply(source: Source, chooses_passes: bool, chooses_sizes: bool) -> None:
+    """Refuses options that would have no effect on a source whose steps were taken already."""
+    if chooses_passes and has_own_steps(source):
+        if isinstance(source, FilePair):
+            what = "a pair of graphs"
+        else:
+            what = "saved work" if is_saved_work(source) else "a folder of dumps"
+        raise GkError(f"{what} has steps of its own, so the options that choose passes and rules do not apply")
+    if chooses_sizes and is_saved_work(source):
+        raise GkError("saved work keeps the sizes and ranks that it was traced with; give others with the model itself")
+
+
+def open_workspace(
+    source: Source | Graph, options: Options, inputs: Mapping[str, ArrayLike] | None = None, rules: Sequence[Rule] = ()
+) -> Workspace:
+    """Opens any source. Saved work comes with its results."""
+    from gkviewer.workspace.gkv import load_work
+    from gkviewer.workspace.workspace import Workspace
+
+    if is_saved_work(source):
+        return load_work(source)
+    return Workspace(open_trace(source, options, inputs, rules), source.name)
+
+
+def open_trace(
+    source: Source | Graph,
+    options: Options,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    rules: Sequence[Rule] = (),
+    listener: TraceListener = _NOBODY,
+) -> Trace:
+    """The steps of any source but saved work. The shapes of `inputs` bind a graph's symbolic dimensions."""
+    if isinstance(source, FilePair):
+        trace = diff_files(source, options).trace
+        _tell_of_imported_pass(listener, trace)
+        return trace
+    if isinstance(source, Path) and source.is_dir():
+        return _trace_dumps(source, options, listener)
+    return _run_passes(source, options, inputs, rules, listener)
+
+
+def _run_passes(
+    source: Path | Graph,
+    options: Options,
+    inputs: Mapping[str, ArrayLike] | None,
+    rules: Sequence[Rule],
+    listener: TraceListener,
+) -> Trace:
+    from gkviewer.formats.loading import check, read
+    from gkviewer.passes.pipeline import run_pipeline
+    from gkviewer.runtime.error_context import error_context
+
+    loaded = read(source) if isinstance(source, Path) else source
+    is_step_0 = not (inputs or options.dims or options.ranks or options.replicated)
+    if is_step_0:  # the listener can then work on it while it is verified
+        listener.graph_read(loaded, loaded)
+    if isinstance(source, Path):
+        check(loaded)
+
+    def started(sized: Graph) -> None:
+        if not is_step_0:
+            listener.graph_read(loaded, sized)
+        listener.graph_verified(sized)
+
+    with error_context(loaded):
+        if inputs:
+            options = replace(options, dims={**_sizes_of(inputs, loaded, options), **options.dims})
+        return run_pipeline(loaded, options, rules, before_passes=started, after_pass=listener.pass_finished)
+
+
+def _sizes_of(inputs: Mapping[str, ArrayLike], graph: Graph, options: Options) -> dict[str, int]:
+    from gkviewer.ops.collectives import with_ranks
+    from gkviewer.runtime.inputs.feeds import match_inputs
+
+    return match_inputs(with_ranks(graph, options.ranks, options.replicated), inputs).sizes
+
+
+def _trace_dumps(folder: Path, options: Options, listener: TraceListener) -> Trace:
     from gkviewer.workspace.bind import DimBinder
     from gkviewer.workspace.sequence import trace_folder
 
-    if isinstance(source, Path):
-        trace = trace_folder(source, after_pass, fitting := DimBinder(options))
-        fitting.require_all_used(source)
-        return trace
-    trace = diff_files(source, options).trace
-    if after_pass:
-        after_pass(trace)
+    binder = DimBinder(options)
+    trace = trace_folder(folder, lambda so_far: _tell_of_imported_pass(listener, so_far), binder)
+    binder.require_all_used(folder)
     return trace
 
 
+def _tell_of_imported_pass(listener: TraceListener, so_far: Trace) -> None:
+    if len(so_far.passes) == 1:
+        listener.graph_read(None, so_far.graph, so_far.options)
+        listener.graph_verified(so_far.graph)
+    listener.pass_finished(so_far)
+
+
 def diff_files(pair: FilePair, options: Options) -> Diff:
+    """Of the options, only sizes and ranks count."""
     from gkviewer.formats.loading import load
+
+    return diff_with_sizes(load(pair.first), load(pair.second), options)
+
+
+def diff_with_sizes(first: Graph, second: Graph, options: Options) -> Diff:
+    """How two graphs differ, once each has those of the options' sizes and ranks that apply to it."""
     from gkviewer.graph_diff.diff import diff_graphs
     from gkviewer.workspace.bind import DimBinder
 
-    fitting = DimBinder(options)
-    first, second = (fitting.applied_to(load(path)) for path in pair)
-    fitting.require_all_used(pair.first)
-    diff = diff_graphs(first, second)
-    diff.trace.options = fitting.options
+    binder = DimBinder(options)
+    sized = binder.applied_to(first), binder.applied_to(second)
+    binder.require_all_used(first.path or first.name)
+    diff = diff_graphs(*sized)
+    diff.trace.options = binder.options
     return diff

@@ -26,11 +26,11 @@ class _Dump(NamedTuple):
 
 @collector_paused()
 def trace_folder(
-    folder: Path, after_pass: Callable[[Trace], None] | None = None, fitting: DimBinder | None = None
+    folder: Path, after_pass: Callable[[Trace], None] | None = None, binder: DimBinder | None = None
 ) -> Trace:
     """Step 0 is the first dump that can be read. A damaged one is a failed pass, whose changes the next shows."""
-    fitting = fitting or DimBinder(Options())
-    dumps = _dumps_in(folder, fitting)
+    binder = binder or DimBinder(Options())
+    dumps = _dumps_in(folder, binder)
     damaged = list[_Dump]()
     for first in dumps:
         if first.graph is not None:
@@ -43,7 +43,7 @@ def trace_folder(
     first.graph.path = folder
     builder = TraceBuilder(first.graph, follows_names=True)
     names = set[str]()
-    builder.trace.options = fitting.options
+    builder.trace.options = binder.options
 
     def record(dump: _Dump) -> None:
         names.add(name := pass_name(dump.path, names))
@@ -58,7 +58,7 @@ def trace_folder(
     return builder.trace
 
 
-def _dumps_in(folder: Path, fitting: DimBinder) -> Iterator[_Dump]:
+def _dumps_in(folder: Path, binder: DimBinder) -> Iterator[_Dump]:
     """One at a time, since a few hundred graphs of a large model would not fit in memory."""
     latest: Path | None = None
     for path in dump_files(folder):
@@ -67,7 +67,7 @@ def _dumps_in(folder: Path, fitting: DimBinder) -> Iterator[_Dump]:
             yield _Dump(path)
             continue
         try:
-            dump = _Dump(path, fitting.applied_to(read(file)))
+            dump = _Dump(path, binder.applied_to(read(file)))
             latest = file
         except NotAGraph:
             continue

@@ -126,12 +126,13 @@ def test_on_windows_a_worker_has_no_console_and_is_ended_with_its_children(monke
 
 def test_a_job_that_reads_standard_input_finds_it_empty():
     started, answers = worker.Worker(), queue.Queue()
-    started.submit(worker.Job(f"{__name__}:read_input", (), lambda job, *answer: answers.put(answer)))
+    started.submit(worker.Request(ReadInput(), None, lambda request, *answer: answers.put(answer)))
     try:
         assert answers.get(timeout=60) == ("result", "")
     finally:
         started.close()
 
 
-def read_input(report):
-    return sys.stdin.read()
+class ReadInput(worker.Job):
+    def run(self, report):
+        return sys.stdin.read()

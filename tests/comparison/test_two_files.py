@@ -15,7 +15,8 @@ from gkviewer.export.reproducer import save_reproducer
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.inputs.sets import set_description
-from gkviewer.workspace.gkv import SavedWorkspace, load_work, save_work
+from gkviewer.workspace.gkv import load_work, save_work
+from gkviewer.workspace.workspace import Workspace
 from tests.support import graph_of
 
 
@@ -75,7 +76,7 @@ def test_of_two_faults_after_a_pair_the_first_is_named_with_a_doubt_that_is_save
     assert found.subject.endswith("bug4")
     assert [trace.steps[number - 1].subject[-4:] for number in found.rivals] == ["bug5"]
     assert "cannot tell" in found.detail
-    save_work(SavedWorkspace(trace, "pair", bisection=found), tmp_path / "pair.gkv")
+    save_work(Workspace(trace, "pair", bisection=found), tmp_path / "pair.gkv")
     assert load_work(tmp_path / "pair.gkv").bisection == found
 
 
@@ -98,7 +99,7 @@ def test_a_failure_names_the_file_that_it_is_in(search, broken, tmp_path):
         (tmp_path / name).write_text(text)
     trace = diff_graphs(gkviewer.load(tmp_path / "first.gk"), gkviewer.load(tmp_path / "second.gk")).trace
     with pytest.raises(GkError, match=f"^{re.escape(str(tmp_path / broken))}: y fails: an index is 9"):
-        search(trace, device="numpy")
+        search(trace, config=RunConfig("numpy"))
 
 
 @pytest.mark.parametrize("given", [None, {"x": [0.1, -2.7, 1e5]}])

@@ -26,7 +26,7 @@ from gkviewer.runtime.inputs.feeds import match_inputs, prepare_feeds
 from gkviewer.runtime.legalize import is_static
 from gkviewer.runtime.lowering import lower
 from gkviewer.support.errors import GkError
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.runtime.test_corpus import ALL, OWN, facts_of
 from tests.support import assert_results, graph_of, run, trace_of
 
@@ -48,7 +48,7 @@ Output(y)"""
 
 def written(trace, folder, with_weights=False, title="model"):
     path = folder / "kernels.py"
-    return path, export(ExportRequest(SavedWorkspace(trace, title), path, len(trace.steps), with_weights))
+    return path, export(ExportRequest(Workspace(trace, title), path, len(trace.steps), with_weights))
 
 
 def imported(path, with_cupy=True):

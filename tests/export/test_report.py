@@ -11,10 +11,10 @@ import pytest
 
 import gkviewer
 from gkviewer.export.report import budget, write_report
-from gkviewer.gui.report_pictures import save_report
+from gkviewer.gui.headless.report_pictures import save_report
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import one_line
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import compared, layers_text, trace_of
 from tests.workspace.support_every_field import every_field
 
@@ -81,7 +81,7 @@ def test_it_refers_to_nothing_outside_itself(tmp_path):
 
 
 def test_without_a_comparison_it_still_has_steps_and_kernels(tmp_path):
-    page = page_of(SavedWorkspace(trace_of(layers_text(1)), "layer"), tmp_path)
+    page = page_of(Workspace(trace_of(layers_text(1)), "layer"), tmp_path)
     assert "Not compared" in page.text and "__global__" in page.text and "GPU estimate" in page.text
     assert len(page.steps) > 1
 
@@ -99,7 +99,7 @@ def test_a_picture_that_fails_costs_only_itself(tmp_path):
 
 def test_odd_names_come_out_as_text(tmp_path, qapp):
     trace = gkviewer.optimize(gkviewer.load(ODD_NAMES))
-    work = SavedWorkspace(trace, "</title><script>alert(1)</script>", compared(trace), (0, len(trace.steps)))
+    work = Workspace(trace, "</title><script>alert(1)</script>", compared(trace), (0, len(trace.steps)))
     save_report(work, tmp_path / "report.html")
     page = Page(tmp_path / "report.html")
     assert [len(page.all(tag)) for tag in ("script", "h1", "img")] == [1, 1, len(page.steps)]

@@ -8,9 +8,9 @@ import pytest
 from PySide6.QtGui import QImage
 
 import gkviewer
-from gkviewer.gui.report_pictures import save_report
+from gkviewer.gui.headless.report_pictures import save_report
 from gkviewer.render.theme import theme_named
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import layers_text, trace_of
 
 pytestmark = pytest.mark.thorough
@@ -29,7 +29,7 @@ def browser():
 
 def report_of(trace, folder):
     comparison = gkviewer.compare(trace, device="numpy")
-    save_report(SavedWorkspace(trace, "model", comparison, (0, len(trace.steps))), folder / "report.html")
+    save_report(Workspace(trace, "model", comparison, (0, len(trace.steps))), folder / "report.html")
     return folder / "report.html"
 
 

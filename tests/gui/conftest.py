@@ -95,7 +95,7 @@ class User:
     def is_busy(self):
         window = self.window
         return (
-            window.search.is_running
+            window.models.search.is_running
             or window.passes.following.isActive()
             or any(runner.status for runner in window.runners)
         )

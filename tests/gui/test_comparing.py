@@ -129,8 +129,8 @@ def test_every_step_has_its_launches_counted_and_the_tint_says_where_its_times_a
     window = small.window
     for key, launches in (("Home", 3), ("End", 1)):
         small.press(key)
-        small.wait(lambda: window.kernels.listings)
-        assert len(window.kernels.listings) == launches
+        small.wait(lambda: window.models.kernels.listings)
+        assert len(window.models.kernels.listings) == launches
         assert f" {launches} launch" in window.status.estimate.text()
     plain = window.graph_view.canvas.grab().toImage()
     small.press("T")
@@ -153,7 +153,7 @@ def test_the_passes_are_timed_when_their_tab_is_opened(small):
 
 
 def test_a_failed_compile_is_one_message_and_the_next_run_works(small, pool, monkeypatch, tmp_path):
-    pool.runner.retire()  # so that the next starts with this test's environment
+    pool.device.retire()  # so that the next starts with this test's environment
     compiler = tmp_path / "cc"
     refusal = 'case $source in *kernel_*) echo "error: no" >&2; exit 1;; esac'
     compiler.write_text(f'#!/bin/sh\nsource=$(cat)\n{refusal}\nprintf %s "$source" | cc "$@"\n')

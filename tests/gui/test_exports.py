@@ -50,7 +50,7 @@ def test_saved_work_reopens_with_its_steps_results_kernels_and_view(user, tmp_pa
     user.press("1", "O", "T")
     user.open(tmp_path / "run é.gkv")
     assert (user.caption, user.titles(), window.results.summary.text(), window.document.last, user.selected) == seen
-    assert (window.graph_view.mode, window.kernels.is_tinted) == ("side-by-side", True)
+    assert (window.graph_view.mode, window.models.kernels.shows_heatmap) == ("side-by-side", True)
     assert window.results.notes.text().startswith("Saved results, from")
     window.document.go_to(window.document.last)
     window.document.select(next(node.id for node in window.document.graph if node.op == "Sqrt"))

@@ -29,7 +29,7 @@ def test_export_writes_the_step_as_png_svg_and_pdf_and_to_the_clipboard(user, tm
     user.press("Right")
     for name in ("step", "step.svg", "step.PDF"):
         export(user, tmp_path / name)
-    tints = {user.window.theme[name].name() for name in ("added_tint", "removed_tint")}
+    tints = {user.window.models.themes.theme[name].name() for name in ("added_tint", "removed_tint")}
     assert tints <= colours_in(QImage(str(tmp_path / "step.png")))
     assert {"adam-fusion: 0.weight", "FusedAdamWeightDecay", "Sqrt"} <= set(svg_texts(tmp_path / "step.svg"))
     assert (tmp_path / "step.PDF").read_bytes().startswith(b"%PDF")
@@ -58,7 +58,7 @@ def test_a_bad_file_gets_one_message_and_the_open_one_stays(user, tmp_path):
         assert user.caption == "adam-fusion: 0.weight"
     user.press("Right")
     assert user.caption == "adam-fusion: 0.bias"
-    assert not set(user.window.preferences.recent) & {tmp_path / name for name in files}
+    assert not set(user.window.models.preferences.recent) & {tmp_path / name for name in files}
 
 
 def test_a_dropped_file_opens_and_is_then_a_recent_one(newcomer, tmp_path):

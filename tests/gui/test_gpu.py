@@ -16,9 +16,9 @@ def user(newcomer):
 @pytest.fixture
 def fresh_worker(pool):
     """The next run starts a process with the test's environment variables, and no later test inherits it."""
-    pool.runner.retire()
+    pool.device.retire()
     yield
-    pool.runner.retire()
+    pool.device.retire()
 
 
 @pytest.mark.gpu

@@ -48,7 +48,7 @@ def test_the_status_bar_shows_a_time_only_after_a_fit(user, monkeypatch):
     user.wait(label.text)
     assert label.text() == "One run: 118 launches, 279 kB moved"
     monkeypatch.setattr(status, "load_calibration", lambda: Calibration("<b>a card", "", reference_rates()))
-    user.window.kernels.refresh()
+    user.window.models.kernels.refresh()
     user.wait(label.text)
     QApplication.processEvents()
     assert "279 kB moved  ·  GPU estimate: " in label.text()

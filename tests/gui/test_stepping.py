@@ -61,7 +61,7 @@ def test_space_plays_and_pauses(user):
     user.press("Space")
     user.wait(lambda: user.window.document.position >= 2)
     user.press("Space")
-    assert not user.window.player.isActive()
+    assert not user.window.models.player.isActive()
 
 
 def test_the_timeline_and_the_tree_go_to_a_step(user):
@@ -166,7 +166,7 @@ def test_the_dark_theme_repaints_the_canvas_and_is_remembered(user):
     assert lightness() > 200
     user.window.commands["dark"].trigger()
     assert lightness() < 50
-    assert user.window.preferences.theme == "dark"
+    assert user.window.models.preferences.theme == "dark"
 
 
 def test_a_cancelled_layout_never_leaves_the_last_steps_picture(user):

@@ -78,7 +78,7 @@ def test_a_right_click_asks_why_a_node_or_a_pair_was_not_fused(newcomer, tmp_pat
     assert "runs as a library call" in user.inspected
     window.inspector.why.anchorClicked.emit(QUrl("reason:1"))
     user.settle()
-    assert window.document.decline is window.why.answer.reasons[1]
+    assert window.document.decline is window.models.why.answer.reasons[1]
     user.press("Home")
     user.click_box("Exp")
     user.qtbot.mouseClick(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gkviewer.export.registry import ExportRequest, export
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import assert_results, run, trace_of
 
 pytestmark = pytest.mark.thorough
@@ -43,7 +43,7 @@ def test_no_other_part_of_the_toolkit_is_installed(environment):
 
 def assert_exported_file_runs(environment, folder):
     trace = trace_of(SIXTEEN_BITS)
-    export(ExportRequest(SavedWorkspace(trace, "model"), folder / "kernels.py", len(trace.steps), False))
+    export(ExportRequest(Workspace(trace, "model"), folder / "kernels.py", len(trace.steps), False))
     done = environment.run(folder / "kernels.py", "--output", folder / "results.npz", "--repeats", 1)
     assert done.returncode == 0, done.stderr
     with np.load(folder / "results.npz") as results:

@@ -19,7 +19,7 @@ from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
 from gkviewer.trace.rule_info import PreviewNode, RuleInfo
 from gkviewer.trace.trace import Decline, Options, Origin, PassRecord, Step, Trace
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 WEIGHTS = np.arange(1100, dtype=np.float32)
 
@@ -114,4 +114,4 @@ def every_field():
         (0, 2), "numpy", 3, 2, "old-pass", "relabel", "z", 1, "M", 2, 3, "z", "1 became inf", Verdict.DIFFERENT
     )
     view = {"step": 1, "zoom": 1.5, "open": [1, {"a": None}]}
-    return SavedWorkspace(_trace(), "every field", _comparison(), (0, 2), found, view, rule_files=("r.py",))
+    return Workspace(_trace(), "every field", _comparison(), (0, 2), found, view, rule_files=("r.py",))

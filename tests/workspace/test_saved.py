@@ -23,7 +23,8 @@ from gkviewer.ops import OPERATORS
 from gkviewer.runtime.config import Tolerance
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
-from gkviewer.workspace.gkv import SavedWorkspace, load_work, save_work
+from gkviewer.workspace.gkv import load_work, save_work
+from gkviewer.workspace.workspace import Workspace
 from tests.support import assert_results, compared, model, run
 from tests.workspace.support_every_field import WEIGHTS, every_field
 from tests.workspace.support_saved import EVERY_FIELD, assert_same_results, assert_same_trace, members_of, reopened
@@ -38,7 +39,7 @@ def weights_of(work):
 def work_with(*tensors):
     nodes = [Node(id, "Const", (), tensor.type, {"value": tensor}) for id, tensor in enumerate(tensors)]
     output = Node(len(nodes), "Output", tuple(range(len(nodes))), TupleType(tuple(each.type for each in tensors)))
-    return SavedWorkspace(Trace(Graph([*nodes, output])), "constants")
+    return Workspace(Trace(Graph([*nodes, output])), "constants")
 
 
 def test_every_field_comes_back(tmp_path):
@@ -55,7 +56,7 @@ def test_every_field_comes_back(tmp_path):
 def test_a_training_step_reopens_with_the_same_steps_and_results(path, tmp_path):
     trace = gkviewer.optimize(gkviewer.load(path))
     comparison = compared(trace)
-    work = SavedWorkspace(trace, path.stem, comparison, (0, len(trace.steps)))
+    work = Workspace(trace, path.stem, comparison, (0, len(trace.steps)))
     loaded = reopened(work, tmp_path, with_weights=True)
     assert_same_trace(trace, loaded.trace)
     assert_same_results(work, loaded)
@@ -183,7 +184,7 @@ def test_saving_keeps_a_files_permissions_and_a_link_to_it(tmp_path):
 def test_work_that_would_not_open_does_not_replace_the_earlier_file(tmp_path):
     reopened(every_field(), tmp_path)
     with pytest.raises(GkError, match=r"run\.gkv: cannot be saved: .*step 9"):
-        save_work(replace(every_field(), steps=(0, 9)), tmp_path / "run.gkv")
+        save_work(replace(every_field(), compared=(0, 9)), tmp_path / "run.gkv")
     assert load_work(tmp_path / "run.gkv").steps == (0, 2)
     assert [path.name for path in tmp_path.iterdir()] == ["run.gkv"]
 

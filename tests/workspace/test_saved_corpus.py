@@ -12,8 +12,8 @@ from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
-from gkviewer.workspace.gkv import SavedWorkspace
 from gkviewer.workspace.sequence import trace_folder
+from gkviewer.workspace.workspace import Workspace
 from tests.workspace.support_saved import SHARED, assert_same_results, assert_same_trace, reopened
 
 pytestmark = pytest.mark.thorough
@@ -27,7 +27,7 @@ def short(path):
 
 
 def assert_comes_back(trace, folder, with_weights=False):
-    loaded = reopened(SavedWorkspace(trace, "model"), folder, with_weights).trace
+    loaded = reopened(Workspace(trace, "model"), folder, with_weights).trace
     assert_same_trace(trace, loaded)
     assert TraceIndex.of(loaded).history.sizes[-1] == len(trace.graph_at())
 
@@ -61,7 +61,7 @@ def test_a_trace_with_its_guards_off(path, tmp_path):
     guards = {each.guard for record in guarded.passes for each in record.declines if each.can_be_unguarded}
     trace = gkviewer.optimize(graph, unguard=guards, **options)
     assert_comes_back(trace, tmp_path)
-    work = SavedWorkspace(trace, "miscompile", steps=(0, len(trace.steps)))
+    work = Workspace(trace, "miscompile", compared=(0, len(trace.steps)))
     with suppress(GkError):  # some cannot run
         work.comparison = gkviewer.compare(trace, device="numpy")
         work.bisection = bisect_steps(trace, config=RunConfig("numpy"))
@@ -82,5 +82,5 @@ def test_a_trace_with_its_guards_off(path, tmp_path):
 )
 def test_a_timed_comparison(model, ranks, device, tmp_path):
     trace = gkviewer.optimize(gkviewer.load(SHARED / model), with_passes="decrease-transfer-precision", ranks=ranks)
-    work = SavedWorkspace(trace, model, gkviewer.compare(trace, device=device, by_pass=True), (0, len(trace.steps)))
+    work = Workspace(trace, model, gkviewer.compare(trace, device=device, by_pass=True), (0, len(trace.steps)))
     assert_same_results(work, reopened(work, tmp_path))

@@ -45,7 +45,7 @@ def test_a_real_run_of_version_1_opens_whole():
     tensors = {node.name: node.attrs["value"] for node in trace.graph if node.op == "Parameter"}
     assert (tensors["w"].type.dtype, tensors["w"].type.shape, tensors["w"].is_available) == (DType.F32, (3, 400), False)
     assert tensors["gain"].array().tolist() == [0.5, 2, -1]
-    assert (work.steps, comparison.device, comparison.verdict) == ((0, len(trace.steps)), "cpu", "identical")
+    assert (work.compared, comparison.device, comparison.verdict) == ((0, len(trace.steps)), "cpu", "identical")
     assert (comparison.before.kernels, comparison.after.kernels) == (6, 3)
     assert comparison.speed_text == "22.1 µs → 23 µs, no measurable difference"
     assert [row.name for row in comparison.by_pass] == ["before", "arithmetic-simplify", "cluster"]

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from gkviewer.backends.cuda.device import CudaDevice
 from gkviewer.backends.cuda.timing import LaunchTimer, cache_bytes, capture, replay_us
 from gkviewer.ir.types import Array, TensorType
 from gkviewer.runtime.backend import Executable, RunValues
 from gkviewer.runtime.program import GemmLaunch, Launch, Program
 from gkviewer.runtime.timing import time_in_turn
-
-if TYPE_CHECKING:
-    from gkviewer.backends.cuda.backend import CudaBackend
 
 _BEYOND_CACHE = 3
 """Work on so many times the cache's size has pushed its own start out of the cache when it ends."""
@@ -23,7 +21,7 @@ _LATENCY_BOUND_BYTES = 2**20
 
 
 class GpuExecutable(Executable):
-    def __init__(self, device: CudaBackend, program: Program, stored: Mapping[int, Array]) -> None:
+    def __init__(self, device: CudaDevice, program: Program, stored: Mapping[int, Array]) -> None:
         self._device = device
         self._program = program
         self._stored = stored

@@ -10,14 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from gkviewer.backends.cuda import nvrtc
-
-if TYPE_CHECKING:
-    from gkviewer.backends.cuda.backend import CudaBackend
+from gkviewer.backends.cuda.device import CudaDevice
 
 Enqueue: TypeAlias = Callable[[], None]
 """Puts one launch on the device's stream."""
@@ -39,7 +37,7 @@ extern "C" __global__ void __launch_bounds__(256) kernel_clear_cache(unsigned* w
 """
 
 
-def capture(device: CudaBackend, launches: Sequence[Enqueue]) -> Any:
+def capture(device: CudaDevice, launches: Sequence[Enqueue]) -> Any:
     """A CUDA graph of these launches, which are not run."""
     device.stream.begin_capture()
     try:
@@ -52,7 +50,7 @@ def capture(device: CudaBackend, launches: Sequence[Enqueue]) -> Any:
     return device.stream.end_capture()
 
 
-def replay_us(device: CudaBackend, graph: Any, repeats: int) -> float:
+def replay_us(device: CudaDevice, graph: Any, repeats: int) -> float:
     """The mean time of a graph that is launched so many times in a row."""
     start = device.cupy.cuda.Event()
     end = device.cupy.cuda.Event()
@@ -66,13 +64,13 @@ def replay_us(device: CudaBackend, graph: Any, repeats: int) -> float:
 
 
 @cache
-def cache_bytes(device: CudaBackend) -> int:
+def cache_bytes(device: CudaDevice) -> int:
     runtime = device.cupy.cuda.runtime
     return int(runtime.deviceGetAttribute(_L2_CACHE_SIZE, runtime.getDevice()))
 
 
 @cache
-def _cache_clearer(device: CudaBackend) -> Enqueue:
+def _cache_clearer(device: CudaDevice) -> Enqueue:
     """It only reads, so that it leaves nothing for the next launch to write back."""
     blocks = -(-2 * cache_bytes(device) // _BLOCK_BYTES)
     size = blocks * _BLOCK_BYTES
@@ -86,14 +84,14 @@ def _cache_clearer(device: CudaBackend) -> Enqueue:
 
 
 @cache
-def _clearing_graph(device: CudaBackend, times: int) -> Any:
+def _clearing_graph(device: CudaDevice, times: int) -> Any:
     return capture(device, [_cache_clearer(device)] * times)
 
 
 class LaunchTimer:
     """Called with a number of repeats, it gives the microseconds that its launches take once."""
 
-    def __init__(self, device: CudaBackend, launches: Sequence[Enqueue], cold: bool) -> None:
+    def __init__(self, device: CudaDevice, launches: Sequence[Enqueue], cold: bool) -> None:
         self._device = device
         self._cold = cold
         self._run = [_cache_clearer(device), *launches] if cold else launches

@@ -1,4 +1,4 @@
-"""A shot as JSON, for saved work and for `shot --details`. Saved work keeps these names, so they never change."""
+"""A ViewState as JSON, for saved work and `shot --details`. Saved work keeps these names, so they never change."""
 
 from contextlib import suppress
 from typing import Any
@@ -35,16 +35,30 @@ class _StoredView(msgspec.Struct, omit_defaults=True):
     tinted: bool = False
 
 
-def to_json(shot: ViewState, trace: Trace) -> dict[str, Any]:
+def to_json(state: ViewState, trace: Trace) -> dict[str, Any]:
     """What is as usual is left out. So is a site that only a question turned up."""
-    view = shot.view
-    sites = trace.record_of(shot.decline.pass_name).not_applied if shot.decline else ()
-    place = (shot.decline.pass_name, sites.index(shot.decline)) if shot.decline and shot.decline in sites else None
+    view = state.view
+    sites = trace.record_of(state.decline.pass_name).not_applied if state.decline else ()
+    place = (state.decline.pass_name, sites.index(state.decline)) if state.decline and state.decline in sites else None
     flipped = tuple(sorted(((fold.holder, fold.name) for fold in view.flipped), key=str))
     viewpoint = _StoredView(
-        *(shot.step, shot.whole_pass, place, shot.mode, view.whole, view.ordering, view.kernels_closed, view.grouped),
-        *(view.opened, view.within, flipped, view.cone, view.around, shot.selected, shot.fault, shot.query),
-        tinted=shot.is_tinted,
+        step=state.step,
+        whole_pass=state.whole_pass,
+        not_applied=place,
+        mode=state.mode,
+        whole=view.whole,
+        ordering=view.ordering,
+        kernels_closed=view.kernels_closed,
+        grouped=view.grouped,
+        opened=view.opened,
+        within=view.within,
+        flipped=flipped,
+        cone=view.cone,
+        around=view.around,
+        selected=state.selected,
+        fault=state.fault,
+        find=state.query,
+        tinted=state.shows_heatmap,
     )
     return dict(msgspec.json.decode(msgspec.json.encode(viewpoint)))
 
@@ -86,5 +100,5 @@ def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
         decline=decline,
         selected=node(point.selected),
         fault=node(point.fault),
-        is_tinted=point.tinted,
+        shows_heatmap=point.tinted,
     )

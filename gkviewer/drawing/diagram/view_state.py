@@ -43,7 +43,7 @@ class ViewState:
     selected: int | None = None
     fault: int | None = None
     """The node that is marked as the first wrong value."""
-    is_tinted: bool = False
+    shows_heatmap: bool = False
     """By time."""
     export_style: ExportStyle = ExportStyle()
 
@@ -57,10 +57,10 @@ class ViewState:
 
 @dataclass(frozen=True)
 class PictureRequest:
-    shot: ViewState
+    state: ViewState
     path: Path
     steps: Sequence[int] | None = None
-    """For a GIF or a folder. None: only the shot's own."""
+    """For a GIF or a folder. None: only the state's own."""
     of_window: bool = False
     suffix: str = ".png"
     """Of the files in a folder."""

@@ -12,20 +12,18 @@ from gkviewer.backends.cuda import nvrtc
 from gkviewer.export.cupy import spelling
 from gkviewer.export.cupy.contents import Contents, Value
 from gkviewer.ir.types import DType
+from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.program import GemmLaunch, Launch
-from gkviewer.runtime.run import error_context
 from gkviewer.support.files import check_side_file, replacing, side_file_mark
 from gkviewer.support.text import byte_size, count
 from gkviewer.support.version import this_version
 from gkviewer.workspace.examples import resource
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 WEIGHTS_SUFFIX = ".weights.npz"
 
 
-def write_cupy_file(
-    work: SavedWorkspace, step: int, path: Path, with_weights: bool, keeping: Iterable[Path] = ()
-) -> str:
+def write_cupy_file(work: Workspace, step: int, path: Path, with_weights: bool, keeping: Iterable[Path] = ()) -> str:
     """Returns what to add to the message."""
     with error_context(work.trace.graph):
         contents = Contents(work.trace.graph_at(step), work.trace.options.dims)
@@ -58,7 +56,7 @@ def _bytes_of(values: Sequence[Value]) -> str:
     return byte_size(sum(value.type.nbytes for value in values))
 
 
-def _text(contents: Contents, work: SavedWorkspace, step: int, path: Path, archive: str) -> str:
+def _text(contents: Contents, work: Workspace, step: int, path: Path, archive: str) -> str:
     def nodes_of(launches: Sequence[Launch]) -> list[str]:
         return spelling.mentions(contents.graph[id].shown_name for launch in launches for id in launch.nodes)
 

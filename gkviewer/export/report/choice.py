@@ -7,26 +7,28 @@ from typing import NamedTuple
 
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.trace.trace import Decline, Trace
-from gkviewer.workspace.gkv.work import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 _FAULTY_FIRST = 40
 """More than this of steps at fault would crowd out the rules' first ones."""
 
 
-def blamed_steps(work: SavedWorkspace) -> list[int]:
+def blamed_steps(work: Workspace) -> list[int]:
     blame = work.comparison.blame if work.comparison else None
     bisection = work.bisection
     found = (bisection.shown_at if bisection else None, bisection.step if bisection else None, blame and blame.step)
     return [number for number in found if isinstance(number, int)]
 
 
-def steps_by_interest(work: SavedWorkspace) -> list[int]:
+def steps_by_interest(work: Workspace) -> list[int]:
     """Every step, with step 0."""
     steps = work.trace.steps
     faulty = [step.number for step in steps if step.problems] + [step.number for step in steps if step.overruled]
     firsts = {step.rule.name: step.number for step in reversed(steps)}
     ends = (record.last_step for record in work.trace.passes)
-    notable = chain(blamed_steps(work), [0], faulty[:_FAULTY_FIRST], sorted(firsts.values()), work.steps, ends, faulty)
+    notable = chain(
+        blamed_steps(work), [0], faulty[:_FAULTY_FIRST], sorted(firsts.values()), work.compared, ends, faulty
+    )
     return list(dict.fromkeys(chain(notable, _ever_finer(len(steps)))))
 
 

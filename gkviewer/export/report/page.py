@@ -23,20 +23,20 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
 from gkviewer.trace.trace import Origin, Step
 from gkviewer.workspace.gkv.privacy import Scrubber, without_any_folder
-from gkviewer.workspace.gkv.work import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 _MOST_NODES_TO_LOWER = 5000
 """Without a comparison, generating the kernels of a larger graph would take longer than all the rest."""
 
 
-def write_report(work: SavedWorkspace, path: str | PathLike[str], picture_of: Callable[[int], bytes]) -> None:
+def write_report(work: Workspace, path: str | PathLike[str], picture_of: Callable[[int], bytes]) -> None:
     """`picture_of` gives a step's SVG. It is asked only for the steps that are shown."""
     with replacing(Path(path)) as draft:
         draft.write_bytes(_Page(work, picture_of).html().encode())
 
 
 class _Page:
-    def __init__(self, work: SavedWorkspace, picture_of: Callable[[int], bytes]) -> None:
+    def __init__(self, work: Workspace, picture_of: Callable[[int], bytes]) -> None:
         self._work = work
         self._picture_of = picture_of
         self._scrub = Scrubber(work.trace)
@@ -118,7 +118,7 @@ class _Page:
     def _kernels(self) -> dict[str, Shown]:
         """By the heading of each list."""
         comparison = self._work.comparison
-        (first, last) = self._work.steps
+        first, last = self._work.compared
         if comparison and comparison.before.lists_launches:
             sides = {f"After, at step {last:,}": comparison.after, f"Before, at step {first:,}": comparison.before}
             return {name: self._listed(side.listings, comparison.bandwidth) for name, side in sides.items()}

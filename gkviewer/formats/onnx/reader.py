@@ -25,7 +25,11 @@ _LARGEST_IR_VERSION = 64
 
 
 def read_onnx(path: Path) -> Graph:
-    content = path.read_bytes()
+    return parse_onnx(path.read_bytes(), path)
+
+
+def parse_onnx(content: bytes, path: Path | None) -> Graph:
+    """`path` is the file that has these bytes, if one does. Large weights then stay in it."""
     try:
         model = schema().ModelProto.FromString(content)
     except DecodeError:

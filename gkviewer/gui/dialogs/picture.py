@@ -3,19 +3,16 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QFileDialog, QFormLayout, QLineEdit, QPushButton
+from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QFormLayout, QLineEdit, QPushButton, QWidget
 
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.diagram.view_state import ExportStyle, PictureRequest, ViewState
-from gkviewer.gui.dialogs.files import ask_where_to_save
+from gkviewer.gui.dialogs.files import FileDialogs
+from gkviewer.gui.model.document import Document
 from gkviewer.gui.widgets.basic import ACROSS, label, stack
 from gkviewer.render.picture import WRITERS
 from gkviewer.support.errors import GkError
-
-if TYPE_CHECKING:
-    from gkviewer.gui.window import Window
 
 
 def _choice(options: dict[str, object]) -> QComboBox:
@@ -26,8 +23,12 @@ def _choice(options: dict[str, object]) -> QComboBox:
 
 
 class PictureDialog(QDialog):
-    def __init__(self, window: "Window", draw: Callable[[PictureRequest], None]) -> None:
-        super().__init__(window)
+    """Asks for the steps, the format and the look of an export, and hands the request to `draw`."""
+
+    def __init__(
+        self, document: Document, files: FileDialogs, draw: Callable[[PictureRequest], None], parent: QWidget
+    ) -> None:
+        super().__init__(parent)
         self.extent = _choice({"The present view": "view", "The whole graph": "whole", "The window": "window"})
         self.steps = QLineEdit(placeholderText="This one. Or 3-12, a pass's name, or all")
         self.mode = _choice(
@@ -44,9 +45,10 @@ class PictureDialog(QDialog):
         self.transparent = QCheckBox("Transparent background")
         self.problem = label(style="problem", wrap=True)
         self.export = QPushButton("Export…", default=True)
-        self._window = window
+        self._document = document
+        self._files = files
         self._draw = draw
-        self._shot = ViewState(0, View())
+        self._state = ViewState(0, View())
         self._arrange()
         self.export.clicked.connect(self._ask_where)
         for choice in (self.extent, self.format):
@@ -68,10 +70,10 @@ class PictureDialog(QDialog):
         form.addRow(stack(ACROSS, [None, cancel, self.export], spacing=8))
         cancel.clicked.connect(self.reject)
 
-    def open_on(self, shot: ViewState) -> None:
-        self._shot = shot
-        self.mode.setCurrentIndex(max(self.mode.findData(shot.mode), 0))
-        self.theme.setCurrentIndex(self.theme.findData(shot.theme))
+    def open_on(self, state: ViewState) -> None:
+        self._state = state
+        self.mode.setCurrentIndex(max(self.mode.findData(state.mode), 0))
+        self.theme.setCurrentIndex(self.theme.findData(state.theme))
         self.problem.hide()
         self.open()
 
@@ -86,10 +88,10 @@ class PictureDialog(QDialog):
         caption = (self.caption.text() or None) if self.has_caption.isChecked() else ""
         is_clear = self.transparent.isEnabled() and self.transparent.isChecked()
         export_style = ExportStyle(self.scale.currentData(), is_clear, caption, self.legend.isChecked())
-        view = self._shot.view
+        view = self._state.view
         view = replace(view, whole=True, cone=None) if self.extent.currentData() == "whole" else view
         return replace(
-            self._shot,
+            self._state,
             view=view,
             mode=self.mode.currentData(),
             theme=self.theme.currentData(),
@@ -97,9 +99,9 @@ class PictureDialog(QDialog):
         )
 
     def _ask_where(self) -> None:
-        trace = self._window.document.trace
+        trace = self._document.trace
         suffix = self.format.currentData()
-        shot = self._chosen()
+        state = self._chosen()
         assert trace
         try:
             steps = trace.step_range(text) if (text := self.steps.text().strip()) else None
@@ -110,9 +112,9 @@ class PictureDialog(QDialog):
         self.accept()
 
         def draw(path: Path) -> None:
-            self._draw(PictureRequest(shot, path, steps, self.extent.currentData() == "window", suffix))
+            self._draw(PictureRequest(state, path, steps, self.extent.currentData() == "window", suffix))
 
         if steps is None or suffix == ".gif":
-            ask_where_to_save(self._window, "Export", "" if steps else f"-step{shot.step}", [suffix], draw)
-        elif name := QFileDialog.getExistingDirectory(self._window, "Choose a folder for the pictures"):
-            draw(Path(name))
+            self._files.ask_where_to_save("Export", "" if steps else f"-step{state.step}", [suffix], draw)
+        elif folder := self._files.ask_for_folder("Choose a folder for the pictures"):
+            draw(folder)

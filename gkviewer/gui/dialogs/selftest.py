@@ -15,7 +15,7 @@ from gkviewer.runtime.config import AUTO
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
 from gkviewer.support.text import duration
-from gkviewer.workers.pool import SELFTEST_JOB
+from gkviewer.workers.jobs import SelfTestJob
 from gkviewer.workers.worker import Worker
 
 if TYPE_CHECKING:
@@ -44,7 +44,6 @@ class SelfTestDialog(QDialog):
         self.again = QPushButton("Run again", autoDefault=False)
         self.save = QPushButton("Save as JSON…", autoDefault=False)
         self.close_button = QPushButton("Close")
-        self._worker = worker
         self._groups: dict[str, QTreeWidgetItem] = {}
         self._first_failure: QTreeWidgetItem | None = None
         self._arrange()
@@ -80,7 +79,7 @@ class SelfTestDialog(QDialog):
         self.table.clear()
         self.device.setCurrentText(device)
         self._describe("Starting…", _ABOUT, "text", is_running=True)
-        self.runner.ask("Self-test", SELFTEST_JOB, device, result=self._finish, error=self._fail, report=self._hear)
+        self.runner.ask("Self-test", SelfTestJob(device), result=self._finish, error=self._fail, report=self._hear)
 
     def _describe(self, headline: str, details: str, colour: str, is_running: bool = False) -> None:
         self.headline.setText(headline)
@@ -117,7 +116,7 @@ class SelfTestDialog(QDialog):
 
     def _finish(self, outcome: "SelfTest") -> None:
         self.outcome = outcome
-        self._worker.retire()  # which gives the card's memory back
+        self.runner.retire_worker()  # which gives the card's memory back
         self._describe(outcome.headline, " ".join(outcome.details), "added" if outcome.ok else "removed")
         self.table.scrollToTop()
         if self._first_failure:
@@ -126,7 +125,7 @@ class SelfTestDialog(QDialog):
             self.calibrated.emit()
 
     def _fail(self, message: str) -> None:
-        self._worker.retire()
+        self.runner.retire_worker()
         self._describe("The self-test could not run", message, "removed")
 
     def _ask_where_to_save(self) -> None:

@@ -1,22 +1,22 @@
 """The File menu: opening, rules, saving and exports."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
-from gkviewer.gui.dialogs import files as dialogs
+from PySide6.QtWidgets import QMenu
+
+from gkviewer.gui.dialogs.files import FileDialogs
+from gkviewer.gui.export_actions import ExportActions
+from gkviewer.gui.model.models import Models
 from gkviewer.gui.widgets.actions import Command, Submenu
 from gkviewer.support.text import one_line
 from gkviewer.workspace.open import FilePair
 
-if TYPE_CHECKING:
-    from gkviewer.gui.window import Window
 
-
-def file_menu(window: "Window") -> Submenu:
-    document = window.document
-    scenes = window.scenes
-    exports = window.exports
+def file_menu(models: Models, files: FileDialogs, exports: ExportActions, quit: Callable[[], object]) -> Submenu:
+    document = models.document
+    scenes = models.scenes
 
     def is_whole() -> bool:
         return document.is_complete
@@ -33,16 +33,16 @@ def file_menu(window: "Window") -> Submenu:
     return Submenu(
         "&File",
         [
-            Command("open", "Open…", partial(dialogs.open_graph, window), ["Ctrl+O"], "open", "Open"),
-            Command("open-folder", "Open a folder of dumps…", partial(dialogs.open_folder, window), ["Ctrl+Shift+O"]),
+            Command("open", "Open…", files.open_graph, ["Ctrl+O"], "open", "Open"),
+            Command("open-folder", "Open a folder of dumps…", files.open_folder, ["Ctrl+Shift+O"]),
             Command(
                 "diff",
                 "Diff with another graph…",
-                partial(dialogs.open_second, window),
+                files.open_second,
                 ["Ctrl+D"],
                 enabled=is_one_file,
             ),
-            Submenu("Open recent"),
+            Submenu("Open recent", fill=partial(_list_recent, models)),
             Command("reload", "Reload", document.reload, ["F5"], enabled=lambda: document.source),
             None,
             replace(exporter(".gkv", "Save…"), keys=["Ctrl+S"]),
@@ -54,15 +54,15 @@ def file_menu(window: "Window") -> Submenu:
             Command(
                 "rules",
                 "Add your own rules…",
-                partial(dialogs.open_rules, window),
+                files.open_rules,
                 ["Ctrl+U"],
                 enabled=lambda: document.loaded,
             ),
             Command(
                 "no-rules",
                 "Remove your rules",
-                window.rule_files.remove_all,
-                enabled=lambda: document.loaded and window.rule_files.paths,
+                models.rule_files.remove_all,
+                enabled=lambda: document.loaded and models.rule_files.paths,
             ),
             None,
             Command(
@@ -86,7 +86,7 @@ def file_menu(window: "Window") -> Submenu:
                     exporter(".gk", "This step's graph, as text (.gk)…"),
                     exporter(".dot", "This step's graph, for Graphviz (.dot)…"),
                     exporter(".py", "This step's kernels, to run with CuPy (.py)…"),
-                    replace(exporter(".csv", "The results (.csv)…"), enabled=lambda: window.runs.comparison),
+                    replace(exporter(".csv", "The results (.csv)…"), enabled=lambda: models.runs.comparison),
                 ],
             ),
             Command("copy", "Copy picture", exports.copy_picture, ["Ctrl+Shift+C"], enabled=has_picture),
@@ -94,15 +94,14 @@ def file_menu(window: "Window") -> Submenu:
                 "copy-command", "Copy as command", exports.copy_command, ["Ctrl+Alt+C"], enabled=lambda: document.source
             ),
             None,
-            Command("quit", "Quit", window.close, ["Ctrl+Q"]),
+            Command("quit", "Quit", quit, ["Ctrl+Q"]),
         ],
     )
 
 
-def list_recent(window: "Window") -> None:
-    menu = window.commands.menus["Open recent"]
+def _list_recent(models: Models, menu: QMenu) -> None:
     menu.clear()
-    for path in window.preferences.recent:
-        menu.addAction(one_line(str(path), 70).replace("&", "&&"), partial(window.open, path, None))
+    for path in models.preferences.recent:
+        menu.addAction(one_line(str(path), 70).replace("&", "&&"), partial(models.open, path, None))
     if menu.isEmpty():
         menu.addAction("Nothing yet").setEnabled(False)

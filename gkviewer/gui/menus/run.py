@@ -1,23 +1,24 @@
 """The Run menu: comparing and bisecting, devices, and the guards."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
 
 from PySide6.QtWidgets import QMenu
 
 from gkviewer.backends.registry import DEVICES
-from gkviewer.gui.dialogs import files as dialogs
+from gkviewer.gui.dialogs.files import FileDialogs
+from gkviewer.gui.model.document import Document
+from gkviewer.gui.model.models import Models
 from gkviewer.gui.widgets.actions import Command, Submenu
 from gkviewer.runtime.config import AUTO
-from gkviewer.trace.trace import Decline, Origin, Step
-
-if TYPE_CHECKING:
-    from gkviewer.gui.window import Window
+from gkviewer.trace.trace import Origin, Trace
 
 
-def run_menu(window: "Window") -> Submenu:
-    document = window.document
-    runs = window.runs
+def run_menu(
+    models: Models, files: FileDialogs, cancel: Callable[[], None], show_inputs: Callable[[], None]
+) -> Submenu:
+    document = models.document
+    runs = models.runs
 
     def can_compare() -> bool:
         return document.is_complete and not document.is_tracing
@@ -55,16 +56,16 @@ def run_menu(window: "Window") -> Submenu:
             Command(
                 "reproducer",
                 "Save a reproducer…",
-                partial(dialogs.save_reproducer, window),
+                files.save_reproducer,
                 enabled=lambda: runs.bisection and runs.bisection.step,
             ),
-            Command("cancel", "Cancel", window.cancel, ["Esc"]),
+            Command("cancel", "Cancel", cancel, ["Esc"]),
             None,
             Submenu("Device", [device(name) for name in (AUTO, *DEVICES)]),
             Command(
                 "inputs",
                 "Inputs and sizes…",
-                window.show_inputs,
+                show_inputs,
                 ["Ctrl+I"],
                 "inputs",
                 "Inputs",
@@ -78,36 +79,39 @@ def run_menu(window: "Window") -> Submenu:
                 enabled=lambda: document.loaded,
                 checked=lambda: document.options.fast_math,
             ),
-            Submenu("Guards"),
+            Submenu("Guards", fill=partial(_list_guards, document)),
         ],
     )
 
 
-def list_guards(window: "Window") -> None:
+def _list_guards(document: Document, menu: QMenu) -> None:
     """Fills the Guards menu: under each pass, those that can be switched, ticked while they are on."""
-    from gkviewer.passes.pipeline import PIPELINE, USER_PASS, switchable_guards
-
-    document = window.document
-    menu = window.commands.menus["Guards"]
     for old in menu.findChildren(QMenu):
         old.deleteLater()
     menu.clear()
+    for pass_name, guards in _guards_by_pass(document.trace).items():
+        if not guards:
+            continue
+        submenu = menu.addMenu(pass_name)
+        submenu.setToolTipsVisible(True)
+        submenu.setEnabled(document.loaded is not None)
+        for name, about in guards.items():
+            action = submenu.addAction(name, partial(document.switch_guard, name))
+            action.setCheckable(True)
+            action.setChecked(name not in document.options.unguard)
+            action.setToolTip(about)
+
+
+def _guards_by_pass(trace: Trace | None) -> dict[str, dict[str, str]]:
+    """Each guard's name and requirement. The user's rules live in a worker, so theirs are read from the trace."""
+    from gkviewer.passes.pipeline import PIPELINE, switchable_guards
+
     by_pass = {pass_.name: switchable_guards([pass_]) for pass_ in PIPELINE}
-    for record in (
-        record for record in (document.trace.passes if document.trace else ()) if record.origin is Origin.USER
-    ):
-        sites: list[Step | Decline] = [
-            *(document.trace_index.history.steps[number - 1] for number in record.steps),
-            *record.not_applied,
-        ]
-        by_pass[USER_PASS] = {name: about for site in sites for name, about in site.rule.guards}
-    for pass_name, guards in by_pass.items():
-        if guards:
-            submenu = menu.addMenu(pass_name)
-            submenu.setToolTipsVisible(True)
-            submenu.setEnabled(document.loaded is not None)
-            for name, about in guards.items():
-                action = submenu.addAction(name, partial(document.switch_guard, name))
-                action.setCheckable(True)
-                action.setChecked(name not in document.options.unguard)
-                action.setToolTip(about)
+    if trace is None:
+        return by_pass
+    for record in trace.passes:
+        if record.origin is Origin.USER:
+            applied = [trace.steps[number - 1].rule for number in record.steps]
+            declined = [decline.rule for decline in record.not_applied]
+            by_pass[record.name] = {name: about for rule in applied + declined for name, about in rule.guards}
+    return by_pass

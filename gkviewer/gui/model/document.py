@@ -1,8 +1,8 @@
-"""The one model behind the window: the open trace, the place in it, and what is selected."""
+"""The window's main model, and how a new trace takes the place of the open one."""
 
-import threading
-from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -10,6 +10,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.subject import Subject
+from gkviewer.gui.model.incoming import IncomingTrace
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -17,20 +18,32 @@ from gkviewer.support.text import one_line
 from gkviewer.trace.history import Snapshot
 from gkviewer.trace.locate import same_place
 from gkviewer.trace.trace import Decline, Options, PassRecord, Place, Step, Trace
-from gkviewer.workers.events import GraphLoaded, PassFinished
-from gkviewer.workers.pool import TRACING_JOBS, WorkerPool
-from gkviewer.workers.worker import CachedArgument
+from gkviewer.workers.opening import GraphVerified, OpenEvent, OpenJob, PassFinished
+from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.examples import Example
-from gkviewer.workspace.open import Source
+from gkviewer.workspace.open import FilePair, Source
 
 if TYPE_CHECKING:
-    from gkviewer.workspace.gkv import SavedWorkspace
+    from gkviewer.workspace.workspace import Workspace
 
 _FIRST_PAINT_MS = 10
-_MOST_WAIT_S = 0.3
+
+
+@dataclass(frozen=True)
+class _Opening:
+    """One request for a trace, while a worker answers it."""
+
+    source: Source | None
+    example: Example | None
+    incoming: IncomingTrace
+    runner: JobRunner
+    is_retrace: bool
+    """A new file is shown as soon as it has loaded. Another trace of the open one waits until it is complete."""
 
 
 class Document(QObject):
+    """The open trace, the user's place in it, and the selection. Every other model follows its signals."""
+
     opened = Signal()
     """Another trace took the place of the open one."""
     grew = Signal()
@@ -45,12 +58,12 @@ class Document(QObject):
 
     def __init__(self, pool: WorkerPool, parent: QObject) -> None:
         super().__init__(parent)
-        self.runners = [JobRunner(worker, self) for worker in pool.openers]
+        self.runners = [JobRunner(worker, self) for worker in pool.tracing]
         """The first is the one that the next file is opened in."""
         self.trace: Trace | None = None
         self.source: Source | None = None
         """What F5 opens again."""
-        self.saved: SavedWorkspace | None = None
+        self.saved: Workspace | None = None
         self.loaded: Graph | None = None
         """The graph before any dimension was bound. None where the trace cannot be made again here."""
         self.is_complete = False
@@ -73,7 +86,7 @@ class Document(QObject):
         self.trace_index = TraceIndex(Graph())
         self.subject = Subject("", "")
         self._pool = pool
-        self._cached: CachedArgument | None = None
+        self._sent: Trace | None = None
 
     @property
     def graph(self) -> Snapshot:
@@ -89,13 +102,20 @@ class Document(QObject):
         return self.trace_index.history.steps[self.position - 1] if is_one else None
 
     @property
-    def for_workers(self) -> CachedArgument:
-        """The trace as far as it has come."""
-        assert self.trace
+    def trace_so_far(self) -> Trace:
+        """A copy for jobs, which does not grow. It stays the same object for as long as the trace does not."""
         trace = self.trace
-        if self._cached is None or len(self._cached.value.passes) != len(trace.passes):
-            self._cached = CachedArgument(replace(trace, steps=list(trace.steps), passes=list(trace.passes)))
-        return self._cached
+        assert trace
+        if self._sent is None or len(self._sent.passes) != len(trace.passes):
+            self._sent = replace(trace, steps=list(trace.steps), passes=list(trace.passes))
+        return self._sent
+
+    @property
+    def files(self) -> list[Path]:
+        """Those that `source` names."""
+        if isinstance(self.source, FilePair):
+            return list(self.source)
+        return [self.source] if self.source else []
 
     @property
     def is_tracing(self) -> bool:
@@ -114,15 +134,15 @@ class Document(QObject):
 
     def open(self, source: Source, options: Options, example: Example | None = None) -> None:
         """What is open stays so until the new file has loaded."""
-        self._request(source, options, False, example, example.place_in if example else None)
+        self._request(source, options, example, is_retrace=False)
 
     def reload(self) -> None:
         if self.trace and self.source:
-            self._request(self.source, self.options, True, self.example, self._same_place_in)
+            self._request(self.source, self.options, self.example, is_retrace=True)
 
     def retrace(self, **changes: Any) -> None:
         if self.trace and self.loaded:
-            self._request(self.loaded, replace(self.options, **changes), True, self.example, self._same_place_in)
+            self._request(self.loaded, replace(self.options, **changes), self.example, is_retrace=True)
 
     @property
     def guard_to_lift(self) -> str | None:
@@ -138,116 +158,89 @@ class Document(QObject):
 
     def adopt(self, trace: Trace, loaded: Graph | None, position: int = 0) -> None:
         """Shows a trace that was made in this process."""
+        incoming = IncomingTrace.complete(trace, loaded)
         self.is_complete = True
-        self._take(
-            trace,
-            None if loaded is None else loaded.path,
-            loaded,
-            TraceIndex.of(trace),
-            GraphSummary.of(trace.graph),
-            position,
-        )
+        self._take(incoming, None if loaded is None else loaded.path, position)
 
-    def _take(
-        self,
-        trace: Trace,
-        source: Source | None,
-        loaded: Graph | None,
-        trace_index: TraceIndex,
-        summary: GraphSummary,
-        position: int,
-    ) -> None:
+    def _take(self, incoming: IncomingTrace, source: Source | None, position: int) -> None:
+        """Puts a trace in the place of the open one. Another of the same file keeps the selection."""
         chosen = self.node(self.selected)
         self.is_same_file = self.trace is not None and self.source == source
         self.source = source
         if self.trace and not self.is_same_file:
-            self._pool.forget_graph()
-        self.trace = trace
-        self.loaded = loaded
-        self.trace_index = trace_index
-        self.summary = summary
-        self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._cached = None
+            self._pool.forget_trace()
+        self.trace = incoming.trace
+        self.loaded = incoming.loaded
+        self.trace_index = incoming.trace_index
+        self.summary = incoming.summary
+        self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._sent = None
         self.position = position
-        self.subject = Subject.of_step(trace_index.history, position)
+        self.subject = Subject.of_step(self.trace_index.history, position)
         if self.is_same_file and chosen and (twin := self.node(chosen.id)):
             self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
         self.opened.emit()
         self.moved.emit()
         self.selection_changed.emit()
 
-    def _request(
-        self,
-        source: Source | Graph,
-        options: Options,
-        keep_place: bool,
-        example: Example | None,
-        place_in: Callable[[Trace], Place] | None,
-    ) -> None:
-        runner = self.runners[0]
-        trace = Trace(Graph(), options)
-        loaded: Graph | None = None
-        trace_index = self.trace_index
-        summary = GraphSummary()
-        is_shown = threading.Event()
-
-        def take_over(position: int) -> None:
-            self.runners[1].cancel()
-            self.example = example
-            self.is_complete = keep_place
-            self._take(
-                trace, self.source if isinstance(source, Graph) else source, loaded, trace_index, summary, position
-            )
-
-        def index(event: GraphLoaded | GraphSummary | PassFinished) -> GraphSummary | PassFinished | None:
-            nonlocal loaded, trace_index
-            if isinstance(event, GraphLoaded):
-                loaded = event.loaded
-                trace.graph = event.sized
-                trace_index = TraceIndex(event.sized)
-                trace.options = event.options or options
-                return None
-            if isinstance(event, PassFinished):
-                if not keep_place:  # showing a new graph takes twice as long while this thread runs
-                    is_shown.wait(_MOST_WAIT_S)
-                trace_index.extend(event.steps)
-            return event
-
-        def report(event: GraphSummary | PassFinished | None) -> None:
-            nonlocal summary
-            if isinstance(event, PassFinished):
-                trace.passes.append(event.record)
-                trace.steps += event.steps
-                runner.say(f"Tracing: {event.record.name} is done")
-                if trace is self.trace:
-                    self.grew.emit()
-            elif event:
-                summary = event
-                runner.say("Tracing")
-                if not keep_place:
-                    take_over(0)
-                    self.runners.reverse()
-                    QTimer.singleShot(_FIRST_PAINT_MS, is_shown.set)
-
-        def finished(saved: "SavedWorkspace | None") -> None:
-            position, decline = place_in(trace) if place_in else (0, None)
-            if keep_place:
-                take_over(position)
-            if keep_place or not (self.position or self.decline):  # or the user has moved on already
-                self.go_to(position, decline)
-            if not keep_place:
-                self.is_complete = True
-                self.completed.emit()
-            if saved:
-                self.saved = saved
-                self.restored.emit()
-            if not keep_place and self.runners[1] is runner and not self.runners[0].status:
-                self.runners.reverse()  # its process is running already
-
+    def _request(self, source: Source | Graph, options: Options, example: Example | None, is_retrace: bool) -> None:
+        opening = _Opening(
+            source=self.source if isinstance(source, Graph) else source,
+            example=example,
+            incoming=IncomingTrace(options, waits_for_picture=not is_retrace),
+            runner=self.runners[0],
+            is_retrace=is_retrace,
+        )
         self.requested = options
-        status = f"Opening {one_line(source.name, 40)}"
-        job = f"{TRACING_JOBS}:trace"
-        runner.ask(status, job, source, options, report=report, result=finished, error=self.failed.emit, digest=index)
+        opening.runner.ask(
+            f"Opening {one_line(source.name, 40)}",
+            OpenJob(source, options),
+            digest=opening.incoming.index,
+            report=partial(self._follow, opening),
+            result=partial(self._finish, opening),
+            error=self.failed.emit,
+        )
         self.asked.emit()
+
+    def _follow(self, opening: _Opening, event: OpenEvent) -> None:
+        opening.incoming.add(event)
+        if isinstance(event, GraphVerified):
+            opening.runner.say("Tracing")
+            if not opening.is_retrace:
+                self._take_over(opening, 0)
+                self.runners.reverse()  # so that the next file does not stop this one's tracing
+                QTimer.singleShot(_FIRST_PAINT_MS, opening.incoming.picture_shown)
+        elif isinstance(event, PassFinished):
+            opening.runner.say(f"Tracing: {event.record.name} is done")
+            if opening.incoming.trace is self.trace:
+                self.grew.emit()
+
+    def _take_over(self, opening: _Opening, position: int) -> None:
+        self.runners[1].cancel()
+        self.example = opening.example
+        self.is_complete = opening.is_retrace
+        self._take(opening.incoming, opening.source, position)
+
+    def _finish(self, opening: _Opening, saved: "Workspace | None") -> None:
+        trace = opening.incoming.trace
+        if opening.is_retrace:
+            position, decline = self._same_place_in(trace)
+            self._take_over(opening, position)
+            self.go_to(position, decline)
+        else:
+            has_moved_on = self.position or self.decline
+            if opening.example and not has_moved_on:
+                self.go_to(*opening.example.place_in(trace))
+            self.is_complete = True
+            self.completed.emit()
+        if saved:
+            self.restore(saved)
+        if self.runners[1] is opening.runner and not self.runners[0].status:
+            self.runners.reverse()  # its process is running already
+
+    def restore(self, saved: "Workspace") -> None:
+        """Has the other models show the results and the view that came with the open trace."""
+        self.saved = saved
+        self.restored.emit()
 
     def go_to(self, position: int, decline: Decline | None = None, whole_pass: PassRecord | None = None) -> None:
         position = max(0, min(position, self.last))

@@ -1,4 +1,4 @@
-"""A Worker as the window sees it: answers arrive on the UI thread, and only for the newest request."""
+"""One model's use of a Worker: answers arrive on the UI thread, and only for its newest request."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,14 +6,16 @@ from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gkviewer.workers.worker import Job, Outcome, Worker, internal_error
+from gkviewer.workers.job import Job, Result
+from gkviewer.workers.worker import Outcome, Request, Worker, internal_error
 
-Handler = Callable[[Any], None]
 _PATIENCE_MS = 300
 """How long an outdated job may run on. Most end sooner than a new process would start."""
 
 
 class JobRunner(QObject):
+    """Has at most one job at a time. Several runners may share a worker, which takes their jobs in turn."""
+
     status_changed = Signal()
     _answered = Signal(object, str, object)
 
@@ -22,26 +24,26 @@ class JobRunner(QObject):
         self.status = ""
         """What it is busy with. Empty when idle."""
         self._worker = worker
-        self._job: Job | None = None
-        self._handlers: dict[str, Handler | None] = {}
+        self._request: Request | None = None
+        self._handlers: dict[Outcome, Callable[[Any], None] | None] = {}
         self._patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
-        self._patience.timeout.connect(lambda: worker.interrupt(sparing=self._job))
+        self._patience.timeout.connect(lambda: worker.interrupt(self, sparing=self._request))
         self._answered.connect(self._deliver)
 
     def ask(
         self,
         status: str,
-        function: str,
-        *arguments: Any,
-        result: Handler,
-        error: Handler,
-        report: Handler | None = None,
-        digest: Callable[[Any], Any] = lambda event: event,
+        job: Job[Result],
+        *,
+        result: Callable[[Result], None],
+        error: Callable[[str], None],
+        report: Callable[[Any], None] | None = None,
+        digest: Callable[[Any], None] | None = None,
     ) -> None:
-        """`digest` gets each report first, off the UI thread, and what it returns goes to `report`."""
-        self._job = Job(function, arguments, partial(self._listen, digest))
+        """Takes the place of any earlier job. `digest` sees each report first, off the UI thread."""
+        self._request = Request(job, owner=self, listener=partial(self._listen, digest))
         self._handlers = {"result": result, "error": error, "report": report}
-        self._worker.submit(self._job)
+        self._worker.submit(self._request)
         self._patience.start()
         self.say(status)
 
@@ -51,36 +53,45 @@ class JobRunner(QObject):
 
     def forget(self) -> None:
         """Drops the request, and kills its job only if that goes on for long."""
-        self._job = None
-        self._handlers = {}
+        self._worker.withdraw(self)
         self._patience.start()
-        self.say("")
+        self._become_idle()
 
     def cancel(self) -> None:
-        self._worker.cancel()
-        self._job = None
-        self._handlers = {}
-        self.say("")
+        """Drops the request, and kills its job at once."""
+        self._worker.withdraw(self)
+        self._worker.interrupt(self)
+        self._become_idle()
+
+    def retire_worker(self) -> None:
+        """Has the next job start in a fresh process."""
+        self._worker.retire()
 
     @property
     def is_busy(self) -> bool:
-        return self._job is not None
+        return self._request is not None
 
-    def _listen(self, digest: Callable[[Any], Any], job: Job, outcome: Outcome, value: Any) -> None:
+    def _become_idle(self) -> None:
+        self._request = None
+        self._handlers = {}
+        self.say("")
+
+    def _listen(self, digest: Callable[[Any], None] | None, request: Request, outcome: Outcome, value: Any) -> None:
         try:
-            value = digest(value) if outcome == "report" and job is self._job else value
+            if digest and outcome == "report" and request is self._request:
+                digest(value)
         except Exception as error:
             outcome = "error"
             value = internal_error(error)
-            self._worker.interrupt()
-        self._answered.emit(job, outcome, [value])  # in a list, since Qt would turn a tuple or dict into its own
+            self._worker.interrupt(self)
+        self._answered.emit(request, outcome, [value])  # in a list, since Qt would turn a tuple or dict into its own
 
-    def _deliver(self, job: Job, outcome: str, value: list[Any]) -> None:
-        if job is not self._job:
+    def _deliver(self, request: Request, outcome: Outcome, value: list[Any]) -> None:
+        if request is not self._request:
             return
         handler = self._handlers[outcome]
         if outcome != "report":
-            self._job = None
+            self._request = None
             self._handlers = {}
             self.status = ""
         if handler:

@@ -1,6 +1,5 @@
 """The kernels of the step in view: their source when it is asked for, and their times, measured or estimated."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
@@ -9,7 +8,8 @@ from gkviewer.drawing.diagram.heatmap import Heatmap, heatmap_by_time
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.model.runs import RunModel
-from gkviewer.workers.pool import JOBS, WorkerPool
+from gkviewer.workers.jobs import ListKernelsJob
+from gkviewer.workers.pool import WorkerPool
 
 if TYPE_CHECKING:
     from gkviewer.runtime.listing import KernelListing
@@ -21,13 +21,16 @@ _UNASKED_UP_TO = 4000
 
 
 class KernelModel(QObject):
+    """Lists the launches of the step in view, in a worker, and makes the heatmap of their times."""
+
     changed = Signal()
 
     def __init__(self, document: Document, runs: RunModel, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.runner = JobRunner(pool.lister, self)
+        self.runner = JobRunner(pool.queries, self)
         self.dialect = "cuda"
-        self.is_tinted = False
+        self.shows_heatmap = False
+        self.heatmap: Heatmap | None = None
         self.listings: list[KernelListing] | None = None
         """None until they have come."""
         self.problem = ""
@@ -59,9 +62,8 @@ class KernelModel(QObject):
         """The very kernels that saved results ran, which this release might write otherwise."""
         return self.measured if self._runs.are_results_saved_ones else None
 
-    @cached_property
-    def heatmap(self) -> Heatmap | None:
-        if not self.is_tinted:
+    def _new_heatmap(self) -> Heatmap | None:
+        if not self.shows_heatmap:
             return None
         measured = self.measured
         comparison = self._runs.comparison
@@ -72,7 +74,7 @@ class KernelModel(QObject):
         return heatmap_by_time(listings, "GPU estimate", outline) if listings else None
 
     def toggle_heatmap(self) -> None:
-        self.is_tinted = not self.is_tinted
+        self.shows_heatmap = not self.shows_heatmap
         self._ask_for_estimate()
         self._announce()
 
@@ -99,12 +101,12 @@ class KernelModel(QObject):
         self.problem = ""
         self._asked = None
         self.runner.forget()
-        self._pause.start(0 if self.is_tinted else _PAUSE_MS)
+        self._pause.start(0 if self.shows_heatmap else _PAUSE_MS)
         self._announce()
 
     @property
     def waits_to_be_asked(self) -> bool:
-        return self._asked is None and not self.is_tinted and self._document.summary.nodes > _UNASKED_UP_TO
+        return self._asked is None and not self.shows_heatmap and self._document.summary.nodes > _UNASKED_UP_TO
 
     def estimate(self) -> None:
         self._ask(None, "Estimating")
@@ -112,17 +114,23 @@ class KernelModel(QObject):
 
     def _ask_for_estimate(self) -> None:
         if self._asked is None and self._document.is_complete and not self.waits_to_be_asked:
-            self._ask(None, "Estimating" if self.is_tinted else "")
+            self._ask(None, "Estimating" if self.shows_heatmap else "")
 
     def _ask(self, dialect: str | None, status: str) -> None:
-        def finished(answer: "list[KernelListing] | str") -> None:
-            self.listings, self.problem = (None, answer) if isinstance(answer, str) else (answer, "")
-            self._announce()
+        self._asked = (dialect,)
+        job = ListKernelsJob(self._document.trace_so_far, self._document.position, dialect)
+        self.runner.ask(status, job, result=self._keep, error=self._fail)
 
-        self._asked, document = (dialect,), self._document
-        arguments = document.for_workers, document.position, dialect
-        self.runner.ask(status, f"{JOBS}:kernels", *arguments, result=finished, error=finished)
+    def _keep(self, listings: "list[KernelListing]") -> None:
+        self.listings = listings
+        self.problem = ""
+        self._announce()
+
+    def _fail(self, message: str) -> None:
+        self.listings = None
+        self.problem = message
+        self._announce()
 
     def _announce(self) -> None:
-        self.__dict__.pop("tint", None)
+        self.heatmap = self._new_heatmap()
         self.changed.emit()

@@ -1,6 +1,6 @@
 """After a comparison: each node's error at the step in view, and the values of the selected node."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -8,7 +8,8 @@ from gkviewer.drawing.diagram.heatmap import Heatmap, heatmap_by_error
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.model.runs import RunModel
-from gkviewer.workers.pool import JOBS, WorkerPool
+from gkviewer.workers.jobs import NodeErrorsJob, NodeValuesJob
+from gkviewer.workers.pool import WorkerPool
 
 if TYPE_CHECKING:
     from gkviewer.debug.node_errors import NodeError, NodeValues
@@ -18,13 +19,17 @@ _PAUSE_MS = 200
 
 
 class NodeErrorModel(QObject):
-    tinted = Signal()
+    """Runs the interpreter in a worker, for the heatmap of errors and for the selected node's values."""
+
+    heatmap_changed = Signal()
     sampled = Signal()
 
     def __init__(self, document: Document, runs: RunModel, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.runners = self._tinting, self._sampling = JobRunner(pool.tinter, self), JobRunner(pool.sampler, self)
-        self.is_tinted = False
+        self._measuring = JobRunner(pool.interpreter, self)
+        self._sampling = JobRunner(pool.interpreter, self)
+        self.runners = (self._measuring, self._sampling)
+        self.shows_heatmap = False
         self.heatmap: Heatmap | None = None
         self._document = document
         self._runs = runs
@@ -41,7 +46,7 @@ class NodeErrorModel(QObject):
         return self._runs.steps[0] if self._runs.comparison and not self._runs.are_results_saved_ones else None
 
     def toggle_heatmap(self) -> None:
-        self.is_tinted = not self.is_tinted
+        self.shows_heatmap = not self.shows_heatmap
         self._outdate_heatmap()
 
     def values_of(self, node: int, step: int) -> "NodeValues | str | None":
@@ -54,8 +59,9 @@ class NodeErrorModel(QObject):
         if self._sample_of != (node, step):
             self._sample_of = (node, step)
             self._sample = None
-            arguments = *self._arguments(step), node
-            self._sampling.ask("Working out its values", f"{JOBS}:node_values", *arguments, result=keep, error=keep)
+            assert self.baseline is not None
+            job = NodeValuesJob(self._document.trace_so_far, self.baseline, step, self._runs.ran_with, node)
+            self._sampling.ask("Working out its values", job, result=keep, error=keep)
         elif self._sample is None and not self._sampling.is_busy:
             self._sample_of = None
             return "working them out was cancelled"
@@ -63,29 +69,26 @@ class NodeErrorModel(QObject):
 
     def cancel(self) -> None:
         self._pause.stop()
-        self.is_tinted &= self.heatmap is not None
-
-    def _arguments(self, step: int) -> tuple[Any, ...]:
-        return self._document.for_workers, (self.baseline, step), *self._runs.ran_with
+        self.shows_heatmap &= self.heatmap is not None
 
     def _start_afresh(self) -> None:
-        self.is_tinted &= self.baseline is not None
+        self.shows_heatmap &= self.baseline is not None
         self._sample_of = self._sample = None
         self._sampling.forget()
         self._outdate_heatmap()
         self.sampled.emit()
 
     def _outdate_heatmap(self) -> None:
-        if self.heatmap or self._tinting.is_busy:
+        if self.heatmap or self._measuring.is_busy:
             self.heatmap = None
-            self._tinting.forget()
-            self.tinted.emit()
-        if self.is_tinted:
+            self._measuring.forget()
+            self.heatmap_changed.emit()
+        if self.shows_heatmap:
             self._pause.start()
 
     def _ask_for_errors(self) -> None:
         document = self._document
-        runner = self._tinting
+        runner = self._measuring
         baseline = self.baseline
 
         def finished(errors: "dict[int, NodeError]") -> None:
@@ -93,11 +96,8 @@ class NodeErrorModel(QObject):
             self.heatmap = heatmap_by_error(
                 figures, min(baseline or 0, document.position), document.trace_index.outline
             )
-            self.tinted.emit()
+            self.heatmap_changed.emit()
 
-        if self.is_tinted and baseline is not None:
-            arguments = self._arguments(document.position)
-            failed = document.failed.emit
-            runner.ask(
-                "Looking at values", f"{JOBS}:errors", *arguments, report=runner.say, result=finished, error=failed
-            )
+        if self.shows_heatmap and baseline is not None:
+            job = NodeErrorsJob(document.trace_so_far, baseline, document.position, self._runs.ran_with)
+            runner.ask("Looking at values", job, report=runner.say, result=finished, error=document.failed.emit)

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from platformdirs import user_config_path
-from PySide6.QtCore import QByteArray, QSettings
+from PySide6.QtCore import QByteArray, QObject, QSettings, Signal
+from PySide6.QtGui import QGuiApplication
 
-from gkviewer.render.theme import THEMES
+from gkviewer.render.theme import THEMES, theme_named
 
 _RECENT_FILES = 10
 
@@ -19,6 +20,8 @@ class WindowLayout(NamedTuple):
 
 
 class Preferences:
+    """The theme, the recent files and the layout of the panels, in an .ini file."""
+
     def __init__(self, folder: Path | None = None) -> None:
         folder = folder or Path(os.environ.get("GKVIEWER_CONFIG") or user_config_path("gkviewer"))
         self._settings = QSettings(str(folder / "window.ini"), QSettings.Format.IniFormat)
@@ -57,3 +60,24 @@ class Preferences:
         paths = dict.fromkeys([path.absolute(), *self.recent])
         self._settings.setValue("recent", [str(path) for path in paths][:_RECENT_FILES])
         self._settings.sync()
+
+
+class ThemeModel(QObject):
+    """The colours in use: those that the user chose, or the system's, which can change while the window is open."""
+
+    changed = Signal()
+
+    def __init__(self, preferences: Preferences, parent: QObject) -> None:
+        super().__init__(parent)
+        self.chosen = preferences.theme
+        self.theme = theme_named(self.chosen)
+        self._preferences = preferences
+        QGuiApplication.styleHints().colorSchemeChanged.connect(self._update)
+
+    def choose(self, name: str) -> None:
+        self.chosen = self._preferences.theme = name
+        self._update()
+
+    def _update(self) -> None:
+        self.theme = theme_named(self.chosen)
+        self.changed.emit()

@@ -1,16 +1,29 @@
 """The document's runs, made in a worker process: its comparison, its bisection, and checks of single steps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.job_runner import Handler, JobRunner
+from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.ops.collectives import with_ranks
+from gkviewer.runtime.config import AUTO, RunConfig
 from gkviewer.support.errors import GkError
-from gkviewer.workers.pool import JOBS, WorkerPool
+from gkviewer.workers.job import Job, Result
+from gkviewer.workers.jobs import (
+    BisectJob,
+    CheckStepJob,
+    Compared,
+    CompareJob,
+    MatchedInputs,
+    MatchInputsJob,
+    ReproducerJob,
+    TimePassesJob,
+)
+from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.open import Source, has_own_steps
 from gkviewer.workspace.sources import SourceFiles
 
@@ -19,12 +32,13 @@ if TYPE_CHECKING:
     from gkviewer.comparison.result import Comparison
     from gkviewer.debug.bisect import Bisection
     from gkviewer.debug.step_check import StepCheck
-    from gkviewer.runtime.config import Tolerance
 
 MAX_SEED = 2**31 - 1
 
 
 class RunModel(QObject):
+    """The settings of the next run, and the results of the last ones."""
+
     compared = Signal()
     passes_timed = Signal()
     bisected = Signal()
@@ -34,9 +48,9 @@ class RunModel(QObject):
 
     def __init__(self, document: Document, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.runner = JobRunner(pool.runner, self)
-        self.check_runner = JobRunner(pool.checker, self)
-        self.device = "auto"
+        self.runner = JobRunner(pool.device, self)
+        self.inputs_runner = JobRunner(pool.queries, self)
+        self.device = AUTO
         self.inputs: Path | None = None
         self.given: frozenset[str] = frozenset()
         """The inputs that the file has."""
@@ -45,18 +59,22 @@ class RunModel(QObject):
         self.comparison: Comparison | None = None
         self.steps = 0, 0
         """The two steps that `comparison` is of."""
-        self.ran_with: tuple[Path | None, int] = self.inputs, self.seed
-        """The inputs and the seed of `comparison`."""
+        self.ran_with = self.config
+        """What `comparison` was run with."""
         self.bisection: Bisection | None = None
-        self._bisected_with: tuple[Path | None, int, Tolerance | None] = *self.ran_with, None
+        self._bisected_with = self.config
         self.checks: dict[int, StepCheck] = {}
         """By step."""
         self._document = document
-        self._runner = pool.runner
         self._file: Source | None = None
         document.opened.connect(self._reset)
         document.restored.connect(self._restore)
         self.settings_changed.connect(lambda: self.checks.clear())
+
+    @property
+    def config(self) -> RunConfig:
+        """For the next run."""
+        return RunConfig(self.device, self.inputs, self.seed)
 
     @property
     def by_pass(self) -> "Sequence[PassTime]":
@@ -68,26 +86,27 @@ class RunModel(QObject):
         self.inputs = path
         self.given = frozenset()
         self.inputs_problem = ""
-        self.check_runner.forget()
+        self.inputs_runner.forget()
         self.settings_changed.emit()
         if path is None or document.trace is None:
             return
 
-        def fits(answer: tuple[list[str], dict[str, int], list[str]]) -> None:
-            given, sizes, warnings = answer
-            self.given = frozenset(given)
-            self.inputs_problem = "; ".join(warnings)
-            dims = {**document.options.dims, **sizes}
-            self.settings_changed.emit()
-            if dims != document.options.dims:
-                document.retrace(dims=dims)
-
-        def misfits(message: str) -> None:
-            self.inputs_problem = message
-            self.settings_changed.emit()
-
         graph = with_ranks(document.loaded or document.trace.graph, document.options.ranks)
-        self.check_runner.ask("Checking the inputs", f"{JOBS}:check_inputs", graph, path, result=fits, error=misfits)
+        self.inputs_runner.ask(
+            "Checking the inputs", MatchInputsJob(graph, path), result=self._accept_inputs, error=self._refuse_inputs
+        )
+
+    def _accept_inputs(self, matched: MatchedInputs) -> None:
+        self.given = frozenset(matched.names)
+        self.inputs_problem = "; ".join(matched.warnings)
+        self.settings_changed.emit()
+        dims = {**self._document.options.dims, **matched.sizes}
+        if dims != self._document.options.dims:
+            self._document.retrace(dims=dims)
+
+    def _refuse_inputs(self, message: str) -> None:
+        self.inputs_problem = message
+        self.settings_changed.emit()
 
     def set_seed(self, seed: int) -> None:
         self.seed = seed
@@ -112,7 +131,9 @@ class RunModel(QObject):
 
     def adopt(self, comparison: "Comparison | None", steps: tuple[int, int]) -> None:
         """Shows results that were had elsewhere."""
-        self.comparison, self.steps, self.ran_with = comparison, steps, (self.inputs, self.seed)
+        self.comparison = comparison
+        self.steps = steps
+        self.ran_with = self.config
         self.compared.emit()
 
     def _restore(self) -> None:
@@ -120,7 +141,7 @@ class RunModel(QObject):
         assert saved
         if saved.comparison and (ran := saved.comparison.conditions) and ran.seed <= MAX_SEED:
             self.set_seed(ran.seed)
-        self.adopt(saved.comparison, saved.steps)
+        self.adopt(saved.comparison, saved.compared)
         self.bisection = saved.bisection
         self.bisected.emit()
 
@@ -131,36 +152,39 @@ class RunModel(QObject):
 
     def compare(self, before: int | None = None, after: int | None = None) -> None:
         """None stands for the first step that can run, or the last."""
-        values = self.inputs, self.seed
+        config = self.config
 
-        def finished(answer: "tuple[tuple[int, int], Comparison]") -> None:
-            self.steps, self.comparison = answer
-            ran = self.comparison.conditions
-            self.ran_with = (values[0], ran.seed) if ran else values  # another set may have shown the difference
+        def finished(answer: Compared) -> None:
+            self.steps = answer.steps
+            self.comparison = answer.comparison
+            ran = answer.comparison.conditions
+            # Another seed than the one that was asked for may have shown the difference.
+            self.ran_with = replace(config, seed=ran.seed) if ran else config
             self.compared.emit()
 
-        self._ask("compare", finished, (before, after), self.device, *values)
+        self._ask(CompareJob(self._document.trace_so_far, before, after, config), finished)
 
     def bisect(self, as_compared: bool = False) -> None:
-        steps, values = (self.steps, self.ran_with) if as_compared else ((None, None), (self.inputs, self.seed))
-        ran = self.comparison.conditions if self.comparison and self.are_results_saved_ones else None
-        if ran and ran.given:
-            if self.inputs is None:
-                self._document.failed.emit(
-                    "The saved results are of inputs that were not saved. Choose their .npz under Inputs first."
-                )
-                return
-            values = self.inputs, self.seed
-        tolerance = ran.tolerance if ran else None
+        """Over all steps, or else over the steps and on the values of the comparison."""
+        before, after = self.steps if as_compared else (None, None)
+        config = replace(self.ran_with, device=self.device) if as_compared else self.config
+        saved = self.comparison.conditions if self.comparison and self.are_results_saved_ones else None
+        if saved and saved.given and self.inputs is None:
+            self._document.failed.emit(
+                "The saved results are of inputs that were not saved. Choose their .npz under Inputs first."
+            )
+            return
+        if saved:
+            config = replace(self.config if saved.given else config, tolerance=saved.tolerance)
 
         def finished(found: "Bisection") -> None:
             self.bisection = found
-            self._bisected_with = (*values, tolerance)
+            self._bisected_with = config
             if found.shown_at is not None:
                 self._document.show_fault(found.shown_at, found.node)
             self.bisected.emit()
 
-        self._ask("bisect", finished, steps, self.device, *values, tolerance)
+        self._ask(BisectJob(self._document.trace_so_far, before, after, config), finished)
 
     def save_reproducer(self, sources: SourceFiles, path: Path) -> None:
         from gkviewer.export.reproducer import check_name
@@ -171,14 +195,19 @@ class RunModel(QObject):
         except GkError as error:
             self._document.failed.emit(str(error))
             return
-        self._ask("reproduce", self.reproduced.emit, self.bisection, path, *self._bisected_with, sources)
+        assert self.bisection
+        config = self._bisected_with
+        if isinstance(config.inputs, Path):
+            sources = SourceFiles((*sources.named, config.inputs))
+        job = ReproducerJob(self._document.trace_so_far, self.bisection, path, config, sources)
+        self._ask(job, self.reproduced.emit)
 
     def check(self) -> None:
         def finished(check: "StepCheck") -> None:
             self.checks[check.step] = check
             self.checked.emit()
 
-        self._ask("check", finished, self._document.position, self.device, self.inputs, self.seed)
+        self._ask(CheckStepJob(self._document.trace_so_far, self._document.position, self.config), finished)
 
     def time_passes(self) -> None:
         """Adds to the comparison what each pass bought."""
@@ -192,14 +221,13 @@ class RunModel(QObject):
             self.comparison = comparison.with_passes(times)
             self.passes_timed.emit()
 
-        self._ask("by_pass", finished, self.steps, comparison.device, *self.ran_with)
+        before, after = self.steps
+        config = replace(self.ran_with, device=comparison.device)
+        self._ask(TimePassesJob(self._document.trace_so_far, before, after, config), finished)
 
-    def _ask(self, job: str, finished: Handler, *arguments: Any) -> None:
-        def failed(message: str) -> None:
-            self._runner.retire()  # a GPU fault spoils its process for good
-            self._document.failed.emit(message)
+    def _ask(self, job: Job[Result], finished: Callable[[Result], None]) -> None:
+        self.runner.ask("Starting", job, report=self.runner.say, result=finished, error=self._fail)
 
-        trace = self._document.for_workers
-        self.runner.ask(
-            "Starting", f"{JOBS}:{job}", trace, *arguments, report=self.runner.say, result=finished, error=failed
-        )
+    def _fail(self, message: str) -> None:
+        self.runner.retire_worker()  # a GPU fault poisons its process for good
+        self._document.failed.emit(message)

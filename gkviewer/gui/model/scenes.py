@@ -18,7 +18,8 @@ from gkviewer.drawing.scene import Diagram, Scene
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.job_runner import JobRunner
-from gkviewer.workers.pool import LAYOUT_JOBS, WorkerPool
+from gkviewer.workers.jobs import LayoutJob
+from gkviewer.workers.pool import WorkerPool
 
 _KEPT_LAYOUTS = 256
 _KEPT_PLANS = 32
@@ -164,8 +165,7 @@ class SceneModel(QObject):
             self.runner.say(status)
             return
         self._awaited = layout_request
-        job = f"{LAYOUT_JOBS}:place"
-        self.runner.ask(status, job, layout_request, result=partial(self._keep, layout_request), error=self._fail)
+        self.runner.ask(status, LayoutJob(layout_request), result=partial(self._keep, layout_request), error=self._fail)
 
     def _keep(self, layout_request: LayoutRequest, geometry: Geometry) -> None:
         self._layouts[layout_request] = geometry

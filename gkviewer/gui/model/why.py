@@ -6,36 +6,38 @@ from PySide6.QtCore import QObject, Signal
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.job_runner import JobRunner
-from gkviewer.workers.pool import JOBS, WorkerPool
+from gkviewer.workers.jobs import WhyJob
+from gkviewer.workers.pool import WorkerPool
 
 if TYPE_CHECKING:
     from gkviewer.debug.why import WhyAnswer
 
 
 class WhyModel(QObject):
+    """The answer to the last question."""
+
     answered = Signal()
 
     def __init__(self, document: Document, pool: WorkerPool) -> None:
         super().__init__(document)
-        self.runner = JobRunner(pool.explainer, self)
+        self.runner = JobRunner(pool.queries, self)
         self.answer: WhyAnswer | None = None
         self._document = document
         document.opened.connect(self._forget)
 
-    def ask(self, *nodes: int | None) -> None:
-        """About one node, or a pair. The closest reason is shown at once."""
+    def ask_about_selection(self, with_partner: bool = False) -> None:
+        """About the selected node, or the selected pair."""
         document = self._document
+        assert document.selected is not None
+        job = WhyJob(document.trace_so_far, document.selected, document.partner if with_partner else None)
+        self.runner.ask("Looking for the reason", job, result=self._show, error=document.failed.emit)
 
-        def finished(answer: "WhyAnswer") -> None:
-            self.answer = answer
-            if answer.reasons:
-                document.show_decline(answer.reasons[0])
-            self.answered.emit()
-
-        job = f"{JOBS}:why"
-        self.runner.ask(
-            "Looking for the reason", job, document.for_workers, nodes, result=finished, error=document.failed.emit
-        )
+    def _show(self, answer: "WhyAnswer") -> None:
+        """The closest reason is shown at once."""
+        self.answer = answer
+        if answer.reasons:
+            self._document.show_decline(answer.reasons[0])
+        self.answered.emit()
 
     def _forget(self) -> None:
         self.runner.forget()

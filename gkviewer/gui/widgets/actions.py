@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from PySide6.QtCore import QTimer
 from PySide6.QtGui import QAction, QKeySequence
@@ -12,6 +13,8 @@ from gkviewer.render.theme import Theme
 
 @dataclass(frozen=True)
 class Command:
+    """One thing that the user can do, with when it is enabled and whether it is ticked."""
+
     id: str
     title: str
     run: Callable[[], object]
@@ -29,6 +32,8 @@ class Command:
 class Submenu:
     title: str
     entries: Sequence["Entry"] = ()
+    fill: Callable[[QMenu], None] | None = None
+    """For a menu whose entries change: lists them each time that it opens."""
 
 
 Entry = Command | Submenu | None
@@ -36,6 +41,8 @@ Entry = Command | Submenu | None
 
 
 class Actions:
+    """Builds the menu bar from commands, and keeps each one's QAction, by id, enabled and ticked."""
+
     def __init__(self, window: QMainWindow, menus: Iterable[Submenu]) -> None:
         self.commands: dict[str, Command] = {}
         self.menus: dict[str, QMenu] = {}
@@ -52,6 +59,8 @@ class Actions:
 
     def _fill(self, menu: QMenu, contents: Submenu) -> None:
         self.menus[contents.title.replace("&", "")] = menu
+        if contents.fill:
+            menu.aboutToShow.connect(partial(contents.fill, menu))
         for entry in contents.entries:
             if isinstance(entry, Submenu):
                 self._fill(menu.addMenu(entry.title), entry)

@@ -11,12 +11,12 @@ from gkviewer.debug.bisect import Bisection
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.privacy import without_any_folder
 from gkviewer.workspace.gkv.values import Table
-from gkviewer.workspace.gkv.work import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 
-def results_record(work: SavedWorkspace) -> schema.Results:
+def results_record(work: Workspace) -> schema.Results:
     return schema.Results(
-        steps=work.steps,
+        steps=work.compared,
         comparison=_comparison(work.comparison) if work.comparison else None,
         bisection=_bisection(work.bisection) if work.bisection else None,
     )

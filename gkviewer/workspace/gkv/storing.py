@@ -30,11 +30,11 @@ from gkviewer.workspace.gkv.results_writer import results_record
 from gkviewer.workspace.gkv.tensors import TensorReader, TensorWriter
 from gkviewer.workspace.gkv.trace_reader import TraceReader
 from gkviewer.workspace.gkv.trace_writer import TraceWriter
-from gkviewer.workspace.gkv.work import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 
 @collector_paused()
-def save_work(work: SavedWorkspace, path: str | PathLike[str], with_weights: bool = False) -> None:
+def save_work(work: Workspace, path: str | PathLike[str], with_weights: bool = False) -> None:
     """Raises GkError, naming the file and the cause. Whatever happens, an earlier file is whole or wholly replaced."""
     target = Path(path)
     with replacing(target) as draft:
@@ -47,7 +47,7 @@ def save_work(work: SavedWorkspace, path: str | PathLike[str], with_weights: boo
 
 
 @collector_paused()
-def load_work(path: str | PathLike[str]) -> SavedWorkspace:
+def load_work(path: str | PathLike[str]) -> Workspace:
     """Raises GkError, naming the file and the cause."""
     file = Path(path)
     try:
@@ -59,7 +59,7 @@ def load_work(path: str | PathLike[str]) -> SavedWorkspace:
     return work
 
 
-def _write(work: SavedWorkspace, path: Path, with_weights: bool) -> None:
+def _write(work: Workspace, path: Path, with_weights: bool) -> None:
     tensors = TensorWriter(with_weights)
     scrub = Scrubber(work.trace)
     manifest = schema.Manifest(
@@ -85,7 +85,7 @@ def _write(work: SavedWorkspace, path: Path, with_weights: bool) -> None:
         os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
 
 
-def _read(archive: Archive, path: Path) -> SavedWorkspace:
+def _read(archive: Archive, path: Path) -> Workspace:
     signature = archive.record(MANIFEST, schema.Signature) if MANIFEST in archive else None
     if signature is None or signature.format != schema.FORMAT:
         raise GkError("this zip is not saved work")
@@ -101,11 +101,11 @@ def _read(archive: Archive, path: Path) -> SavedWorkspace:
     tensors = TensorReader(path, archive.content(CONSTANTS), archive.weights())
     trace = TraceReader(archive.record(TRACE, schema.Trace), tensors).trace(path)
     require_steps(trace, *results.steps)
-    return SavedWorkspace(
+    return Workspace(
         trace=trace,
         title=manifest.title,
         comparison=comparison_of(results.comparison, trace) if results.comparison else None,
-        steps=results.steps,
+        compared=results.steps,
         bisection=bisection_of(results.bisection, trace) if results.bisection else None,
         view=view,
         version=manifest.written_by,

@@ -10,10 +10,7 @@ from PySide6.QtWidgets import QTabWidget, QTextBrowser
 from gkviewer.analysis.tensor_stats import TensorStats
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.model.kernels import KernelModel
-from gkviewer.gui.model.node_errors import NodeErrorModel
-from gkviewer.gui.model.runs import RunModel
-from gkviewer.gui.model.why import WhyModel
+from gkviewer.gui.model.models import Models
 from gkviewer.gui.panels.inspector import node_page
 from gkviewer.gui.panels.inspector.kernel_page import KernelPage
 from gkviewer.gui.panels.inspector.rule_pictures import RulePictures
@@ -34,18 +31,21 @@ class Inspector(QTabWidget):
     link_followed = Signal(object, object)
     """A node and a step, either of which may be None."""
 
-    def __init__(
-        self, document: Document, kernels: KernelModel, why: WhyModel, runs: RunModel, pool: WorkerPool, theme: Theme
-    ) -> None:
+    def __init__(self, models: Models, pool: WorkerPool) -> None:
         super().__init__()
-        self.step, self.node, self.why = self._browser(), self._browser(), self._browser()
-        self.pictures, self.values = RulePictures(pool, self), TensorValues(pool, self)
-        self.numbers = NodeErrorModel(document, runs, pool)
-        self._runs = runs
-        self.kernel = KernelPage(document, kernels, theme)
+        document = models.document
+        kernels = models.kernels
+        self.step = self._browser()
+        self.node = self._browser()
+        self.why = self._browser()
+        self.kernel = KernelPage(document, kernels, models.themes.theme)
+        self.pictures = RulePictures(pool, self)
+        self.values = TensorValues(pool, self)
         self._document = document
-        self._why = why
-        self._theme = theme
+        self._node_errors = models.node_errors
+        self._runs = models.runs
+        self._why = models.why
+        self._theme = models.themes.theme
         self._selected: int | None = None
         for page, title in ((self.step, "Step"), (self.node, "Node"), (self.kernel, "Kernel"), (self.why, "Why")):
             self.addTab(page, title)
@@ -68,9 +68,11 @@ class Inspector(QTabWidget):
         self.kernel.source.node_chosen.connect(self.node_chosen)
         self.pictures.ready.connect(self._refresh)
         self.values.ready.connect(self._refresh)
-        self.numbers.sampled.connect(lambda: self._refresh_in_place() if self.currentWidget() is self.node else None)
-        runs.checked.connect(self._show_check)
-        why.answered.connect(self._show_answer)
+        self._node_errors.sampled.connect(
+            lambda: self._refresh_in_place() if self.currentWidget() is self.node else None
+        )
+        models.runs.checked.connect(self._show_check)
+        models.why.answered.connect(self._show_answer)
 
     def _browser(self) -> QTextBrowser:
         browser = QTextBrowser(openLinks=False)
@@ -129,9 +131,9 @@ class Inspector(QTabWidget):
         return value_sections(tensor, self.values.of(tensor), self._histogram)
 
     def _run_values(self, node: int, step: int) -> str:
-        if (baseline := self.numbers.baseline) is None:
+        if (baseline := self._node_errors.baseline) is None:
             return ""
-        return run_sections(self.numbers.values_of(node, step), min(baseline, step), self._histogram)
+        return run_sections(self._node_errors.values_of(node, step), min(baseline, step), self._histogram)
 
     def _show_check(self) -> None:
         self.setCurrentWidget(self.step)

@@ -14,7 +14,8 @@ from gkviewer.render.painter import ScenePainter
 from gkviewer.render.shapes import BoxStyle
 from gkviewer.render.theme import Theme
 from gkviewer.trace.rule_info import PatternPreview
-from gkviewer.workers.pool import LAYOUT_JOBS, WorkerPool
+from gkviewer.workers.jobs import LayoutJob
+from gkviewer.workers.pool import WorkerPool
 
 _LARGEST_SCALE = 1.0
 
@@ -24,7 +25,7 @@ class RulePictures(QObject):
 
     def __init__(self, pool: WorkerPool, parent: QObject) -> None:
         super().__init__(parent)
-        self.runner = JobRunner(pool.sketcher, self)
+        self.runner = JobRunner(pool.layout, self)
         self.awaited: Diagram | None = None
         self._scenes: dict[Diagram, Scene | None] = {}
         self._images: dict[tuple[Diagram, int, float, str], QImage] = {}
@@ -33,10 +34,10 @@ class RulePictures(QObject):
         """None until it has been laid out, which `ready` announces."""
         diagram = rule_diagram(sketch, side)
         if diagram not in self._scenes and self.awaited is None:
-            self.awaited, keep = diagram, partial(self._keep, diagram, plan := SharedLayout([diagram]))
-            self.runner.ask(
-                "", f"{LAYOUT_JOBS}:place", plan.layout_request, result=keep, error=lambda message: keep(None)
-            )
+            self.awaited = diagram
+            layout = SharedLayout([diagram])
+            keep = partial(self._keep, diagram, layout)
+            self.runner.ask("", LayoutJob(layout.layout_request), result=keep, error=lambda message: keep(None))
         if (scene := self._scenes.get(diagram)) is None:
             return None
         if (key := (diagram, width, ratio, theme.name)) not in self._images:

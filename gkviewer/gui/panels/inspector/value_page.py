@@ -13,7 +13,8 @@ from gkviewer.ir.types import TensorType
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import byte_size, sentence
-from gkviewer.workers.pool import JOBS, WorkerPool
+from gkviewer.workers.jobs import TensorStatsJob
+from gkviewer.workers.pool import WorkerPool
 
 _READ_AT_ONCE = 2**18
 """Elements. More are read in a worker."""
@@ -26,7 +27,7 @@ class TensorValues(QObject):
 
     def __init__(self, pool: WorkerPool, parent: QObject) -> None:
         super().__init__(parent)
-        self.runner = JobRunner(pool.weigher, self)
+        self.runner = JobRunner(pool.queries, self)
         self._tensor: Tensor | None = None
         self._answer: TensorStats | str | None = None
 
@@ -37,7 +38,7 @@ class TensorValues(QObject):
             self._answer = None
             self.runner.forget()
             if tensor.type.size > _READ_AT_ONCE:
-                self.runner.ask("Reading values", f"{JOBS}:values", tensor, result=self._keep, error=self._keep)
+                self.runner.ask("Reading values", TensorStatsJob(tensor), result=self._keep, error=self._keep)
             else:
                 try:
                     self._answer = values_of(tensor)

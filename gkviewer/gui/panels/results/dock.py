@@ -1,61 +1,72 @@
-"""The results panel's place in the window. It is made with the first comparison, since its plots are slow to import."""
+"""The results panel's place in the window."""
 
 from functools import partial
 from typing import TYPE_CHECKING
 
+from PySide6.QtCore import QObject, Signal
+
+from gkviewer.gui.canvas.navigator import Navigator
+from gkviewer.gui.model.models import Models
+from gkviewer.gui.panels.docks import Docks
+
 if TYPE_CHECKING:
     from gkviewer.gui.panels.results.results import ResultsPanel
-    from gkviewer.gui.window import Window
 
 
-class ResultsDock:
-    def __init__(self, window: "Window") -> None:
+class ResultsDock(QObject):
+    """Makes the panel with the first comparison, since its plots are slow to import, and keeps it up to date."""
+
+    shown = Signal()
+
+    def __init__(self, models: Models, docks: Docks, navigator: Navigator) -> None:
+        super().__init__(docks)
         self.results: ResultsPanel | None = None
-        self._window = window
+        self._models = models
+        self._docks = docks
+        self._navigator = navigator
+        models.runs.compared.connect(self._refresh)
 
-    def refresh(self) -> None:
-        window = self._window
-        if window.runs.comparison is None:
-            window.docks.panels["Results"].hide()
+    def _refresh(self) -> None:
+        if self._models.runs.comparison is None:
+            self._docks.panels["Results"].hide()
             return
         self.results = self.results or self._new_results()
         self.fill()
-        window.docks.show_results()
-        window.graph_view.banner.hide()
-        window.commands.refresh()
+        self._docks.show_results()
+        self.shown.emit()
 
     def fill(self) -> None:
-        runs = self._window.runs
-        saved = self._window.document.saved
+        runs = self._models.runs
+        saved = self._models.document.saved
         origin = f"Saved results, from {saved.origin[1][:10]}." if saved and runs.are_results_saved_ones else ""
         if self.results and runs.comparison:
-            self.results.show_comparison(runs.comparison, runs.steps, self._window.theme, origin)
+            self.results.show_comparison(runs.comparison, runs.steps, self._models.themes.theme, origin)
 
     def _new_results(self) -> "ResultsPanel":
         from gkviewer.gui.panels.results.results import ResultsPanel
 
-        window = self._window
-        results = ResultsPanel(window.theme)
-        document = window.document
-        runs = window.runs
+        document = self._models.document
+        runs = self._models.runs
+        themes = self._models.themes
+        results = ResultsPanel(themes.theme)
         results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
         results.kernels.node_chosen.connect(self._show_node)
         results.step_chosen.connect(document.go_to)
         results.bisection_wanted.connect(partial(runs.bisect, as_compared=True))
         results.passes_wanted.connect(runs.time_passes)
-        runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, window.theme))
+        runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, themes.theme))
         runs.runner.status_changed.connect(lambda: results.waterfall.say(runs.runner.status))
         document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
-        panel = window.docks.panels["Results"]
+        panel = self._docks.panels["Results"]
         panel.setTitleBarWidget(results.header)
         panel.setWidget(results)
         results.closed.connect(panel.hide)
         return results
 
     def _show_node(self, step: int, node: int, whole: bool = False) -> None:
-        window = self._window
-        window.document.go_to(step)
+        document = self._models.document
+        document.go_to(step)
         if whole:
-            window.scenes.set_view(whole=True)
-        if window.document.node(node):
-            window.navigator.reveal(node)
+            self._models.scenes.set_view(whole=True)
+        if document.node(node):
+            self._navigator.reveal(node)

@@ -45,64 +45,72 @@ class GraphScreenshots:
         self._trace_index = TraceIndex.of(trace)
         self._last: tuple[ViewState, Scene, Heatmap | None] | None = None
 
-    def picture(self, shot: ViewState, progress: float = 1) -> picture.Picture:
-        subject = shot.subject_in(self._trace, self._trace_index.history)
-        if self._last is None or self._last[0] is not shot:
-            self._last = shot, lay_out(diagram_of(self._trace_index, subject, shot.view)), self._heatmap(shot)
+    def picture(self, state: ViewState, progress: float = 1) -> picture.Picture:
+        subject = state.subject_in(self._trace, self._trace_index.history)
+        if self._last is None or self._last[0] is not state:
+            self._last = state, lay_out(diagram_of(self._trace_index, subject, state.view)), self._heatmap(state)
         _, scene, heatmap = self._last
-        sides = MODES[shot.mode] if scene.shows_change else (Side.BOTH,)
+        sides = MODES[state.mode] if scene.shows_change else (Side.BOTH,)
         return picture.scene_picture(
-            scene, subject, sides, theme_named(shot.theme), heatmap, shot.export_style, progress, self._frame
+            scene, subject, sides, theme_named(state.theme), heatmap, state.export_style, progress, self._frame
         )
 
-    def _heatmap(self, shot: ViewState) -> Heatmap | None:
-        if not shot.is_tinted:
+    def _heatmap(self, state: ViewState) -> Heatmap | None:
+        if not state.shows_heatmap:
             return None
         comparison = self._comparison
         outline = self._trace_index.outline
-        if comparison and shot.step in self._compared:
-            listings = (comparison.before, comparison.after)[self._compared.index(shot.step)].listings
+        if comparison and state.step in self._compared:
+            listings = (comparison.before, comparison.after)[self._compared.index(state.step)].listings
             if listings and listings[0].time_us is not None:
                 return heatmap_by_time(listings, f"measured on {comparison.device}", outline)
         with suppress(GkError):  # as in the window, a step that cannot run has no heatmap
-            return heatmap_by_time(list_kernels(self._trace.graph_at(shot.step), None), "GPU estimate", outline)
+            return heatmap_by_time(list_kernels(self._trace.graph_at(state.step), None), "GPU estimate", outline)
         return None
 
 
 class WindowScreenshots:
+    """Takes pictures of a whole window, which is never on a screen."""
+
     def __init__(self, window: Window) -> None:
         self.window = window
         self._shown: ViewState | None = None
 
-    def picture(self, shot: ViewState, progress: float = 1) -> picture.Picture:
-        if shot is not self._shown:
-            self._shown = shot
-            if shot.theme != self.window.theme_name:
-                self.window.choose_theme(shot.theme)
-            self.window.exports.go_to(shot)
+    def picture(self, state: ViewState, progress: float = 1) -> picture.Picture:
+        if state is not self._shown:
+            self._shown = state
+            themes = self.window.models.themes
+            if state.theme != themes.chosen:
+                themes.choose(state.theme)
+            self.window.viewpoint.go_to(state)
         self.settle()
         self.window.graph_view.canvas.hold_animation(progress)
         for _ in range(2):  # a label that has just changed is laid out in the second round
             QApplication.processEvents()
-        return picture.widget_picture(self.window, shot.export_style.scale)
+        return picture.widget_picture(self.window, state.export_style.scale)
 
     def settle(self) -> None:
-        window = self.window
-
-        def is_at_work() -> bool:
-            is_awaited = window.inspector.pictures.awaited or window.search.is_running or window.runs.runner.status
-            is_untinted = window.numbers.is_tinted and not window.numbers.heatmap
-            is_untinted |= (
-                window.kernels.is_tinted
-                and not (window.kernels.heatmap or window.kernels.problem)
-                and window.kernels.listings is None
-            )
-            return bool(is_awaited or window.passes.following.isActive() or is_untinted or not window.scenes.is_current)
-
-        while is_at_work() and not window.graph_view.banner.isVisible():
+        """Waits until all that the picture shows has come from the workers."""
+        graph_view = self.window.graph_view
+        while self._is_at_work() and not graph_view.banner.isVisible():
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
-        if window.graph_view.banner.isVisible():
-            raise GkError(window.graph_view.message.text())
+        if graph_view.banner.isVisible():
+            raise GkError(graph_view.message.text())
+
+    def _is_at_work(self) -> bool:
+        window = self.window
+        models = window.models
+        kernels = models.kernels
+        has_times = kernels.heatmap or kernels.problem or kernels.listings is not None
+        return bool(
+            not models.scenes.is_current
+            or models.search.is_running
+            or models.runs.runner.status
+            or (kernels.shows_heatmap and not has_times)
+            or (models.node_errors.shows_heatmap and not models.node_errors.heatmap)
+            or window.inspector.pictures.awaited
+            or window.passes.following.isActive()
+        )
 
 
 @contextmanager
@@ -123,15 +131,15 @@ def window_camera(
 
 
 def save_graph(
-    trace: Trace, shot: ViewState, path: Path, comparison: Comparison | None = None, compared: tuple[int, int] = (0, 0)
+    trace: Trace, state: ViewState, path: Path, comparison: Comparison | None = None, compared: tuple[int, int] = (0, 0)
 ) -> str:
     picture.check_suffix(path)
-    return picture.save(GraphScreenshots(trace, comparison=comparison, compared=compared).picture(shot), path)
+    return picture.save(GraphScreenshots(trace, comparison=comparison, compared=compared).picture(state), path)
 
 
 def save_window(
     trace: Trace,
-    shot: ViewState,
+    state: ViewState,
     path: Path,
     comparison: Comparison | None = None,
     decline: Decline | None = None,
@@ -142,8 +150,8 @@ def save_window(
     """`actions` are ids of the window's commands, to carry out first. `steps` are those of the comparison."""
     picture.check_suffix(path)
     with window_camera(trace, comparison, steps) as camera:
-        camera.picture(shot := replace(shot, decline=decline or shot.decline))
+        camera.picture(state := replace(state, decline=decline or state.decline))
         for id in actions:
             camera.window.commands[id].trigger()
             camera.settle()
-        return picture.save(camera.picture(shot), path, is_side_file)
+        return picture.save(camera.picture(state), path, is_side_file)

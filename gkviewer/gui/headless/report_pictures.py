@@ -15,17 +15,17 @@ from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.export.report import write_report
 from gkviewer.gui.app import application
-from gkviewer.render import picture as export
+from gkviewer.render import picture as pictures
 from gkviewer.render.theme import theme_named
 from gkviewer.trace.trace import Trace
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 
 _SVG = "{http://www.w3.org/2000/svg}"
 _LOOKS = ("fill", "stroke", "fill-opacity", "stroke-opacity")
 _FINE_DIGITS = re.compile(r"(?<=\.\d)\d+")
 
 
-def save_report(work: SavedWorkspace, path: str | PathLike[str], progress: Callable[[str], None] | None = None) -> None:
+def save_report(work: Workspace, path: str | PathLike[str], progress: Callable[[str], None] | None = None) -> None:
     draw = step_pictures(work.trace)
 
     def picture_of(step: int) -> bytes:
@@ -43,16 +43,18 @@ def step_pictures(trace: Trace) -> Callable[[int], bytes]:
     def picture_of(step: int) -> bytes:
         subject = Subject.of_step(trace_index.history, step)
         scene = lay_out(diagram_of(trace_index, subject, View()))
-        pictures = (export.scene_picture(scene, subject, (Side.BOTH,), theme_named(name)) for name in ("light", "dark"))
+        pictures = (
+            pictures.scene_picture(scene, subject, (Side.BOTH,), theme_named(name)) for name in ("light", "dark")
+        )
         return _in_both_themes(*map(_svg_of, pictures))
 
     return picture_of
 
 
-def _svg_of(picture: export.Picture) -> ElementTree.Element:
+def _svg_of(picture: pictures.Picture) -> ElementTree.Element:
     content = QBuffer()
     content.open(QIODevice.OpenModeFlag.WriteOnly)
-    export.WRITERS[".svg"](picture, content, "gkviewer")
+    pictures.WRITERS[".svg"](picture, content, "gkviewer")
     root = ElementTree.fromstring(bytes(content.data().data()))
     root.attrib.update(width=str(picture.size.width()), height=str(picture.size.height()))
     # Inner ones first, so that they can go once empty. Qt opens one at each change of pen.

@@ -11,9 +11,9 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QImage
 
 from gkviewer.drawing.diagram.view_state import ViewState
-from gkviewer.gui.screenshot import GraphScreenshots, WindowScreenshots, window_camera
+from gkviewer.gui.headless.screenshot import GraphScreenshots, WindowScreenshots, window_camera
 from gkviewer.gui.window import FULL_SIZE
-from gkviewer.render import picture as export
+from gkviewer.render import picture as pictures
 from gkviewer.render.picture_files import check_side_picture
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target, replacing
@@ -33,7 +33,7 @@ Camera = GraphScreenshots | WindowScreenshots
 def save_series(
     trace: Trace,
     steps: Sequence[int],
-    shot: ViewState,
+    state: ViewState,
     path: Path,
     of_window: bool = False,
     suffix: str = ".png",
@@ -43,7 +43,7 @@ def save_series(
     """`path` is a .gif, or else a folder for files that end in `suffix`. Returns what to tell the user."""
     is_film = path.suffix.lower() == ".gif"
     if is_film:
-        _require_filmable(steps, shot, of_window)
+        _require_filmable(steps, state, of_window)
         check_target(path, keeping=keeping)
     elif not path.is_dir() and (path.suffix[1:].isalpha() or path.exists()):
         raise GkError(f"{path}: several steps need a folder, or a name that ends in .gif")
@@ -52,11 +52,11 @@ def save_series(
         for step in steps:
             check_side_picture(path / _file_name(trace, step, suffix), in_use)
 
-    def shots() -> Iterator[ViewState]:
+    def states() -> Iterator[ViewState]:
         for done, step in enumerate(steps):
             progress(f"Drawing step {step:,}: {done + 1:,} of {len(steps):,}")
-            view = replace(shot.view, cone=None, around=None)
-            yield replace(shot, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
+            view = replace(state.view, cone=None, around=None)
+            yield replace(state, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
 
     size = _FILM_OF_WINDOW if is_film else FULL_SIZE
     with (
@@ -65,28 +65,28 @@ def save_series(
         else nullcontext(GraphScreenshots(trace, _FILM if is_film else None)) as camera
     ):
         if is_film:
-            _film(camera, shots(), path)
+            _film(camera, states(), path)
         else:
-            _fill_folder(camera, shots(), trace, path, suffix)
+            _fill_folder(camera, states(), trace, path, suffix)
     return f"Wrote {count(len(steps), 'step')} to {path}"
 
 
-def _require_filmable(steps: Sequence[int], shot: ViewState, of_window: bool) -> None:
-    size = (_FILM_OF_WINDOW if of_window else _FILM) * (shot.export_style.scale or 1)
+def _require_filmable(steps: Sequence[int], state: ViewState, of_window: bool) -> None:
+    size = (_FILM_OF_WINDOW if of_window else _FILM) * (state.export_style.scale or 1)
     most = min(MAX_GIF_STEPS, MAX_GIF_PIXELS // (len(_FRAMES) * size.width() * size.height()))
     if len(steps) > most:
         raise GkError(f"a GIF of this size holds at most {most} steps, and these are {len(steps):,}; choose fewer")
-    if shot.export_style.transparent:
+    if state.export_style.transparent:
         raise GkError("a GIF cannot have a transparent background, since its edges would be ragged")
 
 
-def _fill_folder(camera: Camera, shots: Iterator[ViewState], trace: Trace, folder: Path, suffix: str) -> None:
+def _fill_folder(camera: Camera, states: Iterator[ViewState], trace: Trace, folder: Path, suffix: str) -> None:
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
         raise GkError(f"{folder}: cannot be made: {error.strerror}") from error
-    for shot in shots:
-        export.save(camera.picture(shot), folder / _file_name(trace, shot.step, suffix), is_side_file=True)
+    for state in states:
+        pictures.save(camera.picture(state), folder / _file_name(trace, state.step, suffix), is_side_file=True)
 
 
 def _file_name(trace: Trace, step: int, suffix: str) -> str:
@@ -94,18 +94,18 @@ def _file_name(trace: Trace, step: int, suffix: str) -> str:
     return f"{step:0{len(str(len(trace.steps)))}}-{name}{suffix}"
 
 
-def _film(camera: Camera, shots: Iterator[ViewState], path: Path) -> None:
+def _film(camera: Camera, states: Iterator[ViewState], path: Path) -> None:
     frames = list[Image.Image]()
     durations = list[int]()
-    for shot in shots:
+    for state in states:
         for progress, milliseconds in _FRAMES:
-            frames.append(_frame(camera.picture(shot, progress)))
+            frames.append(_frame(camera.picture(state, progress)))
             durations.append(milliseconds)
     with replacing(path) as draft:
         frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
-def _frame(picture: export.Picture) -> Image.Image:
-    image = export.to_image(replace(picture, scale=picture.scale or 1)).convertToFormat(QImage.Format.Format_RGBX8888)
+def _frame(picture: pictures.Picture) -> Image.Image:
+    image = pictures.to_image(replace(picture, scale=picture.scale or 1)).convertToFormat(QImage.Format.Format_RGBX8888)
     pixels = Image.frombytes("RGBX", (image.width(), image.height()), bytes(image.constBits())).convert("RGB")
     return pixels.quantize(dither=Image.Dither.NONE)

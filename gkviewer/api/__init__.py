@@ -1,0 +1,246 @@
+"""The Python API, which docs/python.md describes. Each function checks its arguments and then asks a Workspace."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from os import PathLike
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from gkviewer.api import arguments
+from gkviewer.comparison.result import Comparison
+from gkviewer.debug.bisect import Bisection
+from gkviewer.debug.why import WhyAnswer
+from gkviewer.export.registry import EXPORTS, REPORT, ExportRequest
+from gkviewer.formats import loading
+from gkviewer.graph_diff.diff import Diff
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import Array
+from gkviewer.passes.pipeline import choose_passes
+from gkviewer.rewrite.patterns import Var, const
+from gkviewer.rewrite.rules import Rule, guard, rule
+from gkviewer.runtime.config import AUTO
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import check_target
+from gkviewer.trace.trace import Options, Trace
+from gkviewer.workspace.open import Source, diff_with_sizes, open_workspace, require_options_apply
+from gkviewer.workspace.workspace import StepName, Workspace
+
+__all__ = [
+    "GkError",
+    "Var",
+    "bisect",
+    "compare",
+    "const",
+    "diff",
+    "guard",
+    "load",
+    "open",
+    "optimize",
+    "rule",
+    "run",
+    "save",
+    "show",
+    "why",
+]
+
+FilePath: TypeAlias = str | PathLike[str]
+Inputs: TypeAlias = Mapping[str, ArrayLike] | FilePath | None
+Names: TypeAlias = str | Iterable[str]
+Rules: TypeAlias = Rule | FilePath | Iterable[Rule | FilePath]
+Work: TypeAlias = Workspace | Trace
+
+
+def load(path: FilePath | Any) -> Graph:
+    """Reads and verifies one graph, from a file or from an `onnx.ModelProto`."""
+    if _is_onnx_model(path):
+        return loading.load_onnx_model(path)
+    if not arguments.is_path(path):
+        raise arguments.wrong("load", "a path or an onnx.ModelProto", path)
+    return loading.load(arguments.as_path("load", path))
+
+
+def optimize(
+    graph: Graph,
+    *,
+    passes: Names | None = None,
+    with_passes: Names = (),
+    without: Names = (),
+    rules: Rules = (),
+    fast_math: bool = False,
+    unguard: Names = (),
+    dims: Mapping[str, int] | None = None,
+    ranks: int | None = None,
+    replicated: Names = (),
+    inputs: Inputs = None,
+) -> Trace:
+    """Runs the passes on a copy of `graph`, and returns every step."""
+    if not isinstance(graph, Graph):
+        raise GkError(f"optimize takes what gkviewer.load returns, not a {type(graph).__name__}")
+    work = open(
+        graph,
+        passes=passes,
+        with_passes=with_passes,
+        without=without,
+        rules=rules,
+        fast_math=fast_math,
+        unguard=unguard,
+        dims=dims,
+        ranks=ranks,
+        replicated=replicated,
+        inputs=inputs,
+    )
+    return work.trace
+
+
+def open(
+    source: FilePath | Graph | Trace | Any,
+    other: FilePath | Graph | Any = None,
+    *,
+    passes: Names | None = None,
+    with_passes: Names = (),
+    without: Names = (),
+    rules: Rules = (),
+    fast_math: bool = False,
+    unguard: Names = (),
+    dims: Mapping[str, int] | None = None,
+    ranks: int | None = None,
+    replicated: Names = (),
+    inputs: Inputs = None,
+) -> Workspace:
+    """Opens what the commands open: a graph, which it traces, two graphs, a folder of dumps, or saved work.
+
+    The workspace keeps the results of `compare` and `bisect`, for `save` and `show`. A trace can be given one too.
+    """
+    user_rules = arguments.as_rules(rules)
+    sizes = arguments.as_sizes(dims, ranks, replicated)
+    options = replace(
+        sizes,
+        passes=arguments.as_passes(passes, with_passes, without),
+        fast_math=bool(fast_math),
+        unguard=frozenset(arguments.as_names("unguard", unguard)),
+        rules=user_rules.files,
+    )
+    chooses_sizes = sizes != Options()
+    chooses_passes = options != replace(sizes, passes=choose_passes()) or bool(user_rules.objects)
+
+    if isinstance(source, Trace):
+        if other is not None or chooses_sizes or chooses_passes:
+            raise GkError("a trace has its steps already, so open takes nothing else with it")
+        return Workspace(source, source.graph.name)
+    if other is not None:
+        if chooses_passes:
+            raise GkError("a pair of graphs has steps of its own, so the options that choose passes do not apply")
+        first, second = _as_graph("open", source), _as_graph("open", other)
+        return Workspace(diff_with_sizes(first, second, sizes).trace, f"{first.name} → {second.name}")
+    opened: Source | Graph
+    if arguments.is_path(source):
+        opened = arguments.as_path("open", source)
+        require_options_apply(opened, chooses_passes, chooses_sizes)
+    else:
+        opened = _as_graph("open", source)
+    return open_workspace(opened, options, arguments.as_config(AUTO, inputs).arrays, user_rules.objects)
+
+
+def run(
+    trace: Work | Graph, *, step: StepName = "last", device: str = AUTO, inputs: Inputs = None, seed: int = 0
+) -> dict[str, Array]:
+    """Runs one step, or a graph as it is. Returns outputs as `out/<name>` and updated parameters as `state/<name>`."""
+    work = _as_workspace("run", Trace(trace) if isinstance(trace, Graph) else trace)
+    return work.run(arguments.as_step("step", step), arguments.as_config(device, inputs, seed)).values
+
+
+def compare(
+    trace: Work,
+    *,
+    before: StepName | None = None,
+    after: StepName | None = None,
+    device: str = AUTO,
+    inputs: Inputs = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+    by_pass: bool = False,
+) -> Comparison:
+    """Runs two steps, the first and the last unless others are named, and compares their results and their time."""
+    config = arguments.as_config(device, inputs, seed, rtol, atol)
+    first, last = arguments.as_span(before, after)
+    return _as_workspace("compare", trace).compare(first, last, config, by_pass=by_pass)
+
+
+def bisect(
+    trace: Work,
+    *,
+    before: StepName | None = None,
+    after: StepName | None = None,
+    device: str = AUTO,
+    inputs: Inputs = None,
+    seed: int = 0,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Bisection:
+    """Finds the first rewrite, or else the kernel, that changes the results."""
+    config = arguments.as_config(device, inputs, seed, rtol, atol)
+    first, last = arguments.as_span(before, after)
+    return _as_workspace("bisect", trace).bisect(first, last, config)
+
+
+def why(trace: Work, *nodes: str, pass_name: str | None = None) -> WhyAnswer:
+    """Says why rewrites did not happen: anywhere, at one named node, or between two that are not one kernel."""
+    if not isinstance(pass_name, str | None):
+        raise arguments.wrong("pass_name", "a pass's name", pass_name)
+    return _as_workspace("why", trace).why(arguments.as_names("why", nodes), pass_name)
+
+
+def diff(
+    first: FilePath | Graph | Any,
+    second: FilePath | Graph | Any,
+    *,
+    dims: Mapping[str, int] | None = None,
+    ranks: int | None = None,
+    replicated: Names = (),
+) -> Diff:
+    """Says how two graphs differ in structure. Its `trace` leads from one to the other, and can be compared."""
+    sizes = arguments.as_sizes(dims, ranks, replicated)
+    return diff_with_sizes(_as_graph("diff", first), _as_graph("diff", second), sizes)
+
+
+def save(trace: Work | Graph, path: FilePath, *, step: StepName = "last", weights: bool = False) -> None:
+    """Writes what the `export` command writes, by the extension of `path`."""
+    work = _as_workspace("save", Trace(trace) if isinstance(trace, Graph) else trace)
+    target = arguments.as_path("path", path)
+    number = work.trace.step_number(arguments.as_step("step", step))
+    request = ExportRequest(work, target, number, weights or work.has_weights)
+    check_target(target, [*EXPORTS, REPORT], request.keeping)
+    from gkviewer.gui.headless.files import write_file
+
+    write_file(request)
+
+
+def show(trace: Work) -> None:
+    """Opens the window on a trace, with any results that a workspace has, and returns when it is closed."""
+    work = _as_workspace("show", trace)
+    from gkviewer.gui.app import open_window
+
+    open_window(work)
+
+
+def _is_onnx_model(given: object) -> bool:
+    """Told by its descriptor, since the onnx package is not one that we need."""
+    return getattr(getattr(given, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
+
+
+def _as_graph(function: str, given: object) -> Graph:
+    if isinstance(given, Graph):
+        return given
+    if arguments.is_path(given) or _is_onnx_model(given):
+        return load(given)
+    raise arguments.wrong(function, "a path, a graph or an onnx.ModelProto", given)
+
+
+def _as_workspace(function: str, given: object) -> Workspace:
+    if isinstance(given, Workspace):
+        return given
+    if isinstance(given, Trace):
+        return Workspace(given, given.graph.name)
+    raise GkError(f"{function} takes what gkviewer.optimize or gkviewer.open returns, not a {type(given).__name__}")
