@@ -23,7 +23,7 @@ import gkviewer
 from gkviewer.backends.registry import open_device
 from gkviewer.comparison.comparator import Comparator
 from gkviewer.comparison.compare import compare_graphs
-from gkviewer.comparison.input_search import Trial, refed, search_inputs
+from gkviewer.comparison.input_search import Trial, search_inputs
 from gkviewer.comparison.shared_inputs import feeds_for_both, feeds_for_both_by_seed
 from gkviewer.comparison.verdict import Verdict, worst
 from gkviewer.ir.graph import Graph
@@ -35,7 +35,7 @@ from gkviewer.runtime.inputs.sets import search_seeds
 from gkviewer.runtime.run import build, interpreted
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Options
-from gkviewer.workspace.open import FilePair, own_steps
+from gkviewer.workspace.open import FilePair, open_trace
 
 TOOLS = ("gkviewer", "Polygraphy", "assert_close")
 
@@ -91,9 +91,9 @@ def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[
     sides = zip((before, after), feeds_for(0), strict=True)
     built = [build(graph, feeds, open_device(device)) for graph, feeds in sides]
     for seed in seeds:
-        first, second = map(refed, built, feeds_for(seed))
+        first, second = (side.with_feeds(feeds) for side, feeds in zip(built, feeds_for(seed), strict=True))
         judge = Comparator(first)
-        trial = Trial(seed, judge.agreements(second), first, second)
+        trial = Trial.of(seed, judge, second, lossy=False)
         others = by_other_tools(judge.results, second.run())
         trial, _ = search_inputs(trial, search_seeds(seed), feeds_for, False, silently)
         wrong = [f"{each.name}: {each.note}" for each in trial.outputs if each.verdict is Verdict.DIFFERENT]
@@ -127,7 +127,7 @@ def measure(options: argparse.Namespace, subject: tuple[Path, DType, str]) -> li
         wide = subjects.with_output(subjects.in_precision(sized, DType.F32), output)
         found += sound_twin("converted from f32", wide, subjects.in_precision(wide, dtype), "numpy", seeds)
     for other in sorted(path.parent.glob("by_*.onnx")) if (dtype, output) == (DType.F32, "plain") else ():
-        trace = own_steps(FilePair(path, other), Options())
+        trace = open_trace(FilePair(path, other), Options())
         try:
             found += sound_twin(other.stem, trace.graph, trace.graph_at(), "numpy", seeds)
         except GkError as error:

@@ -100,13 +100,14 @@ def example_of(pass_: Pass) -> Example:
 
 def draw_pictures() -> None:
     from gkviewer.drawing.diagram.view import View
-    from gkviewer.gui.headless.screenshot import Shot, save_graph
+    from gkviewer.drawing.diagram.view_state import ViewState
+    from gkviewer.gui.headless.screenshot import save_graph
 
     folder = DOCS / "images" / "passes"
     folder.mkdir(exist_ok=True)
     for example in map(example_of, PIPELINE):
         trace = run_pipeline(load(example.path), example.options)
-        print(save_graph(trace, Shot(example.place_in(trace)[0], View()), folder / f"{example.pass_name}.png"))
+        print(save_graph(trace, ViewState(example.place_in(trace)[0], View()), folder / f"{example.pass_name}.png"))
 
 
 if __name__ == "__main__":

@@ -5,8 +5,9 @@ from tempfile import TemporaryDirectory
 
 import gkviewer
 from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.diagram.view_state import ViewState
 from gkviewer.gui.headless.animation import save_series
-from gkviewer.gui.headless.screenshot import Shot, save_window
+from gkviewer.gui.headless.screenshot import save_window
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
 from gkviewer.trace.trace import Options, Trace
 from gkviewer.workspace.examples import EXAMPLES, resource
@@ -20,15 +21,15 @@ def main() -> None:
     firsts = {step.rule.name: step.number for step in reversed(trace.steps)}
     tour = [firsts[name] for name in ("adam-weight-decay", "fuse-neighbours", "share-launch")]
     tour.insert(1, firsts["expand-operator"] + 3)
-    print(save_series(trace, tour, Shot(0, View()), IMAGES / "steps.gif", of_window=True))
+    print(save_series(trace, tour, ViewState(0, View()), IMAGES / "steps.gif", of_window=True))
     fusions = [step for step in trace.steps if step.rule.name == "fuse-neighbours"]
-    shot = Shot(fusions[0].number, View(), "side-by-side", "dark")
+    shot = ViewState(fusions[0].number, View(), "side-by-side", "dark")
     print(save_window(trace, shot, IMAGES / "compare.png", gkviewer.compare(trace)))
     declined = gkviewer.optimize(gkviewer.load(resource("examples/adam_fp16.mindir")))
     (decline,) = declined.record_of("adam-fusion").declines
-    print(save_window(declined, Shot(decline.step, View()), IMAGES / "why.png", decline=decline))
+    print(save_window(declined, ViewState(decline.step, View()), IMAGES / "why.png", decline=decline))
     large = gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
-    print(save_window(large, Shot(0, View(), query="op:MatMul"), IMAGES / "large.png"))
+    print(save_window(large, ViewState(0, View(), query="op:MatMul"), IMAGES / "large.png"))
     draw_walkthroughs()
 
 
@@ -43,12 +44,12 @@ def with_rules_of(page: str, example: str, without: tuple[str, ...] = ()) -> Tra
 def draw_walkthroughs() -> None:
     trace = gkviewer.optimize(gkviewer.load(resource("examples/adam_bias_corrected.gk")))
     (miss,) = trace.record_of("adam-fusion").near_misses
-    print(save_window(trace, Shot(miss.step, View()), IMAGES / "not-fused.png", decline=miss))
+    print(save_window(trace, ViewState(miss.step, View()), IMAGES / "not-fused.png", decline=miss))
     trace = with_rules_of("numbers-changed.md", "examples/tiny_mlp_train_adam.mindir", ("adam-fusion",))
     actions = "compare", "results", "bisect", "check", "tint-error"
-    print(save_window(trace, Shot(0, View(), theme="dark"), IMAGES / "numbers-changed.png", actions=actions))
+    print(save_window(trace, ViewState(0, View(), theme="dark"), IMAGES / "numbers-changed.png", actions=actions))
     trace = with_rules_of("write-a-rule.md", "examples/adam_bias_corrected.gk")
-    print(save_window(trace, Shot(trace.step_number("user-rules"), View()), IMAGES / "write-a-rule.png"))
+    print(save_window(trace, ViewState(trace.step_number("user-rules"), View()), IMAGES / "write-a-rule.png"))
 
 
 if __name__ == "__main__":

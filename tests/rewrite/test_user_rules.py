@@ -125,7 +125,7 @@ def plain_function(x):
         (lambda: const("two"), "const takes a number, not 'two'"),
         (lambda: Add(x, "y"), "needs a number, not 'y'"),
         (lambda: with_rule("Exp(a)", plain_function), "the function plain_function is not a rule"),
-        (lambda: trace_of(f"{HEAD}Output(a)", rules=double_by_adding), "rules must be a list, not the rule double-by"),
+        (lambda: trace_of(f"{HEAD}Output(a)", rules=3), "3 is not a rule"),
     ],
 )
 def test_a_bad_argument_is_refused_at_once_with_what_is_wanted(mistake, message):

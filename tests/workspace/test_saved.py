@@ -185,7 +185,7 @@ def test_work_that_would_not_open_does_not_replace_the_earlier_file(tmp_path):
     reopened(every_field(), tmp_path)
     with pytest.raises(GkError, match=r"run\.gkv: cannot be saved: .*step 9"):
         save_work(replace(every_field(), compared=(0, 9)), tmp_path / "run.gkv")
-    assert load_work(tmp_path / "run.gkv").steps == (0, 2)
+    assert load_work(tmp_path / "run.gkv").compared == (0, 2)
     assert [path.name for path in tmp_path.iterdir()] == ["run.gkv"]
 
 

@@ -43,10 +43,10 @@ def step_pictures(trace: Trace) -> Callable[[int], bytes]:
     def picture_of(step: int) -> bytes:
         subject = Subject.of_step(trace_index.history, step)
         scene = lay_out(diagram_of(trace_index, subject, View()))
-        pictures = (
+        light, dark = (
             pictures.scene_picture(scene, subject, (Side.BOTH,), theme_named(name)) for name in ("light", "dark")
         )
-        return _in_both_themes(*map(_svg_of, pictures))
+        return _in_both_themes(_svg_of(light), _svg_of(dark))
 
     return picture_of
 
