@@ -37,6 +37,14 @@ from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Options
 from gkviewer.workspace.open import FilePair, open_trace
 
+_TEST_DATA = Path(__file__).parents[1] / "tests" / "data"
+_EXPORTS = Path(__file__).parent / "verdict_benchmark" / "models"
+"""PyTorch's exports of four architectures, shrunk and with random weights. Two have onnxslim's form beside them."""
+GRAPHS = [
+    *(_TEST_DATA / "mindspore" / name / "model.mindir" for name in ("mlp_train_adam", "bn_train", "layernorm_softmax")),
+    *(_EXPORTS / name / "model.onnx" for name in ("resnet", "bert", "llama", "vit")),
+    _TEST_DATA / "onnx" / "mlp_local_functions" / "model.onnx",
+]
 TOOLS = ("gkviewer", "Polygraphy", "assert_close")
 
 
@@ -64,7 +72,7 @@ def planted_faults(
 ) -> Iterator[tuple]:
     seed = pick.randrange(1000)
     original = interpreted(graph, prepare_feeds(graph, None, seed))
-    judge, exact = Comparator(original), original.interpret(float64=True)
+    comparator, exact = Comparator(original), original.interpret(float64=True)
     unit = {"large": 1e30, "small": 1e-30}.get(output, 1) if dtype is not DType.F16 else 1
     for _ in range(options.faults):
         kind = pick.choice(list(changes.FAULTS))
@@ -75,8 +83,8 @@ def planted_faults(
             changed = changes.rewritten(changed, options.beside)
         faulty = interpreted(changed, feeds_for_both(graph, changed, None, seed)[1])
         truth = "visible" if rules.is_visible(exact, faulty.interpret(float64=True), dtype, unit) else "slight"
-        passed = worst(judge.agreements(faulty)) is not Verdict.DIFFERENT
-        others = by_other_tools(judge.results, faulty.run())
+        passed = worst(comparator.judge_outputs(faulty)) is not Verdict.DIFFERENT
+        others = by_other_tools(comparator.results, faulty.run())
         passed_every_set = passed and truth == "visible" and passes_compare(graph, changed, seed)
         yield kind, truth, (passed, *others), f"{place}, seed {seed}", passed_every_set
 
@@ -92,9 +100,9 @@ def sound_twin(kind: str, before: Graph, after: Graph, device: str, seeds: list[
     built = [build(graph, feeds, open_device(device)) for graph, feeds in sides]
     for seed in seeds:
         first, second = (side.with_feeds(feeds) for side, feeds in zip(built, feeds_for(seed), strict=True))
-        judge = Comparator(first)
-        trial = Trial.of(seed, judge, second, lossy=False)
-        others = by_other_tools(judge.results, second.run())
+        comparator = Comparator(first)
+        trial = Trial.of(seed, comparator, second, lossy=False)
+        others = by_other_tools(comparator.results, second.run())
         trial, _ = search_inputs(trial, search_seeds(seed), feeds_for, False, silently)
         wrong = [f"{each.name}: {each.note}" for each in trial.outputs if each.verdict is Verdict.DIFFERENT]
         yield kind, "sound", (not wrong, *others), f"seed {trial.seed}; {wrong[:1]}"
@@ -147,9 +155,9 @@ def print_table(rows: list[Row]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("graphs", nargs="+", type=Path)
-    parser.add_argument("--faults", type=int, default=30, help="for each graph, dtype and kind of output")
-    parser.add_argument("--twins", type=int, default=8, help="seeds for each kind of twin, likewise")
+    parser.add_argument("graphs", nargs="*", type=Path, default=GRAPHS)
+    parser.add_argument("--faults", type=int, default=25, help="for each graph, dtype and kind of output")
+    parser.add_argument("--twins", type=int, default=6, help="seeds for each kind of twin, likewise")
     parser.add_argument("--dtypes", nargs="+", type=DType, default=subjects.DTYPES)
     parser.add_argument("--beside", choices=changes.REWRITES, help="a sound rewrite to make beside each fault")
     parser.add_argument("--seed", type=int, default=0)

@@ -29,7 +29,7 @@ def listed(names: Iterable[str]) -> str:
 def row(operator: Operator) -> str:
     definition = operator.expand or operator.infer
     parameters = inspect.signature(definition).parameters.values() if definition else ()
-    inputs = [p.name + "…" * (p.kind is p.VAR_POSITIONAL) for p in parameters if p.kind < p.KEYWORD_ONLY]
+    inputs = [f"{p.name}…" if p.kind is p.VAR_POSITIONAL else p.name for p in parameters if p.kind < p.KEYWORD_ONLY]
     attributes = listed(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
         attributes = "as without a bias"

@@ -78,7 +78,7 @@ def miscompiles() -> Iterator[str]:
         rows = [
             [
                 f"`{each.path.stem}`",
-                f"`{each.guard}`" + ", with `--fast-math`" * each.fast_math,
+                f"`{each.guard}`, with `--fast-math`" if each.fast_math else f"`{each.guard}`",
                 cell(" ".join(each.story)),
             ]
             for each in MISCOMPILES

@@ -36,6 +36,8 @@ RULES = "from gkviewer import Var, ops, rule\nx = Var('x')\n@rule(ops.Sqrt(x))\n
 
 
 class Monkey:
+    """Works one window at random, and checks after each burst that it has come to rest in a sound state."""
+
     def __init__(self, folder: Path, seed: int, paths: list[Path]) -> None:
         self.random = random.Random(seed)
         self.folder = folder

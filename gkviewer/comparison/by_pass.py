@@ -101,10 +101,10 @@ def anchored(rows: Sequence[PassTime], before_us: float, after_us: float) -> lis
     return scaled
 
 
-def _row(name: str, step: int, built: CompiledGraph, time_us: float, change_us: float, measurable: bool) -> PassTime:
-    if built.executable.programs is None:
+def _row(name: str, step: int, compiled: CompiledGraph, time_us: float, change_us: float, measurable: bool) -> PassTime:
+    if compiled.executable.programs is None:
         return PassTime(name, step, None, time_us, change_us, measurable, None)
-    listings = listings_of(built.programs, None)
+    listings = listings_of(compiled.programs, None)
     kernels = sum(listing.times for listing in listings)
     return PassTime(name, step, kernels, time_us, change_us, measurable, estimate_of(listings))
 
@@ -112,7 +112,7 @@ def _row(name: str, step: int, built: CompiledGraph, time_us: float, change_us: 
 def _launch_the_same(first: CompiledGraph, second: CompiledGraph) -> bool:
     """Whether two graphs are known to launch the same code, as those before and after `expand` do."""
 
-    def work_of(built: CompiledGraph) -> list[tuple[str, int]]:
-        return sorted((listing.source, listing.times) for listing in listings_of(built.programs, CUDA))
+    def work_of(compiled: CompiledGraph) -> list[tuple[str, int]]:
+        return sorted((listing.source, listing.times) for listing in listings_of(compiled.programs, CUDA))
 
     return first.executable.programs is not None and work_of(first) == work_of(second)

@@ -44,7 +44,7 @@ class Comparator:
             return True
         return _narrowing_casts(other.graph) > _narrowing_casts(self.original.graph)
 
-    def agreements(self, other: CompiledGraph, lossy: bool = False) -> list[OutputResult]:
+    def judge_outputs(self, other: CompiledGraph, lossy: bool = False) -> list[OutputResult]:
         """A verdict on each output and written parameter. `lossy` says that `other` is meant to round more."""
         self._progress("Running before and after")
         before = self.results
@@ -54,23 +54,23 @@ class Comparator:
         # A parameter that only one side writes keeps its first value on the other.
         stored = self.original.feeds.by_id(self.original.graph)
         first_values = {key: stored[id] for id, key in state_keys(self.original.graph).items() if id in stored}
-        agreements = []
+        results = []
         for name, either in (before | after).items():
             old = before.get(name, first_values.get(name))
             new = after.get(name, first_values.get(name))
             if old is None or new is None:
-                agreements.append(OutputResult(name, type_text(either), Verdict.DIFFERENT, note="only one side has it"))
+                results.append(OutputResult(name, type_text(either), Verdict.DIFFERENT, note="only one side has it"))
                 continue
             if (DType.of(old.dtype), DType.of(new.dtype)) in conversions:
                 new = new.astype(old.dtype)
             if not (self.original.can_interpret and other.can_interpret):
-                agreements.append(self._judge_without_reference(name, old, new, test))
+                results.append(self._judge_without_reference(name, old, new, test))
                 continue
             exact = self._reference.exact.get(name, old)
             if exact.shape != old.shape:  # in float64, a branch can go the other way
                 exact = old
-            agreements.append(judge(name, old, new, exact, partial(test.examine, name), self._tolerance))
-        return _without_empty_claims(agreements)
+            results.append(judge(name, old, new, exact, partial(test.examine, name), self._tolerance))
+        return _without_empty_claims(results)
 
     def _judge_without_reference(self, name: str, old: Array, new: Array, test: RoundingTest) -> OutputResult:
         """With no float64 run, nothing shows that a change is rounding, so only the user's tolerance excuses one."""
@@ -108,10 +108,8 @@ def _source_dtypes(graph: Graph) -> set[DType]:
     return {type_.dtype for node, type_ in tensors if type_.dtype.is_float and (node.op == "Input" or type_.rank)}
 
 
-def _without_empty_claims(agreements: list[OutputResult]) -> list[OutputResult]:
+def _without_empty_claims(results: list[OutputResult]) -> list[OutputResult]:
     """An output that is all noise, such as a gradient that is zero on paper, passes only beside one that is not."""
-    if not all(each.evidence.is_weak for each in agreements):
-        return agreements
-    return [
-        replace(each, verdict=Verdict.DIFFERENT) if each.evidence is Evidence.NOISE else each for each in agreements
-    ]
+    if not all(each.evidence.is_weak for each in results):
+        return results
+    return [replace(each, verdict=Verdict.DIFFERENT) if each.evidence is Evidence.NOISE else each for each in results]

@@ -93,10 +93,10 @@ def _facing_constants(before: Graph, after: Graph) -> Iterator[tuple[int, int]]:
 
 def _compute_alike(before: Graph, after: Graph) -> bool:
     """Whether the graphs are the same but for the values of their weights and constants."""
-    return _outline(before) == _outline(after)
+    return _structure(before) == _structure(after)
 
 
-def _outline(graph: Graph) -> dict[int, object]:
+def _structure(graph: Graph) -> dict[int, object]:
     def described(node: Node) -> object:
         operands = [graph[id].type if graph[id].op == "Const" else id for id in node.inputs]
         return node.op, node.type, operands, {} if node.op == "Parameter" else node.attrs

@@ -17,6 +17,8 @@ _SMALLEST_NORMAL = DType.F16.normal_range[0]
 
 @dataclass
 class Fp16Transfer:
+    """One value that now passes between kernels as fp16: what that saves, and what it does to the numbers."""
+
     name: str
     type: str
     bytes_saved: int = 0

@@ -36,7 +36,7 @@ class Trial(NamedTuple):
 
     @staticmethod
     def of(seed: int, comparator: Comparator, after: CompiledGraph, lossy: bool) -> "Trial":
-        return Trial(seed, comparator.agreements(after, lossy), comparator.original, after, comparator.results)
+        return Trial(seed, comparator.judge_outputs(after, lossy), comparator.original, after, comparator.results)
 
     def shows_a_fault(self, names: Container[str] | None = None) -> bool:
         """In one of these outputs, or in any. Noise is no fault."""
@@ -80,16 +80,20 @@ def search_inputs(
             tried.add(character)
             before = first.before.with_feeds(feeds)
             after = first.after.with_feeds(later_feeds)
-            judge = Comparator(before)
+            comparator = Comparator(before)
             # An output in which the original itself breaks down is no evidence.
-            sound = {name: x for name, x in judge.results.items() if _not_finite(x) <= _not_finite(results[name])}
+            sound = {name: x for name, x in comparator.results.items() if _not_finite(x) <= _not_finite(results[name])}
             if not sound:
                 continue
             if not best.proves_little and not _looks_worse(_changes(sound, after.run()), usual):
                 sets += 1
                 continue
-            trial = Trial.of(seed, judge, after, lossy)
-            if trial.shows_a_fault(sound) and judge.is_less_precise(after, lossy) and _leaves_its_range(after, sound):
+            trial = Trial.of(seed, comparator, after, lossy)
+            if (
+                trial.shows_a_fault(sound)
+                and comparator.is_less_precise(after, lossy)
+                and _leaves_its_range(after, sound)
+            ):
                 continue  # that 16 bits cannot hold values which were made large or small on purpose is no news
         except GkError:  # as for an index that is out of range
             continue
@@ -98,7 +102,7 @@ def search_inputs(
             return trial, sets
         if best.proves_little and not trial.proves_little and not trial.shows_a_fault():
             best = trial
-            usual = _changes(judge.results, after.run())
+            usual = _changes(comparator.results, after.run())
     return best, sets
 
 

@@ -24,14 +24,14 @@ class RunProfile:
     """False for a backend whose kernels are its own. It has a time, but no launches, bytes or estimate."""
 
     @staticmethod
-    def of(built: CompiledGraph, timing: Timing | None, backend: Backend) -> "RunProfile":
+    def of(compiled: CompiledGraph, timing: Timing | None, backend: Backend) -> "RunProfile":
         """Times each launch too, if the whole was timed."""
-        if built.executable.programs is None:
-            return RunProfile([], timing, built.compile_seconds, lists_launches=False)
-        launch_times = built.executable.time_launches() if timing else ()
-        listings = listings_of(built.programs, backend.dialect, launch_times)
-        peak_bytes = sum(sum(program.sizes) for program, _ in built.programs)
-        return RunProfile(listings, timing, built.compile_seconds, peak_bytes)
+        if compiled.executable.programs is None:
+            return RunProfile([], timing, compiled.compile_seconds, lists_launches=False)
+        launch_times = compiled.executable.time_launches() if timing else ()
+        listings = listings_of(compiled.programs, backend.dialect, launch_times)
+        peak_bytes = sum(sum(program.sizes) for program, _ in compiled.programs)
+        return RunProfile(listings, timing, compiled.compile_seconds, peak_bytes)
 
     @property
     def kernels(self) -> int | None:
@@ -88,7 +88,7 @@ def replacements(before: RunProfile, after: RunProfile, origins: Mapping[int, Se
         numbers = {
             number for id in listing.nodes for origin in origins.get(id, (id,)) for number in launches_of[origin]
         }
-        # Of a convolution's launches, the product stands for the product, and the rest for the rest.
+        # Of a convolution's launches, the matmul stands for the matmul, and the rest for the rest.
         alike = {number for number in numbers if bool(before.listings[number].flops) == bool(listing.flops)}
         found.append(sorted(alike))
     totals: dict[int, int] = defaultdict(int)

@@ -66,10 +66,10 @@ class _ChangeableNoise(Noise):
 
 
 class Reference:
-    """Nothing is run until it is asked for, and nothing twice."""
+    """One graph's runs in float64, plain and disturbed. Nothing is run until it is asked for, and nothing twice."""
 
-    def __init__(self, built: CompiledGraph, progress: Progress) -> None:
-        self.built = built
+    def __init__(self, compiled: CompiledGraph, progress: Progress) -> None:
+        self.compiled = compiled
         self.progress = progress
         self.by_arithmetic = Spread(self, ArithmeticNoise)
         self._collector = ConstantCollector()
@@ -77,14 +77,14 @@ class Reference:
 
     @cached_property
     def _executable(self) -> Executable:
-        graph = self.built.graph
+        graph = self.compiled.graph
         return executable_of(
-            graph, self.built.feeds.by_id(graph), partial(Interpreted, float64=True, noise=self._noise)
+            graph, self.compiled.feeds.by_id(graph), partial(Interpreted, float64=True, noise=self._noise)
         )
 
     def run(self, noise: Noise) -> dict[str, Array]:
         self._noise.current = noise
-        return named(self.built.graph, self._executable.run(), self.built.feeds.ranks)
+        return named(self.compiled.graph, self._executable.run(), self.compiled.feeds.ranks)
 
     @cached_property
     def exact(self) -> dict[str, Array]:
@@ -94,14 +94,14 @@ class Reference:
     @cached_property
     def epsilon(self) -> float:
         """That of the coarsest float in the graph."""
-        types = (node.type for node in self.built.graph)
+        types = (node.type for node in self.compiled.graph)
         return max((type_.dtype.epsilon for type_ in types if isinstance(type_, TensorType)), default=0.0)
 
     @cached_property
     def fingerprints(self) -> set[Hashable]:
         """Of its constants, weights and inputs."""
         _ = self.exact  # which collects the constants
-        stored = ((array, DType.of(array.dtype)) for array in self.built.feeds.arrays.values())
+        stored = ((array, DType.of(array.dtype)) for array in self.compiled.feeds.arrays.values())
         return self._collector.fingerprints | {fingerprint(array, dtype) for array, dtype in stored if dtype.is_float}
 
     def by_constants(self, other: "Reference", counterparts: Counterparts) -> Spread:

@@ -13,7 +13,6 @@ from gkviewer.runtime.inputs.sets import set_description
 from gkviewer.support.text import byte_size, count, duration, error_text
 from gkviewer.support.version import now, this_version
 
-_ERRORS = ("error_before", "error_after")
 _WEAKNESSES = {
     Evidence.EMPTY: "empty",
     Evidence.CONSTANT: "constant",
@@ -93,7 +92,9 @@ class Comparison:
         if self.problems or any(o.verdict is Verdict.DIFFERENT and not o.evidence.is_weak for o in self.outputs):
             return "strong"
         weak = sum(output.evidence.is_weak for output in self.outputs)
-        return "weak" if weak == len(self.outputs) else "partial" if weak else "strong"
+        if weak == len(self.outputs):
+            return "weak"
+        return "partial" if weak else "strong"
 
     @property
     def caveat(self) -> str:
@@ -154,14 +155,17 @@ class Comparison:
         seed = self.conditions.seed if self.conditions else 0
         if self.verdict is Verdict.DIFFERENT and set_description(seed):
             faults.insert(0, f"it shows on made-up inputs ({set_description(seed)}) that seed {seed} repeats")
-        return [*([str(self.blame)] if self.blame else []), *(f"verifier: {p}" for p in self.problems), *faults[:4]]
+        findings = [str(self.blame)] if self.blame else []
+        findings += [f"verifier: {problem}" for problem in self.problems]
+        return findings + faults[:4]
 
     @property
     def transfer_text(self) -> str:
         if not (transfers := [each for each in self.narrowed if each.bytes_saved]):
             return ""
         saved = byte_size(sum(each.bytes_saved for each in transfers))
-        before, after = (max((getattr(o, key) or 0 for o in self.outputs), default=0) for key in _ERRORS)
+        before = max((output.error_before or 0 for output in self.outputs), default=0)
+        after = max((output.error_after or 0 for output in self.outputs), default=0)
         cost = f"the largest error went from {error_text(before)} to {error_text(after)}"
         if any(each.overflowed for each in transfers):
             cost = "some values no longer stay finite"

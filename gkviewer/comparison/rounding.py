@@ -26,8 +26,10 @@ ENOUGH_UNLESS_CLOSE = 32
 """More runs than this are made only for a close call."""
 FEW = 0.01
 """In a close call, at most this share of the elements is unexplained."""
-ENOUGH_FOR_A_GROSS_FAULT, GROSS = 8, 100
-"""After so many runs, an element that is so many times beyond its bound is not waiting for a luckier one."""
+GROSS = 100
+"""An element that is this many times beyond its bound is a gross fault."""
+ENOUGH_FOR_A_GROSS_FAULT = 8
+"""After so many runs, a gross fault is not waiting for a luckier one."""
 WORSE_BY = 8
 """How many times the original's rounding error a rewrite may have, unless it lowers the precision."""
 SHARE_OF_SPREAD_IN_16_BITS = 1 / 32
@@ -49,6 +51,8 @@ class RoundingResult(NamedTuple):
 
 
 class RoundingTest:
+    """Applies the two tests to each output of a pair of graphs. All outputs share the disturbed runs."""
+
     def __init__(self, before: Reference, after: Reference, lowers_precision: bool) -> None:
         self.before = before
         self.after = after
@@ -61,16 +65,18 @@ class RoundingTest:
         """None at all where the two graphs have the same constants."""
         if self.before.fingerprints == self.after.fingerprints:
             return []
-        facing = counterparts(self.before.built, self.after.built)
+        facing = counterparts(self.before.compiled, self.after.compiled)
         return [self.before.by_constants(self.after, facing), self.after.by_constants(self.before, facing)]
 
     def examine(self, name: str, old: Array, new: Array) -> RoundingResult:
         """`old` and `new` have one shape, and the same non-finite values."""
         with np.errstate(all="ignore"):
-            return _Output(self, name, old, new).finding()
+            return _Output(self, name, old, new).result()
 
 
 class _Output:
+    """The two tests, for one output. Its arrays have an entry for each element."""
+
     def __init__(self, test: RoundingTest, name: str, old: Array, new: Array) -> None:
         self._test = test
         self._name = name
@@ -103,7 +109,7 @@ class _Output:
         drift = np.nan_to_num(gaps(self._exact, self._exact_values(self._test.after, self._new)), nan=0)
         return np.where(self._change > 0, drift, 0)
 
-    def finding(self) -> RoundingResult:
+    def result(self) -> RoundingResult:
         if self._is_plainly_rounding():
             return RoundingResult()
         test = self._test
@@ -116,7 +122,9 @@ class _Output:
             return RoundingResult(np.where(wrong, self._change, 0))
         moved = np.count_nonzero(self._change > SWAMPED * self._scale)
         held = np.count_nonzero((self._size > 0) | (self._change > 0)) if self._is_float else self._size.size
-        return RoundingResult(None, True, self._is_same_noise()) if moved > SWAMPED * held else RoundingResult()
+        if moved > SWAMPED * held:
+            return RoundingResult(is_swamped=True, is_same_noise=self._is_same_noise())
+        return RoundingResult()
 
     def _beyond_arithmetic(self) -> Array:
         """An error that is within the rewrite's limit can tip a comparison, and so move an element far beyond it."""
@@ -191,7 +199,8 @@ def _beyond(amounts: Array, bound: Callable[[], Array], spreads: Sequence[Spread
             break
         if runs >= ENOUGH_FOR_A_GROSS_FAULT:
             gross = amounts > GROSS * bound()
-            if gross.any() if is_smooth else gross.mean() > SWAMPED:
+            is_hopeless = gross.any() if is_smooth else gross.mean() > SWAMPED
+            if is_hopeless:
                 break
         if runs >= ENOUGH_UNLESS_CLOSE and not _is_close_call(amounts, bound()):
             break

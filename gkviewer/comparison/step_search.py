@@ -110,11 +110,11 @@ class StepSearch:
         """The step between the two without which the graph at `end` is right, if there is one."""
         for number in range(after, before, -1)[:_MOST_UNDONE]:
             if number == end:
-                finding = self._finding_at(end - 1)
+                result = self._result_at(end - 1)
             else:
                 self._progress(f"Trying without step {number:,}")
-                finding = self._finding_without(number, end)
-            if finding and not finding.is_wrong:
+                result = self._result_without(number, end)
+            if result and not result.is_wrong:
                 return Fault(number, self._evidence_at(end))
         return None
 
@@ -142,17 +142,17 @@ class StepSearch:
         """The one nearest the middle that can run, leaving out the two ends."""
         centre = (len(steps) - 1) // 2
         places = sorted(range(1, len(steps) - 1), key=lambda place: abs(place - centre))
-        return next((steps[place] for place in places if self._finding_at(steps[place])), None)
+        return next((steps[place] for place in places if self._result_at(steps[place])), None)
 
     def _is_wrong(self, number: int) -> bool:
-        finding = self._finding_at(number)
-        return finding is not None and finding.is_wrong
+        result = self._result_at(number)
+        return result is not None and result.is_wrong
 
     def _evidence_at(self, number: int) -> str:
-        finding = self._finding_at(number)
-        return finding.evidence if finding else ""
+        result = self._result_at(number)
+        return result.evidence if result else ""
 
-    def _finding_at(self, number: int) -> StepResult | None:
+    def _result_at(self, number: int) -> StepResult | None:
         """None if that step cannot run."""
         if number not in self._findings:
             graph = self._trace.graph_at(number)
@@ -171,7 +171,7 @@ class StepSearch:
                 raise
             return None  # half of a change, as to a table and not yet to its indices
 
-    def _finding_without(self, number: int, end: int) -> StepResult | None:
+    def _result_without(self, number: int, end: int) -> StepResult | None:
         try:
             graph = without_step(self._trace, number, end)
             return self._judged(graph) if can_run(graph, self._backend) else None
@@ -187,7 +187,7 @@ class StepSearch:
             judge = self._usual_comparator
             if feeds is not self._usual_feeds:
                 judge = Comparator(self._compiled(self._original, feeds), self._tolerance)
-            outputs = judge.agreements(self._compiled(graph, later_feeds), bool(transfers_in(graph, self._original)))
+            outputs = judge.judge_outputs(self._compiled(graph, later_feeds), bool(transfers_in(graph, self._original)))
         return StepResult(worst(outputs), _first_difference(outputs))
 
     def _differ(self, before: int, after: int) -> bool:
@@ -199,7 +199,7 @@ class StepSearch:
         graphs = [self._trace.graph_at(number) for number in (before, after)]
         try:
             earlier, later = (self._compiled(graph, self._feeds_for(graph)[1]) for graph in graphs)
-            return worst(Comparator(earlier, self._tolerance).agreements(later)) is Verdict.DIFFERENT
+            return worst(Comparator(earlier, self._tolerance).judge_outputs(later)) is Verdict.DIFFERENT
         except GkError:  # one of them is invalid
             return True
 

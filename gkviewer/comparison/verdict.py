@@ -35,6 +35,8 @@ class Evidence(StrEnum):
 
 @dataclass(frozen=True)
 class OutputResult:
+    """The verdict on one output or written parameter, with the figures behind it."""
+
     name: str
     type: str
     verdict: Verdict
@@ -58,8 +60,8 @@ class OutputResult:
         return self.error_before > WORSE_BY * self.error_after
 
 
-def worst(agreements: list[OutputResult]) -> Verdict:
-    return max((each.verdict for each in agreements), key=list(Verdict).index, default=Verdict.IDENTICAL)
+def worst(results: list[OutputResult]) -> Verdict:
+    return max((each.verdict for each in results), key=list(Verdict).index, default=Verdict.IDENTICAL)
 
 
 def type_text(array: Array) -> str:
@@ -112,11 +114,11 @@ def judge(
     if tolerance:
         outside = ~np.isclose(new, old, tolerance.rtol, tolerance.atol, equal_nan=True)
         return replace(different, note=_first_of(old, new, outside)) if outside.any() else agreed
-    finding = examine(before, after)
-    if finding.unexplained is not None:
-        return replace(different, note=_first_of(old, new, finding.unexplained == finding.unexplained.max()))
-    if finding.is_swamped:
-        swamped = agreed if finding.is_same_noise else different
+    rounding = examine(before, after)
+    if rounding.unexplained is not None:
+        return replace(different, note=_first_of(old, new, rounding.unexplained == rounding.unexplained.max()))
+    if rounding.is_swamped:
+        swamped = agreed if rounding.is_same_noise else different
         return replace(swamped, note="rounding errors are as large as its values", evidence=Evidence.NOISE)
     if old.dtype.kind != "f":
         return replace(agreed, note=f"{np.count_nonzero(old != new):,} of {old.size:,} values were on an edge")

@@ -43,7 +43,7 @@ def first_wrong_kernel(
         progress(f"Trying the first {last + 1:,} of {len(in_order):,} launches on {device.name}")
         wanted = {str(id): id for ids in stored[: last + 1] for id in sorted(ids, key=flow.position.__getitem__)}
         part = with_outputs(graph, wanted)
-        for output in Comparator(interpreted(part, feeds), tolerance).agreements(build(part, feeds, device)):
+        for output in Comparator(interpreted(part, feeds), tolerance).judge_outputs(build(part, feeds, device)):
             if output.verdict is Verdict.DIFFERENT:
                 key = output.name.removeprefix("out/").partition("@")[0].partition(".")[0]
                 return wanted.get(key, stored[last][-1]), output

@@ -103,7 +103,6 @@ def onnxruntime_peers(workload: Workload, arrays: Values, threads: int) -> Entri
             binding.bind_ortvalue_output(value.name, onnxruntime.OrtValue.ortvalue_from_numpy(results[name]))
         return Contender(clocked(partial(session.run_with_iobinding, binding)), results, seconds)
 
-    if not workload.facts:
-        yield "onnxruntime", partial(made, None)
+    yield "onnxruntime", partial(made, None)
     if workload.kind in _ONNXRUNTIMES_OWN:
         yield "onnxruntime's own", partial(made, _ONNXRUNTIMES_OWN[workload.kind])

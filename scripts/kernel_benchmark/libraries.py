@@ -20,6 +20,9 @@ class Arrays:
         self.tanh = module.tanh
         self.reshape = module.reshape
 
+    def enter(self, scope: str) -> None:
+        """Arrays have no names to give a scope to."""
+
     def sum(self, x: Any, axis: int) -> Any:
         return x.sum(axis=axis, keepdims=True)
 
@@ -47,10 +50,13 @@ def _binary(op: str, swapped: bool = False) -> Callable[["Symbol", Any], "Symbol
 
 
 class Symbol:
-    def __init__(self, recorder: "Recorder", name: str, dtype: str) -> None:
+    """Stands for an array while a graph is recorded."""
+
+    def __init__(self, recorder: "Recorder", name: str, dtype: str, rank: int = 0) -> None:
         self.recorder = recorder
         self.name = name
         self.dtype = dtype
+        self.rank = rank
 
     __add__ = _binary("Add")
     __radd__ = _binary("Add", swapped=True)
@@ -62,6 +68,14 @@ class Symbol:
 
 
 class Recorder:
+    """Writes down each operation as a node, in place of computing it."""
+
+    scope = ""
+
+    def enter(self, scope: str) -> None:
+        """Names the part of the model that the next nodes belong to."""
+        self.scope = scope
+
     def call(self, op: str, *inputs: Any, **attrs: Any) -> Symbol:
         raise NotImplementedError
 
@@ -88,6 +102,8 @@ class Recorder:
 
 
 class GkRecorder(Recorder):
+    """Records `.gk` text, with the workload's state as parameters that are written in place."""
+
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self.lines = ["start = Token()"]
@@ -137,7 +153,7 @@ class OnnxRecorder(Recorder):
     def __init__(self, workload: Workload, compute: Callable[..., Any] | None = None) -> None:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
-        given = {name: Symbol(self, name, dtype) for name, (_, dtype) in workload.inputs.items()}
+        given = {name: Symbol(self, name, dtype, len(shape)) for name, (shape, dtype) in workload.inputs.items()}
         self.results = (compute or workload.compute)(self, given)
         inputs = [_described(name, dtype, shape) for name, (shape, dtype) in workload.inputs.items()]
         outputs = [_described(value.name, value.dtype, None) for value in self.results.values()]
@@ -149,8 +165,8 @@ class OnnxRecorder(Recorder):
         dtype = next(each.dtype for each in inputs if isinstance(each, Symbol))
         names = [each.name if isinstance(each, Symbol) else self._constant(each, dtype) for each in inputs]
         outputs = [f"n{len(self._nodes)}_{number}" for number in range(results)]
-        self._nodes.append(helper.make_node(op, names, outputs, **attrs))
-        return Symbol(self, outputs[0], dtype)
+        self._nodes.append(helper.make_node(op, names, outputs, f"{self.scope}/{op}_{len(self._nodes)}", **attrs))
+        return Symbol(self, outputs[0], dtype, max(each.rank for each in inputs if isinstance(each, Symbol)))
 
     def _constant(self, value: Any, dtype: str) -> str:
         name = f"c{len(self._constants)}"
@@ -160,8 +176,19 @@ class OnnxRecorder(Recorder):
     def reduce(self, op: str, x: Symbol, axis: int) -> Symbol:
         return self.call(op, x, np.array([axis]))
 
-    def matmul(self, a: Symbol, b: Symbol) -> Symbol:
-        return self.call("MatMul", a, b)
+    def reshape(self, x: Symbol, shape: Sequence[int]) -> Symbol:
+        reshaped = self.call("Reshape", x, np.array(shape))
+        reshaped.rank = len(shape)
+        return reshaped
+
+    def swap_middle(self, x: Symbol) -> Symbol:
+        return self.call("Transpose", x, perm=[0, 2, 1, 3])
+
+    def matmul(self, a: Symbol, b: Symbol, flip_a: bool = False, flip_b: bool = False) -> Symbol:
+        return self.call("MatMul", self._flipped(a) if flip_a else a, self._flipped(b) if flip_b else b)
+
+    def _flipped(self, x: Symbol) -> Symbol:
+        return self.call("Transpose", x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
     def batch_norm(self, x: Symbol, scale: Symbol, offset: Symbol) -> Symbol:
         moving = self.call("Neg", scale), self.call("Abs", scale)

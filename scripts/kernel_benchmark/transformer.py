@@ -24,6 +24,8 @@ def training_step(batch: int, length: int, width: int, heads: int, layers: int) 
 
 
 class _Step:
+    """Each layer's method computes its result, and returns it with the function that runs the layer backwards."""
+
     def __init__(self, xp: Any, given: Values, facts: dict[str, int]) -> None:
         self._xp = xp
         self._given = given
@@ -35,18 +37,23 @@ class _Step:
         x = self._given["x"]
         backwards = []
         for layer in range(self._facts["layers"]):
-            for block, norm in ((self._attention, "norm1"), (self._feed_forward, "norm2")):
+            for part, block, norm in (("attention", self._attention, "norm1"), ("mlp", self._feed_forward, "norm2")):
+                scope = f"/layers.{layer}/{part}"
+                xp.enter(scope)
                 normed, back_norm = self._norm(x, f"{layer}_{norm}")
                 change, back_block = block(normed, layer)
                 x = x + change
-                backwards.append((back_block, back_norm))
+                backwards.append((scope, back_block, back_norm))
+        xp.enter("/loss")
         error = x - self._given["target"]
         tokens = self._facts["batch"] * self._facts["length"]
         results = {"loss": xp.mean(xp.mean(error * error, -1), 0)}
         slope = error * (2 / tokens / self._facts["width"])
-        for back_block, back_norm in backwards[::-1]:
+        for scope, back_block, back_norm in backwards[::-1]:
+            xp.enter(f"/backward{scope}")
             slope = slope + back_norm(back_block(slope))
         for name, gradient in self._gradients.items():
+            xp.enter("/optimizer/layers." + name.replace("_", "/", 1))
             results |= adam_update(xp, self._given, name, gradient)
         return results
 
@@ -67,7 +74,7 @@ class _Step:
     def _norm(self, x: Any, name: str) -> tuple[Any, Backward]:
         xp = self._xp
         weight = self._given[f"p_{name}_weight"]
-        (unit, deviation) = normalised(self._xp, x)
+        unit, deviation = normalised(self._xp, x)
 
         def backward(slope: Any) -> Any:
             self._gradients[f"{name}_weight"] = self._over_tokens(slope * unit)
@@ -90,7 +97,7 @@ class _Step:
 
     def _attention(self, x: Any, layer: int) -> tuple[Any, Backward]:
         xp = self._xp
-        (batch, length, width, heads, _) = self._facts.values()
+        batch, length, width, heads, _ = self._facts.values()
         scale = 1 / math.sqrt(width // heads)
 
         def split(value: Any) -> Any:

@@ -17,6 +17,8 @@ RATE = 1e-3
 
 @dataclass(frozen=True)
 class Workload:
+    """One computation at one size, which each contender is timed on."""
+
     kind: str
     shape: str
     inputs: dict[str, Spec]

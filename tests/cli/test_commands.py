@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from gkviewer.cli.main import main
+from tests.support import model
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
 MODEL = CASES / "mlp_train_adam" / "model.mindir"
@@ -246,3 +247,10 @@ def test_saved_work_is_not_overwritten_by_a_comparison_of_itself_nor_given_other
     gkviewer("compare", tmp_path / "a.gk", "--device", "numpy", "--save", saved)
     assert "in use" in gkviewer("compare", saved, "--save", saved, status=2)
     assert "keeps the sizes" in gkviewer("compare", saved, "--dim", "n=2", status=2)
+
+
+def test_verbose_logs_on_stderr_and_leaves_the_output_alone(tmp_path):
+    quiet = headless("trace", model("arith"), "--json", folder=tmp_path)
+    verbose = headless("trace", model("arith"), "--json", "--verbose", folder=tmp_path)
+    assert (quiet.stderr, verbose.stdout) == ("", quiet.stdout)
+    assert "gkviewer.passes.pipeline: pass arithmetic-simplify took" in verbose.stderr
