@@ -97,7 +97,7 @@ def drive(window: Any, launched: float) -> None:
     def pan_over_open_groups() -> None:
         timed("jump", document.go_to, 0)
         for _ in range(GROUPS_OPENED):
-            if closed := [box.key for box, _ in canvas.drawing.boxes if box.family is Category.GROUP]:
+            if closed := [box.key for box, _ in canvas.scene_painter.boxes if box.category is Category.GROUP]:
                 timed("group opened", window.navigator.toggle, closed[len(closed) // 2])
         for frame in (canvas.update, canvas.fit):
             frame()

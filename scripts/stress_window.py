@@ -84,8 +84,8 @@ class Monkey:
         window = self.window
         widget = self.random.choice([window.graph_view.canvas] * 4 + [window.passes.viewport(), window.timeline])
         at = QPoint(self.random.randrange(widget.width()), self.random.randrange(max(widget.height(), 1)))
-        if widget is window.graph_view.canvas and widget.drawing and widget.drawing.boxes:
-            at = widget.position_of(self.random.choice(widget.drawing.boxes)[0].key).toPoint()
+        if widget is window.graph_view.canvas and widget.scene_painter and widget.scene_painter.boxes:
+            at = widget.position_of(self.random.choice(widget.scene_painter.boxes)[0].key).toPoint()
         QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=at)
 
     def open(self) -> None:
@@ -122,10 +122,12 @@ class Monkey:
         scenes = window.scenes
         canvas = window.graph_view.canvas
         if scenes.is_current:
-            assert scenes.subject is window.document.subject and canvas.drawing.scene is scenes.scene, "a stale picture"
+            assert scenes.subject is window.document.subject and canvas.scene_painter.scene is scenes.scene, (
+                "a stale picture"
+            )
         else:
             pause(400)  # after Cancel, the old picture is taken down
-            assert scenes.is_current or canvas.drawing is None, "an outdated picture stays up"
+            assert scenes.is_current or canvas.scene_painter is None, "an outdated picture stays up"
 
 
 def pause(milliseconds: int) -> None:

@@ -205,7 +205,7 @@ def _with_value(found: Bisection, trace: Trace, number: int, config: RunConfig) 
         return found
     check = check_step(trace, number, config, timed=False)
     wrong = check.first_wrong
-    node = check.maker_of(wrong) if wrong else None
+    node = check.producer_of(wrong) if wrong else None
     if wrong and node is not None and node in graph:
         evidence = wrong.note
         if node not in step.edit:  # the step has only put it in another value's place

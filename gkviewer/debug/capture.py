@@ -27,13 +27,13 @@ def add_node(graph: Graph, op: str, inputs: Sequence[int], like: Node | None = N
     return id
 
 
-def add_reading(graph: Graph, storage: Node, after: Sequence[int]) -> int:
+def add_reading(graph: Graph, variable: Node, after: Sequence[int]) -> int:
     """A node with the value that a parameter has once the nodes `after` have run."""
     token = add_node(graph, "UpdateState", [add_node(graph, "Token", []), *after])
-    return add_node(graph, "Load", [storage.id, token], storage)
+    return add_node(graph, "Load", [variable.id, token], variable)
 
 
-def recorded(graph: Graph, wanted: Mapping[str, int], feeds: Feeds, float64: bool = False) -> dict[str, Array]:
+def capture_values(graph: Graph, wanted: Mapping[str, int], feeds: Feeds, float64: bool = False) -> dict[str, Array]:
     """On the plain interpreter. The keys are those of `wanted`, with `.0` for a tuple's item and `@1` for a rank."""
     probe = feeds.sized(with_outputs(graph, wanted))
     if not can_interpret(probe):

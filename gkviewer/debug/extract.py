@@ -10,7 +10,7 @@ from gkviewer.analysis.bind_dims import retyped
 from gkviewer.analysis.dataflow import leaf_types
 from gkviewer.analysis.uses import STORAGE, handed_on, has_effect, is_order_slot, variable_of, written_by
 from gkviewer.analysis.verify import verify
-from gkviewer.debug.capture import add_node, add_reading, recorded
+from gkviewer.debug.capture import add_node, add_reading, capture_values
 from gkviewer.debug.step_site import StepSite
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -31,7 +31,7 @@ class ExtractedStep:
     before: Graph
     after: Graph
     inputs: Mapping[str, Array]
-    makers: Mapping[str, int]
+    producers: Mapping[str, int]
     """For the name of each output and written parameter: the node of the whole graph, after the step, that gives it."""
 
 
@@ -56,9 +56,9 @@ def extract_step(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Extra
     if not graphs[0].output.inputs:  # shape arithmetic, which the sizes have settled
         return None
     writers = (after[id] for id in sorted(inside) if id in after)
-    makers = {f"state/{target.shown_name}": node.id for node in writers for target in written_by(after, node)}
-    makers |= {f"out/{name}": id for name, id in zip(outputs, ends[1], strict=True)}
-    return ExtractedStep(graphs[0], graphs[1], _accepted(graphs[0], values), makers)
+    producers = {f"state/{target.shown_name}": node.id for node in writers for target in written_by(after, node)}
+    producers |= {f"out/{name}": id for name, id in zip(outputs, ends[1], strict=True)}
+    return ExtractedStep(graphs[0], graphs[1], _accepted(graphs[0], values), producers)
 
 
 def _match_alone(step: Step, before: Graph, feeds: Feeds) -> ExtractedStep | None:
@@ -98,9 +98,9 @@ def _with_border(site: StepSite, before: Graph, after: Graph) -> tuple[set[int],
             if (node := graph[pending.pop()]).id in seen:
                 continue
             seen.add(node.id)
-            storage = variable_of(graph, node.id) if node.op == "Load" else None
+            variable = variable_of(graph, node.id) if node.op == "Load" else None
             is_structural = node.op in ("MakeTuple", "Literal") or handed_on(graph, node)
-            if is_structural or _is_small_constant(node) or (storage and storage.id in written):
+            if is_structural or _is_small_constant(node) or (variable and variable.id in written):
                 inside.add(node.id)
                 pending += _read_by(graph, node)
             else:
@@ -145,7 +145,7 @@ def _values_at(
         wanted[names[node.id]] = (
             add_reading(probe, node, first.inputs if first else ()) if node.op in STORAGE else node.id
         )
-    return recorded(probe, wanted, feeds) if wanted else {}
+    return capture_values(probe, wanted, feeds) if wanted else {}
 
 
 def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, Array], next_id: int) -> list[Node]:

@@ -10,7 +10,7 @@ import numpy as np
 from gkviewer.analysis.tensor_stats import TensorStats, values_of
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.verdict import largest_difference
-from gkviewer.debug.capture import recorded
+from gkviewer.debug.capture import capture_values
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType
@@ -50,7 +50,7 @@ def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
     found: dict[int, int | None] = {}
     for step in steps:
         kept = [(old, new) for old, new in step.edit.values() if old and new]
-        remade = {id for id in step.matched if _is_made_anew(step, id)}
+        remade = {id for id in step.matched if _is_recomputed(step, id)}
         made = (new for old, new in step.edit.values() if new and (old is None or new.id in remade))
         replacing: dict[int, int | None] = {
             id: None for node in made if node.op != "Output" for id in node.inputs if id in remade
@@ -60,7 +60,7 @@ def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
             replacing |= {
                 now: found.get(then, then)
                 for then, now in _operands(old, new)
-                if _is_made_anew(step, now) and then != now
+                if _is_recomputed(step, now) and then != now
             }
         found |= replacing
     return found
@@ -70,11 +70,11 @@ def _operands(old: Node, new: Node) -> Iterable[tuple[int, int]]:
     """The values that a node read, each with the one that it reads now."""
     if old.op == new.op == "Depend":
         return [(old.inputs[0], new.inputs[0])]
-    is_alike = old.op == new.op != "UpdateState" and len(old.inputs) == len(new.inputs)
-    return zip(old.inputs, new.inputs, strict=True) if is_alike else ()
+    is_same_op = old.op == new.op != "UpdateState" and len(old.inputs) == len(new.inputs)
+    return zip(old.inputs, new.inputs, strict=True) if is_same_op else ()
 
 
-def _is_made_anew(step: Step, id: int) -> bool:
+def _is_recomputed(step: Step, id: int) -> bool:
     old, new = step.edit.get(id, (None, None))
     return new is not None and (old is None or (old.op, old.attrs, old.inputs) != (new.op, new.attrs, new.inputs))
 
@@ -114,9 +114,9 @@ class ErrorAnalysis:
         live = self.graph.order([self.graph.output.id])
         nodes = [node for node in live if operator_of(node).kind is not Kind.SOURCE and self._is_comparable(node)]
         errors: dict[int, NodeError] = {}
-        for turn in _in_turns(nodes):
+        for batch in _batches(nodes):
             progress(f"Looking at values: {len(errors):,} of {len(nodes):,}")
-            for id, (values, earlier, exact) in self._run(turn):
+            for id, (values, earlier, exact) in self._run(batch):
                 errors[id] = NodeError(relative_error(values, exact), relative_error(earlier, exact))
         return errors
 
@@ -125,7 +125,7 @@ class ErrorAnalysis:
             raise GkError("only a tensor outside functions has one value in a run")
         if not (runs := dict(self._run([self.graph[id]] if self._is_comparable(self.graph[id]) else []))):
             with error_context(self.graph):
-                tensor = Tensor.of(recorded(self.graph, {"value": id}, self._feeds)["value"])
+                tensor = Tensor.of(capture_values(self.graph, {"value": id}, self._feeds)["value"])
             return NodeValues(tensor.type, values_of(tensor))
         values, earlier, exact = runs[id]
         with np.errstate(all="ignore"):
@@ -145,8 +145,10 @@ class ErrorAnalysis:
         own = {str(node.id): node.id for node in nodes}
         theirs = {key: other for key, id in own.items() if (other := self._counterparts.get(id, id)) is not None}
         with error_context(self.graph):
-            values = recorded(self.graph, own, self._feeds)
-            earlier, exact = (recorded(self._earlier, theirs, self._earlier_feeds, wide) for wide in (False, True))
+            values = capture_values(self.graph, own, self._feeds)
+            earlier, exact = (
+                capture_values(self._earlier, theirs, self._earlier_feeds, wide) for wide in (False, True)
+            )
         for key, id in own.items():
             if values[key].shape == earlier[key].shape == exact[key].shape:
                 yield id, (values[key], earlier[key], exact[key])
@@ -156,14 +158,14 @@ def _has_one_value(node: Node) -> bool:
     return node.function == MAIN and isinstance(node.type, TensorType)
 
 
-def _in_turns(nodes: list[Node]) -> Iterator[list[Node]]:
-    turn = list[Node]()
+def _batches(nodes: list[Node]) -> Iterator[list[Node]]:
+    batch = list[Node]()
     elements = 0
     for node in nodes:
-        turn.append(node)
+        batch.append(node)
         elements += node.type.size if isinstance(node.type, TensorType) and node.type.is_static else 0
         if elements > _ELEMENTS_AT_ONCE:
-            yield turn
-            turn = []
+            yield batch
+            batch = []
             elements = 0
-    yield turn
+    yield batch

@@ -27,13 +27,15 @@ class StepCheck:
     comparison: Comparison
     is_alone: bool
     """False where the whole graph had to run, as for a rewrite inside a loop."""
-    makers: Mapping[str, int]
+    producers: Mapping[str, int]
     is_one_of_several: bool = False
     """Whether it is one of several regions that were changed at once, by someone else's pass."""
 
-    def maker_of(self, output: OutputResult) -> int | None:
+    def producer_of(self, output: OutputResult) -> int | None:
         """The node that gives it, after the step."""
-        return self.makers.get(output.name, self.makers.get(re.sub(r"(\.\d+)?(@\d+)?$", "", output.name, count=1)))
+        return self.producers.get(
+            output.name, self.producers.get(re.sub(r"(\.\d+)?(@\d+)?$", "", output.name, count=1))
+        )
 
     @property
     def extent(self) -> str:
@@ -90,6 +92,6 @@ def check_step(
         step=number,
         comparison=comparison,
         is_alone=extracted is not None,
-        makers=extracted.makers if extracted else {},
+        producers=extracted.producers if extracted else {},
         is_one_of_several=step.origin is Origin.IMPORTED and len(trace.record_of(step.pass_name).steps) > 1,
     )

@@ -10,7 +10,7 @@ from gkviewer.ir.types import TOKEN, TupleType
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.trace.trace import Step
 
-_MOST_MATES = 400
+_MAX_KERNEL_NODES = 400
 """A kernel that a step cuts is taken whole, so that the two times tell what the cut did, unless it is this large."""
 
 
@@ -28,8 +28,8 @@ class StepSite:
         for graph in (before, after):
             nodes = [graph[id] for id in (*step.matched, *changed) if id in graph]
             for kernel in {node.kernel for node in nodes if node.kernel}:
-                mates = graph.members_of(kernel)
-                nodes += [graph[id] for id in mates if len(mates) <= _MOST_MATES]
+                members = graph.members_of(kernel)
+                nodes += [graph[id] for id in members if len(members) <= _MAX_KERNEL_NODES]
             inside.update(node.id for node in nodes if node.op != "Output" and not is_ordering(graph, node))
         inside -= {id for id in inside - changed if id in before and operator_of(before[id]).kind is Kind.SOURCE}
         readers = {user for graph in (before, after) for id in inside for user in graph.users(id)}.union(step.edit)
@@ -67,8 +67,8 @@ def is_ordering(graph: Graph, node: Node) -> bool:
 def _is_only_rewired(old: Node | None, new: Node | None) -> bool:
     if not (old and new):
         return False
-    is_alike = (old.op, old.attrs, old.kernel, old.launch) == (new.op, new.attrs, new.kernel, new.launch)
-    return is_alike and (len(old.inputs) == len(new.inputs) or old.op == "Depend")
+    is_same_op = (old.op, old.attrs, old.kernel, old.launch) == (new.op, new.attrs, new.kernel, new.launch)
+    return is_same_op and (len(old.inputs) == len(new.inputs) or old.op == "Depend")
 
 
 def _is_tuple(node: Node) -> bool:

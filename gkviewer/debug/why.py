@@ -150,15 +150,17 @@ class WhyNot:
             gone = {id for id in standing & step.edit.keys() if step.edit[id][1] is None}
             if gone or not standing.isdisjoint(step.copies.values()):
                 passing = gone | standing.intersection(step.copies.values())
-                heirs = {
+                successors = {
                     new for new, ids in parents_in(step).items() if passing.intersection(ids) and self._computes(new)
                 }
-                history |= heirs
+                history |= successors
                 # A padded product is still that product, and its padding is not.
-                same = {new for new in heirs if self._nodes[new].op == self._nodes[id].op and self._is_library(new)}
-                standing = standing - gone | (same or heirs)
+                same = {
+                    new for new in successors if self._nodes[new].op == self._nodes[id].op and self._is_library(new)
+                }
+                standing = standing - gone | (same or successors)
                 if id in gone:
-                    what = "rewrote" if heirs else "removed"
+                    what = "rewrote" if successors else "removed"
                     notes.append(f"step {step.number} ({step.rule.name}) {what} {self._nodes[id].shown_name}")
         return history, standing
 

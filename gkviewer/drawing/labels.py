@@ -12,8 +12,8 @@ from gkviewer.support.text import one_line
 _NAME_LENGTH = 30
 _LINE_LENGTH = 34
 _MAX_LINES = 6
-_FAMILIES = {
-    Kind.SOURCE: Category.EDGE,
+_CATEGORIES = {
+    Kind.SOURCE: Category.BOUNDARY,
     Kind.STRUCTURAL: Category.LAYOUT,
     Kind.VIEW: Category.LAYOUT,
     Kind.DATA_MOVEMENT: Category.LAYOUT,
@@ -30,7 +30,7 @@ _FAMILIES = {
 def category_of(node: Node) -> Category:
     if node.op in ("Load", "Assign", "Parameter"):
         return Category.STATE
-    return Category.EDGE if node.op == "Output" else _FAMILIES[operator_of(node).kind]
+    return Category.BOUNDARY if node.op == "Output" else _CATEGORIES[operator_of(node).kind]
 
 
 def short_type(type_: Type) -> str:
@@ -77,15 +77,15 @@ def label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> N
         return NodeLabel(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
     if node.op == "TupleGetItem":
         return NodeLabel(f"Item {node.attrs['index']}", short_type(node.type))
-    inlets = [
+    operands = [
         "=".join(dict.fromkeys([*([names[source.id]] if source.id in names else []), source_text(source)]))
         for source in inlined
     ]
     if node.op == "Opaque":
-        return NodeLabel(title, "unsupported", (*_wrapped(inlets), *shape))
-    if len(inlets) == 1:
-        return NodeLabel(title, inlets[0], shape)
-    return NodeLabel(title, "", (*_wrapped(inlets), *shape))
+        return NodeLabel(title, "unsupported", (*_wrapped(operands), *shape))
+    if len(operands) == 1:
+        return NodeLabel(title, operands[0], shape)
+    return NodeLabel(title, "", (*_wrapped(operands), *shape))
 
 
 def _wrapped(items: list[str]) -> list[str]:

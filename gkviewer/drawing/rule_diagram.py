@@ -10,12 +10,12 @@ from gkviewer.trace.rule_info import PatternPreview, PreviewNode
 _PER_LINE = 6
 
 
-def rule_diagram(sketch: PatternPreview, side: Side = Side.BOTH) -> Diagram:
+def rule_diagram(preview: PatternPreview, side: Side = Side.BOTH) -> Diagram:
     boxes = []
-    for key, part in enumerate(sketch):
-        family = category_of(Node(key, part.op, (), UNKNOWN)) if part.op else Category.EDGE
-        boxes.append(Box(key, family, _label(part), _label(part), side, Role.MATCHED, one_line(part.name, 10)))
-    links = (Link(source, key, side) for key, part in enumerate(sketch) for source in part.inputs)
+    for key, part in enumerate(preview):
+        category = category_of(Node(key, part.op, (), UNKNOWN)) if part.op else Category.BOUNDARY
+        boxes.append(Box(key, category, _label(part), _label(part), side, Role.MATCHED, one_line(part.name, 10)))
+    links = (Link(source, key, side) for key, part in enumerate(preview) for source in part.inputs)
     return Diagram(tuple(boxes), tuple(links), is_compact=True)
 
 

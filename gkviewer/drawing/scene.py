@@ -42,7 +42,7 @@ class Category(StrEnum):
     COMPOSITE = "composite"
     STATE = "state"
     LAYOUT = "layout"
-    EDGE = "edge"
+    BOUNDARY = "boundary"
     OPAQUE = "opaque"
     STUB = "stub"
     GROUP = "group"
@@ -66,7 +66,7 @@ class NodeLabel(NamedTuple):
     """A box's text."""
 
     title: str
-    aside: str = ""
+    subtitle: str = ""
     """Beside the title."""
     lines: tuple[str, ...] = ()
     room: int = 0
@@ -80,7 +80,9 @@ class NodeLabel(NamedTuple):
 @lru_cache(maxsize=4096)
 def _size_of(label: NodeLabel) -> Point:
     wide = sum(not char.isascii() or char in "MWmw" for char in label.title)
-    first = (len(label.title) + wide / 2) * TITLE_ADVANCE + (len(label.aside) + bool(label.aside)) * DETAIL_ADVANCE
+    first = (len(label.title) + wide / 2) * TITLE_ADVANCE + (
+        len(label.subtitle) + bool(label.subtitle)
+    ) * DETAIL_ADVANCE
     width = max(first, max([label.room, *map(len, label.lines)]) * DETAIL_ADVANCE)
     return width + 2 * PADDING_X, TITLE_HEIGHT + len(label.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
 
@@ -97,7 +99,7 @@ class FrameKind(StrEnum):
 class Fold(NamedTuple):
     """Something that is a frame when open, and one box when closed."""
 
-    holder: FrameKind
+    kind: FrameKind
     name: int | str
     """A group's number, or the others' label."""
 
@@ -116,21 +118,21 @@ Key: TypeAlias = int | Fold | Stub
 
 class Box(NamedTuple):
     key: Key
-    family: Category
+    category: Category
     before: NodeLabel
     after: NodeLabel
     side: Side = Side.BOTH
     role: Role = Role.PLAIN
     tag: str = ""
     """Its name in the pattern, or how often it repeats."""
-    holds: tuple[int, ...] = ()
+    inner_nodes: tuple[int, ...] = ()
     """The nodes that sit inside it: its constants, or a closed kernel's members."""
 
     @property
     def node(self) -> int | None:
         """The one that choosing it selects."""
         key = self.key.far_end if isinstance(self.key, Stub) else self.key
-        return key if isinstance(key, int) else self.holds[-1] if self.holds else None
+        return key if isinstance(key, int) else self.inner_nodes[-1] if self.inner_nodes else None
 
     @property
     def size(self) -> Point:
@@ -143,7 +145,7 @@ class Link(NamedTuple):
     source: Key
     target: Key
     side: Side = Side.BOTH
-    orders: bool = False
+    is_ordering: bool = False
     at_fault: bool = False
 
 
@@ -152,17 +154,17 @@ class Frame(NamedTuple):
     title: str
     members: frozenset[Key]
     side: Side = Side.BOTH
-    edition: tuple[int, ...] = ()
+    version: tuple[int, ...] = ()
     """Tells it from other frames of the same fold: in other groups, or from when it had other members."""
     is_fixed: bool = False
 
     @property
     def is_kernel(self) -> bool:
-        return self.fold.holder is FrameKind.KERNEL
+        return self.fold.kind is FrameKind.KERNEL
 
     @property
     def can_close(self) -> bool:
-        is_worth_it = len(self.members) > 1 or self.fold.holder is FrameKind.GROUP
+        is_worth_it = len(self.members) > 1 or self.fold.kind is FrameKind.GROUP
         return is_worth_it and self.side is not Side.BEFORE and not self.is_fixed
 
 

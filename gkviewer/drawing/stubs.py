@@ -46,21 +46,23 @@ def stubs_for(links: Iterable[Link], boxes: Mapping[Key, Box], shown: Set[Key]) 
     stubs = list[Box]()
     short = list[Link]()
     for (beside, is_source), ending in (entry for entry in at_end.items() if entry[0][0] in shown):
-        is_crowd = len(ending) > (_MOST_ARRIVING if is_source and not isinstance(beside, Fold) else 1)
-        for link in ending[:1] if is_crowd else {link[:2]: link for link in ending}.values():
+        is_shared = len(ending) > (_MOST_ARRIVING if is_source and not isinstance(beside, Fold) else 1)
+        for link in ending[:1] if is_shared else {link[:2]: link for link in ending}.values():
             far = boxes[link.source if is_source else link.target]
-            more = f" +{len(ending) - 1:,}" if is_crowd else ""
+            more = f" +{len(ending) - 1:,}" if is_shared else ""
             label = NodeLabel("", f"{'↑' if is_source else '↓'} {one_line(_name_of(far), 22)}{more}")
-            side = link.side if not is_crowd or all(each.side is link.side for each in ending) else Side.BOTH
+            side = link.side if not is_shared or all(each.side is link.side for each in ending) else Side.BOTH
             key = Stub(beside, far.key, is_source)
-            stubs.append(Box(key, Category.STUB, label, label, side, boxes[beside].role, holds=far.holds[-1:]))
+            stubs.append(
+                Box(key, Category.STUB, label, label, side, boxes[beside].role, inner_nodes=far.inner_nodes[-1:])
+            )
             short.append(link._replace(side=side, **{"source" if is_source else "target": key}))  # type: ignore[arg-type]
     return stubs, short
 
 
 def _name_of(box: Box) -> str:
-    is_named = box.family in (Category.STATE, Category.EDGE) and not isinstance(box.key, Fold)
-    return (is_named and box.after.aside) or box.after.title
+    is_named = box.category in (Category.STATE, Category.BOUNDARY) and not isinstance(box.key, Fold)
+    return (is_named and box.after.subtitle) or box.after.title
 
 
 def _ranks(keys: Sequence[Key], links: Iterable[tuple[Key, Key]]) -> dict[Key, int]:

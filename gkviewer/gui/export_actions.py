@@ -37,7 +37,7 @@ _KILLED_WITHIN_MS = 500
 class ExportActions(QObject):
     """Carries out the File menu's exports. What is slow is written by a worker, one file at a time."""
 
-    said = Signal(str)
+    status_message = Signal(str)
     """A message for the status bar."""
     may_close = Signal()
     """The file that held the window open has been written."""
@@ -82,13 +82,13 @@ class ExportActions(QObject):
     def save_picture(self, picture: Picture, path: Path) -> None:
         try:
             check_target(path, keeping=self._models.source_files)
-            self.said.emit(save(picture, path))
+            self.status_message.emit(save(picture, path))
         except GkError as error:
             self._document.failed.emit(str(error))
 
     def copy_picture(self) -> None:
         QGuiApplication.clipboard().setImage(to_image(self.picture()))
-        self.said.emit("Copied the picture")
+        self.status_message.emit("Copied the picture")
 
     def copy_command(self) -> None:
         from gkviewer.debug.command_lines import command_line, flags_for, flags_for_view
@@ -105,7 +105,7 @@ class ExportActions(QObject):
         view_flags = flags_for_view(self._viewpoint.as_json(), self._models.themes.theme.name)
         command = command_line("shot", *files, *flags_for(options), *view_flags, "-o", "picture.png")
         QGuiApplication.clipboard().setText(command)
-        self.said.emit("Copied the command that draws this picture")
+        self.status_message.emit("Copied the command that draws this picture")
 
     def ask_for_pictures(self) -> None:
         from gkviewer.gui.dialogs.picture import PictureDialog
@@ -152,10 +152,10 @@ class ExportActions(QObject):
             return
         self._folder = path if os.path.isdir(path) else Path(os.path.realpath(path)).parent
         self._closes_when_done = False
-        self.runner.ask("Writing", job, report=self.runner.say, result=self._written, error=failed.emit)
+        self.runner.submit("Writing", job, report=self.runner.set_status, result=self._written, error=failed.emit)
 
     def _written(self, message: str) -> None:
-        self.said.emit(message)
+        self.status_message.emit(message)
         self._graph_view.banner.hide()
         if self._closes_when_done:
             self.may_close.emit()
@@ -171,5 +171,5 @@ class ExportActions(QObject):
         if not self.runner.is_busy or self._closes_when_done:
             return False
         self._closes_when_done = True
-        self.said.emit("The window will close once the file is written. Close it again to give that up.")
+        self.status_message.emit("The window will close once the file is written. Close it again to give that up.")
         return True

@@ -211,8 +211,8 @@ class Window(QMainWindow):
         self.exports.may_close.connect(self.close)
         self.more_examples.clicked.connect(self._toggle_start_page)
         self.status.cancel.clicked.connect(self.cancel)
-        for speaker in (self.navigator.said, self.finder.said, self.exports.said):
-            speaker.connect(self.say)
+        for signal in (self.navigator.status_message, self.finder.status_message, self.exports.status_message):
+            signal.connect(self.say)
         for panel in self.docks.panels.values():
             panel.visibilityChanged.connect(lambda _: self.commands.refresh())
         for field in (self.finder, self.passes.filter):

@@ -15,7 +15,7 @@ def _entries(scene: Scene, heatmap: Heatmap | None) -> list[tuple[str, str, str]
     """The label, sign and colour of each mark that the scene uses."""
     sides = {part.side for parts in (scene.boxes, scene.frames, scene.links) for part, _ in parts}
     roles = {box.role for box, _ in scene.boxes if box.side is Side.BOTH or box.role is Role.CULPRIT}
-    in_groups = all(box.family is Category.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
+    in_groups = all(box.category is Category.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
     in_groups &= Role.CULPRIT not in roles
     has_kernel = any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)
     entries = [

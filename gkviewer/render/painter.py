@@ -65,7 +65,9 @@ class ScenePainter:
     def box_of(self, node: int | None) -> Box | None:
         """Its own, or the closed one that it is in."""
         own = next((box for box, _ in self.boxes if box.key == node), None)
-        return own or next((box for box, _ in self.boxes if isinstance(box.key, Fold) and node in box.holds), None)
+        return own or next(
+            (box for box, _ in self.boxes if isinstance(box.key, Fold) and node in box.inner_nodes), None
+        )
 
     def extent_of(self, side: Side) -> QRectF:
         """As wide as that side's boxes, and as tall as the scene, so that the two sides stay level."""
@@ -83,7 +85,7 @@ class ScenePainter:
         return [
             rect
             for box, rect in self.boxes
-            if box.family is not Category.STUB
+            if box.category is not Category.STUB
             and (box.side is not Side.BOTH or box.role in (Role.MATCHED, Role.CULPRIT))
         ]
 
@@ -96,58 +98,62 @@ class ScenePainter:
             region |= rect if frame.side is Side.AFTER else QRectF()
         return region
 
-    def paint(self, painter: QPainter, look: BoxStyle) -> None:
-        self.paint_graph(painter, look, self.bounds)
-        self.paint_figures(painter, look, self.bounds)
+    def paint(self, painter: QPainter, style: BoxStyle) -> None:
+        self.paint_graph(painter, style, self.bounds)
+        self.paint_figures(painter, style, self.bounds)
 
-    def paint_graph(self, painter: QPainter, look: BoxStyle, visible: QRectF) -> None:
+    def paint_graph(self, painter: QPainter, style: BoxStyle, visible: QRectF) -> None:
         # A tag may reach well to the left of a narrow box.
         visible = visible.adjusted(-14, -14, 80, 14)
         with_text = painter.transform().m11() >= _SMALLEST_TEXT
         painter.save()
         painter.setRenderHints(QPainter.RenderHint.Antialiasing | QPainter.RenderHint.TextAntialiasing)
-        frames = [entry for entry in self._frames if look.side.includes(entry[0].side) and entry[1].intersects(visible)]
+        frames = [
+            entry for entry in self._frames if style.side.includes(entry[0].side) and entry[1].intersects(visible)
+        ]
         for frame, rect in frames:
-            paint_frame(painter, frame, rect, look)
+            paint_frame(painter, frame, rect, style)
         for link, path, head, extent in self._links:
-            if look.side.includes(link.side) and extent.intersects(visible):
-                self._paint_link(painter, link, path, head, look)
+            if style.side.includes(link.side) and extent.intersects(visible):
+                self._paint_link(painter, link, path, head, style)
         for frame, rect in frames if with_text else ():
-            paint_frame_title(painter, frame, rect, look)
+            paint_frame_title(painter, frame, rect, style)
         for box, rect in self.boxes:
-            if look.side.includes(box.side) and rect.intersects(visible):
-                painter.setOpacity(look.progress if box.side is Side.AFTER else 1)
-                paint_box(painter, box, rect, look, with_text)
+            if style.side.includes(box.side) and rect.intersects(visible):
+                painter.setOpacity(style.progress if box.side is Side.AFTER else 1)
+                paint_box(painter, box, rect, style, with_text)
         painter.restore()
 
-    def paint_figures(self, painter: QPainter, look: BoxStyle, visible: QRectF) -> None:
+    def paint_figures(self, painter: QPainter, style: BoxStyle, visible: QRectF) -> None:
         """Each once, at the lowest of its boxes that is in view."""
-        if not look.heatmap or painter.transform().m11() < _SMALLEST_TEXT:
+        if not style.heatmap or painter.transform().m11() < _SMALLEST_TEXT:
             return
         places: dict[Heat, QRectF] = {}
         for box, rect in self.boxes:
-            heat = heat_of(box, look)
+            heat = heat_of(box, style)
             if heat and visible.contains(rect.adjusted(0, 0, 8, 8)) and rect.top() >= places.get(heat, rect).top():
                 places[heat] = rect
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for heat, rect in places.items():
-            paint_chip(painter, heat.text, rect.bottomRight() + QPointF(7, 5), look.theme["text"], look.theme["canvas"])
+            paint_chip(
+                painter, heat.text, rect.bottomRight() + QPointF(7, 5), style.theme["text"], style.theme["canvas"]
+            )
 
-    def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, look: BoxStyle) -> None:
-        theme = look.theme
+    def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, style: BoxStyle) -> None:
+        theme = style.theme
         ends = (link.source, link.target)
         colour = theme["edge"]
         if link.side is not Side.BOTH:
             colour = mix(
-                colour, theme[CHANGE_COLOURS[link.side]], look.progress * (1 if link.side is Side.AFTER else 0.7)
+                colour, theme[CHANGE_COLOURS[link.side]], style.progress * (1 if link.side is Side.AFTER else 0.7)
             )
         elif self._context.issuperset(ends):
             colour = mix(theme["canvas"], colour, 0.55)
-        lit = look.selected in ends
+        lit = style.selected in ends
         colour = theme["warning"] if link.at_fault else theme["accent"] if lit and link.side is Side.BOTH else colour
         width = 3 if link.at_fault else 2 if lit else 1.5 if link.side is Side.AFTER else 1.1
-        painter.setOpacity(look.progress if link.side is Side.AFTER else 1)
-        painter.strokePath(path, pen_of(colour, width, link.orders))
+        painter.setOpacity(style.progress if link.side is Side.AFTER else 1)
+        painter.strokePath(path, pen_of(colour, width, link.is_ordering))
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour)
         painter.drawPolygon(head)

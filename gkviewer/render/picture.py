@@ -56,29 +56,29 @@ def scene_picture(
 ) -> Picture:
     """The scene once for each of `sides`, under a caption and a legend. For a film, it is fitted into `frame`, at
     this `progress` of its animation."""
-    drawing = ScenePainter(scene)
+    scene_painter = ScenePainter(scene)
     detail = subject.detail + (f" ({scene.note})" if scene.note else "")
     title, detail = (
         (subject.title, detail) if export_style.caption is None else (one_line(export_style.caption, 400), "")
     )
     legend = legend_width(scene, heatmap) if export_style.legend else 0
     header = _HEADER if detail else _LOW_HEADER if title or legend else 0
-    title_label = font(15, strong=True, scalable=True)
-    plain = font(12, scalable=True)
-    wanted = QFontMetricsF(title_label).horizontalAdvance(title) + legend + 3 * _MARGIN
+    title_font = font(15, strong=True, scalable=True)
+    detail_font = font(12, scalable=True)
+    wanted = QFontMetricsF(title_font).horizontalAdvance(title) + legend + 3 * _MARGIN
     least = max(_LEAST_WIDTH * bool(detail), min(wanted, 2 * _LEAST_WIDTH)) if header else 0
-    extents = [drawing.bounds] if len(sides) == 1 else [drawing.extent_of(side) for side in sides]
+    extents = [scene_painter.bounds] if len(sides) == 1 else [scene_painter.extent_of(side) for side in sides]
     columns = [max(extent.width() + 2 * _MARGIN, least / len(sides)) for extent in extents]
     top = header + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
-    size = QSize(math.ceil(sum(columns)), math.ceil(drawing.bounds.height() + top + _MARGIN))
+    size = QSize(math.ceil(sum(columns)), math.ceil(scene_painter.bounds.height() + top + _MARGIN))
     zoom = 1.0
     if frame:
         widths = [extent.width() + 2 * _MARGIN for extent in extents]
         room = frame.height() - top - _MARGIN
-        zoom = min(_MOST_ZOOM, frame.width() / sum(widths), room / drawing.bounds.height())
+        zoom = min(_MOST_ZOOM, frame.width() / sum(widths), room / scene_painter.bounds.height())
         size = frame
         columns = [width * frame.width() / sum(widths) for width in widths]
-        top += round((room - zoom * drawing.bounds.height()) / 2)
+        top += round((room - zoom * scene_painter.bounds.height()) / 2)
 
     def paint(painter: QPainter) -> None:
         width = size.width()
@@ -86,21 +86,21 @@ def scene_picture(
             painter.fillRect(QRectF(0, 0, width, size.height()), theme["canvas"])
             painter.fillRect(QRectF(0, 0, width, header), theme["panel"])
             painter.fillRect(QRectF(0, header, width, bool(header)), theme["border"])
-        draw_text(painter, title, QPointF(_MARGIN, 27), width - legend - 2 * _MARGIN, title_label, theme["text"])
-        draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, plain, theme["muted"])
+        draw_text(painter, title, QPointF(_MARGIN, 27), width - legend - 2 * _MARGIN, title_font, theme["text"])
+        draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, detail_font, theme["muted"])
         if legend:
             paint_legend(painter, scene, QPointF(width - _MARGIN, 22), theme, heatmap)
         for side, extent, column, left in zip(sides, extents, columns, (0, *columns), strict=False):
             if side is not Side.BOTH:
                 painter.fillRect(QRectF(left - 1, header, 1, size.height()), theme["border"])
                 draw_text(
-                    painter, side.title(), QPointF(left + _MARGIN, header + 26), column, title_label, theme["muted"]
+                    painter, side.title(), QPointF(left + _MARGIN, header + 26), column, title_font, theme["muted"]
                 )
             painter.save()
             painter.translate(left + (column - zoom * extent.width()) / 2, top)
             painter.scale(zoom, zoom)
             painter.translate(-extent.topLeft())
-            drawing.paint(painter, BoxStyle(theme, side, progress=progress, heatmap=heatmap))
+            scene_painter.paint(painter, BoxStyle(theme, side, progress=progress, heatmap=heatmap))
             painter.restore()
 
     return Picture(size, paint, export_style.scale)
@@ -156,9 +156,9 @@ def _independent_of_fonts(svg: bytes) -> bytes:
     for text in root.iter(f"{{{_SVG}}}text"):
         mono = MONO in text.get("font-family", "")
         strong = int(text.get("font-weight", 400)) > 500
-        label = font(round(float(text.get("font-size", 13))), strong, mono, scalable=True)
+        text_font = font(round(float(text.get("font-size", 13))), strong, mono, scalable=True)
         text.set("font-family", f"'{MONO}', monospace" if mono else f"{SANS}, Helvetica, Arial, sans-serif")
-        text.set("textLength", f"{QFontMetricsF(label).horizontalAdvance(text.text or ''):.1f}")
+        text.set("textLength", f"{QFontMetricsF(text_font).horizontalAdvance(text.text or ''):.1f}")
         text.set("lengthAdjust", "spacingAndGlyphs")
     return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
 

@@ -32,7 +32,7 @@ class Theme:
         self.name = name
         self.dark: bool = values.pop("dark")
         self.series = [QColor(value) for value in values.pop("series")]
-        self.families = {key: QColor(value) for key, value in values.pop("families").items()}
+        self.categories = {key: QColor(value) for key, value in values.pop("categories").items()}
         self.syntax: dict[str, str] = values.pop("syntax")
         self._colours = {key: QColor(value) for key, value in values.items()}
         for key in ("removed", "added", "warning", "accent", "found"):

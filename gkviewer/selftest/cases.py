@@ -48,7 +48,7 @@ def all_cases(elements: int) -> dict[str, list[Case]]:
         "Scans and scatters": _scans_and_scatters(elements),
         "Dtypes": [_streaming(dtype, elements) for dtype in DType],
         "Operators": [*map(_operators, (*FLOATS, DType.I8, DType.I32, DType.U32, DType.I64)), *_other_operators()],
-        "Matrix products": _products(elements),
+        "Matrix products": _matmuls(elements),
     }
 
 
@@ -148,7 +148,7 @@ def _other_operators() -> list[Case]:
     ]
 
 
-def product(dtype: DType, elements: int, odd: bool = False) -> Case:
+def matmul_case(dtype: DType, elements: int, odd: bool = False) -> Case:
     side = math.isqrt(elements) // 32 * 32 - int(odd)
     inner = (side + 1) // 4 - int(odd)
     text = _graph("MatMul(a, b)", a=f"{dtype}[{side}, {inner}]", b=f"{dtype}[{inner}, {side}]")
@@ -156,15 +156,15 @@ def product(dtype: DType, elements: int, odd: bool = False) -> Case:
     return Case(name, text, "arithmetic", without=("insert-pad",))
 
 
-def _products(elements: int) -> list[Case]:
-    unaligned = product(DType.F16, elements, odd=True)
+def _matmuls(elements: int) -> list[Case]:
+    unaligned = matmul_case(DType.F16, elements, odd=True)
     batch = elements // 16384
     flipped = "MatMul(a, b, transpose_a=True, transpose_b=True)"
     convolution = _graph(
         "Conv(x, w, b, pads=[1, 1, 1, 1])", x=f"f32[{batch // 4}, 16, 16, 16]", w="f32[32, 16, 3, 3]", b="f32[32]"
     )
     return [
-        *(product(dtype, elements) for dtype in FLOATS),
+        *(matmul_case(dtype, elements) for dtype in FLOATS),
         unaligned,
         Case("product in f16, padded", unaligned.text, "arithmetic"),
         Case(

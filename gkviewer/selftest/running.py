@@ -19,8 +19,8 @@ from gkviewer.runtime.program import GemmLaunch
 from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.run import build, interpreted
 from gkviewer.runtime.timing import median_us
+from gkviewer.selftest.calibration import fit_rates
 from gkviewer.selftest.cases import Case, all_cases
-from gkviewer.selftest.fitting import fit_rates
 from gkviewer.selftest.results import Check, SelfTest
 from gkviewer.support.errors import GkError
 from gkviewer.support.version import now

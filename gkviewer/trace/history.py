@@ -32,9 +32,9 @@ class History:
         self.kernel_changes: dict[str, list[int]] = {}
         """For each kernel, the steps that it gained or lost a node in."""
         self.ever_users: dict[int, list[int]] = {}
-        self.stays: dict[str, list[KernelMembership]] = {}
+        self.memberships: dict[str, list[KernelMembership]] = {}
         """For each kernel. A huge cluster loses nodes at thousands of steps, too many to look up one by one."""
-        self._present_stays: dict[int, KernelMembership] = {}
+        self._open_memberships: dict[int, KernelMembership] = {}
         self.ids = sorted(loaded.nodes)
         """Of every node that there has been."""
         self.first_nodes = [loaded.nodes[id] for id in self.ids]
@@ -73,11 +73,11 @@ class History:
                 self.ever_users.setdefault(source, []).append(new.id)
 
     def _move(self, id: int, kernel: str | None, step: int) -> None:
-        if earlier := self._present_stays.pop(id, None):
+        if earlier := self._open_memberships.pop(id, None):
             earlier.until = step
         if kernel:
-            self._present_stays[id] = stay = KernelMembership(id, step)
-            self.stays.setdefault(kernel, []).append(stay)
+            self._open_memberships[id] = membership = KernelMembership(id, step)
+            self.memberships.setdefault(kernel, []).append(membership)
 
     def node_at(self, id: int, step: int) -> Node | None:
         changes = self.changes.get(id)
@@ -138,7 +138,11 @@ class Snapshot(Graph):
 
     def each_member(self, kernel: str) -> Iterator[Node]:
         step = self.step
-        return self.among(stay.node for stay in self.history.stays.get(kernel, ()) if stay.since <= step < stay.until)
+        return self.among(
+            membership.node
+            for membership in self.history.memberships.get(kernel, ())
+            if membership.since <= step < membership.until
+        )
 
     def users(self, id: int) -> Set[int]:
         return {node.id for node in self.each_user(id)}
@@ -149,6 +153,6 @@ class Snapshot(Graph):
     def body(self, function: str) -> list[Node]:
         return [node for node in self if node.function == function]
 
-    def edition_of(self, kernel: str) -> int:
+    def version_of(self, kernel: str) -> int:
         """The same at two steps only if the kernel has the same nodes at both."""
         return bisect_right(self.history.kernel_changes.get(kernel, ()), self.step)

@@ -65,7 +65,7 @@ class Worker:
                 paths = [str(Path(__file__).parents[2]), *filter(None, [os.environ.get("PYTHONPATH")])]
                 environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
                 self._process = subprocess.Popen(
-                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **_apart()
+                    command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, **_detached()
                 )
 
     def prestart(self, job: Job[Any]) -> None:
@@ -144,7 +144,7 @@ class Worker:
 
     def _serve(self) -> None:
         while request := self._next_request():
-            outcome, value = self._converse(request)
+            outcome, value = self._exchange(request)
             with self._changed:
                 self._running = None
                 was_killed = self._killed
@@ -181,7 +181,7 @@ class Worker:
         pickle.dump(message, self._process.stdin, pickle.HIGHEST_PROTOCOL)
         self._process.stdin.flush()
 
-    def _converse(self, request: Request) -> tuple[Outcome | None, Any]:
+    def _exchange(self, request: Request) -> tuple[Outcome | None, Any]:
         """Sends the job, passes its reports on, and returns how it ended. None means that the process has gone."""
         assert self._process and self._process.stdout
         _log.debug("%s: started in process %d", type(request.job).__name__, self._process.pid)
@@ -205,7 +205,7 @@ def internal_error(error: Exception) -> str:
     return f"An internal error, which is worth reporting: {type(error).__name__}: {error}"
 
 
-def _apart() -> dict[str, Any]:
+def _detached() -> dict[str, Any]:
     """Out of reach of the terminal's Ctrl+C. On Windows, neither it nor its compilers open a console."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
@@ -218,7 +218,7 @@ def _kill(process: "subprocess.Popen[bytes]") -> None:
         with suppress(OSError):
             if sys.platform == "win32":
                 whole_tree = ["taskkill", "/F", "/T", "/PID", str(process.pid)]
-                subprocess.run(whole_tree, capture_output=True, check=False, **_apart())
+                subprocess.run(whole_tree, capture_output=True, check=False, **_detached())
             else:
                 os.killpg(process.pid, signal.SIGKILL)
     process.kill()

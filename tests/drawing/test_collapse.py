@@ -48,29 +48,29 @@ def drawn(trace_index, step, **view):
 
 def test_every_group_can_be_read_when_opened_and_the_first_picture_is_small(trace):
     trace_index = TraceIndex.of(trace)
-    first = TraceIndex(trace.graph).outline
+    first = TraceIndex(trace.graph).group_tree
     for group in first.groups:
-        assert len(group.children) + len(set(group.nodes) - first.plumbing) <= MOST_ITEMS + 1
+        assert len(group.children) + len(set(group.nodes) - first.ordering_nodes) <= MOST_ITEMS + 1
     boxes = lay_out(drawn(trace_index, 0)).boxes
-    assert 3 <= sum(box.family is not Category.STUB for box, _ in boxes) <= MOST_ITEMS
+    assert 3 <= sum(box.category is not Category.STUB for box, _ in boxes) <= MOST_ITEMS
     assert not any(overlap(a, b) for (_, a), (_, b) in combinations(boxes, 2))
 
 
 def test_closed_groups_have_the_sizes_and_edges_that_a_walk_of_the_graph_finds(trace):
     trace_index, chance = TraceIndex.of(trace), random.Random(0)
-    outline, opened = trace_index.outline, ()
+    group_tree, opened = trace_index.group_tree, ()
     for step in [0, *chance.choices(range(len(trace.steps)), k=6), len(trace.steps)]:
-        opened = outline.with_open(opened, chance.choice(outline.groups).path)
+        opened = group_tree.with_open(opened, chance.choice(group_tree.groups).path)
         graph, diagram = trace.graph_at(step), drawn(trace_index, step, whole=True, opened=opened, ordering=True)
         ends = {
             id: next((fold_of(number) for number in path if number not in (ROOT, *opened)), id)
-            for id, path in outline.paths.items()
+            for id, path in group_tree.paths.items()
             if id in graph
         }
         pairs = {(ends[source], ends[id]) for id in ends for source in graph[id].inputs if source in ends}
         shown = {link[:2] for link in diagram.links if link.side is not Side.BEFORE}
         assert {pair for pair in shown if pair[0] in ends.values()} == {(a, b) for a, b in pairs if a != b}
-        for box in (box for box in diagram.boxes if box.family is Category.GROUP):
+        for box in (box for box in diagram.boxes if box.category is Category.GROUP):
             size = sum(end == box.key for end in ends.values())
             assert box.after.lines[-2].split()[-2] == f"{size:,}"
 

@@ -46,19 +46,23 @@ def test_every_step_is_laid_out_with_boxes_apart_and_inside_their_kernels(case, 
 
 def test_a_long_edge_becomes_a_stub_that_stands_for_its_source():
     trace = gkviewer.optimize(gkviewer.load(CASES / "mlp_train_adam" / "model.mindir"))
-    stubs = [box for box, _ in lay_out(diagram(trace, 0)).boxes if box.family is Category.STUB]
-    assert [trace.graph[box.node].name for box in stubs if box.after.aside == "↑ x"] == ["x"]
+    stubs = [box for box, _ in lay_out(diagram(trace, 0)).boxes if box.category is Category.STUB]
+    assert [trace.graph[box.node].name for box in stubs if box.after.subtitle == "↑ x"] == ["x"]
 
 
 def test_a_constant_sits_in_its_user_and_never_looks_rounder_than_it_is():
     trace = gkviewer.optimize(parse("x: f32[2] = Input()\ny = Mul(Add(x, 0.123456), 1.000001)\nOutput(y)"))
-    assert [box.after.aside for box in diagram(trace, 0).boxes] == ["x", "0.1235", "1.000001", ""]
+    assert [box.after.subtitle for box in diagram(trace, 0).boxes] == ["x", "0.1235", "1.000001", ""]
 
 
 def test_a_folded_constant_gets_a_box_of_its_own():
     trace = gkviewer.optimize(parse("x: f32[2] = Input()\ny = Mul(x, Add(2.0, 3.0))\nOutput(y)"))
     changed = {box.side: box.after for box in diagram(trace, 1).boxes}
-    assert (changed[Side.BEFORE].title, changed[Side.AFTER].title, changed[Side.AFTER].aside) == ("Add", "Const", "5")
+    assert (changed[Side.BEFORE].title, changed[Side.AFTER].title, changed[Side.AFTER].subtitle) == (
+        "Add",
+        "Const",
+        "5",
+    )
 
 
 def test_a_cut_shows_the_old_kernel_around_both_of_its_parts():

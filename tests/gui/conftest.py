@@ -47,13 +47,13 @@ class User:
 
     def click_box(self, title):
         canvas = self.window.graph_view.canvas
-        box = next(box for box, _ in canvas.drawing.boxes if box.after.title == title)
+        box = next(box for box, _ in canvas.scene_painter.boxes if box.after.title == title)
         self.click(canvas, canvas.position_of(box.key).toPoint())
 
     def click_key(self, key):
         """A closed box anywhere, and an open one on its title."""
         canvas = self.window.graph_view.canvas
-        place, is_box = canvas.drawing.places[key], any(box.key == key for box, _ in canvas.drawing.boxes)
+        place, is_box = canvas.scene_painter.places[key], any(box.key == key for box, _ in canvas.scene_painter.boxes)
         canvas.look_at(place.center() if is_box else place.topLeft() + QPointF(30, 10))
         self.click(canvas)
 
@@ -89,7 +89,7 @@ class User:
         self.click(tree.viewport(), QPoint(rect.left() + 18, rect.center().y()) if on_switch else rect.center())
 
     def titles(self, side=Side.BOTH):
-        return [box.after.title for box, _ in self.window.graph_view.canvas.drawing.boxes if box.side is side]
+        return [box.after.title for box, _ in self.window.graph_view.canvas.scene_painter.boxes if box.side is side]
 
     @property
     def is_busy(self):

@@ -16,7 +16,7 @@ def rules_text(body):
 
 
 def culprits(user):
-    return [box.after.title for box, _ in user.window.graph_view.canvas.drawing.boxes if box.role is Role.CULPRIT]
+    return [box.after.title for box, _ in user.window.graph_view.canvas.scene_painter.boxes if box.role is Role.CULPRIT]
 
 
 def test_bisect_shows_where_two_graphs_part_and_saves_a_reproducer(newcomer, tmp_path):

@@ -97,7 +97,7 @@ def test_an_unknown_operator_is_drawn_and_only_compare_fails(newcomer, tmp_path)
     nodes = [helper.make_node("Warp", ["x"], ["w"], domain="acme"), helper.make_node("Relu", ["w"], ["y"])]
     save(helper.make_model(helper.make_graph(nodes, "custom", [x], [y])), tmp_path / "custom.onnx")
     newcomer.open(tmp_path / "custom.onnx")
-    assert [box.after.title for box, _ in newcomer.window.scenes.scene.boxes if box.family is Category.OPAQUE] == [
+    assert [box.after.title for box, _ in newcomer.window.scenes.scene.boxes if box.category is Category.OPAQUE] == [
         "acme.Warp"
     ]
     assert "CANNOT RUN\nacme.Warp" in newcomer.inspected

@@ -11,12 +11,12 @@ def crumbs(user):
 
 
 def key_of(user, title):
-    return next(box.key for box, _ in user.window.graph_view.canvas.drawing.boxes if box.after.title == title)
+    return next(box.key for box, _ in user.window.graph_view.canvas.scene_painter.boxes if box.after.title == title)
 
 
 def places(user):
     canvas = user.window.graph_view.canvas
-    return {box.key: canvas.position_of(box.key).toTuple() for box, _ in canvas.drawing.boxes}
+    return {box.key: canvas.position_of(box.key).toTuple() for box, _ in canvas.scene_painter.boxes}
 
 
 def test_groups_open_and_close_in_place(explorer):
@@ -38,9 +38,9 @@ def test_a_breadcrumb_enters_a_group_a_stub_leaves_it_and_back_returns(explorer)
     inside = explorer.titles()
     assert [title for title in inside if title] == ["MatMul", "Mul", "Tanh"]
     stubs = {
-        box.after.aside: box.key
-        for box, _ in explorer.window.graph_view.canvas.drawing.boxes
-        if box.family is Category.STUB
+        box.after.subtitle: box.key
+        for box, _ in explorer.window.graph_view.canvas.scene_painter.boxes
+        if box.category is Category.STUB
     }
     assert sorted(stubs) == ["↑ layers.6", "↓ mix"]
     explorer.click_key(stubs["↓ mix"])
@@ -52,7 +52,7 @@ def test_a_breadcrumb_enters_a_group_a_stub_leaves_it_and_back_returns(explorer)
 def test_kernels_close_to_one_box_and_open_again(user):
     user.press("End", "W", "C")
     canvas = user.window.graph_view.canvas
-    closed = [box for box, _ in canvas.drawing.boxes if getattr(box.key, "holder", None) is FrameKind.KERNEL]
+    closed = [box for box, _ in canvas.scene_painter.boxes if getattr(box.key, "kind", None) is FrameKind.KERNEL]
     adam = next(box for box in closed if box.after.title.startswith("FusedAdam"))
     user.click_key(adam.key)
     user.press("Return")
@@ -98,7 +98,7 @@ def test_find_counts_inside_closed_groups_and_goes_from_hit_to_hit(explorer):
     explorer.find("op:exp dtype:f16")
     assert explorer.window.graph_view.canvas.hits == {key_of(explorer, "net"): 60}
     explorer.press("Return", "F3")
-    assert (explorer.selected.name, explorer.window.finder.tally) == ("t1", "2/60")
+    assert (explorer.selected.name, explorer.window.finder.count_text) == ("t1", "2/60")
     assert explorer.window.graph_view.canvas.hits[explorer.selected.id] == 1
 
 
@@ -160,7 +160,7 @@ def test_a_pan_leaves_the_picture_that_painting_afresh_gives(user):
     for step in range(1, 30):
         user.qtbot.mouseMove(canvas, QPoint(400 - 9 * step, 300 + (7 * step if step < 20 else -step)))
         panned = canvas.grab().toImage()
-    for paint_cache in canvas._backings:
+    for paint_cache in canvas._paint_caches:
         paint_cache._contents = None
     afresh = canvas.grab().toImage()
     differing = sum(abs(a - b) > 40 for a, b in zip(panned.constBits(), afresh.constBits(), strict=True))
@@ -187,7 +187,7 @@ def test_escape_leaves_the_find_field_without_cancelling_and_then_clears_it(in_m
     finder.begin()
     user.qtbot.keyClicks(finder, "op:Tanh")
     user.press("Escape")
-    assert (user.window.document.is_complete, finder.hasFocus(), finder.tally) == (True, False, "400")
+    assert (user.window.document.is_complete, finder.hasFocus(), finder.count_text) == (True, False, "400")
     user.press("Escape")
     assert finder.text() == ""
 

@@ -107,7 +107,7 @@ def test_a_declined_match_is_drawn_with_its_reason(newcomer):
     newcomer.click_row(adam.child(0).child(0))
     assert "The weight is fp16; FusedAdam needs fp32." in newcomer.inspected
     boxes = [box for box, _ in newcomer.window.scenes.scene.boxes]
-    assert [box.after.aside for box in boxes if box.role is Role.CULPRIT] == ["w"]
+    assert [box.after.subtitle for box in boxes if box.role is Role.CULPRIT] == ["w"]
 
 
 def test_the_views_show_the_same_step(user):
@@ -117,7 +117,7 @@ def test_the_views_show_the_same_step(user):
     gradient = user.window.document.step.bindings["g"]
     assert canvas.position_of(gradient, 1).y() == canvas.position_of(gradient, 0).y()
     for number, pane in enumerate(canvas.panes):
-        shown = [box for box, _ in canvas.drawing.boxes if pane.side.includes(box.side)]
+        shown = [box for box, _ in canvas.scene_painter.boxes if pane.side.includes(box.side)]
         assert all(pane.rect.contains(canvas.position_of(box.key, number)) for box in shown)
     user.press("B")
     assert canvas.sides == (Side.BEFORE,)
@@ -147,7 +147,7 @@ def test_drag_pans_the_wheel_zooms_about_the_pointer_and_f_fits(user):
     assert canvas.camera.scale > scale
     assert (canvas.position_of(node) - at).manhattanLength() < 0.01
     user.press("F")
-    assert all(canvas.rect().contains(canvas.position_of(box.key).toPoint()) for box, _ in canvas.drawing.boxes)
+    assert all(canvas.rect().contains(canvas.position_of(box.key).toPoint()) for box, _ in canvas.scene_painter.boxes)
 
 
 def test_find_brings_a_node_into_a_focused_picture(user):
@@ -173,7 +173,7 @@ def test_a_cancelled_layout_never_leaves_the_last_steps_picture(user):
     scenes, canvas = user.window.scenes, user.window.graph_view.canvas
     scenes.runner.status_changed.connect(lambda: scenes.runner.status and user.window.cancel())
     user.qtbot.keyClick(user.window, Qt.Key.Key_End)
-    user.wait(lambda: canvas.drawing is None)
+    user.wait(lambda: canvas.scene_painter is None)
     assert canvas.placeholder.startswith("No picture")
     assert not user.window.commands["export"].isEnabled()
 

@@ -30,7 +30,9 @@ def at_fault(user):
 
 def place_of(user, title):
     canvas = user.window.graph_view.canvas
-    return canvas.position_of(next(box.key for box, _ in canvas.drawing.boxes if box.after.title == title)).toPoint()
+    return canvas.position_of(
+        next(box.key for box, _ in canvas.scene_painter.boxes if box.after.title == title)
+    ).toPoint()
 
 
 def ask_by_menu(user, title, question):

@@ -38,11 +38,11 @@ def shows_whole(subject: Subject, view: View) -> bool:
 
 
 def can_ungroup(trace_index: TraceIndex) -> bool:
-    return trace_index.outline.boxes <= focus.MAX_WHOLE
+    return trace_index.group_tree.boxes <= focus.MAX_WHOLE
 
 
 def is_grouped(trace_index: TraceIndex, view: View) -> bool:
-    wanted = trace_index.outline.boxes > GROUPED_ABOVE if view.grouped is None else view.grouped
+    wanted = trace_index.group_tree.boxes > GROUPED_ABOVE if view.grouped is None else view.grouped
     return wanted or view.within != ROOT or not can_ungroup(trace_index)
 
 
@@ -52,27 +52,27 @@ def diagram_of(trace_index: TraceIndex, subject: Subject, view: View, only_chang
     is_whole = shows_whole(subject, view)
     if not is_whole and view.around is None and not view.cone and (folded := launch_diagram(graphs[1], subject)):
         return folded
-    forced = focus.own_boxes(subject, view)
-    sights = [Visibility(graph, trace_index.outline, view, forced) for graph in graphs]
+    forced = focus.forced_boxes(subject, view)
+    visibilities = [Visibility(graph, trace_index.group_tree, view, forced) for graph in graphs]
     folding = CollapsedGraph(trace_index, subject, view) if is_whole and is_grouped(trace_index, view) else None
     chosen: Set[int]
     if folding:
         chosen = folding.nodes.union(
-            id for id in [view.around] if id is not None and id not in trace_index.outline.paths
+            id for id in [view.around] if id is not None and id not in trace_index.group_tree.paths
         )
-        paths = (trace_index.outline.path_of(graphs[1], id) for id in subject.core)
+        paths = (trace_index.group_tree.path_of(graphs[1], id) for id in subject.core)
         is_elsewhere = subject.core and not any(view.within in path for path in paths)
         note = "one group, which this step is outside of" if is_elsewhere else ""
     elif is_whole:
-        chosen = _near_changes(sights, subject) if only_changes else set(trace_index.history.ids)
+        chosen = _near_changes(visibilities, subject) if only_changes else set(trace_index.history.ids)
         note = ""
     else:
-        chosen, note = _cone(sights[1], view) if view.cone else _focus(sights, subject, view)
+        chosen, note = _cone(visibilities[1], view) if view.cone else _focus(visibilities, subject, view)
     names: dict[int, str] = {}
     for name, id in subject.bindings.items():
         names[id] = f"{names[id]},{name}" if id in names else name
-    after = _moment(sights[1], chosen, names)
-    before = _moment(sights[0], chosen, names) if subject.since != subject.step else after
+    after = _moment(visibilities[1], chosen, names)
+    before = _moment(visibilities[0], chosen, names) if subject.since != subject.step else after
     fault = subject.culprit, subject.reader
     links = (
         Link(link[0], link[1], side_of(link in before.links, link in after.links), link[2], link[:2] == fault)
@@ -94,8 +94,8 @@ def _boxes(before: _Moment, after: _Moment, subject: Subject, names: Mapping[int
         labels = before.labels.get(id) or after.labels[id], after.labels.get(id) or before.labels[id]
         side = side_of(id in before.nodes, id in after.nodes)
         tag = names.get(id, "")
-        holds = after.inlined.get(id) or before.inlined.get(id, ())
-        yield Box(id, category_of(node), *labels, side, role, "" if tag == "node" else tag, holds)
+        inner_nodes = after.inlined.get(id) or before.inlined.get(id, ())
+        yield Box(id, category_of(node), *labels, side, role, "" if tag == "node" else tag, inner_nodes)
 
 
 def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
@@ -105,7 +105,7 @@ def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
     edits = subject.edit.values()
     only_launches = bool(edits) and all(old and new and old.launch != new.launch for old, new in edits)
     spared = frozenset() if only_launches else subject.core
-    for frame in (frame for frame in diagram.frames if frame.fold.holder is not FrameKind.GROUP):
+    for frame in (frame for frame in diagram.frames if frame.fold.kind is not FrameKind.GROUP):
         is_aside = subject.is_several_steps or (frame.side is Side.BOTH and spared.isdisjoint(frame.members))
         by_default = view.kernels_closed and frame.is_kernel and is_aside and frame.can_close
         if by_default != (frame.fold in view.flipped):
@@ -115,9 +115,9 @@ def _closed(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
     return closed - needed
 
 
-def _focus(sights: Sequence[Visibility], subject: Subject, view: View) -> tuple[set[int], str]:
+def _focus(visibilities: Sequence[Visibility], subject: Subject, view: View) -> tuple[set[int], str]:
     def is_boxed(id: int) -> bool:
-        return any((node := sight.graph.get(id)) and sight.has_box(node) for sight in sights)
+        return any((node := visibility.graph.get(id)) and visibility.has_box(node) for visibility in visibilities)
 
     boxed = list(filter(is_boxed, sorted(subject.core)))
     if len(boxed) > focus.MAX_FOCUS:
@@ -126,13 +126,13 @@ def _focus(sights: Sequence[Visibility], subject: Subject, view: View) -> tuple[
         note = f"{focus.MAX_FOCUS} of {total} nodes of this step"
     else:
         around = (
-            focus.neighbours(sights[0], boxed),
-            focus.rest_of_kernels(sights[0], boxed),
-            focus.neighbours(sights[1], boxed),
+            focus.neighbours(visibilities[0], boxed),
+            focus.kernel_siblings(visibilities[0], boxed),
+            focus.neighbours(visibilities[1], boxed),
         )
         near = list(filter(is_boxed, dict.fromkeys(chain(boxed, *around))))
         note = ""
-    asked = [] if view.around is None else [view.around, *focus.neighbours(sights[1], [view.around])]
+    asked = [] if view.around is None else [view.around, *focus.neighbours(visibilities[1], [view.around])]
     return {*near[: focus.MAX_FOCUS], *asked}, note
 
 
@@ -146,17 +146,17 @@ def _cone(visible: Visibility, view: View) -> tuple[set[int], str]:
     return {*found[: focus.MAX_FOCUS], *([] if view.around is None else [view.around])}, note
 
 
-def _near_changes(sights: Sequence[Visibility], subject: Subject) -> set[int]:
+def _near_changes(visibilities: Sequence[Visibility], subject: Subject) -> set[int]:
     ids = {*subject.edit, *subject.core}
-    for sight in sights:
-        nodes = list(sight.graph.among(subject.edit))
-        ids.update(source for node in nodes for source in sight.producers(node))
-        ids.update(user for node in nodes for user in sight.consumers(node))
+    for visibility in visibilities:
+        nodes = list(visibility.graph.among(subject.edit))
+        ids.update(source for node in nodes for source in visibility.producers(node))
+        ids.update(user for node in nodes for user in visibility.consumers(node))
         ids.update(
             member.id
             for kernel in {node.kernel for node in nodes}
             if kernel
-            for member in sight.graph.each_member(kernel)
+            for member in visibility.graph.each_member(kernel)
         )
     return ids
 
@@ -171,5 +171,5 @@ def _moment(visible: Visibility, chosen: Set[int], names: Mapping[int, str]) -> 
         moment.inlined[id] = tuple(source.id for source in inlined)
         moment.labels[id] = label_of(node, inlined, names)
         sources = visible.sources(node, moment.nodes.keys())
-        moment.links |= {(source, id, orders): None for source, orders in sources if source in moment.nodes}
+        moment.links |= {(source, id, is_ordering): None for source, is_ordering in sources if source in moment.nodes}
     return moment

@@ -6,7 +6,7 @@ from itertools import islice
 
 from gkviewer.analysis.uses import is_order_slot
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.hierarchy.group_tree import GroupTree, sits_inside
+from gkviewer.drawing.hierarchy.group_tree import GroupTree, is_drawn_inline
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN
@@ -24,15 +24,15 @@ _KERNEL_SHOWN = 48
 class Visibility:
     """Which nodes get a box at one step, and what the others pass along."""
 
-    def __init__(self, graph: Snapshot, outline: GroupTree, view: View, forced: Set[int]) -> None:
+    def __init__(self, graph: Snapshot, group_tree: GroupTree, view: View, forced: Set[int]) -> None:
         self.graph = graph
-        self._plumbing = outline.plumbing
+        self._ordering_nodes = group_tree.ordering_nodes
         self._ordering = view.ordering
         self._forced = forced
         self._has_box: dict[int, bool] = {}
 
     def is_inlined(self, node: Node) -> bool:
-        return sits_inside(node) and not self.has_box(node)
+        return is_drawn_inline(node) and not self.has_box(node)
 
     def has_box(self, node: Node) -> bool:
         if node.id not in self._has_box:
@@ -41,7 +41,7 @@ class Visibility:
 
     def _needs_box(self, node: Node) -> bool:
         graph = self.graph
-        if sits_inside(node):  # a result, where a Depend hands it on
+        if is_drawn_inline(node):  # a result, where a Depend hands it on
             users = graph.history.ever_users.get(node.id, ())
             return len(users) < 8 and any(user.op == "Depend" for user in graph.each_user(node.id))
         if self._ordering:
@@ -50,20 +50,20 @@ class Visibility:
             return not node.function or any(graph.each_user(node.id))
         if node.op == "Output":
             return any(graph[source].type != TOKEN for source in node.inputs)
-        return node.id not in self._plumbing
+        return node.id not in self._ordering_nodes
 
     def sources(self, node: Node, among: Set[int] | None = None) -> Iterator[tuple[int, bool]]:
         """The boxes that feed a node, each with whether it only orders. Of very many, `among` says which matter."""
         slots: Iterable[tuple[int, int]] = enumerate(node.inputs)
         if among is not None and len(node.inputs) > MANY_INPUTS:
-            slots = ((slot, id) for slot, id in slots if id in among or id in self._plumbing)
+            slots = ((slot, id) for slot, id in slots if id in among or id in self._ordering_nodes)
         for slot, id in slots:
-            orders = is_order_slot(self.graph, node, slot)
+            is_ordering = is_order_slot(self.graph, node, slot)
             source = self.graph[id]
             while source.op == "Depend" and not self.has_box(source):
                 source = self.graph[source.inputs[0]]
-            if self.has_box(source) and (self._ordering or not orders):
-                yield source.id, orders
+            if self.has_box(source) and (self._ordering or not is_ordering):
+                yield source.id, is_ordering
 
     def producers(self, node: Node) -> Iterator[int]:
         return (source for source, _ in self.sources(node))
@@ -78,7 +78,7 @@ class Visibility:
                     pending.append(user.id)
 
 
-def own_boxes(subject: Subject, view: View) -> set[int]:
+def forced_boxes(subject: Subject, view: View) -> set[int]:
     """Nodes that would sit inside their users or be hidden, but are the point of this picture."""
     added = [new for old, new in subject.edit.values() if new and not old]
     only_constants = all(node.op in ("Const", "MakeTuple") for node in added)
@@ -95,7 +95,7 @@ def neighbours(visible: Visibility, ids: Iterable[int]) -> list[int]:
     return near + [id for node in nodes if node.op != "Load" for id in islice(visible.consumers(node), _USERS_SHOWN)]
 
 
-def rest_of_kernels(visible: Visibility, core: Iterable[int]) -> list[int]:
+def kernel_siblings(visible: Visibility, core: Iterable[int]) -> list[int]:
     """The other nodes of the kernels that the core is in, as far as they can be read at once."""
     graph = visible.graph
     kernels = {node.id: node.kernel for node in graph.among(core) if node.kernel}

@@ -25,7 +25,7 @@ from gkviewer.support.text import count, one_line
 if TYPE_CHECKING:
     from gkviewer.trace.history import Snapshot
 
-_DEPTHS = {holder: depth for depth, holder in enumerate(FrameKind)}
+_DEPTHS = {kind: depth for depth, kind in enumerate(FrameKind)}
 
 
 def frames_around(
@@ -33,28 +33,28 @@ def frames_around(
 ) -> Iterator[Frame]:
     """From the graph and the shown nodes, before and after. Among open groups, a frame has a part in each."""
     lasting = shown[0].keys() & shown[1].keys()
-    holders = [FrameKind.LAUNCH, FrameKind.KERNEL] if home else [FrameKind.FUNCTION, FrameKind.LAUNCH, FrameKind.KERNEL]
-    for holder in holders:
+    kinds = [FrameKind.LAUNCH, FrameKind.KERNEL] if home else [FrameKind.FUNCTION, FrameKind.LAUNCH, FrameKind.KERNEL]
+    for kind in kinds:
         parts: dict[tuple[str, int], tuple[set[int], set[int]]] = defaultdict(lambda: (set(), set()))
         for moment, nodes in enumerate(shown):
             for id, node in nodes.items():
-                if label := getattr(node, holder):
+                if label := getattr(node, kind):
                     parts[label, home(id) if home else 0][moment].add(id)
         for (label, group), (old, new) in parts.items():
-            title = f"def {one_line(label, 36)}" if holder is FrameKind.FUNCTION else one_line(label, 30)
-            is_same = holder is not FrameKind.KERNEL or (old and new and old & lasting == new & lasting)
-            editions = (
+            title = f"def {one_line(label, 36)}" if kind is FrameKind.FUNCTION else one_line(label, 30)
+            is_same = kind is not FrameKind.KERNEL or (old and new and old & lasting == new & lasting)
+            versions = (
                 [(old | new, side_of(bool(old), bool(new)))] if is_same else [(old, Side.BEFORE), (new, Side.AFTER)]
             )
-            for members, side in editions:
-                edition = graphs[side is not Side.BEFORE].edition_of(label) if holder is FrameKind.KERNEL else 0
+            for members, side in versions:
+                version = graphs[side is not Side.BEFORE].version_of(label) if kind is FrameKind.KERNEL else 0
                 if members:
-                    yield Frame(Fold(holder, label), title, frozenset(members), side, (group, edition))
+                    yield Frame(Fold(kind, label), title, frozenset(members), side, (group, version))
 
 
 def outer_first(frames: Iterable[Frame]) -> list[Frame]:
     def depth(frame: Frame) -> tuple[int, int, tuple[int, ...]]:
-        return -len(frame.members), _DEPTHS[frame.fold.holder], frame.edition
+        return -len(frame.members), _DEPTHS[frame.fold.kind], frame.version
 
     return sorted(frames, key=depth)
 
@@ -90,17 +90,19 @@ def with_closed(diagram: Diagram, closing: Set[Fold], nodes: Mapping[int, Node])
     for link in diagram.links:
         source, target = (hidden_in.get(end, end) for end in link[:2])
         if source != target:
-            sides[source, target, link.orders].add(link.side)
+            sides[source, target, link.is_ordering].add(link.side)
     faults = {link[:2] for link in diagram.links if link.at_fault}
     links = (
-        Link(source, target, next(iter(found)) if len(found) == 1 else Side.BOTH, orders, (source, target) in faults)
-        for (source, target, orders), found in sides.items()
+        Link(
+            source, target, next(iter(found)) if len(found) == 1 else Side.BOTH, is_ordering, (source, target) in faults
+        )
+        for (source, target, is_ordering), found in sides.items()
     )
     frames = []
     for frame in (frame for frame in diagram.frames if frame.fold not in closing):
         held = Counter(hidden_in.get(key, key) for key in frame.members)
         members = frozenset(key for key, number in held.items() if number == len(contents[key]))
-        is_within = len(held) == 1 and frame.members.issubset(hidden_in) and frame.fold.holder is not FrameKind.GROUP
+        is_within = len(held) == 1 and frame.members.issubset(hidden_in) and frame.fold.kind is not FrameKind.GROUP
         if members and not is_within:
             frames.append(frame._replace(members=members))
     return replace(diagram, boxes=tuple(boxes), links=tuple(links), frames=tuple(outer_first(frames)))
@@ -112,5 +114,7 @@ def _closed_box(fold: Fold, title: str, inside: Sequence[Box], nodes: Mapping[in
     label = NodeLabel(title, "", (one_line(" + ".join(ops[:3]) + " + …" * (len(ops) > 3), 34), count(len(ids), "node")))
     roles = {Role.MATCHED if box.side is not Side.BOTH else box.role for box in inside}
     role = next((role for role in (Role.CULPRIT, Role.MATCHED, Role.PLAIN) if role in roles), Role.CONTEXT)
-    family = Category.KERNEL if fold.holder is FrameKind.KERNEL else Category.GROUP
-    return Box(fold, family, label, label, role=role, holds=(*(id for box in inside for id in box.holds), *ids))
+    category = Category.KERNEL if fold.kind is FrameKind.KERNEL else Category.GROUP
+    return Box(
+        fold, category, label, label, role=role, inner_nodes=(*(id for box in inside for id in box.inner_nodes), *ids)
+    )

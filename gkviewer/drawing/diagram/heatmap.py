@@ -31,7 +31,7 @@ class Heatmap:
     legend: str
 
 
-def heatmap_by_time(listings: Iterable["KernelListing"], source: str, outline: GroupTree) -> Heatmap:
+def heatmap_by_time(listings: Iterable["KernelListing"], source: str, group_tree: GroupTree) -> Heatmap:
     """A node has the whole time of the launches that it is part of. A group has its nodes' shares."""
     launches: dict[int, list[int]] = defaultdict(list)
     times: list[float] = []
@@ -39,7 +39,7 @@ def heatmap_by_time(listings: Iterable["KernelListing"], source: str, outline: G
     for listing in listings:
         for id in listing.nodes:
             launches[id].append(len(times))
-        paths = [outline.paths[id] for id in listing.nodes if id in outline.paths]
+        paths = [group_tree.paths[id] for id in listing.nodes if id in group_tree.paths]
         for path in paths:
             shares[path] += listing.total_us / len(paths)
         times.append(listing.total_us)
@@ -56,11 +56,11 @@ def heatmap_by_time(listings: Iterable["KernelListing"], source: str, outline: G
     return Heatmap(found, f"up to {duration(most)}, {source}")
 
 
-def heatmap_by_error(errors: Mapping[int, float], baseline: int, outline: GroupTree) -> Heatmap:
+def heatmap_by_error(errors: Mapping[int, float], baseline: int, group_tree: GroupTree) -> Heatmap:
     """From f32's rounding to the size of the values themselves, by powers of ten. A group has its nodes' worst."""
     worst: dict[int, float] = defaultdict(float)
     for id, error in errors.items():
-        for number in outline.paths.get(id, ()):
+        for number in group_tree.paths.get(id, ()):
             worst[number] = max(worst[number], error)
 
     def heat(error: float, owner: int) -> Heat:

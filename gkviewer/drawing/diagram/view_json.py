@@ -40,8 +40,8 @@ def to_json(state: ViewState, trace: Trace) -> dict[str, Any]:
     view = state.view
     sites = trace.record_of(state.decline.pass_name).not_applied if state.decline else ()
     place = (state.decline.pass_name, sites.index(state.decline)) if state.decline and state.decline in sites else None
-    flipped = tuple(sorted(((fold.holder, fold.name) for fold in view.flipped), key=str))
-    viewpoint = _StoredView(
+    flipped = tuple(sorted(((fold.kind, fold.name) for fold in view.flipped), key=str))
+    stored = _StoredView(
         step=state.step,
         whole_pass=state.whole_pass,
         not_applied=place,
@@ -60,45 +60,45 @@ def to_json(state: ViewState, trace: Trace) -> dict[str, Any]:
         find=state.query,
         tinted=state.shows_heatmap,
     )
-    return dict(msgspec.json.decode(msgspec.json.encode(viewpoint)))
+    return dict(msgspec.json.decode(msgspec.json.encode(stored)))
 
 
 def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
     """Whatever does not fit the trace is as usual, since a later release may group its nodes otherwise."""
     try:
-        point = msgspec.convert(data, _StoredView)
+        stored = msgspec.convert(data, _StoredView)
     except msgspec.ValidationError as error:
         raise GkError(f"the view cannot be read: {error}") from None
     records = {record.name: record for record in trace.passes}
-    step = max(0, min(point.step, len(trace.steps)))
+    step = max(0, min(stored.step, len(trace.steps)))
     decline = None
-    record = records.get(point.whole_pass or "")
-    if point.not_applied:
+    record = records.get(stored.whole_pass or "")
+    if stored.not_applied:
         with suppress(LookupError):
-            decline = records[point.not_applied[0]].not_applied[point.not_applied[1]]
+            decline = records[stored.not_applied[0]].not_applied[stored.not_applied[1]]
     whole_pass = record if record and record.steps and not decline else None
     step = decline.step if decline else whole_pass.last_step if whole_pass else step
     graph = trace_index.history.at(step)
-    groups = range(len(trace_index.outline.groups))
+    groups = range(len(trace_index.group_tree.groups))
 
     def node(id: int | None) -> int | None:
         return id if id is not None and (id in graph or (step and id in trace_index.history.at(step - 1))) else None
 
     view = View(
-        *(point.whole, point.ordering, node(point.around)),
-        cone=Cone(*point.cone) if point.cone and point.cone[0] in graph else None,
-        grouped=point.grouped,
-        opened=point.opened and tuple(number for number in point.opened if number in groups),
-        within=point.within if point.within in groups else ROOT,
-        kernels_closed=point.kernels_closed,
-        flipped=frozenset(Fold(*fold) for fold in point.flipped),
+        *(stored.whole, stored.ordering, node(stored.around)),
+        cone=Cone(*stored.cone) if stored.cone and stored.cone[0] in graph else None,
+        grouped=stored.grouped,
+        opened=stored.opened and tuple(number for number in stored.opened if number in groups),
+        within=stored.within if stored.within in groups else ROOT,
+        kernels_closed=stored.kernels_closed,
+        flipped=frozenset(Fold(*fold) for fold in stored.flipped),
     )
     return ViewState(
-        *(step, view, point.mode if point.mode in MODES else "overlay"),
-        query=point.find,
+        *(step, view, stored.mode if stored.mode in MODES else "overlay"),
+        query=stored.find,
         whole_pass=whole_pass.name if whole_pass else None,
         decline=decline,
-        selected=node(point.selected),
-        fault=node(point.fault),
-        shows_heatmap=point.tinted,
+        selected=node(stored.selected),
+        fault=node(stored.fault),
+        shows_heatmap=stored.tinted,
     )

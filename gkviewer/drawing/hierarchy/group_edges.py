@@ -23,10 +23,10 @@ class GroupEdges:
         self.edges: list[Edge] = []
         self._parts: dict[tuple[bool, bool], dict[tuple[End, End], GroupEdges]] = {}
         self._sorted: dict[tuple[bool, bool], int] = {}
-        self._witness: Edge | None = None
+        self._last_found: Edge | None = None
 
     def between(
-        self, outline: GroupTree, ends: tuple[End, End], opened: Set[int]
+        self, group_tree: GroupTree, ends: tuple[End, End], opened: Set[int]
     ) -> Iterator[tuple[End, End, GroupEdges]]:
         source, target = ends
         opens = ~source in opened, ~target in opened
@@ -35,9 +35,9 @@ class GroupEdges:
                 yield source, target, self
             return
         parts = self._parts.setdefault(opens, {})
-        paths = outline.paths
+        paths = group_tree.paths
         above, below = (
-            len(outline.groups[~end].path) if is_open else 0 for end, is_open in zip(ends, opens, strict=True)
+            len(group_tree.groups[~end].path) if is_open else 0 for end, is_open in zip(ends, opens, strict=True)
         )
         fresh = self.edges[self._sorted.get(opens, 0) :]
         self._sorted[opens] = self._sorted.get(opens, 0) + len(fresh)
@@ -50,14 +50,14 @@ class GroupEdges:
             )
             (parts.get(key) or parts.setdefault(key, GroupEdges())).edges.append(edge)
         for key, part in parts.items():
-            yield from part.between(outline, key, opened)
+            yield from part.between(group_tree, key, opened)
 
-    def witness(self, graph: Snapshot) -> Edge | None:
+    def edge_at(self, graph: Snapshot) -> Edge | None:
         """One of its edges that exists at that step."""
-        if self._witness and _exists(graph, self._witness):
-            return self._witness
+        if self._last_found and _exists(graph, self._last_found):
+            return self._last_found
         found = next((edge for edge in self.edges if _exists(graph, edge)), None)
-        self._witness = found or self._witness
+        self._last_found = found or self._last_found
         return found
 
 
@@ -69,11 +69,11 @@ def _exists(graph: Snapshot, edge: Edge) -> bool:
 
 
 class GroupEdgeIndex:
-    def __init__(self, outline: GroupTree, loaded: Snapshot) -> None:
+    def __init__(self, group_tree: GroupTree, loaded: Snapshot) -> None:
         self.direct = GroupEdges()
         self.past_depends = GroupEdges()
         self.ordering = GroupEdges()
-        self._outline = outline
+        self._group_tree = group_tree
         for node in loaded:
             self._index(loaded, node, node.inputs)
 
@@ -86,13 +86,13 @@ class GroupEdgeIndex:
                         self._index(graph, user, (new.id,))
 
     def _index(self, graph: Snapshot, node: Node, sources: tuple[int, ...]) -> None:
-        paths = self._outline.paths
-        plumbing = self._outline.plumbing
+        paths = self._group_tree.paths
+        ordering_nodes = self._group_tree.ordering_nodes
         target = node.id
         for source in sources if target in paths else ():
-            if source in plumbing or target in plumbing:
+            if source in ordering_nodes or target in ordering_nodes:
                 self.ordering.edges += [(source, target)] if source in paths else []
-                if target not in plumbing and (value := behind_depends(graph, source)) not in plumbing:
+                if target not in ordering_nodes and (value := behind_depends(graph, source)) not in ordering_nodes:
                     self.past_depends.edges += [(value, target)] if value in paths else []
             elif source in paths:
                 self.direct.edges.append((source, target))

@@ -25,10 +25,10 @@ class Group:
     """The numbers of the groups from the root down to this one."""
     first: int
     """The id of its first node, which orders it among others."""
-    layers: int
-    alike: int
-    is_cut: bool
-    is_structural: bool
+    repeats: int
+    identical: int
+    is_slice: bool
+    is_ordering: bool
     children: list[int] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
     """Those that are or were directly in it."""
@@ -44,12 +44,12 @@ class Group:
         return self.sizes[self.rewrites_until(step)]
 
 
-def sits_inside(node: Node) -> bool:
+def is_drawn_inline(node: Node) -> bool:
     """Constants and parameters are drawn inside the nodes that use them, and belong to no group."""
     return not node.inputs and operator_of(node).kind is Kind.SOURCE and node.op not in ("Input", "Token")
 
 
-def is_structural(graph: Snapshot, node: Node) -> bool:
+def is_ordering_node(graph: Snapshot, node: Node) -> bool:
     return node.op in ("UpdateState", "Token", "Depend") or (node.op == "MakeTuple" and only_orders(graph, node.id))
 
 
@@ -58,44 +58,50 @@ class GroupTree:
         self.groups: list[Group] = []
         self.paths: dict[int, tuple[int, ...]] = {}
         """For each node, the path of its group."""
-        self.plumbing: set[int] = set()
-        self._graft(self._builder(loaded, nodes := self._placed(loaded)).divide(loaded.name, nodes, MAIN), ())
+        self.ordering_nodes: set[int] = set()
+        self._add_draft(self._builder(loaded, nodes := self._placed(loaded)).divide(loaded.name, nodes, MAIN), ())
         for group in reversed(self.groups):
             group.sizes[0] = len(group.nodes) + sum(self.groups[child].sizes[0] for child in group.children)
-        self.boxes = len(nodes) - len(self.plumbing)
+        self.boxes = len(nodes) - len(self.ordering_nodes)
         """How many the graph as loaded has when nothing is folded."""
-        self.first_open = self._first_open()
+        self.initially_open = self._initially_open()
 
     @staticmethod
     def _placed(nodes: Iterable[Node]) -> list[Node]:
-        return [node for node in nodes if not sits_inside(node)]
+        return [node for node in nodes if not is_drawn_inline(node)]
 
     def _builder(self, graph: Snapshot, nodes: Sequence[Node]) -> GroupBuilder:
-        self.plumbing.update(node.id for node in nodes if is_structural(graph, node))
-        return GroupBuilder(graph, self.plumbing)
+        self.ordering_nodes.update(node.id for node in nodes if is_ordering_node(graph, node))
+        return GroupBuilder(graph, self.ordering_nodes)
 
-    def _graft(self, draft: DraftGroup, above: tuple[int, ...]) -> None:
+    def _add_draft(self, draft: DraftGroup, above: tuple[int, ...]) -> None:
         path = (*above, len(self.groups))
         group = Group(
-            draft.title, path, draft.first, draft.layers, draft.alike, draft.is_cut, bool(above) and not draft.size
+            draft.title,
+            path,
+            draft.first,
+            draft.repeats,
+            draft.identical,
+            draft.is_slice,
+            bool(above) and not draft.size,
         )
         self.groups.append(group)
-        for item in (*draft.items, *draft.plumbing):
+        for item in (*draft.items, *draft.ordering_nodes):
             if isinstance(item, DraftGroup):
-                self._graft(item, path)
+                self._add_draft(item, path)
             else:
-                self._settle(item.id, group)
+                self._add_node(item.id, group)
         if above:
             self.groups[above[-1]].children.append(path[-1])
 
-    def _settle(self, id: int, group: Group) -> None:
+    def _add_node(self, id: int, group: Group) -> None:
         self.paths[id] = group.path
         group.nodes.append(id)
 
     def add(self, step: Step, graph: Snapshot) -> None:
         """`graph` is the one after the step."""
         if made := self._placed(new for old, new in step.edit.values() if new and not old):
-            self._find_homes(step, graph, made)
+            self._place_new_nodes(step, graph, made)
         growth: Counter[tuple[int, ...]] = Counter()
         for id, (old, new) in step.edit.items():
             is_rewired = old and new and (old.op, old.kernel, old.launch) == (new.op, new.kernel, new.launch)
@@ -110,7 +116,7 @@ class GroupTree:
             group.sizes.append(group.sizes[-1] + change)
             group.steps.append(step.number)
 
-    def _find_homes(self, step: Step, graph: Snapshot, made: list[Node]) -> None:
+    def _place_new_nodes(self, step: Step, graph: Snapshot, made: list[Node]) -> None:
         """A new node joins what it replaces. A crowd of them, such as an inlined body, makes a group there."""
         before = graph.history.at(step.number - 1)
         builder = self._builder(graph, made)
@@ -123,16 +129,16 @@ class GroupTree:
             arrivals[homes.get((node.function, node.scope), homes.get((node.function, None), ROOT))].append(node)
         for home, nodes in arrivals.items():
             if len(nodes) > MOST_ITEMS:
-                self._graft(builder.divide(step.subject, nodes, nodes[0].function), self.groups[home].path)
+                self._add_draft(builder.divide(step.subject, nodes, nodes[0].function), self.groups[home].path)
             else:
                 for node in nodes:
-                    self._settle(node.id, self.groups[home])
+                    self._add_node(node.id, self.groups[home])
 
     def path_of(self, graph: Snapshot, id: int) -> tuple[int, ...]:
         """For a constant or parameter, that of its first user."""
         if id in self.paths:
             return self.paths[id]
-        users = (user for user in graph.history.ever_users.get(id, ()) if user not in self.plumbing)
+        users = (user for user in graph.history.ever_users.get(id, ()) if user not in self.ordering_nodes)
         return next((self.paths[user] for user in users if user in self.paths), (ROOT,))
 
     def shares(self, other: "GroupTree", number: int) -> bool:
@@ -142,9 +148,9 @@ class GroupTree:
 
     def _items_in(self, number: int) -> int:
         group = self.groups[number]
-        return len(group.children) + sum(id not in self.plumbing for id in group.nodes)
+        return len(group.children) + sum(id not in self.ordering_nodes for id in group.nodes)
 
-    def _first_open(self) -> tuple[int, ...]:
+    def _initially_open(self) -> tuple[int, ...]:
         """The largest groups first, as long as the picture stays small. Repeated layers stay closed."""
         opened = list[int]()
         closed = list(self.groups[ROOT].children)
@@ -152,10 +158,10 @@ class GroupTree:
         while closed:
             closed.remove(number := max(closed, key=lambda number: self.groups[number].sizes[0]))
             group = self.groups[number]
-            is_repeated = group.layers or group.alike > 1
+            is_repeated = group.repeats or group.identical > 1
             room = min(_FEW_ITEMS, _FIRST_PICTURE_ITEMS + 1 - items)
-            has_named_parts = not all(self.groups[child].is_cut for child in group.children)
-            if has_named_parts and not (is_repeated or group.is_structural) and self._items_in(number) <= room:
+            has_named_parts = not all(self.groups[child].is_slice for child in group.children)
+            if has_named_parts and not (is_repeated or group.is_ordering) and self._items_in(number) <= room:
                 opened.append(number)
                 closed += group.children
                 items += self._items_in(number) - 1

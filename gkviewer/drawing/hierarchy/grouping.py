@@ -21,7 +21,7 @@ MOST_ITEMS = 40
 _MOST_IN_SERIES = 16
 _LEAST_SERIES = 4
 _LEAST_GROUP = 3
-_LEAST_ISLAND = 6
+_MIN_COMPONENT = 6
 _MANY_USERS = 8
 _id_of = attrgetter("id")
 _DIGITS = re.compile(r"\d+")
@@ -32,22 +32,24 @@ class DraftGroup:
     title: str
     items: list[Item]
     """In file order."""
-    plumbing: list[Node] = field(default_factory=list)
+    ordering_nodes: list[Node] = field(default_factory=list)
     """Nodes that only order, and so take no room unless they are asked for."""
-    layers: int = 0
+    repeats: int = 0
     """For a series: how many of its groups are alike, if most are."""
-    alike: int = 1
+    identical: int = 1
     """How many groups in its scope, itself included, have the same operators in the same order."""
-    is_cut: bool = False
+    is_slice: bool = False
     """Whether it is only a piece of something too long to show at once."""
     is_scattered: bool = False
     """Whether its nodes have too little to do with each other to be worth a group."""
 
     def __post_init__(self) -> None:
         inner = [item for item in self.items if isinstance(item, DraftGroup)]
-        self.first: int = min(map(_position, [*self.items[:1], *self.plumbing[:1]]), default=0)
+        self.first: int = min(map(_position, [*self.items[:1], *self.ordering_nodes[:1]]), default=0)
         self.size: int = len(self.items) + sum(draft.size - 1 for draft in inner)
-        self.form: int = hash(tuple(item.form if isinstance(item, DraftGroup) else item.op for item in self.items))
+        self.structure_hash: int = hash(
+            tuple(item.structure_hash if isinstance(item, DraftGroup) else item.op for item in self.items)
+        )
 
 
 Item: TypeAlias = Node | DraftGroup
@@ -71,18 +73,18 @@ def behind_depends(graph: Graph, id: int) -> int:
 
 
 class GroupBuilder:
-    def __init__(self, graph: Graph, plumbing: Set[int]) -> None:
+    def __init__(self, graph: Graph, ordering_nodes: Set[int]) -> None:
         self._graph = graph
-        self._plumbing = plumbing
+        self._ordering_nodes = ordering_nodes
 
-    def divide(self, title: str, nodes: Sequence[Node], home_function: str) -> DraftGroup:
-        """`nodes` are in file order. Those of any function but `home_function` get a group for it."""
+    def divide(self, title: str, nodes: Sequence[Node], top_function: str) -> DraftGroup:
+        """`nodes` are in file order. Those of any function but `top_function` get a group for it."""
         by_scope: dict[tuple[str, str], list[Node]] = defaultdict(list)
         scopes = self._scopes_of(nodes)
         for node in nodes:
             by_scope[node.function, scopes[node.id]].append(node)
         entries = [
-            ((*([f"def {function}"] if function != home_function else []), *_levels(scope)), members)
+            ((*([f"def {function}"] if function != top_function else []), *_levels(scope)), members)
             for (function, scope), members in by_scope.items()
         ]
         return self._scope(title, entries, 0)
@@ -104,9 +106,9 @@ class GroupBuilder:
             if is_stray or node.op == "Assign":
                 updating.add(node.id)
             scopes[node.id] = scopes[own[-1]] if own and (is_stray or node.op == "Load") else node.scope
-            if node.id not in self._plumbing:
+            if node.id not in self._ordering_nodes:
                 for source in node.inputs:
-                    readers[behind_depends(graph, source) if source in self._plumbing else source].append(node.id)
+                    readers[behind_depends(graph, source) if source in self._ordering_nodes else source].append(node.id)
         return scopes
 
     def _scope(self, title: str, entries: Sequence[_Entry], depth: int) -> DraftGroup:
@@ -117,32 +119,37 @@ class GroupBuilder:
                 own += entry[1]
             else:
                 inner[entry[0][depth]].append(entry)
-        if not inner and len(entries) == 1 and len(own) <= MOST_ITEMS and self._plumbing.isdisjoint(map(_id_of, own)):
+        if (
+            not inner
+            and len(entries) == 1
+            and len(own) <= MOST_ITEMS
+            and self._ordering_nodes.isdisjoint(map(_id_of, own))
+        ):
             return DraftGroup(title, [*own])  # as most scopes are
         if not own and len(inner) == 1:
             ((name, below),) = inner.items()
             return self._scope(f"{title}/{name}" if depth and title else title, below, depth + 1)
         items: list[Item] = []
-        namesakes = Counter(map(without_numbers, inner))
+        name_counts = Counter(map(without_numbers, inner))
         for name, below in inner.items():
             draft = self._scope(name, below, depth + 1)
-            least = 2 if namesakes[without_numbers(name)] >= _LEAST_SERIES else _LEAST_GROUP
+            least = 2 if name_counts[without_numbers(name)] >= _LEAST_SERIES else _LEAST_GROUP
             if (draft.size < least or draft.is_scattered) and not name.startswith("def "):
                 own += _nodes_in(draft)
             else:
                 items.append(draft)
         own.sort(key=_position)
-        plumbing = [node for node in own if node.id in self._plumbing]
-        own = [node for node in own if node.id not in self._plumbing]
+        ordering_nodes = [node for node in own if node.id in self._ordering_nodes]
+        own = [node for node in own if node.id not in self._ordering_nodes]
         is_scattered = not items and _is_scattered(own)
-        layers = _layers_among(items) if len(items) > _MOST_IN_SERIES else 0
-        items = _shortened(sorted([*items, *self._loose(own, len(items))], key=_position))
-        if len(plumbing) > _MOST_IN_SERIES:
-            parts: list[Item] = [DraftGroup("ordering", [], part) for part in _cut(plumbing, MOST_ITEMS)]
+        repeats = _repeats_among(items) if len(items) > _MOST_IN_SERIES else 0
+        items = _with_series(sorted([*items, *self._loose(own, len(items))], key=_position))
+        if len(ordering_nodes) > _MOST_IN_SERIES:
+            parts: list[Item] = [DraftGroup("ordering", [], part) for part in _cut(ordering_nodes, MOST_ITEMS)]
             ordering = parts[0] if len(parts) == 1 else DraftGroup("ordering", _ranges(parts))
             items = [*items, ordering]
-            plumbing = []
-        return DraftGroup(title, items, plumbing, layers, is_scattered=is_scattered)
+            ordering_nodes = []
+        return DraftGroup(title, items, ordering_nodes, repeats, is_scattered=is_scattered)
 
     def _loose(self, nodes: list[Node], beside: int) -> list[Item]:
         """The nodes that no smaller scope holds. Where they are many, each connected set becomes a group."""
@@ -151,18 +158,20 @@ class GroupBuilder:
         inputs = [node for node in nodes if node.op == "Input"]
         ends: list[Item] = [DraftGroup("inputs", _ranges([*inputs]))] if len(inputs) > _MOST_IN_SERIES else [*inputs]
         ends += [node for node in nodes if node.op == "Output"]
-        islands = self._islands([node for node in nodes if node.op not in ("Input", "Output")])
-        large = [island for island in islands if len(island) >= _LEAST_ISLAND]
-        rest = sorted((node for island in islands if len(island) < _LEAST_ISLAND for node in island), key=_position)
+        components = self._components([node for node in nodes if node.op not in ("Input", "Output")])
+        large = [component for component in components if len(component) >= _MIN_COMPONENT]
+        rest = sorted(
+            (node for component in components if len(component) < _MIN_COMPONENT for node in component), key=_position
+        )
         if len(large) == 1 and not beside:
-            return [*ends, *_stretches(sorted([*large[0], *rest], key=_position))]
+            return [*ends, *_slices(sorted([*large[0], *rest], key=_position))]
         drafts = (
-            DraftGroup(self._written_by(island) or f"part {number}", _shortened(_stretches(island)))
-            for number, island in enumerate(large, 1)
+            DraftGroup(self._written_by(component) or f"part {number}", _with_series(_slices(component)))
+            for number, component in enumerate(large, 1)
         )
         return [*ends, *rest, *drafts]
 
-    def _islands(self, nodes: list[Node]) -> list[list[Node]]:
+    def _components(self, nodes: list[Node]) -> list[list[Node]]:
         users = Counter(source for node in nodes for source in set(node.inputs))
         leaders = {node.id: node.id for node in nodes}
 
@@ -175,10 +184,10 @@ class GroupBuilder:
             for source in (behind_depends(self._graph, id) for id in node.inputs):
                 if source in leaders and users[source] <= _MANY_USERS:
                     leaders[leader(node.id)] = leader(source)
-        islands: dict[int, list[Node]] = defaultdict(list)
+        components: dict[int, list[Node]] = defaultdict(list)
         for node in nodes:
-            islands[leader(node.id)].append(node)
-        return list(islands.values())
+            components[leader(node.id)].append(node)
+        return list(components.values())
 
     def _written_by(self, nodes: list[Node]) -> str:
         """An optimiser's state has its weight's name and more, so the shortest name is the weight's."""
@@ -192,7 +201,7 @@ def _is_scattered(nodes: Sequence[Node]) -> bool:
     return len(ids) > MOST_ITEMS and 4 * sum(not ids.isdisjoint(node.inputs) for node in nodes) < len(ids)
 
 
-def _stretches(nodes: list[Node]) -> list[Item]:
+def _slices(nodes: list[Node]) -> list[Item]:
     """Cut where the fewest short edges cross, which in repeated layers is at the same place in each."""
     if len(nodes) <= MOST_ITEMS:
         return [*nodes]
@@ -209,7 +218,7 @@ def _stretches(nodes: list[Node]) -> list[Item]:
         last = min(cuts[-1] + MOST_ITEMS, len(nodes) - _LEAST_GROUP)
         cuts.append(min(range(last, cuts[-1] + MOST_ITEMS // 4, -1), key=crossing.__getitem__))
     parts = (nodes[start:stop] for start, stop in pairwise([*cuts, len(nodes)]))
-    return [DraftGroup(f"part {number}", [*part], is_cut=True) for number, part in enumerate(parts, 1)]
+    return [DraftGroup(f"part {number}", [*part], is_slice=True) for number, part in enumerate(parts, 1)]
 
 
 def _levels(scope: str) -> list[str]:
@@ -218,7 +227,7 @@ def _levels(scope: str) -> list[str]:
 
 
 def _nodes_in(draft: DraftGroup) -> Iterator[Node]:
-    yield from draft.plumbing
+    yield from draft.ordering_nodes
     for item in draft.items:
         yield from _nodes_in(item) if isinstance(item, DraftGroup) else [item]
 
@@ -227,18 +236,18 @@ def _cut(nodes: list[Node], size: int) -> list[list[Node]]:
     return [nodes[start : start + size] for start in range(0, len(nodes), size)]
 
 
-def _shortened(items: list[Item]) -> list[Item]:
+def _with_series(items: list[Item]) -> list[Item]:
     """Each run of like groups becomes a series, with the nodes between them. What is still too long is cut up."""
     drafts = [(place, item) for place, item in enumerate(items) if isinstance(item, DraftGroup)]
     if len(drafts) < 2 and len(items) <= MOST_ITEMS:
         return items
-    forms = Counter(draft.form for _, draft in drafts)
+    hashes = Counter(draft.structure_hash for _, draft in drafts)
     for _, draft in drafts:
-        draft.alike = forms[draft.form]
+        draft.identical = hashes[draft.structure_hash]
     kept = list[Item]()
     done = 0
-    for _, alike in groupby(drafts, lambda entry: without_numbers(entry[1].title)):
-        places = [place for place, _ in alike]
+    for _, identical in groupby(drafts, lambda entry: without_numbers(entry[1].title)):
+        places = [place for place, _ in identical]
         if len(places) >= _LEAST_SERIES and places[-1] - places[0] + 1 < len(items):
             kept += [*items[done : places[0]], _range(items[places[0] : (done := places[-1] + 1)])]
     kept += items[done:]
@@ -263,13 +272,13 @@ def _ranges(items: list[Item]) -> list[Item]:
 def _range(items: list[Item]) -> DraftGroup:
     drafts = [item for item in items if isinstance(item, DraftGroup)]
     names = [draft.title for draft in drafts] or [item.shown_name for item in items if isinstance(item, Node)]
-    return DraftGroup(_span(names[0], names[-1]), _ranges(items), layers=_layers_among(items), is_cut=True)
+    return DraftGroup(_span(names[0], names[-1]), _ranges(items), repeats=_repeats_among(items), is_slice=True)
 
 
-def _layers_among(items: list[Item]) -> int:
+def _repeats_among(items: list[Item]) -> int:
     drafts = [item for item in items if isinstance(item, DraftGroup)]
-    alike = max(Counter(draft.form for draft in drafts if draft.size).values(), default=0)
-    return alike if alike > max(1, 0.8 * len(drafts)) else 0
+    identical = max(Counter(draft.structure_hash for draft in drafts if draft.size).values(), default=0)
+    return identical if identical > max(1, 0.8 * len(drafts)) else 0
 
 
 def _span(first: str, last: str) -> str:

@@ -14,10 +14,12 @@ class TraceIndex:
 
     def __init__(self, loaded: Graph) -> None:
         self.history = History(loaded)
-        self.outline = GroupTree(self.history.at(0))
-        self.bundles = GroupEdgeIndex(self.outline, self.history.at(0))
+        self.group_tree = GroupTree(self.history.at(0))
+        self.group_edges = GroupEdgeIndex(self.group_tree, self.history.at(0))
         # Sorting all edges for the first picture is the one long job, which the thread that draws is spared.
-        for _ in self.bundles.direct.between(self.outline, (~ROOT, ~ROOT), {ROOT, *self.outline.first_open}):
+        for _ in self.group_edges.direct.between(
+            self.group_tree, (~ROOT, ~ROOT), {ROOT, *self.group_tree.initially_open}
+        ):
             pass
 
     @staticmethod
@@ -30,5 +32,5 @@ class TraceIndex:
         for step in steps:
             self.history.add(step)
             graph = self.history.at(step.number)
-            self.outline.add(step, graph)
-            self.bundles.add(step, graph)
+            self.group_tree.add(step, graph)
+            self.group_edges.add(step, graph)

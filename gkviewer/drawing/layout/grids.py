@@ -9,10 +9,10 @@ _COLUMNS = 3
 _MOST_IN_A_ROW = 4
 
 
-def crowds_in(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
+def wide_rows(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
     """The closed groups that stand side by side in one frame, where there are too many."""
     homes: dict[Key, Frame] = {key: frame for frame in diagram.frames for key in frame.members}
-    groups = {box.key: homes.get(box.key) for box in diagram.boxes if box.family is Category.GROUP}
+    groups = {box.key: homes.get(box.key) for box in diagram.boxes if box.category is Category.GROUP}
     chained = {
         end
         for link in diagram.links
@@ -25,15 +25,15 @@ def crowds_in(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
     return [row for row in rows.values() if len(row) > _MOST_IN_A_ROW]
 
 
-def stacked(crowd: Sequence[Key], stubs: Sequence[Stub], columns: int = _COLUMNS) -> Iterator[tuple[Key, Key]]:
+def stacked(row: Sequence[Key], stubs: Sequence[Stub], columns: int = _COLUMNS) -> Iterator[tuple[Key, Key]]:
     """Pairs of which the first is to stand just above the second."""
     ends: dict[tuple[Key, bool], Key] = {(stub.beside, stub.is_source): stub for stub in stubs}
-    for above, below in zip(crowd, crowd[columns:], strict=False):
+    for above, below in zip(row, row[columns:], strict=False):
         yield ends.get((above, False), above), ends.get((below, True), below)
 
 
-def below_sources(crowd: Sequence[Key], stubs: Sequence[Stub], ranks: Mapping[Key, int]) -> list[tuple[Key, Key]]:
+def below_sources(row: Sequence[Key], stubs: Sequence[Stub], ranks: Mapping[Key, int]) -> list[tuple[Key, Key]]:
     """With its edges cut, a crowd would float to the top of the picture."""
-    arriving = [stub for stub in stubs if stub.is_source and stub.beside in crowd]
+    arriving = [stub for stub in stubs if stub.is_source and stub.beside in row]
     sources = [stub.far_end for stub in arriving if stub.far_end in ranks]
     return [(max(sources, key=ranks.__getitem__), arriving[0])] if sources else []

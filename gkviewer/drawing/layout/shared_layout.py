@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
 from gkviewer.drawing.diagram.frames import outer_first
-from gkviewer.drawing.layout.grids import below_sources, crowds_in, stacked
+from gkviewer.drawing.layout.grids import below_sources, stacked, wide_rows
 from gkviewer.drawing.layout.request import Cluster, Geometry, LayoutRequest
 from gkviewer.drawing.scene import (
     DETAIL_ADVANCE,
@@ -33,14 +33,14 @@ def _rounded(width: float) -> int:
 
 
 def _route(link: Link) -> tuple[Key, Key, bool]:
-    return link.source, link.target, link.orders
+    return link.source, link.target, link.is_ordering
 
 
 def joined_frames(frames: Iterable[Frame]) -> dict[_FrameKey, Frame]:
     """Each once, with all the members that any picture shows of it."""
     joined: dict[_FrameKey, Frame] = {}
     for frame in frames:
-        earlier = joined.setdefault(key := (frame.fold, frame.edition), frame)
+        earlier = joined.setdefault(key := (frame.fold, frame.version), frame)
         joined[key] = earlier._replace(members=earlier.members | frame.members)
     return joined
 
@@ -52,10 +52,10 @@ class SharedLayout:
         links = list(dict.fromkeys(link[:2] for diagram in diagrams for link in diagram.links))
         ranks = ranks_of(list(keys), links)
         self._columns = diagrams[0].columns
-        crowds = crowds_in(diagrams[0], ranks)
-        crowded = {key for crowd in crowds for key in crowd}
+        rows = wide_rows(diagrams[0], ranks)
+        in_rows = {key for row in rows for key in row}
         self._cut = long_links(ranks, links).union(
-            link for link in links if not crowded.isdisjoint(link) and not any(isinstance(end, Stub) for end in link)
+            link for link in links if not in_rows.isdisjoint(link) and not any(isinstance(end, Stub) for end in link)
         )
         stubbed = [with_stubs(diagram, self._cut) for diagram in diagrams]
         self._sizes: dict[Key, tuple[int, int]] = {}
@@ -66,13 +66,15 @@ class SharedLayout:
         routes = dict.fromkeys(_route(link) for diagram in stubbed for link in diagram.links)
         self._links = {route: number for number, route in enumerate(routes)}
         frames = outer_first(joined_frames(frame for diagram in diagrams for frame in diagram.frames).values())
-        self._frames = {(frame.fold, frame.edition): (number, frame.members) for number, frame in enumerate(frames)}
+        self._frames = {(frame.fold, frame.version): (number, frame.members) for number, frame in enumerate(frames)}
         stubs = [key for key in numbers if isinstance(key, Stub)]
-        stacks = [pair for crowd in crowds for pair in (*stacked(crowd, stubs), *below_sources(crowd, stubs, ranks))]
+        stacks = [pair for row in rows for pair in (*stacked(row, stubs), *below_sources(row, stubs, ranks))]
         stacks += stacked(list(keys), stubs, self._columns) if self._columns else ()
         self.layout_request = LayoutRequest(
             tuple(self._sizes.values()),
-            tuple((numbers[source], numbers[target], 1 if orders else 4) for source, target, orders in routes),
+            tuple(
+                (numbers[source], numbers[target], 1 if is_ordering else 4) for source, target, is_ordering in routes
+            ),
             (*map(self._cluster_of, frames), *self._sides_apart(diagrams[0].boxes, frames)),
             tuple((numbers[above], numbers[below]) for above, below in stacks),
             diagrams[0].is_compact,
@@ -98,18 +100,18 @@ class SharedLayout:
             return False
         shown = {box.key for box in diagram.boxes}
         diagram = with_stubs(diagram, self._cut)
-        planned = [self._frames.get((frame.fold, frame.edition), (0, frozenset()))[1] for frame in diagram.frames]
+        reserved = [self._frames.get((frame.fold, frame.version), (0, frozenset()))[1] for frame in diagram.frames]
         return (
             all(_fits(box, self._sizes.get(box.key, (0, 0))) for box in diagram.boxes)
             and all(_route(link) in self._links for link in diagram.links)
-            and all(members & shown == frame.members for members, frame in zip(planned, diagram.frames, strict=True))
+            and all(members & shown == frame.members for members, frame in zip(reserved, diagram.frames, strict=True))
         )
 
     def scene_of(self, diagram: Diagram, geometry: Geometry) -> Scene:
         diagram = with_stubs(diagram, self._cut)
         boxes = tuple((box, geometry.boxes[self._boxes[box.key]]) for box in diagram.boxes)
         links = tuple((link, curve) for link in diagram.links if (curve := geometry.curves[self._links[_route(link)]]))
-        numbered = {self._frames[frame.fold, frame.edition][0]: frame for frame in diagram.frames}
+        numbered = {self._frames[frame.fold, frame.version][0]: frame for frame in diagram.frames}
         frames = tuple((numbered[number], geometry.clusters[number]) for number in sorted(numbered))
         corners = [(x + dx, y + dy) for _, (x, y, w, h) in (*boxes, *frames) for dx, dy in ((0, 0), (w, h))]
         xs, ys = zip(*(corners or [(0, 0)]), *(point for _, curve in links for point in curve[::3]), strict=True)
@@ -125,5 +127,5 @@ def lay_out(diagram: Diagram) -> Scene:
     """In this process, which only a command may do: Graphviz cannot be interrupted."""
     from gkviewer.drawing.layout.engine import geometry_of
 
-    plan = SharedLayout([diagram])
-    return plan.scene_of(diagram, geometry_of(plan.layout_request))
+    layout = SharedLayout([diagram])
+    return layout.scene_of(diagram, geometry_of(layout.layout_request))

@@ -21,7 +21,7 @@ _MOST_KERNEL_FRAMES = 3
 """Around one box. Each takes room, also at the steps that do not draw it."""
 
 
-def is_roomy(boxes: int, places: int) -> bool:
+def is_too_sparse(boxes: int, places: int) -> bool:
     """Whether a picture would be lost among the empty places of a layout."""
     return places > 1.6 * boxes + 4
 
@@ -61,12 +61,12 @@ def step_window(
 
 def _reaches(trace_index: TraceIndex, number: int, unfolded: Set[int], view: View) -> bool:
     edit = trace_index.history.steps[number - 1].edit
-    plumbing = trace_index.outline.plumbing
-    return any(view.ordering or id not in plumbing for id in unfolded & edit.keys())
+    ordering_nodes = trace_index.group_tree.ordering_nodes
+    return any(view.ordering or id not in ordering_nodes for id in unfolded & edit.keys())
 
 
 def _overlaps(own: Set[Key], earlier: Set[Key], first_size: int) -> bool:
-    return len(own & earlier) > 1 and not is_roomy(min(len(own), first_size), len(own | earlier))
+    return len(own & earlier) > 1 and not is_too_sparse(min(len(own), first_size), len(own | earlier))
 
 
 def _nests(diagrams: Sequence[Diagram]) -> bool:

@@ -72,7 +72,7 @@ def _text(contents: Contents, work: Workspace, step: int, path: Path, archive: s
         "buffer": lambda buffer: spelling.quoted(contents.buffers[buffer]),
         "counted": count,
     }
-    environment.tests["product"] = lambda launch: isinstance(launch, GemmLaunch)
+    environment.tests["matmul"] = lambda launch: isinstance(launch, GemmLaunch)
     return environment.from_string(resource("cupy_file/kernels.py.jinja").read_text(encoding="utf-8")).render(
         vars(contents),
         title=work.title,

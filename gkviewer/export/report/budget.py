@@ -29,7 +29,7 @@ class Shown:
     left_out: int
 
 
-def fitting(items: Sequence[_Item], render: Callable[[_Item], str], room: int, most: int = MAX_ROWS) -> Shown:
+def fit_to_budget(items: Sequence[_Item], render: Callable[[_Item], str], room: int, most: int = MAX_ROWS) -> Shown:
     """Takes them in order. One that is too large is passed over, so that it does not cost the rest their place."""
     markup = dict[int, str]()
     misses = 0

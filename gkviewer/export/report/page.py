@@ -15,7 +15,7 @@ from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.verdict import Verdict
 from gkviewer.export.report import budget
-from gkviewer.export.report.budget import Shown, fitting
+from gkviewer.export.report.budget import Shown, fit_to_budget
 from gkviewer.export.report.choice import blamed_steps, identical_declines, identical_kernels, steps_by_interest
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
 from gkviewer.runtime.listing import KernelListing, list_kernels
@@ -51,7 +51,7 @@ class _Page:
         style = style_sheet()
         script = Markup(resource("report/report.js"))
         offered = steps_by_interest(work)
-        shown = fitting(offered, self._step, budget.STEP_BYTES, budget.MAX_STEPS)
+        shown = fit_to_budget(offered, self._step, budget.STEP_BYTES, budget.MAX_STEPS)
         steps = dict(sorted((offered[position], text) for position, text in shown.markup.items()))
         listed = (trace.steps[number - 1] for number in steps if number)
         starts = {record.name: next((n for n in steps if n in record.steps), None) for record in trace.passes}
@@ -70,7 +70,7 @@ class _Page:
             "start": next((number for number in (*self._blamed, *offered[1:], 0) if number in steps), 0),
             "passes": self._table(passes, lambda record: self._parts.pass_row(record, starts[record.name])),
             "idle_passes": len(trace.passes) - len(passes),
-            "declines": fitting(identical_declines(trace), self._parts.decline, budget.DECLINE_BYTES),
+            "declines": fit_to_budget(identical_declines(trace), self._parts.decline, budget.DECLINE_BYTES),
             "declined": sum(len(record.not_applied) for record in trace.passes),
             "kernels": self._kernels(),
         }
@@ -80,7 +80,7 @@ class _Page:
 
     @staticmethod
     def _table(items: Sequence[Any], render: Callable[[Any], str]) -> Shown:
-        return fitting(items, render, budget.TABLE_BYTES)
+        return fit_to_budget(items, render, budget.TABLE_BYTES)
 
     def _findings(self) -> list[str]:
         work = self._work
@@ -131,7 +131,7 @@ class _Page:
     def _listed(self, listings: Sequence[KernelListing], bandwidth: float | None) -> Shown:
         groups = identical_kernels(listings)
         render = partial(self._parts.kernel, longest=groups[0].total_us if groups else 0, bandwidth=bandwidth)
-        return fitting(groups, render, budget.KERNEL_BYTES, budget.MAX_KERNELS)
+        return fit_to_budget(groups, render, budget.KERNEL_BYTES, budget.MAX_KERNELS)
 
 
 def _removed_and_added(step: Step) -> tuple[int, int]:

@@ -55,24 +55,26 @@ class Breadcrumbs(QWidget):
         """To the selection, or to what the step changed, or to the group that was last opened or entered."""
         document = self._document
         view = self._scenes.view
-        outline = self._document.trace_index.outline
-        within = outline.groups[view.within if self._scenes.is_whole else ROOT].path
+        group_tree = self._document.trace_index.group_tree
+        within = group_tree.groups[view.within if self._scenes.is_whole else ROOT].path
         if document.selected is not None:
-            path = outline.path_of(document.graph, document.selected)
+            path = group_tree.path_of(document.graph, document.selected)
         elif document.subject.core and not document.subject.is_several_steps:
             paths = [
-                outline.paths[id] for id in document.subject.core if id in outline.paths and id not in outline.plumbing
+                group_tree.paths[id]
+                for id in document.subject.core
+                if id in group_tree.paths and id not in group_tree.ordering_nodes
             ]
             path = tuple(level[0] for level in zip(*paths, strict=False) if len(set(level)) == 1) or within
         else:
-            path = outline.groups[view.opened[-1]].path if view.opened else within
+            path = group_tree.groups[view.opened[-1]].path if view.opened else within
         return path if within[-1] in path else within
 
     def _refresh(self) -> None:
         if self._document.trace is None:
             return
         self._shown = self._path()
-        groups = self._document.trace_index.outline.groups
+        groups = self._document.trace_index.group_tree.groups
         metrics = self.fontMetrics()
         numbers = list(self._shown)
         titles = {number: short_title(groups[number]) for number in numbers}

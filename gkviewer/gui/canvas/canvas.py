@@ -64,20 +64,20 @@ class Canvas(QWidget):
         super().__init__()
         self.theme = theme
         self.camera = Camera()
-        self.drawing: ScenePainter | None = None
+        self.scene_painter: ScenePainter | None = None
         self.minimap = Minimap(self)
         self.placeholder = ""
         self.keys: dict[str, QAction] = {}
         self.heatmap: Heatmap | None = None
         self._wanted_sides: tuple[Side, ...] = (Side.BOTH,)
         self.panes = arrange(None, self.sides, self.size())
-        self._backings = PaintCache(), PaintCache()
+        self._paint_caches = PaintCache(), PaintCache()
         self._document = document
         self._scenes = scenes
         self._search = search
         self.hits: dict[Key, int] = {}
         """For each box with nodes that were found: how many."""
-        self.wish: Pin | None = None
+        self.pending_pin: Pin | None = None
         """Where the next picture is to be held."""
         self._setting: Hashable = None
         self._subject: Subject | None = None
@@ -85,7 +85,7 @@ class Canvas(QWidget):
         self._hovered: Key | None = None
         self._pressed_at: QPointF | None = None
         self._dragged_to: QPointF | None = None
-        self._untouched = True
+        self._is_auto_framed = True
         """Whether the camera is still where the scene put it, so that a resize may frame it anew."""
         self._animation = QVariantAnimation(self, startValue=0.0, endValue=1.0, duration=_ANIMATION_MS)
         self._animation.setEasingCurve(QEasingCurve.Type.InOutCubic)
@@ -104,7 +104,7 @@ class Canvas(QWidget):
     @property
     def sides(self) -> tuple[Side, ...]:
         """One for each pane. A picture with no change has only one side."""
-        return self._wanted_sides if self.drawing and self.drawing.scene.shows_change else (Side.BOTH,)
+        return self._wanted_sides if self.scene_painter and self.scene_painter.scene.shows_change else (Side.BOTH,)
 
     def set_sides(self, sides: tuple[Side, ...]) -> None:
         panes = len(self.sides)
@@ -118,7 +118,7 @@ class Canvas(QWidget):
         self._camera_moved(by_user=False)
 
     @property
-    def _lead(self) -> Pane:
+    def _main_pane(self) -> Pane:
         """The pane that the camera frames. The other has the same scale."""
         return max(self.panes, key=lambda pane: pane.extent.width())
 
@@ -127,15 +127,15 @@ class Canvas(QWidget):
 
     def position_of(self, key: Key, pane: int = 0) -> QPointF | None:
         """The centre of a box, in this widget."""
-        rect = self.drawing.places.get(key) if self.drawing else None
+        rect = self.scene_painter.places.get(key) if self.scene_painter else None
         return self._transform(self.panes[pane]).map(rect.center()) if rect else None
 
     def fit(self) -> None:
-        self.camera.fit(self._lead.extent, self._lead.rect)
+        self.camera.fit(self._main_pane.extent, self._main_pane.rect)
         self._camera_moved()
 
     def zoom(self, factor: float, at: QPointF | None = None) -> None:
-        rect = (self._pane_at(at) if at else self._lead).rect
+        rect = (self._pane_at(at) if at else self._main_pane).rect
         self.camera.zoom(factor, at or rect.center(), rect)
         self._camera_moved()
 
@@ -144,75 +144,80 @@ class Canvas(QWidget):
         self._camera_moved()
 
     def bring_into_view(self, node: int | None) -> None:
-        if self.drawing and (box := self.drawing.box_of(node)):
-            pane = next((pane for pane in self.panes if pane.side.includes(box.side)), self._lead)
-            self.camera.show(self.drawing.places[box.key].translated(-pane.shift), pane.rect)
+        if self.scene_painter and (box := self.scene_painter.box_of(node)):
+            pane = next((pane for pane in self.panes if pane.side.includes(box.side)), self._main_pane)
+            self.camera.show(self.scene_painter.places[box.key].translated(-pane.shift), pane.rect)
             self._camera_moved()
 
     def pins(self) -> list[Pin]:
         """What is in view, the selection first."""
         first = self._key_of(self._document.selected)
-        return pins_in_view(self.camera, self.drawing, self._lead, first) if self.drawing else []
+        return pins_in_view(self.camera, self.scene_painter, self._main_pane, first) if self.scene_painter else []
 
     def pin(self, fold: Fold) -> None:
         """Keeps its corner where it is, while it opens or closes."""
-        if self.drawing and fold in self.drawing.places:
-            self.wish = pin_of(fold, self.camera, self.drawing)
+        if self.scene_painter and fold in self.scene_painter.places:
+            self.pending_pin = pin_of(fold, self.camera, self.scene_painter)
 
     def _key_of(self, node: int | None) -> Key | None:
-        return box.key if self.drawing and node is not None and (box := self.drawing.box_of(node)) else None
+        return box.key if self.scene_painter and node is not None and (box := self.scene_painter.box_of(node)) else None
 
     def _drop_scene(self) -> None:
-        self.wish = self.wish or next(iter(self.pins()), None)
-        self.drawing = None
+        self.pending_pin = self.pending_pin or next(iter(self.pins()), None)
+        self.scene_painter = None
         self.hits = {}
         self._camera_moved(by_user=False)
 
     def _show_scene(self) -> None:
         scenes = self._scenes
-        earlier = self.drawing
-        wish = self.wish
+        earlier = self.scene_painter
+        pending_pin = self.pending_pin
         assert scenes.scene
         is_same_place = scenes.setting == self._setting
         has_moved = scenes.subject is not self._subject
-        pins = [*([wish] if wish and (earlier or is_same_place) else []), *(self.pins() if is_same_place else [])]
+        pins = [
+            *([pending_pin] if pending_pin and (earlier or is_same_place) else []),
+            *(self.pins() if is_same_place else []),
+        ]
         self._setting = scenes.setting
         self._subject = scenes.subject
-        self.wish = None
+        self.pending_pin = None
         self._hovered = None
-        self.drawing = drawing = ScenePainter(scenes.scene)
+        self.scene_painter = scene_painter = ScenePainter(scenes.scene)
         self.hits = self._search.hits_in(scenes.scene)
-        self.panes = arrange(drawing, self.sides, self.size())
-        if (pin := next((pin for pin in pins if pin.key in drawing.places), None)) is None:
+        self.panes = arrange(scene_painter, self.sides, self.size())
+        if (pin := next((pin for pin in pins if pin.key in scene_painter.places), None)) is None:
             self._frame()
         else:
-            pin.hold(self.camera, drawing)
-            if pin is wish and earlier and not has_moved:
-                show_toggled(self.camera, drawing, pin.key, self._lead)
-            elif has_moved and (pin is not wish or earlier is None):
-                if not nudge_to_change(self.camera, drawing, self._lead, scenes.is_whole, not self._untouched):
+            pin.hold(self.camera, scene_painter)
+            if pin is pending_pin and earlier and not has_moved:
+                show_toggled(self.camera, scene_painter, pin.key, self._main_pane)
+            elif has_moved and (pin is not pending_pin or earlier is None):
+                if not nudge_to_change(
+                    self.camera, scene_painter, self._main_pane, scenes.is_whole, not self._is_auto_framed
+                ):
                     self._frame()
-                show_some_change(self.camera, drawing, self._lead)
+                show_some_change(self.camera, scene_painter, self._main_pane)
             self._camera_moved(by_user=False)
-        if wish is None or pin is not wish or earlier is None:
+        if pending_pin is None or pin is not pending_pin or earlier is None:
             self.bring_into_view(scenes.view.around)
         if has_moved or pin is None:
-            self._uncover_change(drawing)
+            self._uncover_change(scene_painter)
         if has_moved:
             self._animation.stop()
-            if drawing.scene.shows_change and self.isVisible():
+            if scene_painter.scene.shows_change and self.isVisible():
                 self._animation.start()
 
-    def _uncover_change(self, drawing: ScenePainter) -> None:
+    def _uncover_change(self, scene_painter: ScenePainter) -> None:
         """Lifts it clear of the minimap, where there is room above."""
-        interest = self._transform(self.panes[-1]).mapRect(drawing.region_of_interest())
+        interest = self._transform(self.panes[-1]).mapRect(scene_painter.region_of_interest())
         overlap = interest.bottom() - self.minimap.y()
         if self.minimap.isVisible() and interest.intersects(self.minimap.geometry()) and overlap < interest.top():
             self.camera.pan(QPointF(0, -overlap))
             self._camera_moved(by_user=False)
 
     def _light_hits(self) -> None:
-        self.hits = self._search.hits_in(self.drawing.scene) if self.drawing else {}
+        self.hits = self._search.hits_in(self.scene_painter.scene) if self.scene_painter else {}
         self._camera_moved(by_user=False)
 
     def _show_selection(self) -> None:
@@ -232,19 +237,19 @@ class Canvas(QWidget):
             self._animation.setCurrentTime(round(progress * _ANIMATION_MS))
 
     def _frame(self) -> None:
-        self.panes = arrange(self.drawing, self.sides, self.size())
-        if self.drawing:
-            frame_afresh(self.camera, self.drawing, self._lead)
-        self._untouched = True
+        self.panes = arrange(self.scene_painter, self.sides, self.size())
+        if self.scene_painter:
+            frame_afresh(self.camera, self.scene_painter, self._main_pane)
+        self._is_auto_framed = True
         self._camera_moved(by_user=False)
 
     def _camera_moved(self, by_user: bool = True) -> None:
-        self._untouched &= not by_user
-        self.panes = arrange(self.drawing, self.sides, self.size())
-        view = self.camera.visible(self._lead.rect)
-        all_in_view = view.contains(self._lead.extent.adjusted(12, 12, -12, -12))
+        self._is_auto_framed &= not by_user
+        self.panes = arrange(self.scene_painter, self.sides, self.size())
+        view = self.camera.visible(self._main_pane.rect)
+        all_in_view = view.contains(self._main_pane.extent.adjusted(12, 12, -12, -12))
         self.minimap.follow(
-            None if all_in_view or self.height() < _ROOM_FOR_MINIMAP else self.drawing,
+            None if all_in_view or self.height() < _ROOM_FOR_MINIMAP else self.scene_painter,
             view,
             self.theme,
             self.hits.keys(),
@@ -261,7 +266,7 @@ class Canvas(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = self.theme
         with QPainter(self) as painter:
-            if self.drawing is None:
+            if self.scene_painter is None:
                 painter.fillRect(self.rect(), theme["canvas"])
                 painter.setPen(theme["muted"])
                 painter.setFont(font(15))
@@ -270,12 +275,12 @@ class Canvas(QWidget):
             running = self._animation.state() != QVariantAnimation.State.Stopped
             progress = self._animation.currentValue() if running else 1.0
             selected, partner = map(self._key_of, (self._document.selected, self._document.partner))
-            for pane, paint_cache in zip(self.panes, self._backings, strict=False):
-                look = BoxStyle(theme, pane.side, selected, self._hovered, progress, partner, self.heatmap, self.hits)
-                paint_pane(painter, pane, self.drawing, look, self._transform(pane), paint_cache)
+            for pane, paint_cache in zip(self.panes, self._paint_caches, strict=False):
+                style = BoxStyle(theme, pane.side, selected, self._hovered, progress, partner, self.heatmap, self.hits)
+                paint_pane(painter, pane, self.scene_painter, style, self._transform(pane), paint_cache)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
-        if self._untouched:
+        if self._is_auto_framed:
             self._frame()
         self._camera_moved(by_user=False)
 
@@ -292,7 +297,7 @@ class Canvas(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         at = event.position()
         if self._pressed_at is None:
-            box = self.drawing.box_at(*self._locate(at)) if self.drawing else None
+            box = self.scene_painter.box_at(*self._locate(at)) if self.scene_painter else None
             hovered = box.key if box else self._fold_titled_at(at)
             self.setCursor(Qt.CursorShape.OpenHandCursor if hovered is None else Qt.CursorShape.PointingHandCursor)
             if self._hovered != hovered:
@@ -308,15 +313,15 @@ class Canvas(QWidget):
         clicked = self._dragged_to is None and event.button() == Qt.MouseButton.LeftButton
         self._pressed_at = self._dragged_to = None
         self.setCursor(Qt.CursorShape.OpenHandCursor)
-        if not (clicked and self.drawing and self._scenes.is_current):
+        if not (clicked and self.scene_painter and self._scenes.is_current):
             return
         place = self._locate(event.position())
-        box = self.drawing.box_at(*place)
+        box = self.scene_painter.box_at(*place)
         fold = self._fold_titled_at(event.position()) if box is None else None
         if (
             box
             and isinstance(box.key, Fold)
-            and (box.node is None or place[0].x() < self.drawing.places[box.key].left() + _MARK_REACH)
+            and (box.node is None or place[0].x() < self.scene_painter.places[box.key].left() + _MARK_REACH)
         ):
             fold = box.key
         self._toggled_by_click = fold is not None or (box is not None and isinstance(box.key, Stub))
@@ -327,24 +332,24 @@ class Canvas(QWidget):
         elif box and box.node is not None and event.modifiers() & _ADDING_KEYS:
             self._document.select_also(box.node)
         else:
-            self._document.select(box.node if box else self.drawing.kernel_member_at(*place))
+            self._document.select(box.node if box else self.scene_painter.kernel_member_at(*place))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
         """If its first click changed the picture, the second must not land on what is there now."""
         self._pressed_at = None
         self._dragged_to = event.position()
-        box = self.drawing.box_at(*self._locate(event.position())) if self.drawing else None
+        box = self.scene_painter.box_at(*self._locate(event.position())) if self.scene_painter else None
         if box and isinstance(box.key, Fold) and not self._toggled_by_click:
             self.fold_toggled.emit(box.key)
 
     def _fold_titled_at(self, point: QPointF) -> Fold | None:
-        frame = self.drawing.frame_titled_at(*self._locate(point)) if self.drawing else None
+        frame = self.scene_painter.frame_titled_at(*self._locate(point)) if self.scene_painter else None
         return frame.fold if frame else None
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         document, self._pressed_at = self._document, None  # the menu takes the button's release
         if event.reason() == QContextMenuEvent.Reason.Mouse:
-            current = self.drawing if self._scenes.is_current else None
+            current = self.scene_painter if self._scenes.is_current else None
             if (
                 box := current.box_at(*self._locate(QPointF(event.pos()))) if current else None
             ) is None or box.node is None:
@@ -371,8 +376,8 @@ class Canvas(QWidget):
         if isinstance(event, QNativeGestureEvent) and event.gestureType() == Qt.NativeGestureType.ZoomNativeGesture:
             self.zoom(1 + event.value(), event.position())
             return True
-        if isinstance(event, QHelpEvent) and self.drawing:
-            box = self.drawing.box_at(*self._locate(QPointF(event.pos())))
+        if isinstance(event, QHelpEvent) and self.scene_painter:
+            box = self.scene_painter.box_at(*self._locate(QPointF(event.pos())))
             lines = self._about(box) if box else []
             lines = lines or ["Click to close"] * bool(self._fold_titled_at(QPointF(event.pos())))
             text = "<br>".join(html.escape(one_line(line, 100)) for line in lines if line)
@@ -381,12 +386,12 @@ class Canvas(QWidget):
         return super().event(event)
 
     def _about(self, box: Box) -> list[str]:
-        outline = self._document.trace_index.outline
+        group_tree = self._document.trace_index.group_tree
         node = self._document.node(box.node)
         hint = "Click to follow this edge; Back returns" if isinstance(box.key, Stub) else ""
         if (number := group_in(box.key)) is not None:
             return [
-                " › ".join(outline.groups[n].title for n in outline.groups[number].path[1:]),
+                " › ".join(group_tree.groups[n].title for n in group_tree.groups[number].path[1:]),
                 hint or "Click to open",
             ]
         if isinstance(box.key, Fold):

@@ -19,11 +19,11 @@ Esc leaves the field, and a second Esc clears it.
 
 class Finder(Field):
     found = Signal(int)
-    said = Signal(str)
+    status_message = Signal(str)
 
     def __init__(self, document: Document, search: SearchModel) -> None:
         super().__init__(placeholderText="Find a node")
-        self.tally = ""
+        self.count_text = ""
         self._document = document
         self._search = search
         self._direction = 0
@@ -54,7 +54,7 @@ class Finder(Field):
         if self._search.is_running or not self._search.query:
             return
         if not hits:
-            self.said.emit("No node of this step is like that")
+            self.status_message.emit("No node of this step is like that")
             return
         number = hits[selected] + direction if selected in hits else min(direction, 0)
         self.found.emit(list(hits)[number % len(hits)])
@@ -68,12 +68,12 @@ class Finder(Field):
         hits = self._search.hits
         selected = self._document.selected
         place = f"{hits[selected] + 1:,}/" if selected in hits else ""
-        earlier = self.tally
-        self.tally = f"{place}{len(hits):,}" if self._search.query else ""
-        if self.tally == earlier:
+        earlier = self.count_text
+        self.count_text = f"{place}{len(hits):,}" if self._search.query else ""
+        if self.count_text == earlier:
             return
-        self.setTextMargins(0, 0, self.fontMetrics().horizontalAdvance(self.tally), 0)
-        self.setAccessibleDescription(self.tally and f"{len(hits):,} found")
+        self.setTextMargins(0, 0, self.fontMetrics().horizontalAdvance(self.count_text), 0)
+        self.setAccessibleDescription(self.count_text and f"{len(hits):,} found")
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
@@ -84,5 +84,5 @@ class Finder(Field):
             painter.drawText(
                 self.rect().adjusted(0, 0, -8, 0),
                 Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter,
-                self.tally,
+                self.count_text,
             )

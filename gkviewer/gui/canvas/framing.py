@@ -18,26 +18,26 @@ class Pin(NamedTuple):
     """From its top left corner to where the camera looks."""
     scale: float
 
-    def hold(self, camera: Camera, drawing: ScenePainter) -> None:
-        camera.centre = drawing.places[self.key].topLeft() + self.offset
+    def hold(self, camera: Camera, scene_painter: ScenePainter) -> None:
+        camera.centre = scene_painter.places[self.key].topLeft() + self.offset
         camera.scale = self.scale
 
 
-def pins_in_view(camera: Camera, drawing: ScenePainter, pane: Pane, first: Key | None) -> list[Pin]:
+def pins_in_view(camera: Camera, scene_painter: ScenePainter, pane: Pane, first: Key | None) -> list[Pin]:
     """`first`, if it is in view, then the others from the middle outwards."""
     view = camera.visible(pane.rect)
-    keys = [box.key for box, rect in drawing.boxes if rect.intersects(view) and not isinstance(box.key, Stub)]
-    keys.sort(key=lambda key: (key != first, (drawing.places[key].center() - camera.centre).manhattanLength()))
-    return [pin_of(key, camera, drawing) for key in keys]
+    keys = [box.key for box, rect in scene_painter.boxes if rect.intersects(view) and not isinstance(box.key, Stub)]
+    keys.sort(key=lambda key: (key != first, (scene_painter.places[key].center() - camera.centre).manhattanLength()))
+    return [pin_of(key, camera, scene_painter) for key in keys]
 
 
-def pin_of(key: Key, camera: Camera, drawing: ScenePainter) -> Pin:
-    return Pin(key, camera.centre - drawing.places[key].topLeft(), camera.scale)
+def pin_of(key: Key, camera: Camera, scene_painter: ScenePainter) -> Pin:
+    return Pin(key, camera.centre - scene_painter.places[key].topLeft(), camera.scale)
 
 
-def _beginning(drawing: ScenePainter, pane: Pane) -> QRectF:
+def _beginning(scene_painter: ScenePainter, pane: Pane) -> QRectF:
     """The top box, with those below it as far as they can be read together."""
-    region, *rest = sorted((rect for _, rect in drawing.boxes), key=QRectF.top) or [pane.extent]
+    region, *rest = sorted((rect for _, rect in scene_painter.boxes), key=QRectF.top) or [pane.extent]
     room = pane.rect.size() / READABLE
     for rect in rest:
         if (wider := region | rect).width() < room.width() - 30 and wider.height() < room.height():
@@ -45,17 +45,19 @@ def _beginning(drawing: ScenePainter, pane: Pane) -> QRectF:
     return region
 
 
-def frame_afresh(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
-    camera.frame(pane.extent, drawing.region_of_interest() & pane.extent or _beginning(drawing, pane), pane.rect)
-    show_some_change(camera, drawing, pane)
-    for rect in (rect for box, rect in drawing.boxes if box.role is Role.CULPRIT):
+def frame_afresh(camera: Camera, scene_painter: ScenePainter, pane: Pane) -> None:
+    camera.frame(
+        pane.extent, scene_painter.region_of_interest() & pane.extent or _beginning(scene_painter, pane), pane.rect
+    )
+    show_some_change(camera, scene_painter, pane)
+    for rect in (rect for box, rect in scene_painter.boxes if box.role is Role.CULPRIT):
         camera.show(rect.translated(-pane.shift), pane.rect)
 
 
-def nudge_to_change(camera: Camera, drawing: ScenePainter, pane: Pane, is_whole: bool, keeps_zoom: bool) -> bool:
+def nudge_to_change(camera: Camera, scene_painter: ScenePainter, pane: Pane, is_whole: bool, keeps_zoom: bool) -> bool:
     """Moves only if the step would be missed. False if it is better framed afresh, at another zoom."""
     view = camera.visible(pane.rect)
-    interest = drawing.region_of_interest() & pane.extent
+    interest = scene_painter.region_of_interest() & pane.extent
     if not interest or (view.intersects(interest) if is_whole else view.contains(interest)):
         return True
     if is_whole or keeps_zoom or (interest.width() < view.width() and interest.height() < view.height()):
@@ -64,21 +66,21 @@ def nudge_to_change(camera: Camera, drawing: ScenePainter, pane: Pane, is_whole:
     return False
 
 
-def show_some_change(camera: Camera, drawing: ScenePainter, pane: Pane) -> None:
+def show_some_change(camera: Camera, scene_painter: ScenePainter, pane: Pane) -> None:
     """Changes may lie far apart, with the view on the emptiness between them."""
     view = camera.visible(pane.rect)
-    changes = [rect for rect in drawing.changes if rect.intersects(pane.extent)]
+    changes = [rect for rect in scene_painter.changes if rect.intersects(pane.extent)]
     if changes and not any(map(view.intersects, changes)):
         camera.centre = min((rect.center() for rect in changes), key=lambda at: (at - camera.centre).manhattanLength())
 
 
-def show_toggled(camera: Camera, drawing: ScenePainter, key: Key, pane: Pane) -> None:
+def show_toggled(camera: Camera, scene_painter: ScenePainter, key: Key, pane: Pane) -> None:
     """Zooms out for a group that has just opened, as far as its text can still be read."""
     view = camera.visible(pane.rect)
-    rect = drawing.places[key]
-    fitting = camera.scale * 0.94 * min(view.width() / rect.width(), view.height() / rect.height())
-    if all(box.key != key for box, _ in drawing.boxes):
-        camera.scale = min(camera.scale, max(READABLE, fitting))
+    rect = scene_painter.places[key]
+    scale_to_fit = camera.scale * 0.94 * min(view.width() / rect.width(), view.height() / rect.height())
+    if all(box.key != key for box, _ in scene_painter.boxes):
+        camera.scale = min(camera.scale, max(READABLE, scale_to_fit))
     elif view.contains(rect):
         return
     camera.nudge(rect, pane.rect)

@@ -40,15 +40,17 @@ class _Legend(QWidget):
         self.setFixedSize(0, 20)
 
     def refresh(self) -> None:
-        drawing = self._canvas.drawing
-        self.setFixedWidth(round(legend_width(drawing.scene, self._canvas.heatmap)) if drawing else 0)
+        scene_painter = self._canvas.scene_painter
+        self.setFixedWidth(round(legend_width(scene_painter.scene, self._canvas.heatmap)) if scene_painter else 0)
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
         canvas = self._canvas
-        if canvas.drawing:
+        if canvas.scene_painter:
             with QPainter(self) as painter:
-                paint_legend(painter, canvas.drawing.scene, QPointF(self.width() - 1, 10), canvas.theme, canvas.heatmap)
+                paint_legend(
+                    painter, canvas.scene_painter.scene, QPointF(self.width() - 1, 10), canvas.theme, canvas.heatmap
+                )
 
 
 class GraphView(QWidget):
@@ -130,7 +132,7 @@ class GraphView(QWidget):
             self.canvas.placeholder = (
                 "Laying out…" if scenes.runner.status else "No picture. Press S or W to lay it out."
             )
-        if self.canvas.drawing is None:
+        if self.canvas.scene_painter is None:
             self.canvas.update()
         if document.trace is None:
             return
@@ -140,6 +142,6 @@ class GraphView(QWidget):
         self._legend.refresh()
         self.detail.setToolTip(f"<p>{html.escape(self.detail.text())}</p>")
         self.check.setVisible(document.step is not None and bool(document.step.edit))
-        guard = document.guard_to_lift
+        guard = document.guard_to_disable
         self.apply_anyway.setVisible(guard is not None)
         self.apply_anyway.setToolTip(f"<p>Switch {html.escape(guard or '')} off everywhere, and trace again (A)</p>")

@@ -31,23 +31,27 @@ class Minimap(QWidget):
         self.setToolTip("The whole picture. Click or drag to move there.")
         self.hide()
 
-    def follow(self, drawing: ScenePainter | None, view: QRectF, theme: Theme, hits: Set[Key]) -> None:
-        self.setVisible(drawing is not None)
-        if drawing is None:
+    def follow(self, scene_painter: ScenePainter | None, view: QRectF, theme: Theme, hits: Set[Key]) -> None:
+        self.setVisible(scene_painter is not None)
+        if scene_painter is None:
             return
-        if self._shown != (drawing, theme, hits):
-            self._shown = (drawing, theme, hits)
+        if self._shown != (scene_painter, theme, hits):
+            self._shown = (scene_painter, theme, hits)
             self._overview = None
-            size = drawing.bounds.size().scaled(_LARGEST, Qt.AspectRatioMode.KeepAspectRatio).expandedTo(QSizeF(30, 30))
-            scales = size.width() / drawing.bounds.width(), size.height() / drawing.bounds.height()
+            size = (
+                scene_painter.bounds.size()
+                .scaled(_LARGEST, Qt.AspectRatioMode.KeepAspectRatio)
+                .expandedTo(QSizeF(30, 30))
+            )
+            scales = size.width() / scene_painter.bounds.width(), size.height() / scene_painter.bounds.height()
             self._to_map = QTransform.fromTranslate(_PADDING, _PADDING).scale(*scales)
-            self._to_map.translate(-drawing.bounds.left(), -drawing.bounds.top())
+            self._to_map.translate(-scene_painter.bounds.left(), -scene_painter.bounds.top())
             self.resize(round(size.width()) + 2 * _PADDING, round(size.height()) + 2 * _PADDING)
         self.move(self._canvas.width() - self.width() - _INSET, self._canvas.height() - self.height() - _INSET)
         self._view = view
         self.update()
 
-    def _draw_overview(self, drawing: ScenePainter, theme: Theme, hits: Set[Key]) -> QPixmap:
+    def _draw_overview(self, scene_painter: ScenePainter, theme: Theme, hits: Set[Key]) -> QPixmap:
         overview = QPixmap(self.size() * self.devicePixelRatioF())
         overview.setDevicePixelRatio(self.devicePixelRatioF())
         overview.fill(Qt.GlobalColor.transparent)
@@ -56,14 +60,14 @@ class Minimap(QWidget):
             painter.setPen(theme["border"])
             painter.setBrush(theme["panel"])
             painter.drawRoundedRect(QRectF(self.rect()).adjusted(0.5, 0.5, -0.5, -0.5), 7, 7)
-            for box, rect in drawing.boxes:
-                colour = theme.families[box.family] if box.side is Side.BOTH else theme[CHANGE_COLOURS[box.side]]
+            for box, rect in scene_painter.boxes:
+                colour = theme.categories[box.category] if box.side is Side.BOTH else theme[CHANGE_COLOURS[box.side]]
                 small = self._to_map.mapRect(rect)
                 painter.fillRect(QRectF(small.topLeft(), small.size().expandedTo(QSizeF(1, 1))), colour)
             painter.setPen(theme["on_found"])
             painter.setBrush(theme["found"])
             for key in hits:
-                painter.drawEllipse(self._to_map.map(drawing.places[key].center()), 2.8, 2.8)
+                painter.drawEllipse(self._to_map.map(scene_painter.places[key].center()), 2.8, 2.8)
         return overview
 
     def paintEvent(self, event: QPaintEvent) -> None:

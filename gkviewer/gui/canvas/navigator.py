@@ -32,7 +32,7 @@ class _Place(NamedTuple):
 
 
 class Navigator(QObject):
-    said = Signal(str)
+    status_message = Signal(str)
     changed = Signal()
 
     def __init__(self, document: Document, scenes: SceneModel, canvas: Canvas) -> None:
@@ -52,7 +52,7 @@ class Navigator(QObject):
     @property
     def _opened(self) -> tuple[int, ...]:
         opened = self._scenes.view.opened
-        return self._document.trace_index.outline.first_open if opened is None else opened
+        return self._document.trace_index.group_tree.initially_open if opened is None else opened
 
     def _forget(self) -> None:
         self.places.clear()
@@ -73,7 +73,7 @@ class Navigator(QObject):
         scenes = self._scenes
         self._document.go_to(place.position, place.decline, place.whole_pass)
         self._document.select(place.selected)
-        self._canvas.wish = place.pin
+        self._canvas.pending_pin = place.pin
         scenes.set_view(**vars(place.view))
         self.changed.emit()
 
@@ -88,13 +88,13 @@ class Navigator(QObject):
         if scenes.view.cone:
             scenes.set_view(cone=None)
         if scenes.is_grouped:
-            self._open_down_to(document.trace_index.outline.path_of(document.graph, node), around=node)
+            self._open_down_to(document.trace_index.group_tree.path_of(document.graph, node), around=node)
         else:
             scenes.set_view(around=node)
 
     def _open_down_to(self, path: tuple[int, ...], around: int | None = None) -> None:
         within = self._scenes.view.within
-        opened = self._document.trace_index.outline.with_open(self._opened, path)
+        opened = self._document.trace_index.group_tree.with_open(self._opened, path)
         self._scenes.set_view(opened=opened, within=within if within in path else ROOT, around=around)
 
     def visit(self, node: int | None, step: int | None = None) -> None:
@@ -114,20 +114,20 @@ class Navigator(QObject):
     def enter(self, number: int) -> None:
         """Fills the picture with one group."""
         self.remember()
-        path = self._document.trace_index.outline.groups[number].path
-        opened = self._document.trace_index.outline.with_open(self._opened, path)
+        path = self._document.trace_index.group_tree.groups[number].path
+        opened = self._document.trace_index.group_tree.with_open(self._opened, path)
         self._scenes.set_view(whole=True, within=number, opened=opened, cone=None, around=None)
 
     def toggle(self, fold: Fold) -> None:
         scenes = self._scenes
-        outline = self._document.trace_index.outline
+        group_tree = self._document.trace_index.group_tree
         self._canvas.pin(fold)
         if (number := group_in(fold)) is None:
             scenes.set_view(flipped=scenes.view.flipped ^ {fold}, around=None)
         elif number in self._opened:
-            scenes.set_view(opened=outline.without(self._opened, {number}), around=None)
+            scenes.set_view(opened=group_tree.without(self._opened, {number}), around=None)
         else:
-            self._open_down_to(outline.groups[number].path)
+            self._open_down_to(group_tree.groups[number].path)
 
     def fold_around_selection(self) -> Fold | None:
         """The closed box that the selected node is in, or else the innermost frame around it that can close."""
@@ -135,8 +135,8 @@ class Navigator(QObject):
         node = self._document.selected
         if scene is None or node is None:
             return None
-        closed = (box.key for box, _ in scene.boxes if isinstance(box.key, Fold) and node in box.holds)
-        path = self._document.trace_index.outline.path_of(self._document.graph, node)
+        closed = (box.key for box, _ in scene.boxes if isinstance(box.key, Fold) and node in box.inner_nodes)
+        path = self._document.trace_index.group_tree.path_of(self._document.graph, node)
         groups = (box.key for box, _ in scene.boxes if isinstance(box.key, Fold) and group_in(box.key) in path)
         frames = (frame.fold for frame, _ in reversed(scene.frames) if frame.can_close and node in frame.members)
         return next(chain(closed, groups, frames), None)
@@ -147,7 +147,7 @@ class Navigator(QObject):
 
     def toggle_kernels(self) -> None:
         view = self._scenes.view
-        flipped = frozenset(fold for fold in view.flipped if fold.holder is not FrameKind.KERNEL)
+        flipped = frozenset(fold for fold in view.flipped if fold.kind is not FrameKind.KERNEL)
         self._scenes.set_view(kernels_closed=not view.kernels_closed, flipped=flipped, around=None)
 
     def toggle_grouping(self) -> None:
@@ -169,17 +169,17 @@ class Navigator(QObject):
                 self.reveal(first)
             return
         graph = document.graph if node.id in document.graph else document.trace_index.history.at(document.subject.since)
-        visible = Visibility(graph, document.trace_index.outline, self._scenes.view, frozenset())
+        visible = Visibility(graph, document.trace_index.group_tree, self._scenes.view, frozenset())
         ends = visible.producers(node) if upwards else visible.consumers(node)
         self._branches = list(dict.fromkeys(islice(ends, _MOST_BRANCHES)))
         if not self._branches:
-            self.said.emit("It reads no other node" if upwards else "Nothing reads it")
+            self.status_message.emit("It reads no other node" if upwards else "Nothing reads it")
             return
         came_from = self._walked_from
         self._walked_from = node.id
         self._take_branch(self._branches.index(came_from) if came_from in self._branches else 0)
 
-    def turn(self, direction: int) -> None:
+    def switch_edge(self, direction: int) -> None:
         """To the next of the edges that the last walk could have taken."""
         if self._document.selected in self._branches:
             self._take_branch((self._branches.index(self._document.selected) + direction) % len(self._branches))
@@ -188,7 +188,7 @@ class Navigator(QObject):
         if self._document.node(self._branches[number]):
             self.reveal(self._branches[number])
         hint = native_keys(". Ctrl+← and Ctrl+→ take the others.") if len(self._branches) > 1 else ""
-        self.said.emit(f"Edge {number + 1:,} of {len(self._branches):,}{hint}")
+        self.status_message.emit(f"Edge {number + 1:,} of {len(self._branches):,}{hint}")
 
     def _first_node(self) -> int | None:
         boxes = [box for box, _ in self._scenes.scene.boxes if isinstance(box.key, int)] if self._scenes.scene else []

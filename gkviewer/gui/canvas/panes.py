@@ -23,11 +23,11 @@ class Pane(NamedTuple):
     """From where the camera looks to where this pane does, so that each is centred on its own side."""
 
 
-def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) -> list[Pane]:
+def arrange(scene_painter: ScenePainter | None, sides: tuple[Side, ...], size: QSize) -> list[Pane]:
     whole = QRectF(0, 0, size.width(), size.height())
-    if drawing is None or len(sides) == 1:
-        return [Pane(sides[0], whole, drawing.bounds if drawing else whole, QPointF())]
-    left, right = map(drawing.extent_of, sides)
+    if scene_painter is None or len(sides) == 1:
+        return [Pane(sides[0], whole, scene_painter.bounds if scene_painter else whole, QPointF())]
+    left, right = map(scene_painter.extent_of, sides)
     share = max(_NARROWEST_SHARE, min(left.width() / (left.width() + right.width()), 1 - _NARROWEST_SHARE))
     cut = round(whole.width() * share)
     lead = max(left, right, key=QRectF.width).center()
@@ -38,22 +38,27 @@ def arrange(drawing: ScenePainter | None, sides: tuple[Side, ...], size: QSize) 
 
 
 def paint_pane(
-    painter: QPainter, pane: Pane, drawing: ScenePainter, look: BoxStyle, transform: QTransform, paint_cache: PaintCache
+    painter: QPainter,
+    pane: Pane,
+    scene_painter: ScenePainter,
+    style: BoxStyle,
+    transform: QTransform,
+    paint_cache: PaintCache,
 ) -> None:
-    theme = look.theme
+    theme = style.theme
     rect = pane.rect
     scale = transform.m11()
 
     def draw(kept: QPainter, area: QRectF) -> None:
         kept.fillRect(area, theme["canvas"])
         kept.scale(scale, scale)
-        drawing.paint_graph(kept, look, QRectF(area.topLeft() / scale, area.size() / scale))
+        scene_painter.paint_graph(kept, style, QRectF(area.topLeft() / scale, area.size() / scale))
 
-    paint_cache.paint(painter, rect, (drawing, look, scale), draw, transform.map(QPointF()))
+    paint_cache.paint(painter, rect, (scene_painter, style, scale), draw, transform.map(QPointF()))
     painter.save()
     painter.setClipRect(rect)
     painter.setTransform(transform, combine=True)
-    drawing.paint_figures(painter, look, transform.inverted()[0].mapRect(rect))
+    scene_painter.paint_figures(painter, style, transform.inverted()[0].mapRect(rect))
     painter.restore()
     if pane.side is not Side.BOTH:
         painter.fillRect(QRectF(rect.left() - 1, 0, 1, rect.height()), theme["border"])

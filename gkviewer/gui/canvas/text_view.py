@@ -27,12 +27,12 @@ class TextView(SourceView):
         self.setAccessibleName("Graph as text")
         scenes.outdated.connect(self._refresh)
         document.selection_changed.connect(self._show_selection)
-        search.changed.connect(self._heatmap)
+        search.changed.connect(self._highlight_lines)
 
     def set_theme(self, theme: Theme) -> None:
         super().set_theme(theme)
         self._theme = theme
-        self._heatmap()
+        self._highlight_lines()
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -48,26 +48,26 @@ class TextView(SourceView):
         )
         first = next((n for n, line in enumerate(self._lines) if line.matched or line.side is not Side.BOTH), 0)
         self.verticalScrollBar().setValue((self._line_of(view.around) or first) - 3)
-        self._heatmap()
+        self._highlight_lines()
 
     def _show_selection(self) -> None:
         """A selection that only outlasts a step does not take the view from that step's change."""
         selected = self._document.selected
         bar = self.verticalScrollBar()
         if selected == self._selected:
-            self._heatmap()
+            self._highlight_lines()
             return
         self._selected = selected
         if self.isVisible() and selected is not None and self._line_of(selected) is None:
             self._refresh(around=selected)
         if (line := self._line_of(selected)) is not None and not 0 <= line - bar.value() < bar.pageStep():
             bar.setValue(line - bar.pageStep() // 3)
-        self._heatmap()
+        self._highlight_lines()
 
     def _line_of(self, node: int | None) -> int | None:
         return next((n for n, line in enumerate(self._lines) if node is not None and line.node == node), None)
 
-    def _heatmap(self) -> None:
+    def _highlight_lines(self) -> None:
         if not self.isVisible():
             return
         selections = []

@@ -79,7 +79,7 @@ class SelfTestDialog(QDialog):
         self.table.clear()
         self.device.setCurrentText(device)
         self._describe("Starting…", _ABOUT, "text", is_running=True)
-        self.runner.ask("Self-test", SelfTestJob(device), result=self._finish, error=self._fail, report=self._hear)
+        self.runner.submit("Self-test", SelfTestJob(device), result=self._finish, error=self._fail, report=self._hear)
 
     def _describe(self, headline: str, details: str, colour: str, is_running: bool = False) -> None:
         self.headline.setText(headline)

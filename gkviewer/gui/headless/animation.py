@@ -11,7 +11,7 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QImage
 
 from gkviewer.drawing.diagram.view_state import ViewState
-from gkviewer.gui.headless.screenshot import GraphScreenshots, WindowScreenshots, window_camera
+from gkviewer.gui.headless.screenshot import GraphScreenshots, WindowScreenshots, window_screenshots
 from gkviewer.gui.window import FULL_SIZE
 from gkviewer.render import picture as pictures
 from gkviewer.render.picture_files import check_side_picture
@@ -23,11 +23,11 @@ from gkviewer.trace.trace import Trace
 MAX_GIF_STEPS = 100
 MAX_GIF_PIXELS = 600_000_000
 """Of all its frames, which are held in memory."""
-_FILM = QSize(960, 640)
-_FILM_OF_WINDOW = QSize(1280, 760)
+_GIF_SIZE = QSize(960, 640)
+_WINDOW_GIF_SIZE = QSize(1280, 760)
 _FRAMES = ((0.0, 600), (0.5, 90), (1.0, 1500))
 """Of one step: how far its animation has come, and for how many milliseconds that is shown."""
-Camera = GraphScreenshots | WindowScreenshots
+Screenshots = GraphScreenshots | WindowScreenshots
 
 
 def save_series(
@@ -41,9 +41,9 @@ def save_series(
     keeping: Iterable[Path] = (),
 ) -> str:
     """`path` is a .gif, or else a folder for files that end in `suffix`. Returns what to tell the user."""
-    is_film = path.suffix.lower() == ".gif"
-    if is_film:
-        _require_filmable(steps, state, of_window)
+    is_gif = path.suffix.lower() == ".gif"
+    if is_gif:
+        _check_gif_limits(steps, state, of_window)
         check_target(path, keeping=keeping)
     elif not path.is_dir() and (path.suffix[1:].isalpha() or path.exists()):
         raise GkError(f"{path}: several steps need a folder, or a name that ends in .gif")
@@ -58,21 +58,21 @@ def save_series(
             view = replace(state.view, cone=None, around=None)
             yield replace(state, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
 
-    size = _FILM_OF_WINDOW if is_film else FULL_SIZE
+    size = _WINDOW_GIF_SIZE if is_gif else FULL_SIZE
     with (
-        window_camera(trace, size=size)
+        window_screenshots(trace, size=size)
         if of_window
-        else nullcontext(GraphScreenshots(trace, _FILM if is_film else None)) as camera
+        else nullcontext(GraphScreenshots(trace, _GIF_SIZE if is_gif else None)) as screenshots
     ):
-        if is_film:
-            _film(camera, states(), path)
+        if is_gif:
+            _write_gif(screenshots, states(), path)
         else:
-            _fill_folder(camera, states(), trace, path, suffix)
+            _fill_folder(screenshots, states(), trace, path, suffix)
     return f"Wrote {count(len(steps), 'step')} to {path}"
 
 
-def _require_filmable(steps: Sequence[int], state: ViewState, of_window: bool) -> None:
-    size = (_FILM_OF_WINDOW if of_window else _FILM) * (state.export_style.scale or 1)
+def _check_gif_limits(steps: Sequence[int], state: ViewState, of_window: bool) -> None:
+    size = (_WINDOW_GIF_SIZE if of_window else _GIF_SIZE) * (state.export_style.scale or 1)
     most = min(MAX_GIF_STEPS, MAX_GIF_PIXELS // (len(_FRAMES) * size.width() * size.height()))
     if len(steps) > most:
         raise GkError(f"a GIF of this size holds at most {most} steps, and these are {len(steps):,}; choose fewer")
@@ -80,13 +80,15 @@ def _require_filmable(steps: Sequence[int], state: ViewState, of_window: bool) -
         raise GkError("a GIF cannot have a transparent background, since its edges would be ragged")
 
 
-def _fill_folder(camera: Camera, states: Iterator[ViewState], trace: Trace, folder: Path, suffix: str) -> None:
+def _fill_folder(
+    screenshots: Screenshots, states: Iterator[ViewState], trace: Trace, folder: Path, suffix: str
+) -> None:
     try:
         folder.mkdir(exist_ok=True)
     except OSError as error:
         raise GkError(f"{folder}: cannot be made: {error.strerror}") from error
     for state in states:
-        pictures.save(camera.picture(state), folder / _file_name(trace, state.step, suffix), is_side_file=True)
+        pictures.save(screenshots.picture(state), folder / _file_name(trace, state.step, suffix), is_side_file=True)
 
 
 def _file_name(trace: Trace, step: int, suffix: str) -> str:
@@ -94,12 +96,12 @@ def _file_name(trace: Trace, step: int, suffix: str) -> str:
     return f"{step:0{len(str(len(trace.steps)))}}-{name}{suffix}"
 
 
-def _film(camera: Camera, states: Iterator[ViewState], path: Path) -> None:
+def _write_gif(screenshots: Screenshots, states: Iterator[ViewState], path: Path) -> None:
     frames = list[Image.Image]()
     durations = list[int]()
     for state in states:
         for progress, milliseconds in _FRAMES:
-            frames.append(_frame(camera.picture(state, progress)))
+            frames.append(_frame(screenshots.picture(state, progress)))
             durations.append(milliseconds)
     with replacing(path) as draft:
         frames[0].save(draft, "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)

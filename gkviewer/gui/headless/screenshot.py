@@ -59,13 +59,13 @@ class GraphScreenshots:
         if not state.shows_heatmap:
             return None
         comparison = self._comparison
-        outline = self._trace_index.outline
+        group_tree = self._trace_index.group_tree
         if comparison and state.step in self._compared:
             listings = (comparison.before, comparison.after)[self._compared.index(state.step)].listings
             if listings and listings[0].time_us is not None:
-                return heatmap_by_time(listings, f"measured on {comparison.device}", outline)
+                return heatmap_by_time(listings, f"measured on {comparison.device}", group_tree)
         with suppress(GkError):  # as in the window, a step that cannot run has no heatmap
-            return heatmap_by_time(list_kernels(self._trace.graph_at(state.step), None), "GPU estimate", outline)
+            return heatmap_by_time(list_kernels(self._trace.graph_at(state.step), None), "GPU estimate", group_tree)
         return None
 
 
@@ -114,7 +114,7 @@ class WindowScreenshots:
 
 
 @contextmanager
-def window_camera(
+def window_screenshots(
     trace: Trace, comparison: Comparison | None = None, steps: tuple[int, int] | None = None, size: QSize = FULL_SIZE
 ) -> Iterator[WindowScreenshots]:
     application(offscreen=True)
@@ -149,9 +149,9 @@ def save_window(
 ) -> str:
     """`actions` are ids of the window's commands, to carry out first. `steps` are those of the comparison."""
     picture.check_suffix(path)
-    with window_camera(trace, comparison, steps) as camera:
-        camera.picture(state := replace(state, decline=decline or state.decline))
+    with window_screenshots(trace, comparison, steps) as screenshots:
+        screenshots.picture(state := replace(state, decline=decline or state.decline))
         for id in actions:
-            camera.window.commands[id].trigger()
-            camera.settle()
-        return picture.save(camera.picture(state), path, is_side_file)
+            screenshots.window.commands[id].trigger()
+            screenshots.settle()
+        return picture.save(screenshots.picture(state), path, is_side_file)

@@ -69,7 +69,7 @@ def step_menu(models: Models, begin_filter: Callable[[], None]) -> Submenu:
                 ["K"],
                 enabled=lambda: document.is_complete and document.partner is not None,
             ),
-            Command("anyway", "Apply anyway", document.apply_anyway, ["A"], enabled=lambda: document.guard_to_lift),
+            Command("anyway", "Apply anyway", document.apply_anyway, ["A"], enabled=lambda: document.guard_to_disable),
         ],
     )
 
@@ -99,8 +99,10 @@ def graph_menu(models: Models, navigator: Navigator, finder: Finder) -> Submenu:
             None,
             Command("up", "To a producer", partial(navigator.walk, True), ["Ctrl+Up"], picture_key="Up"),
             Command("down", "To a consumer", partial(navigator.walk, False), ["Ctrl+Down"], picture_key="Down"),
-            Command("next-edge", "Take the next edge instead", partial(navigator.turn, 1), ["Ctrl+Right"]),
-            Command("previous-edge", "Take the previous edge instead", partial(navigator.turn, -1), ["Ctrl+Left"]),
+            Command("next-edge", "Take the next edge instead", partial(navigator.switch_edge, 1), ["Ctrl+Right"]),
+            Command(
+                "previous-edge", "Take the previous edge instead", partial(navigator.switch_edge, -1), ["Ctrl+Left"]
+            ),
             cone("producers", "[", upwards=True),
             cone("consumers", "]", upwards=False),
             Command(

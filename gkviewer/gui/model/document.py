@@ -145,12 +145,12 @@ class Document(QObject):
             self._request(self.loaded, replace(self.options, **changes), self.example, is_retrace=True)
 
     @property
-    def guard_to_lift(self) -> str | None:
+    def guard_to_disable(self) -> str | None:
         """The guard that declined the site in view, if it can be switched off here."""
         return self.decline.guard if self.decline and self.decline.can_be_unguarded and self.loaded else None
 
     def apply_anyway(self) -> None:
-        if guard := self.guard_to_lift:
+        if guard := self.guard_to_disable:
             self.retrace(unguard=self.options.unguard | {guard})
 
     def switch_guard(self, name: str) -> None:
@@ -191,10 +191,10 @@ class Document(QObject):
             is_retrace=is_retrace,
         )
         self.requested = options
-        opening.runner.ask(
+        opening.runner.submit(
             f"Opening {one_line(source.name, 40)}",
             OpenJob(source, options),
-            digest=opening.incoming.index,
+            preprocess=opening.incoming.index,
             report=partial(self._follow, opening),
             result=partial(self._finish, opening),
             error=self.failed.emit,
@@ -204,13 +204,13 @@ class Document(QObject):
     def _follow(self, opening: _Opening, event: OpenEvent) -> None:
         opening.incoming.add(event)
         if isinstance(event, GraphVerified):
-            opening.runner.say("Tracing")
+            opening.runner.set_status("Tracing")
             if not opening.is_retrace:
                 self._take_over(opening, 0)
                 self.runners.reverse()  # so that the next file does not stop this one's tracing
                 QTimer.singleShot(_FIRST_PAINT_MS, opening.incoming.picture_shown)
         elif isinstance(event, PassFinished):
-            opening.runner.say(f"Tracing: {event.record.name} is done")
+            opening.runner.set_status(f"Tracing: {event.record.name} is done")
             if opening.incoming.trace is self.trace:
                 self.grew.emit()
 

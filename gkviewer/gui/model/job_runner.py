@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, QTimer, Signal
 from gkviewer.workers.job import Job, Result
 from gkviewer.workers.worker import Outcome, Request, Worker, internal_error
 
-_PATIENCE_MS = 300
+_GRACE_MS = 300
 """How long an outdated job may run on. Most end sooner than a new process would start."""
 
 
@@ -26,11 +26,11 @@ class JobRunner(QObject):
         self._worker = worker
         self._request: Request | None = None
         self._handlers: dict[Outcome, Callable[[Any], None] | None] = {}
-        self._patience = QTimer(self, singleShot=True, interval=_PATIENCE_MS)
-        self._patience.timeout.connect(lambda: worker.interrupt(self, sparing=self._request))
+        self._grace_timer = QTimer(self, singleShot=True, interval=_GRACE_MS)
+        self._grace_timer.timeout.connect(lambda: worker.interrupt(self, sparing=self._request))
         self._answered.connect(self._deliver)
 
-    def ask(
+    def submit(
         self,
         status: str,
         job: Job[Result],
@@ -38,23 +38,23 @@ class JobRunner(QObject):
         result: Callable[[Result], None],
         error: Callable[[str], None],
         report: Callable[[Any], None] | None = None,
-        digest: Callable[[Any], None] | None = None,
+        preprocess: Callable[[Any], None] | None = None,
     ) -> None:
-        """Takes the place of any earlier job. `digest` sees each report first, off the UI thread."""
-        self._request = Request(job, owner=self, listener=partial(self._listen, digest))
+        """Takes the place of any earlier job. `preprocess` sees each report first, off the UI thread."""
+        self._request = Request(job, owner=self, listener=partial(self._listen, preprocess))
         self._handlers = {"result": result, "error": error, "report": report}
         self._worker.submit(self._request)
-        self._patience.start()
-        self.say(status)
+        self._grace_timer.start()
+        self.set_status(status)
 
-    def say(self, status: str) -> None:
+    def set_status(self, status: str) -> None:
         self.status = status
         self.status_changed.emit()
 
     def forget(self) -> None:
         """Drops the request, and kills its job only if that goes on for long."""
         self._worker.withdraw(self)
-        self._patience.start()
+        self._grace_timer.start()
         self._become_idle()
 
     def cancel(self) -> None:
@@ -74,12 +74,12 @@ class JobRunner(QObject):
     def _become_idle(self) -> None:
         self._request = None
         self._handlers = {}
-        self.say("")
+        self.set_status("")
 
-    def _listen(self, digest: Callable[[Any], None] | None, request: Request, outcome: Outcome, value: Any) -> None:
+    def _listen(self, preprocess: Callable[[Any], None] | None, request: Request, outcome: Outcome, value: Any) -> None:
         try:
-            if digest and outcome == "report" and request is self._request:
-                digest(value)
+            if preprocess and outcome == "report" and request is self._request:
+                preprocess(value)
         except Exception as error:
             outcome = "error"
             value = internal_error(error)

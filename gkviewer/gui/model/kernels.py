@@ -60,18 +60,18 @@ class KernelModel(QObject):
     @property
     def as_saved(self) -> "list[KernelListing] | None":
         """The very kernels that saved results ran, which this release might write otherwise."""
-        return self.measured if self._runs.are_results_saved_ones else None
+        return self.measured if self._runs.shows_saved_results else None
 
     def _new_heatmap(self) -> Heatmap | None:
         if not self.shows_heatmap:
             return None
         measured = self.measured
         comparison = self._runs.comparison
-        outline = self._document.trace_index.outline
+        group_tree = self._document.trace_index.group_tree
         if comparison and measured and measured[0].time_us is not None:
-            return heatmap_by_time(measured, f"measured on {comparison.device}", outline)
+            return heatmap_by_time(measured, f"measured on {comparison.device}", group_tree)
         listings = self.listings or measured
-        return heatmap_by_time(listings, "GPU estimate", outline) if listings else None
+        return heatmap_by_time(listings, "GPU estimate", group_tree) if listings else None
 
     def toggle_heatmap(self) -> None:
         self.shows_heatmap = not self.shows_heatmap
@@ -119,7 +119,7 @@ class KernelModel(QObject):
     def _ask(self, dialect: str | None, status: str) -> None:
         self._asked = (dialect,)
         job = ListKernelsJob(self._document.trace_so_far, self._document.position, dialect)
-        self.runner.ask(status, job, result=self._keep, error=self._fail)
+        self.runner.submit(status, job, result=self._keep, error=self._fail)
 
     def _keep(self, listings: "list[KernelListing]") -> None:
         self.listings = listings

@@ -92,7 +92,7 @@ class RunModel(QObject):
             return
 
         graph = with_ranks(document.loaded or document.trace.graph, document.options.ranks)
-        self.inputs_runner.ask(
+        self.inputs_runner.submit(
             "Checking the inputs", MatchInputsJob(graph, path), result=self._accept_inputs, error=self._refuse_inputs
         )
 
@@ -146,7 +146,7 @@ class RunModel(QObject):
         self.bisected.emit()
 
     @property
-    def are_results_saved_ones(self) -> bool:
+    def shows_saved_results(self) -> bool:
         saved = self._document.saved
         return saved is not None and saved.comparison is not None and self.comparison is saved.comparison
 
@@ -168,7 +168,7 @@ class RunModel(QObject):
         """Over all steps, or else over the steps and on the values of the comparison."""
         before, after = self.steps if as_compared else (None, None)
         config = replace(self.ran_with, device=self.device) if as_compared else self.config
-        saved = self.comparison.conditions if self.comparison and self.are_results_saved_ones else None
+        saved = self.comparison.conditions if self.comparison and self.shows_saved_results else None
         if saved and saved.given and self.inputs is None:
             self._document.failed.emit(
                 "The saved results are of inputs that were not saved. Choose their .npz under Inputs first."
@@ -212,7 +212,7 @@ class RunModel(QObject):
     def time_passes(self) -> None:
         """Adds to the comparison what each pass bought."""
         comparison = self.comparison
-        if self.are_results_saved_ones:  # this machine's times would not add up to those
+        if self.shows_saved_results:  # this machine's times would not add up to those
             return
         if comparison is None or comparison.by_pass or comparison.after.timing is None or self.runner.status:
             return
@@ -226,7 +226,7 @@ class RunModel(QObject):
         self._ask(TimePassesJob(self._document.trace_so_far, before, after, config), finished)
 
     def _ask(self, job: Job[Result], finished: Callable[[Result], None]) -> None:
-        self.runner.ask("Starting", job, report=self.runner.say, result=finished, error=self._fail)
+        self.runner.submit("Starting", job, report=self.runner.set_status, result=finished, error=self._fail)
 
     def _fail(self, message: str) -> None:
         self.runner.retire_worker()  # a GPU fault poisons its process for good

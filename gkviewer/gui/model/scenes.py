@@ -13,7 +13,7 @@ from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.hierarchy.group_tree import ROOT
 from gkviewer.drawing.layout.request import Geometry, LayoutRequest
 from gkviewer.drawing.layout.shared_layout import SharedLayout
-from gkviewer.drawing.layout.step_window import is_roomy, step_window
+from gkviewer.drawing.layout.step_window import is_too_sparse, step_window
 from gkviewer.drawing.scene import Diagram, Scene
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.model.document import Document
@@ -21,8 +21,8 @@ from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.workers.jobs import LayoutJob
 from gkviewer.workers.pool import WorkerPool
 
-_KEPT_LAYOUTS = 256
-_KEPT_PLANS = 32
+_KEPT_GEOMETRIES = 256
+_KEPT_LAYOUTS = 32
 _STEPS_AHEAD = 3
 _IDLE_MS = 10
 _OVERDUE_MS = 300
@@ -43,9 +43,9 @@ class SceneModel(QObject):
         """What `scene` shows."""
         self.is_current = False
         self._document = document
-        self._outline = document.trace_index.outline
-        self._layouts: OrderedDict[LayoutRequest, Geometry] = OrderedDict()
-        self._plans: list[tuple[SharedLayout, View, set[int]]] = []
+        self._group_tree = document.trace_index.group_tree
+        self._geometries: OrderedDict[LayoutRequest, Geometry] = OrderedDict()
+        self._layouts: list[tuple[SharedLayout, View, set[int]]] = []
         """Each with the view and the steps that it was made for. The last used comes first."""
         self._awaited: LayoutRequest | None = None
         self._step_diagram = lru_cache(2 * _STEPS_AHEAD)(self._new_step_diagram)
@@ -91,16 +91,16 @@ class SceneModel(QObject):
     def _restart(self) -> None:
         """Another trace of the same file keeps the groups that it has too."""
         view = self.view
-        outline = self._document.trace_index.outline
-        earlier = self._outline
+        group_tree = self._document.trace_index.group_tree
+        earlier = self._group_tree
         self.view = View(view.whole, view.ordering, kernels_closed=view.kernels_closed)
-        self._outline = outline
+        self._group_tree = group_tree
         if self._document.is_same_file:
-            kept = [number for number in (view.within, *(view.opened or ())) if outline.shares(earlier, number)]
+            kept = [number for number in (view.within, *(view.opened or ())) if group_tree.shares(earlier, number)]
             opened = view.opened and tuple(number for number in view.opened if number in kept)
             within = view.within if view.within in kept else ROOT
             self.view = replace(self.view, grouped=view.grouped, opened=opened, within=within)
-        self._plans.clear()
+        self._layouts.clear()
         self._step_diagram.cache_clear()
 
     def _moved(self) -> None:
@@ -128,16 +128,16 @@ class SceneModel(QObject):
             diagram = diagram_of(document.trace_index, document.subject, self.view)
         else:
             diagram = self._step_diagram(document.position, self.view)
-        plan = self._plan_for(document.subject, self.view, diagram)
-        if plan.layout_request not in self._layouts:
-            self._lay_out(plan.layout_request, "Laying out")
+        layout = self._layout_for(document.subject, self.view, diagram)
+        if layout.layout_request not in self._geometries:
+            self._lay_out(layout.layout_request, "Laying out")
             return
         if self.runner.status:
             self.runner.forget()
-        self._layouts.move_to_end(plan.layout_request)
-        self._plans.remove(entry := next(entry for entry in self._plans if entry[0] is plan))
-        self._plans.insert(0, entry)
-        self.scene = plan.scene_of(diagram, self._layouts[plan.layout_request])
+        self._geometries.move_to_end(layout.layout_request)
+        self._layouts.remove(entry := next(entry for entry in self._layouts if entry[0] is layout))
+        self._layouts.insert(0, entry)
+        self.scene = layout.scene_of(diagram, self._geometries[layout.layout_request])
         self.subject = document.subject
         self.is_current = True
         self._looked_ahead = 0
@@ -145,32 +145,34 @@ class SceneModel(QObject):
         self.ready.emit()
         self._ahead.start()
 
-    def _plan_for(self, subject: Subject, view: View, diagram: Diagram) -> SharedLayout:
-        for plan, its_view, steps in self._plans:
+    def _layout_for(self, subject: Subject, view: View, diagram: Diagram) -> SharedLayout:
+        for layout, its_view, steps in self._layouts:
             is_meant = subject.step in steps and its_view == view and subject.step - subject.since == bool(subject.step)
-            is_close = its_view == view and not is_roomy(len(diagram.boxes), plan.size)
-            if (is_meant or is_close) and plan.covers(diagram):
-                return plan
+            is_close = its_view == view and not is_too_sparse(len(diagram.boxes), layout.size)
+            if (is_meant or is_close) and layout.covers(diagram):
+                return layout
         onward = (
             range(subject.step + 1, self._document.last + 1) if self._direction > 0 else range(subject.step - 1, 0, -1)
         )
         diagrams = step_window(self._document.trace_index, subject, view, diagram, onward)
-        plan = SharedLayout(list(diagrams.values()))
-        self._plans.insert(1, (plan, view, set(diagrams)))
-        del self._plans[_KEPT_PLANS:]
-        return plan
+        layout = SharedLayout(list(diagrams.values()))
+        self._layouts.insert(1, (layout, view, set(diagrams)))
+        del self._layouts[_KEPT_LAYOUTS:]
+        return layout
 
     def _lay_out(self, layout_request: LayoutRequest, status: str) -> None:
         if self._awaited == layout_request and self.runner.is_busy:
-            self.runner.say(status)
+            self.runner.set_status(status)
             return
         self._awaited = layout_request
-        self.runner.ask(status, LayoutJob(layout_request), result=partial(self._keep, layout_request), error=self._fail)
+        self.runner.submit(
+            status, LayoutJob(layout_request), result=partial(self._keep, layout_request), error=self._fail
+        )
 
     def _keep(self, layout_request: LayoutRequest, geometry: Geometry) -> None:
-        self._layouts[layout_request] = geometry
-        if len(self._layouts) > _KEPT_LAYOUTS:
-            self._layouts.popitem(last=False)
+        self._geometries[layout_request] = geometry
+        if len(self._geometries) > _KEPT_GEOMETRIES:
+            self._geometries.popitem(last=False)
         if self.is_current:
             self._ahead.start()
         else:
@@ -189,10 +191,10 @@ class SceneModel(QObject):
         number = document.position + self._looked_ahead * self._direction
         if self._looked_ahead > _STEPS_AHEAD or not 0 < number <= document.last or document.whole_pass or view.cone:
             return
-        plan = self._plan_for(
+        layout = self._layout_for(
             Subject.of_step(document.trace_index.history, number), view, self._step_diagram(number, view)
         )
-        if plan.layout_request in self._layouts:
+        if layout.layout_request in self._geometries:
             self._ahead.start()
         else:
-            self._lay_out(plan.layout_request, "")
+            self._lay_out(layout.layout_request, "")

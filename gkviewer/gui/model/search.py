@@ -63,7 +63,7 @@ class SearchModel(QObject):
     def _scan(self) -> Iterator[None]:
         """Scopes count only where nothing else is found, since a scope is often named after an operator."""
         graph = self._document.graph
-        outline = self._document.trace_index.outline
+        group_tree = self._document.trace_index.group_tree
         ids = graph.history.ids[:]
         hits = dict[int, int]()
         in_groups = Counter[int]()
@@ -74,7 +74,7 @@ class SearchModel(QObject):
                 nodes = chain(() if start else removed, graph.among(ids[start : start + _SLICE]))
                 for node in filter(test, nodes):
                     hits[node.id] = len(hits)
-                    in_groups.update(outline.path_of(graph, node.id))
+                    in_groups.update(group_tree.path_of(graph, node.id))
                 yield
         self.hits = hits
         self._in_groups = in_groups
@@ -83,6 +83,6 @@ class SearchModel(QObject):
         found: dict[Key, int] = {}
         for box in (box for box, _ in scene.boxes if self.hits and not isinstance(box.key, Stub)):
             number = group_in(box.key)
-            own = len(self.hits.keys() & {box.key, *box.holds}) if number is None else self._in_groups[number]
+            own = len(self.hits.keys() & {box.key, *box.inner_nodes}) if number is None else self._in_groups[number]
             found |= {box.key: own} if own else {}
         return found

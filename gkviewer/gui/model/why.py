@@ -30,7 +30,7 @@ class WhyModel(QObject):
         document = self._document
         assert document.selected is not None
         job = WhyJob(document.trace_so_far, document.selected, document.partner if with_partner else None)
-        self.runner.ask("Looking for the reason", job, result=self._show, error=document.failed.emit)
+        self.runner.submit("Looking for the reason", job, result=self._show, error=document.failed.emit)
 
     def _show(self, answer: "WhyAnswer") -> None:
         """The closest reason is shown at once."""

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.query import text_test
-from gkviewer.gui.panels.tree_groups import RowGroup, Site, bunched, reason_of
+from gkviewer.gui.panels.tree_groups import RowGroup, Site, grouped_rows, reason_of
 from gkviewer.gui.widgets.basic import Field
 from gkviewer.gui.widgets.cached_tree import CachedTree
 from gkviewer.passes.pipeline import USER_PASS, choose_passes
@@ -186,7 +186,7 @@ class PassTree(CachedTree):
     def _fill(self, row: QTreeWidgetItem) -> None:
         if not isinstance(row, _Row) or row.is_filled:
             return
-        row.is_filled, entries = True, bunched(row.row_group.sites, row.row_group.level)
+        row.is_filled, entries = True, grouped_rows(row.row_group.sites, row.row_group.level)
         shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, RowGroup)])
         row.addChildren([self._row_of(entry, shared, row.row_group.level) for entry in entries])
 

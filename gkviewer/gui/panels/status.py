@@ -65,7 +65,7 @@ class Status(QStatusBar):
         counts = document.trace.steps[document.position - 1] if document.position else document.summary
         self.counts.setText(f"{count(counts.nodes, 'node')}  ·  {count(counts.kernels, 'kernel')}")
         options = document.trace.options
-        has_chosen = runs.device == "auto" and not runs.are_results_saved_ones
+        has_chosen = runs.device == "auto" and not runs.shows_saved_results
         found = f" ({runs.comparison.device})" if runs.comparison and has_chosen else ""
         parts = [
             *([f"Guards off: {', '.join(sorted(options.unguard))}"] if options.unguard else []),

@@ -26,7 +26,7 @@ def reason_of(site: Site) -> str:
 _SORTINGS: tuple[Callable[[Site], str], ...] = (reason_of, lambda site: without_numbers(site.subject))
 
 
-def bunched(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]:
+def grouped_rows(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]:
     """By rule or reason, then by name but for its numbers, then in round lots. Each keeps its first site's place."""
     are_declines = level == 0 and bool(sites) and isinstance(sites[0], Decline)
     if len(sites) <= _MOST_LISTED and not are_declines:
@@ -42,4 +42,4 @@ def bunched(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]:
     for title, members in alike.items():
         rows += [RowGroup(title, members, level + 1)] if len(members) >= _MIN_ROW_GROUP else members
     tells_little = level > 0 and not 1 < len(rows) <= 4 * _MOST_LISTED
-    return bunched(sites, level + 1) if tells_little else rows
+    return grouped_rows(sites, level + 1) if tells_little else rows

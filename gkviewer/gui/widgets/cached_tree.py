@@ -31,8 +31,8 @@ class CachedTree(QTreeWidget):
             super().drawRow(painter, option, index)
             return
         ratio = painter.device().devicePixelRatioF()
-        look: tuple[Any, ...] = row.isExpanded(), row.checkState(0), self.columnWidth(0), self.columnWidth(1)
-        picture = self._picture_for(row, self.viewport().width(), ratio, *look)
+        style: tuple[Any, ...] = row.isExpanded(), row.checkState(0), self.columnWidth(0), self.columnWidth(1)
+        picture = self._picture_for(row, self.viewport().width(), ratio, *style)
         if picture.isNull():
             rect.setWidth(self.viewport().width())
             picture.swap(QPixmap(rect.size() * ratio))

@@ -12,7 +12,7 @@ from gkviewer.workspace.gkv.node_reader import SavedNodeReader
 class Replay:
     def __init__(self, reader: SavedNodeReader) -> None:
         self.nodes: dict[int, Node] = {}
-        self.ever: set[int] = set()
+        self.seen_ids: set[int] = set()
         """The ids that there have been so far."""
         self._reader = reader
         self._uses: Counter[int] = Counter()
@@ -51,7 +51,7 @@ class Replay:
             if new:
                 gained += new.inputs
                 self._outputs += new.op == "Output" and new.function == MAIN
-        self.ever.update(edit)
+        self.seen_ids.update(edit)
         self._uses.update(gained)
         for id in lost:
             self._uses[id] -= 1
@@ -68,5 +68,5 @@ class Replay:
 
     def require_known(self, ids: Iterable[int], role: str) -> None:
         for id in ids:
-            if id not in self.ever:
+            if id not in self.seen_ids:
                 raise Damaged(f"node {id} is {role}, but there has been no such node")

@@ -43,7 +43,7 @@ class TraceReader:
     def __init__(self, record: schema.Trace, tensors: TensorReader) -> None:
         self._record = record
         self._replay = Replay(SavedNodeReader(ValueReader(record, tensors), record.texts))
-        self._sketches = list(map(_sketch, record.sketches))
+        self._previews = list(map(_preview, record.sketches))
         self._rules = list(map(self._rule, record.rules))
         self._steps: list[Step] = []
         self._lists_our_passes = _FIRST_PIPELINE.issubset(each.name for each in record.passes)
@@ -110,7 +110,7 @@ class TraceReader:
             note=record.note,
             problems=record.problems,
             overruled=record.overruled,
-            replacement=entry(self._sketches, record.replacement, "sketch"),
+            replacement=entry(self._previews, record.replacement, "sketch"),
             copies=dict(record.copies),
             merged_into=merged_into,
             origin=origin,
@@ -137,7 +137,7 @@ class TraceReader:
             culprit=record.culprit,
             step=record.step,
             reader=record.reader,
-            replacement=entry(self._sketches, record.replacement, "sketch"),
+            replacement=entry(self._previews, record.replacement, "sketch"),
         )
 
     def _rule(self, record: schema.Rule) -> RuleInfo:
@@ -149,13 +149,13 @@ class TraceReader:
             guards=record.guards,
             fixed_guards=record.fixed_guards,
             left_to_compare=record.left_to_compare,
-            preview=entry(self._sketches, record.sketch, "sketch"),
+            preview=entry(self._previews, record.sketch, "sketch"),
             is_rewrite=record.is_rewrite,
             source=record.source,
         )
 
 
-def _sketch(records: Sequence[schema.Part]) -> PatternPreview:
+def _preview(records: Sequence[schema.Part]) -> PatternPreview:
     parts: list[PreviewNode] = []
     for record in records:
         if not (record.op or record.operands) or any(source >= len(parts) for source in record.inputs):

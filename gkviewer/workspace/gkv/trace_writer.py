@@ -22,7 +22,7 @@ class TraceWriter:
         self._values = ValueWriter(tensors)
         self._texts: Table[str, str] = Table(str, "")
         self._sources: Table[str, int] = Table(lambda source: self._texts.number_of(short_source(source)))
-        self._sketches: Table[PatternPreview, tuple[schema.Part, ...]] = Table(_sketch, ())
+        self._previews: Table[PatternPreview, tuple[schema.Part, ...]] = Table(_preview_record, ())
         self._rules: Table[RuleInfo, schema.Rule] = Table(self._rule)
 
     def record(self) -> schema.Trace:
@@ -39,7 +39,7 @@ class TraceWriter:
             types=self._values.types.records,
             tensors=self._tensors.records,
             attrs=self._values.attrs,
-            sketches=self._sketches.records,
+            sketches=self._previews.records,
             rules=self._rules.records,
             nodes=nodes,
             passes=passes,
@@ -111,7 +111,7 @@ class TraceWriter:
             note=step.note,
             problems=tuple(map(self._scrub, step.problems)),
             overruled=step.overruled,
-            replacement=self._sketches.number_of(step.replacement),
+            replacement=self._previews.number_of(step.replacement),
             copies=tuple(step.copies.items()),
             merged_into=step.merged_into,
         )
@@ -127,25 +127,25 @@ class TraceWriter:
             matched=decline.matched,
             bindings=dict(decline.bindings),
             reader=decline.reader,
-            replacement=self._sketches.number_of(decline.replacement),
+            replacement=self._previews.number_of(decline.replacement),
         )
 
-    def _rule(self, card: RuleInfo) -> schema.Rule:
+    def _rule(self, info: RuleInfo) -> schema.Rule:
         return schema.Rule(
-            name=card.name,
-            about=card.about,
-            numerics=card.numerics,
-            pattern=card.pattern,
-            guards=card.guards,
-            fixed_guards=card.fixed_guards,
-            left_to_compare=card.left_to_compare,
-            sketch=self._sketches.number_of(card.preview),
-            is_rewrite=card.is_rewrite,
-            source=card.source,
+            name=info.name,
+            about=info.about,
+            numerics=info.numerics,
+            pattern=info.pattern,
+            guards=info.guards,
+            fixed_guards=info.fixed_guards,
+            left_to_compare=info.left_to_compare,
+            sketch=self._previews.number_of(info.preview),
+            is_rewrite=info.is_rewrite,
+            source=info.source,
         )
 
 
-def _sketch(sketch: PatternPreview) -> tuple[schema.Part, ...]:
+def _preview_record(sketch: PatternPreview) -> tuple[schema.Part, ...]:
     return tuple(schema.Part(part.op, part.operands, part.inputs, part.name) for part in sketch)
 
 

@@ -68,7 +68,7 @@ class Inspector(QTabWidget):
         self.kernel.source.node_chosen.connect(self.node_chosen)
         self.pictures.ready.connect(self._refresh)
         self.values.ready.connect(self._refresh)
-        self._node_errors.sampled.connect(
+        self._node_errors.values_arrived.connect(
             lambda: self._refresh_in_place() if self.currentWidget() is self.node else None
         )
         models.runs.checked.connect(self._show_check)
@@ -118,8 +118,8 @@ class Inspector(QTabWidget):
         size = image.deviceIndependentSize()
         return f"<img src='picture:{name}' width='{size.width():.0f}' height='{size.height():.0f}'>"
 
-    def _picture(self, sketch: PatternPreview, side: Side) -> str:
-        image = self.pictures.image(sketch, side, self._page_width, self.devicePixelRatioF(), self._theme)
+    def _picture(self, preview: PatternPreview, side: Side) -> str:
+        image = self.pictures.image(preview, side, self._page_width, self.devicePixelRatioF(), self._theme)
         return "" if image is None else self._embedded(self.step, side, image)
 
     def _histogram(self, values: TensorStats, name: str = "values") -> str:

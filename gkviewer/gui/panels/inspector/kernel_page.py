@@ -29,7 +29,7 @@ class KernelPage(QFrame):
         self.dialects = {name: QAction(title, self, checkable=True) for name, title in (("cuda", "CUDA"), ("c", "C"))}
         self._document = document
         self._kernels = kernels
-        self._anchors: set[int] = set()
+        self._shown_nodes: set[int] = set()
         """The nodes whose kernels are shown."""
         self.switch = segments(self.dialects.values())
         first_line = stack(ACROSS, [self.title, self.switch], spacing=8, stretch=self.title)
@@ -41,7 +41,7 @@ class KernelPage(QFrame):
         layout.addWidget(self.source, 1)
         for name, action in self.dialects.items():
             action.triggered.connect(partial(kernels.choose_dialect, name))
-        document.moved.connect(self._anchors.clear)
+        document.moved.connect(self._shown_nodes.clear)
 
     def refresh(self) -> None:
         document = self._document
@@ -49,17 +49,19 @@ class KernelPage(QFrame):
         for name, action in self.dialects.items():
             action.setChecked(name == kernels.dialect)
         # A click on a line that loads an input must not lead away from the kernel.
-        if not (self._anchors and self.source.has_node(document.selected)):
-            self._anchors.clear()
-            self._anchors.update(self._made() if document.selected is None else [document.selected])
+        if not (self._shown_nodes and self.source.has_node(document.selected)):
+            self._shown_nodes.clear()
+            self._shown_nodes.update(self._made() if document.selected is None else [document.selected])
         saved = kernels.as_saved
         self.switch.setVisible(saved is None)
-        listings = (saved or kernels.with_source()) if self._anchors else []
+        listings = (saved or kernels.with_source()) if self._shown_nodes else []
         if listings is None and kernels.problem:
             listings = kernels.measured
-        found = [listing for listing in listings or () if not self._anchors.isdisjoint(listing.nodes)][:_MOST_KERNELS]
+        found = [listing for listing in listings or () if not self._shown_nodes.isdisjoint(listing.nodes)][
+            :_MOST_KERNELS
+        ]
         self.title.setText(one_line(found[0].title, 60) if found else "")
-        self.summary.setText(self._described(found) if found else self._excuse(listings is not None))
+        self.summary.setText(self._described(found) if found else self._why_no_source(listings is not None))
         self.source.show_kernels(found)
         self.source.mark(document.selected)
 
@@ -76,8 +78,8 @@ class KernelPage(QFrame):
         picked = ["These sizes were picked. Bind your own under Inputs."] if self._document.summary.symbols else []
         return "\n".join(lines + picked)
 
-    def _excuse(self, are_listed: bool) -> str:
-        if not self._anchors:
+    def _why_no_source(self, are_listed: bool) -> str:
+        if not self._shown_nodes:
             return "Click a node to see the kernel that computes it at this step."
         if are_listed:
             return "No kernel computes this: it is a source, a view or plumbing, or this step removed it."

@@ -30,14 +30,14 @@ class RulePictures(QObject):
         self._scenes: dict[Diagram, Scene | None] = {}
         self._images: dict[tuple[Diagram, int, float, str], QImage] = {}
 
-    def image(self, sketch: PatternPreview, side: Side, width: int, ratio: float, theme: Theme) -> QImage | None:
+    def image(self, preview: PatternPreview, side: Side, width: int, ratio: float, theme: Theme) -> QImage | None:
         """None until it has been laid out, which `ready` announces."""
-        diagram = rule_diagram(sketch, side)
+        diagram = rule_diagram(preview, side)
         if diagram not in self._scenes and self.awaited is None:
             self.awaited = diagram
             layout = SharedLayout([diagram])
             keep = partial(self._keep, diagram, layout)
-            self.runner.ask("", LayoutJob(layout.layout_request), result=keep, error=lambda message: keep(None))
+            self.runner.submit("", LayoutJob(layout.layout_request), result=keep, error=lambda message: keep(None))
         if (scene := self._scenes.get(diagram)) is None:
             return None
         if (key := (diagram, width, ratio, theme.name)) not in self._images:
@@ -45,15 +45,15 @@ class RulePictures(QObject):
             self._images[key] = _painted(scene, width, ratio, theme)
         return self._images[key]
 
-    def _keep(self, diagram: Diagram, plan: SharedLayout, geometry: Geometry | None) -> None:
-        self._scenes[diagram] = geometry and plan.scene_of(diagram, geometry)
+    def _keep(self, diagram: Diagram, layout: SharedLayout, geometry: Geometry | None) -> None:
+        self._scenes[diagram] = geometry and layout.scene_of(diagram, geometry)
         self.awaited = None
         self.ready.emit()
 
 
 def _painted(scene: Scene, width: int, ratio: float, theme: Theme) -> QImage:
-    drawing = ScenePainter(scene)
-    bounds = drawing.bounds.adjusted(4, -2, -2, 4)
+    scene_painter = ScenePainter(scene)
+    bounds = scene_painter.bounds.adjusted(4, -2, -2, 4)
     scale = min(_LARGEST_SCALE, width / bounds.width())
     image = QImage((QSizeF(width, bounds.height() * scale) * ratio).toSize(), QImage.Format.Format_RGB32)
     image.setDevicePixelRatio(ratio)
@@ -62,5 +62,5 @@ def _painted(scene: Scene, width: int, ratio: float, theme: Theme) -> QImage:
         painter.translate((width - bounds.width() * scale) / 2, 0)
         painter.scale(scale, scale)
         painter.translate(-bounds.topLeft())
-        drawing.paint(painter, BoxStyle(theme))
+        scene_painter.paint(painter, BoxStyle(theme))
     return image

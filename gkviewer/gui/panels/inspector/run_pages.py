@@ -34,7 +34,7 @@ def check_section(check: "StepCheck") -> str:
     rows = []
     for output in sorted(comparison.outputs, key=lambda output: output.verdict != "different"):
         name = output.name.removeprefix("out/")
-        maker = check.maker_of(output)
+        maker = check.producer_of(output)
         shown = text(name, 36) if maker is None else step_link(check.step, name, maker)
         change = output.note or (f"moved by up to {error_text(output.difference)}" if output.difference else "")
         rows.append(("<span class='{}'>{}</span>".format(*_VERDICTS[output.verdict]), f"{shown} {muted(text(change))}"))

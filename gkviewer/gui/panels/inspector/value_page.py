@@ -38,7 +38,7 @@ class TensorValues(QObject):
             self._answer = None
             self.runner.forget()
             if tensor.type.size > _READ_AT_ONCE:
-                self.runner.ask("Reading values", TensorStatsJob(tensor), result=self._keep, error=self._keep)
+                self.runner.submit("Reading values", TensorStatsJob(tensor), result=self._keep, error=self._keep)
             else:
                 try:
                     self._answer = values_of(tensor)

@@ -38,7 +38,7 @@ class ResultsDock(QObject):
     def fill(self) -> None:
         runs = self._models.runs
         saved = self._models.document.saved
-        origin = f"Saved results, from {saved.origin[1][:10]}." if saved and runs.are_results_saved_ones else ""
+        origin = f"Saved results, from {saved.origin[1][:10]}." if saved and runs.shows_saved_results else ""
         if self.results and runs.comparison:
             self.results.show_comparison(runs.comparison, runs.steps, self._models.themes.theme, origin)
 
@@ -55,7 +55,7 @@ class ResultsDock(QObject):
         results.bisection_wanted.connect(partial(runs.bisect, as_compared=True))
         results.passes_wanted.connect(runs.time_passes)
         runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, themes.theme))
-        runs.runner.status_changed.connect(lambda: results.waterfall.say(runs.runner.status))
+        runs.runner.status_changed.connect(lambda: results.waterfall.set_status(runs.runner.status))
         document.selection_changed.connect(lambda: results.kernels.follow(document.position, document.selected))
         panel = self._docks.panels["Results"]
         panel.setTitleBarWidget(results.header)

@@ -33,7 +33,7 @@ class Waterfall(QWidget):
         self._theme = theme
         self.update()
 
-    def say(self, activity: str) -> None:
+    def set_status(self, activity: str) -> None:
         self.placeholder = f"{activity}…" if activity else "Not timed. Click By pass to time the graph after each pass."
         self.update()
 
@@ -103,9 +103,9 @@ class Waterfall(QWidget):
             _centred(painter, launches, room, room.bottom() + 33, font(11), theme["muted"])
 
 
-def _centred(painter: QPainter, text: str, room: QRectF, baseline: float, label: QFont, colour: QColor) -> None:
-    metrics = QFontMetricsF(label)
+def _centred(painter: QPainter, text: str, room: QRectF, baseline: float, text_font: QFont, colour: QColor) -> None:
+    metrics = QFontMetricsF(text_font)
     text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, room.width() - 6)
-    painter.setFont(label)
+    painter.setFont(text_font)
     painter.setPen(colour)
     painter.drawText(QPointF(room.center().x() - metrics.horizontalAdvance(text) / 2, baseline), text)

@@ -11,7 +11,7 @@ from gkviewer.runtime.program import KernelLaunch, Launch
 from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.run import build
 from gkviewer.runtime.timing import median_us
-from gkviewer.selftest.cases import FLOATS, product
+from gkviewer.selftest.cases import FLOATS, matmul_case
 from gkviewer.selftest.results import Check
 
 _TINY_LAUNCHES = 64
@@ -21,15 +21,15 @@ _ROUNDS_OF_ARITHMETIC = 16
 def fit_rates(device: ProgramBackend, elements: int, copy_bytes_per_s: float, checks: Sequence[Check]) -> DeviceRates:
     """Each figure comes from work that it alone limits. Those of the products are among `checks`."""
     flops_per_s = {check.name: check.flops_per_s for check in checks if check.flops_per_s}
-    products = {dtype: flops_per_s[product(dtype, elements).name] / 1e6 for dtype in FLOATS}
-    unaligned = flops_per_s[product(DType.F16, elements, odd=True).name] / 1e6
+    matmul_rates = {dtype: flops_per_s[matmul_case(dtype, elements).name] / 1e6 for dtype in FLOATS}
+    unaligned = flops_per_s[matmul_case(DType.F16, elements, odd=True).name] / 1e6
     return replace(
         reference_rates(),
         launch_us=_launch_us(device),
         bytes_per_us=copy_bytes_per_s / 1e6,
         instructions_per_us=_instructions_per_us(device, elements),
-        product_flops_per_us=products,
-        unaligned_slowdown=max(1, products[DType.F16] / unaligned),
+        product_flops_per_us=matmul_rates,
+        unaligned_slowdown=max(1, matmul_rates[DType.F16] / unaligned),
     )
 
 
