@@ -20,7 +20,9 @@ def is_counted(node: Node) -> bool:
 
 def launch_of(node: Node) -> tuple[str, str] | int:
     """What it runs as a part of: a launch of several kernels, a kernel, or only itself."""
-    return ("launch", node.launch) if node.launch else ("kernel", node.kernel) if node.kernel else node.id
+    if node.launch:
+        return "launch", node.launch
+    return ("kernel", node.kernel) if node.kernel else node.id
 
 
 def _launches(node: Node) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gkviewer.analysis.dataflow import Dataflow, Port
 from gkviewer.analysis.noise import Noise, Operation
-from gkviewer.analysis.uses import STORAGE
+from gkviewer.analysis.uses import VARIABLES
 from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
@@ -48,13 +48,7 @@ class Interpreter:
             if node.op == "Const":
                 self._constants[Port(node.id)] = node.attrs["value"].array()
             elif operator_of(node).computes:
-                first = len(self._program)
-                self._add_node(node)
-                for added_step in self._program[first:]:
-                    self._note_dependence(added_step)
-                if watch:
-                    added = self._program[first:]
-                    self._program[first:] = [each._replace(run=_watched(each.run, node, watch)) for each in added]
+                self._compile(node, watch)
         kept = {port for port, _ in self._results} | {versions[-1] for versions in self._flow.versions.values()}
         last_use = {key: step for step, instruction in enumerate(self._program) for key in instruction.operands}
         self._freed: dict[int, list[Hashable]] = {}
@@ -67,18 +61,28 @@ class Interpreter:
         with np.errstate(all="ignore"):
             values = {key: self._held(array, self._noise.constant) for key, array in self._constants.items()}
             for node in self._flow.order:
-                if node.op in STORAGE:
+                if node.op in VARIABLES:
                     values[Port(node.id)] = self._held(stored[node.id], self._noise.stored)
             for step, (run, operands, result) in enumerate(self._program):
                 values[result] = run(*[values[key] for key in operands])
                 for key in self._freed.get(step, ()):
                     del values[key]
         outputs = [values[port].reshape(as_tensor(type_).dims) for port, type_ in self._results]
-        return outputs, {storage: values[versions[-1]] for storage, versions in self._flow.versions.items()}
+        return outputs, {variable: values[versions[-1]] for variable, versions in self._flow.versions.items()}
 
     def _held(self, array: Array, disturb: Callable[[Array, DType], Array]) -> Array:
         dtype = DType.of(array.dtype)
         return disturb(array.astype(np.float64), dtype) if self._float64 and dtype.is_float else array
+
+    def _compile(self, node: Node, watch: Watch | None) -> None:
+        """Appends the instructions that compute a node."""
+        first = len(self._program)
+        self._add_node(node)
+        added = self._program[first:]
+        for instruction in added:
+            self._note_dependence(instruction)
+        if watch:
+            self._program[first:] = [each._replace(run=_watched(each.run, node, watch)) for each in added]
 
     def _note_dependence(self, instruction: _Instruction) -> None:
         if not self._varying.isdisjoint(instruction.operands):

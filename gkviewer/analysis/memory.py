@@ -17,22 +17,23 @@ def bytes_of(type_: Type, float64: bool = False) -> int:
 
 
 def _types_within(expr: Expr) -> Iterator[Type]:
-    """Those of its inputs, its results, and all that its expansion makes on the way."""
+    """The types of an operator's inputs, its results, and all that its expansion makes on the way."""
     yield from (leaf for part in (expr, *expr.args) for leaf in leaf_types(part.type))
     if expand := OPERATORS[expr.op].expand:
         result = expand(*expr.args, **expr.attrs)
         for part in subexpressions(result if isinstance(result, tuple) else [result]):
-            yield from () if isinstance(part, Ref) else _types_within(part)
+            if not isinstance(part, Ref):
+                yield from _types_within(part)
 
 
 def largest_tensor(node: Node, inputs: Sequence[Node], float64: bool = False) -> int:
-    """In bytes, of all that computing the node reads and makes."""
+    """The bytes of the largest tensor that computing the node reads or makes."""
     whole = Expr(node.op, tuple(map(Ref, inputs)), node.type, node.attrs)
     return max((bytes_of(type_, float64) for type_ in _types_within(whole)), default=0)
 
 
 def peak_bytes(graph: Graph, float64: bool = False) -> int:
-    """For a static graph, whose every value is made in full and dropped after its last use."""
+    """The most memory in use at once, for a static graph whose every value is dropped after its last use."""
     nodes = graph.order([graph.output.id])
     uses = Counter(source for node in nodes for source in node.inputs)
     sizes = {n.id: bytes_of(n.type, float64) for n in nodes if operator_of(n).computes or not n.inputs}
@@ -41,16 +42,17 @@ def peak_bytes(graph: Graph, float64: bool = False) -> int:
         held += sizes[node.id]
         inputs = [graph[source] for source in node.inputs]
         peak = max(peak, held + (largest_tensor(node, inputs, float64) if operator_of(node).expand else 0))
-        for source in (source for source in _behind(graph, inputs, uses) if operator_of(source).computes):
+        for source in (source for source in _released(graph, inputs, uses) if operator_of(source).computes):
             held -= sizes[source.id]
     return peak
 
 
-def _behind(graph: Graph, used: list[Node], uses: Counter[int]) -> Iterator[Node]:
+def _released(graph: Graph, used: list[Node], uses: Counter[int]) -> Iterator[Node]:
     """Counts one use of each. Yields the nodes that this was the last use of, through views too."""
     while used:
         node = used.pop()
         uses[node.id] -= 1
         if not uses[node.id]:
             yield node
-            used += [] if operator_of(node).computes else [graph[source] for source in node.inputs]
+            if not operator_of(node).computes:
+                used += [graph[source] for source in node.inputs]

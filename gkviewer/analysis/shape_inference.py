@@ -34,7 +34,10 @@ def _is_number(value: object) -> bool:
 
 
 class ShapeInference:
-    """Give it each node after that node's inputs."""
+    """Propagates the contents of small tensors, such as shapes, so that the types of Dynamic nodes can be inferred.
+
+    Call `note` for each node, after its inputs.
+    """
 
     def __init__(self) -> None:
         self._contents: dict[int, Array] = {}
@@ -55,7 +58,8 @@ class ShapeInference:
         with np.errstate(all="ignore"):
             return known.astype(as_tensor(node.type).dtype.numpy)
 
-    def settings(self, inputs: Sequence[Node]) -> list[Array] | None:
+    def values(self, inputs: Sequence[Node]) -> list[Array] | None:
+        """The values of all these nodes, or None unless all are known."""
         values = [value for source in inputs if (value := self.value(source)) is not None]
         return values if len(values) == len(inputs) else None
 
@@ -63,7 +67,7 @@ class ShapeInference:
         try:
             count = len(inputs) - len(attrs["settings"])
             operands = [source.type for source in inputs[:count]]
-            if (values := self.settings(inputs[count:])) is not None:
+            if (values := self.values(inputs[count:])) is not None:
                 return specialised(attrs, [Expr("Input", type=type_) for type_ in operands], values).type
             if not all(_is_small(source.type) for source in inputs[count:]):
                 return UNKNOWN
@@ -99,7 +103,7 @@ class ShapeInference:
             return np.empty(0, object)
         if node.op == "Dynamic":
             operands = inputs[: operand_count(node)]
-            values = self.settings(inputs[operand_count(node) :])
+            values = self.values(inputs[operand_count(node) :])
             if values is None:
                 return None
             plain = specialised(node.attrs, [Expr("Input", type=source.type) for source in operands], values)
@@ -110,7 +114,7 @@ class ShapeInference:
             return None
         if not (all(_is_small(source.type) for source in inputs) and self._has_clues(node, inputs)):
             return None
-        if (values := self.settings(inputs)) is not None:
+        if (values := self.values(inputs)) is not None:
             if largest_tensor(node, inputs) > _MAX_WORKED_BYTES:
                 return None
             constants = [
@@ -148,11 +152,21 @@ def _equal(a: Any, b: Any) -> bool | None:
 
 
 def _product(a: Any, b: Any) -> Any:
-    return a * b if _is_number(a) and _is_number(b) and abs(a * b) < 2**31 else b if a == 1 else a if b == 1 else None
+    if _is_number(a) and _is_number(b) and abs(a * b) < 2**31:
+        return a * b
+    if a == 1:
+        return b
+    return a if b == 1 else None
+
+
+def _select(condition: Any, a: Any, b: Any) -> Any:
+    if condition is None:
+        return None
+    return a if condition else b
 
 
 _ON_SYMBOLS: dict[str, Any] = {
     "Equal": _equal,
     "Mul": _product,
-    "Select": lambda condition, a, b: None if condition is None else a if condition else b,
+    "Select": _select,
 }

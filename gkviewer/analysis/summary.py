@@ -22,6 +22,8 @@ def _weight_bytes(node: Node) -> int:
 
 @dataclass(frozen=True)
 class GraphSummary:
+    """The facts about a whole graph that are shown when no node is selected."""
+
     nodes: int = 0
     kernels: int = 0
     parameters: int = 0
@@ -37,16 +39,16 @@ class GraphSummary:
     def of(graph: Graph) -> "GraphSummary":
         nodes = list(graph)
         counts = GraphCounts(nodes)
-        ends = [node for node in nodes if not node.inputs]
+        sources = [node for node in nodes if not node.inputs]
         is_plain = all(node.op != "Opaque" and type(node.type) is TensorType for node in nodes if node.op != "Output")
         return GraphSummary(
-            counts.nodes,
-            counts.kernels,
-            sum(node.op == "Parameter" for node in ends),
-            sum(map(_weight_bytes, ends)),
-            [node.id for node in ends if (node.op, node.function) == ("Input", MAIN)],
-            symbols_of(graph),
-            [] if is_plain else unsupported_ops(nodes),
-            obstacles(graph),
-            sorted(file_ops(graph).items(), key=lambda entry: -entry[1]),
+            nodes=counts.nodes,
+            kernels=counts.kernels,
+            parameters=sum(node.op == "Parameter" for node in sources),
+            weight_bytes=sum(map(_weight_bytes, sources)),
+            inputs=[node.id for node in sources if (node.op, node.function) == ("Input", MAIN)],
+            symbols=symbols_of(graph),
+            unsupported=[] if is_plain else unsupported_ops(nodes),
+            obstacles=obstacles(graph),
+            ops=sorted(file_ops(graph).items(), key=lambda entry: -entry[1]),
         )

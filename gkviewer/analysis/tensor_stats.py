@@ -49,12 +49,16 @@ def values_of(tensor: Tensor) -> TensorStats:
     for piece in _finite_pieces(flat):
         shares = (piece / 2 - least / 2) / (half_span or 1)
         histogram += np.histogram(shares, BINS, (0, 1))[0]
-        total = total + shares.sum()
-        squares = squares + np.square(shares).sum()
+        total += shares.sum()
+        squares += np.square(shares).sum()
         zeros += piece.size - int(np.count_nonzero(piece))
     centre = total / finite
     return TensorStats(
-        *(first, zeros * copies, size - finite * copies, least, most),
+        first=first,
+        zeros=zeros * copies,
+        not_finite=size - finite * copies,
+        least=least,
+        most=most,
         mean=least * (1 - centre) + most * centre,
         deviation=half_span * (2 * max(squares / finite - centre**2, 0) ** 0.5),
         histogram=histogram.tolist() if half_span else (),

@@ -5,12 +5,14 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import TOKEN, TupleType
 from gkviewer.ops.operator import Kind, operator_of
 
-STORAGE = ("Parameter", "Input")
+VARIABLES = ("Parameter", "Input")
+"""The operators whose memory a graph may write in place."""
 BUNDLES = ("MakeTuple", "Depend")
+"""The operators that may gather nodes only so that something can wait for them."""
 
 
 def is_order_slot(graph: Graph, user: Node, slot: int) -> bool:
-    """Whether this input of `user` only has to come first, its value unread."""
+    """Whether this input of `user` is only an ordering edge, whose value is not read."""
     if user.op == "UpdateState" or (user.op == "Depend" and slot > 0):
         return True
     return graph[user.inputs[slot]].type == TOKEN
@@ -22,7 +24,7 @@ def only_orders(graph: Graph, id: int) -> bool:
 
 
 def value_users(graph: Graph, id: int, first_only: bool = False) -> list[Node]:
-    """The users that read the node's value. A tuple or Depend counts only if it is read in turn."""
+    """The users that read the node's value. A tuple or Depend counts only if it is itself read."""
     found = []
     for user in _users_by_value(graph, id):
         if user.op not in BUNDLES or _is_read(graph, user):
@@ -86,7 +88,7 @@ def variable_of(graph: Graph, id: int, for_reading: bool = False) -> Node | None
     An item of a fused update is such an alias too, but only for reading: nothing may write through it.
     """
     node = graph[id]
-    while node.op not in STORAGE:
+    while node.op not in VARIABLES:
         operator = operator_of(node)
         if node.op == "Load" or operator.kind is Kind.VIEW or operator.writes == (0,):
             node = graph[node.inputs[0]]
@@ -125,29 +127,29 @@ def written_by(graph: Graph, node: Node) -> list[Node]:
     return []
 
 
-def accesses(graph: Graph, storage: Node) -> list[Node]:
+def accesses(graph: Graph, variable: Node) -> list[Node]:
     """The nodes that load, read or write a parameter directly, or write it through an alias."""
     found: dict[int, Node] = {}
-    pending = [(storage.id, True)]
-    seen = {storage.id}
+    pending = [(variable.id, True)]
+    seen = {variable.id}
     while pending:
         id, direct = pending.pop()
         for user in _users_by_value(graph, id):
             passes_on = user.op in (*BUNDLES, "TupleGetItem")
-            if (direct and not passes_on) or storage in written_by(graph, user):
+            if (direct and not passes_on) or variable in written_by(graph, user):
                 found[user.id] = user
-            if user.id not in seen and (passes_on or variable_of(graph, user.id) == storage):
+            if user.id not in seen and (passes_on or variable_of(graph, user.id) == variable):
                 seen.add(user.id)
                 pending.append((user.id, direct and passes_on))
     return list(found.values())
 
 
-def writes_to(graph: Graph, storage: Node) -> list[Node]:
-    return [node for node in accesses(graph, storage) if storage in written_by(graph, node)]
+def writes_to(graph: Graph, variable: Node) -> list[Node]:
+    return [node for node in accesses(graph, variable) if variable in written_by(graph, node)]
 
 
-def is_written(graph: Graph, storage: Node) -> bool:
-    return bool(writes_to(graph, storage))
+def is_written(graph: Graph, variable: Node) -> bool:
+    return bool(writes_to(graph, variable))
 
 
 def follows_state(graph: Graph, id: int) -> bool:
@@ -156,7 +158,7 @@ def follows_state(graph: Graph, id: int) -> bool:
     seen = {id}
     while pending:
         node = graph[pending.pop()]
-        if has_effect(graph, node) or (node.op in STORAGE and is_written(graph, node)):
+        if has_effect(graph, node) or (node.op in VARIABLES and is_written(graph, node)):
             return True
         pending.extend(unseen := set(node.inputs) - seen)
         seen |= unseen

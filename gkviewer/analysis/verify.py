@@ -20,7 +20,7 @@ class VerifierReport(NamedTuple):
     """For each parameter with a read that is unordered against its write, the first such read."""
 
     def beyond(self, known_hazards: Set[int]) -> list[str]:
-        return self.faults + [message for storage, message in self.hazards.items() if storage not in known_hazards]
+        return self.faults + [message for variable, message in self.hazards.items() if variable not in known_hazards]
 
 
 def check_nodes(graph: Graph, nodes: Graph | Sequence[Node]) -> list[str]:
@@ -34,7 +34,7 @@ def check_nodes(graph: Graph, nodes: Graph | Sequence[Node]) -> list[str]:
         except KeyError:
             faults.append(f"{node.shown_name}: one of its inputs is not in the graph")
             continue
-        # Like nodes share their attributes. The same object is asked for, since 1 equals 1.0 and True.
+        # Identical nodes share their attributes, which are compared by identity, since 1 equals 1.0 and True.
         attrs = id(node.attrs) if node.attrs else None
         form = node.op, node.file_op, node.type, attrs, bool(node.kernel or node.launch), *inputs
         if form not in known:
@@ -80,9 +80,9 @@ def check_structure(graph: Graph, flow_of: Callable[[Graph], Dataflow] = Dataflo
     except GkError as error:
         return VerifierReport([str(error)], {})
     hazards: dict[int, str] = {}
-    for storage, access, write in flow.hazards:
-        names = [graph[id].shown_name for id in (access, storage, write)]
-        hazards.setdefault(storage, "{} uses {}, but nothing orders it before the write by {}".format(*names))
+    for variable, access, write in flow.hazards:
+        use = f"{graph[access].shown_name} uses {graph[variable].shown_name}"
+        hazards.setdefault(variable, f"{use}, but nothing orders it before the write by {graph[write].shown_name}")
     return VerifierReport(_kernel_faults(flow) or _launch_faults(flow), hazards)
 
 
@@ -101,13 +101,13 @@ def _kernel_faults(flow: Dataflow) -> list[str]:
         if isinstance(unit, str):
             functions[unit].add(graph.nodes[id].function)
     faults = [f"kernel {kernel} spans several functions" for kernel, found in functions.items() if len(found) > 1]
-    needs = _needs_between(flow, units)
-    return faults + _cycles(needs, lambda unit: f"kernel {unit}" if isinstance(unit, str) else graph[unit].shown_name)
+    deps = _deps_between(flow, units)
+    return faults + _cycles(deps, lambda unit: f"kernel {unit}" if isinstance(unit, str) else graph[unit].shown_name)
 
 
 def _launch_faults(flow: Dataflow) -> list[str]:
     graph = flow.graph
-    if not any(graph.nodes[id].launch for id in flow.needs):
+    if not any(graph.nodes[id].launch for id in flow.deps):
         return []
     units = _kernels_of(flow)
     members = dict[str | int, Node]()
@@ -115,33 +115,33 @@ def _launch_faults(flow: Dataflow) -> list[str]:
         if members.setdefault(unit, node := graph.nodes[id]).launch != node.launch:
             return [f"kernel {node.kernel} is only partly in its launch"]
     launches = {unit: launch_of(member) for unit, member in members.items()}
-    needs: dict[Hashable, set[Hashable]] = defaultdict(set)
-    for unit, earlier in _needs_between(flow, units).items():
-        needs[launches[unit]].update(map(launches.__getitem__, earlier))
-    return _cycles(needs, lambda unit: graph[unit].shown_name if isinstance(unit, int) else " ".join(unit))
+    deps: dict[Hashable, set[Hashable]] = defaultdict(set)
+    for unit, earlier in _deps_between(flow, units).items():
+        deps[launches[unit]].update(map(launches.__getitem__, earlier))
+    return _cycles(deps, lambda unit: graph[unit].shown_name if isinstance(unit, int) else " ".join(unit))
 
 
 def _kernels_of(flow: Dataflow) -> dict[int, str | int]:
     """For each node that computes: its kernel, or itself."""
     nodes = flow.graph.nodes
-    return {id: nodes[id].kernel or id for id in flow.needs}
+    return {id: nodes[id].kernel or id for id in flow.deps}
 
 
-def _needs_between(flow: Dataflow, units: Mapping[int, str | int]) -> dict[str | int, set[str | int]]:
-    needs: dict[str | int, set[str | int]] = defaultdict(set)
-    for id, earlier in flow.needs.items():
-        needs[units[id]].update(map(units.__getitem__, earlier))
-    for unit, others in needs.items():
+def _deps_between(flow: Dataflow, units: Mapping[int, str | int]) -> dict[str | int, set[str | int]]:
+    deps: dict[str | int, set[str | int]] = defaultdict(set)
+    for id, earlier in flow.deps.items():
+        deps[units[id]].update(map(units.__getitem__, earlier))
+    for unit, others in deps.items():
         others.discard(unit)
-    return needs
+    return deps
 
 
-def _cycles(needs: Mapping[Any, Set[Any]], name: Callable[[Any], str]) -> list[str]:
+def _cycles(deps: Mapping[Any, Set[Any]], name: Callable[[Any], str]) -> list[str]:
     try:
-        post_order(list(needs), needs.__getitem__)
+        post_order(list(deps), deps.__getitem__)
     except CycleError:
         try:  # again in a fixed order, so that every process names the same one
-            post_order(list(needs), lambda unit: sorted(needs[unit], key=str), name)
+            post_order(list(deps), lambda unit: sorted(deps[unit], key=str), name)
         except CycleError as error:
             return [str(error)]
     return []

@@ -1,4 +1,4 @@
-"""Taking a plan's flat variable apart into the axes that its offsets divide it by."""
+"""Recovering the axes of a loop nest from a plan's flat loop variable, by how its offsets divide that."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -46,12 +46,14 @@ def joined(axes: Sequence[Axis]) -> Index:
     return offset_of([axis.index for axis in axes], [axis.size for axis in axes])
 
 
-def crossing(plan: LoopPlan) -> TransposeTiling | None:
-    """Where a transpose would have neighbours read far apart."""
+def transpose_tiling(plan: LoopPlan) -> TransposeTiling | None:
+    """The loads that would be uncoalesced because of a transpose, if there are any, and the axis that they follow."""
     *outer, inner = axes = axes_of(plan, ROW, "i")
     long_enough = [axis for axis in outer if min(axis.size, inner.size) >= MIN_TILE_EDGE]
+    if not long_enough:
+        return None
     along: dict[int, Axis] = {}
-    for number in plan.needed if long_enough else ():
+    for number in plan.needed:
         load = plan.instructions[number]
         if load.op == "Load" and not load.args:
             offset = load.offset.substitute({ROW: joined(axes)})
@@ -59,7 +61,7 @@ def crossing(plan: LoopPlan) -> TransposeTiling | None:
                 along.update((number, axis) for axis in long_enough if offset.stride(axis.name) == 1)
     if not along:
         return None
-    ((commonest, _),) = Counter(along.values()).most_common(1)
+    commonest, _ = Counter(along.values()).most_common(1)[0]
     return TransposeTiling(axes, commonest, [number for number, axis in along.items() if axis == commonest])
 
 

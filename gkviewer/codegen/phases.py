@@ -1,4 +1,4 @@
-"""When each of a reducing plan's values can be had, and so how often a row must be gone through."""
+"""Ordering the work of a reducing kernel into passes along each row."""
 
 from collections.abc import Iterable, Set
 from typing import NamedTuple
@@ -16,18 +16,24 @@ class Sweep(NamedTuple):
 
 
 class Phases:
-    """Phase n has the results of n rounds of reduction."""
+    """Groups the instructions of a plan by how many reductions must finish before them.
+
+    In a softmax, phase 0 has the input, phase 1 what needs the row's maximum, and phase 2 what needs its sum. A *wide*
+    value differs from column to column, and a *narrow* one is the same for a whole row.
+    """
 
     def __init__(self, plan: LoopPlan) -> None:
         self._plan = plan
         self.of: list[int] = []
+        """The phase of each instruction."""
         self.wide: list[bool] = []
         """Whether the value differs from column to column."""
         self.reductions: list[int] = []
         live = set(plan.needed)
         for number, instruction in enumerate(plan.instructions):
             reduces = instruction.op in OPERATORS and OPERATORS[instruction.op].kind is Kind.REDUCE
-            self.of.append(max((self.of[arg] for arg in instruction.args), default=0) + reduces)
+            latest_operand = max((self.of[arg] for arg in instruction.args), default=0)
+            self.of.append(latest_operand + 1 if reduces else latest_operand)
             varies = COLUMN in instruction.offset.variables or any(self.wide[arg] for arg in instruction.args)
             self.wide.append(varies and not reduces)
             if reduces and number in live:
@@ -70,8 +76,9 @@ class Phases:
         return {number for number in self._plan.needed if not self.wide[number]}
 
     def _wanted(self, sweeps: Iterable[Sweep]) -> list[int]:
-        return [
-            value
-            for reductions, stores in sweeps
-            for value in (*(self._plan.instructions[n].args[0] for n in reductions), *(store.value for store in stores))
-        ]
+        """The values that these sweeps reduce or store."""
+        wanted = []
+        for reductions, stores in sweeps:
+            wanted += [self._plan.instructions[number].args[0] for number in reductions]
+            wanted += [store.value for store in stores]
+        return wanted

@@ -28,6 +28,7 @@ MAX_INDEX_COMPLEXITY = 200
 ROW = "row"
 COLUMN = "col"
 _BOUND = "@"
+"""An index variable called @7 stands for the value of instruction 7, which is a Bound."""
 
 
 class Unschedulable(GkError):
@@ -61,7 +62,7 @@ class Instruction(NamedTuple):
 
 def bounds_in(offset: Index) -> list[str]:
     """The variables of an offset that stand for computed indices."""
-    return sorted((name for name in offset.variables if name.startswith(_BOUND)), key=lambda name: int(name[1:]))
+    return [f"{_BOUND}{number}" for number in _bounds(offset)]
 
 
 class Store(NamedTuple):
@@ -72,6 +73,12 @@ class Store(NamedTuple):
 
 @dataclass
 class LoopPlan:
+    """A fused kernel as straight-line code inside a loop over `rows` and, if it reduces, `columns`.
+
+    Instructions are in SSA form, and refer to earlier ones by their position. Layout operators leave no instructions,
+    since they only change the offsets of loads.
+    """
+
     rows: int
     columns: int
     buffers: list[Buffer] = field(default_factory=list)
@@ -89,7 +96,10 @@ class LoopPlan:
     def accesses(self) -> list[tuple[int, Index]]:
         """Each load and store, as its buffer and offset."""
         loads = (self.instructions[number] for number in self.needed if self.instructions[number].op == "Load")
-        return [*((load.buffer, load.offset) for load in loads), *(store[:2] for store in self.stores)]
+        return [
+            *((load.buffer, load.offset) for load in loads),
+            *((store.buffer, store.offset) for store in self.stores),
+        ]
 
     @cached_property
     def only_moves(self) -> bool:
@@ -125,10 +135,11 @@ def plan_kernel(flow: Dataflow, members: Set[int], stored: Set[int] | None = Non
     """
     if len(members) > MAX_NODES:
         raise Unschedulable(f"a kernel holds at most {MAX_NODES} operators")
-    return _Planner(flow, members, leaving(flow, members) if stored is None else stored).plan
+    return _Planner(flow, members, _live_out(flow, members) if stored is None else stored).plan
 
 
-def leaving(flow: Dataflow, members: Set[int]) -> set[int]:
+def _live_out(flow: Dataflow, members: Set[int]) -> set[int]:
+    """The members whose values must reach memory."""
     return {id for id in members if flow.graph[id].op == "Assign" or not flow.readers[id] <= members}
 
 
@@ -141,13 +152,15 @@ def looks_at_constants(node: Node) -> bool:
 
 
 def copy_plan(dtype: DType, size: int, to: DType | None = None) -> LoopPlan:
-    """`to` is another dtype that is computed in the same one, as f16 is in f32."""
+    """A plan that copies a buffer. `to` may be another dtype that is computed in the same one, as f16 is in f32."""
     row = Index.over(ROW, size)
     buffers = [Buffer(dtype, size), Buffer(to or dtype, size)]
-    return LoopPlan(size, 1, buffers, [Instruction("Load", dtype, (), 0, row)], [Store(1, row, 0)])
+    return LoopPlan(size, 1, buffers, [Instruction("Load", dtype, buffer=0, offset=row)], [Store(1, row, 0)])
 
 
 class _Planner:
+    """Builds a plan by walking back from each stored value, and asking each operator for its element at an offset."""
+
     def __init__(self, flow: Dataflow, members: Set[int], stored: Set[int]) -> None:
         self._flow = flow
         self._graph = flow.graph
@@ -181,7 +194,8 @@ class _Planner:
         shape = as_tensor(self._graph[node.inputs[0]].type).dims
         gone = axes_in(node.attrs["axes"], len(shape))
         kept = [axis for axis in range(len(shape)) if axis not in gone]
-        rows, columns = (math.prod(shape[axis] for axis in axes) for axes in (kept, gone))
+        rows = math.prod(shape[axis] for axis in kept)
+        columns = math.prod(shape[axis] for axis in gone)
         if rows == 0 or columns <= 1:
             return None
         at: dict[int, Index] = {}
@@ -194,12 +208,12 @@ class _Planner:
             return max(map(_size, outputs), default=0), 1
         (first, reduction), *others = self._reductions.items()
         for id, other in others:
-            if other[:2] != reduction[:2]:
+            if (other.rows, other.columns) != (reduction.rows, reduction.columns):
                 raise Unschedulable(
                     f"{self._graph[first].op} reduces {reduction.rows:,} × {reduction.columns:,} elements, "
                     f"but {self._graph[id].op} reduces {other.rows:,} × {other.columns:,}"
                 )
-        return reduction[:2]
+        return reduction.rows, reduction.columns
 
     def _place(self, output: Node) -> tuple[Index, int]:
         """Which element of `output` each point of the loop computes, and the instruction that does."""
@@ -263,14 +277,15 @@ class _Planner:
     def _gather(
         self, node: Node, table: tuple[Port, TensorType], indices: tuple[Port, TensorType], offset: Index
     ) -> int:
-        axis = node.attrs["axis"] % table[1].rank
+        table_port, table_type = table
+        index_port, index_type = indices
+        axis = node.attrs["axis"] % table_type.rank
         at = coordinates(offset, as_tensor(node.type).dims)
-        size = table[1].dims[axis]
-        after = axis + indices[1].rank
-        index = self._value(indices[0], offset_of(at[axis:after], indices[1].dims))
-        bound = self._bound(index, size)
-        chosen = Index.over(f"{_BOUND}{bound}", size)
-        return self._value(table[0], offset_of([*at[:axis], chosen, *at[after:]], table[1].dims))
+        size = table_type.dims[axis]
+        after = axis + index_type.rank
+        index = self._value(index_port, offset_of(at[axis:after], index_type.dims))
+        chosen = Index.over(f"{_BOUND}{self._bound(index, size)}", size)
+        return self._value(table_port, offset_of([*at[:axis], chosen, *at[after:]], table_type.dims))
 
     def _padded(self, node: Node, port: Port, type_: TensorType, offset: Index) -> int:
         """A point in the padding reads a real element too, and drops it, so that no access needs a branch."""
@@ -298,7 +313,7 @@ class _Planner:
         return self._emit(Instruction("Bound", DType.I32 if narrow else DType.I64, (index,), value=str(size)))
 
     def _power(self, base: int, exponent: int, dtype: DType) -> int:
-        """A square or a cube is multiplied out, since the general function costs as much as fifty products."""
+        """A square or a cube is multiplied out, since the general function costs as much as fifty multiplications."""
         given = self.plan.instructions[exponent]
         if given.op != "Const" or float(given.value) not in (2, 3) or self.plan.instructions[base].dtype is not dtype:
             return self._emit(Instruction("Pow", dtype, (base, exponent)))
@@ -342,7 +357,8 @@ class _Planner:
 
 
 def _bounds(offset: Index) -> tuple[int, ...]:
-    return tuple(int(name[1:]) for name in bounds_in(offset))
+    """The Bound instructions that an offset uses, in order."""
+    return tuple(sorted(int(name[1:]) for name in offset.variables if name.startswith(_BOUND)))
 
 
 def _size(node: Node) -> int:

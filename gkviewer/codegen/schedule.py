@@ -1,4 +1,4 @@
-"""Sharing a loop plan among a GPU's threads, by its shapes and dtypes alone."""
+"""Choosing how a GPU's threads share a loop plan, from its shapes and dtypes alone."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
-from gkviewer.codegen.axes import TransposeTiling, crossing
+from gkviewer.codegen.axes import TransposeTiling, transpose_tiling
 from gkviewer.codegen.index import Index
 from gkviewer.codegen.phases import Phases
 from gkviewer.codegen.plan import COLUMN, ROW, Buffer, Instruction, LoopPlan, Store
@@ -23,19 +23,19 @@ BYTES_IN_FLIGHT = 32
 """What each thread must be waiting for at once, to hide the latency of memory."""
 FEW_BLOCKS = 64
 ENOUGH_BLOCKS = 1024
-"""Several waves on the largest cards."""
+"""Several waves on the largest GPUs."""
 ENOUGH_THREADS = ENOUGH_BLOCKS * 256
 SHORT_ROW = 32
-"""One thread reduces so many elements sooner than several could combine their shares."""
+"""Up to this length, one thread reduces a row faster than several could combine their partial results."""
 SMALL_REDUCTION = 2**17
 """Elements. Up to here the time is all latency, so the work is spread as thinly as it can be."""
 SECTOR_ELEMENTS = 8
-"""Of f32, in the 32 bytes that memory moves at the least."""
-MIN_TRIPS = 8
-"""A thread's share below which a second schedule costs more than it gains."""
+"""The f32 elements in a 32-byte sector, which is the least that memory moves."""
+MIN_ITERATIONS = 8
+"""With fewer for each thread, a second launch costs more than it gains."""
 TILE_THREADS = 128
 MAX_TILED_LOADS = 4
-"""So many tiles fit the 48 KB of shared memory that every card gives a block."""
+"""So many tiles fit the 48 KB of shared memory that every GPU gives a block."""
 MIN_TILED_ELEMENTS = 2**14
 LANE = "lane"
 SLICE = "slice"
@@ -43,24 +43,26 @@ SLICE = "slice"
 
 @dataclass(frozen=True)
 class Schedule:
-    """One launch: a plan and how its threads share it."""
+    """How one launch maps a loop plan onto blocks, threads and vector lanes.
+
+    A *pack* is the `lanes` neighbouring elements that one vector load or store moves.
+    """
 
     plan: LoopPlan
     kind: Literal["flat", "tile", "row", "column"]
-    """flat: no reduction. tile: the same, with transposed inputs turned in shared memory.
+    """flat: no reduction. tile: the same, with transposed inputs staged through shared memory.
 
-    row: neighbouring threads and lanes share a row. column: they take neighbouring rows.
+    row: a reduction in which neighbouring threads and lanes share a row. column: they take neighbouring rows.
     """
     lanes: int
     """Elements in one access."""
-    workers: int = 1
-    """Threads that share a row."""
-    width: int = BLOCK_THREADS
-    """Rows, or packs of rows, in one block."""
+    threads_per_row: int = 1
+    rows_per_block: int = BLOCK_THREADS
+    """In a column schedule, packs of rows."""
     slices: int = 1
     """Blocks that share a row, each leaving a partial result for a second schedule."""
-    turns: int = 1
-    """Packs that one thread of a flat schedule takes."""
+    packs_per_thread: int = 1
+    """More than one only in a flat schedule."""
     tiles: TransposeTiling | None = None
     backwards: bool = False
     """Whether the blocks start from the end, where the launch before has left its data in the cache."""
@@ -92,22 +94,24 @@ class Schedule:
         return self.plan.columns // self.lanes if self.kind == "row" else self.plan.columns
 
     @property
-    def trips(self) -> int:
-        return ceil_div(self.column_packs, self.workers * self.slices)
+    def iterations(self) -> int:
+        """How often each thread goes round its loop over the columns."""
+        return ceil_div(self.column_packs, self.threads_per_row * self.slices)
 
     @property
     def holds_row(self) -> bool:
-        return self.trips * self.lanes <= REGISTER_ELEMENTS
+        """Whether a thread's part of the row fits in its registers."""
+        return self.iterations * self.lanes <= REGISTER_ELEMENTS
 
     @property
     def threads(self) -> int:
-        return self.workers * self.width
+        return self.threads_per_row * self.rows_per_block
 
     @property
     def grid(self) -> tuple[int, int]:
         if self.tiles:
             return math.prod(self.tile_counts), 1
-        return ceil_div(self.row_packs, self.width * self.turns), self.slices
+        return ceil_div(self.row_packs, self.rows_per_block * self.packs_per_thread), self.slices
 
     @cached_property
     def buffers(self) -> list[int]:
@@ -120,16 +124,23 @@ class Schedule:
 
     @cached_property
     def bytes_moved(self) -> int:
-        return self.bytes_read(self.plan.needed) + sum(
-            self.plan.buffers[each.buffer].nbytes for each in self.plan.stores
-        )
+        written = sum(self.plan.buffers[store.buffer].nbytes for store in self.plan.stores)
+        return self.bytes_read(self.plan.needed) + written
 
     def bytes_read(self, numbers: list[int]) -> int:
-        """Each buffer at most once, and of a sliced or gathered one no more than these instructions ask for."""
+        """The bytes that these instructions load. A buffer counts at most once, and less if only a part is read."""
         plan = self.plan
         asked = dict[int, int]()
-        for number, load in ((n, plan.instructions[n]) for n in numbers if plan.instructions[n].op == "Load"):
-            times = plan.rows * (plan.columns if self.phases.wide[number] else 1) if load.offset.variables else 1
+        for number in numbers:
+            load = plan.instructions[number]
+            if load.op != "Load":
+                continue
+            if not load.offset.variables:
+                times = 1
+            elif self.phases.wide[number]:
+                times = plan.rows * plan.columns
+            else:
+                times = plan.rows
             asked[load.buffer] = asked.get(load.buffer, 0) + times
         return sum(min(times, plan.buffers[n].size) * plan.buffers[n].dtype.itemsize for n, times in asked.items())
 
@@ -137,7 +148,8 @@ class Schedule:
     def summary(self) -> str:
         access = f"{self.lanes} elements an access" if self.lanes > 1 else "one element an access"
         if self.kind == "flat":
-            return f"elementwise over {self.plan.rows:,}, {access}" + ", from the end" * self.backwards
+            direction = ", from the end" if self.backwards else ""
+            return f"elementwise over {self.plan.rows:,}, {access}{direction}"
         if self.kind == "tile":
             return f"transpose of {self.plan.rows:,}, in tiles of {self.tile_edge} × {self.tile_edge}, {access}"
         shared = f", in {self.slices} slices" if self.slices > 1 else ""
@@ -152,7 +164,7 @@ def choose_schedule(plan: LoopPlan) -> list[Schedule]:
         return [_tiled(plan) or _flat(plan)]
     phases = Phases(plan)
     schedule = _reducing(plan, phases)
-    slices = min(ceil_div(ENOUGH_BLOCKS, schedule.grid[0]), schedule.trips // MIN_TRIPS)
+    slices = min(ceil_div(ENOUGH_BLOCKS, schedule.grid[0]), schedule.iterations // MIN_ITERATIONS)
     if phases.revisits_rows or slices < 2 or not phases.reductions:
         return [schedule]
     first, second = _two_plans(plan, phases, slices)
@@ -168,6 +180,7 @@ def pack_start(offset: Index, lanes: int) -> Index | None:
 
 
 def packed(variable: str, packs: int, lanes: int) -> Index:
+    """A loop variable in terms of the number of a pack and the lane within it."""
     return Index.over(variable, packs) * lanes + Index.over(LANE, lanes)
 
 
@@ -179,25 +192,28 @@ def _flat(plan: LoopPlan) -> Schedule:
     if schedule.grid[0] < 2 * ENOUGH_BLOCKS:
         return schedule
     in_flight = schedule.bytes_read(plan.needed) * lanes // plan.rows
-    return replace(schedule, turns=2 if 0 < in_flight < BYTES_IN_FLIGHT else 1)
+    return replace(schedule, packs_per_thread=2 if 0 < in_flight < BYTES_IN_FLIGHT else 1)
 
 
 def _tiled(plan: LoopPlan) -> Schedule | None:
-    if plan.rows < MIN_TILED_ELEMENTS or not (tiles := crossing(plan)):
+    if plan.rows < MIN_TILED_ELEMENTS or not (tiles := transpose_tiling(plan)):
         return None
     tiles = tiles._replace(loads=tiles.loads[:MAX_TILED_LOADS])
     lanes = _widest(plan, [plan.instructions[number].buffer for number in tiles.loads])
     if tiles.read_along.size % lanes or tiles.axes[-1].size % lanes:
         lanes = 1
-    return Schedule(plan, "tile", lanes, width=TILE_THREADS, tiles=tiles)
+    return Schedule(plan, "tile", lanes, rows_per_block=TILE_THREADS, tiles=tiles)
 
 
 def _reducing(plan: LoopPlan, phases: Phases) -> Schedule:
+    """A row or a column schedule, whichever lets more of the bytes be read by coalesced accesses."""
     accesses = [(number, offset) for number, offset in plan.accesses if COLUMN in offset.variables]
-    along_rows, along_columns = (
-        sum(plan.buffers[number].nbytes for number, offset in accesses if offset.stride(variable) == 1)
-        for variable in (COLUMN, ROW)
-    )
+
+    def contiguous_bytes(variable: str) -> int:
+        return sum(plan.buffers[number].nbytes for number, offset in accesses if offset.stride(variable) == 1)
+
+    along_rows = contiguous_bytes(COLUMN)
+    along_columns = contiguous_bytes(ROW)
     wide = (plan.instructions[number] for number in plan.needed if phases.wide[number])
     scattered = sum(
         plan.buffers[load.buffer].nbytes
@@ -215,29 +231,31 @@ def _reducing(plan: LoopPlan, phases: Phases) -> Schedule:
 def _by_columns(plan: LoopPlan, phases: Phases, lanes: int) -> Schedule:
     packs = plan.rows // lanes
     if plan.columns <= SHORT_ROW or (packs >= ENOUGH_THREADS and not phases.revisits_rows):
-        return Schedule(plan, "column", lanes, workers=1, width=BLOCK_THREADS)
-    width = min(WARP, _power_of_two(packs))
+        return Schedule(plan, "column", lanes, threads_per_row=1, rows_per_block=BLOCK_THREADS)
+    rows_per_block = min(WARP, _power_of_two(packs))
     if plan.rows * plan.columns <= SMALL_REDUCTION:
         lanes = 1
-        width = min(SECTOR_ELEMENTS, _power_of_two(plan.rows))
-    workers = min(BLOCK_THREADS // width, max(WARP, _power_of_two(plan.columns)))
-    return Schedule(plan, "column", lanes, workers, width)
+        rows_per_block = min(SECTOR_ELEMENTS, _power_of_two(plan.rows))
+    threads_per_row = min(BLOCK_THREADS // rows_per_block, max(WARP, _power_of_two(plan.columns)))
+    return Schedule(plan, "column", lanes, threads_per_row, rows_per_block)
 
 
 def _by_rows(plan: LoopPlan, phases: Phases) -> Schedule:
     lanes = _lanes(plan, COLUMN, plan.columns)
     if lanes == 1 and plan.columns <= SHORT_ROW // 2:
-        return Schedule(plan, "row", lanes, workers=1, width=BLOCK_THREADS // 2)
+        return Schedule(plan, "row", lanes, threads_per_row=1, rows_per_block=BLOCK_THREADS // 2)
     packs = _power_of_two(plan.columns // lanes)
     to_hold_row = _power_of_two(ceil_div(plan.columns, REGISTER_ELEMENTS))
     to_fill_device = _power_of_two(ceil_div(FEW_BLOCKS * BLOCK_THREADS * 4, plan.rows))
     most = MAX_ROW_THREADS if phases.revisits_rows else BLOCK_THREADS
-    workers = min(packs, most, max(WARP, to_hold_row, to_fill_device))
-    return Schedule(plan, "row", lanes, workers, max(1, BLOCK_THREADS // 2 // workers))
+    threads_per_row = min(packs, most, max(WARP, to_hold_row, to_fill_device))
+    return Schedule(plan, "row", lanes, threads_per_row, max(1, BLOCK_THREADS // 2 // threads_per_row))
 
 
 def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, LoopPlan]:
-    """Partial results, then their reduction. Unlike atomics, this gives the same bits on every run."""
+    """Splits a reduction into one that leaves partial results and one that combines them. Unlike atomics, this gives
+    the same bits on every run.
+    """
     row = Index.over(ROW, plan.rows)
     buffers = list(plan.buffers)
     first = LoopPlan(plan.rows, plan.columns, buffers, plan.instructions, list(phases.wide_stores), plan.nodes)
@@ -250,9 +268,10 @@ def _two_plans(plan: LoopPlan, phases: Phases, slices: int) -> tuple[LoopPlan, L
         second.instructions.append(Instruction("Load", dtype, buffer=len(buffers) - 1, offset=offset))
     shift = len(second.instructions)
     for number, instruction in enumerate(plan.instructions):
-        args = (
-            [phases.reductions.index(number)] if number in phases.reductions else [a + shift for a in instruction.args]
-        )
+        if number in phases.reductions:  # it now reduces the partial results
+            args = [phases.reductions.index(number)]
+        else:
+            args = [arg + shift for arg in instruction.args]
         second.instructions.append(instruction._replace(args=tuple(args)))
     second.stores = [store._replace(value=store.value + shift) for store in phases.narrow_stores]
     second.nodes = {number + shift: nodes for number, nodes in plan.nodes.items()}
@@ -267,15 +286,17 @@ def _widest(plan: LoopPlan, buffers: list[int]) -> int:
 
 
 def _lanes(plan: LoopPlan, variable: str, size: int) -> int:
-    """The most that the largest access can move at once. Single elements coalesce better than broken packs."""
+    """The widest pack that the largest access can move whole. Single elements coalesce better than broken packs."""
     contiguous = [(number, offset) for number, offset in plan.accesses if offset.stride(variable) == 1]
     if not contiguous:
         return 1
     _, largest = max(contiguous, key=lambda access: plan.buffers[access[0]].nbytes)
     lanes = _widest(plan, [number for number, _ in contiguous])
-    while lanes > 1 and (
-        size % lanes or not pack_start(largest.substitute({variable: packed(variable, size // lanes, lanes)}), lanes)
-    ):
+    while lanes > 1:
+        if size % lanes == 0 and pack_start(
+            largest.substitute({variable: packed(variable, size // lanes, lanes)}), lanes
+        ):
+            break
         lanes //= 2
     return lanes
 

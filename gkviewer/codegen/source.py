@@ -1,6 +1,7 @@
 """A kernel's text, and what writers of it share. Nothing of the user's file but numbers reaches that text."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from gkviewer.codegen.index import Index
 from gkviewer.codegen.plan import Store, bounds_in
-from gkviewer.codegen.schedule import Schedule
+from gkviewer.codegen.schedule import LANE, Schedule
 from gkviewer.codegen.syntax import Dialect, held_as
 from gkviewer.ops import OPERATORS
 
@@ -50,7 +51,25 @@ class KernelSource:
         return {number: nodes for number, nodes in enumerate(self.nodes, first) if nodes}
 
 
+def _buffer_names(schedule: Schedule, written: Set[int]) -> dict[int, str]:
+    """in0, in1, out0, inout0 and so on."""
+    names = {}
+    counts: Counter[str] = Counter()
+    for buffer in schedule.buffers:
+        if buffer not in written:
+            role = "in"
+        elif buffer in schedule.loaded:
+            role = "inout"
+        else:
+            role = "out"
+        names[buffer] = f"{role}{counts[role]}"
+        counts[role] += 1
+    return names
+
+
 class SourceWriter:
+    """The base of the C and CUDA writers. It names a plan's values and buffers, and writes its instructions."""
+
     def __init__(self, schedule: Schedule, dialect: Dialect, index_type: str) -> None:
         self.schedule = schedule
         self.plan = plan = schedule.plan
@@ -59,12 +78,11 @@ class SourceWriter:
         self.lines: list[SourceLine] = []
         self.outer: dict[int, str] = {}
         """Values that are declared outside the code that computes them, as they are referred to."""
-        self.written = written = {store.buffer for store in plan.stores}
-        roles = {
-            n: "inout" if n in written & schedule.loaded else "out" if n in written else "in" for n in schedule.buffers
-        }
-        self.buffers = {n: f"{role}{sum(m < n and roles[m] == role for m in roles)}" for n, role in roles.items()}
-        self._indent = 0
+        self.per_lane: set[int] = set()
+        """Those of them that are arrays with an element for each lane."""
+        self.written = {store.buffer for store in plan.stores}
+        self.buffers = _buffer_names(schedule, self.written)
+        self._indent = ""
 
     @property
     def kernel_name(self) -> str:
@@ -72,11 +90,11 @@ class SourceWriter:
         return "_".join(["kernel", *list(dict.fromkeys(op.lower() for op in ops if op not in _UNNAMED))[:5]])
 
     def line(self, text: str, nodes: Iterable[int] = ()) -> None:
-        self.lines.append(SourceLine("  " * self._indent + text, tuple(nodes)))
+        self.lines.append(SourceLine(self._indent + text, tuple(nodes)))
 
     @contextmanager
     def block(self, head: str | None, pragma: str = "") -> Iterator[None]:
-        """With no head, there is no block."""
+        """Puts what is written within it in braces after `head`. If that is None, there are no braces."""
         if head is None:
             yield
             return
@@ -89,9 +107,10 @@ class SourceWriter:
 
     @contextmanager
     def indented(self) -> Iterator[None]:
-        self._indent += 1
+        outer = self._indent
+        self._indent += "  "
         yield
-        self._indent -= 1
+        self._indent = outer
 
     def pointer(self, buffer: int, template: str) -> None:
         """A line that declares a buffer, from a template with {type} and {name}."""
@@ -116,11 +135,9 @@ class SourceWriter:
         return self.dialect.stored_as(dtype) if self._stays_narrow(number) else held_as(dtype)
 
     def loaded(self, number: int, element: str) -> str:
-        return (
-            element
-            if self._stays_narrow(number)
-            else self.dialect.loaded(element, self.plan.instructions[number].dtype)
-        )
+        if self._stays_narrow(number):
+            return element
+        return self.dialect.loaded(element, self.plan.instructions[number].dtype)
 
     def variable(self, number: int) -> str:
         op = self.plan.instructions[number].op
@@ -134,12 +151,14 @@ class SourceWriter:
         return self.outer.get(number) or self.variable(number)
 
     def declare(self, numbers: Iterable[int], extents: Mapping[str, int], type_: str = "") -> None:
-        """As arrays, with each subscript and its size."""
+        """Declares values as arrays, ahead of the code that computes them. `extents` has each subscript's size."""
         extents = {subscript: size for subscript, size in extents.items() if size > 1}
         for number in numbers:
             sizes = "".join(f"[{size}]" for size in extents.values())
             self.line(f"{type_ or self._type_of(number)} {self.variable(number)}{sizes};", self.nodes_of(number))
             self.outer[number] = self.variable(number) + "".join(f"[{subscript}]" for subscript in extents)
+            if LANE in extents:
+                self.per_lane.add(number)
 
     def define(self, number: int, value: str) -> None:
         declaration = "" if number in self.outer else f"const {self._type_of(number)} "
@@ -160,7 +179,7 @@ class SourceWriter:
         self.define(reduction, self.combined(reduction, self.name(reduction), self.name(term)))
 
     def offset(self, number: int, variables: Mapping[str, Index]) -> Index:
-        """That of a Load or a Position, in terms of the variables of the source."""
+        """The offset of a Load or a Position, in terms of the variables of the source."""
         load = self.plan.instructions[number]
         bounds = {
             name: Index.over(f"({self.index_type}){self.name(bound)}", int(self.plan.instructions[bound].value))

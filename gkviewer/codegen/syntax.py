@@ -88,16 +88,18 @@ def converted(text: str, source: DType, target: DType) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Dialect:
+    """What differs between the C and the CUDA that is generated: 16-bit types, special values and helper functions."""
+
     name: str
     storage: Mapping[DType, tuple[str, str, str]]
     """For a dtype that memory holds as another type: that type, how to load {0} and how to store it."""
     f64_to_f16: str
-    """Which must not round twice."""
+    """How to convert {0} without rounding twice."""
     infinity: str
     nan: str
     inline: str
     expressions: Mapping[tuple[str, DType], str]
-    """Those that take the place of an operator's own, by its result's dtype."""
+    """Templates that override an operator's own, by its name and its result's dtype."""
     helpers: Mapping[str, str]
     """By the text that shows a use of each. A helper may use an earlier one."""
 
@@ -124,7 +126,8 @@ class Dialect:
         if math.isfinite(real):
             text = number_text(real, dtype.widened) + ("" if dtype is DType.F64 else "f")
         else:
-            text = "-" * (real < 0) + converted(self.nan if math.isnan(real) else self.infinity, DType.F32, dtype)
+            magnitude = converted(self.nan if math.isnan(real) else self.infinity, DType.F32, dtype)
+            text = f"-{magnitude}" if real < 0 else magnitude
         return f"({text})" if text.startswith("-") else text
 
     def expression(self, op: str, result: DType, operands: Sequence[tuple[str, DType]]) -> str:

@@ -35,7 +35,7 @@ def first_wrong_kernel(
     launches = defaultdict[object, list[int]](list)
     for members in by_label(flow):
         launches[launch_of(graph[members[0]])] += members
-    in_order = [ids for ids in FusionGroups(flow.needs, launches.values()).in_order() if not graph[ids[0]].function]
+    in_order = [ids for ids in FusionGroups(flow.deps, launches.values()).in_order() if not graph[ids[0]].function]
     stored = [[id for id in ids if _is_stored(flow, id)] for ids in in_order]
 
     @cache

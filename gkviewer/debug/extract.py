@@ -8,7 +8,7 @@ import numpy as np
 
 from gkviewer.analysis.bind_dims import retyped
 from gkviewer.analysis.dataflow import leaf_types
-from gkviewer.analysis.uses import STORAGE, handed_on, has_effect, is_order_slot, variable_of, written_by
+from gkviewer.analysis.uses import VARIABLES, handed_on, has_effect, is_order_slot, variable_of, written_by
 from gkviewer.analysis.verify import verify
 from gkviewer.debug.capture import add_node, add_reading, capture_values
 from gkviewer.debug.step_site import StepSite
@@ -121,7 +121,7 @@ def _names_for(nodes: list[Node]) -> dict[int, str]:
     names: dict[str, int] = {}
     for node in sorted(nodes, key=lambda node: node.op != "Parameter"):
         last_part = re.sub(r"\W+", "_", node.shown_name.rpartition("/")[2], flags=re.ASCII).strip("_")
-        name = node.shown_name if node.op in STORAGE else last_part
+        name = node.shown_name if node.op in VARIABLES else last_part
         names[f"{name}_{node.id}" if name in names or not name or name.isdecimal() else name] = node.id
     return {id: name for name, id in names.items()}
 
@@ -140,10 +140,10 @@ def _values_at(
     probe = graph.copy()
     wanted = dict[str, int]()
     for node in (graph[id] for id in sorted(border)):
-        readers = [graph[id] for id in graph.users(node.id) if id in inside] if node.op in STORAGE else []
+        readers = [graph[id] for id in graph.users(node.id) if id in inside] if node.op in VARIABLES else []
         first = min(readers, key=lambda reader: graph.depth(reader.id), default=None)
         wanted[names[node.id]] = (
-            add_reading(probe, node, first.inputs if first else ()) if node.op in STORAGE else node.id
+            add_reading(probe, node, first.inputs if first else ()) if node.op in VARIABLES else node.id
         )
     return capture_values(probe, wanted, feeds) if wanted else {}
 
@@ -196,7 +196,7 @@ def _cut(graph: Graph, inside: Set[int], sources: list[Node], names: list[str], 
         results = [add_node(cut, "Depend", [results[0], *effects], cut[results[0]]), *results[1:]]
     cut.put(graph.output.id, graph.output.changed(inputs=tuple(results), attrs={"names": names}))
     live = {node.id for node in cut.order([graph.output.id])}
-    return retyped(Graph((node for node in cut if node.id in live or node.op in STORAGE), path=graph.path), {})[0]
+    return retyped(Graph((node for node in cut if node.id in live or node.op in VARIABLES), path=graph.path), {})[0]
 
 
 def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
@@ -218,7 +218,7 @@ def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
 
 def _accepted(graph: Graph, values: Mapping[str, Array]) -> dict[str, Array]:
     """Other ranks' values are wanted only where it has an AllReduce, and not of what all ranks share."""
-    stored = [node for node in graph if node.op in STORAGE]
+    stored = [node for node in graph if node.op in VARIABLES]
     apart = [node.name for node in stored if node.op == "Input" and not node.attrs.get("replicated")]
     names = [
         *(node.name for node in stored),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gkviewer.analysis.uses import STORAGE, is_order_slot, only_orders
+from gkviewer.analysis.uses import VARIABLES, is_order_slot, only_orders
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TOKEN, TupleType
@@ -53,7 +53,7 @@ class StepSite:
                 node.function != MAIN
                 or node.op == "Function"
                 or operator_of(node).kind is Kind.CONTROL
-                or (node.op in STORAGE and node.id in self.inside)
+                or (node.op in VARIABLES and node.id in self.inside)
                 for graph in (before, after)
                 for node in (graph[id] for id in ids if id in graph)
             )

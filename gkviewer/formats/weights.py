@@ -16,7 +16,7 @@ _PREFIX_BYTES = 64
 
 
 class Weights:
-    """Makes a model's tensors. Large ones point into its file, unless it has none."""
+    """Makes the tensors of one model file. Large ones are left in their files, and only their place is kept."""
 
     def __init__(self, path: Path | None, content: bytes) -> None:
         self._path = path

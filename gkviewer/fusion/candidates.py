@@ -13,13 +13,15 @@ from gkviewer.ops.operator import operator_of
 
 
 class Candidate(NamedTuple):
+    """A set of nodes that is being considered as one kernel."""
+
     members: list[int]
     reason: str = ""
     """Why it is not one kernel with a later candidate."""
     rematerialized: frozenset[int] = frozenset()
     """Nodes of earlier candidates that it computes again, in place of reading their results."""
     stored: frozenset[int] | None = None
-    """None: all that others read."""
+    """The members that it writes to memory. None: all that others read."""
 
     @property
     def computed(self) -> frozenset[int]:
@@ -43,32 +45,35 @@ class Cost(NamedTuple):
 
 
 class CostCache:
+    """Estimates the time of candidates. Repeated layers have equal signatures, so each is planned only once."""
+
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
         self._rates = reference_rates()
         self.signatures = GroupSignatures(flow)
-        self._prices: dict[Hashable, Cost] = {}
-        """By a candidate's own nodes, and by its likeness."""
+        self._costs: dict[Hashable, Cost] = {}
+        """By a candidate's own nodes, and by its signature."""
 
     def of(self, candidate: Candidate) -> Cost:
         key = candidate.computed, candidate.stored
-        if len(key[0]) > MAX_NODES:  # it is refused sooner than its likeness is found
+        if len(key[0]) > MAX_NODES:  # refusing it is quicker than finding its signature
             return self._cost(candidate)
-        if key not in self._prices:
+        if key not in self._costs:
             computed = sorted(candidate.computed, key=self._flow.position.__getitem__)
             stored = candidate.stored and tuple(id in candidate.stored for id in computed)
-            if (form := (self.signatures.of(computed), stored)) not in self._prices:
-                self._prices[form] = self._cost(candidate)
-            self._prices[key] = self._prices[form]
-        return self._prices[key]
+            if (form := (self.signatures.of(computed), stored)) not in self._costs:
+                self._costs[form] = self._cost(candidate)
+            self._costs[key] = self._costs[form]
+        return self._costs[key]
 
     def _cost(self, candidate: Candidate) -> Cost:
-        for node in (self._flow.graph[id] for id in candidate.members if not operator_of(self._flow.graph[id]).fusable):
+        nodes = (self._flow.graph[id] for id in candidate.members)
+        if unfusable := next((node for node in nodes if not operator_of(node).fusable), None):
             if len(candidate.members) == 1:
                 return Cost(LAUNCH_US)  # the same however the rest is cut
-            return Cost(math.inf, unschedulable=f"{node.shown_op} runs as a kernel of its own")
+            return Cost(math.inf, unschedulable=f"{unfusable.shown_op} runs as a kernel of its own")
         try:
-            stages = choose_schedule(candidate.plan(self._flow))
+            schedules = choose_schedule(candidate.plan(self._flow))
         except Unschedulable as reason:
             return Cost(math.inf, unschedulable=str(reason))
-        return Cost(sum(map(self._rates.kernels_us, stages)), sum(schedule.bytes_moved for schedule in stages))
+        return Cost(sum(map(self._rates.kernels_us, schedules)), sum(schedule.bytes_moved for schedule in schedules))

@@ -13,15 +13,19 @@ Rank: TypeAlias = tuple[float, ...]
 
 
 class FusionGroups:
-    """Groups are kept in a topological order, so a search for a path only looks between the two ends."""
+    """A partition of nodes into groups, which can be merged as long as the graph of groups stays acyclic.
 
-    def __init__(self, needs: Mapping[int, Set[int]], initial: Iterable[list[int]]) -> None:
+    A group is known by the id of one member, its *leader*. Groups are kept in a topological order, so a search for a
+    path only looks between its two ends.
+    """
+
+    def __init__(self, deps: Mapping[int, Set[int]], initial: Iterable[list[int]]) -> None:
         self.members = {group[0]: list(group) for group in initial}
         self._group = {id: leader for leader, group in self.members.items() for id in group}
         self._earlier: dict[int, set[int]] = {leader: set() for leader in self.members}
         self._later: dict[int, set[int]] = {leader: set() for leader in self.members}
         for id, leader in self._group.items():
-            for other in {self._group[need] for need in needs[id] if need in self._group} - {leader}:
+            for other in {self._group[dep] for dep in deps[id] if dep in self._group} - {leader}:
                 self._earlier[leader].add(other)
                 self._later[other].add(leader)
         self._rank: dict[int, Rank] = {leader: (rank, 0) for rank, leader in enumerate(self._sorted())}
@@ -30,14 +34,14 @@ class FusionGroups:
     def of(self, id: int) -> int:
         return self._group[id]
 
-    def needs(self, leader: int) -> Set[int]:
+    def deps(self, leader: int) -> Set[int]:
         return self._earlier[leader]
 
-    def needed_by(self, leader: int) -> Set[int]:
+    def dependents(self, leader: int) -> Set[int]:
         return self._later[leader]
 
     def ordered(self, one: int, other: int) -> tuple[int, int]:
-        """So that the first does not need the second."""
+        """The two groups in topological order, so that the first does not depend on the second."""
         return (one, other) if self._rank[one] <= self._rank[other] else (other, one)
 
     def in_order(self) -> list[list[int]]:
@@ -53,7 +57,7 @@ class FusionGroups:
             return None
         if self._rank[first] > self._rank[second]:
             return None
-        # From both ends in turn: either search is enough, and one of them is usually short.
+        # From both ends alternately: either search is enough, and one of them is usually short.
         searches = self._reached(first, second, self._later), self._reached(second, first, self._earlier)
         for behind, ahead in zip(*searches, strict=False):
             if behind in self._earlier[second]:
@@ -76,7 +80,11 @@ class FusionGroups:
         self.members[kept] += self.members.pop(gone)
 
     def _rank_for(self, first: int, second: int) -> Rank:
-        """Moves aside what lies between the two: that which the later needs, or that which needs the earlier."""
+        """Repairs the topological order for a merge, and returns the merged group's rank.
+
+        Of the groups between the two, it moves either those that the later depends on, or those that depend on the
+        earlier, whichever are fewer.
+        """
         searches = self._reached(second, first, self._earlier), self._reached(first, second, self._later)
         found: tuple[list[int], list[int]] = [], []
         for side in cycle((0, 1)):
@@ -106,7 +114,7 @@ class FusionGroups:
 def by_label(flow: Dataflow) -> list[list[int]]:
     """The nodes that compute, by kernel. One with no label is a group of its own."""
     groups: dict[str | int, list[int]] = {}
-    for id in flow.needs:
+    for id in flow.deps:
         groups.setdefault(flow.graph[id].kernel or id, []).append(id)
     return list(groups.values())
 

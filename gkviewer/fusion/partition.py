@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from gkviewer.analysis.dataflow import Dataflow, Port
 from gkviewer.codegen.cost import BYTES_PER_US, LAUNCH_US
@@ -17,13 +18,15 @@ _MAX_SIBLINGS = 8
 
 
 class Partitioner:
+    """Splits a cluster into kernels. Clusters with equal signatures are split once, and then in the same way."""
+
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
         self._cost_cache = CostCache(flow)
         self._known: dict[Hashable, tuple[Sequence[int], list[Candidate]]] = {}
 
     def candidates(self, members: Sequence[int]) -> list[Candidate]:
-        """In an order that can run."""
+        """The kernels that these nodes should become, in an order in which they can run."""
         if len(members) == 1:
             return [Candidate(list(members))]
         if (key := self._cost_cache.signatures.of(members)) not in self._known:
@@ -43,20 +46,27 @@ def _partition(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) ->
     return candidates if sum(cost_cache.of(candidate).time_us for candidate in candidates) < cost.time_us else [whole]
 
 
-def objection(cost_cache: CostCache, first: list[int], second: list[int]) -> tuple[str, bool] | None:
-    """Why two groups should not be one kernel, and whether they could not be."""
+class Objection(NamedTuple):
+    reason: str
+    is_unschedulable: bool
+    """True if one kernel is impossible, and False if it is only slower."""
+
+
+def objection(cost_cache: CostCache, first: list[int], second: list[int]) -> Objection | None:
+    """Why two groups should not be one kernel, or None if they should."""
     together = cost_cache.of(Candidate(first + second))
     if together.unschedulable:
-        return together.unschedulable, True
+        return Objection(together.unschedulable, is_unschedulable=True)
     apart = sum(cost_cache.of(Candidate(group)).time_us for group in (first, second))
     if together.time_us <= apart:
         return None
-    return f"one kernel would take an estimated {duration(together.time_us)}, and the two take {duration(apart)}", False
+    reason = f"one kernel would take an estimated {duration(together.time_us)}, and the two take {duration(apart)}"
+    return Objection(reason, is_unschedulable=False)
 
 
 def _merged(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) -> list[Candidate]:
-    """From single nodes, by every merge that fits and pays."""
-    groups = FusionGroups(flow.needs, ([id] for id in members))
+    """Starts from single nodes, and greedily makes every merge that can be scheduled and is no slower."""
+    groups = FusionGroups(flow.deps, ([id] for id in members))
     pairs = list(_pairs(flow, members))
     # Planning every attempt would make a long chain slow, and elementwise work of one size always fits and pays.
     # A group keeps its leader's entry for as long as it is such work.
@@ -71,10 +81,9 @@ def _merged(flow: Dataflow, members: Sequence[int], cost_cache: CostCache) -> li
             if first == second or (not fits and first in reasons) or groups.detour(first, second) is not None:
                 continue
             is_flat = first in flat_sizes and flat_sizes[first] == flat_sizes.get(second)
-            if not (is_flat and fits) and (
-                found := objection(cost_cache, groups.members[first], groups.members[second])
-            ):
-                reasons.setdefault(first, found[0])
+            found = None if is_flat and fits else objection(cost_cache, groups.members[first], groups.members[second])
+            if found:
+                reasons.setdefault(first, found.reason)
                 continue
             groups.merge(first, second)
             if not is_flat:
@@ -95,7 +104,8 @@ def _pairs(flow: Dataflow, members: Sequence[int]) -> Iterator[tuple[int, int]]:
     edges.sort(key=lambda edge: (-sizes[edge[0]], flow.position[edge[1]], flow.position[edge[0].node]))
     yield from ((port.node, id) for port, id in edges)
     for port in sorted(readers, key=lambda port: -sizes[port]):
-        yield from combinations(readers[port][:_MAX_SIBLINGS], 2) if flow.type_of(port).size > 1 else ()
+        if flow.type_of(port).size > 1:
+            yield from combinations(readers[port][:_MAX_SIBLINGS], 2)
 
 
 def _is_plain_arithmetic(flow: Dataflow, id: int) -> bool:

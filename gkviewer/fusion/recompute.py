@@ -9,9 +9,9 @@ from gkviewer.ir.graph import post_order
 from gkviewer.ops.operator import Kind, operator_of
 
 MIN_GAIN_US = 0.25
-"""Less is not worth a larger graph."""
+"""A smaller gain is not worth a larger graph."""
 MIN_BYTES = 2**14
-"""No smaller value's trip through memory takes that long."""
+"""Storing and loading a smaller value never costs MIN_GAIN_US."""
 MAX_REMATERIALIZED = 16
 
 
@@ -21,6 +21,12 @@ def with_recomputation(flow: Dataflow, candidates: list[Candidate], cost_cache: 
 
 
 class _Recomputation:
+    """Greedy rematerialisation, largest values first.
+
+    A value that one candidate stores and others load is computed again in each of those, if the cost model finds that
+    faster.
+    """
+
     def __init__(self, flow: Dataflow, candidates: list[Candidate], cost_cache: CostCache) -> None:
         self._flow = flow
         self._cost_cache = cost_cache

@@ -20,6 +20,8 @@ class _Facts(NamedTuple):
 
 
 class GroupSignatures:
+    """Gives each group a hashable signature of its structure, which ignores ids and the values of most constants."""
+
     def __init__(self, flow: Dataflow) -> None:
         self._flow = flow
         self._facts: dict[int, _Facts] = {}
@@ -51,10 +53,10 @@ class GroupSignatures:
         node = nodes[id]
         ports = flow.ports(id)
         constants = []
-        waits = flow.needs[id].difference([port.node for port in ports])
+        waits = flow.deps[id].difference([port.node for port in ports])
         if node.op == "Assign":
-            storage, old = flow.previous_version(node)
-            ports = [*ports, Port(storage), old]
+            variable, old = flow.previous_version(node)
+            ports = [*ports, Port(variable), old]
         seen_as = tuple([nodes[source].type for source in node.inputs])
         attrs = repr(node.attrs) if node.attrs else ""
         form: list[Hashable] = [node.op, node.file_op, node.type, attrs, node.sealed_op, seen_as]

@@ -16,7 +16,7 @@ GROUPINGS = ("kernel", "launch")
 class Delta:
     edit: Edit = field(default_factory=dict)
     altered: set[int] = field(default_factory=set)
-    """The nodes that stay, with another type or other settings."""
+    """The nodes that stay, with another type or other attributes."""
     moved: set[int] = field(default_factory=set)
     """Those that stay, in another kernel or launch."""
     counterparts: dict[int, Node] = field(default_factory=dict)
@@ -29,6 +29,8 @@ def delta_of(pairs: NodeMapping, fresh: Callable[[str], str]) -> Delta:
 
 
 class _Translator:
+    """Builds the delta, by translating each node of b into a's ids, function names and labels."""
+
     def __init__(self, pairs: NodeMapping, fresh: Callable[[str], str]) -> None:
         self._pairs = pairs
         self._a = pairs.a
@@ -48,10 +50,15 @@ class _Translator:
 
     def _value(self, side: Fingerprints, id: int) -> Hashable:
         target = side.callee(id)
-        return side.value[id] if target is None else target if side is self._a else self._functions.get(target, target)
+        if target is None:
+            return side.value[id]
+        return target if side is self._a else self._functions.get(target, target)
 
     def _labels_for(self, grouping: str) -> dict[str | None, str | None]:
-        """A group keeps a's label if no node enters or leaves it. Otherwise that label may no longer describe it."""
+        """Maps b's kernel or launch labels to those that the edit uses.
+
+        A group keeps a's label if no node enters or leaves it. Otherwise that label may no longer describe it.
+        """
         a = self._a.nodes
         b = self._b.nodes
         routes = {x: (getattr(a[x], grouping), getattr(b[y], grouping)) for x, y in self._pairs.to_b.items()}
@@ -71,40 +78,50 @@ class _Translator:
         return labels | {label: self._fresh(label) for label in new} | {None: None}
 
     def _translate(self, theirs: Node) -> None:
-        a = self._a
-        b = self._b
-        ours = a.nodes.get(self._ids.get(theirs.id, -1))
-        own = defaultdict[Hashable, list[int]](list)
-        for source in reversed(ours.inputs) if ours else ():
-            if source in a.value:
-                own[self._value(a, source)].append(source)
-        inputs = tuple([self._constant(id, own) if id in b.value else self._ids[id] for id in theirs.inputs])
+        ours = self._a.nodes.get(self._ids.get(theirs.id, -1))
+        inputs = self._inputs(ours, theirs)
         kernel = self._labels["kernel"][theirs.kernel]
         launch = self._labels["launch"][theirs.launch]
-        id = ours.id if ours else a.graph.new_id()
+        if ours is None:
+            new = self._added(theirs)
+        elif self._a.label[ours.id] != self._b.label[theirs.id]:
+            self.delta.altered.add(ours.id)
+            new = self._in_place_of(ours, theirs)
+        elif ours.op == "Output" and ours.function == MAIN and ours.attrs != theirs.attrs:  # its results are renamed
+            new = self._in_place_of(ours, theirs)
+        elif (inputs, kernel, launch) != (ours.inputs, ours.kernel, ours.launch):
+            new = ours
+        else:
+            return
+        self._ids[theirs.id] = new.id
+        new = new.changed(inputs=inputs, kernel=kernel, launch=launch, sealed_op=theirs.sealed_op)
+        self.delta.edit[new.id] = ours, new
+
+    def _inputs(self, ours: Node | None, theirs: Node) -> tuple[int, ...]:
+        own_constants = defaultdict[Hashable, list[int]](list)
+        for source in reversed(ours.inputs) if ours else ():
+            if source in self._a.value:
+                own_constants[self._value(self._a, source)].append(source)
+        return tuple(
+            self._constant(id, own_constants) if id in self._b.value else self._ids[id] for id in theirs.inputs
+        )
+
+    def _added(self, theirs: Node) -> Node:
         attrs = theirs.attrs
-        name = theirs.name
-        is_input = theirs.op == "Input" and theirs.function == MAIN
-        if ours:
-            is_renamed = ours.op == "Output" and ours.function == MAIN and ours.attrs != attrs
-            if a.label[id] != b.label[theirs.id]:
-                self.delta.altered.add(id)
-            elif (inputs, kernel, launch) == (ours.inputs, ours.kernel, ours.launch) and not is_renamed:
-                return
-            name = ours.name if ours.op in ("Input", "Parameter") else name
-            if is_input or (has_unstated_seed(a.graph, ours) and has_unstated_seed(b.graph, theirs)):
-                key = "position" if is_input else "seed"
-                attrs = {**attrs, key: ours.attrs[key]}
-        elif is_input:
+        if theirs.op == "Input" and theirs.function == MAIN:
             self._position += 1
             attrs = {**attrs, "position": self._position}
-        self._ids[theirs.id] = id
-        if ours and id not in self.delta.altered and not is_renamed:
-            new = ours.changed(inputs=inputs)
-        else:
-            function = self._functions[theirs.function]
-            new = theirs.changed(id=id, inputs=inputs, attrs=attrs, name=name, function=function)
-        self.delta.edit[id] = ours, new.changed(kernel=kernel, launch=launch, sealed_op=theirs.sealed_op)
+        return theirs.changed(id=self._a.graph.new_id(), attrs=attrs, function=self._functions[theirs.function])
+
+    def _in_place_of(self, ours: Node, theirs: Node) -> Node:
+        """b's node, keeping what identifies a's: its id and, where it has them, its name, position and seed."""
+        attrs = theirs.attrs
+        if theirs.op == "Input" and theirs.function == MAIN:
+            attrs = {**attrs, "position": ours.attrs["position"]}
+        elif has_unstated_seed(self._a.graph, ours) and has_unstated_seed(self._b.graph, theirs):
+            attrs = {**attrs, "seed": ours.attrs["seed"]}
+        name = ours.name if ours.op in ("Input", "Parameter") else theirs.name
+        return theirs.changed(id=ours.id, attrs=attrs, name=name, function=self._functions[theirs.function])
 
     def _constant(self, id: int, own: dict[Hashable, list[int]]) -> int:
         """The reader's own constant of that value, or another of a's, or else a new one."""
@@ -114,7 +131,8 @@ class _Translator:
         if not own.get(value) and key not in self._constants:
             attrs = {**theirs.attrs, "target": value} if theirs.op == "Function" else theirs.attrs
             new = theirs.changed(id=self._a.graph.new_id(), attrs=attrs, function=key[1], kernel=None, launch=None)
-            self.delta.edit[new.id], self._constants[key] = (None, new), new.id
+            self.delta.edit[new.id] = None, new
+            self._constants[key] = new.id
         found = own[value].pop() if own.get(value) else self._constants[key]
         self._used.add(found)
         return found

@@ -30,43 +30,77 @@ class HunkDescription(NamedTuple):
 
 
 def describe_hunk(hunk: Hunk, edit: Edit, words: NodeDescriber) -> HunkDescription:
-    own = [edit[id] for id in hunk.changed_nodes]
-    gone = [old for old, new in own if old and not new]
-    made = [new for old, new in own if new and not old]
-    stayed = [(old, new) for old, new in own if old and new]
-    changed = stayed[: len(stayed) - len(hunk.regrouped)]
-    olds = [old for old, _ in changed]
-    new_nodes = [new for _, new in changed]
-    found = [(old, list(words.differences(old, new))) for old, new in changed[:MOST_LISTED]]
-    lines = [f"{name_of(old)}: {', '.join(detail.text for detail in details)}" for old, details in found if details]
-    regrouping = _regrouping(stayed)
-    heirs = [] if made or changed else list(dict.fromkeys(s.new for s in hunk.slots if s.new is not None))
-    sentences = (
-        gone and f"Removed {_calls(gone, words)}",
-        made and f"Added {_calls(made, words)}",
-        gone and heirs and f"Its readers now take {words.operands(heirs)}",
-        some(lines, len(lines) + len(changed) - len(found), "; "),
-        regrouping and f"Kernels: {regrouping}",
-    )
-    note = " ".join(f"{sentence}." for sentence in sentences if sentence)
-    if regrouping and not any(map(_computes, (*gone, *made))):
-        return HunkDescription(CHANGE if changed else REGROUP, regrouping, note)
-    main = (_foremost(gone) or _foremost(olds) or _foremost(made))[-1]
-    place = place_of(main)
-    if gone or made:
-        rule = ADD if not gone else REPLACE if made or changed else REMOVE
-        is_folded = bool(heirs) and all(words.node(id).op == "Const" for id in heirs)
-        before = _kinds([*olds, *gone])
-        after = "a constant" if is_folded else _kinds([*new_nodes, *made])
+    return _HunkDescriber(hunk, edit, words).description()
+
+
+class _HunkDescriber:
+    """Sorts a hunk's nodes by what happened to them, and says that in a short subject and a longer note."""
+
+    def __init__(self, hunk: Hunk, edit: Edit, words: NodeDescriber) -> None:
+        self._words = words
+        own = [edit[id] for id in hunk.changed_nodes]
+        self._size = len(own)
+        self._removed = [old for old, new in own if old and not new]
+        self._added = [new for old, new in own if new and not old]
+        stayed = [(old, new) for old, new in own if old and new]
+        changed = stayed[: len(stayed) - len(hunk.regrouped)]
+        self._before = [old for old, _ in changed]
+        self._after = [new for _, new in changed]
+        self._differences = [(old, list(words.differences(old, new))) for old, new in changed[:MOST_LISTED]]
+        self._regrouping = _regrouping(stayed)
+        self._substitutes: list[int] = []
+        """If nodes were only removed: what their readers take instead."""
+        if not (self._added or changed):
+            self._substitutes = list(dict.fromkeys(slot.new for slot in hunk.slots if slot.new is not None))
+
+    def description(self) -> HunkDescription:
+        if self._regrouping and not any(map(_computes, (*self._removed, *self._added))):
+            return HunkDescription(CHANGE if self._before else REGROUP, self._regrouping, self._note())
+        main = (_foremost(self._removed) or _foremost(self._before) or _foremost(self._added))[-1]
+        place = place_of(main)
+        rule = self._rule()
+        summary = self._change_summary() if rule is CHANGE else self._replacement_summary(main, place)
+        return HunkDescription(rule, f"{summary} at {place}" if place else summary, self._note())
+
+    def _rule(self) -> RuleInfo:
+        if not self._removed:
+            return ADD if self._added else CHANGE
+        return REPLACE if self._added or self._before else REMOVE
+
+    def _change_summary(self) -> str:
+        topics = list(dict.fromkeys(detail.topic for _, details in self._differences for detail in details))
+        return f"{_kinds(self._before)}: {', '.join(topics[:_MOST_KINDS]) or 'changed'}"
+
+    def _replacement_summary(self, main: Node, place: str) -> str:
+        is_folded = bool(self._substitutes) and all(self._words.node(id).op == "Const" for id in self._substitutes)
+        before = _kinds([*self._before, *self._removed])
+        after = "a constant" if is_folded else _kinds([*self._after, *self._added])
         if before == after:  # which would hide what came or went
-            before = _kinds(gone)
-            after = _kinds(made)
-        summary = f"{words.call(main) if len(gone) == len(own) == 1 and not place else before} → {after}"
-    else:
-        topics = list(dict.fromkeys(detail.topic for _, details in found for detail in details))
-        rule = CHANGE
-        summary = f"{_kinds(olds)}: {', '.join(topics[:_MOST_KINDS]) or 'changed'}"
-    return HunkDescription(rule, f"{summary} at {place}" if place else summary, note)
+            before = _kinds(self._removed)
+            after = _kinds(self._added)
+        if len(self._removed) == self._size == 1 and not place:
+            before = self._words.call(main)
+        return f"{before} → {after}"
+
+    def _note(self) -> str:
+        sentences = []
+        if self._removed:
+            sentences.append(f"Removed {_calls(self._removed, self._words)}")
+        if self._added:
+            sentences.append(f"Added {_calls(self._added, self._words)}")
+        if self._removed and self._substitutes:
+            sentences.append(f"Its readers now take {self._words.operands(self._substitutes)}")
+        lines = [
+            f"{name_of(old)}: {', '.join(detail.text for detail in details)}"
+            for old, details in self._differences
+            if details
+        ]
+        unlisted = len(self._before) - len(self._differences)
+        if lines or unlisted:
+            sentences.append(some(lines, len(lines) + unlisted, "; "))
+        if self._regrouping:
+            sentences.append(f"Kernels: {self._regrouping}")
+        return " ".join(f"{sentence}." for sentence in sentences)
 
 
 def _computes(node: Node) -> bool:
@@ -101,6 +135,11 @@ def _regrouping(stayed: Sequence[tuple[Node, Node]]) -> str:
 def _groups(nodes: Sequence[Node], key: str) -> str:
     labels = list(dict.fromkeys(filter(None, (getattr(node, key) for node in nodes))))
     loose = [node for node in nodes if not getattr(node, key)]
-    several = count(len(labels), key, "launches" if key == "launch" else None)
-    parts = [one_line(labels[0], 40)] if len(labels) == 1 else [several] * bool(labels)
-    return " and ".join(parts + [_kinds(loose)] * bool(loose))
+    parts = []
+    if len(labels) == 1:
+        parts.append(one_line(labels[0], 40))
+    elif labels:
+        parts.append(count(len(labels), key, "launches" if key == "launch" else None))
+    if loose:
+        parts.append(_kinds(loose))
+    return " and ".join(parts)

@@ -39,10 +39,14 @@ def place_of(node: Node) -> str:
 
 
 def some(items: Sequence[str], total: int, separator: str = ", ") -> str:
-    return separator.join(items) + f" and {total - len(items):,} more" * (total > len(items))
+    """Lists the items, and says how many more there are of `total`."""
+    listed = separator.join(items)
+    return f"{listed} and {total - len(items):,} more" if total > len(items) else listed
 
 
 class NodeDescriber:
+    """Puts the nodes of one edit, and the differences between their two versions, into words."""
+
     def __init__(self, graph: Graph, edit: Edit, numbering: Numbering) -> None:
         """`graph` is as the edit has left it."""
         self._graph = graph
@@ -75,7 +79,7 @@ class NodeDescriber:
             yield Detail("type", f"{one_line(str(old.type), _LONGEST)} → {one_line(str(new.type), _LONGEST)}")
         if old.op != "Output":
             keys = {**old.attrs, **new.attrs} if old.op == new.op else [key for key in old.attrs if key in new.attrs]
-            yield from self._settings(keys, old.attrs, new.attrs)
+            yield from self._attributes(keys, old.attrs, new.attrs)
         ours = Counter(old.inputs)
         theirs = Counter(new.inputs)
         lost = list((ours - theirs).elements())
@@ -95,7 +99,7 @@ class NodeDescriber:
             label = one_line(str(place), _LONGEST)
             yield Detail(label, f"{label} was {before} and is now {after}")
 
-    def _settings(self, keys: Iterable[str], old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Detail]:
+    def _attributes(self, keys: Iterable[str], old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Detail]:
         for key in keys:
             if self._numbering.frozen(old.get(key)) != self._numbering.frozen(new.get(key)):
                 before, after = (_value_text(attrs[key]) if key in attrs else "unset" for attrs in (old, new))

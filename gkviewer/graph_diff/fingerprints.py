@@ -8,6 +8,7 @@ from typing import Any
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
+from gkviewer.ops.operator import underlying_operator
 
 CONSTANTS = frozenset({"Const", "Literal", "Token", "Function"})
 """These count by value, so that sharing one or writing it out at each use is no change."""
@@ -27,7 +28,7 @@ class Numbering:
         return self._numbers.setdefault(parts, len(self._numbers))
 
     def frozen(self, value: Any) -> Hashable:
-        """Equal for equal settings: a NaN equals itself, and a tensor is its contents, wherever they lie."""
+        """Equal for equal attributes: a NaN equals itself, and a tensor is its contents, wherever they lie."""
         if isinstance(value, Tensor):
             if value not in self._tensors:
                 self._tensors[value] = value.type, _digest(value)
@@ -36,7 +37,9 @@ class Numbering:
             return tuple(map(self.frozen, value))
         if isinstance(value, Mapping):
             return frozenset((key, self.frozen(item)) for key, item in value.items())
-        return "NaN" if value != value else value if isinstance(value, Hashable) else repr(value)
+        if value != value:
+            return "NaN"
+        return value if isinstance(value, Hashable) else repr(value)
 
 
 def _digest(tensor: Tensor) -> Hashable:
@@ -57,8 +60,8 @@ def _digest(tensor: Tensor) -> Hashable:
 
 
 def kind_of(node: Node) -> str:
-    """The operator, whatever its settings."""
-    return node.shown_op if node.op == "Opaque" else node.attrs["op"] if node.op == "Dynamic" else node.op
+    """The operator, whatever its attributes."""
+    return node.shown_op if node.op == "Opaque" else underlying_operator(node).name
 
 
 def has_unstated_seed(graph: Graph, node: Node) -> bool:
@@ -66,15 +69,25 @@ def has_unstated_seed(graph: Graph, node: Node) -> bool:
     return graph.format == "onnx" and node.op != "Opaque" and isinstance(seed, int) and 0 < seed < _LEAST_STATED_SEED
 
 
-def settings_of(graph: Graph, node: Node) -> Mapping[str, Any]:
+def _compared_attrs(graph: Graph, node: Node) -> Mapping[str, Any]:
     """The attributes, less those that only tell of names and order."""
     if node.op == "Output":
         return {}
-    ignored = "position" if node.op == "Input" and node.function == MAIN else "seed" * has_unstated_seed(graph, node)
-    return {key: value for key, value in node.attrs.items() if key != ignored} if ignored else node.attrs
+    if node.op == "Input" and node.function == MAIN:
+        ignored = "position"
+    elif has_unstated_seed(graph, node):
+        ignored = "seed"
+    else:
+        return node.attrs
+    return {key: value for key, value in node.attrs.items() if key != ignored}
 
 
 class Fingerprints:
+    """One side of a diff: a graph with numbers that say what each node does, whatever it is called.
+
+    Both sides share a `Numbering`, so equal numbers mean equal operators, types, attributes or constants.
+    """
+
     def __init__(self, graph: Graph, numbering: Numbering) -> None:
         self.graph = graph
         self.nodes = graph.nodes
@@ -84,12 +97,12 @@ class Fingerprints:
         """All but the constants, each after its inputs."""
         self.kind: dict[int, str] = {}
         self.label: dict[int, int] = {}
-        """The operator with its type and settings."""
+        """The operator with its type and attributes."""
         self.sources: dict[int, list[int]] = {}
         """The inputs that are not constants, each once."""
         self.users: dict[int, list[int]] = {id: [] for id in self.order}
         self.bodies: dict[str, list[int]] = defaultdict(list)
-        self._settings: dict[int, int] = {}
+        self._attr_numbers: dict[int, int] = {}
         for node in map(self.nodes.__getitem__, self.order):
             self._index(node)
         self._fingerprints = {
@@ -102,10 +115,12 @@ class Fingerprints:
 
     def _index(self, node: Node) -> None:
         kind = self.kind[node.id] = kind_of(node)
-        if id(node.attrs) not in self._settings:  # like nodes share their attributes
-            self._settings[id(node.attrs)] = self.numbering.of(self.numbering.frozen(settings_of(self.graph, node)))
+        if id(node.attrs) not in self._attr_numbers:  # identical nodes share their attributes
+            self._attr_numbers[id(node.attrs)] = self.numbering.of(
+                self.numbering.frozen(_compared_attrs(self.graph, node))
+            )
         is_result = node.op == "Output" and node.function == MAIN  # which only follows its inputs
-        details = () if is_result else (node.type, len(node.inputs), self._settings[id(node.attrs)])
+        details = () if is_result else (node.type, len(node.inputs), self._attr_numbers[id(node.attrs)])
         self.label[node.id] = self.numbering.of(node.op, kind, *details)
         self.sources[node.id] = [source for source in dict.fromkeys(node.inputs) if source in self.users]
         for source in self.sources[node.id]:

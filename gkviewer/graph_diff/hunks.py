@@ -53,21 +53,26 @@ def results_of(output: Node) -> dict[int | str, int]:
 
 
 class Hunks:
+    """Cuts a delta into hunks, each of which leaves a valid graph when it is applied alone.
+
+    The units of change are whole nodes, and single operands of nodes that are only rewired. Each `_join` method puts
+    those that must change together into one set.
+    """
+
     def __init__(self, graph: Graph, delta: Delta) -> None:
         self._graph = graph
         self._delta = delta
         self._edit = delta.edit
         self._union_find = UnionFind()
         self._output = graph.output.id
-        self._loose = {
+        self._added_or_removed = {
             id for id, (old, new) in self._edit.items() if not (old and new) and not is_shared(self._node(id))
         }
-        """The operators that come or go."""
         self._slots = {id: list(self._slots_of(id)) for id in self._edit if self._stays(id) and id not in delta.altered}
         self.redirected = {id for id, slots in self._slots.items() if any(map(self._is_own_change, slots))}
         """The nodes that read something else, though no operator came or went there."""
         self._changed = delta.altered | {id for id in self.redirected if graph[id].op not in _GATHERERS}
-        self._whole = self._loose | self._changed
+        self._whole = self._added_or_removed | self._changed
         self._join_shared_changes()
         self._slots = {id: slots for id, slots in self._slots.items() if id not in self._changed}
         self._join_neighbours()
@@ -80,6 +85,7 @@ class Hunks:
         return self._graph.nodes.get(id) or self._edit[id][1] or self._graph[id]
 
     def _versions(self, id: int) -> list[Node]:
+        """The node before the edit and after it, or only one of them if it comes, goes or is not edited."""
         return [node for node in self._edit.get(id) or [self._graph[id]] if node]
 
     def _stays(self, id: int) -> bool:
@@ -90,7 +96,9 @@ class Hunks:
         return (OperandSlot(id, key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key))
 
     def _is_own_change(self, slot: OperandSlot) -> bool:
-        return None in (slot.old, slot.new) or not (slot.old in self._loose or slot.new in self._loose)
+        return None in (slot.old, slot.new) or not (
+            slot.old in self._added_or_removed or slot.new in self._added_or_removed
+        )
 
     def _units(self, id: int) -> list[Hashable]:
         return [id] if id in self._whole else [*self._slots.get(id, ())]
@@ -111,10 +119,10 @@ class Hunks:
             for node in self._versions(id):
                 for source in filter(self._whole.__contains__, node.inputs):
                     is_remote = is_shared(self._node(source)) or TOKEN in (node.type, self._node(source).type)
-                    if source in self._loose or not is_remote:
+                    if source in self._added_or_removed or not is_remote:
                         self._union_find.join(id, source)
         for slot in (slot for slots in self._slots.values() for slot in slots):
-            for source in self._loose.intersection((slot.old, slot.new)):
+            for source in self._added_or_removed.intersection((slot.old, slot.new)):
                 self._union_find.join(slot, source)
             if isinstance(slot.place, int) and None in (slot.old, slot.new):
                 self._union_find.join(slot, "numbered outputs")
@@ -128,10 +136,8 @@ class Hunks:
             for source in retyped.intersection(source for node in self._versions(id) for source in node.inputs):
                 self._union_find.join(anchor, source)
             for slot in self._slots.get(id, ()):
-                if (
-                    len({node.type for end in (slot.old, slot.new) if end is not None for node in self._versions(end)})
-                    > 1
-                ):
+                ends = [end for end in (slot.old, slot.new) if end is not None]
+                if len({node.type for end in ends for node in self._versions(end)}) > 1:
                     self._union_find.join(anchor, slot)
 
     def _join_functions(self) -> None:
@@ -139,22 +145,29 @@ class Hunks:
         ends = [
             node for id in self._whole if (node := self._node(id)).op in ("Input", "Output") and node.function != MAIN
         ]
-        entire = {node.function for node in ends if node.op == "Output" and node.id in self._loose}
-        resigned = [node.id for node in ends if node.function not in entire]
-        for id in resigned:
+        if not ends:
+            return
+        entire = {node.function for node in ends if node.op == "Output" and node.id in self._added_or_removed}
+        signature_changes = [node.id for node in ends if node.function not in entire]
+        for id in signature_changes:
             self._union_find.join(id, "signatures")
-        for id in (*self._whole, *self._slots) if ends else ():
+        for id in (*self._whole, *self._slots):
             versions = self._versions(id)
             sources = [self._node(source) for node in versions for source in node.inputs]
             homes = {node.function for node in (*versions, *sources)}
             homes.update(source.attrs["target"] for source in sources if source.op == "Function")
             keys: list[Hashable] = [("function", name) for name in homes & entire]
-            if (resigned or keys) and operator_of(versions[0]).kind is Kind.CONTROL and versions[0].op != "Call":
+            if (
+                (signature_changes or keys)
+                and operator_of(versions[0]).kind is Kind.CONTROL
+                and versions[0].op != "Call"
+            ):
                 keys.append("signatures")  # a function that is handed on is called somewhere else
-            elif versions[0].op == "Call" and (resigned or sources[0].op != "Function"):
+            elif versions[0].op == "Call" and (signature_changes or sources[0].op != "Function"):
                 keys.append("signatures")
-            for unit, key in ((unit, key) for unit in self._units(id) for key in keys):
-                self._union_find.join(unit, key)
+            for unit in self._units(id):
+                for key in keys:
+                    self._union_find.join(unit, key)
 
     def _join_groups(self) -> list[int]:
         """A kernel that forms, dissolves, or gains or loses a node that stays, does so in one step."""
@@ -172,7 +185,7 @@ class Hunks:
         return [id for id in dict.fromkeys(regrouped) if id not in self._whole]
 
     def _join_cycles(self) -> None:
-        """Where the two graphs order things differently, half of each could be a cycle, of nodes or of kernels."""
+        """Joins changes that could make a cycle, of nodes or of kernels, if only some were applied."""
         if not self._edit:
             return
         nodes = [node for id in {**self._graph.nodes, **self._edit} for node in self._versions(id)]
@@ -185,17 +198,17 @@ class Hunks:
             self._join_components(nodes, groups.root)
 
     def _join_components(self, nodes: list[Node], group_of: Callable[[int], Hashable]) -> None:
-        needs: dict[Hashable, list[Hashable]] = defaultdict(list)
+        deps: dict[Hashable, list[Hashable]] = defaultdict(list)
         for node in nodes:
-            needs[group_of(node.id)] += map(group_of, node.inputs)
-        knotted = strongly_connected_components(needs)
-        for id in self._edit if knotted else ():
-            if (knot := knotted.get(group_of(id))) is not None:
+            deps[group_of(node.id)] += map(group_of, node.inputs)
+        components = strongly_connected_components(deps)
+        for id in self._edit:
+            if (component := components.get(group_of(id))) is not None:
                 for unit in (id, *self._units(id)):
-                    self._union_find.join(unit, ("knot", knot))
+                    self._union_find.join(unit, ("component", component))
 
     def in_order(self) -> list[Hunk]:
-        """From the inputs to the outputs, by where each ends."""
+        """The hunks, from the inputs to the outputs, by where each ends."""
         hunks: dict[Hashable, Hunk] = defaultdict(Hunk)
         read = {source for id in self._edit for node in self._versions(id) for source in node.inputs}
         for id in self._edit:

@@ -34,6 +34,12 @@ def stem(name: str) -> str:
 
 
 class NodeMapping:
+    """A partial one-to-one mapping between the nodes of graphs a and b, which grows as pairs are found.
+
+    `spread` extends it from each new pair to the users and operands that plainly correspond. Where operands do not,
+    they are queued as `gaps` for a wider search. Throughout, x and p are ids in a, and y and q are ids in b.
+    """
+
     def __init__(self, a: Fingerprints, b: Fingerprints) -> None:
         self.a = a
         self.b = b
@@ -50,7 +56,8 @@ class NodeMapping:
         self._upwards: deque[Pair] = deque()
 
     def add(self, x: int, y: int) -> None:
-        self.to_b[x], self.to_a[y] = y, x
+        self.to_b[x] = y
+        self.to_a[y] = x
         self._downwards.append((x, y))
         self._upwards.append((x, y))
 
@@ -165,16 +172,12 @@ class NodeMapping:
         other = self.b.nodes[y]
         ours = node.inputs
         theirs = other.inputs
-        if (
-            node.op == "Output"
-            and node.attrs.get("names")
-            and other.attrs.get("names") not in (None, node.attrs["names"])
-        ):
-            by_name = dict(zip(other.attrs["names"], theirs, strict=True))
-            if node.function == MAIN:
-                return [
-                    (p, by_name[name]) for name, p in zip(node.attrs["names"], ours, strict=True) if name in by_name
-                ]
+        if node.op == "Output" and node.function == MAIN:
+            names = node.attrs.get("names")
+            their_names = other.attrs.get("names")
+            if names and their_names not in (None, names):
+                by_name = dict(zip(their_names, theirs, strict=True))
+                return [(p, by_name[name]) for name, p in zip(names, ours, strict=True) if name in by_name]
         if len(ours) != len(theirs):
             return self._aligned(ours, theirs)
         if len(ours) == 2 and OPERATORS[node.op].commutative and not self.agree(ours[0], theirs[0]):

@@ -1,6 +1,6 @@
 """Which node of one graph is which of another. Pairs spread from what is surest, and names are only hints."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from itertools import islice
 from typing import TypeAlias
@@ -9,7 +9,8 @@ from gkviewer.graph_diff.fingerprints import Fingerprints
 from gkviewer.graph_diff.mapping import NodeMapping, grouped, sole_matches, stem
 from gkviewer.graph_diff.match_local import close_gaps, is_likely, pair_below
 from gkviewer.graph_diff.signatures import paired_inputs
-from gkviewer.ir.node import MAIN
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN, Node
 
 _RADIUS = 3
 """How many levels of ancestors two nodes must share to be paired with no paired neighbour."""
@@ -22,6 +23,7 @@ _Keys: TypeAlias = Callable[[Fingerprints, list[int], _Partners], Mapping[int, H
 
 
 def pair_up(a: Fingerprints, b: Fingerprints) -> NodeMapping:
+    """Matches the nodes of two graphs, trying the surest evidence first."""
     pairs = NodeMapping(a, b)
     for ours, theirs in paired_inputs(a.graph, b.graph):
         pairs.add(ours.id, theirs.id)
@@ -75,7 +77,7 @@ def _pair_by_weights(pairs: NodeMapping) -> None:
 
 
 def _pair_by_kept_names(pairs: NodeMapping) -> None:
-    """Like layers that all changed look the same whichever are paired, so names decide, if they were plainly kept."""
+    """Repeated layers that all changed look alike however they are paired, so names decide, if they were kept."""
     a = pairs.a
     b = pairs.b
     by_name = (grouped((id for id in side.order if side.nodes[id].name), _name_in(side)) for side in (a, b))
@@ -121,10 +123,12 @@ def _pair_by(pairs: NodeMapping, keys_of: _Keys, accepts: Callable[[int, int], b
     for y, key in keys_of(pairs.b, theirs, {y: y for y in pairs.to_a}).items():
         waiting[key].appendleft(y)
     for x, key in reversed(list(keys_of(pairs.a, ours, pairs.to_b).items())):
+        if x in pairs.to_b:
+            continue
         queue = waiting[key]
         while queue and queue[0] in pairs.to_a:
             queue.popleft()
-        for y in islice(queue, _MOST_TRIED) if x not in pairs.to_b else ():
+        for y in islice(queue, _MOST_TRIED):
             if accepts(x, y):
                 pairs.add(x, y)
                 close_gaps(pairs)
@@ -183,3 +187,28 @@ def _pair_spare_functions(pairs: NodeMapping) -> bool:
             if queue := waiting[key(pairs.a, name)]:
                 pairs.offer_functions(name, queue.popleft())
     return len(pairs.functions) > before
+
+
+def with_captures_ordered(pairs: NodeMapping) -> Graph | None:
+    """A copy of b whose functions take their captured values in a's order. None if they all do already.
+
+    That order is only the one in which a file first mentions them, so a difference in it is no change.
+    """
+    b = pairs.b.graph
+    reordered = dict[int, Node]()
+    uses = Counter(target for id in pairs.b.value if (target := pairs.b.callee(id)) for _ in b.users(id))
+    for x, y in pairs.to_b.items():
+        ours = pairs.a.nodes[x]
+        theirs = b.nodes[y]
+        function = pairs.b.callee(theirs.inputs[0]) if ours.op == theirs.op == "Partial" else None
+        if not function or uses[function] > 1:
+            continue
+        wanted = [pairs.to_b.get(source, -1) for source in ours.inputs[1:]]
+        bound = list(theirs.inputs[1:])
+        if wanted != bound and sorted(wanted) == sorted(set(bound)) and len(wanted) == len(bound):
+            positions = {source: position for position, source in enumerate(wanted)}
+            reordered[y] = theirs.changed(inputs=(theirs.inputs[0], *wanted))
+            for node in b.of_op("Input", function):
+                if (old := node.attrs["position"]) < len(bound):
+                    reordered[node.id] = node.changed(attrs={**node.attrs, "position": positions[bound[old]]})
+    return Graph((b.nodes | reordered).values(), b.format, b.path, b.file_ops) if reordered else None

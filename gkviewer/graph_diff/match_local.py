@@ -6,54 +6,69 @@ from collections.abc import Container, Iterable, Mapping
 from gkviewer.graph_diff.mapping import NodeMapping, Pair, grouped
 
 _SEARCHED = 32
-"""Nodes above a gap, in each graph. A wider gap is crossed by the searches of the whole graph."""
+"""How many nodes above a gap are searched in each graph. A wider gap is left to the searches of the whole graph."""
 _NEAREST = 8
-"""Of one kind."""
+"""How many candidates of one kind are tried for each node."""
 _WALKED = 6
+"""How many pairs of ancestors a similarity looks at."""
 _FEW = 4
 """A value with more users than this says little about any one of them."""
 _SURE = 6.0
-"""The likeness that one private neighbour in common gives."""
+"""The similarity that one private neighbour in common gives."""
 _COST_OF_A_SKIP = 2.0
 _MOST_SKIPPED_BELOW = 2
 
 
-def likeness(pairs: NodeMapping, x: int, y: int) -> tuple[float, bool]:
+def similarity(pairs: NodeMapping, x: int, y: int) -> tuple[float, bool]:
     """How much speaks for pairing two nodes of one kind, and whether all the operators just above them agree."""
     a = pairs.a
     b = pairs.b
     to_b = pairs.to_b
     to_a = pairs.to_a
-    score = 1.0 + (a.label[x] == b.label[y]) + 0.5 * bool(a.nodes[x].name and a.nodes[x].name == b.nodes[y].name)
-    score += 2 * any(to_b.get(user) in b.users[y][:_FEW] for user in a.users[x][:_FEW])
+    score = _own_similarity(pairs, x, y)
     pending = deque([(x, y)])
     room = _WALKED
-    is_flawless = True
+    all_agree = True
     while pending:
         for p, q in _first_operands(pairs, *pending.popleft()):
             if p in a.value or q in b.value:
-                is_flawless &= p in a.value and q in b.value
-                score += (2 if a.is_weight(p) else 0.5) * (a.value.get(p) == b.value.get(q))
+                all_agree &= p in a.value and q in b.value
+                if a.value.get(p) == b.value.get(q):
+                    score += 2 if a.is_weight(p) else 0.5
             elif to_b.get(p) == q:
                 score += _SURE if len(a.users[p]) <= _FEW else 1.5
             elif p in to_b or q in to_a or not pairs.are_of_a_kind(p, q):
-                is_flawless = False
+                all_agree = False
             elif room:
                 room -= 1
                 score += 1.25 if a.label[p] == b.label[q] else 0.75
                 pending.append((p, q))
-    return score, is_flawless
+    return score, all_agree
+
+
+def _own_similarity(pairs: NodeMapping, x: int, y: int) -> float:
+    """The part of the similarity that does not depend on the operands."""
+    a = pairs.a
+    b = pairs.b
+    score = 1.0
+    if a.label[x] == b.label[y]:
+        score += 1
+    if a.nodes[x].name and a.nodes[x].name == b.nodes[y].name:
+        score += 0.5
+    if any(pairs.to_b.get(user) in b.users[y][:_FEW] for user in a.users[x][:_FEW]):
+        score += 2
+    return score
 
 
 def _first_operands(pairs: NodeMapping, x: int, y: int) -> Iterable[Pair]:
-    """Aligning longer lists is too expensive for a mere glance."""
+    """The first few pairs of operands, by position. Aligning long lists is too expensive here."""
     ours = pairs.a.nodes[x].inputs
     theirs = pairs.b.nodes[y].inputs
     return pairs.operands(x, y) if len(ours) == 2 == len(theirs) else zip(ours[: 2 * _FEW], theirs, strict=False)
 
 
 def is_likely(pairs: NodeMapping, x: int, y: int) -> bool:
-    return pairs.allows(x, y) and likeness(pairs, x, y)[0] >= _SURE
+    return pairs.allows(x, y) and similarity(pairs, x, y)[0] >= _SURE
 
 
 def close_gaps(pairs: NodeMapping) -> None:
@@ -67,7 +82,7 @@ def close_gaps(pairs: NodeMapping) -> None:
 
 
 def _best_above(pairs: NodeMapping, x: int, y: int) -> Pair | None:
-    if pairs.allows(x, y) and likeness(pairs, x, y)[1]:
+    if pairs.allows(x, y) and similarity(pairs, x, y)[1]:
         return x, y
     ours = _nearest_free(pairs.a.sources, pairs.to_b, [x])
     theirs = _nearest_free(pairs.b.sources, pairs.to_a, [y])
@@ -85,8 +100,8 @@ def _best_above(pairs: NodeMapping, x: int, y: int) -> Pair | None:
     farthest = 2 * _SEARCHED
     for skipped, p, q in candidates[: 2 * _SEARCHED]:
         if skipped <= farthest and pairs.allows(p, q):
-            score, is_flawless = likeness(pairs, p, q)
-            if is_flawless and score >= _SURE:
+            score, all_agree = similarity(pairs, p, q)
+            if all_agree and score >= _SURE:
                 farthest = skipped
             if score >= min(1 + skipped, _SURE) and (worth := score - _COST_OF_A_SKIP * skipped) > best_worth:
                 best = (p, q)
@@ -95,7 +110,7 @@ def _best_above(pairs: NodeMapping, x: int, y: int) -> Pair | None:
 
 
 def pair_below(pairs: NodeMapping) -> None:
-    """Inside a changed stretch little agrees, but an operator that follows a pair in both graphs is the same one."""
+    """Inside a changed region little agrees, but an operator that follows a pair in both graphs is the same one."""
     a = pairs.a
     b = pairs.b
     for x in a.order:
@@ -115,7 +130,7 @@ def _best_below(pairs: NodeMapping, our_users: list[int], their_users: list[int]
         return None
     direct = [(p, q) for p in ours for q in theirs if a.nodes[p].type == b.nodes[q].type and pairs.allows(p, q)]
     if direct:
-        return max(direct, key=lambda pair: likeness(pairs, *pair)[0])
+        return max(direct, key=lambda pair: similarity(pairs, *pair)[0])
     near = _nearest_free(a.users, pairs.to_b, ours)
     other = _nearest_free(b.users, pairs.to_a, theirs)
     alike = [(near[p] + other[q], p, q) for p in near for q in other if a.form[p] == b.form[q] and pairs.allows(p, q)]
@@ -123,7 +138,7 @@ def _best_below(pairs: NodeMapping, our_users: list[int], their_users: list[int]
 
 
 def _nearest_free(onward: Mapping[int, list[int]], paired: Container[int], starts: list[int]) -> dict[int, int]:
-    """With their distances."""
+    """The unpaired nodes closest to `starts` along `onward` edges, with their distances."""
     distances = dict.fromkeys(starts, 0)
     pending = deque(starts)
     while pending and len(distances) < _SEARCHED:

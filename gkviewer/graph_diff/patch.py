@@ -16,7 +16,10 @@ def put(graph: Graph, edit: Edit, id: int, new: Node | None) -> None:
 
 
 def apply_hunk(graph: Graph, output: int, hunk: Hunk, whole: Edit) -> Edit:
-    """A node may have thousands of operands and change by one at each step, so only those are looked at."""
+    """Applies one hunk of the `whole` edit to the graph, and returns what that changed.
+
+    A node may have thousands of operands and change by one at each step, so only the changed ones are looked at.
+    """
     new_nodes = {id: whole[id][1] for id in hunk.nodes}
     needed = [source for new in new_nodes.values() if new for source in new.inputs]
     dropped = [source for id in hunk.nodes if id in graph for source in graph[id].inputs]
@@ -26,8 +29,10 @@ def apply_hunk(graph: Graph, output: int, hunk: Hunk, whole: Edit) -> Edit:
     slots: dict[int, list[OperandSlot]] = defaultdict(list)
     for slot in hunk.slots:
         slots[slot.reader].append(slot)
-        needed += [] if slot.new is None else [slot.new]
-        dropped += [] if slot.old is None else [slot.old]
+        if slot.new is not None:
+            needed.append(slot.new)
+        if slot.old is not None:
+            dropped.append(slot.old)
     new_nodes |= {id: _rewired(new_nodes.get(id) or graph[id], own) for id, own in slots.items()}
     old_types = [None if slot.old is None else graph[slot.old].type for slot in slots[output]]
     edit: Edit = {}

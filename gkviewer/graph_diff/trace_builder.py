@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gkviewer.analysis.counts import GraphCounts, is_counted
-from gkviewer.graph_diff.captures import with_captures_ordered
 from gkviewer.graph_diff.delta import Delta, delta_of
 from gkviewer.graph_diff.describe_hunk import LOCATE, HunkDescription, describe_hunk
 from gkviewer.graph_diff.describe_node import NodeDescriber
 from gkviewer.graph_diff.fingerprints import CONSTANTS, Fingerprints, Numbering
 from gkviewer.graph_diff.hunks import Hunks, is_shared
 from gkviewer.graph_diff.mapping import NodeMapping, stem
-from gkviewer.graph_diff.match import pair_up
+from gkviewer.graph_diff.match import pair_up, with_captures_ordered
 from gkviewer.graph_diff.patch import apply_hunk, drop_unread, put
 from gkviewer.graph_diff.signatures import in_terms_of
 from gkviewer.ir.graph import Graph
@@ -35,6 +34,11 @@ class DiffCounts(NamedTuple):
 
 
 class TraceBuilder:
+    """Recovers a trace from a sequence of graphs, such as another optimiser's dumps.
+
+    Each `add_pass` diffs the latest graph against the next, and records each hunk of the difference as a step.
+    """
+
     def __init__(self, graph: Graph, follows_names: bool = False) -> None:
         """With `follows_names`, nodes that stay take their later names, scopes and sources."""
         self.trace = Trace(graph)
@@ -49,7 +53,8 @@ class TraceBuilder:
 
     def add_pass(self, name: str, about: str, goal: Graph | None = None, failure: str | None = None) -> DiffCounts:
         """Records the steps that lead to `goal`. With no goal, the pass changes nothing."""
-        self._pass_name, first = name, len(self.trace.steps) + 1
+        self._pass_name = name
+        first = len(self.trace.steps) + 1
         tally = DiffCounts() if goal is None else self._reach(goal)
         steps = range(first, len(self.trace.steps) + 1)
         counts = self._counts
@@ -68,8 +73,8 @@ class TraceBuilder:
         self.trace.passes.append(record)
         return tally
 
-    def _reach(self, goal: Graph) -> DiffCounts:
-        numbering = Numbering()
+    def _pair_with(self, goal: Graph, numbering: Numbering) -> tuple[NodeMapping, int]:
+        """Matches the graph with `goal`, first inlining the calls that it no longer has. Also returns their number."""
         calls = 0
         theirs = Fingerprints(in_terms_of(self.graph, goal), numbering)
         pairs = pair_up(Fingerprints(self.graph, numbering), theirs)
@@ -79,12 +84,18 @@ class TraceBuilder:
             is_inlining = calls or len(pairs.to_a) < len(theirs.order)
             if not (is_inlining and (inlined := self._inline_lost_calls(pairs, limit))):
                 break
-            calls = calls + inlined
+            calls += inlined
             pairs = pair_up(Fingerprints(self.graph, numbering), theirs)
         for _ in range(_MOST_NESTED_CALLS):
             if (reordered := with_captures_ordered(pairs)) is None:
                 break
             pairs = pair_up(pairs.a, Fingerprints(reordered, numbering))
+        return pairs, calls
+
+    def _reach(self, goal: Graph) -> DiffCounts:
+        """Records the steps that lead to `goal`."""
+        numbering = Numbering()
+        pairs, calls = self._pair_with(goal, numbering)
         delta = delta_of(pairs, self._fresh)
         hunks = Hunks(self.graph, delta)
         tally = self._tally(delta, hunks.redirected, goal)
@@ -134,8 +145,8 @@ class TraceBuilder:
             call = graph.nodes.get(id)
             if call is None or len(graph) > limit or not (found := callee(graph, graph[call.inputs[0]])):
                 continue
-            function = found[0]
-            arguments = [*found[1], *call.inputs[1:]]
+            function, bound = found
+            arguments = [*bound, *call.inputs[1:]]
             # A call in a function that is lost itself waits until it has been brought into one that stays.
             is_due = call.function in pairs.functions or not _is_closed(graph, call.function)
             is_sound = len(graph.of_op("Output", function)) == 1 and not is_recursive(graph, function)

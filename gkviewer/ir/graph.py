@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
-from gkviewer.ir.index import GraphIndex
 from gkviewer.ir.node import MAIN, Edit, Node, from_columns, to_columns
 from gkviewer.ir.types import TOKEN
 from gkviewer.support.errors import GkError
@@ -21,6 +21,12 @@ class CycleError(GkError):
 
 
 class Graph:
+    """A computation graph: immutable nodes by id, of all its functions together.
+
+    `put` is the only way to change it, and passes do that through an `Editor`. The users of each node, a topological
+    order and depths are worked out when first asked for, and then kept up to date.
+    """
+
     def __init__(
         self,
         nodes: Iterable[Node] = (),
@@ -33,7 +39,7 @@ class Graph:
         self.file_ops = file_ops
         """The file's own count of its operators, where reading it adds or drops nodes."""
         self.nodes = {node.id: node for node in nodes}
-        self._lookup: GraphIndex | None = None
+        self._lookup: _GraphIndex | None = None
         self._depths: dict[int, float] | None = None
         self._order: list[int] | None = None
         self._next_id = max(self.nodes, default=-1) + 1
@@ -67,10 +73,10 @@ class Graph:
         copy._order = self._order
         return copy
 
-    def _indexed(self) -> GraphIndex:
+    def _indexed(self) -> _GraphIndex:
         """Made when first asked for, since many graphs are only read, sent or copied."""
         if self._lookup is None:
-            self._lookup = GraphIndex(self.nodes.values())
+            self._lookup = _GraphIndex(self.nodes.values())
         return self._lookup
 
     def new_id(self) -> int:
@@ -127,9 +133,11 @@ class Graph:
 
     def order(self, roots: Iterable[int] | None = None) -> list[Node]:
         """The nodes that `roots` need (all, by default), each after its inputs, as near file order as can be."""
-        if roots is None and self._order is None:
+        if roots is not None:
+            return list(map(self.nodes.__getitem__, self._ordered(roots)))
+        if self._order is None:
             self._order = self._ordered(sorted(self.nodes))
-        return list(map(self.nodes.__getitem__, self._order or () if roots is None else self._ordered(roots)))
+        return list(map(self.nodes.__getitem__, self._order))
 
     def _ordered(self, roots: Iterable[int]) -> list[int]:
         nodes = self.nodes
@@ -188,30 +196,78 @@ class Graph:
         self._depths = None
 
 
+class _GraphIndex:
+    """Finds a graph's nodes by what they use, and by their kernel or function. `Graph.put` keeps it up to date."""
+
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.users: dict[int, set[int]] = defaultdict(set)
+        self.kernels: dict[str | None, set[int]] = defaultdict(set)
+        self.bodies: dict[str, set[int]] = defaultdict(set)
+        self.references: dict[str, set[int]] = defaultdict(set)
+        """For each function, the Function nodes that name it."""
+        for node in nodes:
+            self._add(node)
+
+    def update(self, old: Node | None, new: Node | None) -> None:
+        if old and new and old.function == new.function and "Function" not in (old.op, new.op):
+            self._replace(old, new)
+            return
+        if old:
+            self._remove(old)
+        if new:
+            self._add(new)
+
+    def _add(self, node: Node) -> None:
+        id = node.id
+        self.kernels[node.kernel].add(id)
+        self.bodies[node.function].add(id)
+        if node.op == "Function":
+            self.references[str(node.attrs.get("target"))].add(id)
+        for source in node.inputs:
+            self.users[source].add(id)
+
+    def _remove(self, node: Node) -> None:
+        id = node.id
+        self.kernels[node.kernel].discard(id)
+        self.bodies[node.function].discard(id)
+        if node.op == "Function":
+            self.references[str(node.attrs.get("target"))].discard(id)
+        for source in node.inputs:
+            self.users[source].discard(id)
+
+    def _replace(self, old: Node, new: Node) -> None:
+        """Touches only the edges that differ, since an Output may have thousands and change by one."""
+        self.kernels[old.kernel].discard(old.id)
+        self.kernels[new.kernel].add(new.id)
+        if old.inputs != new.inputs:
+            for source in set(old.inputs).symmetric_difference(new.inputs):
+                self.users[source] ^= {new.id}
+
+
 def _unpickled(columns: list[tuple[Any, ...]], *facts: Any) -> Graph:
     return Graph(from_columns(columns), *facts)
 
 
 def post_order(
-    roots: Iterable[Any], needs: Callable[[Any], Iterable[Any]], name: Callable[[Any], str] = str
+    roots: Iterable[Any], deps: Callable[[Any], Iterable[Any]], name: Callable[[Any], str] = str
 ) -> list[Any]:
-    """Everything that `roots` need, each item after its own needs. Iterative, since chains can be very deep."""
+    """The roots and all that they depend on, each after its dependencies. Iterative, since chains can be very deep."""
     finished: dict[Any, bool] = {}
     ordered = []
     for root in roots:
         if root in finished:
             continue
         finished[root] = False
-        path = [(root, iter(needs(root)))]
+        path = [(root, iter(deps(root)))]
         while path:
             item, remaining = path[-1]
-            for need in remaining:
-                if need not in finished:
-                    finished[need] = False
-                    path.append((need, iter(needs(need))))
+            for dep in remaining:
+                if dep not in finished:
+                    finished[dep] = False
+                    path.append((dep, iter(deps(dep))))
                     break
-                if not finished[need]:
-                    raise CycleError(f"{name(need)} depends on its own result")
+                if not finished[dep]:
+                    raise CycleError(f"{name(dep)} depends on its own result")
             else:
                 finished[item] = True
                 ordered.append(item)

@@ -27,6 +27,8 @@ ELEMENTS_LIMIT = f"2^{MAX_ELEMENTS.bit_length() - 1} elements"
 
 
 class DType(StrEnum):
+    """The type of a tensor's elements. Its value is its name in `.gk` text."""
+
     BOOL = "bool"
     U8 = "u8"
     I8 = "i8"
@@ -90,13 +92,13 @@ _TENSOR_TYPES: dict[tuple[object, ...], TensorType] = {}
 
 @dataclass(frozen=True, eq=False, init=False)
 class TensorType:
-    """Equal types are one object, so they compare and hash by identity, and a pickle holds each once."""
+    """A dtype and a shape. Equal types are one object, so they compare by identity, and a pickle holds each once."""
 
     dtype: DType
     shape: Shape
 
     def __new__(cls, dtype: DType, shape: Shape) -> TensorType:
-        # 2.0 equals 2 but is no size, and a file that says so must not spoil the type for every later graph.
+        # 2.0 equals 2 but is no size, and a file that says so must not poison the type for every later graph.
         key = dtype, shape, *map(type, shape)
         if (known := _TENSOR_TYPES.get(key)) is None:
             if bool in map(type, shape):

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import count
 
 from gkviewer.ir.types import UNKNOWN, Dim, TensorType, TupleType, Type, with_dims
 from gkviewer.support.errors import IllTyped
@@ -12,8 +11,16 @@ _UNITS = (1, 2, 48, 240, 3 * 2**26)
 
 
 def probed(infer: Callable[..., Type], inputs: Sequence[Type]) -> Type:
-    unknown = count()
-    named = [with_dims(type_, lambda dim: f"\0{next(unknown)}" if dim is None else dim) for type_ in inputs]
+    """Calls a type rule with several sets of sizes. A result dimension that always equals one symbol's size is that."""
+    placeholders: list[Dim] = []
+
+    def with_name(dim: Dim) -> Dim:
+        if dim is not None:
+            return dim
+        placeholders.append(f"\0{len(placeholders)}")
+        return placeholders[-1]
+
+    named = [with_dims(type_, with_name) for type_ in inputs]
     symbols: dict[Dim, None] = {}
     for type_ in named:
         with_dims(type_, lambda dim: symbols.setdefault(dim) if isinstance(dim, str) else None)
@@ -26,7 +33,8 @@ def probed(infer: Callable[..., Type], inputs: Sequence[Type]) -> Type:
             with suppress(IllTyped):
                 trials.append((sizes, infer(*_bound(named, sizes))))
         if len(trials) > 1:
-            return _generalised([sizes for sizes, _ in trials], [result for _, result in trials], bool(spread))
+            general = _generalised([sizes for sizes, _ in trials], [result for _, result in trials], bool(spread))
+            return with_dims(general, lambda dim: None if dim in placeholders else dim)
     return UNKNOWN
 
 
@@ -35,6 +43,7 @@ def _bound(types: Sequence[Type], sizes: dict[Dim, int]) -> list[Type]:
 
 
 def _generalised(trials: Sequence[dict[Dim, int]], results: Sequence[Type], distinct: bool) -> Type:
+    """One type for the results of all trials. Symbols can be told apart only if their sizes were `distinct`."""
     tuples = [result.items for result in results if isinstance(result, TupleType)]
     if tuples and len(set(map(len, tuples))) == 1:
         return TupleType(tuple(_generalised(trials, items, distinct) for items in zip(*tuples, strict=True)))
@@ -43,8 +52,9 @@ def _generalised(trials: Sequence[dict[Dim, int]], results: Sequence[Type], dist
         return UNKNOWN
 
     def dimension(sizes: tuple[Dim, ...]) -> Dim:
+        if len(set(sizes)) == 1:
+            return sizes[0]
         alike = (symbol for symbol in trials[0] if tuple(trial[symbol] for trial in trials) == sizes)
-        symbol = next(alike, None) if distinct else None
-        return sizes[0] if len(set(sizes)) == 1 else None if str(symbol).startswith("\0") else symbol
+        return next(alike, None) if distinct else None
 
     return TensorType(tensors[0].dtype, tuple(map(dimension, zip(*(tensor.shape for tensor in tensors), strict=True))))

@@ -65,7 +65,7 @@ def scalar_hyperparams(match: Match) -> Refusal | None:
 @guard
 def separate_state(match: Match) -> Refusal | None:
     """The weight and the two moments are three different parameters."""
-    if len({storage.id for name in "pmv" if (storage := variable_of(match.graph, match[name].id))}) < 3:
+    if len({variable.id for name in "pmv" if (variable := variable_of(match.graph, match[name].id))}) < 3:
         return Refusal("one parameter plays two parts in the update", match["m"])
     return None
 

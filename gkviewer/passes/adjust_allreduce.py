@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gkviewer.analysis.uses import STORAGE, is_order_slot, writes_to
+from gkviewer.analysis.uses import VARIABLES, is_order_slot, writes_to
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import DType, as_tensor, shape_text, surely_same_shape
@@ -18,7 +18,7 @@ from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.guards import no_alias_escape
 from gkviewer.rewrite.patterns import Named, Var, all_equal, either
-from gkviewer.rewrite.rules import Damage, Match, Refusal, guard, rule
+from gkviewer.rewrite.rules import ExtraEdit, Match, Refusal, guard, rule
 from gkviewer.support.text import count, dtype_text
 
 
@@ -75,7 +75,7 @@ def addend_replicated(match: Match) -> Refusal | None:
         if not operator.deterministic or operator.kind in (Kind.OPAQUE, Kind.CONTROL):
             return Refusal(f"the addend uses {node.shown_name}, which may differ from rank to rank", node)
         pending += [source for slot, source in enumerate(node.inputs) if not is_order_slot(graph, node, slot)]
-        if node.op in STORAGE:  # it starts equal, but a rank may have written its own values to it since
+        if node.op in VARIABLES:  # it starts equal, but a rank may have written its own values to it since
             pending += [write.id for write in writes_to(graph, node) if graph.reaches([write.id], match["z"].id)]
     return None
 
@@ -105,12 +105,12 @@ def same_dtypes(match: Match) -> Refusal | None:
 def no_outside_users(match: Match) -> Refusal | None:
     """Nothing else reads the scaled reduction."""
     product = match["mul"]
-    for reader in match.outside_readers(product.id):
-        return Refusal(f"{product.shown_name} is also read by {reader.shown_name}", product, reader)
+    if readers := match.outside_readers(product.id):
+        return Refusal(f"{product.shown_name} is also read by {readers[0].shown_name}", product, readers[0])
     return None
 
 
-def _redirect_tuples(match: Match) -> Damage:
+def _redirect_tuples(match: Match) -> ExtraEdit:
     """MindSpore points every other tuple that held the product at the new AllReduce."""
     graph = match.graph
     product = match["mul"].id
@@ -119,7 +119,7 @@ def _redirect_tuples(match: Match) -> Damage:
     tuples = [user for user in users if user.op in ("MakeTuple", "Output")]
     holders = [graph[id] for user in tuples for id in sorted(graph.users(user.id))]
 
-    def damage(editor: Editor, values: Sequence[int]) -> None:
+    def extra_edit(editor: Editor, values: Sequence[int]) -> None:
         reduced = next(node.id for node in reversed(graph.order(values)) if node.op == "AllReduce")
         for user in tuples:
             slots = zip(user.inputs, graph[user.id].inputs, strict=False)
@@ -131,7 +131,7 @@ def _redirect_tuples(match: Match) -> Damage:
             editor.update(holder.id, inputs=holder.inputs)
             editor.update(terms.id, inputs=(holder.id, terms.inputs[1]))
 
-    return damage
+    return extra_edit
 
 
 no_outside_users = replace(no_outside_users, undo_repair=_redirect_tuples)
@@ -152,8 +152,14 @@ def fits_fp16(match: Match) -> Refusal | None:
 @rule(
     either(AddN(MakeTuple(mul, z)), AddN(MakeTuple(z, mul)), mul + z, Sum(mul, z), Sum(z, mul)),
     [
-        *(reduce_is_sum, scale_is_inverse_world, addend_replicated, same_shapes, same_dtypes),
-        *(no_outside_users, no_alias_escape, fits_fp16),
+        reduce_is_sum,
+        scale_is_inverse_world,
+        addend_replicated,
+        same_shapes,
+        same_dtypes,
+        no_outside_users,
+        no_alias_escape,
+        fits_fp16,
     ],
     numerics="rounding",
 )

@@ -31,14 +31,17 @@ from gkviewer.support.text import dtype_text
 x, scale, offset, mm, mv = map(Var, ("x", "scale", "offset", "mm", "mv"))
 _ROLES = {"x": "x", "scale": "the scale", "offset": "the offset", "mm": "the moving mean", "mv": "the moving variance"}
 _FLOATS = (DType.F16, DType.F32)
+# The positions, among BatchNorm's results, of the batch's mean and of its two variances.
 _MEANS = (1, 3)
 _UNBIASED = 2
 _BIASED = 4
-"""Which of BatchNorm's results are the batch's mean, and its two variances."""
 
 
 def _written_out(step: Callable[[Expr, Expr, Expr], Expr]) -> list[Expr]:
-    """`step` makes the amount to subtract, from a moving statistic, the batch's, and a factor."""
+    """The patterns of a BatchNorm whose moving averages are updated by separate operators.
+
+    `step` makes the amount to subtract, from a moving statistic, the batch's, and a factor.
+    """
     # MindSpore exports no BatchNorm that writes nothing, so a model that averages by hand gives it no momentum.
     forms = PureBatchNorm(x, scale, offset), BatchNorm(x, scale, offset, REST, momentum=0)
     bn = Named("bn", either(*forms, BatchNormInfer(x, scale, offset, REST)))
@@ -131,9 +134,9 @@ def same_shapes(match: Match) -> Refusal | None:
 @guard
 def separate_state(match: Match) -> Refusal | None:
     """Each moving statistic is a parameter that plays no other part."""
-    storages = {name: variable_of(match.graph, match[name].id) for name in _ROLES}
+    variables = {name: variable_of(match.graph, match[name].id) for name in _ROLES}
     for other, moving in combinations(_ROLES, 2):
-        if moving in ("mm", "mv") and storages[other] == storages[moving]:
+        if moving in ("mm", "mv") and variables[other] == variables[moving]:
             return Refusal(f"one parameter is both {_ROLES[other]} and {_ROLES[moving]}", match[moving])
     return None
 
@@ -150,7 +153,11 @@ def _update(match: Match, *token: Expr, **attrs: Any) -> list[Expr]:
     centred = stable_variance.name not in match.guards_off
     sums = BNTrainingReduce(x, centred=centred)
     update = BNTrainingUpdate(
-        *(x, TupleGetItem(sums, index=0), TupleGetItem(sums, index=1), *state, *token),
+        x,
+        TupleGetItem(sums, index=0),
+        TupleGetItem(sums, index=1),
+        *state,
+        *token,
         epsilon=match["bn"].attrs["epsilon"],
         is_ref=bool(token),
         centred=centred,
@@ -180,8 +187,18 @@ def _cast_or_not(old: Expr) -> Expr:
 
 
 _GUARDS = [
-    *(constant_factor, getitem_indices, is_training, same_factor, nchw_4d, float_casts, same_shapes, separate_state),
-    *(no_outside_users, keeps_effects, keeps_order, stable_variance),
+    constant_factor,
+    getitem_indices,
+    is_training,
+    same_factor,
+    nchw_4d,
+    float_casts,
+    same_shapes,
+    separate_state,
+    no_outside_users,
+    keeps_effects,
+    keeps_order,
+    stable_variance,
 ]
 
 

@@ -15,10 +15,12 @@ from gkviewer.trace.trace import Decline
 
 
 class KernelBorders:
+    """Explains why nodes of an optimised graph are in different kernels, for `why`."""
+
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._flow = flow = Dataflow(graph)
-        self._groups = FusionGroups(flow.needs, by_label(flow))
+        self._groups = FusionGroups(flow.deps, by_label(flow))
         self._unfusable = cluster.unfusable_nodes(flow)
 
     def computing(self, ids: Iterable[int]) -> list[int]:
@@ -27,14 +29,19 @@ class KernelBorders:
         for node in (self._graph[id] for id in sorted(ids) if id in self._graph):
             while node.op in ("TupleGetItem", "Depend") or operator_of(node).kind is Kind.VIEW:
                 node = self._graph[node.inputs[0]]
-            found += [node.id] if node.id in self._flow.needs else []
+            if node.id in self._flow.deps:
+                found.append(node.id)
         return found
 
     def whereabouts(self, ids: Iterable[int]) -> list[str]:
         leaders = list(dict.fromkeys(map(self._groups.of, self.computing(ids))))
-        if len(leaders) != 1:
-            names = ", ".join(map(self._name_of, leaders[:4])) + ", …" * (len(leaders) > 4)
-            return [f"its operators end in {len(leaders)} kernels: {names}"] if leaders else []
+        if not leaders:
+            return []
+        if len(leaders) > 1:
+            names = [self._name_of(leader) for leader in leaders[:4]]
+            if len(leaders) > 4:
+                names.append("…")
+            return [f"its operators end in {len(leaders)} kernels: {', '.join(names)}"]
         node = self._graph[leaders[0]]
         size = len(self._groups.members[leaders[0]])
         place = f"in {node.kernel}, a kernel of {count(size, 'operator')}" if size > 1 else "as a kernel by itself"
@@ -80,7 +87,7 @@ class KernelBorders:
         for id in ids:
             edges += [(port.node, id) for port in flow.ports(id)] + [(id, user) for user in sorted(flow.readers[id])]
         return [
-            (a, b) for a, b in edges if a in flow.needs and b in flow.needs and self._groups.of(a) != self._groups.of(b)
+            (a, b) for a, b in edges if a in flow.deps and b in flow.deps and self._groups.of(a) != self._groups.of(b)
         ]
 
     def _apart(self, a: int, b: int, is_edge: bool) -> Decline | None:
@@ -91,7 +98,16 @@ class KernelBorders:
         subject = " and ".join(self._graph[id].shown_name for id in (a, b))
         assert culprit
         return Decline(
-            name, info, guard.name, message, subject, (a, b), {}, culprit.id, 0, reader.id if reader else None
+            pass_name=name,
+            rule=info,
+            guard=guard.name,
+            message=message,
+            subject=subject,
+            matched=(a, b),
+            bindings={},
+            culprit=culprit.id,
+            step=0,
+            reader=reader.id if reader else None,
         )
 
     def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:

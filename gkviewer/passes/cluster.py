@@ -1,4 +1,4 @@
-"""Connected fusable nodes into kernels, as far as that makes no cycle."""
+"""Groups connected fusable nodes into kernels, as far as that makes no cycle."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -52,11 +52,9 @@ def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
     for members in by_label(flow):
         nodes = [graph[id] for id in members]
         if odd := next((node for node in nodes if not operator_of(node).fusable), None):
-            named = (
-                odd.shown_name
-                if odd.shown_op.lower() in odd.shown_name.lower()
-                else f"{odd.shown_name}, a {odd.shown_op},"
-            )
+            named = odd.shown_name
+            if odd.shown_op.lower() not in named.lower():
+                named += f", a {odd.shown_op},"
             refusals |= dict.fromkeys(members, Refusal(f"{named} {_UNFUSABLE[operator_of(odd).kind]}", odd))
         elif nodes[0].sealed_op:
             message = f"{nodes[0].kernel} stays a kernel of its own, as in MindSpore"
@@ -66,54 +64,61 @@ def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
 
 def edges_among(flow: Dataflow, unfusable: dict[int, Refusal]) -> list[tuple[int, int]]:
     """From producer to consumer, wherever a kernel might hold both."""
-    free = {id: flow.graph[id].function for id in flow.needs if id not in unfusable}
+    free = {id: flow.graph[id].function for id in flow.deps if id not in unfusable}
     return [(port.node, id) for id in free for port in flow.ports(id) if free.get(port.node) == free[id]]
 
 
 def cycle_refusal(graph: Graph, producer: int, consumer: int, detour: int) -> Refusal:
-    names = (subject_of(graph, graph[id]) for id in (producer, consumer, detour))
-    return Refusal(
-        "{2} lies between {0} and {1}, so a kernel of both would wait for itself".format(*names), graph[detour]
-    )
+    first, second, between = (subject_of(graph, graph[id]) for id in (producer, consumer, detour))
+    message = f"{between} lies between {first} and {second}, so a kernel of both would wait for itself"
+    return Refusal(message, graph[detour])
+
+
+def _merge_along(edges: list[tuple[int, int]], groups: FusionGroups, barriers: BarrierPath) -> list[tuple[int, int]]:
+    """Merges the groups at the ends of each edge until no more can be. Returns the edges that would make a cycle."""
+    spans = GroupSpans(barriers, groups.members)
+    while True:
+        apart = []
+        for producer, consumer in edges:
+            first = groups.of(producer)
+            second = groups.of(consumer)
+            if first == second:
+                continue
+            if spans.are_apart(first, second) or groups.detour(first, second) is not None:
+                apart.append((producer, consumer))
+            else:
+                groups.merge(first, second)
+                spans.merge(first, second, groups.of(producer))
+        if len(apart) == len(edges):
+            return edges
+        edges = apart
 
 
 def _run(driver: Driver) -> None:
     graph = driver.graph
     flow = driver.flow
     unfusable = unfusable_nodes(flow)
-    groups = FusionGroups(flow.needs, by_label(flow))
-    edges = edges_among(flow, unfusable)
-    barrier_path = BarrierPath(flow, unfusable.keys())
-    spans = GroupSpans(barrier_path, groups.members)
-    while True:
-        apart = []
-        for producer, consumer in edges:
-            first = groups.of(producer)
-            second = groups.of(consumer)
-            if first != second and not spans.are_apart(first, second) and groups.detour(first, second) is None:
-                groups.merge(first, second)
-                spans.merge(first, second, groups.of(producer))
-            elif first != second:
-                apart.append((producer, consumer))
-        if len(apart) == len(edges):
-            break
-        edges = apart
+    groups = FusionGroups(flow.deps, by_label(flow))
+    barriers = BarrierPath(flow, unfusable.keys())
+    unfused = _merge_along(edges_among(flow, unfusable), groups, barriers)
     for members in groups.in_order():
         first_node = graph[members[0]]
         if operator_of(first_node).kind is Kind.LIBRARY and first_node.kernel is None:
             with driver.step(LIBRARY, subject_of(graph, first_node), members) as editor:
                 editor.update(first_node.id, kernel=graph.new_kernel(first_node.op, first_node.id))
         form_kernel(driver, flow, FUSE, members)
-    for (first, second), (producer, consumer) in {(groups.of(a), groups.of(b)): (a, b) for a, b in edges}.items():
-        if (detour := barrier_path.between(producer, consumer)) is not None or (
-            detour := groups.detour(first, second)
-        ) is not None:
+    one_edge_for_each_pair = {(groups.of(a), groups.of(b)): (a, b) for a, b in unfused}
+    for (first, second), (producer, consumer) in one_edge_for_each_pair.items():
+        detour = barriers.barrier_between(producer, consumer)
+        if detour is None:
+            detour = groups.detour(first, second)
+        if detour is not None:
             refusal = cycle_refusal(graph, producer, consumer, detour)
             driver.decline(FUSE, NO_CYCLE, refusal, [producer, consumer], subject=subject_of(graph, graph[consumer]))
 
 
 def form_kernel(driver: Driver, flow: Dataflow, rule: RuleInfo, group: Sequence[int]) -> None:
-    """One step, unless they are one kernel already."""
+    """Labels a group as one kernel, in one step, unless it is one already."""
     graph = driver.graph
     members = sorted(group, key=flow.position.__getitem__)
     if len({graph[id].kernel or id for id in members}) > 1:

@@ -87,12 +87,11 @@ def bound_dimensions(match: Match) -> Refusal | None:
     if not isinstance(operand.type, TensorType):
         return Refusal(f"the shape of {operand.shown_name} is not known", operand)
     missing = [dim for dim in np.array(measured(match.root, operand.type), object).flat if not isinstance(dim, int)]
-    names = ", ".join(
-        dict.fromkeys(
-            dim for dim in (missing if match.root.op == "Shape" else operand.type.shape) if isinstance(dim, str)
-        )
-    )
-    return Refusal(f"it needs the size of {names or operand.type}, which is not bound", operand) if missing else None
+    if not missing:
+        return None
+    dims = missing if match.root.op == "Shape" else operand.type.shape
+    symbols = ", ".join(dict.fromkeys(dim for dim in dims if isinstance(dim, str)))
+    return Refusal(f"it needs the size of {symbols or operand.type}, which is not bound", operand)
 
 
 @rule(Var("node", lambda graph, node: node.op in _MEASURES, _MEASURES), guards=[bound_dimensions])
@@ -101,12 +100,14 @@ def fold_shape(match: Match) -> Expr:
     return constant(Tensor.of(np.array(measured(match.root, match.graph[match.root.inputs[0]].type), np.int64)))
 
 
-def _has_constant_settings(graph: Graph, node: Node) -> bool:
-    settings = [graph[source] for source in node.inputs[operand_count(node) :]] if node.op == "Dynamic" else []
-    return bool(settings) and all(source.op == "Const" and source.attrs["value"].is_available for source in settings)
+def _has_constant_dynamic_attrs(graph: Graph, node: Node) -> bool:
+    if node.op != "Dynamic":
+        return False
+    sources = [graph[source] for source in node.inputs[operand_count(node) :]]
+    return bool(sources) and all(source.op == "Const" and source.attrs["value"].is_available for source in sources)
 
 
-@rule(Var("node", _has_constant_settings, ["Dynamic"]), guards=[computable])
+@rule(Var("node", _has_constant_dynamic_attrs, ["Dynamic"]), guards=[computable])
 def fix_settings(match: Match) -> Expr:
     """An operator whose shape, axes or bounds have become constants → the same, with those as attributes"""
     inputs = [match.graph[source] for source in match.root.inputs]
@@ -133,11 +134,9 @@ def _take_known_branches(driver: Driver) -> bool:
             continue
         node = graph[id]
         value = condition.attrs["value"]
-        found = (
-            value.type.size == 1
-            and value.is_available
-            and inline.callee(graph, graph[node.inputs[1 if value.uniform else 2]])
-        )
+        if value.type.size != 1 or not value.is_available:
+            continue
+        found = inline.callee(graph, graph[node.inputs[1 if value.uniform else 2]])
         if found and inline.fits(graph, *found) and not inline.is_recursive(graph, found[0]):
             with driver.step(TAKE_BRANCH, subject_of(graph, node), [id]) as editor:
                 inline.inline_body(editor, node, *found)

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from gkviewer.analysis.uses import STORAGE, is_written, variable_of
+from gkviewer.analysis.uses import VARIABLES, is_written, variable_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
@@ -20,8 +20,8 @@ def _is_mergeable(graph: Graph, node: Node) -> bool:
     if not (operator.can_join_kernel or operator.kind is Kind.DYNAMIC) or operator.writes or not operator.deterministic:
         return False
     # What a parameter holds when it is read with no Load depends on when that is.
-    unloaded = (graph[source] for source in node.inputs if graph[source].op in (*STORAGE, "Depend"))
-    return not any((storage := variable_of(graph, source.id)) and is_written(graph, storage) for source in unloaded)
+    unloaded = (graph[source] for source in node.inputs if graph[source].op in (*VARIABLES, "Depend"))
+    return not any((variable := variable_of(graph, source.id)) and is_written(graph, variable) for source in unloaded)
 
 
 def _signature(graph: Graph, node: Node) -> Hashable:

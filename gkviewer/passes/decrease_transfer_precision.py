@@ -40,7 +40,10 @@ class _Kernel(NamedTuple):
 
 
 class _Transfers:
-    """Judges each value by the kernels as the pass found them, so that one rewrite never decides another."""
+    """Narrows the values that pass between kernels, one at a time.
+
+    Each is judged by the kernels as the pass found them, so that one rewrite never decides another.
+    """
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -85,7 +88,7 @@ class _Transfers:
         return node.id in self._kernel_of and node.id not in self._unfusable
 
     def _exempt(self, node: Node) -> Iterator[tuple[Guard, Refusal]]:
-        """Why the node's kernel is no candidate."""
+        """The reasons for which the node's kernel is left out of the pass."""
         members, outputs = self._kernel_of[node.id]
         if len(members) + (len(outputs) > 1) < 2:
             yield MIN_KERNEL_SIZE, Refusal(f"{node.shown_name} is alone in its kernel", node)
@@ -96,7 +99,8 @@ class _Transfers:
         yield from self._exempt(value)
         for reader in filter(self._is_generated, readers):
             # With no candidate to read it, the reader's own exemption is the reason.
-            yield from self._exempt(reader) if not fused or reader in fused else ()
+            if not fused or reader in fused:
+                yield from self._exempt(reader)
         for reader in (reader for reader in readers if reader not in fused):
             what = "an output of the graph" if reader.op == "Output" else f"read by {reader.shown_name}"
             message = f"{value.shown_name} is also {what}, which cannot widen it again"
@@ -112,8 +116,8 @@ class _Transfers:
 
 def _saving(value: Node, readers: list[Node]) -> str:
     type_ = as_tensor(value.type)
-    trips = 1 + len({reader.kernel or reader.id for reader in readers})
-    return f"It saves {byte_size(type_.nbytes // 2 * trips)} of traffic (counted)." if type_.is_static else ""
+    transfers = 1 + len({reader.kernel or reader.id for reader in readers})
+    return f"It saves {byte_size(type_.nbytes // 2 * transfers)} of traffic (counted)." if type_.is_static else ""
 
 
 def _kernel_for(editor: Editor, node: Node) -> str:

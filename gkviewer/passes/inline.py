@@ -71,15 +71,15 @@ def _run(driver: Driver) -> None:
     graph = driver.graph
     budget = len(graph) + MAX_INLINED_NODES
     recursive = cache(partial(is_recursive, graph))
-    # The main graph's calls come first, so that the rest of a body is usually gone by its turn.
+    # The main graph's calls come first, so that the rest of a body is usually gone before it is reached.
     pending = [node.id for node in graph if node.op == "Call"]
     pending.sort(key=lambda id: (graph[id].function != MAIN, id), reverse=True)
     while pending and budget > 0:
         call = graph.nodes.get(pending.pop())
         if call is None or not (found := callee(graph, graph[call.inputs[0]])):
             continue
-        function = found[0]
-        arguments = [*found[1], *call.inputs[1:]]
+        function, bound = found
+        arguments = [*bound, *call.inputs[1:]]
         if recursive(function):
             driver.decline(
                 INLINE, NOT_RECURSIVE, Refusal(f"{function} calls itself, so it runs as a loop", call), [call.id]

@@ -1,4 +1,4 @@
-"""MindSpore's InsertPadOps: a matrix product is padded to the sizes that tensor cores want, and cut back."""
+"""MindSpore's InsertPadOps: a matmul is padded to the sizes that tensor cores want, and cut back."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -32,23 +32,23 @@ class MatMulSizes(NamedTuple):
 UNITS = MatMulSizes(m=32, k=16, n=32)
 
 
-def _dims(graph: Graph, product: Node) -> tuple[Dim, Dim, Dim]:
+def _dims(graph: Graph, matmul: Node) -> tuple[Dim, Dim, Dim]:
     """M, K and N. As in MindSpore, a B that has a batch is read as if it had A's rank."""
-    a, b = (as_tensor(graph[source].type).shape for source in product.inputs[:2])
+    a, b = (as_tensor(graph[source].type).shape for source in matmul.inputs[:2])
     rows = (1, 1, *a)[-2:]
     columns = (1, 1, *b[: max(len(a), 2)])[-2:]
-    m, k = rows[::-1] if product.attrs["transpose_a"] else rows
-    return m, k, columns[0 if product.attrs["transpose_b"] else 1]
+    m, k = rows[::-1] if matmul.attrs["transpose_a"] else rows
+    return m, k, columns[0 if matmul.attrs["transpose_b"] else 1]
 
 
 def _sizes(match: Match) -> MatMulSizes:
     return MatMulSizes(*TensorType(DType.F16, _dims(match.graph, match.root)).dims)
 
 
-def _needs_none(graph: Graph, product: Node) -> str | None:
-    if not all(isinstance(graph[source].type, TensorType) for source in product.inputs):
+def _needs_none(graph: Graph, matmul: Node) -> str | None:
+    if not all(isinstance(graph[source].type, TensorType) for source in matmul.inputs):
         return "the types of its operands are not known"
-    dims = _dims(graph, product)
+    dims = _dims(graph, matmul)
     if all(isinstance(dim, int) and dim % unit == 0 for dim, unit in zip(dims, UNITS, strict=True)):
         return "M, K and N are {}, {} and {}, which need no padding".format(*dims)
     return None
@@ -100,9 +100,10 @@ def same_batch_dims(match: Match) -> Refusal | None:
 @guard
 def no_bias(match: Match) -> Refusal | None:
     """The product has no third input."""
-    for bias in (match.graph[source] for source in match.root.inputs[2:]):
-        return Refusal(f"the third input, {bias.shown_name}, would not be padded, and would not fit", bias, match.root)
-    return None
+    if len(match.root.inputs) < 3:
+        return None
+    bias = match.graph[match.root.inputs[2]]
+    return Refusal(f"the third input, {bias.shown_name}, would not be padded, and would not fit", bias, match.root)
 
 
 @guard
@@ -118,7 +119,7 @@ def fits_akg(match: Match) -> str | None:
 
 a = Var("a")
 b = Var("b")
-_PRODUCT = either(MatMul(a, b), Gemm(a, b, Var("bias")))
+_MATMUL = either(MatMul(a, b), Gemm(a, b, Var("bias")))
 _GUARDS = [half_precision_only, inside_kernel, has_transpose_attrs, known_sizes, same_batch_dims, no_bias, fits_akg]
 
 
@@ -127,7 +128,7 @@ def _padded(x: Expr, batch_rank: int, growth: tuple[int, int], transposed: bool)
     return PadAkg(x, head=[0] * len(tail), tail=tail, pad_val=0) if any(tail) else x
 
 
-@rule(Named("product", _PRODUCT, unless=_needs_none), _GUARDS, numerics="rounding")
+@rule(Named("product", _MATMUL, unless=_needs_none), _GUARDS, numerics="rounding")
 def pad_matmul(match: Match, a: Expr, b: Expr) -> Expr:
     """A product of odd sizes → one with K a multiple of 16 and M and N of 32, between PadAkg and UnPadAkg"""
     root = match.root
@@ -136,31 +137,32 @@ def pad_matmul(match: Match, a: Expr, b: Expr) -> Expr:
     left = _padded(a, a.rank - 2, (more.m, more.k), root.attrs["transpose_a"])
     right = _padded(b, a.rank - 2 if b.rank > 2 else 0, (more.k, more.n), root.attrs["transpose_b"])
     bias = [Ref(match.graph[source]) for source in root.inputs[2:]]
-    product = OPERATORS[root.op](left, right, *bias, **{**root.attrs, **({"Akg": True} if root.op == "MatMul" else {})})
-    if product.type == UNKNOWN:
-        return product
+    attrs = {**root.attrs, "Akg": True} if root.op == "MatMul" else root.attrs
+    matmul = OPERATORS[root.op](left, right, *bias, **attrs)
+    if matmul.type == UNKNOWN:
+        return matmul
     wanted = *a.shape[:-2], sizes.m, sizes.n
     tail = [
         size - kept if isinstance(size, int) and isinstance(kept, int) else 0
-        for size, kept in zip(product.shape[::-1], wanted[::-1], strict=False)
+        for size, kept in zip(matmul.shape[::-1], wanted[::-1], strict=False)
     ]
-    return UnPadAkg(product, tail=tail[::-1]) if any(tail) else product
+    return UnPadAkg(matmul, tail=tail[::-1]) if any(tail) else matmul
 
 
 MARK = RuleInfo(
     "mark-akg", "The other products → the same, with Akg saying whether they fit AKG", "exact", is_rewrite=False
 )
-_ANY_PRODUCT = replace(pad_matmul, patterns=(_PRODUCT,))
-"""The same guards, also for a product that needs no padding."""
+_ANY_MATMUL = replace(pad_matmul, patterns=(_MATMUL,))
+"""The same guards, also for a matmul that needs no padding."""
 
 
 def _run(driver: Driver) -> None:
     driver.apply_rules([pad_matmul])
     marks = {}
-    for product in [node for node in driver.graph if node.op == "MatMul" and node.attrs["Akg"] is None]:
-        result = driver.result(_ANY_PRODUCT, product)
+    for matmul in [node for node in driver.graph if node.op == "MatMul" and node.attrs["Akg"] is None]:
+        result = driver.result(_ANY_MATMUL, matmul)
         if result and result.guard in (None, fits_akg):
-            marks[product.id] = result.guard is None
+            marks[matmul.id] = result.guard is None
     with driver.step(MARK, f"Akg on {count(len(marks), 'product')}", marks) as editor:
         for id, fits in marks.items():
             editor.update(id, attrs={**driver.graph[id].attrs, "Akg": fits})

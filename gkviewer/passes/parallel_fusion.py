@@ -1,7 +1,7 @@
-"""Independent small kernels into one launch, where each would cost more to launch than to run."""
+"""Horizontal fusion: independent small kernels share one launch, where each would cost more to launch than to run."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 
 from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.codegen.cuda.horizontal import MAX_ARGUMENTS, in_launches, sole_schedule
@@ -27,67 +27,82 @@ SHARE = describe_rule(
 
 
 def _waves(groups: FusionGroups, generated: set[int]) -> Iterator[list[int]]:
-    """The kernels in sets that can each run at once. Generated ones wait for company while anything else can run.
+    """The kernels in sets that can each run at once.
 
-    Those that nothing needs, such as an optimiser's updates, wait for the very end.
+    To make the sets large, generated kernels are held back while anything else can run. Those that nothing depends on,
+    such as an optimiser's updates, are held until the very end.
     """
-    waiting = {leader: len(groups.needs(leader)) for leader in groups.members}
-    ready = [leader for leader, needs in waiting.items() if not needs]
+    waiting = {leader: len(groups.deps(leader)) for leader in groups.members}
+    ready = [leader for leader, deps in waiting.items() if not deps]
     held = list[int]()
     last = list[int]()
     while ready or held:
         wave: list[int] = []
         for leader in ready:
-            (last if not groups.needed_by(leader) else held if leader in generated else wave).append(leader)
+            if not groups.dependents(leader):
+                last.append(leader)
+            elif leader in generated:
+                held.append(leader)
+            else:
+                wave.append(leader)
         if not wave:
             wave = held
             held = []
         yield wave
         ready = []
-        for later in (later for leader in wave for later in sorted(groups.needed_by(leader))):
-            waiting[later] -= 1
-            ready += [] if waiting[later] else [later]
+        for leader in wave:
+            for later in sorted(groups.dependents(leader)):
+                waiting[later] -= 1
+                if not waiting[later]:
+                    ready.append(later)
     yield last
 
 
-def _stages(flow: Dataflow, groups: FusionGroups) -> dict[int, Schedule]:
-    """Of the kernels that are generated, and take one launch. Like ones get one stage, since only its sizes count."""
+def _schedules(flow: Dataflow, groups: FusionGroups) -> dict[int, Schedule]:
+    """The schedule of each generated kernel that takes one launch. Kernels with equal signatures share one."""
     known: dict[Hashable, Schedule | None] = {}
-    stages = {}
+    schedules = {}
     signatures = GroupSignatures(flow)
     for leader, members in groups.members.items():
         if all(operator_of(flow.graph[id]).fusable for id in members) and not unsized(flow, members):
             if (key := signatures.of(members)) not in known:
                 known[key] = sole_schedule(flow, members)
             if schedule := known[key]:
-                stages[leader] = schedule
-    return stages
+                schedules[leader] = schedule
+    return schedules
 
 
 def _run(driver: Driver) -> None:
     graph = driver.graph
     flow = driver.flow
-    if any(graph[id].launch for id in flow.needs):  # the file's own launches stand, as nothing has been rewritten
+    if any(graph[id].launch for id in flow.deps):  # the file's own launches stand, as nothing has been rewritten
         return
-    groups = FusionGroups(flow.needs, by_label(flow))
-    stages = _stages(flow, groups)
-    large = {leader: _too_large(flow, groups.members[leader], schedule) for leader, schedule in stages.items()}
-    for wave in _waves(groups, set(stages)):
-        by_function: dict[str, list[int]] = {}
-        for leader in (leader for leader in wave if leader in stages):
-            by_function.setdefault(graph[leader].function, []).append(leader)
-        for leaders in (leaders for leaders in by_function.values() if len(leaders) > 1):
-            refused = {
-                leader: refusal for leader in leaders if (refusal := large[leader]) and driver.is_on(SMALL_KERNEL)
-            }
-            for leader, refusal in refused.items():
-                driver.decline(
-                    SHARE, SMALL_KERNEL, refusal, groups.members[leader], subject=_title(flow, groups.members[leader])
-                )
-            for launch in in_launches({leader: stages[leader] for leader in leaders if leader not in refused}):
-                overruled = [(SMALL_KERNEL.name, refusal.message) for leader in launch if (refusal := large[leader])]
-                if len(launch) > 1:
-                    _share(driver, flow, [groups.members[leader] for leader in launch], overruled[:1])
+    groups = FusionGroups(flow.deps, by_label(flow))
+    schedules = _schedules(flow, groups)
+    for wave in _waves(groups, set(schedules)):
+        by_function: dict[str, dict[int, Schedule]] = {}
+        for leader in wave:
+            if leader in schedules:
+                by_function.setdefault(graph[leader].function, {})[leader] = schedules[leader]
+        for independent in by_function.values():
+            if len(independent) > 1:
+                _fuse_independent(driver, flow, groups, independent)
+
+
+def _fuse_independent(driver: Driver, flow: Dataflow, groups: FusionGroups, schedules: Mapping[int, Schedule]) -> None:
+    """Puts kernels that can run at once, given by their leaders, into as few launches as possible."""
+    too_large = {leader: _too_large(flow, groups.members[leader], schedule) for leader, schedule in schedules.items()}
+    accepted = {}
+    for leader, refusal in too_large.items():
+        if refusal and driver.is_on(SMALL_KERNEL):
+            members = groups.members[leader]
+            driver.decline(SHARE, SMALL_KERNEL, refusal, members, subject=_title(flow, members))
+        else:
+            accepted[leader] = schedules[leader]
+    for launch in in_launches(accepted):
+        if len(launch) > 1:
+            overruled = [(SMALL_KERNEL.name, refusal.message) for leader in launch if (refusal := too_large[leader])]
+            _share(driver, flow, [groups.members[leader] for leader in launch], overruled[:1])
 
 
 def _too_large(flow: Dataflow, members: list[int], schedule: Schedule) -> Refusal | None:
@@ -104,12 +119,10 @@ def _title(flow: Dataflow, members: list[int]) -> str:
 
 def _share(driver: Driver, flow: Dataflow, kernels: list[list[int]], overruled: list[tuple[str, str]]) -> None:
     graph = driver.graph
-    labels = [graph[members[0]].kernel for members in kernels]
-    ids = [
-        id
-        for label, members in zip(labels, kernels, strict=True)
-        for id in (graph.members_of(label) if label else members)
-    ]
+    ids = []
+    for members in kernels:
+        label = graph[members[0]].kernel
+        ids += graph.members_of(label) if label else members
     first_ops = Counter(graph[members[0]].sealed_op or graph[members[0]].op for members in kernels)
     commonest, _ = first_ops.most_common(1)[0]
     subject = f"{commonest} and {len(kernels) - 1:,} more"

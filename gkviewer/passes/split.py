@@ -1,4 +1,4 @@
-"""Clusters into kernels that one schedule each can run, and run well."""
+"""Splits clusters into kernels that one schedule each can run, and run well."""
 
 from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.analysis.uses import handed_on
@@ -43,7 +43,7 @@ _PADDING = ("PadAkg", "UnPadAkg")
 
 
 def _run(driver: Driver) -> None:
-    if _free_products(driver):
+    if _free_matmuls(driver):
         _join_padding(driver)
     graph = driver.graph
     flow = driver.flow
@@ -77,11 +77,12 @@ def _recompute(driver: Driver, flow: Dataflow, candidate: Candidate, label: str 
     with driver.step(RECOMPUTE, summary_of(graph, rematerialized), rematerialized, note=note) as editor:
 
         def copied(id: int) -> int:
-            """The node, or a copy of it if it is borrowed or only hands a borrowed value on."""
+            """The node's copy in this kernel if it is rematerialised or passes on such a value, or else itself."""
             between = []
             node = graph[id]
             while node.id not in copies and (source := _carried(graph, node)):
-                between += [node] if node.op != "TupleGetItem" else []
+                if node.op != "TupleGetItem":
+                    between.append(node)
                 node = source
             if node.id not in copies:
                 return id
@@ -101,12 +102,13 @@ def _carried(graph: Graph, node: Node) -> Node | None:
     return graph[node.inputs[0]] if operator_of(node).kind is Kind.VIEW else handed_on(graph, node)
 
 
-def _free_products(driver: Driver) -> bool:
+def _free_matmuls(driver: Driver) -> bool:
+    """Moves padding out of each MatMul's kernel. Returns whether there was any."""
     graph = driver.graph
     before = len(driver.trace.steps)
-    for product in [node for node in graph if node.op == "MatMul" and node.kernel]:
-        if padding := [graph[id] for id in graph.members_of(product.kernel) if graph[id].op in _PADDING]:
-            with driver.step(FREE, subject_of(graph, product), [product.id, *(node.id for node in padding)]) as editor:
+    for matmul in [node for node in graph if node.op == "MatMul" and node.kernel]:
+        if padding := [graph[id] for id in graph.members_of(matmul.kernel) if graph[id].op in _PADDING]:
+            with driver.step(FREE, subject_of(graph, matmul), [matmul.id, *(node.id for node in padding)]) as editor:
                 for node in padding:
                     editor.update(node.id, kernel=graph.new_kernel(node.op, node.id))
     return len(driver.trace.steps) > before
@@ -115,7 +117,7 @@ def _free_products(driver: Driver) -> bool:
 def _join_padding(driver: Driver) -> None:
     graph = driver.graph
     flow = driver.flow
-    groups = FusionGroups(flow.needs, by_label(flow))
+    groups = FusionGroups(flow.deps, by_label(flow))
     for producer, consumer in edges_among(flow, unfusable_nodes(flow)):
         first = groups.of(producer)
         second = groups.of(consumer)
@@ -127,6 +129,7 @@ def _join_padding(driver: Driver) -> None:
 
 
 def unsized(flow: Dataflow, members: list[int]) -> Refusal | None:
+    """Why these nodes cannot be scheduled yet, if the size of any of their values is not known."""
     if flow.is_sized:
         return None
     behind_views = (port.node for member in members for port in flow.ports(member))

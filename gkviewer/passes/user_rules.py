@@ -36,9 +36,8 @@ def load_rules(paths: Iterable[Path]) -> list[Rule]:
 
 def _rules_in(path: Path) -> list[Rule]:
     if not path.is_file():
-        raise LocatedError(
-            f"{path}: {'this is a folder, not a Python file' if path.is_dir() else 'there is no such file'}"
-        )
+        cause = "this is a folder, not a Python file" if path.is_dir() else "there is no such file"
+        raise LocatedError(f"{path}: {cause}")
     with _supervised(path, SECONDS_TO_LOAD), _importing_from(path.resolve().parent):
         names = runpy.run_path(str(path), run_name="gkviewer_rules")
     found = {id(value): value for value in names.values() if isinstance(value, Rule)}
@@ -80,12 +79,13 @@ def _supervised(path: Path, seconds: float) -> Iterator[None]:
             cause = no_such("operator", name[1], ops.OPERATORS)
         elif isinstance(error, _Overdue):
             cause = f"it was still running after {seconds:g} seconds, and was stopped"
-        raise LocatedError(f"{path.name}{f', line {lines[-1]}' if any(lines) else ''}: {cause}") from error
+        place = f"{path.name}, line {lines[-1]}" if any(lines) else path.name
+        raise LocatedError(f"{place}: {cause}") from error
 
 
 @contextmanager
 def _importing_from(folder: Path) -> Iterator[None]:
-    """Modules beside the file, which never stand in for installed ones, and are read afresh the next time."""
+    """Lets the block import modules from a folder. They never shadow installed ones, and are forgotten afterwards."""
     known = set(sys.modules)
     sys.path.append(str(folder))
     importlib.invalidate_caches()
@@ -102,7 +102,7 @@ def _importing_from(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def _deadline(seconds: float) -> Iterator[None]:
-    """An alarm signal would need Unix, and the main thread."""
+    """Raises _Overdue in this thread if the block takes too long. SIGALRM would need Unix and the main thread."""
     thread = ctypes.c_ulong(threading.get_ident())
     timer = threading.Timer(seconds, ctypes.pythonapi.PyThreadState_SetAsyncExc, (thread, ctypes.py_object(_Overdue)))
     timer.start()

@@ -42,6 +42,8 @@ MAX_GROWTH = 16
 
 @dataclass(frozen=True)
 class Pass:
+    """One stage of the pipeline: a function that rewrites the driver's graph, and the rules that it reports."""
+
     name: str
     about: str
     run: Callable[[Driver], None]
@@ -58,6 +60,12 @@ class Pass:
 
 
 class Driver:
+    """Runs passes on a copy of a graph, and records a trace of what they do and decline to do.
+
+    A pass is given the driver. It calls `apply_rules`, or edits the graph itself inside `step` and reports what it
+    leaves alone with `decline`. Each step is type-checked, and the whole graph is verified after each pass.
+    """
+
     def __init__(self, graph: Graph, options: Options) -> None:
         self.trace = Trace(graph, options)
         self.graph = graph.copy()
@@ -77,7 +85,7 @@ class Driver:
 
     @property
     def flow(self) -> Dataflow:
-        """That of the graph as it is now. Steps that only set labels leave it true."""
+        """The dataflow of the graph as it is now. It is kept across steps that only set labels."""
         self._flow = self._flow or Dataflow(self.graph)
         return self._flow
 
@@ -110,21 +118,41 @@ class Driver:
         # A later rewrite of the same pass may have removed a declined match.
         standing = [each for each in self.declines if all(id in self.graph for id in (*each.matched, each.culprit))]
         declines = tuple(map(self._finished, sorted(standing, key=_closeness, reverse=True)))
-        counts = self._counts.nodes, self._counts.kernels, self._counts.ops
-        nearly = tuple(map(self._finished, near_misses))
-        self.trace.passes.append(
-            PassRecord(pass_.name, pass_.about, enabled, steps, declines, *counts, failure, nearly, pass_.origin)
+        record = PassRecord(
+            name=pass_.name,
+            about=pass_.about,
+            enabled=enabled,
+            steps=steps,
+            declines=declines,
+            nodes=self._counts.nodes,
+            kernels=self._counts.kernels,
+            ops=self._counts.ops,
+            failure=failure,
+            near_misses=tuple(map(self._finished, near_misses)),
+            origin=pass_.origin,
         )
-        return self.trace.passes[-1]
+        self.trace.passes.append(record)
+        return record
 
     def _record_failure(self, failure: RuleFailure) -> None:
-        """As a step that changes nothing, so that the place can be looked at."""
+        """Records a rule's failure as a step that changes nothing, so that the user can look at the place."""
         matched = tuple(id for id in failure.matched if id in self.graph)
         subject = subject_of(self.graph, self.graph[matched[0]]) if matched else failure.rule.name
-        what = len(self.trace.steps) + 1, self._pass_name, failure.rule, subject, matched
-        counts = self._counts.nodes, self._counts.kernels
         self.trace.steps.append(
-            Step(*what, {}, frozenset(), {}, *counts, problems=(str(failure),), origin=self._origin)
+            Step(
+                number=len(self.trace.steps) + 1,
+                pass_name=self._pass_name,
+                rule=failure.rule,
+                subject=subject,
+                matched=matched,
+                bindings={},
+                guards_off=frozenset(),
+                edit={},
+                nodes=self._counts.nodes,
+                kernels=self._counts.kernels,
+                problems=(str(failure),),
+                origin=self._origin,
+            )
         )
 
     def _finished(self, decline: Decline) -> Decline:
@@ -204,12 +232,21 @@ class Driver:
         bindings: Mapping[str, int] | None = None,
         subject: str | None = None,
     ) -> None:
+        """Records that a guard refused a rewrite of the matched nodes."""
         message, culprit, reader = refusal
         assert culprit
         self.declines.append(
             Decline(
-                *(self._pass_name, rule, guard.name, message, subject or culprit.shown_name, tuple(matched)),
-                *(bindings or {}, culprit.id, len(self.trace.steps), reader.id if reader else None),
+                pass_name=self._pass_name,
+                rule=rule,
+                guard=guard.name,
+                message=message,
+                subject=subject or culprit.shown_name,
+                matched=tuple(matched),
+                bindings=bindings or {},
+                culprit=culprit.id,
+                step=len(self.trace.steps),
+                reader=reader.id if reader else None,
             )
         )
 
@@ -234,7 +271,7 @@ class Driver:
             if len(self.graph) > limit:
                 break
         last = self.trace.steps[-1]
-        named = last.rule.name + f" ({last.rule.source})" * bool(last.rule.source)
+        named = f"{last.rule.name} ({last.rule.source})" if last.rule.source else last.rule.name
         made = tuple(id for id, (old, _) in last.edit.items() if old is None)
         passed = f"{limit:,} nodes" if len(self.graph) > limit else f"{MAX_SWEEPS} sweeps"
         cause = f"the rules keep rewriting their own results; the last was {named}, at the limit of {passed}"
@@ -253,13 +290,13 @@ class Driver:
         rule = match.rule
         bindings = ids_of(match.bindings)
         said = overruled(match, self.trace.options.unguard)
-        damages = [guard.undo_repair(match) for guard in rule.guards if guard.undo_repair and not self.is_on(guard)]
+        extra_edits = [guard.undo_repair(match) for guard in rule.guards if guard.undo_repair and not self.is_on(guard)]
         self._record_preview(match)
         subject = subject_of(self.graph, match.root)
         with self.step(rule.info, subject, match.inside, bindings, guards=rule.guards, overruled=said) as editor:
             values = substitute(editor, match, match.results)
-            for damage in damages:
-                damage(editor, values)
+            for extra_edit in extra_edits:
+                extra_edit(editor, values)
 
     def _decline_match(self, match: Match, guard: Guard, refusal: Refusal) -> None:
         info = match.rule.info
@@ -286,7 +323,8 @@ class Driver:
                 if rule.could_start_on(anchor) and anchor.id not in declined:
                     with rule_error_context(rule, anchor):
                         near = near_miss(graph, rule, anchor)
-                    found += [near] if near and near.is_notable else []
+                    if near and near.is_notable:
+                        found.append(near)
         return [decline_of_near_miss(graph, near, self._pass_name, 0) for near in one_for_each_site(found, declined)]
 
     def _verify(self, steps: range) -> None:

@@ -49,19 +49,27 @@ def is_on(guard: Guard, options: Options) -> bool:
 def evaluate_match(
     graph: Graph, rule: Rule, anchor: Node, options: Options, constants_made: int = 0
 ) -> MatchResult | None:
-    """None where the pattern does not match."""
+    """Matches a rule at a node and asks its guards. Returns None if the pattern does not match."""
     if anchor.type == UNKNOWN and anchor.op != "Dynamic":  # nothing can be promised of a value of unknown type
         return None
     refused: list[MatchResult] = []
     for found in Matcher(graph).find(rule.patterns, anchor):
         off = {guard.name for guard in rule.guards if not is_on(guard, options)}
         match = Match(graph, rule, found, off, constants_made)
-        objections = ((guard, _refusal(guard, match)) for guard in rule.guards if guard.name not in off)
-        if not (result := next((MatchResult(match, guard, said) for guard, said in objections if said), None)):
-            return MatchResult(match)
+        result = _checked(match)
+        if result.guard is None:
+            return result
         refused.append(result)
     # The reading that passed the most guards is the one that was meant.
     return max(refused, key=lambda result: rule.guards.index(result.guard), default=None)
+
+
+def _checked(match: Match) -> MatchResult:
+    """Asks the guards that are on, in order, until one refuses."""
+    for guard in match.rule.guards:
+        if guard.name not in match.guards_off and (refusal := _refusal(guard, match)):
+            return MatchResult(match, guard, refusal)
+    return MatchResult(match)
 
 
 def _refusal(guard: Guard, match: Match) -> Refusal | None:
@@ -110,13 +118,22 @@ def decline_of_near_miss(graph: Graph, near: NearMiss, pass_name: str, step: int
     subject = subject_of(graph, near.anchor)
     bindings = ids_of(bindings_of(near.found))
     return Decline(
-        *(pass_name, near.rule.info, None, near.message(graph), subject, matched, bindings),
-        *(near.mismatch.node.id, step, reader.id if reader else None, near.rule.replacement),
+        pass_name=pass_name,
+        rule=near.rule.info,
+        guard=None,
+        message=near.message(graph),
+        subject=subject,
+        matched=matched,
+        bindings=bindings,
+        culprit=near.mismatch.node.id,
+        step=step,
+        reader=reader.id if reader else None,
+        replacement=near.rule.replacement,
     )
 
 
 def subject_of(graph: Graph, node: Node) -> str:
-    """The parameter that a node writes, or else its name, with enough of its scope to tell it from its like."""
+    """The parameter that a node writes, or else its name, with enough of its scope to tell repeated layers apart."""
     if written := written_by(graph, node):
         return written[0].shown_name
     parent = node.scope.rpartition("/")[2]

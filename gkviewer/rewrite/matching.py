@@ -18,6 +18,9 @@ class Mismatch(NamedTuple):
     """A place where the graph departs from the pattern."""
 
     kind: Literal["form", "extra", "swapped", "value", "repeat", "absent"]
+    """form: another operator. extra: one more on the way. swapped: operands in the other order. value: a constant or
+    a variable does not fit. repeat: a part that is used twice meets two nodes. absent: a further root is missing.
+    """
     pattern: Expr
     node: Node
     """For an absent pattern, the node that it was looked for beside."""
@@ -38,6 +41,11 @@ class PartialMatch(NamedTuple):
 
 
 class Matcher:
+    """Finds every way in which patterns match at a node, by backtracking.
+
+    Each method takes the match so far and yields its extensions. The search for near misses overrides `on_mismatch`.
+    """
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
@@ -46,7 +54,7 @@ class Matcher:
         for found in self.match_here(patterns[0], anchor, PartialMatch({}, ())):
             yield from self._match_others(patterns[1:], found, {anchor.id})
 
-    def departs(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
+    def on_mismatch(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
         """The ways to go on where the graph departs from the pattern. For a real match there are none."""
         return iter(())
 
@@ -63,23 +71,27 @@ class Matcher:
         if shared is None and found.mismatch is None:
             raise GkError("each further pattern must take, as an input, something that an earlier one binds")
         is_input = any(arg in found.bound for arg in pattern.args)
-        for node in self.beside(pattern, shared, is_input) if shared else ():
-            for more in self.match_here(pattern, node, found) if node.id not in roots else ():
+        candidates = self.candidates_near(pattern, shared, is_input) if shared else []
+        for node in candidates:
+            if node.id in roots:
+                continue
+            for more in self.match_here(pattern, node, found):
                 yield from self._match_others(rest, more, roots | {node.id})
-        for more in self.departs(Mismatch("absent", pattern, shared or found.inside[0]), found):
+        for more in self.on_mismatch(Mismatch("absent", pattern, shared or found.inside[0]), found):
             yield from self._match_others(rest, more, roots)
 
-    def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
+    def candidates_near(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
         """The nodes where a further pattern may match, given one node that it uses."""
         graph = self.graph
-        storage = variable_of(self.graph, shared.id)
-        if storage and is_input:
-            near = accesses(graph, storage)
+        variable = variable_of(self.graph, shared.id)
+        if variable and is_input:
+            near = accesses(graph, variable)
         else:
             near = users_within(graph, shared, 1 if is_input else height_of(pattern))
         return [graph[id] for id in sorted(graph.users(shared.id) | {node.id for node in near})]
 
     def match(self, pattern: Expr, node: Node, found: PartialMatch) -> Iterator[PartialMatch]:
+        """Matches an operand, looking through any no-ops in front of it."""
         graph = self.graph
         if pattern is ANYTHING:
             yield found
@@ -89,7 +101,7 @@ class Matcher:
             elif (chain := _no_ops(graph, node))[-1] == _no_ops(graph, found.bound[pattern])[-1]:
                 yield found.passing(chain[:-1])
             else:
-                yield from self.departs(Mismatch("repeat", pattern, chain[-1]), found)
+                yield from self.on_mismatch(Mismatch("repeat", pattern, chain[-1]), found)
         elif isinstance(pattern, Either | Named) or (isinstance(pattern, Var) and pattern.where is None):
             yield from self.match_here(pattern, node, found, is_root=False)
         else:
@@ -101,23 +113,31 @@ class Matcher:
     def match_here(
         self, pattern: Expr, node: Node, found: PartialMatch, is_root: bool = True
     ) -> Iterator[PartialMatch]:
+        """Matches the node itself."""
         if isinstance(pattern, Either | Named):
-            for choice in pattern.args:
-                for more in (self.match_here if is_root else self.match)(choice, node, found):
-                    more = more.binding(pattern, matched := more.bound.get(choice, node))
-                    unless = pattern.unless if isinstance(pattern, Named) else None
-                    if unless and any(matched is each for each in more.inside) and unless(self.graph, matched):
-                        yield from self.departs(Mismatch("value", pattern, matched), more)
-                    else:
-                        yield more
+            yield from self._match_choices(pattern, node, found, is_root)
         elif not _fits(self.graph, pattern, node):
-            yield from self.departs(Mismatch("form" if pattern.args else "value", pattern, node), found)
+            yield from self.on_mismatch(Mismatch("form" if pattern.args else "value", pattern, node), found)
         elif isinstance(pattern, Var):
             yield found.binding(pattern, node)
         elif pattern.op == "Const":
             yield found
         else:
             yield from self.match_inputs(pattern, node, found.binding(pattern, node).passing([node]))
+
+    def _match_choices(
+        self, pattern: Either | Named, node: Node, found: PartialMatch, is_root: bool
+    ) -> Iterator[PartialMatch]:
+        match = self.match_here if is_root else self.match
+        unless = pattern.unless if isinstance(pattern, Named) else None
+        for choice in pattern.args:
+            for more in match(choice, node, found):
+                matched = more.bound.get(choice, node)
+                more = more.binding(pattern, matched)
+                if unless and any(matched is each for each in more.inside) and unless(self.graph, matched):
+                    yield from self.on_mismatch(Mismatch("value", pattern, matched), more)
+                else:
+                    yield more
 
     def match_inputs(self, pattern: Expr, node: Node, found: PartialMatch) -> Iterator[PartialMatch]:
         patterns = [arg for arg in pattern.args if arg is not REST]
@@ -156,7 +176,10 @@ def wrong_attribute(pattern: Expr, node: Node) -> str | None:
 
 
 def _nearest_bound(graph: Graph, pattern: Expr, found: PartialMatch) -> Node | None:
-    """Of several that are as near, one with few users: a constant may serve every site in the graph."""
+    """The matched node that is closest to the pattern's root, from which to look for that.
+
+    Of several that are as close it takes one with few users, since a constant may serve every site in the graph.
+    """
     ring = list(pattern.args)
     while ring and not any(part in found.bound for part in ring):
         ring = [arg for part in ring for arg in part.args]
@@ -169,7 +192,7 @@ def height_of(pattern: Expr) -> int:
     heights: dict[Expr, int] = {}
     for part in subexpressions([pattern]):
         below = max((heights[arg] for arg in part.args), default=-1)
-        heights[part] = below + (not isinstance(part, Either | Named))
+        heights[part] = below if isinstance(part, Either | Named) else below + 1
     return heights[pattern]
 
 

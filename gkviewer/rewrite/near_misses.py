@@ -31,6 +31,8 @@ _AMPLE_OPERATORS = 5
 
 
 class NearMiss(NamedTuple):
+    """A place where a rule's pattern matches except for one mismatch, or for one and whatever that hides."""
+
     rule: Rule
     anchor: Node
     found: PartialMatch
@@ -43,11 +45,10 @@ class NearMiss(NamedTuple):
     def closeness(self) -> tuple[int, bool, int]:
         # Operators come first: a departure that cuts most of the pattern off is the only one for want of looking.
         is_vague = self.mismatch.kind == "form" and _is_optional(self.mismatch.pattern, self.rule)
-        return (
-            len(self.operators),
-            self.is_only_mismatch,
-            {"swapped": 2, "repeat": 0}.get(self.mismatch.kind, 1) - 2 * is_vague,
-        )
+        precision = {"swapped": 2, "repeat": 0}.get(self.mismatch.kind, 1)
+        if is_vague:
+            precision -= 2
+        return len(self.operators), self.is_only_mismatch, precision
 
     @property
     def share(self) -> float:
@@ -78,7 +79,7 @@ class NearMiss(NamedTuple):
 
 
 def _evidence(operator: Operator) -> int:
-    """How much its presence says. Arithmetic and transposes are everywhere."""
+    """How strongly a matched operator suggests that the rule was meant. Arithmetic and transposes are everywhere."""
     if not operator.computes:
         return 0
     return 1 if operator.fusable and not operator.writes else 3
@@ -95,7 +96,7 @@ def _is_optional(part: Expr, rule: Rule) -> bool:
 
 
 def can_be_notable(rule: Rule, present: Set[str]) -> bool:
-    """In a graph that has these operators."""
+    """Whether a graph with these operators could have a near miss of the rule that is worth listing."""
     parts = (OPERATORS[part.op] for part in subexpressions(rule.patterns) if part.op in present and part.args)
     return min(sum(map(_evidence, operators)) for operators in (parts, _operators_of(rule))) >= _LEAST_EVIDENCE
 
@@ -104,7 +105,9 @@ def _operands_of(part: Expr) -> list[Expr]:
     return [] if isinstance(part, Either | Named) else subexpressions(part.args)
 
 
-class _Tolerant(Matcher):
+class _TolerantMatcher(Matcher):
+    """A matcher that carries on past the first mismatch, and records it."""
+
     def __init__(self, graph: Graph, rule: Rule) -> None:
         super().__init__(graph)
         self._operands = {below for part in subexpressions(rule.patterns) for below in _operands_of(part)}
@@ -112,12 +115,13 @@ class _Tolerant(Matcher):
         self.stalled: PartialMatch | None = None
         """The reading that came furthest before a second departure."""
 
-    def departs(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
+    def on_mismatch(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
         kind, pattern, node = mismatch
         if found.mismatch and found.mismatch.node is node and kind == "repeat":
             yield found
         elif found.mismatch and kind == "repeat" and _stands_in(found, pattern):
-            # What stood in for this part was the stranger, and here is the real thing.
+            # This part is used twice. Its first use did not match, and was bound to that node anyway.
+            # Drop that binding, match the part here, and report the first use as the mismatch.
             own = {part for part in subexpressions([pattern]) if found.bound.get(part) is found.mismatch.node}
             bound = {part: each for part, each in found.bound.items() if part not in own}
             yield from self.match(
@@ -127,23 +131,29 @@ class _Tolerant(Matcher):
             if self.stalled is None or len(found.inside) > len(self.stalled.inside):
                 self.stalled = found
         elif kind == "form":
-            missed = found._replace(mismatch=mismatch)
-            if has_arity(pattern, node):
-                yield from self.match_inputs(pattern, node, missed.binding(pattern, node))
-            if pattern in self._operands:  # a root can be another operator, but cannot be skipped
-                for source in dict.fromkeys(node.inputs) if len(node.inputs) <= 2 else ():
-                    yield from self.match(
-                        pattern, self.graph[source], found._replace(mismatch=mismatch._replace(kind="extra"))
-                    )
-                yield missed.binding(pattern, node)
+            yield from self._past_other_operator(mismatch, found)
         else:
             yield found._replace(mismatch=mismatch)
 
-    def beside(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
-        """What is shared by many sites tells nothing of this one, and each of them would be tried."""
+    def _past_other_operator(self, mismatch: Mismatch, found: PartialMatch) -> Iterator[PartialMatch]:
+        """Reads the node as a substitute for the pattern's operator, as an extra one, or as something unrelated."""
+        _, pattern, node = mismatch
+        substituted = found._replace(mismatch=mismatch).binding(pattern, node)
+        if has_arity(pattern, node):
+            yield from self.match_inputs(pattern, node, substituted)
+        if pattern not in self._operands:  # a root can be another operator, but cannot be skipped
+            return
+        if len(node.inputs) <= 2:
+            skipped = found._replace(mismatch=mismatch._replace(kind="extra"))
+            for source in dict.fromkeys(node.inputs):
+                yield from self.match(pattern, self.graph[source], skipped)
+        yield substituted
+
+    def candidates_near(self, pattern: Expr, shared: Node, is_input: bool) -> list[Node]:
+        """As the matcher's, but bounded: a node that many sites share would otherwise bring in all of them."""
         if (key := (pattern, shared.id, is_input)) not in self._candidates:
             is_common = len(self.graph.users(shared.id)) > MANY_USERS
-            nodes = [] if is_common else super().beside(pattern, shared, is_input)
+            nodes = [] if is_common else super().candidates_near(pattern, shared, is_input)
             fitting = [node for node in nodes if node.op in (root_ops(pattern) or ())]
             self._candidates[key] = (nodes if len(nodes) <= MANY_USERS else fitting)[:MANY_USERS]
         return self._candidates[key]
@@ -161,10 +171,9 @@ class _Tolerant(Matcher):
 def _stands_in(found: PartialMatch, pattern: Expr) -> bool:
     """Whether the part is bound only to the node at which the graph departed from it."""
     mismatch = found.mismatch
-    is_unmatched = (
-        mismatch is not None and mismatch.kind == "form" and not any(node is mismatch.node for node in found.inside)
-    )
-    return is_unmatched and mismatch is not None and found.bound[pattern] is mismatch.node
+    if mismatch is None or mismatch.kind != "form":
+        return False
+    return found.bound[pattern] is mismatch.node and not any(node is mismatch.node for node in found.inside)
 
 
 def near_miss(graph: Graph, rule: Rule, anchor: Node) -> NearMiss | None:
@@ -187,8 +196,8 @@ def _is_linked(patterns: Sequence[Expr]) -> bool:
 
 
 def _readings(graph: Graph, rule: Rule, patterns: Sequence[Expr], anchor: Node) -> list[NearMiss] | None:
-    """None if they match."""
-    matcher = _Tolerant(graph, rule)
+    """The ways to match the patterns with a mismatch, or None if they match without one."""
+    matcher = _TolerantMatcher(graph, rule)
     readings = []
     for found in matcher.find(patterns, anchor):
         if found.mismatch is None:
@@ -242,6 +251,11 @@ def _sentence(graph: Graph, near: NearMiss) -> str:
         if first.shown_name == part_text(pattern):
             return f"the pattern has {first.shown_name} again where the graph has {_called(node)}"
         return f"{part_text(pattern)} is {_called(first)} in one place, but {_called(node)} in another"
+    return _wrong_node_sentence(graph, pattern, node)
+
+
+def _wrong_node_sentence(graph: Graph, pattern: Expr, node: Node) -> str:
+    name = node.shown_name
     if isinstance(pattern, Named) and pattern.unless:
         return pattern.unless(graph, node) or ""
     if node.op == pattern.op and pattern.args:

@@ -1,4 +1,4 @@
-"""The holes that turn an expression into a pattern."""
+"""Pattern variables, and the other parts that make an expression a pattern."""
 
 from collections.abc import Callable, Iterable
 
@@ -41,6 +41,8 @@ class ConstantPattern(Var):
 
 
 class Either(Expr):
+    """Alternative spellings of one part of a pattern."""
+
     def __init__(self, choices: tuple[Expr, ...]) -> None:
         super().__init__("Either", choices, is_pattern=True)
 

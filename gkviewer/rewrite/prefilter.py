@@ -1,4 +1,4 @@
-"""Turning away, at a glance, most of the nodes where a pattern cannot match. It never turns a match away."""
+"""A cheap test that rules out most of the nodes where a pattern cannot match, and never one where it does."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -26,14 +26,14 @@ def prefilter_for(pattern: Expr, levels: int = _LEVELS) -> NodeTest | None:
     if may_be_no_op and levels < _LEVELS:
         return None
     tests = [test for operand in pattern.args if levels and (test := prefilter_for(operand, levels - 1))]
-    return partial(_is_like, pattern.op, tests)
+    return partial(_has_op_and_operands, pattern.op, tests)
 
 
 def _passes_any(tests: Sequence[NodeTest], graph: Graph, node: Node) -> bool:
     return any(test(graph, node) for test in tests)
 
 
-def _is_like(op: str, operand_tests: Sequence[NodeTest], graph: Graph, node: Node) -> bool:
+def _has_op_and_operands(op: str, operand_tests: Sequence[NodeTest], graph: Graph, node: Node) -> bool:
     """Each test must be passed by some input, unless a no-op hides what that really is."""
     if node.op != op:
         return False

@@ -20,7 +20,7 @@ def preview_of_replacement(results: Sequence[Expr], bindings: Mapping[str, int])
 
 
 def _essence(expr: Expr) -> Expr:
-    """Without what only fetches or picks a value."""
+    """The expression behind any Loads and TupleGetItems, which a preview leaves out."""
     while (expr := first_spelling(expr)).args:
         if expr.op == "TupleGetItem" and not expr.is_pattern:
             items = expr.args[0]
@@ -48,14 +48,15 @@ def _preview(roots: Sequence[Expr], names: Mapping[Expr, str], bound: Mapping[in
     if len(tops) > 1:  # a tuple among several results only stands in for one that is replaced
         tops = [top for top in tops if top.op != "MakeTuple"]
     order = post_order(tops, lambda expr: [arg for arg in operands(expr) if arg.args])
-    return tuple(
-        PreviewNode(
-            expr.op,
-            tuple(text(arg) for arg in operands(expr) if not arg.args),
-            tuple(order.index(arg) for arg in operands(expr) if arg.args),
-            names.get(expr, ""),
+
+    def part(expr: Expr) -> PreviewNode:
+        if not expr.args:
+            return PreviewNode(op="", operands=(text(expr),), inputs=())
+        return PreviewNode(
+            op=expr.op,
+            operands=tuple(text(arg) for arg in operands(expr) if not arg.args),
+            inputs=tuple(order.index(arg) for arg in operands(expr) if arg.args),
+            name=names.get(expr, ""),
         )
-        if expr.args
-        else PreviewNode("", (text(expr),), ())
-        for expr in order
-    )
+
+    return tuple(map(part, order))

@@ -1,6 +1,7 @@
 """Putting a replacement in place of a match, and rebuilding the order around it, so that no rule has to."""
 
 from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 
 from gkviewer.analysis.uses import (
     BUNDLES,
@@ -23,44 +24,52 @@ AFTER_THE_MATCH = Expr("Token", type=TOKEN)
 """In a replacement: a token that comes after all that the matched nodes had to wait for."""
 
 _CHAIN_LOOKBACK = 8
-_MANY_ESCAPES = 64
+_MANY_OUTSIDE_USERS = 64
 _SOURCES = frozenset(name for name, operator in OPERATORS.items() if operator.kind is Kind.SOURCE)
 
 
 def substitute(editor: Editor, site: Site, results: Sequence[Expr]) -> list[int]:
-    """Replaces each root of the site with its result, and returns those."""
+    """Replaces each root of the site with its result, and returns the ids of those.
+
+    It also repairs the ordering edges: the replacement waits for all that the matched nodes waited for, and whatever
+    waited for them now waits for it.
+    """
     graph = editor.graph
-    like = site.roots[0]
+    origin = site.roots[0]
     parts = subexpressions(results)
     reused = {expr.node.id for expr in parts if isinstance(expr, Ref)}
     kept = {node.id for node in _inputs_within(site, reused & site.dead - set(site.replaced))}
     dead = site.dead - kept
-    between = set(site.between)
+    interleaved = set(site.interleaved)
     waits = _waits(site, dead, with_loads=AFTER_THE_MATCH in parts)
     if AFTER_THE_MATCH not in parts:
         waits += [id for id in lost_waits(graph, dead, reused) if id not in waits]
-    spares_escapes = _has_many_escapes(site) and _escapes_are_harmless(site)
-    needs_stand_ins = spares_escapes or _holds_work(graph, between)
-    stand_ins = {id: _outside_needs(site, id) for id in dead} if needs_stand_ins else {}
-    if not spares_escapes:
-        _order_escapes(editor, site)
+    skips_edges = _has_many_outside_users(site) and _needs_no_ordering_edges(site)
+    needs_stand_ins = skips_edges or _any_computes(graph, interleaved)
+    stand_ins = {id: _outside_inputs(site, id) for id in dead} if needs_stand_ins else {}
+    if not skips_edges:
+        _order_outside_users(editor, site)
 
     first_new = graph.new_id()
-    known = {AFTER_THE_MATCH: _token_after(editor, waits, like)} if AFTER_THE_MATCH in parts else {}
-    values = editor.build(results, like, like.kernel, known, like.sealed_op)
+    known = {AFTER_THE_MATCH: _token_after(editor, waits, origin)} if AFTER_THE_MATCH in parts else {}
+    values = editor.build(results, origin, origin.kernel, known, origin.sealed_op)
     if waits and not known:
-        values = [editor.add("Depend", [value, *waits], like) for value in values]
+        values = [editor.add("Depend", [value, *waits], origin) for value in values]
     made = [id for id in range(first_new, graph.new_id()) if id in graph]
-    between.update(made)
+    interleaved.update(made)
     # What waited for a tuple that is now built from one operator's items need only wait for that operator.
     writers = [id for id in made if has_effect(graph, graph[id])] if graph[values[0]].op == "MakeTuple" else []
     makers = writers or list(dict.fromkeys(_maker(graph, value) for value in values))
 
     editor.retire(dead)
-    rewiring = _Rewiring(editor, dead, between)
-    rewiring.values = {id: values[position] for id, position in site.replaced.items()}
-    rewiring.before = {id: stand_ins.get(id, []) for id in dead}
-    rewiring.after = dict.fromkeys(dead, makers)
+    rewiring = _Rewiring(
+        editor,
+        dead,
+        interleaved,
+        values={id: values[position] for id, position in site.replaced.items()},
+        before={id: stand_ins.get(id, []) for id in dead},
+        after=dict.fromkeys(dead, makers),
+    )
     rewiring.run(dead)
     for value in values:
         editor.unpack(value)
@@ -90,6 +99,7 @@ def lost_waits(graph: Graph, dead: Set[int], reused: Set[int]) -> list[int]:
 
 
 def _inputs_within(site: Site, ids: Iterable[int]) -> list[Node]:
+    """These nodes and their ancestors, as far as they are in the match."""
     found = {}
     pending = list(ids)
     while pending:
@@ -116,14 +126,15 @@ def _waits(site: Site, dead: set[int], with_loads: bool) -> list[int]:
     return list(dict.fromkeys(waits))
 
 
-def _token_after(editor: Editor, waits: list[int], like: Node) -> int:
+def _token_after(editor: Editor, waits: list[int], origin: Node) -> int:
+    """A token that comes after all of `waits`."""
     graph = editor.graph
     tokens = [id for id in waits if graph[id].type == TOKEN]
     if not tokens:
-        tokens = [editor.add("Token", [], like)]
+        tokens = [editor.add("Token", [], origin)]
     latest = max(tokens, key=graph.depth)
     others = _not_implied(graph, latest, waits)
-    return editor.add("UpdateState", [latest, *others], like) if others else latest
+    return editor.add("UpdateState", [latest, *others], origin) if others else latest
 
 
 def _not_implied(graph: Graph, first: int, others: Iterable[int]) -> list[int]:
@@ -139,28 +150,33 @@ def _not_implied(graph: Graph, first: int, others: Iterable[int]) -> list[int]:
     return [id for id in others if id not in implied and nodes[id].op not in _SOURCES]
 
 
-def _holds_work(graph: Graph, ids: Iterable[int]) -> bool:
+def _any_computes(graph: Graph, ids: Iterable[int]) -> bool:
     return any(operator_of(graph[id]).computes for id in ids)
 
 
-def _outside_needs(site: Site, id: int) -> list[int]:
+def _outside_inputs(site: Site, id: int) -> list[int]:
     inside = [node for node in _inputs_within(site, [id]) if node.id in site.dead]
     return [source for node in inside for source in node.inputs if source not in site.dead]
 
 
-def _has_many_escapes(site: Site) -> bool:
-    """As where all of a model's updates wait for one token, and each rewrite would otherwise rewire all the rest."""
-    return any(len(site.graph.users(id)) > _MANY_ESCAPES for id in site.between)
+def _has_many_outside_users(site: Site) -> bool:
+    """Whether adding ordering edges would be expensive.
+
+    If all of a model's updates wait for one token, each rewrite would otherwise rewire all the rest.
+    """
+    return any(len(site.graph.users(id)) > _MANY_OUTSIDE_USERS for id in site.interleaved)
 
 
-def _escapes_are_harmless(site: Site) -> bool:
-    """Whether the users of the nodes in between lose nothing by waiting only for what the match itself needed.
+def _needs_no_ordering_edges(site: Site) -> bool:
+    """Whether the users of the interleaved nodes can go without an edge from the replacement.
 
-    They lose order if they came after one of its writes, or might write a parameter that it has yet to read.
+    An unmatched node, usually an UpdateState, can lie between two matched nodes. The rewrite moves it before the
+    replacement, so its other users normally get an edge from that. They need none if the node computes nothing, no
+    matched write comes before it, and nothing outside the match writes a parameter that the match reads.
     """
     graph = site.graph
-    passed = _inputs_within(site, (id for id in site.dead if not site.between.isdisjoint(graph.users(id))))
-    if _holds_work(graph, site.between) or any(has_effect(graph, node) for node in passed):
+    passed = _inputs_within(site, (id for id in site.dead if not site.interleaved.isdisjoint(graph.users(id))))
+    if _any_computes(graph, site.interleaved) or any(has_effect(graph, node) for node in passed):
         return False
     operands = {
         source
@@ -170,17 +186,17 @@ def _escapes_are_harmless(site: Site) -> bool:
     }
     if any(isinstance(graph[id].type, TupleType) for id in operands):  # it may hold any parameter
         return False
-    read = (storage for id in operands if (storage := variable_of(graph, id, for_reading=True)))
-    return all(write.id in site.inside for storage in read for write in writes_to(graph, storage))
+    read = (variable for id in operands if (variable := variable_of(graph, id, for_reading=True)))
+    return all(write.id in site.inside for variable in read for write in writes_to(graph, variable))
 
 
-def _order_escapes(editor: Editor, site: Site) -> None:
-    """The nodes in between will come before the replacement, so their other users must wait for it themselves."""
+def _order_outside_users(editor: Editor, site: Site) -> None:
+    """Makes the other users of the interleaved nodes wait for the replacement, which those will now come before."""
     graph = editor.graph
     root = site.roots[0]
-    for id in sorted(site.between):
+    for id in sorted(site.interleaved):
         wrapped = None
-        for user in (graph[user] for user in sorted(graph.users(id) - site.between - site.dead)):
+        for user in (graph[user] for user in sorted(graph.users(id) - site.interleaved - site.dead)):
             if user.op == "UpdateState":
                 editor.rewire(user.id, (*user.inputs, root.id))
                 continue
@@ -189,18 +205,23 @@ def _order_escapes(editor: Editor, site: Site) -> None:
             editor.rewire(user.id, (wrapped if source == id else source for source in user.inputs))
 
 
+@dataclass
 class _Rewiring:
     """Redirects uses, and dissolves the tuples, Depends and tokens that are then left with nothing to order."""
 
-    def __init__(self, editor: Editor, dead: set[int], between: set[int]) -> None:
-        self.editor = editor
-        self.graph = editor.graph
-        self.dead = dead
-        self.between = between
-        self.values: dict[int, int] = {}
-        self.before: dict[int, list[int]] = {}
-        """What stands in for a node that only orders, for users that the replacement comes after."""
-        self.after: dict[int, list[int]] = {}
+    editor: Editor
+    dead: set[int]
+    interleaved: set[int]
+    values: dict[int, int]
+    """For each dead node whose value is still needed, the node that gives it now."""
+    before: dict[int, list[int]]
+    """What an ordering edge from a dead node becomes, for a user that comes before the replacement."""
+    after: dict[int, list[int]]
+    """The same for any other user."""
+
+    @property
+    def graph(self) -> Graph:
+        return self.editor.graph
 
     def run(self, ids: Iterable[int]) -> None:
         pending = sorted({user for id in ids for user in self.graph.users(id)}, reverse=True)
@@ -220,11 +241,11 @@ class _Rewiring:
             self.run([load.id])
 
     def _only_orders(self, node: Node) -> bool:
-        is_dead = not self.graph.users(node.id) and node.id not in self.between
+        is_dead = not self.graph.users(node.id) and node.id not in self.interleaved
         return node.op in BUNDLES and (is_dead or only_orders(self.graph, node.id))
 
     def _ordered(self, user: Node, sources: Iterable[int]) -> list[int]:
-        stand_ins = self.before if user.id in self.between else self.after
+        stand_ins = self.before if user.id in self.interleaved else self.after
         resolved = []
         pending = list(sources)[::-1]
         while pending:

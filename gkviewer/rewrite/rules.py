@@ -41,12 +41,14 @@ class Refusal(NamedTuple):
     """Where the fault is an edge: the node that it leads to from the culprit."""
 
 
-Damage: TypeAlias = Callable[[Editor, Sequence[int]], None]
+ExtraEdit: TypeAlias = Callable[[Editor, Sequence[int]], None]
 """A further edit, given the values that have replaced a match's roots."""
 
 
 @dataclass(frozen=True)
 class Guard:
+    """A named condition on a match. Its refusals are recorded, and the user can switch it off unless it is `fixed`."""
+
     name: str
     about: str
     check: Callable[[Match], Refusal | str | None] | None = None
@@ -55,7 +57,8 @@ class Guard:
     fixed: str = ""
     """Why it cannot be switched off, if it cannot."""
     left_to_compare: bool = False
-    undo_repair: Callable[[Match], Damage] | None = None
+    """Whether only a run can check it."""
+    undo_repair: Callable[[Match], ExtraEdit] | None = None
     """For a guard that the engine's own repairs are part of: what MindSpore does in their place."""
 
 
@@ -76,6 +79,11 @@ def describe_rule(
 
 @dataclass(frozen=True)
 class Rule:
+    """A rewrite: where `patterns` match and all `guards` allow it, `replace` builds what takes their place.
+
+    `@rule` makes one. `info` is the part that a trace keeps.
+    """
+
     info: RuleInfo
     patterns: tuple[Expr, ...]
     guards: tuple[Guard, ...]
@@ -96,7 +104,7 @@ class Rule:
         return first.where if isinstance(first, Var) else prefilter_for(first)
 
     def may_match(self, graph: Graph, node: Node) -> bool:
-        """A quick test that turns most nodes away."""
+        """A quick test that rules out most nodes, and never one where the pattern matches."""
         return self._prefilter is None or self._prefilter(graph, node)
 
     @cached_property
@@ -111,7 +119,7 @@ class Rule:
 
     @cached_property
     def replacement(self) -> PatternPreview:
-        """What it makes of the pattern's own holes. Empty where it has to look at a real match."""
+        """A preview of the replacement, built from the pattern's variables. Empty if that needs a real match."""
         holes = {part.name: part for part in subexpressions(self.patterns) if isinstance(part, Var)}
         try:
             result = self.replace(**{name: (holes | {"token": ANYTHING})[name] for name in self.parameters})

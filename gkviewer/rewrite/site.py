@@ -10,6 +10,8 @@ from gkviewer.ir.node import Node
 
 
 class Site:
+    """The nodes that a pattern matched, and what replacing them would mean for the nodes around them."""
+
     def __init__(self, graph: Graph, roots: Sequence[Node], inside: Sequence[Node]) -> None:
         self.graph = graph
         self.roots = list(roots)
@@ -31,21 +33,25 @@ class Site:
         return replaced
 
     def outside_readers(self, id: int) -> list[Node]:
+        """The unmatched nodes that read this one's value."""
         return [user for user in value_users(self.graph, id) if user.id not in self.inside]
 
     @cached_property
     def dead(self) -> set[int]:
         """The matched nodes whose value nothing will need after the rewrite. Loads are not counted."""
         dead = {id for id, node in self.inside.items() if node.op != "Load"} | set(self.replaced)
-        while needed := [
-            id for id in dead - set(self.replaced) if any(u.id not in dead for u in value_users(self.graph, id))
-        ]:
+        while True:
+            needed = [id for id in dead - self.replaced.keys() if self._has_reader_outside(id, dead)]
+            if not needed:
+                return dead
             dead.difference_update(needed)
-        return dead
+
+    def _has_reader_outside(self, id: int, dead: set[int]) -> bool:
+        return any(user.id not in dead for user in value_users(self.graph, id))
 
     @cached_property
-    def between(self) -> set[int]:
-        """Other nodes that come after one retiring node and before another. Mostly they only order."""
+    def interleaved(self) -> set[int]:
+        """The unmatched nodes that come after one dead node and before another. Most are UpdateStates."""
         graph = self.graph
         dead = self.dead
         if len(self.roots) == 1 and all(graph.users(id) <= dead for id in dead - {self.roots[0].id}):
@@ -53,10 +59,10 @@ class Site:
         # What is as deep as the last root cannot come before it, and behind a barrier that is every other write.
         deepest = math.nextafter(max(graph.depth(root.id) for root in self.roots), 0)
         after = graph.descendants(dead, deepest) - dead
-        between: set[int] = set()
+        interleaved: set[int] = set()
         pending = list(dead)
         while pending:
-            found = after.intersection(graph[pending.pop()].inputs) - between
-            between |= found
+            found = after.intersection(graph[pending.pop()].inputs) - interleaved
+            interleaved |= found
             pending.extend(found)
-        return between
+        return interleaved

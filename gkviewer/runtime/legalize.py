@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 
 from gkviewer.analysis.bind_dims import retyped
-from gkviewer.analysis.uses import STORAGE
+from gkviewer.analysis.uses import VARIABLES
 from gkviewer.analysis.verify import verify
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
@@ -78,7 +78,7 @@ def _require_valid(graph: Graph, live: list[Node], needs_weights: bool) -> None:
     if faults := verify(graph):
         raise GkError(f"it cannot run, since it is invalid: {faults[0]}")
     for node in live:
-        is_source = node.op in STORAGE and not node.function
+        is_source = node.op in VARIABLES and not node.function
         if node.op == "Literal" and isinstance(node.type, ForeignType):
             _refuse([node])
         if node.op == "Literal" or (is_source and isinstance(node.type, TupleType | TokenType)):
@@ -99,7 +99,7 @@ def _without_dead_functions(graph: Graph) -> Graph:
         return graph
     live = {node.id: node for node in live_nodes(graph)}
     called = {MAIN} | {node.function for node in live.values()}
-    kept = (node for node in graph if node.id in live or (node.op in STORAGE and node.function in called))
+    kept = (node for node in graph if node.id in live or (node.op in VARIABLES and node.function in called))
     return Graph(kept, graph.format, graph.path, graph.file_ops)
 
 
@@ -113,7 +113,7 @@ def specialize_shapes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
             plain = constant(Tensor.of(value)) if (value := inference.value(node)) is not None else None
         else:
             inputs = [graph[source] for source in node.inputs]
-            values = inference.settings(inputs[operand_count(node) :])
+            values = inference.values(inputs[operand_count(node) :])
             plain = (
                 None
                 if values is None

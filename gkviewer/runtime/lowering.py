@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from gkviewer.analysis.counts import launch_of
 from gkviewer.analysis.dataflow import Dataflow, Port
-from gkviewer.analysis.uses import STORAGE
+from gkviewer.analysis.uses import VARIABLES
 from gkviewer.codegen.cost import CACHE_BYTES
 from gkviewer.codegen.cuda.horizontal import in_launches
 from gkviewer.codegen.plan import Buffer, LoopPlan, copy_plan
@@ -44,7 +44,7 @@ def _turns(flow: Dataflow) -> list[list[Candidate]]:
         launches[launch_of(graph[leader])] += members
     turns: list[list[Candidate]] = []
     partitioner = Partitioner(flow)
-    for launch in FusionGroups(flow.needs, launches.values()).in_order():
+    for launch in FusionGroups(flow.deps, launches.values()).in_order():
         cut = [partitioner.candidates(kernels[id]) for id in launch if id in kernels]
         together: list[Candidate] = []
         for candidates in cut:
@@ -79,9 +79,9 @@ class _Lowering:
             else:
                 self._add_kernels(turn, candidates)
         self.program.outputs = [(self._place(port), as_tensor(type_)) for port, type_ in flow.results()]
-        for storage in flow.versions:
-            self._place(Port(storage))
-            self.program.written[storage] = as_tensor(self._graph[storage].type)
+        for variable in flow.versions:
+            self._place(Port(variable))
+            self.program.written[variable] = as_tensor(self._graph[variable].type)
 
     def _allocate(self, nbytes: int) -> int:
         self.program.sizes.append(nbytes)
@@ -93,7 +93,7 @@ class _Lowering:
             self._places[port] = buffer = self._allocate(as_tensor(node.type).nbytes)
             if node.op == "Const":
                 self.program.constants[buffer] = node.attrs["value"]
-            elif node.op in STORAGE:
+            elif node.op in VARIABLES:
                 self.program.stored[node.id] = buffer
         return self._places[port]
 
@@ -188,13 +188,13 @@ class _Lowering:
     def _claim_parameter(self, turn: int, target: Buffer, read_apart: Set[Port | None]) -> None:
         """An Assign writes its parameter's own memory. The old value is copied aside only if it is still needed."""
         assert target.writes is not None
-        storage, old = self._flow.previous_version(self._graph[target.writes])
+        variable, old = self._flow.previous_version(self._graph[target.writes])
         self._places[Port(target.writes)] = home = self._place(old)
         if old in read_apart or self._last_read.get(old, turn) > turn:
             self._places[old] = self._allocate(target.nbytes)
             (schedule,) = choose_schedule(copy_plan(target.dtype, target.size))
-            title = f"copy of {self._graph[storage].shown_name}"
-            self.program.launches.append(KernelLaunch(title, (storage,), [home, self._places[old]], schedule))
+            title = f"copy of {self._graph[variable].shown_name}"
+            self.program.launches.append(KernelLaunch(title, (variable,), [home, self._places[old]], schedule))
 
 
 def _reuse_the_cache(program: Program) -> None:

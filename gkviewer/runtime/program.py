@@ -166,7 +166,7 @@ class GemmLaunch:
         return 2 * self.batch * self.m * self.n * self.k
 
     def estimate_us(self, rates: DeviceRates) -> float:
-        return rates.product_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
+        return rates.matmul_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
 
 
 Launch: TypeAlias = KernelLaunch | ParallelLaunch | TemplateLaunch | GemmLaunch

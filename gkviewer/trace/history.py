@@ -11,6 +11,7 @@ from typing import Any
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
+from gkviewer.ir.types import TOKEN
 from gkviewer.trace.trace import Step
 
 
@@ -24,6 +25,8 @@ class KernelMembership:
 
 
 class History:
+    """Indexes a trace's steps by the nodes and kernels that they change, so that `at` needs to replay none."""
+
     def __init__(self, loaded: Graph) -> None:
         self.loaded = loaded
         self.steps: list[Step] = []
@@ -55,12 +58,16 @@ class History:
         kernels = set[str | None]()
         for id, (old, new) in step.edit.items():
             self.changes.setdefault(id, []).append(step.number)
-            size += (old is None) - (new is None)
             if old is None:
+                size += 1
                 self.ids.append(id)
-            if new:
+            if new is None:
+                size -= 1
+            else:
                 self._index(old, new)
-            if (before := old.kernel if old else None) != (after := new.kernel if new else None):
+            before = old.kernel if old else None
+            after = new.kernel if new else None
+            if before != after:
                 kernels.update((before, after))
                 self._move(id, after, step.number)
         self.sizes.append(size)
@@ -103,6 +110,10 @@ class Snapshot(Graph):
         self.file_ops = loaded.file_ops
         self.history = history
         self.step = step
+        # Graph.__init__ would collect every node at once. Here that waits until `nodes` is asked for.
+        self._lookup = None
+        self._depths = None
+        self._order = None
 
     def get(self, id: int) -> Node | None:
         return self.history.node_at(id, self.step)
@@ -124,6 +135,13 @@ class Snapshot(Graph):
     @cached_property
     def nodes(self) -> dict[int, Node]:  # type: ignore[override]
         return {node.id: node for node in self}
+
+    @cached_property
+    def tokens(self) -> int:  # type: ignore[override]
+        return sum(node.type is TOKEN for node in self)
+
+    def put(self, id: int, node: Node | None) -> None:
+        raise TypeError("a snapshot cannot be changed; change a copy")
 
     def among(self, ids: Iterable[int]) -> Iterator[Node]:
         """Those that exist at this step."""

@@ -14,13 +14,13 @@ def same_place(other: Trace, here: Step | Decline | PassRecord | None, position:
     if isinstance(here, PassRecord):
         return record.last_step, None
 
-    def likeness(site: Step | Decline) -> tuple[bool, bool, int]:
+    def similarity(site: Step | Decline) -> tuple[bool, bool, int]:
         same_nodes = site.matched[:1] == here.matched[:1]
         number = site.number if isinstance(site, Step) else site.step
         return site.subject == here.subject, same_nodes, -abs(number - position)
 
     sites: list[Step | Decline] = [*(other.steps[number - 1] for number in record.steps), *record.not_applied]
-    best = max(sites, key=likeness, default=None)
-    if best is None or not any(likeness(best)[:2]):
+    best = max(sites, key=similarity, default=None)
+    if best is None or not any(similarity(best)[:2]):
         return record.last_step, None
     return (best.number, None) if isinstance(best, Step) else (best.step, best)

@@ -18,6 +18,8 @@ class ProvenanceEvent(NamedTuple):
 
 
 class Provenance:
+    """Follows a node through a trace: back to the loaded nodes that it stands for, and on to what replaced it."""
+
     def __init__(self, history: History, last: int) -> None:
         """`last` is the last step that may be looked at."""
         self._history = history
@@ -32,8 +34,10 @@ class Provenance:
         seen = {id}
         pending = [id]
         while pending and len(seen) < _MOST_TRACED:
-            if made := self.made_at(node := pending.pop()):
-                pending += (new := set(self._parents(made)[node]) - seen)
+            node = pending.pop()
+            if made := self.made_at(node):
+                new = set(self._parents(made)[node]) - seen
+                pending += new
                 seen |= new
         return sorted(node for node in seen if not self.made_at(node))
 
@@ -50,7 +54,9 @@ class Provenance:
             return f"joined {new.kernel}" if new.kernel else f"left {old.kernel}"
         if old.launch != new.launch:
             return f"joined {new.launch}" if new.launch else f"left {old.launch}"
-        return f"became {new.shown_op}" if old.op != new.op else "retyped" if old.type != new.type else "rewired"
+        if old.op != new.op:
+            return f"became {new.shown_op}"
+        return "retyped" if old.type != new.type else "rewired"
 
     def successors(self, id: int) -> list[int]:
         """The nodes of the last step that stand for it: itself, unless it was removed."""
@@ -59,9 +65,9 @@ class Provenance:
         while pending and len(found) < _MOST_TRACED:
             node = pending.pop()
             if self._history.node_at(node, self._last) is None:
-                pending += (
-                    new := [heir for heir in self._heirs(self._history.changes[node][-1], node) if heir not in found]
-                )
+                removed_at = self._history.changes[node][-1]
+                new = [heir for heir in self._heirs(removed_at, node) if heir not in found]
+                pending += new
                 found |= dict.fromkeys(new)
         return sorted(node for node in found if self._history.node_at(node, self._last))
 

@@ -107,7 +107,7 @@ Place: TypeAlias = tuple[int, Decline | None]
 
 @dataclass(frozen=True)
 class PassRecord:
-    """What one pass did and declined to do, and the counts of the graph that it left."""
+    """What one pass did: its steps, the rewrites that it did not make, and the graph's counts after it."""
 
     name: str
     about: str
@@ -134,7 +134,10 @@ class PassRecord:
 
 @dataclass
 class Trace:
-    """A graph, and every step that was taken from it, grouped in passes."""
+    """The history of one optimisation: the graph as loaded, and every edit to it, grouped into passes.
+
+    `graph_at` rebuilds the graph after any step.
+    """
 
     graph: Graph
     options: Options = field(default_factory=Options)

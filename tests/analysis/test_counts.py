@@ -5,7 +5,7 @@ from gkviewer.analysis.counts import obstacles
 from gkviewer.formats.gk.file import save_gk
 from gkviewer.formats.loading import load
 from gkviewer.ir.tensor import Tensor
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import graph_of
 from tests.workspace.support_saved import reopened
 
@@ -18,7 +18,7 @@ def with_large_weight():
 
 
 def test_weights_that_were_left_out_are_told_as_such_whatever_the_file_is_called(tmp_path):
-    graph = reopened(SavedWorkspace(optimize(with_large_weight()), "work"), tmp_path).trace.graph
+    graph = reopened(Workspace(optimize(with_large_weight())), tmp_path).trace.graph
     graph.path = tmp_path / "run.backup"
     assert obstacles(graph) == ["it was saved without 1 weight"]
 

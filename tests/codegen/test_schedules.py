@@ -57,7 +57,9 @@ def test_elementwise_work_goes_in_packs_with_a_tail(size, lanes, device):
 @pytest.mark.usefixtures("small_card")
 def test_softmax_is_one_kernel(shape, axis, chosen, device):
     graph = trace_of(f"x: f32{list(shape)} = Input()\ny = Softmax(x, axes=[{axis}])\nOutput(y)").graph_at()
-    assert [(schedule.kind, schedule.workers, schedule.holds_row) for schedule in schedules_of(graph)] == [chosen]
+    assert [(schedule.kind, schedule.threads_per_row, schedule.holds_row) for schedule in schedules_of(graph)] == [
+        chosen
+    ]
     x = normal(*shape)
     assert_results(run(graph, device, {"x": x}), {"out/y": softmax(x.astype(float), axis)}, atol=0)
 
@@ -202,7 +204,7 @@ def test_odd_rows_with_broadcasts_and_unaligned_views(device, monkeypatch):
     """,
         without=["parallel-fusion"],
     ).graph_at()
-    assert [schedule.turns for schedule in schedules_of(graph)] == [2, 2]
+    assert [schedule.packs_per_thread for schedule in schedules_of(graph)] == [2, 2]
     shapes = {"x": (19, 301), "wide": (20, 304), "bias": (301,), "gain": (19, 1)}
     given = {name: np.random.default_rng(1).integers(-9, 9, shape) for name, shape in shapes.items()}
     expected = {"out/y": (given["x"] + given["bias"]) * given["gain"], "out/z": -given["wide"][1:, 3:]}
@@ -225,7 +227,7 @@ TUNINGS = {
         (recompute, "MIN_BYTES"): 0,
     },
     "long rows": {
-        (schedule, "MIN_TRIPS"): 1,
+        (schedule, "MIN_ITERATIONS"): 1,
         (schedule, "REGISTER_ELEMENTS"): 2,
         (schedule, "MAX_ROW_THREADS"): 32,
         (schedule, "BLOCK_THREADS"): 64,
@@ -275,12 +277,12 @@ def test_the_random_groups_meet_every_schedule(monkeypatch):
                     (chosen.kind, "whole" if chosen.holds_row else "looping"),
                     (chosen.kind, chosen.slices > 1),
                 }
-                met |= {("turns", chosen.turns), ("backwards", chosen.backwards)}
+                met |= {("packs_per_thread", chosen.packs_per_thread), ("backwards", chosen.backwards)}
     reducing = {(kind, form) for kind in ("row", "column") for form in ("whole", "looping", True)}
     assert met >= {
         *reducing,
         ("tile", "whole"),
-        ("turns", 2),
+        ("packs_per_thread", 2),
         ("backwards", True),
         "recompute-producer",
         "share-launch",

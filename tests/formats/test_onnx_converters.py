@@ -12,7 +12,7 @@ from gkviewer.formats.onnx import converters, nodes
 from gkviewer.formats.onnx.converters import converter
 from gkviewer.ir.types import DType
 from gkviewer.ops.operator import constant
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import run
 from tests.support_onnx import assert_agrees, model_of, saved
 from tests.workspace.support_saved import reopened
@@ -94,7 +94,7 @@ def unknown_node_model():
 
 def test_an_unknown_node_keeps_all_that_a_writer_needs(unknown_node_model, tmp_path):
     graph = load(saved(unknown_node_model, tmp_path))
-    work = reopened(SavedWorkspace(optimize(graph), "model"), tmp_path)
+    work = reopened(Workspace(optimize(graph)), tmp_path)
     for each in (graph, work.trace.graph_at()):
         (node,) = each.of_op("Opaque")
         foreign = node.foreign

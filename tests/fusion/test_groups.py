@@ -11,7 +11,7 @@ from tests.support import guards_refusing, trace_of
 def descendants(groups, leader):
     found, pending = set(), [leader]
     while pending:
-        pending += (new := groups.needed_by(pending.pop()) - found)
+        pending += (new := groups.dependents(pending.pop()) - found)
         found |= new
     return found
 

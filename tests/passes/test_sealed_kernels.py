@@ -6,7 +6,7 @@ from gkviewer import optimize
 from gkviewer.analysis.counts import GraphCounts
 from gkviewer.formats.gk.reader import parse
 from gkviewer.formats.gk.writer import to_text
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import trace_of
 from tests.workspace.support_saved import members_of, reopened
 
@@ -32,13 +32,13 @@ def kernels_after_clustering(graph):
 def test_the_name_of_a_users_kernel_does_not_seal_it(kernel, tmp_path):
     trace = trace_of(labelled(kernel), "cse")
     assert kernels_after_clustering(trace.graph) == 1
-    assert kernels_after_clustering(reopened(SavedWorkspace(trace, "work"), tmp_path).trace.graph) == 1
+    assert kernels_after_clustering(reopened(Workspace(trace, "work"), tmp_path).trace.graph) == 1
 
 
 def test_an_expanded_update_stays_sealed_in_text_and_in_saved_work(tmp_path):
     trace = trace_of(UPDATE, "expand")
     expanded = trace.graph_at()
-    from_archive = reopened(SavedWorkspace(trace, "work"), tmp_path).trace.graph_at()
+    from_archive = reopened(Workspace(trace, "work"), tmp_path).trace.graph_at()
     for graph in (expanded, parse(to_text(expanded)), from_archive):
         assert {node.sealed_op for node in graph if node.kernel} == {"FusedAdam"}
         assert kernels_after_clustering(graph) == 2

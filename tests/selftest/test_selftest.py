@@ -49,7 +49,7 @@ def test_the_cases_meet_every_schedule_dtype_operator_and_library_call():
             if isinstance(launch, KernelLaunch):
                 schedule = launch.schedule
                 form = "sliced" if schedule.slices > 1 else "whole" if schedule.holds_row else "looping"
-                met |= {(schedule.kind, form), (schedule.kind, schedule.workers)}
+                met |= {(schedule.kind, form), (schedule.kind, schedule.threads_per_row)}
             elif isinstance(launch, GemmLaunch):
                 met.add(("product", launch.dtype))
             else:

@@ -11,7 +11,7 @@ from gkviewer.ops import Square
 from gkviewer.ops.operator import Ref
 from gkviewer.trace.lineage import origins_after
 from gkviewer.trace.provenance import Provenance
-from gkviewer.workspace.gkv import SavedWorkspace
+from gkviewer.workspace.workspace import Workspace
 from tests.support import nodes_of, trace_of
 from tests.workspace.support_saved import reopened
 
@@ -84,4 +84,4 @@ def test_a_merged_duplicate_lives_on_in_its_twin_also_in_work_saved_by_0_1_0(tmp
     first, twin = (node.id for node in nodes_of(trace, "Tanh", 0))
     assert origins_after(trace.steps) == {first: {first, twin}}
     trace.steps[0] = replace(trace.steps[0], merged_into=None)
-    assert reopened(SavedWorkspace(trace, "work"), tmp_path).trace.steps[0].merged_into == first
+    assert reopened(Workspace(trace, "work"), tmp_path).trace.steps[0].merged_into == first

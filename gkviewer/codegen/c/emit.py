@@ -16,7 +16,7 @@ from gkviewer.ir.types import DType
 
 INDEX = "long long"
 HELD_BYTES = 2**17
-"""Of rows that one task keeps on its stack."""
+"""How much of its rows one task may keep on its stack."""
 MAX_TERMS_IN_F32 = 256
 """A longer run of additions is summed in f64, to be as accurate as a GPU's tree."""
 _SIMD = "omp simd"
@@ -33,6 +33,8 @@ def c_source(schedule: Schedule) -> KernelSource:
 
 
 class _CWriter(SourceWriter):
+    """Writes the C function for one schedule. It runs a range of tasks, so that threads can share them."""
+
     def __init__(self, schedule: Schedule, nest: LoopNest) -> None:
         super().__init__(schedule, C, INDEX)
         self._nest = nest
@@ -74,8 +76,11 @@ class _CWriter(SourceWriter):
             elif axis.size > 1:
                 self.line(f"const {INDEX} {axis.name} = {place};")
         for axis in nest.columns:
-            ends = (f"{each} * {axis.size} / {self.schedule.slices}" for each in (SLICE, f"({SLICE} + 1)"))
-            self._ranges[axis] = (next(ends), next(ends)) if axis == nest.sliced else ("0", str(axis.size))
+            if axis == nest.sliced:
+                share = f"{axis.size} / {self.schedule.slices}"
+                self._ranges[axis] = f"{SLICE} * {share}", f"({SLICE} + 1) * {share}"
+            else:
+                self._ranges[axis] = "0", str(axis.size)
 
     def _reduce(self) -> None:
         phases = self.schedule.phases
@@ -100,15 +105,20 @@ class _CWriter(SourceWriter):
         held = set(self.outer)
         reductions, stores = phases.sweeps[number]
         lanes = 1 if across or not reductions else _lanes_for(columns[-1].size)
-        for value in () if across else phases.worth_holding(number, held):
-            self._hold(value)
+        if not across:
+            for value in phases.worth_holding(number, held):
+                self._hold(value)
         extents = self._row_extents() if across else {LANE: lanes}
         terms = self.plan.columns // self.schedule.slices
         for reduction in reductions:
             op, dtype = self.plan.instructions[reduction][:2]
             is_long = op == "ReduceSum" and dtype.widened is DType.F32 and terms // lanes > MAX_TERMS_IN_F32
             self.declare([reduction], extents, "double" if is_long else "")
-        with self._each(across[0]) if across and reductions else self._each_lane(str(lanes) if lanes > 1 else None):
+        if across and reductions:
+            each_accumulator = self._each(across[0])
+        else:
+            each_accumulator = self._each_lane(str(lanes) if lanes > 1 else None)
+        with each_accumulator:
             for reduction in reductions:
                 self.start(reduction)
         self._loops([*columns, *across], phases.computed_in(number, held), stores, reductions, lanes)
@@ -143,7 +153,7 @@ class _CWriter(SourceWriter):
         reductions: Sequence[int] = (),
         lanes: int = 1,
     ) -> None:
-        """Each value is computed outside the loops that it does not depend on."""
+        """Writes a loop nest over `axes`, hoisting each value out of the loops that it does not depend on."""
         pending = [number for number in numbers if self.plan.instructions[number].op != "Const"]
         with ExitStack() as loops:
             for depth in range(len(axes) + 1):
@@ -160,8 +170,8 @@ class _CWriter(SourceWriter):
                 elif lanes > 1:
                     loops.enter_context(self._in_lanes(axes[depth], lanes))
                 else:
-                    in_turn = bool(reductions) and self._nest.kind == "row"
-                    loops.enter_context(self._each(axes[depth], "" if in_turn else _SIMD))
+                    is_sequential = bool(reductions) and self._nest.kind == "row"
+                    loops.enter_context(self._each(axes[depth], "" if is_sequential else _SIMD))
             for number in reductions:
                 self.accumulate(number)
             for store in stores:

@@ -8,18 +8,22 @@ from typing import Literal
 from gkviewer.codegen.axes import Axis, axes_of
 from gkviewer.codegen.plan import COLUMN, ROW
 from gkviewer.codegen.schedule import SLICE, Schedule, ceil_div
+from gkviewer.support.text import count
 
 TASK_ELEMENTS = 8192
 TILE_EDGE = 32
 VECTOR = 8
 """A loop shorter than this gains nothing from SIMD."""
 COLUMN_BLOCK = 2048
+"""How many rows a task reduces side by side. Long runs stream best."""
 REVISITED_COLUMN_BLOCK = 64
-"""Rows reduced side by side: long runs stream best, but what is read again must still be in the cache."""
+"""The same, where the rows are read again and must still be in the cache."""
 
 
 @dataclass(frozen=True)
 class LoopNest:
+    """The loops of a C kernel, and how they are cut into tasks for the CPU's threads."""
+
     kind: Literal["flat", "tile", "row", "column"]
     """row: lanes share a row. column: they take neighbouring rows."""
     rows: list[Axis]
@@ -39,10 +43,18 @@ class LoopNest:
 
     @property
     def summary(self) -> str:
-        rows, columns = (" × ".join(f"{axis.size:,}" for axis in axes) for axes in (self.rows, self.columns))
-        work = {"flat": f"elementwise over {rows}", "tile": f"transpose of {rows}, in tiles"}.get(self.kind)
-        work = work or f"{self.kind} reduction of {rows} rows of {columns}"
-        return f"{work}; {self.tasks:,} task{'s' * (self.tasks > 1)}"
+        rows = _sizes_text(self.rows)
+        if self.kind == "flat":
+            work = f"elementwise over {rows}"
+        elif self.kind == "tile":
+            work = f"transpose of {rows}, in tiles"
+        else:
+            work = f"{self.kind} reduction of {rows} rows of {_sizes_text(self.columns)}"
+        return f"{work}; {count(self.tasks, 'task')}"
+
+
+def _sizes_text(axes: Sequence[Axis]) -> str:
+    return " × ".join(f"{axis.size:,}" for axis in axes)
 
 
 def loop_nest_of(schedule: Schedule) -> LoopNest:

@@ -14,7 +14,7 @@ from gkviewer.codegen.schedule import LANE, Schedule, packed
 from gkviewer.codegen.source import KernelSource, SourceLine
 
 _LEAST_ODD_ROW = 256
-"""In shorter ones, every warp would have a pack that straddles two."""
+"""In shorter rows, every warp would have a pack that straddles two."""
 
 
 def cuda_source(schedule: Schedule) -> KernelSource:
@@ -37,7 +37,12 @@ def _write(out: CudaWriter, head: str) -> None:
     with out.indented():
         for buffer in schedule.buffers:
             out.pointer(buffer, "  {type} __restrict__ {name}" + (") {{" if buffer == schedule.buffers[-1] else ","))
-        {"flat": _write_flat, "tile": write_tiled}.get(schedule.kind, write_reducing)(out)
+        if schedule.kind == "flat":
+            _write_flat(out)
+        elif schedule.kind == "tile":
+            write_tiled(out)
+        else:
+            write_reducing(out)
     out.line("}")
 
 
@@ -46,12 +51,11 @@ def _write_flat(out: CudaWriter) -> None:
     plan = out.plan
     packs, rest = divmod(plan.rows, schedule.lanes)
     lanes = Lanes(schedule.lanes, {ROW: packed("i", packs, schedule.lanes)})
-    first = "first" if schedule.turns > 1 else "i"
-    out.line(
-        f"const {out.index_type} {first} = {out.block_number} * {schedule.threads * schedule.turns} + threadIdx.x;"
-    )
-    fetched = _fetch_ahead(out, packs, lanes) if schedule.turns > 1 else {}
-    with _each_turn(out):
+    first = "first" if schedule.packs_per_thread > 1 else "i"
+    packs_per_block = schedule.threads * schedule.packs_per_thread
+    out.line(f"const {out.index_type} {first} = {out.block_number} * {packs_per_block} + threadIdx.x;")
+    fetched = _fetch_ahead(out, packs, lanes) if schedule.packs_per_thread > 1 else {}
+    with _each_pack(out):
         with out.block(_within(out, packs)):
             _write_pack(out, lanes, fetched)
         if rest:
@@ -83,21 +87,24 @@ def _fetch_ahead(out: CudaWriter, packs: int, lanes: Lanes) -> dict[int, str]:
     loads = {n: pack for n in out.plan.needed if not out.plan.instructions[n].args and (pack := out.pack_of(n, lanes))}
     for number in loads:
         type_ = out.pack_type(out.plan.instructions[number].buffer, lanes)
-        out.line(f"{type_} pack_{number}[{out.schedule.turns}];", out.nodes_of(number))
+        out.line(f"{type_} pack_{number}[{out.schedule.packs_per_thread}];", out.nodes_of(number))
     if loads:
-        with _each_turn(out), out.block(_within(out, packs)):
+        with _each_pack(out), out.block(_within(out, packs)):
             for number, pack in loads.items():
                 out.line(f"pack_{number}[turn] = {pack};", out.nodes_of(number))
     return {number: f"pack_{number}[turn].at[{LANE}]" for number in loads}
 
 
 @contextmanager
-def _each_turn(out: CudaWriter) -> Iterator[None]:
-    with out.block(out.counted("turn", out.schedule.turns), "unroll"):
-        if out.schedule.turns > 1:
+def _each_pack(out: CudaWriter) -> Iterator[None]:
+    with out.block(out.counted("turn", out.schedule.packs_per_thread), "unroll"):
+        if out.schedule.packs_per_thread > 1:
             out.line(f"const {out.index_type} i = first + turn * {out.schedule.threads};")
         yield
 
 
 def _within(out: CudaWriter, packs: int) -> str | None:
-    return None if out.schedule.grid[0] * out.schedule.threads * out.schedule.turns == packs else f"if (i < {packs})"
+    """The bounds check, unless the threads cover the packs exactly."""
+    schedule = out.schedule
+    covered = schedule.grid[0] * schedule.threads * schedule.packs_per_thread
+    return None if covered == packs else f"if (i < {packs})"

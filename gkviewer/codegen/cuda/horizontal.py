@@ -13,27 +13,27 @@ from gkviewer.codegen.schedule import Schedule, choose_schedule
 from gkviewer.codegen.source import KernelSource, SourceLine
 
 MAX_ARGUMENTS = 500
-"""A kernel's parameters may take 4 KB on every CUDA version and card."""
+"""A kernel's parameters may take 4 KB on every CUDA version and GPU."""
 Key = TypeVar("Key")
 
 
 def sole_schedule(flow: Dataflow, members: Sequence[int]) -> Schedule | None:
-    """None for a group that takes several launches, or none."""
+    """The schedule of a group that runs as exactly one launch, and otherwise None."""
     try:
-        stages = choose_schedule(plan_kernel(flow, set(members)))
+        schedules = choose_schedule(plan_kernel(flow, set(members)))
     except Unschedulable:
         return None
-    return stages[0] if len(stages) == 1 else None
+    return schedules[0] if len(schedules) == 1 else None
 
 
-def in_launches(stages: Mapping[Key, Schedule]) -> list[list[Key]]:
+def in_launches(schedules: Mapping[Key, Schedule]) -> list[list[Key]]:
     """Independent schedules, in sets that one launch each can hold.
 
     Block sizes do not mix, because of barriers. Tiles stay alone, since the parts' shared memory would add up.
     """
     launches: list[list[Key]] = []
     filling: dict[int, tuple[list[Key], int]] = {}
-    for key, schedule in stages.items():
+    for key, schedule in schedules.items():
         if schedule.tiles:
             launches.append([key])
             continue
@@ -48,7 +48,7 @@ def in_launches(stages: Mapping[Key, Schedule]) -> list[list[Key]]:
 
 
 def parallel_source(parts: Sequence[tuple[Schedule, Sequence[int]]]) -> KernelSource:
-    """Each schedule comes with the positions of its buffers among the launch's arguments."""
+    """One kernel that runs several schedules. Each comes with the positions of its buffers among the arguments."""
     functions, names = shared_code([cuda_function(schedule) for schedule, _ in parts])
     starts = [0, *accumulate(schedule.grid[0] for schedule, _ in parts)]
     types: dict[int, str] = {}
@@ -75,7 +75,7 @@ def parallel_source(parts: Sequence[tuple[Schedule, Sequence[int]]]) -> KernelSo
 def shared_code(functions: Sequence[Sequence[SourceLine]]) -> tuple[list[SourceLine], list[str]]:
     """Each distinct function once, with the nodes of all its uses, and the name that each of `functions` now has.
 
-    Stages of one shape share their code, so that hundreds of like updates compile as one.
+    Schedules of one shape share their code, so that hundreds of identical updates compile as one.
     """
     uses: dict[tuple[str, ...], list[Sequence[SourceLine]]] = {}
     texts = [tuple(line.text for line in function) for function in functions]
@@ -92,11 +92,12 @@ def shared_code(functions: Sequence[Sequence[SourceLine]]) -> tuple[list[SourceL
 
 
 def _dispatch(calls: Sequence[SourceLine], starts: Sequence[int], indent: str) -> Iterator[SourceLine]:
-    """A search by halves, so that a block finds its part among hundreds in a few tests."""
+    """A binary search, so that a block finds its part among hundreds in a few tests."""
     if len(calls) <= 4:
         for number, call in enumerate(calls, 1):
             test = f"if (blockIdx.x < {starts[number]}) " if number < len(calls) else ""
-            yield SourceLine(f"{indent}{'else ' * (number > 1)}{test}{call.text}", call.nodes)
+            otherwise = "else " if number > 1 else ""
+            yield SourceLine(f"{indent}{otherwise}{test}{call.text}", call.nodes)
         return
     half = len(calls) // 2
     yield SourceLine(f"{indent}if (blockIdx.x < {starts[half]}) {{")

@@ -1,4 +1,4 @@
-"""The body of a CUDA kernel that turns its transposed inputs in shared memory, so that all accesses coalesce."""
+"""The body of a CUDA kernel that stages its transposed inputs in shared memory, so that all accesses coalesce."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +21,8 @@ def write_tiled(out: CudaWriter) -> None:
     writing = tiles.axes[-1]
     block = Index.over(out.block_number, schedule.grid[0])
     for axis, place in zip(tiles.axes, coordinates(block, schedule.tile_counts), strict=True):
-        out.line(f"const {out.index_type} {axis.name}{'_tile' * (axis in (reading, writing))} = {place};")
+        name = f"{axis.name}_tile" if axis in (reading, writing) else axis.name
+        out.line(f"const {out.index_type} {name} = {place};")
     for number in tiles.loads:
         dtype = plan.instructions[number].dtype
         spare = max(1, 4 // dtype.itemsize)  # so that a column's elements lie in different banks

@@ -15,7 +15,7 @@ from gkviewer.ir.types import DType
 
 
 class Lanes(NamedTuple):
-    """How a stretch of code runs: how many elements at once, and what the plan's variables stand for."""
+    """How a section of code is vectorised: how many elements it does at once, and what the plan's variables are."""
 
     size: int
     variables: Mapping[str, Index]
@@ -24,13 +24,16 @@ class Lanes(NamedTuple):
 
 
 class CudaWriter(SourceWriter):
+    """Writes a CUDA kernel's body, with vector loads and stores wherever the offsets allow them."""
+
     def __init__(self, schedule: Schedule, block: str) -> None:
         """`block` is the expression that tells which of the schedule's blocks is running."""
         plan = schedule.plan
         largest = max(plan.rows * plan.columns, *(plan.buffers[number].size for number in schedule.buffers))
         largest = max(largest, *(plan.instructions[number].offset.highest for number in plan.needed))
         super().__init__(schedule, CUDA, "unsigned" if largest < 2**31 else "unsigned long long")
-        block = f"({schedule.grid[0] - 1} - {block})" if schedule.backwards else block
+        if schedule.backwards:
+            block = f"({schedule.grid[0] - 1} - {block})"
         self.block_number = block if largest < 2**31 else f"({self.index_type}){block}"
         self._ending_in_16_bits = ending_in_16_bits(plan)
 
@@ -77,20 +80,12 @@ class CudaWriter(SourceWriter):
         may_store: str | None = None,
         fetched: Mapping[int, str] | None = None,
     ) -> None:
-        """`fetched` has the elements that have been loaded already."""
-        plan = self.plan
+        """Writes these instructions, accumulations and stores for one pack.
+
+        `may_store` is a condition for the stores, and `fetched` has the elements that have been loaded already.
+        """
         elements = dict(fetched or {})
-        varying: list[int] = []
-        for number, instruction in ((n, plan.instructions[n]) for n in numbers if plan.instructions[n].op != "Const"):
-            from_lanes = any(arg in varying or f"[{LANE}]" in self.name(arg) for arg in instruction.args)
-            if not from_lanes and number not in elements and (pack := self.pack_of(number, lanes)):
-                self.line(f"const auto pack_{number} = {pack};", self.nodes_of(number))
-                elements[number] = f"pack_{number}.at[{LANE}]"
-            is_own = number in elements or f"[{LANE}]" in self.name(number) or lanes.size == 1
-            if from_lanes or is_own or LANE in instruction.offset.substitute(lanes.variables).variables:
-                varying.append(number)
-            else:
-                self.define(number, self.value(number, lanes.variables))
+        varying = self._hoist(numbers, lanes, elements)
         aligned = lanes.aligned or lanes.variables
         starts = {store: pack_start(store.offset.substitute(aligned), lanes.size) for store in stores}
         packed = [store for store in stores if starts[store] is not None]
@@ -110,3 +105,24 @@ class CudaWriter(SourceWriter):
             name = self.buffers[store.buffer]
             type_ = self.pack_type(store.buffer, lanes)
             self.line(f"{guard}*({type_}*)&{name}[{starts[store]}] = new_{name};", self.nodes_stored(store))
+
+    def _hoist(self, numbers: Sequence[int], lanes: Lanes, elements: dict[int, str]) -> list[int]:
+        """Writes what comes before the loop over lanes: vector loads, and values that all lanes share.
+
+        Adds the loaded elements to `elements`, and returns the instructions that are left for that loop.
+        """
+        varying: list[int] = []
+        for number in numbers:
+            instruction = self.plan.instructions[number]
+            if instruction.op == "Const":
+                continue
+            from_lanes = any(arg in varying or arg in self.per_lane for arg in instruction.args)
+            if not from_lanes and number not in elements and (pack := self.pack_of(number, lanes)):
+                self.line(f"const auto pack_{number} = {pack};", self.nodes_of(number))
+                elements[number] = f"pack_{number}.at[{LANE}]"
+            is_own = number in elements or number in self.per_lane or lanes.size == 1
+            if from_lanes or is_own or LANE in instruction.offset.substitute(lanes.variables).variables:
+                varying.append(number)
+            else:
+                self.define(number, self.value(number, lanes.variables))
+        return varying

@@ -46,17 +46,17 @@ class Scan:
         return self.outer * self.inner
 
     @property
-    def workers(self) -> int:
-        """GPU threads that share a segment. A warp does where the elements are neighbours, so that it coalesces."""
+    def threads_per_segment(self) -> int:
+        """A whole warp where the elements are neighbours, so that its accesses coalesce."""
         return WARP if self.inner == 1 and self.length >= WARP else 1
 
     @property
     def segment_length(self) -> int:
-        steps = ceil_div(self.length, self.workers)
-        wanted = ENOUGH_THREADS // (self.rows * self.workers)
+        steps = ceil_div(self.length, self.threads_per_segment)
+        wanted = ENOUGH_THREADS // (self.rows * self.threads_per_segment)
         if steps <= MAX_STEPS_UNCUT or wanted < 4:  # cutting reads the input twice
             return self.length
-        return max(MIN_STEPS, ceil_div(steps, wanted)) * self.workers
+        return max(MIN_STEPS, ceil_div(steps, wanted)) * self.threads_per_segment
 
     @property
     def segments(self) -> int:
@@ -78,7 +78,7 @@ def scan_calls(scan: Scan, source: int, result: int, allocate: Allocate) -> list
 
 
 def _kernel(scan: Scan, parameters: list[str]) -> TemplateKernel:
-    """What it does follows from its parameters: it may begin from `starts`, and writes `out` or `sums_out`."""
+    """What it does follows from its parameters: it may begin from `starts`, and writes the last one."""
     dtypes = {name: scan.dtype if name in ("in", "out") else scan.dtype.widened for name in parameters}
     tasks = scan.rows * scan.segments
     elements = {name: scan.rows * scan.length if name in ("in", "out") else tasks for name in parameters}
@@ -89,10 +89,11 @@ def _kernel(scan: Scan, parameters: list[str]) -> TemplateKernel:
     return TemplateKernel(
         name="kernel_cumsum" if "out" in parameters else "kernel_segment_sums",
         parameters=dtypes,
-        gpu=TemplateBody(tasks * scan.workers, _cuda_code(scan, parameters), summary),
+        writes=(parameters[-1],),
+        gpu=TemplateBody(tasks * scan.threads_per_segment, _cuda_code(scan, parameters), summary),
         cpu=TemplateBody(tasks, _c_code(scan, parameters), summary),
         bytes_moved=sum(elements[name] * dtypes[name].itemsize for name in parameters),
-        steps=ceil_div(scan.segment_length, scan.workers * LOADS_IN_FLIGHT),
+        steps=ceil_div(scan.segment_length, scan.threads_per_segment * LOADS_IN_FLIGHT),
     )
 
 
@@ -131,21 +132,23 @@ for (long long step = first; step < end; ++step) {{
 
 def _cuda_code(scan: Scan, parameters: list[str]) -> str:
     type_ = held_as(scan.dtype)
-    step = f"base + n * {scan.workers} + worker"
+    step = f"base + n * {scan.threads_per_segment} + worker"
     if "out" in parameters:
         written = CUDA.stored("before" if scan.exclusive else "plus(before, x[n])", scan.dtype)
         work = f"""
-    const {type_} before = scan_warp<{scan.workers}>(x[n], total, plus);
+    const {type_} before = scan_warp<{scan.threads_per_segment}>(x[n], total, plus);
     if ({step} < end) out[{_element(scan, step)}] = {written};"""
         closing = ""
     else:
         work = "    total = plus(total, x[n]);"
-        closing = f"total = across_warp<{scan.workers}>(total, plus);\nif (worker == 0) sums_out[task] = total;"
+        closing = (
+            f"total = across_warp<{scan.threads_per_segment}>(total, plus);\nif (worker == 0) sums_out[task] = total;"
+        )
     return f"""
-const auto task = i / {scan.workers}, worker = i % {scan.workers};
+const auto task = i / {scan.threads_per_segment}, worker = i % {scan.threads_per_segment};
 const auto plus = []({type_} a, {type_} b) {{ return {_sum(scan, CUDA, "a", "b")}; }};
 {_opening(scan, parameters)}
-for (long long base = first; base < end; base += {LOADS_IN_FLIGHT * scan.workers}) {{
+for (long long base = first; base < end; base += {LOADS_IN_FLIGHT * scan.threads_per_segment}) {{
   {type_} x[{LOADS_IN_FLIGHT}];
   #pragma unroll
   for (int n = 0; n < {LOADS_IN_FLIGHT}; ++n)

@@ -18,7 +18,7 @@ from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops.indexing import COMBINERS
 
 MAX_UNSORTED = 48
-"""So few updates are made in order sooner than they are sorted."""
+"""Up to this many updates, applying them in order is faster than sorting them."""
 CHUNK = 128
 _USUAL_STEPS_IN_A_RUN = 8
 """For the estimate. The real number depends on how often the rows repeat."""
@@ -30,6 +30,8 @@ _MAX_SORTED = 2**31 - 1
 
 @dataclass(frozen=True)
 class Scatter:
+    """The types of one ScatterRows node, and the pieces of code that all its kernels share."""
+
     table: TensorType
     rows: TensorType
     reduction: str
@@ -89,6 +91,7 @@ def _finding_winners(scatter: Scatter) -> list[TemplateKernel]:
         TemplateKernel(
             name=f"kernel_{step}_winners",
             parameters={"rows": scatter.rows.dtype, "winners_out": DType.U32},
+            writes=("winners_out",),
             gpu=TemplateBody(scatter.rows.size, code, f"scatter, to {step} each row's last update"),
             cpu=None,
             bytes_moved=scatter.rows.nbytes + scatter.rows.size * DType.U32.itemsize,
@@ -106,6 +109,7 @@ if (winners[row] == i / {width}) inout[row * {width} + i % {width}] = updates[i]
     return TemplateKernel(
         name="kernel_scatter",
         parameters={**scatter.parameters, "winners": DType.U32},
+        writes=("inout",),
         gpu=TemplateBody(scatter.rows.size * width, code, "scatter, each update apart"),
         cpu=_in_order(scatter, C, _CPU_COLUMNS),
         bytes_moved=scatter.bytes_moved,
@@ -139,6 +143,7 @@ def _unsorted(scatter: Scatter) -> TemplateKernel:
     return TemplateKernel(
         name=f"kernel_scatter_{scatter.reduction}",
         parameters=scatter.parameters,
+        writes=("inout",),
         gpu=_in_order(scatter, CUDA, 1),
         cpu=_in_order(scatter, C, _CPU_COLUMNS),
         bytes_moved=scatter.bytes_moved,
@@ -153,9 +158,11 @@ def _by_runs(scatter: Scatter, count: int) -> TemplateKernel:
     dtype = scatter.working_dtype
     parameters = scatter.parameters if is_first else {"updates": dtype, "inout": dtype}
     parameters["entries"] = DType.U64
+    writes = ["inout"]
     leave_entry = leave_piece = ""
     if count > CHUNK:
         parameters |= {"pieces_out": dtype, "entries_out": DType.U64}
+        writes += ["pieces_out", "entries_out"]
         leave_entry = f"""
 if (at % {CHUNK} == 0 && column == 0)
   entries_out[at / {CHUNK}] = (unsigned long long)(starts_run ? {_NO_ROW} : row) << 32 | at / {CHUNK};"""
@@ -182,6 +189,7 @@ if (row != {_NO_ROW} && (starts_run || at % {CHUNK} == 0)) {{
     return TemplateKernel(
         name=f"kernel_scatter_{scatter.reduction}",
         parameters=parameters,
+        writes=tuple(writes),
         gpu=TemplateBody(count * width, code, f"scatter of {count:,} {what}"),
         cpu=_in_order(scatter, C, _CPU_COLUMNS) if is_first else None,
         bytes_moved=scatter.bytes_moved if is_first else count * (width * dtype.itemsize + DType.U64.itemsize),

@@ -71,6 +71,7 @@ for (unsigned digit = lane; digit < {2**self._bits}; digit += 32)
         return TemplateKernel(
             name="kernel_count_digits",
             parameters={"in": self._input_dtype, "counts_out": DType.U32},
+            writes=("counts_out",),
             gpu=TemplateBody(self._segments * WARP, code, f"{self._summary}: counting"),
             cpu=None,
             bytes_moved=self._count * self._input_dtype.itemsize + self.counters * DType.U32.itemsize,
@@ -105,6 +106,7 @@ for (unsigned base = first; base < end; base += 32) {{
         return TemplateKernel(
             name="kernel_move_by_digit",
             parameters={"in": self._input_dtype, "places": DType.U32, "out": DType.U64},
+            writes=("out",),
             gpu=TemplateBody(self._segments * WARP, code, f"{self._summary}: moving"),
             cpu=None,
             bytes_moved=self._count * entry_bytes + self.counters * DType.U32.itemsize,

@@ -1,4 +1,4 @@
-"""Kernels that are written out as text, for the primitives that no loop plan fits: scans, sorts and scatters."""
+"""What the kernels that are written from templates have in common."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -26,9 +26,13 @@ class TemplateBody:
 
 @dataclass(frozen=True)
 class TemplateKernel:
+    """One hand-written kernel, with a body for a GPU and one for a CPU. `source` wraps either in a function."""
+
     name: str
     parameters: Mapping[str, DType]
-    """Its buffers. Those that it writes have names that end in "out"."""
+    """The names and dtypes of its buffers."""
+    writes: tuple[str, ...]
+    """The buffers that it writes."""
     gpu: TemplateBody
     cpu: TemplateBody | None
     """None for a step that only a GPU needs."""
@@ -51,7 +55,7 @@ class TemplateKernel:
         return KernelSource.of(self.name, lines, dialect)
 
     def _pointer_type(self, name: str, dialect: Dialect) -> str:
-        qualifier = "" if name.endswith("out") else "const "
+        qualifier = "" if name in self.writes else "const "
         return f"{qualifier}{dialect.stored_as(self.parameters[name])}*"
 
     def _c_head(self) -> list[str]:

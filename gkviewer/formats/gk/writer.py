@@ -32,7 +32,9 @@ def to_text(graph: Graph, stored: Mapping[int, StoredTensor] | None = None) -> s
     for number, (function, body) in enumerate(functions.items()):
         plain = _is_plain(function) and not function.startswith("function_")
         lines += ["", "", f"def {function if plain else f'function_{number}'}():"]
-        lines += [f"    {line}" for line in ([] if plain else [_literal(function)]) + body]
+        if not plain:  # its real name is its docstring
+            lines.append(f"    {_literal(function)}")
+        lines += [f"    {line}" for line in body]
     return "\n".join(lines) + "\n"
 
 
@@ -64,31 +66,43 @@ def _is_plain(name: str) -> bool:
 
 
 def line_of(node: Node, variables: Mapping[int, str], brief: bool = False, stored: StoredTensor | None = None) -> str:
-    """In brief, long values are left out, and so are names and scopes."""
-    operator = operator_of(node)
+    """One node as a statement. In brief, long values are left out, and so are names and scopes."""
     variable = variables[node.id]
     arguments = [variables[source] for source in node.inputs]
     attrs = dict(node.attrs)
     if node.op in ("Const", "Parameter") and "value" in attrs:
         value = attrs.pop("value")
         arguments.append(_stored_text(stored) if stored else tensor_text(value, brief))
-    if node.op == "Opaque" and not brief:
-        attrs = {"settings": list(attrs.items())} if attrs else {}
-    defaults = {"position": attrs.get("position")} if node.op == "Input" else operator.complete({})
-    if node.op == "Output" and not brief:
-        defaults = {}
-    attrs = {key: value for key, value in attrs.items() if key not in defaults or defaults[key] != value}
-    labels = {"kernel": node.kernel, "launch": node.launch}
-    labels["file_op"] = node.file_op if node.op == "Opaque" or not brief else None
-    if not brief:
-        own_name = "output" if node.op == "Output" else variable
-        labels |= {"name": None if node.name == own_name else node.name, "scope": node.scope or None}
-    attrs |= {key: value for key, value in labels.items() if value is not None}
-    call = f"{node.op}({', '.join(arguments + [f'{key}={_literal(value)}' for key, value in attrs.items()])})"
+    keywords = _written_attrs(node, attrs, brief) | _written_labels(node, variable, brief)
+    arguments += [f"{key}={_literal(value)}" for key, value in keywords.items()]
+    call = f"{node.op}({', '.join(arguments)})"
     if node.op == "Output":
         return call
-    typed = operator.kind in (Kind.SOURCE, Kind.CONTROL, Kind.OPAQUE) or isinstance(node.type, TensorType)
+    typed = operator_of(node).kind in (Kind.SOURCE, Kind.CONTROL, Kind.OPAQUE) or isinstance(node.type, TensorType)
     return f"{variable}: {_type_text(node.type)} = {call}" if typed and node.op != "Token" else f"{variable} = {call}"
+
+
+def _written_attrs(node: Node, attrs: dict[str, Any], brief: bool) -> dict[str, Any]:
+    """Those that a reader could not work out."""
+    if node.op == "Opaque" and not brief:
+        return {"settings": list(attrs.items())} if attrs else {}
+    if node.op == "Output" and not brief:
+        return attrs
+    if node.op == "Input":
+        return {key: value for key, value in attrs.items() if key != "position"}
+    defaults = operator_of(node).complete({})
+    return {key: value for key, value in attrs.items() if key not in defaults or defaults[key] != value}
+
+
+def _written_labels(node: Node, variable: str, brief: bool) -> dict[str, Any]:
+    labels = {"kernel": node.kernel, "launch": node.launch}
+    if node.op == "Opaque" or not brief:
+        labels["file_op"] = node.file_op
+    if not brief:
+        implied_name = "output" if node.op == "Output" else variable
+        labels["name"] = None if node.name == implied_name else node.name
+        labels["scope"] = node.scope or None
+    return {key: value for key, value in labels.items() if value is not None}
 
 
 def _stored_text(place: StoredTensor) -> str:
@@ -107,11 +121,9 @@ def tensor_text(tensor: Tensor, brief: bool = True) -> str:
 
 
 def _nested(value: Any, dtype: DType) -> str:
-    return (
-        f"[{', '.join(_nested(item, dtype) for item in value)}]"
-        if isinstance(value, list)
-        else number_text(value, dtype)
-    )
+    if isinstance(value, list):
+        return f"[{', '.join(_nested(item, dtype) for item in value)}]"
+    return number_text(value, dtype)
 
 
 def _type_text(type_: Type) -> str:
@@ -119,7 +131,8 @@ def _type_text(type_: Type) -> str:
         dims = (dim if isinstance(dim, str) and _is_plain(dim) else _literal(dim) for dim in type_.shape)
         return f"{type_.dtype}[{', '.join(dims)}]"
     if isinstance(type_, TupleType):
-        return f"({', '.join(map(_type_text, type_.items))}{',' * (len(type_.items) == 1)})"
+        items = ", ".join(map(_type_text, type_.items))
+        return f"({items},)" if len(type_.items) == 1 else f"({items})"
     if isinstance(type_, ForeignType):
         return _literal(type_.name)
     return "token" if type_ == TOKEN else "unknown"

@@ -35,6 +35,8 @@ def read_mindir(path: Path) -> Graph:
 
 
 class _Reader:
+    """Builds a graph from a parsed MindIR model, one function at a time."""
+
     def __init__(self, path: Path, content: bytes, model: Any) -> None:
         self._model = model
         self._builder = GraphBuilder("mindir", path)

@@ -9,10 +9,9 @@ from google.protobuf.message import DecodeError
 from gkviewer.analysis.bind_dims import symbols_in
 from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.onnx.functions import functions_of
-from gkviewer.formats.onnx.loops import CarriedTypes
 from gkviewer.formats.onnx.nodes import NodeReader
 from gkviewer.formats.onnx.scopes import Body, opsets_of
-from gkviewer.formats.onnx.subgraphs import BodyReader
+from gkviewer.formats.onnx.subgraphs import BodyReader, CarriedTypes
 from gkviewer.formats.onnx.values import declared_type, schema, text
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph

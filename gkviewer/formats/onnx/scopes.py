@@ -91,8 +91,12 @@ def _mentions(node: ProtoNode, depth: int) -> list[str]:
     require_shallow(depth)
     names = node.inputs
     for attribute in node.attributes:
-        for graph in (attribute.g, *attribute.graphs[:]) if attribute.HasField("g") else attribute.graphs[:]:
-            names = names + _taken_from_outside(graph, depth + 1) if graph.output else names
+        graphs = attribute.graphs[:]
+        if attribute.HasField("g"):
+            graphs.insert(0, attribute.g)
+        for graph in graphs:
+            if graph.output:
+                names = names + _taken_from_outside(graph, depth + 1)
     return names
 
 

@@ -13,7 +13,10 @@ from gkviewer.ir.types import UNKNOWN, Type
 
 
 class Closures:
-    """Also rewrites each use of an outer value to that value's key, and types the subgraphs' parameters."""
+    """Closure conversion for a dump: finds the outer values that each subgraph captures.
+
+    On the way it rewrites each use of an outer value to that value's key, and types the subgraphs' parameters.
+    """
 
     def __init__(self, dump: Dump) -> None:
         self._dump = dump
@@ -42,6 +45,7 @@ class Closures:
         return owner.parameters[use.key], owner.parameter_types.get(use.key, UNKNOWN)
 
     def _walk(self, subgraph: Subgraph) -> Iterator[Subgraph]:
+        """Resolves the uses in one subgraph. It yields each inner subgraph at its first mention, to be walked then."""
         keys = {name: key for key, name in subgraph.parameters.items() if name not in PRIMITIVES}
         for position, statement in enumerate(subgraph.statements):
             self._reached[subgraph.name] = position
@@ -51,10 +55,7 @@ class Closures:
             types = None
             for slot, term in enumerate(statement.terms):
                 if isinstance(term, SubgraphRef):
-                    if term.subgraph not in self._dump.subgraphs:
-                        raise damaged(statement.line, f"the subgraph {term.subgraph} is not in the file")
-                    users = self._users[term.subgraph]
-                    users[subgraph.name] = users.get(subgraph.name, 0) + 1
+                    self._note_mention(term.subgraph, subgraph, statement.line)
                     if term.subgraph not in self._reached:
                         yield self._dump.subgraphs[term.subgraph]
                 elif isinstance(term, ValueUse) and (term.subgraph or term.key.startswith("%p")):
@@ -66,6 +67,12 @@ class Closures:
                         types = types or self._dump.parser.operand_types(statement)
                         if type_ := types[slot]:
                             owner.parameter_types[key] = type_
+
+    def _note_mention(self, name: str, user: Subgraph, line: int) -> None:
+        if name not in self._dump.subgraphs:
+            raise damaged(line, f"the subgraph {name} is not in the file")
+        users = self._users[name]
+        users[user.name] = users.get(user.name, 0) + 1
 
     def _owner_of(self, use: ValueUse, user: Subgraph, line: int) -> tuple[Subgraph, str]:
         subgraphs = self._dump.subgraphs

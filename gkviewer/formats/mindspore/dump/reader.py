@@ -41,6 +41,8 @@ def read_dump(path: Path) -> Graph:
 
 
 class _DumpNodes(MindSporeNodes):
+    """Also accepts the forms that primitives have at the compiler's early and late stages."""
+
     def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
         if op == "AddN" and isinstance(inputs[0].type, TensorType):  # the back end spreads the tuple out
             return [self._builder.add("MakeTuple", inputs)]
@@ -56,6 +58,8 @@ class _DumpNodes(MindSporeNodes):
 
 
 class _Reader:
+    """Builds a graph from a parsed dump. Subgraphs become functions, except for fused kernels, which become labels."""
+
     def __init__(self, path: Path, dump: Dump) -> None:
         self._dump = dump
         self._closures = Closures(dump)
@@ -130,7 +134,7 @@ class _Reader:
         for term in terms:
             if isinstance(term, SubgraphRef):
                 closure = list(map(self._maker.node, self._closure(term.subgraph, subgraph, values)))
-                operands.append(self._builder.add("Partial", closure, {}, UNKNOWN) if closure[1:] else closure[0])
+                operands.append(self._builder.add("Partial", closure, {}, UNKNOWN) if len(closure) > 1 else closure[0])
             else:
                 operands.append(term if isinstance(term, PendingConstant) else _value(term, values))
         return operands
@@ -178,7 +182,7 @@ class _Reader:
         return result
 
     def _label_kernel(self, nodes: Iterable[Node], title: str) -> None:
-        """An opaque node cannot be in a kernel, so what waits for it and it for the kernel is a further part."""
+        """Labels the nodes of an inlined kernel. An opaque node can be in no kernel, so it cuts this one into parts."""
         parts: dict[int, int] = {}
         names: dict[int, str] = {}
         for node in nodes:

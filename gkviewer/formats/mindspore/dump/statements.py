@@ -71,7 +71,7 @@ _BOOKKEEPING = ("IsFeatureMapOutput", "IsFeatureMapInputList", "visited", "uniqu
 
 
 class StatementParser:
-    """A dump repeats the same few types, attributes and call stacks, so each text is read once."""
+    """Parses statements. A dump repeats the same few types, attributes and call stacks, so those are cached."""
 
     def __init__(self, major_version: int) -> None:
         self._terms: dict[str, Term] = dict.fromkeys(MONADS, FIRST_TOKEN)
@@ -98,9 +98,11 @@ class StatementParser:
         """One for each term, where the dump has it."""
         texts = _BETWEEN_TYPES.split(statement.operand_types) if statement.operand_types else []
         try:
-            types = [None] * (not statement.primitive) + [self.stated(text) for text in texts]
+            types = [self.stated(text) for text in texts]
         except GkError as error:
             raise damaged(statement.line, error) from None
+        if not statement.primitive:  # a call lists no type for what it calls
+            types.insert(0, None)
         return types if len(types) == len(statement.terms) else [None] * len(statement.terms)
 
     def stated(self, text: str) -> Type | None:
