@@ -6,6 +6,7 @@ import pytest
 
 import gkviewer
 from gkviewer.formats.gk.reader import parse
+from gkviewer.ops import OPERATORS
 from gkviewer.passes.pipeline import PIPELINE
 
 ROOT = Path(__file__).parents[1]
@@ -42,4 +43,26 @@ def test_the_pages_of_passes_and_miscompiles_are_current_and_have_their_pictures
 
 
 def test_every_public_name_is_documented():
-    assert not [name for name in gkviewer.__all__ if f"`{name}" not in page("python.md")]
+    assert not [name for name in (*gkviewer.__all__, "open") if f"`{name}" not in page("python.md")]
+
+
+def anchors_in(path):
+    headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("path", [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")], ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", path.read_text(encoding="utf-8")):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        assert not anchor or anchor in anchors_in(linked), f"{target}#{anchor}"
+
+
+def test_the_architecture_page_names_real_packages_classes_and_files():
+    text = page("architecture.md")
+    source = ROOT / "gkviewer"
+    defined = {name for file in source.rglob("*.py") for name in re.findall(r"^class (\w+)", file.read_text("utf-8"), re.M)}
+    assert set(re.findall(r"`([A-Z][a-z]\w+)`", text)) <= defined | set(OPERATORS)
+    assert [name for name in re.findall(r"`(\w+/[\w/.]+)`", text) if not (source / name).exists()] == []
+    assert [folder.parent.name for folder in source.glob("*/__init__.py") if f"`{folder.parent.name}`" not in text] == []
