@@ -62,7 +62,11 @@ def test_links_lead_somewhere(path):
 def test_the_architecture_page_names_real_packages_classes_and_files():
     text = page("architecture.md")
     source = ROOT / "gkviewer"
-    defined = {name for file in source.rglob("*.py") for name in re.findall(r"^class (\w+)", file.read_text("utf-8"), re.M)}
+    defined = {
+        name for file in source.rglob("*.py") for name in re.findall(r"^class (\w+)", file.read_text("utf-8"), re.M)
+    }
     assert set(re.findall(r"`([A-Z][a-z]\w+)`", text)) <= defined | set(OPERATORS)
     assert [name for name in re.findall(r"`(\w+/[\w/.]+)`", text) if not (source / name).exists()] == []
-    assert [folder.parent.name for folder in source.glob("*/__init__.py") if f"`{folder.parent.name}`" not in text] == []
+    assert [
+        folder.parent.name for folder in source.glob("*/__init__.py") if f"`{folder.parent.name}`" not in text
+    ] == []

@@ -147,9 +147,11 @@ def test_the_format_and_the_export(checkout, tmp_path):
 
 def test_the_menus_have_the_command_the_example_and_the_device(checkout):
     script = """
-from gkviewer.gui.headless.screenshot import window_camera
+from gkviewer.gui.headless.screenshot import window_screenshots
 import gkviewer
-with window_camera(gkviewer.open("resources/examples/bend.gk").trace) as camera:
-    print(*camera.window.commands.commands, sep="\\n")
+with window_screenshots(gkviewer.open("resources/examples/bend.gk").trace) as screenshots:
+    print(*screenshots.window.commands.commands, sep="\\n")
 """
-    assert {"export.steps", "example A written-out Bend", "device-tiny"} <= set(checkout.python("-c", script).split("\n"))
+    assert {"export.steps", "example A written-out Bend", "device-tiny"} <= set(
+        checkout.python("-c", script).split("\n")
+    )

@@ -188,5 +188,15 @@ def const_mul(match: Match, c1: Expr, c2: Expr, x: Expr) -> Expr:
 PASS = Pass.of_rules(
     "arithmetic-simplify",
     "Removes arithmetic that does nothing, and joins constant factors.",
-    [add_zero, scalar_add_zero, mul_one, scalar_mul_one, scalar_mul_zero, identity, const_mul, momentum_zero, pow_one,],
+    [
+        add_zero,
+        scalar_add_zero,
+        mul_one,
+        scalar_mul_one,
+        scalar_mul_zero,
+        identity,
+        const_mul,
+        momentum_zero,
+        pow_one,
+    ],
 )

@@ -1,4 +1,4 @@
-"""Saved work: the .gkv file, which docs/saved-work.md specifies."""
+"""Saved work: the .gkv file, which docs/gkv-format.md specifies."""
 
 from gkviewer.workspace.gkv.storing import load_work, save_work
 
