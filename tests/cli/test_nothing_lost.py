@@ -140,6 +140,17 @@ def test_large_weights_lie_beside_the_text_and_move_with_it(gkviewer):
     np.testing.assert_array_equal(weight.array(), WEIGHT)
 
 
+def test_the_weights_of_a_renamed_export_are_not_replaced_by_the_next(gkviewer):
+    export = ("export", "model.onnx", "--weights", "-o")
+    for name in ("other.gk", "w.gk", "w.gk"):
+        gkviewer(*export, name)
+    Path("w.gk").rename("kept.gk")
+    assert "kept.gk needs it" in refusal(gkviewer, *export, "w.gk")
+    np.testing.assert_array_equal(weights_of("kept.gk")[0].array(), WEIGHT)
+    Path("kept.gk").unlink()
+    gkviewer(*export, "w.gk")
+
+
 def test_wrong_missing_or_distant_weights_are_named(gkviewer):
     gkviewer("export", "model.onnx", "--weights", "-o", "w.gk")
     run = ("run", "w.gk", *NUMPY, "-o", "out.npz")

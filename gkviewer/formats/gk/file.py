@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gkviewer.formats.gk.reader import split_within_limit
-from gkviewer.formats.gk.weights import StoredTensor, weights_path, write_weights
+from gkviewer.formats.gk.weights import StoredTensor, other_user_of, weights_path, write_weights
 from gkviewer.formats.gk.writer import to_text
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
@@ -22,8 +22,12 @@ _ALWAYS_INLINE = 64
 
 def check_gk_weights(graph: Graph, path: Path, keeping: Iterable[Path | None]) -> None:
     """Refuses if `save_gk` would need a side file that it must not write."""
-    if _stored_beside(graph):
-        check_side_file(weights_path(path), keeping)
+    if not _stored_beside(graph):
+        return
+    weights = weights_path(path)
+    check_side_file(weights, keeping)
+    if user := other_user_of(weights, path):
+        raise GkError(f"{weights}: this file would be overwritten, and {user.name} needs it; choose another name")
 
 
 def save_gk(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), comment: str = "") -> list[Path]:

@@ -4,6 +4,7 @@ The header holds a digest of the rest. The text repeats it, so another export's 
 """
 
 import hashlib
+import mmap
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ from gkviewer.formats.weights import Weights
 from gkviewer.ir.tensor import ExternalData, Tensor
 from gkviewer.ir.types import Array, TensorType
 from gkviewer.support.errors import GkError
-from gkviewer.support.files import side_file_mark
+from gkviewer.support.files import is_same_file, side_file_mark
 
 SUFFIX = ".weights.bin"
 _DIGEST_LENGTH = 16
@@ -54,6 +55,28 @@ def locate(text: Path, name: str) -> Path:
     beside = text.parent / name
     beside_original = text.resolve().parent / name
     return beside_original if text.is_symlink() and beside_original.exists() else beside
+
+
+def other_user_of(weights: Path, text: Path) -> Path | None:
+    """A .gk besides `text` that reads this file of weights, as a renamed or copied export still does."""
+    try:
+        with weights.open("rb") as file:
+            digest = file.read(_DIGEST_LENGTH)
+        neighbours = sorted(weights.parent.iterdir())
+    except OSError:
+        return None
+    texts = (path for path in neighbours if path.suffix.lower() == ".gk" and not is_same_file(path, text))
+    return next((path for path in texts if _contains(path, digest, weights.name.encode())), None)
+
+
+def _contains(path: Path, *texts: bytes) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            return all(content.find(text) >= 0 for text in texts)
+    except (OSError, ValueError):  # an empty file cannot be mapped
+        return False
 
 
 def write_weights(draft: Path, path: Path, tensors: Mapping[int, Tensor]) -> dict[int, StoredTensor]:
