@@ -57,15 +57,15 @@ def section(pass_: Pass) -> Iterator[str]:
     yield f"## `{pass_.name}`"
     yield pass_.about + ("" if pass_.default else f" It is off unless you give `--with {pass_.name}`.")
     yield f'<img src="images/passes/{pass_.name}.png" alt="One step of {pass_.name}" width="620">'
-    guards = {guard: card for card in pass_.rules for guard in card.guards}
-    rows = [[f"`{card.name}`", cell(card.about), card.numerics] for card in pass_.rules]
+    guards = {guard: info for info in pass_.rules for guard in info.guards}
+    rows = [[f"`{info.name}`", cell(info.about), info.numerics] for info in pass_.rules]
     yield table(["Rule", "Does", "Numbers"], rows)
-    for card in (card for card in pass_.rules if "\n" in card.pattern):
-        yield f"`{card.name}` matches:\n\n```\n{card.pattern}\n```"
+    for info in (info for info in pass_.rules if "\n" in info.pattern):
+        yield f"`{info.name}` matches:\n\n```\n{info.pattern}\n```"
     rows = []
-    for (name, about), card in guards.items():
+    for (name, about), info in guards.items():
         users = [f"`{other.name}`" for other in pass_.rules if (name, about) in other.guards]
-        fixed = dict(card.fixed_guards).get(name)
+        fixed = dict(info.fixed_guards).get(name)
         note = f" It cannot be switched off, since {fixed}." if fixed else ""
         rows.append([f"`{name}`", cell(about + note), "all" if len(users) == len(pass_.rules) else ", ".join(users)])
     if rows:

@@ -124,7 +124,7 @@ class Interpreter:
             is_foldable = self._varying.isdisjoint(operands[read])
             operation = Operation(operator, expr.attrs, [each.dtype for each in types], expr.dtype, is_foldable)
             disturb = partial(self._noise.result, operation)
-        run = _meaning(operator, types, expr.attrs, expr.tensor, self._float64, disturb)
+        run = numpy_function(operator, types, expr.attrs, expr.tensor, self._float64, disturb)
         self._program.append(_Instruction(run, operands[read], expr))
         self._note_dependence(self._program[-1])
         return expr
@@ -134,14 +134,16 @@ def _same(value: Array) -> Array:
     return value
 
 
-def _meaning(
+def numpy_function(
     operator: Operator,
     inputs: Sequence[TensorType],
     attrs: Mapping[str, Any],
     result: TensorType,
-    float64: bool,
-    disturb: Callable[[Sequence[Array], Array], Array] | None,
+    float64: bool = False,
+    disturb: Callable[[Sequence[Array], Array], Array] | None = None,
 ) -> Callable[..., Array]:
+    """A primitive's NumPy meaning for these types, with its operands and its result converted as a kernel would."""
+
     def held(dtype: DType) -> np.dtype[Any]:
         return (DType.F64 if float64 and dtype.is_float else dtype).numpy
 

@@ -15,11 +15,6 @@ from gkviewer.ops.operator import Kind, Operator
 
 ULPS = {DType.F16: 2, DType.BF16: 2, DType.F32: 8, DType.F64: 8}
 """The largest disturbance. Library functions in f32 are a few ulps off, while 16-bit ones are rounded from f32."""
-_ONLY_CHOOSE = {
-    *("Identity", "Neg", "Abs", "Sign", "ReLU", "Maximum", "Minimum", "Select", "ReduceMax", "ReduceMin"),
-    *("Floor", "Ceil", "Round", "Fmod", "Uniform"),
-}
-"""Primitives whose results are exact, whatever their operands."""
 _LARGEST_EXACT_SUM = 2.0**24
 
 
@@ -158,12 +153,13 @@ class ConstantNoise(ArithmeticNoise):
 
 
 def _is_exact(operation: Operation) -> bool:
-    name, dtype = operation.operator.name, operation.dtype
+    name = operation.operator.name
+    dtype = operation.dtype
     if name in ("Cast", "Assign"):
         return operation.operand_dtypes[0] is dtype or operation.operand_dtypes[0].itemsize < dtype.itemsize
     if name == "ScatterRows":
         return operation.attrs["reduction"] in ("none", "max", "min")
-    return name in _ONLY_CHOOSE or operation.operator.kind in (Kind.DATA_MOVEMENT, Kind.VIEW)
+    return operation.operator.exact or operation.operator.kind in (Kind.DATA_MOVEMENT, Kind.VIEW)
 
 
 def _fits(value: Array, dtype: DType) -> Array:
@@ -188,7 +184,9 @@ def _partial_sum_reach(operation: Operation, operands: Sequence[Array], value: A
     They grow with the terms and not with the result, which may have cancelled. The order of the additions is not
     known, so this allows for the worst, which is one after the other.
     """
-    name, attrs, function = operation.operator.name, operation.attrs, operation.operator.numpy
+    name = operation.operator.name
+    attrs = operation.attrs
+    function = operation.operator.numpy
     if name == "MatMul":
         terms = operands[0].shape[-2 if attrs["transpose_a"] else -1]
     elif name == "CumSum":

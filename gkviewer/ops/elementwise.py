@@ -111,15 +111,15 @@ Pow = elementwise(
     "Pow", _power, "pow({0}, {1})", c_integer="integer_power_{t}({0}, {1})", instructions=50, positive_inputs=(0,)
 )
 # Not fmax and fmin, which drop NaN.
-Maximum = elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True)
-Minimum = elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True)
+Maximum = elementwise("Maximum", np.maximum, "{0} > {1} || {0} != {0} ? {0} : {1}", commutative=True, exact=True)
+Minimum = elementwise("Minimum", np.minimum, "{0} < {1} || {0} != {0} ? {0} : {1}", commutative=True, exact=True)
 
-Neg = elementwise("Neg", np.negative, "-{0}", c_integer="({T})(0 - ({U}){0})", smooth=True)
-Abs = elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? ({T})(0 - ({U}){0}) : {0}", smooth=True)
+Neg = elementwise("Neg", np.negative, "-{0}", c_integer="({T})(0 - ({U}){0})", smooth=True, exact=True)
+Abs = elementwise("Abs", np.abs, "fabs({0})", c_integer="{0} < 0 ? ({T})(0 - ({U}){0}) : {0}", smooth=True, exact=True)
 Square = elementwise("Square", np.square, "{0} * {0}", c_integer="({T})(({U}){0} * ({U}){0})", smooth=True)
-ReLU = elementwise("ReLU", lambda x: np.maximum(x, 0), "{0} < 0 ? 0 : {0}", smooth=True)
+ReLU = elementwise("ReLU", lambda x: np.maximum(x, 0), "{0} < 0 ? 0 : {0}", smooth=True, exact=True)
 Identity = elementwise(
-    "Identity", np.copy, "{0}", accepts="anything", smooth=True, keeps_sign=True, copied_inputs=FIRST_INPUT
+    "Identity", np.copy, "{0}", accepts="anything", smooth=True, keeps_sign=True, copied_inputs=FIRST_INPUT, exact=True
 )
 Sqrt = elementwise("Sqrt", np.sqrt, "sqrt({0})", accepts="floats", instructions=8, positive_inputs=(0,))
 Rsqrt = elementwise(
@@ -137,12 +137,14 @@ Sin = elementwise("Sin", np.sin, "sin({0})", accepts="floats", instructions=20)
 Cos = elementwise("Cos", np.cos, "cos({0})", accepts="floats", instructions=20)
 Log1p = elementwise("Log1p", np.log1p, "log1p({0})", accepts="floats", instructions=20)
 Expm1 = elementwise("Expm1", np.expm1, "expm1({0})", accepts="floats", instructions=20)
-Floor = elementwise("Floor", np.floor, "floor({0})", accepts="floats")
-Ceil = elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats")
-Round = elementwise("Round", np.rint, "rint({0})", accepts="floats")
-Sign = elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}")
+Floor = elementwise("Floor", np.floor, "floor({0})", accepts="floats", exact=True)
+Ceil = elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats", exact=True)
+Round = elementwise("Round", np.rint, "rint({0})", accepts="floats", exact=True)
+Sign = elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}", exact=True)
 # The remainder with the sign of x, and with the sign of y.
-Fmod = elementwise("Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder_{t}({0}, {1})", instructions=50)
+Fmod = elementwise(
+    "Fmod", np.fmod, "fmod({0}, {1})", c_integer="integer_remainder_{t}({0}, {1})", instructions=50, exact=True
+)
 Mod = elementwise(
     "Mod",
     np.mod,
@@ -185,7 +187,13 @@ def _assign(parameter: Type, value: Type, token: Type) -> Type:
 
 
 Select = Operator(
-    "Select", Kind.ELEMENTWISE, _select, np.where, c=lambda dtype: "{0} ? {1} : {2}", copied_inputs=slice(1, None)
+    "Select",
+    Kind.ELEMENTWISE,
+    _select,
+    np.where,
+    c=lambda dtype: "{0} ? {1} : {2}",
+    exact=True,
+    copied_inputs=slice(1, None),
 )
 # Every result is converted to its node's dtype, which is all that these two do.
 Cast = Operator(

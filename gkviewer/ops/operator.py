@@ -84,8 +84,8 @@ def unchecked(on: bool = True) -> Iterator[None]:
 class Operator:
     """The one definition of an operator: its type rule, its meaning, and all that passes and backends ask about it.
 
-    Creating one adds it to OPERATORS. A primitive needs `infer` and `numpy`. With only those it is a LIBRARY operator,
-    which every device runs on the host. Every other field is optional, and its default is always safe.
+    Creating one adds it to OPERATORS. A primitive needs `infer` and `numpy`, and gives one tensor. With only those its
+    kind must be LIBRARY, and every device runs it on the host. Every other field is optional, with a safe default.
     Callbacks take the inputs by position and the attributes by keyword.
     """
 
@@ -131,6 +131,8 @@ class Operator:
     """About how many GPU instructions one element takes, for the cost model."""
     smooth: bool = False
     """Whether a small error in an operand stays a small error. Floor, Sqrt, Exp or a comparison can make it large."""
+    exact: bool = False
+    """Whether its float result never needs rounding, as for Neg or Maximum. The verdict allows it no error."""
 
     # Generating inputs
     positive_inputs: tuple[int, ...] = ()
@@ -149,6 +151,9 @@ class Operator:
             return
         if self.name in OPERATORS:
             raise GkError(f"the operator {self.name} is defined twice")
+        is_primitive = self.fusable or (self.kind is Kind.LIBRARY and self.expand is None)
+        if is_primitive and not (self.infer and self.numpy):
+            raise GkError(f"the primitive {self.name} needs a type rule, `infer`, and a meaning, `numpy`")
         if self.fusable and not (self.c or self.source_index or self.lowering):
             needed = "source_index" if self.kind is Kind.DATA_MOVEMENT else "c"
             raise GkError(f"{self.name} needs `{needed}` to be fused; as Kind.LIBRARY it would run on the host")
@@ -158,11 +163,6 @@ class Operator:
     def without_writes(self) -> Operator:
         """The operator of a node with `is_ref=False`, which only returns the new values."""
         return replace(self, writes=(), is_variant=True)
-
-    @cached_property
-    def runs_on_host(self) -> bool:
-        """Whether no code can be generated for it, so that every device calls its NumPy meaning."""
-        return self.kind is Kind.LIBRARY and self.lowering is None and self.expand is None
 
     @cached_property
     def computes(self) -> bool:

@@ -33,7 +33,9 @@ def _in_c(dtype: DType) -> str:
     return "(uniform_from({0}) > 0 ? uniform_from({0}) : 0.5f)"
 
 
-Uniform = Operator("Uniform", Kind.ELEMENTWISE, _drawn, _hashed, c=_in_c, instructions=20, deterministic=False)
+Uniform = Operator(
+    "Uniform", Kind.ELEMENTWISE, _drawn, _hashed, c=_in_c, instructions=20, deterministic=False, exact=True
+)
 """Between 0 and 1, and never either, since models take the logarithm of a draw. A hash of 0 gives one half."""
 
 

@@ -1,4 +1,4 @@
-"""Primitives that combine elements along axes: reductions, running totals and the matrix product."""
+"""Primitives that combine elements along axes: reductions, cumulative sums and the matmul."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -50,16 +50,16 @@ def extremes(dtype: DType) -> tuple[float | int, float | int]:
 
 ReduceSum = _reduction("ReduceSum", Add, lambda dtype: 0, keeps_sign=True)
 ReduceProd = _reduction("ReduceProd", Mul, lambda dtype: 1)
-ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: extremes(dtype)[0], keeps_sign=True)
-ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: extremes(dtype)[1], keeps_sign=True)
+ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: extremes(dtype)[0], exact=True, keeps_sign=True)
+ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: extremes(dtype)[1], exact=True, keeps_sign=True)
 
 
-def _running_total(x: Type, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Type:
+def _cumsum_type(x: Type, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Type:
     axis_in(axis, as_tensor(x).rank)
     return Add.result_type([x, x], {})
 
 
-def _accumulate(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
+def _cumsum(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
     rows = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
     totals = np.cumsum(rows, 0)
     if exclusive:
@@ -68,22 +68,18 @@ def _accumulate(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
 
 
 CumSum = Operator(
-    "CumSum", Kind.LIBRARY, _running_total, _accumulate, lowering=Lowering.SCAN, partial_type=lambda x, **attrs: x
+    "CumSum", Kind.LIBRARY, _cumsum_type, _cumsum, lowering=Lowering.SCAN, partial_type=lambda x, **attrs: x
 )
 
 
-def _product(
+def _matmul_type(
     a: Type, b: Type, *, transpose_a: bool = False, transpose_b: bool = False, Akg: bool | None = None
 ) -> Type:
     """As in NumPy, a vector is one row on the left and one column on the right. `Akg` is insert-pad's mark."""
     left = as_tensor(a)
     right = as_tensor(b)
-    if (
-        left.rank <= bool(transpose_a)
-        or right.rank <= bool(transpose_b)
-        or left.dtype != right.dtype
-        or left.dtype is DType.BOOL
-    ):
+    are_matrices = left.rank >= (2 if transpose_a else 1) and right.rank >= (2 if transpose_b else 1)
+    if not are_matrices or left.dtype != right.dtype or left.dtype is DType.BOOL:
         raise IllTyped(f"needs two matrices of numbers of one dtype, not {left} and {right}")
     *rows, left_inner = left.shape[:-3:-1] if transpose_a else left.shape[-2:]
     right_inner, *columns = right.shape[:-3:-1] if transpose_b else right.shape[-2:]
@@ -92,8 +88,8 @@ def _product(
     return TensorType(left.dtype, (*broadcast(left.shape[:-2], right.shape[:-2]), *rows, *columns))
 
 
-def _multiply(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool, Akg: bool | None) -> Any:
+def _matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool, Akg: bool | None) -> Any:
     return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
 
 
-MatMul = Operator("MatMul", Kind.LIBRARY, _product, _multiply, lowering=Lowering.GEMM)
+MatMul = Operator("MatMul", Kind.LIBRARY, _matmul_type, _matmul, lowering=Lowering.GEMM)

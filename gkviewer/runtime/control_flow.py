@@ -27,9 +27,9 @@ from gkviewer.runtime.segments import EMBEDDED, Segment, segments_of
 from gkviewer.support.errors import GkError, IllTyped
 
 MAX_CALLS = 50_000
-"""Calls and turns of loops, in one run."""
+"""Calls and loop iterations, in one run."""
 MAX_BUILDS = 1_500
-"""Sets of sizes for one segment. A value that grows needs a new one on each turn."""
+"""Sets of sizes for one segment. A value that grows needs a new one in each iteration."""
 
 
 @dataclass(eq=False)
@@ -68,16 +68,16 @@ class ControlFlowExecutor(Executable):
         self._stored = stored
         self._make = make
         self._plans: dict[str, tuple[list[Node], list[Segment], Node]] = {}
-        self._pieces: dict[Hashable, _CompiledSegment] = {}
+        self._compiled: dict[Hashable, _CompiledSegment] = {}
         self._builds: Counter[Segment] = Counter()
         self._parameters: dict[int, TensorRef] = {}
-        self._draws: dict[Segment, int] = {}
+        self._random_calls: dict[Segment, int] = {}
         self._first_free_id = max(graph.nodes) + 1
 
     @property
     def runs(self) -> list[tuple[Executable, int]]:
         """What the last run ran, and how often."""
-        return [(piece.executable, piece.runs) for piece in self._pieces.values() if piece.runs]
+        return [(compiled.executable, compiled.runs) for compiled in self._compiled.values() if compiled.runs]
 
     def time(self, repeats: int) -> float:
         """The device's time alone: the host's decisions and the copies between segments are left out."""
@@ -89,9 +89,9 @@ class ControlFlowExecutor(Executable):
     def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         graph = self._graph
         given = stored or self._stored
-        for piece in self._pieces.values():
-            piece.runs = 0
-        self._draws = {}
+        for compiled in self._compiled.values():
+            compiled.runs = 0
+        self._random_calls = {}
         self._parameters = {
             id: TensorRef(array, as_tensor(graph[id].type), writable=True) for id, array in given.items()
         }
@@ -111,7 +111,9 @@ class ControlFlowExecutor(Executable):
                 raise GkError(f"it made more than {MAX_CALLS:,} calls and loop turns, which is the limit; does it end?")
             frames.append(self._call(*request))
             result = None
-        return RunValues(_arrays(result), {id: cell.array for id, cell in self._parameters.items() if cell.written})
+        return RunValues(
+            _arrays(result), {id: tensor.array for id, tensor in self._parameters.items() if tensor.written}
+        )
 
     def _plan(self, function: str) -> tuple[list[Node], list[Segment], Node]:
         if function not in self._plans:
@@ -131,8 +133,8 @@ class ControlFlowExecutor(Executable):
         for segment in segments:
             if segment.nodes:
                 self._run_segment(segment, values)
-            for node in segment.then:
-                values[node.id] = yield from self._decide(node, [self._value(id, values) for id in node.inputs])
+            for node in segment.host_nodes:
+                values[node.id] = yield from self._run_on_host(node, [self._value(id, values) for id in node.inputs])
         results = [self._value(id, values) for id in output.inputs]
         return results[0] if len(results) == 1 else results
 
@@ -149,7 +151,8 @@ class ControlFlowExecutor(Executable):
             raise GkError(f"{node.shown_name} is used outside its own function")
         return self._parameters.get(id)
 
-    def _decide(self, node: Node, operands: list[Value]) -> _Frame:
+    def _run_on_host(self, node: Node, operands: list[Value]) -> _Frame:
+        """Runs a node of control flow. It yields each call that it makes, and is sent the result."""
         first, *rest = operands
         if node.op == "Partial" and isinstance(first, Closure):
             return Closure(first.function, (*first.arguments, *rest))
@@ -163,21 +166,21 @@ class ControlFlowExecutor(Executable):
         return first if node.op == "Depend" else (yield first, rest)
 
     def _loop(self, node: Node, body: Value, operands: list[Value]) -> _Frame:
-        most, condition, *carried = operands
+        limit, condition, *carried = operands
         types = node.type.items[len(carried) :] if isinstance(node.type, TupleType) else ()
         scans: list[list[TensorRef]] = [[] for _ in types]
         if not isinstance(body, Closure):
             raise GkError(f"the body of {node.shown_name} is not a function")
         formals = self._plan(body.function)[0][len(body.arguments) :]
         counter = TensorType(DType.I64, (1,) * as_tensor(formals[0].type).rank if formals else ())
-        turn = 0
+        iteration = 0
         held = 0
-        turns = _scalar(node, most)
-        while turn < turns and _scalar(node, condition):
+        trip_count = _scalar(node, limit)
+        while iteration < trip_count and _scalar(node, condition):
             for formal, value in zip(formals[2:], carried, strict=False):
                 if isinstance(value, TensorRef) and not compatible(value.type, formal.type):
                     raise GkError(f"{node.shown_name} carries {formal.shown_name} as {formal.type}, not {value.type}")
-            returned = yield body, [TensorRef(np.full(counter.dims, turn, np.int64), counter), condition, *carried]
+            returned = yield body, [TensorRef(np.full(counter.dims, iteration, np.int64), counter), condition, *carried]
             condition, *results = returned if isinstance(returned, list) else [returned]
             if len(results) != len(carried) + len(scans):
                 raise GkError(
@@ -190,45 +193,56 @@ class ControlFlowExecutor(Executable):
                 held += value.type.nbytes
                 require_memory(held, f"the values that {node.shown_name} collects")
             carried = [*results[: len(carried)]]
-            turn = turn + 1
+            iteration += 1
         return [*carried, *map(_stacked, scans, types)]
 
     def _run_segment(self, segment: Segment, values: dict[int, Value]) -> None:
         imports = {id: self._value(id, values) for id in segment.imports}
-        cells: dict[TensorRef, int] = {}
+        tensors: dict[TensorRef, int] = {}
         key: Hashable = (
             segment,
-            tuple(_signature(value, id in segment.settings, cells) for id, value in imports.items()),
+            tuple(_signature(value, id in segment.dynamic_attrs, tensors) for id, value in imports.items()),
         )
         offset = None
-        if segment.draws:
-            self._draws[segment] = self._draws.get(segment, -1) + 1
-            offset = cells[TensorRef(offset_of(self._draws[segment]), TensorType(DType.I64, ()))] = len(cells)
-        stored = {self._first_free_id + number: cell.array for cell, number in cells.items()}
-        if (piece := self._pieces.get(key)) is None:
-            self._builds[segment] += 1
-            if self._builds[segment] > MAX_BUILDS:
-                wanted = f"more than {MAX_BUILDS:,} sets of sizes"
-                raise GkError(f"its loops need kernels for {wanted}, which is the limit")
-            graph = self._graph_of(segment, imports, cells)
-            types = [graph[id].type for id in segment.exports]
-            if offset is not None:
-                add_offset(graph, self._first_free_id + offset)
-            piece = self._pieces[key] = _CompiledSegment(types, self._make(graph, stored))
-        piece.runs += 1
-        outputs, state = piece.executable.run(stored)
-        for cell, number in cells.items():
+        if segment.has_random_ops:
+            self._random_calls[segment] = self._random_calls.get(segment, -1) + 1
+            offset = len(tensors)
+            tensors[TensorRef(offset_of(self._random_calls[segment]), TensorType(DType.I64, ()))] = offset
+        stored = {self._first_free_id + number: tensor.array for tensor, number in tensors.items()}
+        if (compiled := self._compiled.get(key)) is None:
+            compiled = self._compiled[key] = self._compile(segment, imports, tensors, stored, offset)
+        compiled.runs += 1
+        outputs, state = compiled.executable.run(stored)
+        for tensor, number in tensors.items():
             if self._first_free_id + number in state:
-                if not cell.writable:
+                if not tensor.writable:
                     raise GkError("it writes to a value that is not a parameter")
-                cell.array = state[self._first_free_id + number]
-                cell.written = True
+                tensor.array = state[self._first_free_id + number]
+                tensor.written = True
         remaining = iter(outputs)
-        for id, type_ in zip(segment.exports, piece.types, strict=True):
+        for id, type_ in zip(segment.exports, compiled.types, strict=True):
             values[id] = self._with_references(id, _structured(type_, remaining), imports)
 
+    def _compile(
+        self,
+        segment: Segment,
+        imports: Mapping[int, Value],
+        tensors: Mapping[TensorRef, int],
+        stored: Mapping[int, Array],
+        offset: int | None,
+    ) -> _CompiledSegment:
+        """`tensors` numbers the segment's inputs. `offset` is the one that its random operators are shifted by."""
+        self._builds[segment] += 1
+        if self._builds[segment] > MAX_BUILDS:
+            raise GkError(f"its loops need kernels for more than {MAX_BUILDS:,} sets of sizes, which is the limit")
+        graph = self._graph_of(segment, imports, tensors)
+        types = [graph[id].type for id in segment.exports]
+        if offset is not None:
+            add_offset(graph, self._first_free_id + offset)
+        return _CompiledSegment(types, self._make(graph, stored))
+
     def _with_references(self, id: int, value: Value, imports: Mapping[int, Value]) -> Value:
-        """A parameter that was only handed on is still that parameter, not a copy."""
+        """Where a segment only passes a parameter on, gives that parameter and not the segment's copy of it."""
         node = self._graph[id]
         while node.id not in imports and (passed := handed_on(self._graph, node)):
             node = passed
@@ -240,22 +254,25 @@ class ControlFlowExecutor(Executable):
             return items[int(node.attrs["index"])]
         return value
 
-    def _graph_of(self, segment: Segment, imports: Mapping[int, Value], cells: Mapping[TensorRef, int]) -> Graph:
+    def _graph_of(self, segment: Segment, imports: Mapping[int, Value], tensors: Mapping[TensorRef, int]) -> Graph:
+        """A segment as a static graph of its own, for the sizes that its imports have now."""
         require_supported(segment.nodes)
         whole = self._graph
         first = self._first_free_id
-        graph = Graph(Node(first + n, "Input", (), cell.type, {"position": n}) for cell, n in cells.items())
-        graph.put(first + len(cells), token := Node(first + len(cells), "Token", (), TOKEN))
+        graph = Graph(Node(first + n, "Input", (), tensor.type, {"position": n}) for tensor, n in tensors.items())
+        token = Node(first + len(tensors), "Token", (), TOKEN)
+        graph.put(token.id, token)
 
         def source(value: Value) -> int:
             if isinstance(value, list):
                 items = tuple(map(source, value))
-                graph.put(id := graph.new_id(), Node(id, "MakeTuple", items, UNKNOWN))
+                id = graph.new_id()
+                graph.put(id, Node(id, "MakeTuple", items, UNKNOWN))
                 return id
-            return first + cells[value] if isinstance(value, TensorRef) else token.id
+            return first + tensors[value] if isinstance(value, TensorRef) else token.id
 
         for id, value in imports.items():
-            if id in segment.settings and isinstance(value, TensorRef):
+            if id in segment.dynamic_attrs and isinstance(value, TensorRef):
                 graph.put(id, Node(id, "Const", (), value.type, {"value": Tensor(value.type, value.array)}))
             else:
                 graph.put(id, Node(id, "Depend", (source(value),), UNKNOWN, name=whole[id].name))
@@ -263,25 +280,27 @@ class ControlFlowExecutor(Executable):
             for embedded in (whole[id] for id in node.inputs if whole[id].op in EMBEDDED):
                 graph.put(embedded.id, replace(embedded, function=MAIN))
             graph.put(node.id, replace(node, function=MAIN))
-        graph.put(id := graph.new_id(), Node(id, "Output", tuple(segment.exports), UNKNOWN, {"names": None}))
+        output = graph.new_id()
+        graph.put(output, Node(output, "Output", tuple(segment.exports), UNKNOWN, {"names": None}))
         graph = specialize_shapes(graph, {})
         if not is_static(graph):
             raise GkError(f"the size of a value near {segment.nodes[-1].shown_name} cannot be worked out")
         return graph
 
 
-def _signature(value: Value, by_content: bool, cells: dict[TensorRef, int]) -> Hashable:
+def _signature(value: Value, by_content: bool, tensors: dict[TensorRef, int]) -> Hashable:
+    """What a compiled segment depends on of one import: its type, and its contents if they decide sizes."""
     if isinstance(value, Closure):
         raise GkError("a function that is used as data is not supported")
     if isinstance(value, list):
-        return tuple(_signature(item, by_content, cells) for item in value)
+        return tuple(_signature(item, by_content, tensors) for item in value)
     if value is None:
         return None
     if by_content and value.array.size > MAX_ATTR_ELEMENTS:
         raise GkError(
             f"{value.type} is too large to give a shape, axes or bounds: the limit is {MAX_ATTR_ELEMENTS:,} numbers"
         )
-    return value.type, value.array.tobytes() if by_content else cells.setdefault(value, len(cells))
+    return value.type, value.array.tobytes() if by_content else tensors.setdefault(value, len(tensors))
 
 
 def _scalar(node: Node, value: Value) -> Any:
@@ -291,14 +310,14 @@ def _scalar(node: Node, value: Value) -> Any:
 
 
 def _sliced(node: Node, operands: Sequence[Value]) -> TensorRef:
-    cells = [operand for operand in operands if isinstance(operand, TensorRef)]
-    if len(cells) < len(operands) or any(cell.array.size > MAX_ATTR_ELEMENTS for cell in cells[1:]):
+    tensors = [operand for operand in operands if isinstance(operand, TensorRef)]
+    if len(tensors) < len(operands) or any(tensor.array.size > MAX_ATTR_ELEMENTS for tensor in tensors[1:]):
         raise GkError(
             f"{node.shown_name} needs a tensor, and at most {MAX_ATTR_ELEMENTS:,} numbers to say where to cut it"
         )
-    whole, *settings = cells
+    whole, *bounds = tensors
     try:
-        plain = specialised(node.attrs, [Expr("Input", type=whole.type)], [cell.array for cell in settings])
+        plain = specialised(node.attrs, [Expr("Input", type=whole.type)], [tensor.array for tensor in bounds])
     except IllTyped as error:
         raise GkError(f"{node.shown_name} fails: {error}") from None
     assert Slice.numpy
@@ -314,7 +333,8 @@ def _structured(type_: Type, arrays: Any) -> Value:
 def _stacked(scan: Sequence[TensorRef], type_: Type) -> TensorRef:
     if scan:
         return TensorRef(
-            np.stack([cell.array for cell in scan]), TensorType(scan[0].type.dtype, (len(scan), *scan[0].type.shape))
+            np.stack([tensor.array for tensor in scan]),
+            TensorType(scan[0].type.dtype, (len(scan), *scan[0].type.shape)),
         )
     empty = TensorType(
         as_tensor(type_).dtype, tuple(dim if isinstance(dim, int) else 0 for dim in as_tensor(type_).shape)
@@ -325,10 +345,6 @@ def _stacked(scan: Sequence[TensorRef], type_: Type) -> TensorRef:
 def _arrays(value: Value) -> list[Array]:
     if isinstance(value, Closure):
         raise GkError("its result is a function")
-    return (
-        [array for item in value for array in _arrays(item)]
-        if isinstance(value, list)
-        else [value.array]
-        if value
-        else []
-    )
+    if isinstance(value, list):
+        return [array for item in value for array in _arrays(item)]
+    return [value.array] if value else []

@@ -15,7 +15,7 @@ from gkviewer.runtime.calibration import shown_rates
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
 from gkviewer.runtime.legalize import is_static, require_runnable, specialize_shapes
 from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program
+from gkviewer.runtime.program import GemmLaunch, HostLaunch, KernelLaunch, Launch, ParallelLaunch, Program
 from gkviewer.runtime.ranks import STRIDE
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import flop_rate
@@ -25,6 +25,8 @@ DIALECTS = {dialect.name: dialect for dialect in (CUDA, C)}
 
 @dataclass(frozen=True)
 class KernelListing:
+    """One launch as it is shown and saved: its source, its traffic, and its estimated and measured time."""
+
     title: str
     nodes: tuple[int, ...]
     summary: str
@@ -40,7 +42,7 @@ class KernelListing:
     time_us: float | None = None
     """Measured, for one launch."""
     flops: int = 0
-    """Of a matrix product."""
+    """Only for a matmul."""
 
     @property
     def total_us(self) -> float:
@@ -48,10 +50,10 @@ class KernelListing:
         return (self.estimate_us if self.time_us is None else self.time_us) * self.times
 
     def share_of(self, bandwidth: float | None) -> float | None:
-        """Its bytes a second, over those of a copy. It says nothing of a product, which is bound by arithmetic."""
-        return (
-            self.bytes_moved / self.time_us * 1e6 / bandwidth if bandwidth and self.time_us and not self.flops else None
-        )
+        """The fraction of the device's copy bandwidth that it reaches. None for a matmul, which is compute-bound."""
+        if not bandwidth or not self.time_us or self.flops:
+            return None
+        return self.bytes_moved / self.time_us * 1e6 / bandwidth
 
     def rate_text(self, bandwidth: float | None) -> str:
         if self.flops and self.time_us:
@@ -77,16 +79,16 @@ def listings_of(
             for line, ids in (source.nodes_by_line.items() if source else ())
         }
         listing = KernelListing(
-            launch.title,
-            tuple(id % STRIDE for id in launch.nodes),
-            _summary(launch, dialect or CUDA),
-            launch.bytes_moved,
-            launch.estimate_us(rates),
-            source.text if source else "",
-            lines,
-            times,
-            time_us,
-            launch.flops if isinstance(launch, GemmLaunch) else 0,
+            title=launch.title,
+            nodes=tuple(id % STRIDE for id in launch.nodes),
+            summary=_summary(launch, dialect or CUDA),
+            bytes_moved=launch.bytes_moved,
+            estimate_us=launch.estimate_us(rates),
+            source=source.text if source else "",
+            lines=lines,
+            times=times,
+            time_us=time_us,
+            flops=launch.flops if isinstance(launch, GemmLaunch) else 0,
         )
         listings.append(listing)
     return listings
@@ -102,6 +104,8 @@ def list_kernels(graph: Graph, dialect: Dialect | None = CUDA) -> list[KernelLis
 
 
 def _summary(launch: Launch, dialect: Dialect) -> str:
+    if isinstance(launch, HostLaunch):
+        return f"{launch.op}, by NumPy on the host"
     if isinstance(launch, GemmLaunch):
         batch = f", batch {launch.batch}" if launch.batch > 1 else ""
         library = "BLAS" if dialect is C else "cuBLAS"
@@ -115,6 +119,9 @@ def _summary(launch: Launch, dialect: Dialect) -> str:
 
 
 def _source(launch: Launch, dialect: Dialect) -> KernelSource:
+    if isinstance(launch, HostLaunch):
+        text = f"// No source is generated: {launch.op} runs on the host, as a call of NumPy."
+        return KernelSource.of(launch.op, [SourceLine(text, launch.nodes)], dialect)
     if isinstance(launch, GemmLaunch):
         call = "numpy.matmul" if dialect is C else "cublasGemmStridedBatchedEx"
         texts = [

@@ -9,9 +9,10 @@ _MOST_WASTE = 4
 
 
 def share_buffers(program: Program) -> None:
+    """Renumbers the program's buffers in place, by a linear scan. Inputs, constants and outputs are never reused."""
     given = {*program.stored.values(), *program.constants}
     lasting = given | {buffer for buffer, _ in program.outputs}
-    last_use = {buffer: turn for turn, launch in enumerate(program.launches) for buffer in launch.buffers}
+    last_use = {buffer: position for position, launch in enumerate(program.launches) for buffer in launch.buffers}
     sizes = program.sizes
     free = list[tuple[int, int]]()
     homes = {buffer: buffer for buffer in given}
@@ -28,12 +29,12 @@ def share_buffers(program: Program) -> None:
         sizes[home] = max(sizes[home], size)
         return home
 
-    for turn, launch in enumerate(program.launches):
+    for position, launch in enumerate(program.launches):
         own = dict.fromkeys(launch.buffers)
         for buffer in sorted((buffer for buffer in own if buffer not in homes), key=lambda buffer: -sizes[buffer]):
             homes[buffer] = home_for(buffer)
         launch.buffers = [homes[buffer] for buffer in launch.buffers]
-        for buffer in (buffer for buffer in own if last_use[buffer] == turn and buffer not in lasting):
+        for buffer in (buffer for buffer in own if last_use[buffer] == position and buffer not in lasting):
             insort(free, (sizes[homes[buffer]], homes[buffer]))
     program.outputs = [(homes.setdefault(buffer, buffer), type_) for buffer, type_ in program.outputs]
     kept = set(homes.values())

@@ -1,10 +1,13 @@
 """A lowered graph: buffers, and the launches that fill them in order. Every device runs the same one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from gkviewer.analysis.interpreter import numpy_function
 from gkviewer.codegen.c.dialect import C
 from gkviewer.codegen.c.emit import c_source
 from gkviewer.codegen.c.loops import loop_nest_of
@@ -16,11 +19,14 @@ from gkviewer.codegen.schedule import BLOCK_THREADS, Schedule, ceil_div
 from gkviewer.codegen.source import KernelSource
 from gkviewer.codegen.templates.template import TemplateKernel
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import DType, TensorType
+from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.ops import OPERATORS
 
 
 @dataclass
 class KernelLaunch:
+    """One generated kernel. Its CUDA and its C are both written from the schedule, when first asked for."""
+
     title: str
     nodes: tuple[int, ...]
     """The nodes that it computes, as ids of the graph before lowering."""
@@ -57,6 +63,8 @@ class KernelLaunch:
 
 @dataclass
 class ParallelLaunch:
+    """Independent generated kernels that run side by side, in one launch."""
+
     title: str
     nodes: tuple[int, ...]
     buffers: list[int]
@@ -66,12 +74,10 @@ class ParallelLaunch:
     @staticmethod
     def of(title: str, launches: Sequence[KernelLaunch]) -> "ParallelLaunch":
         positions: dict[int, int] = {}
-        parts = [
-            KernelLaunch(
-                one.title, one.nodes, [positions.setdefault(b, len(positions)) for b in one.buffers], one.schedule
-            )
-            for one in launches
-        ]
+        parts = []
+        for one in launches:
+            own = [positions.setdefault(buffer, len(positions)) for buffer in one.buffers]
+            parts.append(KernelLaunch(one.title, one.nodes, own, one.schedule))
         nodes = tuple(dict.fromkeys(id for one in launches for id in one.nodes))
         return ParallelLaunch(title, nodes, list(positions), parts)
 
@@ -131,7 +137,7 @@ class TemplateLaunch:
 
 @dataclass
 class GemmLaunch:
-    """c = a @ b, all row-major. A stride of zero shares one matrix among the batch."""
+    """A call of cuBLAS or BLAS: c = a @ b, all row-major. A stride of zero shares one matrix among the batch."""
 
     title: str
     nodes: tuple[int, ...]
@@ -169,11 +175,42 @@ class GemmLaunch:
         return rates.matmul_us(self.bytes_moved, self.flops, self.dtype, [shape[2] for shape in self.shapes])
 
 
-Launch: TypeAlias = KernelLaunch | ParallelLaunch | TemplateLaunch | GemmLaunch
+@dataclass
+class HostLaunch:
+    """A call of an operator's NumPy meaning, for a primitive that no code is generated for."""
+
+    title: str
+    nodes: tuple[int, ...]
+    buffers: list[int]
+    """Those of the operands, then that of the result."""
+    op: str
+    attrs: Mapping[str, Any]
+    operands: list[TensorType]
+    result: TensorType
+
+    def compute(self, read: Callable[[int, TensorType], Array]) -> Array:
+        """Its result, given a function that fetches a buffer as an array. The caller stores it in the last buffer."""
+        function = numpy_function(OPERATORS[self.op], self.operands, self.attrs, self.result)
+        with np.errstate(all="ignore"):
+            return function(*map(read, self.buffers, self.operands))
+
+    @property
+    def bytes_moved(self) -> int:
+        return sum(type_.nbytes for type_ in (*self.operands, self.result))
+
+    def estimate_us(self, rates: DeviceRates) -> float:
+        return rates.host_us(self.bytes_moved)
+
+
+GeneratedLaunch: TypeAlias = KernelLaunch | ParallelLaunch | TemplateLaunch
+"""The launches that have source code."""
+Launch: TypeAlias = GeneratedLaunch | GemmLaunch | HostLaunch
 
 
 @dataclass
 class Program:
+    """A static graph as numbered buffers, and the launches that fill them in order."""
+
     sizes: list[int] = field(default_factory=list)
     """Each buffer's bytes."""
     launches: list[Launch] = field(default_factory=list)

@@ -10,23 +10,20 @@ from gkviewer.support.errors import GkError
 
 MAX_NODES = 500_000
 STRIDE = 2**32
-"""Between the ids of one node's copies."""
+"""The distance between the ids of one node's copies."""
 SAME_AS = "same_as"
 """The attribute of a rank's input or parameter that starts as the node with this id does."""
 
 
 def on_ranks(graph: Graph, ranks: int) -> Graph:
-    """Rank 0 keeps its names. Those of rank 3 end in @3."""
+    """One graph with a copy of this one for each rank. Rank 0 keeps its names, and those of rank 3 end in @3."""
     if ranks == 1:
         return graph
     if len(graph) * ranks > MAX_NODES:
         raise GkError(f"{ranks:,} ranks of it have more than {MAX_NODES:,} nodes, which is the limit")
-    for node in (node for node in graph if node.op == "AllReduce" and node.function != MAIN):
-        raise GkError(
-            f"{node.shown_name} is inside {node.function}, and ranks cannot be simulated across calls or loops"
-        )
-    for node in (node for node in graph if node.op == "AllReduce" and node.attrs["ranks"] not in (None, ranks)):
-        raise GkError(f"{node.shown_name} spans {node.attrs['ranks']} of {ranks} ranks, and groups cannot be simulated")
+    for node in graph:
+        if node.op == "AllReduce":
+            _require_simulable(node, ranks)
     output = graph.output
     inputs = len(graph.of_op("Input"))
     assert isinstance(output.type, TupleType)
@@ -46,6 +43,14 @@ def on_ranks(graph: Graph, ranks: int) -> Graph:
     nodes += [gathered(node) for node in graph if node.op == "AllReduce"]
     joined = replace(gathered(output), type=TupleType(output.type.items * ranks))
     return Graph([*nodes, joined], graph.format, graph.path, graph.file_ops)
+
+
+def _require_simulable(node: Node, ranks: int) -> None:
+    if node.function != MAIN:
+        cause = "ranks cannot be simulated across calls or loops"
+        raise GkError(f"{node.shown_name} is inside {node.function}, and {cause}")
+    if node.attrs["ranks"] not in (None, ranks):
+        raise GkError(f"{node.shown_name} spans {node.attrs['ranks']} of {ranks} ranks, and groups cannot be simulated")
 
 
 def output_names(output: Node, ranks: int, count: int) -> list[str]:
@@ -76,10 +81,13 @@ def _copy(node: Node, rank: int, inputs: tuple[int, ...], input_count: int) -> N
         attrs["position"] += rank * input_count
     if node.op == "Parameter" or attrs.get("replicated"):
         attrs[SAME_AS] = node.id
-    name, function, kernel, launch = (
-        _suffixed(label or "", rank) for label in (node.shown_name, node.function, node.kernel, node.launch)
-    )
-    return Node(
-        *(node.id + rank * STRIDE, node.op, inputs, node.type, attrs, name, node.scope, function),
-        *(kernel or None, node.file_op, launch or None),
+    return node.changed(
+        id=node.id + rank * STRIDE,
+        inputs=inputs,
+        attrs=attrs,
+        name=_suffixed(node.shown_name, rank),
+        function=_suffixed(node.function, rank),
+        kernel=node.kernel and _suffixed(node.kernel, rank),
+        launch=node.launch and _suffixed(node.launch, rank),
+        sealed_op=node.sealed_op,
     )

@@ -1,6 +1,7 @@
 """Cutting a function into segments that can run without the host deciding anything."""
 
 from collections import defaultdict
+from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
 from gkviewer.ir.graph import Graph
@@ -18,19 +19,21 @@ EMBEDDED = ("Const", "Token")
 
 @dataclass(eq=False)
 class Segment:
+    """Nodes that run as one static graph, and the control flow that the host follows after them."""
+
     nodes: list[Node] = field(default_factory=list)
     imports: list[int] = field(default_factory=list)
-    settings: set[int] = field(default_factory=set)
+    dynamic_attrs: set[int] = field(default_factory=set)
     """The imports whose values decide sizes."""
-    draws: bool = False
+    has_random_ops: bool = False
     """Whether it has random operators, and can run more than once."""
     exports: list[int] = field(default_factory=list)
-    then: list[Node] = field(default_factory=list)
+    host_nodes: list[Node] = field(default_factory=list)
     """The calls and choices that the host makes after it."""
 
 
 def _is_for_host(graph: Graph, node: Node) -> bool:
-    # A slice that moves with a loop's counter would need new kernels on every turn. To the host it is a free view.
+    # A slice that moves with a loop's counter would need new kernels in every iteration. To the host it is a free view.
     if node.op == "Dynamic" and node.function:
         return bool(node.attrs["op"] == "Slice")
     while node.op == "Depend":
@@ -40,36 +43,53 @@ def _is_for_host(graph: Graph, node: Node) -> bool:
     return operator_of(node).kind is Kind.CONTROL
 
 
-def _settings(node: Node) -> tuple[int, ...]:
+def _dynamic_attrs(node: Node) -> tuple[int, ...]:
     return node.inputs[operand_count(node) :] if node.op == "Dynamic" else ()
 
 
-def segments_of(graph: Graph, output: Node) -> list[Segment]:
-    nodes = [
-        node for node in graph.order([output.id]) if operator_of(node).kind is not Kind.SOURCE and node is not output
-    ]
-    for node in (node for node in nodes if node.function != output.function):
-        raise GkError(f"{output.function} uses {node.shown_name} of another function, and only arguments are supported")
-    hosted = {node.id for node in nodes if _is_for_host(graph, node)}
+def _levels(nodes: Sequence[Node], hosted: Set[int]) -> dict[int, int]:
+    """The segment of each node: one past that of any input that the host computes or must read."""
     levels: dict[int, int] = {}
     kernel_levels: dict[str | None, int] = {}
     # A kernel's nodes should share a segment, and moving one down can move others.
     for _ in range(_KERNEL_ROUNDS):
         for node in nodes:
-            waits = () if node.id in hosted else hosted
-            after = (levels[id] + (id in waits or id in _settings(node)) for id in node.inputs if id in levels)
-            levels[node.id] = max(kernel_levels.get(node.kernel, 0), *after, 0)
-        for node in (node for node in nodes if node.kernel):
-            kernel_levels[node.kernel] = max(kernel_levels.get(node.kernel, 0), levels[node.id])
+            level = kernel_levels.get(node.kernel, 0)
+            for source in node.inputs:
+                if source in levels:
+                    waits_for_host = (source in hosted and node.id not in hosted) or source in _dynamic_attrs(node)
+                    level = max(level, levels[source] + 1 if waits_for_host else levels[source])
+            levels[node.id] = level
+        for node in nodes:
+            if node.kernel:
+                kernel_levels[node.kernel] = max(kernel_levels.get(node.kernel, 0), levels[node.id])
+    return levels
+
+
+def segments_of(graph: Graph, output: Node) -> list[Segment]:
+    """The segments of the function that has this Output, in the order in which they run."""
+    nodes = [
+        node for node in graph.order([output.id]) if operator_of(node).kind is not Kind.SOURCE and node is not output
+    ]
+    if outside := next((node for node in nodes if node.function != output.function), None):
+        raise GkError(
+            f"{output.function} uses {outside.shown_name} of another function, and only arguments are supported"
+        )
+    hosted = {node.id for node in nodes if _is_for_host(graph, node)}
+    levels = _levels(nodes, hosted)
     segments: dict[int, Segment] = defaultdict(Segment)
     for node in nodes:
-        (segments[levels[node.id]].then if node.id in hosted else segments[levels[node.id]].nodes).append(node)
+        segment = segments[levels[node.id]]
+        if node.id in hosted:
+            segment.host_nodes.append(node)
+        else:
+            segment.nodes.append(node)
     live = {output.id, *levels}
     for segment in segments.values():
         own = {node.id for node in segment.nodes}
         sources = (id for node in segment.nodes for id in node.inputs if id not in own and graph[id].op not in EMBEDDED)
         segment.imports = list(dict.fromkeys(sources))
-        segment.settings = {id for node in segment.nodes for id in _settings(node)}
-        segment.draws = bool(output.function) and any(map(is_random, segment.nodes))
+        segment.dynamic_attrs = {id for node in segment.nodes for id in _dynamic_attrs(node)}
+        segment.has_random_ops = bool(output.function) and any(map(is_random, segment.nodes))
         segment.exports = [node.id for node in segment.nodes if (graph.users(node.id) & live) - own]
     return [segments[level] for level in sorted(segments)]

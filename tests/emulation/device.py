@@ -15,7 +15,7 @@ from gkviewer.backends.cuda import nvrtc
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.types import TensorType
 from gkviewer.runtime.backend import Executable, RunValues
-from gkviewer.runtime.program import GemmLaunch
+from gkviewer.runtime.program import GemmLaunch, GeneratedLaunch, HostLaunch
 from gkviewer.runtime.program_backend import ProgramBackend
 from tests.emulation.compiler import entry_points, runtime
 
@@ -56,7 +56,7 @@ class EmulatedBackend(ProgramBackend):
         self._entry_points = {}
 
     def build(self, graph, program, stored, progress):
-        sources = (launch.cuda for launch in program.launches if not isinstance(launch, GemmLaunch))
+        sources = (launch.cuda for launch in program.launches if isinstance(launch, GeneratedLaunch))
         missing = [source for source in dict.fromkeys(sources) if source not in self._entry_points]
         if missing:
             texts = [source.text for source in missing]
@@ -110,6 +110,9 @@ class EmulatedExecutable(Executable):
         buffers = [self._buffers[buffer] for buffer in launch.buffers]
         if isinstance(launch, GemmLaunch):
             _multiply(launch, buffers)
+            return
+        if isinstance(launch, HostLaunch):
+            buffers[-1].fill(launch.compute(lambda buffer, type_: self._buffers[buffer].view(type_)))
             return
         assert f"__launch_bounds__({launch.threads})" in launch.cuda.text
         addresses = [buffer.address for buffer in buffers]

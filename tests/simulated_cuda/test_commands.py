@@ -9,6 +9,7 @@ from tests.simulated_cuda import settings
 from tests.support import model
 
 pytestmark = pytest.mark.thorough
+LARGE_FOLDERS = ("codegen", "comparison", "gui", "ops")
 MODEL = model("mlp_train_adam")
 
 
@@ -16,11 +17,11 @@ def gkviewer(environment, *arguments, variables=None):
     return environment.run("-m", "gkviewer", *arguments, variables=variables)
 
 
-@pytest.mark.parametrize("folder", ["analysis", "documents", "gui", "kernels", "others"])
+@pytest.mark.parametrize("folder", [*LARGE_FOLDERS, "others"])
 def test_the_tests_that_need_a_gpu_pass(environment, folder, tmp_path):
     """In parts, so that parallel workers can share them."""
     if folder == "others":
-        paths = ["tests", *(f"--ignore=tests/{name}" for name in ("analysis", "documents", "gui", "kernels"))]
+        paths = ["tests", *(f"--ignore=tests/{name}" for name in LARGE_FOLDERS)]
     else:
         paths = [f"tests/{folder}"]
     report = tmp_path / "report.xml"

@@ -1,4 +1,4 @@
-"""The `cpu` device: the GPU's launches as compiled C, and matrix products through NumPy's BLAS."""
+"""The `cpu` device: the GPU's launches as compiled C, and matmuls through NumPy's BLAS."""
 
 import math
 import platform
@@ -24,7 +24,16 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.runtime.backend import DeviceUnavailable, Executable, Progress, RunValues
 from gkviewer.runtime.memory import require_memory
-from gkviewer.runtime.program import GemmLaunch, KernelLaunch, Launch, ParallelLaunch, Program, TemplateLaunch
+from gkviewer.runtime.program import (
+    GemmLaunch,
+    GeneratedLaunch,
+    HostLaunch,
+    KernelLaunch,
+    Launch,
+    ParallelLaunch,
+    Program,
+    TemplateLaunch,
+)
 from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.timing import time_in_turn
 from gkviewer.support.errors import GkError
@@ -70,22 +79,44 @@ def _processor() -> str:
     return platform.processor() or platform.machine()
 
 
-def _in_f32(product: GemmLaunch, scratch: int) -> list[Launch]:
+def _in_f32(gemm: GemmLaunch, scratch: int) -> list[Launch]:
     """BLAS has no 16-bit floats. `scratch` is the first of three buffers for the widened matrices."""
-    conversions: list[Launch] = []
-    for number, (buffer, shape) in enumerate(zip(product.buffers, product.shapes, strict=True)):
-        ends = [(product.dtype, buffer), (DType.F32, scratch + number)]
-        (source, read), (target, written) = ends[::-1] if number == 2 else ends
-        (schedule,) = choose_schedule(copy_plan(source, math.prod(shape), target))
-        conversions.append(KernelLaunch(product.title, product.nodes, [read, written], schedule))
-    widened = replace(product, dtype=DType.F32, buffers=[scratch, scratch + 1, scratch + 2])
-    return [*conversions[:2], widened, conversions[2]]
+    a, b, c = gemm.buffers
+    wide_a, wide_b, wide_c = range(scratch, scratch + 3)
+    shape_a, shape_b, shape_c = gemm.shapes
+
+    def conversion(source: int, target: int, shape: tuple[int, ...], from_: DType, to: DType) -> Launch:
+        (schedule,) = choose_schedule(copy_plan(from_, math.prod(shape), to))
+        return KernelLaunch(gemm.title, gemm.nodes, [source, target], schedule)
+
+    return [
+        conversion(a, wide_a, shape_a, gemm.dtype, DType.F32),
+        conversion(b, wide_b, shape_b, gemm.dtype, DType.F32),
+        replace(gemm, dtype=DType.F32, buffers=[wide_a, wide_b, wide_c]),
+        conversion(wide_c, c, shape_c, DType.F32, gemm.dtype),
+    ]
+
+
+def _for_the_cpu(program: Program) -> tuple[list[list[Launch]], list[int]]:
+    """For each of the program's launches, those that stand for it here; and the buffers' sizes, with scratch ones."""
+    scratch_sizes = [0, 0, 0]
+    launches: list[list[Launch]] = []
+    for launch in program.launches:
+        if isinstance(launch, GemmLaunch) and launch.dtype.itemsize == 2:
+            launches.append(_in_f32(launch, scratch=len(program.sizes)))
+            needed = (math.prod(shape) * DType.F32.itemsize for shape in launch.shapes)
+            scratch_sizes = list(map(max, scratch_sizes, needed))
+        elif isinstance(launch, TemplateLaunch) and launch.kernel.cpu is None:
+            launches.append([])
+        else:
+            launches.append([launch])
+    return launches, [*program.sizes, *scratch_sizes]
 
 
 def _kernels_of(launch: Launch) -> Iterator[tuple[KernelLaunch | TemplateLaunch, list[int]]]:
     if isinstance(launch, ParallelLaunch):
         yield from ((part, [launch.buffers[position] for position in part.buffers]) for part in launch.parts)
-    elif not isinstance(launch, GemmLaunch):
+    elif isinstance(launch, KernelLaunch | TemplateLaunch):
         yield launch, launch.buffers
 
 
@@ -111,18 +142,7 @@ class _CpuExecutable(Executable):
     def __init__(self, device: CpuBackend, program: Program, stored: Mapping[int, Array], progress: Progress) -> None:
         self._thread_pool = device.thread_pool
         self._program = program
-        sizes = [*program.sizes, 0, 0, 0]
-        scratch = len(program.sizes)
-        self._launches: list[list[Launch]] = []
-        """For each of the program's launches, those that stand for it here."""
-        for launch in program.launches:
-            if isinstance(launch, GemmLaunch) and launch.dtype.itemsize == 2:
-                self._launches.append(_in_f32(launch, scratch))
-                sizes[scratch:] = map(max, sizes[scratch:], (4 * math.prod(shape) for shape in launch.shapes))
-            elif isinstance(launch, TemplateLaunch) and launch.kernel.cpu is None:
-                self._launches.append([])
-            else:
-                self._launches.append([launch])
+        self._launches, sizes = _for_the_cpu(program)
         require_memory(sum(sizes), "its tensors")
         kernels = [each for group in self._launches for launch in group for each in _kernels_of(launch)]
         functions = device.compiler.addresses((kernel.c for kernel, _ in kernels), device.thread_pool.size, progress)
@@ -138,9 +158,9 @@ class _CpuExecutable(Executable):
             self._calls[id(kernel)] = Call(kernel.title, functions[kernel.c], arguments, kernel.tasks, _weight(kernel))
             arguments += len(buffers) * self._arguments.itemsize
         self._actions = self._actions_for([launch for group in self._launches for launch in group])
-        self._take(stored)
+        self._bind(stored)
 
-    def _take(self, stored: Mapping[int, Array]) -> None:
+    def _bind(self, stored: Mapping[int, Array]) -> None:
         self._stored = stored
         for id, buffer in self._program.stored.items():
             if id not in self._program.written:
@@ -155,7 +175,7 @@ class _CpuExecutable(Executable):
             return [self._calls[id(kernel)] for kernel, _ in _kernels_of(launch)]
 
         def is_small(launch: Launch) -> bool:
-            return not isinstance(launch, GemmLaunch) and not self._thread_pool.helpers_for(calls_of(launch))
+            return isinstance(launch, GeneratedLaunch) and not self._thread_pool.helpers_for(calls_of(launch))
 
         actions: list[_Action] = []
         for small, group in groupby(launches, is_small):
@@ -165,21 +185,26 @@ class _CpuExecutable(Executable):
             for launch in group:
                 if isinstance(launch, GemmLaunch):
                     actions.append(partial(self._multiply, launch))
+                elif isinstance(launch, HostLaunch):
+                    actions.append(partial(self._call_numpy, launch))
                 else:
-                    actions.append(
-                        CallBatch(self._thread_pool, calls_of(launch), self._thread_pool.helpers_for(calls_of(launch)))
-                    )
+                    calls = calls_of(launch)
+                    actions.append(CallBatch(self._thread_pool, calls, self._thread_pool.helpers_for(calls)))
         return actions
 
-    def _multiply(self, product: GemmLaunch, repeats: int) -> None:
-        if id(product) not in self._matrices:
+    def _multiply(self, gemm: GemmLaunch, repeats: int) -> None:
+        if id(gemm) not in self._matrices:
             a, b, c = (
-                self._view(buffer, TensorType(product.dtype, shape))
-                for buffer, shape in zip(product.buffers, product.shapes, strict=True)
+                self._view(buffer, TensorType(gemm.dtype, shape))
+                for buffer, shape in zip(gemm.buffers, gemm.shapes, strict=True)
             )
-            self._matrices[id(product)] = [a.mT if product.transpose_a else a, b.mT if product.transpose_b else b, c]
+            self._matrices[id(gemm)] = [a.mT if gemm.transpose_a else a, b.mT if gemm.transpose_b else b, c]
         for _ in range(repeats):
-            np.matmul(*self._matrices[id(product)])
+            np.matmul(*self._matrices[id(gemm)])
+
+    def _call_numpy(self, launch: HostLaunch, repeats: int) -> None:
+        for _ in range(repeats):
+            self._view(launch.buffers[-1], launch.result)[...] = launch.compute(self._view)
 
     def _view(self, buffer: int, type_: TensorType) -> Array:
         return self._buffers[buffer][: type_.nbytes].view(type_.dtype.numpy).reshape(type_.dims)
@@ -191,7 +216,7 @@ class _CpuExecutable(Executable):
     def run(self, stored: Mapping[int, Array] | None = None) -> RunValues:
         program = self._program
         if stored:
-            self._take(stored)
+            self._bind(stored)
         self._reset()
         _timed(self._actions, 1)
         outputs = [self._view(buffer, type_).copy() for buffer, type_ in program.outputs]

@@ -22,7 +22,7 @@ from gkviewer.support.text import one_line
 REMEDY = toolchain_for(sys.platform, platform.machine()).remedy
 MAX_BATCH = 24
 """Kernels in one library. Starting the compiler costs as much as a few of them do."""
-# A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum.
+# No FMA contraction: a multiplication must round alike everywhere, or x - max(x) could be negative at the maximum.
 _FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-w"]
 
 

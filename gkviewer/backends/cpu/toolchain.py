@@ -10,6 +10,8 @@ from gkviewer.runtime.backend import DeviceUnavailable
 
 @dataclass(frozen=True)
 class Toolchain:
+    """What differs between systems in finding a C compiler and building a shared library with it."""
+
     advice: str
     suffix: str
     tuning: tuple[str, ...] = ()
@@ -23,7 +25,7 @@ class Toolchain:
     @property
     def exporting(self) -> str:
         """What stands before a function that is to be called from outside its library."""
-        return "__declspec(dllexport) " * self.is_windows
+        return "__declspec(dllexport) " if self.is_windows else ""
 
     def linking(self, macros: str) -> list[str]:
         """Python on Windows does not look on the PATH for the compiler's own libraries, so they are linked in."""
@@ -32,7 +34,7 @@ class Toolchain:
         return ["-static"] if "__MINGW32__" in macros else []
 
     def commands(self) -> list[list[str]]:
-        """Those to try in turn. One that CC names has no fallback."""
+        """The compilers to try, in order. One that CC names has no fallback."""
         setting = os.environ.get("CC", "")
         if setting and shutil.which(setting):  # a path, which may have spaces
             return [[setting]]

@@ -13,7 +13,7 @@ from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.runtime.backend import Executable, Progress
-from gkviewer.runtime.program import GemmLaunch, Program
+from gkviewer.runtime.program import GeneratedLaunch, Program
 from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.support.text import byte_size
 
@@ -21,7 +21,7 @@ _LEAST_COPY_BYTES = 2**20
 
 
 class CudaBackend(CudaDevice, ProgramBackend):
-    """Compiles a program's kernels with NVRTC, and loads them on the card."""
+    """Compiles a program's kernels with NVRTC, and loads them on the GPU."""
 
     name = "gpu"
     dialect = CUDA
@@ -31,7 +31,7 @@ class CudaBackend(CudaDevice, ProgramBackend):
         self.beyond_cache_bytes = max(10 * cache_bytes(self), _LEAST_COPY_BYTES)
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        sources = (launch.cuda for launch in program.launches if not isinstance(launch, GemmLaunch))
+        sources = (launch.cuda for launch in program.launches if isinstance(launch, GeneratedLaunch))
         missing = [source for source in dict.fromkeys(sources) if source not in self._functions]
         with self.working(), ThreadPoolExecutor(os.cpu_count()) as compilers:
             cubins = compilers.map(partial(nvrtc.compiled, architecture=self.architecture), [s.text for s in missing])

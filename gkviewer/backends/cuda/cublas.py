@@ -92,9 +92,27 @@ class Cublas:
         scalar, compute_type = (c_double, _COMPUTE_64F) if launch.dtype is DType.F64 else (c_float, _COMPUTE_32F)
         self._call(
             "cublasGemmStridedBatchedEx",
-            *(self._handle, launch.transpose_b, launch.transpose_a, n, m, k, byref(scalar(1))),
-            *(b, data_type, k if launch.transpose_b else n, launch.stride_b),
-            *(a, data_type, m if launch.transpose_a else k, launch.stride_a),
-            *(byref(scalar(0)), c, data_type, n, m * n),
-            *(launch.batch, compute_type, _DEFAULT_ALGORITHM),
+            self._handle,
+            launch.transpose_b,
+            launch.transpose_a,
+            n,
+            m,
+            k,
+            byref(scalar(1)),  # alpha
+            b,
+            data_type,
+            k if launch.transpose_b else n,  # its leading dimension
+            launch.stride_b,
+            a,
+            data_type,
+            m if launch.transpose_a else k,
+            launch.stride_a,
+            byref(scalar(0)),  # beta
+            c,
+            data_type,
+            n,
+            m * n,
+            launch.batch,
+            compute_type,
+            _DEFAULT_ALGORITHM,
         )

@@ -1,4 +1,4 @@
-"""The card, as CuPy and cuBLAS hold it open."""
+"""The GPU, as CuPy and cuBLAS hold it open."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from gkviewer.support.text import one_line
 
 
 class CudaDevice:
-    """Holds the card's stream, its cuBLAS handle and the kernels that have been loaded."""
+    """Holds the GPU's stream, its cuBLAS handle and the kernels that have been loaded."""
 
     def __init__(self) -> None:
         """Raises DeviceUnavailable unless all that a run needs is there, so that `auto` can take another device."""

@@ -11,7 +11,7 @@ from typing import Any
 from gkviewer.runtime.cache import cache_entry, is_whole, seal, writing
 from gkviewer.support.errors import GkError
 
-# A product is rounded wherever it is computed, or x - max(x) could be negative at the maximum.
+# No FMA contraction: a multiplication must round alike everywhere, or x - max(x) could be negative at the maximum.
 OPTIONS = ["--std=c++17", "--fmad=false"]
 _HEADERS = ("cuda_fp16.h", "cuda_bf16.h")
 

@@ -50,14 +50,14 @@ def capture(device: CudaDevice, launches: Sequence[Enqueue]) -> Any:
     return device.stream.end_capture()
 
 
-def replay_us(device: CudaDevice, graph: Any, repeats: int) -> float:
-    """The mean time of a graph that is launched so many times in a row."""
+def replay_us(device: CudaDevice, launch: Enqueue, repeats: int) -> float:
+    """The mean time of work that is launched so many times in a row."""
     start = device.cupy.cuda.Event()
     end = device.cupy.cuda.Event()
-    graph.launch(device.stream)  # so that the clock starts on a busy GPU, not on the first launch's latency
+    launch()  # so that the clock starts on a busy GPU, not on the first launch's latency
     start.record(device.stream)
     for _ in range(repeats):
-        graph.launch(device.stream)
+        launch()
     end.record(device.stream)
     end.synchronize()
     return float(device.cupy.cuda.get_elapsed_time(start, end)) * 1000 / repeats
@@ -104,7 +104,10 @@ class LaunchTimer:
         if runs not in self._graphs:
             self._graphs[runs] = capture(self._device, [*self._run] * runs)
         replays = repeats // runs
-        total_us = replay_us(self._device, self._graphs[runs], replays)
+        total_us = self._replay_us(self._graphs[runs], replays)
         if self._cold:
-            total_us -= replay_us(self._device, _clearing_graph(self._device, runs), replays)
+            total_us -= self._replay_us(_clearing_graph(self._device, runs), replays)
         return max(total_us / runs, _RESOLUTION_US)
+
+    def _replay_us(self, graph: Any, repeats: int) -> float:
+        return replay_us(self._device, partial(graph.launch, self._device.stream), repeats)

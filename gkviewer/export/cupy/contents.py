@@ -15,7 +15,7 @@ from gkviewer.runtime.inputs.generator import InputGenerator, Recipe
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
 from gkviewer.runtime.legalize import is_static, live_nodes, require_runnable
 from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.program import GemmLaunch, Launch
+from gkviewer.runtime.program import GemmLaunch, HostLaunch, Launch
 from gkviewer.runtime.ranks import output_names
 from gkviewer.runtime.rng import is_random
 from gkviewer.support.errors import GkError
@@ -132,6 +132,8 @@ class Contents:
         for launch in self.program.launches:
             if isinstance(launch, GemmLaunch):
                 continue
+            if isinstance(launch, HostLaunch):
+                raise GkError(f"a Python file holds only kernels and cuBLAS calls, but {launch.op} runs on the host")
             if launch.cuda not in kernels:
                 operators = launch.cuda.name.removeprefix("kernel").strip("_")
                 kernels[launch.cuda] = Kernel(namer.word_for(operators or "copy"), [])

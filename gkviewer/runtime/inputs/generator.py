@@ -19,10 +19,10 @@ from gkviewer.runtime.inputs.sets import ORDINARY, input_set
 from gkviewer.runtime.inputs.value_flow import ValueFlow
 from gkviewer.support.errors import GkError
 
-_TURNS = 3
+_SMALL_COUNT = 3
 """For a lone integer, which is most often a count."""
 _SCALED_FORMATS = ("ir", "mindir")
-"""Where these lack a weight they lack all, and unscaled ones overflow within a few layers."""
+"""Formats whose generated weights are scaled by fan-in. They lack all weights or none, and all unscaled overflow."""
 
 
 class Recipe(NamedTuple):
@@ -36,7 +36,10 @@ class Recipe(NamedTuple):
 
 
 class InputGenerator:
-    """The same name, use and seed give the same values, whatever else the graph holds."""
+    """Generates seeded values that suit how the graph uses each input: indices in range, variances positive, and so on.
+
+    The same name, use and seed give the same values, whatever else the graph holds.
+    """
 
     def __init__(self, graph: Graph, seed: int, given: Mapping[int, Array] | None = None) -> None:
         """`given` are the user's arrays by node, which an index may be computed from too."""
@@ -82,7 +85,7 @@ class InputGenerator:
         elif type_.rank:
             bound = 2  # 0 and 1 suit a mask, and most else
         else:
-            return Recipe("exactly", int(np.clip(_TURNS, *limits)) if limits else _TURNS)
+            return Recipe("exactly", int(np.clip(_SMALL_COUNT, *limits)) if limits else _SMALL_COUNT)
         if limits is None:
             return Recipe("below", bound)
         if limits.low <= 0 <= limits.high:
@@ -121,7 +124,7 @@ class InputGenerator:
         if limits:
             return _indices_within(limits, type_, random)
         if recipe.kind == "normal" and type_.size == 1 and node.id in self._counts:  # such as Adam's step
-            return np.full(type_.dims, _TURNS)
+            return np.full(type_.dims, _SMALL_COUNT)
         if type_.dtype.is_float:
             return self._searching_floats(node, recipe, random)
         if type_.size == 1 or node.id in self._counts or node.id in self._limits:
@@ -132,7 +135,7 @@ class InputGenerator:
         type_ = as_tensor(node.type)
         if node.id not in self._masks or type_.size <= 1:
             return False
-        # Token ids may be compared with the padding's, and a table of two rows is indexed by a mask or its like.
+        # Token ids may be compared with the padding's, and a table of two rows is indexed by something like a mask.
         is_looked_up = self._table_sizes.get(node.id, 0) > 2 and type_.dtype is not DType.BOOL
         return not is_looked_up and (limits is None or limits.holds(Interval(0, 1)))
 

@@ -13,7 +13,7 @@ from gkviewer.runtime.inputs.value_flow import ValueFlow
 _WITHIN_THEIR_OPERANDS = ("Minimum", "Maximum", "Min", "Max", "Clip", "Clamp", "ReduceMin", "ReduceMax", "ReLU")
 _ROUNDINGS = ("Floor", "Ceil", "Round")
 _MOST_VISITS = 16
-"""A loop that adds to an index narrows its range at every turn, so it is followed only so many times."""
+"""A loop that adds to an index narrows its range in every iteration, so it is followed only so many times."""
 _LARGEST_READ = 2**20
 """Elements. A larger constant is a weight, which is not worth reading for its range."""
 
@@ -113,7 +113,7 @@ class IndexRanges:
 
         for each in post_order([id], awaited):
             if each not in self._bounds:
-                self._bounds[each] = self._worked_out(self._graph[each])
+                self._bounds[each] = self._propagated(self._graph[each])
         return self._bounds[id]
 
     def _bounding_operands(self, node: Node) -> Sequence[int]:
@@ -123,36 +123,20 @@ class IndexRanges:
             return node.inputs
         return node.inputs[::2] if node.op == "MaskedFill" else self._flow.copied_from(node)
 
-    def _worked_out(self, node: Node) -> Interval:
+    def _propagated(self, node: Node) -> Interval:
         """The node's bounds, from those of its operands."""
         operands = [self._bounds[id] for id in self._bounding_operands(node)]
         if _is_bool(node):
             return Interval(0, 1)
         if not operands:
             return self._bounds_of_source(node)
-        lows = [each.low for each in operands]
-        highs = [each.high for each in operands]
-        if node.op in ("Minimum", "Min"):
-            return Interval(min(lows), min(highs))
-        if node.op in ("Maximum", "Max"):
-            return Interval(max(lows), max(highs))
-        if node.op == "ReLU":
-            return Interval(max(lows[0], 0), max(highs[0], 0))
-        if node.op == "Mod":
-            return Interval(0, highs[1] - 1) if lows[1] > 0 else Interval()
+        if node.op in ("Minimum", "Min", "Maximum", "Max", "ReLU", "Mod"):
+            return _clamped_bounds(node.op, operands)
         if not all(each.is_finite for each in operands):
             return Interval()
-        if node.op == "Add":
-            return Interval(sum(lows), sum(highs))
-        if node.op == "Sub":
-            return Interval(lows[0] - highs[1], highs[0] - lows[1])
-        if node.op == "Neg":
-            return operands[0].negated()
-        if node.op in ("Mul", "CumSum", "ReduceSum"):
-            factors = operands[1] if node.op == "Mul" else Interval(1, self._terms_of(node))
-            products = [value * factor for value in operands[0] for factor in factors]
-            return Interval(min(products), max(products))
-        return Interval(min(lows), max(highs))
+        if node.op in ("CumSum", "ReduceSum"):
+            return _arithmetic_bounds("Mul", [operands[0], Interval(1, self._terms_of(node))])
+        return _arithmetic_bounds(node.op, operands)
 
     def _bounds_of_source(self, node: Node) -> Interval:
         if node.op == "Iota":
@@ -199,6 +183,35 @@ class IndexRanges:
         if node.op == "AddN":
             return [(id, _factors_within(wanted, Interval(len(node.inputs), len(node.inputs)))) for id in node.inputs]
         return [(id, wanted) for id in self._flow.copied_from(node)]
+
+
+def _clamped_bounds(op: str, operands: Sequence[Interval]) -> Interval:
+    """For the operators that can bound a result though an operand is unbounded."""
+    lows = [each.low for each in operands]
+    highs = [each.high for each in operands]
+    if op in ("Minimum", "Min"):
+        return Interval(min(lows), min(highs))
+    if op in ("Maximum", "Max"):
+        return Interval(max(lows), max(highs))
+    if op == "ReLU":
+        return Interval(max(lows[0], 0), max(highs[0], 0))
+    return Interval(0, highs[1] - 1) if lows[1] > 0 else Interval()
+
+
+def _arithmetic_bounds(op: str, operands: Sequence[Interval]) -> Interval:
+    """For finite operands. Any other operator is taken to pass their elements on."""
+    lows = [each.low for each in operands]
+    highs = [each.high for each in operands]
+    if op == "Add":
+        return Interval(sum(lows), sum(highs))
+    if op == "Sub":
+        return Interval(lows[0] - highs[1], highs[0] - lows[1])
+    if op == "Neg":
+        return operands[0].negated()
+    if op == "Mul":
+        products = [value * factor for value in operands[0] for factor in operands[1]]
+        return Interval(min(products), max(products))
+    return Interval(min(lows), max(highs))
 
 
 def _is_bool(node: Node) -> bool:

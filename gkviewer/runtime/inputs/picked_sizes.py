@@ -14,7 +14,7 @@ from gkviewer.support.errors import IllTyped
 
 BATCH_SIZE = 8
 OTHER_SIZES = (8, 32, 224, 1)
-"""Tried in turn for the symbols that do not lead an input's shape, since a deep network needs a large picture."""
+"""Tried in order for the symbols that do not lead an input's shape, since a deep network needs a large picture."""
 _MOST_GUESSES = 12
 _PAST_NAME = re.compile(r"past|cache|prev|history", re.IGNORECASE)
 _TOTAL_NAME = re.compile(r"total|present|full|mask|(?<![a-z])all(?![a-z])", re.IGNORECASE)

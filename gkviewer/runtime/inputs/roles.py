@@ -17,7 +17,7 @@ _LEAST_PENALTY = 1000
 
 
 def positive_values(flow: ValueFlow) -> set[int]:
-    """Those that reach a root or a logarithm with their sign intact, such as a variance."""
+    """The values that reach a root or a logarithm with their sign intact, such as a variance."""
     graph = flow.graph
 
     def with_the_same_sign(node: Node) -> Sequence[int]:
@@ -93,9 +93,9 @@ def counts(flow: ValueFlow) -> set[int]:
     graph = flow.graph
     stored = (*graph.of_op("Input"), *graph.of_op("Parameter"))
     named = {node.id for node in stored if _COUNT_NAME.search(node.name)}
-    settings = [id for node in graph if node.op == "Dynamic" for id in node.inputs[operand_count(node) :]]
+    dynamic_attrs = [id for node in graph if node.op == "Dynamic" for id in node.inputs[operand_count(node) :]]
     exponents = [node.inputs[1] for node in graph if node.op == "Pow"]
-    return named | flow.upstream([*settings, *exponents], flow.computed_from)
+    return named | flow.upstream([*dynamic_attrs, *exponents], flow.computed_from)
 
 
 def _dtype_of(node: Node) -> DType | None:

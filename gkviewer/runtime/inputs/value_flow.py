@@ -9,6 +9,8 @@ from gkviewer.ops.operator import Kind, operator_of
 
 
 class ValueFlow:
+    """Follows values backwards through operators and calls, for the analyses that decide how to generate inputs."""
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self._passed = _passed_by_calls(graph)
@@ -59,7 +61,9 @@ def _passed_by_calls(graph: Graph) -> dict[int, list[int]]:
             closures[node.id] = {(node.attrs["target"], 0)}
         elif node.op == "Switch":
             closures[node.id] = closures[node.inputs[1]] | closures[node.inputs[2]]
-        for function, bound in closures[node.inputs[0]] if node.op in ("Call", "Partial") else ():
+        if node.op not in ("Call", "Partial"):
+            continue
+        for function, bound in closures[node.inputs[0]]:
             for position, argument in enumerate(node.inputs[1:], bound):
                 if (function, position) in ends:
                     passed[ends[function, position].id].append(argument)
