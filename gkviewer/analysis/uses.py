@@ -2,6 +2,7 @@
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ir.read_only import ReadOnlyGraph
 from gkviewer.ir.types import TOKEN, TupleType
 from gkviewer.ops.operator import Kind, operator_of
 
@@ -11,19 +12,19 @@ BUNDLES = ("MakeTuple", "Depend")
 """The operators that may gather nodes only so that something can wait for them."""
 
 
-def is_order_slot(graph: Graph, user: Node, slot: int) -> bool:
+def is_order_slot(graph: ReadOnlyGraph, user: Node, slot: int) -> bool:
     """Whether this input of `user` is only an ordering edge, whose value is not read."""
     if user.op == "UpdateState" or (user.op == "Depend" and slot > 0):
         return True
     return graph[user.inputs[slot]].type == TOKEN
 
 
-def only_orders(graph: Graph, id: int) -> bool:
+def only_orders(graph: ReadOnlyGraph, id: int) -> bool:
     """Whether the node is used, but nothing reads its value."""
     return bool(graph.users(id)) and not value_users(graph, id, first_only=True)
 
 
-def value_users(graph: Graph, id: int, first_only: bool = False) -> list[Node]:
+def value_users(graph: ReadOnlyGraph, id: int, first_only: bool = False) -> list[Node]:
     """The users that read the node's value. A tuple or Depend counts only if it is itself read."""
     found = []
     for user in _users_by_value(graph, id):
@@ -34,14 +35,14 @@ def value_users(graph: Graph, id: int, first_only: bool = False) -> list[Node]:
     return found
 
 
-def _users_by_value(graph: Graph, id: int) -> list[Node]:
+def _users_by_value(graph: ReadOnlyGraph, id: int) -> list[Node]:
     if graph[id].type == TOKEN:
         return []
     users = (graph[user] for user in sorted(graph.users(id)))
     return [user for user in users if user.op != "UpdateState" and (user.op != "Depend" or user.inputs[0] == id)]
 
 
-def _is_read(graph: Graph, bundle: Node) -> bool:
+def _is_read(graph: ReadOnlyGraph, bundle: Node) -> bool:
     pending = [bundle.id]
     seen = {bundle.id}
     while pending:
@@ -69,7 +70,7 @@ def final_readers(graph: Graph, id: int) -> list[Node]:
     return list(found.values())
 
 
-def handed_on(graph: Graph, node: Node) -> Node | None:
+def handed_on(graph: ReadOnlyGraph, node: Node) -> Node | None:
     """The node whose value this one merely passes along, if it is a Depend or picks from a tuple built here."""
     if node.op == "Depend":
         return graph[node.inputs[0]]
@@ -82,7 +83,7 @@ def handed_on(graph: Graph, node: Node) -> Node | None:
     return None
 
 
-def variable_of(graph: Graph, id: int, for_reading: bool = False) -> Node | None:
+def variable_of(graph: ReadOnlyGraph, id: int, for_reading: bool = False) -> Node | None:
     """The parameter or input whose memory the node's value is, in MindSpore, where a Load is an alias.
 
     An item of a fused update is such an alias too, but only for reading: nothing may write through it.
@@ -110,14 +111,14 @@ def first_written_item(writer: Node, writes: int) -> int:
     return len(writer.type.items) - writes if isinstance(writer.type, TupleType) else 0
 
 
-def has_effect(graph: Graph, node: Node) -> bool:
+def has_effect(graph: ReadOnlyGraph, node: Node) -> bool:
     operator = operator_of(node)
     if not operator.may_have_effect:
         return False
     return bool(operator.writes) or any(graph[source].type == TOKEN for source in node.inputs)
 
 
-def written_by(graph: Graph, node: Node) -> list[Node]:
+def written_by(graph: ReadOnlyGraph, node: Node) -> list[Node]:
     """The parameters that the node writes. An opaque effect may write any that it is handed directly."""
     operator = operator_of(node)
     if operator.writes:

@@ -6,12 +6,10 @@ import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
-from gkviewer.ir.types import TOKEN
 from gkviewer.trace.trace import Step
 
 
@@ -87,6 +85,7 @@ class History:
             self.memberships.setdefault(kernel, []).append(membership)
 
     def node_at(self, id: int, step: int) -> Node | None:
+        """The node as it is after that step, or None if it does not exist then."""
         changes = self.changes.get(id)
         if changes and (past := bisect_right(changes, step)):
             return self.steps[changes[past - 1] - 1].edit[id][1]
@@ -96,24 +95,23 @@ class History:
         return Snapshot(self, step)
 
     def net_edit(self, ids: Iterable[int], since: int, step: int) -> Edit:
+        """What the steps after `since`, up to `step`, did to these nodes in all."""
         pairs = {id: (self.node_at(id, since), self.node_at(id, step)) for id in ids}
         return {id: pair for id, pair in pairs.items() if pair[0] != pair[1]}
 
 
-class Snapshot(Graph):
-    """The graph after one step, to be read and never changed. A look-up costs the same however large the graph is."""
+class Snapshot:
+    """A `ReadOnlyGraph` of one step, read straight from a History.
+
+    It is free to make, and a look-up costs the same however large the graph is. To sort, copy or rewrite a step's
+    graph, use `Trace.graph_at`.
+    """
 
     def __init__(self, history: History, step: int) -> None:
-        loaded = history.loaded
-        self.format = loaded.format
-        self.path = loaded.path
-        self.file_ops = loaded.file_ops
         self.history = history
         self.step = step
-        # Graph.__init__ would collect every node at once. Here that waits until `nodes` is asked for.
-        self._lookup = None
-        self._depths = None
-        self._order = None
+        self.name = history.loaded.name
+        self.path = history.loaded.path
 
     def get(self, id: int) -> Node | None:
         return self.history.node_at(id, self.step)
@@ -132,22 +130,12 @@ class Snapshot(Graph):
     def __len__(self) -> int:
         return self.history.sizes[self.step]
 
-    @cached_property
-    def nodes(self) -> dict[int, Node]:  # type: ignore[override]
-        return {node.id: node for node in self}
-
-    @cached_property
-    def tokens(self) -> int:  # type: ignore[override]
-        return sum(node.type is TOKEN for node in self)
-
-    def put(self, id: int, node: Node | None) -> None:
-        raise TypeError("a snapshot cannot be changed; change a copy")
-
     def among(self, ids: Iterable[int]) -> Iterator[Node]:
         """Those that exist at this step."""
         return filter(None, map(self.get, ids))
 
     def each_user(self, id: int) -> Iterator[Node]:
+        """The node's users, lazily, so that a caller can stop after a few of thousands."""
         seen = set()
         for node in self.among(self.history.ever_users.get(id, ())):
             if node.id not in seen and id in node.inputs:
@@ -155,6 +143,7 @@ class Snapshot(Graph):
                 yield node
 
     def each_member(self, kernel: str) -> Iterator[Node]:
+        """The nodes of a kernel, lazily."""
         step = self.step
         return self.among(
             membership.node
@@ -165,12 +154,6 @@ class Snapshot(Graph):
     def users(self, id: int) -> Set[int]:
         return {node.id for node in self.each_user(id)}
 
-    def members_of(self, kernel: str | None) -> list[int]:
-        return sorted(node.id for node in (self.each_member(kernel) if kernel else self) if node.kernel == kernel)
-
-    def body(self, function: str) -> list[Node]:
-        return [node for node in self if node.function == function]
-
     def version_of(self, kernel: str) -> int:
-        """The same at two steps only if the kernel has the same nodes at both."""
+        """A number that is the same at two steps only if the kernel has the same nodes at both."""
         return bisect_right(self.history.kernel_changes.get(kernel, ()), self.step)

@@ -135,7 +135,7 @@ def test_the_views_show_the_same_step(user):
 
 
 def test_drag_pans_the_wheel_zooms_about_the_pointer_and_f_fits(user):
-    canvas, node = user.window.graph_view.canvas, user.window.document.graph.of_op("Input")[0].id
+    canvas, node = user.window.graph_view.canvas, user.window.document.trace.graph.of_op("Input")[0].id
     start = canvas.position_of(node)
     user.qtbot.mousePress(canvas, Qt.MouseButton.LeftButton, pos=QPoint(20, 200))
     user.qtbot.mouseMove(canvas, QPoint(80, 240))

@@ -1,8 +1,9 @@
 import pytest
 
 import gkviewer
+from gkviewer.analysis.uses import only_orders, written_by
 from gkviewer.trace.history import History
-from tests.support import model, trace_of
+from tests.support import model
 
 
 @pytest.mark.parametrize("case", ["mlp_train_adam", "control_flow", "bn_train"])
@@ -13,19 +14,20 @@ def test_the_index_gives_each_step_as_replaying_the_journal_does(case):
         history.add(step)
     for number in range(len(trace.steps) + 1):
         indexed, replayed = history.at(number), trace.graph_at(number)
-        assert (indexed.nodes, len(indexed)) == (replayed.nodes, len(replayed))
+        assert ({node.id: node for node in indexed}, len(indexed)) == (replayed.nodes, len(replayed))
         for node in replayed:
             assert indexed.users(node.id) == set(replayed.users(node.id))
-        for kernel in {node.kernel for node in replayed}:
-            assert indexed.members_of(kernel) == replayed.members_of(kernel)
+        for kernel in {node.kernel for node in replayed if node.kernel}:
+            assert sorted(node.id for node in indexed.each_member(kernel)) == replayed.members_of(kernel)
 
 
-def test_a_snapshot_can_be_ordered_and_copied_but_not_changed():
-    trace = trace_of("x: f32[4] = Input()\nOutput(Tanh(Mul(x, 1.0)))")
+def test_a_snapshot_answers_the_queries_that_take_a_read_only_graph():
+    trace = gkviewer.optimize(gkviewer.load(model("adam_single")))
     history = History(trace.graph)
     for step in trace.steps:
         history.add(step)
-    snapshot = history.at(len(trace.steps))
-    assert snapshot.order() == snapshot.copy().order() == trace.graph_at().order()
-    with pytest.raises(TypeError, match="cannot be changed"):
-        snapshot.put(0, None)
+    snapshot, graph = history.at(len(trace.steps)), trace.graph_at()
+    assert any(written_by(graph, node) for node in graph)
+    for node in graph:
+        assert written_by(snapshot, node) == written_by(graph, node)
+        assert only_orders(snapshot, node.id) == only_orders(graph, node.id)

@@ -4,8 +4,8 @@ from gkviewer.analysis.uses import written_by
 from gkviewer.drawing.labels import short_type
 from gkviewer.drawing.scene import Box, Category, Diagram, Fold, Frame, FrameKind, NodeLabel, Role, Side
 from gkviewer.drawing.subject import Subject
-from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ir.read_only import ReadOnlyGraph
 from gkviewer.ops.operator import operator_of
 from gkviewer.support.text import count, one_line
 from gkviewer.trace.history import Snapshot
@@ -31,7 +31,7 @@ def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
     return Diagram(boxes, (), (frame,), note, _COLUMNS if len(boxes) > _COLUMNS else 0)
 
 
-def _box(graph: Graph, nodes: list[Node]) -> Box:
+def _box(graph: ReadOnlyGraph, nodes: list[Node]) -> Box:
     last = nodes[-1]
     written = [storage.shown_name for node in nodes for storage in written_by(graph, node)]
     title = last.kernel.rpartition("_")[0] or last.kernel if last.kernel and len(nodes) > 1 else last.shown_op

@@ -12,8 +12,8 @@ from operator import attrgetter
 from typing import TypeAlias
 
 from gkviewer.analysis.uses import written_by
-from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
+from gkviewer.ir.read_only import ReadOnlyGraph
 from gkviewer.ops.operator import Kind, operator_of
 
 MOST_ITEMS = 40
@@ -66,14 +66,14 @@ def without_numbers(name: str) -> str:
     return _DIGITS.sub("#", name)
 
 
-def behind_depends(graph: Graph, id: int) -> int:
+def behind_depends(graph: ReadOnlyGraph, id: int) -> int:
     while (node := graph[id]).op == "Depend":
         id = node.inputs[0]
     return id
 
 
 class GroupBuilder:
-    def __init__(self, graph: Graph, ordering_nodes: Set[int]) -> None:
+    def __init__(self, graph: ReadOnlyGraph, ordering_nodes: Set[int]) -> None:
         self._graph = graph
         self._ordering_nodes = ordering_nodes
 
