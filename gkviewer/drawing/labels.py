@@ -1,4 +1,4 @@
-"""The text and family of a node's box."""
+"""The text and the category of a node's box."""
 
 from collections.abc import Mapping, Sequence
 
@@ -43,7 +43,7 @@ def short_type(type_: Type) -> str:
 
 
 def _is_weight(node: Node) -> bool:
-    """A constant that is too much to spell out: neither one number nor a few integers."""
+    """Whether it is a constant that is too large to spell out: neither one number nor a few integers."""
     if node.op != "Const":
         return False
     tensor = node.attrs["value"]
@@ -70,22 +70,24 @@ def source_text(node: Node) -> str:
 
 
 def label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> NodeLabel:
-    """`inlined` are the inputs that sit inside the box, and `names` what the pattern calls them."""
+    """The text of a node's box. `inlined` are the inputs drawn inside it, and `names` their names in the pattern."""
     title = one_line(node.shown_op, _NAME_LENGTH + 4)
     shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
     if operator_of(node).kind is Kind.SOURCE:
         return NodeLabel(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
     if node.op == "TupleGetItem":
         return NodeLabel(f"Item {node.attrs['index']}", short_type(node.type))
-    operands = [
-        "=".join(dict.fromkeys([*([names[source.id]] if source.id in names else []), source_text(source)]))
-        for source in inlined
-    ]
+    operands = [_operand_text(source, names.get(source.id)) for source in inlined]
     if node.op == "Opaque":
         return NodeLabel(title, "unsupported", (*_wrapped(operands), *shape))
     if len(operands) == 1:
         return NodeLabel(title, operands[0], shape)
     return NodeLabel(title, "", (*_wrapped(operands), *shape))
+
+
+def _operand_text(source: Node, pattern_name: str | None) -> str:
+    text = source_text(source)
+    return text if pattern_name in (None, text) else f"{pattern_name}={text}"
 
 
 def _wrapped(items: list[str]) -> list[str]:

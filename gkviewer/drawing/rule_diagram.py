@@ -26,6 +26,5 @@ def _label(part: PreviewNode) -> NodeLabel:
         return NodeLabel(operands[0])
     if len(operands) == 1:
         return NodeLabel(title, operands[0])
-    return NodeLabel(
-        title, "", tuple(", ".join(operands[n : n + _PER_LINE]) for n in range(0, len(operands), _PER_LINE))
-    )
+    lines = (", ".join(operands[start : start + _PER_LINE]) for start in range(0, len(operands), _PER_LINE))
+    return NodeLabel(title, lines=tuple(lines))

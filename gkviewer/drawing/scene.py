@@ -16,17 +16,20 @@ class Rect(NamedTuple):
 
 
 class Side(StrEnum):
-    """When a thing exists, or which moment a picture shows."""
+    """When a thing exists (before a step, after it, or both), or which of those a picture shows."""
 
     BEFORE = "before"
     AFTER = "after"
     BOTH = "overlay"
 
     def includes(self, other: "Side") -> bool:
+        """Whether a picture of this side shows a thing of the other."""
         return Side.BOTH in (self, other) or self is other
 
 
 class Role(StrEnum):
+    """The part that a box plays in the step that is shown."""
+
     PLAIN = "plain"
     CONTEXT = "context"
     MATCHED = "matched"
@@ -34,7 +37,7 @@ class Role(StrEnum):
 
 
 class Category(StrEnum):
-    """What a node's colour says. Its text says the same."""
+    """The kind of a box, which decides its colour. The values are keys of the themes."""
 
     ELEMENTWISE = "elementwise"
     REDUCE = "reduce"
@@ -69,7 +72,7 @@ class NodeLabel(NamedTuple):
     subtitle: str = ""
     """Beside the title."""
     lines: tuple[str, ...] = ()
-    room: int = 0
+    min_characters: int = 0
     """Characters to leave room for, so that a figure can change and the box stay as it is."""
 
     @property
@@ -83,7 +86,7 @@ def _size_of(label: NodeLabel) -> Point:
     first = (len(label.title) + wide / 2) * TITLE_ADVANCE + (
         len(label.subtitle) + bool(label.subtitle)
     ) * DETAIL_ADVANCE
-    width = max(first, max([label.room, *map(len, label.lines)]) * DETAIL_ADVANCE)
+    width = max(first, max([label.min_characters, *map(len, label.lines)]) * DETAIL_ADVANCE)
     return width + 2 * PADDING_X, TITLE_HEIGHT + len(label.lines) * DETAIL_HEIGHT + 2 * PADDING_Y
 
 
@@ -97,7 +100,7 @@ class FrameKind(StrEnum):
 
 
 class Fold(NamedTuple):
-    """Something that is a frame when open, and one box when closed."""
+    """Identifies a group, function, launch or kernel, which is a frame when open and one box when closed."""
 
     kind: FrameKind
     name: int | str
@@ -105,7 +108,7 @@ class Fold(NamedTuple):
 
 
 class Stub(NamedTuple):
-    """Stands beside a box for the far end of a long edge."""
+    """Identifies a small box that stands beside another, in place of the far end of a long edge."""
 
     beside: "Key"
     far_end: "Key"
@@ -117,6 +120,8 @@ Key: TypeAlias = int | Fold | Stub
 
 
 class Box(NamedTuple):
+    """One box of a diagram: a node, a closed fold or a stub. It has a label for each side of the step."""
+
     key: Key
     category: Category
     before: NodeLabel
@@ -126,30 +131,44 @@ class Box(NamedTuple):
     tag: str = ""
     """Its name in the pattern, or how often it repeats."""
     inner_nodes: tuple[int, ...] = ()
-    """The nodes that sit inside it: its constants, or a closed kernel's members."""
+    """The nodes that are drawn inside it: its constants, or a closed kernel's members."""
+    is_stack: bool = False
+    """Whether it is a closed group of identical layers, which is drawn as a stack of boxes."""
 
     @property
     def node(self) -> int | None:
-        """The one that choosing it selects."""
+        """The node that a click on it selects."""
         key = self.key.far_end if isinstance(self.key, Stub) else self.key
-        return key if isinstance(key, int) else self.inner_nodes[-1] if self.inner_nodes else None
+        if isinstance(key, int):
+            return key
+        return self.inner_nodes[-1] if self.inner_nodes else None
 
     @property
     def size(self) -> Point:
         before = self.before.size
         after = self.after.size
-        return max(before[0], after[0]) + FOLD_MARK_WIDTH * isinstance(self.key, Fold), max(before[1], after[1])
+        mark_width = FOLD_MARK_WIDTH if isinstance(self.key, Fold) else 0
+        return max(before[0], after[0]) + mark_width, max(before[1], after[1])
 
 
 class Link(NamedTuple):
+    """An edge between two boxes."""
+
     source: Key
     target: Key
     side: Side = Side.BOTH
     is_ordering: bool = False
+    """Whether it only orders its ends, and carries no value."""
     at_fault: bool = False
+
+    @property
+    def ends(self) -> tuple[Key, Key]:
+        return self.source, self.target
 
 
 class Frame(NamedTuple):
+    """The outline around the boxes of an open fold."""
+
     fold: Fold
     title: str
     members: frozenset[Key]
@@ -157,6 +176,9 @@ class Frame(NamedTuple):
     version: tuple[int, ...] = ()
     """Tells it from other frames of the same fold: in other groups, or from when it had other members."""
     is_fixed: bool = False
+    """Whether the user is kept from closing it."""
+    depth: int = 0
+    """For a group: how many levels down it is. The root is 1."""
 
     @property
     def is_kernel(self) -> bool:
@@ -170,6 +192,8 @@ class Frame(NamedTuple):
 
 @dataclass(frozen=True)
 class Diagram:
+    """What a picture shows, before anything has a position."""
+
     boxes: tuple[Box, ...]
     links: tuple[Link, ...]
     frames: tuple[Frame, ...] = ()
@@ -183,6 +207,8 @@ class Diagram:
 
 @dataclass(frozen=True)
 class Scene:
+    """A diagram that has been laid out: each of its parts with its position."""
+
     bounds: Rect
     boxes: tuple[tuple[Box, Rect], ...]
     links: tuple[tuple[Link, tuple[Point, ...]], ...]
@@ -193,11 +219,14 @@ class Scene:
 
     @property
     def shows_change(self) -> bool:
-        sides = [box.side for box, _ in self.boxes] + [link.side for link, _ in self.links]
-        return any(side is not Side.BOTH for side in sides + [frame.side for frame, _ in self.frames]) or any(
-            box.before != box.after for box, _ in self.boxes
-        )
+        """Whether the two sides of the step look different."""
+        if any(part.side is not Side.BOTH for parts in (self.boxes, self.links, self.frames) for part, _ in parts):
+            return True
+        return any(box.before != box.after for box, _ in self.boxes)
 
 
 def side_of(before: bool, after: bool) -> Side:
-    return Side.BOTH if before and after else Side.BEFORE if before else Side.AFTER
+    """The side of a thing that exists before the step, after it, or both."""
+    if before and after:
+        return Side.BOTH
+    return Side.BEFORE if before else Side.AFTER

@@ -14,7 +14,7 @@ _MOST_ARRIVING = 3
 
 
 def ranks_of(keys: Sequence[Key], links: Sequence[tuple[Key, Key]]) -> dict[Key, int]:
-    """`keys` are roughly in the order of the flow."""
+    """The row that each box will be in, roughly. `keys` are in the order of the flow, as far as there is one."""
     try:
         return _ranks(keys, links)
     except CycleError:  # groups can feed each other
@@ -23,46 +23,64 @@ def ranks_of(keys: Sequence[Key], links: Sequence[tuple[Key, Key]]) -> dict[Key,
 
 
 def long_links(ranks: Mapping[Key, int], links: Iterable[tuple[Key, Key]]) -> set[tuple[Key, Key]]:
+    """The edges that span so many rows, or point so far upwards, that they are to be cut."""
     if len(ranks) <= _ALL_EDGES_UP_TO:
         return set()
     return {link for link in links if not -2 < ranks[link[1]] - ranks[link[0]] <= _LONGEST_SPAN}
 
 
 def with_stubs(diagram: Diagram, cut: Set[tuple[Key, Key]]) -> Diagram:
+    """The diagram with each edge in `cut` replaced by a stub at either end."""
     if not cut:
         return diagram
     boxes = {box.key: box for box in diagram.boxes}
-    stubs, links = stubs_for([link for link in diagram.links if link[:2] in cut], boxes, boxes.keys())
-    whole = (link for link in diagram.links if link[:2] not in cut)
+    stubs, links = stubs_for([link for link in diagram.links if link.ends in cut], boxes, boxes.keys())
+    whole = (link for link in diagram.links if link.ends not in cut)
     return replace(diagram, boxes=(*diagram.boxes, *stubs), links=(*whole, *links))
 
 
 def stubs_for(links: Iterable[Link], boxes: Mapping[Key, Box], shown: Set[Key]) -> tuple[list[Box], list[Link]]:
-    """A stub at each end that is shown. Several that leave one box, or reach a closed one, share one."""
+    """The stubs that replace these links, at each end that is shown, and the short links that attach them.
+
+    Links that leave the same box share one stub. So do those that reach a closed fold, or many that reach a node.
+    """
     at_end: dict[tuple[Key, bool], list[Link]] = defaultdict(list)
     for link in links:
         at_end[link.target, True].append(link)
         at_end[link.source, False].append(link)
+
     stubs = list[Box]()
-    short = list[Link]()
-    for (beside, is_source), ending in (entry for entry in at_end.items() if entry[0][0] in shown):
-        is_shared = len(ending) > (_MOST_ARRIVING if is_source and not isinstance(beside, Fold) else 1)
-        for link in ending[:1] if is_shared else {link[:2]: link for link in ending}.values():
+    short_links = list[Link]()
+    for (beside, is_source), ending in at_end.items():
+        if beside not in shown:
+            continue
+        for link, others in _links_with_stubs(beside, is_source, ending):
             far = boxes[link.source if is_source else link.target]
-            more = f" +{len(ending) - 1:,}" if is_shared else ""
-            label = NodeLabel("", f"{'↑' if is_source else '↓'} {one_line(_name_of(far), 22)}{more}")
-            side = link.side if not is_shared or all(each.side is link.side for each in ending) else Side.BOTH
             key = Stub(beside, far.key, is_source)
-            stubs.append(
-                Box(key, Category.STUB, label, label, side, boxes[beside].role, inner_nodes=far.inner_nodes[-1:])
-            )
-            short.append(link._replace(side=side, **{"source" if is_source else "target": key}))  # type: ignore[arg-type]
-    return stubs, short
+            label = _stub_label(far, is_source, others)
+            role = boxes[beside].role
+            stubs.append(Box(key, Category.STUB, label, label, link.side, role, inner_nodes=far.inner_nodes[-1:]))
+            short_links.append(link._replace(source=key) if is_source else link._replace(target=key))
+    return stubs, short_links
 
 
-def _name_of(box: Box) -> str:
-    is_named = box.category in (Category.STATE, Category.BOUNDARY) and not isinstance(box.key, Fold)
-    return (is_named and box.after.subtitle) or box.after.title
+def _links_with_stubs(beside: Key, is_source: bool, links: list[Link]) -> list[tuple[Link, int]]:
+    """Of the links at one end of a box, those that get a stub, each with how many others share it."""
+    most_apart = _MOST_ARRIVING if is_source and not isinstance(beside, Fold) else 1
+    if len(links) <= most_apart:
+        distinct = {link.ends: link for link in links}
+        return [(link, 0) for link in distinct.values()]
+    first = links[0]
+    side = first.side if all(link.side is first.side for link in links) else Side.BOTH
+    return [(first._replace(side=side), len(links) - 1)]
+
+
+def _stub_label(far: Box, is_source: bool, others: int) -> NodeLabel:
+    is_named = far.category in (Category.STATE, Category.BOUNDARY) and not isinstance(far.key, Fold)
+    name = far.after.subtitle if is_named and far.after.subtitle else far.after.title
+    arrow = "↑" if is_source else "↓"
+    more = f" +{others:,}" if others else ""
+    return NodeLabel("", f"{arrow} {one_line(name, 22)}{more}")
 
 
 def _ranks(keys: Sequence[Key], links: Iterable[tuple[Key, Key]]) -> dict[Key, int]:

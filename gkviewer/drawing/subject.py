@@ -16,6 +16,8 @@ MAX_CHANGES = 2000
 
 @dataclass(frozen=True)
 class Subject:
+    """The change that a picture shows, with its caption and the nodes to highlight."""
+
     title: str
     detail: str
     since: int = 0
@@ -43,25 +45,44 @@ class Subject:
         about = step.rule.about if step.origin is not Origin.IMPORTED else step.note or step.rule.about
         detail = one_line(about.partition("\n")[0], 300)
         matched = frozenset(step.matched[:MAX_CHANGES])
-        return Subject(title, detail, number - 1, number, edit, is_partial, matched, step.bindings)
+        return Subject(
+            title=title,
+            detail=detail,
+            since=number - 1,
+            step=number,
+            edit=edit,
+            is_partial=is_partial,
+            matched=matched,
+            bindings=step.bindings,
+        )
 
     @staticmethod
     def of_pass(history: History, record: PassRecord) -> "Subject":
         since = record.steps.start - 1
         last = record.last_step
         ids = list(islice((id for number in record.steps for id in history.steps[number - 1].edit), MAX_CHANGES + 1))
-        title = f"{record.name}: all {len(record.steps):,} rewrites" if len(record.steps) > 1 else None
-        title = title or f"{record.name}: {count(len(record.steps), 'rewrite')}"
-        return Subject(title, record.about, since, last, history.net_edit(ids, since, last), len(ids) > MAX_CHANGES)
+        rewrites = count(len(record.steps), "rewrite")
+        return Subject(
+            title=f"{record.name}: all {rewrites}" if len(record.steps) > 1 else f"{record.name}: {rewrites}",
+            detail=record.about,
+            since=since,
+            step=last,
+            edit=history.net_edit(ids, since, last),
+            is_partial=len(ids) > MAX_CHANGES,
+        )
 
     @staticmethod
     def of_decline(decline: Decline) -> "Subject":
         outcome = "not applied" if decline.guard else "a near miss"
         return Subject(
-            f"{decline.pass_name}: {one_line(decline.subject, 48)}, {outcome}",
-            one_line(sentence(decline.message), 200),
-            *(decline.step, decline.step, {}, False),
-            *(frozenset(decline.matched[:MAX_CHANGES]), decline.bindings, decline.culprit, decline.reader),
+            title=f"{decline.pass_name}: {one_line(decline.subject, 48)}, {outcome}",
+            detail=one_line(sentence(decline.message), 200),
+            since=decline.step,
+            step=decline.step,
+            matched=frozenset(decline.matched[:MAX_CHANGES]),
+            bindings=decline.bindings,
+            culprit=decline.culprit,
+            reader=decline.reader,
         )
 
     @property
@@ -70,7 +91,7 @@ class Subject:
 
     @cached_property
     def core(self) -> frozenset[int]:
-        """The nodes that it is about."""
+        """The nodes that were matched, added, removed, changed or blamed. Those that were only rewired are not."""
         changed = (
             id
             for id, (old, new) in self.edit.items()

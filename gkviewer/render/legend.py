@@ -18,15 +18,20 @@ def _entries(scene: Scene, heatmap: Heatmap | None) -> list[tuple[str, str, str]
     in_groups = all(box.category is Category.GROUP for box, _ in scene.boxes if box.role is Role.MATCHED)
     in_groups &= Role.CULPRIT not in roles
     has_kernel = any(frame.is_kernel and frame.side is Side.BOTH for frame, _ in scene.frames)
-    entries = [
-        ("rewritten inside" if in_groups else "matched", "", "accent", Role.MATCHED in roles and not heatmap),
-        ("at fault", "!", "warning", Role.CULPRIT in roles),
-        ("removed", SIGNS[Side.BEFORE], "removed", Side.BEFORE in sides),
-        ("added", SIGNS[Side.AFTER], "added", Side.AFTER in sides),
-        ("kernel", "", "kernel", has_kernel and not heatmap),
-        (heatmap.legend if heatmap else "", "", "heat", heatmap),
-    ]
-    return [entry[:3] for entry in entries if entry[3]]
+    entries = []
+    if Role.MATCHED in roles and not heatmap:
+        entries.append(("rewritten inside" if in_groups else "matched", "", "accent"))
+    if Role.CULPRIT in roles:
+        entries.append(("at fault", "!", "warning"))
+    if Side.BEFORE in sides:
+        entries.append(("removed", SIGNS[Side.BEFORE], "removed"))
+    if Side.AFTER in sides:
+        entries.append(("added", SIGNS[Side.AFTER], "added"))
+    if heatmap:
+        entries.append((heatmap.legend, "", "heat"))
+    elif has_kernel:
+        entries.append(("kernel", "", "kernel"))
+    return entries
 
 
 def legend_width(scene: Scene, heatmap: Heatmap | None) -> float:

@@ -3,7 +3,7 @@
 import math
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QPainter, QPainterPath, QPolygonF
+from PySide6.QtGui import QColor, QPainter, QPainterPath, QPolygonF
 
 from gkviewer.drawing.diagram.heatmap import Heat
 from gkviewer.drawing.scene import Box, Category, Fold, Frame, Key, Link, Point, Role, Scene, Side
@@ -25,6 +25,7 @@ _TITLE_HEIGHT = 21
 
 
 def _curve(points: tuple[Point, ...]) -> tuple[QPainterPath, QPolygonF]:
+    """An edge's path and its arrowhead."""
     *controls, tip = (QPointF(*point) for point in points)
     path = QPainterPath(controls[0])
     for start in range(1, len(controls) - 2, 3):
@@ -34,7 +35,17 @@ def _curve(points: tuple[Point, ...]) -> tuple[QPainterPath, QPolygonF]:
     return path, QPolygonF([tip, controls[-1] + across, controls[-1] - across])
 
 
+def _link_width(link: Link, style: BoxStyle) -> float:
+    if link.at_fault:
+        return 3
+    if style.selected in link.ends:
+        return 2
+    return 1.5 if link.side is Side.AFTER else 1.1
+
+
 class ScenePainter:
+    """Paints one scene, and answers what is at a point of it. It keeps the scene's geometry as Qt objects."""
+
     def __init__(self, scene: Scene) -> None:
         self.scene = scene
         self.bounds = QRectF(*scene.bounds).adjusted(-14, -14, 14, 12)
@@ -58,12 +69,12 @@ class ScenePainter:
         return next((max(k for k in frame.members if isinstance(k, int)) for frame in frames if frame.is_kernel), None)
 
     def frame_titled_at(self, point: QPointF, side: Side) -> Frame | None:
-        """One that can be closed."""
+        """The innermost frame that can be closed and has its title at this point."""
         titles = ((f, rect) for f, rect in reversed(self._frames) if f.can_close and side.includes(f.side))
         return next((f for f, rect in titles if rect.contains(point) and point.y() < rect.top() + _TITLE_HEIGHT), None)
 
     def box_of(self, node: int | None) -> Box | None:
-        """Its own, or the closed one that it is in."""
+        """The node's own box, or the closed one that it is in."""
         own = next((box for box, _ in self.boxes if box.key == node), None)
         return own or next(
             (box for box, _ in self.boxes if isinstance(box.key, Fold) and node in box.inner_nodes), None
@@ -95,7 +106,8 @@ class ScenePainter:
         for rect in self.changes:
             region |= rect.adjusted(-12, -12, 12, 12)
         for frame, rect in self._frames:
-            region |= rect if frame.side is Side.AFTER else QRectF()
+            if frame.side is Side.AFTER:
+                region |= rect
         return region
 
     def paint(self, painter: QPainter, style: BoxStyle) -> None:
@@ -116,8 +128,9 @@ class ScenePainter:
         for link, path, head, extent in self._links:
             if style.side.includes(link.side) and extent.intersects(visible):
                 self._paint_link(painter, link, path, head, style)
-        for frame, rect in frames if with_text else ():
-            paint_frame_title(painter, frame, rect, style)
+        if with_text:
+            for frame, rect in frames:
+                paint_frame_title(painter, frame, rect, style)
         for box, rect in self.boxes:
             if style.side.includes(box.side) and rect.intersects(visible):
                 painter.setOpacity(style.progress if box.side is Side.AFTER else 1)
@@ -125,7 +138,7 @@ class ScenePainter:
         painter.restore()
 
     def paint_figures(self, painter: QPainter, style: BoxStyle, visible: QRectF) -> None:
-        """Each once, at the lowest of its boxes that is in view."""
+        """Writes each of the heatmap's figures once, at the lowest of its boxes that is in view."""
         if not style.heatmap or painter.transform().m11() < _SMALLEST_TEXT:
             return
         places: dict[Heat, QRectF] = {}
@@ -140,20 +153,22 @@ class ScenePainter:
             )
 
     def _paint_link(self, painter: QPainter, link: Link, path: QPainterPath, head: QPolygonF, style: BoxStyle) -> None:
-        theme = style.theme
-        ends = (link.source, link.target)
-        colour = theme["edge"]
-        if link.side is not Side.BOTH:
-            colour = mix(
-                colour, theme[CHANGE_COLOURS[link.side]], style.progress * (1 if link.side is Side.AFTER else 0.7)
-            )
-        elif self._context.issuperset(ends):
-            colour = mix(theme["canvas"], colour, 0.55)
-        lit = style.selected in ends
-        colour = theme["warning"] if link.at_fault else theme["accent"] if lit and link.side is Side.BOTH else colour
-        width = 3 if link.at_fault else 2 if lit else 1.5 if link.side is Side.AFTER else 1.1
+        colour = self._link_colour(link, style)
         painter.setOpacity(style.progress if link.side is Side.AFTER else 1)
-        painter.strokePath(path, pen_of(colour, width, link.is_ordering))
+        painter.strokePath(path, pen_of(colour, _link_width(link, style), dashed=link.is_ordering))
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(colour)
         painter.drawPolygon(head)
+
+    def _link_colour(self, link: Link, style: BoxStyle) -> QColor:
+        theme = style.theme
+        if link.at_fault:
+            return theme["warning"]
+        if link.side is not Side.BOTH:
+            strength = 1 if link.side is Side.AFTER else 0.7
+            return mix(theme["edge"], theme[CHANGE_COLOURS[link.side]], style.progress * strength)
+        if style.selected in link.ends:
+            return theme["accent"]
+        if self._context.issuperset(link.ends):
+            return mix(theme["canvas"], theme["edge"], 0.55)
+        return theme["edge"]

@@ -38,10 +38,12 @@ _USUAL = ExportStyle()
 
 @dataclass(frozen=True)
 class Picture:
+    """Something that can be painted at a known size, to any of the file formats."""
+
     size: QSize
     paint: Callable[[QPainter], None]
     scale: float | None = None
-    """As in Dressing."""
+    """As in ExportStyle."""
 
 
 def scene_picture(
@@ -54,19 +56,25 @@ def scene_picture(
     progress: float = 1,
     frame: QSize | None = None,
 ) -> Picture:
-    """The scene once for each of `sides`, under a caption and a legend. For a film, it is fitted into `frame`, at
-    this `progress` of its animation."""
+    """The scene once for each of `sides`, under a caption and a legend.
+
+    For a frame of a GIF, it is fitted into `frame`, at this `progress` of its animation.
+    """
     scene_painter = ScenePainter(scene)
-    detail = subject.detail + (f" ({scene.note})" if scene.note else "")
-    title, detail = (
-        (subject.title, detail) if export_style.caption is None else (one_line(export_style.caption, 400), "")
-    )
+    title, detail = _caption(scene, subject, export_style)
     legend = legend_width(scene, heatmap) if export_style.legend else 0
-    header = _HEADER if detail else _LOW_HEADER if title or legend else 0
     title_font = font(15, strong=True, scalable=True)
     detail_font = font(12, scalable=True)
-    wanted = QFontMetricsF(title_font).horizontalAdvance(title) + legend + 3 * _MARGIN
-    least = max(_LEAST_WIDTH * bool(detail), min(wanted, 2 * _LEAST_WIDTH)) if header else 0
+
+    title_width = min(QFontMetricsF(title_font).horizontalAdvance(title) + legend + 3 * _MARGIN, 2 * _LEAST_WIDTH)
+    header = 0
+    least = 0.0
+    if detail:
+        header = _HEADER
+        least = max(_LEAST_WIDTH, title_width)
+    elif title or legend:
+        header = _LOW_HEADER
+        least = title_width
     extents = [scene_painter.bounds] if len(sides) == 1 else [scene_painter.extent_of(side) for side in sides]
     columns = [max(extent.width() + 2 * _MARGIN, least / len(sides)) for extent in extents]
     top = header + _MARGIN + (0 if sides == (Side.BOTH,) else 18)
@@ -85,7 +93,8 @@ def scene_picture(
         if not export_style.transparent:
             painter.fillRect(QRectF(0, 0, width, size.height()), theme["canvas"])
             painter.fillRect(QRectF(0, 0, width, header), theme["panel"])
-            painter.fillRect(QRectF(0, header, width, bool(header)), theme["border"])
+            if header:
+                painter.fillRect(QRectF(0, header, width, 1), theme["border"])
         draw_text(painter, title, QPointF(_MARGIN, 27), width - legend - 2 * _MARGIN, title_font, theme["text"])
         draw_text(painter, detail, QPointF(_MARGIN, 47), width - 2 * _MARGIN, detail_font, theme["muted"])
         if legend:
@@ -104,6 +113,13 @@ def scene_picture(
             painter.restore()
 
     return Picture(size, paint, export_style.scale)
+
+
+def _caption(scene: Scene, subject: Subject, export_style: ExportStyle) -> tuple[str, str]:
+    """The title, and the line under it."""
+    if export_style.caption is not None:
+        return one_line(export_style.caption, 400), ""
+    return subject.title, f"{subject.detail} ({scene.note})" if scene.note else subject.detail
 
 
 def widget_picture(widget: QWidget, scale: float | None = None) -> Picture:
@@ -191,9 +207,8 @@ def save(picture: Picture, path: Path, is_side_file: bool = False) -> str:
     check_suffix(path)
     content = QBuffer()
     content.open(QIODevice.OpenModeFlag.WriteOnly)
-    WRITERS[path.suffix.lower()](
-        picture, content, side_file_mark(path) if is_side_file else f"gkviewer {this_version()}"
-    )
+    maker = side_file_mark(path) if is_side_file else f"gkviewer {this_version()}"
+    WRITERS[path.suffix.lower()](picture, content, maker)
     with replacing(path) as draft:
         draft.write_bytes(content.data().data())
     shrunk = path.suffix.lower() == ".png" and png_scale(picture) < (picture.scale or PNG_SCALE)

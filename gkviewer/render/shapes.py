@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen
@@ -19,6 +20,8 @@ CHANGE_COLOURS = {Side.BEFORE: "removed", Side.AFTER: "added"}
 
 @dataclass(frozen=True)
 class BoxStyle:
+    """What decides how a scene is painted, besides the scene: the theme, the side shown and any highlights."""
+
     theme: Theme
     side: Side = Side.BOTH
     selected: Key | None = None
@@ -41,16 +44,16 @@ def pen_of(colour: QColor, width: float, dashed: bool = False) -> QPen:
 
 
 @lru_cache(maxsize=8192)
-def _elided(text: str, width: float, label: QFont) -> tuple[str, float]:
-    metrics = QFontMetricsF(label)
+def _elided(text: str, width: float, text_font: QFont) -> tuple[str, float]:
+    metrics = QFontMetricsF(text_font)
     text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
     return text, metrics.horizontalAdvance(text)
 
 
-def draw_text(painter: QPainter, text: str, at: QPointF, width: float, label: QFont, colour: QColor) -> float:
+def draw_text(painter: QPainter, text: str, at: QPointF, width: float, text_font: QFont, colour: QColor) -> float:
     """Draws on the baseline `at`, cut to `width`, and returns the width taken."""
-    text, taken = _elided(text, width, label)
-    painter.setFont(label)
+    text, taken = _elided(text, width, text_font)
+    painter.setFont(text_font)
     painter.setPen(colour)
     painter.drawText(at, text)
     return taken
@@ -62,7 +65,7 @@ def _frame_colours(frame: Frame, style: BoxStyle) -> tuple[QColor, QColor]:
     colour = style.theme[CHANGE_COLOURS.get(frame.side, "kernel" if frame.is_kernel else "muted")]
     colour = mix(canvas, colour, style.progress) if frame.side is Side.AFTER else colour
     if frame.fold.kind is FrameKind.GROUP:  # nested ones alternate
-        return style.theme.categories[Category.GROUP], mix(canvas, colour, 0.035 if frame.version[0] % 2 else 0.08)
+        return style.theme.categories[Category.GROUP], mix(canvas, colour, 0.035 if frame.depth % 2 else 0.08)
     return colour, mix(canvas, colour, 0.04 if frame.side is Side.BEFORE else 0.09)
 
 
@@ -75,16 +78,16 @@ def paint_frame(painter: QPainter, frame: Frame, rect: QRectF, style: BoxStyle) 
 
 
 def paint_frame_title(painter: QPainter, frame: Frame, rect: QRectF, style: BoxStyle) -> None:
-    """Over the edges, which would otherwise strike it through."""
+    """Is called after the edges are painted, since they would strike the title through."""
     ink, fill = _frame_colours(frame, style)
     title = f"{SIGNS.get(frame.side, '')} {frame.title}".strip()
-    label = font(sizes.DETAIL_SIZE, mono=True, scalable=True)
-    indent = 9 + sizes.FOLD_MARK_WIDTH * frame.can_close
+    text_font = font(sizes.DETAIL_SIZE, mono=True, scalable=True)
+    indent = 9 + (sizes.FOLD_MARK_WIDTH if frame.can_close else 0)
     room = rect.width() - indent - 3
     painter.setOpacity(1)
-    painter.fillRect(QRectF(rect.left() + 8, rect.top() + 4, _elided(title, room, label)[1] + indent - 7, 13), fill)
+    painter.fillRect(QRectF(rect.left() + 8, rect.top() + 4, _elided(title, room, text_font)[1] + indent - 7, 13), fill)
     ink = style.theme["accent"] if style.hovered == frame.fold else ink
-    draw_text(painter, title, rect.topLeft() + QPointF(indent, 14), room, label, ink)
+    draw_text(painter, title, rect.topLeft() + QPointF(indent, 14), room, text_font, ink)
     if frame.can_close:
         _paint_chevron(painter, rect.topLeft() + QPointF(14, 10.5), ink, is_open=True)
 
@@ -106,65 +109,96 @@ def heat_colour(level: float, theme: Theme) -> QColor:
     return mix(theme["node"], theme["heat"], 0.06 + 0.5 * math.sqrt(level))
 
 
-def paint_box(painter: QPainter, box: Box, rect: QRectF, style: BoxStyle, with_text: bool) -> None:
+class _BoxColours(NamedTuple):
+    fill: QColor
+    ink: QColor
+    """Of its text."""
+    stripe: QColor
+    """Of the mark that shows its category."""
+    outline: QPen
+
+
+def _box_colours(box: Box, style: BoxStyle) -> _BoxColours:
+    """Each of a box's states overrides those before it."""
     theme = style.theme
     fill = theme["node"]
     ink = theme["text"]
-    category = theme.categories[box.category]
+    stripe = theme.categories[box.category]
     outline = pen_of(mix(theme["border"], theme["edge"], 0.45), 1)
-    is_fold = isinstance(box.key, Fold)
-    if is_fold:
-        fill = mix(fill, category, 0.1)
-        outline = pen_of(mix(theme["canvas"], category, 0.6), 1.1)
-    if box.side is not Side.BOTH:
-        colour = theme[CHANGE_COLOURS[box.side]]
-        fill = mix(fill, theme[f"{CHANGE_COLOURS[box.side]}_tint"], style.progress)
-        removed = box.side is Side.BEFORE
-        outline = pen_of(
-            mix(theme["accent"], colour, style.progress) if removed else colour, 1.3 if removed else 1.8, removed
-        )
+    if isinstance(box.key, Fold):
+        fill = mix(fill, stripe, 0.1)
+        outline = pen_of(mix(theme["canvas"], stripe, 0.6), 1.1)
+
+    if box.side is Side.BEFORE:
+        fill = mix(fill, theme["removed_tint"], style.progress)
+        outline = pen_of(mix(theme["accent"], theme["removed"], style.progress), 1.3, dashed=True)
+    elif box.side is Side.AFTER:
+        fill = mix(fill, theme["added_tint"], style.progress)
+        outline = pen_of(theme["added"], 1.8)
     elif box.role is Role.MATCHED:
         outline = pen_of(theme["accent"], 1.5)
     elif box.role is Role.CONTEXT:
         fill = theme["canvas"]
         ink = theme["muted"]
-        category = mix(theme["canvas"], category, 0.45)
+        stripe = mix(theme["canvas"], stripe, 0.45)
+
     if box.role is Role.CULPRIT:
         outline = pen_of(theme["warning"], 2.2)
     if heat := heat_of(box, style):
         fill = heat_colour(heat.level, theme)
         ink = theme["text"]
-    hits = style.hits.get(box.key, 0)
-    if hits:
+    if style.hits.get(box.key):
         fill = mix(theme["node"], theme["found"], 0.3)
         ink = theme["text"]
         outline = pen_of(theme["found"], 1.8) if box.side is Side.BOTH else outline
+    if box.category is Category.STUB:
+        fill = theme["hover"]
+        outline = QPen(Qt.PenStyle.NoPen)
+    return _BoxColours(fill, ink, stripe, outline)
+
+
+def paint_box(painter: QPainter, box: Box, rect: QRectF, style: BoxStyle, with_text: bool) -> None:
+    """Without its text, as when zoomed far out, the whole box takes the colour of its category."""
+    colours = _box_colours(box, style)
     radius = rect.height() / 2 if box.category is Category.STUB else 6
     if box.key in (style.selected, style.partner, style.hovered):
-        halo = QColor(theme["accent"])
+        halo = QColor(style.theme["accent"])
         halo.setAlphaF(0.55 if box.key in (style.selected, style.partner) else 0.2)
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(halo)
         painter.drawRoundedRect(rect.adjusted(-4, -4, 4, 4), radius + 4, radius + 4)
-    if box.category is Category.STUB:
-        fill = theme["hover"]
-        outline = QPen(Qt.PenStyle.NoPen)
-    painter.setPen(outline)
-    painter.setBrush(fill if with_text or style.heatmap else theme["found"] if hits else mix(fill, category, 0.45))
-    for offset in (6, 3) if is_fold and box.tag.startswith("×") else ():  # a pile of like layers
-        painter.drawRoundedRect(rect.translated(offset, offset), radius, radius)
+
+    painter.setPen(colours.outline)
+    if with_text or style.heatmap:
+        painter.setBrush(colours.fill)
+    elif style.hits.get(box.key):
+        painter.setBrush(style.theme["found"])
+    else:
+        painter.setBrush(mix(colours.fill, colours.stripe, 0.45))
+    if box.is_stack:
+        for offset in (6, 3):
+            painter.drawRoundedRect(rect.translated(offset, offset), radius, radius)
     painter.drawRoundedRect(rect, radius, radius)
-    if not with_text:
-        return
+    if with_text:
+        _paint_contents(painter, box, rect, style, colours)
+
+
+def _paint_contents(painter: QPainter, box: Box, rect: QRectF, style: BoxStyle, colours: _BoxColours) -> None:
+    theme = style.theme
+    is_fold = isinstance(box.key, Fold)
+    text_rect = rect
     if is_fold:
-        _paint_chevron(painter, rect.topLeft() + QPointF(13, 11.5), category, is_open=False)
+        _paint_chevron(painter, rect.topLeft() + QPointF(13, 11.5), colours.stripe, is_open=False)
+        text_rect = rect.adjusted(10, 0, 0, 0)
     elif box.category is not Category.STUB:
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(category)
+        painter.setBrush(colours.stripe)
         painter.drawRoundedRect(QRectF(rect.left() + 4.5, rect.top() + 6, 3, rect.height() - 12), 1.5, 1.5)
+
+    hits = style.hits.get(box.key, 0)
     label = box.before if style.side is Side.BEFORE else box.after
-    room = rect.adjusted(10 * is_fold, 0, 0, 0)
-    _paint_label(painter, label, room, ink, ink if heat or hits else theme["muted"])
+    muted = colours.ink if hits or heat_of(box, style) else theme["muted"]
+    _paint_label(painter, label, text_rect, colours.ink, muted)
     _paint_marks(painter, box, rect, style)
     if hits and is_fold:
         paint_chip(painter, f"{hits:,} found", rect.bottomRight() + QPointF(7, 2), theme["found"], theme["on_found"])
@@ -185,38 +219,34 @@ def _paint_label(painter: QPainter, label: NodeLabel, rect: QRectF, ink: QColor,
 
 
 def _paint_marks(painter: QPainter, box: Box, rect: QRectF, style: BoxStyle) -> None:
-    """A sign beside each colour, and the node's name in the pattern."""
+    """Paints the badge that says what a box's colour says, and its tag."""
     theme = style.theme
     if box.category is Category.STUB:
         return
-    sign, colour = ("!", "warning") if box.role is Role.CULPRIT else (SIGNS.get(box.side), CHANGE_COLOURS.get(box.side))
-    if sign and colour:
-        paint_badge(painter, sign, rect.topLeft() + QPointF(1, 1), theme[colour], theme)
+    corner = rect.topLeft() + QPointF(1, 1)
+    if box.role is Role.CULPRIT:
+        paint_badge(painter, "!", corner, theme["warning"], theme)
+    elif box.side is not Side.BOTH:
+        paint_badge(painter, SIGNS[box.side], corner, theme[CHANGE_COLOURS[box.side]], theme)
     if box.tag:
         fill = theme.categories[box.category] if isinstance(box.key, Fold) else theme["accent"]
         paint_chip(painter, box.tag, rect.topRight() + QPointF(7, -1), fill, theme["on_accent"])
 
 
 def paint_chip(painter: QPainter, text: str, right_middle: QPointF, fill: QColor, ink: QColor) -> None:
-    label = font(10, mono=True, scalable=True)
-    width = min(QFontMetricsF(label).horizontalAdvance(text), 110) + 9
+    text_font = font(10, mono=True, scalable=True)
+    width = min(QFontMetricsF(text_font).horizontalAdvance(text), 110) + 9
     chip = QRectF(right_middle.x() - width, right_middle.y() - 7, width, 14)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(fill)
     painter.drawRoundedRect(chip, 7, 7)
-    draw_text(painter, text, chip.topLeft() + QPointF(4.5, 10.3), width, label, ink)
+    draw_text(painter, text, chip.topLeft() + QPointF(4.5, 10.3), width, text_font, ink)
 
 
 def paint_badge(painter: QPainter, sign: str, centre: QPointF, colour: QColor, theme: Theme) -> None:
-    label = font(11, strong=True, scalable=True)
+    text_font = font(11, strong=True, scalable=True)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
     painter.drawEllipse(centre, 6, 6)
-    draw_text(
-        painter,
-        sign,
-        centre + QPointF(-QFontMetricsF(label).horizontalAdvance(sign) / 2, 3.5),
-        20,
-        label,
-        theme["panel"],
-    )
+    start = centre + QPointF(-QFontMetricsF(text_font).horizontalAdvance(sign) / 2, 3.5)
+    draw_text(painter, sign, start, 20, text_font, theme["panel"])

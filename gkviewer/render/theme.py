@@ -16,7 +16,7 @@ THEMES = ("system", "light", "dark")
 
 
 def mix(base: QColor, other: QColor, share: float) -> QColor:
-    """The colour is shared, so copy it before changing it."""
+    """Blends `share` of `other` into `base`. The result is cached, so copy it before changing it."""
     return _mixed(base.rgb(), other.rgb(), share)
 
 
@@ -27,6 +27,8 @@ def _mixed(base: int, other: int, share: float) -> QColor:
 
 
 class Theme:
+    """One set of colours, read from `resources/themes`. `theme["accent"]` gives a colour by its name there."""
+
     def __init__(self, name: str) -> None:
         values = tomllib.loads(resource(f"themes/{name}.toml").read_text(encoding="utf-8"))
         self.name = name

@@ -1,7 +1,7 @@
 """A large graph as its open groups, with each closed one as a box."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -47,30 +47,36 @@ def _key(end: End) -> Key:
 
 
 def short_title(group: Group) -> str:
-    """The last levels of a long path say more than its middle."""
+    """A group's title, cut to length. The last levels of a long path say more than its middle."""
     first, *rest = group.title.split("/")
     shorter = (f"{first}/…/{'/'.join(rest[start:])}" for start in range(1, len(rest)))
-    fitting = (title for title in (group.title, *shorter) if len(title) <= _TITLE_LENGTH)
-    return one_line(next(fitting, group.title), _TITLE_LENGTH)
+    short_enough = (title for title in (group.title, *shorter) if len(title) <= _TITLE_LENGTH)
+    return one_line(next(short_enough, group.title), _TITLE_LENGTH)
+
+
+def _repeats_text(group: Group) -> str:
+    if group.repeats:
+        return f"×{group.repeats:,}"
+    return f"1 of {group.identical:,} alike" if group.identical > 1 else ""
 
 
 class CollapsedGraph:
+    """The whole graph as a view shows it: the nodes of the open groups, and a box for each closed one."""
+
     def __init__(self, trace_index: TraceIndex, subject: Subject, view: View) -> None:
         self._trace_index = trace_index
-        self._group_tree = group_tree = trace_index.group_tree
+        self._group_tree = trace_index.group_tree
         self._subject = subject
         self._view = view
-        self.opened = {
-            *group_tree.groups[view.within].path,
-            *(group_tree.initially_open if view.opened is None else view.opened),
-        }
-        self.opened -= {number for number in self.opened if view.within not in group_tree.groups[number].path}
-        self._beside = set(group_tree.groups[view.within].path[:-1])
-        """The groups around the one that fills the picture. What else they hold is shown only as stubs."""
-        self.opened = {number for number in self.opened if self.opened.issuperset(self._inner_path(number))}
 
-    def _inner_path(self, number: int) -> Sequence[int]:
-        return [above for above in self._group_tree.groups[number].path if above not in self._beside]
+        groups = self._group_tree.groups
+        self._ancestors = set(groups[view.within].path[:-1])
+        """The groups around the one that fills the picture. What else they hold is shown only as stubs."""
+        wanted = {view.within, *(self._group_tree.initially_open if view.opened is None else view.opened)}
+        inside = {number for number in wanted if view.within in groups[number].path}
+        open_above = inside | self._ancestors
+        self.opened = {number for number in inside if open_above.issuperset(groups[number].path)}
+        """The groups that are open, and in no closed one."""
 
     @property
     def nodes(self) -> set[int]:
@@ -78,25 +84,36 @@ class CollapsedGraph:
         return {id for number in self.opened for id in self._group_tree.groups[number].nodes}
 
     def home(self, graph: Snapshot, id: int) -> int:
+        """The innermost open group around a node."""
         return next((number for number in reversed(self._group_tree.path_of(graph, id)) if number in self.opened), ROOT)
 
     def around(self, diagram: Diagram, graphs: Sequence[Snapshot]) -> Diagram:
-        """Adds the groups to a diagram of `nodes`."""
-        groups = self._group_tree.groups
+        """Adds the groups to a diagram of `nodes`. `graphs` are those before and after the step."""
         boxes = {box.key: box for box in diagram.boxes}
         marked = self._marked()
-        for number in (child for parent in sorted(self.opened) for child in groups[parent].children):
-            is_shown = number not in self.opened and (self._view.ordering or not groups[number].is_ordering)
-            if is_shown and any(groups[number].size_at(graph.step) for graph in graphs):
-                boxes[fold_of(number)] = self._box(number, marked)
-        links = list(self._links(boxes, graphs))
+        for number in self._closed_groups(graphs):
+            boxes[fold_of(number)] = self._box(number, marked)
+
+        links = self._links(boxes, graphs)
+        inner = [link for link in links if link.source in boxes and link.target in boxes]
         leaving = [link for link in links if link.source not in boxes or link.target not in boxes]
-        outside = {end: self._far_box(end, graphs) for link in leaving for end in link[:2] if end not in boxes}
+        outside = {end: self._far_box(end, graphs) for link in leaving for end in link.ends if end not in boxes}
         stubs, short = stubs_for(leaving, boxes | outside, boxes.keys())
-        inner = (link for link in links if link.source in boxes and link.target in boxes)
+
         ordered = sorted(boxes.values(), key=lambda box: self._position(box.key))
-        frames = (*self._frames([*boxes, *(stub.key for stub in stubs)], graphs[-1]), *diagram.frames)
+        frames = (*self._frames(boxes, graphs[-1]), *diagram.frames)
         return replace(diagram, boxes=(*ordered, *stubs), links=(*diagram.links, *inner, *short), frames=frames)
+
+    def _closed_groups(self, graphs: Sequence[Snapshot]) -> Iterator[int]:
+        """Those that get a box."""
+        groups = self._group_tree.groups
+        for parent in sorted(self.opened):
+            for number in groups[parent].children:
+                group = groups[number]
+                if number in self.opened or (group.is_ordering and not self._view.ordering):
+                    continue
+                if any(group.size_at(graph.step) for graph in graphs):
+                    yield number
 
     def _position(self, key: Key) -> int:
         if (number := group_in(key)) is not None:
@@ -105,45 +122,61 @@ class CollapsedGraph:
         return key
 
     def _marked(self) -> dict[int, Role]:
-        """The groups that hold what was declined."""
+        """The role of each group that holds a matched node or the culprit."""
         subject = self._subject
         graph = self._trace_index.history.at(self._subject.step)
         sites = [(id, Role.MATCHED) for id in subject.matched]
-        sites += [(subject.culprit, Role.CULPRIT)] if subject.culprit is not None else []
+        if subject.culprit is not None:
+            sites.append((subject.culprit, Role.CULPRIT))
         return {number: role for id, role in sites for number in self._group_tree.path_of(graph, id)}
 
     def _box(self, number: int, marked: Mapping[int, Role]) -> Box:
         group = self._group_tree.groups[number]
         subject = self._subject
-        sizes = [group.size_at(step) for step in (subject.since, subject.step)]
-        done = group.rewrites_until(subject.step)
-        total = len(group.steps)
-        now = done - group.rewrites_until(subject.since)
-        rewrites = count(total, "rewrite") if done in (0, total) else f"{done:,} of {total:,} rewrites"
-        if subject.is_several_steps:
-            rewrites = f"{count(now, 'rewrite')} in this pass"
-        grown = f"{sizes[0]:,} → " * (sizes[0] != sizes[1])
-        ops = [self._ops_in(group)] if group.title.startswith("part ") else []
+        size_before = group.size_at(subject.since)
+        size_after = group.size_at(subject.step)
+        rewrites_shown = group.rewrites_until(subject.step) - group.rewrites_until(subject.since)
+        rewrites = self._rewrites_text(group, rewrites_shown)
+        ops = [self._ops_in(group)] if group.is_unnamed else []
+
         # Room for the largest figures keeps the box the same size at every step.
-        room = max(2 * len(f"{group.sizes[0] * 2:,}") + 11, 22 * subject.is_several_steps)
-        before, after = (
-            NodeLabel(short_title(group), "", (*ops, size, rewrites if total else "no rewrites"), room)
-            for size in (count(sizes[0], "node"), grown + count(sizes[1], "node"))
+        width = 2 * len(f"{group.sizes[0] * 2:,}") + 11
+        if subject.is_several_steps:
+            width = max(width, 22)
+
+        def label(size: str) -> NodeLabel:
+            return NodeLabel(short_title(group), lines=(*ops, size, rewrites), min_characters=width)
+
+        change = f"{size_before:,} → " if size_before != size_after else ""
+        return Box(
+            key=fold_of(number),
+            category=Category.GROUP,
+            before=label(count(size_before, "node")),
+            after=label(change + count(size_after, "node")),
+            side=side_of(size_before > 0, size_after > 0),
+            role=marked.get(number, Role.MATCHED if rewrites_shown else Role.PLAIN),
+            tag=_repeats_text(group),
+            is_stack=group.repeats > 0,
         )
-        role = marked.get(number, Role.MATCHED if now else Role.PLAIN)
-        tag = (
-            f"×{group.repeats:,}" if group.repeats else f"1 of {group.identical:,} alike" if group.identical > 1 else ""
-        )
-        return Box(fold_of(number), Category.GROUP, before, after, side_of(*map(bool, sizes)), role, tag)
+
+    def _rewrites_text(self, group: Group, rewrites_shown: int) -> str:
+        total = len(group.steps)
+        if not total:
+            return "no rewrites"
+        if self._subject.is_several_steps:
+            return f"{count(rewrites_shown, 'rewrite')} in this pass"
+        done = group.rewrites_until(self._subject.step)
+        return count(total, "rewrite") if done in (0, total) else f"{done:,} of {total:,} rewrites"
 
     def _ops_in(self, group: Group) -> str:
-        """For a group with no name of its own."""
+        """The commonest operators of a group, to show where it has no name of its own."""
         while group.children and len(group.nodes) < _OPS_NAMED:
             group = self._group_tree.groups[group.children[0]]
         ops = Counter(node.shown_op for node in self._trace_index.history.at(0).among(group.nodes))
         return one_line(", ".join(op for op, _ in islice(ops.most_common(), _OPS_NAMED)), 26)
 
     def _far_box(self, key: Key, graphs: Sequence[Snapshot]) -> Box:
+        """A box for something outside the picture, from which a stub takes its text."""
         if (number := group_in(key)) is not None:
             title = short_title(self._group_tree.groups[number])
         else:
@@ -152,38 +185,44 @@ class CollapsedGraph:
             title = one_line(node.shown_name if node.op == "Input" else node.shown_op, _TITLE_LENGTH)
         return Box(key, Category.GROUP, NodeLabel(title), NodeLabel(title))
 
-    def _links(self, boxes: Mapping[Key, Box], graphs: Sequence[Snapshot]) -> Iterator[Link]:
+    def _links(self, boxes: Mapping[Key, Box], graphs: Sequence[Snapshot]) -> list[Link]:
         """Those with a closed group, or something outside the picture, at either end."""
-        group_edges = self._trace_index.group_edges
-        opened = self.opened | self._beside
+        index = self._trace_index.group_edges
+        opened = self.opened | self._ancestors
         found = dict[tuple[Key, Key], Link]()
-        second = group_edges.ordering if self._view.ordering else group_edges.past_depends
-        for whole in (group_edges.direct, second):
-            for start, end, edges in whole.between(self._group_tree, (~ROOT, ~ROOT), opened):
-                source, target = ends = _key(start), _key(end)
-                shown = source in boxes, target in boxes
-                is_drawn = all(shown) and isinstance(source, int) and isinstance(target, int)
-                if is_drawn or ends in found or not any(shown):
+        for all_edges in (index.direct, index.ordering if self._view.ordering else index.past_depends):
+            for start, end, edges in all_edges.between(self._group_tree, (~ROOT, ~ROOT), opened):
+                source = _key(start)
+                target = _key(end)
+                if (source, target) in found or not self._needs_link(source, target, boxes):
                     continue
-                if all(is_shown or self._is_outside(key) for key, is_shown in zip(ends, shown, strict=True)):
-                    exists = [edges.edge_at(graph) is not None for graph in graphs]
-                    if any(exists):
-                        found[ends] = Link(source, target, side_of(*exists), whole is group_edges.ordering)
-        yield from found.values()
+                before, after = (edges.edge_at(graph) is not None for graph in graphs)
+                if before or after:
+                    found[source, target] = Link(source, target, side_of(before, after), all_edges is index.ordering)
+        return list(found.values())
+
+    def _needs_link(self, source: Key, target: Key, boxes: Mapping[Key, Box]) -> bool:
+        if source in boxes and target in boxes:
+            return isinstance(source, Fold) or isinstance(target, Fold)  # two nodes have their link already
+        if source in boxes:
+            return self._is_outside(target)
+        return target in boxes and self._is_outside(source)
 
     def _is_outside(self, key: Key) -> bool:
         number = group_in(key)
         path = self._group_tree.paths[key] if isinstance(key, int) else self._group_tree.groups[number or ROOT].path
         return self._view.within not in path
 
-    def _frames(self, keys: Sequence[Key], graph: Snapshot) -> Iterator[Frame]:
+    def _frames(self, keys: Iterable[Key], graph: Snapshot) -> Iterator[Frame]:
+        """A frame for each open group that has any of these boxes."""
         groups = self._group_tree.groups
         members = {number: set[Key]() for number in self.opened - {self._view.within}}
-        for key in (key for key in keys if not isinstance(key, Stub)):
-            path = self._group_tree.path_of(graph, key) if isinstance(key, int) else groups[int(key.name)].path
+        for key in keys:
+            path = self._group_tree.path_of(graph, key) if isinstance(key, int) else groups[group_in(key) or ROOT].path
             for number in members.keys() & path:
                 members[number].add(key)
-        for number in (number for number in sorted(members) if members[number]):
-            group = groups[number]
-            title = short_title(group) + (f" ×{group.repeats:,}" if group.repeats else "")
-            yield Frame(fold_of(number), title, frozenset(members[number]), version=(len(group.path),))
+        for number in sorted(members):
+            if members[number]:
+                group = groups[number]
+                title = short_title(group) + (f" ×{group.repeats:,}" if group.repeats else "")
+                yield Frame(fold_of(number), title, frozenset(members[number]), depth=len(group.path))

@@ -1,4 +1,4 @@
-"""Choosing the nodes of a picture. No question here walks all of a node's users or a kernel's members."""
+"""Choosing the nodes of a picture. To stay fast, nothing here walks all of a node's users or a kernel's members."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -13,8 +13,9 @@ from gkviewer.ir.types import TOKEN
 from gkviewer.trace.history import Snapshot
 
 MAX_FOCUS = 120
+"""Boxes, in the picture of one step or of a cone."""
 MAX_WHOLE = 1200
-"""Graphviz takes about a second for this many, and far longer for more."""
+"""Boxes, in a picture with no groups. Graphviz takes about a second for this many, and far longer for more."""
 MANY_INPUTS = 48
 _USERS_SHOWN = 4
 _SOURCES_SHOWN = 12
@@ -22,7 +23,11 @@ _KERNEL_SHOWN = 48
 
 
 class Visibility:
-    """Which nodes get a box at one step, and what the others pass along."""
+    """Decides which nodes of one step get a box, and finds the edges between those boxes.
+
+    Constants and parameters are drawn inside their users. Ordering nodes are hidden unless the view asks for them, and
+    an edge then passes through a hidden Depend.
+    """
 
     def __init__(self, graph: Snapshot, group_tree: GroupTree, view: View, forced: Set[int]) -> None:
         self.graph = graph
@@ -71,7 +76,8 @@ class Visibility:
     def consumers(self, node: Node) -> Iterator[int]:
         pending = [node.id]
         while pending:
-            for user in self.graph.each_user(id := pending.pop()):
+            id = pending.pop()
+            for user in self.graph.each_user(id):
                 if self.has_box(user):
                     yield user.id
                 elif user.op == "Depend" and user.inputs[0] == id:
@@ -79,7 +85,7 @@ class Visibility:
 
 
 def forced_boxes(subject: Subject, view: View) -> set[int]:
-    """Nodes that would sit inside their users or be hidden, but are the point of this picture."""
+    """The nodes that would be inlined or hidden, but get a box since they are the point of this picture."""
     added = [new for old, new in subject.edit.values() if new and not old]
     only_constants = all(node.op in ("Const", "MakeTuple") for node in added)
     named = {
@@ -89,6 +95,7 @@ def forced_boxes(subject: Subject, view: View) -> set[int]:
 
 
 def neighbours(visible: Visibility, ids: Iterable[int]) -> list[int]:
+    """The first few producers and consumers of each of these nodes."""
     nodes = list(filter(visible.has_box, visible.graph.among(ids)))
     near = [source for node in nodes for source in islice(visible.producers(node), _SOURCES_SHOWN)]
     # A Load's other users are the whole forward pass, which says nothing about the match.
@@ -96,7 +103,7 @@ def neighbours(visible: Visibility, ids: Iterable[int]) -> list[int]:
 
 
 def kernel_siblings(visible: Visibility, core: Iterable[int]) -> list[int]:
-    """The other nodes of the kernels that the core is in, as far as they can be read at once."""
+    """The nodes that share a kernel with those of `core`. Of large kernels, only the nearest."""
     graph = visible.graph
     kernels = {node.id: node.kernel for node in graph.among(core) if node.kernel}
     everyone = (node.id for kernel in dict.fromkeys(kernels.values()) for node in graph.each_member(kernel))
@@ -113,7 +120,7 @@ def kernel_siblings(visible: Visibility, core: Iterable[int]) -> list[int]:
 
 
 def reach(graph: Snapshot, start: Iterable[int], onward: Callable[[Node], Iterable[int]], limit: int) -> list[int]:
-    """Up to `limit` nodes, nearest first."""
+    """A breadth-first search from `start`, which stops at `limit` nodes."""
     found = dict.fromkeys(islice(start, limit))
     pending = deque(graph.among(found))
     while pending and len(found) < limit:

@@ -18,6 +18,8 @@ _DECADES = 7
 
 
 class Heat(NamedTuple):
+    """One box's figure in a heatmap."""
+
     level: float
     """From 0 to 1."""
     text: str
@@ -27,12 +29,14 @@ class Heat(NamedTuple):
 
 @dataclass(frozen=True)
 class Heatmap:
+    """A figure for each node and closed group, such as its time or its error, shown as its colour."""
+
     heats: Mapping[Key, Heat]
     legend: str
 
 
 def heatmap_by_time(listings: Iterable["KernelListing"], source: str, group_tree: GroupTree) -> Heatmap:
-    """A node has the whole time of the launches that it is part of. A group has its nodes' shares."""
+    """Gives a node the whole time of the launches that it is part of, and a group the sum of its nodes' shares."""
     launches: dict[int, list[int]] = defaultdict(list)
     times: list[float] = []
     shares: dict[tuple[int, ...], float] = defaultdict(float)
@@ -57,7 +61,7 @@ def heatmap_by_time(listings: Iterable["KernelListing"], source: str, group_tree
 
 
 def heatmap_by_error(errors: Mapping[int, float], baseline: int, group_tree: GroupTree) -> Heatmap:
-    """From f32's rounding to the size of the values themselves, by powers of ten. A group has its nodes' worst."""
+    """Colours errors on a log scale, from f32's rounding up to 1. A group has the worst of its nodes."""
     worst: dict[int, float] = defaultdict(float)
     for id, error in errors.items():
         for number in group_tree.paths.get(id, ()):

@@ -15,28 +15,35 @@ _COLUMNS = 4
 
 
 def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
+    """None unless the subject is one step that puts kernels in a launch. `graph` is the one after it."""
+    if subject.step - subject.since != 1:
+        return None
     kernels: dict[str | int, list[Node]] = {}
-    is_one_step = subject.step - subject.since == 1
-    for old, new in graph.history.steps[subject.since].edit.values() if is_one_step else ():
+    for old, new in graph.history.steps[subject.since].edit.values():
         if old and new and new.launch and not old.launch and operator_of(new).computes:
             kernels.setdefault(new.kernel or new.id, []).append(new)
     if not kernels:
         return None
+
     shown = list(kernels.values())[:_MAX_KERNELS]
     boxes = tuple(_box(graph, nodes) for nodes in shown)
     launch = shown[0][0].launch or ""
     title = f"{one_line(launch, 30)}: {count(len(kernels), 'kernel')}"
     frame = Frame(Fold(FrameKind.LAUNCH, launch), title, frozenset(box.key for box in boxes), Side.AFTER, is_fixed=True)
     note = f"{len(shown)} of its {len(kernels):,} kernels" if len(kernels) > len(shown) else ""
-    return Diagram(boxes, (), (frame,), note, _COLUMNS if len(boxes) > _COLUMNS else 0)
+    return Diagram(boxes, links=(), frames=(frame,), note=note, columns=_COLUMNS if len(boxes) > _COLUMNS else 0)
 
 
+<<<<<<< Updated upstream
 def _box(graph: ReadOnlyGraph, nodes: list[Node]) -> Box:
+=======
+def _box(graph: Snapshot, nodes: list[Node]) -> Box:
+    """One kernel."""
+>>>>>>> Stashed changes
     last = nodes[-1]
-    written = [storage.shown_name for node in nodes for storage in written_by(graph, node)]
-    title = last.kernel.rpartition("_")[0] or last.kernel if last.kernel and len(nodes) > 1 else last.shown_op
+    title = (last.sealed_op or last.kernel) if last.kernel and len(nodes) > 1 else last.shown_op
+    written = [variable.shown_name for node in nodes for variable in written_by(graph, node)]
     what = f"writes {written[0]}" if written else " + ".join(dict.fromkeys(node.op for node in nodes))
-    label = NodeLabel(
-        one_line(title, 24), "", (one_line(what, 24), f"{count(len(nodes), 'op')}, {short_type(last.type)}")
-    )
+    size = f"{count(len(nodes), 'op')}, {short_type(last.type)}"
+    label = NodeLabel(one_line(title, 24), lines=(one_line(what, 24), size))
     return Box(last.id, Category.COMPOSITE, label, label, role=Role.MATCHED)

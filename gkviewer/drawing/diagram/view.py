@@ -16,7 +16,10 @@ class Cone(NamedTuple):
 
 @dataclass(frozen=True)
 class View:
+    """Which part of the graph is drawn, and what is open or closed in it. It stays the same from step to step."""
+
     whole: bool = False
+    """Whether the whole graph is drawn, and not only the step's surroundings."""
     ordering: bool = False
     """Whether tokens, Depends and their edges are drawn."""
     around: int | None = None

@@ -15,6 +15,8 @@ from gkviewer.trace.trace import Trace
 
 
 class _StoredView(msgspec.Struct, omit_defaults=True):
+    """The JSON form of a ViewState. Its field names are the keys."""
+
     step: int = 0
     whole_pass: str | None = None
     not_applied: tuple[str, int] | None = None
@@ -36,10 +38,13 @@ class _StoredView(msgspec.Struct, omit_defaults=True):
 
 
 def to_json(state: ViewState, trace: Trace) -> dict[str, Any]:
-    """What is as usual is left out. So is a site that only a question turned up."""
+    """Leaves out what has its default, and a declined site that only a why-not question turned up."""
     view = state.view
-    sites = trace.record_of(state.decline.pass_name).not_applied if state.decline else ()
-    place = (state.decline.pass_name, sites.index(state.decline)) if state.decline and state.decline in sites else None
+    place = None
+    if state.decline:
+        sites = trace.record_of(state.decline.pass_name).not_applied
+        if state.decline in sites:
+            place = state.decline.pass_name, sites.index(state.decline)
     flipped = tuple(sorted(((fold.kind, fold.name) for fold in view.flipped), key=str))
     stored = _StoredView(
         step=state.step,
@@ -64,7 +69,7 @@ def to_json(state: ViewState, trace: Trace) -> dict[str, Any]:
 
 
 def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
-    """Whatever does not fit the trace is as usual, since a later release may group its nodes otherwise."""
+    """Whatever does not fit the trace gets its default, since a later release may group nodes differently."""
     try:
         stored = msgspec.convert(data, _StoredView)
     except msgspec.ValidationError as error:
@@ -77,7 +82,10 @@ def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
         with suppress(LookupError):
             decline = records[stored.not_applied[0]].not_applied[stored.not_applied[1]]
     whole_pass = record if record and record.steps and not decline else None
-    step = decline.step if decline else whole_pass.last_step if whole_pass else step
+    if decline:
+        step = decline.step
+    elif whole_pass:
+        step = whole_pass.last_step
     graph = trace_index.history.at(step)
     groups = range(len(trace_index.group_tree.groups))
 
@@ -85,7 +93,9 @@ def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
         return id if id is not None and (id in graph or (step and id in trace_index.history.at(step - 1))) else None
 
     view = View(
-        *(stored.whole, stored.ordering, node(stored.around)),
+        whole=stored.whole,
+        ordering=stored.ordering,
+        around=node(stored.around),
         cone=Cone(*stored.cone) if stored.cone and stored.cone[0] in graph else None,
         grouped=stored.grouped,
         opened=stored.opened and tuple(number for number in stored.opened if number in groups),
@@ -94,7 +104,9 @@ def from_json(data: object, trace: Trace, trace_index: TraceIndex) -> ViewState:
         flipped=frozenset(Fold(*fold) for fold in stored.flipped),
     )
     return ViewState(
-        *(step, view, stored.mode if stored.mode in MODES else "overlay"),
+        step=step,
+        view=view,
+        mode=stored.mode if stored.mode in MODES else "overlay",
         query=stored.find,
         whole_pass=whole_pass.name if whole_pass else None,
         decline=decline,

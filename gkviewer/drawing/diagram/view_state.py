@@ -17,10 +17,13 @@ MODES: dict[str, tuple[Side, ...]] = {
     "after": (Side.AFTER,),
     "text": (Side.BOTH,),
 }
+"""For each way of showing a step: the side that each of its panes shows."""
 
 
 @dataclass(frozen=True)
 class ExportStyle:
+    """How an exported picture looks, besides what it shows."""
+
     scale: float | None = None
     """Pixels for each of the screen's. None: two for a PNG, and one for the rest."""
     transparent: bool = False
@@ -31,6 +34,8 @@ class ExportStyle:
 
 @dataclass(frozen=True)
 class ViewState:
+    """A step, a view of it and the selection: enough to draw the window's picture again, here or elsewhere."""
+
     step: int
     view: View
     mode: str = "overlay"
@@ -44,7 +49,7 @@ class ViewState:
     fault: int | None = None
     """The node that is marked as the first wrong value."""
     shows_heatmap: bool = False
-    """By time."""
+    """Whether nodes are coloured by their time."""
     export_style: ExportStyle = ExportStyle()
 
     def subject_in(self, trace: Trace, history: History) -> Subject:
@@ -57,6 +62,8 @@ class ViewState:
 
 @dataclass(frozen=True)
 class PictureRequest:
+    """What to draw, and the file or folder to draw it to."""
+
     state: ViewState
     path: Path
     steps: Sequence[int] | None = None

@@ -17,38 +17,43 @@ End: TypeAlias = int
 
 
 class GroupEdges:
-    """Every edge that has ever led from one group or node to another. It is sorted further only when one opens."""
+    """Every edge that has ever led from one group or node to another.
+
+    The edges are divided among a group's children only when that group is first opened, and the result is kept.
+    """
 
     def __init__(self) -> None:
         self.edges: list[Edge] = []
         self._parts: dict[tuple[bool, bool], dict[tuple[End, End], GroupEdges]] = {}
+        """By which of the two ends are open."""
         self._sorted: dict[tuple[bool, bool], int] = {}
+        """How many of `edges` are in those parts. Later steps add more."""
         self._last_found: Edge | None = None
 
     def between(
         self, group_tree: GroupTree, ends: tuple[End, End], opened: Set[int]
     ) -> Iterator[tuple[End, End, GroupEdges]]:
+        """Divides these edges, which join `ends`, by the closed groups and nodes that they join in the picture."""
         source, target = ends
         opens = ~source in opened, ~target in opened
         if not any(opens):
             if source != target:
                 yield source, target, self
             return
+
         parts = self._parts.setdefault(opens, {})
         paths = group_tree.paths
-        above, below = (
-            len(group_tree.groups[~end].path) if is_open else 0 for end, is_open in zip(ends, opens, strict=True)
-        )
-        fresh = self.edges[self._sorted.get(opens, 0) :]
-        self._sorted[opens] = self._sorted.get(opens, 0) + len(fresh)
-        for edge in fresh:
-            start = paths[edge[0]]
-            end = paths[edge[1]]
-            key = (
-                source if not above else ~start[above] if len(start) > above else edge[0],
-                target if not below else ~end[below] if len(end) > below else edge[1],
-            )
-            (parts.get(key) or parts.setdefault(key, GroupEdges())).edges.append(edge)
+        source_depth = len(group_tree.groups[~source].path) if opens[0] else 0
+        target_depth = len(group_tree.groups[~target].path) if opens[1] else 0
+        unsorted = self.edges[self._sorted.get(opens, 0) :]
+        self._sorted[opens] = self._sorted.get(opens, 0) + len(unsorted)
+        for edge in unsorted:
+            producer, consumer = edge
+            start = _child_holding(producer, paths[producer], source_depth) if source_depth else source
+            end = _child_holding(consumer, paths[consumer], target_depth) if target_depth else target
+            if (start, end) not in parts:
+                parts[start, end] = GroupEdges()
+            parts[start, end].edges.append(edge)
         for key, part in parts.items():
             yield from part.between(group_tree, key, opened)
 
@@ -61,6 +66,11 @@ class GroupEdges:
         return found
 
 
+def _child_holding(id: int, path: tuple[int, ...], depth: int) -> End:
+    """The child of an open group, `depth` levels down, that holds a node. It may be the node itself."""
+    return ~path[depth] if len(path) > depth else id
+
+
 def _exists(graph: Snapshot, edge: Edge) -> bool:
     source, target = edge
     if source not in graph or (node := graph.get(target)) is None:
@@ -69,10 +79,15 @@ def _exists(graph: Snapshot, edge: Edge) -> bool:
 
 
 class GroupEdgeIndex:
+    """All the edges of a trace, in three sets, so that a view can choose which to draw."""
+
     def __init__(self, group_tree: GroupTree, loaded: Snapshot) -> None:
         self.direct = GroupEdges()
+        """Those with no ordering node at either end."""
         self.past_depends = GroupEdges()
+        """From a value to the user of a Depend that hands it on. They are drawn while ordering nodes are hidden."""
         self.ordering = GroupEdges()
+        """Those with an ordering node at either end."""
         self._group_tree = group_tree
         for node in loaded:
             self._index(loaded, node, node.inputs)
@@ -89,10 +104,14 @@ class GroupEdgeIndex:
         paths = self._group_tree.paths
         ordering_nodes = self._group_tree.ordering_nodes
         target = node.id
-        for source in sources if target in paths else ():
-            if source in ordering_nodes or target in ordering_nodes:
-                self.ordering.edges += [(source, target)] if source in paths else []
-                if target not in ordering_nodes and (value := behind_depends(graph, source)) not in ordering_nodes:
-                    self.past_depends.edges += [(value, target)] if value in paths else []
-            elif source in paths:
-                self.direct.edges.append((source, target))
+        if target not in paths:
+            return
+        for source in sources:
+            is_ordering = source in ordering_nodes or target in ordering_nodes
+            if source in paths:
+                edges = self.ordering if is_ordering else self.direct
+                edges.edges.append((source, target))
+            if is_ordering and target not in ordering_nodes:
+                value = behind_depends(graph, source)
+                if value in paths and value not in ordering_nodes:
+                    self.past_depends.edges.append((value, target))

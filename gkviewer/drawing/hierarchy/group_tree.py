@@ -20,15 +20,23 @@ _MOST_OPEN_ITEMS = 240
 
 @dataclass
 class Group:
+    """One collapsible group, with its size at every step."""
+
     title: str
     path: tuple[int, ...]
     """The numbers of the groups from the root down to this one."""
     first: int
     """The id of its first node, which orders it among others."""
     repeats: int
+    """For a series: how many of its groups are identical, if most are."""
     identical: int
+    """How many groups in its scope, itself included, have the same operators in the same order."""
     is_slice: bool
+    """Whether it is only a piece of something too long to show at once."""
+    is_unnamed: bool
+    """Whether its title is only a number."""
     is_ordering: bool
+    """Whether it holds only ordering nodes."""
     children: list[int] = field(default_factory=list)
     nodes: list[int] = field(default_factory=list)
     """Those that are or were directly in it."""
@@ -50,16 +58,24 @@ def is_drawn_inline(node: Node) -> bool:
 
 
 def is_ordering_node(graph: Snapshot, node: Node) -> bool:
+    """Whether the node only orders others, and so is hidden unless ordering edges are asked for."""
     return node.op in ("UpdateState", "Token", "Depend") or (node.op == "MakeTuple" and only_orders(graph, node.id))
 
 
 class GroupTree:
+    """The nested groups in which a large graph is drawn, numbered from ROOT.
+
+    A node stays in the same group at every step, and a new node joins the group of what it replaces. So the groups that
+    the user has opened stay open while they step through the trace.
+    """
+
     def __init__(self, loaded: Snapshot) -> None:
         self.groups: list[Group] = []
         self.paths: dict[int, tuple[int, ...]] = {}
         """For each node, the path of its group."""
         self.ordering_nodes: set[int] = set()
-        self._add_draft(self._builder(loaded, nodes := self._placed(loaded)).divide(loaded.name, nodes, MAIN), ())
+        nodes = self._placed(loaded)
+        self._add_draft(self._builder(loaded, nodes).divide(loaded.name, nodes, MAIN), above=())
         for group in reversed(self.groups):
             group.sizes[0] = len(group.nodes) + sum(self.groups[child].sizes[0] for child in group.children)
         self.boxes = len(nodes) - len(self.ordering_nodes)
@@ -77,13 +93,14 @@ class GroupTree:
     def _add_draft(self, draft: DraftGroup, above: tuple[int, ...]) -> None:
         path = (*above, len(self.groups))
         group = Group(
-            draft.title,
-            path,
-            draft.first,
-            draft.repeats,
-            draft.identical,
-            draft.is_slice,
-            bool(above) and not draft.size,
+            title=draft.title,
+            path=path,
+            first=draft.first,
+            repeats=draft.repeats,
+            identical=draft.identical,
+            is_slice=draft.is_slice,
+            is_unnamed=draft.is_unnamed,
+            is_ordering=bool(above) and not draft.size,
         )
         self.groups.append(group)
         for item in (*draft.items, *draft.ordering_nodes):
@@ -99,7 +116,7 @@ class GroupTree:
         group.nodes.append(id)
 
     def add(self, step: Step, graph: Snapshot) -> None:
-        """`graph` is the one after the step."""
+        """Places the nodes that a step made, and records the groups that it changed. `graph` is the one after it."""
         if made := self._placed(new for old, new in step.edit.values() if new and not old):
             self._place_new_nodes(step, graph, made)
         growth: Counter[tuple[int, ...]] = Counter()
@@ -117,7 +134,7 @@ class GroupTree:
             group.steps.append(step.number)
 
     def _place_new_nodes(self, step: Step, graph: Snapshot, made: list[Node]) -> None:
-        """A new node joins what it replaces. A crowd of them, such as an inlined body, makes a group there."""
+        """A new node joins what it replaces. Many of them, such as an inlined body, make a group there."""
         before = graph.history.at(step.number - 1)
         builder = self._builder(graph, made)
         earlier = [node for node in before.among((*step.matched, *step.edit)) if node.id in self.paths]
@@ -135,7 +152,7 @@ class GroupTree:
                     self._add_node(node.id, self.groups[home])
 
     def path_of(self, graph: Snapshot, id: int) -> tuple[int, ...]:
-        """For a constant or parameter, that of its first user."""
+        """The groups around a node, from the root down. For a constant or parameter, those of its first user."""
         if id in self.paths:
             return self.paths[id]
         users = (user for user in graph.history.ever_users.get(id, ()) if user not in self.ordering_nodes)
@@ -151,12 +168,16 @@ class GroupTree:
         return len(group.children) + sum(id not in self.ordering_nodes for id in group.nodes)
 
     def _initially_open(self) -> tuple[int, ...]:
-        """The largest groups first, as long as the picture stays small. Repeated layers stay closed."""
+        """The groups to open in the first picture: the largest first, while it stays small.
+
+        Repeated layers stay closed.
+        """
         opened = list[int]()
         closed = list(self.groups[ROOT].children)
         items = self._items_in(ROOT)
         while closed:
-            closed.remove(number := max(closed, key=lambda number: self.groups[number].sizes[0]))
+            number = max(closed, key=lambda number: self.groups[number].sizes[0])
+            closed.remove(number)
             group = self.groups[number]
             is_repeated = group.repeats or group.identical > 1
             room = min(_FEW_ITEMS, _FIRST_PICTURE_ITEMS + 1 - items)
@@ -168,11 +189,12 @@ class GroupTree:
         return tuple(opened)
 
     def with_open(self, opened: Sequence[int], path: Sequence[int]) -> tuple[int, ...]:
-        """Where the picture would grow too large, the groups that were opened longest ago close."""
+        """`opened`, and the groups on `path`. If the picture would be too large, those opened longest ago close."""
         older = [number for number in opened if number not in path]
         while older and sum(map(self._items_in, (*older, *path))) > _MOST_OPEN_ITEMS:
             older = list(self.without(older, {older[0]}))
         return (*older, *(number for number in path if number != ROOT))
 
     def without(self, opened: Sequence[int], closing: Set[int]) -> tuple[int, ...]:
+        """`opened`, less these groups and all that are inside them."""
         return tuple(number for number in opened if closing.isdisjoint(self.groups[number].path))

@@ -10,7 +10,10 @@ from gkviewer.trace.trace import Step, Trace
 
 
 class TraceIndex:
-    """One thread may extend it while another draws the steps that it has already."""
+    """A trace's history, its tree of groups and the edges between them, kept in step as the trace grows.
+
+    One thread may extend it while another draws the steps that it has already.
+    """
 
     def __init__(self, loaded: Graph) -> None:
         self.history = History(loaded)

@@ -1,4 +1,4 @@
-"""Skeleton to DOT to Graphviz to Geometry. DOT gets only numbers: no name from a file passes through it."""
+"""Laying out a LayoutRequest with Graphviz. DOT gets only numbers: no name from a file passes through it."""
 
 import io
 import json
@@ -52,6 +52,7 @@ def _add_clusters(parent: Any, clusters: list[tuple[int, Cluster]]) -> None:
 
 
 def geometry_of(layout_request: LayoutRequest) -> Geometry:
+    """Runs Graphviz's `dot`, and turns its answer so that y grows downwards."""
     graph = pygraphviz.AGraph(string=to_dot(layout_request))
     with redirect_stderr(io.StringIO()):  # it warns of every graph over 1,000 nodes
         placed = json.loads(graph.draw(format="json0", prog="dot"))
@@ -68,7 +69,9 @@ def geometry_of(layout_request: LayoutRequest) -> Geometry:
         x, y = point(objects[str(number)]["pos"])
         boxes.append(Rect(x - w / 2, y - h / 2, w, h))
     curves: list[tuple[Point, ...]] = [()] * len(layout_request.edges)
-    for edge in (edge for edge in placed.get("edges", []) if "pos" in edge and "id" in edge):
+    for edge in placed.get("edges", []):
+        if "pos" not in edge or "id" not in edge:  # it is invisible
+            continue
         tip, *curve = edge["pos"].removeprefix("e,").split()
         curves[int(edge["id"])] = tuple(map(point, [*curve, tip]))
     frames = []

@@ -10,14 +10,14 @@ _MOST_IN_A_ROW = 4
 
 
 def wide_rows(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
-    """The closed groups that stand side by side in one frame, where there are too many."""
+    """The rows of closed groups, each within one frame, that have too many side by side."""
     homes: dict[Key, Frame] = {key: frame for frame in diagram.frames for key in frame.members}
     groups = {box.key: homes.get(box.key) for box in diagram.boxes if box.category is Category.GROUP}
     chained = {
         end
         for link in diagram.links
         if link.source in groups and link.target in groups and groups[link.source] is groups[link.target]
-        for end in link[:2]
+        for end in link.ends
     }
     rows: dict[tuple[int, int | None], list[Key]] = defaultdict(list)
     for key, home in groups.items():
@@ -26,14 +26,14 @@ def wide_rows(diagram: Diagram, ranks: Mapping[Key, int]) -> list[list[Key]]:
 
 
 def stacked(row: Sequence[Key], stubs: Sequence[Stub], columns: int = _COLUMNS) -> Iterator[tuple[Key, Key]]:
-    """Pairs of which the first is to stand just above the second."""
+    """Wraps a row into a grid, as pairs of which the first is to stand just above the second."""
     ends: dict[tuple[Key, bool], Key] = {(stub.beside, stub.is_source): stub for stub in stubs}
     for above, below in zip(row, row[columns:], strict=False):
         yield ends.get((above, False), above), ends.get((below, True), below)
 
 
 def below_sources(row: Sequence[Key], stubs: Sequence[Stub], ranks: Mapping[Key, int]) -> list[tuple[Key, Key]]:
-    """With its edges cut, a crowd would float to the top of the picture."""
+    """A pair that holds a row below its sources. With its edges cut, it would float to the top."""
     arriving = [stub for stub in stubs if stub.is_source and stub.beside in row]
     sources = [stub.far_end for stub in arriving if stub.far_end in ranks]
     return [(max(sources, key=ranks.__getitem__), arriving[0])] if sources else []

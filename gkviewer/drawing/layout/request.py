@@ -1,4 +1,4 @@
-"""What Graphviz is asked, and what it answers. Pictures of the same shape, as of like layers, share both."""
+"""What Graphviz is asked, and what it answers. Pictures of the same shape, as of identical layers, share both."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,8 @@ class Cluster(NamedTuple):
 
 
 class LayoutRequest(NamedTuple):
+    """A diagram reduced to sizes and edges, with boxes numbered from 0. It is the key of the layout cache."""
+
     sizes: tuple[tuple[int, int], ...]
     edges: tuple[tuple[int, int, int], ...]
     """Source, target and weight."""
@@ -23,6 +25,8 @@ class LayoutRequest(NamedTuple):
 
 
 class Geometry(NamedTuple):
+    """The positions of a request's boxes, edges and clusters, in the request's order."""
+
     boxes: list[Rect]
     curves: list[tuple[Point, ...]]
     clusters: list[Rect]

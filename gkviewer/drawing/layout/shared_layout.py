@@ -16,6 +16,7 @@ from gkviewer.drawing.scene import (
     Frame,
     Key,
     Link,
+    Point,
     Rect,
     Scene,
     Side,
@@ -36,58 +37,83 @@ def _route(link: Link) -> tuple[Key, Key, bool]:
     return link.source, link.target, link.is_ordering
 
 
+def _links_of_rows(rows: Sequence[Sequence[Key]], links: Iterable[tuple[Key, Key]]) -> set[tuple[Key, Key]]:
+    """The edges that must be cut before these rows can be wrapped into grids."""
+    in_rows = {key for row in rows for key in row}
+    return {link for link in links if not in_rows.isdisjoint(link) and not any(isinstance(end, Stub) for end in link)}
+
+
+def _largest_sizes(boxes: Iterable[Box]) -> dict[Key, tuple[int, int]]:
+    """For each key, room for its box in any of the diagrams."""
+    sizes: dict[Key, tuple[int, int]] = {}
+    for box in boxes:
+        width, height = map(max, box.size, sizes.get(box.key, (0, 0)))
+        sizes[box.key] = _rounded(width), math.ceil(height)
+    return sizes
+
+
 def joined_frames(frames: Iterable[Frame]) -> dict[_FrameKey, Frame]:
-    """Each once, with all the members that any picture shows of it."""
+    """Each frame once, with all the members that any picture shows of it."""
     joined: dict[_FrameKey, Frame] = {}
     for frame in frames:
-        earlier = joined.setdefault(key := (frame.fold, frame.version), frame)
+        key = frame.fold, frame.version
+        earlier = joined.setdefault(key, frame)
         joined[key] = earlier._replace(members=earlier.members | frame.members)
     return joined
 
 
 class SharedLayout:
+    """Reserves a place for every box, edge and frame of several diagrams.
+
+    Graphviz answers its `layout_request` once. `scene_of` then places any diagram that it `covers`, so stepping among
+    them moves nothing that a step left alone.
+    """
+
     def __init__(self, diagrams: Sequence[Diagram]) -> None:
         keys = dict.fromkeys(box.key for diagram in diagrams for box in diagram.boxes)
         self.size = len(keys)
-        links = list(dict.fromkeys(link[:2] for diagram in diagrams for link in diagram.links))
-        ranks = ranks_of(list(keys), links)
+        """How many boxes it has places for, not counting stubs."""
         self._columns = diagrams[0].columns
+
+        links = list(dict.fromkeys(link.ends for diagram in diagrams for link in diagram.links))
+        ranks = ranks_of(list(keys), links)
         rows = wide_rows(diagrams[0], ranks)
-        in_rows = {key for row in rows for key in row}
-        self._cut = long_links(ranks, links).union(
-            link for link in links if not in_rows.isdisjoint(link) and not any(isinstance(end, Stub) for end in link)
-        )
+        self._cut = long_links(ranks, links) | _links_of_rows(rows, links)
+        """The edges that are drawn as stubs."""
         stubbed = [with_stubs(diagram, self._cut) for diagram in diagrams]
-        self._sizes: dict[Key, tuple[int, int]] = {}
-        for box in (box for diagram in stubbed for box in diagram.boxes):
-            width, height = map(max, box.size, self._sizes.get(box.key, (0, 0)))
-            self._sizes[box.key] = _rounded(width), math.ceil(height)
+
+        self._sizes = _largest_sizes(box for diagram in stubbed for box in diagram.boxes)
         self._boxes = numbers = {key: number for number, key in enumerate(self._sizes)}
         routes = dict.fromkeys(_route(link) for diagram in stubbed for link in diagram.links)
         self._links = {route: number for number, route in enumerate(routes)}
         frames = outer_first(joined_frames(frame for diagram in diagrams for frame in diagram.frames).values())
         self._frames = {(frame.fold, frame.version): (number, frame.members) for number, frame in enumerate(frames)}
+
         stubs = [key for key in numbers if isinstance(key, Stub)]
         stacks = [pair for row in rows for pair in (*stacked(row, stubs), *below_sources(row, stubs, ranks))]
-        stacks += stacked(list(keys), stubs, self._columns) if self._columns else ()
+        if self._columns:
+            stacks += stacked(list(keys), stubs, self._columns)
+
         self.layout_request = LayoutRequest(
-            tuple(self._sizes.values()),
-            tuple(
+            sizes=tuple(self._sizes.values()),
+            edges=tuple(
                 (numbers[source], numbers[target], 1 if is_ordering else 4) for source, target, is_ordering in routes
             ),
-            (*map(self._cluster_of, frames), *self._sides_apart(diagrams[0].boxes, frames)),
-            tuple((numbers[above], numbers[below]) for above, below in stacks),
-            diagrams[0].is_compact,
+            clusters=(*map(self._cluster_of, frames), *self._sides_apart(diagrams[0].boxes, frames)),
+            stacks=tuple((numbers[above], numbers[below]) for above, below in stacks),
+            is_compact=diagrams[0].is_compact,
         )
 
     def _cluster_of(self, frame: Frame) -> Cluster:
-        stubs = (key for key in self._boxes if isinstance(key, Stub) and key.beside in frame.members)
-        members = (*frame.members, *(() if frame.is_kernel else stubs))
-        width = (len(frame.title) + 2) * DETAIL_ADVANCE + FOLD_MARK_WIDTH * frame.can_close + 4
-        return Cluster(frozenset(self._boxes[key] for key in members), _rounded(width))
+        members = list(frame.members)
+        if not frame.is_kernel:
+            members += [key for key in self._boxes if isinstance(key, Stub) and key.beside in frame.members]
+        mark_width = FOLD_MARK_WIDTH if frame.can_close else 0
+        title_width = (len(frame.title) + 2) * DETAIL_ADVANCE + mark_width + 4
+        return Cluster(frozenset(self._boxes[key] for key in members), _rounded(title_width))
 
     def _sides_apart(self, boxes: Sequence[Box], frames: Sequence[Frame]) -> Iterable[Cluster]:
-        """Unseen frames keep what goes and what comes apart."""
+        """Invisible clusters that keep the removed boxes apart from the added ones."""
         framed = {key for frame in frames for key in frame.members}
         for side in (Side.BEFORE, Side.AFTER):
             keys = [box.key for box in boxes if box.side is side]
@@ -113,9 +139,17 @@ class SharedLayout:
         links = tuple((link, curve) for link in diagram.links if (curve := geometry.curves[self._links[_route(link)]]))
         numbered = {self._frames[frame.fold, frame.version][0]: frame for frame in diagram.frames}
         frames = tuple((numbered[number], geometry.clusters[number]) for number in sorted(numbered))
-        corners = [(x + dx, y + dy) for _, (x, y, w, h) in (*boxes, *frames) for dx, dy in ((0, 0), (w, h))]
-        xs, ys = zip(*(corners or [(0, 0)]), *(point for _, curve in links for point in curve[::3]), strict=True)
-        return Scene(Rect(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)), boxes, links, frames, diagram.note)
+        points = [point for _, curve in links for point in curve[::3]]
+        for _, (x, y, width, height) in (*boxes, *frames):
+            points += [(x, y), (x + width, y + height)]
+        return Scene(_bounds_of(points), boxes, links, frames, diagram.note)
+
+
+def _bounds_of(points: Sequence[Point]) -> Rect:
+    if not points:
+        return Rect(0, 0, 0, 0)
+    xs, ys = zip(*points, strict=True)
+    return Rect(min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys))
 
 
 def _fits(box: Box, room: tuple[int, int]) -> bool:
@@ -124,7 +158,7 @@ def _fits(box: Box, room: tuple[int, int]) -> bool:
 
 
 def lay_out(diagram: Diagram) -> Scene:
-    """In this process, which only a command may do: Graphviz cannot be interrupted."""
+    """Lays out one diagram in this process. The window uses a worker instead, since Graphviz cannot be interrupted."""
     from gkviewer.drawing.layout.engine import geometry_of
 
     layout = SharedLayout([diagram])

@@ -16,7 +16,7 @@ from gkviewer.drawing.subject import Subject
 
 _MOST_STEPS = 32
 _MOST_WORK = 350
-"""The boxes of the later diagrams, which all have to be made before the first can be shown."""
+"""Boxes in all the later diagrams, which all have to be made before the first can be shown."""
 _MOST_KERNEL_FRAMES = 3
 """Around one box. Each takes room, also at the steps that do not draw it."""
 
@@ -41,17 +41,15 @@ def step_window(
     work = 0
     for number in onward[:_MOST_STEPS]:
         # Starting afresh with each pass closes the gaps that the last one left.
-        if work > _MOST_WORK or (is_whole and steps[number - 1].pass_name != steps[(subject.step or 1) - 1].pass_name):
+        is_new_pass = steps[number - 1].pass_name != steps[(subject.step or 1) - 1].pass_name
+        if work > _MOST_WORK or (is_whole and is_new_pass):
             break
         if unfolded is not None and not _reaches(trace_index, number, unfolded, view):
             continue
         diagram = diagram_of(trace_index, Subject.of_step(trace_index.history, number), view, only_changes=True)
         own = {box.key for box in diagram.boxes}
-        if (
-            not (is_whole or _overlaps(own, keys, len(first.boxes)))
-            or diagram.columns
-            or not _nests([*diagrams.values(), diagram])
-        ):
+        is_nearby = is_whole or _overlaps(own, keys, len(first.boxes))
+        if not is_nearby or diagram.columns or not _nests([*diagrams.values(), diagram]):
             break
         diagrams[number] = diagram
         keys |= own
@@ -60,6 +58,7 @@ def step_window(
 
 
 def _reaches(trace_index: TraceIndex, number: int, unfolded: Set[int], view: View) -> bool:
+    """Whether the step changes any node that is drawn."""
     edit = trace_index.history.steps[number - 1].edit
     ordering_nodes = trace_index.group_tree.ordering_nodes
     return any(view.ordering or id not in ordering_nodes for id in unfolded & edit.keys())
@@ -70,6 +69,7 @@ def _overlaps(own: Set[Key], earlier: Set[Key], first_size: int) -> bool:
 
 
 def _nests(diagrams: Sequence[Diagram]) -> bool:
+    """Whether Graphviz can draw the frames of all these diagrams in one layout, without wasting much room."""
     frames = joined_frames(frame for diagram in diagrams for frame in diagram.frames).values()
     depths = Counter(key for frame in frames if frame.is_kernel for key in frame.members)
     return max(depths.values(), default=0) <= _MOST_KERNEL_FRAMES and all(
