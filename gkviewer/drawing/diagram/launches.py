@@ -5,7 +5,6 @@ from gkviewer.drawing.labels import short_type
 from gkviewer.drawing.scene import Box, Category, Diagram, Fold, Frame, FrameKind, NodeLabel, Role, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.node import Node
-from gkviewer.ir.read_only import ReadOnlyGraph
 from gkviewer.ops.operator import operator_of
 from gkviewer.support.text import count, one_line
 from gkviewer.trace.history import Snapshot
@@ -34,12 +33,8 @@ def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
     return Diagram(boxes, links=(), frames=(frame,), note=note, columns=_COLUMNS if len(boxes) > _COLUMNS else 0)
 
 
-<<<<<<< Updated upstream
-def _box(graph: ReadOnlyGraph, nodes: list[Node]) -> Box:
-=======
 def _box(graph: Snapshot, nodes: list[Node]) -> Box:
     """One kernel."""
->>>>>>> Stashed changes
     last = nodes[-1]
     title = (last.sealed_op or last.kernel) if last.kernel and len(nodes) > 1 else last.shown_op
     written = [variable.shown_name for node in nodes for variable in written_by(graph, node)]

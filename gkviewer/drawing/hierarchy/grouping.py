@@ -78,25 +78,19 @@ def without_numbers(name: str) -> str:
 
 
 def behind_depends(graph: ReadOnlyGraph, id: int) -> int:
-<<<<<<< Updated upstream
-=======
     """The node whose value this one is, once any Depends are seen through."""
->>>>>>> Stashed changes
     while (node := graph[id]).op == "Depend":
         id = node.inputs[0]
     return id
 
 
 class GroupBuilder:
-<<<<<<< Updated upstream
-=======
     """Builds a tree of groups from the nodes' functions and scopes.
 
     A scope that is too small is merged into its parent. One that is too large is divided into connected components,
     then into slices, and runs of identical layers become one series.
     """
 
->>>>>>> Stashed changes
     def __init__(self, graph: ReadOnlyGraph, ordering_nodes: Set[int]) -> None:
         self._graph = graph
         self._ordering_nodes = ordering_nodes
