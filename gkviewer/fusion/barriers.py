@@ -17,7 +17,8 @@ class BarrierPath:
         deps = flow.deps
         longest = dict[int, int]()
         for id, earlier in deps.items():
-            longest[id] = max((longest.get(dep, 0) for dep in earlier), default=0) + (id in unfusable)
+            before = max((longest.get(dep, 0) for dep in earlier), default=0)
+            longest[id] = before + 1 if id in unfusable else before
         self._path: list[int] = []
         end = max(longest, key=longest.__getitem__, default=None)
         while end is not None:

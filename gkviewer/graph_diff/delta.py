@@ -99,7 +99,8 @@ class _Translator:
 
     def _inputs(self, ours: Node | None, theirs: Node) -> tuple[int, ...]:
         own_constants = defaultdict[Hashable, list[int]](list)
-        for source in reversed(ours.inputs) if ours else ():
+        our_inputs = ours.inputs if ours else ()
+        for source in reversed(our_inputs):
             if source in self._a.value:
                 own_constants[self._value(self._a, source)].append(source)
         return tuple(

@@ -145,5 +145,5 @@ def number_text(value: float | int | bool, dtype: DType) -> str:
     """The shortest digits that read back as `value` in `dtype`."""
     if not dtype.is_float or not math.isfinite(value):
         return str(value)
-    scalar = (np.float32 if dtype is DType.BF16 else dtype.numpy.type)(value)
-    return repr(float(np.format_float_scientific(scalar)))
+    scalar_type = np.float32 if dtype is DType.BF16 else dtype.numpy.type
+    return repr(float(np.format_float_scientific(scalar_type(value))))

@@ -44,6 +44,7 @@ def with_ranks(graph: Graph, ranks: int | None, replicated: Set[str] = frozenset
         if name not in names:
             raise GkError(no_such("input", name, [node.name for node in inputs]))
         marked.put(names[name].id, replace(names[name], attrs={**names[name].attrs, "replicated": True}))
-    for node in (node for node in graph if node.op == "AllReduce" and ranks):
-        marked.put(node.id, replace(node, attrs={**node.attrs, "ranks": ranks}))
+    for node in graph:
+        if node.op == "AllReduce" and ranks:
+            marked.put(node.id, replace(node, attrs={**node.attrs, "ranks": ranks}))
     return marked

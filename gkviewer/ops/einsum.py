@@ -1,8 +1,9 @@
-"""Einsum, as diagonals, sums and batched matrix products from left to right."""
+"""Einsum, as diagonals, sums and batched matmuls from left to right."""
 
 import math
 import re
 from collections import Counter
+from collections.abc import Sequence
 
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Identity
@@ -47,20 +48,32 @@ def _summed(x: Expr, labels: Labels, needed: set[str]) -> tuple[Expr, Labels]:
     return ReduceSum(x, axes=gone) if gone else x, [label for label in labels if label in needed]
 
 
-@composite("Einsum")
-def Einsum(*operands: Expr, equation: str) -> Expr:
+def _parsed(equation: str, operands: Sequence[Expr]) -> tuple[list[Labels], Labels]:
+    """The labels of each operand's axes, and of the result's."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     written = [_labels(term, x.rank) for term, x in zip(left.split(","), operands, strict=True)]
-    hidden = max(sum(map(str.isdigit, labels)) for labels in written)
     if not arrow:
         right = "..." + "".join(sorted(letter for letter in left if letter.isalpha() and left.count(letter) == 1))
-    wanted = _labels(right, len(right.replace("...", "")) + hidden * ("..." in right))
+    rank = len(right.replace("...", ""))
+    if "..." in right:
+        rank += max(sum(map(str.isdigit, labels)) for labels in written)
+    return written, _labels(right, rank)
+
+
+def _label_sizes(equation: str, operands: Sequence[Expr], written: Sequence[Labels]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for x, labels in zip(operands, written, strict=True):
         for label, size in zip(labels, x.dims, strict=True):
             if size != 1 and sizes.get(label, 1) not in (1, size):
                 raise IllTyped(f"has two sizes for one axis of {equation!r}")
             sizes[label] = size if size != 1 else sizes.get(label, 1)
+    return sizes
+
+
+@composite("Einsum")
+def Einsum(*operands: Expr, equation: str) -> Expr:
+    written, wanted = _parsed(equation, operands)
+    sizes = _label_sizes(equation, operands, written)
     if len(set(wanted)) < len(wanted) or not sizes.keys() >= set(wanted):
         raise IllTyped(f"cannot make the result of {equation!r}")
     # An axis of 1 that broadcasts is as good as absent.

@@ -100,7 +100,10 @@ ScatterRows = Operator(
 
 
 def positions(size: int, trailing: int = 0, reach: int = 0) -> Expr:
-    """0 to size - 1, ahead of `trailing` axes of 1. They are 32-bit if `reach`, the largest result, allows."""
+    """The indices 0 to size - 1, followed by `trailing` axes of 1.
+
+    They are 32-bit unless `reach`, the largest number that will be computed from them, needs more.
+    """
     counted = Iota(size=size, dtype=DType.I32 if max(size, reach) < 2**30 else DType.I64)
     return Reshape(counted, shape=[size, *[1] * trailing]) if trailing else counted
 
@@ -245,7 +248,8 @@ def _position_of(name: str, reduce: Operator) -> Operator:
     def expand(x: Expr, *, axis: int = 0, keepdims: bool = True, last: bool = False) -> Expr:
         hits = is_extreme(x, reduce(x, axes=[axis], keepdims=True))
         candidates = Select(hits, positions_along(x, axis), 0 if last else x.dims[axis])
-        return converted((ReduceMax if last else ReduceMin)(candidates, axes=[axis], keepdims=keepdims), DType.I64)
+        choose = ReduceMax if last else ReduceMin
+        return converted(choose(candidates, axes=[axis], keepdims=keepdims), DType.I64)
 
     return expand
 
@@ -264,7 +268,8 @@ def MaskedFill(x: Expr, mask: Expr, value: Expr) -> Expr:
 def Trilu(x: Expr, *diagonal: Expr, upper: bool = True) -> Expr:
     distance = positions_along(x, -1) - positions_along(x, -2)
     limit = Reshape(diagonal[0], shape=[]) if diagonal else 0
-    return Select((GreaterOrEqual if upper else LessOrEqual)(distance, limit), x, constant(0, x.dtype))
+    is_kept = GreaterOrEqual(distance, limit) if upper else LessOrEqual(distance, limit)
+    return Select(is_kept, x, constant(0, x.dtype))
 
 
 def _range_partial_type(*, start: Dim, limit: Dim, delta: Dim, dtype: str) -> Type:

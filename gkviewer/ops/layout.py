@@ -38,9 +38,8 @@ def _reshape(x: Type, *, shape: Sequence[int], copy_zeros: bool = False) -> Type
 def _reshaped(tensor: TensorType, shape: Shape, copy_zeros: bool) -> TensorType:
     wanted = tuple(tensor.shape[axis] if copy_zeros and dim == 0 else dim for axis, dim in enumerate(shape))
     result = TensorType(tensor.dtype, wanted)
-    if wanted.count(-1) > 1 or (
-        -1 not in wanted and tensor.is_static and result.is_static and tensor.size != result.size
-    ):
+    changes_size = -1 not in wanted and tensor.is_static and result.is_static and tensor.size != result.size
+    if wanted.count(-1) > 1 or changes_size:
         raise IllTyped(f"cannot make {shape_text(wanted)} of {tensor}")
     rest = tuple(dim for dim in wanted if dim != -1)
     return TensorType(tensor.dtype, tuple(quotient(tensor.shape, rest) if dim == -1 else dim for dim in wanted))
@@ -167,15 +166,18 @@ def _slice_index(shape: tuple[int, ...], at: Sequence[Any], **cuts: Any) -> list
     return [index * kept.step + kept.start for kept, index in zip(taken, at, strict=True)]
 
 
+def _grown(dim: Dim, amount: int) -> Dim:
+    if isinstance(dim, int):
+        return dim + amount
+    return None if amount else dim
+
+
 def _resized(x: Type, *changes: Sequence[int], sign: int) -> TensorType:
     tensor = as_tensor(x)
     if any(len(change) != tensor.rank for change in changes):
         raise IllTyped(f"needs one amount for each axis of {tensor}, not {list(changes[-1])}")
     amounts = [sign * sum(each) for each in zip(*(_sizes(change, 0) for change in changes), strict=True)]
-    shape = tuple(
-        dim + amount if isinstance(dim, int) else None if amount else dim
-        for dim, amount in zip(tensor.shape, amounts, strict=True)
-    )
+    shape = tuple(map(_grown, tensor.shape, amounts))
     if any(isinstance(dim, int) and dim < 0 for dim in shape):
         raise IllTyped(f"cannot cut {list(changes[-1])} from {tensor}")
     return TensorType(tensor.dtype, shape)

@@ -59,6 +59,6 @@ Opaque = Operator("Opaque", Kind.OPAQUE)
 REFUSAL = "unsupported"
 """The attribute that says why a known operator was left opaque."""
 UNTYPED = "it was dumped before MindSpore inferred types"
-"""The REFUSAL of the nodes of an early dump."""
+"""The REFUSAL of the nodes of an early dump. Saved files hold these words and are recognised by them."""
 ELIDED = "elided_"
 """The prefix of a parameter that stands in for a constant whose elements the file leaves out."""

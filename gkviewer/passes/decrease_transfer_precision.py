@@ -90,7 +90,7 @@ class _Transfers:
     def _exempt(self, node: Node) -> Iterator[tuple[Guard, Refusal]]:
         """The reasons for which the node's kernel is left out of the pass."""
         members, outputs = self._kernel_of[node.id]
-        if len(members) + (len(outputs) > 1) < 2:
+        if len(members) < 2 and len(outputs) < 2:
             yield MIN_KERNEL_SIZE, Refusal(f"{node.shown_name} is alone in its kernel", node)
         for atomic in (self._nodes[id] for id in members if self._nodes[id].attrs.get("atomic")):
             yield NOT_ATOMIC, Refusal(f"{atomic.shown_name} is atomic, so it accumulates in its own output", atomic)

@@ -207,7 +207,10 @@ def users_within(graph: Graph, node: Node, reach: int) -> list[Node]:
             for user in value_users(graph, pending.pop().id):
                 if user.id not in found:
                     found[user.id] = user
-                    (pending if user.op == "Depend" or changes_nothing(graph, user) else ring).append(user)
+                    if user.op == "Depend" or changes_nothing(graph, user):
+                        pending.append(user)
+                    else:
+                        ring.append(user)
     return [found[id] for id in sorted(found)]
 
 

@@ -117,7 +117,9 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
         raise GkError(f"{name} is {type_}, but has {len(values):,} values")
     if type_.dtype is not type_.dtype.widened:  # 16-bit floats are stored as their bits
         return Tensor.of(np.array(values, np.int32).astype(np.uint16).view(type_.dtype.numpy).reshape(type_.dims))
-    wide = np.float64 if type_.dtype.is_float else np.uint64 if _FIELDS.get(type_.dtype) == "uint64_data" else np.int64
+    wide: np.dtype[Any] = np.dtype(np.float64 if type_.dtype.is_float else np.int64)
+    if _FIELDS.get(type_.dtype) == "uint64_data":
+        wide = np.dtype(np.uint64)
     return Tensor.of(np.array(values, wide).astype(type_.dtype.numpy).reshape(type_.dims))
 
 

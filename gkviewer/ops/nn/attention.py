@@ -70,8 +70,8 @@ def Attention(
         past = extra["past_key"].dims[2]
         k = Concat(extra["past_key"], k, axis=2)
         v = Concat(extra["past_value"], v, axis=2)
-    (batch, heads, queries, features) = q.dims
-    (_, groups, keys, _) = k.dims
+    batch, heads, queries, features = q.dims
+    _, groups, keys, _ = k.dims
     if heads % groups:
         raise IllTyped(f"cannot share {groups} key heads among {heads} query heads")
     column = positions(keys)
@@ -86,7 +86,7 @@ def Attention(
     if left_window_size >= 0:
         allowed.append(GreaterOrEqual(ahead, -left_window_size))
 
-    # The query heads that share a key head become more rows of one product, so no key is copied.
+    # The query heads that share a key head become more rows of one matmul, so no key is copied.
     rows = [batch, groups, heads // groups * queries]
     working = q.dtype.widened
     products = MatMul(Reshape(converted(q, working), shape=[*rows, features]), converted(k, working), transpose_b=True)

@@ -1,4 +1,4 @@
-"""Convolution and its gradients, as windows and a matrix product. Tensors are [batch, channels, …]."""
+"""Convolution and its gradients, as windows and a matmul. Tensors are [batch, channels, …]."""
 
 import math
 from collections.abc import Sequence
@@ -7,20 +7,20 @@ from typing import Any
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.layout import Reshape, Transpose
 from gkviewer.ops.nn.layers import along
-from gkviewer.ops.nn.windows import Ints, WindowAxis, per_axis, slides_over, summed_back, tap_axes, windows
+from gkviewer.ops.nn.windows import Ints, WindowAxis, per_axis, summed_back, tap_axes, window_axes, windows
 from gkviewer.ops.operator import Expr, Kind
 from gkviewer.ops.reductions import MatMul, ReduceSum
 from gkviewer.support.errors import IllTyped
 
 
-def _columns(x: Expr, slides: Sequence[WindowAxis], groups: int) -> Expr:
-    """im2col: [batch, groups, a group's channels × taps, stops]"""
+def _columns(x: Expr, window: Sequence[WindowAxis], groups: int) -> Expr:
+    """im2col: [batch, groups, a group's channels × taps, outputs]"""
     batch, channels = x.dims[:2]
-    if not all(slide.is_trivial for slide in slides):
-        x = Transpose(windows(x, slides), perm=[0, 1, *tap_axes(slides), *(axis - 1 for axis in tap_axes(slides))])
-    taps = math.prod(slide.taps for slide in slides)
-    stops = math.prod(slide.stops for slide in slides)
-    return Reshape(x, shape=[batch, groups, channels // groups * taps, stops])
+    if not all(dim.is_trivial for dim in window):
+        x = Transpose(windows(x, window), perm=[0, 1, *tap_axes(window), *(axis - 1 for axis in tap_axes(window))])
+    taps = math.prod(dim.taps for dim in window)
+    outputs = math.prod(dim.outputs for dim in window)
+    return Reshape(x, shape=[batch, groups, channels // groups * taps, outputs])
 
 
 def _grouped(x: Expr, axis: int, groups: int) -> Expr:
@@ -43,25 +43,25 @@ def Convolution(
 ) -> Expr:
     if x.rank != weight.rank or x.dims[1] != weight.dims[1] * groups or x.dtype != weight.dtype:
         raise IllTyped(f"cannot convolve {x.type} with {weight.type} in {groups} groups")
-    slides = slides_over(x.dims[2:], weight.dims[2:], strides, dilations, pads, auto_pad)
+    window = window_axes(x.dims[2:], weight.dims[2:], strides, dilations, pads, auto_pad)
     filters = _grouped(weight, 0, groups)
-    columns = _columns(x, slides, groups)
-    if filters.dims[1] == 1 and groups > 1:  # depthwise: too thin for a matrix product, and it fuses this way
+    columns = _columns(x, window, groups)
+    if filters.dims[1] == 1 and groups > 1:  # depthwise: too thin for a matmul, and it fuses this way
         result = ReduceSum(
             Reshape(filters, shape=[groups, filters.dims[2], 1]) * converted(columns, x.dtype.widened), axes=[2]
         )
     else:
         result = MatMul(filters, columns)
-    return converted(Reshape(result, shape=[x.dims[0], weight.dims[0], *(slide.stops for slide in slides)]), x.dtype)
+    return converted(Reshape(result, shape=[x.dims[0], weight.dims[0], *(dim.outputs for dim in window)]), x.dtype)
 
 
-def _spread(y: Expr, weight: Expr, slides: Sequence[WindowAxis], groups: int) -> Expr:
-    if y.dims[1:] != (weight.dims[0], *(slide.stops for slide in slides)):
+def _spread(y: Expr, weight: Expr, window: Sequence[WindowAxis], groups: int) -> Expr:
+    if y.dims[1:] != (weight.dims[0], *(dim.outputs for dim in window)):
         raise IllTyped(f"cannot spread {y.type} with {weight.type}")
     columns = MatMul(_grouped(weight, 0, groups), _grouped(y, 1, groups), transpose_a=True)
     taps = Reshape(columns, shape=[y.dims[0], weight.dims[1] * groups, *weight.dims[2:], *y.dims[2:]])
-    paired = [axis for position in range(2, y.rank) for axis in (position + len(slides), position)]
-    return summed_back(Transpose(taps, perm=[0, 1, *paired]), slides)
+    paired = [axis for position in range(2, y.rank) for axis in (position + len(window), position)]
+    return summed_back(Transpose(taps, perm=[0, 1, *paired]), window)
 
 
 @composite("TransposedConvolution", Kind.LIBRARY)
@@ -83,27 +83,27 @@ def TransposedConvolution(
     steps = zip(
         x.dims[2:], weight.dims[2:], per_axis(strides, rank, 1, 1), per_axis(dilations, rank, 1, 1), strict=True
     )
-    slides = []
-    for axis, (stops, taps, stride, dilation) in enumerate(steps):
-        full = stride * (stops - 1) + extra[axis] + (taps - 1) * dilation + 1
+    window = []
+    for axis, (outputs, taps, stride, dilation) in enumerate(steps):
+        full = stride * (outputs - 1) + extra[axis] + (taps - 1) * dilation + 1
         before = pads[axis]
         size = full - pads[axis] - pads[rank + axis]
         if output_shape or auto_pad.startswith("SAME"):
-            size = output_shape[axis - rank] if output_shape else stops * stride
+            size = output_shape[axis - rank] if output_shape else outputs * stride
             total = max(full - size, 0)
             before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-        slides.append(WindowAxis(size, taps, stride, dilation, before, 0, stops))
-    return _spread(x, weight, slides, groups)
+        window.append(WindowAxis(size, taps, stride, dilation, before, 0, outputs))
+    return _spread(x, weight, window, groups)
 
 
 @composite("Conv")
-def Conv(x: Expr, weight: Expr, bias: Expr, **settings: Any) -> Expr:
-    return Convolution(x, weight, **settings) + along(bias, 1, x)
+def Conv(x: Expr, weight: Expr, bias: Expr, **attrs: Any) -> Expr:
+    return Convolution(x, weight, **attrs) + along(bias, 1, x)
 
 
 @composite("ConvTranspose")
-def ConvTranspose(x: Expr, weight: Expr, bias: Expr, **settings: Any) -> Expr:
-    return TransposedConvolution(x, weight, **settings) + along(bias, 1, x)
+def ConvTranspose(x: Expr, weight: Expr, bias: Expr, **attrs: Any) -> Expr:
+    return TransposedConvolution(x, weight, **attrs) + along(bias, 1, x)
 
 
 @composite("ConvInputGrad", Kind.LIBRARY)
@@ -118,13 +118,13 @@ def ConvInputGrad(
     auto_pad: str,
     groups: int,
 ) -> Expr:
-    return _spread(dy, weight, slides_over(shape[2:], weight.dims[2:], strides, dilations, pads, auto_pad), groups)
+    return _spread(dy, weight, window_axes(shape[2:], weight.dims[2:], strides, dilations, pads, auto_pad), groups)
 
 
 @composite("ConvWeightGrad", Kind.LIBRARY)
 def ConvWeightGrad(
     dy: Expr, x: Expr, *, shape: Sequence[int], strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, groups: int
 ) -> Expr:
-    slides = slides_over(x.dims[2:], shape[2:], strides, dilations, pads, auto_pad)
-    per_sample = MatMul(_grouped(dy, 1, groups), _columns(x, slides, groups), transpose_b=True)
+    window = window_axes(x.dims[2:], shape[2:], strides, dilations, pads, auto_pad)
+    per_sample = MatMul(_grouped(dy, 1, groups), _columns(x, window, groups), transpose_b=True)
     return Reshape(ReduceSum(per_sample, axes=[0]), shape=shape)

@@ -8,7 +8,7 @@ from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Assign, Identity, Maximum, Pow, Rsqrt, Square
 from gkviewer.ops.layout import Reshape, Squeeze
 from gkviewer.ops.nn.layers import along, axes_from, element_count, mean
-from gkviewer.ops.nn.windows import slides_over, windows
+from gkviewer.ops.nn.windows import window_axes, windows
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.shapes import axis_in
@@ -97,7 +97,7 @@ def GroupNormalization(x: Expr, scale: Expr, bias: Expr, *, num_groups: int, eps
 @in_full_precision
 def LRN(x: Expr, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Expr:
     """Each channel is scaled by the squares of its `size` neighbours."""
-    channels = slides_over([x.dims[1]], [size], None, None, [(size - 1) // 2, size // 2], "NOTSET")
+    channels = window_axes([x.dims[1]], [size], None, None, [(size - 1) // 2, size // 2], "NOTSET")
     squares = Reshape(Square(x), shape=[x.dims[0], 1, x.dims[1], math.prod(x.dims[2:])])
     near = Reshape(ReduceSum(windows(squares, channels, trailing=1), axes=[3]), shape=x.dims)
     return x / Pow(bias + alpha / size * near, beta)

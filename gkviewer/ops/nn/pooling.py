@@ -10,23 +10,23 @@ from gkviewer.ops.elementwise import Add, And, Equal, Less, LessOrEqual, Mod, Se
 from gkviewer.ops.indexing import inside, is_extreme, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape
 from gkviewer.ops.nn.layers import mean
-from gkviewer.ops.nn.windows import Ints, WindowAxis, slides_over, summed_back, tap_axes, touched, windows, within_input
+from gkviewer.ops.nn.windows import Ints, WindowAxis, summed_back, tap_axes, touched, window_axes, windows, within_input
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceMax, ReduceMin, ReduceSum, extremes
 from gkviewer.support.errors import IllTyped
 
 
-def _winners(x: Expr, slides: Sequence[WindowAxis]) -> tuple[Expr, Expr, Expr]:
+def _winners(x: Expr, window: Sequence[WindowAxis]) -> tuple[Expr, Expr, Expr]:
     """Each window's maximum; each tap's offset in its channel; and that of the first tap with the maximum."""
-    values = windows(x, slides, extremes(x.dtype)[0])
-    top = ReduceMax(values, axes=tap_axes(slides), keepdims=True)
+    values = windows(x, window, extremes(x.dtype)[0])
+    top = ReduceMax(values, axes=tap_axes(window), keepdims=True)
     strides = [math.prod(x.dims[axis + 1 :]) for axis in range(2, x.rank)]
     offsets = reduce(
-        Add, (converted(at, DType.I64) * stride for at, stride in zip(touched(slides), strides, strict=True))
+        Add, (converted(at, DType.I64) * stride for at, stride in zip(touched(window), strides, strict=True))
     )
-    mask = within_input(slides)
+    mask = within_input(window)
     wins = is_extreme(values, top) if mask is None else And(is_extreme(values, top), mask)
-    return top, offsets, ReduceMin(Select(wins, offsets, x.tensor.size), axes=tap_axes(slides), keepdims=True)
+    return top, offsets, ReduceMin(Select(wins, offsets, x.tensor.size), axes=tap_axes(window), keepdims=True)
 
 
 @composite("MaxPool")
@@ -42,9 +42,9 @@ def MaxPool(
     indices: str | None = None,
 ) -> Expr | tuple[Expr, Expr]:
     """`indices` asks for each maximum's flat offset too, counted in "row" or "column" order, or in its "channel"."""
-    slides = slides_over(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
-    shape = [*x.dims[:2], *(slide.stops for slide in slides)]
-    top, _, first = _winners(x, slides)
+    window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
+    shape = [*x.dims[:2], *(dim.outputs for dim in window)]
+    top, _, first = _winners(x, window)
     if indices is None:
         return Reshape(top, shape=shape)
     sizes = x.dims[2:]
@@ -62,9 +62,9 @@ def MaxPool(
 
 @composite("MaxPoolGrad")
 def MaxPoolGrad(x: Expr, y: Expr, dy: Expr, *, kernel_shape: Ints, strides: Ints, auto_pad: str) -> Expr:
-    slides = slides_over(x.dims[2:], kernel_shape, strides, None, None, auto_pad)
-    _, offsets, first = _winners(x, slides)
-    return summed_back(Select(Equal(offsets, first), ExpandDims(dy, axes=tap_axes(slides)), 0), slides)
+    window = window_axes(x.dims[2:], kernel_shape, strides, None, None, auto_pad)
+    _, offsets, first = _winners(x, window)
+    return summed_back(Select(Equal(offsets, first), ExpandDims(dy, axes=tap_axes(window)), 0), window)
 
 
 @composite("MaxPoolGradByIndex")
@@ -80,10 +80,10 @@ def MaxPoolGradByIndex(
     ceil_mode: bool = False,
 ) -> Expr:
     """Sends each element of dy to the maximum that MaxPool named, by its offset in the channel."""
-    slides = slides_over(x.dims[2:], kernel_shape, strides, dilations, pads, "NOTSET", bool(ceil_mode))
-    _, offsets, _ = _winners(x, slides)
-    is_winner = Equal(offsets, ExpandDims(indices, axes=tap_axes(slides)))
-    return summed_back(Select(is_winner, ExpandDims(dy, axes=tap_axes(slides)), 0), slides)
+    window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, "NOTSET", bool(ceil_mode))
+    _, offsets, _ = _winners(x, window)
+    is_winner = Equal(offsets, ExpandDims(indices, axes=tap_axes(window)))
+    return summed_back(Select(is_winner, ExpandDims(dy, axes=tap_axes(window)), 0), window)
 
 
 @composite("AveragePool")
@@ -99,25 +99,25 @@ def AveragePool(
     ceil_mode: bool = False,
     count_include_pad: bool = False,
 ) -> Expr:
-    slides = slides_over(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
-    total = ReduceSum(windows(x, slides), axes=tap_axes(slides))
-    return total / _taps_counted(slides, x.dtype, count_include_pad)
+    window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
+    total = ReduceSum(windows(x, window), axes=tap_axes(window))
+    return total / _taps_counted(window, x.dtype, count_include_pad)
 
 
-def _taps_counted(slides: Sequence[WindowAxis], dtype: DType, count_include_pad: bool) -> Expr | int:
+def _taps_counted(window: Sequence[WindowAxis], dtype: DType, count_include_pad: bool) -> Expr | int:
     """What each window's sum is divided by."""
     # Where ceil_mode takes a window past the padding, PyTorch and onnxruntime do not count those taps. The standard's
     # tests do count them for dilated windows, which PyTorch does not have.
-    counts_all = count_include_pad and any(slide.dilation > 1 for slide in slides)
-    if counts_all or not any(slide.overhangs for slide in slides):
-        return math.prod(slide.taps for slide in slides)
+    counts_all = count_include_pad and any(dim.dilation > 1 for dim in window)
+    if counts_all or not any(dim.overhangs for dim in window):
+        return math.prod(dim.taps for dim in window)
     counted = (
-        inside(at + slide.before, slide.before + slide.size + slide.after)
+        inside(at + dim.pad_before, dim.pad_before + dim.size + dim.pad_after)
         if count_include_pad
-        else inside(at, slide.size)
-        for at, slide in zip(touched(slides), slides, strict=True)
+        else inside(at, dim.size)
+        for at, dim in zip(touched(window), window, strict=True)
     )
-    return ReduceSum(converted(reduce(And, counted), dtype), axes=[axis - 2 for axis in tap_axes(slides)])
+    return ReduceSum(converted(reduce(And, counted), dtype), axes=[axis - 2 for axis in tap_axes(window)])
 
 
 @composite("AveragePoolGrad")
@@ -134,24 +134,24 @@ def AveragePoolGrad(
     count_include_pad: bool = False,
 ) -> Expr:
     """Shares each element of dy equally among the places under its window, in an input of `shape`."""
-    slides = slides_over(shape[2:], kernel_shape, strides, None, pads, auto_pad, bool(ceil_mode))
-    if dy.dims != (*shape[:2], *(slide.stops for slide in slides)):
+    window = window_axes(shape[2:], kernel_shape, strides, None, pads, auto_pad, bool(ceil_mode))
+    if dy.dims != (*shape[:2], *(dim.outputs for dim in window)):
         raise IllTyped(f"cannot have pooled {list(shape)} to {dy.type}")
-    shares = ExpandDims(dy / _taps_counted(slides, dy.dtype, count_include_pad), axes=tap_axes(slides))
-    window_shape = [size for slide in slides for size in (slide.stops, slide.taps)]
-    return summed_back(BroadcastTo(shares, shape=[*shape[:2], *window_shape]), slides)
+    shares = ExpandDims(dy / _taps_counted(window, dy.dtype, count_include_pad), axes=tap_axes(window))
+    window_shape = [size for dim in window for size in (dim.outputs, dim.taps)]
+    return summed_back(BroadcastTo(shares, shape=[*shape[:2], *window_shape]), window)
 
 
-def _adaptive_windows(size: int, stops: int, trailing: int) -> tuple[Expr, Expr]:
-    """For `stops` windows that cover an axis evenly: which places each has, [stops, size], and how many, [stops, 1].
+def _adaptive_windows(size: int, outputs: int, trailing: int) -> tuple[Expr, Expr]:
+    """For `outputs` windows that cover an axis evenly: a mask of each one's elements, and their count.
 
-    Both are followed by `trailing` axes of 1.
+    They are [outputs, size] and [outputs, 1], both followed by `trailing` axes of 1.
     """
-    if min(size, stops) < 1:
-        raise IllTyped(f"cannot pool an axis of {size} to {stops}")
-    stop = positions(stops, trailing + 1, reach=(size + 1) * stops)
-    start = stop * size / stops
-    end = ((stop + 1) * size + (stops - 1)) / stops
+    if min(size, outputs) < 1:
+        raise IllTyped(f"cannot pool an axis of {size} to {outputs}")
+    output = positions(outputs, trailing + 1, reach=(size + 1) * outputs)
+    start = output * size / outputs
+    end = ((output + 1) * size + (outputs - 1)) / outputs
     place = positions(size, trailing)
     return And(LessOrEqual(start, place), Less(place, end)), end - start
 
@@ -162,8 +162,8 @@ def AdaptiveAveragePool(x: Expr, *, sizes: Sequence[int]) -> Expr:
     """Averages the last axes down to `sizes`. Windows overlap where a size does not divide its axis."""
     if all(size == 1 for size in sizes):
         return mean(x, [*range(-len(sizes), 0)])
-    for axis, stops in enumerate(sizes, x.rank - len(sizes)):
-        covers, count = _adaptive_windows(x.dims[axis], stops, x.rank - 1 - axis)
+    for axis, outputs in enumerate(sizes, x.rank - len(sizes)):
+        covers, count = _adaptive_windows(x.dims[axis], outputs, x.rank - 1 - axis)
         shares = ExpandDims(x, axes=[axis]) / converted(count, x.dtype)
         x = ReduceSum(Select(covers, shares, 0), axes=[axis + 1])
     return x
@@ -173,7 +173,7 @@ def AdaptiveAveragePool(x: Expr, *, sizes: Sequence[int]) -> Expr:
 @in_full_precision
 def AdaptiveAveragePoolGrad(dy: Expr, *, sizes: Sequence[int]) -> Expr:
     """`sizes` are those that the last axes had before they were pooled."""
-    if all(stops == 1 for stops in dy.shape[-len(sizes) :]):
+    if all(outputs == 1 for outputs in dy.shape[-len(sizes) :]):
         return BroadcastTo(dy / math.prod(sizes), shape=sizes)
     for axis, size in enumerate(sizes, dy.rank - len(sizes)):
         covers, count = _adaptive_windows(size, dy.dims[axis], dy.rank - 1 - axis)

@@ -50,8 +50,10 @@ def _sources(size: int, length: int, scale: float, transform: str, crop: tuple[f
             return at * 0 if length == 1 and transform != "half_pixel" else (at + 0.5) / scale - 0.5
         case "half_pixel_symmetric":
             return size / 2 * (1 - length / exact) + (at + 0.5) / scale - 0.5
-        case "asymmetric" | "tf_half_pixel_for_nn":
-            return (at + 0.5 * (transform != "asymmetric")) / scale
+        case "asymmetric":
+            return at / scale
+        case "tf_half_pixel_for_nn":
+            return (at + 0.5) / scale
         case "align_corners":
             return at * 0 if length == 1 else at * (size - 1) / (length - 1)
         case "tf_crop_and_resize":
@@ -78,6 +80,30 @@ def _table(values: Array, dtype: DType, trailing: int = 0) -> Expr:
     return constant(Tensor.of(values.astype(dtype.numpy).reshape(values.shape + (1,) * trailing)))
 
 
+def _interpolated_in(dtype: DType) -> DType:
+    return dtype.widened if dtype.is_float else DType.F64
+
+
+def _nearest(at: Array, rounding: str, scale: float) -> Array:
+    # Before opset 11 the mode cannot be named: it rounds up when shrinking and down when growing.
+    if rounding == "by_scale":
+        rounding = "ceil" if scale < 1 else "floor"
+    return _NEAREST[rounding](at)
+
+
+def _weighted_sum(x: Expr, axis: int, taps: Array, weights: Array) -> Expr:
+    """Resamples one axis. `taps` and `weights` have a row for each result, and the weights are normalised here."""
+    totals = weights.sum(1, keepdims=True)
+    normalised = _table(weights / np.where(totals, totals, 1), x.dtype, trailing=x.rank - 1 - axis)
+    return ReduceSum(Gather(x, _table(taps, DType.I64), axis=axis) * normalised, axes=[axis + 1])
+
+
+def _rounded_into(x: Expr, dtype: DType) -> Expr:
+    """Floats as the nearest integers that a dtype can hold. A cubic can overshoot its range."""
+    low, high = extremes(dtype)
+    return Minimum(Maximum(Round(x), low), high)
+
+
 @composite("Resize", partial_type=resized_on_axes)
 def Resize(
     x: Expr,
@@ -100,7 +126,7 @@ def Resize(
     lengths = _lengths([x.dims[axis] for axis in resized], scales, sizes, keep_aspect_ratio_policy)
     cropping = coordinate_transformation_mode == "tf_crop_and_resize"
     support = {"nearest": 0, "linear": 1, "cubic": 2}[mode]
-    working = x.dtype if mode == "nearest" else x.dtype.widened if x.dtype.is_float else DType.F64
+    working = x.dtype if mode == "nearest" else _interpolated_in(x.dtype)
     result = converted(x, working)
     masks = []
     for number, (axis, (length, scale)) in enumerate(zip(resized, lengths, strict=True)):
@@ -116,22 +142,19 @@ def Resize(
                 f"cannot make an axis of {length:,} from one of {size:,}: the limit is {_MAX_TABLE:,} samples"
             )
         at = _sources(size, length, scale, coordinate_transformation_mode, crop)
-        masks += [_table((at >= 0) & (at <= size - 1), DType.BOOL, trailing)] if cropping else []
+        if cropping:
+            masks.append(_table((at >= 0) & (at <= size - 1), DType.BOOL, trailing))
         if mode == "nearest":
-            # Before opset 11 the mode cannot be named: it rounds up when shrinking and down when growing.
-            rounding = ("ceil" if scale < 1 else "floor") if nearest_mode == "by_scale" else nearest_mode
-            nearest = _NEAREST[rounding](_snapped(at, 2**-24 if scales else 2**-48))
+            nearest = _nearest(_snapped(at, 2**-24 if scales else 2**-48), nearest_mode, scale)
             result = Gather(result, _table(nearest.clip(0, size - 1), DType.I64), axis=axis)
             continue
         taps = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
         weights = _weights(np.abs(taps - at[:, None]) * squeeze, mode, cubic_coeff_a)
-        weights *= (taps >= 0) & (taps < size) if exclude_outside else 1
-        totals = weights.sum(1, keepdims=True)
-        nearby = Gather(result, _table(taps.clip(0, size - 1), DType.I64), axis=axis)
-        result = ReduceSum(nearby * _table(weights / np.where(totals, totals, 1), working, trailing), axes=[axis + 1])
+        if exclude_outside:
+            weights *= (taps >= 0) & (taps < size)
+        result = _weighted_sum(result, axis, taps.clip(0, size - 1), weights)
     for mask in masks:
         result = Select(mask, result, constant(extrapolation_value, working))
     if working.is_float and not x.dtype.is_float:
-        low, high = extremes(x.dtype)  # a cubic overshoots
-        result = Minimum(Maximum(Round(result), low), high)
+        result = _rounded_into(result, x.dtype)
     return Identity(x) if result is x else converted(result, x.dtype)

@@ -15,35 +15,40 @@ Ints = Sequence[int] | None
 
 
 class WindowAxis(NamedTuple):
-    """How a window moves along one axis."""
+    """How a window slides along one axis. A *tap* is one element of the window."""
 
     size: int
+    """Of the input."""
     taps: int
     stride: int
     dilation: int
-    before: int
-    after: int
-    stops: int
+    pad_before: int
+    pad_after: int
+    outputs: int
+    """How many positions the window takes, which is the size of the output."""
 
     @property
     def last(self) -> int:
-        return (self.stops - 1) * self.stride + (self.taps - 1) * self.dilation - self.before
+        """The last position in the input that any tap reads. It may lie in the padding."""
+        return (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation - self.pad_before
 
     @property
     def overhangs(self) -> bool:
-        return self.before > 0 or self.last >= self.size
+        return self.pad_before > 0 or self.last >= self.size
 
     @property
     def is_trivial(self) -> bool:
-        return (self.taps, self.stride, self.before, self.stops) == (1, 1, 0, self.size)
+        return (self.taps, self.stride, self.pad_before, self.outputs) == (1, 1, 0, self.size)
 
     def touched(self, trailing: int = 0) -> Expr:
-        """[stops, taps]: the position under each tap, which may lie in the padding."""
-        reach = self.last + self.before + self.size
+        """[outputs, taps]: the position under each tap, which may lie in the padding."""
+        reach = self.last + self.pad_before + self.size
         at = (
-            positions(self.stops, 1, reach) * self.stride + positions(self.taps, 0, reach) * self.dilation - self.before
+            positions(self.outputs, 1, reach) * self.stride
+            + positions(self.taps, 0, reach) * self.dilation
+            - self.pad_before
         )
-        return Reshape(at, shape=[self.stops, self.taps, *[1] * trailing]) if trailing else at
+        return Reshape(at, shape=[self.outputs, self.taps, *[1] * trailing]) if trailing else at
 
 
 def per_axis(values: Ints, count: int, default: int, least: int) -> Sequence[int]:
@@ -52,71 +57,79 @@ def per_axis(values: Ints, count: int, default: int, least: int) -> Sequence[int
     return values or [default] * count
 
 
-def slides_over(
+def window_axes(
     sizes: Sequence[int], taps: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, ceil: bool = False
 ) -> list[WindowAxis]:
-    """The settings are ONNX's."""
+    """A window's geometry along each axis, from attributes as ONNX defines them."""
     rank = len(sizes)
     if not rank or not taps or auto_pad not in ("NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"):
         raise IllTyped(f"needs a window, an axis to slide it along, and a known way of padding, not {auto_pad!r}")
-    pads = per_axis(pads if auto_pad == "NOTSET" else None, 2 * rank, 0, 0)
-    settings = zip(
-        sizes, *(per_axis(v, rank, 1, 1) for v in (taps, strides, dilations)), pads, pads[rank:], strict=False
-    )
-    slides = []
-    for size, count, stride, dilation, before, after in settings:
-        span = (count - 1) * dilation + 1
+    pads = per_axis(pads if auto_pad == "NOTSET" else None, 2 * rank, default=0, least=0)
+    taps = per_axis(taps, rank, default=1, least=1)
+    strides = per_axis(strides, rank, default=1, least=1)
+    dilations = per_axis(dilations, rank, default=1, least=1)
+    window = []
+    for axis, size in enumerate(sizes):
+        stride = strides[axis]
+        span = (taps[axis] - 1) * dilations[axis] + 1
+        before = pads[axis]
+        after = pads[rank + axis]
         if auto_pad.startswith("SAME"):
             total = max((-(-size // stride) - 1) * stride + span - size, 0)
             before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
             after = total - before
-        rounds_up = ceil and auto_pad == "NOTSET"
         room = size + before + after - span
-        stops = (-(-room // stride) if rounds_up else room // stride) + 1
-        stops -= rounds_up and (stops - 1) * stride >= size + before  # none may start in the padding at the end
-        if stops < 1 or size < 1:
+        outputs = room // stride + 1
+        if ceil and auto_pad == "NOTSET":
+            outputs = -(-room // stride) + 1
+            if (outputs - 1) * stride >= size + before:  # none may start in the padding at the end
+                outputs -= 1
+        if outputs < 1 or size < 1:
             raise IllTyped(f"cannot fit a window of {span} in an axis of {size}")
-        slides.append(WindowAxis(size, count, stride, dilation, before, after, stops))
-    return slides
+        window.append(WindowAxis(size, taps[axis], stride, dilations[axis], before, after, outputs))
+    return window
 
 
-def touched(slides: Sequence[WindowAxis]) -> list[Expr]:
+def touched(window: Sequence[WindowAxis]) -> list[Expr]:
     """Each axis's positions, shaped to broadcast against the windows."""
-    return [slide.touched(2 * (len(slides) - 1 - axis)) for axis, slide in enumerate(slides)]
+    return [dim.touched(2 * (len(window) - 1 - axis)) for axis, dim in enumerate(window)]
 
 
-def within_input(slides: Sequence[WindowAxis]) -> Expr | None:
+def within_input(window: Sequence[WindowAxis]) -> Expr | None:
     """Which taps lie on the input and not in the padding. None if all do."""
-    masks = [inside(at, slide.size) for at, slide in zip(touched(slides), slides, strict=True) if slide.overhangs]
+    masks = [inside(at, dim.size) for at, dim in zip(touched(window), window, strict=True) if dim.overhangs]
     return reduce(And, masks) if masks else None
 
 
-def tap_axes(slides: Sequence[WindowAxis]) -> list[int]:
-    return [3 + 2 * axis for axis in range(len(slides))]
+def tap_axes(window: Sequence[WindowAxis]) -> list[int]:
+    return [3 + 2 * axis for axis in range(len(window))]
 
 
-def windows(x: Expr, slides: Sequence[WindowAxis], fill: float = 0, trailing: int = 0) -> Expr:
-    """[batch, channels, stops, taps, stops, taps, …], then the `trailing` axes that no window slides along."""
-    for axis, slide in reversed(list(enumerate(slides, 2))):
-        at = clamped(slide.touched(), slide.size) if slide.overhangs else slide.touched()
-        x = ExpandDims(x, axes=[axis + 1]) if slide.is_trivial else Gather(x, at, axis=axis)
-    mask = within_input(slides)
+def windows(x: Expr, window: Sequence[WindowAxis], fill: float = 0, trailing: int = 0) -> Expr:
+    """The elements under every window, as [batch, channels, outputs, taps, outputs, taps, …].
+
+    Padding reads as `fill`. The `trailing` axes, along which no window slides, come last.
+    """
+    for axis, dim in reversed(list(enumerate(window, 2))):
+        at = clamped(dim.touched(), dim.size) if dim.overhangs else dim.touched()
+        x = ExpandDims(x, axes=[axis + 1]) if dim.is_trivial else Gather(x, at, axis=axis)
+    mask = within_input(window)
     if mask is not None and trailing:
         mask = ExpandDims(mask, axes=[*range(-trailing, 0)])
     return x if mask is None else Select(mask, x, constant(fill, x.dtype))
 
 
-def summed_back(taps: Expr, slides: Sequence[WindowAxis]) -> Expr:
+def summed_back(taps: Expr, window: Sequence[WindowAxis]) -> Expr:
     """The reverse of `windows`: each position gets the sum of the taps on it. It gathers, so needs no atomics."""
-    for axis, slide in enumerate(slides, 2):
+    for axis, dim in enumerate(window, 2):
         dims = taps.dims
-        reach = (slide.last + slide.before + slide.size) * slide.taps
-        tap = positions(slide.taps, 0, reach)
-        travelled = positions(slide.size, 1, reach) + slide.before - tap * slide.dilation
-        stop = travelled / slide.stride
-        lands = And(Equal(Fmod(travelled, slide.stride), 0), inside(stop, slide.stops))
-        merged = Reshape(taps, shape=[*dims[:axis], slide.stops * slide.taps, *dims[axis + 2 :]])
-        found = Gather(merged, clamped(stop, slide.stops) * slide.taps + tap, axis=axis)
-        mask = Reshape(lands, shape=[slide.size, slide.taps, *[1] * (len(dims) - 2 - axis)])
+        reach = (dim.last + dim.pad_before + dim.size) * dim.taps
+        tap = positions(dim.taps, 0, reach)
+        travelled = positions(dim.size, 1, reach) + dim.pad_before - tap * dim.dilation
+        output = travelled / dim.stride
+        lands = And(Equal(Fmod(travelled, dim.stride), 0), inside(output, dim.outputs))
+        merged = Reshape(taps, shape=[*dims[:axis], dim.outputs * dim.taps, *dims[axis + 2 :]])
+        found = Gather(merged, clamped(output, dim.outputs) * dim.taps + tap, axis=axis)
+        mask = Reshape(lands, shape=[dim.size, dim.taps, *[1] * (len(dims) - 2 - axis)])
         taps = ReduceSum(Select(mask, found, 0), axes=[axis + 1])
     return taps
