@@ -24,7 +24,7 @@ from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.run import build, require_support
 from gkviewer.runtime.timing import time_both
 from gkviewer.support.errors import GkError
-from gkviewer.trace.lineage import origins_after
+from gkviewer.trace.provenance import origins_after
 from gkviewer.trace.trace import Trace
 
 

@@ -15,7 +15,7 @@ from gkviewer.rewrite.matching import height_of, users_within
 from gkviewer.rewrite.near_misses import LEAST_SHARE, NearMiss, near_miss
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
-from gkviewer.trace.lineage import parents_in
+from gkviewer.trace.provenance import parents_in
 from gkviewer.trace.trace import Decline, Origin, PassRecord, Trace
 
 _MAX_BORDERS = 6

@@ -18,7 +18,7 @@ from gkviewer.support.errors import GkError, IllTyped
 MAX_NODES = 2_000_000
 MAX_TUPLE_DEPTH = 32
 MAX_TUPLE_ITEMS = 1_000_000
-"""Tuples of tuples can double at each node."""
+"""Counting nested ones, since a tuple of tuples can double in size at each node."""
 
 
 def _require_modest(type_: Type) -> None:

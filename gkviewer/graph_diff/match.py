@@ -16,7 +16,7 @@ _RADIUS = 3
 """How many levels of ancestors two nodes must share to be paired with no paired neighbour."""
 _MOST_TRIED = 32
 _LEAST_KEPT = 0.9
-"""Of the names that both graphs have, the share that must read the same names for them all to be trusted."""
+"""Names are trusted if this share of the nodes that are named alike also have inputs that are named alike."""
 _Partners: TypeAlias = Mapping[int, int]
 """For each paired node of one graph, the id that its pair has in b."""
 _Keys: TypeAlias = Callable[[Fingerprints, list[int], _Partners], Mapping[int, Hashable]]

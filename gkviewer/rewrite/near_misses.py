@@ -27,7 +27,7 @@ from gkviewer.support.text import a_or_an, count
 LEAST_SHARE = 0.5
 _LEAST_EVIDENCE = 4
 _AMPLE_OPERATORS = 5
-"""With this many in place, a site is worth listing even if the operator that gives the rule its point is missing."""
+"""With this many operators matched, a site is listed even if the rule's most distinctive one is missing."""
 
 
 class NearMiss(NamedTuple):

@@ -12,7 +12,7 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType, TupleType
 from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
-from gkviewer.trace.lineage import origins_after
+from gkviewer.trace.provenance import origins_after
 from tests.support import assert_results, graph_of, model, run
 from tests.support_diff import assert_well_formed, checked_diff, counts, disguised
 from tests.support_onnx import model_of, saved

@@ -9,8 +9,7 @@ from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ops import Square
 from gkviewer.ops.operator import Ref
-from gkviewer.trace.lineage import origins_after
-from gkviewer.trace.provenance import Provenance
+from gkviewer.trace.provenance import Provenance, origins_after
 from gkviewer.workspace.workspace import Workspace
 from tests.support import nodes_of, trace_of
 from tests.workspace.support_saved import reopened

@@ -42,7 +42,7 @@ from gkviewer.support.text import count
 _ALIGNMENT = 64
 _INSTRUCTIONS_FOR_A_BYTE = 2
 _Action = Callable[[int], None]
-"""It is told how many times to run."""
+"""Runs some launches as many times as it is told."""
 
 
 class CpuBackend(ProgramBackend):

@@ -25,7 +25,7 @@ _USUAL_STEPS_IN_A_RUN = 8
 _CPU_COLUMNS = 256
 _NO_ROW = "0xffffffffu"
 _MAX_SORTED = 2**31 - 1
-"""Rows, and updates: an entry has 32 bits for each."""
+"""The most rows, and the most updates, that can be sorted: an entry has 32 bits for each."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from gkviewer.ir.types import DType, TensorType
 MAX_DIGIT_BITS = 8
 MIN_SEGMENT = 256
 MAX_SEGMENTS = 4096
-"""Each writes to as many places as there are digits, and all those places should stay in the cache."""
+"""Each segment writes to as many places as there are digits, and all those places should stay in the cache."""
 
 
 def sort_calls(rows: TensorType, height: int, source: int, allocate: Allocate) -> tuple[list[KernelCall], int]:

@@ -9,7 +9,7 @@ from gkviewer.support.errors import GkError
 
 MAX_DUMPS = 5_000
 MAX_ENTRIES = 50_000
-"""Files and folders of any kind, so that a home folder is refused in a moment."""
+"""The most files and folders of any kind that are looked at, so that a home folder is refused in a moment."""
 _SERIAL = re.compile(r"_([0-9]{4,9})$")
 _RANK = re.compile(r"rank_[0-9]+")
 _GRAPH_NAME = re.compile(r"_(?:kernel_)?graph_?[0-9].*")

@@ -123,7 +123,8 @@ def type_of(text: str) -> Type:
     # What follows the shape may quote nodes, with any brackets.
     head = text[1:-1].partition("sequence_nodes=")[0].partition(", value=")[0]
     parts, _ = bracketed(f"({_OLD_SEPARATOR.sub(',', head, count=1)})", 0)
-    element, shape, *_ = *parts, "", ""
+    element = parts[0] if parts else ""
+    shape = parts[1] if len(parts) > 1 else ""
     return _joined(element, shape, 0)
 
 
