@@ -5,21 +5,15 @@ import pytest
 
 import gkviewer
 from gkviewer.drawing.diagram.collapse import fold_of, group_in
-from gkviewer.drawing.diagram.diagram import diagram_of
-from gkviewer.drawing.diagram.view import Cone, View
+from gkviewer.drawing.diagram.view import Cone
 from gkviewer.drawing.hierarchy.group_tree import ROOT
 from gkviewer.drawing.hierarchy.grouping import MOST_ITEMS
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.layout.shared_layout import lay_out
 from gkviewer.drawing.scene import Category, Side
-from gkviewer.drawing.subject import Subject
 from gkviewer.workspace.examples import resource
-from tests.drawing.test_diagram import overlap
+from tests.drawing.support import chain_text, drawn, overlap
 from tests.support import layers_text, trace_of
-
-
-def chain_text(length):
-    return "\n".join(["x0: f32[2] = Input()", *(f"x{n + 1} = Tanh(x{n})" for n in range(length)), f"Output(x{length})"])
 
 
 def fan_text(users):
@@ -40,10 +34,6 @@ TRACES = {
 @pytest.fixture(scope="module", params=TRACES)
 def trace(request):
     return TRACES[request.param]()
-
-
-def drawn(trace_index, step, **view):
-    return diagram_of(trace_index, Subject.of_step(trace_index.history, step), View(**view))
 
 
 def test_every_group_can_be_read_when_opened_and_the_first_picture_is_small(trace):
@@ -75,7 +65,7 @@ def test_closed_groups_have_the_sizes_and_edges_that_a_walk_of_the_graph_finds(t
             assert box.after.lines[-2].split()[-2] == f"{size:,}"
 
 
-def test_like_layers_are_one_pile_that_counts_its_rewrites():
+def test_identical_layers_are_one_stack_that_counts_its_rewrites():
     trace = trace_of(layers_text(60), "arithmetic-simplify")
     trace_index = TraceIndex.of(trace)
     for step, lines in {0: ("420 nodes", "60 rewrites"), 20: ("401 → 400 nodes", "20 of 60 rewrites")}.items():

@@ -12,6 +12,7 @@ from gkviewer.drawing.layout.shared_layout import SharedLayout, lay_out
 from gkviewer.drawing.scene import Category, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.formats.gk.reader import parse
+from tests.drawing.support import overlap
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
 
@@ -19,10 +20,6 @@ CASES = Path(__file__).parents[1] / "data" / "mindspore"
 def diagram(trace, step, **view):
     trace_index = TraceIndex.of(trace)
     return diagram_of(trace_index, Subject.of_step(trace_index.history, trace.step_number(step)), View(**view))
-
-
-def overlap(a, b):
-    return min(a.x + a.width, b.x + b.width) > max(a.x, b.x) and min(a.y + a.height, b.y + b.height) > max(a.y, b.y)
 
 
 def contains(outer, inner):

@@ -35,9 +35,9 @@ def traced():
 
 def test_a_stored_view_reads_as_it_was_meant_and_is_written_the_same(traced):
     view = View(True, True, 1, Cone(1, True), True, (1,), 1, True, frozenset([Fold(FrameKind.KERNEL, "Fused_9")]))
-    shot = ViewState(2, view, "side-by-side", query="op:Mul", selected=0, fault=1)
-    assert from_json(STORED, *traced) == shot
-    assert to_json(shot, traced[0]) == STORED
+    state = ViewState(2, view, "side-by-side", query="op:Mul", selected=0, fault=1)
+    assert from_json(STORED, *traced) == state
+    assert to_json(state, traced[0]) == STORED
 
 
 def test_a_whole_pass_and_a_declined_site_are_kept(traced):
