@@ -24,7 +24,7 @@ from gkviewer.support.text import count
 from gkviewer.trace.trace import Origin, Trace
 
 _DIVERGES_BY = 16
-"""Times its earlier error, for a value downstream of a step that is right by itself."""
+"""A value downstream of a step has diverged once its error is this many times what it was."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Bisection:
     evidence: str = ""
     verdict: Verdict = Verdict.IDENTICAL
     seed: int | None = None
-    """That of the made-up inputs which it was found with. Older saved work has none."""
+    """The seed of the generated inputs that it was found with. Older saved work has none."""
     rivals: tuple[int, ...] = ()
     """Later steps that also change the results, and so may make up for `step` or be at fault as well."""
     origin: Origin = field(default=Origin.BUILTIN, compare=False)
-    """That of `step`."""
+    """Whose pass `step` is in."""
 
     @property
     def headline(self) -> str:
@@ -129,7 +129,8 @@ def bisect_steps(
     # Where the interpreter lacks an operator, only the device can run the steps.
     judging_device = ORACLE if all(can_interpret(trace.graph_at(number)) for number in span) else device
     verdict, shown_by = _verdict(trace, span, config.on(judging_device), progress)
-    if verdict is Verdict.DIFFERENT and (found := _faulty_step(trace, span, shown_by, progress)):
+    found = _faulty_step(trace, span, shown_by, progress) if verdict is Verdict.DIFFERENT else None
+    if found:
         return found
     if device == judging_device:
         return Bisection(span, device, runs=1, verdict=verdict, seed=shown_by.seed)
@@ -139,13 +140,14 @@ def bisect_steps(
 
 
 def _verdict(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> tuple[Verdict, RunConfig]:
-    """The verdict on the two ends, and the run that reached it."""
+    """Compares the two ends. Returns the verdict, and `config` with the seed of the inputs that reached it."""
     comparison = compare_graphs(trace.graph_at(span[0]), trace.graph_at(span[1]), config, progress, timed=False)
     assert comparison.conditions
     return comparison.verdict, config.with_seed(comparison.conditions.seed)
 
 
 def _faulty_step(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> Bisection | None:
+    """The first step that changes the results and, if it can be found, the first value that it makes wrong."""
     search = StepSearch(trace, span, config, progress)
     fault = search.fault()
     if fault is None:

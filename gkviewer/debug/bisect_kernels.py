@@ -29,7 +29,11 @@ class WrongKernel(NamedTuple):
 def first_wrong_kernel(
     graph: Graph, feeds: Feeds, device: Backend, tolerance: Tolerance | None = None, progress: Progress = silently
 ) -> WrongKernel | None:
-    """Each try runs the launches up to one, and looks at all that they store, so no kernel is changed by it."""
+    """Bisects the graph's launches for the first that disagrees with the interpreter.
+
+    Each try runs the launches up to one, and compares the values that they store to memory anyway. Asking for any other
+    value would change the kernels.
+    """
     graph = specialize_shapes(graph, feeds.sizes)
     flow = Dataflow(graph)
     launches = defaultdict[object, list[int]](list)
@@ -50,13 +54,15 @@ def first_wrong_kernel(
         return None
 
     last = bisect_left(range(len(in_order)), True, key=lambda last: first_wrong(last) is not None)
-    if last == len(in_order) or (found := first_wrong(last)) is None:
+    found = first_wrong(last) if last < len(in_order) else None
+    if found is None:
         return None
-    node = graph[found[0]]
-    return WrongKernel(node.kernel or node.shown_name, node.id, found[1])
+    id, evidence = found
+    return WrongKernel(graph[id].kernel or graph[id].shown_name, id, evidence)
 
 
 def _is_stored(flow: Dataflow, id: int) -> bool:
+    """Whether the node's value goes to memory, and does not just pass through its kernel's registers."""
     kernel = flow.graph[id].kernel
     readers = flow.readers[id]
     return not (kernel and readers) or any(flow.graph[reader].kernel != kernel for reader in readers)

@@ -22,8 +22,9 @@ def with_outputs(graph: Graph, wanted: Mapping[str, int]) -> Graph:
 
 
 def add_node(graph: Graph, op: str, inputs: Sequence[int], like: Node | None = None) -> int:
-    """A node that only orders, or one that hands on a value with the type of `like`."""
-    graph.put(id := graph.new_id(), Node(id, op, tuple(inputs), like.type if like else TOKEN))
+    """Adds a node with the type of `like`, or else a token, and returns its id."""
+    id = graph.new_id()
+    graph.put(id, Node(id, op, tuple(inputs), like.type if like else TOKEN))
     return id
 
 
@@ -34,7 +35,10 @@ def add_reading(graph: Graph, variable: Node, after: Sequence[int]) -> int:
 
 
 def capture_values(graph: Graph, wanted: Mapping[str, int], feeds: Feeds, float64: bool = False) -> dict[str, Array]:
-    """On the plain interpreter. The keys are those of `wanted`, with `.0` for a tuple's item and `@1` for a rank."""
+    """Runs the interpreter for the values of the `wanted` nodes.
+
+    The result has the keys of `wanted`, with `.0` added for a tuple's item and `@1` for a rank.
+    """
     probe = feeds.sized(with_outputs(graph, wanted))
     if not can_interpret(probe):
         require_runnable(probe)  # which names the operators

@@ -1,4 +1,4 @@
-"""Writing the command that does a thing again."""
+"""Writing out the `gkviewer` command that repeats a run or a picture."""
 
 import json
 import os
@@ -23,28 +23,46 @@ def command_line(*arguments: str | Path) -> str:
 
 
 def flags_for(options: Options) -> list[str]:
+    """The flags that give these options."""
+    flags = _pass_flags(options)
+    for name in sorted(options.unguard):
+        flags += ["--unguard", name]
+    for path in options.rules:
+        flags += ["--rules", str(path)]
+    for name, size in options.dims.items():
+        flags += ["--dim", f"{name}={size}"]
+    if options.ranks:
+        flags += ["--ranks", str(options.ranks)]
+    for name in sorted(options.replicated):
+        flags += ["--replicated", name]
+    if options.fast_math:
+        flags.append("--fast-math")
+    return flags
+
+
+def _pass_flags(options: Options) -> list[str]:
+    """The passes as changes to the default ones, or as a list if that is shorter."""
     usual = choose_passes()
     chosen = usual if options.passes is None else options.passes
     switches = [("--with", name) for name in chosen if name not in usual]
     switches += [("--without", name) for name in usual if name not in chosen]
-    pairs = [
-        *(switches if len(switches) <= len(chosen) else [("--passes", ",".join(chosen))]),
-        *(("--unguard", name) for name in sorted(options.unguard)),
-        *(("--rules", str(path)) for path in options.rules),
-        *(("--dim", f"{name}={size}") for name, size in options.dims.items()),
-        *([("--ranks", str(options.ranks))] if options.ranks else []),
-        *(("--replicated", name) for name in sorted(options.replicated)),
-    ]
-    return [*(word for pair in pairs for word in pair), *["--fast-math"] * options.fast_math]
+    if len(switches) > len(chosen):
+        return ["--passes", ",".join(chosen)]
+    return [word for switch in switches for word in switch]
 
 
 def flags_for_view(viewpoint: dict[str, Any], theme: str) -> list[str]:
-    """What has no flag of its own goes under --details."""
+    """The flags of `shot` that draw a view, given as JSON. What has no flag of its own goes under --details."""
     rest = {key: value for key, value in viewpoint.items() if key not in ("selected", "find")}
     step = rest.pop("step", 0)
     whole_pass = rest.pop("whole_pass", None)
     mode = rest.pop("mode", "text")
     flags = ["--pass", whole_pass] if whole_pass else ["--step", str(step)]
-    flags += ["--view", mode] * (mode != "text") + ["--theme", theme] * (theme != "light")
+    if mode != "text":
+        flags += ["--view", mode]
+    if theme != "light":
+        flags += ["--theme", theme]
     flags += [flag for key, flag in _OWN_FLAGS.items() if rest.pop(key, False)]
-    return flags + (["--details", json.dumps(rest, separators=(",", ":"))] if rest else [])
+    if rest:
+        flags += ["--details", json.dumps(rest, separators=(",", ":"))]
+    return flags

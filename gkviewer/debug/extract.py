@@ -1,7 +1,7 @@
 """One step by itself: its match and its replacement as two small graphs, and the values that really reach them."""
 
 import re
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,6 +28,8 @@ _LARGEST_KEPT_CONSTANT = 4096
 
 @dataclass(frozen=True)
 class ExtractedStep:
+    """Two graphs that differ by one step, and the inputs to run both on."""
+
     before: Graph
     after: Graph
     inputs: Mapping[str, Array]
@@ -36,7 +38,7 @@ class ExtractedStep:
 
 
 def extract_step(step: Step, before: Graph, after: Graph, feeds: Feeds) -> ExtractedStep | None:
-    """`before` and `after` are the graphs around the step. None where the step cannot run without the rest."""
+    """Cuts a step out of `before` and `after`, the graphs around it. None if it cannot run without the rest."""
     if verify(after):
         return _match_alone(step, before, feeds)
     before, after = (specialize_shapes(graph, feeds.sizes) for graph in (before, after))
@@ -51,14 +53,16 @@ def extract_step(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Extra
     first_free = max(*before.nodes, *after.nodes) + 1
     sources = _sources([before[id] for id in sorted(border)], names, values, first_free)
     outputs = list(_output_names([names[old] for old, _ in site.results]))
-    ends = [[pair[side] for pair in site.results] for side in (0, 1)]
-    graphs = [_cut(graph, inside, sources, outputs, ids) for graph, ids in zip((before, after), ends, strict=True)]
-    if not graphs[0].output.inputs:  # shape arithmetic, which the sizes have settled
+    old_results = [old for old, _ in site.results]
+    new_results = [new for _, new in site.results]
+    match = _cut(before, inside, sources, outputs, old_results)
+    replacement = _cut(after, inside, sources, outputs, new_results)
+    if not match.output.inputs:  # shape arithmetic, which binding the sizes has folded away
         return None
     writers = (after[id] for id in sorted(inside) if id in after)
     producers = {f"state/{target.shown_name}": node.id for node in writers for target in written_by(after, node)}
-    producers |= {f"out/{name}": id for name, id in zip(outputs, ends[1], strict=True)}
-    return ExtractedStep(graphs[0], graphs[1], _accepted(graphs[0], values), producers)
+    producers |= {f"out/{name}": id for name, id in zip(outputs, new_results, strict=True)}
+    return ExtractedStep(match, replacement, _inputs_of(match, values), producers)
 
 
 def _match_alone(step: Step, before: Graph, feeds: Feeds) -> ExtractedStep | None:
@@ -68,16 +72,19 @@ def _match_alone(step: Step, before: Graph, feeds: Feeds) -> ExtractedStep | Non
 
 
 def whole_step(before: Graph, after: Graph, feeds: Feeds) -> ExtractedStep:
-    """With nothing cut away."""
+    """The two whole graphs, with the weights that they share moved out to the inputs."""
     sized = feeds.sized(before)
     shared = {node.id for node in before.of_op("Parameter") if after.nodes.get(node.id) == node}
-    arrays = {
-        node.shown_name: array
-        for id, array in feeds.by_id(sized).items()
-        if SAME_AS not in (node := sized[id]).attrs and (id in shared or "value" not in node.attrs)
-    }
-    lean = [Graph(node.changed(attrs={}) if node.id in shared else node for node in graph) for graph in (before, after)]
-    return ExtractedStep(lean[0], lean[1], arrays, {})
+    arrays = {}
+    for id, array in feeds.by_id(sized).items():
+        node = sized[id]
+        if SAME_AS not in node.attrs and (id in shared or "value" not in node.attrs):
+            arrays[node.shown_name] = array
+
+    def without_weights(graph: Graph) -> Graph:
+        return Graph(node.changed(attrs={}) if node.id in shared else node for node in graph)
+
+    return ExtractedStep(without_weights(before), without_weights(after), arrays, producers={})
 
 
 def _has_values(node: Node) -> bool:
@@ -86,7 +93,7 @@ def _has_values(node: Node) -> bool:
 
 
 def _with_border(site: StepSite, before: Graph, after: Graph) -> tuple[set[int], set[int]]:
-    """The nodes to copy, with the constants and plumbing that they read, and the nodes whose values enter them."""
+    """The nodes to copy, with the constants and tuples that they read, and the nodes whose values enter them."""
     inside = set(site.inside)
     border = set[int]()
     sides = [(graph, [graph[id] for id in site.inside if id in graph]) for graph in (before, after)]
@@ -95,7 +102,8 @@ def _with_border(site: StepSite, before: Graph, after: Graph) -> tuple[set[int],
         pending = [*(id for node in nodes for id in _read_by(graph, node)), *(pair[side] for pair in site.results)]
         seen = set(site.inside)
         while pending:
-            if (node := graph[pending.pop()]).id in seen:
+            node = graph[pending.pop()]
+            if node.id in seen:
                 continue
             seen.add(node.id)
             variable = variable_of(graph, node.id) if node.op == "Load" else None
@@ -118,11 +126,14 @@ def _read_by(graph: Graph, node: Node) -> list[int]:
 
 
 def _names_for(nodes: list[Node]) -> dict[int, str]:
+    """A distinct name for each node, by id. Inputs and parameters keep theirs, and others get an identifier."""
     names: dict[str, int] = {}
     for node in sorted(nodes, key=lambda node: node.op != "Parameter"):
         last_part = re.sub(r"\W+", "_", node.shown_name.rpartition("/")[2], flags=re.ASCII).strip("_")
         name = node.shown_name if node.op in VARIABLES else last_part
-        names[f"{name}_{node.id}" if name in names or not name or name.isdecimal() else name] = node.id
+        if name in names or not name or name.isdecimal():
+            name = f"{name}_{node.id}"
+        names[name] = node.id
     return {id: name for name, id in names.items()}
 
 
@@ -136,20 +147,21 @@ def _output_names(names: list[str]) -> dict[str, None]:
 def _values_at(
     graph: Graph, border: Set[int], inside: Set[int], names: Mapping[int, str], feeds: Feeds
 ) -> dict[str, Array]:
-    """A parameter's is the one that its first reader among `inside` sees."""
+    """Runs the graph for the values at the border. A parameter's is the one that its first reader in `inside` sees."""
     probe = graph.copy()
     wanted = dict[str, int]()
-    for node in (graph[id] for id in sorted(border)):
-        readers = [graph[id] for id in graph.users(node.id) if id in inside] if node.op in VARIABLES else []
-        first = min(readers, key=lambda reader: graph.depth(reader.id), default=None)
-        wanted[names[node.id]] = (
-            add_reading(probe, node, first.inputs if first else ()) if node.op in VARIABLES else node.id
-        )
+    for id in sorted(border):
+        if graph[id].op in VARIABLES:
+            readers = [user for user in graph.users(id) if user in inside]
+            after = graph[min(readers, key=graph.depth)].inputs if readers else ()
+            wanted[names[id]] = add_reading(probe, graph[id], after)
+        else:
+            wanted[names[id]] = id
     return capture_values(probe, wanted, feeds) if wanted else {}
 
 
 def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, Array], next_id: int) -> list[Node]:
-    """What stands in for the border, under the same ids."""
+    """The inputs and parameters that stand in for the border's nodes, under the same ids."""
     sources = list[Node]()
     positions = iter(range(len(values)))
 
@@ -162,7 +174,8 @@ def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, 
         if node.op == "Parameter":
             sources.append(node.changed(attrs={}, name=name, type=Tensor.of(values[name]).type))
         elif isinstance(node.type, TupleType):
-            ids = tuple(range(next_id, next_id := next_id + len(leaf_types(node.type))))
+            ids = tuple(range(next_id, next_id + len(leaf_types(node.type))))
+            next_id += len(ids)
             for position, id in enumerate(ids):
                 add_input(id, f"{name}.{position}", {})
             sources.append(Node(node.id, "MakeTuple", ids, node.type))
@@ -172,31 +185,46 @@ def _sources(border: list[Node], names: Mapping[int, str], values: Mapping[str, 
 
 
 def _cut(graph: Graph, inside: Set[int], sources: list[Node], names: list[str], results: list[int]) -> Graph:
+    """A graph of the nodes `inside`, which reads `sources` and gives `results` under `names`."""
     own = [node for node in graph.order() if node.id in inside]
     cut = Graph([*sources, *own, graph.output], path=graph.path)
+    _replace_outside_tokens(cut, graph, own, inside)
+
+    effects = [node.id for node in own if has_effect(graph, node)]
+    if effects:  # they must stay live, so the first result waits for them
+        if not results:
+            names = ["done"]
+            results = [_add_true(cut)]
+        results = [add_node(cut, "Depend", [results[0], *effects], like=cut[results[0]]), *results[1:]]
+    cut.put(graph.output.id, graph.output.changed(inputs=tuple(results), attrs={"names": names}))
+
+    live = {node.id for node in cut.order([graph.output.id])}
+    kept = Graph((node for node in cut if node.id in live or node.op in VARIABLES), path=graph.path)
+    return retyped(kept, {})[0]
+
+
+def _add_true(graph: Graph) -> int:
+    id = graph.new_id()
+    value = Tensor.of(np.array(True))
+    graph.put(id, Node(id, "Const", (), value.type, {"value": value}))
+    return id
+
+
+def _replace_outside_tokens(cut: Graph, graph: Graph, own: Sequence[Node], inside: Set[int]) -> None:
+    """Replaces what orders the nodes `own` from outside by new tokens, which keep only their order among themselves."""
     waits = _ordered_before(graph, inside)
     tokens = {0: add_node(cut, "Token", [])}
-    # What orders them from outside is replaced by tokens that keep only their order among themselves.
     for node in own:
         inputs = list(node.inputs)
         for slot, id in enumerate(inputs):
-            if id not in inside and is_order_slot(graph, node, slot):
-                if (mask := waits.get(id, 0)) not in tokens:
-                    earlier = [each.id for place, each in enumerate(own) if mask >> place & 1]
-                    tokens[mask] = add_node(cut, "UpdateState", [tokens[0], *earlier])
-                inputs[slot] = tokens[mask]
+            if id in inside or not is_order_slot(graph, node, slot):
+                continue
+            mask = waits.get(id, 0)
+            if mask not in tokens:
+                earlier = [each.id for place, each in enumerate(own) if mask >> place & 1]
+                tokens[mask] = add_node(cut, "UpdateState", [tokens[0], *earlier])
+            inputs[slot] = tokens[mask]
         cut.put(node.id, node.changed(inputs=tuple(inputs)))
-    if effects := [node.id for node in own if has_effect(graph, node)]:
-        if not results:
-            cut.put(
-                id := cut.new_id(), Node(id, "Const", (), (done := Tensor.of(np.array(True))).type, {"value": done})
-            )
-            names = ["done"]
-            results = [id]
-        results = [add_node(cut, "Depend", [results[0], *effects], cut[results[0]]), *results[1:]]
-    cut.put(graph.output.id, graph.output.changed(inputs=tuple(results), attrs={"names": names}))
-    live = {node.id for node in cut.order([graph.output.id])}
-    return retyped(Graph((node for node in cut if node.id in live or node.op in VARIABLES), path=graph.path), {})[0]
 
 
 def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
@@ -209,15 +237,16 @@ def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
             mask |= masks.get(id, 0)
         if node.id in inside:
             is_stateful = node.type != TOKEN and any(graph[id].type == TOKEN for id in node.inputs)
-            mask |= (is_stateful or any(variable_of(graph, id) for id in node.inputs)) << place
+            if is_stateful or any(variable_of(graph, id) for id in node.inputs):
+                mask |= 1 << place
             place += 1
         if mask:
             masks[node.id] = mask
     return masks
 
 
-def _accepted(graph: Graph, values: Mapping[str, Array]) -> dict[str, Array]:
-    """Other ranks' values are wanted only where it has an AllReduce, and not of what all ranks share."""
+def _inputs_of(graph: Graph, values: Mapping[str, Array]) -> dict[str, Array]:
+    """The values that the graph takes. Other ranks' are needed only with an AllReduce, for unreplicated inputs."""
     stored = [node for node in graph if node.op in VARIABLES]
     apart = [node.name for node in stored if node.op == "Input" and not node.attrs.get("replicated")]
     names = [

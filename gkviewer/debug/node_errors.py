@@ -23,10 +23,12 @@ from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Step, Trace
 
 _ELEMENTS_AT_ONCE = 2**25
-"""The values of a large graph are looked at in turns, each of which runs what they need again."""
+"""The values of a large graph are captured in batches of this size. Each batch runs what it needs again."""
 
 
 class NodeError(NamedTuple):
+    """The error of one value, against the baseline step in float64."""
+
     now: float
     """The largest, as a share of the largest value. For integers and booleans, the share of them that differ."""
     earlier: float
@@ -35,6 +37,8 @@ class NodeError(NamedTuple):
 
 @dataclass(frozen=True)
 class NodeValues:
+    """Statistics of what one node holds in a run, and of its errors."""
+
     type: TensorType
     values: TensorStats
     error: NodeError | None = None
@@ -44,26 +48,33 @@ class NodeValues:
 
 
 def counterparts(steps: Iterable[Step]) -> dict[int, int | None]:
-    """For each node that has taken another's place: the one, from before all the steps, that it stands for.
+    """Maps each node that these steps put in another's place to the node, from before them all, that it stands for.
 
-    None for one that has kept its id inside a change, where it may compute something else."""
+    It maps to None a node that kept its id inside a change, and so may now compute something else.
+    """
     found: dict[int, int | None] = {}
     for step in steps:
-        kept = [(old, new) for old, new in step.edit.values() if old and new]
-        remade = {id for id in step.matched if _is_recomputed(step, id)}
-        made = (new for old, new in step.edit.values() if new and (old is None or new.id in remade))
-        replacing: dict[int, int | None] = {
-            id: None for node in made if node.op != "Output" for id in node.inputs if id in remade
-        }
-        replacing |= {copy: found.get(original, original) for copy, original in step.copies.items()}
-        for old, new in (pair for pair in kept if pair[1].id not in remade or pair[1].op == "Output"):
-            replacing |= {
-                now: found.get(then, then)
-                for then, now in _operands(old, new)
-                if _is_recomputed(step, now) and then != now
-            }
-        found |= replacing
+        replaced = _replaced_by(step)
+        found |= {new: None if old is None else found.get(old, old) for new, old in replaced.items()}
     return found
+
+
+def _replaced_by(step: Step) -> dict[int, int | None]:
+    """As `counterparts`, for one step. A replacement shows in the operands of the nodes that the step rewired."""
+    recomputed = {id for id in step.matched if _is_recomputed(step, id)}
+    replaced: dict[int, int | None] = {}
+    rewired = []
+    for old, new in step.edit.values():
+        if new is None:
+            continue
+        if new.op != "Output" and (old is None or new.id in recomputed):
+            replaced |= dict.fromkeys(recomputed.intersection(new.inputs))
+        elif old:
+            rewired.append((old, new))
+    replaced |= step.copies
+    for old, new in rewired:
+        replaced |= {now: then for then, now in _operands(old, new) if then != now and _is_recomputed(step, now)}
+    return replaced
 
 
 def _operands(old: Node, new: Node) -> Iterable[tuple[int, int]]:
@@ -75,11 +86,13 @@ def _operands(old: Node, new: Node) -> Iterable[tuple[int, int]]:
 
 
 def _is_recomputed(step: Step, id: int) -> bool:
+    """Whether the step made the node, or changed its operator, attributes or inputs."""
     old, new = step.edit.get(id, (None, None))
     return new is not None and (old is None or (old.op, old.attrs, old.inputs) != (new.op, new.attrs, new.inputs))
 
 
 def relative_error(values: Array, exact: Array) -> float:
+    """The largest difference as a share of the largest exact value. For integers, the share that differ."""
     if not DType.of(values.dtype).is_float:
         return float(np.count_nonzero(values != exact) / max(values.size, 1))
     values = values.astype(np.float64)
@@ -87,7 +100,7 @@ def relative_error(values: Array, exact: Array) -> float:
         return math.inf
     difference = largest_difference(values, exact)
     scale = largest_difference(exact, np.zeros(()))
-    return difference / max(scale, difference * (scale == 0), np.finfo(float).tiny)
+    return difference / max(scale or difference, np.finfo(float).tiny)
 
 
 class ErrorAnalysis:
@@ -103,10 +116,8 @@ class ErrorAnalysis:
         inputs = config.arrays
         with error_context(earlier):
             self._earlier_feeds, self._feeds = feeds_for_both(earlier, graph, inputs, config.seed)
-            self._earlier, self.graph = (
-                specialize_shapes(earlier, self._earlier_feeds.sizes),
-                specialize_shapes(graph, self._feeds.sizes),
-            )
+            self._earlier = specialize_shapes(earlier, self._earlier_feeds.sizes)
+            self.graph = specialize_shapes(graph, self._feeds.sizes)
         self._counterparts = counterparts(trace.steps[baseline:number])
 
     def errors(self, progress: Progress = silently) -> dict[int, NodeError]:
@@ -123,7 +134,9 @@ class ErrorAnalysis:
     def values(self, id: int) -> NodeValues:
         if id not in self.graph or not _has_one_value(self.graph[id]):
             raise GkError("only a tensor outside functions has one value in a run")
-        if not (runs := dict(self._run([self.graph[id]] if self._is_comparable(self.graph[id]) else []))):
+        node = self.graph[id]
+        runs = dict(self._run([node])) if self._is_comparable(node) else {}
+        if not runs:
             with error_context(self.graph):
                 tensor = Tensor.of(capture_values(self.graph, {"value": id}, self._feeds)["value"])
             return NodeValues(tensor.type, values_of(tensor))
@@ -140,15 +153,15 @@ class ErrorAnalysis:
         return other is not None and _has_one_value(node) and _has_one_value(other)
 
     def _run(self, nodes: list[Node]) -> Iterator[tuple[int, tuple[Array, Array, Array]]]:
+        """For each node: its value, its counterpart's, and its counterpart's in float64."""
         if not nodes:
             return
         own = {str(node.id): node.id for node in nodes}
         theirs = {key: other for key, id in own.items() if (other := self._counterparts.get(id, id)) is not None}
         with error_context(self.graph):
             values = capture_values(self.graph, own, self._feeds)
-            earlier, exact = (
-                capture_values(self._earlier, theirs, self._earlier_feeds, wide) for wide in (False, True)
-            )
+            earlier = capture_values(self._earlier, theirs, self._earlier_feeds)
+            exact = capture_values(self._earlier, theirs, self._earlier_feeds, float64=True)
         for key, id in own.items():
             if values[key].shape == earlier[key].shape == exact[key].shape:
                 yield id, (values[key], earlier[key], exact[key])
@@ -163,7 +176,8 @@ def _batches(nodes: list[Node]) -> Iterator[list[Node]]:
     elements = 0
     for node in nodes:
         batch.append(node)
-        elements += node.type.size if isinstance(node.type, TensorType) and node.type.is_static else 0
+        if isinstance(node.type, TensorType) and node.type.is_static:
+            elements += node.type.size
         if elements > _ELEMENTS_AT_ONCE:
             yield batch
             batch = []

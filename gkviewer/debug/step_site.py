@@ -11,27 +11,21 @@ from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.trace.trace import Step
 
 _MAX_KERNEL_NODES = 400
-"""A kernel that a step cuts is taken whole, so that the two times tell what the cut did, unless it is this large."""
+"""A kernel that a step touches is taken whole, so that timing shows what the step did to it, unless it is larger."""
 
 
 @dataclass(frozen=True)
 class StepSite:
+    """The part of the graph to cut out in order to run one step by itself."""
+
     inside: frozenset[int]
-    """Each is in one of the graphs, or in both."""
+    """The ids of its nodes. Each is in the graph before the step, the one after it, or both."""
     results: list[tuple[int, int]]
-    """A value before, and the one that its readers get in its place."""
+    """Each value that is read outside it, with the one that its readers get after the step."""
 
     @staticmethod
     def of(step: Step, before: Graph, after: Graph) -> "StepSite":
-        changed = {id for id in step.edit if not _is_only_rewired(before.nodes.get(id), after.nodes.get(id))}
-        inside = set[int]()
-        for graph in (before, after):
-            nodes = [graph[id] for id in (*step.matched, *changed) if id in graph]
-            for kernel in {node.kernel for node in nodes if node.kernel}:
-                members = graph.members_of(kernel)
-                nodes += [graph[id] for id in members if len(members) <= _MAX_KERNEL_NODES]
-            inside.update(node.id for node in nodes if node.op != "Output" and not is_ordering(graph, node))
-        inside -= {id for id in inside - changed if id in before and operator_of(before[id]).kind is Kind.SOURCE}
+        inside = _touched_nodes(step, before, after)
         readers = {user for graph in (before, after) for id in inside for user in graph.users(id)}.union(step.edit)
         # A reader that is handed another type, as a Reshape may be, has a part in the change.
         while adapting := {id for id in readers - inside if _gets_another_type(id, before, after)}:
@@ -42,22 +36,35 @@ class StepSite:
         return StepSite(frozenset(inside), list(results))
 
     def can_stand_alone(self, before: Graph, after: Graph) -> bool:
-        """Not if it has to do with functions, which have values only in a call, or with the graph's own interface."""
+        """Whether it can run as a graph of its own.
+
+        It cannot if it changes the graph's interface, or involves a function, whose nodes have values only in a call.
+        """
+        if before.output.attrs != after.output.attrs or len(before.output.inputs) != len(after.output.inputs):
+            return False
+        if any(_is_tuple(before[old]) != _is_tuple(after[new]) for old, new in self.results):
+            return False
         ids = self.inside.union(*self.results)
-        outputs = [(graph.output.attrs, len(graph.output.inputs)) for graph in (before, after)]
-        is_repacked = any(_is_tuple(before[old]) != _is_tuple(after[new]) for old, new in self.results)
-        return (
-            outputs[0] == outputs[1]
-            and not is_repacked
-            and not any(
-                node.function != MAIN
-                or node.op == "Function"
-                or operator_of(node).kind is Kind.CONTROL
-                or (node.op in VARIABLES and node.id in self.inside)
-                for graph in (before, after)
-                for node in (graph[id] for id in ids if id in graph)
-            )
+        nodes = [graph[id] for graph in (before, after) for id in ids if id in graph]
+        if any(node.op in VARIABLES and node.id in self.inside for node in nodes):
+            return False
+        return not any(
+            node.function != MAIN or node.op == "Function" or operator_of(node).kind is Kind.CONTROL for node in nodes
         )
+
+
+def _touched_nodes(step: Step, before: Graph, after: Graph) -> set[int]:
+    """What the step matched or changed, with the rest of their kernels. Untouched inputs and constants stay outside."""
+    changed = {id for id in step.edit if not _is_only_rewired(before.nodes.get(id), after.nodes.get(id))}
+    touched = set[int]()
+    for graph in (before, after):
+        nodes = [graph[id] for id in (*step.matched, *changed) if id in graph]
+        for kernel in {node.kernel for node in nodes if node.kernel}:
+            members = graph.members_of(kernel)
+            if len(members) <= _MAX_KERNEL_NODES:
+                nodes += [graph[id] for id in members]
+        touched.update(node.id for node in nodes if node.op != "Output" and not is_ordering(graph, node))
+    return touched - {id for id in touched - changed if id in before and operator_of(before[id]).kind is Kind.SOURCE}
 
 
 def is_ordering(graph: Graph, node: Node) -> bool:
@@ -81,6 +88,7 @@ def _gets_another_type(id: int, before: Graph, after: Graph) -> bool:
 
 
 def _reads(id: int, before: Graph, after: Graph) -> Iterator[tuple[int, int]]:
+    """The values that a node reads before the step, each with the one that it reads after."""
     if id in before and id in after and not is_ordering(before, before[id]):
         for slot, pair in enumerate(zip(before[id].inputs, after[id].inputs, strict=False)):
             if not is_order_slot(before, before[id], slot):

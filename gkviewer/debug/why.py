@@ -1,9 +1,11 @@
 """Why a node was not fused, or two are not one kernel. Every reason comes from the passes' own matcher and guards."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
+from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import adam_fusion, batch_norm_fusion
@@ -13,6 +15,7 @@ from gkviewer.passes.user_rules import load_rules
 from gkviewer.rewrite.match_result import decline_of_near_miss
 from gkviewer.rewrite.matching import height_of, users_within
 from gkviewer.rewrite.near_misses import LEAST_SHARE, NearMiss, near_miss
+from gkviewer.rewrite.rules import Rule
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
 from gkviewer.trace.provenance import parents_in
@@ -27,6 +30,8 @@ _FUSING_PASSES = (adam_fusion.PASS.name, batch_norm_fusion.PASS.name, *_KERNEL_P
 
 @dataclass
 class WhyAnswer:
+    """The answer to a why-not question."""
+
     question: str
     reasons: list[Decline] = field(default_factory=list)
     """Closest first."""
@@ -35,7 +40,7 @@ class WhyAnswer:
 
 
 def all_nodes(trace: Trace) -> dict[int, Node]:
-    """Those of every step, each as it first was."""
+    """Every node that any step has, each as it first was."""
     nodes = dict(trace.graph.nodes)
     for step in trace.steps:
         nodes |= {id: new for id, (old, new) in step.edit.items() if new and not old}
@@ -43,7 +48,7 @@ def all_nodes(trace: Trace) -> dict[int, Node]:
 
 
 def _nodes_named(trace: Trace, name: str) -> list[Node]:
-    """By a node's name, with or without its scope, or by the name of the output that it gives."""
+    """The nodes with this name, with or without their scope, or else the one that gives the output of that name."""
     nodes = all_nodes(trace)
     output = trace.graph.output
     found = [node for node in nodes.values() if name in (node.shown_name, f"{node.scope}/{node.shown_name}")]
@@ -54,7 +59,7 @@ def _nodes_named(trace: Trace, name: str) -> list[Node]:
 
 
 def ask_by_name(trace: Trace, pass_name: str | None, names: Sequence[str]) -> WhyAnswer:
-    """About the passes, one node, or a pair. Where several nodes have the one name that is given, about each."""
+    """Answers about the passes (no name), one node, or a pair. Where several nodes have the one name, about each."""
     why_not = WhyNot(trace, pass_name)
     named = [_nodes_named(trace, name) for name in names]
     if len(named) > 2:
@@ -64,15 +69,47 @@ def ask_by_name(trace: Trace, pass_name: str | None, names: Sequence[str]) -> Wh
             if len(nodes) > 1:
                 raise GkError(f"several nodes are called {name}; add the scope, as in {nodes[0].scope}/{name}")
         return why_not.about_pair(named[0][0].id, named[1][0].id)
-    first, *others = [why_not.about_node(node.id) for node in named[0]] if named else [why_not.about_passes()]
+    if not named:
+        return why_not.about_passes()
+    first, *others = [why_not.about_node(node.id) for node in named[0]]
     for other in others:
         first.reasons += [reason for reason in other.reasons if reason not in first.reasons]
         first.notes += [note for note in other.notes if note not in first.notes]
     return first
 
 
+def _is_builtin(record: PassRecord, *names: str) -> bool:
+    """Whether it is one of these passes of ours. Another tool's pass may have the same name."""
+    return record.origin is Origin.BUILTIN and record.name in names
+
+
+def _near_misses(graph: Graph, rule: Rule, node: Node) -> Iterator[NearMiss]:
+    """The rule's near misses that involve the node. The pattern's root may be the node, or lie below it."""
+    for anchor in (node, *users_within(graph, node, height_of(rule.patterns[0]))):
+        if anchor is not node and not rule.could_start_on(anchor):
+            continue
+        miss = near_miss(graph, rule, anchor)
+        if miss and (miss.mismatch.node is node or any(node is each for each in miss.found.inside)):
+            yield miss
+
+
+class _Fate(NamedTuple):
+    """What became of a node."""
+
+    forms: set[int]
+    """The node, and every node that has stood for it."""
+    final: set[int]
+    """Those that stand for it after the last step."""
+    notes: list[str]
+    """A sentence for the step that rewrote or removed it."""
+
+
 class WhyNot:
-    """Questions about one trace, perhaps about only one of its passes."""
+    """Answers why-not questions about one trace, or about one of its passes.
+
+    A node is followed through the steps that rewrote it. Its reasons are the declines recorded for any of its forms,
+    and the guards that keep its final kernel apart from its neighbours.
+    """
 
     def __init__(self, trace: Trace, pass_name: str | None = None) -> None:
         self._trace = trace
@@ -85,104 +122,122 @@ class WhyNot:
         return WhyAnswer("What was not applied?", reasons, self._idle_passes())
 
     def about_node(self, id: int) -> WhyAnswer:
-        answer = WhyAnswer(f"Why was {self._nodes[id].shown_name} not fused?", notes=self._idle_passes())
-        history, last = self._follow(id, answer.notes)
-        for record in self._records:
-            answer.reasons += [reason for reason in record.not_applied if history & self._concerns(reason)]
-        if not answer.reasons and self._is_for_one_pass and self._records[0].enabled:
-            answer.reasons += self._nearest_patterns(self._records[0], history)
-        if self._borders and any(record.name in _KERNEL_PASSES for record in self._records):
-            known = {(reason.guard, reason.culprit) for reason in answer.reasons}
-            borders = (self._placed(reason) for reason in self._borders.around(last))
-            distinct = {(reason.guard, reason.culprit): reason for reason in borders}
-            answer.reasons += [reason for key, reason in distinct.items() if key not in known][:_MAX_BORDERS]
-            answer.notes += self._borders.whereabouts(last)
-        answer.reasons.sort(key=lambda reason: reason.pass_name not in _FUSING_PASSES)
-        if not (answer.reasons or answer.notes):
-            answer.notes.append("no rule comes near it")
-        return answer
+        fate = self._follow(id)
+        notes = self._idle_passes() + fate.notes
+        reasons = [
+            reason for record in self._records for reason in record.not_applied if fate.forms & self._concerns(reason)
+        ]
+        if not reasons and self._is_for_one_pass and self._records[0].enabled:
+            reasons = self._nearest_patterns(self._records[0], fate.forms)
+
+        forms_kernels = any(_is_builtin(record, *_KERNEL_PASSES) for record in self._records)
+        if forms_kernels and self._borders:
+            reasons += self._new_reasons(self._borders.around(fate.final), known=reasons)
+            notes += self._borders.whereabouts(fate.final)
+
+        reasons.sort(key=lambda reason: reason.pass_name not in _FUSING_PASSES)
+        if not (reasons or notes):
+            notes.append("no rule comes near it")
+        return WhyAnswer(f"Why was {self._nodes[id].shown_name} not fused?", reasons, notes)
+
+    def _new_reasons(self, at_borders: Iterable[Decline], known: Sequence[Decline]) -> list[Decline]:
+        """The first few of `at_borders`, one for each guard and culprit that `known` does not have."""
+        distinct = {(reason.guard, reason.culprit): reason for reason in at_borders}
+        for reason in known:
+            distinct.pop((reason.guard, reason.culprit), None)
+        return [self._at_last_step(reason) for reason in distinct.values()][:_MAX_BORDERS]
 
     def about_pair(self, first: int, second: int) -> WhyAnswer:
         names = [self._nodes[id].shown_name for id in (first, second)]
-        answer = WhyAnswer("Why are {} and {} not one kernel?".format(*names))
-        ends = [self._follow(id, answer.notes)[1] for id in (first, second)]
+        fates = [self._follow(id) for id in (first, second)]
+        answer = WhyAnswer(f"Why are {names[0]} and {names[1]} not one kernel?", notes=fates[0].notes + fates[1].notes)
         if self._borders is None:
             answer.notes.append("the last step is not a valid graph, so it has no kernels")
-        elif not all(computing := [self._borders.computing(ids) for ids in ends]):
-            answer.notes += [
-                f"no kernel computes {name}" for name, ids in zip(names, computing, strict=True) if not ids
-            ]
-        else:
-            reason, note = self._borders.between(*computing)
-            answer.reasons += [self._placed(reason)] if reason else []
-            answer.notes += [note] if note else []
-            if not reason and any(record.name == "cluster" and not record.enabled for record in self._trace.passes):
-                answer.notes.append("cluster is off")
+            return answer
+
+        computing = [self._borders.computing(fate.final) for fate in fates]
+        if not all(computing):
+            missing = [name for name, ids in zip(names, computing, strict=True) if not ids]
+            answer.notes += [f"no kernel computes {name}" for name in missing]
+            return answer
+
+        reason, note = self._borders.between(*computing)
+        if note:
+            answer.notes.append(note)
+        if reason:
+            answer.reasons.append(self._at_last_step(reason))
+        elif any(_is_builtin(record, "cluster") and not record.enabled for record in self._trace.passes):
+            answer.notes.append("cluster is off")
         return answer
 
     @cached_property
     def _borders(self) -> KernelBorders | None:
+        """None if the last step is not a valid graph."""
         try:
             return KernelBorders(self._trace.graph_at())
         except GkError:
             return None
 
-    def _placed(self, reason: Decline) -> Decline:
+    def _at_last_step(self, reason: Decline) -> Decline:
         return replace(reason, step=len(self._trace.steps))
 
     def _idle_passes(self) -> list[str]:
+        """A note for each pass that failed, and for the one pass asked about if it is off."""
         notes = [f"{record.name} stopped: {record.failure}" for record in self._records if record.failure]
         if self._is_for_one_pass and not self._records[0].enabled:
             notes.append(f"{self._records[0].name} is off")
         return notes
 
     def _concerns(self, reason: Decline) -> set[int]:
+        """The nodes that a decline is about: its match, its culprit, and the constants and views that it bound."""
         return {*reason.matched, reason.culprit, *(id for id in reason.bindings.values() if not self._computes(id))}
 
     def _computes(self, id: int) -> bool:
         return operator_of(self._nodes[id]).computes
 
-    def _follow(self, id: int, notes: list[str]) -> tuple[set[int], set[int]]:
-        """Every node that has stood for this one, and those that do in the end."""
-        history = {id}
+    def _follow(self, id: int) -> _Fate:
+        """Follows a node through every step that removes or copies what stands for it."""
+        node = self._nodes[id]
+        forms = {id}
         standing = {id}
+        notes = []
         for step in self._trace.steps:
-            gone = {id for id in standing & step.edit.keys() if step.edit[id][1] is None}
-            if gone or not standing.isdisjoint(step.copies.values()):
-                passing = gone | standing.intersection(step.copies.values())
-                successors = {
-                    new for new, ids in parents_in(step).items() if passing.intersection(ids) and self._computes(new)
-                }
-                history |= successors
-                # A padded product is still that product, and its padding is not.
-                same = {
-                    new for new in successors if self._nodes[new].op == self._nodes[id].op and self._is_library(new)
-                }
-                standing = standing - gone | (same or successors)
-                if id in gone:
-                    what = "rewrote" if successors else "removed"
-                    notes.append(f"step {step.number} ({step.rule.name}) {what} {self._nodes[id].shown_name}")
-        return history, standing
+            removed = {each for each in standing & step.edit.keys() if step.edit[each][1] is None}
+            affected = removed | standing.intersection(step.copies.values())
+            if not affected:
+                continue
+            made_from_them = (new for new, parents in parents_in(step).items() if affected.intersection(parents))
+            successors = set(filter(self._computes, made_from_them))
+            forms |= successors
+            # A padded matmul is still that matmul, and its padding is not.
+            same_call = {new for new in successors if self._nodes[new].op == node.op and self._is_library(new)}
+            standing = (standing - removed) | (same_call or successors)
+            if id in removed:
+                what = "rewrote" if successors else "removed"
+                notes.append(f"step {step.number} ({step.rule.name}) {what} {node.shown_name}")
+        return _Fate(forms, standing, notes)
 
     def _is_library(self, id: int) -> bool:
         return operator_of(self._nodes[id]).kind is Kind.LIBRARY
 
-    def _nearest_patterns(self, record: PassRecord, history: Iterable[int]) -> list[Decline]:
-        """However far off they are, since the user asked about this very place."""
+    def _nearest_patterns(self, record: PassRecord, ids: Iterable[int]) -> list[Decline]:
+        """The closest near miss of each of a pass's rules at these nodes.
+
+        The closest of all is given however far off it is, since the user asked about this very place.
+        """
         graph = self._trace.graph_at(record.last_step)
-        if record.origin is Origin.IMPORTED:
-            return []
-        rules = next((pass_.patterns for pass_ in PIPELINE if pass_.name == record.name), ())
-        rules = load_rules(self._trace.options.rules) if record.origin is Origin.USER else rules
-        nears = []
-        for rule in (rule for rule in rules if rule.info.preview):
-            for node in (graph[id] for id in sorted(history) if id in graph):
-                for anchor in (node, *users_within(graph, node, height_of(rule.patterns[0]))):
-                    near = near_miss(graph, rule, anchor) if rule.could_start_on(anchor) or anchor is node else None
-                    if near and (near.mismatch.node is node or any(node is each for each in near.found.inside)):
-                        nears.append(near)
+        nodes = [graph[id] for id in sorted(ids) if id in graph]
+        misses = [miss for rule in self._rules_of(record) for node in nodes for miss in _near_misses(graph, rule, node)]
         closest: dict[str, NearMiss] = {}
-        for near in sorted(nears, key=lambda near: (near.share, near.closeness), reverse=True):
-            if near.share >= LEAST_SHARE or not closest:
-                closest.setdefault(near.rule.info.name, near)
-        return [decline_of_near_miss(graph, near, record.name, record.last_step) for near in closest.values()]
+        for miss in sorted(misses, key=lambda miss: (miss.share, miss.closeness), reverse=True):
+            if miss.share >= LEAST_SHARE or not closest:
+                closest.setdefault(miss.rule.info.name, miss)
+        return [decline_of_near_miss(graph, miss, record.name, record.last_step) for miss in closest.values()]
+
+    def _rules_of(self, record: PassRecord) -> list[Rule]:
+        """Those of its rules that have a pattern to come near."""
+        if record.origin is Origin.USER:
+            rules = list(load_rules(self._trace.options.rules))
+        else:
+            rules = [rule for pass_ in PIPELINE if _is_builtin(record, pass_.name) for rule in pass_.patterns]
+        return [rule for rule in rules if rule.info.preview]

@@ -19,6 +19,8 @@ from gkviewer.workspace.workspace import Workspace
 
 @dataclass(frozen=True)
 class ExportRequest:
+    """What to write, and where. The path's extension chooses the format."""
+
     work: Workspace
     path: Path
     step: int

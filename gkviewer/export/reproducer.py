@@ -1,10 +1,13 @@
 """Saving a faulty step as small files, with a command that has been seen to show the fault."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from zipfile import ZipFile
+from typing import NamedTuple
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -15,26 +18,71 @@ from gkviewer.comparison.verdict import Verdict
 from gkviewer.debug.bisect import Bisection
 from gkviewer.debug.command_lines import command_line, flags_for
 from gkviewer.debug.extract import ExtractedStep, extract_step, whole_step
-from gkviewer.export.reproducer_files import ReproducerFiles
 from gkviewer.formats.gk.file import check_gk_weights, save_gk
-from gkviewer.formats.gk.reader import parse
+from gkviewer.formats.gk.reader import parse, read_gk
 from gkviewer.formats.gk.writer import to_text
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import MAIN
 from gkviewer.passes.pipeline import run_pipeline
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig, Tolerance
 from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.legalize import require_runnable
 from gkviewer.support.errors import GkError
-from gkviewer.support.files import replacing, side_file_mark
+from gkviewer.support.files import check_side_file, check_target, replacing, side_file_mark
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Options, Origin, Trace
 from gkviewer.workspace.sources import SourceFiles
 
+_WRITTEN_WITHIN_SECONDS = 5
+_AS_GENERATED = re.compile(rb"[^#].*^Output\([^\n]*names=\[", re.DOTALL | re.MULTILINE)
+"""No comment comes first, as it does beside a marked file, and the outputs' names are spelt out."""
+
+
+class ReproducerFiles(NamedTuple):
+    """The names of a reproducer's files, and the check that they may be written."""
+
+    before: Path
+    """The one that the user named."""
+    after: Path
+    inputs: Path
+
+    @staticmethod
+    def named(path: Path) -> "ReproducerFiles":
+        check_target(path, [".gk"])
+        return ReproducerFiles(path, path.with_stem(f"{path.stem}-after"), path.with_suffix(".npz"))
+
+    def check(self, keeping: Iterable[Path | None], with_after: bool) -> None:
+        """`keeping` are the files that the open work is read from."""
+        check_target(self.before, keeping=keeping)
+        check_side_file(self.inputs, keeping, partial(_is_unmarked_output, self))
+        if with_after:
+            check_side_file(self.after, keeping, partial(_is_unmarked_output, self))
+
+
+def _is_unmarked_output(files: ReproducerFiles, side_file: Path) -> bool:
+    """Recognises a reproducer from a release that wrote no mark.
+
+    Its graphs are spelt as we write them, and were written just after exactly the arrays that they take.
+    """
+    with suppress(OSError, BadZipFile, GkError):
+        for text in {files.before, side_file} - {files.inputs}:
+            delay = text.stat().st_mtime - files.inputs.stat().st_mtime
+            if not 0 <= delay <= _WRITTEN_WITHIN_SECONDS or not _AS_GENERATED.match(text.read_bytes()):
+                return False
+        sources = (node for node in read_gk(files.before) if node.op in ("Input", "Parameter"))
+        wanted = {f"in/{node.name}" for node in sources if node.function == MAIN}
+        with ZipFile(files.inputs) as archive:
+            keys = {name.removesuffix(".npy") for name in archive.namelist()}
+        return wanted == {key if key in wanted else key.rpartition("@")[0] for key in keys}  # other ranks add @1, …
+    return False
+
 
 @dataclass(frozen=True)
 class Reproducer:
+    """The files that were saved, and the command to run on them."""
+
     files: Sequence[Path]
     command: str
     nodes: int
@@ -50,7 +98,7 @@ class Reproducer:
 
 
 def check_name(path: Path, sources: SourceFiles, with_after: bool) -> None:
-    """Refuses, before bisecting, a reproducer that could not be saved. Other people's steps need it `with_after`."""
+    """Refuses, before bisecting, a reproducer that could not be saved. An imported step needs `with_after`."""
     ReproducerFiles.named(path).check(sources, with_after)
 
 
@@ -61,9 +109,13 @@ def save_reproducer(
     config: RunConfig = DEFAULT_CONFIG,
     sources: SourceFiles | None = None,
 ) -> Reproducer:
-    """Writes the match to `path`, a .gk, and its inputs beside it. Steps that no pass of ours can take again, such
-    as those of a diff, get a second .gk with what replaced the match."""
-    if (number := found.step) is None:
+    """Writes the faulty step's match to `path`, a .gk, and its inputs beside it.
+
+    A step that no pass of ours can take again, such as one of a diff, gets a second .gk with what replaced the match.
+    If the match alone does not show the fault, the whole graph is saved.
+    """
+    number = found.step
+    if number is None:
         raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
     step = trace.steps[number - 1]
     before = trace.graph_at(number - 1)
@@ -77,21 +129,42 @@ def save_reproducer(
         require_runnable(before)
         feeds = prepare_feeds(before, inputs, config.seed if found.seed is None else found.seed)
         small = extract_step(step, before, after, feeds)
-    for extracted in filter(None, (small, whole_step(before, after, feeds))):
+    whole = whole_step(before, after, feeds)
+    candidates = [small, whole] if small else [whole]
+    repeatable = None if step.origin is Origin.IMPORTED else options
+    shown = _first_showing_fault(candidates, repeatable, tolerance)
+    if shown is None:
+        raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
+
+    extracted, needs_after = shown
+    graphs = {path: extracted.before}
+    flags: list[str | Path] = ["--inputs", files.inputs, *_tolerance_flags(tolerance)]
+    if needs_after:
+        graphs[files.after] = extracted.after
+    else:
+        flags += flags_for(options)
+    return Reproducer(
+        files=_write(files, graphs, extracted, keeping),
+        command=command_line("compare", *graphs, *flags),
+        nodes=GraphCounts(extracted.before).nodes or GraphCounts(extracted.after).nodes,
+        is_whole=extracted is whole,
+    )
+
+
+def _first_showing_fault(
+    candidates: Sequence[ExtractedStep], options: Options | None, tolerance: Tolerance | None
+) -> tuple[ExtractedStep, bool] | None:
+    """The first that still shows the fault once written as text, and whether it takes its second graph to do so.
+
+    `options` are those that take the step again, if any do.
+    """
+    for extracted in candidates:
         text = to_text(extracted.before)
-        graphs = {path: extracted.before}
-        flags: list[str | Path] = ["--inputs", files.inputs, *_tolerance_flags(tolerance)]
-        if step.origin is not Origin.IMPORTED and _fails(extracted, text, options, tolerance):
-            flags += flags_for(options)
-        elif _fails(extracted, text, to_text(extracted.after), tolerance):
-            graphs[files.after] = extracted.after
-        else:
-            continue
-        written = _write(files, graphs, extracted, keeping)
-        command = command_line("compare", *graphs, *flags)
-        nodes = GraphCounts(extracted.before).nodes or GraphCounts(extracted.after).nodes
-        return Reproducer(written, command, nodes, extracted is not small)
-    raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
+        if options is not None and _fails(extracted, text, options, tolerance):
+            return extracted, False
+        if _fails(extracted, text, to_text(extracted.after), tolerance):
+            return extracted, True
+    return None
 
 
 def _write(
@@ -117,7 +190,7 @@ def _write(
 
 
 def _fails(extracted: ExtractedStep, text: str, change: Options | str, tolerance: Tolerance | None) -> bool:
-    """`change` is how to trace it, or the text of the other graph."""
+    """Whether the graph in `text` gives other results after `change`: options to trace it with, or another's text."""
     with suppress(GkError):
         graph = _valid(text)
         trace = diff_graphs(graph, _valid(change)).trace if isinstance(change, str) else run_pipeline(graph, change)
@@ -128,7 +201,8 @@ def _fails(extracted: ExtractedStep, text: str, change: Options | str, tolerance
 
 
 def _valid(text: str) -> Graph:
-    if faults := verify(graph := parse(text)):
+    graph = parse(text)
+    if faults := verify(graph):
         raise GkError(faults[0])
     return graph
 

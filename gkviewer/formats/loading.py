@@ -11,7 +11,7 @@ from typing import Any
 
 from gkviewer.analysis.verify import verify
 from gkviewer.ir.graph import Graph
-from gkviewer.support.errors import GkError, NotAGraph
+from gkviewer.support.errors import GkError, NotAGraph, UnreadableFile
 from gkviewer.support.gc import collector_paused
 
 
@@ -80,13 +80,13 @@ def _naming(file: Path | str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise GkError(f"{file}: there is no such file") from None
+        raise UnreadableFile(file, "there is no such file") from None
     except OSError as error:
-        raise GkError(f"{file}: cannot be read: {error.strerror}") from error
+        raise UnreadableFile(file, f"cannot be read: {error.strerror}") from error
     except NotAGraph as error:
         raise NotAGraph(f"{file}: {error}") from None
     except GkError as error:
-        raise GkError(f"{file}: {error}") from None
+        raise UnreadableFile(file, str(error)) from None
 
 
 def _reader_for(file: Path) -> Callable[[Path], Graph]:

@@ -19,7 +19,7 @@ _ROUNDS_OF_ARITHMETIC = 16
 
 
 def fit_rates(device: ProgramBackend, elements: int, copy_bytes_per_s: float, checks: Sequence[Check]) -> DeviceRates:
-    """Each figure comes from work that it alone limits. Those of the products are among `checks`."""
+    """Measures each rate on work that it alone limits. The matmuls have been timed already, among `checks`."""
     flops_per_s = {check.name: check.flops_per_s for check in checks if check.flops_per_s}
     matmul_rates = {dtype: flops_per_s[matmul_case(dtype, elements).name] / 1e6 for dtype in FLOATS}
     unaligned = flops_per_s[matmul_case(DType.F16, elements, odd=True).name] / 1e6

@@ -22,6 +22,8 @@ _FEW = 1027
 
 @dataclass(frozen=True)
 class Case:
+    """One graph to run, and how to judge its speed."""
+
     name: str
     text: str
     """The graph, in .gk."""
@@ -149,8 +151,11 @@ def _other_operators() -> list[Case]:
 
 
 def matmul_case(dtype: DType, elements: int, odd: bool = False) -> Case:
-    side = math.isqrt(elements) // 32 * 32 - int(odd)
-    inner = (side + 1) // 4 - int(odd)
+    side = math.isqrt(elements) // 32 * 32
+    inner = side // 4
+    if odd:
+        side -= 1
+        inner -= 1
     text = _graph("MatMul(a, b)", a=f"{dtype}[{side}, {inner}]", b=f"{dtype}[{inner}, {side}]")
     name = f"product in {dtype}, unaligned" if odd else f"product in {dtype}"
     return Case(name, text, "arithmetic", without=("insert-pad",))

@@ -12,6 +12,8 @@ from gkviewer.support.text import byte_size, count, flop_rate
 
 @dataclass(frozen=True)
 class Check:
+    """The outcome of one case: whether its values were right, and how fast it ran."""
+
     name: str
     group: str
     ok: bool
@@ -32,6 +34,8 @@ class Check:
 
 @dataclass(frozen=True)
 class SelfTest:
+    """The outcome of the whole self-test on one device."""
+
     device: str
     hardware: str
     copy_bytes_per_s: float | None

@@ -42,7 +42,8 @@ def run_selftest(report: Report, device_name: str = AUTO) -> SelfTest:
     device = open_device(device_name)
     if not isinstance(device, ProgramBackend):
         raise GkError(f"the self-test checks gkviewer's own kernels, which the {device.name} device does not run")
-    notes = [reason] if device_name == AUTO and (reason := why_passed_over(device)) else []
+    passed_over = why_passed_over(device) if device_name == AUTO else ""
+    notes = [passed_over] if passed_over else []
     report("Measuring a copy")
     try:
         bandwidth = copy_bandwidth(device)
@@ -146,7 +147,7 @@ def _first_problem(results: Mapping[str, Array], expected: Mapping[str, Array]) 
 
 
 def _agrees(actual: Array, wanted: Array) -> Array:
-    """A float may be some ulps off: its own or, since sums cancel, those of a typical element."""
+    """Whether each element is right. A float may be some ulps off: its own or, as sums cancel, a typical one's."""
     dtype = DType.of(actual.dtype)
     if not dtype.is_float:
         return np.asarray(actual == wanted)

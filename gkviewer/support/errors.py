@@ -22,5 +22,17 @@ class IndexOutOfRange(GkError):
     """A run met an index that is outside its axis."""
 
 
+class UnreadableFile(GkError):
+    """A graph file could not be read. `cause` is the message without the file's name."""
+
+    def __init__(self, file: Path | str, cause: str) -> None:
+        super().__init__(file, cause)
+        self.file = file
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.cause}"
+
+
 class NotAGraph(GkError):
     """A file has a graph format's extension but is something else, so that a folder of graphs can skip it."""

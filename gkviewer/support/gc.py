@@ -9,7 +9,7 @@ _MANY_OBJECTS = 20_000
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Graphs have no cycles of references, and scanning their millions of objects again and again costs a third."""
+    """Turns the cycle collector off. Graphs have no cycles, and rescanning them costs a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -21,7 +21,10 @@ def collector_paused() -> Iterator[None]:
 
 @contextmanager
 def kept_from_collector() -> Iterator[None]:
-    """For good, if the block makes many objects, since one scan of them all would freeze a window."""
+    """Hides the objects that the block makes from the collector for good, if they are many.
+
+    One scan of them all would freeze the window.
+    """
     with collector_paused():
         yield
         if gc.get_count()[0] > _MANY_OBJECTS:

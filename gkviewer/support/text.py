@@ -39,11 +39,9 @@ def signed_duration(microseconds: float) -> str:
 
 
 def flop_rate(per_second: float) -> str:
-    return (
-        f"{_three_digits(per_second / 1e12)} TFLOP/s"
-        if per_second >= 1e12
-        else f"{_three_digits(per_second / 1e9)} GFLOP/s"
-    )
+    if per_second >= 1e12:
+        return f"{_three_digits(per_second / 1e12)} TFLOP/s"
+    return f"{_three_digits(per_second / 1e9)} GFLOP/s"
 
 
 def dtype_text(dtype: str) -> str:
@@ -52,7 +50,9 @@ def dtype_text(dtype: str) -> str:
 
 
 def error_text(error: float | None) -> str:
-    return "" if error is None else f"{error:.1e}" if error else "0"
+    if error is None:
+        return ""
+    return f"{error:.1e}" if error else "0"
 
 
 def relative_error_text(error: float) -> str:
@@ -74,6 +74,7 @@ def one_line(text: str, limit: int) -> str:
 
 
 def no_such(what: str, name: str, known: Iterable[str]) -> str:
+    """The message for an unknown name, with the closest known one or else the choices."""
     choices = list(known)
     folded = {choice.casefold(): choice for choice in choices}
     if close := get_close_matches(name.casefold(), folded, n=1):

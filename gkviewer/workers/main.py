@@ -1,4 +1,4 @@
-"""The far end of a Worker."""
+"""The main program of a worker process: it reads pickled jobs from standard input, and writes their answers back."""
 
 import os
 import pickle
@@ -28,7 +28,7 @@ def _receive(jobs: "queue.Queue[Any]", requests: BinaryIO) -> None:
 
 
 def _deliver(outbox: "queue.Queue[bytes]", answers: BinaryIO) -> None:
-    """On a thread, so that a job need not wait while the window digests its last report."""
+    """Writes answers on a thread of its own, so that a job need not wait while the window takes in its last report."""
     try:
         while True:
             pickle.dump(outbox.get(), answers, pickle.HIGHEST_PROTOCOL)

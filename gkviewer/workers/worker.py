@@ -206,14 +206,14 @@ def internal_error(error: Exception) -> str:
 
 
 def _detached() -> dict[str, Any]:
-    """Out of reach of the terminal's Ctrl+C. On Windows, neither it nor its compilers open a console."""
+    """Popen's options for a process that Ctrl+C does not reach. On Windows, it opens no console either."""
     if sys.platform == "win32":
         return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     return {"start_new_session": True}
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:
-    """With the compilers that it has started."""
+    """Kills the process, and the compilers that it has started."""
     if process.returncode is None:
         with suppress(OSError):
             if sys.platform == "win32":

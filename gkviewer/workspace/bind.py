@@ -25,7 +25,8 @@ class DimBinder:
             return graph
         sources = (*graph.of_op("Input"), *graph.of_op("Parameter"))
         inputs = {name for node in sources for name in (node.name, str(node.attrs.get("position", node.name)))}
-        self._symbols.update(symbols := symbols_of(graph))
+        symbols = symbols_of(graph)
+        self._symbols.update(symbols)
         self._inputs |= inputs
         dims = {name: size for name, size in self.options.dims.items() if name in symbols}
         with error_context(graph):

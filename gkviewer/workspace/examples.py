@@ -17,6 +17,8 @@ def resource(name: str) -> Path:
 
 @dataclass(frozen=True)
 class Example:
+    """A bundled graph, with the options and the few sentences that show off one pass or one miscompile."""
+
     folder: str
     file: str
     pass_name: str
@@ -43,7 +45,7 @@ class Example:
         return Options(passes, self.fast_math, unguard, self.dims, self.ranks, frozenset(self.replicated))
 
     def place_in(self, trace: "Trace") -> "Place":
-        """What it is there to show: its pass's largest rewrite, or else what that pass did not apply."""
+        """Where in its trace to open it: at its pass's largest rewrite, or else at what that pass did not apply."""
         record = trace.record_of(self.pass_name)
         steps = [trace.steps[number - 1] for number in record.steps]
         if step := max(steps, key=lambda step: (bool(step.overruled), len(step.matched)), default=None):

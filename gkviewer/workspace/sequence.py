@@ -10,7 +10,7 @@ from gkviewer.formats.loading import read
 from gkviewer.formats.mindspore.dump.folder import dump_files, pass_name
 from gkviewer.graph_diff.trace_builder import TraceBuilder
 from gkviewer.ir.graph import Graph
-from gkviewer.support.errors import GkError, NotAGraph
+from gkviewer.support.errors import GkError, NotAGraph, UnreadableFile
 from gkviewer.support.gc import collector_paused
 from gkviewer.trace.trace import Options, Trace
 from gkviewer.workspace.bind import DimBinder
@@ -46,7 +46,8 @@ def trace_folder(
     builder.trace.options = binder.options
 
     def record(dump: _Dump) -> None:
-        names.add(name := pass_name(dump.path, names))
+        name = pass_name(dump.path, names)
+        names.add(name)
         builder.add_pass(name, dump.path.as_posix(), dump.graph, dump.failure)
         if after_pass:
             after_pass(builder.trace)
@@ -72,7 +73,8 @@ def _dumps_in(folder: Path, binder: DimBinder) -> Iterator[_Dump]:
         except NotAGraph:
             continue
         except GkError as error:
-            dump = _Dump(path, failure=f"{path.as_posix()}: {str(error).removeprefix(f'{file}: ')}")
+            cause = error.cause if isinstance(error, UnreadableFile) else str(error)
+            dump = _Dump(path, failure=f"{path.as_posix()}: {cause}")
         yield dump
 
 

@@ -5,6 +5,7 @@ import pytest
 import gkviewer
 from gkviewer import Var, rule
 from gkviewer.debug.why import ask_by_name
+from gkviewer.graph_diff.trace_builder import TraceBuilder
 from gkviewer.ops import Erf, Exp, MatMul
 from gkviewer.support.errors import GkError
 from gkviewer.workspace.examples import resource
@@ -174,3 +175,13 @@ def test_sites_that_share_their_constants_each_get_their_own_near_miss():
     trace = trace_of("\n".join(["b1 = Const(0.9)\nc1 = Const(0.1)", *sites, f"Output({ends})"]), "adam-fusion")
     nears = trace.record_of("adam-fusion").near_misses
     assert {(near.subject, trace.graph[near.culprit].op) for near in nears} == {(f"p_{n}", "Abs") for n in range(30)}
+
+
+@pytest.mark.parametrize("name", ["cluster", "split"])
+def test_another_tools_pass_is_not_taken_for_ours_by_its_name(name):
+    def reasons(pass_name):
+        builder = TraceBuilder(graph_of(GRAPH))
+        builder.add_pass(pass_name, "theirs", graph_of(GRAPH.replace("Mul(apart, 1)", "Abs(apart)")))
+        return [reason.message for reason in ask_by_name(builder.trace, None, ["product"]).reasons]
+
+    assert reasons(name) == reasons("theirs")

@@ -71,6 +71,7 @@ def test_a_damaged_dump_is_reported_and_the_rest_is_kept(folder, name):
     (failed,) = [record for record in trace.passes if record.failure]
     assert (failed.about, list(failed.steps), len(trace.passes)) == (name, [], 3)
     assert failed.failure.startswith(f"{name}: ")
+    assert str(folder) not in failed.failure
     assert essence(trace.graph_at()) == essence(read(folder / LAST))
 
 

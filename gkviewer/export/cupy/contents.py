@@ -27,6 +27,8 @@ SMALL = 64
 
 @dataclass(frozen=True)
 class Value:
+    """An input, weight or output of the exported program."""
+
     name: str
     buffer: int
     type: TensorType
@@ -38,16 +40,22 @@ class Value:
     @property
     def written_size(self) -> int:
         """How many numbers it takes to write it out."""
-        return 0 if self.tensor is None else 1 if self.tensor.uniform is not None else self.type.size
+        if self.tensor is None:
+            return 0
+        return self.type.size if self.tensor.uniform is None else 1
 
 
 @dataclass(frozen=True)
 class Kernel:
+    """One generated kernel, and every launch of it."""
+
     name: str
     launches: list[Launch]
 
 
 class Contents:
+    """Lowers a graph, and names its values, buffers and kernels. The file's template reads these attributes."""
+
     def __init__(self, graph: Graph, bound: Mapping[str, int]) -> None:
         require_runnable(graph, needs_weights=False)
         if any(node.op == "AllReduce" and node.attrs["ranks"] != 1 for node in live_nodes(graph)):
@@ -97,7 +105,7 @@ class Contents:
         ]
 
     def _constants(self) -> list[Value]:
-        """Some are made by lowering, and so have no node."""
+        """The program's constants. Some are made by lowering, and so have no node."""
         nodes = {id(node.attrs["value"]): node for node in self.graph.of_op("Const")}
         values = []
         for buffer, tensor in self.program.constants.items():
@@ -116,7 +124,7 @@ class Contents:
         return list(outputs.values())
 
     def _buffers(self) -> dict[int, str]:
-        """A value can be passed under its buffer's name too, so that is never the name of another."""
+        """An identifier for each buffer. A value may be passed under that too, so it is never another's name."""
         namer = IdentifierPool([*self._names, *self.unused])
         names = {value.buffer: namer.word_for(value.name, is_own=True) for value in (*self.inputs, *self.weights)}
         for value in self.outputs:

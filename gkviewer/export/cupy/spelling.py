@@ -22,7 +22,7 @@ def quoted(name: str) -> str:
 
 
 def mentioned(name: str) -> str:
-    """For people only, so a long one is cut."""
+    """A name quoted for a comment, and so cut if it is long."""
     half = _LONGEST_MENTION // 2
     return quoted(name if len(name) <= _LONGEST_MENTION else f"{name[:half]}…{name[-half:]}")
 
@@ -30,7 +30,8 @@ def mentioned(name: str) -> str:
 def mentions(names: Iterable[str]) -> list[str]:
     distinct = list(dict.fromkeys(names))
     rest = len(distinct) - _MOST_MENTIONS
-    return [*map(mentioned, distinct[:_MOST_MENTIONS]), *[f"and {rest:,} more"] * (rest > 0)]
+    shown = [mentioned(name) for name in distinct[:_MOST_MENTIONS]]
+    return [*shown, f"and {rest:,} more"] if rest > 0 else shown
 
 
 def wrapped(items: Sequence[str], margin: str) -> str:
@@ -55,7 +56,7 @@ def dtype_name(dtype: DType) -> str:
 
 
 def elements(tensor: Tensor) -> str:
-    """One number if all are alike, and otherwise a flat list."""
+    """One number if all are equal, and otherwise a flat list."""
     dtype = tensor.type.dtype
     if tensor.uniform is not None:
         return number_text(tensor.uniform, dtype)

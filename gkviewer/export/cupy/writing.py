@@ -24,7 +24,7 @@ WEIGHTS_SUFFIX = ".weights.npz"
 
 
 def write_cupy_file(work: Workspace, step: int, path: Path, with_weights: bool, keeping: Iterable[Path] = ()) -> str:
-    """Returns what to add to the message."""
+    """Writes one step's kernels as a script. Returns what to add to the message that says so."""
     with error_context(work.trace.graph):
         contents = Contents(work.trace.graph_at(step), work.trace.options.dims)
     kept = [value for value in contents.large if with_weights and value.tensor and value.tensor.is_available]
@@ -47,7 +47,7 @@ def write_cupy_file(work: Workspace, step: int, path: Path, with_weights: bool, 
 
 
 def _is_unmarked_archive(script: Path, archive: Path) -> bool:
-    """Only the scripts whose archives had no mark say this of them."""
+    """Recognises the weights of a release that wrote no mark, by a sentence that only its scripts have."""
     sentence = f"Large weights are read from {spelling.mentioned(archive.name)}, beside this file."
     return script.is_file() and sentence.encode() in script.read_bytes()
 

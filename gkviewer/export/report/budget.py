@@ -1,16 +1,23 @@
-"""How large a report may be, and filling each part of it up to its share."""
+"""What fits in a report: the size of each part, and what to show first when not everything can be shown."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from itertools import chain, zip_longest
+from typing import NamedTuple, TypeVar
+
+from gkviewer.runtime.listing import KernelListing
+from gkviewer.trace.trace import Decline, Trace
+from gkviewer.workspace.workspace import Workspace
 
 MAX_BYTES = 4_000_000
-"""The shares below add up to less, with room for the rest of the page."""
+"""The parts' shares, which follow, add up to less, with room for the rest of the page."""
 STEP_BYTES = 2_000_000
 KERNEL_BYTES = 500_000
+"""For each side of a comparison."""
 DECLINE_BYTES = 250_000
 TABLE_BYTES = 80_000
-"""Kernels have their share for each side, and each of the five tables has its own."""
+"""For each of the five tables."""
 MAX_STEPS = 250
 MAX_KERNELS = 150
 MAX_ROWS = 200
@@ -20,6 +27,8 @@ MAX_TEXT = 400
 _MOST_MISSES = 10
 
 _Item = TypeVar("_Item")
+_FAULTY_FIRST = 40
+"""More than this of steps at fault would crowd out the rules' first ones."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +39,7 @@ class Shown:
 
 
 def fit_to_budget(items: Sequence[_Item], render: Callable[[_Item], str], room: int, most: int = MAX_ROWS) -> Shown:
-    """Takes them in order. One that is too large is passed over, so that it does not cost the rest their place."""
+    """Renders items in order, until `room` bytes are used. One that is too large is skipped, and the rest go on."""
     markup = dict[int, str]()
     misses = 0
     for position, item in enumerate(items):
@@ -41,5 +50,57 @@ def fit_to_budget(items: Sequence[_Item], render: Callable[[_Item], str], room: 
             misses += 1
         else:
             markup[position] = text
-            room = room - size
+            room -= size
     return Shown(markup, len(items) - len(markup))
+
+
+def blamed_steps(work: Workspace) -> list[int]:
+    blame = work.comparison.blame if work.comparison else None
+    bisection = work.bisection
+    found = (bisection.shown_at if bisection else None, bisection.step if bisection else None, blame and blame.step)
+    return [number for number in found if isinstance(number, int)]
+
+
+def steps_by_interest(work: Workspace) -> list[int]:
+    """Every step, with step 0: first those at fault, each rule's first and each pass's last, then the rest."""
+    steps = work.trace.steps
+    faulty = [step.number for step in steps if step.problems] + [step.number for step in steps if step.overruled]
+    firsts = {step.rule.name: step.number for step in reversed(steps)}
+    ends = (record.last_step for record in work.trace.passes)
+    notable = chain(
+        blamed_steps(work), [0], faulty[:_FAULTY_FIRST], sorted(firsts.values()), work.compared, ends, faulty
+    )
+    return list(dict.fromkeys(chain(notable, _ever_finer(len(steps)))))
+
+
+def _ever_finer(last: int) -> Iterator[int]:
+    """From 1 to `last`, in an order whose every start is spread evenly."""
+    for power in reversed(range(last.bit_length())):
+        yield from range(2**power, last + 1, 2 ** (power + 1))
+
+
+def identical_declines(trace: Trace) -> list[list[Decline]]:
+    """Groups the declines that say the same. Each rule and guard gets one group before any gets a second."""
+    kinds: dict[tuple[str, str, str | None], dict[str, list[Decline]]] = defaultdict(lambda: defaultdict(list))
+    for record in trace.passes:
+        for decline in record.not_applied:
+            kinds[record.name, decline.rule.name, decline.guard][decline.message].append(decline)
+    return [group for row in zip_longest(*(kind.values() for kind in kinds.values())) for group in row if group]
+
+
+class IdenticalKernels(NamedTuple):
+    first: KernelListing
+    launches: int
+    total_us: float
+
+
+def identical_kernels(listings: Iterable[KernelListing]) -> Sequence[IdenticalKernels]:
+    """Groups the launches that have the same source, the most expensive first."""
+    groups: dict[tuple[str, str], list[KernelListing]] = defaultdict(list)
+    for listing in listings:
+        groups[listing.source or listing.title, listing.summary].append(listing)
+    found = (
+        IdenticalKernels(group[0], sum(each.times for each in group), sum(each.total_us for each in group))
+        for group in groups.values()
+    )
+    return sorted(found, key=lambda kernels: -kernels.total_us)

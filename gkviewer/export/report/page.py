@@ -15,8 +15,14 @@ from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.verdict import Verdict
 from gkviewer.export.report import budget
-from gkviewer.export.report.budget import Shown, fit_to_budget
-from gkviewer.export.report.choice import blamed_steps, identical_declines, identical_kernels, steps_by_interest
+from gkviewer.export.report.budget import (
+    Shown,
+    blamed_steps,
+    fit_to_budget,
+    identical_declines,
+    identical_kernels,
+    steps_by_interest,
+)
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
 from gkviewer.runtime.listing import KernelListing, list_kernels
 from gkviewer.support.errors import GkError
@@ -36,6 +42,8 @@ def write_report(work: Workspace, path: str | PathLike[str], picture_of: Callabl
 
 
 class _Page:
+    """Gathers the facts that the report's templates show, and renders each list up to its share of the budget."""
+
     def __init__(self, work: Workspace, picture_of: Callable[[int], bytes]) -> None:
         self._work = work
         self._picture_of = picture_of
@@ -112,8 +120,9 @@ class _Page:
         step = steps[number - 1]
         earlier = steps[number - 2] if number > 1 else self._loaded
         numerics = step.rule.numerics if step.origin is not Origin.IMPORTED and not step.overruled else None
-        facts = step, earlier, *_removed_and_added(step), numerics, number in self._blamed
-        return Markup(self._parts.step(*facts, picture, failure))
+        removed, added = _removed_and_added(step)
+        is_blamed = number in self._blamed
+        return Markup(self._parts.step(step, earlier, removed, added, numerics, is_blamed, picture, failure))
 
     def _kernels(self) -> dict[str, Shown]:
         """By the heading of each list."""

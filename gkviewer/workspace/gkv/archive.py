@@ -42,7 +42,7 @@ class ByteRange(NamedTuple):
 
 
 class _File(io.BufferedReader):
-    """ZipFile parses a directory of any size, which it asks for in one read."""
+    """Limits the size of a zip's directory. ZipFile would parse one of any size, and asks for it in one read."""
 
     is_opening = True
 
@@ -55,6 +55,8 @@ class _File(io.BufferedReader):
 
 
 class Archive:
+    """Reads the members of an open .gkv file, and refuses any that is malformed or over its limit."""
+
     def __init__(self, path: Path, file: _File) -> None:
         self._start = FileSpan.at(path, 0)
         self._file = file

@@ -28,6 +28,8 @@ _NEEDED: dict[str, dict[str, type]] = {
 
 
 class SavedNodeReader:
+    """Turns records into nodes. An operator that this release lacks, or that has changed, becomes Opaque."""
+
     def __init__(self, values: ValueReader, texts: Sequence[str]) -> None:
         self._values = values
         self._texts = texts
@@ -35,9 +37,9 @@ class SavedNodeReader:
 
     def node(self, record: schema.Node) -> Node:
         key = record.op, record.attrs, len(record.inputs)
-        if (form := self._forms.get(key)) is None:
-            form = self._forms[key] = self._form(record)
-        (op, attrs) = form
+        if key not in self._forms:
+            self._forms[key] = self._form(record)
+        op, attrs = self._forms[key]
         type_ = entry(self._values.types, record.type, "type")
         if op == "Output" and not isinstance(type_, TupleType):
             raise Damaged(f"node {record.id} is an Output whose type is no tuple")
@@ -63,6 +65,7 @@ class SavedNodeReader:
         return ForeignOp(record.domain, record.op_type, record.opset, record.omitted_inputs, record.subgraphs, attrs)
 
     def _form(self, record: schema.Node) -> tuple[str, Mapping[str, Any]]:
+        """The operator and attributes that a record has in this release."""
         attrs = entry(self._values.attrs, record.attrs, "set of attributes")
         if not _is_well_formed(record.op, len(record.inputs), attrs):
             raise Damaged(f"node {record.id} is no well-formed {record.op}")
@@ -78,7 +81,10 @@ class SavedNodeReader:
 
 
 def _fits(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
-    """Types are not inferred again: a step may be ill-typed on purpose, and type rules may change."""
+    """Whether the operator takes these attributes and this many inputs.
+
+    Types are not inferred again: a step may be ill-typed on purpose, and type rules may change.
+    """
     operator = OPERATORS[op]
     try:
         operator.require_fitting([UNKNOWN] * inputs, {key: attrs[key] for key in attrs if key != "is_ref"})

@@ -23,7 +23,10 @@ def short_source(source: str) -> str:
 
 
 class Scrubber:
-    """For messages that name nodes. An ONNX name such as /encoder/Add looks like a path, so only known folders go."""
+    """Removes this machine's folders from a message that may also name nodes.
+
+    An ONNX name such as /encoder/Add looks like a path, so only known folders go.
+    """
 
     def __init__(self, trace: Trace) -> None:
         files = [path for path in (trace.graph.path, *trace.options.rules) if path]

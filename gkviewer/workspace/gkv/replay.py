@@ -9,7 +9,15 @@ from gkviewer.workspace.gkv.limits import Damaged
 from gkviewer.workspace.gkv.node_reader import SavedNodeReader
 
 
+def _id_of(change: schema.Change) -> int:
+    if isinstance(change, schema.Node):
+        return change.id
+    return change[0] if isinstance(change, tuple) else change
+
+
 class Replay:
+    """Applies a file's steps to a table of nodes, and raises Damaged if one leaves an input dangling."""
+
     def __init__(self, reader: SavedNodeReader) -> None:
         self.nodes: dict[int, Node] = {}
         self.seen_ids: set[int] = set()
@@ -21,7 +29,7 @@ class Replay:
     def apply(self, changes: Sequence[schema.Change], number: int) -> Edit:
         edit: Edit = {}
         for change in changes:
-            id = change if isinstance(change, int) else change[0] if isinstance(change, tuple) else change.id
+            id = _id_of(change)
             old = self.nodes.get(id)
             if id in edit:
                 raise Damaged(f"step {number} has node {id} twice")
@@ -29,8 +37,11 @@ class Replay:
                 edit[id] = old, self._reader.node(change)
             elif old is None:
                 raise Damaged(f"step {number} changes node {id}, which is not in its graph")
+            elif isinstance(change, tuple):
+                _, kernel, launch = change
+                edit[id] = old, old.changed(kernel=kernel, launch=launch)
             else:
-                edit[id] = old, old.changed(kernel=change[1], launch=change[2]) if isinstance(change, tuple) else None
+                edit[id] = old, None
         self._take(edit, number)
         return edit
 

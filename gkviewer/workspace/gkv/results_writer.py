@@ -25,7 +25,9 @@ def results_record(work: Workspace) -> schema.Results:
 def _figure(value: float) -> schema.Figure:
     if math.isfinite(value):
         return float(value)
-    return "nan" if math.isnan(value) else "inf" if value > 0 else "-inf"
+    if math.isnan(value):
+        return "nan"
+    return "inf" if value > 0 else "-inf"
 
 
 def _comparison(comparison: Comparison) -> schema.Comparison:

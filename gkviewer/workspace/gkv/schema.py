@@ -65,6 +65,8 @@ class Foreign(Record):
 
 
 class Node(Record):
+    """A node. Its type, attributes, scope and source are positions in the trace's tables."""
+
     id: Index
     op: str
     type: Index
@@ -88,6 +90,8 @@ Change: TypeAlias = int | tuple[Index, str | None, str | None] | Node
 
 
 class Part(Record):
+    """One node of the picture of a pattern or a replacement. The file calls such a picture a sketch."""
+
     op: str
     operands: tuple[str, ...] = ()
     inputs: tuple[Index, ...] = ()
@@ -242,6 +246,8 @@ class Conditions(Record):
 
 
 class Comparison(Record):
+    """The results of running two steps. A launch's source is a position in `sources`."""
+
     device: str
     hardware: str
     device_fuses: bool
@@ -264,6 +270,8 @@ class Comparison(Record):
 
 
 class Bisection(Record):
+    """What a search for the faulty step or kernel found."""
+
     span: tuple[Index, Index]
     device: str
     verdict: Verdict

@@ -17,6 +17,8 @@ from gkviewer.workspace.gkv.limits import SMALL_BYTES, Damaged
 
 @dataclass(frozen=True)
 class Omitted(ExternalData):
+    """A weight that was not saved."""
+
     path: Path
     number: int
     """Keeps two weights of one type from passing for equal."""
@@ -33,16 +35,18 @@ class Omitted(ExternalData):
 
 @dataclass(frozen=True)
 class Archived(ExternalData):
-    """Found again by their checksum once the file has been saved over, even by another process."""
+    """A weight in a .gkv file. If that is saved over, even by another process, the checksum finds it again."""
 
     weights: ByteRange = field(hash=False)
     offset: int
 
     def _span(self) -> FileSpan:
         start = self.weights.start
-        if (present := FileSpan.at(start.path, 0)).stamp != start.stamp:
+        present = FileSpan.at(start.path, 0)
+        if present.stamp != start.stamp:
             moved = _weights_in(present)
-            start = moved.start if moved and (moved.size, moved.crc) == (self.weights.size, self.weights.crc) else start
+            if moved and (moved.size, moved.crc) == (self.weights.size, self.weights.crc):
+                start = moved.start
         return replace(start, offset=start.offset + self.offset)
 
     def holds(self, type_: TensorType) -> bool:
@@ -62,6 +66,8 @@ def _weights_in(file: FileSpan) -> ByteRange | None:
 
 
 class TensorWriter:
+    """Numbers each distinct tensor, and collects the data of the small ones and the list of the large ones."""
+
     def __init__(self, with_weights: bool) -> None:
         self.records: list[schema.Tensor] = []
         self.constants = bytearray()
@@ -108,11 +114,13 @@ def _repeated_bytes(tensor: Tensor) -> bytes:
 
 @dataclass
 class TensorReader:
+    """Turns records into tensors. Small ones are copied, and weights stay in the file until they are needed."""
+
     path: Path
     constants: bytes
     weights: ByteRange | None
     _taken: int = 0
-    """Of the constants. Each tensor gets a copy, so overlapping ones could fill the memory."""
+    """Bytes read from the constants so far. Each tensor gets a copy, so overlapping ones could fill the memory."""
 
     def tensor(self, number: int, record: schema.Tensor, type_: Type) -> Tensor:
         if not (isinstance(type_, TensorType) and type_.is_static):

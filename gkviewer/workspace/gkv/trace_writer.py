@@ -14,6 +14,8 @@ from gkviewer.workspace.gkv.values import Table, ValueWriter
 
 
 class TraceWriter:
+    """Turns a trace into one record, in which whatever nodes and steps share is stored once, in a table."""
+
     def __init__(self, trace: Trace, tensors: TensorWriter, scrub: Scrubber) -> None:
         self._trace = trace
         self._tensors = tensors

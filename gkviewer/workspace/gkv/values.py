@@ -34,6 +34,8 @@ class Table(Generic[_Key, _Record]):
 
 
 class ValueWriter:
+    """Builds the tables of types and of attribute sets. A value that JSON lacks is tagged, as `{"dtype": "f32"}`."""
+
     def __init__(self, tensors: TensorWriter) -> None:
         self.types: Table[Type, schema.Type] = Table(self._type)
         self.attrs: list[dict[str, Any]] = [{}]
@@ -88,6 +90,8 @@ class ValueWriter:
 
 
 class ValueReader:
+    """Reads the tables of types, tensors and attribute sets that a ValueWriter built."""
+
     def __init__(self, record: schema.Trace, tensors: TensorReader) -> None:
         self.types = _types_of(record.types)
         self._tensors = [
@@ -138,10 +142,12 @@ def _types_of(records: Sequence[schema.Type]) -> list[Type]:
 
 
 def _type_of(record: schema.Type, items: tuple[Type, ...]) -> Type:
+    if record.kind == "tuple":
+        return TupleType(items)
+    if record.kind == "foreign":
+        return ForeignType(record.name)
     if record.kind != "tensor":
-        if record.kind == "tuple":
-            return TupleType(items)
-        return ForeignType(record.name) if record.kind == "foreign" else TOKEN if record.kind == "token" else UNKNOWN
+        return TOKEN if record.kind == "token" else UNKNOWN
     if record.dtype is None:
         raise Damaged("a tensor's type has no dtype")
     return TensorType(DType(record.dtype), record.shape)
