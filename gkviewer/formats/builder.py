@@ -135,12 +135,16 @@ class GraphBuilder:
         One of them gets the file's operator name and the labels. The others get only the scope.
         """
         principal = _principal(result)
+        own_labels = {"file_op": None if file_op == principal.op else file_op, **labels}
+        operands = [arg.node for arg in result.args if isinstance(arg, Ref)]
+        if operands and len(operands) == len(result.args):  # one operator, as nearly all are: no search is needed
+            return self.add_typed(result.op, operands, result.attrs, result.type, **own_labels)
         nodes: dict[Expr, Node] = {}
         for expr in subexpressions([result]):
             if isinstance(expr, Ref):
                 nodes[expr] = expr.node
             elif expr is principal:
-                nodes[expr] = self._add_expr(expr, nodes, file_op=None if file_op == expr.op else file_op, **labels)
+                nodes[expr] = self._add_expr(expr, nodes, **own_labels)
             elif expr.op == "Const":
                 nodes[expr] = self._add_expr(expr, nodes, function=MAIN)
             else:

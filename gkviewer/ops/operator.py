@@ -253,7 +253,10 @@ class Operator:
             holes = tuple(arg if isinstance(arg, Expr) else constant(_checked_number(arg), DType.F64) for arg in args)
             wanted = {key: _frozen(value) for key, value in attrs.items()}
             return Expr(self.name, holes, UNKNOWN, wanted, is_pattern=True)
-        operands = tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args)
+        return self.apply(tuple(arg if isinstance(arg, Expr) else Expr.number(arg, args) for arg in args), attrs)
+
+    def apply(self, operands: tuple[Expr, ...], attrs: Mapping[str, Any]) -> Expr:
+        """As a call, and quicker, where no operand is a number or a pattern."""
         attrs = self.complete(attrs)
         type_of = self._type_if_any if _UNCHECKED.get() else self.result_type
         return Expr(self.name, operands, type_of([operand.type for operand in operands], attrs), attrs)

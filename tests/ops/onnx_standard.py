@@ -17,7 +17,7 @@ from gkviewer.api import GkError, load, optimize
 from gkviewer.formats.onnx.converters import CONVERTERS
 from gkviewer.runtime.backend import Backend
 from gkviewer.runtime.inputs.feeds import prepare_feeds
-from gkviewer.runtime.run import build
+from gkviewer.runtime.run import build, require_support
 
 SUPPORTED = {op_type for domain, op_type in CONVERTERS if not domain} | {"Constant", "If", "Loop"}
 _DTYPES = "BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
@@ -125,7 +125,7 @@ def _judge(case: Case, path: Path, device: Backend) -> tuple[Verdict, str]:
     assert trace.problems == [], trace.problems
     if not _is_supported(case):
         try:
-            prepare_feeds(trace.graph)
+            require_support(trace.graph, device)
         except GkError as error:
             assert any(name in str(error) for name in unsupported_ops(trace.graph)), error
             return Verdict.UNSUPPORTED, str(error)

@@ -1,10 +1,11 @@
-"""The recipes for adding an operator and its ONNX converter. Each fixture holds all that a newcomer writes."""
+"""The recipes for adding an operator and its converters. Each fixture holds all that a newcomer writes."""
 
 import numpy as np
 import pytest
 
 from gkviewer import GkError, compare, load, ops, optimize
 from gkviewer.export.cupy.contents import Contents
+from gkviewer.formats.mindspore.converters import PRIMITIVES, Primitive
 from gkviewer.formats.onnx.converters import CONVERTERS, converter, directly
 from gkviewer.ir.types import TensorType, as_tensor
 from gkviewer.ops.composite import composite
@@ -12,6 +13,7 @@ from gkviewer.ops.elementwise import elementwise
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
 from gkviewer.ops.shapes import axis_in
 from gkviewer.runtime.listing import list_kernels
+from tests.formats.test_dump_syntax import dump, subgraph
 from tests.support import assert_results, graph_of, run
 from tests.support_onnx import saved
 
@@ -23,9 +25,9 @@ HEAD = "x: f32[4, 5] = Input()\ny: f32[4, 5] = Input()\n"
 
 @pytest.fixture(autouse=True)
 def forget_new_definitions():
-    known = {*OPERATORS, *CONVERTERS}
+    tables = [(table, set(table)) for table in (OPERATORS, CONVERTERS, PRIMITIVES)]
     yield
-    for table in (OPERATORS, CONVERTERS):
+    for table, known in tables:
         for key in table.keys() - known:
             del table[key]
 
@@ -87,6 +89,14 @@ def test_a_composite_runs_and_fuses_as_its_primitives(centre, device, tmp_path):
     assert_gives(graph, device, (X - X.mean(1, keepdims=True)) * Y)
     assert len(launches_of(graph)) == 1
     assert_gives(onnx_graph("my.Centre<axis = 0>(x)", [4, 5], tmp_path), device, X - X.mean(0))
+
+
+def test_a_mindspore_primitive_is_one_entry_in_a_table(centre, tmp_path):
+    PRIMITIVES["Demean"] = Primitive("Centre", 1, ("dim",), lambda settings: {"axis": settings["dim"]})
+
+    path = tmp_path / "graph.ir"
+    path.write_text(dump(subgraph("main()", "PrimFunc_Demean(%para1_x, I64(0))")))
+    assert_results(run(load(path), inputs={"x": np.float32([1, 2, 3, 6])}), {"out/0": [-2, -1, 0, 3]})
 
 
 def test_a_primitive_with_only_a_numpy_meaning_runs_on_the_host_between_kernels(median, device, tmp_path):

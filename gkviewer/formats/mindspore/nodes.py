@@ -108,7 +108,7 @@ class MindSporeNodes:
         attrs = primitive.attrs({**settings, **trailing, MAJOR_VERSION: self._major_version, STATED_TYPE: stated})
         op = attrs.pop(OTHER_OP, primitive.op)
         inputs = self._completed(op, self._inputs(primitive, [*operands[:count], *token]))
-        return _with_stated_type(OPERATORS[op](*map(Ref, inputs), **attrs), stated)
+        return _with_stated_type(OPERATORS[op].apply(tuple(map(Ref, inputs)), attrs), stated)
 
     def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
         """The inputs as `op` takes them. A format that has them in another form overrides this."""
