@@ -66,7 +66,7 @@ def extract_step(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Extra
 
 
 def _match_alone(step: Step, before: Graph, feeds: Feeds) -> ExtractedStep | None:
-    """For a step that left no valid graph: on both sides, its match and the nodes that read it."""
+    """Cuts out a step that left no valid graph. Both sides are then its match, with the nodes that read it."""
     readers = {user for id in step.matched for user in before.users(id)}
     return extract_step(replace(step, matched=(*step.matched, *sorted(readers)), edit={}), before, before, feeds)
 
@@ -228,7 +228,10 @@ def _replace_outside_tokens(cut: Graph, graph: Graph, own: Sequence[Node], insid
 
 
 def _ordered_before(graph: Graph, inside: Set[int]) -> dict[int, int]:
-    """For each node, as a bit set by place among `inside`: those of them that come before it and may touch state."""
+    """For each node of the graph: its ancestors in `inside` that may touch a parameter.
+
+    They are given as a bit set, in which a node's bit is its place among `inside` in the graph's order.
+    """
     masks: dict[int, int] = {}
     place = 0
     for node in graph.order():

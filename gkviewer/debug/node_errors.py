@@ -121,7 +121,7 @@ class ErrorAnalysis:
         self._counterparts = counterparts(trace.steps[baseline:number])
 
     def errors(self, progress: Progress = silently) -> dict[int, NodeError]:
-        """Of each node that computes a value which the earlier step has too, from the inputs to the outputs."""
+        """The error of each node whose value the baseline has too, in order from the inputs to the outputs."""
         live = self.graph.order([self.graph.output.id])
         nodes = [node for node in live if operator_of(node).kind is not Kind.SOURCE and self._is_comparable(node)]
         errors: dict[int, NodeError] = {}
@@ -157,7 +157,8 @@ class ErrorAnalysis:
         if not nodes:
             return
         own = {str(node.id): node.id for node in nodes}
-        theirs = {key: other for key, id in own.items() if (other := self._counterparts.get(id, id)) is not None}
+        others = {key: self._counterparts.get(id, id) for key, id in own.items()}
+        theirs = {key: id for key, id in others.items() if id is not None}
         with error_context(self.graph):
             values = capture_values(self.graph, own, self._feeds)
             earlier = capture_values(self._earlier, theirs, self._earlier_feeds)

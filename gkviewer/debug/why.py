@@ -172,7 +172,7 @@ class WhyNot:
 
     @cached_property
     def _borders(self) -> KernelBorders | None:
-        """None if the last step is not a valid graph."""
+        """What keeps the last step's kernels apart. None if that is not a valid graph."""
         try:
             return KernelBorders(self._trace.graph_at())
         except GkError:
@@ -235,7 +235,7 @@ class WhyNot:
         return [decline_of_near_miss(graph, miss, record.name, record.last_step) for miss in closest.values()]
 
     def _rules_of(self, record: PassRecord) -> list[Rule]:
-        """Those of its rules that have a pattern to come near."""
+        """The rules of a pass that have a pattern to come near."""
         if record.origin is Origin.USER:
             rules = list(load_rules(self._trace.options.rules))
         else:

@@ -84,7 +84,7 @@ def _stub_label(far: Box, is_source: bool, others: int) -> NodeLabel:
 
 
 def _ranks(keys: Sequence[Key], links: Iterable[tuple[Key, Key]]) -> dict[Key, int]:
-    """About where `dot` will put each box: below its inputs, and no higher above its users than need be."""
+    """Estimates the row that `dot` will give each box: below its inputs, and as close above its users as can be."""
     sources: dict[Key, list[Key]] = defaultdict(list)
     targets: dict[Key, list[Key]] = defaultdict(list)
     for source, target in links:

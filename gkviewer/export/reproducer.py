@@ -54,7 +54,7 @@ class ReproducerFiles(NamedTuple):
         return ReproducerFiles(path, path.with_stem(f"{path.stem}-after"), path.with_suffix(".npz"))
 
     def check(self, keeping: Iterable[Path | None], with_after: bool) -> None:
-        """`keeping` are the files that the open work is read from."""
+        """Raises GkError if a file may not be written. `keeping` are those that the open work is read from."""
         check_target(self.before, keeping=keeping)
         check_side_file(self.inputs, keeping, partial(_is_unmarked_output, self))
         if with_after:

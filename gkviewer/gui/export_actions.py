@@ -66,7 +66,7 @@ class ExportActions(QObject):
         self.runner.status_changed.connect(self._tidy_when_idle)
 
     def picture(self) -> Picture:
-        """Of the graph, or of its text, as it is shown."""
+        """A picture of the graph, or of its text, as it is shown."""
         if self._graph_view.mode == "text":
             return widget_picture(self._graph_view.text)
         scenes = self._models.scenes

@@ -60,7 +60,7 @@ _ROOM_FOR_EXAMPLES = 600
 
 
 class _Sidebar(QFrame):
-    """Its foot gives way where the window is low."""
+    """The pass tree above the example buttons, which are hidden when the window is low."""
 
     def __init__(self, body: QWidget, foot: QWidget) -> None:
         super().__init__()
@@ -157,7 +157,8 @@ class Window(QMainWindow):
         self.node_menu.addActions([self.commands["why"], self.commands["why-apart"]])
         self._pair_hint = self.node_menu.addAction(native_keys("Ctrl+click a second node to ask about two"))
         self._pair_hint.setEnabled(False)
-        self.addToolBar(toolbar := Toolbar(self.commands, self.finder))
+        toolbar = Toolbar(self.commands, self.finder)
+        self.addToolBar(toolbar)
         self.compare_button = toolbar.compare
         self.graph_view.canvas.keys = self.commands.picture_keys
         self.setStatusBar(self.status)

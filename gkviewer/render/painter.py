@@ -81,7 +81,7 @@ class ScenePainter:
         )
 
     def extent_of(self, side: Side) -> QRectF:
-        """As wide as that side's boxes, and as tall as the scene, so that the two sides stay level."""
+        """The part of the scene that holds one side. It has the scene's full height, so that sides stay level."""
         if side not in self._extents:
             rects = [rect for part, rect in self.boxes if side.includes(part.side)]
             rects += [rect for part, rect in self._frames if side.includes(part.side)]
@@ -101,7 +101,7 @@ class ScenePainter:
         ]
 
     def region_of_interest(self) -> QRectF:
-        """Around what the step matched or changed. Empty where there is no such thing."""
+        """The rectangle around what the step matched or changed. It is empty if there is no such thing."""
         region = QRectF()
         for rect in self.changes:
             region |= rect.adjusted(-12, -12, 12, 12)

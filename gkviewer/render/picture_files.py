@@ -26,7 +26,7 @@ def _is_unmarked_output(path: Path) -> bool:
 
 
 def _is_unmarked_png(path: Path) -> bool:
-    """It is as Qt writes one, with no text, and its first pixel is a theme's background or clear."""
+    """Whether it looks like ours: written by Qt, with no text, and starting with a theme's background or clear."""
     themes = [theme_named("light"), theme_named("dark")]
     backgrounds = [theme[role].getRgb() for theme in themes for role in ("window", "panel", "canvas")]
     with suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError), Image.open(path) as image:

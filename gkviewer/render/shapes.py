@@ -60,7 +60,7 @@ def draw_text(painter: QPainter, text: str, at: QPointF, width: float, text_font
 
 
 def _frame_colours(frame: Frame, style: BoxStyle) -> tuple[QColor, QColor]:
-    """Its ink and its fill. Both are opaque, which paints several times faster than a translucent fill."""
+    """A frame's ink and fill. Both are opaque, which paints several times faster than a translucent fill."""
     canvas = style.theme["canvas"]
     colour = style.theme[CHANGE_COLOURS.get(frame.side, "kernel" if frame.is_kernel else "muted")]
     colour = mix(canvas, colour, style.progress) if frame.side is Side.AFTER else colour
@@ -119,7 +119,7 @@ class _BoxColours(NamedTuple):
 
 
 def _box_colours(box: Box, style: BoxStyle) -> _BoxColours:
-    """Each of a box's states overrides those before it."""
+    """The colours for a box's state. Each case here overrides those before it."""
     theme = style.theme
     fill = theme["node"]
     ink = theme["text"]
@@ -158,7 +158,7 @@ def _box_colours(box: Box, style: BoxStyle) -> _BoxColours:
 
 
 def paint_box(painter: QPainter, box: Box, rect: QRectF, style: BoxStyle, with_text: bool) -> None:
-    """Without its text, as when zoomed far out, the whole box takes the colour of its category."""
+    """Paints one box. Without its text, as when zoomed far out, all of it takes its category's colour."""
     colours = _box_colours(box, style)
     radius = rect.height() / 2 if box.category is Category.STUB else 6
     if box.key in (style.selected, style.partner, style.hovered):

@@ -43,7 +43,7 @@ def _graph(outputs: str, **inputs: str) -> str:
 
 
 def all_cases(elements: int) -> dict[str, list[Case]]:
-    """By group. `elements` is a power of two, about the size of a large tensor."""
+    """The cases, by the heading of their group. `elements` is a power of two, about the size of a large tensor."""
     return {
         "Elementwise kernels": _elementwise(elements),
         "Reductions": _reductions(elements),

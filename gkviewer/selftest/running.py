@@ -37,7 +37,7 @@ Report = Callable[[str | Check], None]
 
 
 def run_selftest(report: Report, device_name: str = AUTO) -> SelfTest:
-    """On a GPU that passes, it also fits the cost model's figures, and keeps them."""
+    """Runs every case on a device. On a GPU that passes, it also fits the cost model's rates, and saves them."""
     start = time.monotonic()
     device = open_device(device_name)
     if not isinstance(device, ProgramBackend):

@@ -45,7 +45,7 @@ def _is_dead(folder: Path) -> bool:
 
 
 def _claim() -> bytes:
-    """It names the machine, since a shared disk may not show one machine's locks to another."""
+    """The lock file's text. It names the machine, since a shared disk may not show one's locks to another."""
     return f"A draft of gkviewer on {platform.node()}\n".encode(errors="replace")
 
 

@@ -16,7 +16,7 @@ def a_or_an(noun: str) -> str:
 
 
 def sentence(clause: str) -> str:
-    """With a full stop, and a capital unless it starts with a name."""
+    """A clause as a sentence: with a full stop, and a capital unless it starts with a name."""
     return f"{clause[0].upper() + clause[1:] if _PLAIN_OPENING.match(clause) else clause}."
 
 
@@ -45,7 +45,7 @@ def flop_rate(per_second: float) -> str:
 
 
 def dtype_text(dtype: str) -> str:
-    """As MindSpore's users say it: fp16, not f16."""
+    """A dtype as MindSpore's users say it: fp16, not f16."""
     return f"fp{dtype[1:]}" if dtype.startswith("f") else str(dtype)
 
 

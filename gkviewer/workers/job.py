@@ -16,7 +16,10 @@ Report: TypeAlias = Callable[[Any], None]
 
 
 class Job(ABC, Generic[Result]):
-    """It is pickled, so a subclass is a dataclass. `run` imports what it needs, so that the window does not."""
+    """A request to a worker process, with the code that answers it.
+
+    It is pickled, so a subclass is a dataclass. `run` imports what it needs, so that the window does not have to.
+    """
 
     @abstractmethod
     def run(self, report: Report) -> Result:

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class GraphLoaded(NamedTuple):
-    """Perhaps not verified yet. It is sent ahead, so that the window can index it meanwhile."""
+    """The graph has been read. It is sent before it is verified, so that the window can index it meanwhile."""
 
     loaded: Graph | None
     """None where the steps were taken elsewhere."""

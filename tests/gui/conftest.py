@@ -162,7 +162,7 @@ def user(newcomer):
 
 @pytest.fixture
 def explorer(newcomer, tmp_path):
-    """A user with sixty like layers open, which are too many to draw unfolded."""
+    """A user with sixty identical layers open, which are too many to draw unfolded."""
     (tmp_path / "layers.gk").write_text(layers_text(60))
     newcomer.open(tmp_path / "layers.gk")
     return newcomer

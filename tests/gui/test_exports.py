@@ -92,8 +92,8 @@ def test_the_dialog_exports_a_gif_of_a_range_and_refuses_a_wrong_one(newcomer, s
     user.qtbot.keyClick(dialog.steps, Qt.Key.Key_Backspace)
     user.click(dialog.export)
     user.save_as(tmp_path / "film")
-    with Image.open(tmp_path / "film.gif") as film:
-        assert (film.size, film.n_frames) == ((960, 640), 6)
+    with Image.open(tmp_path / "film.gif") as gif:
+        assert (gif.size, gif.n_frames) == ((960, 640), 6)
 
 
 def test_a_picture_can_be_scaled_clear_and_bare(small, tmp_path):

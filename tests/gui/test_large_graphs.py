@@ -57,7 +57,7 @@ def test_kernels_close_to_one_box_and_open_again(user):
     user.click_key(adam.key)
     user.press("Return")
     graph = user.window.document.graph
-    assert set(graph.members_of(adam.key.name)) <= set(places(user))
+    assert {node.id for node in graph.each_member(adam.key.name)} <= set(places(user))
 
 
 def test_stepping_over_the_whole_graph_moves_nothing_and_keeps_the_selection(newcomer, tmp_path):

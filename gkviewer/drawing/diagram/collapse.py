@@ -80,7 +80,7 @@ class CollapsedGraph:
 
     @property
     def nodes(self) -> set[int]:
-        """Those that no closed group hides."""
+        """The ids of the nodes that no closed group hides."""
         return {id for number in self.opened for id in self._group_tree.groups[number].nodes}
 
     def home(self, graph: Snapshot, id: int) -> int:
@@ -105,7 +105,7 @@ class CollapsedGraph:
         return replace(diagram, boxes=(*ordered, *stubs), links=(*diagram.links, *inner, *short), frames=frames)
 
     def _closed_groups(self, graphs: Sequence[Snapshot]) -> Iterator[int]:
-        """Those that get a box."""
+        """The groups that get a box."""
         groups = self._group_tree.groups
         for parent in sorted(self.opened):
             for number in groups[parent].children:
@@ -186,7 +186,7 @@ class CollapsedGraph:
         return Box(key, Category.GROUP, NodeLabel(title), NodeLabel(title))
 
     def _links(self, boxes: Mapping[Key, Box], graphs: Sequence[Snapshot]) -> list[Link]:
-        """Those with a closed group, or something outside the picture, at either end."""
+        """The links that have a closed group, or something outside the picture, at either end."""
         index = self._trace_index.group_edges
         opened = self.opened | self._ancestors
         found = dict[tuple[Key, Key], Link]()

@@ -14,7 +14,7 @@ _COLUMNS = 4
 
 
 def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
-    """None unless the subject is one step that puts kernels in a launch. `graph` is the one after it."""
+    """The diagram of a step that puts kernels in a launch, or None for any other. `graph` is the one after it."""
     if subject.step - subject.since != 1:
         return None
     kernels: dict[str | int, list[Node]] = {}

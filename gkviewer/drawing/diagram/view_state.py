@@ -55,7 +55,8 @@ class ViewState:
     def subject_in(self, trace: Trace, history: History) -> Subject:
         if self.decline:
             return Subject.of_decline(self.decline)
-        if self.whole_pass and (record := trace.record_of(self.whole_pass)).steps:
+        record = trace.record_of(self.whole_pass) if self.whole_pass else None
+        if record and record.steps:
             return Subject.of_pass(history, record)
         return replace(Subject.of_step(history, self.step), culprit=self.fault)
 

@@ -73,7 +73,8 @@ def _child_holding(id: int, path: tuple[int, ...], depth: int) -> End:
 
 def _exists(graph: Snapshot, edge: Edge) -> bool:
     source, target = edge
-    if source not in graph or (node := graph.get(target)) is None:
+    node = graph.get(target)
+    if node is None or source not in graph:
         return False
     return source in node.inputs or any(behind_depends(graph, id) == source for id in node.inputs)
 

@@ -96,7 +96,7 @@ class GroupBuilder:
         self._ordering_nodes = ordering_nodes
 
     def divide(self, title: str, nodes: Sequence[Node], top_function: str) -> DraftGroup:
-        """`nodes` are in file order. Those of any function but `top_function` get a group for it."""
+        """Builds the tree for `nodes`, which are in file order. Each function but `top_function` gets a group."""
         by_scope: dict[tuple[str, str], list[Node]] = defaultdict(list)
         scopes = self._scopes_of(nodes)
         for node in nodes:
@@ -205,11 +205,13 @@ class GroupBuilder:
 
         def leader(id: int) -> int:
             while leaders[id] != id:
-                leaders[id] = id = leaders[leaders[id]]
+                leaders[id] = leaders[leaders[id]]
+                id = leaders[id]
             return id
 
         for node in nodes:
-            for source in (behind_depends(self._graph, id) for id in node.inputs):
+            for id in node.inputs:
+                source = behind_depends(self._graph, id)
                 if source in leaders and users[source] <= _MANY_USERS:
                     leaders[leader(node.id)] = leader(source)
         components: dict[int, list[Node]] = defaultdict(list)
@@ -237,7 +239,8 @@ def _slices(nodes: list[Node]) -> list[Item]:
     changes = [0] * (len(nodes) + 1)
     for place, node in enumerate(nodes):
         for source in node.inputs:
-            if 0 < place - (start := places.get(source, place)) < 4 * MOST_ITEMS:
+            start = places.get(source, place)
+            if 0 < place - start < 4 * MOST_ITEMS:
                 changes[start + 1] += 1
                 changes[place + 1] -= 1
     crossing = list(accumulate(changes))

@@ -136,7 +136,8 @@ class SharedLayout:
     def scene_of(self, diagram: Diagram, geometry: Geometry) -> Scene:
         diagram = with_stubs(diagram, self._cut)
         boxes = tuple((box, geometry.boxes[self._boxes[box.key]]) for box in diagram.boxes)
-        links = tuple((link, curve) for link in diagram.links if (curve := geometry.curves[self._links[_route(link)]]))
+        curves = [(link, geometry.curves[self._links[_route(link)]]) for link in diagram.links]
+        links = tuple((link, curve) for link, curve in curves if curve)
         numbered = {self._frames[frame.fold, frame.version][0]: frame for frame in diagram.frames}
         frames = tuple((numbered[number], geometry.clusters[number]) for number in sorted(numbered))
         points = [point for _, curve in links for point in curve[::3]]

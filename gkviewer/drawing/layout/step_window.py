@@ -29,7 +29,7 @@ def is_too_sparse(boxes: int, places: int) -> bool:
 def step_window(
     trace_index: TraceIndex, subject: Subject, view: View, first: Diagram, onward: range
 ) -> dict[int, Diagram]:
-    """By step: the subject's diagram, then those of the steps in `onward` while one layout serves them well."""
+    """The diagrams that are to share a layout, by step: `first`, and then those of `onward` while they suit it."""
     diagrams = {subject.step: first}
     keys = {box.key for box in first.boxes}
     is_whole = shows_whole(subject, view)

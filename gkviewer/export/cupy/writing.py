@@ -86,7 +86,7 @@ def _text(contents: Contents, work: Workspace, step: int, path: Path, archive: s
 
 
 def _write_weights(path: Path, contents: Contents, weights: Sequence[Value]) -> None:
-    """One at a time, and under their buffers' names, which suit a zip as the model's own may not."""
+    """Writes an .npz, one array at a time. The keys are the buffers' names, as the model's may not suit a zip."""
     with replacing(path) as draft, ZipFile(draft, "w") as archive:
         archive.comment = side_file_mark(path).encode()
         for value in weights:

@@ -28,7 +28,7 @@ _MOST_MISSES = 10
 
 _Item = TypeVar("_Item")
 _FAULTY_FIRST = 40
-"""More than this of steps at fault would crowd out the rules' first ones."""
+"""How many faulty steps go ahead of each rule's first step. More would leave no room for those."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def steps_by_interest(work: Workspace) -> list[int]:
 
 
 def _ever_finer(last: int) -> Iterator[int]:
-    """From 1 to `last`, in an order whose every start is spread evenly."""
+    """The numbers from 1 to `last`, in such an order that any prefix is spread evenly over them."""
     for power in reversed(range(last.bit_length())):
         yield from range(2**power, last + 1, 2 ** (power + 1))
 

@@ -67,12 +67,12 @@ def _highlighted(source: str) -> Markup:
 
 
 def packed(svg: bytes) -> Markup:
-    """For the page's script, which unpacks a picture when its step is shown."""
+    """An SVG, gzipped and in base 64. The page's script unpacks it when its step is shown."""
     return Markup(base64.b64encode(gzip.compress(svg, mtime=0)).decode())
 
 
 def style_sheet() -> Markup:
-    """In the window's colours."""
+    """The page's CSS, with the window's light and dark colours."""
     light, dark = (_colours(name) for name in ("light", "dark"))
     return Markup(f"{light}\n@media (prefers-color-scheme: dark) {{ {dark} }}\n{resource('report/report.css')}")
 
@@ -84,7 +84,7 @@ def _colours(theme: str) -> str:
 
 
 def policy(style: str, script: str) -> Markup:
-    """Only this very style sheet and script may run, and nothing may be fetched."""
+    """A Content-Security-Policy that allows only this very style sheet and script, and no fetching."""
     style_hash, script_hash = (base64.b64encode(hashlib.sha256(t.encode()).digest()).decode() for t in (style, script))
     return Markup(
         f"default-src 'none'; style-src 'sha256-{style_hash}'; script-src 'sha256-{script_hash}'; "

@@ -36,7 +36,7 @@ _MOST_NODES_TO_LOWER = 5000
 
 
 def write_report(work: Workspace, path: str | PathLike[str], picture_of: Callable[[int], bytes]) -> None:
-    """`picture_of` gives a step's SVG. It is asked only for the steps that are shown."""
+    """Writes the report as one HTML file. `picture_of` gives a step's SVG, and is asked only for those shown."""
     with replacing(Path(path)) as draft:
         draft.write_bytes(_Page(work, picture_of).html().encode())
 
@@ -125,7 +125,7 @@ class _Page:
         return Markup(self._parts.step(step, earlier, removed, added, numerics, is_blamed, picture, failure))
 
     def _kernels(self) -> dict[str, Shown]:
-        """By the heading of each list."""
+        """The lists of kernels, by their headings."""
         comparison = self._work.comparison
         first, last = self._work.compared
         if comparison and comparison.before.lists_launches:

@@ -19,6 +19,8 @@ _CRUMB_PADDING = 26
 
 
 class Breadcrumbs(QWidget):
+    """A row of buttons, one for each group from the root down to what is in view."""
+
     chosen = Signal(int)
 
     def __init__(self, document: Document, scenes: SceneModel) -> None:
@@ -43,7 +45,11 @@ class Breadcrumbs(QWidget):
         self.setAccessibleName("Breadcrumbs")
         document.opened.connect(self._refresh)
         for signal in (scenes.outdated, document.selection_changed):
-            signal.connect(lambda: self._refresh() if self._path() != self._shown else None)
+            signal.connect(self._refresh_if_moved)
+
+    def _refresh_if_moved(self) -> None:
+        if self._path() != self._shown:
+            self._refresh()
 
     def _choose(self, place: int) -> None:
         self.chosen.emit(self._numbers[place])
@@ -52,7 +58,7 @@ class Breadcrumbs(QWidget):
         self._refresh()
 
     def _path(self) -> tuple[int, ...]:
-        """To the selection, or to what the step changed, or to the group that was last opened or entered."""
+        """The groups down to the selection, or to what the step changed, or to the group last opened or entered."""
         document = self._document
         view = self._scenes.view
         group_tree = self._document.trace_index.group_tree
@@ -92,6 +98,7 @@ class Breadcrumbs(QWidget):
                 name = one_line(groups[numbers[place]].title, 120)
                 crumb.setText(titles[numbers[place]].replace("&", "&&"))
                 crumb.setToolTip(f"<p style='white-space:pre'>Show {html.escape(name)}</p>")
-            if crumb.isHidden() == (place < len(numbers)):
-                crumb.setVisible(place < len(numbers))
-                arrow.setVisible(0 < place < len(numbers))
+            is_used = place < len(numbers)
+            if crumb.isHidden() == is_used:
+                crumb.setVisible(is_used)
+                arrow.setVisible(is_used and place > 0)

@@ -23,7 +23,7 @@ from PySide6.QtWidgets import QToolTip, QWidget
 from gkviewer.drawing.diagram.collapse import group_in
 from gkviewer.drawing.diagram.heatmap import Heatmap
 from gkviewer.drawing.labels import short_type
-from gkviewer.drawing.scene import Box, Fold, Key, Side, Stub
+from gkviewer.drawing.scene import Box, Fold, Key, Scene, Side, Stub
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.canvas.camera import Camera
 from gkviewer.gui.canvas.framing import (
@@ -55,6 +55,12 @@ _ADDING_KEYS = Qt.KeyboardModifier.ControlModifier | Qt.KeyboardModifier.ShiftMo
 
 
 class Canvas(QWidget):
+    """Paints the current scene, and turns the mouse into panning, zooming, selecting and opening folds.
+
+    When one scene follows another, it pins a box that both have to its place on the screen, so that the picture does
+    not jump.
+    """
+
     menu_wanted = Signal(QPoint)
     """For the selection, at this place on the screen."""
     fold_toggled = Signal(Fold)
@@ -78,7 +84,7 @@ class Canvas(QWidget):
         self.hits: dict[Key, int] = {}
         """For each box with nodes that were found: how many."""
         self.pending_pin: Pin | None = None
-        """Where the next picture is to be held."""
+        """The box that is to keep its place on the screen when the next scene comes."""
         self._setting: Hashable = None
         self._subject: Subject | None = None
         self._toggled_by_click = False
@@ -150,17 +156,21 @@ class Canvas(QWidget):
             self._camera_moved()
 
     def pins(self) -> list[Pin]:
-        """What is in view, the selection first."""
+        """A pin for each box in view, the selection first."""
         first = self._key_of(self._document.selected)
         return pins_in_view(self.camera, self.scene_painter, self._main_pane, first) if self.scene_painter else []
 
     def pin(self, fold: Fold) -> None:
-        """Keeps its corner where it is, while it opens or closes."""
+        """Keeps the fold's corner where it is, while it opens or closes."""
         if self.scene_painter and fold in self.scene_painter.places:
             self.pending_pin = pin_of(fold, self.camera, self.scene_painter)
 
     def _key_of(self, node: int | None) -> Key | None:
-        return box.key if self.scene_painter and node is not None and (box := self.scene_painter.box_of(node)) else None
+        """The key of the box that shows the node."""
+        if node is None or self.scene_painter is None:
+            return None
+        box = self.scene_painter.box_of(node)
+        return box.key if box else None
 
     def _drop_scene(self) -> None:
         self.pending_pin = self.pending_pin or next(iter(self.pins()), None)
@@ -170,46 +180,57 @@ class Canvas(QWidget):
 
     def _show_scene(self) -> None:
         scenes = self._scenes
-        earlier = self.scene_painter
-        pending_pin = self.pending_pin
         assert scenes.scene
+        had_scene = self.scene_painter is not None
         is_same_place = scenes.setting == self._setting
-        has_moved = scenes.subject is not self._subject
-        pins = [
-            *([pending_pin] if pending_pin and (earlier or is_same_place) else []),
-            *(self.pins() if is_same_place else []),
-        ]
-        self._setting = scenes.setting
-        self._subject = scenes.subject
-        self.pending_pin = None
-        self._hovered = None
-        self.scene_painter = scene_painter = ScenePainter(scenes.scene)
-        self.hits = self._search.hits_in(scenes.scene)
-        self.panes = arrange(scene_painter, self.sides, self.size())
-        if (pin := next((pin for pin in pins if pin.key in scene_painter.places), None)) is None:
+        is_new_subject = scenes.subject is not self._subject
+
+        # The pins are taken from the old scene, before the new one replaces it.
+        pending = self.pending_pin
+        pins = self.pins() if is_same_place else []
+        if pending and (had_scene or is_same_place):
+            pins.insert(0, pending)
+        scene_painter = self._take_scene(scenes.scene)
+        pin = next((pin for pin in pins if pin.key in scene_painter.places), None)
+        is_held_as_asked = had_scene and pin is not None and pin is pending
+
+        if pin is None:
             self._frame()
         else:
             pin.hold(self.camera, scene_painter)
-            if pin is pending_pin and earlier and not has_moved:
+            if is_held_as_asked and not is_new_subject:
                 show_toggled(self.camera, scene_painter, pin.key, self._main_pane)
-            elif has_moved and (pin is not pending_pin or earlier is None):
-                if not nudge_to_change(
-                    self.camera, scene_painter, self._main_pane, scenes.is_whole, not self._is_auto_framed
-                ):
-                    self._frame()
-                show_some_change(self.camera, scene_painter, self._main_pane)
+            elif is_new_subject and not is_held_as_asked:
+                self._move_to_change(scene_painter)
             self._camera_moved(by_user=False)
-        if pending_pin is None or pin is not pending_pin or earlier is None:
+
+        if not is_held_as_asked:
             self.bring_into_view(scenes.view.around)
-        if has_moved or pin is None:
+        if is_new_subject or pin is None:
             self._uncover_change(scene_painter)
-        if has_moved:
+        if is_new_subject:
             self._animation.stop()
-            if scene_painter.scene.shows_change and self.isVisible():
+            if scenes.scene.shows_change and self.isVisible():
                 self._animation.start()
 
+    def _take_scene(self, scene: Scene) -> ScenePainter:
+        self._setting = self._scenes.setting
+        self._subject = self._scenes.subject
+        self.pending_pin = None
+        self._hovered = None
+        self.scene_painter = ScenePainter(scene)
+        self.hits = self._search.hits_in(scene)
+        self.panes = arrange(self.scene_painter, self.sides, self.size())
+        return self.scene_painter
+
+    def _move_to_change(self, scene_painter: ScenePainter) -> None:
+        keeps_zoom = not self._is_auto_framed
+        if not nudge_to_change(self.camera, scene_painter, self._main_pane, self._scenes.is_whole, keeps_zoom):
+            self._frame()
+        show_some_change(self.camera, scene_painter, self._main_pane)
+
     def _uncover_change(self, scene_painter: ScenePainter) -> None:
-        """Lifts it clear of the minimap, where there is room above."""
+        """Lifts the change clear of the minimap, where there is room above."""
         interest = self._transform(self.panes[-1]).mapRect(scene_painter.region_of_interest())
         overlap = interest.bottom() - self.minimap.y()
         if self.minimap.isVisible() and interest.intersects(self.minimap.geometry()) and overlap < interest.top():
@@ -229,7 +250,7 @@ class Canvas(QWidget):
         self.update()
 
     def hold_animation(self, progress: float) -> None:
-        """Stops it part of the way, for a frame of a film."""
+        """Stops the animation part of the way, for a frame of a GIF."""
         self.finish_animation()
         if progress < 1:
             self._animation.start()
@@ -244,7 +265,8 @@ class Canvas(QWidget):
         self._camera_moved(by_user=False)
 
     def _camera_moved(self, by_user: bool = True) -> None:
-        self._is_auto_framed &= not by_user
+        if by_user:
+            self._is_auto_framed = False
         self.panes = arrange(self.scene_painter, self.sides, self.size())
         view = self.camera.visible(self._main_pane.rect)
         all_in_view = view.contains(self._main_pane.extent.adjusted(12, 12, -12, -12))
@@ -259,7 +281,11 @@ class Canvas(QWidget):
     def _pane_at(self, point: QPointF) -> Pane:
         return self.panes[0 if point.x() < self.panes[0].rect.right() else -1]
 
+    def _box_at(self, point: QPointF) -> Box | None:
+        return self.scene_painter.box_at(*self._locate(point)) if self.scene_painter else None
+
     def _locate(self, point: QPointF) -> tuple[QPointF, Side]:
+        """A point of this widget as a point of the scene, with the side that its pane shows."""
         pane = self._pane_at(point)
         return self._transform(pane).inverted()[0].map(point), pane.side
 
@@ -297,7 +323,7 @@ class Canvas(QWidget):
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         at = event.position()
         if self._pressed_at is None:
-            box = self.scene_painter.box_at(*self._locate(at)) if self.scene_painter else None
+            box = self._box_at(at)
             hovered = box.key if box else self._fold_titled_at(at)
             self.setCursor(Qt.CursorShape.OpenHandCursor if hovered is None else Qt.CursorShape.PointingHandCursor)
             if self._hovered != hovered:
@@ -318,12 +344,10 @@ class Canvas(QWidget):
         place = self._locate(event.position())
         box = self.scene_painter.box_at(*place)
         fold = self._fold_titled_at(event.position()) if box is None else None
-        if (
-            box
-            and isinstance(box.key, Fold)
-            and (box.node is None or place[0].x() < self.scene_painter.places[box.key].left() + _MARK_REACH)
-        ):
-            fold = box.key
+        if box and isinstance(box.key, Fold):
+            is_on_mark = place[0].x() < self.scene_painter.places[box.key].left() + _MARK_REACH
+            if is_on_mark or box.node is None:  # a click elsewhere on a closed kernel selects it
+                fold = box.key
         self._toggled_by_click = fold is not None or (box is not None and isinstance(box.key, Stub))
         if fold:
             self.fold_toggled.emit(fold)
@@ -335,10 +359,10 @@ class Canvas(QWidget):
             self._document.select(box.node if box else self.scene_painter.kernel_member_at(*place))
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        """If its first click changed the picture, the second must not land on what is there now."""
+        """Opens a closed fold, unless the first click has changed the picture already."""
         self._pressed_at = None
         self._dragged_to = event.position()
-        box = self.scene_painter.box_at(*self._locate(event.position())) if self.scene_painter else None
+        box = self._box_at(event.position())
         if box and isinstance(box.key, Fold) and not self._toggled_by_click:
             self.fold_toggled.emit(box.key)
 
@@ -347,12 +371,11 @@ class Canvas(QWidget):
         return frame.fold if frame else None
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        document, self._pressed_at = self._document, None  # the menu takes the button's release
+        document = self._document
+        self._pressed_at = None  # the menu takes the button's release
         if event.reason() == QContextMenuEvent.Reason.Mouse:
-            current = self.scene_painter if self._scenes.is_current else None
-            if (
-                box := current.box_at(*self._locate(QPointF(event.pos()))) if current else None
-            ) is None or box.node is None:
+            box = self._box_at(QPointF(event.pos())) if self._scenes.is_current else None
+            if box is None or box.node is None:
                 return
             if document.partner is None or box.node not in (document.selected, document.partner):
                 document.select(box.node)
@@ -363,10 +386,8 @@ class Canvas(QWidget):
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         # A trackpad scrolls in phases and zooms by pinching; a wheel has only its notches.
-        if (
-            event.phase() != Qt.ScrollPhase.NoScrollPhase
-            and not event.modifiers() & Qt.KeyboardModifier.ControlModifier
-        ):
+        is_trackpad = event.phase() != Qt.ScrollPhase.NoScrollPhase
+        if is_trackpad and not event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             self.camera.pan(QPointF(event.pixelDelta()))
             self._camera_moved()
         else:
@@ -377,15 +398,17 @@ class Canvas(QWidget):
             self.zoom(1 + event.value(), event.position())
             return True
         if isinstance(event, QHelpEvent) and self.scene_painter:
-            box = self.scene_painter.box_at(*self._locate(QPointF(event.pos())))
-            lines = self._about(box) if box else []
-            lines = lines or ["Click to close"] * bool(self._fold_titled_at(QPointF(event.pos())))
+            point = QPointF(event.pos())
+            box = self._box_at(point)
+            lines = self._tooltip_lines(box) if box else []
+            if not lines and self._fold_titled_at(point):
+                lines = ["Click to close"]
             text = "<br>".join(html.escape(one_line(line, 100)) for line in lines if line)
             QToolTip.showText(event.globalPos(), text and f"<p style='white-space:pre'>{text}</p>", self)
             return True
         return super().event(event)
 
-    def _about(self, box: Box) -> list[str]:
+    def _tooltip_lines(self, box: Box) -> list[str]:
         group_tree = self._document.trace_index.group_tree
         node = self._document.node(box.node)
         hint = "Click to follow this edge; Back returns" if isinstance(box.key, Stub) else ""

@@ -18,6 +18,8 @@ Esc leaves the field, and a second Esc clears it.
 
 
 class Finder(Field):
+    """The toolbar's search field. It shows the number of hits, and Enter goes from one to the next."""
+
     found = Signal(int)
     status_message = Signal(str)
 
@@ -27,7 +29,7 @@ class Finder(Field):
         self._document = document
         self._search = search
         self._direction = 0
-        """That of an Enter which came before the hits did."""
+        """1 or -1 if Enter was pressed while the search was running, to be carried out when it ends."""
         self.setAccessibleName("Find a node")
         self.setToolTip(_HELP)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)

@@ -24,7 +24,7 @@ class Pin(NamedTuple):
 
 
 def pins_in_view(camera: Camera, scene_painter: ScenePainter, pane: Pane, first: Key | None) -> list[Pin]:
-    """`first`, if it is in view, then the others from the middle outwards."""
+    """A pin for each box in view: `first`, and then the others from the middle outwards."""
     view = camera.visible(pane.rect)
     keys = [box.key for box, rect in scene_painter.boxes if rect.intersects(view) and not isinstance(box.key, Stub)]
     keys.sort(key=lambda key: (key != first, (scene_painter.places[key].center() - camera.centre).manhattanLength()))
@@ -40,18 +40,20 @@ def _beginning(scene_painter: ScenePainter, pane: Pane) -> QRectF:
     region, *rest = sorted((rect for _, rect in scene_painter.boxes), key=QRectF.top) or [pane.extent]
     room = pane.rect.size() / READABLE
     for rect in rest:
-        if (wider := region | rect).width() < room.width() - 30 and wider.height() < room.height():
+        wider = region | rect
+        if wider.width() < room.width() - 30 and wider.height() < room.height():
             region = wider
     return region
 
 
 def frame_afresh(camera: Camera, scene_painter: ScenePainter, pane: Pane) -> None:
-    camera.frame(
-        pane.extent, scene_painter.region_of_interest() & pane.extent or _beginning(scene_painter, pane), pane.rect
-    )
+    """Places the camera for a picture that has nothing in common with the last one."""
+    interest = scene_painter.region_of_interest() & pane.extent
+    camera.frame(pane.extent, interest or _beginning(scene_painter, pane), pane.rect)
     show_some_change(camera, scene_painter, pane)
-    for rect in (rect for box, rect in scene_painter.boxes if box.role is Role.CULPRIT):
-        camera.show(rect.translated(-pane.shift), pane.rect)
+    for box, rect in scene_painter.boxes:
+        if box.role is Role.CULPRIT:
+            camera.show(rect.translated(-pane.shift), pane.rect)
 
 
 def nudge_to_change(camera: Camera, scene_painter: ScenePainter, pane: Pane, is_whole: bool, keeps_zoom: bool) -> bool:
@@ -67,7 +69,7 @@ def nudge_to_change(camera: Camera, scene_painter: ScenePainter, pane: Pane, is_
 
 
 def show_some_change(camera: Camera, scene_painter: ScenePainter, pane: Pane) -> None:
-    """Changes may lie far apart, with the view on the emptiness between them."""
+    """Moves to the nearest change if none is in view, as when the view is on the gap between two."""
     view = camera.visible(pane.rect)
     changes = [rect for rect in scene_painter.changes if rect.intersects(pane.extent)]
     if changes and not any(map(view.intersects, changes)):

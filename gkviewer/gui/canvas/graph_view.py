@@ -34,6 +34,8 @@ _INVITATION = native_keys("Drop a graph here, or press Ctrl+O")
 
 
 class _Legend(QWidget):
+    """The key to the marks of the canvas's scene, beside the caption."""
+
     def __init__(self, canvas: Canvas) -> None:
         super().__init__()
         self._canvas = canvas
@@ -54,6 +56,8 @@ class _Legend(QWidget):
 
 
 class GraphView(QWidget):
+    """Holds the canvas and the text view, shows one of them, and keeps the caption above it up to date."""
+
     def __init__(self, document: Document, scenes: SceneModel, search: SearchModel, theme: Theme) -> None:
         super().__init__()
         self.mode = "overlay"
@@ -71,7 +75,14 @@ class GraphView(QWidget):
         self._scenes = scenes
         self._legend = _Legend(self.canvas)
         self._dismiss = QAction("Dismiss", self)
-        self.banner = stack(ACROSS, [self.message, button(self._dismiss)], "banner", (16, 6, 8, 6), 8, self.message)
+        self.banner = stack(
+            ACROSS,
+            [self.message, button(self._dismiss)],
+            "banner",
+            margins=(16, 6, 8, 6),
+            spacing=8,
+            stretch=self.message,
+        )
         self._views = QStackedWidget()
         self._views.addWidget(self.canvas)
         self._views.addWidget(self.text)
@@ -82,7 +93,7 @@ class GraphView(QWidget):
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.banner)
-        layout.addWidget(stack(DOWN, [first_line, second_line], "caption", (16, 6, 14, 4), 0))
+        layout.addWidget(stack(DOWN, [first_line, second_line], "caption", margins=(16, 6, 14, 4), spacing=0))
         layout.addWidget(self._views, 1)
         self._layout = layout
         self.setFocusProxy(self.canvas)
@@ -100,12 +111,15 @@ class GraphView(QWidget):
 
     def add_path_bar(self, back: QAction, folds: Iterable[QAction]) -> None:
         parts = [button(back), self.breadcrumbs, segments(folds)]
-        self._layout.insertWidget(2, stack(ACROSS, parts, "path", (8, 1, 8, 1), 4, self.breadcrumbs))
+        self._layout.insertWidget(
+            2, stack(ACROSS, parts, "path", margins=(8, 1, 8, 1), spacing=4, stretch=self.breadcrumbs)
+        )
 
     def set_mode(self, mode: str) -> None:
         self.mode = mode
         self.canvas.set_sides(MODES[mode])
-        self._views.setCurrentWidget(shown := self.text if mode == "text" else self.canvas)
+        shown = self.text if mode == "text" else self.canvas
+        self._views.setCurrentWidget(shown)
         self.setFocusProxy(shown)
 
     def set_theme(self, theme: Theme) -> None:
@@ -128,10 +142,10 @@ class GraphView(QWidget):
         scenes = self._scenes
         if document.trace is None:
             self.canvas.placeholder = "Opening…" if document.is_tracing else _INVITATION
+        elif scenes.runner.status:
+            self.canvas.placeholder = "Laying out…"
         else:
-            self.canvas.placeholder = (
-                "Laying out…" if scenes.runner.status else "No picture. Press S or W to lay it out."
-            )
+            self.canvas.placeholder = "No picture. Press S or W to lay it out."
         if self.canvas.scene_painter is None:
             self.canvas.update()
         if document.trace is None:

@@ -17,6 +17,8 @@ _INSET = 12
 
 
 class Minimap(QWidget):
+    """A small picture of the whole scene, with the visible part marked. A click moves the camera there."""
+
     moved_to = Signal(QPointF)
 
     def __init__(self, canvas: QWidget) -> None:
@@ -32,6 +34,7 @@ class Minimap(QWidget):
         self.hide()
 
     def follow(self, scene_painter: ScenePainter | None, view: QRectF, theme: Theme, hits: Set[Key]) -> None:
+        """Shows this scene with `view` marked, or hides if there is none."""
         self.setVisible(scene_painter is not None)
         if scene_painter is None:
             return

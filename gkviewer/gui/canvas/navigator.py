@@ -23,6 +23,8 @@ _MOST_BRANCHES = 10_000
 
 
 class _Place(NamedTuple):
+    """All that Back restores."""
+
     position: int
     decline: Decline | None
     whole_pass: PassRecord | None
@@ -32,6 +34,8 @@ class _Place(NamedTuple):
 
 
 class Navigator(QObject):
+    """Changes the view and the selection for the user's moves, and remembers where they were, for Back."""
+
     status_message = Signal(str)
     changed = Signal()
 
@@ -98,7 +102,7 @@ class Navigator(QObject):
         self._scenes.set_view(opened=opened, within=within if within in path else ROOT, around=around)
 
     def visit(self, node: int | None, step: int | None = None) -> None:
-        """Follows a link."""
+        """Goes to a step, a node or both, as a link does. Back returns."""
         self.remember()
         if step is not None:
             self._document.go_to(step)
@@ -162,10 +166,12 @@ class Navigator(QObject):
         self._scenes.set_view(cone=cone, around=cone and node)
 
     def walk(self, upwards: bool) -> None:
-        """Along an edge of the selected node. With none selected, to the first of the picture."""
+        """Selects a producer or a consumer of the selected node. With none selected, the first node of the picture."""
         document = self._document
-        if (node := document.node(document.selected)) is None:
-            if (first := self._first_node()) is not None:
+        node = document.node(document.selected)
+        if node is None:
+            first = self._first_node()
+            if first is not None:
                 self.reveal(first)
             return
         graph = document.graph if node.id in document.graph else document.trace_index.history.at(document.subject.since)
@@ -180,7 +186,7 @@ class Navigator(QObject):
         self._take_branch(self._branches.index(came_from) if came_from in self._branches else 0)
 
     def switch_edge(self, direction: int) -> None:
-        """To the next of the edges that the last walk could have taken."""
+        """Takes the next, or the previous, of the edges that the last walk could have taken."""
         if self._document.selected in self._branches:
             self._take_branch((self._branches.index(self._document.selected) + direction) % len(self._branches))
 
@@ -194,4 +200,6 @@ class Navigator(QObject):
         boxes = [box for box, _ in self._scenes.scene.boxes if isinstance(box.key, int)] if self._scenes.scene else []
         changed = [box for box in boxes if box.role is Role.MATCHED or box.side is not Side.BOTH]
         inputs = self._document.summary.inputs
-        return (changed or boxes)[0].node if boxes else inputs[0] if inputs else None
+        if boxes:
+            return (changed or boxes)[0].node
+        return inputs[0] if inputs else None

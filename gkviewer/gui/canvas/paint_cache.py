@@ -7,6 +7,8 @@ from PySide6.QtGui import QPainter, QPixmap, QRegion
 
 
 class PaintCache:
+    """A pixmap of what was last painted. Panning scrolls it, and paints only the strips that come into view."""
+
     def __init__(self) -> None:
         self._pixmap = QPixmap()
         self._contents: object = None
@@ -20,9 +22,11 @@ class PaintCache:
         draw: Callable[[QPainter, QRectF], None],
         origin: QPointF | None = None,
     ) -> None:
-        """`draw` fills the area that it is given, in coordinates whose zero is at `origin` in the widget.
+        """Paints `rect`, calling `draw` only for what is not cached.
 
-        While `contents` stays equal, a new origin costs only the strips that come into view."""
+        `draw` fills the area that it is given, in coordinates whose zero is at `origin` in the widget. The cache is
+        dropped when `contents` changes.
+        """
         ratio = painter.device().devicePixelRatioF()
         # On whole pixels, what is kept and what is new meet without a seam.
         size = (rect.size() * ratio).toSize()

@@ -63,4 +63,6 @@ def paint_pane(
     if pane.side is not Side.BOTH:
         painter.fillRect(QRectF(rect.left() - 1, 0, 1, rect.height()), theme["border"])
         painter.fillRect(QRectF(rect.left() + 6, 6, 60, 24), theme["canvas"])
-        draw_text(painter, pane.side.title(), rect.topLeft() + QPointF(14, 23), 99, font(13, True), theme["muted"])
+        draw_text(
+            painter, pane.side.title(), rect.topLeft() + QPointF(14, 23), 99, font(13, strong=True), theme["muted"]
+        )

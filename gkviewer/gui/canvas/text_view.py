@@ -2,8 +2,7 @@
 
 from dataclasses import replace
 
-from PySide6.QtGui import QMouseEvent, QShowEvent, QTextCursor, QTextFormat
-from PySide6.QtWidgets import QTextEdit
+from PySide6.QtGui import QMouseEvent, QShowEvent
 
 from gkviewer.drawing.diagram.text_diff import DiffLine, text_lines
 from gkviewer.drawing.scene import Side
@@ -15,13 +14,18 @@ from gkviewer.render.shapes import CHANGE_COLOURS, SIGNS
 from gkviewer.render.theme import Theme
 
 
+def _sign_of(line: DiffLine) -> str:
+    return SIGNS.get(line.side, "•" if line.matched else " ")
+
+
 class TextView(SourceView):
+    """Shows the step as a diff of `.gk` text. A click on a line selects its node."""
+
     def __init__(self, document: Document, scenes: SceneModel, search: SearchModel, theme: Theme) -> None:
         super().__init__("python", theme)
         self._document = document
         self._scenes = scenes
         self._search = search
-        self._theme = theme
         self._lines: list[DiffLine] = []
         self._selected: int | None = None
         self.setAccessibleName("Graph as text")
@@ -31,7 +35,6 @@ class TextView(SourceView):
 
     def set_theme(self, theme: Theme) -> None:
         super().set_theme(theme)
-        self._theme = theme
         self._highlight_lines()
 
     def showEvent(self, event: QShowEvent) -> None:
@@ -43,9 +46,7 @@ class TextView(SourceView):
             return
         view = self._scenes.view if around is None else replace(self._scenes.view, around=around)
         self._lines = text_lines(self._document.trace_index.history, self._document.subject, view)
-        self.setPlainText(
-            "\n".join(f"{SIGNS.get(line.side, '•' if line.matched else ' ')} {line.text}" for line in self._lines)
-        )
+        self.setPlainText("\n".join(f"{_sign_of(line)} {line.text}" for line in self._lines))
         first = next((n for n, line in enumerate(self._lines) if line.matched or line.side is not Side.BOTH), 0)
         self.verticalScrollBar().setValue((self._line_of(view.around) or first) - 3)
         self._highlight_lines()
@@ -60,7 +61,8 @@ class TextView(SourceView):
         self._selected = selected
         if self.isVisible() and selected is not None and self._line_of(selected) is None:
             self._refresh(around=selected)
-        if (line := self._line_of(selected)) is not None and not 0 <= line - bar.value() < bar.pageStep():
+        line = self._line_of(selected)
+        if line is not None and not 0 <= line - bar.value() < bar.pageStep():
             bar.setValue(line - bar.pageStep() // 3)
         self._highlight_lines()
 
@@ -68,19 +70,18 @@ class TextView(SourceView):
         return next((n for n, line in enumerate(self._lines) if node is not None and line.node == node), None)
 
     def _highlight_lines(self) -> None:
-        if not self.isVisible():
-            return
-        selections = []
-        for number, line in enumerate(self._lines):
-            colour = f"{CHANGE_COLOURS[line.side]}_tint" if line.side is not Side.BOTH else "accent_tint" * line.matched
-            colour = "found_tint" if line.node in self._search.hits else colour
-            if colour := "selection" if line.node is not None and line.node == self._document.selected else colour:
-                selection = QTextEdit.ExtraSelection()
-                selection.cursor = QTextCursor(self.document().findBlockByNumber(number))
-                selection.format.setBackground(self._theme[colour])
-                selection.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
-                selections.append(selection)
-        self.setExtraSelections(selections)
+        if self.isVisible():
+            colours = enumerate(map(self._colour_of, self._lines))
+            self.shade_lines({number: colour for number, colour in colours if colour})
+
+    def _colour_of(self, line: DiffLine) -> str | None:
+        if line.node is not None and line.node == self._document.selected:
+            return "selection"
+        if line.node in self._search.hits:
+            return "found_tint"
+        if line.side is not Side.BOTH:
+            return f"{CHANGE_COLOURS[line.side]}_tint"
+        return "accent_tint" if line.matched else None
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         super().mouseReleaseEvent(event)

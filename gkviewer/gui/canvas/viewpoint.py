@@ -47,7 +47,8 @@ class Viewpoint:
         document = self._document
         assert document.trace
         self._graph_view.set_mode(state.mode)
-        if state.whole_pass and (record := document.trace.record_of(state.whole_pass)).steps:
+        record = document.trace.record_of(state.whole_pass) if state.whole_pass else None
+        if record and record.steps:
             document.show_pass(record)
         elif state.fault is not None:
             document.show_fault(state.step, state.fault)

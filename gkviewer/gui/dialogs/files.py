@@ -14,7 +14,7 @@ from gkviewer.workspace.open import SAVED_SUFFIX, FilePair
 
 
 class FileDialogs:
-    """Each `open_` method asks for a file, and has the models open it."""
+    """The window's file dialogs. Each `open_` method asks for a file, and has the models open it."""
 
     def __init__(self, models: Models, parent: QWidget) -> None:
         self._models = models

@@ -42,6 +42,8 @@ def _button(title: str) -> QPushButton:
 
 
 class InputsDialog(QDialog):
+    """Lists the graph's inputs, and sets the file of values, the seed, the ranks and the symbolic sizes."""
+
     def __init__(self, document: Document, runs: RunModel, parent: QWidget) -> None:
         super().__init__(parent)
         self.table = table("Inputs", ["Input", "Type", "Values", "On all ranks"])
@@ -113,20 +115,18 @@ class InputsDialog(QDialog):
             self.seed.setValue(runs.seed)
         self.table.clear()
         for node in _needed(document.loaded or document.trace_index.history.loaded):
-            source = (
-                "from your file"
-                if node.name in runs.given
-                else "the model's own"
-                if "value" in node.attrs
-                else "made up"
-            )
-            row = QTreeWidgetItem([one_line(node.name, 48), one_line(str(node.type), 60), source])
+            row = QTreeWidgetItem([one_line(node.name, 48), one_line(str(node.type), 60), self._source_of(node)])
             row.setFont(1, font(12, mono=True))
             self._add_tick_box(row, node)
             self.table.addTopLevelItem(row)
         fit_columns(self.table)
         self._show_ranks()
         self._show_sizes(symbols_of(document.loaded)[:_MAX_FIELDS] if document.loaded else [])
+
+    def _source_of(self, node: Node) -> str:
+        if node.name in self._runs.given:
+            return "from your file"
+        return "the model's own" if "value" in node.attrs else "made up"
 
     def _add_tick_box(self, row: QTreeWidgetItem, node: Node) -> None:
         """A parameter is always equal on all ranks, and so is an input that the file marks."""
@@ -147,7 +147,8 @@ class InputsDialog(QDialog):
 
     def _declare_replicated(self, row: QTreeWidgetItem) -> None:
         document = self._document
-        if document.loaded and (id := row.data(_REPLICATED, Qt.ItemDataRole.UserRole)) is not None:
+        id = row.data(_REPLICATED, Qt.ItemDataRole.UserRole)
+        if document.loaded and id is not None:
             node = document.loaded[id]
             ticked = row.checkState(_REPLICATED) == Qt.CheckState.Checked
             others = document.options.replicated - {node.name, str(node.attrs["position"])}

@@ -33,6 +33,8 @@ def _rows(menu: Submenu) -> Iterable[tuple[str, str]]:
 
 
 class KeySheet(QDialog):
+    """Help › Keys: a table of the shortcuts, with a section for each menu."""
+
     def __init__(self, menus: Sequence[Submenu], parent: QWidget) -> None:
         super().__init__(parent)
         self.setWindowTitle("Keys")
@@ -41,9 +43,8 @@ class KeySheet(QDialog):
         sections = {"Mouse": _GESTURES}
         for menu in menus:
             title = menu.title.replace("&", "")
-            sections.setdefault(title if any(title in column for column in _COLUMNS) else "File", []).extend(
-                _rows(menu)
-            )
+            has_section = any(title in column for column in _COLUMNS)
+            sections.setdefault(title if has_section else "File", []).extend(_rows(menu))
         grid = QGridLayout(self)
         grid.setHorizontalSpacing(10)
         grid.setVerticalSpacing(3)

@@ -104,7 +104,8 @@ class PictureDialog(QDialog):
         state = self._chosen()
         assert trace
         try:
-            steps = trace.step_range(text) if (text := self.steps.text().strip()) else None
+            text = self.steps.text().strip()
+            steps = trace.step_range(text) if text else None
         except GkError as error:
             self.problem.setText(f"Steps: {error}.")
             self.problem.show()

@@ -27,6 +27,8 @@ _ABOUT = "Every schedule, dtype and library call is checked against NumPy, and t
 
 
 class SelfTestDialog(QDialog):
+    """Shows the self-test's checks as they end, and then its outcome, which can be saved as JSON."""
+
     calibrated = Signal()
 
     def __init__(
@@ -79,7 +81,9 @@ class SelfTestDialog(QDialog):
         self.table.clear()
         self.device.setCurrentText(device)
         self._describe("Starting…", _ABOUT, "text", is_running=True)
-        self.runner.submit("Self-test", SelfTestJob(device), result=self._finish, error=self._fail, report=self._hear)
+        self.runner.submit(
+            "Self-test", SelfTestJob(device), result=self._finish, error=self._fail, report=self._show_progress
+        )
 
     def _describe(self, headline: str, details: str, colour: str, is_running: bool = False) -> None:
         self.headline.setText(headline)
@@ -89,7 +93,7 @@ class SelfTestDialog(QDialog):
         self.save.setEnabled(self.outcome is not None)
         self.close_button.setText("Cancel" if is_running else "Close")
 
-    def _hear(self, event: "str | Check") -> None:
+    def _show_progress(self, event: "str | Check") -> None:
         if isinstance(event, str):
             self.headline.setText(f"{event}…")
         else:

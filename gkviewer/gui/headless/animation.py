@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def save_series(
     progress: Callable[[str], None] = lambda _: None,
     keeping: Iterable[Path] = (),
 ) -> str:
-    """`path` is a .gif, or else a folder for files that end in `suffix`. Returns what to tell the user."""
+    """Draws several steps, to a .gif or to a folder of files that end in `suffix`. Returns what to tell the user."""
     is_gif = path.suffix.lower() == ".gif"
     if is_gif:
         _check_gif_limits(steps, state, of_window)
@@ -58,17 +58,18 @@ def save_series(
             view = replace(state.view, cone=None, around=None)
             yield replace(state, step=step, view=view, whole_pass=None, decline=None, selected=None, fault=None)
 
-    size = _WINDOW_GIF_SIZE if is_gif else FULL_SIZE
-    with (
-        window_screenshots(trace, size=size)
-        if of_window
-        else nullcontext(GraphScreenshots(trace, _GIF_SIZE if is_gif else None)) as screenshots
-    ):
+    with _screenshots(trace, of_window, is_gif) as screenshots:
         if is_gif:
             _write_gif(screenshots, states(), path)
         else:
             _fill_folder(screenshots, states(), trace, path, suffix)
     return f"Wrote {count(len(steps), 'step')} to {path}"
+
+
+def _screenshots(trace: Trace, of_window: bool, is_gif: bool) -> AbstractContextManager[Screenshots]:
+    if of_window:
+        return window_screenshots(trace, size=_WINDOW_GIF_SIZE if is_gif else FULL_SIZE)
+    return nullcontext(GraphScreenshots(trace, _GIF_SIZE if is_gif else None))
 
 
 def _check_gif_limits(steps: Sequence[int], state: ViewState, of_window: bool) -> None:

@@ -64,9 +64,9 @@ def _svg_of(picture: pictures.Picture) -> ElementTree.Element:
 
 
 def _is_band(element: ElementTree.Element, root: ElementTree.Element) -> bool:
-    """The caption's backing, which would end short of the page's wider frame."""
-    spans = [element.get(key) == root.get(key) for key in ("width", "height")]
-    return element.tag == f"{_SVG}rect" and spans == [True, False]
+    """Whether it is the caption's background, which would end short of the page's wider frame."""
+    is_as_wide = element.get("width") == root.get("width")
+    return element.tag == f"{_SVG}rect" and is_as_wide and element.get("height") != root.get("height")
 
 
 def _in_both_themes(light: ElementTree.Element, dark: ElementTree.Element) -> bytes:

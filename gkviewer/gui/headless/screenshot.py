@@ -117,6 +117,7 @@ class WindowScreenshots:
 def window_screenshots(
     trace: Trace, comparison: Comparison | None = None, steps: tuple[int, int] | None = None, size: QSize = FULL_SIZE
 ) -> Iterator[WindowScreenshots]:
+    """Opens a hidden window on the trace, with default preferences, and closes it afterwards."""
     application(offscreen=True)
     with TemporaryDirectory() as folder:
         window = Window(WorkerPool(), Preferences(Path(folder)), size)
@@ -147,10 +148,14 @@ def save_window(
     steps: tuple[int, int] | None = None,
     is_side_file: bool = False,
 ) -> str:
-    """`actions` are ids of the window's commands, to carry out first. `steps` are those of the comparison."""
+    """Saves a picture of the whole window, and returns what to tell the user.
+
+    `actions` are ids of the window's commands, to carry out first. `steps` are those of the comparison.
+    """
     picture.check_suffix(path)
     with window_screenshots(trace, comparison, steps) as screenshots:
-        screenshots.picture(state := replace(state, decline=decline or state.decline))
+        state = replace(state, decline=decline or state.decline)
+        screenshots.picture(state)  # which takes the window there, for the actions
         for id in actions:
             screenshots.window.commands[id].trigger()
             screenshots.settle()

@@ -33,7 +33,7 @@ def file_menu(models: Models, files: FileDialogs, exports: ExportActions, quit: 
     return Submenu(
         "&File",
         [
-            Command("open", "Open…", files.open_graph, ["Ctrl+O"], "open", "Open"),
+            Command("open", "Open…", files.open_graph, ["Ctrl+O"], icon="open", short="Open"),
             Command("open-folder", "Open a folder of dumps…", files.open_folder, ["Ctrl+Shift+O"]),
             Command(
                 "diff",
@@ -70,9 +70,9 @@ def file_menu(models: Models, files: FileDialogs, exports: ExportActions, quit: 
                 "Export picture…",
                 exports.ask_for_picture,
                 ["Ctrl+E"],
-                "export",
-                "Export",
-                has_picture,
+                icon="export",
+                short="Export",
+                enabled=has_picture,
             ),
             Command(
                 "export-window", "Export window…", partial(exports.ask_for_picture, of_window=True), ["Ctrl+Shift+E"]

@@ -29,12 +29,14 @@ def step_menu(models: Models, begin_filter: Callable[[], None]) -> Submenu:
     return Submenu(
         "&Step",
         [
-            Command("next", "Next rewrite", partial(by, 1), ["Right"], "next", enabled=can_go_on),
-            Command("previous", "Previous rewrite", partial(by, -1), ["Left"], "previous", enabled=can_go_back),
+            Command("next", "Next rewrite", partial(by, 1), ["Right"], icon="next", enabled=can_go_on),
+            Command("previous", "Previous rewrite", partial(by, -1), ["Left"], icon="previous", enabled=can_go_back),
             Command("next-pass", "Next pass", partial(document.go_by_pass, 1), ["PgDown"], enabled=can_go_on),
             Command("previous-pass", "Previous pass", partial(document.go_by_pass, -1), ["PgUp"], enabled=can_go_back),
-            Command("first", "As loaded", partial(document.go_to, 0), ["Home"], "first", enabled=can_go_back),
-            Command("last", "Last rewrite", lambda: document.go_to(document.last), ["End"], "last", enabled=can_go_on),
+            Command("first", "As loaded", partial(document.go_to, 0), ["Home"], icon="first", enabled=can_go_back),
+            Command(
+                "last", "Last rewrite", lambda: document.go_to(document.last), ["End"], icon="last", enabled=can_go_on
+            ),
             Command(
                 "whole-pass",
                 "The whole pass as one change",
@@ -106,7 +108,7 @@ def graph_menu(models: Models, navigator: Navigator, finder: Finder) -> Submenu:
             cone("producers", "[", upwards=True),
             cone("consumers", "]", upwards=False),
             Command(
-                "back", "Back", navigator.back, ["Alt+Left", "Backspace"], "back", enabled=lambda: navigator.places
+                "back", "Back", navigator.back, ["Alt+Left", "Backspace"], icon="back", enabled=lambda: navigator.places
             ),
             None,
             Command(

@@ -11,6 +11,8 @@ _ROOM_FOR_WORDS = 1360
 
 
 class Toolbar(QToolBar):
+    """Buttons for the commonest commands, with the search field among them."""
+
     def __init__(self, commands: Actions, finder: QWidget) -> None:
         super().__init__("Tools", movable=False)
         self.compare = button(commands["compare"], "primary", with_text=True)

@@ -47,8 +47,10 @@ class Document(QObject):
     opened = Signal()
     """Another trace took the place of the open one."""
     grew = Signal()
+    """Another pass has been traced."""
     completed = Signal()
     moved = Signal()
+    """The user is at another step, declined site or whole pass."""
     selection_changed = Signal()
     restored = Signal()
     """Saved work has been opened, and `saved` has its results and its view."""
@@ -123,7 +125,7 @@ class Document(QObject):
 
     @property
     def options(self) -> Options:
-        """Those of the trace that is on its way, if one is, so that quick changes add up."""
+        """The options in force. While a trace is on its way they are its own, so that quick changes add up."""
         return self.requested if self.runners[0].status or self.trace is None else self.trace.options
 
     def node(self, id: int | None) -> Node | None:
@@ -176,8 +178,9 @@ class Document(QObject):
         self.decline = self.whole_pass = self.fault = self.saved = self.selected = self.partner = self._sent = None
         self.position = position
         self.subject = Subject.of_step(self.trace_index.history, position)
-        if self.is_same_file and chosen and (twin := self.node(chosen.id)):
-            self.selected = twin.id if (twin.op, twin.name) == (chosen.op, chosen.name) else None
+        twin = self.node(chosen.id) if chosen and self.is_same_file else None
+        if chosen and twin and (twin.op, twin.name) == (chosen.op, chosen.name):
+            self.selected = twin.id
         self.opened.emit()
         self.moved.emit()
         self.selection_changed.emit()
@@ -258,13 +261,16 @@ class Document(QObject):
         self.whole_pass = whole_pass
         if decline:
             self.subject = Subject.of_decline(decline)
+        elif whole_pass:
+            self.subject = Subject.of_pass(history, whole_pass)
         else:
-            self.subject = Subject.of_pass(history, whole_pass) if whole_pass else Subject.of_step(history, position)
-        if self.fault and self.fault[0] == position and not (decline or whole_pass):
-            self.subject = replace(self.subject, culprit=self.fault[1])
-        lost = self.selected is not None and self.node(self.selected) is None
-        self.selected = None if lost else self.selected
-        self.partner = None if lost or self.node(self.partner) is None else self.partner
+            self.subject = Subject.of_step(history, position)
+            if self.fault and self.fault[0] == position:
+                self.subject = replace(self.subject, culprit=self.fault[1])
+        if self.selected is not None and self.node(self.selected) is None:
+            self.selected = self.partner = None
+        elif self.node(self.partner) is None:
+            self.partner = None
         self.moved.emit()
         self.selection_changed.emit()
 
@@ -275,14 +281,14 @@ class Document(QObject):
         self.go_to(record.last_step, whole_pass=record)
 
     def toggle_whole_pass(self) -> None:
-        """From the graph as loaded, the pass is the first that changed something."""
+        """Switches between a step and its whole pass. At step 0, that is the first pass that changed something."""
         if self.whole_pass:
             self.go_to(self.whole_pass.steps.start)
         elif self.trace and self.last:
             self.show_pass(self.trace.record_of(self.trace.steps[max(self.position - 1, 0)].pass_name))
 
     def go_by_pass(self, direction: int) -> None:
-        """To the first step of the next or the previous pass that changed something."""
+        """Goes to the first step of the next or the previous pass that changed something."""
         records = [record for record in self.trace.passes if record.steps] if self.trace else []
         if self.whole_pass:
             beyond = [record for record in records[::direction] if (record.last_step - self.position) * direction > 0]

@@ -28,7 +28,7 @@ class IncomingTrace:
 
     @classmethod
     def complete(cls, trace: Trace, loaded: Graph | None) -> "IncomingTrace":
-        """For a trace that was made in this process."""
+        """Indexes, all at once, a trace that was made in this process."""
         incoming = cls(trace.options, waits_for_picture=False)
         incoming.trace = trace
         incoming.loaded = loaded

@@ -14,7 +14,10 @@ _GRACE_MS = 300
 
 
 class JobRunner(QObject):
-    """Has at most one job at a time. Several runners may share a worker, which takes their jobs in turn."""
+    """Runs one job at a time in a worker, and calls back on the UI thread.
+
+    A new job replaces the last, whose answer is dropped. Several runners may share a worker, which queues their jobs.
+    """
 
     status_changed = Signal()
     _answered = Signal(object, str, object)

@@ -48,7 +48,7 @@ class KernelModel(QObject):
 
     @property
     def measured(self) -> "list[KernelListing] | None":
-        """Those that the comparison ran, if it is of this step."""
+        """The launches that the comparison ran, if it is of this step."""
         comparison = self._runs.comparison
         steps = self._runs.steps
         here = self._document.position
@@ -83,7 +83,7 @@ class KernelModel(QObject):
         self._announce()
 
     def with_source(self) -> "list[KernelListing] | None":
-        """None while they are on their way, or if there is a `problem`."""
+        """The listings with their source, asking for them if need be. None until they come, or with a `problem`."""
         if self._asked != (self.dialect,):
             self.listings = None
             self._ask(self.dialect, "Generating kernels")

@@ -39,7 +39,7 @@ class Models:
 
     @property
     def runners(self) -> list[JobRunner]:
-        """In the order in which the status bar prefers them."""
+        """Every model's job runner, in the order in which the status bar prefers them."""
         return [
             self.runs.runner,
             *self.document.runners,
@@ -51,7 +51,7 @@ class Models:
         ]
 
     def open(self, source: Source, options: Options | None = None) -> None:
-        """Without `options`, another file keeps the user's own choice of passes, rules and fast math, and no more."""
+        """Opens a source. Without `options`, it keeps the user's own choice of passes, rules and fast math."""
         document = self.document
         if options is None:
             are_the_users = document.example is None and document.saved is None

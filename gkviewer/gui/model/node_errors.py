@@ -50,7 +50,7 @@ class NodeErrorModel(QObject):
         self._outdate_heatmap()
 
     def values_of(self, node: int, step: int) -> "NodeValues | str | None":
-        """Or why there are none. None until they have come, which `values_arrived` announces."""
+        """A node's values, or why there are none. None until they come, which `values_arrived` announces."""
 
         def keep(answer: "NodeValues | str") -> None:
             self._values = answer
@@ -69,10 +69,12 @@ class NodeErrorModel(QObject):
 
     def cancel(self) -> None:
         self._pause.stop()
-        self.shows_heatmap &= self.heatmap is not None
+        if self.heatmap is None:
+            self.shows_heatmap = False
 
     def _start_afresh(self) -> None:
-        self.shows_heatmap &= self.baseline is not None
+        if self.baseline is None:
+            self.shows_heatmap = False
         self._values_key = self._values = None
         self._values_runner.forget()
         self._outdate_heatmap()

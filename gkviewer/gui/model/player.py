@@ -9,6 +9,8 @@ _STEP_MS = 900
 
 
 class Player(QTimer):
+    """Play: goes to the next step at a steady pace, but never before the last picture has been drawn."""
+
     changed = Signal()
 
     def __init__(self, document: Document, scenes: SceneModel) -> None:

@@ -9,6 +9,7 @@ from PySide6.QtCore import QRegularExpression
 
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, TupleType, Type
+from gkviewer.support.text import dtype_text
 
 Test: TypeAlias = Callable[[Node], bool]
 _TERM = re.compile(r"(?:\[[^][]*\]|\S)+")
@@ -19,7 +20,10 @@ FIELDS = ("name", "op", "scope", "kernel", "dtype", "shape")
 
 
 def text_test(pattern: str, whole: bool = False) -> Callable[[str], bool]:
-    """Qt's engine gives up on a pattern that backtracks without end, where Python's would freeze the window."""
+    """A test for text that has the pattern, literally or as a regular expression. With `whole`, as all of it.
+
+    Qt's engine gives up on a pattern that backtracks without end, where Python's would freeze the window.
+    """
     source = QRegularExpression.anchoredPattern(pattern) if whole else pattern
     expression = QRegularExpression(source, QRegularExpression.PatternOption.CaseInsensitiveOption)
     literal = pattern.casefold()
@@ -38,11 +42,11 @@ def _tensors(type_: Type) -> Iterable[TensorType]:
 
 
 def _spellings(dtype: DType) -> tuple[str, ...]:
-    return str(dtype), dtype.numpy.name, *([f"fp{dtype[1:]}"] if dtype.startswith("f") else [])
+    return str(dtype), dtype.numpy.name, dtype_text(dtype)
 
 
 def _shape_test(pattern: str) -> Callable[[TensorType], bool]:
-    """As 4,8 or [4, 8] or 4x8, where * is any size. Anything else is tried on the text [4, 8]."""
+    """A test for a shape such as 4,8 or [4, 8] or 4x8, where * is any size. Other text is sought in `[4, 8]`."""
     if not _SHAPE.fullmatch(pattern):
         return lambda tensor: text_test(pattern)(f"[{str(tensor).partition('[')[2]}")
     wanted = re.findall(r"[\w*?]+" if pattern.startswith("[") else r"[\d*]+", pattern)
@@ -75,9 +79,13 @@ def _term_test(term: str, in_scopes: bool) -> Test:
     }
     if is_field:
         return tests[field.lower()]
-    is_type = re.fullmatch(r"(b?f|[iu])\d+(\[.*)?|bool\[.*", pattern, re.IGNORECASE)
-    others = [*([typed] if is_type else []), *([tests["shape"]] if pattern[0] == "[" else [])]
-    others += [tests["scope"]] if in_scopes else []
+    others = []
+    if re.fullmatch(r"(b?f|[iu])\d+(\[.*)?|bool\[.*", pattern, re.IGNORECASE):
+        others.append(typed)
+    if pattern.startswith("["):
+        others.append(tests["shape"])
+    if in_scopes:
+        others.append(tests["scope"])
     return lambda node: repeated(node.shown_op) or part(node.shown_name) or any(test(node) for test in others)
 
 

@@ -12,6 +12,8 @@ _POLL_MS = 200
 
 
 class RuleFiles(QObject):
+    """Adds and removes the user's files of rules, and polls them so that saving one traces again."""
+
     def __init__(self, document: Document) -> None:
         super().__init__(document)
         self.paths: tuple[Path, ...] = ()
@@ -37,10 +39,13 @@ class RuleFiles(QObject):
     def _follow(self) -> None:
         self.paths = self._document.requested.rules
         self._traced = self._last_seen = list(map(stamp_of, self.paths))
-        self.timer.start() if self.paths else self.timer.stop()
+        if self.paths:
+            self.timer.start()
+        else:
+            self.timer.stop()
 
     def _trace_if_saved(self) -> None:
-        """Once they have stayed the same for a moment, since an editor may save in several writes."""
+        """Traces again once changed files have been still for a poll, since an editor may save in several writes."""
         earlier = self._last_seen
         self._last_seen = list(map(stamp_of, self.paths))
         if earlier == self._last_seen != self._traced and all(earlier):

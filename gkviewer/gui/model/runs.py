@@ -73,7 +73,7 @@ class RunModel(QObject):
 
     @property
     def config(self) -> RunConfig:
-        """For the next run."""
+        """The settings of the next run."""
         return RunConfig(self.device, self.inputs, self.seed)
 
     @property
@@ -130,7 +130,7 @@ class RunModel(QObject):
         self.bisected.emit()
 
     def adopt(self, comparison: "Comparison | None", steps: tuple[int, int]) -> None:
-        """Shows results that were had elsewhere."""
+        """Shows the results of a comparison that was run elsewhere."""
         self.comparison = comparison
         self.steps = steps
         self.ran_with = self.config
@@ -139,7 +139,8 @@ class RunModel(QObject):
     def _restore(self) -> None:
         saved = self._document.saved
         assert saved
-        if saved.comparison and (ran := saved.comparison.conditions) and ran.seed <= MAX_SEED:
+        ran = saved.comparison.conditions if saved.comparison else None
+        if ran and ran.seed <= MAX_SEED:
             self.set_seed(ran.seed)
         self.adopt(saved.comparison, saved.compared)
         self.bisection = saved.bisection
@@ -151,7 +152,7 @@ class RunModel(QObject):
         return saved is not None and saved.comparison is not None and self.comparison is saved.comparison
 
     def compare(self, before: int | None = None, after: int | None = None) -> None:
-        """None stands for the first step that can run, or the last."""
+        """Starts a comparison of two steps. None stands for the first step that can run, or the last."""
         config = self.config
 
         def finished(answer: Compared) -> None:
@@ -165,7 +166,7 @@ class RunModel(QObject):
         self._ask(CompareJob(self._document.trace_so_far, before, after, config), finished)
 
     def bisect(self, as_compared: bool = False) -> None:
-        """Over all steps, or else over the steps and on the values of the comparison."""
+        """Starts a bisection of all steps or, `as_compared`, of the last comparison's steps on its inputs."""
         before, after = self.steps if as_compared else (None, None)
         config = replace(self.ran_with, device=self.device) if as_compared else self.config
         saved = self.comparison.conditions if self.comparison and self.shows_saved_results else None

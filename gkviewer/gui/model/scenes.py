@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
@@ -28,7 +28,21 @@ _IDLE_MS = 10
 _OVERDUE_MS = 300
 
 
+class _KeptLayout(NamedTuple):
+    """A layout, with the view and the steps that it was made for."""
+
+    layout: SharedLayout
+    view: View
+    steps: set[int]
+
+
 class SceneModel(QObject):
+    """Keeps `scene` in step with the document and the view.
+
+    It makes the step's diagram, finds a SharedLayout with room for it, and has a worker run Graphviz unless that
+    geometry is cached. While idle, it does the same for the next few steps.
+    """
+
     ready = Signal()
     outdated = Signal()
     overdue = Signal()
@@ -45,8 +59,8 @@ class SceneModel(QObject):
         self._document = document
         self._group_tree = document.trace_index.group_tree
         self._geometries: OrderedDict[LayoutRequest, Geometry] = OrderedDict()
-        self._layouts: list[tuple[SharedLayout, View, set[int]]] = []
-        """Each with the view and the steps that it was made for. The last used comes first."""
+        self._layouts: list[_KeptLayout] = []
+        """The last used comes first."""
         self._awaited: LayoutRequest | None = None
         self._step_diagram = lru_cache(2 * _STEPS_AHEAD)(self._new_step_diagram)
         self._direction = 1
@@ -89,7 +103,7 @@ class SceneModel(QObject):
             self._request()
 
     def _restart(self) -> None:
-        """Another trace of the same file keeps the groups that it has too."""
+        """Resets the view for a new trace. If that is of the same file, the groups that it has too stay open."""
         view = self.view
         group_tree = self._document.trace_index.group_tree
         earlier = self._group_tree
@@ -110,7 +124,7 @@ class SceneModel(QObject):
         self.set_view(around=None, cone=cone if cone and cone.node in document.graph else None)
 
     def _recount(self) -> None:
-        """A closed group shows how many rewrites there are in it."""
+        """Redraws the closed groups when more steps have come, since each shows how many rewrites it has."""
         self._step_diagram.cache_clear()
         if self.is_current and self.is_grouped:
             self.is_current = False
@@ -135,7 +149,8 @@ class SceneModel(QObject):
         if self.runner.status:
             self.runner.forget()
         self._geometries.move_to_end(layout.layout_request)
-        self._layouts.remove(entry := next(entry for entry in self._layouts if entry[0] is layout))
+        entry = next(entry for entry in self._layouts if entry.layout is layout)
+        self._layouts.remove(entry)
         self._layouts.insert(0, entry)
         self.scene = layout.scene_of(diagram, self._geometries[layout.layout_request])
         self.subject = document.subject
@@ -146,17 +161,24 @@ class SceneModel(QObject):
         self._ahead.start()
 
     def _layout_for(self, subject: Subject, view: View, diagram: Diagram) -> SharedLayout:
-        for layout, its_view, steps in self._layouts:
-            is_meant = subject.step in steps and its_view == view and subject.step - subject.since == bool(subject.step)
-            is_close = its_view == view and not is_too_sparse(len(diagram.boxes), layout.size)
-            if (is_meant or is_close) and layout.covers(diagram):
-                return layout
-        onward = (
-            range(subject.step + 1, self._document.last + 1) if self._direction > 0 else range(subject.step - 1, 0, -1)
-        )
+        """A kept layout that suits the diagram, or else a new one for it and the steps that the user is heading for."""
+        is_one_step = subject.since == max(subject.step - 1, 0)
+        for kept in self._layouts:
+            if kept.view != view:
+                continue
+            was_made_for_it = is_one_step and subject.step in kept.steps
+            if (was_made_for_it or not is_too_sparse(len(diagram.boxes), kept.layout.size)) and kept.layout.covers(
+                diagram
+            ):
+                return kept.layout
+
+        if self._direction > 0:
+            onward = range(subject.step + 1, self._document.last + 1)
+        else:
+            onward = range(subject.step - 1, 0, -1)
         diagrams = step_window(self._document.trace_index, subject, view, diagram, onward)
         layout = SharedLayout(list(diagrams.values()))
-        self._layouts.insert(1, (layout, view, set(diagrams)))
+        self._layouts.insert(1, _KeptLayout(layout, view, set(diagrams)))
         del self._layouts[_KEPT_LAYOUTS:]
         return layout
 
@@ -184,7 +206,7 @@ class SceneModel(QObject):
             self._document.failed.emit(message)
 
     def _prefetch(self) -> None:
-        """One step at a time, so that keys are heard in between."""
+        """Lays out the next step ahead. It takes one at a time, so that keys are handled in between."""
         document = self._document
         view = replace(self.view, around=None)
         self._looked_ahead += 1

@@ -7,7 +7,7 @@ from itertools import chain, islice
 from PySide6.QtCore import QObject, QTimer, Signal
 
 from gkviewer.drawing.diagram.collapse import group_in
-from gkviewer.drawing.scene import Key, Scene, Stub
+from gkviewer.drawing.scene import Box, Key, Scene, Stub
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.query import node_test
 
@@ -17,6 +17,8 @@ _PAUSE_MS = 120
 
 
 class SearchModel(QObject):
+    """Finds the nodes that match the query, in slices on the UI thread, and again whenever the step changes."""
+
     changed = Signal()
 
     def __init__(self, document: Document) -> None:
@@ -61,7 +63,7 @@ class SearchModel(QObject):
             self.changed.emit()
 
     def _scan(self) -> Iterator[None]:
-        """Scopes count only where nothing else is found, since a scope is often named after an operator."""
+        """Yields after each slice. Scopes count only if nothing else matches, as many are named after operators."""
         graph = self._document.graph
         group_tree = self._document.trace_index.group_tree
         ids = graph.history.ids[:]
@@ -70,19 +72,26 @@ class SearchModel(QObject):
         removed = [old for old, new in self._document.subject.edit.values() if old and not new]
         for in_scopes in (False, True):
             test = node_test(self.query, in_scopes)
-            for start in range(0, len(ids), _SLICE) if not hits else ():
+            for start in range(0, len(ids), _SLICE):
                 nodes = chain(() if start else removed, graph.among(ids[start : start + _SLICE]))
                 for node in filter(test, nodes):
                     hits[node.id] = len(hits)
                     in_groups.update(group_tree.path_of(graph, node.id))
                 yield
+            if hits:
+                break
         self.hits = hits
         self._in_groups = in_groups
 
     def hits_in(self, scene: Scene) -> dict[Key, int]:
-        found: dict[Key, int] = {}
-        for box in (box for box, _ in scene.boxes if self.hits and not isinstance(box.key, Stub)):
-            number = group_in(box.key)
-            own = len(self.hits.keys() & {box.key, *box.inner_nodes}) if number is None else self._in_groups[number]
-            found |= {box.key: own} if own else {}
-        return found
+        """For each box that has any: how many of the nodes in it were found."""
+        if not self.hits:
+            return {}
+        counts = {box.key: self._hits_in_box(box) for box, _ in scene.boxes if not isinstance(box.key, Stub)}
+        return {key: count for key, count in counts.items() if count}
+
+    def _hits_in_box(self, box: Box) -> int:
+        number = group_in(box.key)
+        if number is not None:
+            return self._in_groups[number]
+        return len(self.hits.keys() & {box.key, *box.inner_nodes})

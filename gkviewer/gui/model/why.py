@@ -26,7 +26,7 @@ class WhyModel(QObject):
         document.opened.connect(self._forget)
 
     def ask_about_selection(self, with_partner: bool = False) -> None:
-        """About the selected node, or the selected pair."""
+        """Asks why the selected node was not fused, or why the selected pair is not one kernel."""
         document = self._document
         assert document.selected is not None
         job = WhyJob(document.trace_so_far, document.selected, document.partner if with_partner else None)

@@ -19,6 +19,8 @@ _LAYOUT_VERSION = 1
 
 
 class Docks(QMainWindow):
+    """The graph view with the Passes, Inspector and Results panels docked around it."""
+
     def __init__(self, centre: QWidget) -> None:
         super().__init__()
         self.panels = {name: QDockWidget(name, self) for name in _AREAS}
@@ -42,7 +44,7 @@ class Docks(QMainWindow):
         title = label(name.upper(), "heading")
         title.setToolTip("Drag to move this panel, or double-click to float it")
         parts = [title, beside_title, button(closer, "closer")]
-        panel.setTitleBarWidget(stack(ACROSS, parts, "panel", (14, 4, 6, 2), 10, beside_title))
+        panel.setTitleBarWidget(stack(ACROSS, parts, "panel", margins=(14, 4, 6, 2), spacing=10, stretch=beside_title))
         panel.setWidget(content)
 
     def set_theme(self, theme: Theme) -> None:

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt, Signal
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QTextCursor, QTextFormat
-from PySide6.QtWidgets import QTextEdit
+from PySide6.QtGui import QKeyEvent, QMouseEvent
 
 from gkviewer.gui.widgets.source_view import SourceView
 from gkviewer.render.theme import Theme
@@ -15,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class KernelSourceView(SourceView):
+    """Shows generated kernels. A click on a line chooses its node, and `mark` highlights a node's lines."""
+
     node_chosen = Signal(int)
 
     def __init__(self, theme: Theme, pixels: int = 12) -> None:
@@ -46,14 +47,8 @@ class KernelSourceView(SourceView):
     def mark(self, id: int | None) -> None:
         """Lights the node's lines, and scrolls to them unless one is in view."""
         self._marked = id
-        selections = []
         self.marked_lines = [line for line, nodes in self.nodes_by_line.items() if id in nodes]
-        for line in self.marked_lines:
-            selections.append(selection := QTextEdit.ExtraSelection())
-            selection.cursor = QTextCursor(self.document().findBlockByNumber(line))
-            selection.format.setBackground(self.theme["selection"])
-            selection.format.setProperty(QTextFormat.Property.FullWidthSelection, True)
-        self.setExtraSelections(selections)
+        self.shade_lines(dict.fromkeys(self.marked_lines, "selection"))
         bar = self.verticalScrollBar()
         if self.marked_lines and not any(0 <= line - bar.value() < bar.pageStep() for line in self.marked_lines):
             bar.setValue(self.marked_lines[0] - bar.pageStep() // 3)
@@ -79,7 +74,7 @@ class KernelSourceView(SourceView):
             super().keyPressEvent(event)
 
     def _choose(self) -> None:
-        """Where a line serves several nodes, each click goes on to the next."""
+        """Chooses the node of the cursor's line. If the line serves several, each click takes the next."""
         if nodes := self.nodes_by_line.get(self.textCursor().blockNumber()):
             after = nodes.index(self._marked) + 1 if self._marked in nodes else 0
             self.node_chosen.emit(nodes[after % len(nodes)])

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Notices(QWidget):
+    """Shows each of the three strips while it has something to say."""
+
     def __init__(self, document: Document, runs: RunModel) -> None:
         super().__init__()
         self.title = label(style="strong")
@@ -27,18 +29,26 @@ class Notices(QWidget):
         self._document = document
         self._dismiss = QAction("Dismiss", self)
         self._story_strip = stack(
-            ACROSS, [self.title, self.story, button(self._dismiss)], "story", (16, 5, 8, 5), 18, self.story
+            ACROSS,
+            [self.title, self.story, button(self._dismiss)],
+            "story",
+            margins=(16, 5, 8, 5),
+            spacing=18,
+            stretch=self.story,
         )
-        self._warning_strip = stack(ACROSS, [self.warning, self.restore], "unguarded", (16, 5, 14, 5), 8, self.warning)
+        self._warning_strip = stack(
+            ACROSS, [self.warning, self.restore], "unguarded", margins=(16, 5, 14, 5), spacing=8, stretch=self.warning
+        )
         self.finding = label(style="strong", wrap=True)
         self.evidence = label(wrap=True)
         self.evidence.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.show_fault = push_button("Show it")
         self.save_reproducer = push_button("Save a reproducer…")
-        self._runs, self._dismiss_finding = runs, QAction("Dismiss", self)
+        self._runs = runs
+        self._dismiss_finding = QAction("Dismiss", self)
         words = stack(DOWN, [self.finding, self.evidence], spacing=1)
         parts = [words, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]
-        self._finding_strip = stack(ACROSS, parts, "finding", (16, 6, 8, 6), 8, words)
+        self._finding_strip = stack(ACROSS, parts, "finding", margins=(16, 6, 8, 6), spacing=8, stretch=words)
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
@@ -70,7 +80,8 @@ class Notices(QWidget):
             self.style().polish(self._finding_strip)
 
     def _go_to_fault(self) -> None:
-        if (found := self._runs.bisection) and found.shown_at is not None:
+        found = self._runs.bisection
+        if found and found.shown_at is not None:
             self._document.show_fault(found.shown_at, found.node)
 
     def _show_reproducer(self, saved: "Reproducer") -> None:

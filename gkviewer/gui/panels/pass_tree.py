@@ -17,7 +17,7 @@ from gkviewer.gui.widgets.cached_tree import CachedTree
 from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import one_line, sentence
-from gkviewer.trace.trace import Decline, PassRecord, Step, Trace
+from gkviewer.trace.trace import Decline, Origin, PassRecord, Step, Trace
 
 _FILTER_MS = 150
 _FOLLOW_MS = 16
@@ -26,6 +26,8 @@ _CELL_PADDING = 16
 
 
 class _Row(QTreeWidgetItem):
+    """A row for a pass, a group of sites, one step or one declined site."""
+
     def __init__(self, text: str, figure: str = "", step: int | None = None, decline: Decline | None = None) -> None:
         super().__init__([one_line(text, 80), figure])
         self.step = step
@@ -66,12 +68,35 @@ def _key(site: Site) -> Hashable:
 
 
 def _shared_path(names: list[str]) -> str:
-    """What they all start with, up to a slash. Left out, it makes room for what tells them apart."""
+    """The folders that all the names start with. Leaving them out makes room for what tells the names apart."""
     levels = zip(*(name.split("/")[:-1] for name in names), strict=False) if len(names) > 1 else ()
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
+def _pass_figure(record: PassRecord, steps_shown: int) -> str:
+    if record.failure:
+        return "failed"
+    if not record.enabled:
+        return "off"
+    total = len(record.steps)
+    return f"{total:,}" if steps_shown == total else f"{steps_shown:,} of {total:,}"
+
+
+def _step_figure(step: Step) -> tuple[str, str]:
+    """The text and the colour of a step's second column."""
+    if step.problems:
+        return "!", "removed"
+    if step.overruled:
+        return "off", "warning"
+    return f"#{step.number}", "faint"
+
+
 class PassTree(CachedTree):
+    """The left-hand panel. Choosing a row moves the document there, and the tree follows the document's moves.
+
+    A pass may have thousands of steps, so a row's children are made only when it first opens.
+    """
+
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
         self.pass_rows: dict[str, _Row] = {}
@@ -108,7 +133,7 @@ class PassTree(CachedTree):
         document.opened.connect(self._rebuild)
         document.grew.connect(self._extend)
         self.following.timeout.connect(self._follow)
-        document.moved.connect(lambda: None if self.following.isActive() else self.following.start())
+        document.moved.connect(self._follow_soon)
         for runner in document.runners:
             runner.status_changed.connect(self._show_switches)
 
@@ -133,7 +158,8 @@ class PassTree(CachedTree):
 
     def _extend(self) -> None:
         trace = self._document.trace
-        for record in trace.passes[len(self.pass_rows) :] if trace else ():
+        new_records = trace.passes[len(self.pass_rows) :] if trace else []
+        for record in new_records:
             assert trace
             self.pass_rows[record.name] = row = self._pass_row(trace, record)
             self.addTopLevelItem(row)
@@ -144,7 +170,7 @@ class PassTree(CachedTree):
         self._show_switches()
 
     def _size_columns(self) -> None:
-        """For the widest figure that any row could have, so that they stay still while rows open and close."""
+        """Makes room for the widest figure of any row, so that the columns stay still as rows open and close."""
         metrics = QFontMetrics(font(12))
         widest = f"! ×{self._document.last:,}"
         for column, texts in ((1, [widest, "off"]), (2, [])):
@@ -157,28 +183,30 @@ class PassTree(CachedTree):
         return cache(text_test(self.filter.text().strip()))
 
     def _filtered(self, record: PassRecord, sites: Sequence[Site]) -> Sequence[Site]:
-        if (wanted := self._wanted)(record.name):
+        wanted = self._wanted
+        if wanted(record.name):
             return sites
         return [site for site in sites if wanted(reason_of(site)) or wanted(site.rule.name) or wanted(site.subject)]
 
     def _pass_row(self, trace: Trace, record: PassRecord) -> _Row:
         theme = self._theme
         steps = self._filtered(record, trace.steps[record.steps.start - 1 : record.last_step])
-        figure = f"{len(steps):,} of " * (len(steps) != len(record.steps)) + f"{len(record.steps):,}"
-        row = _Row(record.name, "failed" if record.failure else figure if record.enabled else "off")
+        row = _Row(record.name, _pass_figure(record, len(steps)))
         row.record = record
         row.hold(RowGroup("", steps, 0))
         is_active = any(trace.steps[number - 1].rule.is_rewrite for number in record.steps)
         row.setFont(0, font(13, strong=is_active))
         row.setForeground(0, theme["text" if is_active else "muted"])
         row.setForeground(1, theme["removed" if record.failure else "muted"])
-        row.explain(record.failure or record.about + " Click for all of it as one change." * bool(record.steps))
+        hint = " Click for all of it as one change." if record.steps else ""
+        row.explain(record.failure or record.about + hint)
         if declines := self._filtered(record, record.not_applied):
             row.setText(2, f"({len(declines):,})")
             row.setFont(2, font(12))
             row.setForeground(2, theme["warning"])
             row.setToolTip(2, "Sites that were declined or nearly matched")
-            row.addChild(not_applied := _Row(f"not applied ({len(declines):,})"))
+            not_applied = _Row(f"not applied ({len(declines):,})")
+            row.addChild(not_applied)
             not_applied.setForeground(0, theme["warning"])
             not_applied.hold(RowGroup("", declines, 0))
         return row
@@ -186,7 +214,8 @@ class PassTree(CachedTree):
     def _fill(self, row: QTreeWidgetItem) -> None:
         if not isinstance(row, _Row) or row.is_filled:
             return
-        row.is_filled, entries = True, grouped_rows(row.row_group.sites, row.row_group.level)
+        row.is_filled = True
+        entries = grouped_rows(row.row_group.sites, row.row_group.level)
         shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, RowGroup)])
         row.addChildren([self._row_of(entry, shared, row.row_group.level) for entry in entries])
 
@@ -194,17 +223,19 @@ class PassTree(CachedTree):
         theme = self._theme
         if isinstance(entry, RowGroup):
             is_unsound = any(isinstance(site, Step) and site.problems for site in entry.sites)
-            row = _Row(entry.title, f"{'! ' * is_unsound}×{len(entry.sites):,}")
+            size = f"×{len(entry.sites):,}"
+            row = _Row(entry.title, f"! {size}" if is_unsound else size)
             row.setForeground(1, theme["removed" if is_unsound else "muted"])
             row.explain(f"{len(entry.sites):,} alike: {entry.title}")
             row.hold(entry)
         elif isinstance(entry, Step):
-            mark = "!" if entry.problems else "off" if entry.overruled else ""
-            row = _Row(entry.subject.removeprefix(shared), mark or f"#{entry.number}", entry.number)
-            row.setForeground(1, theme["removed" if entry.problems else "warning" if mark else "faint"])
+            figure, colour = _step_figure(entry)
+            row = _Row(entry.subject.removeprefix(shared), figure, entry.number)
+            row.setForeground(1, theme[colour])
             row.explain(f"Step {entry.number}: {entry.rule.name}, {entry.subject}")
         else:
-            row = _Row(f"{reason_of(entry)}: " * (level == 0) + entry.subject.removeprefix(shared), decline=entry)
+            reason = f"{reason_of(entry)}: " if level == 0 else ""  # deeper down, the parent row gives it
+            row = _Row(reason + entry.subject.removeprefix(shared), decline=entry)
             row.explain(f"{entry.subject}: {sentence(entry.message)}")
         return row
 
@@ -215,7 +246,7 @@ class PassTree(CachedTree):
         self.blockSignals(True)
         for name, row in self.pass_rows.items():
             assert row.record
-            is_fixed = document.loaded is None or name == USER_PASS
+            is_fixed = document.loaded is None or row.record.origin is Origin.USER
             on = row.record.enabled if wanted is None or is_fixed else name in wanted
             if document.loaded is not None:
                 row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
@@ -266,7 +297,7 @@ class PassTree(CachedTree):
             self._document.show_pass(row.record)
 
     def _rows_down_to(self, site: Site) -> list[_Row]:
-        """Empty where it has no row, as for an answer to a question, or what the filter leaves out."""
+        """The rows from a site's pass down to its own. Empty if it has none, as when it is filtered out."""
         rows = [self.pass_rows.get(site.pass_name)]
         key = _key(site)
         while rows[-1] and (rows[-1].childCount() or rows[-1].row_group.sites):
@@ -274,7 +305,12 @@ class PassTree(CachedTree):
             rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
         return [row for row in rows if row] if rows[-1] and len(rows) > 1 else []
 
+    def _follow_soon(self) -> None:
+        if not self.following.isActive():
+            self.following.start()
+
     def _follow(self) -> None:
+        """Makes the row of what the document shows the current one."""
         document = self._document
         above = list[_Row]()
         row: QTreeWidgetItem | None
@@ -286,11 +322,13 @@ class PassTree(CachedTree):
             row = self.pass_rows.get(document.whole_pass.name) if document.whole_pass else self.topLevelItem(0)
         self.blockSignals(True)
         # What was opened only to show a step closes again, so that the list stays short.
-        for opened in (opened for opened in self._opened_for_step if opened not in above and opened is not row):
-            opened.setExpanded(False)
+        for opened in self._opened_for_step:
+            if opened not in above and opened is not row:
+                opened.setExpanded(False)
         self._opened_for_step = [each for each in above if each in self._opened_for_step or not each.isExpanded()]
-        for parent in (each for each in above if not each.isExpanded()):  # each call repaints the whole tree
-            parent.setExpanded(True)
+        for parent in above:
+            if not parent.isExpanded():  # each call repaints the whole tree
+                parent.setExpanded(True)
         if row:
             self.setCurrentItem(row)
         else:

@@ -14,6 +14,8 @@ _WIDEST = 1560
 
 
 class ExampleCard(QFrame):
+    """One example's title and story, which opens it when clicked."""
+
     chosen = Signal(object)
 
     def __init__(self, example: Example) -> None:
@@ -23,7 +25,9 @@ class ExampleCard(QFrame):
         self.setObjectName("card")
         self.setAccessibleName(example.title)
         self.setCursor(Qt.CursorShape.PointingHandCursor)
-        chips = [label(example.pass_name, "chip"), *([label(example.guard, "guard_chip")] if example.guard else [])]
+        chips = [label(example.pass_name, "chip")]
+        if example.guard:
+            chips.append(label(example.guard, "guard_chip"))
         layout = QVBoxLayout(self)
         layout.setContentsMargins(14, 12, 14, 12)
         layout.setSpacing(4)
@@ -44,6 +48,8 @@ class ExampleCard(QFrame):
 
 
 class StartPage(QScrollArea):
+    """A grid of cards for the examples, and another for the miscompiles."""
+
     chosen = Signal(object)
 
     def __init__(self) -> None:
@@ -81,7 +87,8 @@ class StartPage(QScrollArea):
         grid.setContentsMargins(0, 0, 0, 16)
         grid.setSpacing(10)
         for number, example in enumerate(examples):
-            self.cards.append(card := ExampleCard(example))
+            card = ExampleCard(example)
+            self.cards.append(card)
             card.chosen.connect(self.chosen)
             grid.addWidget(card, *divmod(number, _COLUMNS))
             grid.setColumnStretch(number % _COLUMNS, 1)

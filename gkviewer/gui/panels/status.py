@@ -26,6 +26,8 @@ def _tip(text: str) -> str:
 
 
 class Status(QStatusBar):
+    """Shows the step's counts on the left, and on the right any running job and the next run's settings."""
+
     def __init__(self, document: Document, runs: RunModel, kernels: KernelModel, runners: Sequence[JobRunner]) -> None:
         super().__init__(sizeGripEnabled=False)
         self.counts = label()
@@ -67,18 +69,17 @@ class Status(QStatusBar):
         options = document.trace.options
         has_chosen = runs.device == "auto" and not runs.shows_saved_results
         found = f" ({runs.comparison.device})" if runs.comparison and has_chosen else ""
-        parts = [
-            *([f"Guards off: {', '.join(sorted(options.unguard))}"] if options.unguard else []),
-            *([count(options.ranks, "rank")] if options.ranks else []),
-            *(["Fast math"] if options.fast_math and document.loaded else []),
-            *(
-                [f"Rules: {one_line(', '.join(p.name for p in options.rules), 40)}"]
-                if options.rules and document.loaded
-                else []
-            ),
-            f"Inputs: {one_line(runs.inputs.name, 30) if runs.inputs else f'made up, seed {runs.seed}'}",
-            f"Device: {runs.device}{found}",
-        ]
+        parts = []
+        if options.unguard:
+            parts.append(f"Guards off: {', '.join(sorted(options.unguard))}")
+        if options.ranks:
+            parts.append(count(options.ranks, "rank"))
+        if options.fast_math and document.loaded:
+            parts.append("Fast math")
+        if options.rules and document.loaded:
+            parts.append(f"Rules: {one_line(', '.join(path.name for path in options.rules), 40)}")
+        inputs = one_line(runs.inputs.name, 30) if runs.inputs else f"made up, seed {runs.seed}"
+        parts += [f"Inputs: {inputs}", f"Device: {runs.device}{found}"]
         self.setup.setText("  ·  ".join(parts))
 
     def _show_estimate(self) -> None:

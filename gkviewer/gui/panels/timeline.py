@@ -24,6 +24,8 @@ def _width(text: str) -> float:
 
 
 class Timeline(QWidget):
+    """The strip along the bottom of the window. Clicking or dragging on it goes to a step."""
+
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
         self.kernels: list[int] = []
@@ -50,7 +52,7 @@ class Timeline(QWidget):
         self.update()
 
     def x_of(self, step: float) -> float:
-        """Each step has a cell, and its mark is in the middle."""
+        """The middle of a step's cell, in pixels."""
         return _LEFT + (step + 0.5) * (self.width() - _LEFT - _RIGHT) / max(len(self.kernels), 1)
 
     def _y_of(self, kernels: int) -> float:
@@ -66,9 +68,9 @@ class Timeline(QWidget):
             painter.setPen(Qt.PenStyle.NoPen)
             painter.setBrush(mix(theme["panel"], colour, 0.26 if theme.dark else 0.17))
             painter.drawRoundedRect(QRectF(left, _BAND_TOP, max(right - left - 2, 1), _BAND_HEIGHT), 4, 4)
-            fitting = (text for text in (name, name.partition("-")[0]) if _width(text) < right - left - 11)
+            short_enough = (text for text in (name, name.partition("-")[0]) if _width(text) < right - left - 11)
             ink = mix(colour, theme["text"], 0.4)
-            draw_text(painter, next(fitting, ""), QPointF(left + 6, _BAND_TOP + 13), right - left, font(11), ink)
+            draw_text(painter, next(short_enough, ""), QPointF(left + 6, _BAND_TOP + 13), right - left, font(11), ink)
 
     def _draw_kernel_line(self, painter: QPainter) -> None:
         theme = self._theme
@@ -89,7 +91,7 @@ class Timeline(QWidget):
             f"{self.kernels[0]:,} → {self.kernels[-1]:,}",
             QPointF(left, 28),
             _RIGHT - 16,
-            font(13, True),
+            font(13, strong=True),
             theme["text"],
         )
         draw_text(painter, "kernels", QPointF(left, 46), _RIGHT - 16, font(12), theme["muted"])
@@ -112,7 +114,7 @@ class Timeline(QWidget):
             if self._document.trace is None:
                 return
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-            draw_text(painter, f"Step {position:,}", QPointF(16, 28), _LEFT - 20, font(13, True), theme["text"])
+            draw_text(painter, f"Step {position:,}", QPointF(16, 28), _LEFT - 20, font(13, strong=True), theme["text"])
             draw_text(
                 painter,
                 f"of {count(len(self.kernels) - 1, 'step')}",

@@ -1,4 +1,4 @@
-"""Sorting a pass's sites into a few rows that open, so that hundreds of like ones do not bury the rest."""
+"""Sorting a pass's sites into a few rows that open, so that hundreds of similar ones do not bury the rest."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -27,7 +27,10 @@ _SORTINGS: tuple[Callable[[Site], str], ...] = (reason_of, lambda site: without_
 
 
 def grouped_rows(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]:
-    """By rule or reason, then by name but for its numbers, then in round lots. Each keeps its first site's place."""
+    """Groups many sites by rule or reason, then by name without its numbers, then in round lots.
+
+    `level` says how many of those ways have been used already. Each group takes its first site's place.
+    """
     are_declines = level == 0 and bool(sites) and isinstance(sites[0], Decline)
     if len(sites) <= _MOST_LISTED and not are_declines:
         return list(sites)
@@ -35,11 +38,14 @@ def grouped_rows(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]
         size = next(size for size in (2 * 10**power for power in count(1)) if len(sites) <= size * _MOST_LISTED)
         lots = [sites[start : start + size] for start in range(0, len(sites), size)]
         return [RowGroup(f"{n * size + 1:,}–{n * size + len(lot):,}", lot, level) for n, lot in enumerate(lots)]
-    alike: dict[str, list[Site]] = {}
+    by_title: dict[str, list[Site]] = {}
     for site in sites:
-        alike.setdefault(_SORTINGS[level](site), []).append(site)
+        by_title.setdefault(_SORTINGS[level](site), []).append(site)
     rows: list[Site | RowGroup] = []
-    for title, members in alike.items():
-        rows += [RowGroup(title, members, level + 1)] if len(members) >= _MIN_ROW_GROUP else members
+    for title, members in by_title.items():
+        if len(members) >= _MIN_ROW_GROUP:
+            rows.append(RowGroup(title, members, level + 1))
+        else:
+            rows += members
     tells_little = level > 0 and not 1 < len(rows) <= 4 * _MOST_LISTED
     return grouped_rows(sites, level + 1) if tells_little else rows

@@ -30,7 +30,7 @@ def label(text: str = "", style: str = "", wrap: bool = False) -> QLabel:
 
 
 class Field(QLineEdit):
-    """Keeps Esc to itself, which anywhere else cancels what is running."""
+    """A line edit that keeps Esc to itself. Anywhere else, Esc cancels what is running."""
 
     escaped = Signal()
 
@@ -68,7 +68,7 @@ def stack(
     spacing: int = 0,
     stretch: QWidget | None = None,
 ) -> QFrame:
-    """None is a gap that takes the spare room."""
+    """A frame with these widgets in a row or a column. None is a gap that takes the spare room."""
     frame = QFrame()
     frame.setObjectName(style)
     layout = QBoxLayout(direction, frame)
@@ -99,7 +99,7 @@ def button(action: QAction, style: str = "", with_text: bool = False) -> QToolBu
 
 
 def push_button(title: str, style: str = "") -> QPushButton:
-    """A click leaves the keys with the picture."""
+    """A button that does not take the keyboard's focus when it is clicked."""
     made = QPushButton(title)
     made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     made.setObjectName(style)
@@ -107,10 +107,11 @@ def push_button(title: str, style: str = "") -> QPushButton:
 
 
 def segments(actions: Iterable[QAction]) -> QFrame:
+    """Buttons that are joined into one control."""
     buttons = [button(action) for action in actions]
     for made in buttons:
         made.setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextOnly)
-    return stack(ACROSS, buttons, "segments", (2, 2, 2, 2), 1)
+    return stack(ACROSS, buttons, "segments", margins=(2, 2, 2, 2), spacing=1)
 
 
 def table(name: str, headers: Sequence[str]) -> QTreeWidget:

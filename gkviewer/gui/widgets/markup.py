@@ -43,13 +43,15 @@ def muted(markup: str) -> str:
 
 
 def section(title: str, body: str) -> str:
+    """A heading and its body, or nothing if the body is empty."""
     return f"<p class='heading'>{title.upper()}</p>{body}" if body else ""
 
 
 def table(rows: Iterable[tuple[str, str]], total: int | None = None, most: int = MAX_ROWS) -> str:
-    """With the `total` given, the rows that are left out are never made."""
+    """A table of two columns, cut after `most` rows. With the `total` given, the rows left out are never made."""
     listed = list(rows if total is None else islice(rows, most))
-    if (more := (total or len(listed)) - most) > 0:
+    more = (total or len(listed)) - most
+    if more > 0:
         listed[most:] = [("", muted(f"and {more:,} more"))]
     cells = "".join(
         f"<tr><td style='white-space:nowrap'>{key}</td><td width='100%'>{value}</td></tr>" for key, value in listed
@@ -66,7 +68,7 @@ def step_link(number: int, words: str, node: int | None = None) -> str:
 
 
 def link(node: Node, step: int | None = None) -> str:
-    """With a step, it leads to the node as it is there."""
+    """A link that selects the node and, if one is given, goes to a step."""
     name = source_text(node) if operator_of(node).kind is Kind.SOURCE else node.shown_name
     target = f"node:{node.id}" if step is None else f"step:{step}/{node.id}"
     return f"<a href='{target}'>{text(name, 36)}</a>"

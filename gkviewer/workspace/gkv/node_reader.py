@@ -94,7 +94,7 @@ def _fits(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
 
 
 def _is_well_formed(op: str, inputs: int, attrs: Mapping[str, Any]) -> bool:
-    """For the operators that hold a graph together, whose form is part of the format."""
+    """Whether the node has what is needed just to show it. That much of its form is part of the format."""
     if not op or not all(isinstance(attrs.get(key), kind) for key, kind in _NEEDED.get(op, {}).items()):
         return False
     if op == "Output":

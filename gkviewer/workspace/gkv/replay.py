@@ -1,4 +1,4 @@
-"""Following a saved journal, to give each edit its old nodes and to see that every step leaves a whole graph."""
+"""Replaying a saved trace, to give each edit its old nodes and to check that every step leaves a whole graph."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

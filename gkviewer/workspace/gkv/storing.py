@@ -118,5 +118,6 @@ def _read(archive: Archive, path: Path) -> Workspace:
 def _require_shallow_view(value: object, depth: int) -> None:
     if isinstance(value, dict | list):
         require_shallow(depth, "its view")
-        for item in value.values() if isinstance(value, dict) else value:
+        items = value.values() if isinstance(value, dict) else value
+        for item in items:
             _require_shallow_view(item, depth + 1)

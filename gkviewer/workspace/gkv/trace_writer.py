@@ -49,7 +49,9 @@ class TraceWriter:
         )
 
     def _as_saved(self, node: Node) -> Node:
-        if node.op != "Opaque" or not isinstance(op := node.attrs.get(SAVED_AS), str):
+        """A node that was read as Opaque, because this release lacks its operator, as the file had it."""
+        op = node.attrs.get(SAVED_AS)
+        if node.op != "Opaque" or not isinstance(op, str):
             return node
         attrs = {key: value for key, value in node.attrs.items() if key not in (SAVED_AS, REFUSAL)}
         self._restored.append(attrs)  # attributes are told apart by identity, so these must live on
@@ -147,8 +149,8 @@ class TraceWriter:
         )
 
 
-def _preview_record(sketch: PatternPreview) -> tuple[schema.Part, ...]:
-    return tuple(schema.Part(part.op, part.operands, part.inputs, part.name) for part in sketch)
+def _preview_record(preview: PatternPreview) -> tuple[schema.Part, ...]:
+    return tuple(schema.Part(part.op, part.operands, part.inputs, part.name) for part in preview)
 
 
 def _options(options: Options) -> schema.Options:

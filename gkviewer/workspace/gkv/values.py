@@ -17,7 +17,7 @@ _Record = TypeVar("_Record")
 
 
 class Table(Generic[_Key, _Record]):
-    """Each thing once, numbered after all that its own record refers to."""
+    """A list of records in which each key appears once, numbered after all that its own record refers to."""
 
     def __init__(self, record_of: Callable[[_Key], _Record], *first: _Key) -> None:
         self.records: list[_Record] = []

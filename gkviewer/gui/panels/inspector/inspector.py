@@ -27,6 +27,8 @@ _GATHER_MS = 250
 
 
 class Inspector(QTabWidget):
+    """Tabs for the step, the selected node, its kernel and a why-not answer. Only the one in view is rewritten."""
+
     node_chosen = Signal(int)
     link_followed = Signal(object, object)
     """A node and a step, either of which may be None."""
@@ -60,17 +62,15 @@ class Inspector(QTabWidget):
         # Passes may come many at once, and one refresh serves them all.
         self._soon = QTimer(self, singleShot=True, interval=_GATHER_MS)
         self._soon.timeout.connect(self._refresh_in_place)
-        document.grew.connect(lambda: None if self._soon.isActive() else self._soon.start())
+        document.grew.connect(self._refresh_soon)
         document.completed.connect(self._soon.stop)
         document.completed.connect(self._refresh_in_place)
         document.restored.connect(self._refresh_in_place)
-        kernels.changed.connect(lambda: self.kernel.refresh() if self.currentWidget() is self.kernel else None)
+        kernels.changed.connect(self._kernels_changed)
         self.kernel.source.node_chosen.connect(self.node_chosen)
         self.pictures.ready.connect(self._refresh)
         self.values.ready.connect(self._refresh)
-        self._node_errors.values_arrived.connect(
-            lambda: self._refresh_in_place() if self.currentWidget() is self.node else None
-        )
+        self._node_errors.values_arrived.connect(self._values_arrived)
         models.runs.checked.connect(self._show_check)
         models.why.answered.connect(self._show_answer)
 
@@ -86,7 +86,8 @@ class Inspector(QTabWidget):
         return browser
 
     def _follow(self, link: QUrl) -> None:
-        if link.scheme() == "reason" and (answer := self._why.answer):
+        answer = self._why.answer
+        if link.scheme() == "reason" and answer:
             self._document.show_decline(answer.reasons[int(link.path())])
             self.setCurrentWidget(self.why)
         elif link.scheme() == "step":
@@ -159,8 +160,22 @@ class Inspector(QTabWidget):
             self.setCurrentWidget(self.step if selected is None else self.node)
         self._refresh()
 
+    def _kernels_changed(self) -> None:
+        if self.currentWidget() is self.kernel:
+            self.kernel.refresh()
+
+    def _values_arrived(self) -> None:
+        if self.currentWidget() is self.node:
+            self._refresh_in_place()
+
+    def _refresh_soon(self) -> None:
+        if not self._soon.isActive():
+            self._soon.start()
+
     def _refresh_in_place(self) -> None:
-        if isinstance(shown := self.currentWidget(), QTextBrowser):
+        """Rewrites the page, and keeps it scrolled to where it was."""
+        shown = self.currentWidget()
+        if isinstance(shown, QTextBrowser):
             scrolled = shown.verticalScrollBar().value()
             self._refresh()
             shown.verticalScrollBar().setValue(scrolled)

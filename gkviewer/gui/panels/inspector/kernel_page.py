@@ -21,6 +21,8 @@ _MOST_KERNELS = 4
 
 
 class KernelPage(QFrame):
+    """The Kernel tab: a summary of the kernel, and its source as CUDA or C."""
+
     def __init__(self, document: Document, kernels: KernelModel, theme: Theme) -> None:
         super().__init__()
         self.title = ElidedLabel("strong")

@@ -1,15 +1,29 @@
-"""The inspector's pages about the graph as loaded, and about one node."""
+"""The inspector's pages about the graph as loaded, and about one node with its history."""
 
 from collections.abc import Callable, Sequence
 
 from gkviewer.drawing.labels import short_type
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.panels.inspector.provenance_page import provenance_sections
-from gkviewer.gui.widgets.markup import MAX_ROWS, code, fact_table, link, muted, section, table, text, typed_link
+from gkviewer.gui.widgets.markup import (
+    MAX_ROWS,
+    code,
+    fact_table,
+    link,
+    muted,
+    section,
+    step_link,
+    table,
+    text,
+    typed_link,
+)
+from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
 from gkviewer.support.text import byte_size, count
+from gkviewer.trace.provenance import Provenance
 from gkviewer.workspace.open import FilePair
+
+_MOST_LISTED = 12
 
 
 def overview(document: Document) -> str:
@@ -28,13 +42,16 @@ def overview(document: Document) -> str:
         "Symbols": ", ".join(summary.symbols),
     }
     unknown = ", ".join(summary.unsupported)
-    hints = [f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}"] if trace.steps else []
-    hints += [] if unknown else ["<b>Compare</b> to run before and after"]
+    hints = []
+    if trace.steps:
+        hints.append(f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}")
+    if not unknown:
+        hints.append("<b>Compare</b> to run before and after")
     is_unchanged = isinstance(document.source, FilePair) and document.is_complete and not trace.steps
     inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
     return (
         f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
-        + "<p class='good'>✓ The two graphs have the same structure and weights.</p>" * is_unchanged
+        + ("<p class='good'>✓ The two graphs have the same structure and weights.</p>" if is_unchanged else "")
         + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints else "")
         + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems[:MAX_ROWS])
         + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in summary.obstacles)
@@ -46,7 +63,7 @@ def overview(document: Document) -> str:
 
 
 def node_page(document: Document, values: Callable[[Tensor], str], run: Callable[[int, int], str]) -> str:
-    """`values` gives the markup that shows what a tensor holds, and `run` what a node does at a step."""
+    """The selected node's page. `values` gives the markup for a tensor, and `run` for a node's values at a step."""
     node = document.node(document.selected)
     if node is None:
         return "<p class='muted'>Click a node to see its type, its neighbours and its history.</p>"
@@ -61,16 +78,18 @@ def node_page(document: Document, values: Callable[[Tensor], str], run: Callable
     facts = {
         "Operator": node.shown_op if len(node.shown_op) > 26 else "",
         "Type": short_type(node.type) if len(node.inputs) > MAX_ROWS else node.type,
-        "Runs as": node.op
-        if node.file_op and node.op != "Opaque"
-        else "nothing: it is not implemented" * (node.op == "Opaque"),
+        "Runs as": _runs_as(node),
         "Kernel": node.kernel,
         "Launch": node.launch,
         "Scope": node.scope,
         "Function": node.function,
     }
     data = node.attrs.get("value")
-    has_values = isinstance(node.type, TensorType) and not node.function
+    value_sections = ""
+    if isinstance(data, Tensor):
+        value_sections = values(data)
+    elif isinstance(node.type, TensorType) and not node.function:
+        value_sections = run(node.id, graph.step)
     attrs = {key: _attribute(value) for key, value in node.attrs.items() if not isinstance(value, Tensor)}
 
     def listed(ids: Sequence[int]) -> str:
@@ -80,12 +99,18 @@ def node_page(document: Document, values: Callable[[Tensor], str], run: Callable
         f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 26)}</h2>{fate}"
         + section("Node", fact_table(facts))
         + section("Python source", _source(node.source))
-        + (values(data) if isinstance(data, Tensor) else run(node.id, graph.step) if has_values else "")
+        + value_sections
         + section("Attributes", fact_table(attrs))
         + section("Inputs", listed(node.inputs))
         + section(count(len(users), "user"), listed(users))
-        + provenance_sections(document, node)
+        + _provenance_sections(document, node)
     )
+
+
+def _runs_as(node: Node) -> str:
+    if node.op == "Opaque":
+        return "nothing: it is not implemented"
+    return node.op if node.file_op else ""
 
 
 def _source(source: str) -> str:
@@ -96,3 +121,34 @@ def _source(source: str) -> str:
 
 def _attribute(value: object) -> object:
     return list(value[:MAX_ROWS]) if isinstance(value, tuple | list) else value
+
+
+def _provenance_sections(document: Document, node: Node) -> str:
+    """Where the node came from, and what became of it."""
+    history = document.trace_index.history
+    last = document.last
+    provenance = Provenance(history, last)
+    made = provenance.made_at(node.id)
+    events = provenance.events(node.id)
+
+    def row(number: int, what: str) -> tuple[str, str]:
+        pass_name = history.steps[number - 1].pass_name
+        return step_link(number, f"step {number:,}", node.id), f"{what} {muted(text(pass_name))}"
+
+    def listed(ids: Sequence[int], step: int) -> str:
+        rows = ((muted(text(other.shown_op, 16)), link(other, step)) for other in history.at(step).among(ids))
+        return table(rows, len(ids), _MOST_LISTED)
+
+    if made:
+        birth = row(made, f"made by {text(history.steps[made - 1].rule.name)}")
+    else:
+        birth = step_link(0, "as loaded", node.id), "from the file"
+    # The last event is the one that says how it ended.
+    story = [birth, *(row(step, text(what, 60)) for step, what in events[-_MOST_LISTED:])]
+    successors = provenance.successors(node.id)
+    ending = listed(successors, last) or f"<p>{muted('Nothing: it was no longer needed.')}</p>"
+    return (
+        section("History", table(story))
+        + section("Came from", listed(provenance.origins(node.id), 0) if made else "")
+        + section("Ends as" if document.is_complete else "So far ends as", ending if successors != [node.id] else "")
+    )

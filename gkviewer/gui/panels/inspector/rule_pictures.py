@@ -21,6 +21,8 @@ _LARGEST_SCALE = 1.0
 
 
 class RulePictures(QObject):
+    """Gives the inspector an image of a pattern or replacement, once a worker has laid it out."""
+
     ready = Signal()
 
     def __init__(self, pool: WorkerPool, parent: QObject) -> None:
@@ -31,7 +33,7 @@ class RulePictures(QObject):
         self._images: dict[tuple[Diagram, int, float, str], QImage] = {}
 
     def image(self, preview: PatternPreview, side: Side, width: int, ratio: float, theme: Theme) -> QImage | None:
-        """None until it has been laid out, which `ready` announces."""
+        """The picture of a pattern or replacement. None until it has been laid out, which `ready` announces."""
         diagram = rule_diagram(preview, side)
         if diagram not in self._scenes and self.awaited is None:
             self.awaited = diagram
@@ -40,7 +42,8 @@ class RulePictures(QObject):
             self.runner.submit("", LayoutJob(layout.layout_request), result=keep, error=lambda message: keep(None))
         if (scene := self._scenes.get(diagram)) is None:
             return None
-        if (key := (diagram, width, ratio, theme.name)) not in self._images:
+        key = diagram, width, ratio, theme.name
+        if key not in self._images:
             self._images = {other: image for other, image in self._images.items() if other[1:] == key[1:]}
             self._images[key] = _painted(scene, width, ratio, theme)
         return self._images[key]

@@ -26,16 +26,15 @@ def check_section(check: "StepCheck") -> str:
             launches = "" if side.kernels is None else f", {count(side.kernels, 'launch', 'launches')}"
             facts[f"Time {name}"] = duration(side.time_us) + launches
     facts["Speed"] = comparison.speed_change
-    errors = [
-        max((getattr(each, key) or 0 for each in comparison.outputs), default=0)
-        for key in ("error_before", "error_after")
-    ]
-    facts["Error"] = "{} → {}, against float64".format(*map(error_text, errors)) if comparison.outputs else ""
+    if comparison.outputs:
+        before = max(output.error_before or 0 for output in comparison.outputs)
+        after = max(output.error_after or 0 for output in comparison.outputs)
+        facts["Error"] = f"{error_text(before)} → {error_text(after)}, against float64"
     rows = []
     for output in sorted(comparison.outputs, key=lambda output: output.verdict != "different"):
         name = output.name.removeprefix("out/")
-        maker = check.producer_of(output)
-        shown = text(name, 36) if maker is None else step_link(check.step, name, maker)
+        producer = check.producer_of(output)
+        shown = text(name, 36) if producer is None else step_link(check.step, name, producer)
         change = output.note or (f"moved by up to {error_text(output.difference)}" if output.difference else "")
         rows.append(("<span class='{}'>{}</span>".format(*_VERDICTS[output.verdict]), f"{shown} {muted(text(change))}"))
     return section(

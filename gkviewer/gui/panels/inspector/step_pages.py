@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from gkviewer.debug.why import WhyAnswer
 
 Picture: TypeAlias = Callable[[PatternPreview, Side], str]
-"""Gives the markup that shows a sketch."""
+"""Gives the markup that shows a pattern or a replacement."""
 _NUMERICS = {
     "exact": "Keeps every value.",
     "rounding": "May change rounding.",
@@ -29,7 +29,7 @@ _NUMERICS = {
 
 
 def step_page(document: Document, picture: Picture, checked: str = "") -> str:
-    """`checked` is the markup of the step's check, if it has had one."""
+    """The page about what the document shows. `checked` is the markup of the step's check, if it has had one."""
     if document.trace is None:
         return ""
     if document.decline:
@@ -52,7 +52,7 @@ def _pass_page(document: Document, record: PassRecord) -> str:
     earlier = _counts_at(document, record.steps.start - 1)
     firsts = {step.rule.name: step for step in reversed(steps)}
     facts = {
-        "Steps": f"{record.steps.start:,}" + f" to {record.last_step:,}" * (len(steps) > 1),
+        "Steps": f"{record.steps.start:,} to {record.last_step:,}" if len(steps) > 1 else f"{record.steps.start:,}",
         "Nodes": _from_to(earlier.nodes, record.nodes),
         "Kernels": _from_to(earlier.kernels, record.kernels),
         "Not applied": f"{len(record.not_applied):,}" if record.not_applied else "",
@@ -70,36 +70,58 @@ def _pass_page(document: Document, record: PassRecord) -> str:
 def _rewrite_page(document: Document, step: Step, checked: str) -> str:
     assert document.trace
     record = document.trace.record_of(step.pass_name)
+    place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
+    page = f"<p class='muted small'>{text(record.name)}, {place}</p>"
+    page += f"<h2>{text(step.rule.name)}</h2><p>{text(step.rule.about)}</p>"
+    if step.rule.source:
+        page += f"<p class='muted small'>{text(step.rule.source)}</p>"
+    if step.note:
+        page += f"<p class='muted'>{text(step.note)}</p>"
+
+    problems = list(step.problems)
+    if record.failure and step.number == record.last_step:
+        problems.append(record.failure)
+    listed = "".join(f"<p class='bad'>✗ {text(sentence(problem))}</p>" for problem in dict.fromkeys(problems))
+    page += section("Verifier" if step.edit else "Failed", listed) + checked
+    if step.edit:
+        facts = {
+            "Nodes": _node_changes(step),
+            "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),
+            "Numbers": _numerics(step, is_checked=bool(checked)),
+        }
+        page += section("Effect", fact_table(facts)) + section("Guards", _guards(step))
+    return page
+
+
+def _node_changes(step: Step) -> str:
     removed = sum(1 for old, new in step.edit.values() if old and not new and is_counted(old))
     added = sum(1 for old, new in step.edit.values() if new and not old and is_counted(new))
-    what = "relabelled" if step.origin is not Origin.IMPORTED else "changed"
-    numbers = _NUMERICS[step.rule.numerics] if step.origin is not Origin.IMPORTED else "Not known until it is checked."
-    numbers = f"Declared {step.rule.numerics}, and not checked." if step.origin is Origin.USER else numbers
-    facts = {
-        "Nodes": f"{removed:,} removed, {added:,} added" if removed or added else f"{len(step.matched):,} {what}",
-        "Kernels": _from_to(_counts_at(document, step.number - 1).kernels, step.kernels),
-        "Numbers": "May be wrong: a guard is off." if step.overruled else "" if checked else numbers,
-    }
-    place = f"{step.number - record.steps.start + 1:,} of {len(record.steps):,}"
-    stopped = [record.failure] if record.failure and step.number == record.last_step else []
-    problems = "".join(
-        f"<p class='bad'>✗ {text(sentence(each))}</p>" for each in dict.fromkeys([*step.problems, *stopped])
-    )
-    said = {name: f"It would have said: {reason}." for name, reason in step.overruled}
+    if removed or added:
+        return f"{removed:,} removed, {added:,} added"
+    return f"{len(step.matched):,} {'changed' if step.origin is Origin.IMPORTED else 'relabelled'}"
+
+
+def _numerics(step: Step, is_checked: bool) -> str:
+    """What is known, without a run, of the step's effect on the values."""
+    if step.overruled:
+        return "May be wrong: a guard is off."
+    if is_checked:
+        return ""
+    if step.origin is Origin.IMPORTED:
+        return "Not known until it is checked."
+    if step.origin is Origin.USER:
+        return f"Declared {step.rule.numerics}, and not checked."
+    return _NUMERICS[step.rule.numerics]
+
+
+def _guards(step: Step) -> str:
+    """A step's guards: those that were off, those that only a comparison can check, and those that passed."""
     guards = dict(step.rule.guards)
-    off = [_guard_row("warn", "off", name, said.get(name, guards[name])) for name in guards if name in step.guards_off]
-    later = [_guard_row("muted", "?", name, guards[name]) for name in step.rule.left_to_compare]
-    passed = [name for name in guards if name not in (*step.guards_off, *step.rule.left_to_compare)]
-    return (
-        f"<p class='muted small'>{text(record.name)}, {place}</p>"
-        f"<h2>{text(step.rule.name)}</h2><p>{text(step.rule.about)}</p>"
-        + (f"<p class='muted small'>{text(step.rule.source)}</p>" if step.rule.source else "")
-        + (f"<p class='muted'>{text(step.note)}</p>" if step.note else "")
-        + section("Verifier" if step.edit else "Failed", problems)
-        + checked
-        + section("Effect", fact_table(facts) if step.edit else "")
-        + section("Guards", table(off + later) + _passed(passed) if step.edit else "")
-    )
+    objections = {name: f"It would have said: {reason}." for name, reason in step.overruled}
+    off = [name for name in guards if name in step.guards_off]
+    rows = [_guard_row("warn", "off", name, objections.get(name, guards[name])) for name in off]
+    rows += [_guard_row("muted", "?", name, guards[name]) for name in step.rule.left_to_compare]
+    return table(rows) + _passed([name for name in guards if name not in (*off, *step.rule.left_to_compare)])
 
 
 def _decline_page(document: Document, decline: Decline) -> str:
@@ -148,14 +170,15 @@ def _rule_sections(document: Document, site: Step | Decline, picture: Picture) -
 
 
 def _bindings(document: Document, bindings: Mapping[str, int]) -> str:
-    return table((code(name), typed_link(node)) for name, id in bindings.items() if (node := document.node(id)))
+    nodes = {name: document.node(id) for name, id in bindings.items()}
+    return table((code(name), typed_link(node)) for name, node in nodes.items() if node)
 
 
 def answer_page(document: Document, answer: "WhyAnswer | None") -> str:
     if answer is None:
         return ""
     rows = "".join(
-        f"<tr><td class='{'chosen' * (reason == document.decline)}'>"
+        f"<tr><td class='{'chosen' if reason == document.decline else ''}'>"
         f"<a href='reason:{number}'>{text(reason.pass_name)}: {text(reason.guard or 'a near miss')}</a>"
         f"<br>{text(sentence(reason.message))}</td></tr>"
         for number, reason in enumerate(answer.reasons)

@@ -23,6 +23,8 @@ _AXIS = 16
 
 
 class TensorValues(QObject):
+    """Works out the statistics of the selected constant or weight: at once if it is small, or else in a worker."""
+
     ready = Signal()
 
     def __init__(self, pool: WorkerPool, parent: QObject) -> None:
@@ -32,7 +34,7 @@ class TensorValues(QObject):
         self._answer: TensorStats | str | None = None
 
     def of(self, tensor: Tensor) -> TensorStats | str | None:
-        """Or why they cannot be read. None until they have come, which `ready` announces."""
+        """Its statistics, or why it cannot be read. None until they come, which `ready` announces."""
         if tensor is not self._tensor:
             self._tensor = tensor
             self._answer = None
@@ -60,14 +62,17 @@ def value_sections(tensor: Tensor, values: TensorStats | str | None, histogram: 
             "Values", f"<p class='{'warn' if values else 'muted'}'>{text(sentence(values or 'Reading'))}</p>"
         )
     title = "Values" if tensor.type.size > 1 else "Value"
-    return section(title, described_values(tensor.type, values, histogram, ", in its file" * tensor.in_file))
+    place = ", in its file" if tensor.in_file else ""
+    return section(title, described_values(tensor.type, values, histogram, place))
 
 
 def described_values(
     type_: TensorType, values: TensorStats, histogram: Callable[[TensorStats], str], place: str = ""
 ) -> str:
     size = type_.size
-    first = ", ".join(number_text(value, type_.dtype) for value in values.first) + ", …" * (size > len(values.first))
+    first = ", ".join(number_text(value, type_.dtype) for value in values.first) + (
+        ", …" if size > len(values.first) else ""
+    )
     if size <= 1:
         return f"<p>{code(first) if size else muted('It is empty.')}</p>"
     has_spread = bool(values.histogram)

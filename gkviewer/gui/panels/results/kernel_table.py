@@ -25,6 +25,8 @@ class _Row(QTreeWidgetItem):
 
 
 class KernelTable(QSplitter):
+    """The Kernels tab: a tree of the launches before and after, and the source of the chosen one."""
+
     kernel_chosen = Signal(int, int)
     """A step, and a node of the kernel at that step."""
     node_chosen = Signal(int, int)
@@ -68,19 +70,22 @@ class KernelTable(QSplitter):
                     [self._row(steps[0], before.listings[n], "muted", share) for n, share in replaced.items()]
                 )
         kept = {number for replaced in comparison.replaced for number in replaced}
-        if comparison.replaced and (gone := [each for n, each in enumerate(before.listings) if n not in kept]):
+        gone = [listing for number, listing in enumerate(before.listings) if number not in kept]
+        if comparison.replaced and gone:
             self._group("No longer needed", RunProfile(gone, None, 0), steps[0])
         self.tree.expandItem(self.tree.topLevelItem(0))  # type: ignore[arg-type]
         fit_columns(self.tree)
-        if first := next((row for row in new if row.listing and not row.listing.flops), new[0] if new else None):
-            self.tree.setCurrentItem(first)
+        if new:
+            generated = [row for row in new if row.listing and not row.listing.flops]
+            self.tree.setCurrentItem((generated or new)[0])
             self.tree.scrollToTop()
 
     def follow(self, step: int, node: int | None) -> None:
         """Shows the lines of a node that was selected elsewhere."""
         current = self.tree.currentItem()
         is_shown = isinstance(current, _Row) and current.step == step and self.source.has_node(node)
-        if not is_shown and node is not None and (row := self._rows.get((step, node))):
+        row = None if node is None else self._rows.get((step, node))
+        if row and not is_shown:
             self.tree.setCurrentItem(row)
             is_shown = True
         self.source.mark(node if is_shown else None)
@@ -110,14 +115,17 @@ class KernelTable(QSplitter):
             group.setFont(column, font(13, strong=True))
         rows = [self._row(step, listing) for listing in sorted(listings, key=lambda listing: -listing.total_us)]
         for row in rows:
-            for node in row.listing.nodes if row.listing else ():
+            assert row.listing
+            for node in row.listing.nodes:
                 self._rows.setdefault((step, node), row)
         group.addChildren(rows)
         self.tree.addTopLevelItem(group)
         return rows
 
     def _row(self, step: int, listing: KernelListing, tone: str = "text", share: float = 1) -> _Row:
-        title = one_line(listing.title, 32) + f" × {listing.times:,}" * (listing.times > 1)
+        title = one_line(listing.title, 32)
+        if listing.times > 1:
+            title += f" × {listing.times:,}"
         figures = duration(listing.total_us), byte_size(listing.bytes_moved * listing.times)
         part = f"{share:.0%} of it" if share < 0.995 else ""
         row = _Row([title, *figures, listing.rate_text(self._bandwidth), part, listing.summary], step, listing)
@@ -135,5 +143,6 @@ class KernelTable(QSplitter):
             self.kernel_chosen.emit(row.step, row.listing.nodes[-1])
 
     def _go_to_node(self, node: int) -> None:
-        if isinstance(row := self.tree.currentItem(), _Row):
+        row = self.tree.currentItem()
+        if isinstance(row, _Row):
             self.node_chosen.emit(row.step, node)

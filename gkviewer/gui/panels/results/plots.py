@@ -13,6 +13,8 @@ _SIDES = ("Before", "After")
 
 
 class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
+    """The Timing tab: time, launches, bytes and memory, before and after."""
+
     def __init__(self) -> None:
         super().__init__()
         self.bars: dict[str, Sequence[float]] = {}

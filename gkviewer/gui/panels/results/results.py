@@ -30,6 +30,8 @@ _VERDICTS = {
 
 
 class ResultsPanel(QWidget):
+    """Shows one comparison. Its `header`, with the verdict and the tabs, serves as the dock's title bar."""
+
     passes_wanted = Signal()
     step_chosen = Signal(int)
     bisection_wanted = Signal()
@@ -79,9 +81,9 @@ class ResultsPanel(QWidget):
             ACROSS,
             [self.verdict, words, self.blamed, self.bisect, self.tabs, button(self._close)],
             "caption",
-            (16, 5, 8, 5),
-            12,
-            words,
+            margins=(16, 5, 8, 5),
+            spacing=12,
+            stretch=words,
         )
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
@@ -97,7 +99,7 @@ class ResultsPanel(QWidget):
         self._close.triggered.connect(self.closed)
 
     def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme, origin: str = "") -> None:
-        """`origin` says where results that were not had here come from."""
+        """Fills every tab. `origin` says where the results come from, if they were not run here."""
         text, tone, _ = _VERDICTS[comparison.verdict]
         if comparison.evidence == "weak" and comparison.verdict is not Verdict.DIFFERENT:
             text = f"{text}, but unproven"
@@ -132,7 +134,7 @@ class ResultsPanel(QWidget):
         self._ask_for_passes(self.tabs.currentIndex())
 
     def _ask_for_passes(self, tab: int) -> None:
-        """That takes a build for each pass, so it waits until someone looks."""
+        """Has each pass timed once its tab is opened. That takes a build for each, so it is not done before."""
         if self._pages.widget(tab) is self.waterfall:
             self.passes_wanted.emit()
 

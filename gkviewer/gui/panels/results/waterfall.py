@@ -18,6 +18,8 @@ _WIDEST = 190
 
 
 class Waterfall(QWidget):
+    """The By pass tab: a bar for each pass, from the time before it to the time after."""
+
     step_chosen = Signal(int)
 
     def __init__(self) -> None:
@@ -60,12 +62,16 @@ class Waterfall(QWidget):
             last = self.times[-1]
             self._paint_bar(painter, 0, first, (0, first.time_us), theme["faint"], "Before", duration(first.time_us))
             for number, each in enumerate(passes, 1):
-                colour = theme[("added" if each.change_us < 0 else "removed") if each.measurable else "faint"]
-                figure = signed_duration(each.change_us) if each.measurable else "not measurable"
+                if each.measurable:
+                    colour = theme["added" if each.change_us < 0 else "removed"]
+                    figure = signed_duration(each.change_us)
+                else:
+                    colour = theme["faint"]
+                    figure = "not measurable"
                 span = each.time_us - each.change_us, each.time_us
                 self._paint_bar(painter, number, each, span, colour, each.name, figure)
-            after = (0, last.time_us), theme["accent"], "After", duration(last.time_us)
-            self._paint_bar(painter, len(self.times), last, *after)
+            span = 0, last.time_us
+            self._paint_bar(painter, len(self.times), last, span, theme["accent"], "After", duration(last.time_us))
 
     def _paint_bar(
         self,
@@ -94,7 +100,7 @@ class Waterfall(QWidget):
             figure,
             room,
             bar.top() - 6,
-            font(13, True) if is_plain else font(12),
+            font(13, strong=True) if is_plain else font(12),
             theme["text" if is_plain else "muted"],
         )
         _centred(painter, name, room, room.bottom() + 17, font(12), theme["text"])
