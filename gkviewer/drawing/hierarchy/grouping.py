@@ -254,9 +254,15 @@ def _slices(nodes: list[Node]) -> list[Item]:
     ]
 
 
+@lru_cache(maxsize=1024)
+def _scope_level(title: str) -> _Level:
+    """Cached, since the scopes of a large model repeat the same few names."""
+    return _Level(title)
+
+
 def _levels(scope: str) -> list[_Level]:
-    """However deep a file nests its scopes, the last level takes all the rest. Default is MindSpore's word for none."""
-    return [_Level(level) for level in scope.split("/", 24) if level not in ("", "Default")]
+    """The parts of a scope. The 25th takes all the rest, and Default, MindSpore's word for no scope, is dropped."""
+    return [_scope_level(level) for level in scope.split("/", 24) if level not in ("", "Default")]
 
 
 def _nodes_in(draft: DraftGroup) -> Iterator[Node]:
