@@ -1,6 +1,6 @@
 """Checks gkviewer against MindSpore's own results, on every layer, loss and optimiser and the everyday functions.
 
-    python3 -m venv /tmp/ms && /tmp/ms/bin/pip install mindspore
+    python3 -m venv /tmp/ms && /tmp/ms/bin/pip install mindspore "numpy<2"
     .venv/bin/python scripts/check_mindspore.py /tmp/ms/bin/python /tmp/cases [--device cpu] [--only REGEX]
 
 It exports the cases of mindspore_catalogue/ that the folder lacks, and runs each as loaded and after the last pass.
