@@ -44,7 +44,9 @@ def export_missing(cases: Sequence[Case], python: str, folder: Path) -> None:
     while missing := [case.folder_name for case in cases if not (folder / case.folder_name / "case.json").exists()]:
         print(f"exporting: {len(missing):,} to go", file=sys.stderr, flush=True)
         names = "\n".join(missing[:_CASES_IN_A_PROCESS])
-        ran = subprocess.run(command, input=names, cwd=folder, env=environment, text=True, capture_output=True, check=False)
+        ran = subprocess.run(
+            command, input=names, cwd=folder, env=environment, text=True, capture_output=True, check=False
+        )
         if not (folder / missing[0] / "case.json").exists():
             sys.exit(f"MindSpore could not be started:\n{ran.stderr}")
 

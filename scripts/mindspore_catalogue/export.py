@@ -107,7 +107,9 @@ def _randomise(net: nn.Cell, random: np.random.Generator) -> None:
     """A layer's default weights, such as a bias of 0, would hide mistakes."""
     for name, parameter in net.parameters_and_names():
         if parameter.dtype == ms.float32:
-            values = random.uniform(0.5, 1.5, parameter.shape) if "var" in name else random.normal(0, 0.5, parameter.shape)
+            values = (
+                random.uniform(0.5, 1.5, parameter.shape) if "var" in name else random.normal(0, 0.5, parameter.shape)
+            )
             parameter.set_data(ms.Tensor(values, ms.float32))
 
 
