@@ -7,7 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import ForeignType, TensorType
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
-from gkviewer.ops.structure import REFUSAL, UNTYPED
+from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
 from gkviewer.support.text import count
 
 _ON_THE_HOST = (Kind.CONTROL, Kind.DYNAMIC)
@@ -89,6 +89,8 @@ def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
     found = set[str]()
     poisoned = set[int]()
     for node in nodes:
+        if node.op == "Opaque" and FAILURE in node.attrs:  # its nodes are calls of Python names, and no operators
+            return []
         follows = not poisoned.isdisjoint(node.inputs)
         if node.op == "Opaque" and not (follows and REFUSAL in node.attrs):
             found.add(node.shown_op)
@@ -100,8 +102,21 @@ def unsupported_ops(nodes: Iterable[Node]) -> list[str]:
     return sorted(found)
 
 
+def failing_node(nodes: Iterable[Node]) -> Node | None:
+    """The one at which MindSpore could not compile the graph, in an `analyze_fail.ir`."""
+    return next((node for node in nodes if node.op == "Opaque" and FAILURE in node.attrs), None)
+
+
+def failure_text(node: Node) -> str:
+    """Where MindSpore failed, and its message."""
+    place = node.source.partition("\n")[0]
+    return f"MindSpore failed at {node.shown_name}{f' ({place})' if place else ''}: {node.attrs[FAILURE]}"
+
+
 def obstacles(graph: Graph) -> list[str]:
     """What else would stop a run: known operators in a form that is refused, and weights that cannot be read."""
+    if failing := failing_node(graph.nodes.values()):
+        return [failure_text(failing)]
     refused = {node.shown_op: node for node in graph if node.op == "Opaque" and REFUSAL in node.attrs}
     found = [f"{node.shown_name}: {node.attrs[REFUSAL]}" for node in refused.values()]
     if any(node.attrs[REFUSAL] == UNTYPED for node in refused.values()):

@@ -143,11 +143,12 @@ def open(
 
 
 def run(
-    trace: Work | Graph, *, step: StepName = "last", device: str = AUTO, inputs: Inputs = None, seed: int = 0
+    trace: Work | Graph, *, step: StepName | None = None, device: str = AUTO, inputs: Inputs = None, seed: int = 0
 ) -> dict[str, Array]:
     """Runs one step, or a graph as it is. Returns outputs as `out/<name>` and updated parameters as `state/<name>`."""
     work = _as_workspace("run", Trace(trace) if isinstance(trace, Graph) else trace)
-    return work.run(arguments.as_step("step", step), arguments.as_config(device, inputs, seed)).values
+    chosen = None if step is None else arguments.as_step("step", step)
+    return work.run(chosen, arguments.as_config(device, inputs, seed)).values
 
 
 def compare(

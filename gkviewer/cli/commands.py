@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -17,6 +17,8 @@ from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.open import has_own_steps, open_workspace
 
 if TYPE_CHECKING:
+    from gkviewer.ir.graph import Graph
+    from gkviewer.ir.node import Node
     from gkviewer.trace.trace import Trace
 
 HEADLESS_PICTURE = Path("gkviewer.png")
@@ -85,28 +87,54 @@ def _view_without_display(shared: SharedOptions, path: Path, other: Path | None)
 
 def info(shared: SharedOptions, path: GraphPath) -> None:
     """Say what a file holds."""
-    from gkviewer.analysis.counts import file_ops, obstacles, unsupported_ops
+    from gkviewer.analysis.counts import failing_node, file_ops, obstacles, unsupported_ops
     from gkviewer.cli import printing
     from gkviewer.formats.loading import load
 
-    graph = open_workspace(shared.source(path), shared.options()).graph if has_own_steps(path) else load(path)
-    warnings = obstacles(graph)
+    facts: dict[str, Any] = {}
     if path.is_dir():
-        warnings.append("this is its first dump; trace lists them all")
+        graph, facts = _final_dump(open_workspace(shared.source(path), shared.options()).trace)
+    else:
+        graph = open_workspace(shared.source(path), shared.options()).graph if has_own_steps(path) else load(path)
     ops = file_ops(graph)
-    facts = {
+    facts |= {
         "format": graph.format,
         "nodes": sum(ops.values()),
         "inputs": {node.name: str(node.type) for node in graph.of_op("Input")},
         "parameters": len(graph.of_op("Parameter")),
         "ops": ops,
         "unsupported": unsupported_ops(graph),
-        "warnings": warnings,
+        "warnings": obstacles(graph),
     }
+    if failing := failing_node(graph):
+        facts["failure"] = _failure_facts(graph, failing)
     if shared.json:
         printing.print_json(facts)
     else:
         printing.print_info(facts)
+
+
+def _final_dump(traced: "Trace") -> tuple["Graph", dict[str, Any]]:
+    """The graph that a folder leads to, or at which it failed, and the facts that say which file that is."""
+    from gkviewer.trace.dumps import failed_pass, main_stages
+
+    final = failed_pass(traced) or main_stages(traced)[-1]
+    graph = traced.graph_at(final.last_step)
+    graph.file_ops = None  # which are those of the first dump
+    return graph, {"dumps": len(traced.passes), "file": final.about}
+
+
+def _failure_facts(graph: "Graph", failing: "Node") -> dict[str, Any]:
+    from gkviewer.ops.structure import FAILURE
+
+    return {
+        "node": failing.shown_name,
+        "operands": [
+            str(graph[id].attrs.get("value") if graph[id].op == "Literal" else graph[id].type) for id in failing.inputs
+        ],
+        "message": str(failing.attrs[FAILURE]),
+        "source": failing.source,
+    }
 
 
 def trace(
@@ -136,7 +164,7 @@ def trace(
             "kernels": record.kernels,
             "ops": record.ops,
             "failure": record.failure,
-            **({"file": record.about} if path.is_dir() else {}),
+            **(asdict(record.dump) if record.dump else {}),
             **({"estimate_us": estimates.get(record.last_step)} if estimates else {}),
         }
         for record in traced.passes

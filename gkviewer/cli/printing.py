@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gkviewer.debug.bisect import Bisection
     from gkviewer.export.reproducer import Reproducer
     from gkviewer.selftest.results import SelfTest
-    from gkviewer.trace.trace import Trace
+    from gkviewer.trace.trace import PassRecord, Trace
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
 _MAX_OUTPUTS = 40
@@ -76,17 +76,32 @@ def print_info(info: Mapping[str, Any]) -> None:
         "operators": ", ".join(f"{op} {number:,}" for op, number in info["ops"].items()),
         "unsupported": ", ".join(info["unsupported"]) or "none",
     }
+    if "dumps" in info:
+        facts = {"dumps": f"{info['dumps']:,}", "described": info["file"], **facts}
     table(["", ""], [(Text(key, "dim"), value) for key, value in facts.items()])
+    if failure := info.get("failure"):
+        _print_failure(failure)
+        return
     for warning in info["warnings"]:
         say(warning, "yellow")
 
 
+def _print_failure(failure: Mapping[str, Any]) -> None:
+    print()
+    say(f"MindSpore failed at {failure['node']}({', '.join(failure['operands'])}):", "bold red")
+    for line in failure["message"].splitlines():
+        say(f"  {line}")
+    for line in failure["source"].splitlines():
+        say(f"  {line}", "dim")
+
+
 def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int, float]) -> None:
+    from gkviewer.trace.dumps import is_idle, sections
+
     def estimated(step: int) -> list[str]:
         return [duration(estimates[step]) if step in estimates else ""] if estimates else []
 
-    rows = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), *estimated(0), ""]]
-    for record in trace.passes:
+    def row_of(record: "PassRecord", indent: str) -> list[str | Text]:
         rules = ", ".join(f"{rule} {number:,}" for rule, number in trace.rule_counts(record).items())
         figures = (sum(trace.rule_counts(record).values()), len(record.declines), record.nodes, record.kernels)
         cells = [*(f"{figure:,}" for figure in figures), *estimated(record.last_step)]
@@ -94,7 +109,17 @@ def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int,
             rules = "(failed)"
         elif not record.enabled:
             rules = "(off)"
-        rows.append([record.name, *cells, rules])
+        elif record.dump and record.steps and not rules:
+            rules = f"({trace.steps[record.last_step - 1].subject})"
+        return [Text(indent + one_line(record.name, 2000)), *cells, rules]
+
+    rows: list[list[str | Text]] = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), *estimated(0), ""]]
+    for heading, records in sections(trace.passes):
+        if heading:
+            rows.append([Text(heading, "bold")])
+        rows += [row_of(record, "  " if heading else "") for record in records if not is_idle(record)]
+        if idle := sum(map(is_idle, records)):
+            rows.append([Text(f"  {count(idle, 'pass', 'passes')} changed nothing", "dim")])
     headers = ["pass", "rewrites", "declined", "nodes", "kernels", *(["GPU estimate"] if estimates else []), "rules"]
     table(headers, rows, right=range(1, len(headers) - 1))
     say(count(len(trace.steps), "step"), "bold")

@@ -12,8 +12,12 @@ from gkviewer.runtime.config import AUTO
 from gkviewer.support.files import check_target
 from gkviewer.workspace.open import has_own_steps
 
-Before = Annotated[str | None, Option(metavar="S", help=f"{STEP_HELP} The default is 0.", show_default=False)]
-After = Annotated[str | None, Option(metavar="S", help="The same. The default is last.", show_default=False)]
+_LAST = "The default is last or, in a folder, the dump that MindSpore runs."
+Before = Annotated[
+    str | None,
+    Option(metavar="S", help=f"{STEP_HELP} The default is 0 or, in a folder, the first that runs.", show_default=False),
+]
+After = Annotated[str | None, Option(metavar="S", help=f"The same. {_LAST}", show_default=False)]
 Rtol = Annotated[float | None, Option(min=0, metavar="X", help="A relative tolerance, in place of the float64 test.")]
 Atol = Annotated[float | None, Option(min=0, metavar="X", help="An absolute one.")]
 
@@ -22,7 +26,7 @@ def run(
     shared: SharedOptions,
     path: GraphPath,
     output: Annotated[Path, Option("--output", "-o", metavar="OUT.npz", help="Where to write the results.")],
-    step: Step = "last",
+    step: Annotated[str | None, Option(metavar="S", help=f"{STEP_HELP} {_LAST}", show_default=False)] = None,
 ) -> None:
     """Run one step, and save its outputs and updated parameters."""
     import numpy as np
@@ -87,7 +91,7 @@ def compare(
     with printing.progress() as progress:
         comparison = work.compare(before, after, config, progress, by_pass)
     first, last = work.compared
-    if before is None and after is None and (first, last) != (0, len(work.steps)):
+    if before is None and after is None and not comparison.dumps and (first, last) != (0, len(work.steps)):
         printing.warn(f"these are steps {first:,} and {last:,}, the first and the last that can run")
     printing.print_comparison(comparison, shared.json)
     for file in files.values():

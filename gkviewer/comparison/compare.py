@@ -7,6 +7,7 @@ from gkviewer.analysis.verify import verify
 from gkviewer.backends.registry import open_device, why_passed_over
 from gkviewer.comparison.by_pass import time_by_pass
 from gkviewer.comparison.comparator import Comparator, new_hazards
+from gkviewer.comparison.compared_dumps import compared_dumps
 from gkviewer.comparison.fp16_transfer import Fp16Transfer, narrowed_values, transfers_in
 from gkviewer.comparison.input_search import Trial, search_inputs
 from gkviewer.comparison.profile import RunProfile, replacements
@@ -42,6 +43,7 @@ def compare_steps(
     comparison = compare_graphs(trace.graph_at(first), trace.graph_at(last), config, progress)
     origins = origins_after(trace.steps[first:last])
     comparison = replace(comparison, replaced=replacements(comparison.before, comparison.after, origins))
+    comparison = replace(comparison, dumps=compared_dumps(trace, first, last))
     if by_pass and comparison.after.timing:
         comparison = comparison.with_passes(time_by_pass(trace, first, last, config, progress))
     if comparison.verdict is not Verdict.DIFFERENT or not any(step.guards_off for step in trace.steps[first:last]):

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from gkviewer.comparison.by_pass import PassTime, anchored
+from gkviewer.comparison.compared_dumps import ComparedDumps
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, worst
@@ -78,6 +79,8 @@ class Comparison:
     conditions: RunConditions | None = None
     warnings: list[str] = field(default_factory=list)
     """About the inputs that were given."""
+    dumps: ComparedDumps | None = None
+    """For two steps of a dump folder."""
 
     def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
         return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
@@ -176,6 +179,8 @@ class Comparison:
     @property
     def notes(self) -> list[str]:
         notes = [note for note in (*self.warnings, self.transfer_text, self.passed_over) if note]
+        if self.dumps:
+            notes.insert(0, str(self.dumps))
         if self.ranks > 1:
             notes.append(f"{self.ranks} ranks share this device, so the kernels and times are those of all together.")
         if any(output.is_partly_untested for output in self.outputs):
@@ -233,6 +238,7 @@ class Comparison:
             "bytes_saved": sum(each.bytes_saved for each in self.narrowed),
             "blame": asdict(self.blame) if self.blame else None,
             "findings": self.findings,
+            **({"dumps": asdict(self.dumps)} if self.dumps else {}),
         }
 
     def __repr__(self) -> str:

@@ -21,6 +21,8 @@ class Delta:
     """Those that stay, in another kernel or launch."""
     counterparts: dict[int, Node] = field(default_factory=dict)
     """For each node that stays, what b has for it."""
+    ids: dict[int, int] = field(default_factory=dict)
+    """For each node of b but its constants, the id that it has after the edit."""
 
 
 def delta_of(pairs: NodeMapping, fresh: Callable[[str], str]) -> Delta:
@@ -41,7 +43,7 @@ class _Translator:
         self._functions |= {name: fresh(name) for name in self._b.bodies if name not in self._functions}
         self._labels = {grouping: self._labels_for(grouping) for grouping in GROUPINGS}
         self._constants = {(self._value(self._a, id), self._a.nodes[id].function): id for id in reversed(self._a.value)}
-        self._ids = dict(pairs.to_a)
+        self._ids = self.delta.ids = dict(pairs.to_a)
         self._position = max((node.attrs["position"] for node in self._a.graph.of_op("Input")), default=-1)
         self._used: set[int] = set()
         for y in self._b.order:

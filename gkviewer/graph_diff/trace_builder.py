@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gkviewer.analysis.counts import GraphCounts, is_counted
 from gkviewer.graph_diff.delta import Delta, delta_of
-from gkviewer.graph_diff.describe_hunk import LOCATE, HunkDescription, describe_hunk
+from gkviewer.graph_diff.describe_hunk import JUMP, LOCATE, HunkDescription, describe_hunk
 from gkviewer.graph_diff.describe_node import NodeDescriber
 from gkviewer.graph_diff.fingerprints import CONSTANTS, Fingerprints, Numbering
 from gkviewer.graph_diff.hunks import Hunks, is_shared
@@ -15,10 +15,11 @@ from gkviewer.graph_diff.match import pair_up, with_captures_ordered
 from gkviewer.graph_diff.patch import apply_hunk, drop_unread, put
 from gkviewer.graph_diff.signatures import in_terms_of
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Edit, Node
+from gkviewer.ir.node import MAIN, Edit, Node
 from gkviewer.passes.inline import INLINE, callee, fits, inline_body, is_recursive
 from gkviewer.rewrite.editor import Editor
 from gkviewer.support.text import one_line
+from gkviewer.trace.dump_info import DumpInfo
 from gkviewer.trace.trace import Origin, PassRecord, Step, Trace
 
 _MOST_NESTED_CALLS = 32
@@ -51,11 +52,26 @@ class TraceBuilder:
         self._repeats: Counter[str] = Counter()
         self._pass_name = ""
 
-    def add_pass(self, name: str, about: str, goal: Graph | None = None, failure: str | None = None) -> DiffCounts:
-        """Records the steps that lead to `goal`. With no goal, the pass changes nothing."""
+    def add_pass(
+        self,
+        name: str,
+        about: str,
+        goal: Graph | None = None,
+        failure: str | None = None,
+        dump: DumpInfo | None = None,
+        jump: str | None = None,
+    ) -> DiffCounts:
+        """Records the steps that lead to `goal`. With no goal, the pass changes nothing.
+
+        `jump` says what `goal` is, if it is not a rewrite of the latest graph. The difference is then one step.
+        """
         self._pass_name = name
         first = len(self.trace.steps) + 1
-        tally = DiffCounts() if goal is None else self._reach(goal)
+        tally = DiffCounts()
+        if goal is not None and jump:
+            self._jump_to(goal, jump)
+        elif goal is not None:
+            tally = self._reach(goal)
         steps = range(first, len(self.trace.steps) + 1)
         counts = self._counts
         record = PassRecord(
@@ -69,6 +85,7 @@ class TraceBuilder:
             ops=counts.ops,
             failure=failure,
             origin=Origin.IMPORTED,
+            dump=dump,
         )
         self.trace.passes.append(record)
         return tally
@@ -112,6 +129,26 @@ class TraceBuilder:
             self._refresh_names(delta.counterparts)
         return tally._replace(removed=tally.removed + calls)
 
+    def _jump_to(self, goal: Graph, subject: str) -> None:
+        """Records one step that leads to `goal`. What the two have in common stays, so they can share inputs."""
+        numbering = Numbering()
+        pairs = pair_up(Fingerprints(self.graph, numbering), Fingerprints(goal, numbering))
+        delta = delta_of(pairs, self._fresh)
+        if not delta.edit:
+            return
+        edit = dict(delta.edit)
+        self.graph.apply(edit)
+        output = self.graph[self._output]
+        put(self.graph, edit, output.id, output.changed(type=goal.output.type))
+        for theirs in (*goal.of_op("Input"), *goal.of_op("Parameter")):  # a diff would keep our names and positions
+            ours = self.graph[delta.ids[theirs.id]]
+            if (ours.name, ours.attrs) != (theirs.name, theirs.attrs):
+                put(self.graph, edit, ours.id, ours.changed(name=theirs.name, attrs=theirs.attrs))
+        self._record(
+            HunkDescription(JUMP, subject, f"This dump holds {subject}. No pass made the change."), [], edit, {}
+        )
+        self._refresh_names(delta.counterparts)
+
     def _gains_sources(self, counterparts: Mapping[int, Node]) -> bool:
         """MindSpore 1 writes source lines only in some of its dumps."""
         return any(
@@ -126,7 +163,10 @@ class TraceBuilder:
             labels = {key: value for key in ("name", "scope", "source") if (value := getattr(theirs, key))}
             new = ours.changed(**labels)
             is_stale = (stem(new.name), new.scope, new.source) != (stem(ours.name), ours.scope, ours.source)
-            if (is_stale or id in edit) and not is_shared(ours):
+            if ours.op == "Input" and ours.function == MAIN:  # the first dump calls `*inputs` by that one name
+                if new.name != ours.name:
+                    put(self.graph, edit, id, ours.changed(name=new.name))
+            elif (is_stale or id in edit) and not is_shared(ours):
                 put(self.graph, edit, id, new)
 
     def _fresh(self, name: str) -> str:

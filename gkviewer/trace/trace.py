@@ -13,6 +13,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
+from gkviewer.trace.dump_info import DumpInfo
 from gkviewer.trace.rule_info import PatternPreview, RuleInfo
 
 
@@ -121,6 +122,8 @@ class PassRecord:
     """Why the pass stopped early, if it did."""
     near_misses: tuple[Decline, ...] = ()
     origin: Origin = Origin.BUILTIN
+    dump: DumpInfo | None = None
+    """For a pass of a dump folder."""
 
     @property
     def not_applied(self) -> tuple[Decline, ...]:

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeAlias
 from gkviewer.backends.registry import open_device
 from gkviewer.comparison.compare import compare_steps
 from gkviewer.comparison.result import Comparison
-from gkviewer.comparison.step_range import chosen_span
+from gkviewer.comparison.step_range import chosen_span, runnable_span
 from gkviewer.debug.bisect import Bisection, bisect_steps
 from gkviewer.debug.step_check import StepCheck, check_step
 from gkviewer.debug.why import WhyAnswer, ask_by_name
@@ -92,13 +92,13 @@ class Workspace:
         return tuple(path.name for path in self.trace.options.rules) or self.rule_files
 
     def run(
-        self, step: StepName = "last", config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently
+        self, step: StepName | None = None, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently
     ) -> RunResult:
-        """Runs the graph of one step, once."""
+        """Runs the graph of one step, once. None stands for the last or, in a folder, the dump that MindSpore runs."""
         backend = open_device(config.device)
         self._bind_sizes(config, step)
         with error_context(self.graph):
-            graph = self.graph_at(step)
+            graph = self.graph_at(runnable_span(self.trace)[1] if step is None else step)
             require_support(graph, backend)
             # Another tool's steps may change weights, or begin with a graph that cannot run.
             feeds = prepare_feeds(graph if self.trace.is_imported else self.graph, config.arrays, config.seed)

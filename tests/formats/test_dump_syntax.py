@@ -268,3 +268,24 @@ def test_a_damaged_dump_gives_a_result_or_a_message(path, opened, monkeypatch):
         with suppress(GkError):
             run(trace.graph_at())
     assert 0 < refused < SEEDS
+
+
+@pytest.mark.parametrize(
+    ("kernel", "attributes", "is_atomic"),
+    [
+        ("Exp_ReduceSum_split", "", False),
+        ("Exp_ReduceSum_split_atomic_add", "", True),
+        ("Exp_ReduceSum_split", " primitive_attrs: {enable_atomic_add: true}", True),
+        ("Exp_ReduceSum_split", " cnode_attrs: {enable_atomic_add: Bool(1)}", True),
+    ],
+)
+def test_an_atomic_sum_keeps_its_kernel_from_fp16_transfers(opened, kernel, attributes, is_atomic):
+    one = "<Tensor[Float32], (1)>"
+    first = subgraph("first(%para2_a)", "Tanh(%para2_a)", "Neg(%0)", kernel="Tanh_Neg_split", type_=one)
+    total = f"ReduceSum(%0, (I64(0)), Bool(1)){attributes}"
+    second = subgraph("second(%para3_b)", "Exp(%para3_b)", total, kernel=kernel, type_=one)
+    main = subgraph("main()", "call @first(%para1_x)", "call @second(%0)", type_=one)
+    graph = opened(dump(first, second, main, type_=one))
+    assert [bool(node.attrs["atomic"]) for node in graph.of_op("ReduceSum")] == [is_atomic]
+    (record,) = (each for each in optimize(graph, passes=["decrease-transfer-precision"]).passes if each.enabled)
+    assert ("not-atomic" in {decline.guard for decline in record.declines}) == is_atomic

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gkviewer.analysis.counts import failing_node, failure_text
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
@@ -90,6 +91,8 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
 
 def require_typed(graph: Graph) -> None:
     """Refuses one of MindSpore's early dumps, which were written before types were inferred."""
+    if failing := failing_node(graph.nodes.values()):
+        raise GkError(f"it cannot run, since {failure_text(failing)}")
     if any(node.op == "Opaque" and node.attrs.get(REFUSAL) == UNTYPED for node in graph.nodes.values()):
         raise GkError(f"it cannot run, since {UNTYPED}; open a later dump, such as validate")
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gkviewer.comparison.by_pass import PassTime
+from gkviewer.comparison.compared_dumps import ComparedDumps
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.result import Blame, Comparison, RunConditions
@@ -50,6 +51,7 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         by_pass=[_pass_time(row, after.lists_launches) for row in record.by_pass] or (),
         conditions=_conditions(record.conditions) if record.conditions else None,
         warnings=record.warnings,
+        dumps=ComparedDumps(*record.dumps) if record.dumps else None,
     )
 
 

@@ -1,6 +1,7 @@
 """A comparison and a bisection as records."""
 
 import math
+from dataclasses import astuple
 
 from gkviewer.comparison.by_pass import PassTime
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
@@ -53,6 +54,7 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
         by_pass=list(map(_pass_time, comparison.by_pass)),
         conditions=_conditions(comparison.conditions) if comparison.conditions else None,
         warnings=list(comparison.warnings),
+        dumps=astuple(comparison.dumps) if comparison.dumps else None,
     )
 
 

@@ -141,6 +141,13 @@ class Decline(Record):
     replacement: Index = 0
 
 
+class Dump(Record):
+    file: str
+    phase: Literal["inference", "front-end", "back-end", "fusion", "build", "launch", "failure"]
+    compilation: Positive = 1
+    part: Positive | None = None
+
+
 class Pass(Record):
     name: str
     about: str
@@ -153,6 +160,7 @@ class Pass(Record):
     near_misses: list[Decline] = []
     failure: str | None = None
     origin: Literal["builtin", "user", "imported"] | None = None
+    dump: Dump | None = None
 
 
 class Options(Record):
@@ -267,6 +275,7 @@ class Comparison(Record):
     by_pass: list[PassTime] = []
     conditions: Conditions | None = None
     warnings: list[str] = []
+    dumps: tuple[str, str, str] | None = None
 
 
 class Bisection(Record):

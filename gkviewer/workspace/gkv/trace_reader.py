@@ -7,6 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import require_possible
 from gkviewer.ops import OPERATORS
 from gkviewer.support.errors import GkError
+from gkviewer.trace.dump_info import DumpInfo, Phase
 from gkviewer.trace.rule_info import PatternPreview, PreviewNode, RuleInfo
 from gkviewer.trace.trace import Decline, Options, Origin, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import schema
@@ -62,6 +63,7 @@ class TraceReader:
     def _pass(self, record: schema.Pass) -> PassRecord:
         first = len(self._steps) + 1
         origin = self._origin(record)
+        dump = record.dump
         for step in record.steps:
             self._steps.append(self._step(step, record.name, origin))
         return PassRecord(
@@ -76,6 +78,7 @@ class TraceReader:
             failure=record.failure,
             near_misses=tuple(self._decline(each, record.name) for each in record.near_misses),
             origin=origin,
+            dump=DumpInfo(dump.file, Phase(dump.phase), dump.compilation, dump.part) if dump else None,
         )
 
     def _origin(self, record: schema.Pass) -> Origin:

@@ -4,6 +4,7 @@ from gkviewer.formats.gk.sealed_kernels import sealed_op_named_by
 from gkviewer.ir.node import ForeignOp, Node
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.support.errors import GkError
+from gkviewer.trace.dump_info import DumpInfo
 from gkviewer.trace.rule_info import PatternPreview, RuleInfo
 from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import schema
@@ -100,6 +101,7 @@ class TraceWriter:
             near_misses=list(map(self._decline, record.near_misses)),
             failure=record.failure and self._scrub(record.failure),
             origin=record.origin.value,
+            dump=_dump_record(record.dump) if record.dump else None,
         )
 
     def _step(self, step: Step) -> schema.Step:
@@ -147,6 +149,10 @@ class TraceWriter:
             is_rewrite=info.is_rewrite,
             source=info.source,
         )
+
+
+def _dump_record(dump: DumpInfo) -> schema.Dump:
+    return schema.Dump(dump.file, dump.phase.value, dump.compilation, dump.part)
 
 
 def _preview_record(preview: PatternPreview) -> tuple[schema.Part, ...]:

@@ -60,9 +60,14 @@ def _naturally(text: str) -> list[int | str]:
     return [int(part) if place % 2 else part for place, part in enumerate(re.split(r"([0-9]+)", text))]
 
 
+def stage_name(path: Path) -> str:
+    """The file's name without its numbers."""
+    return _FAMILY.sub("", _GRAPH_NAME.sub("", _SERIAL.sub("", path.stem))) or path.stem
+
+
 def pass_name(path: Path, taken: Container[str]) -> str:
-    """The file's name without its numbers. A pass that runs again is `name-2`."""
-    stem = _FAMILY.sub("", _GRAPH_NAME.sub("", _SERIAL.sub("", path.stem))) or path.stem
+    """The name of its stage. A pass that runs again is `name-2`."""
+    stem = stage_name(path)
     if stem == "last" or stem.lstrip("+-").isdecimal():  # which would be taken for a step
         stem = f"dump-{stem}"
     name = stem

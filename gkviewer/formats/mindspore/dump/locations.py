@@ -11,6 +11,11 @@ _FORWARD = "Corresponding forward node candidate"
 _HINT = "<~~This line of code"
 
 
+def is_in_library(source: str) -> bool:
+    """Whether a node's source is in MindSpore or another installed package."""
+    return bool(_LIBRARY.search(source.partition("\n")[0]))
+
+
 def source_in(comments: str, innermost_first: bool) -> str:
     """The innermost line of the user's code, or else of any. A gradient falls back on its forward node's lines."""
     fallback = ""

@@ -9,6 +9,7 @@ from gkviewer.analysis.uses import variable_of
 from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.mindspore.converters import PRIMITIVES
 from gkviewer.formats.mindspore.dump.captures import Closures
+from gkviewer.formats.mindspore.dump.failure import read_failure, reports_failure
 from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph, outline
 from gkviewer.formats.mindspore.dump.statements import (
     FIRST_TOKEN,
@@ -22,7 +23,7 @@ from gkviewer.formats.mindspore.dump.statements import (
 from gkviewer.formats.mindspore.nodes import Labels, MindSporeNodes, Operand, PendingConstant
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
-from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType
+from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, TupleType, Type
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.structure import REFUSAL, UNTYPED
@@ -37,6 +38,8 @@ def read_dump(path: Path) -> Graph:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise damaged(error.object.count(b"\n", 0, error.start) + 1, "this is not UTF-8 text") from None
+    if reports_failure(text):
+        return read_failure(path, text)
     return _Reader(path, outline(text)).read()
 
 
@@ -62,6 +65,7 @@ class _Reader:
 
     def __init__(self, path: Path, dump: Dump) -> None:
         self._dump = dump
+        self._is_of_back_end = dump.is_of_back_end
         self._closures = Closures(dump)
         self._builder = GraphBuilder("ir", path)
         self._maker = _DumpNodes(self._builder, dump.major_version)
@@ -97,6 +101,8 @@ class _Reader:
             type_ = subgraph.parameter_types.get(key, UNKNOWN)
             if subgraph is self._dump.entry and key in self._dump.weights:
                 values[ValueUse(key)] = self._builder.add("Parameter", (), {}, type_, name=name)
+            elif subgraph is self._dump.entry and type_ is TOKEN:  # a part of the graph takes the state from the last
+                values[ValueUse(key)] = FIRST_TOKEN
             else:
                 values[ValueUse(key)] = self._maker.input(name, position, type_)
                 position += 1
@@ -160,7 +166,17 @@ class _Reader:
         self._counts[name] += 1
         if statement.type is None and not (op and _can_be_typed(op, operands)):
             return self._maker.opaque(name, operands, statement.attrs | {REFUSAL: UNTYPED}, UNKNOWN, labels)
-        return self._maker.primitive(name, operands, statement.attrs, statement.type or UNKNOWN, labels)
+        type_ = statement.type or UNKNOWN
+        if self._is_of_back_end:
+            type_ = _real_type(op, statement, operands)
+        node = self._maker.primitive(name, operands, statement.attrs, type_, labels)
+        return self._marked_atomic(node) if statement.is_atomic else node
+
+    def _marked_atomic(self, node: Node) -> Node:
+        if node.op == "ReduceSum":
+            node = node.changed(attrs={**node.attrs, "atomic": True})
+            self._builder.graph.put(node.id, node)
+        return node
 
     def _can_inline(self, name: str) -> bool:
         """A kernel that calls others stays a function, in which those are kernels."""
@@ -176,7 +192,11 @@ class _Reader:
         values = dict(zip(map(ValueUse, kernel.parameters), arguments, strict=True))
         start = graph.new_id()
         result = self._read_body(kernel, values, {key: labels.get(key, "") for key in ("scope", "source")})
-        self._label_kernel([graph[id] for id in range(start + 1, graph.new_id())], kernel.kernel or "")
+        title = kernel.kernel or ""
+        nodes = [graph[id] for id in range(start + 1, graph.new_id())]
+        if "atomic" in title:  # which is how MindSpore's own passes tell
+            nodes = list(map(self._marked_atomic, nodes))
+        self._label_kernel(nodes, title)
         if isinstance(result, Node) and result.op == "MakeTuple" and result.id > start:
             self._kernel_results.add(result.id)
         return result
@@ -208,6 +228,19 @@ def _value(use: ValueUse, values: _Values) -> Operand:
     if use not in values:
         raise GkError(f"{use.key[:40]} is used before it is defined")
     return values[use]
+
+
+def _real_type(op: str | None, statement: Statement, operands: Sequence[Operand]) -> Type:
+    """The type of a statement of the back end, whose passes leave some of the stated ones stale."""
+    stated = statement.type or UNKNOWN
+    match op, operands:
+        case "Assign", [Node(type=TensorType() as written), *_]:
+            return written  # `reduce_fake_output_memory` states one element, so that the result takes no memory
+        case "TupleGetItem", [Node(type=TupleType(items)), PendingConstant(int(index))] if 0 <= index < len(items):
+            return items[index] if isinstance(items[index], TensorType) else stated
+    if statement.device_types:
+        return statement.device_types.result_type(stated, (each.type for each in operands if isinstance(each, Node)))
+    return stated
 
 
 def _can_be_typed(op: str, operands: Iterable[Operand]) -> bool:

@@ -10,12 +10,16 @@ from gkviewer.ir.types import Type
 from gkviewer.support.errors import GkError, NotAGraph
 
 _ENTRY = re.compile(r"^# ?IR entry *+: *+@(.*)(\n# ?Total subgraph)?", re.MULTILINE)
+KERNEL_GRAPH = re.compile(r"kernel_graph_?[0-9]+")
+"""What the back end calls its graphs."""
 _TOTAL = re.compile(r"^# ?Total subgraphs? *+: *+([0-9]{1,9})", re.MULTILINE)
 _TYPE_END = re.compile(r">(?: ++:|\s*+$)")
 _OPENING = re.compile(r"\nsubgraph @(.*)")
 _RETURN = re.compile(r"\n[ \t]*+[Rr]eturn\(")
 _CLOSING = re.compile(r"\n\}[ \t]*+(?=\n|\Z)")
 _KERNEL = re.compile(r"\ngraph_kernel ?:(.*)")
+_ARROW = re.compile(r"\n#-++> ([0-9]{1,9})")
+_NAMED_USE = re.compile(r"(%para[0-9]++)_([^\s,():]++)[,)]")
 _STATEMENT = re.compile(r"\n[ \t]*+(?=%[0-9]|[Rr]eturn\()")
 
 
@@ -29,6 +33,8 @@ class Subgraph:
     kernel: str | None
     """What MindSpore calls the fused kernel, if it is one."""
     parameter_types: dict[str, Type] = field(default_factory=dict)
+    arrows: dict[int, int] = field(default_factory=dict)
+    """In `analyze_fail.ir`: for the number of each arrow, the position of the statement that it points at."""
 
 
 @dataclass
@@ -40,20 +46,45 @@ class Dump:
     major_version: int
     parser: StatementParser
 
+    @property
+    def is_of_back_end(self) -> bool:
+        return bool(KERNEL_GRAPH.fullmatch(self.entry.name))
 
-def outline(text: str) -> Dump:
+
+def entry_name(text: str) -> str | None:
+    header = _ENTRY.search(text)
+    return header[1].strip() if header else None
+
+
+def _header_of(text: str) -> tuple[str, int]:
+    """The name of the entry graph, and MindSpore's major version."""
     header = _ENTRY.search(text)
     if not header:
         if _OPENING.search(text):
             raise damaged(1, "the line that names the entry graph is missing")
         raise NotAGraph("this is not a dump of a MindSpore graph, since it has no 'IR entry' line")
-    major_version = 2 if header[2] else 1  # MindSpore 1 counts its subgraphs only after the parameters
+    return header[1].strip(), 2 if header[2] else 1  # MindSpore 1 counts its subgraphs only after the parameters
+
+
+def outline_of_failure(text: str) -> tuple[Dump, list[Subgraph]]:
+    """Of `analyze_fail.ir`, with all its subgraphs. Their names may repeat, and those that they call may be absent."""
+    _, major_version = _header_of(text)
+    parser = StatementParser(major_version)
+    subgraphs = list(_subgraphs(text, parser))
+    if not subgraphs:
+        raise damaged(_last_line(text), "the file ends before its first subgraph: it is cut short")
+    dump = Dump(subgraphs[0], {}, set(), major_version, parser)
+    _read_parameters(dump, text[: text.index("\nsubgraph @")])
+    return dump, subgraphs
+
+
+def outline(text: str) -> Dump:
+    name, major_version = _header_of(text)
     parser = StatementParser(major_version)
     subgraphs = dict[str, Subgraph]()
     for subgraph in _subgraphs(text, parser):
         if subgraphs.setdefault(subgraph.name, subgraph) is not subgraph:
             raise damaged(subgraph.line, f"the subgraph {subgraph.name} is defined twice")
-    name = header[1].strip()
     total = _TOTAL.search(text)
     if name not in subgraphs:
         raise damaged(_last_line(text), f"the file ends without its entry graph {name}: it is cut short or damaged")
@@ -61,6 +92,9 @@ def outline(text: str) -> Dump:
         raise damaged(_last_line(text), f"the file ends after {len(subgraphs)} of its {total[1]} subgraphs")
     dump = Dump(subgraphs[name], subgraphs, set(), major_version, parser)
     _read_parameters(dump, text[: text.index("\nsubgraph @")])
+    if not all(dump.entry.parameters.values()):  # the back end's list leaves out names that its statements have
+        used = dict(_NAMED_USE.findall(text))
+        dump.entry.parameters = {key: name or used.get(key, "") for key, name in dump.entry.parameters.items()}
     return dump
 
 
@@ -101,9 +135,18 @@ def _subgraphs(text: str, parser: StatementParser) -> Iterator[Subgraph]:
         kernel = _KERNEL.search(text, attributes, opening.start())
         body = text[opening.end() : closing.start()]
         statements = _statements(body, line, parser)
-        yield Subgraph(name, line, parameters, statements, (kernel[1].strip() or "kernel") if kernel else None)
+        title = (kernel[1].strip() or "kernel") if kernel else None
+        yield Subgraph(name, line, parameters, statements, title, arrows=_arrows(body))
         position = closing.start()
         line = line + body.count("\n")
+
+
+def _arrows(body: str) -> dict[int, int]:
+    """An arrow points at the statement after it."""
+    if "\n#-" not in body:
+        return {}
+    texts = _STATEMENT.split(body)[:-1]
+    return {int(number): position for position, text in enumerate(texts) for number in _ARROW.findall(text)}
 
 
 def _signature(text: str, line: int) -> tuple[str, dict[str, str]]:

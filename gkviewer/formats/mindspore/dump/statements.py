@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
+from gkviewer.formats.mindspore.dump.device_types import DeviceTypes, device_types
 from gkviewer.formats.mindspore.dump.locations import source_in
 from gkviewer.formats.mindspore.dump.values import MONADS, bracketed, type_of, value_of, without_addresses
 from gkviewer.formats.mindspore.nodes import PendingConstant
@@ -45,6 +46,10 @@ class Statement:
     operand_types: str
     """Left as text, since only the uses of a subgraph's parameters need them."""
     labels: dict[str, str]
+    device_types: DeviceTypes | None = None
+    """Once the back end has chosen its kernel."""
+    is_atomic: bool = False
+    """Whether it is a sum that MindSpore accumulates with atomic additions."""
 
 
 def damaged(line: int, cause: object) -> GkError:
@@ -64,6 +69,7 @@ _SCOPE = re.compile(r"# ?(?:([Ff]ullname[ _]with[ _])s|[Ss])cope: \((.*)")
 _OLD_SCOPE = re.compile(r"(:) \(((?:Default|Gradients)/.*)")
 _AFTER_ATTRS = re.compile(r"\} (?:cnode_attrs: |cnode_primal_attrs: |\{in_strategy: )")
 _ATTRS = " primitive_attrs: {"
+_ATOMIC = re.compile(r"enable_atomic_add: (?:true|Bool\(1\))")
 _BETWEEN_TYPES = re.compile(r"(?<=>), (?=<)")
 _SERIAL = re.compile(r"\.[0-9]++$")
 _BOOKKEEPING = ("IsFeatureMapOutput", "IsFeatureMapInputList", "visited", "unique_id", "forward_unique_id")
@@ -76,6 +82,7 @@ class StatementParser:
     def __init__(self, major_version: int) -> None:
         self._terms: dict[str, Term] = dict.fromkeys(MONADS, FIRST_TOKEN)
         self._type = cache(type_of)
+        self._device_types = cache(device_types)
         self._attrs = cache(_attributes)
         self._source = cache(partial(source_in, innermost_first=major_version < 2))
 
@@ -126,7 +133,8 @@ class StatementParser:
             raise GkError("a subgraph must return one value")
         key, variable = (result[1], result[2] or "") if result else (RETURN, "")
         attrs = self._attrs(_attribute_text(head[position:]))
-        return Statement(line, key, variable, primitive, terms, attrs, None, "", {"scope": ""})
+        is_atomic = bool(_ATOMIC.search(head, position))
+        return Statement(line, key, variable, primitive, terms, attrs, None, "", {"scope": ""}, is_atomic=is_atomic)
 
     def _term(self, text: str) -> Term:
         if (term := self._terms.get(text)) is None:
@@ -136,13 +144,17 @@ class StatementParser:
         return term
 
     def _read_notes(self, statement: Statement, notes: str) -> None:
-        first = notes.lstrip().partition("\n")[0].rstrip()
+        first, _, rest = notes.lstrip().partition("\n")
+        first = first.rstrip()
         if first.startswith(":"):
             operands, arrow, result = first[3:-1].rpartition(") -> (")
             if not first.endswith(")") or not (arrow or statement.key == RETURN):
                 raise GkError("the types of a statement are incomplete")
             statement.operand_types = operands if arrow else result
             statement.type = self.stated(result) if arrow else None
+            statement.device_types = (
+                self._device_types(rest.partition("\n")[0].strip()) if ": (<" in rest[:20] else None
+            )
         if scope := _SCOPE.search(notes) or _OLD_SCOPE.search(notes):
             path = scope[2].rstrip().removesuffix(")")
             outer, _, name = path.rpartition("/")
@@ -179,8 +191,13 @@ def _term(text: str) -> Term:
 
 
 def parameter_key(text: str) -> str | None:
-    """Only its number identifies a parameter: one dump may give it two names."""
+    """Only its number identifies a parameter: one dump may give it two names.
+
+    In `analyze_fail.ir` the parameters of every function are numbered 0, so there the name does.
+    """
     found = _PARAMETER.match(text)
+    if found and found[1] == "para0":
+        return f"%{text.removeprefix('%').strip()}"
     return f"%{found[1]}" if found else None
 
 

@@ -13,13 +13,13 @@ from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, Tu
 from gkviewer.support.errors import GkError
 
 _PREFIXES = {"bf": "BFloat", "f": "Float", "i": "Int", "u": "UInt"}
-_DTYPES = {"Bool": DType.BOOL} | {
+DTYPES = {"Bool": DType.BOOL} | {
     name: dtype
     for dtype in DType
     if dtype is not DType.BOOL
     for name in (dtype.upper(), _PREFIXES[dtype.rstrip("123468")] + dtype.lstrip("bfiu"))
 }
-_WORDS: dict[str, Any] = {"true": True, "false": False, "None": None, "null": None, **_DTYPES}
+_WORDS: dict[str, Any] = {"true": True, "false": False, "None": None, "null": None, **DTYPES}
 MONADS = ("U", "IO", "UMonad[U]", "IOMonad[IO]")
 _ANY_RANK = -2
 
@@ -65,7 +65,7 @@ def value_of(text: str, depth: int = 0) -> Any:
     if text in _WORDS:
         return _WORDS[text]
     if wrapped := _WRAPPED.fullmatch(text):
-        return _scalar(wrapped[2], _DTYPES.get(wrapped[1], DType.F32))
+        return _scalar(wrapped[2], DTYPES.get(wrapped[1], DType.F32))
     if _REAL.fullmatch(text):
         return _scalar(text, DType.I64 if _INTEGER.fullmatch(text) else DType.F32)
     if text.startswith(("(", "[")) and text.endswith((")", "]")):
@@ -73,8 +73,8 @@ def value_of(text: str, depth: int = 0) -> Any:
         items, end = bracketed(text, 0)
         if end == len(text):
             return tuple([value_of(item, depth + 1) for item in items])
-    if (tensor := _TENSOR.fullmatch(text)) and tensor[2] in _DTYPES:
-        return _tensor(_tensor_type(_DTYPES[tensor[2]], tensor[1]), tensor[3])
+    if (tensor := _TENSOR.fullmatch(text)) and tensor[2] in DTYPES:
+        return _tensor(_tensor_type(DTYPES[tensor[2]], tensor[1]), tensor[3])
     return text[1:-1] if len(text) > 1 and text[0] == text[-1] == '"' else without_addresses(text)
 
 
@@ -131,12 +131,12 @@ def type_of(text: str) -> Type:
 def _joined(element: str, shape: str, depth: int) -> Type:
     if element in ("UMonad", "IOMonad"):
         return TOKEN
-    if element in _DTYPES:
-        return TensorType(_DTYPES[element], ())
+    if element in DTYPES:
+        return TensorType(DTYPES[element], ())
     if (tensor := _ELEMENT.fullmatch(element)) and (dims := _DIMS.search(shape)):
-        if tensor[1] not in _DTYPES:
+        if tensor[1] not in DTYPES:
             return ForeignType(f"{tensor[1].lower()}[{dims[1]}]")
-        return _tensor_type(_DTYPES[tensor[1]], dims[1])
+        return _tensor_type(DTYPES[tensor[1]], dims[1])
     if element.startswith(("Tuple[", "List[")) and shape.startswith(("TupleShape", "ListShape")):
         _require_shallow(depth)
         runs = [_run(item) for item in bracketed(element, element.index("["))[0]]

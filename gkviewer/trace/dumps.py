@@ -1,0 +1,68 @@
+"""Finding one's way in the trace of a dump folder: its sections, its main graph, and where to look first."""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from gkviewer.trace.dump_info import Phase
+from gkviewer.trace.trace import PassRecord, Trace
+
+
+def sections(records: Sequence[PassRecord]) -> list[tuple[str, list[PassRecord]]]:
+    """The passes under their headings. Those that are not dumps have an empty one."""
+    by_heading = groupby(records, lambda record: record.dump.heading if record.dump else "")
+    return [(heading, list(members)) for heading, members in by_heading]
+
+
+def is_idle(record: PassRecord) -> bool:
+    """Whether it is a dump that holds the same graph as the one before."""
+    return record.dump is not None and not record.steps and not record.failure
+
+
+def main_compilation(trace: Trace) -> list[PassRecord]:
+    """The dumps of the largest graph that the program compiled. That is its training step, if it has one."""
+    compilations: dict[int, list[PassRecord]] = {}
+    for record in trace.passes:
+        compilations.setdefault(record.dump.compilation if record.dump else 1, []).append(record)
+    return max(compilations.values(), key=lambda records: _stages(records)[-1].nodes, default=[])
+
+
+def main_stages(trace: Trace) -> list[PassRecord]:
+    """Those of the main compilation that hold the whole graph. The last is the nearest to what MindSpore runs."""
+    return _stages(main_compilation(trace))
+
+
+def _stages(records: list[PassRecord]) -> list[PassRecord]:
+    readable = [record for record in records if not record.failure]
+    return [record for record in readable if not record.dump or record.dump.is_whole_graph] or readable or records
+
+
+def file_at(trace: Trace, step: int) -> str | None:
+    """The dump that holds the graph of a step, if one does. Of several: the first, unless the last is what runs."""
+    holders = [record for record in trace.passes if record.last_step == step and record.dump and not record.failure]
+    if not holders:
+        return None
+    final = main_stages(trace)[-1]
+    chosen = final if final.last_step == step and step and final.dump else holders[0]
+    return chosen.dump.file if chosen.dump else None
+
+
+def failed_pass(trace: Trace) -> PassRecord | None:
+    """The folder's `analyze_fail.ir`, if it has one that can be read."""
+    readable = (record for record in trace.passes if not record.failure)
+    return next((record for record in readable if record.dump and record.dump.phase is Phase.FAILURE), None)
+
+
+def most_telling_pass(trace: Trace) -> PassRecord | None:
+    """The dump to show first: a failure, or the one that fuses most, or else the last that changes the graph."""
+    if failed := failed_pass(trace):
+        return failed
+    records = main_compilation(trace)
+    fusing = [record for record in records if record.dump and record.dump.phase is Phase.FUSION and record.steps]
+    if fusing:
+        return max(fusing, key=lambda record: _kernels_saved(trace, record))
+    return next((record for record in reversed(_stages(records)) if record.dump and record.steps), None)
+
+
+def _kernels_saved(trace: Trace, record: PassRecord) -> int:
+    since = record.steps.start - 1
+    return (trace.steps[since - 1].kernels if since else trace.passes[0].kernels) - record.kernels
