@@ -59,6 +59,7 @@ def checkout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("checkout")
     for part in ("gkviewer", "resources", "docs"):
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("images"))
+    (folder / "gkviewer" / "resources").symlink_to(folder / "resources")  # as an installation places them
     (folder / "scripts").mkdir()
     for script in ("operator_table.py", "pass_pages.py"):
         shutil.copy(ROOT / "scripts" / script, folder / "scripts")
