@@ -7,6 +7,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
 from gkviewer.ir.types import TensorType, TupleType, Type
 from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
 from gkviewer.support.text import one_line
 
 _NAME_LENGTH = 30
@@ -79,10 +80,17 @@ def label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> N
         return NodeLabel(f"Item {node.attrs['index']}", short_type(node.type))
     operands = [_operand_text(source, names.get(source.id)) for source in inlined]
     if node.op == "Opaque":
-        return NodeLabel(title, "unsupported", (*_wrapped(operands), *shape))
+        return NodeLabel(title, _opaque_remark(node), (*_wrapped(operands), *shape))
     if len(operands) == 1:
         return NodeLabel(title, operands[0], shape)
     return NodeLabel(title, "", (*_wrapped(operands), *shape))
+
+
+def _opaque_remark(node: Node) -> str:
+    """A node that was dumped before it had a type is not one that we lack."""
+    if FAILURE in node.attrs:
+        return "failed here"
+    return "" if node.attrs.get(REFUSAL) == UNTYPED else "unsupported"
 
 
 def _operand_text(source: Node, pattern_name: str | None) -> str:

@@ -5,13 +5,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
-from gkviewer.ir.node import Edit
+from gkviewer.analysis.counts import failing_node
+from gkviewer.ir.node import Edit, Node
 from gkviewer.support.text import count, one_line, sentence
 from gkviewer.trace.history import History
 from gkviewer.trace.trace import Decline, Origin, PassRecord
 
 MAX_CHANGES = 2000
 """Of a larger change, no picture or text could show more than this."""
+
+
+def failing_node_of_step(history: History, number: int) -> Node | None:
+    """The node at which MindSpore failed, if this is the step that brings in an `analyze_fail.ir`."""
+    if number == 0:
+        return failing_node(history.loaded.nodes.values()) if history.loaded.format == "ir" else None
+    step = history.steps[number - 1]
+    if step.origin is not Origin.IMPORTED:
+        return None
+    return failing_node(new for _, new in step.edit.values() if new)
 
 
 @dataclass(frozen=True)
@@ -31,9 +42,13 @@ class Subject:
     culprit: int | None = None
     reader: int | None = None
     """Where the fault is an edge: its far end."""
+    is_failure: bool = False
+    """Whether the culprit is the node at which MindSpore could not compile the graph."""
 
     @staticmethod
     def of_step(history: History, number: int) -> "Subject":
+        if failing := failing_node_of_step(history, number):
+            return Subject.of_failure(failing, number)
         if number == 0:
             return Subject("As loaded", one_line(history.loaded.name, 60))
         step = history.steps[number - 1]
@@ -60,6 +75,10 @@ class Subject:
     def of_pass(history: History, record: PassRecord) -> "Subject":
         since = record.steps.start - 1
         last = record.last_step
+        if not record.steps:
+            return Subject(f"{record.name}: no change", record.about, since=last, step=last)
+        if failing := failing_node_of_step(history, last):
+            return Subject.of_failure(failing, last)
         ids = list(islice((id for number in record.steps for id in history.steps[number - 1].edit), MAX_CHANGES + 1))
         rewrites = count(len(record.steps), "rewrite")
         return Subject(
@@ -69,6 +88,17 @@ class Subject:
             step=last,
             edit=history.net_edit(ids, since, last),
             is_partial=len(ids) > MAX_CHANGES,
+        )
+
+    @staticmethod
+    def of_failure(failing: Node, step: int) -> "Subject":
+        return Subject(
+            title=f"The graph when MindSpore failed at {one_line(failing.shown_name, 48)}",
+            detail="Types are known only as far as MindSpore had come. A call goes by its Python name.",
+            since=step,
+            step=step,
+            culprit=failing.id,
+            is_failure=True,
         )
 
     @staticmethod

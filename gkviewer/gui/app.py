@@ -92,5 +92,6 @@ def _adopt(window: Window, work: "Workspace") -> None:
     # A worker could not take another tool's steps again, nor run rules that live in this process.
     can_retrace = all(record.origin is Origin.BUILTIN for record in work.passes)
     window.document.adopt(work.trace, work.graph if can_retrace else None)
+    window.document.show_most_telling_pass()
     if work.comparison or work.bisection or work.view:
         window.document.restore(replace(work, trace=Trace(Graph())))

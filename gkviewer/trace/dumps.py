@@ -36,6 +36,14 @@ def _stages(records: list[PassRecord]) -> list[PassRecord]:
     return [record for record in readable if not record.dump or record.dump.is_whole_graph] or readable or records
 
 
+def back_end_kernels(trace: Trace) -> tuple[int, int] | None:
+    """The kernels of the main graph before the back end and after it. None unless the dumps show both."""
+    stages = [(record.dump.phase, record.kernels) for record in main_stages(trace) if record.dump]
+    before = [kernels for phase, kernels in stages if not phase.is_back_end]
+    after = [kernels for phase, kernels in stages if phase.is_back_end]
+    return (before[-1], after[-1]) if before and after else None
+
+
 def file_at(trace: Trace, step: int) -> str | None:
     """The dump that holds the graph of a step, if one does. Of several: the first, unless the last is what runs."""
     holders = [record for record in trace.passes if record.last_step == step and record.dump and not record.failure]

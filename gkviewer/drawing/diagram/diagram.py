@@ -39,7 +39,7 @@ class _SideContents:
 def shows_whole(subject: Subject, view: View) -> bool:
     """Whether the picture is of the whole graph: by choice, or since there is no small change to focus on."""
     is_broad = subject.is_several_steps and (subject.is_partial or len(subject.core) > _BROAD_ABOVE)
-    return view.cone is None and (view.whole or is_broad or not subject.core)
+    return view.cone is None and (view.whole or is_broad or subject.is_failure or not subject.core)
 
 
 def can_ungroup(trace_index: TraceIndex) -> bool:
@@ -80,7 +80,7 @@ def diagram_of(trace_index: TraceIndex, subject: Subject, view: View, only_chang
     after = _side_contents(visibilities[1], chosen, names)
     before = _side_contents(visibilities[0], chosen, names) if subject.since != subject.step else after
     home = partial(collapsed.home, graphs[1]) if collapsed else None
-    dims_context = bool(subject.core) and not (collapsed or subject.is_partial or view.cone)
+    dims_context = bool(subject.core) and not (collapsed or subject.is_partial or subject.is_failure or view.cone)
     diagram = Diagram(
         boxes=tuple(_boxes(before, after, subject, names, dims_context)),
         links=tuple(_links(before, after, subject)),

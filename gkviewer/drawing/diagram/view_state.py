@@ -58,7 +58,8 @@ class ViewState:
         record = trace.record_of(self.whole_pass) if self.whole_pass else None
         if record and record.steps:
             return Subject.of_pass(history, record)
-        return replace(Subject.of_step(history, self.step), culprit=self.fault)
+        subject = Subject.of_step(history, self.step)
+        return subject if self.fault is None else replace(subject, culprit=self.fault)
 
 
 @dataclass(frozen=True)

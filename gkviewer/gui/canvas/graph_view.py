@@ -155,7 +155,7 @@ class GraphView(QWidget):
         self.detail.setText((f"Showing {note}  ·  " if note else "") + document.subject.detail)
         self._legend.refresh()
         self.detail.setToolTip(f"<p>{html.escape(self.detail.text())}</p>")
-        self.check.setVisible(document.step is not None and bool(document.step.edit))
+        self.check.setVisible(bool(document.step and document.step.edit) and not document.subject.is_failure)
         guard = document.guard_to_disable
         self.apply_anyway.setVisible(guard is not None)
         self.apply_anyway.setToolTip(f"<p>Switch {html.escape(guard or '')} off everywhere, and trace again (A)</p>")

@@ -32,7 +32,7 @@ class Viewpoint:
             whole_pass=document.whole_pass.name if document.whole_pass else None,
             decline=document.decline,
             selected=document.selected,
-            fault=None if document.decline else document.subject.culprit,
+            fault=None if document.decline or document.subject.is_failure else document.subject.culprit,
             shows_heatmap=self._models.kernels.shows_heatmap,
         )
 

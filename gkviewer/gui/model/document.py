@@ -9,12 +9,13 @@ from PySide6.QtCore import QObject, QTimer, Signal
 
 from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.hierarchy.index import TraceIndex
-from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.subject import Subject, failing_node_of_step
 from gkviewer.gui.model.incoming import IncomingTrace
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.support.text import one_line
+from gkviewer.trace.dumps import failed_pass, most_telling_pass
 from gkviewer.trace.history import Snapshot
 from gkviewer.trace.locate import same_place
 from gkviewer.trace.trace import Decline, Options, PassRecord, Place, Step, Trace
@@ -102,6 +103,14 @@ class Document(QObject):
     def step(self) -> Step | None:
         is_one = self.position and not (self.decline or self.whole_pass)
         return self.trace_index.history.steps[self.position - 1] if is_one else None
+
+    @property
+    def failure(self) -> tuple[int, Node] | None:
+        """If MindSpore could not compile the graph: the step that shows that, and the node at which it failed."""
+        record = failed_pass(self.trace) if self.trace else None
+        step = record.last_step if record else 0
+        failing = failing_node_of_step(self.trace_index.history, step)
+        return (step, failing) if failing else None
 
     @property
     def trace_so_far(self) -> Trace:
@@ -230,9 +239,11 @@ class Document(QObject):
             self._take_over(opening, position)
             self.go_to(position, decline)
         else:
-            has_moved_on = self.position or self.decline
+            has_moved_on = self.position or self.decline or self.whole_pass
             if opening.example and not has_moved_on:
                 self.go_to(*opening.example.place_in(trace))
+            elif not has_moved_on:
+                self.show_most_telling_pass()
             self.is_complete = True
             self.completed.emit()
         if saved:
@@ -279,6 +290,11 @@ class Document(QObject):
 
     def show_pass(self, record: PassRecord) -> None:
         self.go_to(record.last_step, whole_pass=record)
+
+    def show_most_telling_pass(self) -> None:
+        """Where a folder of dumps opens, since its first dump is only a stub. Any other trace stays where it is."""
+        if self.trace and (record := most_telling_pass(self.trace)):
+            self.show_pass(record)
 
     def toggle_whole_pass(self) -> None:
         """Switches between a step and its whole pass. At step 0, that is the first pass that changed something."""

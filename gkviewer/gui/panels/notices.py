@@ -1,4 +1,4 @@
-"""The strips across the top: an example's story, the warning that a guard is off, and what Bisect found."""
+"""The strips across the top: an example's story, a guard that is off, MindSpore's failure, and what Bisect found."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QVBoxLayout, QWidget
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.runs import RunModel
+from gkviewer.gui.panels.failure_strip import FailureStrip
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, button, label, push_button, stack
 from gkviewer.render.theme import Theme
 from gkviewer.support.text import one_line
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Notices(QWidget):
-    """Shows each of the three strips while it has something to say."""
+    """Shows each strip while it has something to say."""
 
     def __init__(self, document: Document, runs: RunModel) -> None:
         super().__init__()
@@ -49,10 +50,11 @@ class Notices(QWidget):
         words = stack(DOWN, [self.finding, self.evidence], spacing=1)
         parts = [words, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]
         self._finding_strip = stack(ACROSS, parts, "finding", margins=(16, 6, 8, 6), spacing=8, stretch=words)
+        self.failure = FailureStrip(document)
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
-        for strip in (self._story_strip, self._warning_strip, self._finding_strip):
+        for strip in (self._story_strip, self._warning_strip, self.failure, self._finding_strip):
             layout.addWidget(strip)
             strip.hide()
         self._dismiss.triggered.connect(self._story_strip.hide)
@@ -64,7 +66,7 @@ class Notices(QWidget):
         runs.reproduced.connect(self._show_reproducer)
 
     def set_theme(self, theme: Theme) -> None:
-        for action in (self._dismiss, self._dismiss_finding):
+        for action in (self._dismiss, self._dismiss_finding, self.failure.dismiss):
             action.setIcon(theme.icon("close"))
 
     def _show_finding(self) -> None:

@@ -1,8 +1,7 @@
 """The passes, each with a switch, its rewrites, and the sites that it did not rewrite."""
 
-import html
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer
@@ -11,60 +10,21 @@ from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.query import text_test
+from gkviewer.gui.panels.phase_rows import PhaseRow
 from gkviewer.gui.panels.tree_groups import RowGroup, Site, grouped_rows, reason_of
+from gkviewer.gui.panels.tree_rows import Row, site_key
 from gkviewer.gui.widgets.basic import Field
 from gkviewer.gui.widgets.cached_tree import CachedTree
 from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.render.theme import Theme, font
-from gkviewer.support.text import one_line, sentence
-from gkviewer.trace.trace import Decline, Origin, PassRecord, Step, Trace
+from gkviewer.support.text import sentence
+from gkviewer.trace.dumps import is_idle
+from gkviewer.trace.trace import Origin, PassRecord, Step, Trace
 
 _FILTER_MS = 150
 _FOLLOW_MS = 16
 """Opening rows takes a third of a step's time, so the picture goes first, and the tree a frame later."""
 _CELL_PADDING = 16
-
-
-class _Row(QTreeWidgetItem):
-    """A row for a pass, a group of sites, one step or one declined site."""
-
-    def __init__(self, text: str, figure: str = "", step: int | None = None, decline: Decline | None = None) -> None:
-        super().__init__([one_line(text, 80), figure])
-        self.step = step
-        self.decline = decline
-        self.record: PassRecord | None = None
-        self.row_group = RowGroup("", (), 0)
-        """The sites below it. Their rows are made when it first opens."""
-        self.is_filled = False
-        self.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.setFont(1, font(12))
-
-    def explain(self, text: str) -> None:
-        self.setToolTip(0, f"<p>{html.escape(text)}</p>")
-
-    def hold(self, row_group: RowGroup) -> None:
-        self.row_group = row_group
-        if row_group.sites:
-            self.setChildIndicatorPolicy(QTreeWidgetItem.ChildIndicatorPolicy.ShowIndicator)
-
-    @cached_property
-    def _keys(self) -> set[Hashable]:
-        return {self.step, self.decline and _key(self.decline), *map(_key, self.row_group.sites)}
-
-    def leads_to(self, key: Hashable) -> bool:
-        return key in self._keys
-
-    @property
-    def is_switch(self) -> bool:
-        return self.record is not None and bool(self.flags() & Qt.ItemFlag.ItemIsUserCheckable)
-
-    @property
-    def rows(self) -> list["_Row"]:
-        return [row for row in map(self.child, range(self.childCount())) if isinstance(row, _Row)]
-
-
-def _key(site: Site) -> Hashable:
-    return site.number if isinstance(site, Step) else (site.rule.name, site.guard, site.matched, site.culprit)
 
 
 def _shared_path(names: list[str]) -> str:
@@ -78,6 +38,8 @@ def _pass_figure(record: PassRecord, steps_shown: int) -> str:
         return "failed"
     if not record.enabled:
         return "off"
+    if is_idle(record):
+        return ""
     total = len(record.steps)
     return f"{total:,}" if steps_shown == total else f"{steps_shown:,} of {total:,}"
 
@@ -99,15 +61,17 @@ class PassTree(CachedTree):
 
     def __init__(self, document: Document, theme: Theme) -> None:
         super().__init__()
-        self.pass_rows: dict[str, _Row] = {}
+        self.pass_rows: dict[str, Row] = {}
+        self.phase_rows: list[PhaseRow] = []
+        """The headings of a folder's dumps."""
         self._document = document
         self._theme = theme
         self.filter = Field(placeholderText="Filter", clearButtonEnabled=True)
-        self._opened_for_step: list[_Row] = []
+        self._opened_for_step: list[Row] = []
         self._is_clicking = False
         self._typing = QTimer(self, singleShot=True, interval=_FILTER_MS)
         self.following = QTimer(self, singleShot=True, interval=_FOLLOW_MS)
-        self._unfinished: _Row | None = None
+        self._unfinished: Row | None = None
         self.setColumnCount(3)
         self.setHeaderHidden(True)
         self.setIndentation(16)
@@ -150,9 +114,10 @@ class PassTree(CachedTree):
         self.clear()
         self._unfinished = None
         self.pass_rows = {}
+        self.phase_rows = []
         self._opened_for_step = []
         if self._document.trace:
-            self.addTopLevelItem(_Row("As loaded", step=0))
+            self.addTopLevelItem(Row("As loaded", step=0))
         self.blockSignals(False)
         self._extend()
 
@@ -161,13 +126,40 @@ class PassTree(CachedTree):
         new_records = trace.passes[len(self.pass_rows) :] if trace else []
         for record in new_records:
             assert trace
-            self.pass_rows[record.name] = row = self._pass_row(trace, record)
-            self.addTopLevelItem(row)
-            if self.filter.text().strip():
-                row.setHidden(not (row.row_group.sites or row.childCount() or self._wanted(record.name)))
-                row.setExpanded(not self._wanted(record.name))
+            self._add_pass(trace, record)
         self._size_columns()
         self._show_switches()
+
+    def _add_pass(self, trace: Trace, record: PassRecord) -> None:
+        self.pass_rows[record.name] = row = self._pass_row(trace, record)
+        self.blockSignals(True)  # a row that changes would be taken for a switch
+        phase = self._phase_row(trace, record)
+        if phase:
+            phase.add_pass(row, record)
+        else:
+            self.addTopLevelItem(row)
+        self.blockSignals(False)
+        if not self.filter.text().strip():
+            return
+        row.setHidden(not (row.row_group.sites or row.childCount() or self._wanted(record.name)))
+        row.setExpanded(not self._wanted(record.name))
+        if phase:
+            phase.idle.setExpanded(True)
+            phase.hide_if_empty()
+
+    def _phase_row(self, trace: Trace, record: PassRecord) -> PhaseRow | None:
+        """The heading for a dump: the last one, or a new one if the dump starts a phase."""
+        if record.dump is None:
+            return None
+        if not self.phase_rows or self.phase_rows[-1].heading != record.dump.heading:
+            since = record.steps.start - 1
+            before = trace.steps[since - 1] if since else self._document.summary
+            phase = PhaseRow(record.dump.heading, before.kernels, self._theme)
+            self.phase_rows.append(phase)
+            self.addTopLevelItem(phase)
+            phase.setFirstColumnSpanned(True)
+            phase.setExpanded(True)
+        return self.phase_rows[-1]
 
     def _size_columns(self) -> None:
         """Makes room for the widest figure of any row, so that the columns stay still as rows open and close."""
@@ -188,10 +180,10 @@ class PassTree(CachedTree):
             return sites
         return [site for site in sites if wanted(reason_of(site)) or wanted(site.rule.name) or wanted(site.subject)]
 
-    def _pass_row(self, trace: Trace, record: PassRecord) -> _Row:
+    def _pass_row(self, trace: Trace, record: PassRecord) -> Row:
         theme = self._theme
         steps = self._filtered(record, trace.steps[record.steps.start - 1 : record.last_step])
-        row = _Row(record.name, _pass_figure(record, len(steps)))
+        row = Row(record.name, _pass_figure(record, len(steps)))
         row.record = record
         row.hold(RowGroup("", steps, 0))
         is_active = any(trace.steps[number - 1].rule.is_rewrite for number in record.steps)
@@ -205,37 +197,37 @@ class PassTree(CachedTree):
             row.setFont(2, font(12))
             row.setForeground(2, theme["warning"])
             row.setToolTip(2, "Sites that were declined or nearly matched")
-            not_applied = _Row(f"not applied ({len(declines):,})")
+            not_applied = Row(f"not applied ({len(declines):,})")
             row.addChild(not_applied)
             not_applied.setForeground(0, theme["warning"])
             not_applied.hold(RowGroup("", declines, 0))
         return row
 
     def _fill(self, row: QTreeWidgetItem) -> None:
-        if not isinstance(row, _Row) or row.is_filled:
+        if not isinstance(row, Row) or row.is_filled:
             return
         row.is_filled = True
         entries = grouped_rows(row.row_group.sites, row.row_group.level)
         shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, RowGroup)])
         row.addChildren([self._row_of(entry, shared, row.row_group.level) for entry in entries])
 
-    def _row_of(self, entry: Site | RowGroup, shared: str, level: int) -> _Row:
+    def _row_of(self, entry: Site | RowGroup, shared: str, level: int) -> Row:
         theme = self._theme
         if isinstance(entry, RowGroup):
             is_unsound = any(isinstance(site, Step) and site.problems for site in entry.sites)
             size = f"×{len(entry.sites):,}"
-            row = _Row(entry.title, f"! {size}" if is_unsound else size)
+            row = Row(entry.title, f"! {size}" if is_unsound else size)
             row.setForeground(1, theme["removed" if is_unsound else "muted"])
             row.explain(f"{len(entry.sites):,} alike: {entry.title}")
             row.hold(entry)
         elif isinstance(entry, Step):
             figure, colour = _step_figure(entry)
-            row = _Row(entry.subject.removeprefix(shared), figure, entry.number)
+            row = Row(entry.subject.removeprefix(shared), figure, entry.number)
             row.setForeground(1, theme[colour])
             row.explain(f"Step {entry.number}: {entry.rule.name}, {entry.subject}")
         else:
             reason = f"{reason_of(entry)}: " if level == 0 else ""  # deeper down, the parent row gives it
-            row = _Row(reason + entry.subject.removeprefix(shared), decline=entry)
+            row = Row(reason + entry.subject.removeprefix(shared), decline=entry)
             row.explain(f"{entry.subject}: {sentence(entry.message)}")
         return row
 
@@ -253,7 +245,7 @@ class PassTree(CachedTree):
             if is_fixed:
                 row.setFlags(row.flags() & ~Qt.ItemFlag.ItemIsUserCheckable)
         if document.trace and not (document.is_complete or document.is_tracing or self._unfinished):
-            self._unfinished = _Row("The rest is not traced: press F5")
+            self._unfinished = Row("The rest is not traced: press F5")
             self._unfinished.setForeground(0, self._theme["warning"])
             self.addTopLevelItem(self._unfinished)
         self.blockSignals(False)
@@ -267,7 +259,7 @@ class PassTree(CachedTree):
     def keyPressEvent(self, event: QKeyEvent) -> None:
         row = self.currentItem()
         # Enter works a switch, since Space plays.
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, _Row) and row.is_switch:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, Row) and row.is_switch:
             on = row.checkState(0) == Qt.CheckState.Checked
             row.setCheckState(0, Qt.CheckState.Unchecked if on else Qt.CheckState.Checked)
             self._show_switches()
@@ -281,25 +273,25 @@ class PassTree(CachedTree):
 
     def _clicked(self, row: QTreeWidgetItem) -> None:
         """A click on a switch has started a new trace by now, and means nothing else."""
-        if isinstance(row, _Row) and (row.childCount() or row.row_group.sites) and not self._document.runners[0].status:
+        if isinstance(row, Row) and (row.childCount() or row.row_group.sites) and not self._document.runners[0].status:
             is_open = not row.isExpanded()
             self._chosen(row)
             row.setExpanded(is_open)
 
     def _chosen(self, row: QTreeWidgetItem | None) -> None:
-        if not isinstance(row, _Row):
+        if not isinstance(row, Row):
             return
         if row.decline:
             self._document.show_decline(row.decline)
         elif row.step is not None:
             self._document.go_to(row.step)
-        elif row.record and row.record.steps and not self._is_clicking:
+        elif row.record and (is_idle(row.record) or (row.record.steps and not self._is_clicking)):
             self._document.show_pass(row.record)
 
-    def _rows_down_to(self, site: Site) -> list[_Row]:
+    def _rows_down_to(self, site: Site) -> list[Row]:
         """The rows from a site's pass down to its own. Empty if it has none, as when it is filtered out."""
         rows = [self.pass_rows.get(site.pass_name)]
-        key = _key(site)
+        key = site_key(site)
         while rows[-1] and (rows[-1].childCount() or rows[-1].row_group.sites):
             self._fill(rows[-1])
             rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
@@ -312,14 +304,13 @@ class PassTree(CachedTree):
     def _follow(self) -> None:
         """Makes the row of what the document shows the current one."""
         document = self._document
-        above = list[_Row]()
         row: QTreeWidgetItem | None
         if site := document.decline or document.step:
             rows = self._rows_down_to(site)
-            above = rows[:-1]
             row = rows[-1] if rows else None
         else:
             row = self.pass_rows.get(document.whole_pass.name) if document.whole_pass else self.topLevelItem(0)
+        above = row.rows_above if isinstance(row, Row) else []
         self.blockSignals(True)
         # What was opened only to show a step closes again, so that the list stays short.
         for opened in self._opened_for_step:

@@ -9,6 +9,7 @@ from gkviewer.gui.model.document import Document
 from gkviewer.render.shapes import draw_text
 from gkviewer.render.theme import Theme, font, mix
 from gkviewer.support.text import count
+from gkviewer.trace.dumps import back_end_kernels
 from gkviewer.trace.trace import Trace
 
 _LEFT = 128
@@ -51,6 +52,14 @@ class Timeline(QWidget):
             self._most = max(self.kernels)
         self.update()
 
+    @property
+    def total(self) -> tuple[str, str]:
+        """The change in kernels, and its caption. A folder's own ends are a stub and an unfused graph."""
+        trace = self._document.trace
+        if trace and (ends := back_end_kernels(trace)):
+            return f"{ends[0]:,} → {ends[1]:,}", "back end's kernels"
+        return f"{self.kernels[0]:,} → {self.kernels[-1]:,}", "kernels"
+
     def x_of(self, step: float) -> float:
         """The middle of a step's cell, in pixels."""
         return _LEFT + (step + 0.5) * (self.width() - _LEFT - _RIGHT) / max(len(self.kernels), 1)
@@ -86,15 +95,9 @@ class Timeline(QWidget):
         painter.setPen(QPen(theme["accent"], 1.4))
         painter.drawPolyline(QPolygonF(line))
         left = self.width() - _RIGHT + 12
-        draw_text(
-            painter,
-            f"{self.kernels[0]:,} → {self.kernels[-1]:,}",
-            QPointF(left, 28),
-            _RIGHT - 16,
-            font(13, strong=True),
-            theme["text"],
-        )
-        draw_text(painter, "kernels", QPointF(left, 46), _RIGHT - 16, font(12), theme["muted"])
+        figures, caption = self.total
+        draw_text(painter, figures, QPointF(left, 28), _RIGHT - 16, font(13, strong=True), theme["text"])
+        draw_text(painter, caption, QPointF(left, 46), _RIGHT - 16, font(12), theme["muted"])
 
     def _draw_chart(self, painter: QPainter, area: QRectF) -> None:
         painter.fillRect(area, self._theme["panel"])

@@ -14,8 +14,7 @@ class CachedTree(QTreeWidget):
     """A QTreeWidget that paints each row once, and then reuses the picture.
 
     With 319 rows in the pass tree, a repaint takes 0.9 ms of CPU time instead of 3.2, and the median step 1.5 ms
-    instead of 3.9 (offscreen, on the transformer example). A row's text and colours must not change once it has been
-    drawn.
+    instead of 3.9 (offscreen, on the transformer example). A row's colours must not change once it has been drawn.
     """
 
     def __init__(self) -> None:
@@ -36,7 +35,14 @@ class CachedTree(QTreeWidget):
             super().drawRow(painter, option, index)
             return
         ratio = painter.device().devicePixelRatioF()
-        style: tuple[Any, ...] = row.isExpanded(), row.checkState(0), self.columnWidth(0), self.columnWidth(1)
+        style: tuple[Any, ...] = (
+            row.text(0),
+            row.text(1),
+            row.isExpanded(),
+            row.checkState(0),
+            self.columnWidth(0),
+            self.columnWidth(1),
+        )
         picture = self._picture_for(row, self.viewport().width(), ratio, *style)
         if picture.isNull():
             rect.setWidth(self.viewport().width())

@@ -19,6 +19,7 @@ from gkviewer.gui.widgets.markup import (
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
+from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
 from gkviewer.support.text import byte_size, count
 from gkviewer.trace.provenance import Provenance
 from gkviewer.workspace.open import FilePair
@@ -59,6 +60,18 @@ def overview(document: Document) -> str:
         + section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
         + section("Inputs", table(inputs, len(summary.inputs)))
         + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in summary.ops))
+    )
+
+
+def failure_page(document: Document, failing: Node) -> str:
+    """The page about the node at which MindSpore could not compile the graph."""
+    message = "".join(f"<p class='bad'>{text(line, 2000)}</p>" for line in failing.attrs[FAILURE].splitlines() if line)
+    operands = ((link(node), muted(code(node.type))) for node in document.graph.among(failing.inputs))
+    return (
+        f"<p class='muted small'>MindSpore failed at</p><h2>{text(failing.shown_name, 60)}</h2>"
+        + section("Its message", message)
+        + section("Python source", _source(failing.source))
+        + section("Operands", table(operands, len(failing.inputs)))
     )
 
 
@@ -108,6 +121,8 @@ def node_page(document: Document, values: Callable[[Tensor], str], run: Callable
 
 
 def _runs_as(node: Node) -> str:
+    if node.op == "Opaque" and node.attrs.get(REFUSAL) == UNTYPED:
+        return f"nothing: {UNTYPED}"
     if node.op == "Opaque":
         return "nothing: it is not implemented"
     return node.op if node.file_op else ""

@@ -9,7 +9,7 @@ from gkviewer.analysis.counts import is_counted
 from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.panels.inspector.node_page import overview
+from gkviewer.gui.panels.inspector.node_page import failure_page, overview
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.support.text import sentence
 from gkviewer.trace.rule_info import PatternPreview
@@ -32,6 +32,8 @@ def step_page(document: Document, picture: Picture, checked: str = "") -> str:
     """The page about what the document shows. `checked` is the markup of the step's check, if it has had one."""
     if document.trace is None:
         return ""
+    if document.subject.is_failure and (failing := document.node(document.subject.culprit)):
+        return failure_page(document, failing)
     if document.decline:
         return _decline_page(document, document.decline) + _rule_sections(document, document.decline, picture)
     if document.step:
@@ -51,8 +53,10 @@ def _pass_page(document: Document, record: PassRecord) -> str:
     steps = document.trace_index.history.steps[record.steps.start - 1 : record.last_step]
     earlier = _counts_at(document, record.steps.start - 1)
     firsts = {step.rule.name: step for step in reversed(steps)}
+    span = f"{record.steps.start:,} to {record.last_step:,}" if len(steps) > 1 else f"{record.steps.start:,}"
     facts = {
-        "Steps": f"{record.steps.start:,} to {record.last_step:,}" if len(steps) > 1 else f"{record.steps.start:,}",
+        "Phase": record.dump.heading if record.dump else "",
+        "Steps": span if steps else "None: it changed nothing",
         "Nodes": _from_to(earlier.nodes, record.nodes),
         "Kernels": _from_to(earlier.kernels, record.kernels),
         "Not applied": f"{len(record.not_applied):,}" if record.not_applied else "",

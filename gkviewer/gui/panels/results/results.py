@@ -2,7 +2,7 @@
 
 import html
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QStackedWidget,
@@ -42,6 +42,10 @@ class ResultsPanel(QWidget):
         self.verdict = label(style="pill")
         self.summary = ElidedLabel("strong")
         self.notes = ElidedLabel("muted")
+        self.files = label(wrap=True)
+        """Which dumps of a folder were compared."""
+        self.files.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self._files_strip = stack(ACROSS, [self.files], "caption", margins=(16, 5, 8, 5))
         self.outputs = table(
             "Outputs",
             [
@@ -88,6 +92,7 @@ class ResultsPanel(QWidget):
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self._files_strip)
         layout.addWidget(pages, 1)
         self.verdict.setFixedHeight(24)
         self.setMinimumHeight(110)
@@ -111,7 +116,11 @@ class ResultsPanel(QWidget):
         summary = [comparison.speed_text, comparison.launches_text, f"on {comparison.device}: {comparison.hardware}"]
         self.summary.setText("  ·  ".join(filter(None, summary)))
         caveat = comparison.caveat and f"{comparison.caveat[0].upper()}{comparison.caveat[1:]}."
-        notes = [*filter(None, [caveat, origin]), f"Step {steps[0]} against {steps[1]}.", *comparison.notes]
+        files = str(comparison.dumps or "")
+        self.files.setText(one_line(files, 600))
+        self._files_strip.setVisible(bool(files))
+        remarks = [note for note in comparison.notes if note != files]
+        notes = [*filter(None, [caveat, origin]), f"Step {steps[0]} against {steps[1]}.", *remarks]
         for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
             line.setText(one_line(" ".join(parts), 1000))
             line.setToolTip(f"<p>{html.escape(one_line(' '.join(parts), 2000))}</p>")
