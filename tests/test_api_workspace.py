@@ -179,3 +179,11 @@ def test_importing_everything_leaves_pythons_own_open_alone():
     exec("from gkviewer import *\nfound = open", names)
     assert names["found"] is builtins.open
     assert "open" in dir(gkviewer)
+
+
+@pytest.mark.parametrize("side", [0, 1])
+def test_save_replaces_neither_of_two_graphs(pair, side):
+    text = pair[side].read_text()
+    with pytest.raises(GkError, match="this file is in use"):
+        gkviewer.save(gkviewer.open(*pair), pair[side], step=0)
+    assert pair[side].read_text() == text

@@ -57,18 +57,24 @@ class Bisection:
     """Later steps that also change the results, and so may make up for `step` or be at fault as well."""
     origin: Origin = field(default=Origin.BUILTIN, compare=False)
     """Whose pass `step` is in."""
+    caveat: str = ""
+    """Where the outputs could not all have shown a fault, the comparison's words for that."""
 
     @property
     def headline(self) -> str:
+        return f"{self._finding}; {self.caveat}." if self.caveat else f"{self._finding}."
+
+    @property
+    def _finding(self) -> str:
         if self.step is not None:
             doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" if self.untried else ""
             what = step_title(self.pass_name or "", self.rule or "", self.subject, self.origin)
-            return f"Step {self.step:,} is the first that differs: {what}{doubt}."
+            return f"Step {self.step:,} is the first that differs: {what}{doubt}"
         if self.kernel is not None:
-            return f"Every step is right on numpy, but on {self.device} the kernel {self.kernel} is wrong."
+            return f"Every step is right on numpy, but on {self.device} the kernel {self.kernel} is wrong"
         if self.verdict is Verdict.DIFFERENT:
-            return f"Every step is right on numpy. They differ on {self.device}, though no one kernel is wrong there."
-        return f"No step from {self.span[0]:,} to {self.span[1]:,} changes the results, on {self.device}."
+            return f"Every step is right on numpy. They differ on {self.device}, though no one kernel is wrong there"
+        return f"No step from {self.span[0]:,} to {self.span[1]:,} changes the results, on {self.device}"
 
     @property
     def detail(self) -> str:
@@ -103,6 +109,7 @@ class Bisection:
             "node": self.node_name,
             "evidence": self.evidence or None,
             "verdict": self.verdict,
+            "caveat": self.caveat or None,
             "device": self.device,
             "runs": self.runs,
             "untried": self.untried,
@@ -128,31 +135,38 @@ def bisect_steps(
     device = open_device(config.device).name
     # Where the interpreter lacks an operator, only the device can run the steps.
     judging_device = ORACLE if all(can_interpret(trace.graph_at(number)) for number in span) else device
-    verdict, shown_by = _verdict(trace, span, config.on(judging_device), progress)
-    found = _faulty_step(trace, span, shown_by, progress) if verdict is Verdict.DIFFERENT else None
-    if found:
+    found = _compare_ends(trace, span, config.on(judging_device), progress)
+    if found.verdict is Verdict.DIFFERENT:
+        found = _with_step(found, trace, _repeating(found, config), progress)
+    if found.step is not None or device == judging_device:
         return found
-    if device == judging_device:
-        return Bisection(span, device, runs=1, verdict=verdict, seed=shown_by.seed)
-    verdict, shown_by = _verdict(trace, span, config.on(device), progress)
-    found = Bisection(span, device, runs=1, verdict=verdict, seed=shown_by.seed)
-    return _with_kernel(found, trace, shown_by, progress) if verdict is Verdict.DIFFERENT else found
+    found = _compare_ends(trace, span, config.on(device), progress)
+    if found.verdict is Verdict.DIFFERENT:
+        found = _with_kernel(found, trace, _repeating(found, config), progress)
+    return found
 
 
-def _verdict(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> tuple[Verdict, RunConfig]:
-    """Compares the two ends. Returns the verdict, and `config` with the seed of the inputs that reached it."""
+def _compare_ends(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> Bisection:
+    """The verdict on the whole span, with no cause yet."""
     comparison = compare_graphs(trace.graph_at(span[0]), trace.graph_at(span[1]), config, progress, timed=False)
     assert comparison.conditions
-    return comparison.verdict, config.with_seed(comparison.conditions.seed)
+    seed = comparison.conditions.seed
+    return Bisection(span, comparison.device, runs=1, verdict=comparison.verdict, seed=seed, caveat=comparison.caveat)
 
 
-def _faulty_step(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> Bisection | None:
-    """The first step that changes the results and, if it can be found, the first value that it makes wrong."""
-    search = StepSearch(trace, span, config, progress)
+def _repeating(found: Bisection, config: RunConfig) -> RunConfig:
+    """`config`, with the device and the inputs that reached the verdict."""
+    assert found.seed is not None
+    return config.on(found.device).with_seed(found.seed)
+
+
+def _with_step(found: Bisection, trace: Trace, config: RunConfig, progress: Progress) -> Bisection:
+    """Adds the first step that changes the results and, if it can be found, the first value that it makes wrong."""
+    search = StepSearch(trace, found.span, config, progress)
     fault = search.fault()
     if fault is None:
-        return None
-    found = _blame_step(Bisection(span, config.device, search.runs, seed=config.seed), trace, fault)
+        return found
+    found = _blame_step(replace(found, runs=search.runs), trace, fault)
     progress("Looking for the first value that diverges")
     if not fault.untried:
         with suppress(GkError):  # a step that changes dtypes cannot run on the values of the step before
@@ -195,7 +209,6 @@ def _blame_step(found: Bisection, trace: Trace, fault: Fault) -> Bisection:
         rivals=fault.rivals,
         shown_at=fault.step,
         evidence=fault.evidence,
-        verdict=Verdict.DIFFERENT,
     )
 
 

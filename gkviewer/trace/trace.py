@@ -148,7 +148,7 @@ class Trace:
     """`steps[0]` is step 1."""
     passes: list[PassRecord] = field(default_factory=list)
     second_path: Path | None = field(default=None, compare=False)
-    """In a diff, the file that the steps lead to."""
+    """In a diff, the file that the steps lead to. Saved work keeps only its name."""
     retrace: Callable[[Options], Trace] | None = field(default=None, compare=False)
     """Runs the same passes and rules on the same graph, with other options. Only the process that traced it can."""
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gkviewer.formats.mindspore.dump.folder import dump_files
+from gkviewer.workspace.open import is_saved_work
 
 if TYPE_CHECKING:
     from gkviewer.trace.trace import Trace
@@ -21,8 +22,9 @@ class SourceFiles:
     """Models, folders of dumps, files of rules and of inputs."""
 
     def and_those_of(self, trace: Trace) -> SourceFiles:
-        """A trace knows its first model and its rules, though not a second model or the inputs."""
-        return SourceFiles((*self.named, trace.graph.path, *trace.options.rules))
+        """A trace knows its models and its rules, though not the inputs. Saved work reads no second model."""
+        second = None if is_saved_work(trace.graph.path) else trace.second_path
+        return SourceFiles((*self.named, trace.graph.path, second, *trace.options.rules))
 
     def without(self, path: Path | None) -> SourceFiles:
         return SourceFiles(tuple(named for named in self.named if named != path))

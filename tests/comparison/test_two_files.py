@@ -124,3 +124,22 @@ def test_a_conversion_is_blamed_though_its_step_cannot_run_by_itself():
     trace = diff_graphs(graph_of(text.format("f32")), graph_of(text.format("f16"))).trace
     found = bisect_steps(trace, config=RunConfig("numpy"))
     assert (found.step, found.evidence.endswith("became inf")) == (1, True)
+
+
+def test_saved_work_still_names_the_second_file_and_not_its_folder(tmp_path):
+    for name, index in (("first.gk", 1), ("second.gk", 9)):
+        (tmp_path / name).write_text(f"x: f32[4] = Input()\nat: i64[] = Const({index})\ny = Gather(x, at)\nOutput(y)")
+    gkviewer.save(gkviewer.open(tmp_path / "first.gk", tmp_path / "second.gk"), tmp_path / "pair.gkv")
+    gkviewer.save(gkviewer.open(tmp_path / "pair.gkv"), tmp_path / "again.gkv")
+    with pytest.raises(GkError, match=r"^second\.gk: y fails: an index is 9"):
+        gkviewer.compare(gkviewer.open(tmp_path / "again.gkv"), device="numpy")
+
+
+def test_bisect_says_when_the_outputs_could_not_have_shown_a_fault(tmp_path):
+    first, second = (graph_of(f"x: f32[0, 4] = Input()\ny = {op}(x)\nOutput(y)") for op in ("Exp", "Tanh"))
+    work = gkviewer.open(first, second)
+    found = gkviewer.bisect(work, device="numpy")
+    assert found.headline.endswith("on numpy; this proves little, since the output is empty.")
+    assert found.as_json()["caveat"] == "this proves little, since the output is empty"
+    gkviewer.save(work, tmp_path / "pair.gkv")
+    assert gkviewer.open(tmp_path / "pair.gkv").bisection == found

@@ -29,7 +29,7 @@ class Scrubber:
     """
 
     def __init__(self, trace: Trace) -> None:
-        files = [path for path in (trace.graph.path, *trace.options.rules) if path]
+        files = [path for path in (trace.graph.path, trace.second_path, *trace.options.rules) if path]
         folders = {Path(gettempdir()), Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parents[3]}
         with suppress(OSError, RuntimeError):
             folders |= {form.parent for path in files for form in (path.absolute(), path.resolve())}

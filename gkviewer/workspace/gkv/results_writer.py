@@ -133,4 +133,5 @@ def _bisection(found: Bisection) -> schema.Bisection:
         evidence=found.evidence,
         seed=None if found.seed is None else str(found.seed),
         rivals=list(found.rivals),
+        caveat=found.caveat,
     )

@@ -184,6 +184,7 @@ class Trace(Record):
     nodes: list[Node]
     passes: Annotated[list[Pass], Meta(max_length=100_000)]
     file_ops: dict[str, Index] | None = None
+    second_file: Annotated[str, Meta(pattern="^[^/\\x00]*$", max_length=1000)] = ""
 
 
 class Output(Record):
@@ -297,6 +298,7 @@ class Bisection(Record):
     evidence: str = ""
     seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] | None = None
     rivals: list[Index] = []
+    caveat: str = ""
 
 
 class Results(Record):

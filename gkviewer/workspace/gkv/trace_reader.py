@@ -58,7 +58,9 @@ class TraceReader:
                 require_possible(type_)
         except GkError as error:
             raise Damaged(f"at step 0, a node cannot be: {error}") from None
-        return Trace(graph, _options(record.options), self._steps, list(map(self._pass, record.passes)))
+        passes = list(map(self._pass, record.passes))
+        second_path = Path(record.second_file) if record.second_file else None
+        return Trace(graph, _options(record.options), self._steps, passes, second_path)
 
     def _pass(self, record: schema.Pass) -> PassRecord:
         first = len(self._steps) + 1

@@ -47,6 +47,7 @@ class TraceWriter:
             nodes=nodes,
             passes=passes,
             file_ops=None if graph.file_ops is None else dict(graph.file_ops),
+            second_file=trace.second_path.name if trace.second_path else "",
         )
 
     def _as_saved(self, node: Node) -> Node:
