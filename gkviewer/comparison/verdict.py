@@ -49,6 +49,11 @@ class OutputResult:
     evidence: Evidence = Evidence.STRONG
 
     @property
+    def shown_name(self) -> str:
+        """As a sentence calls it. A written parameter keeps its `state/`."""
+        return self.name.removeprefix("out/")
+
+    @property
     def is_partly_untested(self) -> bool:
         return self.evidence in (Evidence.PARTLY_NON_FINITE, Evidence.NON_FINITE)
 

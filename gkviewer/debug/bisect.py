@@ -224,7 +224,7 @@ def _with_value(found: Bisection, trace: Trace, number: int, config: RunConfig) 
     if wrong and node is not None and node in graph:
         evidence = wrong.note
         if node not in step.edit:  # the step has only put it in another value's place
-            evidence = f"in place of {wrong.name.removeprefix('out/')}, {evidence}"
+            evidence = f"in place of {wrong.shown_name}, {evidence}"
         return replace(found, node=node, node_name=graph[node].shown_name, evidence=evidence)
     for id, error in ErrorAnalysis(trace, number - 1, number, config).errors().items():
         if error.now > _DIVERGES_BY * max(error.earlier, 2**-23):

@@ -9,7 +9,7 @@ from gkviewer.analysis.counts import launch_of
 from gkviewer.analysis.dataflow import Dataflow
 from gkviewer.comparison.comparator import Comparator
 from gkviewer.comparison.verdict import OutputResult, Verdict
-from gkviewer.debug.capture import with_outputs
+from gkviewer.debug.capture import output_producers, with_outputs
 from gkviewer.fusion.groups import FusionGroups, by_label
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.backend import Backend, Progress, silently
@@ -49,8 +49,8 @@ def first_wrong_kernel(
         part = with_outputs(graph, wanted)
         for output in Comparator(interpreted(part, feeds), tolerance).judge_outputs(build(part, feeds, device)):
             if output.verdict is Verdict.DIFFERENT:
-                key = output.name.removeprefix("out/").partition("@")[0].partition(".")[0]
-                return wanted.get(key, stored[last][-1]), output
+                producers = output_producers(graph, wanted, feeds.ranks)
+                return producers.get(output.name, stored[last][-1]), output
         return None
 
     last = bisect_left(range(len(in_order)), True, key=lambda last: first_wrong(last) is not None)

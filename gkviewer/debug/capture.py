@@ -9,7 +9,8 @@ from gkviewer.ir.types import TOKEN, Array, TupleType
 from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.interpreted import Interpreted
 from gkviewer.runtime.legalize import require_runnable
-from gkviewer.runtime.run import can_interpret, executable_of, named
+from gkviewer.runtime.ranks import output_names, tensor_names
+from gkviewer.runtime.run import can_interpret, executable_of
 
 
 def with_outputs(graph: Graph, wanted: Mapping[str, int]) -> Graph:
@@ -19,6 +20,11 @@ def with_outputs(graph: Graph, wanted: Mapping[str, int]) -> Graph:
     type_ = TupleType(tuple(graph[id].type for id in ids))
     copy.put(graph.output.id, graph.output.changed(inputs=ids, type=type_, attrs={"names": list(wanted)}))
     return copy
+
+
+def output_producers(graph: Graph, wanted: Mapping[str, int], ranks: int) -> dict[str, int]:
+    """For the key of each output in a run of `with_outputs(graph, wanted)`: the node that gives it."""
+    return {f"out/{key}": id for name, id in wanted.items() for key in tensor_names(name, graph[id].type, ranks)}
 
 
 def add_node(graph: Graph, op: str, inputs: Sequence[int], like: Node | None = None) -> int:
@@ -43,5 +49,5 @@ def capture_values(graph: Graph, wanted: Mapping[str, int], feeds: Feeds, float6
     if not can_interpret(probe):
         require_runnable(probe)  # which names the operators
     values = executable_of(probe, feeds.by_id(probe), partial(Interpreted, float64=float64)).run()
-    results = named(probe, values, feeds.ranks)
-    return {key.removeprefix("out/"): array for key, array in results.items() if key.startswith("out/")}
+    names = output_names(probe.output, feeds.ranks, len(values.outputs))
+    return dict(zip(names, values.outputs, strict=True))

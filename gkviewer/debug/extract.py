@@ -1,7 +1,7 @@
 """One step by itself: its match and its replacement as two small graphs, and the values that really reach them."""
 
 import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,7 @@ from gkviewer.analysis.bind_dims import retyped
 from gkviewer.analysis.dataflow import leaf_types
 from gkviewer.analysis.uses import VARIABLES, handed_on, has_effect, is_order_slot, variable_of, written_by
 from gkviewer.analysis.verify import verify
-from gkviewer.debug.capture import add_node, add_reading, capture_values
+from gkviewer.debug.capture import add_node, add_reading, capture_values, output_producers
 from gkviewer.debug.step_site import StepSite
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
@@ -19,7 +19,7 @@ from gkviewer.ir.types import TOKEN, Array, TensorType, TupleType
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.runtime.inputs.feeds import Feeds
 from gkviewer.runtime.legalize import specialize_shapes
-from gkviewer.runtime.ranks import SAME_AS
+from gkviewer.runtime.ranks import SAME_AS, tensor_names
 from gkviewer.trace.trace import Step
 
 _LARGEST_KEPT_CONSTANT = 4096
@@ -60,9 +60,19 @@ def extract_step(step: Step, before: Graph, after: Graph, feeds: Feeds) -> Extra
     if not match.output.inputs:  # shape arithmetic, which binding the sizes has folded away
         return None
     writers = (after[id] for id in sorted(inside) if id in after)
-    producers = {f"state/{target.shown_name}": node.id for node in writers for target in written_by(after, node)}
-    producers |= {f"out/{name}": id for name, id in zip(outputs, new_results, strict=True)}
+    producers = _state_producers(after, writers, feeds.ranks)
+    producers |= output_producers(after, dict(zip(outputs, new_results, strict=True)), feeds.ranks)
     return ExtractedStep(match, replacement, _inputs_of(match, values), producers)
+
+
+def _state_producers(graph: Graph, writers: Iterable[Node], ranks: int) -> dict[str, int]:
+    """For the key of each parameter that these nodes write: the last of them to do so."""
+    return {
+        f"state/{name}": writer.id
+        for writer in writers
+        for target in written_by(graph, writer)
+        for name in tensor_names(target.shown_name, target.type, ranks)
+    }
 
 
 def _match_alone(step: Step, before: Graph, feeds: Feeds) -> ExtractedStep | None:

@@ -1,6 +1,5 @@
 """Checking one rewrite: running its match and its replacement on the values that really reach them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -33,9 +32,7 @@ class StepCheck:
 
     def producer_of(self, output: OutputResult) -> int | None:
         """The node that gives it, after the step."""
-        return self.producers.get(
-            output.name, self.producers.get(re.sub(r"(\.\d+)?(@\d+)?$", "", output.name, count=1))
-        )
+        return self.producers.get(output.name)
 
     @property
     def extent(self) -> str:

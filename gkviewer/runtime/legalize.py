@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 
 from gkviewer.analysis.bind_dims import retyped
+from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.analysis.uses import VARIABLES
 from gkviewer.analysis.verify import verify
 from gkviewer.ir.graph import Graph
@@ -35,9 +36,11 @@ def live_nodes(graph: Graph) -> list[Node]:
 
 
 def require_supported(nodes: Iterable[Node]) -> None:
-    for node in (node for node in nodes if node.op == "Opaque"):
-        cause = node.attrs.get(REFUSAL, "it is not known")
-        raise GkError(f"it cannot run, since the {node.shown_op} {node.shown_name} is not supported: {cause}")
+    """Raises GkError for the first opaque node, with the reason that its reader gave."""
+    opaque = next((node for node in nodes if node.op == "Opaque"), None)
+    if opaque is not None:
+        cause = opaque.attrs.get(REFUSAL, "it is not known")
+        raise GkError(f"it cannot run, since the {opaque.shown_op} {opaque.shown_name} is not supported: {cause}")
 
 
 def is_implemented(node: Node) -> bool:
@@ -109,20 +112,21 @@ def specialize_shapes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     waiting = [node.id for node in graph.order() if operator_of(node).kind is Kind.DYNAMIC]
     editor = Editor(graph)
     for node in (graph[id] for id in waiting):
-        if node.op != "Dynamic":
-            plain = constant(Tensor.of(value)) if (value := inference.value(node)) is not None else None
-        else:
-            inputs = [graph[source] for source in node.inputs]
-            values = inference.values(inputs[operand_count(node) :])
-            plain = (
-                None
-                if values is None
-                else specialised(node.attrs, list(map(Ref, inputs[: operand_count(node)])), values)
-            )
-        if plain:
+        if plain := _static_form(graph, node, inference):
             editor.update(node.id, op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(plain.args)])
     editor.finish()
     return graph
+
+
+def _static_form(graph: Graph, node: Node, inference: ShapeInference) -> Expr | None:
+    """A constant for shape arithmetic, or a plain operator for a Dynamic one. None if that depends on the run."""
+    if node.op != "Dynamic":
+        value = inference.value(node)
+        return None if value is None else constant(Tensor.of(value))
+    inputs = [graph[source] for source in node.inputs]
+    operands = [Ref(operand) for operand in inputs[: operand_count(node)]]
+    settings = inference.values(inputs[len(operands) :])
+    return None if settings is None else specialised(node.attrs, operands, settings)
 
 
 def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
@@ -133,7 +137,10 @@ def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
     def rewrite(id: int) -> list[int]:
         editor = Editor(graph)
         node = graph[id]
-        (_fit_to_library if node.op == "MatMul" else expand)(editor, node)
+        if node.op == "MatMul":
+            _fit_to_library(editor, node)
+        else:
+            expand(editor, node)
         made = [new for new, (old, _) in editor.finish()[0].items() if old is None]
         origins.update(dict.fromkeys(made, origins.get(id, id)))
         return made

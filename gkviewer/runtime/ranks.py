@@ -5,7 +5,7 @@ from dataclasses import replace
 from gkviewer.analysis.dataflow import leaf_types
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
-from gkviewer.ir.types import TupleType
+from gkviewer.ir.types import TupleType, Type
 from gkviewer.support.errors import GkError
 
 MAX_NODES = 500_000
@@ -59,12 +59,19 @@ def output_names(output: Node, ranks: int, count: int) -> list[str]:
     types = output.type.items[: len(output.inputs) // ranks]
     names = [str(position) for position in range(count // ranks)]
     if output.attrs.get("names") is not None:
-        names = [
-            f"{name}.{position}" if isinstance(type_, TupleType) else name
-            for name, type_ in zip(output.attrs["names"], types, strict=True)
-            for position in range(len(leaf_types(type_)))
-        ]
+        values = zip(output.attrs["names"], types, strict=True)
+        names = [leaf for name, type_ in values for leaf in _leaf_names(name, type_)]
     return [_suffixed(name, rank) for rank in range(ranks) for name in names]
+
+
+def tensor_names(name: str, type_: Type, ranks: int) -> list[str]:
+    """The names that a run gives to the tensors of one value, on all ranks."""
+    return [_suffixed(leaf, rank) for rank in range(ranks) for leaf in _leaf_names(name, type_)]
+
+
+def _leaf_names(name: str, type_: Type) -> list[str]:
+    positions = range(len(leaf_types(type_)))
+    return [f"{name}.{position}" if isinstance(type_, TupleType) else name for position in positions]
 
 
 def _suffixed(name: str, rank: int) -> str:

@@ -29,7 +29,10 @@ LAUNCH_ROUNDS = 5
 
 @dataclass(frozen=True)
 class Timing:
+    """The measured times of one executable, from which its median and its difference from another are judged."""
+
     samples_us: tuple[float, ...]
+    """The time of one run, in each round."""
 
     @property
     def median_us(self) -> float:

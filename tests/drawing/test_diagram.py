@@ -78,3 +78,17 @@ def test_each_function_has_a_frame():
 def test_no_name_from_a_file_reaches_dot():
     text = "x: f32[2] = Input(name='\"];evil')\ny = Exp(x, kernel='}evil<')\nOutput(y)"
     assert "evil" not in to_dot(SharedLayout([diagram(gkviewer.optimize(parse(text)), 0)]).layout_request)
+
+
+def test_a_variable_is_tagged_whatever_its_name_unless_it_is_the_whole_pattern():
+    @gkviewer.rule(-(-gkviewer.Var("node")))
+    def negated_twice(node):
+        """-(-x) → x"""
+        return node
+
+    def tags(text, **options):
+        trace = gkviewer.optimize(parse(text), **options)
+        return {box.tag for box in diagram(trace, 1).boxes if box.tag}
+
+    assert tags("x: f32[2] = Input()\nOutput(Exp(Neg(Neg(x))))", passes=[], rules=[negated_twice]) == {"node"}
+    assert tags("x: f32[2] = Input()\nOutput(Exp(Reshape(x, shape=[2])))", passes=["constant-fold"]) == set()

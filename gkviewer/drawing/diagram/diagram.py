@@ -94,7 +94,9 @@ def diagram_of(trace_index: TraceIndex, subject: Subject, view: View, only_chang
 
 
 def _pattern_names(subject: Subject) -> dict[int, str]:
-    """What the rule's pattern calls each node that it bound."""
+    """What the rule's pattern calls each node that it bound. A pattern of one variable has no parts to tell apart."""
+    if len(subject.bindings) == 1 and subject.matched == set(subject.bindings.values()):
+        return {}
     names: dict[int, str] = {}
     for name, id in subject.bindings.items():
         names[id] = f"{names[id]},{name}" if id in names else name
@@ -105,7 +107,6 @@ def _boxes(
     before: _SideContents, after: _SideContents, subject: Subject, names: Mapping[int, str], dims_context: bool
 ) -> Iterable[Box]:
     for id, node in sorted((before.nodes | after.nodes).items()):
-        name = names.get(id, "")
         yield Box(
             key=id,
             category=category_of(node),
@@ -113,7 +114,7 @@ def _boxes(
             after=after.labels.get(id) or before.labels[id],
             side=side_of(id in before.nodes, id in after.nodes),
             role=_role(id, subject, dims_context),
-            tag="" if name == "node" else name,  # that would tell the reader nothing
+            tag=names.get(id, ""),
             inner_nodes=after.inlined.get(id) or before.inlined.get(id, ()),
         )
 

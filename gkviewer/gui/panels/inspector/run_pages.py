@@ -32,7 +32,7 @@ def check_section(check: "StepCheck") -> str:
         facts["Error"] = f"{error_text(before)} → {error_text(after)}, against float64"
     rows = []
     for output in sorted(comparison.outputs, key=lambda output: output.verdict != "different"):
-        name = output.name.removeprefix("out/")
+        name = output.shown_name
         producer = check.producer_of(output)
         shown = text(name, 36) if producer is None else step_link(check.step, name, producer)
         change = output.note or (f"moved by up to {error_text(output.difference)}" if output.difference else "")
