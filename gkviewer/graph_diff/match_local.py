@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Container, Iterable, Mapping
 
+from gkviewer.graph_diff.fingerprints import Fingerprints
 from gkviewer.graph_diff.mapping import NodeMapping, Pair, grouped
 
 _SEARCHED = 32
@@ -134,7 +135,33 @@ def _best_below(pairs: NodeMapping, our_users: list[int], their_users: list[int]
     near = _nearest_free(a.users, pairs.to_b, ours)
     other = _nearest_free(b.users, pairs.to_a, theirs)
     alike = [(near[p] + other[q], p, q) for p in near for q in other if a.form[p] == b.form[q] and pairs.allows(p, q)]
-    return min(alike)[1:] if alike and min(alike)[0] <= _MOST_SKIPPED_BELOW else None
+    if not alike:
+        return None
+    skipped, p, q = min(alike)
+    return (p, q) if skipped <= _MOST_SKIPPED_BELOW or _follow_one_rewrite(pairs, p, q) else None
+
+
+def _follow_one_rewrite(pairs: NodeMapping, x: int, y: int) -> bool:
+    """Whether the unpaired regions above two nodes are one computation spelled two ways, as before and after a fusion.
+
+    They are if the nodes have one name, or if the regions read the same values. One value in common says nothing.
+    """
+    name = pairs.a.nodes[x].name
+    if name and name == pairs.b.nodes[y].name:
+        return True
+    our_sources, our_weights = _read_by_region(pairs.a, pairs.to_b, x)
+    their_sources, their_weights = _read_by_region(pairs.b, pairs.to_a, y)
+    read_the_same = {pairs.to_b[id] for id in our_sources} == their_sources and our_weights == their_weights
+    return read_the_same and len(our_sources) + len(our_weights) > 1
+
+
+def _read_by_region(side: Fingerprints, paired: Container[int], last: int) -> tuple[set[int], set[int]]:
+    """The paired nodes, and the values of the constant weights, that a node and its unpaired ancestors read."""
+    region = _nearest_free(side.sources, paired, [last])
+    operands = {source for id in region for source in side.nodes[id].inputs}
+    sources = {id for id in operands if id in paired}
+    weights = {side.value[id] for id in operands if id in side.value and side.is_weight(id)}
+    return sources, weights
 
 
 def _nearest_free(onward: Mapping[int, list[int]], paired: Container[int], starts: list[int]) -> dict[int, int]:

@@ -263,3 +263,20 @@ def test_what_onnxslim_makes_computes_the_same_at_every_step(case):
     assert verdict(a, b) != "different"
     for step in diff.trace.steps:
         assert_results(run(diff.trace.graph_at(step.number)), expected, rtol=1e-3, atol=1e-4)
+
+
+def dense_layers(is_fused, keeps_names):
+    """Four layers, each with its own weights. Only their activations are the same in both forms."""
+    prefix = "v" if keeps_names or not is_fused else "renamed"
+    lines = [f"{prefix}0: f32[2, 3] = Input()"]
+    for n in range(4):
+        x = f"{prefix}{n}"
+        dense = f"Gemm({x}, w{n}, b{n})" if is_fused else f"Add(MatMul({x}, w{n}), b{n})"
+        lines += [f"w{n}: f32[3, 3] = Parameter()", f"b{n}: f32[3] = Parameter()", f"{prefix}{n + 1} = Tanh({dense})"]
+    return "; ".join([*lines, f"Output({prefix}4)"])
+
+
+@pytest.mark.parametrize("keeps_names", [True, False])
+def test_a_fusion_in_every_layer_is_a_step_for_each(keeps_names):
+    diff = diff_of(dense_layers(False, keeps_names), dense_layers(True, keeps_names))
+    assert (diff.same, diff.removed, diff.added, len(diff.trace.steps)) == (4, 8, 4, 4)
