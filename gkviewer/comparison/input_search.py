@@ -122,7 +122,7 @@ def _leaves_its_range(built: CompiledGraph, expected: dict[str, Array]) -> bool:
 
 
 def _character(feeds: Feeds, usual: Feeds) -> Hashable:
-    """What tells one set of integers from another: signs, digits, and rows in order, as those of a padded mask are.
+    """What tells one set of integers from another: signs, bits, and rows in order, as those of a padded mask are.
 
     Most sets differ only in their floats, so for a model of tokens they are more of the same. None if there are floats.
     """
@@ -134,10 +134,14 @@ def _character(feeds: Feeds, usual: Feeds) -> Hashable:
     ]
     if any(array.dtype.kind not in "biu" for array in made_up):
         return None
-    numbers = (np.atleast_1d(array).astype(np.float64) for array in made_up)
-    return tuple(
-        (np.sign(x.min()), np.sign(x.max()), len(f"{np.abs(x).max():.0f}"), np.all(np.diff(x) <= 0)) for x in numbers
-    )
+    return tuple(map(_character_of_integers, made_up))
+
+
+def _character_of_integers(array: Array) -> Hashable:
+    values = np.atleast_1d(array).astype(np.float64)
+    bits = int(np.abs(values).max()).bit_length()
+    is_descending = bool(np.all(np.diff(values) <= 0))
+    return np.sign(values.min()), np.sign(values.max()), bits, is_descending
 
 
 def _not_finite(values: Array) -> int:

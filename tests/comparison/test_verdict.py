@@ -158,6 +158,12 @@ def test_other_inputs_are_tried_and_the_seed_repeats_the_one_that_showed_it(inpu
     assert compared(inputs, before, after, seed=seed).outputs == comparison.outputs
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_integers_beyond_a_byte_are_tried(seed):
+    comparison = compared("x: i64[64]", "Identity(x)", "Cast(Cast(x, to='i8'), to='i64')", seed=seed)
+    assert comparison.verdict == "different"
+
+
 def test_inputs_on_which_the_original_breaks_down_are_no_evidence():
     comparison = compared("x: f16[64]", "Div(Exp(x), Add(Exp(x), 1.0))", "Sigmoid(x)")
     assert (comparison.verdict, comparison.conditions.input_sets) == ("rounding", 5)
