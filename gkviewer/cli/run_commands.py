@@ -34,12 +34,14 @@ def run(
     from gkviewer.backends.registry import open_device, why_passed_over
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import type_text
-    from gkviewer.support.files import is_same_file, replacing
+    from gkviewer.runtime.inputs.files import is_npz
+    from gkviewer.support.files import is_same_file, replacing, require_same_kind
 
     sources = shared.sources(path)
     if shared.inputs and shared.inputs.suffix.lower() != ".npy":  # an archive can hold the inputs and the results
         sources = replace(shared, inputs=None).sources(path)
     check_target(output, keeping=sources)
+    require_same_kind(output, ".npz", is_npz)
     open_device(shared.device)  # so that a wrong name is refused before tracing
     config = shared.config()
     work = shared.open(path)

@@ -55,6 +55,14 @@ def check_target(path: Path, suffixes: Collection[str] = (), keeping: Iterable[P
             raise GkError(f"{path}: cannot be written: its folder is write-protected or missing")
 
 
+def require_same_kind(path: Path, suffix: str, has_the_format: Callable[[Path], bool]) -> None:
+    """For a target that may have any name: refuses to replace a file of another kind, such as a model."""
+    with _naming(path):
+        has_contents = path.is_file() and path.stat().st_size > 0
+        if has_contents and path.suffix.lower() != suffix and not has_the_format(path):
+            raise GkError(f"{path}: this file is no {suffix}, and would be overwritten; choose another name")
+
+
 def check_side_file(
     path: Path, keeping: Iterable[Path | None] = (), is_unmarked_output: Callable[[Path], bool] | None = None
 ) -> None:

@@ -81,6 +81,15 @@ def test_what_the_work_is_read_from_is_never_replaced(gkviewer, source, command,
     assert "in use" in refusal(gkviewer, *command.split())
 
 
+def test_results_replace_earlier_results_under_any_name_but_no_other_kind_of_file(gkviewer):
+    gkviewer("export", "small.gk", "-o", "work.gkv")
+    for name in ("model.onnx", "model.data", "other.gk", "work.gkv"):
+        assert "is no .npz" in refusal(gkviewer, "run", "small.gk", "-o", name)
+    Path("results").touch()
+    for _ in range(2):
+        gkviewer("run", "small.gk", "-o", "results", *NUMPY)
+
+
 def test_a_write_protected_file_stays(gkviewer):
     Path("out.npz").write_text("mine")
     Path("out.npz").chmod(0o444)

@@ -12,6 +12,7 @@ from gkviewer.drawing.layout.shared_layout import SharedLayout, lay_out
 from gkviewer.drawing.scene import Category, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.formats.gk.reader import parse
+from gkviewer.ops import Neg
 from tests.drawing.support import overlap
 
 CASES = Path(__file__).parents[1] / "data" / "mindspore"
@@ -81,7 +82,7 @@ def test_no_name_from_a_file_reaches_dot():
 
 
 def test_a_variable_is_tagged_whatever_its_name_unless_it_is_the_whole_pattern():
-    @gkviewer.rule(-(-gkviewer.Var("node")))
+    @gkviewer.rule(Neg(Neg(gkviewer.Var("node"))))
     def negated_twice(node):
         """-(-x) → x"""
         return node

@@ -30,6 +30,15 @@ def read_npz(path: Path) -> dict[str, Array]:
         raise GkError(f"{path}: {error}") from None
 
 
+def is_npz(path: Path) -> bool:
+    """Whether the file is an archive of NumPy's arrays, whatever its name. Saved work and models can be ZIPs too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return all(name.endswith(".npy") for name in archive.namelist())
+    except zipfile.BadZipFile:
+        return False
+
+
 def _is_npy(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(len(np.lib.format.MAGIC_PREFIX)) == np.lib.format.MAGIC_PREFIX
