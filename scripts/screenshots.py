@@ -42,13 +42,13 @@ def with_rules_of(page: str, example: str, without: tuple[str, ...] = ()) -> Tra
 
 
 def draw_walkthroughs() -> None:
-    trace = gkviewer.optimize(gkviewer.load(resource("examples/adam_bias_corrected.gk")))
+    trace = gkviewer.optimize(gkviewer.load(resource("examples/adam_eps_under_root.gk")))
     (miss,) = trace.record_of("adam-fusion").near_misses
     print(save_window(trace, ViewState(miss.step, View()), IMAGES / "not-fused.png", decline=miss))
     trace = with_rules_of("numbers-changed.md", "examples/tiny_mlp_train_adam.mindir", ("adam-fusion",))
     actions = "compare", "results", "bisect", "check", "tint-error"
     print(save_window(trace, ViewState(0, View(), theme="dark"), IMAGES / "numbers-changed.png", actions=actions))
-    trace = with_rules_of("write-a-rule.md", "examples/adam_bias_corrected.gk")
+    trace = with_rules_of("write-a-rule.md", "examples/adam_eps_under_root.gk")
     print(save_window(trace, ViewState(trace.step_number("user-rules"), View()), IMAGES / "write-a-rule.png"))
 
 

@@ -240,4 +240,4 @@ class WhyNot:
             rules = list(load_rules(self._trace.options.rules))
         else:
             rules = [rule for pass_ in PIPELINE if _is_builtin(record, pass_.name) for rule in pass_.patterns]
-        return [rule for rule in rules if rule.info.preview]
+        return [rule for rule in rules if rule.info.preview and not rule.search]

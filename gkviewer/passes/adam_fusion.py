@@ -1,19 +1,28 @@
 """MindSpore's AdamFusion and AdamWeightDecayFusion, anchored on the three Assigns so that real exports match."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
 from gkviewer.analysis.uses import variable_of
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, as_tensor, shape_text, surely_same_shape
 from gkviewer.ops.elementwise import Assign, Cast, Sqrt, Square
-from gkviewer.ops.nn.optimisers import FusedAdam, FusedAdamWeightDecay
-from gkviewer.ops.operator import Expr
+from gkviewer.ops.nn.optimisers import AssignAdd, AssignSub, FusedAdam, FusedAdamWeightDecay
+from gkviewer.ops.operator import Expr, Ref, subexpressions
 from gkviewer.ops.structure import Load
+from gkviewer.passes.adam_spellings import AdamUpdate, readings
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import keeps_effects, no_outside_users
+from gkviewer.rewrite.matching import PartialMatch
 from gkviewer.rewrite.patterns import ANYTHING, Named, Var, either
-from gkviewer.rewrite.rules import Match, Refusal, guard, rule
+from gkviewer.rewrite.rules import Departure, Match, Refusal, Rule, guard, rule
 from gkviewer.support.text import dtype_text
 
 _HYPERPARAMETERS = ("b1", "c1", "b2", "c2", "eps", "lr", "wd")
 _ROLES = {"p": "the weight", "m": "the first moment", "v": "the second moment", "g": "the gradient"}
+_WRITES = (Assign, AssignAdd, AssignSub)
 
 
 def _or_cast(value: Expr) -> Expr:
@@ -90,4 +99,68 @@ def adam(
     return FusedAdam(b1, c1, b2, c2, eps, lr, p, m, v, g, token)
 
 
-PASS = Pass.of_rules("adam-fusion", "Turns each written-out Adam update into one operator.", [adam_weight_decay, adam])
+def _rearranged(with_decay: bool) -> list[Expr]:
+    """The form that other spellings are brought to. Each write may also be an AssignAdd or an AssignSub."""
+    b1, c1, b2, c2, eps, lr, wd = map(Var, _HYPERPARAMETERS)
+    p, m, v, g = map(Var, _ROLES)
+    new_m = Named("m'", b1 * m + c1 * g)
+    new_v = Named("v'", b2 * v + c2 * Square(g))
+    step = lr * new_m / (Sqrt(new_v) + eps)
+    new_p = Named("p'", p - wd * p - step if with_decay else p - step)
+    return [
+        either(Assign(state, new, ANYTHING), *(write(state, ANYTHING, ANYTHING) for write in _WRITES))
+        for state, new in ((p, new_p), (m, new_m), (v, new_v))
+    ]
+
+
+def _as_match(graph: Graph, rule: Rule, update: AdamUpdate) -> PartialMatch:
+    """Binds the state by its usual names, and the numbers that the settings are made from as k1, k2 and so on."""
+    states = update.weight, update.first, update.second
+    computed = {name: scale.expr for name, scale in update.settings.items()}
+    numbers = {part.node.id: part.node for part in subexpressions(computed.values()) if isinstance(part, Ref)}
+    bound = {pattern: state.writes[-1] for pattern, state in zip(rule.patterns, states, strict=True)}
+    bound |= {Var(name): graph[state.writes[0].inputs[0]] for name, state in zip("pmv", states, strict=True)}
+    bound[Var("g")] = update.gradient
+    bound |= {Var(f"k{position}"): node for position, node in enumerate(numbers.values(), 1)}
+    return PartialMatch(bound, update.nodes, computed=computed)
+
+
+def _search(rule: Rule, graph: Graph, anchor: Node) -> Iterator[PartialMatch | Departure]:
+    for reading in readings(graph, anchor):
+        if isinstance(reading, Departure):
+            yield reading
+        elif ("wd" in reading.settings) == ("wd" in rule.parameters):
+            yield _as_match(graph, rule, reading)
+
+
+def _in_any_spelling(rule: Rule) -> Rule:
+    return replace(rule, search=partial(_search, rule))
+
+
+_REARRANGED_GUARDS = [guard for guard in _GUARDS if guard is not scalar_hyperparams]
+
+
+@_in_any_spelling
+@rule(_rearranged(with_decay=False), _REARRANGED_GUARDS, numerics="rounding")
+def adam_rearranged(
+    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr, p: Expr, m: Expr, v: Expr, g: Expr, token: Expr
+) -> Expr:
+    """Adam in another grouping → FusedAdam, with any bias correction in lr and eps"""
+    return FusedAdam(b1, c1, b2, c2, eps, lr, p, m, v, g, token)
+
+
+@_in_any_spelling
+@rule(_rearranged(with_decay=True), _REARRANGED_GUARDS, numerics="rounding")
+def adam_weight_decay_rearranged(
+    b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr,
+    p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr,
+) -> Expr:  # fmt: skip
+    """AdamW in another grouping → FusedAdamWeightDecay, with any bias correction in lr and eps"""
+    return FusedAdamWeightDecay(b1, c1, b2, c2, eps, lr, p, m, v, g, wd, token, decoupled=True)
+
+
+PASS = Pass.of_rules(
+    "adam-fusion",
+    "Turns each written-out Adam update into one operator.",
+    [adam_weight_decay, adam, adam_weight_decay_rearranged, adam_rearranged],
+)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -19,6 +19,7 @@ from gkviewer.rewrite.match_result import (
     BrokenGraph,
     MatchResult,
     RuleFailure,
+    decline_of_departure,
     decline_of_near_miss,
     evaluate_match,
     ids_of,
@@ -300,6 +301,8 @@ class Driver:
 
     def _decline_match(self, match: Match, guard: Guard, refusal: Refusal) -> None:
         info = match.rule.info
+        if match.rule.search and self.declines and self.declines[-1].matched[:1] == (match.root.id,):
+            return  # a pattern for one spelling has just said why
         refusal = refusal._replace(culprit=refusal.culprit or match.root)
         self.decline(info, guard, refusal, match.inside, ids_of(match.bindings), subject_of(self.graph, match.root))
         if info.name not in self._replacements:
@@ -318,14 +321,31 @@ class Driver:
         found = []
         declined = {id for decline in self.declines for id in decline.matched}
         present = {node.op for node in graph.nodes.values()} if rules else set()
-        for rule in (rule for rule in rules if can_be_notable(rule, present)):
+        for rule in (rule for rule in rules if not rule.search and can_be_notable(rule, present)):
             for anchor in graph:
                 if rule.could_start_on(anchor) and anchor.id not in declined:
                     with rule_error_context(rule, anchor):
                         near = near_miss(graph, rule, anchor)
                     if near and near.is_notable:
                         found.append(near)
-        return [decline_of_near_miss(graph, near, self._pass_name, 0) for near in one_for_each_site(found, declined)]
+        sites = one_for_each_site(found, declined)
+        # A pattern that differs in several places cannot say which is at fault, and a rule's own search can.
+        explained = declined | {near.anchor.id for near in sites if near.is_only_mismatch}
+        departures = self._departures([rule for rule in rules if rule.search], explained)
+        read = {id for departure in departures for id in departure.matched}
+        rest = (near for near in sites if near.anchor.id not in read)
+        return [*(decline_of_near_miss(graph, near, self._pass_name, 0) for near in rest), *departures]
+
+    def _departures(self, rules: Sequence[Rule], explained: Set[int]) -> list[Decline]:
+        """The near misses that these rules' own searches find, one for each site that has no explanation yet."""
+        found: dict[int, Decline] = {}
+        for rule in reversed(rules):  # the last is the plainest
+            for anchor in (node for node in self.graph if rule.may_start_on(node.op) and node.id not in found):
+                with rule_error_context(rule, anchor):
+                    decline = decline_of_departure(self.graph, rule, anchor, self._pass_name)
+                if decline and anchor.id not in explained:
+                    found[anchor.id] = decline
+        return list(found.values())
 
     def _verify(self, steps: range) -> None:
         """Checks the whole graph once for the pass, and only on a fault searches for the step that made it."""

@@ -11,7 +11,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN
 from gkviewer.rewrite.matching import Matcher
 from gkviewer.rewrite.near_misses import NearMiss
-from gkviewer.rewrite.rules import Guard, Match, Refusal, Rule, bindings_of
+from gkviewer.rewrite.rules import Departure, Guard, Match, Refusal, Rule, bindings_of
 from gkviewer.support.errors import GkError
 from gkviewer.trace.rule_info import RuleInfo
 from gkviewer.trace.trace import Decline, Options
@@ -53,7 +53,8 @@ def evaluate_match(
     if anchor.type == UNKNOWN and anchor.op != "Dynamic":  # nothing can be promised of a value of unknown type
         return None
     refused: list[MatchResult] = []
-    for found in Matcher(graph).find(rule.patterns, anchor):
+    readings = rule.search(graph, anchor) if rule.search else Matcher(graph).find(rule.patterns, anchor)
+    for found in (reading for reading in readings if not isinstance(reading, Departure)):
         off = {guard.name for guard in rule.guards if not is_on(guard, options)}
         match = Match(graph, rule, found, off, constants_made)
         result = _checked(match)
@@ -129,6 +130,30 @@ def decline_of_near_miss(graph: Graph, near: NearMiss, pass_name: str, step: int
         step=step,
         reader=reader.id if reader else None,
         replacement=near.rule.replacement,
+    )
+
+
+def decline_of_departure(graph: Graph, rule: Rule, anchor: Node, pass_name: str) -> Decline | None:
+    """The near miss that a rule's own search finds at a node, if it finds one and no match."""
+    assert rule.search
+    readings = list(rule.search(graph, anchor))
+    departures = [reading for reading in readings if isinstance(reading, Departure)]
+    if not departures or len(departures) < len(readings):
+        return None
+    message, culprit, matched = departures[0]
+    reader = next((node.id for node in matched if culprit.id in node.inputs), None)
+    return Decline(
+        pass_name=pass_name,
+        rule=rule.info,
+        guard=None,
+        message=message,
+        subject=subject_of(graph, anchor),
+        matched=tuple(dict.fromkeys(node.id for node in (anchor, *matched))),
+        bindings={},
+        culprit=culprit.id,
+        step=0,
+        reader=reader,
+        replacement=rule.replacement,
     )
 
 

@@ -1,6 +1,6 @@
 """Matching patterns on data flow: through Depend and other no-ops, and either way round where operands commute."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from gkviewer.analysis.uses import accesses, value_users, variable_of
@@ -32,6 +32,8 @@ class PartialMatch(NamedTuple):
     inside: tuple[Node, ...]
     """The nodes that the pattern's operators matched, and the no-ops between them."""
     mismatch: Mismatch | None = None
+    computed: Mapping[str, Expr] = {}
+    """From a rule's own search: the values of the pattern's variables that no one node holds."""
 
     def binding(self, pattern: Expr, node: Node) -> "PartialMatch":
         return PartialMatch(self.bound | {pattern: node}, self.inside, self.mismatch)
@@ -96,16 +98,16 @@ class Matcher:
         if pattern is ANYTHING:
             yield found
         elif pattern in found.bound and not isinstance(pattern, Either):
-            if isinstance(pattern, Var) and _same_value(graph, found.bound[pattern], node):
-                yield found if node == found.bound[pattern] else found.passing(_no_ops(graph, node)[:-1])
-            elif (chain := _no_ops(graph, node))[-1] == _no_ops(graph, found.bound[pattern])[-1]:
+            if isinstance(pattern, Var) and same_value(graph, found.bound[pattern], node):
+                yield found if node == found.bound[pattern] else found.passing(no_ops(graph, node)[:-1])
+            elif (chain := no_ops(graph, node))[-1] == no_ops(graph, found.bound[pattern])[-1]:
                 yield found.passing(chain[:-1])
             else:
                 yield from self.on_mismatch(Mismatch("repeat", pattern, chain[-1]), found)
         elif isinstance(pattern, Either | Named) or (isinstance(pattern, Var) and pattern.where is None):
             yield from self.match_here(pattern, node, found, is_root=False)
         else:
-            chain = _no_ops(graph, node)
+            chain = no_ops(graph, node)
             for depth, candidate in enumerate(chain):
                 if candidate is chain[-1] or _fits(graph, pattern, candidate):
                     yield from self.match_here(pattern, candidate, found.passing(chain[:depth]))
@@ -223,7 +225,7 @@ def changes_nothing(graph: Graph, node: Node) -> bool:
     return isinstance(type_, TensorType) and graph[node.inputs[0]].type is type_ and is_no_op(type_, **node.attrs)
 
 
-def _no_ops(graph: Graph, node: Node) -> list[Node]:
+def no_ops(graph: Graph, node: Node) -> list[Node]:
     """The node, and each that it merely hands on, back to the one that makes the value."""
     chain = [node]
     while node.op == "Depend" or changes_nothing(graph, node):
@@ -232,7 +234,7 @@ def _no_ops(graph: Graph, node: Node) -> list[Node]:
     return chain
 
 
-def _same_value(graph: Graph, a: Node, b: Node) -> bool:
-    a = _no_ops(graph, a)[-1]
-    b = _no_ops(graph, b)[-1]
+def same_value(graph: Graph, a: Node, b: Node) -> bool:
+    a = no_ops(graph, a)[-1]
+    b = no_ops(graph, b)[-1]
     return a.id == b.id or (a.op == b.op and a.op in ("Load", "Const") and (a.inputs, a.attrs) == (b.inputs, b.attrs))

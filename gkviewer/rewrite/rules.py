@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, TypeAlias, get_args
@@ -41,6 +41,16 @@ class Refusal(NamedTuple):
     """Where the fault is an edge: the node that it leads to from the culprit."""
 
 
+class Departure(NamedTuple):
+    """Where a site that a rule's own search had begun to read differs from what the rule wants."""
+
+    message: str
+    culprit: Node
+    matched: tuple[Node, ...]
+
+
+Search: TypeAlias = Callable[[Graph, Node], Iterator[PartialMatch | Departure]]
+"""Finds a rule's matches and near misses at a node, where there are too many spellings for a pattern to list."""
 ExtraEdit: TypeAlias = Callable[[Editor, Sequence[int]], None]
 """A further edit, given the values that have replaced a match's roots."""
 
@@ -88,6 +98,8 @@ class Rule:
     patterns: tuple[Expr, ...]
     guards: tuple[Guard, ...]
     replace: Callable[..., Expr]
+    search: Search | None = None
+    """Takes the matcher's place. The patterns then only show the usual form, and say where it can start."""
 
     @cached_property
     def starts_on(self) -> frozenset[str] | None:
@@ -144,6 +156,7 @@ class Match(Site):
         self.constants_made = constants_made
         """The bytes of the constants that the steps so far have added."""
         self.bindings = bindings_of(found)
+        self._computed = found.computed
 
     def __getitem__(self, name: str) -> Node:
         return self.bindings[name]
@@ -156,6 +169,7 @@ class Match(Site):
     def results(self) -> list[Expr]:
         """What would replace each root."""
         given = {"match": self, "token": AFTER_THE_MATCH} | {name: Ref(node) for name, node in self.bindings.items()}
+        given.update(self._computed)
         with unchecked(bool(self.guards_off)):
             result = self.rule.replace(**{name: given[name] for name in self.rule.parameters if name in given})
         if not isinstance(result, Expr) or result.is_pattern:

@@ -91,13 +91,13 @@ def two_updates(**changes):
     ("changes", "message"),
     [
         ({"st": "Div(new_m, Add(1e-6, Abs(new_v)))"}, "is an Abs, where the pattern has a Sqrt"),
-        ({"st": "Div(Neg(new_m), Add(1e-6, Sqrt(new_v)))"}, "is an extra Neg"),
+        ({"st": "Div(Tanh(new_m), Add(1e-6, Sqrt(new_v)))"}, "is an extra Tanh"),
         ({"st": "Div(Add(1e-6, Sqrt(new_v)), new_m)"}, "st_b has its operands the other way round"),
         ({"st": "Div(new_m, Add(1e-6, Sqrt(lv)))"}, "v' is new_v_b in one place, but lv_b in another"),
         ({"new_m": "Add(Mul(0.9, lv), Mul(0.1, g))"}, "m is m_b in one place, but "),
         ({"av": "Neg(new_v)"}, "the pattern also needs Assign(v, v'), and there is none"),
         ({"new_v": "Add(Mul(0.999, lv), Mul(0.001, Square(lp)))"}, "g is g_b in one place, but lp_b in another"),
-        ({"st": "Div(Neg(new_m), Add(1e-6, Sqrt(Abs(new_v))))"}, "and that is not the only difference"),
+        ({"st": "Div(Tanh(new_m), Add(1e-6, Sqrt(Abs(new_v))))"}, "and that is not the only difference"),
     ],
 )
 def test_a_near_miss_is_listed_once_beside_a_site_that_succeeded(changes, message):
@@ -144,12 +144,12 @@ def test_a_bad_question_gets_one_clear_error(names, pass_name, message):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"new_p": "Sub(lp, Div(Mul(lr, new_m), Add(1e-6, Sqrt(new_v))))"},
-        {"new_p": "Mul(lr, st)", "ap": "AssignSub(p, new_p, u)"},
-        {"st": "Mul(new_m, Rsqrt(Add(new_v, 1e-6)))"},
+        {"new_p": "Sub(lp, Mul(lr, Sign(st)))"},
+        {"new_p": "Mul(lr, Tanh(new_m))", "ap": "AssignSub(p, new_p, u)"},
+        {"st": "Mul(Tanh(new_m), Rsqrt(Add(new_v, 1e-6)))"},
     ],
 )
-def test_another_spelling_of_the_weights_update_is_a_near_miss_for_its_moments(changes):
+def test_another_update_of_the_weight_is_a_near_miss_for_its_moments(changes):
     (near,) = trace_of(adam(**changes), "adam-fusion").record_of("adam-fusion").not_applied
     assert (near.guard, {"m'", "v'"} <= set(near.bindings)) == (None, True)
 

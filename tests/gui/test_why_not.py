@@ -43,10 +43,10 @@ def ask_by_menu(user, title, question):
 
 
 def test_a_near_miss_marks_its_node_and_edge_and_cannot_be_forced(newcomer):
-    newcomer.open(resource("examples/adam_bias_corrected.gk"))
+    newcomer.open(resource("examples/adam_eps_under_root.gk"))
     choose_not_applied(newcomer, "adam-fusion")
-    assert (newcomer.caption, at_fault(newcomer)) == ("adam-fusion: weight, a near miss", (["Div"], 1))
-    assert "corrected_m is an extra Div" in newcomer.inspected
+    assert (newcomer.caption, at_fault(newcomer)) == ("adam-fusion: weight, a near miss", (["Sqrt"], 1))
+    assert "No eps is added to root" in newcomer.inspected
     assert not newcomer.window.graph_view.apply_anyway.isVisible()
 
 

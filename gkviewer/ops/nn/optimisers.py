@@ -25,7 +25,9 @@ def _first_element(x: Expr, rank: int) -> Expr:
     return Reshape(x, shape=[]) if x.tensor.rank > rank else x
 
 
-def _adam(hyper: list[Expr], p: Expr, m: Expr, v: Expr, g: Expr, token: Expr) -> tuple[Expr, ...]:
+def _adam(
+    hyper: list[Expr], p: Expr, m: Expr, v: Expr, g: Expr, token: Expr, decoupled: bool = False
+) -> tuple[Expr, ...]:
     if not p.shape == m.shape == v.shape == g.shape:
         raise IllTyped(f"needs p, m, v and g of one shape, not {p.type}, {m.type}, {v.type} and {g.type}")
     b1, c1, b2, c2, eps, lr, *decay = (_first_element(x, p.tensor.rank) for x in hyper)
@@ -33,9 +35,10 @@ def _adam(hyper: list[Expr], p: Expr, m: Expr, v: Expr, g: Expr, token: Expr) ->
     new_m = b1 * Load(m, token) + c1 * g
     new_v = b2 * Load(v, token) + c2 * Square(g)
     step = new_m / (eps + Sqrt(new_v))
-    if decay:
+    if decay and not decoupled:
         step = decay[0] * old_p + step
-    return Assign(p, old_p - lr * step, token), Assign(m, new_m, token), Assign(v, new_v, token)
+    change = decay[0] * old_p + lr * step if decoupled else lr * step
+    return Assign(p, old_p - change, token), Assign(m, new_m, token), Assign(v, new_v, token)
 
 
 @composite("FusedAdam", writes=(6, 7, 8), sealed=True, positive_inputs=(8,))
@@ -48,9 +51,10 @@ def FusedAdam(
 @composite("FusedAdamWeightDecay", writes=(6, 7, 8), sealed=True, positive_inputs=(8,))
 def FusedAdamWeightDecay(
     b1: Expr, c1: Expr, b2: Expr, c2: Expr, eps: Expr, lr: Expr,
-    p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr,
+    p: Expr, m: Expr, v: Expr, g: Expr, wd: Expr, token: Expr, *, decoupled: bool = False,
 ) -> tuple[Expr, ...]:  # fmt: skip
-    return _adam([b1, c1, b2, c2, eps, lr, wd], p, m, v, g, token)
+    """The weight loses `lr * wd` of itself or, if `decoupled`, `wd` of itself whatever lr is."""
+    return _adam([b1, c1, b2, c2, eps, lr, wd], p, m, v, g, token, decoupled)
 
 
 def _scalar(x: Expr) -> Expr:
