@@ -48,6 +48,37 @@ def test_inputs_bind_sizes_before_the_passes_as_they_do_for_the_command(command)
     assert unsized.steps == steps
 
 
+def test_one_workspace_runs_inputs_of_one_size_after_another(tmp_path):
+    (tmp_path / "open.gk").write_text(ADD.replace("[4]", "[n]"))
+    work = gkviewer.open(tmp_path / "open.gk")
+    traces = []
+    for size in (3, 3, 5):
+        results = gkviewer.run(work, inputs={"a": np.zeros(size), "b": np.zeros(size)}, device="numpy")
+        assert results["out/y"].tolist() == [1] * size
+        traces.append(work.trace)
+    assert traces[0] is traces[1] is not traces[2]
+
+
+@pytest.mark.parametrize("function", [gkviewer.run, gkviewer.compare, gkviewer.bisect])
+def test_inputs_that_overflow_give_a_warning_at_the_callers_line(pair, function):
+    with pytest.warns(RuntimeWarning, match="input a is f32, which overflows") as caught:
+        function(gkviewer.open(pair[0]), inputs={"a": np.full(4, 1e300)}, device="numpy")
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_open_takes_a_workspace_and_checks_inputs_that_it_does_not_use(pair):
+    work = gkviewer.open(*pair)
+    assert gkviewer.open(work) is work
+    with pytest.raises(GkError, match="takes nothing else"):
+        gkviewer.open(work, inputs={})
+    with pytest.raises(GkError, match="inputs takes a mapping"):
+        gkviewer.open(*pair, inputs=3)
+    with pytest.raises(GkError, match="a step is a number"):
+        work.graph_at(None)
+    with pytest.raises(GkError, match="path takes a path"):
+        gkviewer.save(work, "a\0.gk")
+
+
 def test_a_numbered_step_is_that_of_the_trace_that_was_given():
     work = gkviewer.open(BERT / "model.onnx")
     trace = work.trace

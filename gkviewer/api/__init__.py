@@ -1,5 +1,6 @@
 """The Python API, which docs/python.md describes. Each function checks its arguments and then asks a Workspace."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
@@ -76,7 +77,7 @@ def optimize(
 ) -> Trace:
     """Runs the passes on a copy of `graph`, and returns every step."""
     if not isinstance(graph, Graph):
-        raise GkError(f"optimize takes what gkviewer.load returns, not a {type(graph).__name__}")
+        raise GkError(f"optimize takes what gkviewer.load returns, not {arguments.kind_of(graph)}")
     work = open(
         graph,
         passes=passes,
@@ -94,7 +95,7 @@ def optimize(
 
 
 def open(
-    source: FilePath | Graph | Trace | Any,
+    source: FilePath | Graph | Work | Any,
     other: FilePath | Graph | Any = None,
     *,
     passes: Names | None = None,
@@ -123,11 +124,12 @@ def open(
     )
     chooses_sizes = sizes != Options()
     chooses_passes = options != replace(sizes, passes=choose_passes()) or bool(user_rules.objects)
+    arrays = arguments.as_config(AUTO, inputs).arrays
 
-    if isinstance(source, Trace):
-        if other is not None or chooses_sizes or chooses_passes:
+    if isinstance(source, Workspace | Trace):
+        if other is not None or inputs is not None or chooses_sizes or chooses_passes:
             raise GkError("a trace has its steps already, so open takes nothing else with it")
-        return Workspace(source, source.graph.name)
+        return _as_workspace("open", source)
     if other is not None:
         if chooses_passes:
             raise GkError("a pair of graphs has steps of its own, so the options that choose passes do not apply")
@@ -139,7 +141,7 @@ def open(
         require_options_apply(opened, chooses_passes, chooses_sizes)
     else:
         opened = _as_graph("open", source)
-    return open_workspace(opened, options, arguments.as_config(AUTO, inputs).arrays, user_rules.objects)
+    return open_workspace(opened, options, arrays, user_rules.objects)
 
 
 def run(
@@ -148,7 +150,9 @@ def run(
     """Runs one step, or a graph as it is. Returns outputs as `out/<name>` and updated parameters as `state/<name>`."""
     work = _as_workspace("run", Trace(trace) if isinstance(trace, Graph) else trace)
     chosen = None if step is None else arguments.as_step("step", step)
-    return work.run(chosen, arguments.as_config(device, inputs, seed)).values
+    result = work.run(chosen, arguments.as_config(device, inputs, seed))
+    _warn(result.feeds.warnings)
+    return result.values
 
 
 def compare(
@@ -166,7 +170,9 @@ def compare(
     """Runs two steps, the first and the last unless others are named, and compares their results and their time."""
     config = arguments.as_config(device, inputs, seed, rtol, atol)
     first, last = arguments.as_span(before, after)
-    return _as_workspace("compare", trace).compare(first, last, config, by_pass=by_pass)
+    comparison = _as_workspace("compare", trace).compare(first, last, config, by_pass=by_pass)
+    _warn(comparison.warnings)
+    return comparison
 
 
 def bisect(
@@ -183,7 +189,10 @@ def bisect(
     """Finds the first rewrite, or else the kernel, that changes the results."""
     config = arguments.as_config(device, inputs, seed, rtol, atol)
     first, last = arguments.as_span(before, after)
-    return _as_workspace("bisect", trace).bisect(first, last, config)
+    work = _as_workspace("bisect", trace)
+    found = work.bisect(first, last, config)
+    _warn(work.input_warnings(config))
+    return found
 
 
 def why(trace: Work, *nodes: str, pass_name: str | None = None) -> WhyAnswer:
@@ -226,6 +235,12 @@ def show(trace: Work) -> None:
     open_window(work)
 
 
+def _warn(messages: Iterable[str]) -> None:
+    """Reports what the commands print on stderr, at the line that called the API."""
+    for message in messages:
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
 def _is_onnx_model(given: object) -> bool:
     """Told by its descriptor, since the onnx package is not one that we need."""
     return getattr(getattr(given, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
@@ -244,4 +259,4 @@ def _as_workspace(function: str, given: object) -> Workspace:
         return given
     if isinstance(given, Trace):
         return Workspace(given, given.graph.name)
-    raise GkError(f"{function} takes what gkviewer.optimize or gkviewer.open returns, not a {type(given).__name__}")
+    raise GkError(f"{function} takes what gkviewer.optimize or gkviewer.open returns, not {arguments.kind_of(given)}")

@@ -15,8 +15,14 @@ from gkviewer.trace.trace import Options
 
 
 def wrong(argument: str, wanted: str, given: object) -> GkError:
-    shown = repr(given) if given is None or isinstance(given, str | Real) else f"a {type(given).__name__}"
+    shown = repr(given) if given is None or isinstance(given, str | Real) else kind_of(given)
     return GkError(f"{argument} takes {wanted}, not {shown}")
+
+
+def kind_of(given: object) -> str:
+    """Its type, as in "a list" or "an int"."""
+    name = type(given).__name__
+    return f"an {name}" if name[0].lower() in "aeiou" else f"a {name}"
 
 
 def is_path(given: object) -> bool:
@@ -24,7 +30,7 @@ def is_path(given: object) -> bool:
 
 
 def as_path(argument: str, given: Any) -> Path:
-    if not is_path(given):
+    if not is_path(given) or "\0" in fsdecode(given):
         raise wrong(argument, "a path", given)
     return Path(fsdecode(given))
 

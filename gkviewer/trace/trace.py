@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -165,6 +166,8 @@ class Trace:
 
     def step_number(self, step: int | str) -> int:
         """From a number, a pass's name (the state after it) or "last"."""
+        if not isinstance(step, Integral | str):
+            raise GkError(f'a step is a number, a pass\'s name or "last", not {step!r}')
         after = {record.name: record.last_step for record in self.passes} | {"last": len(self.steps)}
         if step in after:
             return after[str(step)]

@@ -56,6 +56,8 @@ class Workspace:
     """The names of the files of rules that made a loaded trace. Only ever shown."""
     has_weights: bool = False
     """Whether the file that it came from was saved with its weights."""
+    _as_opened: Trace | None = field(default=None, init=False, compare=False)
+    """The trace before any run's inputs bound its sizes, so that a later run may have other sizes."""
 
     def __repr__(self) -> str:
         return f"<Workspace of {self.title}, {len(self.steps)} steps>"
@@ -153,15 +155,16 @@ class Workspace:
 
         That renumbers the steps, so it is not done when one of those `wanted` is a number other than 0.
         """
-        trace = self.trace
+        trace = self._as_opened or self.trace
         is_numbered = any(str(step).isdecimal() and str(step) != "0" for step in wanted)
         if not config.arrays or trace.retrace is None or is_numbered:
             return
         with error_context(trace.graph):
             sizes = match_inputs(trace.graph, config.arrays).sizes
-            if not sizes:
+            if sizes.items() <= self.trace.options.dims.items():
                 return
             self.trace = trace.retrace(replace(trace.options, dims={**trace.options.dims, **sizes}))
+        self._as_opened = trace
         self.comparison = None
         self.compared = (0, 0)
         self.bisection = None
