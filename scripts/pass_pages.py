@@ -20,12 +20,15 @@ PICTURED = {"batch-norm-fusion": "batch_norm_mixed.mindir", "cluster": "mlp_trai
 PASSES_HEAD = """\
 # Passes, rules and guards
 
-`scripts/pass_pages.py` writes this page from the code. The passes run in this order, and each rewrite is one step.
+`scripts/pass_pages.py` writes this page from the code, and ends it with `scripts/pass_notes.md`.
+The passes run in this order, and each rewrite is one step.
 [MindSpore's passes](mindspore.md) has their maths, and where they differ from the originals.
 
 A guard declines a match that would be unsound or would not pay. One that *repairs* changes the rewrite instead.
 `--unguard NAME` switches a guard off in every pass that has it. A rule's effect on numbers is `exact`, `rounding`,
 `fast-math` (it assumes finite values, or a zero accumulator, if `--fast-math` is given) or `lossy`."""
+
+PASSES_TAIL = Path(__file__).with_name("pass_notes.md").read_text(encoding="utf-8").strip()
 
 MISCOMPILES_HEAD = """\
 # Miscompiles
@@ -88,7 +91,7 @@ def miscompiles() -> Iterator[str]:
 
 
 def pages() -> dict[str, str]:
-    passes = [PASSES_HEAD, *(part for pass_ in PIPELINE for part in section(pass_))]
+    passes = [PASSES_HEAD, *(part for pass_ in PIPELINE for part in section(pass_)), PASSES_TAIL]
     parts = {"passes.md": passes, "miscompiles.md": [MISCOMPILES_HEAD, *miscompiles()]}
     return {name: "\n\n".join(page) + "\n" for name, page in parts.items()}
 

@@ -9,6 +9,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes import adam_fusion, batch_norm_fusion
+from gkviewer.passes.already_fused import already_fused, fused_forms
 from gkviewer.passes.borders import KernelBorders
 from gkviewer.passes.pipeline import PIPELINE
 from gkviewer.passes.user_rules import load_rules
@@ -119,15 +120,16 @@ class WhyNot:
 
     def about_passes(self) -> WhyAnswer:
         reasons = [reason for record in self._records for reason in record.not_applied]
-        return WhyAnswer("What was not applied?", reasons, self._idle_passes())
+        return WhyAnswer("What was not applied?", reasons, self._idle_passes() + self._already_fused())
 
     def about_node(self, id: int) -> WhyAnswer:
         fate = self._follow(id)
-        notes = self._idle_passes() + fate.notes
+        notes = self._idle_passes() + self._already_fused(self._nodes[id]) + fate.notes
         reasons = [
             reason for record in self._records for reason in record.not_applied if fate.forms & self._concerns(reason)
         ]
-        if not reasons and self._is_for_one_pass and self._records[0].enabled:
+        is_fused = self._nodes[id].op in fused_forms(self._records[0]) if self._is_for_one_pass else False
+        if not (reasons or is_fused) and self._is_for_one_pass and self._records[0].enabled:
             reasons = self._nearest_patterns(self._records[0], fate.forms)
 
         forms_kernels = any(_is_builtin(record, *_KERNEL_PASSES) for record in self._records)
@@ -187,6 +189,14 @@ class WhyNot:
         if self._is_for_one_pass and not self._records[0].enabled:
             notes.append(f"{self._records[0].name} is off")
         return notes
+
+    def _already_fused(self, node: Node | None = None) -> list[str]:
+        """A note for each pass that found its work done: on this node, if it is such an operator, or else on all."""
+        if node and (records := [record for record in self._records if node.op in fused_forms(record)]):
+            return [f"{node.shown_name} is already one fused {node.op}, so {records[0].name} leaves it as it is"]
+        if node and not self._is_for_one_pass:
+            return []
+        return [note for record in self._records if (note := already_fused(record))]
 
     def _concerns(self, reason: Decline) -> set[int]:
         """The nodes that a decline is about: its match, its culprit, and the constants and views that it bound."""

@@ -9,10 +9,10 @@ from gkviewer.ir.types import DType, as_tensor
 from gkviewer.ops.elementwise import Add, Identity, Mul, Pow
 from gkviewer.ops.nn.activations import ScalarAdd, ScalarMul
 from gkviewer.ops.nn.layers import ZerosLike
-from gkviewer.ops.nn.optimisers import Momentum
+from gkviewer.ops.nn.optimisers import ApplyMomentum, Momentum
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.shapes import broadcast
-from gkviewer.ops.structure import MakeTuple
+from gkviewer.ops.structure import Load, MakeTuple
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import keeps_dtype, keeps_shape, no_alias_escape
 from gkviewer.rewrite.patterns import ANYTHING, Var, about, all_equal, const, either
@@ -104,13 +104,28 @@ def zero_accumulator(match: Match) -> Refusal | None:
 zero_accumulator = replace(zero_accumulator, waived_by_fast_math=True)
 
 
+def _momentum_of_zeros() -> Expr:
+    weight, accumulator, lr = map(Var, ("weight", "accumulator", "lr"))
+    zeros = either(ZerosLike(ANYTHING), const(0))
+    in_place = ApplyMomentum(weight, accumulator, lr, zeros, Var("momentum"), ANYTHING)
+    return either(Momentum(zeros, accumulator, weight, lr), in_place)
+
+
+def _alias_escapes(match: Match) -> Refusal | str | None:
+    """ApplyMomentum's results were aliases all along, and become Loads in its place in the order."""
+    assert no_alias_escape.check
+    return None if match.root.op == "ApplyMomentum" else no_alias_escape.check(match)
+
+
 @rule(
-    Momentum(either(ZerosLike(ANYTHING), const(0)), Var("accumulator"), Var("weight"), Var("lr")),
-    [zero_accumulator, keeps_shape, keeps_dtype, no_alias_escape],
+    _momentum_of_zeros(),
+    [zero_accumulator, keeps_shape, keeps_dtype, replace(no_alias_escape, check=_alias_escapes)],
     numerics="fast-math",
 )
-def momentum_zero(accumulator: Expr, weight: Expr) -> Expr:
-    """Momentum with a gradient of zeros → the weight and the accumulator as they are"""
+def momentum_zero(match: Match, accumulator: Expr, weight: Expr, token: Expr) -> Expr:
+    """Momentum or ApplyMomentum with a gradient of zeros → the weight and the accumulator as they are"""
+    if match.root.op == "ApplyMomentum":
+        return MakeTuple(Load(weight, token), Load(accumulator, token))
     return MakeTuple(weight, accumulator)
 
 

@@ -4,8 +4,9 @@ from gkviewer.ir.types import as_tensor
 from gkviewer.ops.elementwise import Mul
 from gkviewer.ops.nn.layers import ZerosLike
 from gkviewer.ops.operator import Expr, constant
+from gkviewer.passes import arithmetic_simplify
 from gkviewer.passes.arithmetic_simplify import exact_constant, finite_operand, x, zero
-from gkviewer.rewrite.driver import Pass
+from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.guards import keeps_shape
 from gkviewer.rewrite.patterns import ANYTHING
 from gkviewer.rewrite.rules import Match, guard, rule
@@ -35,6 +36,22 @@ def mul_zeros_like(match: Match) -> Expr:
     return _zeros_for(match)
 
 
-PASS = Pass.of_rules(
-    "arithmetic-simplify-2", "Replaces products with zero. For floats it needs fast math.", [mul_zero, mul_zeros_like]
+RULES = [mul_zero, mul_zeros_like]
+
+
+def _run(driver: Driver) -> None:
+    """A new zero gives the first simplifier more to do, as in y + x * 0, so the two then run together."""
+    steps = len(driver.trace.steps)
+    driver.apply_rules(RULES)
+    if len(driver.trace.steps) > steps and driver.has_run(arithmetic_simplify.PASS):
+        driver.apply_rules([*arithmetic_simplify.PASS.patterns, *RULES])
+        driver.drop_repeated_declines()
+
+
+PASS = Pass(
+    "arithmetic-simplify-2",
+    "Replaces products with zero, and repeats arithmetic-simplify on what that leaves. For floats it needs fast math.",
+    _run,
+    tuple(rule.info for rule in RULES),
+    patterns=RULES,
 )

@@ -101,10 +101,10 @@ def same_factor(match: Match) -> Refusal | None:
 
 @guard
 def nchw_4d(match: Match) -> Refusal | None:
-    """x has four axes, and its channels are the second."""
+    """The channels are x's second axis. It may have any number of axes after that."""
     rank = as_tensor(match["x"].type).rank
-    if rank != 4:
-        return Refusal(f"x is {match['x'].type}; BNTrainingUpdate needs four axes", match["x"])
+    if rank < 2:
+        return Refusal(f"x is {match['x'].type}; BNTrainingUpdate needs a batch and channels", match["x"])
     if match["bn"].attrs.get("axis", 1) % rank != 1:
         return Refusal("the BatchNorm has its channels last; BNTrainingUpdate needs NCHW")
     return None

@@ -1,6 +1,6 @@
 """Common subexpression elimination."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 
 from gkviewer.analysis.uses import VARIABLES, is_written, variable_of
 from gkviewer.ir.graph import Graph
@@ -30,10 +30,10 @@ def _signature(graph: Graph, node: Node) -> Hashable:
     return node.op, node.function, node.kernel, operands, repr(sorted(node.attrs.items()))
 
 
-def _run(driver: Driver) -> None:
+def merge_duplicates(driver: Driver, spared: Set[int] = frozenset()) -> None:
     graph = driver.graph
     first: dict[Hashable, int] = {}
-    for id in [node.id for node in graph.order()]:
+    for id in [node.id for node in graph.order() if node.id not in spared]:
         node = graph.nodes.get(id)
         if node is None or operator_of(node).kind is Kind.SOURCE or not graph.users(id):
             continue
@@ -46,4 +46,4 @@ def _run(driver: Driver) -> None:
                 editor.merge(id, into=kept)
 
 
-PASS = Pass("cse", "Computes each value once.", _run, (MERGE,))
+PASS = Pass("cse", "Computes each value once.", merge_duplicates, (MERGE,))

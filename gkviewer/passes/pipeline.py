@@ -11,6 +11,7 @@ from gkviewer.ops.collectives import with_ranks
 from gkviewer.passes import (
     adam_fusion,
     adjust_allreduce,
+    algebraic_simplify,
     arithmetic_simplify,
     arithmetic_simplify_2,
     batch_norm_fusion,
@@ -44,6 +45,8 @@ PIPELINE = (
     cse.PASS,
     expand.PASS,
     cluster.PASS,
+    # After cluster, since cse merges only within a kernel, and each expansion starts as its own.
+    algebraic_simplify.PASS,
     insert_pad.PASS,
     split.PASS,
     decrease_transfer_precision.PASS,

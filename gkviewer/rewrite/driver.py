@@ -98,6 +98,15 @@ class Driver:
     def is_on(self, guard: Guard) -> bool:
         return is_on(guard, self.trace.options)
 
+    def has_run(self, pass_: Pass) -> bool:
+        """Whether this earlier pass was on."""
+        return any(record.name == pass_.name and record.enabled for record in self.trace.passes)
+
+    def drop_repeated_declines(self) -> None:
+        """For a pass that tries an earlier one's rules again: keeps only the sites which that did not decline."""
+        earlier = {(each.rule.name, each.matched[:1]) for record in self.trace.passes for each in record.declines}
+        self.declines = [each for each in self.declines if (each.rule.name, each.matched[:1]) not in earlier]
+
     def run(self, pass_: Pass, enabled: bool = True) -> PassRecord:
         self._pass_name = pass_.name
         self._origin = pass_.origin
@@ -254,8 +263,11 @@ class Driver:
     def result(self, rule: Rule, anchor: Node) -> MatchResult | None:
         return evaluate_match(self.graph, rule, anchor, self.trace.options, self._constants_made)
 
-    def apply_rules(self, rules: Sequence[Rule]) -> None:
-        """Sweeps from the inputs to the outputs, the first rule that applies winning, until nothing changes."""
+    def apply_rules(self, rules: Sequence[Rule], spared: Set[int] = frozenset()) -> None:
+        """Sweeps from the inputs to the outputs, the first rule that applies winning, until nothing changes.
+
+        No match starts on a node that is `spared`.
+        """
         limit = MAX_GROWTH * len(self.graph) + 1000
         graph = self.graph
         rules_for = cache(lambda op: [rule for rule in rules if rule.may_start_on(op)])
@@ -263,7 +275,7 @@ class Driver:
             before = len(self.trace.steps)
             self.declines = []
             for id in [node.id for node in graph.order()]:
-                if node := graph.nodes.get(id):
+                if (node := graph.nodes.get(id)) and id not in spared:
                     for rule in rules_for(node.op):
                         if rule.may_match(graph, node) and self._try(rule, node):
                             break

@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QApplication
 
 from gkviewer.drawing.scene import Role, Side
 from gkviewer.workspace.examples import EXAMPLES, MISCOMPILES, resource
+from tests.debug.test_already_fused import NOTE, STOCK
 
 TRAP = Path(__file__).parents[1] / "data" / "traps" / "broadcast_identity" / "model.onnx"
 
@@ -152,3 +153,15 @@ def test_the_guards_menu_switches_a_guard_that_repairs(newcomer):
     next(action for action in submenu.actions() if action.text() == "stable-variance").trigger()
     newcomer.settle()
     assert newcomer.window.document.trace.steps[0].guards_off == {"stable-variance"}
+
+
+def test_a_pass_that_found_the_graph_already_fused_says_so(newcomer, tmp_path):
+    (tmp_path / "stock.gk").write_text(STOCK)
+    newcomer.open(tmp_path / "stock.gk")
+    row = newcomer.window.passes.pass_rows["adam-fusion"]
+    assert row.text(1) == "fused"
+    newcomer.click_row(row)
+    assert NOTE in newcomer.inspected
+    newcomer.click_box("Adam")
+    newcomer.press("Y")
+    assert "is already one fused Adam" in newcomer.inspected

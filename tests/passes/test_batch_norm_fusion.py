@@ -114,7 +114,6 @@ def test_the_update_waits_for_an_earlier_write():
         ("constant-factor", {"k": "f64[] = Const(0.1)"}),
         ("getitem-indices", {"variance": "TupleGetItem(bn, index=3)"}),
         ("same-factor", {"d1": "Mul(Sub(mv, variance), scale)"}),
-        ("nchw-4d", {"x": "f32[4, 1] = Input()"}),
         ("same-shapes", {"mm": "f32[2] = Parameter(0)"}),
         ("separate-state", {"d1": "Mul(Sub(Load(mm, u1), variance), k)", "a1": "AssignSub(mm, d1, u1)"}),
         ("separate-state", {"bn": "PureBatchNorm(x, mm, offset)"}),
@@ -189,3 +188,15 @@ def test_neither_an_outlier_nor_a_large_mean_costs_accuracy(shape, centre, first
         compared(trace_of(batch_norm(x=f"f32{list(shape)} = Input()", **state)), "auto", {"x": x}).verdict
         != "different"
     )
+
+
+@pytest.mark.parametrize("shape", [(6, 3), (6, 3, 5), (2, 3, 2, 4, 3)])
+def test_a_batch_norm_of_any_rank_is_fused_and_agrees_with_float64(shape, device):
+    state = {name: LITERAL[name].replace("[1]", "[3]") for name in ("scale", "offset", "mm", "mv")}
+    trace = trace_of(batch_norm(x=f"f32{list(shape)} = Input()", **state))
+    assert (rules_applied(trace)[0], trace.problems) == ("batch-norm", [])
+    x = np.random.default_rng(0).normal(3, 2, shape).astype(np.float32)
+    wide, axes = x.astype(np.float64), (0, *range(2, len(shape)))
+    y = 2 * (wide - wide.mean(axes, keepdims=True)) / np.sqrt(wide.var(axes, keepdims=True) + 1e-5) + 0.5
+    expected = {"out/y": y, "state/mm": 0.1 * wide.mean(axes), "state/mv": 0.9 + 0.1 * wide.var(axes, ddof=1)}
+    assert_results(run(trace.graph_at(), device, {"x": x}), expected, atol=1e-5)

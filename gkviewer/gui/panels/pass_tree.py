@@ -15,6 +15,7 @@ from gkviewer.gui.panels.tree_groups import RowGroup, Site, grouped_rows, reason
 from gkviewer.gui.panels.tree_rows import Row, site_key
 from gkviewer.gui.widgets.basic import Field
 from gkviewer.gui.widgets.cached_tree import CachedTree
+from gkviewer.passes.already_fused import already_fused
 from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import sentence
@@ -42,6 +43,11 @@ def _pass_figure(record: PassRecord, steps_shown: int) -> str:
         return ""
     total = len(record.steps)
     return f"{total:,}" if steps_shown == total else f"{steps_shown:,} of {total:,}"
+
+
+def _has_page(record: PassRecord) -> bool:
+    """Whether there is something to show for the pass as a whole."""
+    return bool(record.steps or is_idle(record) or already_fused(record))
 
 
 def _step_figure(step: Step) -> tuple[str, str]:
@@ -201,6 +207,9 @@ class PassTree(CachedTree):
             row.addChild(not_applied)
             not_applied.setForeground(0, theme["warning"])
             not_applied.hold(RowGroup("", declines, 0))
+        if note := already_fused(record):
+            row.setText(1, "fused")
+            row.explain(f"{note}.")
         return row
 
     def _fill(self, row: QTreeWidgetItem) -> None:
@@ -273,7 +282,9 @@ class PassTree(CachedTree):
 
     def _clicked(self, row: QTreeWidgetItem) -> None:
         """A click on a switch has started a new trace by now, and means nothing else."""
-        if isinstance(row, Row) and (row.childCount() or row.row_group.sites) and not self._document.runners[0].status:
+        if not isinstance(row, Row) or self._document.runners[0].status:
+            return
+        if row.childCount() or row.row_group.sites or (row.record and _has_page(row.record)):
             is_open = not row.isExpanded()
             self._chosen(row)
             row.setExpanded(is_open)
@@ -285,7 +296,7 @@ class PassTree(CachedTree):
             self._document.show_decline(row.decline)
         elif row.step is not None:
             self._document.go_to(row.step)
-        elif row.record and (is_idle(row.record) or (row.record.steps and not self._is_clicking)):
+        elif row.record and _has_page(row.record) and not self._is_clicking:
             self._document.show_pass(row.record)
 
     def _rows_down_to(self, site: Site) -> list[Row]:

@@ -11,6 +11,7 @@ from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.panels.inspector.node_page import failure_page, overview
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
+from gkviewer.passes.already_fused import already_fused
 from gkviewer.support.text import sentence
 from gkviewer.trace.rule_info import PatternPreview
 from gkviewer.trace.trace import Decline, Origin, PassRecord, Step
@@ -65,6 +66,7 @@ def _pass_page(document: Document, record: PassRecord) -> str:
     problems = (step_link(step.number, sentence(step.problems[0])) for step in steps if step.problems)
     return (
         f"<p class='muted small'>The whole pass</p><h2>{text(record.name)}</h2><p>{text(record.about)}</p>"
+        + (f"<p class='good'>✓ {text(note)}.</p>" if (note := already_fused(record)) else "")
         + section("Verifier", table(("<span class='bad'>✗</span>", problem) for problem in problems))
         + section("Effect", fact_table(facts))
         + section("Rules", table((muted(f"{n:,}"), step_link(firsts[name].number, name)) for name, n in uses))
