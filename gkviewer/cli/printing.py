@@ -175,8 +175,7 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
         print()
     for finding in comparison.findings:
         say(sentence(finding), "red")
-    is_hollow = comparison.evidence == "weak" and comparison.verdict != "different"
-    say(f"Verdict: {comparison.headline}", "yellow" if is_hollow else _VERDICT_STYLES[comparison.verdict])
+    say(f"Verdict: {comparison.headline}", "yellow" if comparison.is_unproven else _VERDICT_STYLES[comparison.verdict])
     say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
     for note in comparison.notes:
         say(note, "dim")
@@ -266,7 +265,7 @@ def print_bisection(found: "Bisection", saved: "Reproducer | None", as_json: boo
         files = saved and {"files": list(map(str, saved.files)), "command": saved.command, "nodes": saved.nodes}
         print_json(found.as_json() | {"reproducer": files})
         return
-    say(found.headline, _VERDICT_STYLES[found.verdict])
+    say(found.headline, "yellow" if found.is_unproven else _VERDICT_STYLES[found.verdict])
     if found.detail:
         say(found.detail)
     if found.step is not None:

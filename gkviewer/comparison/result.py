@@ -100,6 +100,11 @@ class Comparison:
         return "partial" if weak else "strong"
 
     @property
+    def is_unproven(self) -> bool:
+        """Whether it passed only on outputs that could not have shown a fault."""
+        return self.evidence == "weak" and self.verdict is not Verdict.DIFFERENT
+
+    @property
     def caveat(self) -> str:
         """What belongs beside the verdict where the evidence is not strong."""
         if self.evidence == "strong":

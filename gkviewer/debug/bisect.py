@@ -59,6 +59,8 @@ class Bisection:
     """Whose pass `step` is in."""
     caveat: str = ""
     """Where the outputs could not all have shown a fault, the comparison's words for that."""
+    is_unproven: bool = False
+    """Whether it found nothing, in outputs of which none could have shown a fault."""
 
     @property
     def headline(self) -> str:
@@ -150,8 +152,15 @@ def _compare_ends(trace: Trace, span: tuple[int, int], config: RunConfig, progre
     """The verdict on the whole span, with no cause yet."""
     comparison = compare_graphs(trace.graph_at(span[0]), trace.graph_at(span[1]), config, progress, timed=False)
     assert comparison.conditions
-    seed = comparison.conditions.seed
-    return Bisection(span, comparison.device, runs=1, verdict=comparison.verdict, seed=seed, caveat=comparison.caveat)
+    return Bisection(
+        span,
+        comparison.device,
+        runs=1,
+        verdict=comparison.verdict,
+        seed=comparison.conditions.seed,
+        caveat=comparison.caveat,
+        is_unproven=comparison.is_unproven,
+    )
 
 
 def _repeating(found: Bisection, config: RunConfig) -> RunConfig:

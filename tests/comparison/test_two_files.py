@@ -140,6 +140,7 @@ def test_bisect_says_when_the_outputs_could_not_have_shown_a_fault(tmp_path):
     work = gkviewer.open(first, second)
     found = gkviewer.bisect(work, device="numpy")
     assert found.headline.endswith("on numpy; this proves little, since the output is empty.")
+    assert found.is_unproven
     assert found.as_json()["caveat"] == "this proves little, since the output is empty"
     gkviewer.save(work, tmp_path / "pair.gkv")
     assert gkviewer.open(tmp_path / "pair.gkv").bisection == found

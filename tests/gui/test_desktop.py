@@ -28,6 +28,22 @@ def test_a_pinch_zooms(user):
     assert canvas.camera.scale == 1.5 * scale
 
 
+def test_compare_stays_in_sight_in_a_narrow_window_and_the_other_buttons_come_back(user):
+    window = user.window
+    toolbar = window.compare_button.parent()
+
+    def buttons_at(width):
+        window.resize(width, 700)
+        QApplication.processEvents()
+        return [each for each in toolbar.findChildren(QAbstractButton) if each.isVisible()]
+
+    wide = buttons_at(1500)
+    narrow = buttons_at(1000)
+    assert window.compare_button in narrow
+    assert len(narrow) < len(wide)
+    assert buttons_at(1500) == wide
+
+
 def test_every_control_has_a_name_and_all_fits_a_small_screen(user):
     window = user.window
     window.resize(1280, 720)

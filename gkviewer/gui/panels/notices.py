@@ -78,7 +78,8 @@ class Notices(QWidget):
             self.evidence.setVisible(bool(found.detail))
             self.show_fault.setVisible(found.shown_at is not None)
             self.save_reproducer.setVisible(found.step is not None)
-            self._finding_strip.setProperty("tone", "bad" if found.verdict == "different" else "good")
+            tone = "bad" if found.verdict == "different" else "good"
+            self._finding_strip.setProperty("tone", "warn" if found.is_unproven else tone)
             self.style().polish(self._finding_strip)
 
     def _go_to_fault(self) -> None:

@@ -144,5 +144,6 @@ def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
         seed=None if record.seed is None else int(record.seed),
         rivals=tuple(record.rivals),
         caveat=record.caveat,
+        is_unproven=record.unproven,
         origin=Origin.BUILTIN if record.step is None else trace.steps[record.step - 1].origin,
     )

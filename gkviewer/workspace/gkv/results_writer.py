@@ -134,4 +134,5 @@ def _bisection(found: Bisection) -> schema.Bisection:
         seed=None if found.seed is None else str(found.seed),
         rivals=list(found.rivals),
         caveat=found.caveat,
+        unproven=found.is_unproven,
     )

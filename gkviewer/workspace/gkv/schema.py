@@ -299,6 +299,7 @@ class Bisection(Record):
     seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] | None = None
     rivals: list[Index] = []
     caveat: str = ""
+    unproven: bool = False
 
 
 class Results(Record):

@@ -20,6 +20,8 @@ _FIRST_VALUES = 6
 def check_section(check: "StepCheck") -> str:
     comparison = check.comparison
     tone, mark = _VERDICTS[comparison.verdict]
+    if comparison.is_unproven:
+        tone = "warn"
     facts = {}
     for name, side in (("before", comparison.before), ("after", comparison.after)):
         if side.time_us is not None:

@@ -106,7 +106,7 @@ class ResultsPanel(QWidget):
     def show_comparison(self, comparison: Comparison, steps: tuple[int, int], theme: Theme, origin: str = "") -> None:
         """Fills every tab. `origin` says where the results come from, if they were not run here."""
         text, tone, _ = _VERDICTS[comparison.verdict]
-        if comparison.evidence == "weak" and comparison.verdict is not Verdict.DIFFERENT:
+        if comparison.is_unproven:
             text = f"{text}, but unproven"
             tone = "warn"
         self.verdict.setText(text)
