@@ -61,7 +61,7 @@ def checkout(tmp_path_factory):
         shutil.copytree(ROOT / part, folder / part, ignore=shutil.ignore_patterns("images"))
     (folder / "gkviewer" / "resources").symlink_to(folder / "resources")  # as an installation places them
     (folder / "scripts").mkdir()
-    for script in ("operator_table.py", "pass_pages.py"):
+    for script in ("operator_table.py", "pass_pages.py", "pass_notes.md"):
         shutil.copy(ROOT / "scripts" / script, folder / "scripts")
     page = (ROOT / "docs" / "extending.md").read_text(encoding="utf-8")
     for language, block in re.findall(r"```(\w+)\n(.*?)```\n", page, re.DOTALL):
