@@ -17,7 +17,6 @@ from typing import NamedTuple
 from gkviewer.analysis.uses import value_users
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.rewrite.matching import no_ops
 from gkviewer.rewrite.patterns import all_equal
 from gkviewer.rewrite.rules import Departure
 from gkviewer.rewrite.scales import Scale
@@ -25,6 +24,7 @@ from gkviewer.rewrite.updates import (
     MAX_DEPTH,
     Term,
     Update,
+    copies,
     has_one_element,
     hold_one_value,
     is_plain_number,
@@ -36,7 +36,7 @@ from gkviewer.rewrite.updates import (
 from gkviewer.support.text import a_or_an
 
 _PRODUCTS = ("Mul", "Div", "Neg", "Reciprocal")
-_ARITHMETIC = (*_PRODUCTS, "Add", "Sub", "Cast", "Sqrt", "Rsqrt", "Pow", "Depend", "Reshape")
+_ARITHMETIC = (*_PRODUCTS, "Add", "Sub", "Cast", "Sqrt", "Rsqrt", "Pow", "Depend", "Reshape", "Identity")
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def readings(graph: Graph, write: Node) -> Iterator[AdamUpdate | Departure]:
 def _is_power(graph: Graph, node: Node, exponent: float) -> bool:
     if node.op != "Pow":
         return False
-    given = no_ops(graph, graph[node.inputs[1]])[-1]
+    given = copies(graph, graph[node.inputs[1]])[-1]
     return given.op == "Const" and has_one_element(given) and all_equal(given.attrs["value"], exponent)
 
 
@@ -166,7 +166,7 @@ class _Reader:
         graph = self._graph
         if self._is_setting(operand):
             return _Product(Scale.of(operand))
-        *passed, node = no_ops(graph, operand)
+        *passed, node = copies(graph, operand)
         if node.op not in _PRODUCTS or depth == 0 or write_of(graph, node):
             return _Product(times=((node, reader),), nodes=tuple(passed))
         whole = _Product(Scale(-1.0 if node.op == "Neg" else 1.0), nodes=(*passed, node))
@@ -233,7 +233,7 @@ class _Reader:
         """The term, and then the same with more and more of its value's numbers moved into the scale."""
         graph = self._graph
         yield term
-        *passed, node = no_ops(graph, term.node)
+        *passed, node = copies(graph, term.node)
         if depth == 0 or node.op not in ("Mul", "Div", "Neg"):
             return
         operands = [graph[id] for id in node.inputs]
@@ -250,7 +250,7 @@ class _Reader:
         """The ways to read it as a scale times the square of a value."""
         graph = self._graph
         for outer in self._peeled(term):
-            *passed, node = no_ops(graph, outer.node)
+            *passed, node = copies(graph, outer.node)
             if node.op == "Square" or _is_power(graph, node, 2):
                 pair = node.inputs[0], node.inputs[0]
             elif node.op == "Mul":
@@ -276,14 +276,15 @@ class _Reader:
                 yield AdamUpdate(self._weight, first, second, linear.node, every, nodes)
 
     def _replaced(self, own: list[Node], of_gradient: list[Node]) -> tuple[Node, ...]:
-        """Leaves out what others read and the update can spare: the gradient's products, and Loads of new values."""
+        """Leaves out what others read and the update can spare: the gradient's products, copies and late Loads."""
         graph = self._graph
         nodes = {node.id: node for node in (*own, *of_gradient)}
         writes = [node.id for node in own if node.op != "Load" and variable_read(graph, node)]
         new_loads = [
             node for node in own if node.op == "Load" and (seen := write_seen(graph, node, node)) and seen.id in writes
         ]
-        for node in sorted([*of_gradient, *new_loads], key=lambda node: -graph.depth(node.id)):
+        spare = [*of_gradient, *new_loads, *(node for node in own if node.op == "Identity")]
+        for node in sorted(spare, key=lambda node: -graph.depth(node.id)):
             if any(user.id not in nodes for user in value_users(graph, node.id)):
                 nodes.pop(node.id, None)
         return tuple(nodes.values())

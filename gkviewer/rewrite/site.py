@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 
-from gkviewer.analysis.uses import value_users
+from gkviewer.analysis.uses import has_effect, value_users
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 
@@ -38,13 +38,19 @@ class Site:
 
     @cached_property
     def dead(self) -> set[int]:
-        """The matched nodes whose value nothing will need after the rewrite. Loads are not counted."""
-        dead = {id for id, node in self.inside.items() if node.op != "Load"} | set(self.replaced)
+        """The matched nodes whose value nothing will need after the rewrite. Loads of outside nodes are not counted."""
+        dead = {id for id, node in self.inside.items() if not self._loads_from_outside(node)} | set(self.replaced)
         while True:
             needed = [id for id in dead - self.replaced.keys() if self._has_reader_outside(id, dead)]
             if not needed:
                 return dead
             dead.difference_update(needed)
+
+    def _loads_from_outside(self, node: Node) -> bool:
+        """After an in-place operator, MindSpore loads its result, and that Load goes with the operator."""
+        return node.op == "Load" and not (
+            node.inputs[0] in self.inside and has_effect(self.graph, self.inside[node.inputs[0]])
+        )
 
     def _has_reader_outside(self, id: int, dead: set[int]) -> bool:
         return any(user.id not in dead for user in value_users(self.graph, id))

@@ -51,6 +51,13 @@ def has_one_element(node: Node) -> bool:
     return isinstance(node.type, TensorType) and all(dim == 1 for dim in node.type.shape)
 
 
+def copies(graph: Graph, node: Node) -> list[Node]:
+    """As `no_ops`, and on through the copy that MindSpore makes of a Load whose parameter is written later."""
+    chain = no_ops(graph, node)
+    copied = no_ops(graph, graph[chain[-1].inputs[0]]) if chain[-1].op == "Identity" else []
+    return chain + copied if copied and copied[-1].op == "Load" else chain
+
+
 def write_of(graph: Graph, value: Node) -> Node | None:
     """The Assign that stores this value, perhaps after a Cast."""
     pending = [value]
@@ -87,9 +94,9 @@ def write_seen(graph: Graph, read: Node, reader: Node) -> Node | None:
 
 def hold_one_value(graph: Graph, a: Node, b: Node) -> bool:
     """Whether they are the same value, or Loads of one parameter with no write between them."""
+    a, b = (copies(graph, node)[-1] for node in (a, b))
     if same_value(graph, a, b):
         return True
-    a, b = (no_ops(graph, node)[-1] for node in (a, b))
     variable = variable_read(graph, a)
     if not (variable and a.op == b.op == "Load" and variable == variable_read(graph, b)):
         return False
@@ -132,6 +139,7 @@ def _is_unseen_stage(graph: Graph, variable: Node, stage: Node, later: Sequence[
             and not graph.reaches([later[0].id], access.id)
         ):
             readers += value_users(graph, access.id) if access.op == "Load" else [access]
+    readers += [user for copy in readers if copy.op == "Identity" for user in value_users(graph, copy.id)]
     return bool(readers) and all(reader.id in own for reader in readers)
 
 
@@ -159,7 +167,7 @@ class _Splitter:
 
     def _of_operand(self, reader: Node, slot: int, depth: int) -> list[Term]:
         operand = self._graph[reader.inputs[slot]]
-        *passed, node = no_ops(self._graph, operand)
+        *passed, node = copies(self._graph, operand)
         terms = self._of_node(node, reader, depth) if depth > 0 else []
         if not any(term.is_old for term in terms):
             return [Term(operand, path=(reader,))]
@@ -194,6 +202,6 @@ class _Splitter:
 
 def is_plain_number(graph: Graph, node: Node) -> bool:
     """Whether it has one element, which is the same whenever it is read. A written parameter with no Load is not."""
-    source = no_ops(graph, node)[-1]
+    source = copies(graph, node)[-1]
     is_bare = source.op in ("Parameter", "Input") and bool(writes_to(graph, source))
     return has_one_element(node) and not is_bare

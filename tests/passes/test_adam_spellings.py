@@ -8,6 +8,7 @@ from tests.support import assert_results, assert_sound, guards_refusing, rules_a
 
 ADAM = "adam-rearranged"
 ADAMW = "adam-weight-decay-rearranged"
+STYLES = ("loads", "copies", "aliases")
 SETTINGS = {"lr": 0.05, "b1": 0.8, "b2": 0.9, "eps": 0.03, "wd": 0.3, "t": 3.0}
 
 
@@ -32,9 +33,14 @@ class Value:
 
 
 class Script:
-    """Writes .gk text for statements, with their reads and writes on one chain of tokens, as MindSpore does."""
+    """Writes .gk text for statements, with their reads and writes on one chain of tokens, as MindSpore does.
 
-    def __init__(self, arrays):
+    In the style "copies" each Load is copied. In "aliases" a parameter is used through its latest write.
+    """
+
+    def __init__(self, arrays, style):
+        self.style = style
+        self.aliases = {}
         self.lines = ["u = Token()"]
         self.token = "u"
         self.loads = {}
@@ -48,12 +54,17 @@ class Script:
 
     def __getitem__(self, name):
         if name not in self.loads:
-            self.loads[name] = self.call("Load", name, self.token)
+            self.loads[name] = self.call("Load", self.aliases.get(name, name), self.token)
+            if self.style == "copies":
+                self.loads[name] = self.call("Identity", self.loads[name])
         return self.loads[name]
 
     def write(self, op, name, value):
         before = self.call("UpdateState", self.token, *self.loads.values(), value)
-        self.token = self.call("UpdateState", before, self.call(op, name, value, before))
+        done = self.call(op, self.aliases.get(name, name), value, before)
+        self.token = self.call("UpdateState", before, done)
+        if self.style == "aliases":
+            self.aliases[name] = done
         self.loads = {}
 
 
@@ -78,13 +89,13 @@ class Arrays(dict):
         self[name] = {"Assign": value, "AssignAdd": self[name] + value, "AssignSub": self[name] - value}[op]
 
 
-def written(program, shape=(2, 3), tensors=(), **settings):
+def written(program, shape=(2, 3), tensors=(), style="loads", **settings):
     """The program as .gk text, and its results in float64. `tensors` are the settings that are not Python numbers."""
     random = np.random.default_rng(0)
     arrays = {name: random.uniform(-1, 1, shape) for name in "pmgh"} | {"v": random.uniform(0.1, 1, shape)}
     arrays |= {name: np.array([(SETTINGS | settings)[name]]) for name in tensors}
     arrays = {name: array.astype(np.float32).astype(np.float64) for name, array in arrays.items()}
-    script, exact = Script(arrays), Arrays(arrays)
+    script, exact = Script(arrays, style), Arrays(arrays)
     script.tensors = exact.tensors = tensors
     out = interpret(program, script, script.write, script.call)
     functions = {"Sqrt": np.sqrt, "Square": np.square, "Abs": np.abs, "Rsqrt": lambda x: x**-0.5}
@@ -141,12 +152,12 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("shape", [(2, 3), (1,)], ids=["matrix", "one element"])
+@pytest.mark.parametrize(("shape", "style"), [*(((2, 3), style) for style in STYLES), ((1,), "loads")])
 @pytest.mark.parametrize("tensors", [("t",), tuple(SETTINGS)], ids=["numbers", "tensors"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_each_spelling_is_fused_and_agrees_with_float64(spelling, tensors, shape):
+def test_each_spelling_is_fused_and_agrees_with_float64(spelling, tensors, shape, style):
     rule, program = SPELLINGS[spelling]
-    text, expected = written(program, shape, tensors)
+    text, expected = written(program, shape, tensors, style)
     trace = trace_of(text)
     record = trace.record_of("adam-fusion")
     assert (trace.rule_counts(record), record.not_applied) == ({rule: 1}, ())
@@ -179,14 +190,15 @@ def test_two_updates_in_a_row_stay_right(spelling):
     assert_state(trace.graph_at(), expected)
 
 
+@pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("position", range(1, 6))
 @pytest.mark.parametrize(
     "statement", ["out = abs(m) + v + p", "store('h', m + v + p)", "store('m', h)", "add('lr', 1.0)"]
 )
-def test_whatever_happens_between_the_stages_is_kept(statement, position):
+def test_whatever_happens_between_the_stages_is_kept(statement, position, style):
     statements = SPELLINGS["decay in place"][1].split("; ")
     statements.insert(position, statement)
-    text, expected = written("; ".join(statements), tensors=("lr",))
+    text, expected = written("; ".join(statements), tensors=("lr",), style=style)
     trace = trace_of(text)
     assert_sound(trace)
     assert_state(trace.graph_at(), expected)
