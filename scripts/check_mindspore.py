@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from mindspore_catalogue.catalogue import Case, all_cases
+from mindspore_catalogue.catalogue import DEPARTURES, Case, all_cases
 
 import gkviewer
 from gkviewer.analysis.counts import unsupported_ops
@@ -28,6 +28,7 @@ _CASES_IN_A_PROCESS = 100
 """MindSpore keeps all that it has compiled."""
 AGREES = "agrees"
 REFUSED = "refused"
+DEPARTS = "MindSpore departs"
 WRONG = "wrong"
 
 
@@ -81,7 +82,8 @@ def check(folder: Path, device: str) -> Outcome:
         for when, subject in (("as loaded", graph), ("after the passes", trace)):
             results = unchanged | gkviewer.run(subject, device=device, inputs=arrays)
             if problem := difference(results, expected, facts):
-                return Outcome(WRONG, f"{when}, {problem}")
+                departure = DEPARTURES.get(facts["about"])
+                return Outcome(DEPARTS, f"it {departure}") if departure else Outcome(WRONG, f"{when}, {problem}")
     except gkviewer.GkError as error:
         missing = unsupported_ops(graph) if graph else []
         return Outcome(REFUSED if missing else WRONG, str(error).rpartition("model.mindir: ")[2], missing)
@@ -91,12 +93,14 @@ def check(folder: Path, device: str) -> Outcome:
 
 
 def print_summary(cases: Sequence[Case], outcomes: dict[Case, Outcome], cannot_run: Sequence[Case]) -> None:
-    print("\n| Group | MindSpore runs | Agree | Refused | Wrong | MindSpore cannot run |\n" + "|---" * 6 + "|")
+    print("\n| Group | MindSpore runs | Agree | Refused | MindSpore departs | Wrong | MindSpore cannot run |")
+    print("|---" * 7 + "|")
     for group in (*dict.fromkeys(case.group for case in cases), "all"):
         counts = Counter(outcome.kind for case, outcome in outcomes.items() if group in (case.group, "all"))
         others = sum(group in (case.group, "all") for case in cannot_run)
         share = f"{counts[AGREES]:,} ({counts[AGREES] / max(counts.total(), 1):.1%})"
-        print(f"| {group} | {counts.total():,} | {share} | {counts[REFUSED]} | {counts[WRONG]} | {others} |")
+        disagreeing = " | ".join(str(counts[kind]) for kind in (REFUSED, DEPARTS, WRONG))
+        print(f"| {group} | {counts.total():,} | {share} | {disagreeing} | {others} |")
     stopped = defaultdict(list)
     for case, outcome in outcomes.items():
         for op in outcome.missing:

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable
 from pathlib import Path
 
-from gkviewer.formats.mindspore.converters import PRIMITIVES
+from gkviewer.formats.mindspore.converters import CONVERTERS as MINDSPORE_CONVERTERS
 from gkviewer.formats.onnx.converters import CONVERTERS, qualified_name
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
 
@@ -44,8 +44,8 @@ def page() -> str:
         "`scripts/operator_table.py` writes this page from the code. Every operator here runs on every device.",
         f"## ONNX ({len(onnx)})",
         listed(onnx),
-        f"## MindSpore ({len(PRIMITIVES)})",
-        listed(sorted(PRIMITIVES, key=str.lower)),
+        f"## MindSpore ({len(MINDSPORE_CONVERTERS)})",
+        listed(sorted(MINDSPORE_CONVERTERS, key=str.lower)),
         "## gkviewer's own",
         "Both frameworks are mapped onto these. They are the names that `.gk` text, rules and `trace --json` use.",
         "\n".join(["| Operator | Inputs | Attributes | Runs as |", "|---|---|---|---|", *map(row, own)]),

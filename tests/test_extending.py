@@ -82,14 +82,14 @@ def onnx_file(path, body):
 
 @pytest.mark.parametrize("device", ["numpy", "cpu"])
 def test_each_kind_of_operator_runs(checkout, device, tmp_path):
-    text = "x: f32[4, 6] = Input()\ny = Neg(Median(SignedSquare(Bend(x, slope=0.25)), axis=0))\nOutput(y)"
+    text = "x: f32[4, 6] = Input()\ny = Neg(Variance(SignedSquare(Bend(x, slope=0.25)), axis=0))\nOutput(y)"
     bent = np.tanh(X) + X / 4
     results = checkout.run(written(tmp_path / "model.gk", text), device, x=X)
-    np.testing.assert_allclose(results["out/y"], -np.median(bent * abs(bent), 0), 1e-5, 1e-6)
+    np.testing.assert_allclose(results["out/y"], -np.var(bent * abs(bent), 0), 1e-5, 1e-6)
 
 
 def test_the_new_operators_fuse_but_for_the_one_on_the_host(checkout, tmp_path):
-    path = written(tmp_path / "model.gk", "x: f32[4, 6] = Input()\nOutput(Median(SignedSquare(Bend(x))))")
+    path = written(tmp_path / "model.gk", "x: f32[4, 6] = Input()\nOutput(Variance(SignedSquare(Bend(x))))")
     comparison = checkout.gkviewer("compare", path, "--device", "numpy")
     assert (comparison["before"]["kernels"], comparison["after"]["kernels"]) == (3, 2)
 
@@ -117,7 +117,7 @@ def test_the_generated_pages_take_them_in(checkout):
     checkout.python("scripts/operator_table.py")
     checkout.python("scripts/pass_pages.py")
     operators, passes = ((checkout.folder / "docs" / name).read_text("utf-8") for name in ("operators.md", "passes.md"))
-    assert all(f"`{name}`" in operators for name in ("Bend", "SignedSquare", "Median", "com.example.ScaledBend"))
+    assert all(f"`{name}`" in operators for name in ("Bend", "SignedSquare", "Variance", "com.example.ScaledBend"))
     assert all(f"`{name}`" in passes for name in ("fuse-bend", "double-negation"))
 
 

@@ -5,8 +5,9 @@ which version of a parameter a read sees, and the order of the writes to it.
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
 from typing import NamedTuple, TypeAlias
 
 from gkviewer.analysis.uses import VARIABLES, first_written_item, has_effect, written_by
@@ -93,7 +94,7 @@ class Dataflow:
 
     def type_of(self, port: Port) -> TensorType:
         type_ = self.graph[port.node].type
-        return as_tensor(type_.items[port.item] if isinstance(type_, TupleType) and port.item is not None else type_)
+        return as_tensor(type_ if port.item is None else _nested_items(type_)[port.item])
 
     def previous_version(self, write: Node) -> tuple[int, Port]:
         """For an Assign: its parameter, and the value that it overwrites."""
@@ -204,10 +205,17 @@ class Dataflow:
                         self.hazards.append(Hazard(variable, access, write.node))
 
 
-def _ports_of(id: int, type_: Type, item: int | None = None) -> Value:
+def _ports_of(id: int, type_: Type, items: Iterator[int] | None = None) -> Value:
+    """The items of nested tuples are numbered straight through."""
     if isinstance(type_, TupleType):
-        return [_ports_of(id, inner, index) for index, inner in enumerate(type_.items)]
+        items = items or count()
+        return [_ports_of(id, inner, items) for inner in type_.items]
+    item = next(items) if items else None
     return None if type_ == TOKEN else Port(id, item)
+
+
+def _nested_items(type_: Type) -> list[Type]:
+    return [leaf for item in type_.items for leaf in _nested_items(item)] if isinstance(type_, TupleType) else [type_]
 
 
 def _flattened(values: list[Value]) -> list[Port]:
@@ -221,6 +229,4 @@ def _flattened(values: list[Value]) -> list[Port]:
 
 
 def leaf_types(type_: Type) -> list[Type]:
-    if isinstance(type_, TupleType):
-        return [leaf for item in type_.items for leaf in leaf_types(item)]
-    return [] if type_ == TOKEN else [type_]
+    return [item for item in _nested_items(type_) if item != TOKEN]

@@ -8,7 +8,7 @@ from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import Array, TupleType, Type
+from gkviewer.ir.types import UNKNOWN, Array, TupleType, Type
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.dynamic import attr_value
 from gkviewer.ops.operator import Expr, Operator, Ref, subexpressions
@@ -156,7 +156,8 @@ class GraphBuilder:
         type_ = expr.type
         # Shape inference follows nodes and not expressions, so it may know more of a Dynamic node now.
         if expr.op == "Dynamic" or any(nodes[arg].type != arg.type for arg in expr.args):
-            type_ = self.result_type(expr.op, inputs, expr.attrs)
+            inferred = self.result_type(expr.op, inputs, expr.attrs)
+            type_ = expr.type if inferred is UNKNOWN else inferred
         return self.add_typed(expr.op, inputs, expr.attrs, type_, **labels)
 
 

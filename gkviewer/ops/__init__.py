@@ -1,6 +1,7 @@
 """One definition for each operator. `from gkviewer.ops import Mul` gives any of them, for patterns and rules."""
 
 from gkviewer.ops import (  # noqa: F401
+    arithmetic,
     collectives,
     dynamic,
     einsum,
@@ -8,21 +9,34 @@ from gkviewer.ops import (  # noqa: F401
     indexing,
     joining,
     layout,
+    matrices,
     randomness,
+    rearranging,
     reductions,
+    shape_rules,
     slicing,
+    sorting,
+    special_functions,
+    statistics,
     structure,
 )
 from gkviewer.ops.nn import (  # noqa: F401
+    activation_gradients,
     activations,
+    adaptive_optimisers,
     attention,
     batch_norm_training,
     convolution,
+    ctc,
+    grid_sampling,
+    indexed_pooling,
     layers,
     losses,
     normalisation,
     optimisers,
+    pointwise_losses,
     pooling,
+    recurrent,
     resizing,
 )
 from gkviewer.ops.operator import OPERATORS as OPERATORS

@@ -27,7 +27,8 @@ def elementwise(
     """Defines a primitive of one or two inputs, which is fused with its neighbours.
 
     `c` is an expression over {0} and {1}, valid in C and CUDA, and `c_integer` replaces it for integers. `accepts` is
-    "numbers", "floats", "booleans" or "anything". `result` fixes the result's dtype. `traits` are fields of Operator.
+    "numbers", "floats", "integers", "booleans" or "anything". `result` fixes the result's dtype. `traits` are fields of
+    Operator.
     """
     arity = 2 if "{1}" in c else 1
 
@@ -52,6 +53,7 @@ def elementwise(
 _ACCEPTS: dict[str, Callable[[DType], bool]] = {
     "numbers": lambda dtype: dtype is not DType.BOOL,
     "floats": lambda dtype: dtype.is_float,
+    "integers": lambda dtype: not dtype.is_float and dtype is not DType.BOOL,
     "booleans": lambda dtype: dtype is DType.BOOL,
     "anything": lambda dtype: True,
 }
@@ -140,6 +142,7 @@ Expm1 = elementwise("Expm1", np.expm1, "expm1({0})", accepts="floats", instructi
 Floor = elementwise("Floor", np.floor, "floor({0})", accepts="floats", exact=True)
 Ceil = elementwise("Ceil", np.ceil, "ceil({0})", accepts="floats", exact=True)
 Round = elementwise("Round", np.rint, "rint({0})", accepts="floats", exact=True)
+Trunc = elementwise("Trunc", np.trunc, "trunc({0})", accepts="floats", exact=True)
 Sign = elementwise("Sign", np.sign, "{0} > 0 ? 1 : {0} < 0 ? -1 : {0}", exact=True)
 # The remainder with the sign of x, and with the sign of y.
 Fmod = elementwise(
@@ -157,6 +160,9 @@ Not = elementwise("Not", np.logical_not, "!{0}", accepts="booleans")
 And = elementwise("And", np.logical_and, "{0} && {1}", accepts="booleans", commutative=True)
 Or = elementwise("Or", np.logical_or, "{0} || {1}", accepts="booleans", commutative=True)
 Xor = elementwise("Xor", np.logical_xor, "{0} != {1}", accepts="booleans", commutative=True)
+BitwiseAnd = elementwise("BitwiseAnd", np.bitwise_and, "({T})({0} & {1})", accepts="integers", commutative=True)
+BitwiseOr = elementwise("BitwiseOr", np.bitwise_or, "({T})({0} | {1})", accepts="integers", commutative=True)
+BitwiseXor = elementwise("BitwiseXor", np.bitwise_xor, "({T})({0} ^ {1})", accepts="integers", commutative=True)
 LessOrEqual = elementwise("LessOrEqual", np.less_equal, "{0} <= {1}", result=DType.BOOL)
 GreaterOrEqual = elementwise("GreaterOrEqual", np.greater_equal, "{0} >= {1}", result=DType.BOOL)
 Equal = elementwise("Equal", np.equal, "{0} == {1}", accepts="anything", result=DType.BOOL, commutative=True)

@@ -15,6 +15,8 @@ from gkviewer.ops.operator import ALL_INPUTS, FIRST_INPUT, Expr, constant
 from gkviewer.ops.shapes import axes_in, axis_in, resized_on_axes, with_unknown_sizes
 from gkviewer.support.errors import IllTyped
 
+_PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
+
 
 def _joined(*parts: Type, axis: int) -> Type:
     tensors = [as_tensor(part) for part in parts]
@@ -102,7 +104,7 @@ def Unstack(x: Expr, *, axis: int = 0) -> tuple[Expr, ...]:
 def Pad(x: Expr, *value: Expr, pads: Sequence[int], axes: Sequence[int] | None = None, mode: str = "constant") -> Expr:
     """`pads` has every axis's padding before, then every axis's after. A negative one cuts."""
     padded = range(x.rank) if axes is None else axes
-    if len(pads) != 2 * len(axes_in(axes, x.rank)) or mode not in ("constant", "edge", "reflect", "wrap"):
+    if len(pads) != 2 * len(axes_in(axes, x.rank)) or mode not in _PAD_MODES:
         raise IllTyped(f"cannot pad {x.type} by {list(pads)} in the mode {mode!r}")
     fill = Reshape(value[0], shape=[]) if value else constant(0, x.dtype)
     result = x
@@ -127,6 +129,9 @@ def _padded(x: Expr, axis: int, before: int, after: int, mode: str, fill: Expr) 
     at = positions(length, reach=2 * (size + abs(before) + abs(after))) - before
     if mode == "wrap":
         return Gather(x, Mod(at, size), axis=axis)
+    if mode == "symmetric":
+        folded = Mod(at, 2 * size)
+        return Gather(x, Minimum(folded, 2 * size - 1 - folded), axis=axis)
     if mode == "reflect" and size > 1:
         return Gather(x, (size - 1) - Abs(Mod(at, 2 * size - 2) - (size - 1)), axis=axis)
     edged = Gather(x, clamped(at, size), axis=axis)

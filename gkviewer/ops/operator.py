@@ -182,19 +182,19 @@ class Operator:
         return self.fusable or self.kind in (Kind.VIEW, Kind.LIBRARY, Kind.COMPOSITE)
 
     @cached_property
-    def _signature(self) -> inspect.Signature | None:
+    def signature(self) -> inspect.Signature | None:
         definition = self.expand or self.infer
         return inspect.signature(definition, eval_str=True) if definition else None
 
     @cached_property
     def _defaults(self) -> dict[str, Any]:
-        parameters = self._signature.parameters.values() if self._signature else ()
+        parameters = self.signature.parameters.values() if self.signature else ()
         return {p.name: p.default for p in parameters if p.kind is p.KEYWORD_ONLY and p.default is not p.empty}
 
     @cached_property
     def scalar_attrs(self) -> frozenset[str]:
         """The attributes that are annotated as one number. A tensor that gives any other is read as a tuple."""
-        parameters = self._signature.parameters.values() if self._signature else ()
+        parameters = self.signature.parameters.values() if self.signature else ()
         scalars = (int, float, bool, NoneType)
         return frozenset(
             parameter.name
@@ -222,29 +222,29 @@ class Operator:
     def require_fitting(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> None:
         """Checks the number of inputs and the attributes' names, which `result_type` skips if a type is unknown."""
         try:
-            if self._signature:
-                self._signature.bind(*inputs, **attrs)
+            if self.signature:
+                self.signature.bind(*inputs, **attrs)
         except TypeError:
             raise IllTyped(f"{self.name} {self._misuse(inputs, attrs)}") from None
 
     def require_matchable(self, inputs: int, attrs: Mapping[str, Any], more_inputs: bool) -> None:
         """As `require_fitting`, for a pattern. It may leave out any attribute and, with `more_inputs`, any input."""
-        if self._signature is None:
+        if self.signature is None:
             return
-        parameters = self._signature.parameters.values()
+        parameters = self.signature.parameters.values()
         omitted = {p.name: None for p in parameters if p.kind is p.KEYWORD_ONLY}
-        bind = self._signature.bind_partial if more_inputs else self._signature.bind
+        bind = self.signature.bind_partial if more_inputs else self.signature.bind
         try:
             bind(*[UNKNOWN] * inputs, **{**omitted, **attrs})
         except TypeError as error:
-            raise IllTyped(f"{self.name} takes ({', '.join(self._signature.parameters)}): {error}") from None
+            raise IllTyped(f"{self.name} takes ({', '.join(self.signature.parameters)}): {error}") from None
 
     def _misuse(self, inputs: Sequence[Type], attrs: Mapping[str, Any]) -> str:
-        assert self._signature is not None
+        assert self.signature is not None
         try:
-            self._signature.bind(*inputs, **attrs)
+            self.signature.bind(*inputs, **attrs)
         except TypeError as error:
-            return f"takes ({', '.join(self._signature.parameters)}): {error}"
+            return f"takes ({', '.join(self.signature.parameters)}): {error}"
         given = [*map(str, inputs), *(f"{key}={value!r}" for key, value in attrs.items())]
         return f"cannot take ({', '.join(given)})"
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from gkviewer.ir.types import Array, DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Cos, GreaterOrEqual, Identity, Log, Minimum, Select, Sqrt
+from gkviewer.ops.elementwise import Cos, Floor, GreaterOrEqual, Identity, Less, Log, Minimum, Select, Sqrt
 from gkviewer.ops.indexing import Iota
-from gkviewer.ops.layout import Reshape
+from gkviewer.ops.layout import BroadcastTo, Reshape
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
 from gkviewer.support.errors import IllTyped
 
@@ -93,3 +93,27 @@ def Dropout(
     kept = GreaterOrEqual(_uniform(x.dims, seed), ratio)
     y = converted(Select(kept, converted(x, x.dtype.widened) * (1 / (1 - ratio)), 0), x.dtype)
     return (y, kept) if with_mask else y
+
+
+@composite("RandomIntegers", deterministic=False)
+def RandomIntegers(low: Expr, high: Expr, *, seed: int, shape: Sequence[int]) -> Expr:
+    """From `low` up to but not including `high`, in their dtype."""
+    span = converted(high - low, DType.F64)
+    return low + converted(Floor(converted(_uniform(shape, seed), DType.F64) * span), low.dtype)
+
+
+@composite("MaskedDropout", deterministic=False)
+def MaskedDropout(
+    x: Expr, *, seed: int, keep: float, shared_axes: int = 0, mask_dtype: str = DType.BOOL
+) -> tuple[Expr, Expr]:
+    """MindSpore's dropout: the result, and a mask of what was kept. The last `shared_axes` share one draw."""
+    drawn_shape = [*x.dims[: x.rank - shared_axes], *[1] * shared_axes]
+    kept = Less(_uniform(drawn_shape, seed), keep)
+    mask = BroadcastTo(kept, shape=x.dims) if shared_axes else kept
+    return DropoutGrad(x, kept, keep=keep), converted(mask, DType(mask_dtype))
+
+
+@composite("DropoutGrad")
+def DropoutGrad(dy: Expr, mask: Expr, *, keep: float) -> Expr:
+    scaled = converted(dy, dy.dtype.widened) * (1 / keep if keep else 0)
+    return converted(Select(converted(mask, DType.BOOL), scaled, 0), dy.dtype)

@@ -1,7 +1,8 @@
-"""Primitives that combine elements along axes: reductions, cumulative sums and the matmul."""
+"""Primitives that combine elements along axes: reductions, cumulative sums and products, and the matmul."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -54,22 +55,28 @@ ReduceMax = _reduction("ReduceMax", Maximum, lambda dtype: extremes(dtype)[0], e
 ReduceMin = _reduction("ReduceMin", Minimum, lambda dtype: extremes(dtype)[1], exact=True, keeps_sign=True)
 
 
-def _cumsum_type(x: Type, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Type:
+def _scan_type(x: Type, *, axis: int, exclusive: bool = False, reverse: bool = False) -> Type:
     axis_in(axis, as_tensor(x).rank)
     return Add.result_type([x, x], {})
 
 
-def _cumsum(x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
+def _scan(combine: np.ufunc, x: Array, *, axis: int, exclusive: bool, reverse: bool) -> Any:
     rows = np.moveaxis(x, axis, 0)[:: -1 if reverse else 1]
-    totals = np.cumsum(rows, 0)
+    totals = combine.accumulate(rows, 0)
     if exclusive:
-        totals = np.concatenate([np.zeros_like(totals[:1]), totals[:-1]])
+        totals = np.concatenate([np.full_like(totals[:1], combine.identity), totals[:-1]])
     return np.moveaxis(totals[:: -1 if reverse else 1], 0, axis)
 
 
 CumSum = Operator(
-    "CumSum", Kind.LIBRARY, _cumsum_type, _cumsum, lowering=Lowering.SCAN, partial_type=lambda x, **attrs: x
+    "CumSum",
+    Kind.LIBRARY,
+    _scan_type,
+    partial(_scan, np.add),
+    lowering=Lowering.SCAN,
+    partial_type=lambda x, **attrs: x,
 )
+CumProd = Operator("CumProd", Kind.LIBRARY, _scan_type, partial(_scan, np.multiply), partial_type=lambda x, **attrs: x)
 
 
 def _matmul_type(

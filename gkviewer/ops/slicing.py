@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import And, Equal, Fmod, Identity, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import Reshape, Slice
 from gkviewer.ops.operator import FIRST_INPUT, Expr, constant
+from gkviewer.ops.shapes import with_unknown_sizes
 from gkviewer.support.errors import IllTyped
 
 
@@ -148,3 +150,22 @@ def _spread_out(x: Expr, axis: int, places: range, size: int) -> Expr:
         is_place = And(Equal(Fmod(travelled, places.step), 0), inside(source, len(places)))
     found = x if len(places) == 1 else Gather(x, clamped(source, len(places)), axis=axis)
     return Select(Reshape(is_place, shape=[size, *[1] * (x.rank - 1 - axis)]), found, constant(0, x.dtype))
+
+
+@composite("SliceBox", copied_inputs=FIRST_INPUT, partial_type=lambda x, begin, size: with_unknown_sizes(x, None))
+def SliceBox(x: Expr, *, begin: Sequence[int], size: Sequence[int]) -> Expr:
+    """The part with this corner and these sizes. A size of -1 takes the rest of its axis."""
+    starts = [start + whole if start < 0 else start for start, whole in zip(begin, x.dims, strict=True)]
+    ends = [
+        whole if length == -1 else start + length for start, length, whole in zip(starts, size, x.dims, strict=True)
+    ]
+    return Slice(x, starts=starts, ends=ends)
+
+
+@composite("SetSlice")
+def SetSlice(x: Expr, value: Expr, *, begin: Sequence[int], end: Sequence[int], strides: Sequence[int]) -> Expr:
+    """x, with the elements of `value` in the part that StridedSlice would read."""
+    subscript = {"begin": begin, "end": end, "strides": strides}
+    part = StridedSlice(x, **subscript).dims
+    is_set = StridedSliceGrad(constant(True, DType.BOOL, part), shape=x.dims, **subscript)
+    return Select(is_set, StridedSliceGrad(_reshaped(value, part), shape=x.dims, **subscript), x)

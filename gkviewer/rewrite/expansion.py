@@ -8,6 +8,7 @@ from gkviewer.ops.operator import Expr, Kind, Ref, operator_of, subexpressions
 from gkviewer.ops.structure import Depend, MakeTuple
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.replace import lost_waits
+from gkviewer.support.errors import IllTyped
 
 
 def expand(editor: Editor, node: Node) -> None:
@@ -37,18 +38,28 @@ def expand(editor: Editor, node: Node) -> None:
 
 def _labels(graph: Graph, node: Node, result: Expr) -> dict[Expr, str]:
     """The kernel label of each part of an expansion: one for all, or one for each region between library operators."""
-
-    def is_library_call(expr: Expr) -> bool:
-        return OPERATORS[expr.op].kind is Kind.LIBRARY and not isinstance(expr, Ref)
-
+    parts = subexpressions([result])
+    calls = set(filter(_calls_library, parts))
     depths: dict[Expr, int] = {}  # the most library calls on a path to each part
-    for expr in subexpressions([result]):
-        depths[expr] = max((depths[arg] + int(is_library_call(arg)) for arg in expr.args), default=0)
+    for expr in parts:
+        depths[expr] = max((depths[arg] + int(arg in calls) for arg in expr.args), default=0)
     label = node.kernel
     if label is None or operator_of(node).kind is Kind.LIBRARY:
         label = graph.new_kernel(node.op, node.id)
-    fusable = (expr for expr in depths if OPERATORS[expr.op].kind is not Kind.LIBRARY)
+    fusable = (expr for expr in parts if expr not in calls)
     return {expr: f"{label}.{depths[expr]}" if depths[expr] else label for expr in fusable}
+
+
+def _calls_library(expr: Expr) -> bool:
+    """Whether it is a library operator, or a composite that has one inside."""
+    operator = OPERATORS[expr.op]
+    if isinstance(expr, Ref) or operator.kind is Kind.LIBRARY or operator.expand is None:
+        return operator.kind is Kind.LIBRARY and not isinstance(expr, Ref)
+    try:
+        result = operator.expand(*(Expr("Input", type=arg.type) for arg in expr.args), **expr.attrs)
+    except IllTyped:
+        return True  # it waits for sizes, and may
+    return any(map(_calls_library, subexpressions(result if isinstance(result, tuple) else [result])))
 
 
 def _still_waiting(graph: Graph, node: Node, result: Expr | tuple[Expr, ...]) -> Expr | tuple[Expr, ...]:

@@ -197,6 +197,7 @@ class ControlFlowExecutor(Executable):
         return [*carried, *map(_stacked, scans, types)]
 
     def _run_segment(self, segment: Segment, values: dict[int, Value]) -> None:
+        require_supported(segment.nodes)
         imports = {id: self._value(id, values) for id in segment.imports}
         tensors: dict[TensorRef, int] = {}
         key: Hashable = (
@@ -242,7 +243,7 @@ class ControlFlowExecutor(Executable):
         return _CompiledSegment(types, self._make(graph, stored))
 
     def _with_references(self, id: int, value: Value, imports: Mapping[int, Value]) -> Value:
-        """Where a segment only passes a parameter on, gives that parameter and not the segment's copy of it."""
+        """Where a segment only passes a parameter or a function on, gives that and not the segment's copy of it."""
         node = self._graph[id]
         while node.id not in imports and (passed := handed_on(self._graph, node)):
             node = passed
@@ -250,13 +251,14 @@ class ControlFlowExecutor(Executable):
             return imports[node.id]
         if node.op == "MakeTuple" and isinstance(value, list):
             return [self._with_references(item, part, imports) for item, part in zip(node.inputs, value, strict=True)]
-        if node.op == "TupleGetItem" and isinstance(items := imports.get(node.inputs[0]), list):
+        if node.op == "TupleGetItem" and isinstance(
+            items := self._with_references(node.inputs[0], None, imports), list
+        ):
             return items[int(node.attrs["index"])]
         return value
 
     def _graph_of(self, segment: Segment, imports: Mapping[int, Value], tensors: Mapping[TensorRef, int]) -> Graph:
         """A segment as a static graph of its own, for the sizes that its imports have now."""
-        require_supported(segment.nodes)
         whole = self._graph
         first = self._first_free_id
         graph = Graph(Node(first + n, "Input", (), tensor.type, {"position": n}) for tensor, n in tensors.items())
@@ -290,11 +292,9 @@ class ControlFlowExecutor(Executable):
 
 def _signature(value: Value, by_content: bool, tensors: dict[TensorRef, int]) -> Hashable:
     """What a compiled segment depends on of one import: its type, and its contents if they decide sizes."""
-    if isinstance(value, Closure):
-        raise GkError("a function that is used as data is not supported")
     if isinstance(value, list):
         return tuple(_signature(item, by_content, tensors) for item in value)
-    if value is None:
+    if not isinstance(value, TensorRef):  # a segment only passes a token or a function on
         return None
     if by_content and value.array.size > MAX_ATTR_ELEMENTS:
         raise GkError(

@@ -84,7 +84,8 @@ def _require_valid(graph: Graph, live: list[Node], needs_weights: bool) -> None:
         is_source = node.op in VARIABLES and not node.function
         if node.op == "Literal" and isinstance(node.type, ForeignType):
             _refuse([node])
-        if node.op == "Literal" or (is_source and isinstance(node.type, TupleType | TokenType)):
+        is_used_as_value = node.op == "Literal" and any(graph[user].op != "Opaque" for user in graph.users(node.id))
+        if is_used_as_value or (is_source and isinstance(node.type, TupleType | TokenType)):
             raise GkError(f"it cannot run, since {node.shown_name} is not a tensor")
         if needs_weights and node.op == "Const" and not node.attrs["value"].is_available:
             node.attrs["value"].array()  # which raises, with the cause

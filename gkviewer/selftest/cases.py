@@ -11,9 +11,10 @@ from gkviewer.ir.types import Array, DType
 
 FLOATS = [dtype for dtype in DType if dtype.is_float]
 INTEGERS = [dtype for dtype in DType if not dtype.is_float and dtype is not DType.BOOL]
-_UNARY_ON_FLOATS = (
-    "Neg Abs Square ReLU Sqrt Rsqrt Reciprocal Exp Log Tanh Erf Sigmoid Sin Cos Log1p Expm1 Floor Ceil Round Sign"
-)
+_UNARY_ON_FLOATS = """
+    Neg Abs Square ReLU Sqrt Rsqrt Reciprocal Exp Log Tanh Erf Sigmoid Sin Cos Log1p Expm1 Floor Ceil Round Trunc Sign
+"""
+_SPECIAL_FUNCTIONS = "Tan Asin Acos Atan Sinh Cosh Asinh Acosh Atanh Erfc Lgamma"
 _UNARY_ON_INTEGERS = "Neg Abs Square ReLU Sign"
 _BINARY = "Add Sub Mul Div Pow Maximum Minimum Fmod Mod Equal Less LessOrEqual Greater GreaterOrEqual"
 _FEW = 1027
@@ -144,8 +145,12 @@ def _operators(dtype: DType) -> Case:
 
 def _other_operators() -> list[Case]:
     logic = _graph("Not(x), And(x, y), Or(x, y), Xor(x, y), Identity(x)", x=f"bool[{_FEW}]", y=f"bool[{_FEW}]")
+    bits = _graph("BitwiseAnd(x, y), BitwiseOr(x, y), BitwiseXor(x, y)", x=f"i32[{_FEW}]", y=f"i32[{_FEW}]")
+    calls = ", ".join([*(f"{op}(x)" for op in _SPECIAL_FUNCTIONS.split()), "Atan2(x, y)"])
     return [
         Case("logic", logic, bound_by=None),
+        Case("bits", bits, bound_by=None),
+        Case("special functions", _graph(calls, x=f"f32[{_FEW}]", y=f"f32[{_FEW}]"), bound_by=None),
         Case("random draws", _graph("Uniform(x)", x=f"i64[{_FEW}]"), bound_by=None),
     ]
 

@@ -64,6 +64,17 @@ INPUTS: dict[str, Maker] = {
 }
 NOT_BATCHED = ("v", "m", "order")
 
+_BACKWARDS = "gives zeros for the gradient of a slice that steps backwards"
+DEPARTURES = {
+    "ops.isnan(ops.log(x) / (y > 0))": "divides NaN by zero to an infinity",
+    "gradient of ops.strided_slice(x, (0, 3), (3, 0), (2, -1))": _BACKWARDS,
+    "gradient of x[:, 3:0:-2]": _BACKWARDS,
+    "step: nn.Adagrad(w, learning_rate=0.1, update_slots=False, weight_decay=0.1)": "ignores update_slots",
+    "step: nn.FTRL(w, learning_rate=0.1, l1=0.01, l2=0.1, lr_power=-0.3)": "departs from FTRL's formula for some weights",
+    "step: nn.Momentum(w, 0.1, 0.9, weight_decay=0.1, use_nesterov=True)": "ignores use_nesterov",
+}
+"""By title, the cases in which MindSpore's CPU kernel does not do what its manual says. gkviewer follows the manual."""
+
 
 @dataclass(frozen=True)
 class Case:

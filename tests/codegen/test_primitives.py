@@ -46,6 +46,19 @@ ON_FLOATS = {
     "Cos(x)": lambda x, y: np.cos(x),
     "Log1p(x)": lambda x, y: np.log1p(x),
     "Expm1(x)": lambda x, y: np.expm1(x),
+    "Tan(x)": lambda x, y: np.sin(x) / np.cos(x),
+    "Asin(x)": lambda x, y: np.arcsin(x),
+    "Acos(x)": lambda x, y: np.arccos(x),
+    "Atan(x)": lambda x, y: np.arctan(x),
+    "Atan2(x, y)": np.arctan2,
+    "Sinh(x)": lambda x, y: np.sinh(x),
+    "Cosh(x)": lambda x, y: (np.exp(x) + np.exp(-x)) / 2,
+    "Asinh(x)": lambda x, y: np.arcsinh(x),
+    "Acosh(x)": lambda x, y: np.arccosh(x),
+    "Atanh(x)": lambda x, y: np.arctanh(x),
+    "Erfc(x)": lambda x, y: np.vectorize(math.erfc)(x),
+    "Lgamma(x)": lambda x, y: np.array([math.inf if at in (-math.inf, -1, 0) else math.lgamma(at) for at in x]),
+    "Trunc(x)": lambda x, y: np.trunc(x),
     "Floor(x)": lambda x, y: np.floor(x),
     "Ceil(x)": lambda x, y: np.ceil(x),
     "Round(x)": lambda x, y: np.rint(x),
@@ -88,6 +101,9 @@ ON_INTEGERS = {
     "Sign(x)": lambda x, y: (x > 0) - (x < 0),
     "Fmod(x, y)": lambda x, y: y and x - y * quotient(x, y),
     "Mod(x, y)": lambda x, y: y and x % y,
+    "BitwiseAnd(x, y)": operator.and_,
+    "BitwiseOr(x, y)": operator.or_,
+    "BitwiseXor(x, y)": operator.xor,
     "LessOrEqual(x, y)": operator.le,
     "GreaterOrEqual(x, y)": operator.ge,
 }
@@ -118,7 +134,8 @@ def pairs_of(values, dtype):
 
 def test_no_elementwise_primitive_is_left_out():
     primitives = {name for name, op in OPERATORS.items() if op.kind is Kind.ELEMENTWISE}
-    assert primitives - {call.partition("(")[0] for call in ON_FLOATS | ON_BOOLEANS} == {"Cast", "Assign", "Uniform"}
+    tested = {call.partition("(")[0] for call in ON_FLOATS | ON_INTEGERS | ON_BOOLEANS}
+    assert primitives - tested == {"Cast", "Assign", "Uniform"}
 
 
 @pytest.mark.parametrize("dtype", [DType.F16, DType.BF16, DType.F32, DType.F64])

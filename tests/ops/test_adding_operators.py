@@ -5,7 +5,8 @@ import pytest
 
 from gkviewer import GkError, compare, load, ops, optimize
 from gkviewer.export.cupy.contents import Contents
-from gkviewer.formats.mindspore.converters import PRIMITIVES, Primitive
+from gkviewer.formats.mindspore.converters import CONVERTERS as PRIMITIVES
+from gkviewer.formats.mindspore.converters.registry import same_as
 from gkviewer.formats.onnx.converters import CONVERTERS, converter, directly
 from gkviewer.ir.types import TensorType, as_tensor
 from gkviewer.ops.composite import composite
@@ -34,9 +35,9 @@ def forget_new_definitions():
 
 @pytest.fixture
 def hypot():
-    elementwise("Hypot", np.hypot, "hypot({0}, {1})", accepts="floats")
+    elementwise("Distance", np.hypot, "hypot({0}, {1})", accepts="floats")
 
-    converter("Hypot", domain="my")(directly(ops.Hypot))
+    converter("Distance", domain="my")(directly(ops.Distance))
 
 
 @pytest.fixture
@@ -49,17 +50,17 @@ def centre():
 
 
 @pytest.fixture
-def median():
-    def median_type(x, *, axis=-1):
+def midpoint():
+    def midpoint_type(x, *, axis=-1):
         tensor = as_tensor(x)
         gone = axis_in(axis, tensor.rank)
         return TensorType(tensor.dtype, tensor.shape[:gone] + tensor.shape[gone + 1 :])
 
-    Operator("Median", Kind.LIBRARY, median_type, np.median)
+    Operator("Midpoint", Kind.LIBRARY, midpoint_type, np.median)
 
-    @converter("Median", domain="my")
+    @converter("Midpoint", domain="my")
     def convert(node):
-        return ops.Median(node.input(0), axis=node.attrs.get("dim", -1))
+        return ops.Midpoint(node.input(0), axis=node.attrs.get("dim", -1))
 
 
 def assert_gives(graph, device, expected):
@@ -77,11 +78,11 @@ def launches_of(graph):
 
 
 def test_an_elementwise_operator_runs_and_fuses_with_its_neighbours(hypot, device, tmp_path):
-    graph = graph_of(f"{HEAD}z = Tanh(Hypot(Neg(x), y))\nOutput(z)")
+    graph = graph_of(f"{HEAD}z = Tanh(Distance(Neg(x), y))\nOutput(z)")
     assert_gives(graph, device, np.tanh(np.sqrt(X * X + Y * Y)))
     (kernel,) = launches_of(graph)
     assert "hypot(" in kernel.source
-    assert_gives(onnx_graph("my.Hypot(x, y)", [4, 5], tmp_path), device, np.sqrt(X * X + Y * Y))
+    assert_gives(onnx_graph("my.Distance(x, y)", [4, 5], tmp_path), device, np.sqrt(X * X + Y * Y))
 
 
 def test_a_composite_runs_and_fuses_as_its_primitives(centre, device, tmp_path):
@@ -92,32 +93,32 @@ def test_a_composite_runs_and_fuses_as_its_primitives(centre, device, tmp_path):
 
 
 def test_a_mindspore_primitive_is_one_entry_in_a_table(centre, tmp_path):
-    PRIMITIVES["Demean"] = Primitive("Centre", 1, ("dim",), lambda settings: {"axis": settings["dim"]})
+    same_as(OPERATORS["Centre"], "Demean", axis="dim")
 
     path = tmp_path / "graph.ir"
     path.write_text(dump(subgraph("main()", "PrimFunc_Demean(%para1_x, I64(0))")))
     assert_results(run(load(path), inputs={"x": np.float32([1, 2, 3, 6])}), {"out/0": [-2, -1, 0, 3]})
 
 
-def test_a_primitive_with_only_a_numpy_meaning_runs_on_the_host_between_kernels(median, device, tmp_path):
-    graph = graph_of(f"{HEAD}z = Exp(Median(Reshape(Add(x, y), shape=[2, 2, 5])))\nOutput(z)")
+def test_a_primitive_with_only_a_numpy_meaning_runs_on_the_host_between_kernels(midpoint, device, tmp_path):
+    graph = graph_of(f"{HEAD}z = Exp(Midpoint(Reshape(Add(x, y), shape=[2, 2, 5])))\nOutput(z)")
     assert_gives(graph, device, np.exp(np.sort(X + Y)[:, 2]).reshape(2, 2))
     _, on_host, _ = launches_of(graph)
-    assert on_host.summary == "Median, by NumPy on the host"
-    assert_gives(onnx_graph("my.Median<dim = 0>(x)", [5], tmp_path), device, np.sort(X, 0)[1:3].mean(0))
+    assert on_host.summary == "Midpoint, by NumPy on the host"
+    assert_gives(onnx_graph("my.Midpoint<dim = 0>(x)", [5], tmp_path), device, np.sort(X, 0)[1:3].mean(0))
 
 
-def test_a_host_launch_is_compared_and_timed_in_half_precision_too(median, device):
-    graph = graph_of("x: f16[4, 5] = Input()\nOutput(Neg(Median(Mul(Abs(x), 1.0))))")
+def test_a_host_launch_is_compared_and_timed_in_half_precision_too(midpoint, device):
+    graph = graph_of("x: f16[4, 5] = Input()\nOutput(Neg(Midpoint(Mul(Abs(x), 1.0))))")
     comparison = compare(optimize(graph), device=device)
     assert comparison.verdict == "identical"
     assert (comparison.before.kernels, comparison.after.kernels) == (4, 3)
     assert comparison.after.timing.median_us > 0
 
 
-def test_a_host_launch_cannot_be_exported_as_a_python_file(median):
-    with pytest.raises(GkError, match="Median runs on the host"):
-        Contents(graph_of(f"{HEAD}Output(Median(x))"), {})
+def test_a_host_launch_cannot_be_exported_as_a_python_file(midpoint):
+    with pytest.raises(GkError, match="Midpoint runs on the host"):
+        Contents(graph_of(f"{HEAD}Output(Midpoint(x))"), {})
 
 
 def test_a_name_cannot_be_defined_twice():

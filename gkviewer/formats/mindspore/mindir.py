@@ -9,7 +9,8 @@ from google.protobuf.message import DecodeError
 from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.mindspore.mindir_schema import model_class
 from gkviewer.formats.mindspore.mindir_values import attribute_value, stated_type, tensor_data, tensor_type, text
-from gkviewer.formats.mindspore.nodes import MindSporeNodes, Operand, PendingConstant
+from gkviewer.formats.mindspore.nodes import MindSporeNodes
+from gkviewer.formats.mindspore.operands import Operand, PendingConstant
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
@@ -104,7 +105,8 @@ class _Reader:
         callee = proto.op_type.removeprefix(b"REF::")
         if callee in self._functions or callee in self._nodes:
             self._counts["Call"] += 1
-            return self._builder.add("Call", [self._node(n) for n in (callee, *proto.input)], {}, stated, **labels)
+            operands = self._maker.as_read([self._operand(name) for name in (callee, *proto.input)])
+            return self._builder.add("Call", list(map(self._maker.node, operands)), {}, stated, **labels)
         if callee in self._primitives:
             file_op = text(self._primitives[callee].op_type)
             attributes = self._primitives[callee].attribute

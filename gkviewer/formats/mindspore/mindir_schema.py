@@ -42,7 +42,11 @@ _MESSAGES: dict[str, dict[int, str]] = {
         12: "Tensor* tensors",
         16: "int32 type",
         17: "Attribute* values",
+        18: "Sequence seq_info",
+        19: "Functor functor",
     },
+    "Sequence": {1: "bool is_dyn_len"},
+    "Functor": {2: "bytes name", 3: "Attribute* values"},
 }
 
 

@@ -13,6 +13,7 @@ _STRING = 8
 _TENSORS = 19
 _SEQUENCES = (20, 21)
 _MONADS = (23, 24)
+_SCALAR = 39
 _ANY_RANK = -2
 _FOREIGN = {8: "string", 14: "complex64", 15: "complex128"}
 
@@ -31,10 +32,15 @@ def tensor_type(proto: Any) -> Type:
 
 
 def stated_type(attribute: Any) -> Type:
+    if attribute.type in _SEQUENCES and attribute.seq_info.is_dyn_len:
+        return UNKNOWN
     if attribute.type in _SEQUENCES:
         return TupleType(tuple(map(stated_type, attribute.values)))
     if attribute.type in _MONADS:
         return TOKEN
+    if attribute.type == _SCALAR and attribute.tensors:  # which has one axis of size 0
+        dtype = DTYPES.get(attribute.tensors[0].data_type)
+        return TensorType(dtype, ()) if dtype else UNKNOWN
     if attribute.tensors:
         return tensor_type(attribute.tensors[0])
     return TensorType(DTYPES[attribute.type], ()) if attribute.type in DTYPES else UNKNOWN
@@ -59,6 +65,9 @@ def attribute_value(name: str, attribute: Any, weights: Weights) -> Any:
     if attribute.type == _TENSORS and attribute.tensors:
         proto = attribute.tensors[0]
         return tensor_data(name, proto, weights) or DTYPES.get(proto.data_type)
+    if attribute.HasField("functor"):
+        functor = attribute.functor
+        return text(functor.name), *(attribute_value(name, item, weights) for item in functor.values)
     # A lone scalar has a field of its own; within a tuple it is a list of one.
     if attribute.type == _STRING:
         return text(attribute.strings[0] if attribute.strings else attribute.s)

@@ -1,58 +1,59 @@
 """MindSpore's primitives and constants as nodes, for MindIR and for `.ir` dumps alike."""
 
+import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-import numpy as np
-
+from gkviewer.analysis.uses import variable_of
 from gkviewer.formats.builder import CONVERSION_ERRORS, GraphBuilder, refusal_of
-from gkviewer.formats.mindspore.converters import MAJOR_VERSION, OTHER_OP, PRIMITIVES, STATED_TYPE, Primitive, Settings
+from gkviewer.formats.mindspore.binding import Binding
+from gkviewer.formats.mindspore.context import NodeContext
+from gkviewer.formats.mindspore.converters import CONVERTERS
+from gkviewer.formats.mindspore.in_place import Versions
+from gkviewer.formats.mindspore.operands import (
+    FIRST_TOKEN,
+    ElidedTensor,
+    Operand,
+    PendingConstant,
+    is_token,
+    plain,
+    scalar_tensor,
+)
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, TupleType, Type, as_tensor, compatible
+from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TensorType, TupleType, Type, as_tensor, compatible
 from gkviewer.ops import OPERATORS
+from gkviewer.ops.composite import converted
+from gkviewer.ops.elementwise import Assign, Identity
 from gkviewer.ops.operator import Expr, Ref
-from gkviewer.ops.structure import ELIDED, TupleGetItem
+from gkviewer.ops.structure import ELIDED, MakeTuple, TupleGetItem
 from gkviewer.support.errors import IllTyped
 
 Labels: TypeAlias = Mapping[str, Any]
+Attributes: TypeAlias = Mapping[str, Any]
 _PORT_NAMES = ("input_names", "output_names")
 
 
-@dataclass(eq=False, slots=True)
-class PendingConstant:
-    """A constant of the file. It gets a node only if it is used as a value, since most become attributes."""
-
-    value: Any
-
-
-@dataclass(frozen=True)
-class ElidedTensor:
-    """A tensor whose elements the file leaves out."""
-
-    type: TensorType
-
-
-Operand: TypeAlias = Node | PendingConstant
-
-
 class MindSporeNodes:
-    """Turns MindSpore's primitives and constants into nodes, by the table of converters or else as opaque ones."""
+    """Turns MindSpore's primitives and constants into nodes, by their converters or else as opaque ones."""
 
     def __init__(self, builder: GraphBuilder, major_version: int) -> None:
         self._builder = builder
         self._major_version = major_version
-        self._constants: dict[PendingConstant, Node] = {}
+        self._constants: dict[tuple[PendingConstant, str], Node] = {}
         self._elided: Counter[str] = Counter()
+        self._seen: Counter[str] = Counter()
+        self._versions = Versions(builder)
 
     def node(self, operand: Operand) -> Node:
         if isinstance(operand, Node):
             return operand
-        if operand not in self._constants:
-            self._constants[operand] = self._constant(operand.value)
-        return self._constants[operand]
+        # All functions share a plain constant, but a tuple is built by a node, which belongs to one.
+        key = operand, self._builder.function if isinstance(operand.value, tuple) else MAIN
+        if key not in self._constants:
+            self._constants[key] = self._constant(operand.value)
+        return self._constants[key]
 
     def input(self, name: str, position: int, type_: Type) -> Node:
         if isinstance(type_, TensorType) and self._builder.function == MAIN:
@@ -61,34 +62,43 @@ class MindSporeNodes:
         return self._builder.add("Input", (), {"position": position}, type_, name=name)
 
     def primitive(
-        self, file_op: str, operands: Sequence[Operand], settings: Settings, stated: Type, labels: Labels
+        self, file_op: str, operands: Sequence[Operand], attrs: Attributes, stated: Type, labels: Labels
     ) -> Node:
-        """Adds the primitive as one of our operators if it can be converted, and otherwise as an opaque node."""
+        """Adds the primitive as our operators if it can be converted, and otherwise as an opaque node."""
+        operands = self.as_read(operands, file_op)
         refusal = {}
-        if file_op in PRIMITIVES:
+        if file_op in CONVERTERS:
             try:
-                expr = self._converted(PRIMITIVES[file_op], operands, settings, stated)
-                return self._builder.build(expr, file_op, **labels)
+                return self._convert(file_op, operands, attrs, stated, labels)
             except CONVERSION_ERRORS as error:
                 refusal = refusal_of(error)
-        return self.opaque(file_op, operands, {**settings, **refusal}, stated, labels)
+        return self.opaque(file_op, operands, {**attrs, **refusal}, stated, labels)
+
+    def as_read(self, operands: Sequence[Operand], file_op: str = "Call") -> Sequence[Operand]:
+        """The operands with what in-place operators have done to them, if a token puts this node after those."""
+        if file_op == "UpdateState" or not any(map(is_token, operands)):
+            return operands
+        read = 1 if file_op == "Depend" else len(operands)
+        newest = [self._versions.newest(each) if isinstance(each, Node) else each for each in operands[:read]]
+        return [*newest, *operands[read:]]
 
     def opaque(
-        self, file_op: str, operands: Sequence[Operand], settings: Settings, stated: Type, labels: Labels
+        self, file_op: str, operands: Sequence[Operand], attrs: Attributes, stated: Type, labels: Labels
     ) -> Node:
-        attrs = {key: _plain(value) for key, value in settings.items() if key not in _PORT_NAMES}
-        return self._builder.add("Opaque", list(map(self.node, operands)), attrs, stated, file_op=file_op, **labels)
+        shown = {key: plain(value) for key, value in attrs.items() if key not in _PORT_NAMES}
+        name = _custom_name(attrs) if file_op == "Custom" else file_op
+        return self._builder.add("Opaque", list(map(self.node, operands)), shown, stated, file_op=name, **labels)
 
     def _constant(self, value: Any) -> Node:
         if value is TOKEN:
             return self._builder.add("Token", name="U", function=MAIN)
         if isinstance(value, tuple) and all(isinstance(item, Tensor | ElidedTensor | int | float) for item in value):
-            return self._builder.add("MakeTuple", [self._constant(item) for item in value], function=MAIN)
+            return self._builder.add("MakeTuple", [self._constant(item) for item in value])
         if isinstance(value, bool | int | float | Tensor):
-            return self._builder.constant(value if isinstance(value, Tensor) else _scalar_tensor(value), function=MAIN)
+            return self._builder.constant(value if isinstance(value, Tensor) else scalar_tensor(value), function=MAIN)
         if isinstance(value, ElidedTensor):
             return self._stand_in(value.type)
-        return self._builder.add("Literal", attrs={"value": _plain(value)}, function=MAIN)
+        return self._builder.add("Literal", attrs={"value": plain(value)}, function=MAIN)
 
     def _stand_in(self, type_: TensorType) -> Node:
         """As a parameter with no value, no pass can take it for known, and a run makes it up."""
@@ -97,89 +107,80 @@ class MindSporeNodes:
         name = stem if self._elided[stem] == 1 else f"{stem}_{self._elided[stem]}"
         return self._builder.add("Parameter", (), {}, type_, name=name, function=MAIN)
 
-    def _converted(self, primitive: Primitive, operands: Sequence[Operand], settings: Settings, stated: Type) -> Expr:
-        operands = _values_first(primitive, operands)
-        count = _operand_count(primitive, operands)
-        token = operands[-1:] if len(operands) > count and _is_token(operands[-1]) else []
-        given = [_setting(operand) for operand in operands[count : len(operands) - len(token)]]
-        if len(given) > len(primitive.settings):
-            raise IllTyped("has more inputs than are known")
-        trailing = dict(zip(primitive.settings, given, strict=False))
-        attrs = primitive.attrs({**settings, **trailing, MAJOR_VERSION: self._major_version, STATED_TYPE: stated})
-        op = attrs.pop(OTHER_OP, primitive.op)
-        inputs = self._completed(op, self._inputs(primitive, [*operands[:count], *token]))
-        return _with_stated_type(OPERATORS[op].apply(tuple(map(Ref, inputs)), attrs), stated)
+    def _convert(
+        self, file_op: str, operands: Sequence[Operand], attrs: Attributes, stated: Type, labels: Labels
+    ) -> Node:
+        converter = CONVERTERS[file_op]
+        seed = zlib.crc32(file_op.encode()) + self._seen[file_op]
+        self._seen[file_op] += 1
+        has_token = bool(operands) and is_token(operands[-1])
+        context = NodeContext(file_op, attrs, stated, has_token, self._major_version, seed, self._builder)
+        arguments = Binding(converter.parameters, operands, context, self._builder.graph, self.node).arguments()
+        results = converter.convert(arguments, context)
+        expr = MakeTuple(*results) if isinstance(results, tuple) else results
+        self._require_variables(expr)
+        if converter.in_place:
+            return self._write(operands, expr, file_op, labels)
+        typed = _with_stated_type(expr, stated, is_several=isinstance(results, tuple))
+        node = self._builder.build(typed, file_op, **labels)
+        if file_op.endswith("View"):
+            self._versions.note_view(self.node(operands[0]), node)
+        return node
 
-    def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
-        """The inputs as `op` takes them. A format that has them in another form overrides this."""
-        return inputs
+    def _write(self, operands: Sequence[Operand], value: Expr, file_op: str, labels: Labels) -> Node:
+        """Gives the first operand a new value."""
+        target = self.node(operands[0])
+        self._versions.require_writable(target)
+        value = converted(value, as_tensor(target.type).dtype)
+        if not compatible(value.type, target.type):
+            raise IllTyped(f"cannot write {value.type} to {target.type}")
+        original = self._versions.original(target)
+        is_ordered = is_token(operands[-1])
+        if original.op == "Parameter" or (original.op == "Input" and is_ordered):
+            token = self.node(operands[-1] if is_ordered else FIRST_TOKEN)
+            value = Assign(Ref(original), value, Ref(token))
+        result = self._builder.build(Identity(value) if isinstance(value, Ref) else value, file_op, **labels)
+        # A gradient changes fresh copies with no token, and reads only the results.
+        if is_ordered:
+            self._versions.note_write(target, result)
+        return result
 
-    def _inputs(self, primitive: Primitive, operands: Sequence[Operand]) -> list[Node]:
-        if primitive.tuple_operand and not _is_tensor(operands[0]):
-            items = self.node(operands[0])
-            count = len(items.type.items) if isinstance(items.type, TupleType) else 0
-            if items.op == "MakeTuple":
-                return [self._builder.graph[id] for id in items.inputs]
-            return [self._builder.add("TupleGetItem", [items], {"index": index}) for index in range(count)]
-        last = operands[-1] if primitive.scalar_operand else None
-        if not (isinstance(last, PendingConstant) and isinstance(scalar := last.value, int | float)):
-            return list(map(self.node, operands))
-        inputs = list(map(self.node, operands[:-1]))
-        dtype = as_tensor(inputs[0].type).dtype
-        number = Tensor.filled(TensorType(dtype, ()), scalar)
-        return [
-            *inputs,
-            self._builder.constant(number if dtype.is_float or isinstance(scalar, int) else _scalar_tensor(scalar)),
-        ]
+    def _require_variables(self, expr: Expr) -> None:
+        for target in (expr.args[slot] for slot in OPERATORS[expr.op].writes if expr.args):
+            if not (isinstance(target, Ref) and variable_of(self._builder.graph, target.node.id)):
+                raise IllTyped("that writes to something other than a parameter is not supported")
 
 
-def _with_stated_type(expr: Expr, stated: Type) -> Expr:
+def _custom_name(attrs: Attributes) -> str:
+    """A user's own operator is shown with the name of its function."""
+    function = attrs.get("func_name") or attrs.get("uniq_name")
+    return f"Custom({function})" if isinstance(function, str) else "Custom"
+
+
+def _with_stated_type(expr: Expr, stated: Type, is_several: bool) -> Expr:
     """Checks a converted primitive against the type that the file states, which also fills in an unknown one."""
+    if isinstance(expr, Ref) or (expr.op in ("MakeTuple", "Depend") and not is_several):
+        return expr
+    stated = _numbers_as_vectors(stated, expr.type)
     if expr.type is UNKNOWN:
-        OPERATORS[expr.op].require_fitting([arg.type for arg in expr.args], expr.attrs)
+        if expr.op != "Dynamic":
+            OPERATORS[expr.op].require_fitting([arg.type for arg in expr.args], expr.attrs)
         return Expr(expr.op, expr.args, stated, expr.attrs)
-    if not compatible(_as_stated(expr.op, expr.type, stated), stated) and expr.op not in ("MakeTuple", "Depend"):
+    if not compatible(_as_stated(expr.op, expr.type, stated), stated):
         raise IllTyped(f"gives {expr.type}, not {stated}")
     if isinstance(expr.type, TupleType) and isinstance(stated, TensorType):
         return TupleGetItem(expr, index=0)
     return expr
 
 
-def _values_first(primitive: Primitive, operands: Sequence[Operand]) -> list[Operand]:
-    """The inputs in the order that most primitives have them: the values, then the settings, then a token."""
-    kept = [operand for place, operand in enumerate(operands) if place not in primitive.shape_only]
-    count = _operand_count(primitive, kept)
-    if primitive.setting_second and len(kept) > count:
-        kept.insert(count, kept.pop(1))
-    return kept
-
-
-def _operand_count(primitive: Primitive, operands: Sequence[Operand]) -> int:
-    if primitive.tuple_operand and _is_tensor(operands[0]):  # the back end spreads the tuple out
-        return sum(map(_is_tensor, operands))
-    return len(operands) if primitive.operands is None else primitive.operands
-
-
-def _is_tensor(operand: Operand) -> bool:
-    if isinstance(operand, PendingConstant):
-        return isinstance(operand.value, Tensor | ElidedTensor)
-    return isinstance(operand.type, TensorType)
-
-
-def _is_token(operand: Operand) -> bool:
-    return (operand.value if isinstance(operand, PendingConstant) else operand.type) is TOKEN
-
-
-def _setting(operand: Operand) -> Any:
-    if not isinstance(operand, PendingConstant):
-        raise IllTyped("with settings that are computed is not supported")
-    if isinstance(operand.value, ElidedTensor):
-        raise IllTyped("has a setting that the file leaves out")
-    return _plain(operand.value)
-
-
-def _scalar_tensor(value: bool | int | float) -> Tensor:
-    return Tensor.of(np.array(value, np.float32 if isinstance(value, float) else None))
+def _numbers_as_vectors(stated: Type, inferred: Type) -> Type:
+    """A computed tuple of numbers, such as a shape, is a vector here."""
+    if not isinstance(stated, TupleType):
+        return stated
+    if isinstance(inferred, TupleType) and len(inferred.items) == len(stated.items):
+        return TupleType(tuple(map(_numbers_as_vectors, stated.items, inferred.items)))
+    are_numbers = all(item == TensorType(DType.I64, ()) for item in stated.items)
+    return TensorType(DType.I64, (len(stated.items),)) if are_numbers and isinstance(inferred, TensorType) else stated
 
 
 def _as_stated(op: str, inferred: Type, stated: Type) -> Type:
@@ -187,16 +188,3 @@ def _as_stated(op: str, inferred: Type, stated: Type) -> Type:
     if not (OPERATORS[op].writes and isinstance(inferred, TupleType)):
         return inferred
     return TupleType(inferred.items[: len(stated.items)]) if isinstance(stated, TupleType) else inferred.items[0]
-
-
-def _plain(value: Any) -> Any:
-    """A setting as plain Python, also where MindSpore wrote it as a small tensor."""
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    if isinstance(value, Tensor):
-        small = value.type.rank <= 1 and not value.in_file
-        items = np.asarray(value.array(), float if value.type.dtype.is_float else None).tolist() if small else None
-        return tuple(items) if isinstance(items, list) else items
-    if isinstance(value, ElidedTensor):
-        return str(value.type)
-    return None if value is TOKEN else value

@@ -1,4 +1,4 @@
-"""Elementwise composites: activations, their gradients, and operators of many operands."""
+"""Elementwise composites: activations, and operators of many operands."""
 
 import math
 from dataclasses import replace
@@ -9,7 +9,6 @@ from gkviewer.ops.composite import composite, in_full_precision
 from gkviewer.ops.elementwise import (
     Abs,
     Add,
-    And,
     Equal,
     Erf,
     Exp,
@@ -29,12 +28,18 @@ from gkviewer.ops.elementwise import (
     Square,
     Tanh,
 )
+from gkviewer.ops.joining import Split
+from gkviewer.ops.layout import Reshape
+from gkviewer.ops.nn.layers import along
 from gkviewer.ops.operator import Expr, Operator
 from gkviewer.ops.structure import TupleGetItem
 from gkviewer.support.errors import IllTyped
 
-_GELU_SCALE = math.sqrt(2 / math.pi)
-_GELU_CUBIC = 0.044715
+GELU_SCALE = math.sqrt(2 / math.pi)
+GELU_CUBIC = 0.044715
+FAST_GELU_SLOPE = 1.702
+SELU_SCALE = 1.0507009873554805
+SELU_ALPHA = 1.6732632423543772
 
 
 def _folded(combine: Operator, terms: list[Expr] | tuple[Expr, ...]) -> Expr:
@@ -132,49 +137,26 @@ def Softplus(x: Expr) -> Expr:
     return ReLU(x) + Log1p(Exp(-Abs(x)))  # log(1 + exp(x)) would overflow
 
 
-def _gelu_tanh(x: Expr) -> Expr:
-    return Tanh(_GELU_SCALE * (x + _GELU_CUBIC * Square(x) * x))
+@composite("ScaledSoftplus")
+@in_full_precision
+def ScaledSoftplus(x: Expr, *, beta: float = 1.0, threshold: float = 20.0) -> Expr:
+    """PyTorch's Softplus, which is x itself past the threshold."""
+    return Select(Greater(x * beta, threshold), x, Softplus(x * beta) / beta)
+
+
+def gelu_tanh(x: Expr) -> Expr:
+    return Tanh(GELU_SCALE * (x + GELU_CUBIC * Square(x) * x))
 
 
 @composite("GeLU")
 @in_full_precision
 def GeLU(x: Expr, *, exact: bool = False) -> Expr:
-    return 0.5 * x * (1 + (Erf(x * math.sqrt(0.5)) if exact else _gelu_tanh(x)))
-
-
-@composite("GeLUGrad")
-@in_full_precision
-def GeLUGrad(dy: Expr, x: Expr, y: Expr) -> Expr:
-    t = _gelu_tanh(x)
-    slope = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * Square(x))
-    return dy * 0.5 * (1 + t + x * (1 - Square(t)) * slope)
-
-
-@composite("ReluGrad")
-def ReluGrad(dy: Expr, y: Expr) -> Expr:
-    return Select(Greater(y, 0), dy, 0)
-
-
-@composite("TanhGrad")
-@in_full_precision
-def TanhGrad(y: Expr, dy: Expr) -> Expr:
-    return dy * (1 - Square(y))
-
-
-@composite("SigmoidGrad")
-@in_full_precision
-def SigmoidGrad(y: Expr, dy: Expr) -> Expr:
-    return dy * y * (1 - y)
+    return 0.5 * x * (1 + (Erf(x * math.sqrt(0.5)) if exact else gelu_tanh(x)))
 
 
 @composite("ReLU6")
 def ReLU6(x: Expr) -> Expr:
     return Minimum(ReLU(x), 6)
-
-
-@composite("ReLU6Grad")
-def ReLU6Grad(dy: Expr, x: Expr) -> Expr:
-    return Select(And(Greater(x, 0), LessOrEqual(x, 6)), dy, 0)
 
 
 @composite("SiLU")
@@ -183,20 +165,67 @@ def SiLU(x: Expr) -> Expr:
     return x * Sigmoid(x)
 
 
-@composite("SiLUGrad")
+@composite("FastGeLU")
 @in_full_precision
-def SiLUGrad(dy: Expr, x: Expr) -> Expr:
-    gate = Sigmoid(x)
-    return dy * gate * (1 + x * (1 - gate))
+def FastGeLU(x: Expr) -> Expr:
+    return x * Sigmoid(FAST_GELU_SLOPE * x)
 
 
-@composite("SqrtGrad")
+@composite("Celu")
 @in_full_precision
-def SqrtGrad(y: Expr, dy: Expr) -> Expr:
-    return dy / (2 * y)
+def Celu(x: Expr, *, alpha: float = 1.0) -> Expr:
+    return Select(Less(x, 0), alpha * Expm1(x / alpha), x)
 
 
-@composite("RsqrtGrad")
+@composite("Selu")
 @in_full_precision
-def RsqrtGrad(y: Expr, dy: Expr) -> Expr:
-    return -0.5 * dy * Square(y) * y
+def Selu(x: Expr, *, alpha: float = SELU_ALPHA, gamma: float = SELU_SCALE) -> Expr:
+    return gamma * Select(Less(x, 0), alpha * Expm1(x), x)
+
+
+@composite("Mish")
+@in_full_precision
+def Mish(x: Expr) -> Expr:
+    return x * Tanh(Softplus(x))
+
+
+@composite("Softsign")
+@in_full_precision
+def Softsign(x: Expr) -> Expr:
+    return x / (1 + Abs(x))
+
+
+@composite("HardShrink")
+def HardShrink(x: Expr, *, lambd: float = 0.5) -> Expr:
+    return Select(LessOrEqual(Abs(x), lambd), 0, x)
+
+
+@composite("SoftShrink")
+@in_full_precision
+def SoftShrink(x: Expr, *, lambd: float = 0.5) -> Expr:
+    return x - Minimum(Maximum(x, -lambd), lambd)
+
+
+@composite("GLU")
+@in_full_precision
+def GLU(x: Expr, *, axis: int = -1) -> Expr:
+    """The first half of an axis, gated by the second."""
+    values, gates = halves(x, axis)
+    return values * Sigmoid(gates)
+
+
+def halves(x: Expr, axis: int) -> tuple[Expr, Expr]:
+    if x.dims[axis] % 2:
+        raise IllTyped(f"cannot halve axis {axis} of {x.type}")
+    parts = Split(x, parts=2, axis=axis)
+    return TupleGetItem(parts, index=0), TupleGetItem(parts, index=1)
+
+
+@composite("ChannelPRelu")
+def ChannelPRelu(x: Expr, slopes: Expr) -> Expr:
+    """PRelu with a slope for each channel, which is axis 1, or one for all."""
+    return Select(Less(x, 0), slopes_of_channels(slopes, x) * x, x)
+
+
+def slopes_of_channels(slopes: Expr, x: Expr) -> Expr:
+    return along(slopes, 1, x) if x.rank > 1 else Reshape(slopes, shape=[])

@@ -60,7 +60,12 @@ def _spread(y: Expr, weight: Expr, window: Sequence[WindowAxis], groups: int) ->
         raise IllTyped(f"cannot spread {y.type} with {weight.type}")
     columns = MatMul(_grouped(weight, 0, groups), _grouped(y, 1, groups), transpose_a=True)
     taps = Reshape(columns, shape=[y.dims[0], weight.dims[1] * groups, *weight.dims[2:], *y.dims[2:]])
-    paired = [axis for position in range(2, y.rank) for axis in (position + len(window), position)]
+    return _image_of(taps, window)
+
+
+def _image_of(taps: Expr, window: Sequence[WindowAxis]) -> Expr:
+    """Sums [batch, channels, taps…, outputs…] back onto the places that the windows cover."""
+    paired = [axis for position in range(2, 2 + len(window)) for axis in (position + len(window), position)]
     return summed_back(Transpose(taps, perm=[0, 1, *paired]), window)
 
 
@@ -128,3 +133,27 @@ def ConvWeightGrad(
     window = window_axes(x.dims[2:], shape[2:], strides, dilations, pads, auto_pad)
     per_sample = MatMul(_grouped(dy, 1, groups), _columns(x, window, groups), transpose_b=True)
     return Reshape(ReduceSum(per_sample, axes=[0]), shape=shape)
+
+
+@composite("Im2Col")
+def Im2Col(x: Expr, *, kernel_shape: Ints, strides: Ints = None, dilations: Ints = None, pads: Ints = None) -> Expr:
+    """The elements under every window, as [batch, channels, taps, windows]."""
+    window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, "NOTSET")
+    return _columns(x, window, groups=x.dims[1])
+
+
+@composite("Col2Im")
+def Col2Im(
+    columns: Expr,
+    *,
+    sizes: Sequence[int],
+    kernel_shape: Sequence[int],
+    strides: Ints = None,
+    dilations: Ints = None,
+    pads: Ints = None,
+) -> Expr:
+    """The reverse of Im2Col, to an image of `sizes`. Where windows overlap, their elements are added."""
+    window = window_axes(sizes, kernel_shape, strides, dilations, pads, "NOTSET")
+    return _image_of(
+        Reshape(columns, shape=[*columns.dims[:2], *kernel_shape, *(dim.outputs for dim in window)]), window
+    )

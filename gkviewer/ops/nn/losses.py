@@ -1,10 +1,11 @@
-"""Class labels, and the negative log-likelihood loss with its gradient."""
+"""Class labels, and the losses that take them, with their gradients."""
 
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
-from gkviewer.ops.elementwise import And, Equal, Not, Select
+from gkviewer.ops.elementwise import And, Equal, Greater, Not, ReLU, Select, Square
 from gkviewer.ops.indexing import Gather, GatherElements, indexed_axis, positions
 from gkviewer.ops.layout import ExpandDims, Reshape
+from gkviewer.ops.nn.pointwise_losses import reduced
 from gkviewer.ops.operator import Expr, Indices
 from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.shapes import axis_in
@@ -62,3 +63,40 @@ def NLLLossGrad(
     slopes = -row_weights * (dy / total_weight if reduction == "mean" else dy)
     is_label = Equal(positions(scores.dims[1]), ExpandDims(classes, axes=[1]))
     return Select(And(is_label, ExpandDims(counts, axes=[1])), ExpandDims(slopes, axes=[1]), 0)
+
+
+def _shortfalls(scores: Expr, labels: Expr, margin: float) -> tuple[Expr, Expr]:
+    """Which class is each row's label, and by how much each other class comes within the margin of it."""
+    column = ExpandDims(labels, axes=[1])
+    is_label = Equal(positions(scores.dims[1]), column)
+    return is_label, Select(is_label, 0, ReLU(margin - GatherElements(scores, column, axis=1) + scores))
+
+
+@composite("MultiMarginLoss", indices=Indices(indexed_axis, counts_from_end=False))
+@in_full_precision
+def MultiMarginLoss(
+    scores: Expr, labels: Expr, *weights: Expr, squared: bool = False, margin: float = 1.0, reduction: str = "mean"
+) -> Expr:
+    _, shortfalls = _shortfalls(scores, labels, margin)
+    losses = ReduceSum(Square(shortfalls) if squared else shortfalls, axes=[1]) / scores.dims[1]
+    return reduced(losses * Gather(weights[0], labels) if weights else losses, reduction)
+
+
+@composite("MultiMarginLossGrad", indices=Indices(indexed_axis, counts_from_end=False))
+@in_full_precision
+def MultiMarginLossGrad(
+    scores: Expr,
+    labels: Expr,
+    dy: Expr,
+    *weights: Expr,
+    squared: bool = False,
+    margin: float = 1.0,
+    reduction: str = "mean",
+) -> Expr:
+    is_label, shortfalls = _shortfalls(scores, labels, margin)
+    slopes = 2 * shortfalls if squared else converted(Greater(shortfalls, 0), scores.dtype)
+    slopes = Select(is_label, -ReduceSum(slopes, axes=[1], keepdims=True), slopes)
+    factors = dy / (scores.tensor.size if reduction == "mean" else scores.dims[1])
+    if weights:
+        factors *= Gather(weights[0], labels)
+    return slopes * Reshape(factors, shape=[-1, 1])

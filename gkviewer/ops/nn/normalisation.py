@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Assign, Identity, Maximum, Pow, Rsqrt, Square
-from gkviewer.ops.layout import Reshape, Squeeze
+from gkviewer.ops.layout import ExpandDims, Reshape, Squeeze
 from gkviewer.ops.nn.layers import along, axes_from, element_count, mean
 from gkviewer.ops.nn.windows import window_axes, windows
 from gkviewer.ops.operator import Expr
@@ -86,21 +86,59 @@ def InstanceNormalization(x: Expr, scale: Expr, bias: Expr, *, epsilon: float = 
 @in_full_precision
 def GroupNormalization(x: Expr, scale: Expr, bias: Expr, *, num_groups: int, epsilon: float = 1e-5) -> Expr:
     """The scale and bias have a value for each channel or, as before opset 21, for each group."""
-    if num_groups < 1 or x.dims[1] % num_groups:
-        raise IllTyped(f"cannot cut {x.type} into {num_groups} groups")
-    grouped = Reshape(x, shape=[x.dims[0], num_groups, x.dims[1] // num_groups, math.prod(x.dims[2:])])
+    grouped = _in_groups(x, num_groups)
     scale, bias = (Reshape(value, shape=[num_groups, -1, 1]) for value in (scale, bias))
     return Reshape(_normalised(grouped, [2, 3], epsilon) * scale + bias, shape=x.dims)
+
+
+def _in_groups(x: Expr, groups: int) -> Expr:
+    """As [batch, groups, a group's channels, the rest]."""
+    if groups < 1 or x.dims[1] % groups:
+        raise IllTyped(f"cannot cut {x.type} into {groups} groups")
+    return Reshape(x, shape=[x.dims[0], groups, x.dims[1] // groups, math.prod(x.dims[2:])])
+
+
+@composite("GroupNorm")
+@in_full_precision
+def GroupNorm(x: Expr, gamma: Expr, beta: Expr, *, groups: int, epsilon: float = 1e-5) -> tuple[Expr, ...]:
+    """MindSpore's: y, and each group's mean and inverse deviation."""
+    centred, average, variance = _moments(_in_groups(x, groups), [2, 3])
+    inverse = Rsqrt(variance + epsilon)
+    y = Reshape(centred * inverse, shape=x.dims) * along(gamma, 1, x) + along(beta, 1, x)
+    return y, Squeeze(average, axes=[2, 3]), Squeeze(inverse, axes=[2, 3])
+
+
+@composite("GroupNormGrad", positive_inputs=(3,))
+@in_full_precision
+def GroupNormGrad(dy: Expr, x: Expr, average: Expr, inverse: Expr, gamma: Expr, *, groups: int) -> tuple[Expr, ...]:
+    inverse = ExpandDims(inverse, axes=[2, 3])
+    unit = (_in_groups(x, groups) - ExpandDims(average, axes=[2, 3])) * inverse
+    scaled = _in_groups(dy * along(gamma, 1, x), groups)
+    dx = inverse * (scaled - mean(scaled, [2, 3]) - unit * mean(scaled * unit, [2, 3]))
+    dgamma = ReduceSum(dy * Reshape(unit, shape=x.dims), axes=_all_but(1, x))
+    return Reshape(dx, shape=x.dims), dgamma, ReduceSum(dy, axes=_all_but(1, x))
+
+
+def _sum_of_neighbours(x: Expr, before: int, after: int) -> Expr:
+    """Over the channels around each."""
+    channels = window_axes([x.dims[1]], [before + 1 + after], None, None, [before, after], "NOTSET")
+    rows = Reshape(x, shape=[x.dims[0], 1, x.dims[1], math.prod(x.dims[2:])])
+    return Reshape(ReduceSum(windows(rows, channels, trailing=1), axes=[3]), shape=x.dims)
 
 
 @composite("LRN")
 @in_full_precision
 def LRN(x: Expr, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1.0) -> Expr:
     """Each channel is scaled by the squares of its `size` neighbours."""
-    channels = window_axes([x.dims[1]], [size], None, None, [(size - 1) // 2, size // 2], "NOTSET")
-    squares = Reshape(Square(x), shape=[x.dims[0], 1, x.dims[1], math.prod(x.dims[2:])])
-    near = Reshape(ReduceSum(windows(squares, channels, trailing=1), axes=[3]), shape=x.dims)
-    return x / Pow(bias + alpha / size * near, beta)
+    return x / Pow(bias + alpha / size * _sum_of_neighbours(Square(x), (size - 1) // 2, size // 2), beta)
+
+
+@composite("LRNGrad")
+@in_full_precision
+def LRNGrad(dy: Expr, x: Expr, y: Expr, *, size: int, alpha: float, beta: float, bias: float) -> Expr:
+    base = bias + alpha / size * _sum_of_neighbours(Square(x), (size - 1) // 2, size // 2)
+    through_neighbours = _sum_of_neighbours(dy * y / base, size // 2, (size - 1) // 2)
+    return dy / Pow(base, beta) - 2 * alpha / size * beta * x * through_neighbours
 
 
 def _scaled(centred: Expr, variance: Expr, scale: Expr, offset: Expr, axis: int, epsilon: float) -> Expr:

@@ -61,8 +61,18 @@ def MaxPool(
 
 
 @composite("MaxPoolGrad")
-def MaxPoolGrad(x: Expr, y: Expr, dy: Expr, *, kernel_shape: Ints, strides: Ints, auto_pad: str) -> Expr:
-    window = window_axes(x.dims[2:], kernel_shape, strides, None, None, auto_pad)
+def MaxPoolGrad(
+    x: Expr,
+    y: Expr,
+    dy: Expr,
+    *,
+    kernel_shape: Ints,
+    strides: Ints,
+    auto_pad: str,
+    pads: Ints = None,
+    ceil_mode: bool = False,
+) -> Expr:
+    window = window_axes(x.dims[2:], kernel_shape, strides, None, pads, auto_pad, bool(ceil_mode))
     _, offsets, first = _winners(x, window)
     return summed_back(Select(Equal(offsets, first), ExpandDims(dy, axes=tap_axes(window)), 0), window)
 
@@ -98,10 +108,12 @@ def AveragePool(
     auto_pad: str = "NOTSET",
     ceil_mode: bool = False,
     count_include_pad: bool = False,
+    divisor: int | None = None,
 ) -> Expr:
+    """A `divisor` replaces the number of elements under each window."""
     window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
     total = ReduceSum(windows(x, window), axes=tap_axes(window))
-    return total / _taps_counted(window, x.dtype, count_include_pad)
+    return total / (divisor or _taps_counted(window, x.dtype, count_include_pad))
 
 
 def _taps_counted(window: Sequence[WindowAxis], dtype: DType, count_include_pad: bool) -> Expr | int:
@@ -132,12 +144,13 @@ def AveragePoolGrad(
     auto_pad: str = "NOTSET",
     ceil_mode: bool = False,
     count_include_pad: bool = False,
+    divisor: int | None = None,
 ) -> Expr:
     """Shares each element of dy equally among the places under its window, in an input of `shape`."""
     window = window_axes(shape[2:], kernel_shape, strides, None, pads, auto_pad, bool(ceil_mode))
     if dy.dims != (*shape[:2], *(dim.outputs for dim in window)):
         raise IllTyped(f"cannot have pooled {list(shape)} to {dy.type}")
-    shares = ExpandDims(dy / _taps_counted(window, dy.dtype, count_include_pad), axes=tap_axes(window))
+    shares = ExpandDims(dy / (divisor or _taps_counted(window, dy.dtype, count_include_pad)), axes=tap_axes(window))
     window_shape = [size for dim in window for size in (dim.outputs, dim.taps)]
     return summed_back(BroadcastTo(shares, shape=[*shape[:2], *window_shape]), window)
 

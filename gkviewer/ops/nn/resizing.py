@@ -1,21 +1,23 @@
-"""ONNX's Resize. Axis by axis, each result is a weighted sum of a few inputs, from tables made ahead."""
+"""Resizing and its gradient. Axis by axis, each result is a weighted sum of a few inputs, from tables made ahead."""
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType
-from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Identity, Maximum, Minimum, Round, Select
 from gkviewer.ops.indexing import Gather
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import ReduceSum, extremes
-from gkviewer.ops.shapes import axes_in, resized_on_axes
+from gkviewer.ops.shapes import axes_in, axis_in, resized_on_axes
 from gkviewer.support.errors import IllTyped
 
 _MAX_TABLE = 2**24
+_SUPPORT = {"nearest": 0, "linear": 1, "cubic": 2}
 _NEAREST: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: np.ceil(at - 0.5),
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -91,11 +93,50 @@ def _nearest(at: Array, rounding: str, scale: float) -> Array:
     return _NEAREST[rounding](at)
 
 
-def _weighted_sum(x: Expr, axis: int, taps: Array, weights: Array) -> Expr:
-    """Resamples one axis. `taps` and `weights` have a row for each result, and the weights are normalised here."""
+def _stepped(at: Array, subdivisions: int | None) -> Array:
+    return np.rint(at * subdivisions) / subdivisions if subdivisions else at
+
+
+def _interpolation(
+    at: Array, size: int, mode: str, squeeze: float, cubic_coeff_a: float, exclude_outside: bool
+) -> tuple[Array, Array]:
+    """A row for each result: the inputs that it is made of, and their weights, which add up to 1."""
+    reach = math.ceil(_SUPPORT[mode] / squeeze)
+    taps = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
+    weights = _weights(np.abs(taps - at[:, None]) * squeeze, mode, cubic_coeff_a)
+    if exclude_outside:
+        weights *= (taps >= 0) & (taps < size)
     totals = weights.sum(1, keepdims=True)
-    normalised = _table(weights / np.where(totals, totals, 1), x.dtype, trailing=x.rank - 1 - axis)
-    return ReduceSum(Gather(x, _table(taps, DType.I64), axis=axis) * normalised, axes=[axis + 1])
+    return taps.clip(0, size - 1), weights / np.where(totals, totals, 1)
+
+
+def _weighted_sum(x: Expr, axis: int, taps: Array, weights: Array) -> Expr:
+    """Resamples one axis. `taps` and `weights` have a row for each result."""
+    factors = _table(weights, x.dtype, trailing=x.rank - 1 - axis)
+    return ReduceSum(Gather(x, _table(taps, DType.I64), axis=axis) * factors, axes=[axis + 1])
+
+
+def _resampled_back(dy: Expr, axis: int, taps: Array, weights: Array, size: int) -> Expr:
+    """The gradient of resampling an axis of `size` by these tables. It gathers, so needs no atomics."""
+    results, slots = np.nonzero(weights)
+    sources = taps[results, slots].astype(np.int64)
+    order = np.argsort(sources, kind="stable")
+    counts = np.bincount(sources, minlength=size)
+    _require_modest(size * int(counts.max(initial=1)), size, len(taps))
+    # Row n lists the results that input n went into. Shorter rows are filled with weights of 0.
+    is_used = np.arange(counts.max(initial=1)) < counts[:, None]
+    readers = np.zeros(is_used.shape, np.int64)
+    factors = np.zeros(is_used.shape)
+    readers[is_used] = results[order]
+    factors[is_used] = weights[results, slots][order]
+    trailing = dy.rank - 1 - axis
+    terms = Gather(dy, _table(readers, DType.I64), axis=axis) * _table(factors, dy.dtype, trailing)
+    return ReduceSum(Select(_table(is_used, DType.BOOL, trailing), terms, 0), axes=[axis + 1])
+
+
+def _require_modest(samples: int, size: int, length: int) -> None:
+    if samples > _MAX_TABLE:
+        raise IllTyped(f"cannot make an axis of {length:,} from one of {size:,}: the limit is {_MAX_TABLE:,} samples")
 
 
 def _rounded_into(x: Expr, dtype: DType) -> Expr:
@@ -120,12 +161,14 @@ def Resize(
     extrapolation_value: float = 0.0,
     antialias: bool = False,
     keep_aspect_ratio_policy: str = "stretch",
+    subdivisions: int | None = None,
 ) -> Expr:
+    """ONNX's. With `subdivisions`, positions are rounded to that many steps between two elements."""
     axes_in(axes, x.rank)
     resized = range(x.rank) if axes is None else [axis % x.rank for axis in axes]
     lengths = _lengths([x.dims[axis] for axis in resized], scales, sizes, keep_aspect_ratio_policy)
     cropping = coordinate_transformation_mode == "tf_crop_and_resize"
-    support = {"nearest": 0, "linear": 1, "cubic": 2}[mode]
+    support = _SUPPORT[mode]
     working = x.dtype if mode == "nearest" else _interpolated_in(x.dtype)
     result = converted(x, working)
     masks = []
@@ -136,11 +179,7 @@ def Resize(
         if size == 0 or (length == size and scale == 1 and crop == (0, 1)):
             continue
         squeeze = min(scale, 1) if antialias else 1
-        reach = math.ceil(support / squeeze)
-        if length * max(2 * reach, 1) > _MAX_TABLE:
-            raise IllTyped(
-                f"cannot make an axis of {length:,} from one of {size:,}: the limit is {_MAX_TABLE:,} samples"
-            )
+        _require_modest(length * max(2 * math.ceil(support / squeeze), 1), size, length)
         at = _sources(size, length, scale, coordinate_transformation_mode, crop)
         if cropping:
             masks.append(_table((at >= 0) & (at <= size - 1), DType.BOOL, trailing))
@@ -148,13 +187,57 @@ def Resize(
             nearest = _nearest(_snapped(at, 2**-24 if scales else 2**-48), nearest_mode, scale)
             result = Gather(result, _table(nearest.clip(0, size - 1), DType.I64), axis=axis)
             continue
-        taps = np.floor(at)[:, None] + np.arange(1 - reach, reach + 1)
-        weights = _weights(np.abs(taps - at[:, None]) * squeeze, mode, cubic_coeff_a)
-        if exclude_outside:
-            weights *= (taps >= 0) & (taps < size)
-        result = _weighted_sum(result, axis, taps.clip(0, size - 1), weights)
+        taps, weights = _interpolation(_stepped(at, subdivisions), size, mode, squeeze, cubic_coeff_a, exclude_outside)
+        result = _weighted_sum(result, axis, taps, weights)
     for mask in masks:
         result = Select(mask, result, constant(extrapolation_value, working))
     if working.is_float and not x.dtype.is_float:
         result = _rounded_into(result, x.dtype)
     return Identity(x) if result is x else converted(result, x.dtype)
+
+
+@composite("ResizeGrad", partial_type=resized_on_axes)
+@in_full_precision
+def ResizeGrad(
+    dy: Expr,
+    *,
+    sizes: Sequence[int],
+    axes: Sequence[int],
+    scales: Sequence[float] | None = None,
+    mode: str = "nearest",
+    coordinate_transformation_mode: str = "half_pixel",
+    nearest_mode: str = "round_prefer_floor",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: bool = False,
+    subdivisions: int | None = None,
+) -> Expr:
+    """`sizes` are those that the axes had before they were resized. The other attributes are that Resize's."""
+    dx = dy
+    for number, (axis, size) in enumerate(zip(axes_in(axes, dy.rank), sizes, strict=True)):
+        length = dy.dims[axis]
+        scale = scales[number] if scales else length / size
+        _require_modest(max(size, 4 * length), size, length)
+        at = _sources(size, length, scale, coordinate_transformation_mode, (0, 1))
+        if mode == "nearest":
+            nearest = _nearest(_snapped(at, 2**-24 if scales else 2**-48), nearest_mode, scale)
+            taps, weights = nearest.clip(0, size - 1)[:, None], np.ones((length, 1))
+        else:
+            taps, weights = _interpolation(_stepped(at, subdivisions), size, mode, 1, cubic_coeff_a, exclude_outside)
+        dx = _resampled_back(dx, axis, taps, weights, size)
+    return dx
+
+
+@composite("PadGrad", partial_type=resized_on_axes)
+@in_full_precision
+def PadGrad(dy: Expr, *, pads: Sequence[int], axes: Sequence[int], mode: str) -> Expr:
+    """The gradient of a Pad that repeats elements: each gets the sum over its copies."""
+    dx = dy
+    for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
+        axis = axis_in(axis, dy.rank)
+        size = dy.dims[axis] - before - after
+        if before or after:
+            _require_modest(max(size, dy.dims[axis]), size, dy.dims[axis])
+            kept = np.arange(max(-before, 0), size + min(after, 0))
+            sources = np.pad(kept, (max(before, 0), max(after, 0)), cast(Any, mode))[:, None]
+            dx = _resampled_back(dx, axis, sources, np.ones(sources.shape), size)
+    return Identity(dy) if dx is dy else dx

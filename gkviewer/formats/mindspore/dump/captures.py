@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from gkviewer.formats.builder import MAX_NODES
-from gkviewer.formats.mindspore.converters import PRIMITIVES
+from gkviewer.formats.mindspore.converters import CONVERTERS
 from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph
 from gkviewer.formats.mindspore.dump.statements import Statement, SubgraphRef, ValueUse, damaged
 from gkviewer.ir.types import UNKNOWN, Type
@@ -46,7 +46,7 @@ class Closures:
 
     def _walk(self, subgraph: Subgraph) -> Iterator[Subgraph]:
         """Resolves the uses in one subgraph. It yields each inner subgraph at its first mention, to be walked then."""
-        keys = {name: key for key, name in subgraph.parameters.items() if name and name not in PRIMITIVES}
+        keys = {name: key for key, name in subgraph.parameters.items() if name and name not in CONVERTERS}
         for position, statement in enumerate(subgraph.statements):
             self._reached[subgraph.name] = position
             if statement.primitive in keys and not statement.attrs:  # a parameter that is called goes by its name

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gkviewer.formats.builder import GraphBuilder
-from gkviewer.formats.mindspore.converters import PRIMITIVES
+from gkviewer.formats.mindspore.converters import CONVERTERS
 from gkviewer.formats.mindspore.dump.locations import is_in_library
 from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph, outline_of_failure
 from gkviewer.formats.mindspore.dump.statements import RETURN, Statement, SubgraphRef, Term, ValueUse, damaged
-from gkviewer.formats.mindspore.nodes import MindSporeNodes, Operand, PendingConstant
+from gkviewer.formats.mindspore.nodes import MindSporeNodes
+from gkviewer.formats.mindspore.operands import Operand, PendingConstant
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import UNKNOWN, TensorType, Type, compatible
@@ -157,7 +158,7 @@ class _StackReader:
 
     def _computed(self, statement: Statement, operands: list[Operand]) -> Node:
         op, operands = self._operator_of(statement, operands)
-        if statement.type and statement.primitive in PRIMITIVES and op not in _CONTROL:
+        if statement.type and statement.primitive in CONVERTERS and op not in _CONTROL:
             return self._maker.primitive(op, _plain(operands), statement.attrs, statement.type, statement.labels)
         attrs = statement.attrs | {REFUSAL: UNTYPED}
         return self._maker.opaque(op, _plain(operands), attrs, statement.type or UNKNOWN, statement.labels)
@@ -236,7 +237,7 @@ class _StackReader:
 
 def _resolve_called_parameters(subgraph: Subgraph) -> None:
     """A parameter that is called goes by its name, as a primitive does."""
-    keys = {name: key for key, name in subgraph.parameters.items() if name and name not in PRIMITIVES}
+    keys = {name: key for key, name in subgraph.parameters.items() if name and name not in CONVERTERS}
     for statement in subgraph.statements:
         if statement.primitive in keys:
             statement.terms.insert(0, ValueUse(keys[statement.primitive]))

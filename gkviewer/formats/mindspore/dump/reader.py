@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
-from gkviewer.analysis.uses import variable_of
 from gkviewer.formats.builder import GraphBuilder
-from gkviewer.formats.mindspore.converters import PRIMITIVES
+from gkviewer.formats.mindspore.converters import CONVERTERS
+from gkviewer.formats.mindspore.converters.structure import STRUCTURAL
 from gkviewer.formats.mindspore.dump.captures import Closures
 from gkviewer.formats.mindspore.dump.failure import read_failure, reports_failure
 from gkviewer.formats.mindspore.dump.sections import Dump, Subgraph, outline
 from gkviewer.formats.mindspore.dump.statements import (
-    FIRST_TOKEN,
     RETURN,
     Statement,
     SubgraphRef,
@@ -20,14 +19,14 @@ from gkviewer.formats.mindspore.dump.statements import (
     ValueUse,
     damaged,
 )
-from gkviewer.formats.mindspore.nodes import Labels, MindSporeNodes, Operand, PendingConstant
+from gkviewer.formats.mindspore.nodes import Labels, MindSporeNodes
+from gkviewer.formats.mindspore.operands import FIRST_TOKEN, Operand, PendingConstant
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TOKEN, UNKNOWN, TensorType, TupleType, Type
-from gkviewer.ops import OPERATORS
-from gkviewer.ops.operator import Kind, operator_of
+from gkviewer.ops.operator import operator_of
 from gkviewer.ops.structure import REFUSAL, UNTYPED
-from gkviewer.support.errors import GkError, IllTyped
+from gkviewer.support.errors import GkError
 
 _Values = dict[ValueUse, Operand]
 _DEAD = ("DeadNode", "ValueProblem[DeadNode]")
@@ -43,23 +42,6 @@ def read_dump(path: Path) -> Graph:
     return _Reader(path, outline(text)).read()
 
 
-class _DumpNodes(MindSporeNodes):
-    """Also accepts the forms that primitives have at the compiler's early and late stages."""
-
-    def _completed(self, op: str, inputs: list[Node]) -> list[Node]:
-        if op == "AddN" and isinstance(inputs[0].type, TensorType):  # the back end spreads the tuple out
-            return [self._builder.add("MakeTuple", inputs)]
-        graph = self._builder.graph
-        written = OPERATORS[op].writes
-        if not all(variable_of(graph, inputs[slot].id) for slot in written):
-            raise IllTyped("that writes to something other than a parameter is not supported")
-        if not written or inputs[-1].type is TOKEN:
-            return inputs
-        # A write has no token before `auto_monad`, and the back end moves it to a Depend on an operand.
-        waited_for = (graph[id] for each in inputs if each.op == "Depend" for id in each.inputs[1:])
-        return [*inputs, next((each for each in waited_for if each.type is TOKEN), None) or self.node(FIRST_TOKEN)]
-
-
 class _Reader:
     """Builds a graph from a parsed dump. Subgraphs become functions, except for fused kernels, which become labels."""
 
@@ -68,7 +50,7 @@ class _Reader:
         self._is_of_back_end = dump.is_of_back_end
         self._closures = Closures(dump)
         self._builder = GraphBuilder("ir", path)
-        self._maker = _DumpNodes(self._builder, dump.major_version)
+        self._maker = MindSporeNodes(self._builder, dump.major_version)
         self._is_kernel = cache(self._can_inline)
         self._functions: dict[str, Node] = {}
         self._pending = [dump.entry]
@@ -133,7 +115,8 @@ class _Reader:
         else:
             operands = self._operands(terms, subgraph, values)
         self._counts["Call"] += 1
-        return self._builder.add("Call", list(map(self._maker.node, operands)), {}, statement.type or UNKNOWN, **labels)
+        inputs = list(map(self._maker.node, self._maker.as_read(operands)))
+        return self._builder.add("Call", inputs, {}, statement.type or UNKNOWN, **labels)
 
     def _operands(self, terms: Iterable[Term], subgraph: Subgraph, values: _Values) -> list[Operand]:
         operands: list[Operand] = []
@@ -157,14 +140,13 @@ class _Reader:
 
     def _primitive(self, statement: Statement, operands: list[Operand], labels: Labels) -> Node:
         name = statement.primitive
-        known = PRIMITIVES.get(statement.primitive)
-        op = known.op if known else None
+        op = STRUCTURAL.get(name, name)
         if op == "TupleGetItem" and (item := self._kernel_result(operands)):
             return item
         if op == "Switch" and len(operands) == 3:
             operands = _without_dead_branch(operands)
         self._counts[name] += 1
-        if statement.type is None and not (op and _can_be_typed(op, operands)):
+        if statement.type is None and not _can_be_typed(name, operands):
             return self._maker.opaque(name, operands, statement.attrs | {REFUSAL: UNTYPED}, UNKNOWN, labels)
         type_ = statement.type or UNKNOWN
         if self._is_of_back_end:
@@ -230,7 +212,7 @@ def _value(use: ValueUse, values: _Values) -> Operand:
     return values[use]
 
 
-def _real_type(op: str | None, statement: Statement, operands: Sequence[Operand]) -> Type:
+def _real_type(op: str, statement: Statement, operands: Sequence[Operand]) -> Type:
     """The type of a statement of the back end, whose passes leave some of the stated ones stale."""
     stated = statement.type or UNKNOWN
     match op, operands:
@@ -243,11 +225,12 @@ def _real_type(op: str | None, statement: Statement, operands: Sequence[Operand]
     return stated
 
 
-def _can_be_typed(op: str, operands: Iterable[Operand]) -> bool:
+def _can_be_typed(primitive: str, operands: Iterable[Operand]) -> bool:
     """With no stated type, an operator that computes is mapped only if its operands give it one."""
-    if OPERATORS[op].kind in (Kind.STRUCTURAL, Kind.CONTROL):
+    if primitive in STRUCTURAL:
         return True
-    return all(isinstance(each, PendingConstant) or each.type is not UNKNOWN for each in operands)
+    are_typed = all(isinstance(each, PendingConstant) or each.type is not UNKNOWN for each in operands)
+    return are_typed and primitive in CONVERTERS
 
 
 def _without_dead_branch(operands: list[Operand]) -> list[Operand]:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 from gkviewer.formats.mindspore.dump.device_types import DeviceTypes, device_types
 from gkviewer.formats.mindspore.dump.locations import source_in
 from gkviewer.formats.mindspore.dump.values import MONADS, bracketed, type_of, value_of, without_addresses
-from gkviewer.formats.mindspore.nodes import PendingConstant
-from gkviewer.ir.types import TOKEN, Type
+from gkviewer.formats.mindspore.operands import FIRST_TOKEN, PendingConstant
+from gkviewer.ir.types import Type
 from gkviewer.support.errors import GkError
 
 
@@ -28,7 +28,6 @@ class SubgraphRef(NamedTuple):
 
 Term: TypeAlias = ValueUse | SubgraphRef | PendingConstant
 RETURN = "Return"
-FIRST_TOKEN = PendingConstant(TOKEN)
 
 
 @dataclass(slots=True)

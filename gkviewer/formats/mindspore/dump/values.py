@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gkviewer.formats.builder import MAX_TUPLE_DEPTH
-from gkviewer.formats.mindspore.nodes import ElidedTensor
+from gkviewer.formats.mindspore.operands import ElidedTensor
 from gkviewer.formats.weights import check_type
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type

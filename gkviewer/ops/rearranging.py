@@ -1,0 +1,108 @@
+"""Rearranging by rules that are worked out from the input's own shape, so that they also hold for open sizes."""
+
+import math
+from collections.abc import Sequence
+
+from gkviewer.ir.types import Dim, TensorType, Type
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import Identity, Less, Mod, Select
+from gkviewer.ops.indexing import (
+    Gather,
+    GatherElements,
+    GatherND,
+    ScatterElements,
+    ScatterND,
+    indexed_axis,
+    positions,
+    positions_along,
+)
+from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Transpose
+from gkviewer.ops.operator import FIRST_INPUT, Expr, Indices, constant
+from gkviewer.ops.shapes import axes_in, axis_in
+from gkviewer.support.errors import IllTyped
+
+
+@composite("FlattenAxes", copied_inputs=FIRST_INPUT)
+def FlattenAxes(x: Expr, *, first: int = 0, last: int = -1) -> Expr:
+    """Joins the axes from `first` to `last` into one."""
+    if not x.rank:
+        return Reshape(x, shape=[1])
+    start = axis_in(first, x.rank)
+    end = axis_in(last, x.rank) + 1
+    return Reshape(x, shape=[*x.dims[:start], math.prod(x.dims[start:end]), *x.dims[end:]])
+
+
+@composite("Flip", copied_inputs=FIRST_INPUT)
+def Flip(x: Expr, *, axes: Sequence[int]) -> Expr:
+    flipped = axes_in(axes, x.rank)
+    if not flipped:
+        return Identity(x)
+    ends = [-x.dims[axis] - 1 for axis in flipped]
+    return Slice(x, starts=[-1] * len(flipped), ends=ends, axes=flipped, steps=[-1] * len(flipped))
+
+
+@composite("Roll", copied_inputs=FIRST_INPUT)
+def Roll(x: Expr, *, shifts: Sequence[int], axes: Sequence[int]) -> Expr:
+    rolled = Identity(x)
+    for shift, axis in zip(shifts, axes, strict=True):
+        size = x.dims[axis]
+        rolled = Gather(rolled, Mod(positions(size) - shift % max(size, 1), size), axis=axis)
+    return rolled
+
+
+def _steps(x: Type, lengths: Type, *, time_axis: int, batch_axis: int) -> Sequence[Dim]:
+    return indexed_axis(x, axis=time_axis)
+
+
+@composite("ReverseSequence", copied_inputs=FIRST_INPUT, indices=Indices(_steps, counts_from_end=False))
+def ReverseSequence(x: Expr, lengths: Expr, *, time_axis: int, batch_axis: int = 0) -> Expr:
+    """Reverses the first `lengths[n]` steps of each sequence n."""
+    length = Reshape(lengths, shape=[x.dims[batch_axis], *[1] * (x.rank - 1 - axis_in(batch_axis, x.rank))])
+    step = positions_along(x, time_axis)
+    source = Select(Less(step, length), length - 1 - step, step)
+    return GatherElements(x, BroadcastTo(source, shape=x.dims), axis=time_axis)
+
+
+@composite("BatchGather", copied_inputs=FIRST_INPUT, indices=Indices(indexed_axis))
+def BatchGather(x: Expr, indices: Expr, *, axis: int, batch_dims: int) -> Expr:
+    """Gather, with indices of its own for each position along the first `batch_dims` axes."""
+    axis = axis_in(axis, x.rank)
+    if not 0 < batch_dims <= min(axis, indices.rank):
+        raise IllTyped(f"cannot gather along axis {axis} with {batch_dims} batch axes")
+    between = range(batch_dims, axis)
+    table = Transpose(x, perm=[*range(batch_dims), axis, *between, *range(axis + 1, x.rank)])
+    found = GatherND(table, ExpandDims(indices, axes=[-1]), batch_dims=batch_dims)
+    moved = range(indices.rank, indices.rank + len(between))
+    return Transpose(
+        found, perm=[*range(batch_dims), *moved, *range(batch_dims, indices.rank), *range(moved.stop, found.rank)]
+    )
+
+
+@composite("ScatterAlong", indices=Indices(indexed_axis, is_lookup=False))
+def ScatterAlong(x: Expr, indices: Expr, source: Expr, *, axis: int = 0, reduction: str = "none") -> Expr:
+    """ScatterElements as PyTorch has it: the source may be one number, or larger than the indices."""
+    if source.rank == 0:
+        updates = BroadcastTo(source, shape=indices.dims)
+    else:
+        updates = Slice(source, starts=[0] * source.rank, ends=indices.dims)
+    return ScatterElements(x, indices, converted(updates, x.dtype), axis=axis, reduction=reduction)
+
+
+@composite("ScatterSlices", indices=Indices(indexed_axis, is_lookup=False))
+def ScatterSlices(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, reduction: str = "none") -> Expr:
+    """The reverse of Gather: x, with the updates at these indices of one axis. The updates are broadcast."""
+    axis = axis_in(axis, x.rank)
+    before = x.dims[:axis]
+    after = x.dims[axis + 1 :]
+    count = indices.tensor.size
+    whole = BroadcastTo(converted(updates, x.dtype), shape=[*before, *indices.dims, *after])
+    to_front = [axis, *range(axis), *range(axis + 1, x.rank)]
+    rows = Transpose(Reshape(whole, shape=[*before, count, *after]), perm=to_front)
+    changed = ScatterND(Transpose(x, perm=to_front), Reshape(indices, shape=[count, 1]), rows, reduction=reduction)
+    return Transpose(changed, perm=[to_front.index(each) for each in range(x.rank)])
+
+
+@composite("ScatterIntoZeros", partial_type=lambda indices, updates, shape: TensorType(updates.dtype, shape))
+def ScatterIntoZeros(indices: Expr, updates: Expr, *, shape: Sequence[int]) -> Expr:
+    """The gradient of GatherND: zeros of `shape`, with the updates added where they were read."""
+    return ScatterND(constant(0, updates.dtype, tuple(shape)), indices, updates, reduction="add")

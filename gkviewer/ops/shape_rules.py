@@ -1,0 +1,125 @@
+"""The arithmetic on shapes that MindSpore's gradients do when sizes are open. Its files only name each rule.
+
+A rule takes an option and up to four shapes or lists of axes, and gives several lists of numbers.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import accumulate, dropwhile
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import DType, TensorType
+from gkviewer.ops.composite import composite
+from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.shapes import axes_in
+
+Numbers: TypeAlias = Sequence[int]
+
+
+def _broadcast_axes(ignored: int, a: Numbers, b: Numbers) -> list[Numbers]:
+    """For each of two shapes, the axes along which it is broadcast. The last `ignored` axes are left out."""
+    rank = max(len(a), len(b))
+    padded = [[None] * (rank - len(shape)) + list(shape) for shape in (a, b)]
+    return [
+        [axis for axis in range(rank - ignored) if own[axis] is None or own[axis] == 1 != other[axis]]
+        for own, other in (padded, padded[::-1])
+    ]
+
+
+def _reduced_shape(skip_mode: int, shape: Numbers, axes: Numbers) -> list[Numbers]:
+    """The shape that a reduction keeps, and how often that must be repeated to give the input's."""
+    gone = axes_in(axes if axes or skip_mode else None, len(shape))
+    kept = [1 if axis in gone else size for axis, size in enumerate(shape)]
+    return [kept, [size if axis in gone else 1 for axis, size in enumerate(shape)]]
+
+
+def _concat_corners(option: int, rank_and_shapes: Numbers, axes: Numbers) -> list[Numbers]:
+    rank, *sizes = rank_and_shapes
+    axis = axes[0] % rank
+    starts = [0, *accumulate(sizes[axis::rank])][:-1]
+    return [[start if other == axis else 0 for other in range(rank)] for start in starts]
+
+
+def _tiles(option: int, shape: Numbers, repeats: Numbers) -> list[Numbers]:
+    """A shape that gives each axis's copies an axis of their own, and those axes."""
+    rank = max(len(shape), len(repeats))
+    pairs = zip([1] * (rank - len(repeats)) + list(repeats), [1] * (rank - len(shape)) + list(shape), strict=True)
+    return [[size for pair in pairs for size in pair], range(0, 2 * rank, 2)]
+
+
+def _transposing(shape: Numbers) -> Numbers:
+    rank = len(shape)
+    return [*range(rank - 2), rank - 1, rank - 2] if rank > 1 else range(rank)
+
+
+def _without_leading_ones(shape: Numbers) -> list[int]:
+    return list(dropwhile(lambda size: size == 1, shape) if len(shape) > 2 else shape) or [1]
+
+
+def _product_gradient_shapes(option: int, a: Numbers, b: Numbers, product: Numbers) -> list[Numbers]:
+    """How the gradient of a @ b arranges its tensors, so that each half is as plain a product as can be.
+
+    The results are the shapes of b as matrices, of a, of b transposed, of the product's gradient for a and for b, and
+    the order of that gradient's axes for a.
+    """
+    order = list(range(len(product)))
+    a = _without_leading_ones(a)
+    b = _without_leading_ones(b)
+    a = [1, *a] if len(a) == 1 else a
+    b = [*b, 1] if len(b) == 1 else b
+    dy = [*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1]]
+    if len(a) == 2 and len(b) > 2:  # the batch joins the axis that is summed over
+        inner = math.prod(b[:-2]) * b[-1]
+        order = [order[-2], *order[:-2], order[-1]] if a[0] > 1 else order
+        return [b, a, [inner, b[-2]], [a[0], inner], dy, order]
+    transposed = [*b[:-2], b[-1], b[-2]]
+    if len(b) == 2:
+        rows = math.prod(a[:-1])
+        return [b, [rows, a[-1]], transposed, dy, [rows, b[-1]], order]
+    return [b, a, transposed, dy, dy, order]
+
+
+def _batch_axes(option: int, a: Numbers, b: Numbers, da: Numbers, db: Numbers) -> list[Numbers]:
+    """The axes over which the gradients for a product's operands must be summed."""
+    return [_spread_axes(operand, gradient) for operand, gradient in ((a, da), (b, db))]
+
+
+def _spread_axes(shape: Numbers, spread: Numbers) -> Numbers:
+    own = [*[1] * len(spread), *shape][-len(spread) :]
+    return [axis for axis in range(len(spread) - 2) if own[axis] != spread[axis]]
+
+
+SHAPE_RULES: dict[str, Callable[..., list[Numbers]]] = {
+    "BroadcastGradientArgs": _broadcast_axes,
+    "ReduceShape": _reduced_shape,
+    "concat": _concat_corners,
+    "dyn_size": lambda option, shape: [[math.prod(shape)]],
+    "equal": lambda option, a, b: [[tuple(a) == tuple(b)]],
+    "matmul_ext_bprop_bc_shapecalc": _batch_axes,
+    "matmul_ext_bprop_shapecalc": _product_gradient_shapes,
+    "matmul_ext_transpose_perm_shapecalc": lambda option, shape: [_transposing(shape)],
+    "tile": _tiles,
+}
+
+
+def _vector_type(**attrs: Any) -> TensorType:
+    return TensorType(DType.I64, (None,))
+
+
+@composite("ShapeRule", partial_type=_vector_type)
+def ShapeRule(
+    *,
+    rule: str,
+    result: int,
+    option: int = 0,
+    a: Numbers | None = None,
+    b: Numbers | None = None,
+    c: Numbers | None = None,
+    d: Numbers | None = None,
+) -> Expr:
+    """One result of a rule. Dynamic passes the shapes in."""
+    results = SHAPE_RULES[rule](option, *(each for each in (a, b, c, d) if each is not None))
+    return constant(Tensor.of(np.array(results[result], np.int64)))

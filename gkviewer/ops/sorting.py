@@ -1,0 +1,137 @@
+"""Sorting, searching, and selections whose size depends on values. The orders themselves are found on the host."""
+
+from typing import Any
+
+import numpy as np
+
+from gkviewer.ir.types import Array, Dim, DType, TensorType, Type, as_tensor
+from gkviewer.ops.composite import composite, converted
+from gkviewer.ops.elementwise import Less, LessOrEqual, Mod, Select
+from gkviewer.ops.indexing import Gather, GatherElements, Iota, ScatterRows, clamped
+from gkviewer.ops.joining import Stack
+from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Squeeze
+from gkviewer.ops.operator import FIRST_INPUT, Expr, Kind, Operator, constant
+from gkviewer.ops.reductions import CumSum, ReduceSum
+from gkviewer.ops.shapes import axis_in, broadcast
+from gkviewer.support.errors import IllTyped
+
+
+def _positions_type(x: Type, *, axis: int = -1, descending: bool = False) -> Type:
+    axis_in(axis, as_tensor(x).rank)
+    return TensorType(DType.I64, as_tensor(x).shape)
+
+
+def _argsort(x: Array, *, axis: int, descending: bool) -> Any:
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    # Sorted from the back and reversed, equal elements keep their order.
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+def _running_best(x: Array, *, axis: int, descending: bool) -> Any:
+    best = (np.maximum if descending else np.minimum).accumulate(x, axis)
+    along_axis = [-1 if other == axis % x.ndim else 1 for other in range(x.ndim)]
+    places = np.arange(x.shape[axis]).reshape(along_axis)
+    return np.maximum.accumulate(np.where((x == best) | np.isnan(x), places, 0), axis)
+
+
+def _first_occurrences(x: Array) -> Any:
+    _, first, inverse = np.unique(x, return_index=True, return_inverse=True, equal_nan=False)
+    return first[inverse].reshape(x.shape)
+
+
+ArgSort = Operator("ArgSort", Kind.LIBRARY, _positions_type, _argsort)
+"""It is stable, and takes NaN for the largest."""
+CumArgBest = Operator("CumArgBest", Kind.LIBRARY, _positions_type, _running_best)
+"""Where the smallest element so far last stood; with `descending`, the largest."""
+FirstOccurrence = Operator(
+    "FirstOccurrence", Kind.LIBRARY, lambda x: TensorType(DType.I64, as_tensor(x).shape), _first_occurrences
+)
+"""For each element, the flat position of the first that equals it."""
+
+
+@composite("Sort", copied_inputs=FIRST_INPUT)
+def Sort(x: Expr, *, axis: int = -1, descending: bool = False, dtype: str = DType.I64) -> tuple[Expr, Expr]:
+    """The sorted values and, in `dtype`, where each came from."""
+    order = ArgSort(x, axis=axis, descending=descending)
+    return GatherElements(x, order, axis=axis), converted(order, DType(dtype))
+
+
+@composite("TopK", copied_inputs=FIRST_INPUT)
+def TopK(x: Expr, *, k: int, axis: int = -1, largest: bool = True, dtype: str = DType.I64) -> tuple[Expr, Expr]:
+    """The first k of what Sort gives."""
+    if not 0 <= k <= x.dims[axis]:
+        raise IllTyped(f"cannot take the top {k} of {x.type}")
+    order = Slice(ArgSort(x, axis=axis, descending=largest), starts=[0], ends=[k], axes=[axis])
+    return GatherElements(x, order, axis=axis), converted(order, DType(dtype))
+
+
+@composite("Median", copied_inputs=FIRST_INPUT)
+def Median(x: Expr, *, axis: int = -1, keepdims: bool = False) -> tuple[Expr, Expr]:
+    """The middle element, or the lower of two, and its position."""
+    middle = (x.dims[axis] - 1) // 2
+    place = Slice(ArgSort(x, axis=axis), starts=[middle], ends=[middle + 1], axes=[axis])
+    value = GatherElements(x, place, axis=axis)
+    return (value, place) if keepdims else (Squeeze(value, axes=[axis]), Squeeze(place, axes=[axis]))
+
+
+@composite("CumExtreme", copied_inputs=FIRST_INPUT)
+def CumExtreme(x: Expr, *, axis: int, largest: bool, dtype: str = DType.I64) -> tuple[Expr, Expr]:
+    """The running maximum or minimum, and where it was last reached."""
+    places = CumArgBest(x, axis=axis, descending=largest)
+    return GatherElements(x, places, axis=axis), converted(places, DType(dtype))
+
+
+@composite("SearchSorted")
+def SearchSorted(rows: Expr, values: Expr, *, dtype: str = DType.I64, right: bool = False) -> Expr:
+    """Where each value would go in its sorted row, or in the only row."""
+    entries = ExpandDims(rows, axes=[-2]) if rows.rank > 1 else rows
+    is_before = (LessOrEqual if right else Less)(entries, ExpandDims(values, axes=[-1]))
+    return ReduceSum(converted(is_before, DType(dtype)), axes=[-1])
+
+
+def _flat(x: Expr, shape: tuple[int, ...]) -> Expr:
+    return Reshape(x if x.dims == shape else BroadcastTo(x, shape=shape), shape=[-1])
+
+
+def _trues_before(flat_mask: Expr) -> Expr:
+    return CumSum(converted(flat_mask, DType.I64), axis=0, exclusive=True)
+
+
+def _true_positions(flat_mask: Expr, count: int) -> Expr:
+    """Where the `count` true elements are. The false ones are all sent to a spare row."""
+    (size,) = flat_mask.dims
+    rows = Select(flat_mask, _trues_before(flat_mask), count)
+    places = ScatterRows(constant(0, DType.I64, (count + 1, 1)), rows, Reshape(Iota(size=size), shape=[size, 1]))
+    return Slice(Reshape(places, shape=[count + 1]), starts=[0], ends=[count])
+
+
+def _non_zero_type(mask: TensorType, *, count: Dim) -> Type:
+    return TensorType(DType.I64, (count, mask.rank))
+
+
+@composite("NonZero", partial_type=_non_zero_type)
+def NonZero(mask: Expr, *, count: int) -> Expr:
+    """The coordinates of each true element, one to a row. `count` is how many there are, which Dynamic passes in."""
+    remaining = _true_positions(_flat(mask, mask.dims), count)
+    coordinates = []
+    for size in reversed(mask.dims):
+        coordinates.append(Mod(remaining, size))
+        remaining = remaining / size
+    return Stack(*reversed(coordinates), axis=1)
+
+
+@composite("MaskedSelect", partial_type=lambda x, mask, count: TensorType(x.dtype, (count,)), copied_inputs=FIRST_INPUT)
+def MaskedSelect(x: Expr, mask: Expr, *, count: int) -> Expr:
+    """The elements of x where the mask is true. `count` is how many there are, which Dynamic passes in."""
+    shape = TensorType(x.dtype, broadcast(x.shape, mask.shape)).dims
+    return Gather(_flat(x, shape), _true_positions(_flat(mask, shape), count))
+
+
+@composite("MaskedScatter", infer=lambda x, mask, source: x)
+def MaskedScatter(x: Expr, mask: Expr, source: Expr) -> Expr:
+    """x, with the elements of `source` in their order where the mask is true."""
+    if source.tensor.size == 0:
+        return Select(mask, x, x)
+    places = clamped(_trues_before(_flat(mask, x.dims)), source.tensor.size)
+    return Select(mask, Reshape(Gather(_flat(source, source.dims), places), shape=x.dims), x)
