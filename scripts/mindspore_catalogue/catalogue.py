@@ -70,7 +70,7 @@ DEPARTURES = {
     "gradient of ops.strided_slice(x, (0, 3), (3, 0), (2, -1))": _BACKWARDS,
     "gradient of x[:, 3:0:-2]": _BACKWARDS,
     "step: nn.Adagrad(w, learning_rate=0.1, update_slots=False, weight_decay=0.1)": "ignores update_slots",
-    "step: nn.FTRL(w, learning_rate=0.1, l1=0.01, l2=0.1, lr_power=-0.3)": "departs from FTRL's formula for some weights",
+    "step: nn.FTRL(w, learning_rate=0.1, l1=0.01, l2=0.1, lr_power=-0.3)": "gives l1 the wrong sign in longer tensors",
     "step: nn.Momentum(w, 0.1, 0.9, weight_decay=0.1, use_nesterov=True)": "ignores use_nesterov",
 }
 """By title, the cases in which MindSpore's CPU kernel does not do what its manual says. gkviewer follows the manual."""
