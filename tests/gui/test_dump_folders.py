@@ -41,6 +41,14 @@ def test_a_folder_opens_on_its_fusion(reader):
     assert reader.caption == "As loaded"
 
 
+def test_a_pass_links_to_the_steps_that_save_most_kernels(reader):
+    steps = reader.window.document.trace.steps
+    fusion = reader.window.document.whole_pass.steps
+    best = max(fusion, key=lambda number: steps[number - 2].kernels - steps[number - 1].kernels)
+    reader.click_link(steps[best - 1].subject[:12])
+    assert reader.window.document.step.number == best
+
+
 def test_passes_are_listed_by_phase_with_the_idle_ones_folded(reader):
     assert rows_in_sight(reader) == [
         "As loaded",

@@ -5,7 +5,7 @@ from functools import cache
 from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer
-from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
 
 from gkviewer.gui.model.document import Document
@@ -274,6 +274,12 @@ class PassTree(CachedTree):
             self._show_switches()
         else:
             super().keyPressEvent(event)
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        row = self.currentItem()
+        if row and event.size().height() < event.oldSize().height():  # as when the results open
+            self.scrollToItem(row)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         self._is_clicking = True

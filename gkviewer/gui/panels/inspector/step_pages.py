@@ -1,7 +1,8 @@
 """The inspector's pages about a rewrite, one that did not happen, and the answer to a question."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from heapq import nlargest
 from itertools import zip_longest
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 Picture: TypeAlias = Callable[[PatternPreview, Side], str]
 """Gives the markup that shows a pattern or a replacement."""
+_BEST_STEPS = 8
 _NUMERICS = {
     "exact": "Keeps every value.",
     "rounding": "May change rounding.",
@@ -70,7 +72,16 @@ def _pass_page(document: Document, record: PassRecord) -> str:
         + section("Verifier", table(("<span class='bad'>✗</span>", problem) for problem in problems))
         + section("Effect", fact_table(facts))
         + section("Rules", table((muted(f"{n:,}"), step_link(firsts[name].number, name)) for name, n in uses))
+        + section("Saves most kernels", _best_steps(earlier.kernels, steps))
     )
+
+
+def _best_steps(kernels_before: int, steps: Sequence[Step]) -> str:
+    """Links to the steps of a pass that save most kernels, since its first are often its least."""
+    counts = [kernels_before, *(step.kernels for step in steps)]
+    saved = [(before - step.kernels, step) for before, step in zip(counts, steps, strict=False)]
+    best = nlargest(_BEST_STEPS, saved, key=lambda entry: entry[0])
+    return table((muted(f"−{gain:,}"), step_link(step.number, step.subject)) for gain, step in best if gain > 0)
 
 
 def _rewrite_page(document: Document, step: Step, checked: str) -> str:
