@@ -8,35 +8,31 @@ It exits with 1 if any gives a wrong value.
 """
 
 import argparse
+import io
 import json
 import os
 import re
 import subprocess
 import sys
+import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-import numpy as np
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
 from mindspore_catalogue.catalogue import DEPARTURES, Case, all_cases
 
 import gkviewer
-from gkviewer.analysis.counts import unsupported_ops
+from gkviewer.backends.registry import DEVICES
+from gkviewer.formats.mindspore.mindir_schema import model_class
+from tests.emulation.device import emulated_gpu
+from tests.formats.mindspore_cases import AGREES, DIFFERS, REFUSED, SAMPLE, Outcome, check
 
 _CASES_IN_A_PROCESS = 100
 """MindSpore keeps all that it has compiled."""
-AGREES = "agrees"
-REFUSED = "refused"
 DEPARTS = "MindSpore departs"
 WRONG = "wrong"
-
-
-class Outcome(NamedTuple):
-    kind: str
-    detail: str = ""
-    missing: Sequence[str] = ()
-    """The operators that stopped it."""
 
 
 def export_missing(cases: Sequence[Case], python: str, folder: Path) -> None:
@@ -52,44 +48,38 @@ def export_missing(cases: Sequence[Case], python: str, folder: Path) -> None:
             sys.exit(f"MindSpore could not be started:\n{ran.stderr}")
 
 
-def difference(results: dict[str, np.ndarray], expected: dict[str, np.ndarray], facts: dict) -> str:
-    """Empty if they agree."""
-    outputs = {name for name in (*results, *expected) if name.startswith("out/")}
-    if lone := sorted(outputs - (results.keys() & expected.keys()) | (expected.keys() - results.keys())):
-        return f"only one side has {lone[0]}"
-    for name, wanted in expected.items():
-        found = results[name]
-        if (found.shape, found.dtype) != (wanted.shape, wanted.dtype):
-            return f"{name} is {found.dtype}{found.shape}, not {wanted.dtype}{wanted.shape}"
-        is_close = np.isclose(found, wanted, facts["rtol"], facts["atol"], equal_nan=True)
-        if not is_close.all():
-            return f"{name} has {found[~is_close][:3]}, not {wanted[~is_close][:3]}"
-    return ""
+def outcome_of(case: Case, folder: Path, device: str) -> Outcome:
+    outcome = check(folder, device)
+    if outcome.kind == DIFFERS and case.title in DEPARTURES:
+        return Outcome(DEPARTS, f"it {DEPARTURES[case.title]}")
+    return outcome if outcome.kind in (AGREES, REFUSED) else Outcome(WRONG, outcome.detail)
 
 
-def check(folder: Path, device: str) -> Outcome:
-    facts = json.loads((folder / "case.json").read_text())
-    arrays = dict(np.load(folder / "expected.npz"))
-    graph = None
-    try:
-        graph = gkviewer.load(folder / "model.mindir")
-        # A parameter that only one side writes must have kept its value.
-        unchanged = {f"state/{node.name}": node.attrs["value"].array() for node in graph if node.op == "Parameter"}
-        expected = unchanged | {name: array for name, array in arrays.items() if not name.startswith("in/")}
-        trace = gkviewer.optimize(graph, inputs=arrays)
-        if trace.problems:
-            return Outcome(WRONG, trace.problems[0])
-        for when, subject in (("as loaded", graph), ("after the passes", trace)):
-            results = unchanged | gkviewer.run(subject, device=device, inputs=arrays)
-            if problem := difference(results, expected, facts):
-                departure = DEPARTURES.get(facts["about"])
-                return Outcome(DEPARTS, f"it {departure}") if departure else Outcome(WRONG, f"{when}, {problem}")
-    except gkviewer.GkError as error:
-        missing = unsupported_ops(graph) if graph else []
-        return Outcome(REFUSED if missing else WRONG, str(error).rpartition("model.mindir: ")[2], missing)
-    except Exception as error:
-        return Outcome(WRONG, f"an internal error: {error!r}")
-    return Outcome(AGREES)
+def covering(folders: Sequence[Path]) -> list[Path]:
+    """A few of the cases that between them have every primitive. Small ones are preferred."""
+    primitives = {folder: set(gkviewer.load(folder / "model.mindir").file_ops) for folder in folders}
+    sizes = {
+        folder: sum((folder / name).stat().st_size for name in ("model.mindir", "expected.npz")) for folder in folders
+    }
+    missing = set().union(*primitives.values())
+    chosen = []
+    while missing:
+        chosen.append(max(folders, key=lambda folder: len(primitives[folder] & missing) / sizes[folder]))
+        missing -= primitives[chosen[-1]]
+    return sorted(chosen)
+
+
+def write_sample(folders: Sequence[Path]) -> None:
+    with tarfile.open(SAMPLE, "w:xz") as archive:
+        for folder in covering(folders):
+            files = {name: (folder / name).read_bytes() for name in ("case.json", "expected.npz", "model.mindir")}
+            model = model_class().FromString(files["model.mindir"])
+            model.DiscardUnknownFields()  # among which are the paths of the machine that exported it
+            files["model.mindir"] = model.SerializeToString()
+            for name, content in files.items():
+                member = tarfile.TarInfo(f"{folder.name}/{name}")
+                member.size = len(content)
+                archive.addfile(member, io.BytesIO(content))
 
 
 def print_summary(cases: Sequence[Case], outcomes: dict[Case, Outcome], cannot_run: Sequence[Case]) -> None:
@@ -112,9 +102,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("python", help="an interpreter that has MindSpore")
     parser.add_argument("folder", type=Path, help="where the exports are kept")
-    parser.add_argument("--device", default="numpy")
+    parser.add_argument("--device", default="numpy", choices=["numpy", "cpu", "emulated", "gpu"])
     parser.add_argument("--only", default="", metavar="REGEX", help="the cases whose titles match")
+    parser.add_argument("--write-sample", action="store_true", help="replace the tests' sample with cases that agree")
     options = parser.parse_args()
+    DEVICES["emulated"] = emulated_gpu
     cases = [case for case in all_cases() if re.search(options.only, case.title)]
     options.folder.mkdir(parents=True, exist_ok=True)
     export_missing(cases, options.python, options.folder)
@@ -126,10 +118,12 @@ def main() -> None:
         if exported == "failed":
             cannot_run.append(case)
         elif exported == "exported":
-            outcomes[case] = outcome = check(folder, options.device)
+            outcomes[case] = outcome = outcome_of(case, folder, options.device)
             if outcome.kind != AGREES:
                 print(f"{outcome.kind}: {case.title}: {outcome.detail}", flush=True)
     print_summary(cases, outcomes, cannot_run)
+    if options.write_sample:
+        write_sample([options.folder / case.folder_name for case, each in outcomes.items() if each.kind == AGREES])
     sys.exit(1 if any(outcome.kind == WRONG for outcome in outcomes.values()) else 0)
 
 

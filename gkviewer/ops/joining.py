@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gkviewer.ir.types import Dim, TensorType, TupleType, Type, as_tensor, may_be_equal
+from gkviewer.ir.types import Dim, TensorType, TupleType, Type, as_tensor, compatible, may_be_equal
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Abs, Identity, Less, Maximum, Minimum, Mod, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
@@ -85,7 +85,7 @@ def Split(x: Expr, *, parts: int, axis: int = 0, sizes: Sequence[int] | None = N
 @composite("Stack", copied_inputs=ALL_INPUTS)
 def Stack(*parts: Expr, axis: int = 0) -> Expr:
     """Joins tensors of one shape along a new axis."""
-    if len({part.type for part in parts}) != 1:
+    if not all(compatible(part.type, parts[0].type) for part in parts):
         raise IllTyped(f"cannot stack {', '.join(str(part.type) for part in parts)}")
     layers = [ExpandDims(part, axes=[axis]) for part in parts]
     return _halves_joined(layers, axis_in(axis, layers[0].rank))

@@ -7,7 +7,7 @@ import numpy as np
 
 from gkviewer.ir.types import Array, DType, TensorType, Type, as_tensor, may_be_equal
 from gkviewer.ops.composite import composite, converted, in_full_precision
-from gkviewer.ops.elementwise import Equal, Mod, Select
+from gkviewer.ops.elementwise import And, Equal, LessOrEqual, Mod, Select
 from gkviewer.ops.indexing import Gather, clamped, positions, positions_along
 from gkviewer.ops.layout import ExpandDims, Reshape, Transpose
 from gkviewer.ops.operator import FIRST_INPUT, Expr, Kind, Operator, constant
@@ -107,3 +107,12 @@ def _determinant_type(x: Type) -> Type:
 MatrixInverse = Operator("MatrixInverse", Kind.LIBRARY, _square_matrices, lambda x: _each_matrix(np.linalg.inv, x))
 Cholesky = Operator("Cholesky", Kind.LIBRARY, _square_matrices, lambda x: _each_matrix(np.linalg.cholesky, x))
 Determinant = Operator("Determinant", Kind.LIBRARY, _determinant_type, lambda x: np.linalg.det(x.astype(np.float64)))
+
+
+@composite("BandPart")
+def BandPart(x: Expr, *, below: int, above: int) -> Expr:
+    """Zeroes all but so many diagonals below and above the main one. A negative number keeps all on its side."""
+    distance = positions_along(x, -1) - positions_along(x, -2)
+    lowest = -x.dims[-2] if below < 0 else -below
+    highest = x.dims[-1] if above < 0 else above
+    return Select(And(LessOrEqual(lowest, distance), LessOrEqual(distance, highest)), x, constant(0, x.dtype))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain
 
 from gkviewer.ir.types import Dim, TensorType, Type
 from gkviewer.ops.composite import composite, converted
@@ -13,11 +14,14 @@ from gkviewer.ops.indexing import (
     ScatterElements,
     ScatterND,
     indexed_axis,
+    inside,
     positions,
     positions_along,
 )
+from gkviewer.ops.joining import Pad
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Transpose
 from gkviewer.ops.operator import FIRST_INPUT, Expr, Indices, constant
+from gkviewer.ops.reductions import extremes
 from gkviewer.ops.shapes import axes_in, axis_in
 from gkviewer.support.errors import IllTyped
 
@@ -106,3 +110,52 @@ def ScatterSlices(x: Expr, indices: Expr, updates: Expr, *, axis: int = 0, reduc
 def ScatterIntoZeros(indices: Expr, updates: Expr, *, shape: Sequence[int]) -> Expr:
     """The gradient of GatherND: zeros of `shape`, with the updates added where they were read."""
     return ScatterND(constant(0, updates.dtype, tuple(shape)), indices, updates, reduction="add")
+
+
+@composite("SegmentExtreme", indices=Indices(lambda x, ids, segments, largest: [segments], counts_from_end=False))
+def SegmentExtreme(x: Expr, ids: Expr, *, segments: int, largest: bool) -> Expr:
+    """The maximum or minimum of the rows that have the same id. With none, it is the dtype's other finite extreme."""
+    lowest, highest = (-x.dtype.normal_range[1], x.dtype.normal_range[1]) if x.dtype.is_float else extremes(x.dtype)
+    # An id that is out of range sends its row to a spare segment.
+    start = constant(lowest if largest else highest, x.dtype, (segments + 1, *x.dims[ids.rank :]))
+    rows = Select(inside(ids, segments), ids, segments)
+    return Slice(ScatterSlices(start, rows, x, reduction="max" if largest else "min"), starts=[0], ends=[segments])
+
+
+@composite("SpaceToDepth", copied_inputs=FIRST_INPUT)
+def SpaceToDepth(x: Expr, *, block: int) -> Expr:
+    """Moves each square of an image into the channels, before those that it has."""
+    batch, channels, height, width = x.dims
+    squares = Reshape(x, shape=[batch, channels, height // block, block, width // block, block])
+    return Reshape(Transpose(squares, perm=[0, 3, 5, 1, 2, 4]), shape=[batch, -1, height // block, width // block])
+
+
+@composite("DepthToSpace", copied_inputs=FIRST_INPUT)
+def DepthToSpace(x: Expr, *, block: int) -> Expr:
+    """The reverse of SpaceToDepth."""
+    batch, _, height, width = x.dims
+    squares = Reshape(x, shape=[batch, block, block, -1, height, width])
+    return Reshape(Transpose(squares, perm=[0, 3, 4, 1, 5, 2]), shape=[batch, -1, height * block, width * block])
+
+
+@composite("SpaceToBatch")
+def SpaceToBatch(x: Expr, *, blocks: Sequence[int], pads: Sequence[Sequence[int]]) -> Expr:
+    """Pads the last axes, and makes a batch of each position within their blocks."""
+    kept = x.rank - len(blocks)
+    padded = Pad(x, pads=[pair[side] for side in (0, 1) for pair in pads], axes=[*range(kept, x.rank)])
+    counts = [size // block for size, block in zip(padded.dims[kept:], blocks, strict=True)]
+    cut = Reshape(padded, shape=[*x.dims[:kept], *chain(*zip(counts, blocks, strict=True))])
+    moved = Transpose(cut, perm=[*range(kept + 1, cut.rank, 2), *range(kept), *range(kept, cut.rank, 2)])
+    return Reshape(moved, shape=[-1, *x.dims[1:kept], *counts])
+
+
+@composite("BatchToSpace", copied_inputs=FIRST_INPUT)
+def BatchToSpace(x: Expr, *, blocks: Sequence[int], crops: Sequence[Sequence[int]]) -> Expr:
+    """The reverse of SpaceToBatch."""
+    kept = x.rank - len(blocks)
+    cut = Reshape(x, shape=[*blocks, -1, *x.dims[1:]])
+    pairs = ((len(blocks) + kept + axis, axis) for axis in range(len(blocks)))
+    moved = Transpose(cut, perm=[*range(len(blocks), len(blocks) + kept), *chain(*pairs)])
+    sizes = [count * block for count, block in zip(x.dims[kept:], blocks, strict=True)]
+    whole = Reshape(moved, shape=[*moved.dims[:kept], *sizes])
+    return Pad(whole, pads=[-pair[side] for side in (0, 1) for pair in crops], axes=[*range(kept, x.rank)])

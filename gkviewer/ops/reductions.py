@@ -76,6 +76,7 @@ CumSum = Operator(
     lowering=Lowering.SCAN,
     partial_type=lambda x, **attrs: x,
 )
+CumLogSumExp = Operator("CumLogSumExp", Kind.LIBRARY, _scan_type, partial(_scan, np.logaddexp))
 CumProd = Operator("CumProd", Kind.LIBRARY, _scan_type, partial(_scan, np.multiply), partial_type=lambda x, **attrs: x)
 
 

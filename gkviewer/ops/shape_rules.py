@@ -19,14 +19,12 @@ from gkviewer.ops.shapes import axes_in
 Numbers: TypeAlias = Sequence[int]
 
 
-def _broadcast_axes(ignored: int, a: Numbers, b: Numbers) -> list[Numbers]:
-    """For each of two shapes, the axes along which it is broadcast. The last `ignored` axes are left out."""
-    rank = max(len(a), len(b))
-    padded = [[None] * (rank - len(shape)) + list(shape) for shape in (a, b)]
-    return [
-        [axis for axis in range(rank - ignored) if own[axis] is None or own[axis] == 1 != other[axis]]
-        for own, other in (padded, padded[::-1])
-    ]
+def _broadcast_axes(ignored: int, *shapes: Numbers) -> list[Numbers]:
+    """For each shape, the axes along which it is broadcast. The last `ignored` axes are left out."""
+    rank = max(map(len, shapes))
+    padded = [[1] * (rank - len(shape)) + list(shape) for shape in shapes]
+    stretched = [axis for axis in range(rank - ignored) if any(shape[axis] != 1 for shape in padded)]
+    return [[axis for axis in stretched if shape[axis] == 1] for shape in padded]
 
 
 def _reduced_shape(skip_mode: int, shape: Numbers, axes: Numbers) -> list[Numbers]:
@@ -95,12 +93,14 @@ def _spread_axes(shape: Numbers, spread: Numbers) -> Numbers:
 SHAPE_RULES: dict[str, Callable[..., list[Numbers]]] = {
     "BroadcastGradientArgs": _broadcast_axes,
     "ReduceShape": _reduced_shape,
+    "calc_num_segment": lambda option, shape, axes: [[shape[axes[0]]]],
     "concat": _concat_corners,
     "dyn_size": lambda option, shape: [[math.prod(shape)]],
     "equal": lambda option, a, b: [[tuple(a) == tuple(b)]],
     "matmul_ext_bprop_bc_shapecalc": _batch_axes,
     "matmul_ext_bprop_shapecalc": _product_gradient_shapes,
     "matmul_ext_transpose_perm_shapecalc": lambda option, shape: [_transposing(shape)],
+    "select_broadcast": _broadcast_axes,
     "tile": _tiles,
 }
 

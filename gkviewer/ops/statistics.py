@@ -3,16 +3,36 @@
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
+from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted, in_full_precision
-from gkviewer.ops.elementwise import Abs, Equal, Less, Maximum, Not, Pow, Select, Sign, Sqrt, Square
-from gkviewer.ops.indexing import ArgMax, ArgMin
+from gkviewer.ops.elementwise import (
+    Abs,
+    And,
+    Equal,
+    Less,
+    LessOrEqual,
+    Maximum,
+    Minimum,
+    Not,
+    Pow,
+    Select,
+    Sign,
+    Sqrt,
+    Square,
+)
+from gkviewer.ops.indexing import ArgMax, ArgMin, Gather, SegmentSum, positions
 from gkviewer.ops.layout import ExpandDims, Reshape
 from gkviewer.ops.matrices import pairwise_differences
 from gkviewer.ops.nn.layers import element_count, mean
-from gkviewer.ops.operator import Expr
+from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import ReduceMax, ReduceMin, ReduceSum
-from gkviewer.ops.shapes import without_axes
+from gkviewer.ops.shapes import axis_in, without_axes
+from gkviewer.support.errors import IllTyped
+
+_MAX_PAIRED_ROWS = 4096
 
 
 @composite("ReduceAll", partial_type=without_axes)
@@ -122,3 +142,52 @@ def MaximumGrad(x: Expr, y: Expr, dy: Expr) -> tuple[Expr, Expr]:
 @in_full_precision
 def ClipByNorm(x: Expr, limit: Expr, *, axes: Sequence[int] | None = None) -> Expr:
     return x * limit / Maximum(_norm(x, 2, axes or None, keepdims=True), limit)
+
+
+def _pairs(rows: int) -> tuple[Expr, Expr, Expr]:
+    """As [rows, rows]: whether two rows differ, and the number of their pair. Then each pair's place in that square."""
+    first, second = np.triu_indices(rows, 1)
+    numbers = np.zeros((rows, rows), np.int64)
+    numbers[first, second] = numbers[second, first] = np.arange(len(first))
+    differ = Not(Equal(positions(rows, 1), positions(rows)))
+    return differ, constant(Tensor.of(numbers)), constant(Tensor.of(first * rows + second))
+
+
+def _row_count(x: Expr) -> int:
+    if not 2 <= x.dims[-2] <= _MAX_PAIRED_ROWS:
+        raise IllTyped(f"can pair 2 to {_MAX_PAIRED_ROWS:,} rows, not those of {x.type}")
+    return x.dims[-2]
+
+
+@composite("Pdist")
+def Pdist(x: Expr, *, p: float = 2.0) -> Expr:
+    """The distance between each pair of rows, once."""
+    _, _, places = _pairs(_row_count(x))
+    return Gather(Reshape(Cdist(x, x, p=p), shape=[*x.dims[:-2], -1]), places, axis=-1)
+
+
+@composite("PdistGrad")
+def PdistGrad(dy: Expr, x: Expr, distances: Expr, *, p: float = 2.0) -> Expr:
+    differ, numbers, _ = _pairs(_row_count(x))
+    for_each_pair = Select(differ, Gather(dy, numbers, axis=-1), 0)
+    return CdistGrad(for_each_pair, x, x, Gather(distances, numbers, axis=-1), p=p)
+
+
+@composite("Renorm")
+@in_full_precision
+def Renorm(x: Expr, *, p: float, axis: int, limit: float) -> Expr:
+    """Scales down each slice along the axis whose norm is over the limit."""
+    norms = _norm(x, p, [other for other in range(x.rank) if other != axis_in(axis, x.rank)], keepdims=True)
+    return Select(Less(limit, norms), x * limit / (norms + 1e-7), x)
+
+
+@composite("Histogram")
+def Histogram(x: Expr, *, bins: int, low: float, high: float, dtype: str) -> Expr:
+    """Counts in bins of equal width. If `low` is not below `high`, they span the values."""
+    values = Reshape(converted(x, DType.F64), shape=[-1])
+    start = constant(low, DType.F64) if low < high else ReduceMin(values)
+    end = constant(high, DType.F64) if low < high else ReduceMax(values)
+    shares = Select(Equal(start, end), 0.5, (values - start) / (end - start))
+    is_inside = And(LessOrEqual(start, values), LessOrEqual(values, end))
+    chosen = Select(is_inside, Minimum(converted(shares * bins, DType.I64), bins - 1), -1)
+    return converted(SegmentSum(constant(1, DType.I32, values.dims), chosen, segments=bins), DType(dtype))

@@ -69,8 +69,10 @@ DEPARTURES = {
     "ops.isnan(ops.log(x) / (y > 0))": "divides NaN by zero to an infinity",
     "gradient of ops.strided_slice(x, (0, 3), (3, 0), (2, -1))": _BACKWARDS,
     "gradient of x[:, 3:0:-2]": _BACKWARDS,
+    "gradient of t = x * 1; t = t * 2 if t.sum() > 0 else t - y; ops.tanh(t) * t": "has a coarse tanh between 4 and 5",
+    'gradient of nn.BCEWithLogitsLoss("sum", pos_weight=ops.arange(1.0, 5.0))(h, u.half())': "returns f32 for an f16",
     "step: nn.Adagrad(w, learning_rate=0.1, update_slots=False, weight_decay=0.1)": "ignores update_slots",
-    "step: nn.FTRL(w, learning_rate=0.1, l1=0.01, l2=0.1, lr_power=-0.3)": "gives l1 the wrong sign in longer tensors",
+    "step: nn.FTRL(w, learning_rate=0.1, l1=0.01, l2=0.1, lr_power=-0.3)": "departs from FTRL's formula",
     "step: nn.Momentum(w, 0.1, 0.9, weight_decay=0.1, use_nesterov=True)": "ignores use_nesterov",
 }
 """By title, the cases in which MindSpore's CPU kernel does not do what its manual says. gkviewer follows the manual."""

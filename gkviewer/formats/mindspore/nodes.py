@@ -22,7 +22,7 @@ from gkviewer.formats.mindspore.operands import (
 )
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TensorType, TupleType, Type, as_tensor, compatible
+from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TensorType, TupleType, Type, compatible
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.composite import converted
 from gkviewer.ops.elementwise import Assign, Identity
@@ -131,7 +131,8 @@ class MindSporeNodes:
         """Gives the first operand a new value."""
         target = self.node(operands[0])
         self._versions.require_writable(target)
-        value = converted(value, as_tensor(target.type).dtype)
+        if isinstance(value.type, TensorType) and isinstance(target.type, TensorType):
+            value = converted(value, target.type.dtype)
         if not compatible(value.type, target.type):
             raise IllTyped(f"cannot write {value.type} to {target.type}")
         original = self._versions.original(target)

@@ -84,6 +84,7 @@ for _name in [
     _unary(ops.OPERATORS[_name])
 _unary(ops.Acos, "ACos")
 _unary(ops.Reciprocal, "Inv")
+_unary(ops.BitwiseNot, "Invert")
 _rounding(ops.Floor)
 _rounding(ops.Ceil)
 _rounding(ops.Trunc)
@@ -106,6 +107,8 @@ _binary(ops.Minimum, "Minimum", on_booleans=ops.And)
 _binary(ops.BitwiseAnd, "BitwiseAnd BitwiseAndTensor BitwiseAndScalar", on_booleans=ops.And)
 _binary(ops.BitwiseOr, "BitwiseOr BitwiseOrTensor BitwiseOrScalar", on_booleans=ops.Or)
 _binary(ops.BitwiseXor, "BitwiseXor BitwiseXorTensor BitwiseXorScalar", on_booleans=ops.Xor)
+_binary(ops.ShiftLeft, "LeftShift")
+_binary(ops.ShiftRight, "RightShift")
 for _name in ("Atan2", "DivNoNan", "Heaviside", "Hypot", "SquaredDifference", "Xdivy", "Xlogy"):
     _binary(ops.OPERATORS[_name], _name)
 

@@ -33,9 +33,10 @@ def _geometry(node: NodeContext) -> dict[str, Any]:
     rank = 3 if "3D" in node.primitive else 2
     require_channels_first(attrs.get("format", attrs.get("data_format")))
     pads = attrs.get("pad_list") or attrs.get("pad") or 0
+    plural = "s" if rank == 3 else ""
     return {
-        "strides": attrs.get("stride", attrs.get("strides"))[-rank:],
-        "dilations": attrs.get("dilation", attrs.get("dilations"))[-rank:],
+        "strides": attrs[f"stride{plural}"][-rank:],
+        "dilations": attrs[f"dilation{plural}"][-rank:],
         "pads": befores_then_afters(pads) if isinstance(pads, tuple) else (pads,) * 2 * rank,
         "auto_pad": auto_pad(attrs.get("pad_mode", "valid")),
         "groups": attrs.get("group", 1),

@@ -24,6 +24,10 @@ same_as(ops.Flip, "ReverseV2", axes="axis")
 same_as(ops.Roll, "Roll", shifts="shift", axes="axis")
 same_as(ops.ReverseSequence, "ReverseSequence", time_axis="seq_dim", batch_axis="batch_dim")
 namesakes("PadAkg UnPadAkg")
+same_as(ops.SpaceToDepth, "SpaceToDepth", block="block_size")
+same_as(ops.DepthToSpace, "DepthToSpace", block="block_size")
+same_as(ops.SpaceToBatch, "SpaceToBatchND", blocks="block_shape", pads="paddings")
+same_as(ops.BatchToSpace, "BatchToSpaceND", blocks="block_shape")
 same_as(ops.Tile, "Tile", repeats="multiples")
 
 

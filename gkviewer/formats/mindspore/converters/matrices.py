@@ -7,7 +7,9 @@ from gkviewer.formats.mindspore.signatures import Unused
 from gkviewer.ir.types import DType
 from gkviewer.ops.operator import Expr, constant
 
-namesakes("Cdist CdistGrad Trace")
+namesakes("Cdist CdistGrad Pdist PdistGrad Trace")
+same_as(ops.BandPart, "MatrixBandPart")
+same_as(ops.Renorm, "Renorm", axis="dim", limit="maxnorm")
 same_as(ops.AddMatMul, "Baddbmm Addmm")
 same_as(ops.Diagonal, "Diagonal DiagonalView", row_axis="dim1", column_axis="dim2")
 same_as(ops.Determinant, "MatrixDeterminant")

@@ -126,8 +126,11 @@ def _adaptive_average(x: Expr, *, node: NodeContext) -> Expr:
 
 
 @converter("AdaptiveAvgPool2DGrad AdaptiveAvgPool3DGrad")
-def _adaptive_average_gradient(dy: Expr, shape: Unused, *, node: NodeContext) -> Expr:
-    return ops.AdaptiveAveragePoolGrad(dy, sizes=_result_sizes(node))
+def _adaptive_average_gradient(dy: Expr, shape: Expr, *, node: NodeContext) -> Expr:
+    rank = _rank(node)
+    if all(isinstance(size, int) for size in node.result.shape[-rank:]):
+        return ops.AdaptiveAveragePoolGrad(dy, sizes=_result_sizes(node))
+    return node.call(ops.AdaptiveAveragePoolGrad, dy, sizes=ops.Slice(shape, starts=[-rank], ends=[dy.rank]))
 
 
 @converter("AdaptiveMaxPool2D AdaptiveMaxPool3D")

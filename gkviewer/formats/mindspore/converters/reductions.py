@@ -2,7 +2,7 @@
 
 from gkviewer import ops
 from gkviewer.formats.mindspore.context import NodeContext
-from gkviewer.formats.mindspore.converters.registry import converter, namesakes
+from gkviewer.formats.mindspore.converters.registry import converter, namesakes, same_as
 from gkviewer.formats.mindspore.signatures import Count, Sizes
 from gkviewer.ir.types import DType, TensorType, TupleType, as_tensor
 from gkviewer.ops import OPERATORS
@@ -10,6 +10,7 @@ from gkviewer.ops.composite import converted
 from gkviewer.ops.operator import Expr
 
 namesakes("CumSum CumProd")
+same_as(ops.CumLogSumExp, "CumulativeLogsumexp")
 
 
 @converter("ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd ReduceAll ReduceAny")
@@ -121,3 +122,13 @@ def _search(rows: Expr, values: Expr, sorter: Expr | None, dtype: DType = DType.
     if sorter:
         rows = ops.GatherElements(rows, sorter, axis=-1)
     return ops.SearchSorted(rows, values, dtype=dtype, right=right)
+
+
+@converter("UnsortedSegmentMax UnsortedSegmentMin")
+def _segment_extreme(x: Expr, ids: Expr, num_segments: Count, *, node: NodeContext) -> Expr:
+    return node.call(ops.SegmentExtreme, x, ids, segments=num_segments, largest=node.primitive.endswith("Max"))
+
+
+@converter("Histogram")
+def _histogram(x: Expr, *, bins: int, min: float, max: float, node: NodeContext) -> Expr:
+    return ops.Histogram(x, bins=bins, low=min, high=max, dtype=node.result.dtype)

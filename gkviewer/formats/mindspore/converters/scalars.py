@@ -42,7 +42,8 @@ _arithmetic(ops.Mod, "ScalarMod")
 _arithmetic(ops.Pow, "ScalarPow")
 _arithmetic(ops.Maximum, "ScalarMax")
 _arithmetic(ops.Minimum, "ScalarMin")
-same_as(ops.Equal, "ScalarEq")
+same_as(ops.Equal, "ScalarEq is_")
+same_as(ops.NotEqual, "is_not")
 same_as(ops.Less, "ScalarLt")
 same_as(ops.LessOrEqual, "ScalarLe")
 same_as(ops.Greater, "ScalarGt")
@@ -89,6 +90,11 @@ def _is_among(number: Expr, numbers: Sizes) -> Expr:
 @converter("SequenceAdd")
 def _joined(first: Sizes, second: Sizes) -> Expr:
     return ops.Concat(_vector(first), _vector(second), axis=0)
+
+
+@converter("SequenceSlice")
+def _part(numbers: Sizes, start: Sizes, stop: Sizes, step: Sizes, *, node: NodeContext) -> Expr:
+    return node.call(ops.Slice, _vector(numbers), starts=start, ends=stop, steps=step)
 
 
 @converter("tuple_equal list_equal")
