@@ -36,7 +36,20 @@ from gkviewer.rewrite.updates import (
 from gkviewer.support.text import a_or_an
 
 _PRODUCTS = ("Mul", "Div", "Neg", "Reciprocal")
-_ARITHMETIC = (*_PRODUCTS, "Add", "Sub", "Cast", "Sqrt", "Rsqrt", "Pow", "Depend", "Reshape", "Identity")
+_ARITHMETIC = (
+    *_PRODUCTS,
+    "Add",
+    "Sub",
+    "Cast",
+    "Sqrt",
+    "Rsqrt",
+    "Pow",
+    "Depend",
+    "Reshape",
+    "Identity",
+    "Addcmul",
+    "Addcdiv",
+)
 
 
 @dataclass(frozen=True)
@@ -122,7 +135,7 @@ class _Reader:
 
     def updates(self) -> Iterator[AdamUpdate]:
         (term,) = self._weight.others
-        step = self._product(term.node, term.path[-1])
+        step = self._part(term.node) if term.is_part else self._product(term.node, term.path[-1])
         averages = [write for factor in step.times if (write := self._write_behind(*factor))]
         if not (averages and self._has_root(term.node)):
             return
@@ -176,6 +189,11 @@ class _Reader:
         for factor in factors:
             whole = whole.joined(factor)
         return whole
+
+    def _part(self, node: Node) -> _Product:
+        """What an Addcmul or an Addcdiv adds, before its weight."""
+        left, right = (self._product(self._graph[id], node) for id in node.inputs[1:3])
+        return left.joined(right.inverse if node.op == "Addcdiv" else right)
 
     def _quotient(self, step: _Product, average: Node) -> tuple[tuple[Node, Node], Node]:
         """The step's first moment, with its reader, and what that is divided by."""
@@ -255,6 +273,8 @@ class _Reader:
                 pair = node.inputs[0], node.inputs[0]
             elif node.op == "Mul":
                 pair = node.inputs[0], node.inputs[1]
+            elif node.op == "Addcmul" and outer.is_part:
+                pair = node.inputs[1], node.inputs[2]
             else:
                 continue
             for left, right in product(*(self._peeled(Term(graph[id])) for id in pair)):
@@ -265,7 +285,7 @@ class _Reader:
     def _with_gradient(self, first: Update, second: Update, settings: dict[str, Scale]) -> Iterator[AdamUpdate]:
         """The whole update, for each value that the first moment averages and the second squares."""
         kept = [Scale.total(old.scale for old in update.old) for update in (first, second)]
-        if kept[0] is None or kept[1] is None:
+        if kept[0] is None or kept[1] is None or first.others[0].is_part:
             return
         own = [*self.nodes, *first.nodes, *second.nodes]
         linears = self._peeled(replace(first.others[0], path=()))
@@ -283,7 +303,11 @@ class _Reader:
         new_loads = [
             node for node in own if node.op == "Load" and (seen := write_seen(graph, node, node)) and seen.id in writes
         ]
-        spare = [*of_gradient, *new_loads, *(node for node in own if node.op == "Identity")]
+        spare = [
+            *(node for node in of_gradient if node.op != "Addcmul"),
+            *new_loads,
+            *(node for node in own if node.op == "Identity"),
+        ]
         for node in sorted(spare, key=lambda node: -graph.depth(node.id)):
             if any(user.id not in nodes for user in value_users(graph, node.id)):
                 nodes.pop(node.id, None)

@@ -5,7 +5,14 @@ from gkviewer.support.text import count
 from gkviewer.trace.trace import Origin, PassRecord
 
 _FUSED_FORMS = {
-    adam_fusion.PASS.name: ("Adam", "AdamWeightDecay", "FusedAdam", "FusedAdamWeightDecay"),
+    adam_fusion.PASS.name: (
+        "Adam",
+        "AdamWeightDecay",
+        "ApplyAdaMax",
+        "ApplyAmsgrad",
+        "FusedAdam",
+        "FusedAdamWeightDecay",
+    ),
     batch_norm_fusion.PASS.name: ("BNTrainingUpdate",),
 }
 """For each pass, the operators that are already what it would make."""

@@ -13,6 +13,7 @@ from gkviewer.rewrite.scales import Scale
 WRITES = ("Assign", "AssignAdd", "AssignSub")
 MAX_DEPTH = 10
 """The most operators on a path that is followed."""
+_SUMS = ("Add", "Sub", "Neg", "Cast", "Mul", "Div", "Lerp", "Addcmul", "Addcdiv")
 _ONE = Scale()
 _MINUS = Scale(-1.0)
 
@@ -27,6 +28,8 @@ class Term:
     """The nodes that lie between the value and the sum, which the term stands for."""
     is_old: bool = False
     """Whether the value is the parameter itself, before the update."""
+    is_part: bool = False
+    """Whether the value is only the product in an Addcmul, or the quotient in an Addcdiv."""
 
     def under(self, nodes: Sequence[Node], scale: Scale = _ONE) -> "Term":
         return replace(self, scale=scale * self.scale, path=(*nodes, *self.path))
@@ -179,16 +182,30 @@ class _Splitter:
         if variable_read(graph, node) == self._variable:
             terms = self._of_version(write_seen(graph, node, reader), depth)
             return [term.under([node] if node.op == "Load" else []) for term in terms]
-        if node.op not in ("Add", "Sub", "Neg", "Cast", "Mul", "Div") or node.function != reader.function:
+        if node.op not in _SUMS or node.function != reader.function:
             return []
         if (stored := write_of(graph, node)) and variable_of(graph, stored.inputs[0]) != self._variable:
             return []  # another parameter's new value, which may hold this one through weight decay
         operands = [self._of_operand(node, slot, depth - 1) for slot in range(len(node.inputs))]
         if node.op in ("Mul", "Div"):
             return self._of_product(node, operands)
+        if node.op in ("Lerp", "Addcmul", "Addcdiv"):
+            return self._of_weighted_sum(node, operands)
         if node.op in ("Sub", "Neg"):
             operands[-1] = [term.under((), _MINUS) for term in operands[-1]]
         return [term for terms in operands for term in terms]
+
+    def _of_weighted_sum(self, node: Node, operands: Sequence[list[Term]]) -> list[Term]:
+        """For an operator that starts from its first operand, and whose last is a weight."""
+        weight = self._graph[node.inputs[-1]]
+        if not is_plain_number(self._graph, weight) or any(term.is_old for terms in operands[1:] for term in terms):
+            return []
+        share = Scale.of(weight)
+        if node.op != "Lerp":
+            return [*operands[0], Term(node, share, (node,), is_part=True)]
+        rest = Scale.total([_ONE, -share])
+        start = [term.under((), rest) for term in operands[0]] if rest else []
+        return [*start, *(term.under((), share) for term in operands[1])]
 
     def _of_product(self, node: Node, operands: Sequence[list[Term]]) -> list[Term]:
         for slot in (0, 1) if node.op == "Mul" else (0,):

@@ -1,5 +1,8 @@
 """Adam as people write it. Each spelling is Python that runs twice: to write a graph, and on float64 arrays."""
 
+from functools import partial
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -8,6 +11,16 @@ from tests.support import assert_results, assert_sound, guards_refusing, rules_a
 
 ADAM = "adam-rearranged"
 ADAMW = "adam-weight-decay-rearranged"
+EXPORTS = Path(__file__).parents[1] / "data" / "adam_spellings"
+FUNCTIONS = {
+    "Sqrt": np.sqrt,
+    "Square": np.square,
+    "Abs": np.abs,
+    "Rsqrt": lambda x: x**-0.5,
+    "Lerp": lambda start, end, weight: start + weight * (end - start),
+    "Addcmul": lambda x, a, b, weight: x + weight * a * b,
+    "Addcdiv": lambda x, a, b, weight: x + weight * a / b,
+}
 STYLES = ("loads", "copies", "aliases")
 SETTINGS = {"lr": 0.05, "b1": 0.8, "b2": 0.9, "eps": 0.03, "wd": 0.3, "t": 3.0}
 
@@ -77,7 +90,7 @@ def interpret(program, state, write, call):
                 return state[name]
             return SETTINGS[name]
 
-    names = Names({name.lower(): lambda x, op=name: call(op, x) for name in ("Sqrt", "Rsqrt", "Square", "Abs")})
+    names = Names({name.lower(): partial(call, name) for name in FUNCTIONS})
     for name, op in {"store": "Assign", "add": "AssignAdd", "sub": "AssignSub"}.items():
         names[name] = lambda target, value, op=op: write(op, target, value)
     exec(program, {}, names)
@@ -98,8 +111,7 @@ def written(program, shape=(2, 3), tensors=(), style="loads", **settings):
     script, exact = Script(arrays, style), Arrays(arrays)
     script.tensors = exact.tensors = tensors
     out = interpret(program, script, script.write, script.call)
-    functions = {"Sqrt": np.sqrt, "Square": np.square, "Abs": np.abs, "Rsqrt": lambda x: x**-0.5}
-    interpret(program, exact, exact.write, lambda op, x: functions[op](x))
+    interpret(program, exact, exact.write, lambda op, *args: FUNCTIONS[op](*args))
     text = "\n".join([*script.lines, f"Output({f'{out}, ' if out else ''}{script.token})"])
     return text, {f"state/{name}": exact[name] for name in "pmv"}
 
@@ -143,6 +155,13 @@ SPELLINGS = {
         ADAM,
         with_step(PLAIN, "out = square(g); M = b1 * m + 0.2 * g; V = b2 * v + 0.1 * out"),
     ),
+    "PyTorch's operators": (
+        ADAMW,
+        with_step(
+            "addcdiv(p * (1 - lr * wd), M, sqrt(V) / (1 - b2 ** t) ** 0.5 + eps, -lr / (1 - b1 ** t))",
+            "M = lerp(m, g, 1 - b1); V = addcmul(v * b2, g, g, 1 - b2)",
+        ),
+    ),
     "decay inside": (ADAMW, with_step(f"p - lr * ({CORRECTED} + wd * p)")),
     "decay outside": (ADAMW, with_step(f"p - lr * {CORRECTED} - lr * wd * p")),
     "decay first": (ADAMW, with_step(f"p * (1 - lr * wd) - lr * {CORRECTED}")),
@@ -165,6 +184,17 @@ def test_each_spelling_is_fused_and_agrees_with_float64(spelling, tensors, shape
     assert_sound(trace)
     for step in ("adam-fusion", "last"):
         assert_state(trace.graph_at(step), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "rule"), [("torch_adamw", ADAMW), ("read_back", ADAM), ("augmented", ADAM), ("addcdiv", ADAM)]
+)
+def test_an_export_of_mindspore_is_fused_and_gives_its_values(name, rule):
+    trace = gkviewer.optimize(gkviewer.load(EXPORTS / f"{name}.mindir"))
+    assert (rules_applied(trace)[0], trace.problems) == (rule, [])
+    expected = dict(np.load(EXPORTS / f"{name}.npz"))
+    inputs = {"in/0": expected.pop("in/0")}
+    assert_results(run(trace.graph_at(), inputs=inputs), expected)
 
 
 def test_a_corrected_update_runs_on_each_device(device):
