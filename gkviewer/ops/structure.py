@@ -56,6 +56,8 @@ Switch = Operator("Switch", Kind.CONTROL, min_inputs=3)  # condition, two functi
 If = Operator("If", Kind.CONTROL, min_inputs=3)  # the same, and calls the chosen one
 Loop = Operator("Loop", Kind.CONTROL, min_inputs=3)  # body, most iterations, condition, carried values, as in ONNX
 Opaque = Operator("Opaque", Kind.OPAQUE)
+BY_VALUE = "by_value"
+"""The attribute of a function's Input that gets a copy even of a parameter, so that a pass may drop the caller's."""
 REFUSAL = "unsupported"
 """The attribute that says why a known operator was left opaque."""
 UNTYPED = "it was dumped before MindSpore inferred types"

@@ -19,6 +19,7 @@ from gkviewer.ir.types import TOKEN, UNKNOWN, Array, DType, TensorType, TupleTyp
 from gkviewer.ops.dynamic import MAX_ATTR_ELEMENTS, specialised
 from gkviewer.ops.layout import Slice
 from gkviewer.ops.operator import Expr
+from gkviewer.ops.structure import BY_VALUE
 from gkviewer.runtime.backend import Executable, RunValues
 from gkviewer.runtime.legalize import is_static, require_supported, specialize_shapes
 from gkviewer.runtime.memory import require_memory
@@ -34,11 +35,11 @@ MAX_BUILDS = 1_500
 
 @dataclass(eq=False)
 class TensorRef:
-    """A tensor. One that is a parameter or an input of the graph can be written."""
+    """A tensor. Functions share one that is a parameter or an input of the graph, and get a copy of any other."""
 
     array: Array
     type: TensorType
-    writable: bool = False
+    is_variable: bool = False
     written: bool = False
 
 
@@ -93,7 +94,7 @@ class ControlFlowExecutor(Executable):
             compiled.runs = 0
         self._random_calls = {}
         self._parameters = {
-            id: TensorRef(array, as_tensor(graph[id].type), writable=True) for id, array in given.items()
+            id: TensorRef(array, as_tensor(graph[id].type), is_variable=True) for id, array in given.items()
         }
         arguments = [self._parameters.get(node.id) for node in self._plan(MAIN)[0]]
         frames = [self._call(Closure(MAIN), arguments)]
@@ -129,7 +130,7 @@ class ControlFlowExecutor(Executable):
         given = [*callee.arguments, *arguments]
         if len(given) != len(inputs):
             raise GkError(f"{callee.function} takes {len(inputs)} arguments, but is given {len(given)}")
-        values = {node.id: value for node, value in zip(inputs, given, strict=True)}
+        values = {node.id: _as_argument(node, value) for node, value in zip(inputs, given, strict=True)}
         for segment in segments:
             if segment.nodes:
                 self._run_segment(segment, values)
@@ -216,8 +217,6 @@ class ControlFlowExecutor(Executable):
         outputs, state = compiled.executable.run(stored)
         for tensor, number in tensors.items():
             if self._first_free_id + number in state:
-                if not tensor.writable:
-                    raise GkError("it writes to a value that is not a parameter")
                 tensor.array = state[self._first_free_id + number]
                 tensor.written = True
         remaining = iter(outputs)
@@ -288,6 +287,13 @@ class ControlFlowExecutor(Executable):
         if not is_static(graph):
             raise GkError(f"the size of a value near {segment.nodes[-1].shown_name} cannot be worked out")
         return graph
+
+
+def _as_argument(formal: Node, value: Value) -> Value:
+    """What a function gets, so that its writes reach a variable but not the caller's computed tensors."""
+    if isinstance(value, TensorRef) and (formal.attrs.get(BY_VALUE) or not value.is_variable):
+        return TensorRef(value.array, value.type)
+    return value
 
 
 def _signature(value: Value, by_content: bool, tensors: dict[TensorRef, int]) -> Hashable:

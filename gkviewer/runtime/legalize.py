@@ -40,6 +40,8 @@ def require_supported(nodes: Iterable[Node]) -> None:
     opaque = next((node for node in nodes if node.op == "Opaque"), None)
     if opaque is not None:
         cause = opaque.attrs.get(REFUSAL, "it is not known")
+        if cause.endswith("is not supported") and cause[0].islower():  # it continues the operator's name
+            raise GkError(f"it cannot run {opaque.shown_name}, since {opaque.shown_op} {cause}")
         raise GkError(f"it cannot run, since the {opaque.shown_op} {opaque.shown_name} is not supported: {cause}")
 
 

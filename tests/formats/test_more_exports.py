@@ -11,6 +11,8 @@ from tests.support import assert_results, run
 
 EXPORTS = sorted((Path(__file__).parents[1] / "data" / "mindspore_2").glob("*.mindir"))
 
+REFUSED = Path(__file__).parents[1] / "data" / "mindspore_2_refused"
+
 
 @cache
 def traced(path):
@@ -32,3 +34,19 @@ def test_the_results_as_loaded_are_mindspores(path):
 @pytest.mark.parametrize("step", [pytest.param(0, marks=pytest.mark.thorough), "last"])
 def test_every_device_gives_mindspores_results(path, step, device):
     assert_mindspores_results(path, step, device)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("changed_in_a_branch_and_read_outside", "one name in a branch or loop and another outside it"),
+        ("chosen_parameter_changed", "one name in a branch or loop and another outside it"),
+        ("chosen_tensor_changed", "one name in a branch or loop and another outside it"),
+        ("chosen_tensor_changed_by_its_first_name", "one name in a branch or loop and another outside it"),
+        ("view_of_an_assigned_parameter", "since View of a tensor that is then changed in place is not supported"),
+    ],
+)
+def test_a_write_that_would_not_reach_a_tensors_other_name_is_refused(name, reason):
+    graph = gkviewer.load(REFUSED / f"{name}.mindir")
+    with pytest.raises(gkviewer.GkError, match=reason):
+        run(graph)

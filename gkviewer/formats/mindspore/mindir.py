@@ -62,6 +62,7 @@ class _Reader:
         for graph in graphs:
             self._builder.function = MAIN if graph is graphs[0] else text(graph.name)
             self._read_function(graph)
+        self._maker.finish()
         self._builder.graph.file_ops = self._counts
         return self._builder.graph
 
@@ -105,8 +106,7 @@ class _Reader:
         callee = proto.op_type.removeprefix(b"REF::")
         if callee in self._functions or callee in self._nodes:
             self._counts["Call"] += 1
-            operands = self._maker.as_read([self._operand(name) for name in (callee, *proto.input)])
-            return self._builder.add("Call", list(map(self._maker.node, operands)), {}, stated, **labels)
+            return self._maker.call([self._operand(name) for name in (callee, *proto.input)], stated, labels)
         if callee in self._primitives:
             file_op = text(self._primitives[callee].op_type)
             attributes = self._primitives[callee].attribute

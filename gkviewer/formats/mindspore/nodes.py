@@ -10,6 +10,7 @@ from gkviewer.formats.builder import CONVERSION_ERRORS, GraphBuilder, refusal_of
 from gkviewer.formats.mindspore.binding import Binding
 from gkviewer.formats.mindspore.context import NodeContext
 from gkviewer.formats.mindspore.converters import CONVERTERS
+from gkviewer.formats.mindspore.converters.structure import STRUCTURAL
 from gkviewer.formats.mindspore.in_place import Versions
 from gkviewer.formats.mindspore.operands import (
     FIRST_TOKEN,
@@ -20,6 +21,7 @@ from gkviewer.formats.mindspore.operands import (
     plain,
     scalar_tensor,
 )
+from gkviewer.formats.mindspore.shared_tensors import settle_shared_tensors
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TensorType, TupleType, Type, compatible
@@ -74,6 +76,16 @@ class MindSporeNodes:
                 refusal = refusal_of(error)
         return self.opaque(file_op, operands, {**attrs, **refusal}, stated, labels)
 
+    def call(self, operands: Sequence[Operand], stated: Type, labels: Labels) -> Node:
+        """Calls the first operand with the others."""
+        node = self._builder.add("Call", list(map(self.node, self.as_read(operands))), {}, stated, **labels)
+        self._versions.note_call(node)
+        return node
+
+    def finish(self) -> None:
+        """For when every function has been read."""
+        settle_shared_tensors(self._builder.graph, self._versions)
+
     def as_read(self, operands: Sequence[Operand], file_op: str = "Call") -> Sequence[Operand]:
         """The operands with what in-place operators have done to them, if a token puts this node after those."""
         if file_op == "UpdateState" or not any(map(is_token, operands)):
@@ -123,9 +135,19 @@ class MindSporeNodes:
             return self._write(operands, expr, file_op, labels)
         typed = _with_stated_type(expr, stated, is_several=isinstance(results, tuple))
         node = self._builder.build(typed, file_op, **labels)
+        self._note_shared_memory(file_op, operands, node)
+        return node
+
+    def _note_shared_memory(self, file_op: str, operands: Sequence[Operand], node: Node) -> None:
         if file_op.endswith("View"):
             self._versions.note_view(self.node(operands[0]), node)
-        return node
+        elif file_op == "Contiguous":
+            self._versions.note_contiguous(self.node(operands[0]), node)
+        writer = (
+            self._builder.graph[node.inputs[0]] if node.op == "TupleGetItem" and file_op not in STRUCTURAL else node
+        )
+        if OPERATORS[writer.op].writes:
+            self._versions.note_update(writer)
 
     def _write(self, operands: Sequence[Operand], value: Expr, file_op: str, labels: Labels) -> Node:
         """Gives the first operand a new value."""

@@ -27,6 +27,10 @@ def _as_result(node: NodeContext, *operands: Expr) -> list[Expr]:
     return [converted(x, wanted) for x in operands] if is_promoted else list(operands)
 
 
+def _are_booleans(*operands: Expr) -> bool:
+    return all(isinstance(x.type, TensorType) and x.dtype is DType.BOOL for x in operands)
+
+
 def _unary(operator: Operator, names: str = "") -> None:
     @converter(names or operator.name)
     def convert(x: Expr, *, node: NodeContext) -> Expr:
@@ -35,8 +39,7 @@ def _unary(operator: Operator, names: str = "") -> None:
 
 def _binary(operator: Operator, names: str, in_place: str = "", on_booleans: Operator | None = None) -> None:
     def convert(x: Number, y: Number, *, node: NodeContext) -> Expr:
-        are_booleans = all(isinstance(each.type, TensorType) and each.dtype is DType.BOOL for each in (x, y))
-        return on_booleans(x, y) if on_booleans and are_booleans else operator(*_as_result(node, x, y))
+        return on_booleans(x, y) if on_booleans and _are_booleans(x, y) else operator(*_as_result(node, x, y))
 
     converter(names)(convert)
     converter(in_place, in_place=True)(convert)
@@ -149,6 +152,8 @@ _logic(ops.Not, "LogicalNot BoolNot")
 @converter("AddExt AddScalar")
 @converter("InplaceAddExt InplaceAddsExt", in_place=True)
 def _add_scaled(x: Number, y: Number, alpha: float = 1, *, node: NodeContext) -> Expr:
+    if _are_booleans(x, y) and alpha:
+        return ops.Or(x, y)
     x, y = _as_result(node, x, y)
     return x + (y if alpha == 1 else y * alpha)
 
