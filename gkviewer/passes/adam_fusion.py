@@ -18,10 +18,12 @@ from gkviewer.rewrite.guards import keeps_effects, no_outside_users
 from gkviewer.rewrite.matching import PartialMatch
 from gkviewer.rewrite.patterns import ANYTHING, Named, Var, either
 from gkviewer.rewrite.rules import Departure, Match, Refusal, Rule, guard, rule
+from gkviewer.rewrite.updates import copies
 from gkviewer.support.text import dtype_text
 
 _HYPERPARAMETERS = ("b1", "c1", "b2", "c2", "eps", "lr", "wd")
 _ROLES = {"p": "the weight", "m": "the first moment", "v": "the second moment", "g": "the gradient"}
+_NEW_VALUES = ("p'", "m'", "v'")
 _WRITES = (Assign, AssignAdd, AssignSub)
 
 
@@ -73,9 +75,16 @@ def scalar_hyperparams(match: Match) -> Refusal | None:
 
 @guard
 def separate_state(match: Match) -> Refusal | None:
-    """The weight and the two moments are three different parameters."""
-    if len({variable.id for name in "pmv" if (variable := variable_of(match.graph, match[name].id))}) < 3:
+    """The weight and the two moments are three different parameters, and no other operand is a moment."""
+    graph = match.graph
+    state = {name: variable.id for name in "pmv" if (variable := variable_of(graph, match[name].id))}
+    if len(set(state.values())) < 3:
         return Refusal("one parameter plays two parts in the update", match["m"])
+    for name, node in match.bindings.items():
+        is_operand = name not in state and name not in _NEW_VALUES
+        variable = variable_of(graph, copies(graph, node)[-1].id, for_reading=True) if is_operand else None
+        if variable and variable.id in (state["m"], state["v"]):
+            return Refusal(f"{variable.shown_name} is a moment, and also {_ROLES.get(name, 'a setting')}", node)
     return None
 
 

@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import NamedTuple
 
-from gkviewer.analysis.uses import value_users
+from gkviewer.analysis.uses import value_users, writes_to
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.rewrite.patterns import all_equal
@@ -102,11 +102,26 @@ def readings(graph: Graph, write: Node) -> Iterator[AdamUpdate | Departure]:
             yield Departure(str(error), error.culprit, tuple(reader.nodes))
 
 
+def _is_constant(graph: Graph, node: Node, number: float) -> bool:
+    source = copies(graph, node)[-1]
+    return source.op == "Const" and has_one_element(source) and all_equal(source.attrs["value"], number)
+
+
 def _is_power(graph: Graph, node: Node, exponent: float) -> bool:
-    if node.op != "Pow":
-        return False
-    given = copies(graph, graph[node.inputs[1]])[-1]
-    return given.op == "Const" and has_one_element(given) and all_equal(given.attrs["value"], exponent)
+    return node.op == "Pow" and _is_constant(graph, graph[node.inputs[1]], exponent)
+
+
+def _adds_zero_under_root(graph: Graph, node: Node) -> bool:
+    """As in `Sqrt(v + eps_root)`, where that second eps is left at 0."""
+    adds_zero = node.op == "Add" and _is_constant(graph, graph[node.inputs[1]], 0)
+    return adds_zero and all(_is_root(graph, user) for user in value_users(graph, node.id))
+
+
+def _factors_of(graph: Graph, node: Node) -> tuple[int, ...]:
+    """The operands that the node multiplies or divides. None if it is no product."""
+    if _is_power(graph, node, -1) or _adds_zero_under_root(graph, node):
+        return node.inputs[:1]
+    return node.inputs if node.op in _PRODUCTS else ()
 
 
 def _is_root(graph: Graph, node: Node) -> bool:
@@ -137,7 +152,10 @@ class _Reader:
         (term,) = self._weight.others
         step = self._part(term.node) if term.is_part else self._product(term.node, term.path[-1])
         averages = [write for factor in step.times if (write := self._write_behind(*factor))]
-        if not (averages and self._has_root(term.node)):
+        if not self._has_root(term.node):
+            return
+        if not averages:
+            self._check_numerator(step, term.node)
             return
         self.nodes += [*step.nodes, *averages]
         moment, denominator = self._quotient(step, averages[0])
@@ -157,6 +175,26 @@ class _Reader:
     def _has_root(self, step: Node) -> bool:
         return any(node.op in ("Sqrt", "Rsqrt", "Pow") for node in _arithmetic_behind(self._graph, step))
 
+    def _check_numerator(self, step: _Product, whole: Node) -> None:
+        """Objects if the numerator is made from a moving average but is not its new value, as in Nesterov's Adam."""
+        graph = self._graph
+        for factor, _ in step.times if step.over else ():
+            if updates := self._averages_to_come(factor):
+                message = f"{factor.shown_name} is the first moment before its update, not after"
+            elif any(self._is_average(node) for node in _arithmetic_behind(graph, factor)):
+                message = f"the step takes {factor.shown_name}, where Adam takes the first moment itself"
+            else:
+                continue
+            stores = (write_of(graph, node) for node in _arithmetic_behind(graph, whole))
+            self.nodes += [*step.nodes, *updates, *filter(None, stores)]
+            raise _NotAdam(message, factor)
+
+    def _averages_to_come(self, read: Node) -> list[Node]:
+        """The writes that update a moving average, if this reads one."""
+        variable = variable_read(self._graph, read)
+        writes = writes_to(self._graph, variable) if variable and variable != self._weight.variable else ()
+        return [write for write in writes if self._stores_average(write)]
+
     def _write_behind(self, value: Node, reader: Node) -> Node | None:
         """The write of a parameter whose new value this is: it is stored by that write, or read back after it."""
         graph = self._graph
@@ -172,19 +210,22 @@ class _Reader:
     def _is_average(self, node: Node) -> bool:
         """Whether it is a moving average, which a step counter and a power of beta are not."""
         write = self._write_behind(node, self._weight.writes[-1])
-        updates = updates_ending_in(self._graph, write) if write else ()
-        return any(update.others[0].node.op != "Const" for update in updates)
+        return write is not None and self._stores_average(write)
+
+    def _stores_average(self, write: Node) -> bool:
+        return any(update.others[0].node.op != "Const" for update in updates_ending_in(self._graph, write))
 
     def _product(self, operand: Node, reader: Node, depth: int = MAX_DEPTH) -> _Product:
         graph = self._graph
         if self._is_setting(operand):
             return _Product(Scale.of(operand))
         *passed, node = copies(graph, operand)
-        if node.op not in _PRODUCTS or depth == 0 or write_of(graph, node):
+        operands = _factors_of(graph, node)
+        if not operands or depth == 0 or write_of(graph, node):
             return _Product(times=((node, reader),), nodes=tuple(passed))
         whole = _Product(Scale(-1.0 if node.op == "Neg" else 1.0), nodes=(*passed, node))
-        factors = [self._product(graph[id], node, depth - 1) for id in node.inputs]
-        if node.op in ("Div", "Reciprocal"):
+        factors = [self._product(graph[id], node, depth - 1) for id in operands]
+        if node.op in ("Div", "Reciprocal", "Pow"):
             factors[-1] = factors[-1].inverse
         for factor in factors:
             whole = whole.joined(factor)

@@ -45,6 +45,11 @@ def _number(name: str, test: Callable[[float, DType], bool], wanted: str) -> Exp
     return ConstantPattern(name, fits, wanted=wanted)
 
 
+def _all_plus_zero(tensor: Tensor) -> bool:
+    """Subtracting -0.0 would turn an operand of -0.0 into 0.0."""
+    return tensor.uniform == 0 and math.copysign(1, tensor.uniform) > 0
+
+
 def _has_inverse(number: float, dtype: DType) -> bool:
     if not dtype.is_float or number == 0:
         return False
@@ -66,7 +71,7 @@ def double_negation(x: Expr) -> Expr:
     return x
 
 
-@rule(Sub(x, const(0)), _KEEPS)
+@rule(Sub(x, ConstantPattern("", _all_plus_zero, "0", "the constant 0")), _KEEPS)
 def sub_zero(x: Expr) -> Expr:
     """x - 0 → x"""
     return x

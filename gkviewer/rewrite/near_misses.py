@@ -128,7 +128,9 @@ class _TolerantMatcher(Matcher):
                 pattern, node, PartialMatch(bound, found.inside, Mismatch(kind, pattern, found.mismatch.node))
             )
         elif found.mismatch:
-            if self.stalled is None or len(found.inside) > len(self.stalled.inside):
+            is_further = self.stalled is None or len(found.inside) > len(self.stalled.inside)
+            is_between_bindings = found.mismatch.kind == "repeat" and found.mismatch.pattern not in found.bound
+            if is_further and not is_between_bindings:
                 self.stalled = found
         elif kind == "form":
             yield from self._past_other_operator(mismatch, found)

@@ -198,7 +198,8 @@ class _Splitter:
     def _of_weighted_sum(self, node: Node, operands: Sequence[list[Term]]) -> list[Term]:
         """For an operator that starts from its first operand, and whose last is a weight."""
         weight = self._graph[node.inputs[-1]]
-        if not is_plain_number(self._graph, weight) or any(term.is_old for terms in operands[1:] for term in terms):
+        factors = operands[2:] if node.op == "Lerp" else operands[1:]
+        if not is_plain_number(self._graph, weight) or any(term.is_old for terms in factors for term in terms):
             return []
         share = Scale.of(weight)
         if node.op != "Lerp":

@@ -139,6 +139,9 @@ SPELLINGS = {
     "a negative step": (ADAM, with_step("-lr * M * (1 / (sqrt(V) + eps)) + p")),
     "c2 * g * g": (ADAM, with_step(PLAIN, "M = g * (1 - b1) + m * b1; V = b2 * v + (1 - b2) * g * g")),
     "lerp": (ADAM, with_step(PLAIN, "M = m + (g - m) * (1 - b1); V = v - (1 - b2) * (v - square(g))")),
+    "lerp from the gradient": (ADAM, with_step(PLAIN, "M = lerp(g, m, b1); V = lerp(g * g, v, b2)")),
+    "a power of -1": (ADAM, with_step("p - lr * M * (sqrt(V) + eps) ** -1.0")),
+    "a second eps of 0": (ADAM, with_step("p - lr * M / (sqrt(V / (1 - b2 ** t) + 0.0) + eps)")),
     "a scaled gradient": (ADAM, with_step(PLAIN, "G = g / 8; M = b1 * m + G * 0.2; V = b2 * v + 0.1 * G * G")),
     "the paper": (ADAM, with_step(f"p - lr * {CORRECTED}")),
     "TensorFlow": (ADAM, with_step("p - lr * (1 - b2 ** t) ** 0.5 / (1 - b1 ** t) * M / (sqrt(V) + eps)")),
@@ -239,11 +242,23 @@ def test_a_step_that_is_also_an_output_is_declined_once():
     assert guards_refusing(trace_of(text, "adam-fusion")) == ["no-outside-users"]
 
 
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("new_p", [PLAIN, "p - lr * (M / (eps + sqrt(V)))"])
+def test_a_moment_that_is_also_the_gradient_is_declined(new_p, style):
+    text, expected = written(with_step(new_p, "M = b1 * m + 0.2 * v; V = b2 * v + 0.1 * square(v)"), style=style)
+    trace = trace_of(text)
+    assert "separate-state" in guards_refusing(trace)
+    assert_sound(trace)
+    assert_state(trace.graph_at(), expected)
+
+
 NOT_ADAM = {
     "eps under the root": (with_step("p - lr * M / sqrt(V + eps)"), "Sqrt", "Adam adds it after the square root"),
     "rsqrt": (with_step("p - lr * M * rsqrt(V + eps)"), "Rsqrt", "Adam adds it after the square root"),
     "a rate for each element": (with_step("p - h * M / (sqrt(V) + eps)"), "Load", "no single number"),
     "the old v": (with_step("p - lr * M / (sqrt(v) + eps)"), "Load", "before its update"),
+    "the old m": (with_step("p - lr * m / (sqrt(V) + eps)"), "Load", "the first moment before its update"),
+    "Nesterov": (with_step("p - lr * (b1 * M + 0.2 * g) / (sqrt(V) + eps)"), "Add", "takes the first moment itself"),
     "another gradient": (with_step(PLAIN, AVERAGES.replace("g **", "h **")), "Load", "but the second squares"),
     "no square": (with_step(PLAIN, AVERAGES.replace("g ** 2", "abs(g)")), "Abs", "which is not a square"),
 }
@@ -256,6 +271,13 @@ def test_a_near_miss_in_another_spelling_blames_the_real_difference(case):
     (miss,) = trace.record_of("adam-fusion").not_applied
     assert (trace.steps, miss.guard, trace.graph[miss.culprit].op) == ([], None, op)
     assert words in miss.message
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_an_update_that_departs_twice_does_not_stop_the_pass(style):
+    program = with_step("M - lr * (M / (sqrt(V) + eps) + 0.0 * p)", AVERAGES.replace("b2 * v", "b2 - v"))
+    trace = trace_of(written(program, tensors=tuple(SETTINGS), style=style)[0], "adam-fusion")
+    assert (trace.steps, trace.problems) == ([], [])
 
 
 def test_the_fused_update_survives_its_text_form(tmp_path):

@@ -58,6 +58,8 @@ def test_a_rule_that_rounds_differently_waits_for_fast_math(expression, rule):
     "expression",
     [
         "Sub(0.0, x)",
+        "Sub(x, -0.0)",
+        "Sub(x, Const([0.0, -0.0, 0.0, 0.0]))",
         "Div(n, 4)",
         "Div(x, 0.0)",
         "Div(h, 32768.0)",
