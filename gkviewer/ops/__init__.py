@@ -28,6 +28,7 @@ from gkviewer.ops.nn import (  # noqa: F401
     batch_norm_training,
     convolution,
     ctc,
+    detection,
     grid_sampling,
     indexed_pooling,
     layers,

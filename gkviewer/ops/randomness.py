@@ -9,7 +9,7 @@ import numpy as np
 from gkviewer.ir.types import Array, DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Cos, Floor, GreaterOrEqual, Identity, Less, Log, Minimum, Select, Sqrt
-from gkviewer.ops.indexing import Iota
+from gkviewer.ops.indexing import ArgMax, Iota
 from gkviewer.ops.layout import BroadcastTo, Reshape
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
 from gkviewer.support.errors import IllTyped
@@ -100,6 +100,15 @@ def RandomIntegers(low: Expr, high: Expr, *, seed: int, shape: Sequence[int]) ->
     """From `low` up to but not including `high`, in their dtype."""
     span = converted(high - low, DType.F64)
     return low + converted(Floor(converted(_uniform(shape, seed), DType.F64) * span), low.dtype)
+
+
+@composite("RandomClasses", deterministic=False)
+def RandomClasses(weights: Expr, *, seed: int, count: int) -> Expr:
+    """Draws `count` positions along the last axis, with replacement, each as often as its share of the weights."""
+    shape = [*weights.dims[:-1], count, weights.dims[-1]]
+    rates = Reshape(converted(weights, DType.F32), shape=[*weights.dims[:-1], 1, weights.dims[-1]])
+    # Of exponential waits at these rates, each is the shortest as often as its share.
+    return ArgMax(rates / -Log(_uniform(shape, seed)), axis=-1, keepdims=False)
 
 
 @composite("MaskedDropout", deterministic=False)

@@ -1,11 +1,11 @@
-"""The arithmetic on shapes that MindSpore's gradients do when sizes are open. Its files only name each rule.
+"""The arithmetic on shapes that MindSpore's gradients and subscripts do when sizes are open. Its files only name it.
 
 A rule takes an option and up to four shapes or lists of axes, and gives several lists of numbers.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from itertools import accumulate, dropwhile
+from itertools import accumulate, dropwhile, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -90,6 +90,47 @@ def _spread_axes(shape: Numbers, spread: Numbers) -> Numbers:
     return [axis for axis in range(len(spread) - 2) if own[axis] != spread[axis]]
 
 
+def _around_narrowed(option: int, shape: Numbers, axes: Numbers, starts: Numbers, lengths: Numbers) -> list[Numbers]:
+    """The shapes of the parts before and after a stretch of one axis."""
+    axis = axes[0] % len(shape)
+    before = starts[0] + shape[axis] if starts[0] < 0 else starts[0]
+    return [[*shape[:axis], size, *shape[axis + 1 :]] for size in (before, shape[axis] - before - lengths[0])]
+
+
+def _slice_indices(axis: int, shape: Numbers, *bounds: Numbers) -> list[Numbers]:
+    """A slice's indices, the shape of the rows that they select, its start, stop and step, and whether it is empty.
+
+    A bound that the slice leaves out is an empty list.
+    """
+    taken = range(shape[axis])[slice(*(bound[0] if bound else None for bound in bounds))]
+    stop = taken.stop if taken else taken.start
+    return [taken, [len(taken), *shape[1:]], [taken.start], [stop], [taken.step], [not taken]]
+
+
+def _subscript(is_two_axes: int, is_tensor: Numbers, ranks_and_shapes: Numbers, given: Numbers) -> list[Numbers]:
+    """How a subscript's tensors and slices broadcast to the shape of what it selects, as in NumPy.
+
+    The results are where the tensors' axes stand among the slices' (unless that is `given`), the tensors' common shape,
+    that shape in its place, the shape selected, and the shape of each slice in its place.
+    """
+    numbers = iter(ranks_and_shapes)
+    shapes = [list(islice(numbers, rank)) for rank in numbers]
+    places = [place for place, flag in enumerate(is_tensor) if flag]
+    lengths = [math.prod(shape) for shape, flag in zip(shapes, is_tensor, strict=True) if not flag]
+    common = list(np.broadcast_shapes(*(shapes[place] for place in places)))
+    if is_two_axes and len(common) < 2:
+        common.insert(0, 1)
+    are_adjacent = bool(places) and places[-1] - places[0] == len(places) - 1
+    position = min(given[0], len(lengths)) if given else places[0] if are_adjacent else 0
+
+    def arranged(of_slices: Numbers, of_tensors: Numbers) -> Numbers:
+        return [*of_slices[:position], *of_tensors, *of_slices[position:]]
+
+    ones = [1] * len(lengths)
+    alone = [arranged([*ones[:n], length, *ones[n + 1 :]], [1] * len(common)) for n, length in enumerate(lengths)]
+    return [[position], common, arranged(ones, common), arranged(lengths, common), *alone]
+
+
 SHAPE_RULES: dict[str, Callable[..., list[Numbers]]] = {
     "BroadcastGradientArgs": _broadcast_axes,
     "ReduceShape": _reduced_shape,
@@ -100,7 +141,10 @@ SHAPE_RULES: dict[str, Callable[..., list[Numbers]]] = {
     "matmul_ext_bprop_bc_shapecalc": _batch_axes,
     "matmul_ext_bprop_shapecalc": _product_gradient_shapes,
     "matmul_ext_transpose_perm_shapecalc": lambda option, shape: [_transposing(shape)],
+    "narrow": _around_narrowed,
     "select_broadcast": _broadcast_axes,
+    "slice_indices": _slice_indices,
+    "subscript": _subscript,
     "tile": _tiles,
 }
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from gkviewer.ir.types import Array, Dim, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Less, LessOrEqual, Mod, Select
+from gkviewer.ops.elementwise import Less, LessOrEqual, Maximum, Mod, Not, Select
 from gkviewer.ops.indexing import Gather, GatherElements, Iota, ScatterRows, clamped
 from gkviewer.ops.joining import Stack
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Squeeze
+from gkviewer.ops.nn.activations import IsNaN
 from gkviewer.ops.operator import FIRST_INPUT, Expr, Kind, Operator, constant
 from gkviewer.ops.reductions import CumSum, ReduceSum
 from gkviewer.ops.shapes import axis_in, broadcast
@@ -71,6 +72,18 @@ def Median(x: Expr, *, axis: int = -1, keepdims: bool = False) -> tuple[Expr, Ex
     """The middle element, or the lower of two, and its position."""
     middle = (x.dims[axis] - 1) // 2
     place = Slice(ArgSort(x, axis=axis), starts=[middle], ends=[middle + 1], axes=[axis])
+    return _element_at(x, place, axis, keepdims)
+
+
+@composite("NanMedian", copied_inputs=FIRST_INPUT)
+def NanMedian(x: Expr, *, axis: int = -1, keepdims: bool = False) -> tuple[Expr, Expr]:
+    """As Median, of the elements that are not NaN."""
+    count = ReduceSum(converted(Not(IsNaN(x)), DType.I64), axes=[axis], keepdims=True)
+    middle = Maximum(count - 1, 0) / 2
+    return _element_at(x, GatherElements(ArgSort(x, axis=axis), middle, axis=axis), axis, keepdims)
+
+
+def _element_at(x: Expr, place: Expr, axis: int, keepdims: bool) -> tuple[Expr, Expr]:
     value = GatherElements(x, place, axis=axis)
     return (value, place) if keepdims else (Squeeze(value, axes=[axis]), Squeeze(place, axes=[axis]))
 

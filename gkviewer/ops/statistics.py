@@ -100,7 +100,8 @@ def L2Normalize(x: Expr, *, axes: Sequence[int] = (0,), epsilon: float = 1e-4) -
 @composite("L2NormalizeGrad")
 @in_full_precision
 def L2NormalizeGrad(x: Expr, y: Expr, dy: Expr, *, axes: Sequence[int] = (0,), epsilon: float = 1e-4) -> Expr:
-    return (dy - y * ReduceSum(y * dy, axes=axes, keepdims=True)) / _floored_length(x, axes, epsilon)
+    """As in MindSpore's kernel, `epsilon` is the floor of the length here, and of its square in L2Normalize."""
+    return (dy - y * ReduceSum(y * dy, axes=axes, keepdims=True)) / _floored_length(x, axes, epsilon**2)
 
 
 @composite("Cdist")

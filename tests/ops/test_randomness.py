@@ -3,7 +3,7 @@
 import numpy as np
 
 from tests.ops.onnx_models import Call, traced
-from tests.support import assert_results, run
+from tests.support import assert_results, graph_of, run
 
 ONES = np.ones((100, 200), np.float32)
 CALLS = [
@@ -28,3 +28,9 @@ def test_distributions(tmp_path):
 def test_every_step_and_device_draws_the_same(device, tmp_path):
     trace, inputs = traced(CALLS, tmp_path)
     assert_results(run(trace.graph_at("last"), device, inputs), run(trace.graph_at(0), inputs=inputs), atol=1e-5)
+
+
+def test_classes_are_drawn_as_often_as_their_share_of_the_weights():
+    graph = graph_of("w: f32[4] = Input()\nOutput(RandomClasses(w, seed=1, count=20000))")
+    (drawn,) = run(graph, inputs={"w": np.float32([1, 0, 6, 3])}).values()
+    np.testing.assert_allclose(np.bincount(drawn) / drawn.size, [0.1, 0, 0.6, 0.3], atol=0.01)

@@ -5,6 +5,7 @@ from gkviewer.formats.mindspore.converters import (  # noqa: F401
     arithmetic,
     convolution,
     creation,
+    detection,
     indexing,
     layout,
     losses,
@@ -16,5 +17,6 @@ from gkviewer.formats.mindspore.converters import (  # noqa: F401
     resizing,
     scalars,
     structure,
+    subscripts,
 )
 from gkviewer.formats.mindspore.converters.registry import CONVERTERS as CONVERTERS

@@ -172,6 +172,11 @@ def _rounded_division(x: Number, y: Number, rounding_mode: int | None = None, *,
     return operator(*_as_result(node, x, y))
 
 
+@converter("ApproximateEqual")
+def _is_near(x: Expr, y: Expr, *, tolerance: float = 1e-5) -> Expr:
+    return ops.Less(ops.Abs(x - y), tolerance)
+
+
 @converter("Round Rint")
 def _round(x: Expr, decimals: int = 0) -> Expr:
     if decimals:

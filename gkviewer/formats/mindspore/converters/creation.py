@@ -3,6 +3,7 @@
 from gkviewer import ops
 from gkviewer.formats.mindspore.context import NodeContext
 from gkviewer.formats.mindspore.converters.registry import converter
+from gkviewer.formats.mindspore.converters.scalars import shape_of
 from gkviewer.formats.mindspore.signatures import Count, Sizes, Unused
 from gkviewer.ir.types import DType, TensorType, TupleType, as_tensor
 from gkviewer.ops.composite import converted
@@ -34,8 +35,8 @@ def _fill(shape: Sizes, value: Expr, dtype: DType | None = None, *, node: NodeCo
 
 
 @converter("Eye")
-def _eye(n: int, m: int, dtype: DType) -> Expr:
-    return ops.Eye(rows=n, columns=m, dtype=dtype)
+def _eye(n: Count, m: Count, dtype: DType, *, node: NodeContext) -> Expr:
+    return node.call(ops.Eye, rows=n, columns=m, dtype=dtype)
 
 
 @converter("Range")
@@ -44,9 +45,9 @@ def _range(start: Count, end: Count, step: Count, maxlen: int = 0, *, node: Node
 
 
 @converter("LinSpace")
-def _linspace(start: Expr, stop: Expr, num: int) -> Expr:
-    shares = ops.Range(start=0, limit=num, delta=1, dtype=start.dtype) / max(num - 1, 1)
-    return ops.Lerp(start, stop, shares)
+def _linspace(start: Expr, stop: Expr, num: Count, *, node: NodeContext) -> Expr:
+    gaps = converted(ops.Maximum(num - 1, 1), start.dtype) if isinstance(num, Expr) else max(num - 1, 1)
+    return ops.Lerp(start, stop, node.call(ops.Range, start=0, limit=num, delta=1, dtype=start.dtype) / gaps)
 
 
 @converter("UniformReal")
@@ -62,6 +63,34 @@ def _normal(shape: Sizes, *, node: NodeContext) -> Expr:
 @converter("UniformInt")
 def _integers(shape: Sizes, low: Expr, high: Expr, *, node: NodeContext) -> Expr:
     return node.call(ops.RandomIntegers, low, high, shape=shape, seed=node.seed)
+
+
+@converter("Bernoulli")
+def _bernoulli(x: Expr, p: Expr, *, node: NodeContext) -> Expr:
+    return converted(ops.Less(_uniform(shape_of(x), node=node), p), x.dtype)
+
+
+@converter("Multinomial")
+def _multinomial(weights: Expr, num_samples: Count, *, node: NodeContext) -> Expr:
+    drawn = node.call(ops.RandomClasses, weights, count=num_samples, seed=node.seed)
+    return ops.Cast(drawn, to=node.result.dtype)
+
+
+@converter("RandomCategorical")
+def _categorical(logits: Expr, num_samples: Count, seed: Unused, *, node: NodeContext) -> Expr:
+    return _multinomial(ops.Softmax(logits, axes=[-1]), num_samples, node=node)
+
+
+@converter("RandpermV2")
+def _permutation(n: Sizes, seed: Unused, offset: Unused, dtype: DType = DType.I64, *, node: NodeContext) -> Expr:
+    return ops.Cast(ops.ArgSort(_uniform(n, node=node)), to=dtype)
+
+
+@converter("RandomShuffle")
+def _shuffle(x: Expr, *, node: NodeContext) -> Expr:
+    shape = shape_of(x)
+    rows = ops.Shape(x, end=1) if isinstance(shape, Expr) else shape[:1]
+    return ops.Gather(x, ops.ArgSort(_uniform(rows, node=node)))
 
 
 @converter("Dropout Dropout2D Dropout3D")

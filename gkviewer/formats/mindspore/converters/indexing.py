@@ -40,8 +40,15 @@ def _slice_gradient(dy: Expr, x: Expr, begin: tuple[int, ...], size: tuple[int, 
     return node.call(ops.StridedSliceGrad, dy, shape=shape_of(x), **_box(begin, size))
 
 
+def _listed(number: Count) -> Sizes:
+    return number if isinstance(number, Expr) else (number,)
+
+
 @converter("Narrow NarrowView")
-def _narrow(x: Expr, dim: int, start: int, length: int) -> Expr:
+def _narrow(x: Expr, dim: int, start: Count, length: Count, *, node: NodeContext) -> Expr:
+    if isinstance(start, Expr) or isinstance(length, Expr):
+        rest = node.call(ops.Slice, x, starts=_listed(start), ends=[2**31 - 1], axes=[dim])
+        return node.call(ops.Slice, rest, starts=[0], ends=_listed(length), axes=[dim])
     is_to_the_end = start < 0 <= start + length
     return ops.Slice(x, starts=[start], ends=[2**31 - 1 if is_to_the_end else start + length], axes=[dim])
 
@@ -57,10 +64,8 @@ def _select(x: Expr, dim: int, index: Expr) -> Expr:
 
 
 @converter("TensorCopySlices")
-def _copy_to_slice(
-    x: Expr, value: Expr, begin: tuple[int, ...], end: tuple[int, ...], strides: tuple[int, ...]
-) -> Expr:
-    return ops.SetSlice(x, value, begin=begin, end=end, strides=strides)
+def _copy_to_slice(x: Expr, value: Expr, begin: Sizes, end: Sizes, strides: Sizes, *, node: NodeContext) -> Expr:
+    return node.call(ops.SetSlice, x, value, begin=begin, end=end, strides=strides)
 
 
 @converter("Gather SparseGatherV2")

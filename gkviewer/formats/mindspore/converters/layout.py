@@ -6,10 +6,11 @@ from typing import Any
 from gkviewer import ops
 from gkviewer.formats.mindspore.context import NodeContext
 from gkviewer.formats.mindspore.converters.registry import converter, namesakes, same_as
-from gkviewer.formats.mindspore.converters.scalars import shape_of
+from gkviewer.formats.mindspore.converters.scalars import shape_of, vector_of
 from gkviewer.formats.mindspore.signatures import Sizes
+from gkviewer.ir.types import DType
 from gkviewer.ops.composite import converted
-from gkviewer.ops.operator import Expr
+from gkviewer.ops.operator import Expr, constant
 from gkviewer.support.errors import IllTyped
 
 _AS_STATED = (-2,)
@@ -57,7 +58,8 @@ def _squeeze(x: Expr, axis: tuple[int, ...] = ()) -> Expr:
 def _broadcast_to(x: Expr, shape: Sizes, *, node: NodeContext) -> Expr:
     """A size of -1 keeps the input's."""
     if isinstance(shape, Expr):
-        return node.call(ops.BroadcastTo, x, shape=shape)
+        sizes = shape if shape.op == "Shape" else ops.Select(ops.Equal(shape, -1), constant(1, DType.I64), shape)
+        return node.call(ops.BroadcastTo, x, shape=sizes)
     return ops.BroadcastTo(x, shape=[1 if size == -1 else size for size in shape])
 
 
@@ -126,18 +128,25 @@ def _pads(pairs: Sequence[Sequence[int]], axes: Sequence[int]) -> dict[str, Any]
     return {"pads": [*(before for before, _ in pairs), *(after for _, after in pairs)], "axes": list(axes)}
 
 
-def _pads_from_last_axis(paddings: Sequence[int], are_paired: bool) -> dict[str, Any]:
-    half = len(paddings) // 2
-    befores, afters = (paddings[0::2], paddings[1::2]) if are_paired else (paddings[:half], paddings[half:])
-    return _pads(list(zip(befores, afters, strict=True)), range(-1, -1 - half, -1))
+def _pads_from_last_axis(paddings: Sizes, are_paired: bool) -> dict[str, Any]:
+    count = paddings.tensor.size if isinstance(paddings, Expr) else len(paddings)
+    order = (*range(0, count, 2), *range(1, count, 2)) if are_paired else tuple(range(count))
+    pads = ops.Gather(paddings, vector_of(order)) if isinstance(paddings, Expr) else [paddings[at] for at in order]
+    return {"pads": pads, "axes": list(range(-1, -1 - count // 2, -1))}
 
 
 @converter("PadV3 ConstantPadND")
 def _pad_v3(
-    x: Expr, paddings: tuple[int, ...], value: Expr | None, *, mode: str = "constant", paddings_contiguous: bool = True
+    x: Expr,
+    paddings: Sizes,
+    value: Expr | None,
+    *,
+    mode: str = "constant",
+    paddings_contiguous: bool = True,
+    node: NodeContext,
 ) -> Expr:
     fill = [converted(value, x.dtype)] if value and mode == "constant" else []
-    return ops.Pad(x, *fill, **_pads_from_last_axis(paddings, paddings_contiguous), mode=_PAD_MODES[mode])
+    return node.call(ops.Pad, x, *fill, **_pads_from_last_axis(paddings, paddings_contiguous), mode=_PAD_MODES[mode])
 
 
 @converter("PadV3Grad")

@@ -97,11 +97,20 @@ def _top(x: Expr, k: Count, dim: int = -1, largest: bool = True, sorted: bool = 
     return node.call(ops.TopK, x, k=k, axis=dim, largest=largest, dtype=_index_dtype(node))
 
 
+@converter("InTopK")
+def _is_in_top(scores: Expr, labels: Expr, *, k: int) -> Expr:
+    own = ops.GatherElements(scores, ops.ExpandDims(labels, axes=[1]), axis=1)
+    return ops.Less(ops.ReduceSum(ops.Cast(ops.Greater(scores, own), to=DType.I32), axes=[1]), k)
+
+
 @converter("Median")
-def _median(x: Expr, *, global_median: bool = False, axis: int = 0, keep_dims: bool = False) -> Expr:
+def _median(
+    x: Expr, *, global_median: bool = False, axis: int = 0, keep_dims: bool = False, ignore_nan: bool = False
+) -> Expr:
+    median = ops.NanMedian if ignore_nan and x.dtype.is_float else ops.Median
     if global_median:
-        return ops.Median(ops.Reshape(x, shape=[-1]))
-    return ops.Median(x, axis=axis, keepdims=keep_dims)
+        return median(ops.Reshape(x, shape=[-1]))
+    return median(x, axis=axis, keepdims=keep_dims)
 
 
 @converter("MedianGrad")

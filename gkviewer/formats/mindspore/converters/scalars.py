@@ -25,7 +25,11 @@ def shape_of(x: Expr) -> Sizes:
     return x.dims if isinstance(x.type, TensorType) and x.tensor.is_static else ops.Shape(x)
 
 
-def _vector(sizes: Sizes) -> Expr:
+def size_along(x: Expr, axis: int) -> Expr:
+    return ops.Gather(vector_of(shape_of(x)), constant(axis, DType.I64))
+
+
+def vector_of(sizes: Sizes) -> Expr:
     return sizes if isinstance(sizes, Expr) else constant(Tensor.of(np.array(sizes, np.int64)))
 
 
@@ -79,22 +83,39 @@ def _rank(x: Expr) -> Expr:
 
 @converter("sequence_len")
 def _length(numbers: Sizes) -> Expr:
-    return ops.Size(_vector(numbers))
+    return ops.Size(vector_of(numbers))
+
+
+@converter("array_len")
+def _rows(x: Expr) -> Expr:
+    return size_along(x, 0)
+
+
+@converter("make_range")
+def _range(*bounds: Expr, node: NodeContext) -> Expr:
+    """Python's `range`."""
+    start, stop, step = {1: (0, *bounds, 1), 2: (*bounds, 1), 3: bounds}[len(bounds)]
+    return node.call(ops.Range, start=start, limit=stop, delta=step, dtype=DType.I64)
+
+
+@converter("SequenceZerosLike")
+def _zeros(numbers: Sizes) -> Expr:
+    return ops.ZerosLike(vector_of(numbers))
 
 
 @converter("InSequence")
 def _is_among(number: Expr, numbers: Sizes) -> Expr:
-    return ops.ReduceAny(ops.Equal(number, _vector(numbers)))
+    return ops.ReduceAny(ops.Equal(number, vector_of(numbers)))
 
 
 @converter("SequenceAdd")
 def _joined(first: Sizes, second: Sizes) -> Expr:
-    return ops.Concat(_vector(first), _vector(second), axis=0)
+    return ops.Concat(vector_of(first), vector_of(second), axis=0)
 
 
 @converter("SequenceSlice")
 def _part(numbers: Sizes, start: Sizes, stop: Sizes, step: Sizes, *, node: NodeContext) -> Expr:
-    return node.call(ops.Slice, _vector(numbers), starts=start, ends=stop, steps=step)
+    return node.call(ops.Slice, vector_of(numbers), starts=start, ends=stop, steps=step)
 
 
 @converter("tuple_equal list_equal")
@@ -127,5 +148,6 @@ def _argument(x: Expr, by_shape: bool, node: NodeContext) -> Sizes:
         return shape_of(x) if by_shape else ops.Reshape(x, shape=[-1])
     items = node.items_of(x)
     if by_shape:
-        return ops.Concat(_vector((items[0].rank,)), *(_vector(shape_of(item)) for item in items), axis=0)
+        shapes = [vector_of(shape_of(item)) for item in items]
+        return ops.Concat(ops.Shape(shapes[0]), *shapes, axis=0)
     return ops.Concat(*(ops.Reshape(item, shape=[1]) for item in items), axis=0) if items else ()

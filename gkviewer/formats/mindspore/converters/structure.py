@@ -3,7 +3,7 @@
 from gkviewer import ops
 from gkviewer.formats.mindspore.converters.registry import converter, namesakes, same_as
 from gkviewer.formats.mindspore.signatures import Count
-from gkviewer.ir.types import DType, TensorType
+from gkviewer.ir.types import UNKNOWN, DType, TensorType
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.support.errors import IllTyped
@@ -31,9 +31,28 @@ namesakes("Assign AssignAdd AssignSub")
 def _item(items: Expr, index: Count) -> Expr:
     if isinstance(items.type, TensorType):  # a computed tuple of numbers is a vector here
         return ops.Gather(items, index if isinstance(index, Expr) else constant(index, DType.I64))
+    if isinstance(index, Expr) and items.type is UNKNOWN:  # one of open length, such as a range
+        return ops.Gather(items, index)
     if isinstance(index, Expr):
         raise IllTyped("whose index is computed is not supported")
     return ops.TupleGetItem(items, index=index)
+
+
+@converter("switch_layer")
+def _chosen_function(index: Expr, functions: list[Expr]) -> Expr:
+    """`cells[index]`, for an index that is a tensor."""
+    place = ops.Mod(index, len(functions))
+    chosen = functions[0]
+    for number, function in enumerate(functions[1:], 1):
+        chosen = ops.Switch(ops.Equal(place, number), function, chosen)
+    return chosen
+
+
+@converter("Print ScalarSummary TensorSummary ImageSummary HistogramSummary")
+def _report(*inputs: Expr) -> Expr:
+    """It reports nothing here, but keeps what it would report alive. Its result only orders."""
+    reported = (x for x in inputs if x.op != "Literal")
+    return ops.Depend(constant(0, DType.I32), *reported)
 
 
 @converter("raise")
