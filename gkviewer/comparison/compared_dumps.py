@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gkviewer.comparison.step_range import obstacle_to_running
 from gkviewer.trace.dump_info import Phase
-from gkviewer.trace.dumps import file_at, main_compilation, main_stages
+from gkviewer.trace.dumps import failed_pass, file_at, main_compilation, main_stages
 from gkviewer.trace.trace import Trace
 
 
@@ -18,7 +18,8 @@ class ComparedDumps:
     """How the second relates to the graph that MindSpore runs."""
 
     def __str__(self) -> str:
-        return f"Compared {self.before} with {self.after}. {self.remark}".rstrip()
+        other = "itself" if self.after == self.before else self.after
+        return f"Compared {self.before} with {other}. {self.remark}".rstrip()
 
 
 def compared_dumps(trace: Trace, first: int, last: int) -> ComparedDumps | None:
@@ -36,6 +37,9 @@ def _place_of(trace: Trace, step: int) -> str:
 
 def _remark(trace: Trace, last: int) -> str:
     final = main_stages(trace)[-1]
+    failed = failed_pass(trace)
+    if failed and failed.dump and final.dump and failed.dump.compilation == final.dump.compilation:
+        return f"MindSpore then failed to compile the graph: see {failed.about}."
     if last < final.last_step and (obstacle := obstacle_to_running(trace.graph_at(final.last_step))):
         return f"MindSpore went on to {final.about}, but {obstacle}."
     if last != final.last_step or not final.dump:

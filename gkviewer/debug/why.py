@@ -120,7 +120,7 @@ class WhyNot:
 
     def about_passes(self) -> WhyAnswer:
         reasons = [reason for record in self._records for reason in record.not_applied]
-        return WhyAnswer("What was not applied?", reasons, self._idle_passes() + self._already_fused())
+        return WhyAnswer("What was not applied?", reasons, self._idle_passes() + self._already_fused() + self._dumps())
 
     def about_node(self, id: int) -> WhyAnswer:
         fate = self._follow(id)
@@ -189,6 +189,12 @@ class WhyNot:
         if self._is_for_one_pass and not self._records[0].enabled:
             notes.append(f"{self._records[0].name} is off")
         return notes
+
+    def _dumps(self) -> list[str]:
+        """For a folder of dumps, a note that it can hold no reasons, and where to find ours."""
+        if not any(record.dump for record in self._records):
+            return []
+        return ["MindSpore's dumps do not record what its passes declined; open one of the files to ask about ours"]
 
     def _already_fused(self, node: Node | None = None) -> list[str]:
         """A note for each pass that found its work done: on this node, if it is such an operator, or else on all."""

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from gkviewer.trace.dump_info import Phase
-from gkviewer.trace.trace import PassRecord, Trace
+from gkviewer.trace.trace import PassRecord, Step, Trace
+
+_MOST_NODES_OF_PASS = 80
+_MOST_NODES_OF_STEP = 40
 
 
 def sections(records: Sequence[PassRecord]) -> list[tuple[str, list[PassRecord]]]:
@@ -37,10 +40,19 @@ def _stages(records: list[PassRecord]) -> list[PassRecord]:
 
 
 def back_end_kernels(trace: Trace) -> tuple[int, int] | None:
-    """The kernels of the main graph before the back end and after it. None unless the dumps show both."""
+    """The kernels of the main graph before the back end and after it. None unless the dumps show both.
+
+    If the back end cuts the graph into parts, they are those of all its parts.
+    """
     stages = [(record.dump.phase, record.kernels) for record in main_stages(trace) if record.dump]
     before = [kernels for phase, kernels in stages if not phase.is_back_end]
     after = [kernels for phase, kernels in stages if phase.is_back_end]
+    parts: dict[int, list[int]] = {}
+    for record in main_compilation(trace):
+        if record.dump and record.dump.part and not record.failure:
+            parts.setdefault(record.dump.part, []).append(record.kernels)
+    if parts:
+        return sum(kernels[0] for kernels in parts.values()), sum(kernels[-1] for kernels in parts.values())
     return (before[-1], after[-1]) if before and after else None
 
 
@@ -71,6 +83,19 @@ def most_telling_pass(trace: Trace) -> PassRecord | None:
     return next((record for record in reversed(_stages(records)) if record.dump and record.steps), None)
 
 
+def most_telling_step(trace: Trace, record: PassRecord) -> Step | None:
+    """If a pass changes too many nodes to be read in one picture: its step that saves most kernels and can be."""
+    steps = [trace.steps[number - 1] for number in record.steps]
+    if sum(len(step.edit) for step in steps) <= _MOST_NODES_OF_PASS:
+        return None
+    savings = {step.number: _kernels_before(trace, step.number) - step.kernels for step in steps}
+    legible = (step for step in steps if len(step.edit) <= _MOST_NODES_OF_STEP and savings[step.number] > 0)
+    return max(legible, key=lambda step: savings[step.number], default=None)
+
+
 def _kernels_saved(trace: Trace, record: PassRecord) -> int:
-    since = record.steps.start - 1
-    return (trace.steps[since - 1].kernels if since else trace.passes[0].kernels) - record.kernels
+    return _kernels_before(trace, record.steps.start) - record.kernels
+
+
+def _kernels_before(trace: Trace, step: int) -> int:
+    return trace.steps[step - 2].kernels if step > 1 else trace.passes[0].kernels

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from gkviewer.drawing.scene import Role
+from gkviewer.ops.structure import FAILURE
 
 DUMPS = Path(__file__).parents[1] / "data" / "dump_folders"
 MESSAGE = "For 'MatMul' the input dimensions must be equal, but got 'x1_col': 16 and 'x2_row': 12."
@@ -39,6 +40,55 @@ def test_a_folder_opens_on_its_fusion(reader):
     assert reader.caption.startswith("graph_build_0")
     reader.press("Home")
     assert reader.caption == "As loaded"
+
+
+def test_a_large_fusion_opens_on_its_best_step(newcomer, monkeypatch):
+    monkeypatch.setattr("gkviewer.trace.dumps._MOST_NODES_OF_STEP", 100)
+    newcomer.open(DUMPS / "adam")
+    document = newcomer.window.document
+    kernels = [document.summary.kernels, *(step.kernels for step in document.trace.steps)]
+    savings = {n: kernels[n - 1] - kernels[n] for n in document.trace.record_of("graph_kernel_cluster").steps}
+    assert savings[document.step.number] == max(savings.values())
+    assert [crumb.text() for crumb in newcomer.window.graph_view.breadcrumbs.crumbs if crumb.isVisible()] == ["adam"]
+    newcomer.press("P")
+    assert newcomer.caption == "graph_kernel_cluster: all 7 rewrites"
+
+
+def test_the_stub_is_hidden_while_the_folder_is_read(newcomer):
+    window = newcomer.window
+    seen = []
+    window.document.grew.connect(lambda: seen.append(window.document.waits_for_dumps))
+    newcomer.open(DUMPS / "adam")
+    assert seen == [True] * 7
+    newcomer.press("Home")
+    assert not window.document.waits_for_dumps
+    assert "resolve" in newcomer.titles()
+
+
+def test_the_timeline_adds_up_the_parts_of_a_graph_with_control_flow(newcomer):
+    newcomer.open(DUMPS / "control_flow")
+    record_of = newcomer.window.document.trace.record_of
+    before = record_of("hwopt_common_final").kernels + record_of("hwopt_common_final-2").kernels
+    after = record_of("graph_build_1").kernels + record_of("graph_build_4").kernels
+    assert newcomer.window.timeline.total[0] == f"{before} → {after}"
+
+
+def test_progress_and_long_file_names_do_not_widen_the_window(newcomer):
+    window = newcomer.window
+    newcomer.open(DUMPS / "control_flow")
+    window.resize(800, 650)
+    window.runs.set_device("numpy")
+    newcomer.control("R")
+    window.status.activity.setText("Measuring how fast it runs, before and after the passes…")
+    window.status.progress.show()
+    newcomer.settle()
+    assert window.minimumSizeHint().width() <= window.width() == 800
+
+
+def test_a_message_of_several_lines_is_one_in_the_strip(newcomer):
+    newcomer.open(DUMPS / "failures" / "branches.ir")
+    lines = newcomer.window.document.failure[1].attrs[FAILURE].splitlines()
+    assert newcomer.window.notices.failure.message.text().startswith(f"{lines[0].strip()} {lines[1].strip()[:20]}")
 
 
 def test_a_pass_links_to_the_steps_that_save_most_kernels(reader):

@@ -169,6 +169,19 @@ def test_a_failure_ends_the_folder(tmp_path, capsys):
         gkviewer.compare(work, device="numpy")
 
 
+def test_a_comparison_before_a_failure_says_that_mindspore_failed(tmp_path):
+    shutil.copy(ADAM / OPTIMISED, tmp_path)
+    shutil.copy(DATA / "failures" / "matmul.ir", tmp_path / "analyze_fail.ir")
+    comparison = gkviewer.compare(gkviewer.open(tmp_path), device="numpy")
+    assert str(comparison.dumps) == (
+        f"Compared {OPTIMISED} with itself. MindSpore then failed to compile the graph: see analyze_fail.ir."
+    )
+
+
+def test_why_says_that_dumps_hold_no_reasons(capsys):
+    assert "dumps do not record what its passes declined" in " ".join(printed(capsys, "why", ADAM).split())
+
+
 def test_saved_work_keeps_the_phases_and_the_compared_files(tmp_path):
     work = gkviewer.open(DATA / "control_flow")
     comparison = gkviewer.compare(work, device="numpy")

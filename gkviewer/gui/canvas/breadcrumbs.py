@@ -63,6 +63,8 @@ class Breadcrumbs(QWidget):
         view = self._scenes.view
         group_tree = self._document.trace_index.group_tree
         within = group_tree.groups[view.within if self._scenes.is_whole else ROOT].path
+        if document.is_folder and not self._scenes.is_grouped:
+            return within  # a folder's groups are named after its early dumps, whose functions are gone by now
         if document.selected is not None:
             path = group_tree.path_of(document.graph, document.selected)
         elif document.subject.core and not document.subject.is_several_steps:

@@ -214,7 +214,8 @@ class Canvas(QWidget):
                 self._animation.start()
 
     def _take_scene(self, scene: Scene) -> ScenePainter:
-        self._setting = self._scenes.setting
+        # A folder's stub is not shown, so the next picture has nothing to follow on from.
+        self._setting = None if self._document.waits_for_dumps else self._scenes.setting
         self._subject = self._scenes.subject
         self.pending_pin = None
         self._hovered = None
@@ -292,7 +293,7 @@ class Canvas(QWidget):
     def paintEvent(self, event: QPaintEvent) -> None:
         theme = self.theme
         with QPainter(self) as painter:
-            if self.scene_painter is None:
+            if self.scene_painter is None or self._document.waits_for_dumps:
                 painter.fillRect(self.rect(), theme["canvas"])
                 painter.setPen(theme["muted"])
                 painter.setFont(font(15))

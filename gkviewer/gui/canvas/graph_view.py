@@ -104,6 +104,7 @@ class GraphView(QWidget):
         self.apply_anyway.clicked.connect(document.apply_anyway)
         document.failed.connect(self.show_error)
         document.opened.connect(self.banner.hide)
+        document.completed.connect(self.canvas.update)
         scenes.ready.connect(self._describe)
         scenes.outdated.connect(self._describe)
         for runner in (*document.runners, scenes.runner):
@@ -142,11 +143,13 @@ class GraphView(QWidget):
         scenes = self._scenes
         if document.trace is None:
             self.canvas.placeholder = "Opening…" if document.is_tracing else _INVITATION
+        elif document.waits_for_dumps:
+            self.canvas.placeholder = f"Reading MindSpore's dumps… {len(document.trace.passes):,} so far"
         elif scenes.runner.status:
             self.canvas.placeholder = "Laying out…"
         else:
             self.canvas.placeholder = "No picture. Press S or W to lay it out."
-        if self.canvas.scene_painter is None:
+        if self.canvas.scene_painter is None or not document.is_complete:
             self.canvas.update()
         if document.trace is None:
             return

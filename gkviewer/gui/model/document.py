@@ -15,7 +15,7 @@ from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.support.text import one_line
-from gkviewer.trace.dumps import failed_pass, most_telling_pass
+from gkviewer.trace.dumps import failed_pass, most_telling_pass, most_telling_step
 from gkviewer.trace.history import Snapshot
 from gkviewer.trace.locate import same_place
 from gkviewer.trace.trace import Decline, Options, PassRecord, Place, Step, Trace
@@ -131,6 +131,18 @@ class Document(QObject):
     @property
     def is_tracing(self) -> bool:
         return any(runner.status for runner in self.runners)
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether the passes are a folder's dumps."""
+        return bool(self.trace and self.trace.passes and self.trace.passes[0].dump)
+
+    @property
+    def waits_for_dumps(self) -> bool:
+        """Whether a folder is still being read, and the user is still at its first dump, which is only a stub."""
+        is_at_start = not (self.position or self.whole_pass)
+        is_reading = self.is_tracing and not self.is_complete
+        return is_at_start and is_reading and isinstance(self.source, Path) and self.source.is_dir()
 
     @property
     def options(self) -> Options:
@@ -293,7 +305,12 @@ class Document(QObject):
 
     def show_most_telling_pass(self) -> None:
         """Where a folder of dumps opens, since its first dump is only a stub. Any other trace stays where it is."""
-        if self.trace and (record := most_telling_pass(self.trace)):
+        record = most_telling_pass(self.trace) if self.trace else None
+        if not (self.trace and record):
+            return
+        if step := most_telling_step(self.trace, record):
+            self.go_to(step.number)
+        else:
             self.show_pass(record)
 
     def toggle_whole_pass(self) -> None:

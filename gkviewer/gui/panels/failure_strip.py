@@ -42,7 +42,7 @@ class FailureStrip(QWidget):
         place = node.source.partition("\n")[0]
         headline = f"MindSpore failed at {node.shown_name}"
         self.headline.setText(one_line(f"{headline}, in {place}" if place else headline, 200))
-        self.message.setText(one_line(node.attrs[FAILURE], 400))
+        self.message.setText(one_line(" ".join(node.attrs[FAILURE].split()), 400))
 
     def _go_to_node(self) -> None:
         if failure := self._document.failure:

@@ -338,6 +338,8 @@ class PassTree(CachedTree):
             if not parent.isExpanded():  # each call repaints the whole tree
                 parent.setExpanded(True)
         if row:
+            if not self.visualItemRect(row).intersects(self.viewport().rect()):
+                self.scrollToItem(row, self.ScrollHint.PositionAtCenter)
             self.setCurrentItem(row)
         else:
             self.setCurrentIndex(QModelIndex())

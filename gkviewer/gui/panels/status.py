@@ -3,14 +3,14 @@
 import html
 from collections.abc import Sequence
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QProgressBar, QPushButton, QStatusBar
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.model.kernels import KernelModel
 from gkviewer.gui.model.runs import RunModel
-from gkviewer.gui.widgets.basic import ACROSS, label, push_button, stack
+from gkviewer.gui.widgets.basic import ACROSS, ElidedLabel, label, push_button, stack
 from gkviewer.runtime.calibration import load_calibration
 from gkviewer.runtime.listing import estimate_of
 from gkviewer.support.text import byte_size, count, duration, one_line
@@ -31,14 +31,14 @@ class Status(QStatusBar):
     def __init__(self, document: Document, runs: RunModel, kernels: KernelModel, runners: Sequence[JobRunner]) -> None:
         super().__init__(sizeGripEnabled=False)
         self.counts = label()
-        self.setup = label()
-        self.activity = label()
-        self.estimate = label()
+        self.setup = ElidedLabel()
+        self.activity = ElidedLabel()
+        self.activity.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        self.estimate = ElidedLabel()
         self.ask_estimate = push_button("Count the launches")
         self.cancel = QPushButton("Cancel")
-        self.progress = stack(
-            ACROSS, [self.activity, QProgressBar(maximum=0, textVisible=False), self.cancel], spacing=8
-        )
+        bar = QProgressBar(maximum=0, textVisible=False)
+        self.progress = stack(ACROSS, [self.activity, bar, self.cancel], spacing=8, stretch=self.activity)
         self._document = document
         self._runs = runs
         self._kernels = kernels

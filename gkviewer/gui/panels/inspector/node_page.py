@@ -25,7 +25,7 @@ from gkviewer.trace.provenance import Provenance
 from gkviewer.workspace.open import FilePair
 
 _MOST_LISTED = 12
-_STILL_READING = "This is MindSpore's first dump. Once the rest are read, the window moves on to its fusion."
+_STILL_READING = "Once the folder is read, the window opens on its fusion. The passes listed so far can be opened now."
 
 
 def overview(document: Document) -> str:
@@ -33,6 +33,9 @@ def overview(document: Document) -> str:
     trace = document.trace
     graph = document.trace.graph
     summary = document.summary
+    heading = f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
+    if document.waits_for_dumps:
+        return f"{heading}<p class='muted'>{_STILL_READING}</p>"
     facts = {
         "Saved from": document.saved.title if document.saved else "",
         "With rules": ", ".join(document.saved.rule_files) if document.saved else "",
@@ -49,14 +52,12 @@ def overview(document: Document) -> str:
         hints.append(f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}")
     if not unknown:
         hints.append("<b>Compare</b> to run before and after")
-    is_reading = document.is_tracing and not document.is_complete and any(record.dump for record in trace.passes)
     is_unchanged = isinstance(document.source, FilePair) and document.is_complete and not trace.steps
     inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
     return (
-        f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
+        heading
         + ("<p class='good'>✓ The two graphs have the same structure and weights.</p>" if is_unchanged else "")
-        + (f"<p class='warn'>{_STILL_READING}</p>" if is_reading else "")
-        + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints and not is_reading else "")
+        + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints else "")
         + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems[:MAX_ROWS])
         + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in summary.obstacles)
         + section("Graph", fact_table(facts))

@@ -82,7 +82,7 @@ def _best_steps(kernels_before: int, steps: Sequence[Step]) -> str:
     saved = [(before - step.kernels, step) for before, step in zip(counts, steps, strict=False)]
     best = nlargest(_BEST_STEPS, saved, key=lambda entry: entry[0])
     return table(
-        (muted(f"−{gain:,}"), step_link(step.number, one_line(step.subject, 36))) for gain, step in best if gain > 0
+        (muted(f"−{gain:,}"), step_link(step.number, one_line(step.subject, 80))) for gain, step in best if gain > 0
     )
 
 

@@ -45,6 +45,7 @@ class ResultsPanel(QWidget):
         self.files = label(wrap=True)
         """Which dumps of a folder were compared."""
         self.files.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.files.setMinimumWidth(1)  # or else a long file name widens the window
         self._files_strip = stack(ACROSS, [self.files], "caption", margins=(16, 5, 8, 5))
         self.outputs = table(
             "Outputs",
