@@ -57,7 +57,7 @@ If = Operator("If", Kind.CONTROL, min_inputs=3)  # the same, and calls the chose
 Loop = Operator("Loop", Kind.CONTROL, min_inputs=3)  # body, most iterations, condition, carried values, as in ONNX
 Opaque = Operator("Opaque", Kind.OPAQUE)
 BY_VALUE = "by_value"
-"""The attribute of a function's Input that gets a copy even of a parameter, so that a pass may drop the caller's."""
+"""The attribute of a function's Input that gets its own copy of the argument, which the function may write."""
 REFUSAL = "unsupported"
 """The attribute that says why a known operator was left opaque."""
 UNTYPED = "it was dumped before MindSpore inferred types"

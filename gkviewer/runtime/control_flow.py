@@ -35,11 +35,11 @@ MAX_BUILDS = 1_500
 
 @dataclass(eq=False)
 class TensorRef:
-    """A tensor. Functions share one that is a parameter or an input of the graph, and get a copy of any other."""
+    """A tensor. One that is a parameter, an input of the graph or a function's own copy can be written."""
 
     array: Array
     type: TensorType
-    is_variable: bool = False
+    writable: bool = False
     written: bool = False
 
 
@@ -94,7 +94,7 @@ class ControlFlowExecutor(Executable):
             compiled.runs = 0
         self._random_calls = {}
         self._parameters = {
-            id: TensorRef(array, as_tensor(graph[id].type), is_variable=True) for id, array in given.items()
+            id: TensorRef(array, as_tensor(graph[id].type), writable=True) for id, array in given.items()
         }
         arguments = [self._parameters.get(node.id) for node in self._plan(MAIN)[0]]
         frames = [self._call(Closure(MAIN), arguments)]
@@ -217,6 +217,8 @@ class ControlFlowExecutor(Executable):
         outputs, state = compiled.executable.run(stored)
         for tensor, number in tensors.items():
             if self._first_free_id + number in state:
+                if not tensor.writable:
+                    raise GkError("a branch or loop changes in place a computed tensor that it shares with its caller")
                 tensor.array = state[self._first_free_id + number]
                 tensor.written = True
         remaining = iter(outputs)
@@ -290,9 +292,9 @@ class ControlFlowExecutor(Executable):
 
 
 def _as_argument(formal: Node, value: Value) -> Value:
-    """What a function gets, so that its writes reach a variable but not the caller's computed tensors."""
-    if isinstance(value, TensorRef) and (formal.attrs.get(BY_VALUE) or not value.is_variable):
-        return TensorRef(value.array, value.type)
+    """What a function gets: the caller's value, or its own copy of it to write."""
+    if isinstance(value, TensorRef) and formal.attrs.get(BY_VALUE):
+        return TensorRef(value.array, value.type, writable=True)
     return value
 
 

@@ -50,3 +50,11 @@ def test_a_write_that_would_not_reach_a_tensors_other_name_is_refused(name, reas
     graph = gkviewer.load(REFUSED / f"{name}.mindir")
     with pytest.raises(gkviewer.GkError, match=reason):
         run(graph)
+
+
+def test_a_function_may_write_a_computed_argument_only_if_it_takes_it_by_value():
+    graph = gkviewer.load(EXPORTS[0].with_name("in_place_in_a_loop.mindir"))
+    for node in [node for node in graph if node.attrs.get("by_value")]:
+        graph.put(node.id, node.changed(attrs={"position": node.attrs["position"]}))
+    with pytest.raises(gkviewer.GkError, match="a computed tensor that it shares with its caller"):
+        run(graph, inputs=dict(np.load(EXPORTS[0].with_name("in_place_in_a_loop.npz"))))
