@@ -69,9 +69,12 @@ def TopK(x: Expr, *, k: int, axis: int = -1, largest: bool = True, dtype: str = 
 
 @composite("Median", copied_inputs=FIRST_INPUT)
 def Median(x: Expr, *, axis: int = -1, keepdims: bool = False) -> tuple[Expr, Expr]:
-    """The middle element, or the lower of two, and its position."""
-    middle = (x.dims[axis] - 1) // 2
-    place = Slice(ArgSort(x, axis=axis), starts=[middle], ends=[middle + 1], axes=[axis])
+    """The middle element, or the lower of two, and its position. Where there is a NaN, it is that."""
+    order = ArgSort(x, axis=axis)
+    size = x.dims[axis]
+    place, last = (Slice(order, starts=[at], ends=[at + 1], axes=[axis]) for at in ((size - 1) // 2, size - 1))
+    if x.dtype.is_float:
+        place = Select(IsNaN(GatherElements(x, last, axis=axis)), last, place)
     return _element_at(x, place, axis, keepdims)
 
 

@@ -43,6 +43,7 @@ def test_every_device_gives_mindspores_results(path, step, device):
         ("chosen_parameter_changed", "one name in a branch or loop and another outside it"),
         ("chosen_tensor_changed", "one name in a branch or loop and another outside it"),
         ("chosen_tensor_changed_by_its_first_name", "one name in a branch or loop and another outside it"),
+        ("view_as_then_changed", "since View of a tensor that is then changed in place is not supported"),
         ("view_of_an_assigned_parameter", "since View of a tensor that is then changed in place is not supported"),
     ],
 )

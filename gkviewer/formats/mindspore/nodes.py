@@ -139,7 +139,7 @@ class MindSporeNodes:
         return node
 
     def _note_shared_memory(self, file_op: str, operands: Sequence[Operand], node: Node) -> None:
-        if file_op.endswith("View"):
+        if file_op.endswith(("View", "ViewAs")):
             self._versions.note_view(self.node(operands[0]), node)
         elif file_op == "Contiguous":
             self._versions.note_contiguous(self.node(operands[0]), node)
