@@ -289,3 +289,16 @@ def test_an_atomic_sum_keeps_its_kernel_from_fp16_transfers(opened, kernel, attr
     assert [bool(node.attrs["atomic"]) for node in graph.of_op("ReduceSum")] == [is_atomic]
     (record,) = (each for each in optimize(graph, passes=["decrease-transfer-precision"]).passes if each.enabled)
     assert ("not-atomic" in {decline.guard for decline in record.declines}) == is_atomic
+
+
+@pytest.mark.parametrize("place", ["primitive_attrs", "cnode_attrs"])
+def test_an_operator_takes_its_attributes_from_the_primitive_or_the_node(opened, place):
+    main = f"""subgraph attr:
+subgraph @main() {{
+  %0(y) = PadAkg(%para1_x) {place}: {{head: (I64(1)), tail: (I64(2)), pad_val: I32(0)}}
+      : ({VECTOR}) -> (<Tensor[Float32], (7)>)
+  Return(%0)
+}}
+"""
+    (padded,) = run(opened(dump(main)), inputs={"x": X}).values()
+    assert padded.tolist() == [0, 1, -2, 3, 4, 0, 0]

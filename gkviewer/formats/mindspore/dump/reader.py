@@ -151,7 +151,8 @@ class _Reader:
         type_ = statement.type or UNKNOWN
         if self._is_of_back_end:
             type_ = _real_type(op, statement, operands)
-        node = self._maker.primitive(name, operands, statement.attrs, type_, labels)
+        attrs = {**statement.node_attrs, **statement.attrs} if name in CONVERTERS else statement.attrs
+        node = self._maker.primitive(name, operands, attrs, type_, labels)
         return self._marked_atomic(node) if statement.is_atomic else node
 
     def _marked_atomic(self, node: Node) -> Node:

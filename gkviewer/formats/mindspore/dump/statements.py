@@ -1,7 +1,8 @@
 """One statement of an `.ir` dump: an operator on operands, then its types and comments."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
@@ -49,6 +50,8 @@ class Statement:
     """Once the back end has chosen its kernel."""
     is_atomic: bool = False
     """Whether it is a sum that MindSpore accumulates with atomic additions."""
+    node_attrs: Mapping[str, Any] = field(default_factory=dict)
+    """Those set on the node, and not on its primitive. Most are the compiler's own notes."""
 
 
 def damaged(line: int, cause: object) -> GkError:
@@ -68,11 +71,13 @@ _SCOPE = re.compile(r"# ?(?:([Ff]ullname[ _]with[ _])s|[Ss])cope: \((.*)")
 _OLD_SCOPE = re.compile(r"(:) \(((?:Default|Gradients)/.*)")
 _AFTER_ATTRS = re.compile(r"\} (?:cnode_attrs: |cnode_primal_attrs: |\{in_strategy: )")
 _ATTRS = " primitive_attrs: {"
+_NODE_ATTRS = re.compile(r" cnode_attrs: \{([^{}]*+)\}")
 _ATOMIC = re.compile(r"enable_atomic_add: (?:true|Bool\(1\))")
 _BETWEEN_TYPES = re.compile(r"(?<=>), (?=<)")
 _SERIAL = re.compile(r"\.[0-9]++$")
 _BOOKKEEPING = ("IsFeatureMapOutput", "IsFeatureMapInputList", "visited", "unique_id", "forward_unique_id")
 """Attributes that the compiler keeps for itself, which come and go between two dumps of one graph."""
+_NODE_BOOKKEEPING = ("checkpoint", "expand_from", "has_dynamic_value", "is_dynamic_len")
 
 
 class StatementParser:
@@ -83,6 +88,7 @@ class StatementParser:
         self._type = cache(type_of)
         self._device_types = cache(device_types)
         self._attrs = cache(_attributes)
+        self._node_attrs = cache(_node_attributes)
         self._source = cache(partial(source_in, innermost_first=major_version < 2))
 
     def parse(self, text: str, line: int) -> Statement:
@@ -132,8 +138,11 @@ class StatementParser:
             raise GkError("a subgraph must return one value")
         key, variable = (result[1], result[2] or "") if result else (RETURN, "")
         attrs = self._attrs(_attribute_text(head[position:]))
-        is_atomic = bool(_ATOMIC.search(head, position))
-        return Statement(line, key, variable, primitive, terms, attrs, None, "", {"scope": ""}, is_atomic=is_atomic)
+        statement = Statement(line, key, variable, primitive, terms, attrs, None, "", {"scope": ""})
+        statement.is_atomic = bool(_ATOMIC.search(head, position))
+        if found := _NODE_ATTRS.search(head, position):
+            statement.node_attrs = self._node_attrs(found[1])
+        return statement
 
     def _term(self, text: str) -> Term:
         if (term := self._terms.get(text)) is None:
@@ -218,3 +227,11 @@ def _attributes(text: str) -> dict[str, Any]:
             entries.append([item])
     pairs = sorted(", ".join(entry).partition(":") for entry in entries)
     return {key: value_of(value.strip()) for key, _, value in pairs if key not in _BOOKKEEPING}
+
+
+def _node_attributes(text: str) -> dict[str, Any]:
+    """A node's own attributes. They may hold any of the compiler's objects, so some cannot be read and are dropped."""
+    try:
+        return {key: value for key, value in _attributes(text).items() if key not in _NODE_BOOKKEEPING}
+    except GkError:
+        return {}
