@@ -275,7 +275,7 @@ def test_a_near_miss_in_another_spelling_blames_the_real_difference(case):
 
 @pytest.mark.parametrize("style", STYLES)
 def test_an_update_that_departs_twice_does_not_stop_the_pass(style):
-    program = with_step("M - lr * (M / (sqrt(V) + eps) + 0.0 * p)", AVERAGES.replace("b2 * v", "b2 - v"))
+    program = with_step("M - lr * (M / (sqrt(V) + eps) + 0.0 * p)", AVERAGES.replace("b2 * v", "b2 + v"))
     trace = trace_of(written(program, tensors=tuple(SETTINGS), style=style)[0], "adam-fusion")
     assert (trace.steps, trace.problems) == ([], [])
 
