@@ -9,7 +9,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from gkviewer.backends.registry import open_device
 from tests.emulation.device import emulated_gpu
-from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_constant_settings
+from tests.ops.onnx_standard import LEAST_SHARE, Verdict, judge, standard_cases, with_constant_settings
 
 
 def main() -> int:
@@ -25,11 +25,15 @@ def main() -> int:
     for case in [*filter(None, map(with_constant_settings, cases) if options.constants else cases)][:: options.every]:
         verdict, why = judge(case, device)
         counts[verdict] += 1
-        if verdict in TAKEN and verdict is not Verdict.PASSED:
+        if verdict is not Verdict.PASSED:
             print(f"{verdict}: {case.name}: {why}".removesuffix(": "), flush=True)
-    taken = sum(counts[verdict] for verdict in TAKEN)
-    print(f"{taken} taken on {options.device}", *(f"{counts[verdict]} {verdict}" for verdict in Verdict), sep="; ")
-    return int(counts[Verdict.WRONG] > 0 or counts[Verdict.PASSED] < 0.97 * taken)
+    share = counts[Verdict.PASSED] / max(counts.total(), 1)
+    print(
+        f"{share:.1%} of {counts.total():,} on {options.device}",
+        *(f"{counts[each]} {each}" for each in Verdict),
+        sep="; ",
+    )
+    return int(counts[Verdict.WRONG] > 0 or (share < LEAST_SHARE and not options.names))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from gkviewer.formats.mindspore.converters import CONVERTERS as MINDSPORE_CONVERTERS
-from gkviewer.formats.onnx.converters import CONVERTERS, qualified_name
+from gkviewer.formats.onnx.converters import CONVERTERS
+from gkviewer.formats.onnx.converters.registry import qualified_name
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"

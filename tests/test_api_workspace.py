@@ -75,7 +75,7 @@ def test_open_takes_a_workspace_and_checks_inputs_that_it_does_not_use(pair):
         gkviewer.open(*pair, inputs=3)
     with pytest.raises(GkError, match="a step is a number"):
         work.graph_at(None)
-    with pytest.raises(GkError, match="path takes a path"):
+    with pytest.raises(GkError, match="NUL in its name"):
         gkviewer.save(work, "a\0.gk")
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
+from gkviewer.ir.sizes import substituted
 from gkviewer.ir.types import UNKNOWN, TensorType, Type, require_possible, with_dims
 from gkviewer.ops.operator import operator_of
 from gkviewer.ops.structure import REFUSAL
@@ -47,7 +48,7 @@ def retyped(graph: Graph, sizes: Mapping[str, int]) -> tuple[Graph, ShapeInferen
         try:
             type_ = _inferred(node, inputs, inference)
             if type_ == UNKNOWN:
-                type_ = with_dims(node.type, lambda dim: sizes.get(dim, dim) if isinstance(dim, str) else dim)
+                type_ = with_dims(node.type, lambda dim: substituted(dim, sizes))
             require_possible(type_)
         except IllTyped as error:
             if node.function == MAIN:

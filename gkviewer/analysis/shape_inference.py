@@ -1,15 +1,16 @@
 """Types that depend on values: following shape arithmetic as far as it is known.
 
-The contents of a small tensor are kept as an array of objects, each a number, a dimension's symbol or None.
+The contents of a small tensor are kept as an array of objects, each a number, a symbolic size or None.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from gkviewer.analysis.interpreter import fold
 from gkviewer.analysis.memory import largest_tensor
+from gkviewer.ir import sizes
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Array, TensorType, Type, as_tensor
@@ -21,7 +22,7 @@ MAX_TRACKED = 256
 _MAX_WORKED_BYTES = 2**20
 
 
-def _is_small(type_: Type) -> bool:
+def is_small(type_: Type) -> bool:
     return isinstance(type_, TensorType) and type_.is_static and type_.size <= MAX_TRACKED
 
 
@@ -43,7 +44,7 @@ class ShapeInference:
         self._contents: dict[int, Array] = {}
 
     def contents(self, node: Node) -> Array | None:
-        if node.op == "Const" and _is_small(node.type) and node.attrs["value"].is_available:
+        if node.op == "Const" and is_small(node.type) and node.attrs["value"].is_available:
             return _objects(node.attrs["value"].array())
         return self._contents.get(node.id)
 
@@ -69,7 +70,7 @@ class ShapeInference:
             operands = [source.type for source in inputs[:count]]
             if (values := self.values(inputs[count:])) is not None:
                 return specialised(attrs, [Expr("Input", type=type_) for type_ in operands], values).type
-            if not all(_is_small(source.type) for source in inputs[count:]):
+            if not all(is_small(source.type) for source in inputs[count:]):
                 return UNKNOWN
             return partial_type(attrs, operands, [self._or_blank(source) for source in inputs[count:]])
         except (TypeError, LookupError, ValueError) as error:
@@ -80,7 +81,7 @@ class ShapeInference:
         return np.full(as_tensor(node.type).dims, None, object) if known is None else known
 
     def note(self, node: Node, inputs: Sequence[Node]) -> None:
-        if node.op == "Const" or not _is_small(node.type) or not self._has_clues(node, inputs):
+        if node.op == "Const" or not is_small(node.type) or not self._has_clues(node, inputs):
             return
         try:
             known = self._derived(node, inputs)
@@ -97,6 +98,8 @@ class ShapeInference:
         return True
 
     def _derived(self, node: Node, inputs: Sequence[Node]) -> Any:
+        if node.op == "Depend":
+            return self.contents(inputs[0])
         if node.op in ("Shape", "Size"):
             return np.array(measured(node, inputs[0].type), object)
         if as_tensor(node.type).size == 0:
@@ -112,7 +115,7 @@ class ShapeInference:
         operator = operator_of(node)
         if not operator.can_join_kernel or operator.writes or not operator.deterministic:
             return None
-        if not (all(_is_small(source.type) for source in inputs) and self._has_clues(node, inputs)):
+        if not (all(is_small(source.type) for source in inputs) and self._has_clues(node, inputs)):
             return None
         if (values := self.values(inputs)) is not None:
             if largest_tensor(node, inputs) > _MAX_WORKED_BYTES:
@@ -128,13 +131,15 @@ class ShapeInference:
         parts = [self._or_blank(source) for source in inputs]
         if operator.kind is Kind.VIEW or node.op == "Identity":
             return parts[0]
-        if node.op in ("Cast", "Mul") and not all(_holds_sizes(each) for each in (node, *inputs)):
+        if node.op in ("Cast", "ReduceProd", *_ARITHMETIC) and not all(map(_holds_sizes, (node, *inputs))):
             return None
+        if node.op == "ReduceProd":
+            return np.array(sizes.product(*parts[0].flat), object) if as_tensor(node.type).size == 1 else None
         if node.op == "Cast":  # what does not fit an i32 would wrap
             return np.frompyfunc(lambda x: None if _is_number(x) and abs(x) >= 2**31 else x, 1, 1)(parts[0])
         if node.op == "Gather" and (indices := self.value(inputs[1])) is not None:
             parts[1] = indices
-        elif node.op not in ("Concat", "Slice"):
+        elif node.op not in ("Concat", "Slice", "Transpose"):
             return np.frompyfunc(_ON_SYMBOLS[node.op], len(parts), 1)(*parts) if node.op in _ON_SYMBOLS else None
         numpy = OPERATORS[node.op].numpy
         return numpy(*parts, **node.attrs) if numpy else None
@@ -144,29 +149,56 @@ def _holds_sizes(node: Node) -> bool:
     return as_tensor(node.type).dtype in ("i32", "i64")
 
 
+def _less(a: Any, b: Any) -> bool | None:
+    if isinstance(a, float) or isinstance(b, float):
+        return bool(a < b) if _is_number(a) and _is_number(b) else None
+    if sizes.is_at_least(a, b):
+        return False
+    return True if sizes.is_at_least(b, sizes.total(a, 1)) else None
+
+
 def _equal(a: Any, b: Any) -> bool | None:
-    if _is_number(a) and _is_number(b):
-        return bool(a == b)
+    if a is not None and a == b:
+        return True
     # A size is never negative, which is what exporters ask when they spell out Expand.
-    return False if any(isinstance(x, str) and _is_number(y) and y < 0 for x, y in ((a, b), (b, a))) else None
+    return False if (_is_number(a) and _is_number(b)) or _less(a, b) or _less(b, a) else None
 
 
-def _product(a: Any, b: Any) -> Any:
-    if _is_number(a) and _is_number(b) and abs(a * b) < 2**31:
-        return a * b
-    if a == 1:
-        return b
-    return a if b == 1 else None
+def _quotient(a: Any, b: Any) -> Any:
+    """Div rounds towards zero, which is down for sizes."""
+    return sizes.floor_quotient(a, b) if sizes.is_never_negative(a) and sizes.is_never_negative(b) else None
 
 
 def _select(condition: Any, a: Any, b: Any) -> Any:
     if condition is None:
-        return None
+        return a if a == b else None
     return a if condition else b
 
 
-_ON_SYMBOLS: dict[str, Any] = {
+def _unless_huge(operation: Callable[..., Any]) -> Callable[..., Any]:
+    """A number that does not fit an i32 may have wrapped."""
+
+    def bounded(*operands: Any) -> Any:
+        result = operation(*operands)
+        return None if _is_number(result) and abs(result) >= 2**31 else result
+
+    return bounded
+
+
+_ARITHMETIC: dict[str, Callable[..., Any]] = {
+    "Add": sizes.total,
+    "Div": _quotient,
+    "Maximum": sizes.larger,
+    "Minimum": sizes.smaller,
+    "Mul": sizes.product,
+    "Neg": lambda a: sizes.product(-1, a),
+    "ScalarAdd": sizes.total,
+    "ScalarMul": sizes.product,
+    "Sub": sizes.difference,
+}
+_ON_SYMBOLS: dict[str, Callable[..., Any]] = {name: _unless_huge(each) for name, each in _ARITHMETIC.items()} | {
     "Equal": _equal,
-    "Mul": _product,
+    "Greater": lambda a, b: _less(b, a),
+    "Less": _less,
     "Select": _select,
 }

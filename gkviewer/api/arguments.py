@@ -30,8 +30,10 @@ def is_path(given: object) -> bool:
 
 
 def as_path(argument: str, given: Any) -> Path:
-    if not is_path(given) or "\0" in fsdecode(given):
+    if not is_path(given):
         raise wrong(argument, "a path", given)
+    if "\0" in fsdecode(given):
+        raise GkError(f"{fsdecode(given)}: there is no such file, and none can have a NUL in its name")
     return Path(fsdecode(given))
 
 

@@ -8,6 +8,7 @@ from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_aloud
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, SharedOptions, Step, Weights
+from gkviewer.ir.types import storable
 from gkviewer.runtime.config import AUTO
 from gkviewer.support.files import check_target
 from gkviewer.workspace.open import has_own_steps
@@ -53,7 +54,7 @@ def run(
     if shared.inputs and config.arrays and is_same_file(shared.inputs, output):
         kept = {f"in/{name.removeprefix('in/')}": array for name, array in config.arrays.items()}
     with replacing(output) as draft, draft.open("wb") as file:
-        np.savez(file, allow_pickle=False, **kept, **results)
+        np.savez(file, allow_pickle=False, **kept, **{name: storable(array) for name, array in results.items()})
     types = {name: type_text(array) for name, array in results.items()}
     if shared.json:
         printing.print_json({"device": device.name, "outputs": types, "made_up": feeds.made_up})

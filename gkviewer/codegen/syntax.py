@@ -5,8 +5,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from gkviewer.ir.tensor import number_text
-from gkviewer.ir.types import DType
+from gkviewer.ir.types import NARROW_DTYPES, DType
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.elementwise import operand_dtypes
 
@@ -22,7 +24,7 @@ C_TYPES = {
     DType.I64: "long long",
     DType.F32: "float",
     DType.F64: "double",
-}
+} | dict.fromkeys(NARROW_DTYPES, "unsigned char")
 
 _SHARED_HELPERS = {
     "int_from_$t(": """\
@@ -116,6 +118,8 @@ class Dialect:
         """From a Python `repr`."""
         if dtype is DType.BOOL:
             return value.lower()
+        if dtype.is_narrow:  # a kernel holds its code
+            return str(np.array(float(value)).astype(dtype.numpy).view(np.uint8))
         if not dtype.is_float:
             number = int(value)
             suffix = {DType.U32: "u", DType.U64: "ull", DType.I64: "ll"}.get(dtype, "")

@@ -24,6 +24,7 @@ from gkviewer.formats.gk.writer import to_text
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
+from gkviewer.ir.types import storable
 from gkviewer.passes.pipeline import run_pipeline
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig, Tolerance
 from gkviewer.runtime.error_context import error_context
@@ -181,7 +182,9 @@ def _write(
     written: list[Path] = []
     with replacing(files.inputs) as draft:
         with draft.open("wb") as file:
-            np.savez(file, allow_pickle=False, **{f"in/{name}": array for name, array in extracted.inputs.items()})
+            np.savez(
+                file, allow_pickle=False, **{f"in/{name}": storable(array) for name, array in extracted.inputs.items()}
+            )
         with ZipFile(draft, "a") as archive:
             archive.comment = side_file_mark(files.inputs).encode()
         for path, graph in graphs.items():

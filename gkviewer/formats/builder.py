@@ -8,11 +8,11 @@ from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, Array, TupleType, Type
+from gkviewer.ir.types import Array, TupleType, Type, refined
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.dynamic import attr_value
 from gkviewer.ops.operator import Expr, Operator, Ref, subexpressions
-from gkviewer.ops.structure import REFUSAL
+from gkviewer.ops.structure import REFUSAL, TupleGetItem
 from gkviewer.support.errors import GkError, IllTyped
 
 MAX_NODES = 2_000_000
@@ -109,6 +109,14 @@ class GraphBuilder:
         """Its elements, if it is a constant that is small enough to be an attribute."""
         return self.inference.value(_as_node(expr)) if expr.op == "Const" else None
 
+    def items_of(self, items: Expr) -> list[Expr]:
+        """The items of a tuple: the nodes themselves, where the file builds it from them."""
+        if not isinstance(items.type, TupleType):
+            raise IllTyped(f"needs a tuple, not {items.type}")
+        if isinstance(items, Ref) and items.op == "MakeTuple":
+            return [Ref(self.graph[id]) for id in items.node.inputs]
+        return [TupleGetItem(items, index=index) for index in range(len(items.type.items))]
+
     def call(self, operator: Operator, /, *operands: Expr, **attrs: Any) -> Expr:
         """Calls an operator whose attributes may be expressions.
 
@@ -157,7 +165,7 @@ class GraphBuilder:
         # Shape inference follows nodes and not expressions, so it may know more of a Dynamic node now.
         if expr.op == "Dynamic" or any(nodes[arg].type != arg.type for arg in expr.args):
             inferred = self.result_type(expr.op, inputs, expr.attrs)
-            type_ = expr.type if inferred is UNKNOWN else inferred
+            type_ = refined(inferred, expr.type)
         return self.add_typed(expr.op, inputs, expr.attrs, type_, **labels)
 
 

@@ -14,9 +14,11 @@ from typing import Any
 from google.protobuf.message import DecodeError, Message
 
 from gkviewer.formats.gk import weights as gk_weights
-from gkviewer.formats.loading import MAX_BYTES
+from gkviewer.formats.loading import MAX_BYTES, OTHER_SPELLINGS
 from gkviewer.formats.mindspore import mindir_schema
 from gkviewer.formats.onnx import values as onnx_values
+from gkviewer.formats.onnx.files import read_model
+from gkviewer.support.errors import GkError
 
 _STORED = re.compile(r"""Stored\s*\(\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')""")
 
@@ -24,13 +26,13 @@ _STORED = re.compile(r"""Stored\s*\(\s*("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')
 def data_files(model: Path) -> list[Path]:
     """Those that `model` names, whether they exist or not. A model that cannot be read names none."""
     suffix = model.suffix.lower()
-    with suppress(OSError, DecodeError, ValueError, SyntaxError):
+    with suppress(OSError, DecodeError, ValueError, SyntaxError, GkError):
         if not model.is_file() or model.stat().st_size > MAX_BYTES:
             return []
         if suffix == ".gk":
             return [gk_weights.locate(model, name) for name in _gk_locations(model)]
-        if suffix == ".onnx":
-            return [model.parent / name for name in set(_onnx_locations(model.read_bytes()))]
+        if suffix == ".onnx" or suffix in OTHER_SPELLINGS:
+            return [model.parent / name for name in set(_onnx_locations(read_model(model)))]
         if suffix == ".mindir":
             return [model.parent / name for name in set(_mindir_locations(model.read_bytes()))]
     return []
@@ -41,19 +43,19 @@ def _gk_locations(model: Path) -> set[str]:
         return {ast.literal_eval(quoted) for quoted in _STORED.findall(model.read_text(encoding="utf-8"))}
 
 
-def _onnx_locations(content: bytes) -> Iterator[str]:
-    if b"location" in content:
-        for tensor in _tensors_in(onnx_values.schema().ModelProto.FromString(content)):
+def _onnx_locations(model: Any) -> Iterator[str]:
+    if b"location" in model.SerializeToString():  # which is far quicker than the walk
+        for tensor in tensors_in(model):
             yield from (onnx_values.text(entry.value) for entry in tensor.external_data if entry.key == "location")
 
 
 def _mindir_locations(content: bytes) -> Iterator[str]:
-    for tensor in _tensors_in(mindir_schema.model_class().FromString(content)):
+    for tensor in tensors_in(mindir_schema.model_class().FromString(content)):
         if tensor.HasField("external_data"):
             yield tensor.external_data.location.decode(errors="replace")
 
 
-def _tensors_in(model: Any) -> Iterator[Any]:
+def tensors_in(model: Any) -> Iterator[Any]:
     """At any depth: initializers, attributes, subgraphs and functions."""
     pending = [model]
     while pending:

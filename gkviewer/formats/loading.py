@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer.analysis.verify import verify
+from gkviewer.formats.onnx.extensions import ORT_FORMAT, TEXT_FORMS
 from gkviewer.ir.graph import Graph
 from gkviewer.support.errors import GkError, NotAGraph, UnreadableFile
 from gkviewer.support.gc import collector_paused
@@ -29,6 +30,8 @@ FORMATS = {
     ".onnx": FileFormat("ONNX", "gkviewer.formats.onnx.reader", "read_onnx"),
     ".gk": FileFormat("gkviewer text", "gkviewer.formats.gk.reader", "read_gk"),
 }
+OTHER_SPELLINGS = dict.fromkeys([".pb", *TEXT_FORMS], FORMATS[".onnx"])
+"""Extensions that open too, but that many other files have as well, so that they are not suggested."""
 MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""
 _log = logging.getLogger(__name__)
@@ -45,14 +48,15 @@ def load(path: str | PathLike[str]) -> Graph:
 @collector_paused()
 def load_onnx_model(model: Any) -> Graph:
     """As `load`, for an `onnx.ModelProto` in memory. Its weights are copied."""
-    from gkviewer.formats.onnx.reader import parse_onnx
+    from gkviewer.formats.onnx.files import parse_model
+    from gkviewer.formats.onnx.reader import graph_of
 
     with _naming("the ModelProto"):
         try:
             content = model.SerializeToString()
         except Exception:  # protobuf's implementations each raise their own
             raise GkError("it is larger than 2 GiB; save it with external data, and load the file") from None
-        graph = parse_onnx(content, None)
+        graph = graph_of(parse_model(content), None)
     check(graph)
     return graph
 
@@ -98,7 +102,9 @@ def _reader_for(file: Path) -> Callable[[Path], Graph]:
         raise GkError(
             f"this is {'a folder' if file.is_dir() else 'not a regular file'}; open a file that ends in {kinds}"
         )
-    format = FORMATS.get(file.suffix.lower())
+    if file.suffix.lower() == ".ort":
+        raise GkError(ORT_FORMAT)
+    format = (FORMATS | OTHER_SPELLINGS).get(file.suffix.lower())
     if format is None:
         raise GkError(
             f"{file.suffix or 'a name with no extension'} is not a graph format that can be opened; use {kinds}"

@@ -42,18 +42,34 @@ class DType(StrEnum):
     BF16 = "bf16"
     F32 = "f32"
     F64 = "f64"
+    # The narrow dtypes, under ml_dtypes' names.
+    I2 = "int2"
+    U2 = "uint2"
+    I4 = "int4"
+    U4 = "uint4"
+    F4E2M1 = "float4_e2m1fn"
+    F8E4M3 = "float8_e4m3fn"
+    F8E4M3UZ = "float8_e4m3fnuz"
+    F8E5M2 = "float8_e5m2"
+    F8E5M2UZ = "float8_e5m2fnuz"
+    F8E8M0 = "float8_e8m0fnu"
+
+    @cached_property
+    def is_narrow(self) -> bool:
+        """Whether it only stores quantised values, one to a byte. They can be moved and converted, and no more."""
+        return "int" in self or "float" in self
 
     @cached_property
     def numpy(self) -> np.dtype[Any]:
-        if self is DType.BF16:
+        if self is DType.BF16 or self.is_narrow:
             import ml_dtypes  # it takes over a second, and few graphs need it
 
-            return cast("np.dtype[Any]", np.dtype(ml_dtypes.bfloat16))
+            return cast("np.dtype[Any]", np.dtype(getattr(ml_dtypes, self if self.is_narrow else "bfloat16")))
         return np.dtype(bool if self is DType.BOOL else f"{self[0]}{int(self[1:]) // 8}")
 
     @cached_property
     def itemsize(self) -> int:
-        return 1 if self is DType.BOOL else int(self.lstrip("uibf")) // 8
+        return 1 if self is DType.BOOL or self.is_narrow else int(self.lstrip("uibf")) // 8
 
     @cached_property
     def is_float(self) -> bool:
@@ -84,7 +100,18 @@ class DType(StrEnum):
             return DType(name)
         if dtype.kind == "b" or dtype.name == "bfloat16":
             return DType.BOOL if dtype.kind == "b" else DType.BF16
+        if dtype.name in NARROW_DTYPES:
+            return DType(dtype.name)
         raise IllTyped(f"{dtype} values are not supported")
+
+
+NARROW_DTYPES = tuple(dtype for dtype in DType if dtype.is_narrow)
+PLAIN_DTYPES = tuple(dtype for dtype in DType if not dtype.is_narrow)
+
+
+def storable(array: Array) -> Array:
+    """For an .npy file, which keeps the dtypes that NumPy lacks as raw bytes."""
+    return array.view("V1") if array.dtype.name in NARROW_DTYPES else array
 
 
 _TENSOR_TYPES: dict[tuple[object, ...], TensorType] = {}
@@ -209,7 +236,7 @@ def shape_text(shape: Shape) -> str:
 
 def as_tensor(type_: Type) -> TensorType:
     if not isinstance(type_, TensorType):
-        raise IllTyped(f"needs a tensor, not {type_}")
+        raise (NeedsSizes if type_ is UNKNOWN else IllTyped)(f"needs a tensor, not {type_}")
     return type_
 
 
@@ -237,6 +264,20 @@ def common_type(a: Type, b: Type) -> Type:
     if isinstance(a, TensorType) and isinstance(b, TensorType) and (a.dtype, a.rank) == (b.dtype, b.rank):
         return TensorType(a.dtype, tuple(x if x == y else None for x, y in zip(a.shape, b.shape, strict=True)))
     return a if a == b else UNKNOWN
+
+
+def refined(inferred: Type, stated: Type) -> Type:
+    """An inferred type, with what it leaves unknown taken from one that a file states, if the two agree."""
+    if inferred is UNKNOWN:
+        return UNKNOWN if isinstance(stated, ForeignType) else stated
+    if not compatible(inferred, stated):
+        return inferred
+    if isinstance(inferred, TupleType) and isinstance(stated, TupleType):
+        return TupleType(tuple(map(refined, inferred.items, stated.items)))
+    if isinstance(inferred, TensorType) and isinstance(stated, TensorType):
+        pairs = zip(inferred.shape, stated.shape, strict=True)
+        return TensorType(inferred.dtype, tuple(theirs if ours is None else ours for ours, theirs in pairs))
+    return inferred
 
 
 def with_dims(type_: Type, change: Callable[[Dim], Dim]) -> Type:

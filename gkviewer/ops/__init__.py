@@ -10,10 +10,14 @@ from gkviewer.ops import (  # noqa: F401
     joining,
     layout,
     matrices,
+    narrow,
+    quantisation,
     randomness,
     rearranging,
     reductions,
+    sequences,
     shape_rules,
+    signals,
     slicing,
     sorting,
     special_functions,
@@ -37,8 +41,11 @@ from gkviewer.ops.nn import (  # noqa: F401
     optimisers,
     pointwise_losses,
     pooling,
+    recurrence,
     recurrent,
+    regions,
     resizing,
+    transformers,
 )
 from gkviewer.ops.operator import OPERATORS as OPERATORS
 from gkviewer.ops.operator import Operator

@@ -143,6 +143,7 @@ def BitwiseNot(x: Expr) -> Expr:
 
 @composite("ShiftLeft")
 def ShiftLeft(x: Expr, bits: Expr) -> Expr:
+    """A negative shift, or one past the top bit, gives 0."""
     return x * Pow(constant(2, x.dtype), bits)
 
 
@@ -150,5 +151,6 @@ def ShiftLeft(x: Expr, bits: Expr) -> Expr:
 def ShiftRight(x: Expr, bits: Expr) -> Expr:
     """In two halves, since the power of two for the top bit does not fit a signed integer."""
     two = constant(2, x.dtype)
-    bits = Minimum(bits, 8 * x.dtype.itemsize)
+    width = 8 * x.dtype.itemsize
+    bits = Select(Less(bits, 0), width, Minimum(bits, width))
     return FloorDiv(FloorDiv(x, Pow(two, bits / 2)), Pow(two, bits - bits / 2))

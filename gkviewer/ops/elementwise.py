@@ -51,9 +51,9 @@ def elementwise(
 
 
 _ACCEPTS: dict[str, Callable[[DType], bool]] = {
-    "numbers": lambda dtype: dtype is not DType.BOOL,
+    "numbers": lambda dtype: dtype is not DType.BOOL and not dtype.is_narrow,
     "floats": lambda dtype: dtype.is_float,
-    "integers": lambda dtype: not dtype.is_float and dtype is not DType.BOOL,
+    "integers": lambda dtype: not (dtype.is_float or dtype is DType.BOOL or dtype.is_narrow),
     "booleans": lambda dtype: dtype is DType.BOOL,
     "anything": lambda dtype: True,
 }
@@ -181,6 +181,8 @@ def _select(condition: Type, x: Type, y: Type) -> Type:
 
 def _cast(x: Type, *, to: str, transfer: bool | None = None) -> Type:
     """`transfer` marks one that narrows a value only for its way to another kernel."""
+    if (DType(to).is_narrow or as_tensor(x).dtype.is_narrow) and to != as_tensor(x).dtype:
+        raise IllTyped(f"cannot convert {x} to {to}; Narrow and Widen can")
     return TensorType(DType(to), as_tensor(x).shape)
 
 

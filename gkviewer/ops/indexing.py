@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gkviewer.ir.sizes import difference, floor_quotient, larger, total
 from gkviewer.ir.types import Array, Dim, DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Equal, GreaterOrEqual, LessOrEqual, Maximum, Minimum, Mod, Not, Or, Select
@@ -149,10 +150,10 @@ def _scattered(table: Expr, rows: Expr, updates: Expr, reduction: str) -> Expr:
     # The old value counts as one of the terms, and a mean of integers is rounded down.
     wide_integer = DType.U64 if table.dtype is DType.U64 else DType.I64
     wide = DType.F64 if table.dtype.is_float else wide_integer
-    total = ScatterRows(converted(table, wide), rows, converted(updates, wide), reduction="add")
+    sums = ScatterRows(converted(table, wide), rows, converted(updates, wide), reduction="add")
     old, new = (constant(1, wide, (x.dims[0], 1)) for x in (table, rows))
     count = ScatterRows(old, rows, new, reduction="add")
-    return converted((total if wide.is_float else total - Mod(total, count)) / count, table.dtype)
+    return converted((sums if wide.is_float else sums - Mod(sums, count)) / count, table.dtype)
 
 
 @composite("ScatterElements", indices=Indices(indexed_axis, is_lookup=False))
@@ -273,8 +274,10 @@ def Trilu(x: Expr, *diagonal: Expr, upper: bool = True) -> Expr:
 
 
 def _range_partial_type(*, start: Dim, limit: Dim, delta: Dim, dtype: str) -> Type:
-    counts_to_symbol = (start, delta) == (0, 1) and isinstance(limit, str)
-    return TensorType(DType(dtype), (limit if counts_to_symbol else None,))
+    if DType(dtype).is_float or not isinstance(delta, int) or delta < 1:
+        return TensorType(DType(dtype), (None,))
+    span = larger(difference(limit, start), 0)
+    return TensorType(DType(dtype), (floor_quotient(total(span, delta - 1), delta),))
 
 
 @composite("Range", partial_type=_range_partial_type)

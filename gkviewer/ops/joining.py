@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gkviewer.ir import sizes as size_arithmetic
 from gkviewer.ir.types import Dim, TensorType, TupleType, Type, as_tensor, compatible, may_be_equal
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import Abs, Identity, Less, Maximum, Minimum, Mod, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Squeeze
 from gkviewer.ops.operator import ALL_INPUTS, FIRST_INPUT, Expr, constant
-from gkviewer.ops.shapes import axes_in, axis_in, resized_on_axes, with_unknown_sizes
+from gkviewer.ops.shapes import axes_in, axis_in, with_unknown_sizes
 from gkviewer.support.errors import IllTyped
 
 _PAD_MODES = ("constant", "edge", "reflect", "symmetric", "wrap")
@@ -26,10 +27,8 @@ def _joined(*parts: Type, axis: int) -> Type:
         raise IllTyped(f"cannot join {', '.join(map(str, tensors))}")
     for position, dims in enumerate(zip(*(tensor.shape for tensor in tensors), strict=True)):
         sizes = [dim for dim in dims if isinstance(dim, int)]
-        if position == axis and len(sizes) == len(dims):
-            shape.append(sum(sizes))
-        elif position == axis:
-            shape.append(dims[0] if len(dims) == 1 else None)
+        if position == axis:
+            shape.append(sum(sizes) if len(sizes) == len(dims) else size_arithmetic.total(*dims))
         elif all(may_be_equal(size, sizes[0]) for size in sizes):
             shape.append(sizes[0] if sizes else next(filter(None, dims), None))
         else:
@@ -100,7 +99,17 @@ def Unstack(x: Expr, *, axis: int = 0) -> tuple[Expr, ...]:
     return tuple(Squeeze(Slice(x, starts=[at], ends=[at + 1], axes=[axis]), axes=[axis]) for at in range(count))
 
 
-@composite("Pad", partial_type=resized_on_axes)
+def _padded_type(x: TensorType, *value: Type, pads: Sequence[Dim], axes: Sequence[Dim] | None, mode: str) -> Type:
+    shape = list(x.shape)
+    padded = range(x.rank) if axes is None else axes
+    for axis, before, after in zip(padded, pads, pads[len(padded) :], strict=False):
+        if not isinstance(axis, int):
+            return with_unknown_sizes(x, None)
+        shape[axis] = size_arithmetic.total(before, shape[axis], after)
+    return TensorType(x.dtype, tuple(shape))
+
+
+@composite("Pad", partial_type=_padded_type)
 def Pad(x: Expr, *value: Expr, pads: Sequence[int], axes: Sequence[int] | None = None, mode: str = "constant") -> Expr:
     """`pads` has every axis's padding before, then every axis's after. A negative one cuts."""
     padded = range(x.rank) if axes is None else axes

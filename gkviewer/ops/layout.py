@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gkviewer.ir.sizes import difference, floor_quotient, is_never_negative, larger, product, smaller, total
 from gkviewer.ir.types import UNKNOWN, Array, Dim, Shape, TensorType, Type, as_tensor, shape_text
 from gkviewer.ops.operator import Kind, Lowering, Operator
 from gkviewer.ops.shapes import (
@@ -14,7 +15,6 @@ from gkviewer.ops.shapes import (
     broadcast,
     has_known_shape,
     quotient,
-    resized_on_axes,
     with_unknown_sizes,
     without_axes,
 )
@@ -111,7 +111,8 @@ def _tile(x: Type, *, repeats: Sequence[int]) -> Type:
 
 
 def _tile_partial_type(x: TensorType, *, repeats: Sequence[Dim]) -> Type:
-    return with_unknown_sizes(x, [axis for axis, times in enumerate(repeats) if times != 1])
+    padding = (1,) * (len(repeats) - x.rank)
+    return TensorType(x.dtype, tuple(map(product, padding + x.shape, [*[1] * (x.rank - len(repeats)), *repeats])))
 
 
 def _tile_index(shape: Sequence[int], at: Sequence[Any], *, repeats: Sequence[int]) -> Sequence[Any]:
@@ -150,7 +151,46 @@ def _slice(
 def _sliced_size(dim: Dim, cut: slice) -> Dim:
     if isinstance(dim, int):
         return len(range(dim)[cut])
-    return dim if cut == slice(None) else None
+    return dim if cut == slice(None) else _length(dim, cut.start, cut.stop, cut.step)
+
+
+def _bound(size: Dim, bound: Dim) -> Dim:
+    """Where a start or an end lies, going forwards."""
+    if isinstance(bound, int) and abs(bound) >= _TO_THE_END:
+        return size if bound > 0 else 0
+    if is_never_negative(bound):
+        return smaller(bound, size)
+    # A size less a few is taken not to be negative. It would then count from the end, which no exporter means.
+    if isinstance(bound, str) and not bound.startswith("-"):
+        return smaller(bound, size)
+    return larger(total(size, bound), 0)
+
+
+def _length(size: Dim, start: Dim, end: Dim, step: Dim) -> Dim:
+    """How many elements a slice takes, where the size or the bounds are symbolic."""
+    if not isinstance(step, int):
+        return None
+    if step < 0:
+        is_reversal = (start, step) == (-1, -1) and isinstance(end, int) and end <= -_TO_THE_END
+        return size if is_reversal else None
+    last = _bound(size, end)
+    if isinstance(start, int) and start < 0 and last == size:
+        span = smaller(-start, size)
+    else:
+        span = larger(difference(last, start if is_never_negative(start) else _bound(size, start)), 0)
+    return floor_quotient(total(span, step - 1), step)
+
+
+def _slice_partial_type(
+    x: TensorType, *, starts: Shape, ends: Shape, axes: Sequence[Dim] | None, steps: Shape | None
+) -> Type:
+    shape = list(x.shape)
+    cut = range(len(starts)) if axes is None else axes
+    for axis, start, end, step in zip(cut, starts, ends, steps or [1] * len(starts), strict=True):
+        if not isinstance(axis, int):
+            return with_unknown_sizes(x, None)
+        shape[axis] = _length(shape[axis], start, end, step)
+    return TensorType(x.dtype, tuple(shape))
 
 
 def _slice_is_no_op(x: TensorType, *, steps: Sequence[int] | None, **attrs: Any) -> bool:
@@ -166,18 +206,12 @@ def _slice_index(shape: tuple[int, ...], at: Sequence[Any], **cuts: Any) -> list
     return [index * kept.step + kept.start for kept, index in zip(taken, at, strict=True)]
 
 
-def _grown(dim: Dim, amount: int) -> Dim:
-    if isinstance(dim, int):
-        return dim + amount
-    return None if amount else dim
-
-
 def _resized(x: Type, *changes: Sequence[int], sign: int) -> TensorType:
     tensor = as_tensor(x)
     if any(len(change) != tensor.rank for change in changes):
         raise IllTyped(f"needs one amount for each axis of {tensor}, not {list(changes[-1])}")
     amounts = [sign * sum(each) for each in zip(*(_sizes(change, 0) for change in changes), strict=True)]
-    shape = tuple(map(_grown, tensor.shape, amounts))
+    shape = tuple(map(total, tensor.shape, amounts))
     if any(isinstance(dim, int) and dim < 0 for dim in shape):
         raise IllTyped(f"cannot cut {list(changes[-1])} from {tensor}")
     return TensorType(tensor.dtype, shape)
@@ -239,6 +273,6 @@ Slice = Operator(
     _slice,
     _slice_array,
     source_index=_slice_index,
-    partial_type=resized_on_axes,
+    partial_type=_slice_partial_type,
     is_no_op=_slice_is_no_op,
 )

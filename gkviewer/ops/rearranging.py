@@ -4,25 +4,28 @@ import math
 from collections.abc import Sequence
 from itertools import chain
 
-from gkviewer.ir.types import Dim, TensorType, Type
+from gkviewer.ir.types import Dim, DType, TensorType, Type
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import Identity, Less, Mod, Select
+from gkviewer.ops.elementwise import Equal, Identity, Less, Mod, Select
 from gkviewer.ops.indexing import (
+    ArgMax,
     Gather,
     GatherElements,
     GatherND,
     ScatterElements,
     ScatterND,
+    clamped,
     indexed_axis,
     inside,
     positions,
     positions_along,
 )
 from gkviewer.ops.joining import Pad
-from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Slice, Transpose
+from gkviewer.ops.layout import BroadcastTo, ExpandDims, Flatten, Reshape, Slice, Transpose
 from gkviewer.ops.operator import FIRST_INPUT, Expr, Indices, constant
 from gkviewer.ops.reductions import extremes
-from gkviewer.ops.shapes import axes_in, axis_in
+from gkviewer.ops.shapes import axes_in, axis_in, with_unknown_sizes
+from gkviewer.ops.sorting import NonZero
 from gkviewer.support.errors import IllTyped
 
 
@@ -123,19 +126,23 @@ def SegmentExtreme(x: Expr, ids: Expr, *, segments: int, largest: bool) -> Expr:
 
 
 @composite("SpaceToDepth", copied_inputs=FIRST_INPUT)
-def SpaceToDepth(x: Expr, *, block: int) -> Expr:
-    """Moves each square of an image into the channels, before those that it has."""
+def SpaceToDepth(x: Expr, *, block: int, channels_outer: bool = False) -> Expr:
+    """Moves each square of an image into the channels. With `channels_outer`, a square's elements stay together."""
     batch, channels, height, width = x.dims
     squares = Reshape(x, shape=[batch, channels, height // block, block, width // block, block])
-    return Reshape(Transpose(squares, perm=[0, 3, 5, 1, 2, 4]), shape=[batch, -1, height // block, width // block])
+    order = [0, 1, 3, 5, 2, 4] if channels_outer else [0, 3, 5, 1, 2, 4]
+    return Reshape(Transpose(squares, perm=order), shape=[batch, -1, height // block, width // block])
 
 
 @composite("DepthToSpace", copied_inputs=FIRST_INPUT)
-def DepthToSpace(x: Expr, *, block: int) -> Expr:
+def DepthToSpace(x: Expr, *, block: int, channels_outer: bool = False) -> Expr:
     """The reverse of SpaceToDepth."""
     batch, _, height, width = x.dims
-    squares = Reshape(x, shape=[batch, block, block, -1, height, width])
-    return Reshape(Transpose(squares, perm=[0, 3, 4, 1, 5, 2]), shape=[batch, -1, height * block, width * block])
+    depths, order = (
+        ([-1, block, block], [0, 1, 4, 2, 5, 3]) if channels_outer else ([block, block, -1], [0, 3, 4, 1, 5, 2])
+    )
+    squares = Reshape(x, shape=[batch, *depths, height, width])
+    return Reshape(Transpose(squares, perm=order), shape=[batch, -1, height * block, width * block])
 
 
 @composite("SpaceToBatch")
@@ -159,3 +166,37 @@ def BatchToSpace(x: Expr, *, blocks: Sequence[int], crops: Sequence[Sequence[int
     sizes = [count * block for count, block in zip(x.dims[kept:], blocks, strict=True)]
     whole = Reshape(moved, shape=[*moved.dims[:kept], *sizes])
     return Pad(whole, pads=[-pair[side] for side in (0, 1) for pair in crops], axes=[*range(kept, x.rank)])
+
+
+@composite(
+    "Compress", copied_inputs=FIRST_INPUT, partial_type=lambda x, mask, axis, count: with_unknown_sizes(x, [axis])
+)
+def Compress(x: Expr, mask: Expr, *, axis: int, count: int) -> Expr:
+    """The positions of an axis where the mask is true. `count` is how many there are, which Dynamic passes in."""
+    return Gather(x, Reshape(NonZero(mask, count=count), shape=[count]), axis=axis)
+
+
+@composite("TensorScatter")
+def TensorScatter(cache: Expr, update: Expr, *starts: Expr, axis: int = -2, circular: bool = False) -> Expr:
+    """Writes each batch's update into its cache, from its own start along the axis."""
+    step = positions_along(cache, axis)
+    if starts:
+        step = step - Reshape(starts[0], shape=[-1, *[1] * (cache.rank - 1)])
+    if circular:
+        step = Mod(step, cache.dims[axis])
+    length = update.dims[axis]
+    sources = BroadcastTo(clamped(step, length), shape=cache.dims)
+    return Select(inside(step, length), GatherElements(update, sources, axis=axis), cache)
+
+
+@composite("Hardmax")
+def Hardmax(x: Expr, *, axis: int = -1, onwards: bool = False) -> Expr:
+    """1 at the first maximum, and 0 elsewhere. With `onwards`, over every axis from the given one on."""
+    if onwards:
+        return Reshape(Hardmax(Flatten(x, axis=axis)), shape=x.dims)
+    return converted(Equal(ArgMax(x, axis=axis), positions_along(x, axis)), x.dtype)
+
+
+@composite("EyeLike")
+def EyeLike(x: Expr, *, offset: int = 0, dtype: str | None = None) -> Expr:
+    return converted(Equal(positions_along(x, 1) - positions_along(x, 0), offset), DType(dtype or x.dtype))

@@ -34,8 +34,9 @@ def _reduction(name: str, combine: Operator, identity: Callable[[DType], float |
         x: Type, *, axes: Sequence[int] | None = None, keepdims: bool = False, atomic: bool | None = None
     ) -> Type:
         """`atomic` marks one that MindSpore accumulates in memory. It runs like any other here."""
-        if as_tensor(x).dtype is DType.BOOL and combine in (Add, Mul):
-            raise IllTyped("takes numbers, not bool")
+        dtype = as_tensor(x).dtype
+        if dtype.is_narrow or (dtype is DType.BOOL and combine in (Add, Mul)):
+            raise IllTyped(f"takes numbers, not {dtype}")
         return _reduced(x, axes, keepdims)
 
     return Operator(
@@ -87,7 +88,7 @@ def _matmul_type(
     left = as_tensor(a)
     right = as_tensor(b)
     are_matrices = left.rank >= (2 if transpose_a else 1) and right.rank >= (2 if transpose_b else 1)
-    if not are_matrices or left.dtype != right.dtype or left.dtype is DType.BOOL:
+    if not are_matrices or left.dtype != right.dtype or left.dtype is DType.BOOL or left.dtype.is_narrow:
         raise IllTyped(f"needs two matrices of numbers of one dtype, not {left} and {right}")
     *rows, left_inner = left.shape[:-3:-1] if transpose_a else left.shape[-2:]
     right_inner, *columns = right.shape[:-3:-1] if transpose_b else right.shape[-2:]

@@ -1,13 +1,13 @@
 """Helpers for type rules. They work on symbolic and unknown dimensions too."""
 
-import math
 import operator
-from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from gkviewer.ir.sizes import floor_quotient, larger, product
 from gkviewer.ir.types import UNKNOWN, Dim, DType, Shape, TensorType, Type, shape_text
 from gkviewer.support.errors import IllTyped
 
@@ -24,7 +24,7 @@ def broadcast(*shapes: Shape) -> Shape:
         if sizes:
             result.append(sizes.pop())
         elif len(dims) > 1:
-            result.append(None)
+            result.append(reduce(larger, sorted(dims, key=str)))
         else:
             result.append(dims.pop() if dims else 1)
     return tuple(result)
@@ -33,6 +33,8 @@ def broadcast(*shapes: Shape) -> Shape:
 def promote(dtypes: Iterable[DType]) -> DType:
     """Any float wins over any integer, and the wider type over the narrower."""
     distinct = set(dtypes)
+    if len(distinct) > 1 and any(dtype.is_narrow for dtype in distinct):
+        raise IllTyped(f"cannot mix {' and '.join(sorted(distinct))}")
     contenders = {dtype for dtype in distinct if dtype.is_float} or distinct
     if len(contenders) == 1:
         return contenders.pop()
@@ -57,17 +59,11 @@ def axes_in(axes: Sequence[int] | None, rank: int) -> tuple[int, ...]:
 
 def quotient(whole: Shape, part: Shape) -> Dim:
     """The dimension that, with `part`, has as many elements as `whole`."""
-    if None in whole or None in part:
-        return None
-    size, divisor = (math.prod(dim for dim in shape if isinstance(dim, int)) for shape in (whole, part))
-    symbols = Counter(dim for dim in whole if isinstance(dim, str))
-    symbols.subtract(dim for dim in part if isinstance(dim, str))
-    if any(symbols.values()):
-        lone = [symbol for symbol, power in symbols.items() if power]
-        return lone[0] if size == divisor and len(lone) == 1 and symbols[lone[0]] == 1 else None
-    if divisor == 0 or size % divisor:
+    size = product(*whole)
+    divisor = product(*part)
+    if isinstance(size, int) and isinstance(divisor, int) and (divisor == 0 or size % divisor):
         raise IllTyped(f"cannot divide the elements of {shape_text(whole)} by {divisor}")
-    return size // divisor
+    return floor_quotient(size, divisor)
 
 
 def with_unknown_sizes(x: TensorType, axes: Sequence[Dim] | None) -> TensorType:

@@ -1,10 +1,11 @@
 """Sorting, searching, and selections whose size depends on values. The orders themselves are found on the host."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gkviewer.ir.types import Array, Dim, DType, TensorType, Type, as_tensor
+from gkviewer.ir.types import Array, Dim, DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Less, LessOrEqual, Maximum, Mod, Not, Select
 from gkviewer.ops.indexing import Gather, GatherElements, Iota, ScatterRows, clamped
@@ -36,19 +37,36 @@ def _running_best(x: Array, *, axis: int, descending: bool) -> Any:
     return np.maximum.accumulate(np.where((x == best) | np.isnan(x), places, 0), axis)
 
 
-def _first_occurrences(x: Array) -> Any:
-    _, first, inverse = np.unique(x, return_index=True, return_inverse=True, equal_nan=False)
-    return first[inverse].reshape(x.shape)
+def _distinct_type(x: Type, *, axis: int = 0, ascending: bool = False) -> Type:
+    return TensorType(DType.I64, (3, as_tensor(x).shape[axis]))
+
+
+def _distinct(x: Array, *, axis: int, ascending: bool) -> Any:
+    _, first, kinds, counts = np.unique(x, True, True, True, axis, equal_nan=False)
+    order = np.arange(len(first)) if ascending else np.argsort(first)
+    table = np.zeros((3, x.shape[axis]), np.int64)
+    table[0, : len(first)] = first[order]
+    table[1] = np.argsort(order)[kinds.reshape(-1)]
+    table[2, : len(first)] = counts[order]
+    return table
 
 
 ArgSort = Operator("ArgSort", Kind.LIBRARY, _positions_type, _argsort)
 """It is stable, and takes NaN for the largest."""
 CumArgBest = Operator("CumArgBest", Kind.LIBRARY, _positions_type, _running_best)
 """Where the smallest element so far last stood; with `descending`, the largest."""
-FirstOccurrence = Operator(
-    "FirstOccurrence", Kind.LIBRARY, lambda x: TensorType(DType.I64, as_tensor(x).shape), _first_occurrences
-)
-"""For each element, the flat position of the first that equals it."""
+Distinct = Operator("Distinct", Kind.LIBRARY, _distinct_type, _distinct)
+"""Of the distinct slices along an axis, three rows: where each first comes, which of them each slice is, and how often
+each comes. The first and the last row end in zeros."""
+
+
+def unique(x: Expr, axis: int, ascending: bool, call: Callable[..., Expr]) -> tuple[Expr, Expr, Expr, Expr]:
+    """The distinct slices, and the rows of Distinct without their zeros. `call` applies a size that is computed."""
+    table = Distinct(x, axis=axis, ascending=ascending)
+    first, kinds, counts = (Gather(table, constant(row, DType.I64)) for row in range(3))
+    number = ReduceSum(converted(Less(0, counts), DType.I64))
+    first, counts = (call(Slice, row, starts=[0], ends=number, axes=[0]) for row in (first, counts))
+    return Gather(x, first, axis=axis), first, kinds, counts
 
 
 @composite("Sort", copied_inputs=FIRST_INPUT)
@@ -58,7 +76,12 @@ def Sort(x: Expr, *, axis: int = -1, descending: bool = False, dtype: str = DTyp
     return GatherElements(x, order, axis=axis), converted(order, DType(dtype))
 
 
-@composite("TopK", copied_inputs=FIRST_INPUT)
+def _top_type(x: TensorType, *, k: Dim, axis: int, dtype: str, **attrs: Any) -> Type:
+    shape = tuple(k if other == axis % x.rank else dim for other, dim in enumerate(x.shape))
+    return TupleType((TensorType(x.dtype, shape), TensorType(DType(dtype), shape)))
+
+
+@composite("TopK", copied_inputs=FIRST_INPUT, partial_type=_top_type)
 def TopK(x: Expr, *, k: int, axis: int = -1, largest: bool = True, dtype: str = DType.I64) -> tuple[Expr, Expr]:
     """The first k of what Sort gives."""
     if not 0 <= k <= x.dims[axis]:

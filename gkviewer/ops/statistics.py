@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from gkviewer.ops.elementwise import (
     Abs,
     And,
     Equal,
+    Exp,
     Less,
     LessOrEqual,
+    Log,
     Maximum,
     Minimum,
     Not,
@@ -24,12 +27,13 @@ from gkviewer.ops.elementwise import (
     Square,
 )
 from gkviewer.ops.indexing import ArgMax, ArgMin, Gather, SegmentSum, positions
-from gkviewer.ops.layout import ExpandDims, Reshape
+from gkviewer.ops.layout import ExpandDims, Reshape, Squeeze
 from gkviewer.ops.matrices import pairwise_differences
 from gkviewer.ops.nn.layers import element_count, mean
+from gkviewer.ops.nn.pooling import AveragePool
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import ReduceMax, ReduceMin, ReduceSum
-from gkviewer.ops.shapes import axis_in, without_axes
+from gkviewer.ops.shapes import axes_in, axis_in, without_axes
 from gkviewer.support.errors import IllTyped
 
 _MAX_PAIRED_ROWS = 4096
@@ -192,3 +196,32 @@ def Histogram(x: Expr, *, bins: int, low: float, high: float, dtype: str) -> Exp
     is_inside = And(LessOrEqual(start, values), LessOrEqual(values, end))
     chosen = Select(is_inside, Minimum(converted(shares * bins, DType.I64), bins - 1), -1)
     return converted(SegmentSum(constant(1, DType.I32, values.dims), chosen, segments=bins), DType(dtype))
+
+
+@composite("ReduceLogSum", partial_type=without_axes, positive_inputs=(0,))
+@in_full_precision
+def ReduceLogSum(x: Expr, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Expr:
+    return Log(ReduceSum(x, axes=axes, keepdims=keepdims))
+
+
+@composite("ReduceLogSumExp", partial_type=without_axes)
+@in_full_precision
+def ReduceLogSumExp(x: Expr, *, axes: Sequence[int] | None = None, keepdims: bool = False) -> Expr:
+    top = ReduceMax(x, axes=axes, keepdims=True)
+    shift = Select(Less(Abs(top), math.inf), top, 0)
+    kept = Log(ReduceSum(Exp(x - shift), axes=axes, keepdims=True)) + shift
+    return kept if keepdims else Squeeze(kept, axes=axes_in(axes, x.rank))
+
+
+@composite("LpNormalization")
+@in_full_precision
+def LpNormalization(x: Expr, *, axis: int = -1, p: int = 2) -> Expr:
+    norm = _norm(x, p, [axis], keepdims=True)
+    return Select(Equal(norm, 0), 0, x / norm)
+
+
+@composite("LpPool")
+@in_full_precision
+def LpPool(x: Expr, *, p: int = 2, **window: Any) -> Expr:
+    """The p-norm of each window, which is given as for AveragePool."""
+    return Pow(AveragePool(Pow(Abs(x), p), divisor=1, **window), 1 / p)

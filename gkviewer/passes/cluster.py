@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.analysis.shape_arithmetic import shape_arithmetic
 from gkviewer.fusion.barriers import BarrierPath, GroupSpans
 from gkviewer.fusion.groups import FusionGroups, by_label, views_around
 from gkviewer.ir.graph import Graph
@@ -49,9 +50,13 @@ def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
     """The nodes that compute but may join no other kernel, each with the reason."""
     graph = flow.graph
     refusals = dict[int, Refusal]()
+    on_host = shape_arithmetic(graph, flow.order)
     for members in by_label(flow):
         nodes = [graph[id] for id in members]
-        if odd := next((node for node in nodes if not operator_of(node).fusable), None):
+        if on_host.issuperset(members) and nodes[0].op not in ("Shape", "Size"):
+            message = f"{nodes[0].shown_name} is arithmetic on sizes, which the host works out"
+            refusals |= dict.fromkeys(members, Refusal(message, nodes[0]))
+        elif odd := next((node for node in nodes if not operator_of(node).fusable), None):
             named = odd.shown_name
             if odd.shown_op.lower() not in named.lower():
                 named += f", a {odd.shown_op},"

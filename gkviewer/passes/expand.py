@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gkviewer.analysis.shape_arithmetic import shape_arithmetic
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import is_sized
 from gkviewer.ops.operator import Kind, operator_of
@@ -20,7 +21,9 @@ EXPAND = describe_rule(
 
 def _run(driver: Driver) -> None:
     graph = driver.graph
-    pending = _composites(graph.order())[::-1]
+    ordered = graph.order()
+    on_host = shape_arithmetic(graph, ordered)
+    pending = _composites(node for node in ordered if node.id not in on_host)[::-1]
     while pending:
         if node := graph.nodes.get(pending.pop()):
             made = _expand_or_decline(driver, node)

@@ -7,7 +7,7 @@ device once for each set of sizes that it meets.
 from collections import Counter
 from collections.abc import Callable, Generator, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from gkviewer.ops.layout import Slice
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.structure import BY_VALUE
 from gkviewer.runtime.backend import Executable, RunValues
+from gkviewer.runtime.host_values import ON_SEQUENCES, Closure, TensorRef, Value, held, on_sequences, tensor_in
 from gkviewer.runtime.legalize import is_static, require_supported, specialize_shapes
 from gkviewer.runtime.memory import require_memory
 from gkviewer.runtime.rng import add_offset, offset_of
@@ -33,22 +34,6 @@ MAX_BUILDS = 1_500
 """Sets of sizes for one segment. A value that grows needs a new one in each iteration."""
 
 
-@dataclass(eq=False)
-class TensorRef:
-    """A tensor. One that is a parameter, an input of the graph or a function's own copy can be written."""
-
-    array: Array
-    type: TensorType
-    writable: bool = False
-    written: bool = False
-
-
-class Closure(NamedTuple):
-    function: str
-    arguments: tuple["Value", ...] = ()
-
-
-Value: TypeAlias = "TensorRef | Closure | list[Value] | None"
 _Frame: TypeAlias = Generator[tuple[Value, Sequence[Value]], Value, Value]
 Maker: TypeAlias = Callable[[Graph, Mapping[int, Array]], Executable]
 
@@ -154,7 +139,11 @@ class ControlFlowExecutor(Executable):
 
     def _run_on_host(self, node: Node, operands: list[Value]) -> _Frame:
         """Runs a node of control flow. It yields each call that it makes, and is sent the result."""
+        if node.op in ON_SEQUENCES:
+            return on_sequences(node, operands)
         first, *rest = operands
+        if node.op == "Scan":
+            return (yield from _scan(node, first, rest))
         if node.op == "Partial" and isinstance(first, Closure):
             return Closure(first.function, (*first.arguments, *rest))
         if node.op in ("Switch", "If"):
@@ -175,7 +164,7 @@ class ControlFlowExecutor(Executable):
         formals = self._plan(body.function)[0][len(body.arguments) :]
         counter = TensorType(DType.I64, (1,) * as_tensor(formals[0].type).rank if formals else ())
         iteration = 0
-        held = 0
+        collected = 0
         trip_count = _scalar(node, limit)
         while iteration < trip_count and _scalar(node, condition):
             for formal, value in zip(formals[2:], carried, strict=False):
@@ -191,8 +180,8 @@ class ControlFlowExecutor(Executable):
                 if not isinstance(value, TensorRef) or (scan and value.type != scan[0].type):
                     raise GkError(f"{node.shown_name} collects values that change their shape")
                 scan.append(value)
-                held += value.type.nbytes
-                require_memory(held, f"the values that {node.shown_name} collects")
+                collected += value.type.nbytes
+                require_memory(collected, f"the values that {node.shown_name} collects")
             carried = [*results[: len(carried)]]
             iteration += 1
         return [*carried, *map(_stacked, scans, types)]
@@ -296,6 +285,35 @@ def _as_argument(formal: Node, value: Value) -> Value:
     if isinstance(value, TensorRef) and formal.attrs.get(BY_VALUE):
         return TensorRef(value.array, value.type, writable=True)
     return value
+
+
+def _scan(node: Node, body: Value, operands: list[Value]) -> _Frame:
+    """Calls the body on each slice of the scanned inputs, and stacks what it gives besides its state."""
+    count = node.attrs["num_scan_inputs"]
+    states = operands[:-count]
+    scanned = [tensor_in(value) for value in operands[-count:]]
+
+    def setting(name: str, number: int) -> int:
+        return int(node.attrs[name][number]) if node.attrs.get(name) else 0
+
+    rows = [np.moveaxis(each.array, setting("scan_input_axes", n), 0) for n, each in enumerate(scanned)]
+    rows = [each[::-1] if setting("scan_input_directions", n) else each for n, each in enumerate(rows)]
+    if len(set(map(len, rows))) != 1:
+        raise GkError(f"the inputs that {node.shown_name} steps through differ in length")
+    types = node.type.items[len(states) :] if isinstance(node.type, TupleType) else ()
+    collected: list[list[TensorRef]] = [[] for _ in types]
+    for slices in zip(*rows, strict=True):
+        given = [held(np.asarray(part), each.type.dtype) for part, each in zip(slices, scanned, strict=True)]
+        returned = yield body, [*states, *given]
+        results = returned if isinstance(returned, list) else [returned]
+        states = [*results[: len(states)]]
+        for values, value in zip(collected, results[len(states) :], strict=True):
+            values.append(tensor_in(value))
+    for n, (values, type_) in enumerate(zip(collected, types, strict=True)):
+        stack = _stacked(values[::-1] if setting("scan_output_directions", n) else values, type_)
+        axis = setting("scan_output_axes", n) if values else 0
+        states.append(held(np.moveaxis(stack.array, 0, axis), stack.type.dtype))
+    return states
 
 
 def _signature(value: Value, by_content: bool, tensors: dict[TensorRef, int]) -> Hashable:

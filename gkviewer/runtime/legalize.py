@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 
 from gkviewer.analysis.bind_dims import retyped
+from gkviewer.analysis.shape_arithmetic import shape_arithmetic
 from gkviewer.analysis.shape_inference import ShapeInference
 from gkviewer.analysis.uses import VARIABLES
 from gkviewer.analysis.verify import verify
@@ -13,7 +14,7 @@ from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import ForeignType, TokenType, TupleType, as_tensor, is_sized
 from gkviewer.ops.dynamic import operand_count, specialised
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape, Transpose
-from gkviewer.ops.operator import Expr, Kind, Ref, constant, operator_of
+from gkviewer.ops.operator import Expr, Kind, Ref, operator_of
 from gkviewer.ops.reductions import MatMul, ReduceSum
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.rewrite.editor import Editor
@@ -112,20 +113,20 @@ def _without_dead_functions(graph: Graph) -> Graph:
 def specialize_shapes(graph: Graph, sizes: Mapping[str, int]) -> Graph:
     """A copy with these sizes, and with the shape arithmetic that they decide worked out."""
     graph, inference = retyped(_without_dead_functions(graph), sizes)
-    waiting = [node.id for node in graph.order() if operator_of(node).kind is Kind.DYNAMIC]
+    ordered = graph.order()
+    arithmetic = shape_arithmetic(graph, ordered)
     editor = Editor(graph)
-    for node in (graph[id] for id in waiting):
-        if plain := _static_form(graph, node, inference):
+    for node in ordered:
+        if node.id in arithmetic and (value := inference.value(node)) is not None:
+            editor.update(node.id, op="Const", attrs={"value": Tensor.of(value)}, inputs=(), kernel=None, launch=None)
+        elif node.op == "Dynamic" and (plain := _static_form(graph, node, inference)):
             editor.update(node.id, op=plain.op, attrs=plain.attrs, inputs=node.inputs[: len(plain.args)])
     editor.finish()
     return graph
 
 
 def _static_form(graph: Graph, node: Node, inference: ShapeInference) -> Expr | None:
-    """A constant for shape arithmetic, or a plain operator for a Dynamic one. None if that depends on the run."""
-    if node.op != "Dynamic":
-        value = inference.value(node)
-        return None if value is None else constant(Tensor.of(value))
+    """The plain operator that a Dynamic one stands for. None if that depends on the run."""
     inputs = [graph[source] for source in node.inputs]
     operands = [Ref(operand) for operand in inputs[: operand_count(node)]]
     settings = inference.values(inputs[len(operands) :])

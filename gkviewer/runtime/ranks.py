@@ -5,7 +5,7 @@ from dataclasses import replace
 from gkviewer.analysis.dataflow import leaf_types
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
-from gkviewer.ir.types import TupleType, Type
+from gkviewer.ir.types import UNKNOWN, TupleType, Type
 from gkviewer.support.errors import GkError
 
 MAX_NODES = 500_000
@@ -59,8 +59,13 @@ def output_names(output: Node, ranks: int, count: int) -> list[str]:
     types = output.type.items[: len(output.inputs) // ranks]
     names = [str(position) for position in range(count // ranks)]
     if output.attrs.get("names") is not None:
-        values = zip(output.attrs["names"], types, strict=True)
-        names = [leaf for name, type_ in values for leaf in _leaf_names(name, type_)]
+        values = list(zip(output.attrs["names"], types, strict=True))
+        surplus = len(names) - sum(len(_leaf_names(name, type_)) for name, type_ in values)
+        if surplus and types.count(UNKNOWN) == 1:  # a sequence, whose length only the run has told
+            sequence = TupleType((UNKNOWN,) * (1 + surplus))
+            values = [(name, sequence if type_ is UNKNOWN else type_) for name, type_ in values]
+        leaves = [leaf for name, type_ in values for leaf in _leaf_names(name, type_)]
+        names = leaves if len(leaves) == len(names) else names
     return [_suffixed(name, rank) for rank in range(ranks) for name in names]
 
 

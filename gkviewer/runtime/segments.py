@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence, Set
 from dataclasses import dataclass, field
 
+from gkviewer.analysis.shape_arithmetic import shape_arithmetic
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.dynamic import operand_count
@@ -47,8 +48,11 @@ def _dynamic_attrs(node: Node) -> tuple[int, ...]:
     return node.inputs[operand_count(node) :] if node.op == "Dynamic" else ()
 
 
-def _levels(nodes: Sequence[Node], hosted: Set[int]) -> dict[int, int]:
-    """The segment of each node: one past that of any input that the host computes or must read."""
+def _levels(nodes: Sequence[Node], hosted: Set[int], arithmetic: Set[int]) -> dict[int, int]:
+    """The segment of each node: one past that of any input that the host computes or must read.
+
+    The `arithmetic` on sizes need not be read, since it is worked out when its segment is built.
+    """
     levels: dict[int, int] = {}
     kernel_levels: dict[str | None, int] = {}
     # A kernel's nodes should share a segment, and moving one down can move others.
@@ -57,7 +61,8 @@ def _levels(nodes: Sequence[Node], hosted: Set[int]) -> dict[int, int]:
             level = kernel_levels.get(node.kernel, 0)
             for source in node.inputs:
                 if source in levels:
-                    waits_for_host = (source in hosted and node.id not in hosted) or source in _dynamic_attrs(node)
+                    is_read = source in _dynamic_attrs(node) and (source not in arithmetic or node.id in hosted)
+                    waits_for_host = is_read or (source in hosted and node.id not in hosted)
                     level = max(level, levels[source] + 1 if waits_for_host else levels[source])
             levels[node.id] = level
         for node in nodes:
@@ -76,7 +81,8 @@ def segments_of(graph: Graph, output: Node) -> list[Segment]:
             f"{output.function} uses {outside.shown_name} of another function, and only arguments are supported"
         )
     hosted = {node.id for node in nodes if _is_for_host(graph, node)}
-    levels = _levels(nodes, hosted)
+    arithmetic = shape_arithmetic(graph, nodes)
+    levels = _levels(nodes, hosted, arithmetic)
     segments: dict[int, Segment] = defaultdict(Segment)
     for node in nodes:
         segment = segments[levels[node.id]]
@@ -90,6 +96,7 @@ def segments_of(graph: Graph, output: Node) -> list[Segment]:
         sources = (id for node in segment.nodes for id in node.inputs if id not in own and graph[id].op not in EMBEDDED)
         segment.imports = list(dict.fromkeys(sources))
         segment.dynamic_attrs = {id for node in segment.nodes for id in _dynamic_attrs(node)}
+        segment.dynamic_attrs |= arithmetic.intersection(segment.imports)
         segment.has_random_ops = bool(output.function) and any(map(is_random, segment.nodes))
         segment.exports = [node.id for node in segment.nodes if (graph.users(node.id) & live) - own]
     return [segments[level] for level in sorted(segments)]

@@ -7,10 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from gkviewer.ir.types import Array, DType
+from gkviewer.ir.types import PLAIN_DTYPES, Array, DType
 
-FLOATS = [dtype for dtype in DType if dtype.is_float]
-INTEGERS = [dtype for dtype in DType if not dtype.is_float and dtype is not DType.BOOL]
+FLOATS = [dtype for dtype in PLAIN_DTYPES if dtype.is_float]
+INTEGERS = [dtype for dtype in PLAIN_DTYPES if not dtype.is_float and dtype is not DType.BOOL]
 _UNARY_ON_FLOATS = """
     Neg Abs Square ReLU Sqrt Rsqrt Reciprocal Exp Log Tanh Erf Sigmoid Sin Cos Log1p Expm1 Floor Ceil Round Trunc Sign
 """
@@ -49,7 +49,7 @@ def all_cases(elements: int) -> dict[str, list[Case]]:
         "Elementwise kernels": _elementwise(elements),
         "Reductions": _reductions(elements),
         "Scans and scatters": _scans_and_scatters(elements),
-        "Dtypes": [_streaming(dtype, elements) for dtype in DType],
+        "Dtypes": [_streaming(dtype, elements) for dtype in PLAIN_DTYPES],
         "Operators": [*map(_operators, (*FLOATS, DType.I8, DType.I32, DType.U32, DType.I64)), *_other_operators()],
         "Matrix products": _matmuls(elements),
     }
@@ -136,7 +136,7 @@ def _operators(dtype: DType) -> Case:
     calls = [
         *(f"{op}(x)" for op in unary.split()),
         *(f"{op}(x, y)" for op in _BINARY.split()),
-        *(f"Cast(x, to={other})" for other in DType),
+        *(f"Cast(x, to={other})" for other in PLAIN_DTYPES),
         "Select(Less(x, y), x, y)",
     ]
     text = _graph(", ".join(calls), x=f"{dtype}[{_FEW}]", y=f"{dtype}[{_FEW}]")

@@ -8,8 +8,9 @@ from onnx import helper, numpy_helper
 from gkviewer import GkError, load, ops, optimize
 from gkviewer.formats.gk.reader import parse
 from gkviewer.formats.gk.writer import to_text
-from gkviewer.formats.onnx import converters, nodes
-from gkviewer.formats.onnx.converters import converter
+from gkviewer.formats.onnx import nodes
+from gkviewer.formats.onnx.converters import registry
+from gkviewer.formats.onnx.converters.registry import converter
 from gkviewer.ir.types import DType
 from gkviewer.ops.operator import constant
 from gkviewer.workspace.workspace import Workspace
@@ -20,12 +21,14 @@ from tests.workspace.support_saved import reopened
 
 @pytest.fixture(autouse=True)
 def private_converters(monkeypatch):
-    table = dict(converters.CONVERTERS)
-    monkeypatch.setattr(converters, "CONVERTERS", table)
+    table = dict(registry.CONVERTERS)
+    monkeypatch.setattr(registry, "CONVERTERS", table)
     monkeypatch.setattr(nodes, "CONVERTERS", table)
 
 
 def test_a_converter_may_return_several_operators_with_a_size_that_only_a_run_tells(tmp_path):
+    del registry.CONVERTERS["", "NonZero"]
+
     @converter("NonZero")
     def non_zero_of_vector(node):
         x = node.input(0)

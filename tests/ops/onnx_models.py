@@ -2,18 +2,21 @@
 
 import numpy as np
 import onnxruntime
-from onnx import helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 
 from gkviewer.api import load, optimize
 from tests.support import run
 
 
 class Call:
-    """An array is an input of the graph, a list or a NumPy scalar is an initializer, and None is left out."""
+    """An array is an input of the graph; a list, a NumPy scalar or a TensorProto is an initializer; None is left out.
+
+    An attribute that shares its name with a parameter is given with a space after it.
+    """
 
     def __init__(self, op, *operands, outputs=1, opset=21, **attrs):
         self.op, self.operands, self.outputs, self.opset = op, operands, outputs, opset
-        self.attrs = {key: value for key, value in attrs.items() if value is not None}
+        self.attrs = {key.strip(): value for key, value in attrs.items() if value is not None}
 
     def __repr__(self):
         operands = [f"{x.dtype}{list(x.shape)}" if isinstance(x, np.ndarray) else x for x in self.operands]
@@ -21,6 +24,8 @@ class Call:
 
 
 def _initializer(value, name):
+    if isinstance(value, TensorProto):
+        return numpy_helper.from_array(numpy_helper.to_array(value), name)
     is_float = isinstance(value, list) and any(isinstance(item, float) for item in value)
     dtype = None if isinstance(value, np.generic) else np.float32 if is_float else np.int64
     return numpy_helper.from_array(np.array(value, dtype), name)
@@ -42,7 +47,8 @@ def model_of(calls, symbolic=False):
         nodes.append(helper.make_node(call.op, names, results, **call.attrs))
     outputs = [helper.make_empty_tensor_value_info(name) for node in nodes for name in node.output]
     graph = helper.make_graph(nodes, "calls", declared, outputs, initializers)
-    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", calls[0].opset)]), inputs
+    opsets = [helper.make_opsetid("", calls[0].opset), helper.make_opsetid("com.microsoft", 1)]
+    return helper.make_model(graph, ir_version=10, opset_imports=opsets), inputs
 
 
 def by_onnxruntime(calls):
@@ -72,6 +78,6 @@ def assert_gives(calls, expected, folder, device="numpy", symbolic=False, steps=
         for (name, actual), wanted, type_ in zip(results.items(), expected, graph.output.type.items, strict=True):
             assert (actual.dtype, actual.shape) == (wanted.dtype, wanted.shape), name
             inferred = zip(getattr(type_, "shape", wanted.shape), wanted.shape, strict=True)
-            assert all(sizes.get(dim, dim) in (None, size) for dim, size in inferred), (name, str(type_))
+            assert all(dim is None or eval(str(dim), {}, sizes) == size for dim, size in inferred), (name, str(type_))
             tolerance = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-12}.get(wanted.dtype.name, 0)
             np.testing.assert_allclose(actual.astype(float), wanted.astype(float), tolerance, tolerance, err_msg=name)

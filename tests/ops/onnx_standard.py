@@ -14,15 +14,14 @@ from onnx.reference import ReferenceEvaluator
 
 from gkviewer.analysis.counts import unsupported_ops
 from gkviewer.api import GkError, load, optimize
-from gkviewer.formats.onnx.converters import CONVERTERS
+from gkviewer.formats.onnx.values import DTYPES
 from gkviewer.runtime.backend import Backend
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.run import build, require_support
 
-SUPPORTED = {op_type for domain, op_type in CONVERTERS if not domain} | {"Constant", "If", "Loop"}
-_DTYPES = "BOOL UINT8 INT8 UINT16 INT16 UINT32 INT32 UINT64 INT64 FLOAT16 BFLOAT16 FLOAT DOUBLE"
-HELD = {getattr(TensorProto, name) for name in _DTYPES.split()}
-RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+LEAST_SHARE = 0.9
+"""Of all the tests, that must pass."""
+RANDOM = {"Bernoulli", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 """Their expected values come from one particular generator."""
 
 
@@ -43,9 +42,6 @@ class Verdict(StrEnum):
     RANDOM = "set aside as random"
 
 
-TAKEN = (Verdict.PASSED, Verdict.REFUSED, Verdict.INEXACT, Verdict.WRONG)
-
-
 def standard_cases() -> list[Case]:
     from onnx.backend.test.loader import load_model_tests
 
@@ -64,19 +60,13 @@ def _operators(model: onnx.ModelProto) -> set[str]:
     return {f"{node.domain}.{node.op_type}".removeprefix("ai.onnx.").lstrip(".") for node in nodes}
 
 
-def _dtypes(model: onnx.ModelProto) -> set[int]:
-    """A sequence or an optional counts as UNDEFINED."""
-    found = set()
-    for graph in _graphs(model.graph):
-        values = (value.type for value in (*graph.input, *graph.output) if value.type.WhichOneof("value"))
-        attributes = [attribute for node in graph.node for attribute in node.attribute]
-        found |= {type_.tensor_type.elem_type for type_ in values} | {t.data_type for t in graph.initializer}
-        found |= {a.t.data_type if a.HasField("t") else a.i for a in attributes if a.HasField("t") or a.name == "to"}
-    return found
+def _takes_only_tensors(case: Case) -> bool:
+    return all(value.type.tensor_type.elem_type in DTYPES for value in case.model.graph.input)
 
 
-def _is_supported(case: Case) -> bool:
-    return _operators(case.model) <= SUPPORTED and _dtypes(case.model) <= HELD
+def _flattened(values: Iterable) -> list:
+    """A sequence's tensors are outputs of their own."""
+    return [item for value in values for item in (_flattened(value) if isinstance(value, list) else [value])]
 
 
 def _array(value: object) -> np.ndarray:
@@ -85,7 +75,7 @@ def _array(value: object) -> np.ndarray:
 
 def with_constant_settings(case: Case) -> Case | None:
     """The test with its shapes, axes and other short vectors as initializers. None if it has none."""
-    if not _is_supported(case):
+    if not _takes_only_tensors(case):
         return None
     model, (inputs, outputs) = onnx.ModelProto(), case.data_sets[0]
     model.CopyFrom(case.model)
@@ -101,7 +91,7 @@ def with_constant_settings(case: Case) -> Case | None:
 
 
 def _compare(results: Iterable, expected: Iterable, case: Case) -> None:
-    for actual, wanted in zip(results, expected, strict=True):
+    for actual, wanted in zip(results, _flattened(expected), strict=True):
         _compare_one(np.asarray(actual), _array(wanted), case)
 
 
@@ -119,17 +109,14 @@ def _judge(case: Case, path: Path, device: Backend) -> tuple[Verdict, str]:
     try:
         graph = load(path)
     except GkError as error:
-        assert _is_supported(case), error
         return Verdict.REFUSED, str(error).removeprefix(f"{path}: ")
     trace, verdict = optimize(graph), Verdict.PASSED
     assert trace.problems == [], trace.problems
-    if not _is_supported(case):
-        try:
-            require_support(trace.graph, device)
-        except GkError as error:
-            assert any(name in str(error) for name in unsupported_ops(trace.graph)), error
-            return Verdict.UNSUPPORTED, str(error)
-        raise AssertionError("it is not supported, but nothing refused it")
+    try:
+        require_support(trace.graph, device)
+    except GkError as error:
+        assert any(name in str(error) for name in unsupported_ops(trace.graph)), error
+        return Verdict.UNSUPPORTED, str(error)
     if _operators(case.model) & RANDOM:
         return Verdict.RANDOM, ""
     for inputs, outputs in case.data_sets:

@@ -7,7 +7,7 @@ from gkviewer import GkError, compare, load, ops, optimize
 from gkviewer.export.cupy.contents import Contents
 from gkviewer.formats.mindspore.converters import CONVERTERS as PRIMITIVES
 from gkviewer.formats.mindspore.converters.registry import same_as
-from gkviewer.formats.onnx.converters import CONVERTERS, converter, directly
+from gkviewer.formats.onnx.converters.registry import CONVERTERS, converter, directly
 from gkviewer.ir.types import TensorType, as_tensor
 from gkviewer.ops.composite import composite
 from gkviewer.ops.elementwise import elementwise

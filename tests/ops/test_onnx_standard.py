@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from gkviewer.backends.registry import open_device
-from tests.ops.onnx_standard import TAKEN, Verdict, judge, standard_cases, with_constant_settings
+from tests.ops.onnx_standard import LEAST_SHARE, Verdict, judge, standard_cases, with_constant_settings
 
 
 @pytest.fixture(scope="module")
@@ -29,4 +29,4 @@ def assert_nearly_all_pass(cases, least):
     verdicts = {case.name: judge(case, open_device("numpy")) for case in cases}
     assert {name: why for name, (verdict, why) in verdicts.items() if verdict is Verdict.WRONG} == {}
     counts = Counter(verdict for verdict, _ in verdicts.values())
-    assert counts[Verdict.PASSED] >= max(least, 0.97 * sum(counts[verdict] for verdict in TAKEN))
+    assert counts[Verdict.PASSED] >= max(least, LEAST_SHARE * counts.total())

@@ -20,6 +20,7 @@ from gkviewer.ir.types import (
     ELEMENTS_LIMIT,
     MAX_ELEMENTS,
     MAX_RANK,
+    PLAIN_DTYPES,
     TOKEN,
     UNKNOWN,
     Dim,
@@ -38,7 +39,7 @@ from gkviewer.support.text import no_such, one_line
 MAX_BYTES = 100_000_000
 """Of the text that needs a syntax tree, which is all but its long lists of numbers."""
 LABELS = ("name", "scope", "kernel", "launch", "file_op")
-NAMED_VALUES: dict[str, Any] = {"inf": math.inf, "nan": math.nan} | {dtype.value: dtype for dtype in DType}
+NAMED_VALUES: dict[str, Any] = {"inf": math.inf, "nan": math.nan} | {dtype.value: dtype for dtype in PLAIN_DTYPES}
 
 # Python has no empty subscript, so `f32[]` becomes `f32[()]`, except in strings and comments.
 _SCALAR_TYPE = re.compile(rf"""#.*|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'|\b({"|".join(DType)})\[\s*\]""")
@@ -337,7 +338,9 @@ def _tensor(value: Any, stated: Type | None) -> Tensor:
         array = np.array(value, np.uint64)  # left to itself, NumPy makes floats of integers on both sides of 2^63
     with np.errstate(all="ignore"):
         data = array.astype(stated.dtype.numpy)
-    if not stated.dtype.is_float and not np.array_equal(data, array):
+    if not stated.dtype.is_float and not np.array_equal(
+        data.astype(array.dtype) if stated.dtype.is_narrow else data, array, equal_nan=True
+    ):
         raise GkError(f"this value does not fit {stated.dtype}")
     if array.ndim and array.shape != stated.shape:
         raise GkError(f"the value has shape {list(array.shape)}, but the type is {stated}")

@@ -139,6 +139,8 @@ def _type_text(type_: Type) -> str:
 
 
 def _literal(value: Any) -> str:
+    if isinstance(value, DType) and value.is_narrow:
+        return repr(value.value)
     if isinstance(value, DType):
         return value.value
     if isinstance(value, str):

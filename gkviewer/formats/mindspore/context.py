@@ -6,9 +6,7 @@ from typing import Any
 
 from gkviewer.formats.builder import GraphBuilder
 from gkviewer.ir.types import TensorType, TupleType, Type, as_tensor
-from gkviewer.ops.operator import Expr, Operator, Ref
-from gkviewer.ops.structure import TupleGetItem
-from gkviewer.support.errors import IllTyped
+from gkviewer.ops.operator import Expr, Operator
 
 
 @dataclass(frozen=True)
@@ -37,9 +35,4 @@ class NodeContext:
         return self._builder.call(operator, *operands, **attrs)
 
     def items_of(self, items: Expr) -> list[Expr]:
-        """The items of a tuple: the nodes themselves, where the file builds it from them."""
-        if not isinstance(items.type, TupleType):
-            raise IllTyped(f"needs a tuple, not {items.type}")
-        if isinstance(items, Ref) and items.op == "MakeTuple":
-            return [Ref(self._builder.graph[id]) for id in items.node.inputs]
-        return [TupleGetItem(items, index=index) for index in range(len(items.type.items))]
+        return self._builder.items_of(items)

@@ -7,7 +7,7 @@ from gkviewer.formats.weights import Weights
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type
 
-DTYPES = ONNX_DTYPES | {17: DType.F64}
+DTYPES = {code: dtype for code, dtype in ONNX_DTYPES.items() if not dtype.is_narrow} | {17: DType.F64}
 """MindIR began as ONNX, and kept its numbers."""
 _STRING = 8
 _TENSORS = 19

@@ -45,6 +45,26 @@ class NodeContext:
         """All the inputs that are not omitted."""
         return [each for each in self.inputs if each is not None]
 
+    def optional(self, start: int, names: str) -> tuple[list[Ref], list[str]]:
+        """The inputs from `start` on that are given, and their names. A `_` is left out, and any later one refused."""
+        wanted = names.split()
+        if any(self.inputs[start + len(wanted) :]):
+            raise IllTyped(f"with more than {start + len(wanted)} inputs is not supported")
+        found = {name: each for name, each in zip(wanted, self.inputs[start:], strict=False) if each and name != "_"}
+        return list(found.values()), list(found)
+
+    def require_default(self, **defaults: Any) -> None:
+        """Refuses a node that sets any of these attributes to something else."""
+        for name, default in defaults.items():
+            if self.attrs.get(name, default) != default:
+                raise IllTyped(f"with {name}={self.attrs[name]} is not supported")
+
+    def added(self, expr: Expr) -> Ref:
+        return Ref(self._builder.build(expr, expr.op))
+
+    def items_of(self, items: Expr) -> list[Expr]:
+        return self._builder.items_of(items)
+
     def dtype(self, position: int = 0) -> DType:
         return self.input(position).dtype
 

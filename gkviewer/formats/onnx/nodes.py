@@ -1,22 +1,32 @@
 """Reading ONNX's data, and the nodes that are not control flow or calls."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gkviewer.formats.builder import CONVERSION_ERRORS, GraphBuilder, refusal_of
 from gkviewer.formats.onnx.context import NodeContext
-from gkviewer.formats.onnx.converters import CONVERTERS, Converter, qualified_name
+from gkviewer.formats.onnx.converters import CONVERTERS
+from gkviewer.formats.onnx.converters.registry import Converter, qualified_name
 from gkviewer.formats.onnx.scopes import OLDEST_OPSET, Body
-from gkviewer.formats.onnx.values import dense_of, plain_attribute, tensor_of, text
-from gkviewer.formats.weights import Weights
+from gkviewer.formats.onnx.values import dense_of, plain_attribute, stripped_type, tensor_of, text
+from gkviewer.formats.weights import Weights, check_type
 from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, ForeignType, TupleType, Type
+from gkviewer.ir.types import UNKNOWN, ForeignType, TensorType, TupleType, Type, is_sized, refined, with_dims
+from gkviewer.ops.layout import ExpandDims
 from gkviewer.ops.operator import Expr, Ref
 from gkviewer.support.errors import GkError, IllTyped
+
+GIVE_TUPLES = (
+    "Split", "RNN", "GRU", "LSTM",
+    "GroupQueryAttention", "MultiHeadAttention", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
+)  # fmt: skip
+"""The operators that give a tuple even for one output, and even where their type is not known yet."""
+_NUMPY_BROADCASTING = 7
+"""The opset that brought it in."""
 
 
 @dataclass(slots=True)
@@ -72,17 +82,28 @@ class NodeReader:
         self.builder = builder
         self._weights = weights
         self._cache: dict[Hashable, _CachedConversion] = {}
+        self._cannot_run: set[int] = set()
+        """The opaque nodes, and those that follow from them."""
 
-    def initializers(self, graph: Any) -> Iterator[tuple[str, Tensor | ForeignType]]:
+    def initializers(self, graph: Any) -> Iterator[tuple[str, Tensor | TensorType | ForeignType]]:
+        """Each one's name and data, or only its type if its data was stripped."""
         for proto in graph.initializer:
-            yield text(proto.name), tensor_of(text(proto.name), proto, self._weights)
+            yield text(proto.name), stripped_type(proto) or tensor_of(text(proto.name), proto, self._weights)
         for sparse in graph.sparse_initializer:
             yield text(sparse.values.name), dense_of(text(sparse.values.name), sparse, self._weights)
 
-    def data(self, tensor: Tensor | ForeignType, op: str = "Const", name: str = "") -> Node:
+    def data(self, tensor: Tensor | TensorType | ForeignType, op: str = "Const", name: str = "") -> Node:
+        if isinstance(tensor, TensorType):  # a run makes its value up
+            check_type(name, tensor)
+            return self.builder.add("Parameter", (), {}, tensor, name=name, function=MAIN)
         if isinstance(tensor, ForeignType):
             return self.builder.add("Literal", (), {"value": tensor.name}, tensor, name=name)
         return self.builder.add_typed(op, (), {"value": tensor}, tensor.type, function=MAIN, name=name)
+
+    def note(self, node: Node, sources: Iterable[Node | None]) -> None:
+        """Is told of each value of the file, and of those that it is made from."""
+        if node.op == "Opaque" or (self._cannot_run and any(each and each.id in self._cannot_run for each in sources)):
+            self._cannot_run.add(node.id)
 
     def read(self, body: Body, node: FileNode, subgraphs: Mapping[str, Node]) -> Node:
         """`subgraphs` are its graph attributes, as functions. An opaque node takes them as inputs."""
@@ -100,13 +121,25 @@ class NodeReader:
         attrs = self._attributes(node)
         context = NodeContext(node.op_type, node.opset, inputs, attrs, len(node.outputs), self.builder, seed)
         try:
-            expr = _converted(convert, node, context)
+            inferred = _converted(convert, node, context)
+            expr = self._with_declared(inferred, body, node)
             result = self.builder.build(expr, node.op, **node.labels)
         except CONVERSION_ERRORS as error:
             return self._opaque(body, node, subgraphs, refusal_of(error))
-        if _is_cacheable(context, expr):
+        if expr is inferred and _is_cacheable(context, expr):
             self._cache[key] = _CachedConversion(result, node.inputs[len(result.inputs) :])
         return result
+
+    def _with_declared(self, expr: Expr, body: Body, node: FileNode) -> Expr:
+        """Fills in what the file says of a type that cannot be worked out."""
+        if isinstance(expr, Ref) or is_sized(expr.type) or not node.outputs or node.op_type in GIVE_TUPLES:
+            return expr
+        stated = result_of([body.declared.get(output, UNKNOWN) for output in node.outputs])
+        # Exporters record the sizes that they traced with, which kernels must not be built for.
+        if self._cannot_run.isdisjoint(source.id for source in node.inputs if source):
+            stated = with_dims(stated, lambda dim: None)
+        type_ = refined(expr.type, stated)
+        return expr if type_ is expr.type else Expr(expr.op, expr.args, type_, expr.attrs)
 
     def _repeat(self, cached: _CachedConversion, node: FileNode) -> Node | None:
         model = cached.result
@@ -165,18 +198,34 @@ def _converted(convert: Converter, node: FileNode, context: NodeContext) -> Expr
     # What changed before OLDEST_OPSET was broadcasting and attributes, so a plain unary operator is the same.
     if not node.domain and node.opset < OLDEST_OPSET and (node.attributes or len(node.inputs) > 1):
         raise IllTyped(f"opset {node.opset} is too old; convert the model with onnx.version_converter")
+    if not node.domain and node.opset < _NUMPY_BROADCASTING:
+        context = _aligned(context)
     for source in context.given():
         if isinstance(source.type, ForeignType):
             raise IllTyped(f"cannot take {source.type}")
     expr = convert(context)
     results = len(expr.type.items) if isinstance(expr.type, TupleType) else 1
-    if expr.type != UNKNOWN and context.outputs > results:
+    if expr.type != UNKNOWN and context.outputs > max(results, 1):
         raise IllTyped(f"with {context.outputs} outputs is not supported")
     return expr
 
 
+def _aligned(context: NodeContext) -> NodeContext:
+    """In old opsets a second operand is broadcast from an axis on, and not against the last axes."""
+    if context.op_type == "PRelu" and context.input(0).rank > 2 and context.input(1).rank == 1:
+        axis = 1
+    elif context.attrs.get("broadcast") and "axis" in context.attrs:
+        axis = context.attrs["axis"]
+    else:
+        return context
+    first, second = context.given()
+    trailing = first.rank - axis % first.rank - second.rank
+    aligned = context.added(ExpandDims(second, axes=[*range(-trailing, 0)])) if trailing else second
+    return replace(context, inputs=[first, aligned])
+
+
 def _is_cacheable(context: NodeContext, expr: Expr) -> bool:
     """Whether it is one plain operator on the node's first inputs, which depends on neither their values nor a seed."""
-    if isinstance(expr, Ref) or expr.op == "Dynamic" or context.uses_seed:
+    if isinstance(expr, Ref) or expr.op == "Dynamic" or context.uses_seed or not expr.args:
         return False
     return list(expr.args) == context.inputs[: len(expr.args)] and context.values_used.isdisjoint(expr.args)

@@ -4,42 +4,26 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
 from gkviewer.analysis.bind_dims import symbols_in
 from gkviewer.formats.builder import GraphBuilder
+from gkviewer.formats.onnx.files import read_model
 from gkviewer.formats.onnx.functions import functions_of
 from gkviewer.formats.onnx.nodes import NodeReader
 from gkviewer.formats.onnx.scopes import Body, opsets_of
 from gkviewer.formats.onnx.subgraphs import BodyReader, CarriedTypes
-from gkviewer.formats.onnx.values import declared_type, schema, text
+from gkviewer.formats.onnx.values import declared_type, text
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
 from gkviewer.ir.types import TensorType
-from gkviewer.support.errors import GkError
-
-_IR_VERSION_TAG = 0x08
-_LARGEST_IR_VERSION = 64
 
 
 def read_onnx(path: Path) -> Graph:
-    return parse_onnx(path.read_bytes(), path)
+    return graph_of(read_model(path), path)
 
 
-def parse_onnx(content: bytes, path: Path | None) -> Graph:
-    """`path` is the file that has these bytes, if one does. Large weights then stay in it."""
-    try:
-        model = schema().ModelProto.FromString(content)
-    except DecodeError:
-        model = None
-    if model is None or not (model.graph.output and model.opset_import):
-        if len(content) > 1 and content[0] == _IR_VERSION_TAG and 0 < content[1] < _LARGEST_IR_VERSION:
-            raise GkError(
-                "this ONNX file is cut short, damaged, or nested more deeply than protobuf reads (100 messages)"
-            )
-        pointer = content.startswith(b"version https://git-lfs")
-        raise GkError("this is a Git LFS pointer; run `git lfs pull`" if pointer else "this is not an ONNX file")
+def graph_of(model: Any, path: Path | None) -> Graph:
+    """`path` is the ModelProto's file, if it has one."""
     functions = functions_of(model)
     carried = CarriedTypes()
     # Before IR version 4 every initializer had to be listed as an input, which did not make it one.
@@ -49,7 +33,7 @@ def parse_onnx(content: bytes, path: Path | None) -> Graph:
         body = Body(MAIN, opsets_of(model))
         _read_inputs(builder, body, model.graph)
         symbols = symbols_in(node.type for node in builder.graph)
-        nodes = NodeReader(builder, Weights(path, content))
+        nodes = NodeReader(builder, Weights(path))
         reader = BodyReader(nodes, functions, set(symbols), carried)
         reader.read_graph(body, model.graph, overridable)
     builder.graph.file_ops = Counter(reader.main_ops)

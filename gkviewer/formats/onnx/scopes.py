@@ -16,7 +16,7 @@ from gkviewer.ir.types import Type
 from gkviewer.support.errors import GkError
 
 MAX_NESTING = 32
-OLDEST_OPSET = 7
+OLDEST_OPSET = 6
 
 
 def domain_of(proto: Any) -> str:

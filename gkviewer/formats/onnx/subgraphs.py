@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gkviewer.formats.onnx.converters import CONVERTERS
+from gkviewer.formats.onnx.converters.sequences import GIVE_SEQUENCES
 from gkviewer.formats.onnx.functions import Functions, key_of
-from gkviewer.formats.onnx.nodes import FileNode, NodeReader, result_of
+from gkviewer.formats.onnx.nodes import GIVE_TUPLES, FileNode, NodeReader, result_of
 from gkviewer.formats.onnx.scopes import (
     Body,
     ProtoNode,
@@ -19,14 +21,13 @@ from gkviewer.formats.onnx.scopes import (
     opsets_of,
     require_shallow,
 )
-from gkviewer.formats.onnx.values import declared_type, text
+from gkviewer.formats.onnx.standard_functions import standard_function
+from gkviewer.formats.onnx.values import declared_type, plain_attribute, text
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, DType, TensorType, TupleType, Type, common_type, with_dims
+from gkviewer.ir.types import UNKNOWN, Dim, DType, TensorType, TupleType, Type, common_type, with_dims
 from gkviewer.support.errors import GkError, IllTyped
 
-_SPLITS = (("Split", "Split"), ("Dynamic", "Split"))
-"""They give a tuple even of one part, and even where their type is not known yet."""
 _HOPEFUL_READINGS = 4
 
 
@@ -58,9 +59,11 @@ class CarriedTypes:
         return self._loops, list(map(common_type, first, self._wider.get(self._loops, first)))
 
     def check(self, loop: int, assumed: list[Type], results: Sequence[Type]) -> None:
-        # A result of unknown type is taken to keep its dtype and rank, and a run checks that it does.
+        # A tensor's result of unknown type is taken to keep its dtype and rank, and a run checks that it does.
         wider = [
-            with_dims(type_, lambda dim: None) if result == UNKNOWN else common_type(type_, result)
+            with_dims(type_, lambda dim: None)
+            if result == UNKNOWN and isinstance(type_, TensorType)
+            else common_type(type_, result)
             for type_, result in zip(assumed, results, strict=False)
         ]
         if wider != assumed:
@@ -105,10 +108,11 @@ class BodyReader:
             while names and not names[-1]:
                 names.pop()
             node = self._read_node(body, proto_node)
-            if len(names) == 1 and isinstance(node.type, TensorType):
+            if len(names) == 1 and (isinstance(node.type, TensorType) or _gives_one_value(proto_node, node)):
                 body.define(names[0], node)
                 continue
-            picks = isinstance(node.type, TupleType) or len(names) > 1 or (node.op, node.shown_op) in _SPLITS
+            is_tuple = node.op != "Opaque" and proto_node.proto.op_type in GIVE_TUPLES
+            picks = isinstance(node.type, TupleType) or len(names) > 1 or is_tuple
             for index, name in enumerate(names):
                 if name:
                     body.define(name, self._item(node, index, name) if picks else node)
@@ -117,9 +121,11 @@ class BodyReader:
 
     def _item(self, node: Node, index: int, name: str) -> Node:
         try:
-            return self._builder.add("TupleGetItem", [node], {"index": index}, name=name, scope=node.scope)
+            item = self._builder.add("TupleGetItem", [node], {"index": index}, name=name, scope=node.scope)
         except IllTyped:
             raise GkError(f"{node.shown_name} has more outputs than {node.shown_op} gives") from None
+        self._nodes.note(item, [node])
+        return item
 
     def _value(self, body: Body, name: str, user: str) -> Node:
         node = body.find(name, self._builder)
@@ -147,12 +153,18 @@ class BodyReader:
             return self._branch(body, node)
         if not domain and op_type == "Loop":
             return self._loop(body, node)
+        if not domain and op_type == "Scan" and node.opset >= 9:
+            return self._scan(body, node)
+        if (domain, op_type) not in CONVERTERS and op_type != "Constant" and (function := standard_function(node)):
+            return self._call(body, function, node)
         subgraphs = {
             key: self._closure(body, attribute.g, f"{name}/{key}")[0]
             for key, attribute in attributes.items()
             if attribute.g.output
         }
-        return self._nodes.read(body, node, subgraphs)
+        result = self._nodes.read(body, node, subgraphs)
+        self._nodes.note(result, inputs)
+        return result
 
     @contextmanager
     def _inside(self, title: str, body: Body, **fields: Any) -> Iterator[Body]:
@@ -213,6 +225,25 @@ class BodyReader:
         type_ = TupleType((*types[1:], *scans))
         return self._builder.add("Loop", [function, trip_count, *carried], {}, type_, **node.labels)
 
+    def _scan(self, body: Body, node: FileNode) -> Node:
+        graph = _subgraph(node, "body")
+        attrs = {name: plain_attribute(proto) for name, proto in node.attributes.items() if name != "body"}
+        inputs = list(filter(None, node.inputs))
+        scanned = attrs.get("num_scan_inputs", 0)
+        states = len(inputs) - scanned
+        input_axes = attrs.get("scan_input_axes") or (0,) * scanned
+        if not (
+            0 < scanned == len(input_axes) and len(inputs) == len(graph.input) and 0 <= states <= len(graph.output)
+        ):
+            raise GkError(f"the body of {node.name} does not fit its {len(inputs)} inputs")
+        slices = [_without_axis(source.type, axis) for source, axis in zip(inputs[states:], input_axes, strict=True)]
+        first_states = [source.type for source in inputs[:states]]
+        function, results = self._closure(body, graph, f"{node.name}/body", [*first_states, *slices])
+        steps = _size_along(inputs[states].type, input_axes[0])
+        output_axes = attrs.get("scan_output_axes") or (0,) * len(results)
+        stacks = [_with_axis(type_, axis, steps) for type_, axis in zip(results[states:], output_axes, strict=False)]
+        return self._builder.add("Scan", [function, *inputs], attrs, TupleType((*first_states, *stacks)), **node.labels)
+
     def _call(self, body: Body, function: Any, node: FileNode) -> Node:
         builder = self._builder
         name = text(function.name)
@@ -227,10 +258,16 @@ class BodyReader:
                 parameter = builder.add("Input", (), {"position": position}, source.type, name=formal)
                 inner.define(formal, source if source.op == "Const" else parameter)
             inner.omitted = {text(formal) for formal in function.input} - set(inner.names)
-            output = self._read_nodes(inner, function.node, function.output)
+            output = self._read_nodes(inner, function.node, function.output[: len(node.outputs) or None])
         type_ = result_of([builder.graph[result].type for result in output.inputs])
         inputs = [self._reference(inner), *(source for _, source in given)]
         return builder.add("Call", inputs, {}, type_, file_op=name, **node.labels)
+
+
+def _gives_one_value(proto_node: ProtoNode, node: Node) -> bool:
+    """Whether a tuple that the node gives is a sequence, and not its outputs."""
+    is_passed_on = node.op in ("Depend", "If", "Call") and len(proto_node.proto.output) == 1
+    return is_passed_on or proto_node.proto.op_type in GIVE_SEQUENCES
 
 
 def _resolved(body: Body, attributes: Sequence[Any]) -> dict[str, Any]:
@@ -243,3 +280,20 @@ def _subgraph(node: FileNode, key: str) -> Any:
     if key not in node.attributes or not node.attributes[key].g.output:
         raise GkError(f"{node.name} has no {key}")
     return node.attributes[key].g
+
+
+def _size_along(type_: Type, axis: int) -> Dim:
+    return type_.shape[axis] if isinstance(type_, TensorType) and -type_.rank <= axis < type_.rank else None
+
+
+def _without_axis(type_: Type, axis: int) -> Type:
+    if not (isinstance(type_, TensorType) and type_.rank):
+        return UNKNOWN
+    return TensorType(type_.dtype, tuple(dim for other, dim in enumerate(type_.shape) if other != axis % type_.rank))
+
+
+def _with_axis(type_: Type, axis: int, size: Dim) -> Type:
+    if not isinstance(type_, TensorType):
+        return UNKNOWN
+    axis %= type_.rank + 1
+    return TensorType(type_.dtype, (*type_.shape[:axis], size, *type_.shape[axis:]))

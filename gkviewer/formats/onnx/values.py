@@ -1,6 +1,7 @@
 """ONNX's schema, types, tensors and attributes as our own."""
 
 import math
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
@@ -28,7 +29,18 @@ DTYPES = {
     12: DType.U32,
     13: DType.U64,
     16: DType.BF16,
+    17: DType.F8E4M3,
+    18: DType.F8E4M3UZ,
+    19: DType.F8E5M2,
+    20: DType.F8E5M2UZ,
+    21: DType.U4,
+    22: DType.I4,
+    23: DType.F4E2M1,
+    24: DType.F8E8M0,
+    25: DType.U2,
+    26: DType.I2,
 }
+DTYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 _FIELDS = {
     DType.F32: "float_data",
     DType.F64: "double_data",
@@ -36,6 +48,8 @@ _FIELDS = {
     DType.U32: "uint64_data",
     DType.U64: "uint64_data",
 }
+OWN_FILE = "place in the model's own file"
+"""The key of the note that `wire.py` leaves in place of a large tensor's bytes."""
 _EXTERNAL = 1
 _MAX_DENSE_ELEMENTS = 2**25
 
@@ -87,6 +101,8 @@ def _symbol(name: str) -> str | None:
 def declared_type(proto: Any) -> Type:
     """Of a TypeProto."""
     kind = proto.WhichOneof("value")
+    if kind == "optional_type":  # which must then be given
+        return declared_type(proto.optional_type.elem_type)
     if kind != "tensor_type":
         return ForeignType(kind.removesuffix("_type")) if kind else UNKNOWN
     tensor = proto.tensor_type
@@ -99,12 +115,26 @@ def declared_type(proto: Any) -> Type:
     return _typed(tensor.elem_type, tuple(dims))
 
 
+def type_proto(type_: Type) -> Any:
+    """The reverse of `declared_type`, for a tensor. Any other type gives an empty TypeProto."""
+    proto = schema().TypeProto()
+    if isinstance(type_, TensorType):
+        proto.tensor_type.elem_type = DTYPE_CODES[type_.dtype]
+        proto.tensor_type.shape.SetInParent()
+        for dim in type_.shape:
+            field = {} if dim is None else {"dim_value" if isinstance(dim, int) else "dim_param": dim}
+            proto.tensor_type.shape.dim.add(**field)
+    return proto
+
+
 def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
     type_ = _typed(proto.data_type, tuple(proto.dims[:]))
     if not isinstance(type_, TensorType):
         return ForeignType(str(type_))
+    place = {text(entry.key): text(entry.value) for entry in proto.external_data[:]}
+    if span := re.fullmatch(r"(\d{1,18}) (\d{1,18})", place.get(OWN_FILE, "")):
+        return weights.in_own_file(name, type_, int(span[1]), int(span[2]))
     if proto.data_location == _EXTERNAL:
-        place = {text(entry.key): text(entry.value) for entry in proto.external_data}
         if not place.get("location") or not all(place.get(key, "0").isdecimal() for key in ("offset", "length")):
             raise GkError(f"{name} does not say where its external data lies")
         length = int(place["length"][:30]) if "length" in place else None
@@ -113,6 +143,8 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
         return weights.embedded(name, type_, proto.raw_data)
     values = getattr(proto, _FIELDS.get(type_.dtype, "int32_data"))
     check_type(name, type_)
+    if type_.dtype.is_narrow:  # each value is a byte of the raw form
+        return Weights(None).embedded(name, type_, np.array(values, np.int32).astype(np.uint8).tobytes())
     if len(values) != type_.size:
         raise GkError(f"{name} is {type_}, but has {len(values):,} values")
     if type_.dtype is not type_.dtype.widened:  # 16-bit floats are stored as their bits
@@ -121,6 +153,14 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
     if _FIELDS.get(type_.dtype) == "uint64_data":
         wide = np.dtype(np.uint64)
     return Tensor.of(np.array(values, wide).astype(type_.dtype.numpy).reshape(type_.dims))
+
+
+def stripped_type(proto: Any) -> TensorType | None:
+    """The type of a tensor that has elements but no data, as a tool that strips a model's weights leaves it."""
+    if any(getattr(proto, field) for field in ("external_data", "raw_data", "int32_data", *_FIELDS.values())):
+        return None
+    type_ = _typed(proto.data_type, tuple(proto.dims[:]))
+    return type_ if isinstance(type_, TensorType) and min(type_.dims, default=1) > 0 else None
 
 
 def dense_of(name: str, sparse: Any, weights: Weights) -> Tensor | ForeignType:

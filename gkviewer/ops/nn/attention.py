@@ -15,7 +15,7 @@ from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceSum
 from gkviewer.support.errors import IllTyped
 
 
-def _by_head(x: Expr, heads: int | None) -> Expr:
+def by_head(x: Expr, heads: int | None) -> Expr:
     """[batch, heads, positions, features]"""
     if x.rank == 4:
         return x
@@ -62,9 +62,9 @@ def Attention(
 ) -> Expr | tuple[Expr, ...]:
     """`given` names the optional inputs: mask, past_key, past_value, lengths."""
     extra = dict(zip(given, optional, strict=True))
-    q = _by_head(query, q_num_heads)
-    k = _by_head(key, kv_num_heads)
-    v = _by_head(value, kv_num_heads)
+    q = by_head(query, q_num_heads)
+    k = by_head(key, kv_num_heads)
+    v = by_head(value, kv_num_heads)
     past: Expr | int = 0
     if "past_key" in extra or "past_value" in extra:
         past = extra["past_key"].dims[2]

@@ -154,6 +154,7 @@ def Col2Im(
 ) -> Expr:
     """The reverse of Im2Col, to an image of `sizes`. Where windows overlap, their elements are added."""
     window = window_axes(sizes, kernel_shape, strides, dilations, pads, "NOTSET")
+    channels = math.prod(columns.dims[1:-1]) // math.prod(kernel_shape)
     return _image_of(
-        Reshape(columns, shape=[*columns.dims[:2], *kernel_shape, *(dim.outputs for dim in window)]), window
+        Reshape(columns, shape=[columns.dims[0], channels, *kernel_shape, *(dim.outputs for dim in window)]), window
     )

@@ -32,9 +32,19 @@ class _Tap(NamedTuple):
 
 def _place(coordinate: Expr, size: int, padding: str, align_corners: bool) -> tuple[Expr, Expr]:
     """Where a coordinate lies among the elements of an axis, and how fast that moves with it."""
-    low, span = (0.0, size - 1) if align_corners else (-0.5, size)
-    at = (coordinate + 1) * (span / 2) + low
-    slope = constant(span / 2, coordinate.dtype)
+    low, span = _extent(size, align_corners)
+    return _padded(
+        (coordinate + 1) * (span / 2) + low, constant(span / 2, coordinate.dtype), size, padding, align_corners
+    )
+
+
+def _extent(size: int, align_corners: bool) -> tuple[float, int]:
+    """The place that a coordinate of -1 names, and how far it is from there to that of 1."""
+    return (0.0, size - 1) if align_corners else (-0.5, size)
+
+
+def _padded(at: Expr, slope: Expr, size: int, padding: str, align_corners: bool) -> tuple[Expr, Expr]:
+    low, span = _extent(size, align_corners)
     if padding == "reflection" and span:
         folded = Mod(at - low, 2 * span) - span
         at = low + span - Abs(folded)
@@ -45,10 +55,34 @@ def _place(coordinate: Expr, size: int, padding: str, align_corners: bool) -> tu
     return at, slope
 
 
+def _linear_taps(at: Expr, slope: Expr) -> list[_Tap]:
+    below = converted(Floor(at), DType.I64)
+    share = at - Floor(at)
+    return [_Tap(below, 1 - share, -slope), _Tap(below + 1, share, slope)]
+
+
+def _cubic_taps(at: Expr, slope: Expr, size: int, padding: str, align_corners: bool) -> list[_Tap]:
+    """Each of the four neighbours is brought into the image by itself."""
+    a = -0.75
+    taps = []
+    for step in (-1, 0, 1, 2):
+        place = Floor(at) + step
+        distance, growth = (at - place, slope) if step <= 0 else (place - at, -slope)
+        if step in (0, 1):
+            weight = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+            change = (3 * (a + 2) * distance - 2 * (a + 3)) * distance
+        else:
+            weight = a * (((distance - 5) * distance + 8) * distance - 4)
+            change = a * ((3 * distance - 10) * distance + 8)
+        place, _ = _padded(place, slope, size, padding, align_corners)
+        taps.append(_Tap(converted(Round(place), DType.I64), weight, change * growth))
+    return taps
+
+
 def _taps(x: Expr, grid: Expr, mode: str, padding: str, align_corners: bool) -> list[list[_Tap]]:
     """For each axis of the image."""
     sizes = x.dims[2:]
-    if mode not in ("linear", "nearest") or padding not in ("zeros", "border", "reflection"):
+    if mode not in ("linear", "nearest", "cubic") or padding not in ("zeros", "border", "reflection"):
         raise IllTyped(f"cannot sample by {mode!r} with {padding!r} for padding")
     if grid.dims[0] != x.dims[0] or grid.dims[-1] != len(sizes):
         raise IllTyped(f"cannot sample {x.type} at {grid.type}")
@@ -56,13 +90,13 @@ def _taps(x: Expr, grid: Expr, mode: str, padding: str, align_corners: bool) -> 
     taps = []
     for axis, size in enumerate(sizes):
         coordinate = Gather(samples, constant(len(sizes) - 1 - axis, DType.I32), axis=-1)
-        at, slope = _place(coordinate, size, padding, align_corners)
-        if mode == "nearest":
+        at, slope = _place(coordinate, size, "zeros" if mode == "cubic" else padding, align_corners)
+        if mode == "cubic":
+            taps.append(_cubic_taps(at, slope, size, padding, align_corners))
+        elif mode == "nearest":
             taps.append([_Tap(converted(Round(at), DType.I64), constant(1, at.dtype), constant(0, at.dtype))])
         else:
-            below = converted(Floor(at), DType.I64)
-            share = at - Floor(at)
-            taps.append([_Tap(below, 1 - share, -slope), _Tap(below + 1, share, slope)])
+            taps.append(_linear_taps(at, slope))
     return taps
 
 
@@ -84,16 +118,21 @@ def _weight(corner: Sequence[_Tap]) -> Expr:
     return reduce(Mul, (tap.weight for tap in corner))
 
 
+def _weighted_corners(x: Expr, taps: list[list[_Tap]]) -> Expr:
+    terms = [
+        Select(is_inside, GatherElements(_flat_channels(x), offsets, axis=2) * _weight(corner), 0)
+        for corner, is_inside, offsets in _corners(x, taps)
+    ]
+    return reduce(Add, terms)
+
+
 @composite("GridSample")
 @in_full_precision
 def GridSample(
     x: Expr, grid: Expr, *, mode: str = "linear", padding: str = "zeros", align_corners: bool = False
 ) -> Expr:
-    terms = [
-        Select(is_inside, GatherElements(_flat_channels(x), offsets, axis=2) * _weight(corner), 0)
-        for corner, is_inside, offsets in _corners(x, _taps(x, grid, mode, padding, align_corners))
-    ]
-    return Reshape(reduce(Add, terms), shape=[*x.dims[:2], *grid.dims[1:-1]])
+    samples = _weighted_corners(x, _taps(x, grid, mode, padding, align_corners))
+    return Reshape(samples, shape=[*x.dims[:2], *grid.dims[1:-1]])
 
 
 @composite("GridSampleGrad")
@@ -114,3 +153,8 @@ def GridSampleGrad(
             terms.append(reduce(Mul, factors, pull))
     dgrid = Stack(*(reduce(Add, terms) for terms in reversed(to_axes)), axis=-1)
     return Reshape(reduce(Add, to_image), shape=x.dims), Reshape(dgrid, shape=grid.dims)
+
+
+def sampled_at(x: Expr, places: Sequence[Expr]) -> Expr:
+    """As a linear GridSample, at places that count elements. There is one [batch, 1, samples] for each axis."""
+    return _weighted_corners(x, [_linear_taps(at, constant(1, at.dtype)) for at in places])

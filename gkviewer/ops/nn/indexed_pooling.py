@@ -6,11 +6,12 @@ Tensors are [batch, channels, …], and an index is an element's flat offset wit
 import math
 from collections.abc import Sequence
 
-from gkviewer.ir.types import DType
+from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Equal, Floor, Minimum, Select
 from gkviewer.ops.indexing import Gather, GatherElements, ScatterElements, is_extreme, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape
+from gkviewer.ops.nn.windows import Ints, per_axis
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import ReduceMax, ReduceMin
 from gkviewer.support.errors import IllTyped
@@ -96,3 +97,24 @@ def FractionalMaxPool(
     offsets = BroadcastTo(offsets, shape=[*x.dims[:-rank], *offsets.dims[-2 * rank :]])
     values = GatherElements(_channels(x, rank), _channels(offsets, 2 * rank), axis=-1)
     return _maxima(Reshape(values, shape=offsets.dims), offsets, rank, dtype)
+
+
+@composite("MaxUnpool", partial_type=lambda values, indices, shape, **attrs: TensorType(values.dtype, shape))
+def MaxUnpool(
+    values: Expr,
+    indices: Expr,
+    *,
+    kernel_shape: Sequence[int],
+    strides: Ints = None,
+    pads: Ints = None,
+    shape: Ints = None,
+) -> Expr:
+    """ONNX's, whose indices count through the whole tensor."""
+    rank = len(kernel_shape)
+    steps = per_axis(strides, rank, 1, 1)
+    margins = per_axis(pads, 2 * rank, 0, 0)
+    sizes = [
+        (outputs - 1) * steps[axis] + kernel_shape[axis] - margins[axis] - margins[rank + axis]
+        for axis, outputs in enumerate(values.dims[2:])
+    ]
+    return PutInChannels(values, indices, sizes=shape or [*values.dims[:2], *sizes])

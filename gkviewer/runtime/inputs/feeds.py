@@ -162,8 +162,9 @@ def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:
         array = np.asarray(value)
     except ValueError:
         raise GkError(f"input {node.name} must be {type_}, but the rows that were given differ in length") from None
-    if type_.dtype is DType.BF16 and array.dtype == np.dtype("V2"):
-        array = array.view(type_.dtype.numpy)  # .npz keeps bfloat16 as two raw bytes
+    is_beyond_numpy = type_.dtype is DType.BF16 or type_.dtype.is_narrow
+    if is_beyond_numpy and array.dtype == np.dtype(f"V{type_.dtype.itemsize}"):
+        array = array.view(type_.dtype.numpy)  # .npz keeps these as raw bytes
     given = f"{array.dtype}{shape_text(array.shape)}"
     if array.ndim != type_.rank:
         raise GkError(f"input {node.name} must be {type_}, but {given} was given")
@@ -172,6 +173,8 @@ def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:
         if wanted != size:
             bound = f" with {dim}={wanted}" if isinstance(dim, str) else ""
             raise GkError(f"input {node.name} must be {type_}{bound}, but {given} was given: axis {axis} differs")
+    if array.dtype == type_.dtype.numpy:
+        return array
     if array.dtype.kind not in "biuf" and array.dtype.name != "bfloat16":
         raise GkError(f"input {node.name} must be {type_}, but {given} was given")
     with np.errstate(all="ignore"):

@@ -73,6 +73,8 @@ class InputGenerator:
                 raise GkError(
                     f"{node.name} sets how {user.shown_name} works, so it cannot be made up and must be given"
                 )
+        if type_.dtype.is_narrow:
+            return Recipe("positive") if "float" in type_.dtype else Recipe("below", 2)
         limits = self._limits_of(node)
         if type_.dtype.is_float:
             clip = (limits.low, limits.high) if limits else None
@@ -96,7 +98,8 @@ class InputGenerator:
         type_ = as_tensor(node.type)
         recipe = self.recipe_for(node)
         random = np.random.default_rng([self._seed % 2**64, zlib.crc32(node.name.encode(errors="replace"))])
-        values = _drawn(recipe, type_, random) if self._set is ORDINARY else self._searching(node, recipe, random)
+        is_plain = self._set is ORDINARY or type_.dtype.is_narrow
+        values = _drawn(recipe, type_, random) if is_plain else self._searching(node, recipe, random)
         return np.asarray(values).astype(type_.dtype.numpy, copy=False)
 
     def _is_scaled_weight(self, node: Node) -> bool:

@@ -18,7 +18,11 @@ Positive: TypeAlias = Annotated[int, Meta(ge=1, lt=2**62)]
 Measure: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
 Figure: TypeAlias = float | Literal["nan", "inf", "-inf"]
 Pairs: TypeAlias = Annotated[tuple[tuple[str, str], ...], Meta(max_length=1000)]
-DType: TypeAlias = Literal["bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16", "f32", "f64"]
+DType: TypeAlias = Literal[
+    "bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16", "f32", "f64",
+    "int2", "uint2", "int4", "uint4", "float4_e2m1fn",
+    "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu",
+]  # fmt: skip
 Verdict: TypeAlias = Literal["identical", "rounding", "different"]
 
 

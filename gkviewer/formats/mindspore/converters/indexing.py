@@ -9,6 +9,7 @@ from gkviewer.ir.types import DType
 from gkviewer.ops.composite import converted
 from gkviewer.ops.indexing import clamped
 from gkviewer.ops.operator import Expr
+from gkviewer.ops.sorting import unique
 from gkviewer.support.errors import IllTyped
 
 namesakes("StridedSlice")
@@ -197,9 +198,5 @@ def _masked_select_gradient(x: Expr, mask: Expr, dy: Expr) -> Expr:
 @converter("Unique")
 def _unique(x: Expr, *, node: NodeContext) -> tuple[Expr, Expr]:
     """The distinct elements in the order in which they first come, and which of them each element is."""
-    first = ops.FirstOccurrence(x)
-    is_first = ops.Equal(first, ops.CumSum(ops.OnesLike(first), axis=0, exclusive=True))
-    numbers = ops.CumSum(
-        ops.Cast(is_first, to=DType.I64 if x.dtype is DType.I64 else DType.I32), axis=0, exclusive=True
-    )
-    return _masked_select(x, is_first, node=node), ops.Gather(numbers, first)
+    values, _, kinds, _ = unique(x, 0, False, node.call)
+    return values, converted(kinds, DType.I64 if x.dtype is DType.I64 else DType.I32)

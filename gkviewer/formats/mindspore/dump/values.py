@@ -9,13 +9,13 @@ from gkviewer.formats.builder import MAX_TUPLE_DEPTH
 from gkviewer.formats.mindspore.operands import ElidedTensor
 from gkviewer.formats.weights import check_type
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type
+from gkviewer.ir.types import PLAIN_DTYPES, TOKEN, UNKNOWN, DType, ForeignType, TensorType, TupleType, Type
 from gkviewer.support.errors import GkError
 
 _PREFIXES = {"bf": "BFloat", "f": "Float", "i": "Int", "u": "UInt"}
 DTYPES = {"Bool": DType.BOOL} | {
     name: dtype
-    for dtype in DType
+    for dtype in PLAIN_DTYPES
     if dtype is not DType.BOOL
     for name in (dtype.upper(), _PREFIXES[dtype.rstrip("123468")] + dtype.lstrip("bfiu"))
 }

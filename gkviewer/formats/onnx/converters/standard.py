@@ -1,52 +1,18 @@
-"""ONNX's operators in terms of ours, for opset 9 and later.
-
-A converter takes one node of the file and returns an expression of any number of operators, with a tuple for several
-outputs. If it raises IllTyped, the node is kept as an opaque one, with the message as the reason.
-"""
-
-from collections.abc import Callable
-from typing import TypeAlias
+"""The everyday operators of the standard: arithmetic, reductions, layout and layers."""
 
 import numpy as np
 
 from gkviewer import ops
 from gkviewer.formats.onnx.context import NodeContext
-from gkviewer.formats.onnx.values import dtype_of
+from gkviewer.formats.onnx.converters.registry import WINDOW, converter, directly
+from gkviewer.formats.onnx.values import dtype_of, schema
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TensorType
+from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops import OPERATORS
+from gkviewer.ops.narrow import cast_to
 from gkviewer.ops.operator import Expr, Operator, constant
 from gkviewer.ops.shapes import promote
-from gkviewer.support.errors import GkError, IllTyped
-
-Converter: TypeAlias = Callable[[NodeContext], Expr]
-
-CONVERTERS: dict[tuple[str, str], Converter] = {}
-"""By domain and op_type. The standard domain is ""."""
-
-_WINDOW = ("strides", "dilations", "pads", "auto_pad")
-
-
-def converter(*op_types: str, domain: str = "") -> Callable[[Converter], Converter]:
-    """Registers a function as the converter of these ONNX operators."""
-
-    def register(convert: Converter) -> Converter:
-        for op_type in op_types:
-            if (domain, op_type) in CONVERTERS:
-                raise GkError(f"the ONNX operator {qualified_name(domain, op_type)} has two converters")
-            CONVERTERS[domain, op_type] = convert
-        return convert
-
-    return register
-
-
-def qualified_name(domain: str, op_type: str) -> str:
-    return f"{domain}.{op_type}" if domain else op_type
-
-
-def directly(operator: Operator, *attributes: str, **renamed: str) -> Converter:
-    """A converter to an operator that takes the same inputs. The attributes are named as for `NodeContext.pick`."""
-    return lambda node: operator(*node.given(), **node.pick(*attributes, **renamed))
+from gkviewer.support.errors import IllTyped
 
 
 def _namesake(node: NodeContext) -> Operator:
@@ -81,13 +47,21 @@ def _clip(node: NodeContext) -> Expr:
 
 @converter("Cast")
 def _cast(node: NodeContext) -> Expr:
-    return ops.Cast(*node.given(), to=dtype_of(node.attrs["to"]))
+    target = node.attrs["to"]  # a name, before opset 6
+    return _cast_to(node, dtype_of(schema().TensorProto.DataType.Value(target) if isinstance(target, str) else target))
+
+
+def _cast_to(node: NodeContext, dtype: DType) -> Expr:
+    x = node.input(0)
+    if isinstance(x.type, TensorType) and x.dtype != dtype and (x.dtype.is_narrow or dtype.is_narrow):
+        return cast_to(x, dtype, **node.pick("saturate", rounding="round_mode"))
+    return ops.Cast(x, to=dtype)
 
 
 @converter("CastLike")
 def _cast_like(node: NodeContext) -> Expr:
     if isinstance(node.input(1).type, TensorType):
-        return ops.Cast(node.input(0), to=node.dtype(1))
+        return _cast_to(node, node.dtype(1))
     return ops.CastLike(*node.given())
 
 
@@ -112,6 +86,7 @@ def _gelu(node: NodeContext) -> Expr:
     return ops.GeLU(*node.given(), exact=node.attrs.get("approximate", "none") != "tanh")
 
 
+@converter("ReduceLogSum", "ReduceLogSumExp")
 @converter("ReduceL1", "ReduceL2", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ReduceSumSquare")
 def _reduce(node: NodeContext) -> Expr:
     default_axes = () if node.attrs.get("noop_with_empty_axes") else None
@@ -119,9 +94,9 @@ def _reduce(node: NodeContext) -> Expr:
     return node.call(_namesake(node), node.input(0), axes=axes, keepdims=bool(node.attrs.get("keepdims", 1)))
 
 
-@converter("CumSum")
+@converter("CumSum", "CumProd")
 def _cumulative_sum(node: NodeContext) -> Expr:
-    return node.call(ops.CumSum, node.input(0), **node.pick("exclusive", "reverse"), axis=node.at(1))
+    return node.call(_namesake(node), node.input(0), **node.pick("exclusive", "reverse"), axis=node.at(1))
 
 
 @converter("Softmax", "LogSoftmax")
@@ -152,7 +127,9 @@ def _expand(node: NodeContext) -> Expr:
 
 @converter("Reshape")
 def _reshape(node: NodeContext) -> Expr:
-    return node.call(ops.Reshape, node.input(0), shape=node.at(1), copy_zeros=not node.attrs.get("allowzero"))
+    return node.call(
+        ops.Reshape, node.input(0), shape=node.at(1) or node.attrs["shape"], copy_zeros=not node.attrs.get("allowzero")
+    )
 
 
 @converter("Squeeze")
@@ -183,7 +160,13 @@ def _pad(node: NodeContext) -> Expr:
     fill = node.input_or_attr(2, "value")
     if fill:
         operands.append(fill if isinstance(fill, Expr) else constant(fill, node.dtype()))
-    return node.call(ops.Pad, *operands, pads=node.at(1) or node.attrs["pads"], axes=node.at(3), **node.pick("mode"))
+    return node.call(
+        ops.Pad,
+        *operands,
+        pads=node.at(1) or node.attrs.get("paddings") or node.attrs["pads"],
+        axes=node.at(3),
+        **node.pick("mode"),
+    )
 
 
 @converter("Split")
@@ -197,13 +180,13 @@ def _split(node: NodeContext) -> Expr:
 @converter("Conv")
 def _convolution(node: NodeContext) -> Expr:
     operator = ops.Conv if node.at(2) else ops.Convolution
-    return operator(*node.given(), **node.pick(*_WINDOW, groups="group"))
+    return operator(*node.given(), **node.pick(*WINDOW, groups="group"))
 
 
 @converter("ConvTranspose")
 def _transposed_convolution(node: NodeContext) -> Expr:
     operator = ops.ConvTranspose if node.at(2) else ops.TransposedConvolution
-    return operator(*node.given(), **node.pick(*_WINDOW, "output_padding", "output_shape", groups="group"))
+    return operator(*node.given(), **node.pick(*WINDOW, "output_padding", "output_shape", groups="group"))
 
 
 @converter("MaxPool")
@@ -211,7 +194,7 @@ def _max_pool(node: NodeContext) -> Expr:
     index_order = None
     if node.outputs > 1:
         index_order = "column" if node.attrs.get("storage_order") else "row"
-    return ops.MaxPool(*node.given(), **node.pick(*_WINDOW, "kernel_shape", "ceil_mode"), indices=index_order)
+    return ops.MaxPool(*node.given(), **node.pick(*WINDOW, "kernel_shape", "ceil_mode"), indices=index_order)
 
 
 @converter("Resize", "Upsample")
@@ -229,7 +212,11 @@ def _resize(node: NodeContext) -> Expr:
 
 @converter("BatchNormalization")
 def _batch_normalization(node: NodeContext) -> Expr:
-    training = bool(node.attrs.get("training_mode")) or node.outputs > 1
+    if not node.attrs.get("spatial", 1):
+        raise IllTyped("with statistics for each position is not supported")
+    training = (
+        bool(node.attrs.get("training_mode")) or node.outputs > 1 or not node.attrs.get("is_test", node.opset > 6)
+    )
     return ops.BatchNormalization(*node.given(), **node.pick("epsilon", "momentum"), training=training)
 
 
@@ -269,17 +256,30 @@ def _dropout(node: NodeContext) -> Expr:
     )
 
 
+@converter("Identity")
+def _identity(node: NodeContext) -> Expr:
+    """A sequence is only passed on."""
+    return ops.Identity(node.input(0)) if isinstance(node.input(0).type, TensorType) else ops.Depend(node.input(0))
+
+
 _UNCHANGED = """
     Abs Add And Ceil Cos Div Equal Erf Exp Expm1 Floor GlobalAveragePool GlobalMaxPool Greater GreaterOrEqual HardSwish
-    Identity IsNaN Less LessOrEqual Log Log1p MatMul Mean Mul Neg Not Or PRelu Reciprocal Round Sigmoid Sign Sin Size
-    Softplus Sqrt Sub Tanh Xor
+    IsNaN Less LessOrEqual Log Log1p MatMul Mean Mul Neg Not Or PRelu Reciprocal Round Sigmoid Sign Sin Size
+    Softplus Sqrt Sub Tanh Xor Acos Acosh Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Cosh Mish
+    Sinh Softsign Tan
 """
 """The operators that have the same name here, and no attributes."""
 
 _DIRECT = {name: directly(OPERATORS[name]) for name in _UNCHANGED.split()} | {
     "ArgMax": directly(ops.ArgMax, "axis", "keepdims", last="select_last_index"),
     "ArgMin": directly(ops.ArgMin, "axis", "keepdims", last="select_last_index"),
-    "AveragePool": directly(ops.AveragePool, *_WINDOW, "kernel_shape", "ceil_mode", "count_include_pad"),
+    "AveragePool": directly(ops.AveragePool, *WINDOW, "kernel_shape", "ceil_mode", "count_include_pad"),
+    "Celu": directly(ops.Celu, "alpha"),
+    "Det": directly(ops.Determinant),
+    "LpNormalization": directly(ops.LpNormalization, "axis", "p"),
+    "LpPool": directly(ops.LpPool, *WINDOW, "kernel_shape", "ceil_mode", "p"),
+    "Scatter": directly(ops.ScatterElements, "axis"),
+    "Selu": directly(ops.Selu, "alpha", "gamma"),
     "Concat": directly(ops.Concat, "axis"),
     "Einsum": directly(ops.Einsum, "equation"),
     "Elu": directly(ops.Elu, "alpha"),
