@@ -130,7 +130,7 @@ def export(
     shared: SharedOptions,
     path: GraphPath,
     output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help="A .gk, .dot, .py, .gkv, .html or .csv file.")
+        Path, Option("--output", "-o", metavar="FILE", help="A .onnx, .gk, .dot, .py, .gkv, .html or .csv file.")
     ],
     other: OtherPath = None,
     step: Step = "last",

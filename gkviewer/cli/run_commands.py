@@ -114,7 +114,7 @@ def bisect(
     rtol: Rtol = None,
     atol: Atol = None,
     reproducer: Annotated[
-        Path | None, Option(metavar="X.gk", help="Save the faulty match here, and its inputs as X.npz.")
+        Path | None, Option(metavar="X.gk", help="Save the faulty match here, or as X.onnx, and its inputs as X.npz.")
     ] = None,
 ) -> None:
     """Find the first rewrite, or else the kernel, that changes the results. Exits with 1 if there is one."""

@@ -66,6 +66,13 @@ def _graph_text(request: ExportRequest) -> str:
     return "".join(remarks)
 
 
+def _onnx(request: ExportRequest) -> str:
+    from gkviewer.export.onnx.file import save_onnx
+
+    _, *side_files = save_onnx(request.work.trace.graph_at(request.step), request.path, request.keeping)
+    return "".join(f", and its large weights to {file.name}" for file in side_files)
+
+
 def _dot(request: ExportRequest) -> str:
     from gkviewer.drawing.dot_export import graph_as_dot
 
@@ -95,6 +102,7 @@ def _saved_work(request: ExportRequest) -> str:
 
 EXPORTS: dict[str, Callable[[ExportRequest], str]] = {
     ".gk": _graph_text,
+    ".onnx": _onnx,
     ".dot": _dot,
     ".py": _python,
     ".csv": _results,

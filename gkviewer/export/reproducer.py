@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 from zipfile import BadZipFile, ZipFile
 
@@ -21,6 +22,7 @@ from gkviewer.debug.extract import ExtractedStep, extract_step, whole_step
 from gkviewer.formats.gk.file import check_gk_weights, save_gk
 from gkviewer.formats.gk.reader import parse, read_gk
 from gkviewer.formats.gk.writer import to_text
+from gkviewer.formats.loading import load
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
@@ -51,7 +53,7 @@ class ReproducerFiles(NamedTuple):
 
     @staticmethod
     def named(path: Path) -> "ReproducerFiles":
-        check_target(path, [".gk"])
+        check_target(path, [".gk", ".onnx"])
         return ReproducerFiles(path, path.with_stem(f"{path.stem}-after"), path.with_suffix(".npz"))
 
     def check(self, keeping: Iterable[Path | None], with_after: bool) -> None:
@@ -100,7 +102,7 @@ class Reproducer:
 
 def check_name(path: Path, sources: SourceFiles, with_after: bool) -> None:
     """Refuses, before bisecting, a reproducer that could not be saved. An imported step needs `with_after`."""
-    ReproducerFiles.named(path).check(sources, with_after)
+    ReproducerFiles.named(path).check(sources, with_after or _is_onnx(path))
 
 
 def save_reproducer(
@@ -110,9 +112,9 @@ def save_reproducer(
     config: RunConfig = DEFAULT_CONFIG,
     sources: SourceFiles | None = None,
 ) -> Reproducer:
-    """Writes the faulty step's match to `path`, a .gk, and its inputs beside it.
+    """Writes the faulty step's match to `path`, a .gk or an .onnx, and its inputs beside it.
 
-    A step that no pass of ours can take again, such as one of a diff, gets a second .gk with what replaced the match.
+    A second file has what replaced the match, if it is ONNX or if no pass of ours can take the step again.
     If the match alone does not show the fault, the whole graph is saved.
     """
     number = found.step
@@ -132,8 +134,10 @@ def save_reproducer(
         small = extract_step(step, before, after, feeds)
     whole = whole_step(before, after, feeds)
     candidates = [small, whole] if small else [whole]
-    repeatable = None if step.origin is Origin.IMPORTED else options
-    shown = _first_showing_fault(candidates, repeatable, tolerance)
+    if _is_onnx(path):
+        shown = next(((each, True) for each in candidates if _fails_as_onnx(each, path, tolerance)), None)
+    else:
+        shown = _first_showing_fault(candidates, None if step.origin is Origin.IMPORTED else options, tolerance)
     if shown is None:
         raise GkError(f"step {number} does not change the results by itself, so there is no fault to save")
 
@@ -168,13 +172,45 @@ def _first_showing_fault(
     return None
 
 
+def _is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
+
+
+def _save(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), comment: str = "") -> list[Path]:
+    if not _is_onnx(path):
+        return save_gk(graph, path, keeping, comment)
+    from gkviewer.export.onnx.file import save_onnx
+
+    return save_onnx(graph, path, keeping, comment)
+
+
+def _fails_as_onnx(extracted: ExtractedStep, path: Path, tolerance: Tolerance | None) -> bool:
+    """Whether the two graphs still differ once they have been written and read. One with no ONNX form is refused."""
+    with TemporaryDirectory() as folder:
+        drafts = Path(folder, "before.onnx"), Path(folder, "after.onnx")
+        for graph, draft in zip((extracted.before, extracted.after), drafts, strict=True):
+            try:
+                _save(graph, draft)
+            except GkError as error:
+                raise GkError(str(error).replace(str(draft), str(path))) from None
+        with suppress(GkError):
+            return _differs(diff_graphs(*map(load, drafts)).trace, extracted, tolerance)
+    return False
+
+
+def _differs(trace: Trace, extracted: ExtractedStep, tolerance: Tolerance | None) -> bool:
+    config = RunConfig(ORACLE, extracted.inputs, tolerance=tolerance)
+    return compare_graphs(trace.graph, trace.graph_at(), config, timed=False).verdict is Verdict.DIFFERENT
+
+
 def _write(
     files: ReproducerFiles, graphs: Mapping[Path, Graph], extracted: ExtractedStep, keeping: SourceFiles
 ) -> list[Path]:
     """Checks every name before it writes any file, and returns the files."""
     files.check(keeping, with_after=files.after in graphs)
     for path, graph in graphs.items():
-        check_gk_weights(graph, path, keeping)
+        if not _is_onnx(path):
+            check_gk_weights(graph, path, keeping)
     comments = {
         files.before: "A match that gkviewer found to change the results",
         files.after: f"What replaced the match ({side_file_mark(files.after)})",
@@ -188,7 +224,7 @@ def _write(
         with ZipFile(draft, "a") as archive:
             archive.comment = side_file_mark(files.inputs).encode()
         for path, graph in graphs.items():
-            written += save_gk(graph, path, keeping, comments[path])
+            written += _save(graph, path, keeping, comments[path])
     return [*written, files.inputs]
 
 
@@ -197,9 +233,7 @@ def _fails(extracted: ExtractedStep, text: str, change: Options | str, tolerance
     with suppress(GkError):
         graph = _valid(text)
         trace = diff_graphs(graph, _valid(change)).trace if isinstance(change, str) else run_pipeline(graph, change)
-        config = RunConfig(ORACLE, extracted.inputs, tolerance=tolerance)
-        comparison = compare_graphs(trace.graph, trace.graph_at(), config, timed=False)
-        return comparison.verdict is Verdict.DIFFERENT
+        return _differs(trace, extracted, tolerance)
     return False
 
 

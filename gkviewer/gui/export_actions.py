@@ -30,7 +30,7 @@ from gkviewer.workspace.open import has_own_steps, is_saved_work
 if TYPE_CHECKING:
     from gkviewer.gui.dialogs.picture import PictureDialog
 
-_OF_ONE_STEP = (".gk", ".dot", ".py")
+_OF_ONE_STEP = (".gk", ".onnx", ".dot", ".py")
 _KILLED_WITHIN_MS = 500
 
 

@@ -42,12 +42,11 @@ def is_narrow_float(dtype: DType) -> bool:
 
 
 @cache
-def _values(dtype: DType) -> Array:
-    """By code."""
-    return np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float64)
+def values_by_code(dtype: DType) -> Array:
+    return np.arange(256, dtype=np.uint8).view(dtype.numpy).astype(np.float32)
 
 
-def _code_of(value: float, dtype: DType) -> int:
+def _code_of_number(value: float, dtype: DType) -> int:
     return int(np.array(value).astype(dtype.numpy).view(np.uint8))
 
 
@@ -55,14 +54,14 @@ def _code_of(value: float, dtype: DType) -> int:
 def Widen(x: Expr, *, to: str) -> Expr:
     """Cast, from a narrow dtype."""
     with np.errstate(all="ignore"):
-        table = _values(x.dtype).astype(np.float32 if is_narrow_float(x.dtype) else np.int8)
+        table = values_by_code(x.dtype).astype(np.float32 if is_narrow_float(x.dtype) else np.int8)
     return converted(Gather(constant(Tensor.of(table)), converted(Recode(x, to=DType.U8), DType.I32)), DType(to))
 
 
 def _thresholds(dtype: DType, working: DType, rounding: str) -> Array:
     """For each code of a magnitude, the least value that rounds to it. One more code stands for overflow."""
     codes = 8 if dtype is DType.F4E2M1 else 256 if dtype is DType.F8E8M0 else 128
-    sizes = _values(dtype)[:codes]
+    sizes = values_by_code(dtype)[:codes].astype(np.float64)
     sizes = sizes[np.isfinite(sizes)]
     sizes = np.append(sizes, 2 * sizes[-1] if dtype is DType.F8E8M0 else 2 * sizes[-1] - sizes[-2])
     with np.errstate(over="ignore"):
@@ -96,12 +95,12 @@ def _float_code(x: Expr, to: DType, saturate: bool, rounding: str) -> Expr:
     if saturate or to is DType.F4E2M1:
         code = Minimum(code, overflow - 1)
     if to is not DType.F8E8M0:
-        sign = _code_of(-1, to) - _code_of(1, to)
+        sign = _code_of_number(-1, to) - _code_of_number(1, to)
         is_negative = Or(Less(x, 0), Less(1 / x, 0))
         has_one_zero = to in (DType.F8E4M3UZ, DType.F8E5M2UZ)  # and the code of the other is NaN, as is overflow
         signed = Select(Or(Equal(code, 0), Equal(code, overflow)), code, code + sign) if has_one_zero else code + sign
         code = Select(is_negative, signed, code)
-    return Select(Equal(x, x), code, _code_of(np.nan, to))
+    return Select(Equal(x, x), code, _code_of_number(np.nan, to))
 
 
 @composite("Narrow")
@@ -110,7 +109,11 @@ def Narrow(x: Expr, *, to: str, saturate: bool = True, rounding: str = "up") -> 
 
     `rounding` is for float8_e8m0fnu. The other floats round to the nearest.
     """
-    dtype = DType(to)
+    return Recode(code_of(x, DType(to), saturate, rounding), to=to)
+
+
+def code_of(x: Expr, dtype: DType, saturate: bool, rounding: str) -> Expr:
+    """The code that Narrow gives, as u8."""
     if dtype in _INTEGER_BITS:
         if x.dtype.is_float:
             low, high = integer_range(dtype)
@@ -118,7 +121,7 @@ def Narrow(x: Expr, *, to: str, saturate: bool = True, rounding: str = "up") -> 
         code = BitwiseAnd(converted(x, DType.I32), 2 ** _INTEGER_BITS[dtype] - 1)
     else:
         code = _float_code(converted(x, DType.F64 if x.dtype is DType.F64 else DType.F32), dtype, saturate, rounding)
-    return Recode(converted(code, DType.U8), to=dtype)
+    return converted(code, DType.U8)
 
 
 def cast_to(x: Expr, dtype: DType, **narrowing: Any) -> Expr:

@@ -14,7 +14,7 @@ from gkviewer.ops.layout import ExpandDims, Reshape, Slice
 from gkviewer.ops.narrow import cast_to, integer_range, is_narrow_float
 from gkviewer.ops.nn.convolution import Convolution
 from gkviewer.ops.nn.layers import along
-from gkviewer.ops.operator import Expr, constant
+from gkviewer.ops.operator import Expr, Kind, constant
 from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceMin
 
 
@@ -87,7 +87,7 @@ def by_rows(values: Expr) -> Expr:
     return ExpandDims(values, axes=[1]) if values.rank == 1 and values.shape != (1,) else values
 
 
-@composite("MatMulInteger")
+@composite("MatMulInteger", Kind.LIBRARY)
 def MatMulInteger(
     a: Expr, b: Expr, a_zero: Expr, b_zero: Expr, *, transpose_a: bool = False, transpose_b: bool = False
 ) -> Expr:
@@ -96,7 +96,7 @@ def MatMulInteger(
     return Cast(Round(MatMul(left, right, transpose_a=transpose_a, transpose_b=transpose_b)), to=DType.I32)
 
 
-@composite("ConvInteger")
+@composite("ConvInteger", Kind.LIBRARY)
 def ConvInteger(x: Expr, weight: Expr, x_zero: Expr, weight_zero: Expr, **attrs: Any) -> Expr:
     filters = _centred(weight, _spread(weight_zero, weight, 0, 0))
     return Cast(Round(Convolution(_centred(x, _spread(x_zero, x, 1, 0)), filters, **attrs)), to=DType.I32)

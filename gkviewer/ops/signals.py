@@ -55,7 +55,7 @@ def _frames_type(x: TensorType, *window: Type, **attrs: Any) -> Type:
     return TensorType(x.dtype, (x.shape[0], None, None, 2))
 
 
-@composite("STFT", partial_type=_frames_type)
+@composite("STFT", Kind.LIBRARY, partial_type=_frames_type)
 def STFT(x: Expr, *window: Expr, step: int, length: int | None = None, onesided: bool = True) -> Expr:
     """From [batch, samples, 1 or 2] to [batch, frames, frequencies, 2]."""
     signal = ExpandDims(x, axes=[2]) if x.rank == 2 else x

@@ -81,7 +81,7 @@ def _top_type(x: TensorType, *, k: Dim, axis: int, dtype: str, **attrs: Any) -> 
     return TupleType((TensorType(x.dtype, shape), TensorType(DType(dtype), shape)))
 
 
-@composite("TopK", copied_inputs=FIRST_INPUT, partial_type=_top_type)
+@composite("TopK", Kind.LIBRARY, copied_inputs=FIRST_INPUT, partial_type=_top_type)
 def TopK(x: Expr, *, k: int, axis: int = -1, largest: bool = True, dtype: str = DType.I64) -> tuple[Expr, Expr]:
     """The first k of what Sort gives."""
     if not 0 <= k <= x.dims[axis]:
@@ -149,7 +149,7 @@ def _non_zero_type(mask: TensorType, *, count: Dim) -> Type:
     return TensorType(DType.I64, (count, mask.rank))
 
 
-@composite("NonZero", partial_type=_non_zero_type)
+@composite("NonZero", Kind.LIBRARY, partial_type=_non_zero_type)
 def NonZero(mask: Expr, *, count: int) -> Expr:
     """The coordinates of each true element, one to a row. `count` is how many there are, which Dynamic passes in."""
     remaining = _true_positions(_flat(mask, mask.dims), count)

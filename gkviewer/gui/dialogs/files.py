@@ -43,7 +43,7 @@ class FileDialogs:
 
     def save_reproducer(self) -> None:
         save = partial(self._models.runs.save_reproducer, self._models.source_files)
-        self.ask_where_to_save("Save a reproducer", "-fault", [".gk"], save)
+        self.ask_where_to_save("Save a reproducer", "-fault", [".gk", ".onnx"], save)
 
     def ask_where_to_save(
         self, title: str, ending: str, suffixes: Iterable[str], save: Callable[[Path], object]

@@ -83,6 +83,7 @@ def file_menu(models: Models, files: FileDialogs, exports: ExportActions, quit: 
             Submenu(
                 "Export as",
                 [
+                    exporter(".onnx", "This step's graph, as a model (.onnx)…"),
                     exporter(".gk", "This step's graph, as text (.gk)…"),
                     exporter(".dot", "This step's graph, for Graphviz (.dot)…"),
                     exporter(".py", "This step's kernels, to run with CuPy (.py)…"),

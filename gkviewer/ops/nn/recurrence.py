@@ -121,7 +121,7 @@ def _part(x: Expr, start: int, end: int, axis: int) -> Expr:
     return Slice(x, starts=[start], ends=[end], axes=[axis])
 
 
-@composite("Recurrent")
+@composite("Recurrent", Kind.LIBRARY)
 @in_full_precision
 def Recurrent(
     x: Expr,

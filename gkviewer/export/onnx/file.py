@@ -1,0 +1,106 @@
+"""Saving a step as an ONNX file, with its large weights beside it."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from onnx import ModelProto, TensorProto, numpy_helper
+
+from gkviewer.export.onnx.draft import NoOnnxForm
+from gkviewer.export.onnx.model import model_of
+from gkviewer.formats.data_files import tensors_in
+from gkviewer.formats.onnx.files import read_model
+from gkviewer.formats.onnx.reader import graph_of
+from gkviewer.formats.onnx.values import DTYPE_CODES, tensor_of
+from gkviewer.formats.weights import INLINE_BYTES, Weights
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.tensor import Tensor
+from gkviewer.support.errors import GkError
+from gkviewer.support.files import check_side_file, replacing, side_file_mark
+
+MOST_EMBEDDED_BYTES = 2**28
+"""If the weights are larger in all, they go to external data."""
+_ALIGNMENT = 4096
+"""Of each tensor in that file, so that a runtime can map it."""
+
+Pending = list[tuple[TensorProto, Tensor]]
+"""The tensors of a model that have no data yet, each with what it is to hold."""
+
+
+def _source_of(graph: Graph) -> Any | None:
+    """The ModelProto of the file that the graph was read from, if that can still be read."""
+    if graph.format == "onnx" and graph.path:
+        with suppress(OSError, ValueError, GkError):
+            return read_model(graph.path)
+    return None
+
+
+def _as_read(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending] | None:
+    """The file's own model, if the graph is still just what it gives."""
+    try:
+        if source is None or graph_of(source, graph.path).nodes != graph.nodes:
+            return None
+    except GkError:
+        return None
+    model = ModelProto.FromString(source.SerializeToString())
+    weights = Weights(graph.path)
+    pending = []
+    for proto in tensors_in(model):
+        if proto.external_data:
+            tensor = tensor_of(proto.name, proto, weights)
+            if not isinstance(tensor, Tensor):
+                raise NoOnnxForm(f"the large tensor {proto.name} of {tensor}")
+            pending.append((proto, tensor))
+    return model, pending
+
+
+def _rewritten(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending]:
+    model, weights = model_of(graph, source)
+    pending = []
+    for name, tensor in weights.items():
+        proto = model.graph.initializer.add(name=name, dims=tensor.type.dims, data_type=DTYPE_CODES[tensor.type.dtype])
+        pending.append((proto, tensor))
+    return model, pending
+
+
+def data_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.data")
+
+
+def _fill(pending: Pending, beside: BinaryIO | None, location: str) -> None:
+    for proto, tensor in pending:
+        content = numpy_helper.from_array(tensor.array()).raw_data
+        proto.ClearField("external_data")
+        proto.ClearField("data_location")
+        if beside is None or len(content) <= INLINE_BYTES:
+            proto.raw_data = content
+            continue
+        beside.write(bytes(-beside.tell() % _ALIGNMENT))
+        for key, value in (("location", location), ("offset", beside.tell()), ("length", len(content))):
+            proto.external_data.add(key=key, value=str(value))
+        proto.data_location = TensorProto.EXTERNAL
+        beside.write(content)
+
+
+def save_onnx(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), comment: str = "") -> list[Path]:
+    """Writes the graph, and returns the files that hold it. Neither is replaced until both are written."""
+    source = _source_of(graph)
+    try:
+        model, pending = _as_read(graph, source) or _rewritten(graph, source)
+    except NoOnnxForm as error:
+        raise GkError(f"{path}: nothing was written, since ONNX has no form for {error}") from None
+    if comment:
+        model.doc_string = comment
+    files = [path]
+    with ExitStack() as drafts:
+        draft = drafts.enter_context(replacing(path))
+        beside = None
+        if sum(tensor.type.nbytes for _, tensor in pending) > MOST_EMBEDDED_BYTES:
+            files.append(data_path(path))
+            check_side_file(files[1], keeping)
+            beside = drafts.enter_context(drafts.enter_context(replacing(files[1])).open("wb"))
+            beside.write(side_file_mark(files[1]).encode())
+        _fill(pending, beside, data_path(path).name)
+        draft.write_bytes(model.SerializeToString())
+    return files
