@@ -13,7 +13,7 @@ from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, subexpressions
 from gkviewer.support.errors import NeedsSizes
 
-Names: TypeAlias = "str | list[Names]"
+Names: TypeAlias = str | list["Names"]
 """The ONNX value of a tensor, or those of a tuple's items."""
 Form: TypeAlias = Callable[..., "Names | Expr"]
 """Takes the writer, an operator's inputs and its attributes, of which a computed one is an expression. It adds nodes

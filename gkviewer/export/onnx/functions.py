@@ -1,6 +1,7 @@
 """Writing a graph's functions as ONNX nodes. Calls are inlined, and each write to a parameter makes a new value."""
 
 from collections.abc import Sequence
+from itertools import count
 
 from onnx import AttributeProto, numpy_helper
 
@@ -30,6 +31,7 @@ class FunctionWriter:
         """The variables that some node assigns to."""
         self.kept_opsets: list[Node] = []
         """The opaque nodes, which are written as they were read."""
+        self._spare_ids = count(-1, -1)
         self._control = ControlFlowWriter(self)
 
     def body(self, function: str, arguments: Sequence[Value]) -> list[Value]:
@@ -37,14 +39,21 @@ class FunctionWriter:
         graph = self.graph
         (output,) = graph.of_op("Output", function)
         values: dict[int, Value] = {}
+        copies = []  # the function's own variables
         for node in graph.order(output.inputs):
             self.draft.stem = node.shown_name
             if node.op == "Input" and function != MAIN:
-                given = arguments[node.attrs["position"]]
-                values[node.id] = self.read(given) if node.attrs.get(BY_VALUE) else given
+                values[node.id] = arguments[node.attrs["position"]]
+                if node.attrs.get(BY_VALUE) and isinstance(copy := self.read(values[node.id]), Written):
+                    copies.append(next(self._spare_ids))
+                    self.state[copies[-1]] = copy
+                    values[node.id] = Variable(copies[-1])
             else:
                 values[node.id] = self._node(node, [values[id] for id in node.inputs])
-        return [values[id] for id in output.inputs]
+        results = [self.read(values[id]) if copies else values[id] for id in output.inputs]
+        self.state = {id: value for id, value in self.state.items() if id not in copies}
+        self.written.difference_update(copies)
+        return results
 
     def read(self, value: Value) -> Value:
         """With each variable as it is now."""
@@ -137,12 +146,12 @@ class FunctionWriter:
         foreign = node.foreign
         if foreign is None:
             raise NoOnnxForm(node.shown_op)
-        count = len(inputs) - len(foreign.subgraphs)
-        names = list(map(self.name_of, inputs[:count]))
+        operands = len(inputs) - len(foreign.subgraphs)
+        names = list(map(self.name_of, inputs[:operands]))
         for position in foreign.omitted_inputs:
             names.insert(position, "")
         attrs = {name: value for name, value in node.attrs.items() if name != REFUSAL}
-        for name, body in zip(foreign.subgraphs, inputs[count:], strict=True):
+        for name, body in zip(foreign.subgraphs, inputs[operands:], strict=True):
             attrs[name] = self._control.closed_graph(body, ())
         attrs |= {
             name: numpy_helper.from_array(each.array())
