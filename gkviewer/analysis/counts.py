@@ -110,7 +110,8 @@ def failing_node(nodes: Iterable[Node]) -> Node | None:
 def failure_text(node: Node) -> str:
     """Where MindSpore failed, and its message."""
     place = node.source.partition("\n")[0]
-    return f"MindSpore failed at {node.shown_name}{f' ({place})' if place else ''}: {node.attrs[FAILURE]}"
+    message = " ".join(node.attrs[FAILURE].split())
+    return f"MindSpore failed at {node.shown_name}{f' ({place})' if place else ''}: {message}"
 
 
 def obstacles(graph: Graph) -> list[str]:

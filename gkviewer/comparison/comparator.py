@@ -82,7 +82,7 @@ class Comparator:
 
 
 def _narrowing_casts(graph: Graph) -> int:
-    casts = (node for node in graph if node.op == "Cast" and isinstance(node.type, TensorType))
+    casts = (node for node in graph if node.op == "Cast" and isinstance(graph[node.inputs[0]].type, TensorType))
     types = ((graph[node.inputs[0]].type, node.type) for node in casts)
     return sum(0 < as_tensor(source).dtype.epsilon < as_tensor(result).dtype.epsilon for source, result in types)
 

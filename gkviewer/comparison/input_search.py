@@ -82,7 +82,8 @@ def search_inputs(
             after = first.after.with_feeds(later_feeds)
             comparator = Comparator(before)
             # An output in which the original itself breaks down is no evidence.
-            sound = {name: x for name, x in comparator.results.items() if _not_finite(x) <= _not_finite(results[name])}
+            found = comparator.results  # among which a parameter that only a branch writes may be new
+            sound = {name: x for name, x in found.items() if _not_finite(x) <= _not_finite(results.get(name, x))}
             if not sound:
                 continue
             if not best.proves_little and not _looks_worse(_changes(sound, after.run()), usual):

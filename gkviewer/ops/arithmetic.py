@@ -18,7 +18,6 @@ from gkviewer.ops.elementwise import (
     Mod,
     Not,
     Or,
-    Pow,
     Round,
     Select,
     Sqrt,
@@ -134,23 +133,3 @@ def NanToNum(x: Expr, *, nan: float | None = None, posinf: float | None = None, 
     y = Select(Equal(x, x), x, constant(nan or 0, x.dtype))
     y = Select(Equal(x, math.inf), largest if posinf is None else posinf, y)
     return Select(Equal(x, -math.inf), -largest if neginf is None else neginf, y)
-
-
-@composite("BitwiseNot")
-def BitwiseNot(x: Expr) -> Expr:
-    return -x - 1
-
-
-@composite("ShiftLeft")
-def ShiftLeft(x: Expr, bits: Expr) -> Expr:
-    """A negative shift, or one past the top bit, gives 0."""
-    return x * Pow(constant(2, x.dtype), bits)
-
-
-@composite("ShiftRight")
-def ShiftRight(x: Expr, bits: Expr) -> Expr:
-    """In two halves, since the power of two for the top bit does not fit a signed integer."""
-    two = constant(2, x.dtype)
-    width = 8 * x.dtype.itemsize
-    bits = Select(Less(bits, 0), width, Minimum(bits, width))
-    return FloorDiv(FloorDiv(x, Pow(two, bits / 2)), Pow(two, bits - bits / 2))

@@ -163,6 +163,15 @@ Xor = elementwise("Xor", np.logical_xor, "{0} != {1}", accepts="booleans", commu
 BitwiseAnd = elementwise("BitwiseAnd", np.bitwise_and, "({T})({0} & {1})", accepts="integers", commutative=True)
 BitwiseOr = elementwise("BitwiseOr", np.bitwise_or, "({T})({0} | {1})", accepts="integers", commutative=True)
 BitwiseXor = elementwise("BitwiseXor", np.bitwise_xor, "({T})({0} ^ {1})", accepts="integers", commutative=True)
+BitwiseNot = elementwise("BitwiseNot", np.invert, "({T})~{0}", accepts="integers")
+# C leaves a shift undefined if it is negative or past the top bit. It then shifts everything out, as NumPy does.
+_SHIFTS_OUT = "(unsigned long long){1} >= 8 * sizeof({T})"
+ShiftLeft = elementwise(
+    "ShiftLeft", np.left_shift, f"{_SHIFTS_OUT} ? 0 : ({{T}})(({{U}}){{0}} << {{1}})", accepts="integers"
+)
+ShiftRight = elementwise(
+    "ShiftRight", np.right_shift, f"({{T}})({_SHIFTS_OUT} ? -({{0}} < 0) : {{0}} >> {{1}})", accepts="integers"
+)
 LessOrEqual = elementwise("LessOrEqual", np.less_equal, "{0} <= {1}", result=DType.BOOL)
 GreaterOrEqual = elementwise("GreaterOrEqual", np.greater_equal, "{0} >= {1}", result=DType.BOOL)
 Equal = elementwise("Equal", np.equal, "{0} == {1}", accepts="anything", result=DType.BOOL, commutative=True)

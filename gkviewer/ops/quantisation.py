@@ -112,7 +112,7 @@ def _wide(scale: Expr) -> Expr:
     return converted(scale, scale.dtype.widened)
 
 
-@composite("QLinearMatMul", positive_inputs=(1, 4, 6))
+@composite("QLinearMatMul", Kind.LIBRARY, positive_inputs=(1, 4, 6))
 def QLinearMatMul(
     a: Expr, a_scale: Expr, a_zero: Expr, b: Expr, b_scale: Expr, b_zero: Expr, y_scale: Expr, y_zero: Expr
 ) -> Expr:
@@ -120,7 +120,7 @@ def QLinearMatMul(
     return requantised(MatMulInteger(a, b, a_zero, b_zero), factor, y_zero)
 
 
-@composite("QLinearConv", positive_inputs=(1, 4, 6))
+@composite("QLinearConv", Kind.LIBRARY, positive_inputs=(1, 4, 6))
 def QLinearConv(
     x: Expr, x_scale: Expr, x_zero: Expr, weight: Expr, weight_scale: Expr, weight_zero: Expr,
     y_scale: Expr, y_zero: Expr, *bias: Expr, **attrs: Any,

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from gkviewer.ir.types import PLAIN_DTYPES, Array, DType
+from gkviewer.ir.types import NARROW_DTYPES, PLAIN_DTYPES, Array, DType
 
 FLOATS = [dtype for dtype in PLAIN_DTYPES if dtype.is_float]
 INTEGERS = [dtype for dtype in PLAIN_DTYPES if not dtype.is_float and dtype is not DType.BOOL]
@@ -145,11 +145,14 @@ def _operators(dtype: DType) -> Case:
 
 def _other_operators() -> list[Case]:
     logic = _graph("Not(x), And(x, y), Or(x, y), Xor(x, y), Identity(x)", x=f"bool[{_FEW}]", y=f"bool[{_FEW}]")
-    bits = _graph("BitwiseAnd(x, y), BitwiseOr(x, y), BitwiseXor(x, y)", x=f"i32[{_FEW}]", y=f"i32[{_FEW}]")
+    on_bits = "BitwiseAnd(x, y), BitwiseOr(x, y), BitwiseXor(x, y), BitwiseNot(x), ShiftLeft(x, y), ShiftRight(x, y)"
+    bits = _graph(on_bits, x=f"i32[{_FEW}]", y=f"i32[{_FEW}]")
+    codes = ", ".join(f"Widen(Narrow(x, to='{dtype}'), to=f32), Narrow(x, to='{dtype}')" for dtype in NARROW_DTYPES)
     calls = ", ".join([*(f"{op}(x)" for op in _SPECIAL_FUNCTIONS.split()), "Atan2(x, y)"])
     return [
         Case("logic", logic, bound_by=None),
         Case("bits", bits, bound_by=None),
+        Case("narrow dtypes", _graph(codes, x=f"f32[{_FEW}]"), bound_by=None),
         Case("special functions", _graph(calls, x=f"f32[{_FEW}]", y=f"f32[{_FEW}]"), bound_by=None),
         Case("random draws", _graph("Uniform(x)", x=f"i64[{_FEW}]"), bound_by=None),
     ]

@@ -101,6 +101,9 @@ ON_INTEGERS = {
     "Sign(x)": lambda x, y: (x > 0) - (x < 0),
     "Fmod(x, y)": lambda x, y: y and x - y * quotient(x, y),
     "Mod(x, y)": lambda x, y: y and x % y,
+    "BitwiseNot(x)": lambda x, y: ~x,
+    "ShiftLeft(x, y)": lambda x, y: x << y if 0 <= y < 64 else 0,
+    "ShiftRight(x, y)": lambda x, y: x >> (y if 0 <= y < 64 else 64),
     "BitwiseAnd(x, y)": operator.and_,
     "BitwiseOr(x, y)": operator.or_,
     "BitwiseXor(x, y)": operator.xor,
@@ -135,7 +138,7 @@ def pairs_of(values, dtype):
 def test_no_elementwise_primitive_is_left_out():
     primitives = {name for name, op in OPERATORS.items() if op.kind is Kind.ELEMENTWISE}
     tested = {call.partition("(")[0] for call in ON_FLOATS | ON_INTEGERS | ON_BOOLEANS}
-    assert primitives - tested == {"Cast", "Assign", "Uniform"}
+    assert primitives - tested == {"Cast", "Assign", "Recode", "Uniform"}
 
 
 @pytest.mark.parametrize("dtype", [DType.F16, DType.BF16, DType.F32, DType.F64])

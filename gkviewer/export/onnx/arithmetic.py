@@ -14,6 +14,8 @@ from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.shapes import promote
 
 Axes = Sequence[int] | Expr | None
+_SIGNED_SHIFTS = 28
+"""The first opset that has them."""
 
 
 def _dtype(x: Expr) -> DType | None:
@@ -31,68 +33,12 @@ def same(op: str, op_type: str = "", **fixed: Any) -> None:
     FORMS[op] = lambda w, *operands, **attrs: w.op(op_type or op, *alike(w, operands), **attrs, **fixed)
 
 
-for _op in [
-    "Abs",
-    "Acos",
-    "Acosh",
-    "Add",
-    "And",
-    "Asin",
-    "Asinh",
-    "Atan",
-    "Atanh",
-    "BitwiseAnd",
-    "BitwiseNot",
-    "BitwiseOr",
-    "BitwiseXor",
-    "Ceil",
-    "Celu",
-    "Clip",
-    "Cos",
-    "Cosh",
-    "Div",
-    "Elu",
-    "Equal",
-    "Erf",
-    "Exp",
-    "Floor",
-    "Greater",
-    "GreaterOrEqual",
-    "HardSigmoid",
-    "HardSwish",
-    "Identity",
-    "IsInf",
-    "IsNaN",
-    "LeakyRelu",
-    "Less",
-    "LessOrEqual",
-    "Log",
-    "Max",
-    "Mean",
-    "Min",
-    "Mish",
-    "Mul",
-    "Neg",
-    "Not",
-    "Or",
-    "Pow",
-    "Reciprocal",
-    "Round",
-    "Selu",
-    "Sigmoid",
-    "Sign",
-    "Sin",
-    "Sinh",
-    "Softplus",
-    "Softsign",
-    "Sqrt",
-    "Sub",
-    "Sum",
-    "Tan",
-    "Tanh",
-    "Xor",
-    "Einsum",
-]:
+_SAME_NAME = """
+    Abs Acos Acosh Add And Asin Asinh Atan Atanh BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Ceil Cos Cosh Div Einsum Elu
+    Equal Erf Exp Floor Greater GreaterOrEqual HardSigmoid HardSwish Identity IsInf IsNaN LeakyRelu Less LessOrEqual Log
+    Max Mean Min Mish Mul Not Or Reciprocal Round Selu Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Sub Sum Tan Tanh Xor
+"""
+for _op in _SAME_NAME.split():
     same(_op)
 same("Maximum", "Max")
 same("Minimum", "Min")
@@ -110,6 +56,39 @@ FORMS["GeLU"] = lambda w, x, exact: w.op("Gelu", x, approximate="none" if exact 
 FORMS["BitCast"] = lambda w, x, source, to: w.op("BitCast", x, to=DTYPE_CODES[DType(to)])
 # Each run draws afresh, as a deployed model should.
 FORMS["Uniform"] = lambda w, counter: w.op("RandomUniformLike", counter, dtype=DTYPE_CODES[DType.F32], low=2.0**-24)
+
+
+def _is_unsigned(x: Expr) -> bool:
+    return (_dtype(x) or "").startswith("u")
+
+
+FORMS["Neg"] = lambda w, x: 0 - x if _is_unsigned(x) else w.op("Neg", x)
+
+
+@form("Pow")
+def _power(w: ExpressionWriter, x: Expr, y: Expr) -> Names | Expr:
+    """Of the integers, ONNX raises only i32 and i64."""
+    dtype = promote([x.dtype, y.dtype]) if _dtype(x) and _dtype(y) else DType.F32
+    if dtype.is_float or dtype in (DType.I32, DType.I64):
+        return w.op("Pow", *alike(w, [x, y]))
+    return ops.Cast(ops.Pow(ops.Cast(x, to=DType.I64), ops.Cast(y, to=DType.I64)), to=dtype)
+
+
+def _shift(op: str, direction: str) -> None:
+    @form(op)
+    def write(w: ExpressionWriter, x: Expr, bits: Expr) -> Names:
+        w.draft.need_opset(0 if _is_unsigned(x) else _SIGNED_SHIFTS)
+        return w.op("BitShift", *alike(w, [x, bits]), direction=direction)
+
+
+_shift("ShiftLeft", "LEFT")
+_shift("ShiftRight", "RIGHT")
+
+
+@form("Clip")
+def _clip(w: ExpressionWriter, x: Expr, *bounds: Expr) -> Any:
+    are_numbers = all(isinstance(each.type, TensorType) and each.rank == 0 for each in bounds)
+    return w.op("Clip", *alike(w, [x, *bounds])) if are_numbers else NotImplemented
 
 
 @form("ReLU")
@@ -176,7 +155,7 @@ def _reduction(op: str) -> None:
         return w.op(op, x, w.vector(axes), keepdims=bool(keepdims), noop_with_empty_axes=axes is not None or None)
 
 
-for _op in ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]:
+for _op in ("L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"):
     _reduction(f"Reduce{_op}")
 
 

@@ -194,10 +194,10 @@ class ControlFlowWriter:
             then, otherwise = (
                 self._as_sequences(each, other) for each, other in ((then, otherwise), (otherwise, then))
             )
-        changed = [id for id in then.state if then.state[id] is not otherwise.state[id]]
+        changed = [id for id in then.state if otherwise.state.get(id, then.state[id]) is not then.state[id]]
         outputs = [[*_tensors_in(each.result), *(each.state[id] for id in changed)] for each in (then, otherwise)]
         types = [common_type(first.type, second.type) for first, second in zip(*outputs, strict=True)]
-        self._functions.state = dict(then.state)
+        self._functions.state = otherwise.state | then.state
         if not types:
             return then.result
         graphs = self._graph(then.nodes, [], outputs[0]), self._graph(otherwise.nodes, [], outputs[1])

@@ -69,9 +69,12 @@ class ExpressionWriter:
             op, settings = attrs.pop("op"), attrs.pop("settings")
             operands, computed = operands[: -len(settings)], operands[-len(settings) :]
             attrs = OPERATORS[op].complete(attrs) | dict(zip(settings, computed, strict=True))
-        result = FORMS[op](self, *operands, **attrs) if op in FORMS else NotImplemented
-        if result is NotImplemented:
-            result = _expansion(op, operands, attrs)
+        try:
+            result = FORMS[op](self, *operands, **attrs) if op in FORMS else NotImplemented
+            if result is NotImplemented:
+                result = _expansion(op, operands, attrs)
+        except NeedsSizes:
+            raise NoOnnxForm(f"{op} at sizes that are not known (--dim gives them)") from None
         return self.write(result) if isinstance(result, Expr) else result
 
     def value(self, operand: "Expr | str | None") -> str:
@@ -121,10 +124,7 @@ def _expansion(op: str, operands: Sequence[Expr], attrs: dict[str, Any]) -> Expr
     expand = OPERATORS[op].expand
     if expand is None:
         raise NoOnnxForm(op)
-    try:
-        if any(isinstance(value, Expr) for value in attrs.values()):
-            raise NeedsSizes
-        result = expand(*operands, **attrs)
-    except NeedsSizes:
-        raise NoOnnxForm(f"{op} at sizes that are not known (--dim gives them)") from None
+    if any(isinstance(value, Expr) for value in attrs.values()):
+        raise NeedsSizes
+    result = expand(*operands, **attrs)
     return OPERATORS["MakeTuple"](*result) if isinstance(result, tuple) else result

@@ -3,10 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
+from gkviewer import ops
 from gkviewer.export.onnx.arithmetic import integer_operands, same
 from gkviewer.export.onnx.expressions import FORMS, ExpressionWriter, Names, form
-from gkviewer.ir.types import DType, TensorType
+from gkviewer.formats.onnx.converters.registry import MICROSOFT
+from gkviewer.ir.types import DType, TensorType, is_sized
 from gkviewer.ops.operator import Expr
+
+_ROUNDED_UP_POOLS = 22
+"""From this opset on, no window starts in the padding at the end."""
 
 for _op in ("GlobalAveragePool", "GlobalMaxPool", "InstanceNormalization", "LpNormalization", "LRN", "PRelu"):
     same(_op)
@@ -46,13 +51,12 @@ FORMS["QLinearConv"] = lambda w, *operands, **attrs: w.op("QLinearConv", *operan
 def _integer_convolution(
     w: ExpressionWriter, x: Expr, weight: Expr, x_zero: Expr, weight_zero: Expr, **attrs: Any
 ) -> Any:
-    if weight_zero.tensor.size > 1:  # which onnxruntime does not take
-        return NotImplemented
     return w.op("ConvInteger", *integer_operands(w, x, weight, x_zero, weight_zero), **_window(attrs))
 
 
 @form("MaxPool")
 def _max_pool(w: ExpressionWriter, x: Expr, *, indices: str | None, **attrs: Any) -> Any:
+    w.draft.need_opset(_ROUNDED_UP_POOLS if attrs["ceil_mode"] else 0)
     if indices == "channel":
         return NotImplemented
     if indices is None:
@@ -62,6 +66,7 @@ def _max_pool(w: ExpressionWriter, x: Expr, *, indices: str | None, **attrs: Any
 
 @form("AveragePool")
 def _average_pool(w: ExpressionWriter, x: Expr, *, divisor: int | None = None, **attrs: Any) -> Any:
+    w.draft.need_opset(_ROUNDED_UP_POOLS if attrs.get("ceil_mode") else 0)
     return NotImplemented if divisor else w.op("AveragePool", x, **_window(attrs))
 
 
@@ -179,3 +184,54 @@ def _rotary(w: ExpressionWriter, *operands: Expr, heads: int, interleaved: bool,
     return w.op(
         "RotaryEmbedding", *operands, num_heads=heads or None, interleaved=interleaved, rotary_embedding_dim=turned
     )
+
+
+@form("Col2Im")
+def _fold(w: ExpressionWriter, columns: Expr, *, sizes: Any, kernel_shape: Any, **attrs: Any) -> Any:
+    return (
+        w.op("Col2Im", columns, w.vector(sizes), w.vector(kernel_shape), **attrs)
+        if columns.rank == 3
+        else NotImplemented
+    )
+
+
+# These two have no standard form while their sizes are open, so they then stay onnxruntime's own.
+def _microsoft(w: ExpressionWriter, op_type: str, inputs: Sequence[Expr | str | None], **attrs: Any) -> Names:
+    w.draft.opsets.setdefault(MICROSOFT, 1)
+    return w.ops(op_type, 3, *inputs, domain=MICROSOFT, **attrs)
+
+
+@form("GroupQueryAttention")
+def _group_query(
+    w: ExpressionWriter, query: Expr, last_places: Expr, *optional: Expr, given: Sequence[str], total: Any, **ours: Any
+) -> Any:
+    if not isinstance(total, Expr) and all(is_sized(each.type) for each in (query, *optional)):
+        return NotImplemented
+    cached = _in_places("key value past_key past_value", given, optional)
+    inputs = (
+        query,
+        *cached,
+        last_places,
+        w.scalar(total, DType.I32),
+        *_in_places("cos sin places scores", given, optional),
+    )
+    attrs = {"num_heads": ours["heads"], "kv_num_heads": ours["kv_heads"], "local_window_size": ours["window"]}
+    attrs |= {
+        "do_rotary": "cos" in given,
+        "rotary_interleaved": ours["interleaved"],
+        "causal": None if ours["causal"] else 0,
+    }
+    return _microsoft(w, "GroupQueryAttention", inputs, scale=ours["scale"], softcap=ours["softcap"], **attrs)
+
+
+@form("MultiHeadAttention")
+def _multi_head(w: ExpressionWriter, query: Expr, *optional: Expr, given: Sequence[str], **ours: Any) -> Any:
+    if all(is_sized(each.type) for each in (query, *optional)):
+        return NotImplemented
+    parts = [query, *_in_places("key value", given, optional)]
+    if "key" not in given:
+        split = ops.Split(query, parts=3, axis=2, sizes=ours["widths"] or None)
+        parts = [ops.TupleGetItem(split, index=index) for index in range(3)]
+    attrs = {"num_heads": ours["heads"], "unidirectional": ours["causal"], "mask_filter_value": ours["masked_score"]}
+    inputs = *parts, *_in_places("bias mask scores past_key past_value", given, optional)
+    return _microsoft(w, "MultiHeadAttention", inputs, scale=ours["scale"], **attrs)

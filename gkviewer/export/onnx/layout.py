@@ -13,6 +13,7 @@ from gkviewer.ir.types import DType, TensorType
 from gkviewer.ops.operator import Expr, constant
 
 Setting = Sequence[int] | Expr
+_FAR = 2**63 - 1
 
 FORMS["Shape"] = lambda w, x, start, end: w.op("Shape", x, start=start or None, end=end)
 FORMS["Size"] = lambda w, x: w.op("Size", x)
@@ -47,6 +48,35 @@ def _tile(w: ExpressionWriter, x: Expr, *, repeats: Setting) -> Names:
 @form("Slice")
 def _slice(w: ExpressionWriter, x: Expr, *, starts: Setting, ends: Setting, axes: Any, steps: Any) -> Names | Expr:
     return w.op("Slice", x, *map(w.vector, (starts, ends, axes, steps))) if starts else x
+
+
+@form("StridedSlice")
+def _subscript(w: ExpressionWriter, x: Expr, *, begin: Any, end: Any, strides: Any, **masks: int) -> Any:
+    """At open sizes, where it cannot be expanded."""
+    if x.tensor.is_static or any(isinstance(each, Expr) for each in (begin, end, strides)):
+        return NotImplemented
+
+    def has(mask: str, entry: int) -> bool:
+        return bool(masks[f"{mask}_mask"] >> entry & 1)
+
+    axis = 0
+    for entry, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        if has("ellipsis", entry):
+            axis += x.rank - axis - sum(not has("new_axis", later) for later in range(entry + 1, len(begin)))
+        elif has("new_axis", entry):
+            x = ops.ExpandDims(x, axes=[axis])
+            axis += 1
+        elif has("shrink_axis", entry):
+            x = ops.Gather(x, constant((0 if step > 0 else -1) if has("begin", entry) else start, DType.I64), axis=axis)
+        else:
+            first, last = (0, _FAR) if step > 0 else (-1, -_FAR)
+            bounds = {
+                "starts": [first if has("begin", entry) else start],
+                "ends": [last if has("end", entry) else stop],
+            }
+            x = ops.Slice(x, axes=[axis], steps=[step], **bounds)
+            axis += 1
+    return x
 
 
 @form("Split")
@@ -191,7 +221,9 @@ def _lengthened(w: ExpressionWriter, rows: str, length: str, fill: int) -> str:
 
 @form("Distinct")
 def _distinct(w: ExpressionWriter, x: Expr, *, axis: int, ascending: bool) -> Names:
-    _, *rows = w.ops("Unique", 4, x, axis=axis, sorted=bool(ascending))
+    _, *rows = w.ops(
+        "Unique", 4, w.cast(x, x.dtype.widened if x.dtype.is_float else DType.I64), axis=axis, sorted=bool(ascending)
+    )
     full = (_lengthened(w, row, _size_along(w, x, axis), 0) for row in rows)
     return w.op("Concat", *(w.op("Unsqueeze", row, w.vector([0])) for row in full), axis=0)
 

@@ -11,6 +11,7 @@ from gkviewer.export.onnx.draft import Draft, NoOnnxForm
 from gkviewer.export.onnx.expressions import Written
 from gkviewer.export.onnx.functions import FunctionWriter
 from gkviewer.export.onnx.values import State, Value
+from gkviewer.formats.onnx.scopes import opsets_of
 from gkviewer.formats.onnx.values import type_proto
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
@@ -58,7 +59,7 @@ def _declared(name: str, type_: Type, original: Mapping[str, ValueInfoProto]) ->
     if name in original and (not isinstance(type_, TensorType) or None in type_.shape):
         return original[name]
     if not isinstance(type_, TensorType):
-        raise NoOnnxForm(f"{name}, whose type is {type_}")
+        raise NoOnnxForm(f"the input or output {name!r}, whose type is {type_} (--dim may tell it)")
     return helper.make_value_info(name, type_proto(type_))
 
 
@@ -86,7 +87,9 @@ def model_of(graph: Graph, source: Any | None = None) -> Model:
     _require_known_operators(graph)
     graph = _with_plain_writes(graph)
     draft = Draft()
-    original = {value.name: value for value in (*source.graph.input, *source.graph.output)} if source else {}
+    draft.need_opset(opsets_of(source).get("", 0) if source else 0)  # a later opset may take more dtypes
+    declared = (*source.graph.input, *source.graph.output) if source else ()
+    original = {value.name: value for value in declared if value.type.WhichOneof("value")}
     inputs = sorted(graph.of_op("Input", MAIN), key=lambda node: node.attrs["position"])
     variables = [*inputs, *(node for node in live_nodes(graph) if node.op == "Parameter")]
     state: State = {node.id: Written(draft.name(node.shown_name), node.type) for node in variables}

@@ -67,6 +67,7 @@ class _Reader:
                 self._builder.add("Output", [self._maker.node(result)], name="output")
             except GkError as error:
                 raise damaged(subgraph.statements[-1].line, error) from None
+        self._maker.finish()
         if self._kernel_results:
             for id in self._kernel_results.difference(id for node in graph.nodes.values() for id in node.inputs):
                 graph.put(id, None)
@@ -115,8 +116,7 @@ class _Reader:
         else:
             operands = self._operands(terms, subgraph, values)
         self._counts["Call"] += 1
-        inputs = list(map(self._maker.node, self._maker.as_read(operands)))
-        return self._builder.add("Call", inputs, {}, statement.type or UNKNOWN, **labels)
+        return self._maker.call(operands, statement.type or UNKNOWN, labels)
 
     def _operands(self, terms: Iterable[Term], subgraph: Subgraph, values: _Values) -> list[Operand]:
         operands: list[Operand] = []
