@@ -33,18 +33,21 @@ def row(operator: Operator) -> str:
     inputs = [f"{p.name}…" if p.kind is p.VAR_POSITIONAL else p.name for p in parameters if p.kind < p.KEYWORD_ONLY]
     attributes = listed(p.name for p in parameters if p.kind is p.KEYWORD_ONLY)
     if any(p.kind is p.VAR_KEYWORD for p in parameters):
-        attributes = "as without a bias"
-    return f"| `{operator.name}` | {', '.join(inputs)} | {attributes} | {RUNS_AS[operator.kind]} |"
+        attributes = "those of the operator that it is built on"
+    is_on_host = operator.kind is Kind.LIBRARY and not (operator.expand or operator.lowering)
+    runs_as = "NumPy, on the host" if is_on_host else RUNS_AS[operator.kind]
+    return f"| `{operator.name}` | {', '.join(inputs)} | {attributes} | {runs_as} |"
 
 
 def page() -> str:
-    onnx = sorted({qualified_name(*key) for key in CONVERTERS} | {"Constant", "If", "Loop"}, key=str.lower)
+    onnx = sorted({qualified_name(*key) for key in CONVERTERS} | {"Constant", "If", "Loop", "Scan"}, key=str.lower)
     own = sorted((op for op in OPERATORS.values() if op.kind in RUNS_AS), key=lambda op: op.name.lower())
     lines = [
         "# Operators",
         "`scripts/operator_table.py` writes this page from the code. Every operator here runs on every device.",
         f"## ONNX ({len(onnx)})",
         listed(onnx),
+        "Any other operator that the standard defines by a function, such as the losses, runs as that function.",
         f"## MindSpore ({len(MINDSPORE_CONVERTERS)})",
         listed(sorted(MINDSPORE_CONVERTERS, key=str.lower)),
         "## gkviewer's own",

@@ -16,7 +16,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gkviewer.formats.loading import FORMATS
+from gkviewer.formats.loading import FORMATS, OTHER_SPELLINGS
 from gkviewer.gui.canvas.finder import Finder
 from gkviewer.gui.canvas.graph_view import GraphView
 from gkviewer.gui.canvas.navigator import Navigator
@@ -339,7 +339,7 @@ class Window(QMainWindow):
             self.runs.set_inputs(path)
             self._show_inputs()
         else:
-            is_pair = len(others) == 1 and others[0].suffix.lower() in FORMATS
+            is_pair = len(others) == 1 and others[0].suffix.lower() in FORMATS | OTHER_SPELLINGS
             self.open(FilePair(path, others[0]) if is_pair else path)
 
     def closeEvent(self, event: QCloseEvent) -> None:

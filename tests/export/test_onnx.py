@@ -87,7 +87,7 @@ def test_symbolic_sizes_stay_open(tmp_path):
         assert_results(by_onnxruntime(path, inputs), by_onnxruntime(tmp_path / "model.onnx", inputs))
 
 
-@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.op)
+@pytest.mark.parametrize("call", [call for call in CALLS if call.op != "DynamicQuantizeLSTM"], ids=lambda call: call.op)
 def test_a_deployed_operator_comes_out_as_standard_ones(call, tmp_path):
     trace, inputs = onnx_models.traced([call], tmp_path)
     if not trace.steps:

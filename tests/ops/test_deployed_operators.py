@@ -170,6 +170,9 @@ def recurrent():
     yield Call("LSTM", x, floats(1, 8, 5), floats(1, 8, 2), hidden_size=2, input_forget=1, clip=0.7)
     activations = {"activations": ["HardSigmoid", "Softsign"], "activation_alpha": [0.3], "activation_beta": [0.4]}
     yield Call("GRU", x, floats(1, 6, 5), floats(1, 6, 2), hidden_size=2, **activations)
+    packed = codes(2, 5, 8, dtype=np.int8) // 2, codes(2, 2, 8, dtype=np.int8) // 2, floats(2, 16), *[None] * 4
+    steps = scales(2, 8), np.zeros((2, 8), np.int8), scales(2), np.zeros(2, np.int8)
+    yield own("DynamicQuantizeLSTM", x, *packed, *steps, hidden_size=2, direction="bidirectional", outputs=3)
 
 
 def selections():

@@ -45,7 +45,9 @@ def test_the_cases_meet_every_schedule_dtype_operator_and_library_call():
     for case in (case for cases in all_cases(running.MAX_ELEMENTS).values() for case in cases):
         graph = parse(case.text)
         met |= {node.op for node in graph} | {node.type.dtype for node in graph.of_op("Input")}
-        for launch in lower(optimize(graph, without=case.without).graph_at()).launches:
+        last = optimize(graph, without=case.without).graph_at()
+        met |= {node.op for node in last} | {node.type.dtype for node in last.of_op("Recode")}
+        for launch in lower(last).launches:
             if isinstance(launch, KernelLaunch):
                 schedule = launch.schedule
                 form = "sliced" if schedule.slices > 1 else "whole" if schedule.holds_row else "looping"

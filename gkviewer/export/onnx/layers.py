@@ -5,6 +5,7 @@ from typing import Any
 
 from gkviewer import ops
 from gkviewer.export.onnx.arithmetic import integer_operands, same
+from gkviewer.export.onnx.draft import NoOnnxForm
 from gkviewer.export.onnx.expressions import FORMS, ExpressionWriter, Names, form
 from gkviewer.formats.onnx.converters.registry import MICROSOFT
 from gkviewer.ir.types import DType, TensorType, is_sized
@@ -156,6 +157,8 @@ def _recurrent(
     w: ExpressionWriter, x: Expr, weights: Expr, recurrent_weights: Expr, *optional: Expr, kind: str,
     given: Sequence[str], batch_first: bool, alphas: Any, betas: Any, clip: float, variant: bool, **attrs: Any,
 ) -> Names:  # fmt: skip
+    if attrs.pop("quantised"):
+        raise NoOnnxForm("DynamicQuantizeLSTM")
     if variant:
         attrs["linear_before_reset" if kind == "GRU" else "input_forget"] = 1
     attrs |= {"activation_alpha": alphas, "activation_beta": betas, "clip": clip or None, "layout": batch_first}

@@ -21,7 +21,7 @@ from gkviewer.ops.operator import Expr, Ref
 from gkviewer.support.errors import GkError, IllTyped
 
 GIVE_TUPLES = (
-    "Split", "RNN", "GRU", "LSTM",
+    "Split", "RNN", "GRU", "LSTM", "DynamicQuantizeLSTM",
     "GroupQueryAttention", "MultiHeadAttention", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
 )  # fmt: skip
 """The operators that give a tuple even for one output, and even where their type is not known yet."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QWidget
 
-from gkviewer.formats.loading import FORMATS
+from gkviewer.formats.loading import FORMATS, OTHER_SPELLINGS
 from gkviewer.gui.model.models import Models
 from gkviewer.workspace.open import SAVED_SUFFIX, FilePair
 
@@ -69,7 +69,7 @@ class FileDialogs:
         return next((str(path.parent) for path in self._models.preferences.recent), "")
 
     def _ask_for_graph(self, title: str, *other_suffixes: str) -> Path | None:
-        patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in (*FORMATS, *other_suffixes))
+        patterns = " ".join(f"*{suffix} *{suffix.upper()}" for suffix in (*FORMATS, *OTHER_SPELLINGS, *other_suffixes))
         kinds = f"Graphs ({patterns});;All files (*)"
         name, _ = QFileDialog.getOpenFileName(self._parent, title, self._last_folder, kinds)
         return Path(name) if name else None

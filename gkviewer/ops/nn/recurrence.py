@@ -40,6 +40,14 @@ def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[
         yield lambda x, function=function, numbers=numbers: function(x, *numbers)  # type: ignore[misc]
 
 
+def _in_8_bits(x: Array) -> Array:
+    """What is left of x after DynamicQuantizeLinear."""
+    low = x.min(initial=0)
+    scale = (x.max(initial=0) - low) / 255 or 1
+    zero = np.rint(-low / scale)
+    return np.asarray((np.clip(np.rint(x / scale) + zero, 0, 255) - zero) * scale)
+
+
 class _Cell(NamedTuple):
     """One direction of a layer. A step takes the input's share of the gates and the state, and gives the next state."""
 
@@ -50,6 +58,8 @@ class _Cell(NamedTuple):
     clip: float
     variant: bool
     """In a GRU, the reset gate comes after the product. In an LSTM, the forget gate is 1 less the input's."""
+    quantised: bool
+    """Whether an LSTM's hidden state is rounded to 8 bits for its product."""
 
     def _gate(self, number: int, sums: Array) -> Array:
         return self.activations[number](np.clip(sums, -self.clip, self.clip) if self.clip else sums)
@@ -67,6 +77,7 @@ class _Cell(NamedTuple):
         return (1 - update) * self._gate(1, x[:, cut:] + recalled) + update * hidden, cell
 
     def lstm(self, x: Array, hidden: Array, cell: Array) -> tuple[Array, Array]:
+        hidden = _in_8_bits(hidden) if self.quantised else hidden
         i, o, f, c = np.split(x + hidden @ self.weights.T + self.bias, 4, 1)
         to_input, to_output, to_forget = np.split(self.peepholes, 3)
         input_gate = self._gate(0, i + to_input * cell)
@@ -78,7 +89,7 @@ class _Cell(NamedTuple):
 def _recurrence_type(
     x: Type, weights: Type, bias: Type, peepholes: Type, hidden: Type, cell: Type, lengths: Type,
     *, kind: str, direction: str, activations: Sequence[str], alphas: Sequence[float], betas: Sequence[float],
-    clip: float, variant: bool,
+    clip: float, variant: bool, quantised: bool,
 ) -> Type:  # fmt: skip
     """x is [steps, directions, batch, gates]. The result has each step's hidden state, then the last two states."""
     steps, directions, batch, sums = as_tensor(x).dims
@@ -95,7 +106,7 @@ def _recurrence_type(
 def _recurrence(
     x: Array, weights: Array, bias: Array, peepholes: Array, hidden: Array, cell: Array, lengths: Array,
     *, kind: str, direction: str, activations: Sequence[str], alphas: Sequence[float], betas: Sequence[float],
-    clip: float, variant: bool,
+    clip: float, variant: bool, quantised: bool,
 ) -> Any:  # fmt: skip
     steps, directions, batch, _ = x.shape
     results = np.zeros((steps + 2, directions, batch, weights.shape[2]), x.dtype)
@@ -104,7 +115,7 @@ def _recurrence(
     functions = list(_activations(activations, alphas, betas))
     count = len(_USUAL_ACTIVATIONS[kind])
     for way in range(directions):
-        layer = _Cell(weights[way], bias[way], peepholes[way], functions[way * count :], clip, variant)
+        layer = _Cell(weights[way], bias[way], peepholes[way], functions[way * count :], clip, variant, quantised)
         advance = getattr(layer, kind.lower())
         state = results[-2:, way]
         for step in reversed(range(steps)) if way or direction == "reverse" else range(steps):
@@ -137,6 +148,7 @@ def Recurrent(
     betas: Sequence[float] = (),
     clip: float = 0.0,
     variant: bool = False,
+    quantised: bool = False,
 ) -> tuple[Expr, ...]:
     """An RNN, GRU or LSTM, by `kind`. `given` names the optional inputs: bias, lengths, hidden, cell, peepholes."""
     extra = dict(zip(given, optional, strict=True))
@@ -166,6 +178,7 @@ def Recurrent(
         betas=betas,
         clip=clip,
         variant=bool(variant),
+        quantised=quantised,
     )
     y = _part(states, 0, steps, 0)
     last = [time_first(Squeeze(_part(states, at, at + 1, 0), axes=[0])) for at in (steps, steps + 1)]

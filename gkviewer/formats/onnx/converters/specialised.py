@@ -18,6 +18,23 @@ def _recurrent(node: NodeContext) -> Expr:
     return ops.Recurrent(*operands, kind=node.op_type, given=given, batch_first=batch_first, variant=variant, **attrs)
 
 
+@converter("DynamicQuantizeLSTM", domain=MICROSOFT)
+def _quantised_lstm(node: NodeContext) -> Expr:
+    def weights(position: int, scale_position: int) -> Expr:
+        scale, zero = (node.input(at) for at in (scale_position, scale_position + 1))
+        by_direction = [ops.Reshape(each, shape=[each.dims[0], -1, 1]) for each in (scale, zero)]
+        codes = ops.Transpose(node.input(position), perm=[0, 2, 1])
+        return (ops.Cast(codes, to=scale.dtype) - by_direction[1]) * by_direction[0]
+
+    x = ops.DequantizeLinear(*node.items_of(ops.DynamicQuantizeLinear(node.input(0))))
+    optional, given = node.optional(3, "bias lengths hidden cell peepholes _ _ _ _")
+    attrs = node.pick("direction", "activations", "clip", alphas="activation_alpha", betas="activation_beta")
+    operands = x, weights(1, 8), weights(2, 10), *optional
+    return ops.Recurrent(
+        *operands, kind="LSTM", given=given, quantised=True, **attrs, **node.pick(variant="input_forget")
+    )
+
+
 @converter("DFT")
 def _fourier(node: NodeContext) -> Expr:
     axis = node.at(2) or node.attrs.get("axis", 1 if node.opset < 20 else -2)
