@@ -1,4 +1,5 @@
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,16 @@ from gkviewer.cli.main import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs" / "walkthroughs").glob("*.md"))
+
+
+def run_line(line):
+    program, *arguments = shlex.split(line)
+    if program.endswith("python"):
+        runpy.run_path(*arguments)
+        return
+    with pytest.raises(SystemExit) as stopped:
+        main(arguments)
+    assert stopped.value.code in (0, 1)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -20,9 +31,7 @@ def test_a_walkthrough_prints_what_it_says(page, tmp_path, monkeypatch, capsys):
             Path(block.splitlines()[0].removeprefix("# ")).write_text(block, encoding="utf-8")
         elif language == "sh":
             for line in block.splitlines():
-                with pytest.raises(SystemExit) as stopped:
-                    main(shlex.split(line)[1:])
-                assert stopped.value.code in (0, 1)
+                run_line(line)
             printed = capsys.readouterr().out
         else:
             for line in block.splitlines():
