@@ -165,8 +165,12 @@ def _equal(a: Any, b: Any) -> bool | None:
 
 
 def _quotient(a: Any, b: Any) -> Any:
-    """Div rounds towards zero, which is down for sizes."""
-    return sizes.floor_quotient(a, b) if sizes.is_never_negative(a) and sizes.is_never_negative(b) else None
+    """Div rounds towards zero, which is down for sizes, and gives 0 for `h - 1` over 2 even where that is negative."""
+    if not sizes.is_never_negative(b):
+        return None
+    if sizes.is_never_negative(a):
+        return sizes.floor_quotient(a, b)
+    return sizes.floor_quotient(sizes.larger(a, 0), b) if sizes.is_never_negative(sizes.total(a, b, -1)) else None
 
 
 def _select(condition: Any, a: Any, b: Any) -> Any:

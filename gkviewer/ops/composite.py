@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial, wraps
 from typing import Any, TypeAlias
 
-from gkviewer.ir.types import DType, TensorType, TupleType, Type
+from gkviewer.ir.types import UNKNOWN, DType, Shape, TensorType, TupleType, Type, refined
 from gkviewer.ops.elementwise import Cast
 from gkviewer.ops.operator import Expr, Kind, Operator
 from gkviewer.ops.probing import probed
@@ -13,8 +13,13 @@ from gkviewer.support.errors import NeedsSizes
 Expansion: TypeAlias = Callable[..., Expr | tuple[Expr, ...]]
 
 
-def composite(name: str, kind: Kind = Kind.COMPOSITE, **traits: Any) -> Callable[[Expansion], Operator]:
+def composite(
+    name: str, kind: Kind = Kind.COMPOSITE, open_shape: Callable[..., Shape] | None = None, **traits: Any
+) -> Callable[[Expansion], Operator]:
     """An expansion that writes ends its results with its Assigns. `traits` are fields of Operator.
+
+    `open_shape` gives the results' shape from the inputs' types and the attributes, where symbols keep the expansion
+    from telling it and its formula is none that `probed` finds.
 
     A LIBRARY operator stays whole through the passes, and is expanded only to be run.
     """
@@ -29,12 +34,20 @@ def composite(name: str, kind: Kind = Kind.COMPOSITE, **traits: Any) -> Callable
             try:
                 return of_expansion(*inputs, **attrs)
             except NeedsSizes:
-                return probed(partial(of_expansion, **attrs), inputs)
+                found = probed(partial(of_expansion, **attrs), inputs)
+            return _with_shape(found, open_shape(*inputs, **attrs)) if open_shape and found is not UNKNOWN else found
 
         fields: dict[str, Any] = {"infer": infer, **traits}
         return Operator(name, kind, expand=expand, **fields)
 
     return define
+
+
+def _with_shape(type_: Type, shape: Shape) -> Type:
+    """Each tensor, with its unknown sizes taken from `shape`."""
+    if isinstance(type_, TupleType):
+        return TupleType(tuple(_with_shape(item, shape) for item in type_.items))
+    return refined(type_, TensorType(type_.dtype, shape)) if isinstance(type_, TensorType) else type_
 
 
 def converted(x: Expr, dtype: DType) -> Expr:

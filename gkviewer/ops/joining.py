@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
-from typing import Any
 
 import numpy as np
 
@@ -62,8 +61,11 @@ def _halves_joined(parts: Sequence[Expr], axis: int) -> Expr:
     )
 
 
-def _split_partial_type(x: TensorType, *, parts: int, axis: Dim, **attrs: Any) -> Type:
-    return TupleType((with_unknown_sizes(x, [axis]),) * parts)
+def _split_partial_type(x: TensorType, *, parts: int, axis: Dim, sizes: Sequence[Dim] | None) -> Type:
+    if not isinstance(axis, int) or len(sizes or ()) != parts:
+        return TupleType((with_unknown_sizes(x, [axis]),) * parts)
+    axis = axis_in(axis, x.rank)
+    return TupleType(tuple(TensorType(x.dtype, (*x.shape[:axis], size, *x.shape[axis + 1 :])) for size in sizes or ()))
 
 
 @composite("Split", partial_type=_split_partial_type, copied_inputs=FIRST_INPUT)

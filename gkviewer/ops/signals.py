@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from gkviewer.ir.sizes import floor_quotient, product, total
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import Array, Dim, DType, TensorType, Type, as_tensor, may_be_equal
+from gkviewer.ir.types import Array, Dim, DType, Shape, TensorType, Type, as_tensor, may_be_equal
 from gkviewer.ops.composite import composite
 from gkviewer.ops.indexing import Gather, positions
 from gkviewer.ops.layout import ExpandDims
+from gkviewer.ops.nn.windows import window_count
 from gkviewer.ops.operator import Expr, Kind, Operator, constant
 from gkviewer.ops.shapes import axis_in, with_unknown_sizes
 from gkviewer.support.errors import IllTyped
@@ -26,9 +28,9 @@ def _transform_type(
         raise IllTyped(f"cannot transform axis {axis} of {x}")
     size: Dim = length or signal.shape[axis]
     if onesided and not inverse:
-        size = size // 2 + 1 if isinstance(size, int) else None
+        size = total(floor_quotient(size, 2), 1)
     elif onesided and not length:
-        size = 2 * (size - 1) if isinstance(size, int) else None
+        size = product(2, total(size, -1))
     shape = (*signal.shape[:axis], size, *signal.shape[axis + 1 : -1], 1 if onesided and inverse else 2)
     return TensorType(signal.dtype, shape)
 
@@ -55,7 +57,12 @@ def _frames_type(x: TensorType, *window: Type, **attrs: Any) -> Type:
     return TensorType(x.dtype, (x.shape[0], None, None, 2))
 
 
-@composite("STFT", Kind.LIBRARY, partial_type=_frames_type)
+def _frames_shape(x: TensorType, *window: TensorType, step: int, length: int | None = None, **attrs: Any) -> Shape:
+    frame = length or (window[0].shape[0] if window else x.shape[1])
+    return (x.shape[0], window_count(x.shape[1], frame, step), None, 2)
+
+
+@composite("STFT", Kind.LIBRARY, open_shape=_frames_shape, partial_type=_frames_type)
 def STFT(x: Expr, *window: Expr, step: int, length: int | None = None, onesided: bool = True) -> Expr:
     """From [batch, samples, 1 or 2] to [batch, frames, frequencies, 2]."""
     signal = ExpandDims(x, axes=[2]) if x.rank == 2 else x

@@ -40,7 +40,7 @@ def test_a_write_must_wait_for_those_who_read_a_load(token, hazards):
 
 def test_symbols_pass_through_types_and_can_be_bound():
     graph = graph_of("x: f32[n, 6] = Input()\nOutput(Reshape(x, shape=[-1, 3, 2]), Reshape(x, shape=[-1, 4]))")
-    assert str(graph.output.type) == "(f32[n, 3, 2], f32[(6*n)//4, 4])"
+    assert str(graph.output.type) == "(f32[n, 3, 2], f32[(3*n)//2, 4])"
     assert str(bind_dims(graph, {"n": 2}).output.type) == "(f32[2, 3, 2], f32[3, 4])"
 
 

@@ -41,7 +41,9 @@ def test_a_size_has_the_value_of_what_made_it(formula, values):
         return
     size = spelled(formula)
     assert size is None or eval(str(size), {}, values) == expected
-    assert sizes.substituted(size, values) in (None, expected)
+    assert size is None or sizes.substituted(size, values) == expected
+    assert sizes.difference(sizes.total(size, 1), 1) in (size, None)  # it is read back as it was spelled
+    assert expected >= 0 or not sizes.is_never_negative(size)
 
 
 @pytest.mark.parametrize(
@@ -54,7 +56,19 @@ def test_a_size_has_the_value_of_what_made_it(formula, values):
         (sizes.larger(sizes.smaller(512, "n"), "n"), "n"),
         (sizes.difference(sizes.total("batch size", 2), 2), "batch size"),
         (sizes.difference("past + 1", 1), "past"),
+        (sizes.floor_quotient(sizes.total(sizes.floor_quotient("h + 1", 2), 1), 2), "(h + 3)//4"),
+        (sizes.floor_quotient("2*n + 3", 2), "n + 1"),
     ],
 )
 def test_it_is_spelled_as_plainly_as_can_be(size, text):
     assert size == text
+
+
+@pytest.mark.parametrize(
+    "name", ["seq-len", "batch size", "s0/2", "a.b", "class", "True", "1", "it's", "a//b c", "f(n)"]
+)
+def test_a_file_may_call_a_size_anything(name):
+    halved = sizes.floor_quotient(sizes.total(name, "n"), 2)
+    assert sizes.substituted(halved, {name: 7, "n": 4}) == 5
+    assert sizes.difference(sizes.total(name, 2), 2) == name
+    assert sizes.larger(name, 0) == name

@@ -4,10 +4,20 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gkviewer.ir.types import Shape, TensorType
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.layout import Reshape, Transpose
 from gkviewer.ops.nn.layers import along
-from gkviewer.ops.nn.windows import Ints, WindowAxis, per_axis, summed_back, tap_axes, window_axes, windows
+from gkviewer.ops.nn.windows import (
+    Ints,
+    WindowAxis,
+    per_axis,
+    summed_back,
+    tap_axes,
+    window_axes,
+    windowed_shape,
+    windows,
+)
 from gkviewer.ops.operator import Expr, Kind
 from gkviewer.ops.reductions import MatMul, ReduceSum
 from gkviewer.support.errors import IllTyped
@@ -30,7 +40,11 @@ def _grouped(x: Expr, axis: int, groups: int) -> Expr:
     return Reshape(x, shape=[*x.dims[:axis], groups, x.dims[axis] // groups, math.prod(x.dims[axis + 1 :])])
 
 
-@composite("Convolution", Kind.LIBRARY)
+def _convolved_shape(x: TensorType, weight: TensorType, **attrs: Any) -> Shape:
+    return (x.shape[0], weight.shape[0], *windowed_shape(x, kernel_shape=weight.shape[2:], **attrs)[2:])
+
+
+@composite("Convolution", Kind.LIBRARY, open_shape=_convolved_shape)
 def Convolution(
     x: Expr,
     weight: Expr,

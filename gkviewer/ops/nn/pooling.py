@@ -10,7 +10,17 @@ from gkviewer.ops.elementwise import Add, And, Equal, Less, LessOrEqual, Mod, Se
 from gkviewer.ops.indexing import inside, is_extreme, positions
 from gkviewer.ops.layout import BroadcastTo, ExpandDims, Reshape
 from gkviewer.ops.nn.layers import mean
-from gkviewer.ops.nn.windows import Ints, WindowAxis, summed_back, tap_axes, touched, window_axes, windows, within_input
+from gkviewer.ops.nn.windows import (
+    Ints,
+    WindowAxis,
+    summed_back,
+    tap_axes,
+    touched,
+    window_axes,
+    windowed_shape,
+    windows,
+    within_input,
+)
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceMax, ReduceMin, ReduceSum, extremes
 from gkviewer.support.errors import IllTyped
@@ -29,7 +39,7 @@ def _winners(x: Expr, window: Sequence[WindowAxis]) -> tuple[Expr, Expr, Expr]:
     return top, offsets, ReduceMin(Select(wins, offsets, x.tensor.size), axes=tap_axes(window), keepdims=True)
 
 
-@composite("MaxPool")
+@composite("MaxPool", open_shape=windowed_shape)
 def MaxPool(
     x: Expr,
     *,
@@ -96,7 +106,7 @@ def MaxPoolGradByIndex(
     return summed_back(Select(is_winner, ExpandDims(dy, axes=tap_axes(window)), 0), window)
 
 
-@composite("AveragePool")
+@composite("AveragePool", open_shape=windowed_shape)
 @in_full_precision
 def AveragePool(
     x: Expr,

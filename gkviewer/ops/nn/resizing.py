@@ -6,14 +6,15 @@ from typing import Any, cast
 
 import numpy as np
 
+from gkviewer.ir.sizes import floor_quotient, product
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import Array, DType
+from gkviewer.ir.types import Array, Dim, DType, Shape, TensorType, Type
 from gkviewer.ops.composite import composite, converted, in_full_precision
 from gkviewer.ops.elementwise import Identity, Maximum, Minimum, Round, Select
 from gkviewer.ops.indexing import Gather
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import ReduceSum, extremes
-from gkviewer.ops.shapes import axes_in, axis_in, resized_on_axes
+from gkviewer.ops.shapes import axes_in, axis_in, resized_on_axes, with_unknown_sizes
 from gkviewer.support.errors import IllTyped
 
 _MAX_TABLE = 2**24
@@ -145,7 +146,37 @@ def _rounded_into(x: Expr, dtype: DType) -> Expr:
     return Minimum(Maximum(Round(x), low), high)
 
 
-@composite("Resize", partial_type=resized_on_axes)
+def _scaled(size: Dim, scale: float) -> Dim:
+    """Only a scale in sixteenths is followed, since the product with any other is rounded."""
+    return floor_quotient(product(size, int(scale * 16)), 16) if (scale * 16.0).is_integer() else None
+
+
+def _resized_shape(
+    x: TensorType,
+    *,
+    scales: Sequence[Any] | None = None,
+    sizes: Sequence[Dim] | None = None,
+    axes: Sequence[Dim] | None = None,
+    keep_aspect_ratio_policy: str = "stretch",
+    **others: Any,
+) -> Shape:
+    """As far as it follows from symbolic sizes, and from settings that are known in part."""
+    shape = list(with_unknown_sizes(x, axes).shape)
+    for number, axis in enumerate(range(x.rank) if axes is None else axes):
+        if not isinstance(axis, int):
+            break
+        if sizes and keep_aspect_ratio_policy == "stretch":
+            shape[axis] = sizes[number]
+        elif scales and isinstance(scales[number], int | float):
+            shape[axis] = _scaled(x.shape[axis], scales[number])
+    return tuple(shape)
+
+
+def _resized_type(x: TensorType, **attrs: Any) -> Type:
+    return TensorType(x.dtype, _resized_shape(x, **attrs))
+
+
+@composite("Resize", open_shape=_resized_shape, partial_type=_resized_type)
 def Resize(
     x: Expr,
     *,

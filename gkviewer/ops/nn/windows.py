@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from gkviewer.ir.sizes import difference, floor_quotient, larger, product, total
+from gkviewer.ir.types import Dim, Shape, TensorType
 from gkviewer.ops.elementwise import And, Equal, Fmod, Select
 from gkviewer.ops.indexing import Gather, clamped, inside, positions
 from gkviewer.ops.layout import ExpandDims, Reshape
@@ -75,9 +77,9 @@ def window_axes(
         before = pads[axis]
         after = pads[rank + axis]
         if auto_pad.startswith("SAME"):
-            total = max((-(-size // stride) - 1) * stride + span - size, 0)
-            before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
-            after = total - before
+            padding = max((-(-size // stride) - 1) * stride + span - size, 0)
+            before = padding // 2 if auto_pad == "SAME_UPPER" else padding - padding // 2
+            after = padding - before
         room = size + before + after - span
         outputs = room // stride + 1
         if ceil and auto_pad == "NOTSET":
@@ -88,6 +90,41 @@ def window_axes(
             raise IllTyped(f"cannot fit a window of {span} in an axis of {size}")
         window.append(WindowAxis(size, taps[axis], stride, dilations[axis], before, after, outputs))
     return window
+
+
+def window_count(size: Dim, span: Dim, stride: int, padding: int = 0) -> Dim:
+    """How many whole windows fit along an axis, whose size may be symbolic."""
+    return floor_quotient(difference(total(size, padding + stride), span), stride)
+
+
+def windowed_shape(
+    x: TensorType,
+    *,
+    kernel_shape: Shape,
+    strides: Ints = None,
+    dilations: Ints = None,
+    pads: Ints = None,
+    auto_pad: str = "NOTSET",
+    ceil_mode: bool = False,
+    **others: Any,
+) -> Shape:
+    """The shape of a pool's result at symbolic sizes, as `window_axes` gives it at known ones."""
+    rank = x.rank - 2
+    pads = per_axis(pads if auto_pad == "NOTSET" else None, 2 * rank, default=0, least=0)
+    strides = per_axis(strides, rank, default=1, least=1)
+    dilations = per_axis(dilations, rank, default=1, least=1)
+    counts = []
+    for axis, (size, taps, stride) in enumerate(zip(x.shape[2:], kernel_shape, strides, strict=True)):
+        span = total(product(taps, dilations[axis]), 1 - dilations[axis])
+        before, after = pads[axis], pads[rank + axis]
+        if auto_pad.startswith("SAME"):
+            counts.append(window_count(size, 1, stride))
+        elif ceil_mode and auto_pad == "NOTSET":
+            # The last window may hang over the end, but must start before the padding there.
+            counts.append(window_count(size, larger(difference(span, after + stride - 1), 1), stride, before))
+        else:
+            counts.append(window_count(size, span, stride, before + after))
+    return (*x.shape[:2], *counts)
 
 
 def touched(window: Sequence[WindowAxis]) -> list[Expr]:
