@@ -18,11 +18,12 @@ X = {"x": np.float32([1, -1])}
 
 @pytest.mark.filterwarnings("ignore:The onnxtxt format is experimental")
 @pytest.mark.parametrize("suffix", [".onnxtxt", ".textproto", ".json", ".pbtxt"])
-def test_a_text_form_opens_with_a_bom_crlf_and_an_upper_case_extension(suffix, tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_text_form_opens_with_a_bom_crlf_and_an_upper_case_extension(suffix, encoding, tmp_path):
     onnx.save(model_of(SCALED), tmp_path / f"model{suffix}")
     text = (tmp_path / f"model{suffix}").read_text()
     path = tmp_path / f"modèle 2{suffix.upper()}"
-    path.write_text(f"\n{text}\n\n", "utf-8-sig", newline="\r\n")
+    path.write_text(f"\n{text}\n\n", encoding, newline="\r\n")
     assert_results(run(load(path), inputs=X), {"out/y": [2, -3]})
 
 
@@ -30,7 +31,8 @@ def test_a_text_form_opens_with_a_bom_crlf_and_an_upper_case_extension(suffix, t
     ("name", "content", "cause"),
     [
         ("config.json", b'{"layers": 12}', "not an ONNX model as json"),
-        ("model.onnxtxt", b"<ir_version: 9> g (float[2] x", "not an ONNX model as onnxtxt"),
+        ("model.onnxtxt", b"<ir_version: 9> g (float[2] x", r"not an ONNX model as onnxtxt: \[ParseError"),
+        ("input_0.pb", numpy_helper.from_array(X["x"], "x").SerializeToString(), "one ONNX tensor"),
         ("model.ort", b"\x14\0\0\0ORTM", r"\.ort format"),
         ("renamed.onnx", b"\x14\0\0\0ORTM" + bytes(40), r"\.ort format"),
         ("empty.onnx", onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [])).SerializeToString(), "is empty"),
