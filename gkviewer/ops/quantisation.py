@@ -4,18 +4,21 @@ A quantised value q stands for `(q - zero) * scale`. There is one scale for a te
 or for each block of positions.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import BitwiseAnd, Cast, Equal, Maximum, Minimum, Pow, Round, Select
 from gkviewer.ops.indexing import Gather, positions
-from gkviewer.ops.layout import ExpandDims, Reshape, Slice
+from gkviewer.ops.layout import ExpandDims, Reshape, Slice, Transpose
 from gkviewer.ops.narrow import cast_to, integer_range, is_narrow_float
 from gkviewer.ops.nn.convolution import Convolution
 from gkviewer.ops.nn.layers import along
+from gkviewer.ops.nn.recurrence import Recurrent
 from gkviewer.ops.operator import Expr, Kind, constant
 from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceMin
+from gkviewer.ops.structure import TupleGetItem
 
 
 def _spread(values: Expr, x: Expr, axis: int, block_size: int) -> Expr:
@@ -155,3 +158,47 @@ def DequantizeNBits(packed: Expr, scales: Expr, *zeros: Expr, bits: int, block_s
     values = (converted(steps, working) - converted(zero, working)) * Reshape(scales, shape=[rows, blocks, 1])
     matrix = Slice(Reshape(values, shape=[rows, -1]), starts=[0], ends=[columns], axes=[1])
     return converted(matrix, scales.dtype)
+
+
+@composite("DynamicQuantizeLSTM", Kind.LIBRARY)
+def DynamicQuantizeLSTM(
+    x: Expr,
+    weights: Expr,
+    recurrent_weights: Expr,
+    scale: Expr,
+    zero: Expr,
+    recurrent_scale: Expr,
+    recurrent_zero: Expr,
+    *optional: Expr,
+    given: Sequence[str] = (),
+    direction: str = "forward",
+    activations: Sequence[str] = (),
+    alphas: Sequence[float] = (),
+    betas: Sequence[float] = (),
+    clip: float = 0.0,
+    variant: bool = False,
+) -> tuple[Expr, ...]:
+    """onnxruntime's LSTM with 8-bit weights, which rounds its input and its hidden state to 8 bits too."""
+    quantised = DynamicQuantizeLinear(x)
+    layer = Recurrent(
+        DequantizeLinear(*(TupleGetItem(quantised, index=index) for index in range(3))),
+        _real_weights(weights, scale, zero),
+        _real_weights(recurrent_weights, recurrent_scale, recurrent_zero),
+        *optional,
+        kind="LSTM",
+        given=given,
+        direction=direction,
+        activations=activations,
+        alphas=alphas,
+        betas=betas,
+        clip=clip,
+        variant=variant,
+        quantised=True,
+    )
+    return tuple(TupleGetItem(layer, index=index) for index in range(3))
+
+
+def _real_weights(codes: Expr, scale: Expr, zero: Expr) -> Expr:
+    """Quantised weights, which are stored transposed, as floats in ONNX's layout."""
+    scale, zero = (Reshape(each, shape=[each.dims[0], -1, 1]) for each in (scale, zero))
+    return (Cast(Transpose(codes, perm=[0, 2, 1]), to=scale.dtype) - zero) * scale

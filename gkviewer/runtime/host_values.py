@@ -92,6 +92,7 @@ def _erase(node: Node, sequence: Value, position: Value = None) -> Value:
 ON_SEQUENCES: dict[str, Callable[..., Value]] = {
     "ConcatFromSequence": _join,
     "SequenceAt": _item,
+    "SequenceEmpty": lambda node: [],
     "SequenceErase": _erase,
     "SequenceInsert": _insert,
     "SequenceLength": lambda node, sequence: held(np.array(len(_items(sequence))), DType.I64),

@@ -87,14 +87,45 @@ def test_symbolic_sizes_stay_open(tmp_path):
         assert_results(by_onnxruntime(path, inputs), by_onnxruntime(tmp_path / "model.onnx", inputs))
 
 
-@pytest.mark.parametrize("call", [call for call in CALLS if call.op != "DynamicQuantizeLSTM"], ids=lambda call: call.op)
+STAY_ONNXRUNTIMES = {"DynamicQuantizeLSTM", "GroupQueryAttention"}
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call.op)
 def test_a_deployed_operator_comes_out_as_standard_ones(call, tmp_path):
     trace, inputs = onnx_models.traced([call], tmp_path)
     if not trace.steps:
         trace = gkviewer.optimize(gkviewer.load(onnx.load(tmp_path / "model.onnx")))  # which has no file to copy
     path = exported(trace, tmp_path)
-    assert {node.op_type for node in onnx.load(path).graph.node if node.domain} <= {"GroupQueryAttention"}
+    assert {node.op_type for node in onnx.load(path).graph.node if node.domain} <= STAY_ONNXRUNTIMES
     assert_results(by_onnxruntime(path, inputs), run(trace.graph, inputs=inputs), 1e-4, 1e-4)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "y = LpPool<kernel_shape=[3], strides=[2], pads=[1, 1]>(same)",
+        """axis = Constant<value_ints=[1]>() signal = Squeeze(same, axis) four = Constant<value_int=4>()
+           frames = STFT(signal, four, , four) y = ReduceSum<keepdims=0>(frames, axis)""",
+        """none = SequenceEmpty<dtype=7>() whole = Cast<to=7>(same) count = Size(x)
+           all = Loop<body = b (int64 i, bool go, seq(int64[]) had) => (bool on, seq(int64[]) has) {
+               on = Identity(go) has = SequenceInsert(had, whole)
+           }>(count, , none)
+           joined = ConcatFromSequence<axis=0>(all) y = Cast<to=1>(joined)""",
+    ],
+    ids=["a pool of sums", "a signal as PyTorch gives it", "a sequence of integers"],
+)
+def test_the_last_step_runs_at_open_sizes(lines, tmp_path):
+    start = "g (float[1, 1, n] x) => (float[?, ?, ?] y) { one = Constant<value_float=1.0>() same = Mul(x, one)"
+    source = saved(f"{start} {lines} }}", tmp_path)
+    path = exported(gkviewer.optimize(gkviewer.load(source)), tmp_path)
+    inputs = {"x": np.arange(11, dtype=np.float32).reshape(1, 1, 11)}
+    assert_results(by_onnxruntime(path, inputs), by_onnxruntime(source, inputs), 1e-5, 1e-5)
+
+
+def test_a_dtype_that_an_onnx_operator_does_not_take_is_refused(tmp_path):
+    with pytest.raises(GkError, match=r"checker.*int8"):
+        exported(gkviewer.optimize(graph_of("x: i8[2, 2] = Input()\ny = MatMul(x, x)\nOutput(y)")), tmp_path)
+    assert list(tmp_path.iterdir()) == []
 
 
 WITHOUT_A_FORM = {
@@ -154,8 +185,11 @@ def test_large_weights_go_beside_it_and_replace_no_other_file(step, tmp_path, mo
         path = exported(trace, tmp_path, step)
     assert path.stat().st_size < 1000
     assert_results(by_onnxruntime(path, {"x": weights}), {"out/y": 2 * weights})
+    path.rename(tmp_path / "kept.onnx")
+    with pytest.raises(GkError, match=r"kept\.onnx needs it"):
+        exported(trace, tmp_path, step)
     (tmp_path / "exported.onnx.data").write_text("mine")
-    with pytest.raises(GkError, match="would be overwritten"):
+    with pytest.raises(GkError, match="not known as gkviewer's own"):
         exported(trace, tmp_path, step)
     with pytest.raises(GkError, match=r"model\.onnx"):
         gkviewer.save(trace, tmp_path / "model.onnx")

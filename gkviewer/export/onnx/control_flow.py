@@ -171,6 +171,7 @@ class ControlFlowWriter:
         return branch
 
     def _branch(self, choice: Choice, arguments: Sequence[Value]) -> Value:
+        """Writes a call of one of two functions: as an If, unless only one of them can be taken."""
         branches = [self._tried(callee, arguments) for callee in (choice.then, choice.otherwise)]
         possible = [branch for branch in branches if not isinstance(branch.result, Never)]
         if len(possible) < 2:
@@ -191,9 +192,7 @@ class ControlFlowWriter:
     def _merged(self, condition: Written, then: _Branch, otherwise: _Branch) -> Value:
         """Writes the If."""
         if _outline(then.result) != _outline(otherwise.result):
-            then, otherwise = (
-                self._as_sequences(each, other) for each, other in ((then, otherwise), (otherwise, then))
-            )
+            then, otherwise = self._as_sequence(then), self._as_sequence(otherwise)
         changed = [id for id in then.state if otherwise.state.get(id, then.state[id]) is not then.state[id]]
         outputs = [[*_tensors_in(each.result), *(each.state[id] for id in changed)] for each in (then, otherwise)]
         types = [common_type(first.type, second.type) for first, second in zip(*outputs, strict=True)]
@@ -207,8 +206,8 @@ class ControlFlowWriter:
         self._functions.state.update(zip(changed, merged, strict=True))
         return result
 
-    def _as_sequences(self, branch: _Branch, other: _Branch) -> _Branch:
-        """For results that differ in their outline, which only sequences of different lengths may."""
+    def _as_sequence(self, branch: _Branch) -> _Branch:
+        """The branch with its result as one ONNX sequence, since the other branch gives one of another length."""
         with self._draft.subgraph() as nodes:
             name = self._functions.name_of(branch.result)
         return _Branch([*branch.nodes, *nodes], Written(name, UNKNOWN), branch.state)
@@ -216,7 +215,7 @@ class ControlFlowWriter:
     # Functions that call themselves
 
     def _calls_itself(self, function: str) -> bool:
-        """Other than through a function that is being written as a loop."""
+        """Whether a function is recursive, other than through one that is being written as a loop."""
         graph = self._functions.graph
         reached: set[str] = set()
         pending = [function]
@@ -228,6 +227,7 @@ class ControlFlowWriter:
         return function in reached
 
     def _again(self, function: str, arguments: list[Value]) -> Value:
+        """What a function's call of itself stands for: another turn within the loop, and nothing after it."""
         turn = self._turns[function]
         if turn is None:
             return Never()
@@ -248,6 +248,7 @@ class ControlFlowWriter:
         return _Branch([], [self._constant(False), *_tensors_in(list(turn.arguments))], turn.state)
 
     def _recursion(self, function: str, arguments: list[Value]) -> Value:
+        """Writes a function that calls itself as a Loop, and then its last call."""
         functions = self._functions
         outer = functions.state
         # A variable is passed on as itself only if the function writes it, which a trial shows.
@@ -270,6 +271,7 @@ class ControlFlowWriter:
         return result
 
     def _written_by(self, function: str, arguments: list[Value]) -> list[int]:
+        """The variables that a function assigns to, found by writing it once and dropping the nodes."""
         functions = self._functions
         earlier = functions.written
         functions.written = set()
@@ -284,6 +286,7 @@ class ControlFlowWriter:
         return variables
 
     def _turn(self, function: str, arguments: list[Value], variables: list[int], formals: list[Written]) -> _Branch:
+        """Writes the body of the Loop. `formals` are its inputs: the arguments' tensors, and then the variables."""
         functions = self._functions
         outer = functions.state
         remaining = iter(formals)

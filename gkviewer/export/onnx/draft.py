@@ -38,6 +38,7 @@ class Draft:
         self._constants: dict[Tensor, str] = {}
 
     def name(self, stem: str) -> str:
+        """Takes a name that is still free: the stem, or else the stem with a number."""
         name = stem
         while name in self._taken:
             self._taken[stem] += 1
@@ -46,7 +47,7 @@ class Draft:
         return name
 
     def add(self, op_type: str, inputs: Sequence[str], outputs: int | Sequence[str], **attrs: Any) -> list[str]:
-        """An attribute that is None or empty is left out."""
+        """Adds a node, and returns its outputs' names. An attribute that is None or empty is left out."""
         names = [self.name(self.stem) for _ in range(outputs)] if isinstance(outputs, int) else list(outputs)
         given: dict[str, Any] = {key: int(value) if isinstance(value, bool) else value for key, value in attrs.items()}
         given = {key: value for key, value in given.items() if not (value is None or value in ((), []))}
@@ -62,6 +63,7 @@ class Draft:
         self.need_opset(_DTYPE_OPSETS.get(dtype, 0))
 
     def constant(self, tensor: Tensor, name: str = "") -> str:
+        """The name of a value that holds this tensor."""
         self.need_dtype(tensor.type.dtype)
         is_repeated = not tensor.in_file and tensor.held_bytes <= tensor.type.dtype.itemsize
         if is_repeated and tensor.type.size > _FILLED_ELEMENTS:

@@ -23,6 +23,8 @@ FORMS: dict[str, Form] = {}
 
 
 def form(names: str) -> Callable[[Form], Form]:
+    """Registers a function as the way to write these operators of ours."""
+
     def register(function: Form) -> Form:
         FORMS.update(dict.fromkeys(names.split(), function))
         return function
@@ -33,14 +35,13 @@ def form(names: str) -> Callable[[Form], Form]:
 class Written(Expr):
     """An expression that stands for values which the model has already."""
 
-    def __init__(self, names: Names, type: Type, constant: Tensor | None = None) -> None:
+    def __init__(self, names: Names, type: Type) -> None:
         super().__init__("Input", (), type)
         self.names = names
-        self.constant = constant
 
 
 class ExpressionWriter:
-    """What the forms write with."""
+    """Adds the ONNX nodes for expressions to a draft. Each form is handed one, as `w`."""
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
@@ -84,9 +85,11 @@ class ExpressionWriter:
         return names
 
     def op(self, op_type: str, *inputs: "Expr | str | None", **attrs: Any) -> str:
+        """Adds an ONNX node with one output, and returns that output's name."""
         return str(self.ops(op_type, 1, *inputs, **attrs)[0])
 
     def ops(self, op_type: str, outputs: int, *inputs: "Expr | str | None", **attrs: Any) -> list[Any]:
+        """Adds an ONNX node with so many outputs, and returns their names."""
         if computed := [name for name, value in attrs.items() if isinstance(value, Expr)]:
             raise NoOnnxForm(f"{op_type} whose {computed[0]} is computed")
         names = list(map(self.value, inputs))
@@ -112,6 +115,7 @@ class ExpressionWriter:
         )
 
     def scalar(self, setting: float | Expr | None, dtype: DType = DType.I64) -> str | None:
+        """A setting as an input with no axes."""
         if not isinstance(setting, Expr):
             return None if setting is None else self.draft.constant(Tensor.filled(TensorType(dtype, ()), setting))
         is_scalar = isinstance(setting.type, TensorType) and setting.rank == 0

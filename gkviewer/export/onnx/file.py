@@ -9,7 +9,7 @@ from onnx import ModelProto, TensorProto, numpy_helper
 
 from gkviewer.export.onnx.draft import NoOnnxForm
 from gkviewer.export.onnx.model import model_of
-from gkviewer.formats.data_files import tensors_in
+from gkviewer.formats.data_files import data_files, tensors_in
 from gkviewer.formats.onnx.files import read_model
 from gkviewer.formats.onnx.reader import graph_of
 from gkviewer.formats.onnx.values import DTYPE_CODES, tensor_of
@@ -17,7 +17,7 @@ from gkviewer.formats.weights import INLINE_BYTES, Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
 from gkviewer.support.errors import GkError
-from gkviewer.support.files import check_side_file, replacing, side_file_mark
+from gkviewer.support.files import check_side_file, is_same_file, replacing, side_file_mark
 
 MOST_EMBEDDED_BYTES = 2**28
 """If the weights are larger in all, they go to external data."""
@@ -56,6 +56,7 @@ def _as_read(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending] | N
 
 
 def _rewritten(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending]:
+    """A new model, written from the graph's nodes."""
     model, weights = model_of(graph, source)
     pending = []
     for name, tensor in weights.items():
@@ -65,10 +66,24 @@ def _rewritten(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending]:
 
 
 def data_path(path: Path) -> Path:
+    """Where a model's large weights go."""
     return path.with_name(f"{path.name}.data")
 
 
+def _check_data_file(path: Path, keeping: Iterable[Path | None]) -> None:
+    """Refuses to replace data that is not ours, or that a renamed or copied export still reads."""
+    data = data_path(path)
+    check_side_file(data, keeping)
+    if not data.exists():
+        return
+    for model in sorted(data.parent.iterdir()):
+        is_another = model.suffix.lower() == ".onnx" and not is_same_file(model, path)
+        if is_another and any(is_same_file(data, file) for file in data_files(model)):
+            raise GkError(f"{data}: this file would be overwritten, and {model.name} needs it; choose another name")
+
+
 def _fill(pending: Pending, beside: BinaryIO | None, location: str) -> None:
+    """Gives each tensor its bytes, or a large one a place in the file `beside`, which is called `location`."""
     for proto, tensor in pending:
         content = numpy_helper.from_array(tensor.array()).raw_data
         proto.ClearField("external_data")
@@ -98,7 +113,7 @@ def save_onnx(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), com
         beside = None
         if sum(tensor.type.nbytes for _, tensor in pending) > MOST_EMBEDDED_BYTES:
             files.append(data_path(path))
-            check_side_file(files[1], keeping)
+            _check_data_file(path, keeping)
             beside = drafts.enter_context(drafts.enter_context(replacing(files[1])).open("wb"))
             beside.write(side_file_mark(files[1]).encode())
         _fill(pending, beside, data_path(path).name)

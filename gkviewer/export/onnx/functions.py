@@ -10,14 +10,14 @@ from gkviewer.export.onnx.control_flow import ControlFlowWriter
 from gkviewer.export.onnx.draft import Draft, NoOnnxForm
 from gkviewer.export.onnx.expressions import ExpressionWriter, Names, Written
 from gkviewer.export.onnx.values import Again, Closure, Never, State, Value, Variable
+from gkviewer.formats.onnx.values import DTYPE_CODES
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import TOKEN, UNKNOWN, TupleType, Type
+from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TupleType, Type
 from gkviewer.ops.operator import Expr, Kind, operator_of
 from gkviewer.ops.structure import BY_VALUE, REFUSAL
-
-_ON_SEQUENCES = ("ConcatFromSequence", "SequenceAt", "SequenceErase", "SequenceInsert", "SequenceLength")
+from gkviewer.runtime.host_values import ON_SEQUENCES
 
 
 class FunctionWriter:
@@ -29,8 +29,8 @@ class FunctionWriter:
         self.state = state
         self.written: set[int] = set()
         """The variables that some node assigns to."""
-        self.kept_opsets: list[Node] = []
-        """The opaque nodes, which are written as they were read."""
+        self.copied_nodes: list[Node] = []
+        """The opaque nodes of the standard domain, which are written as they were read."""
         self._spare_ids = count(-1, -1)
         self._control = ControlFlowWriter(self)
 
@@ -56,12 +56,13 @@ class FunctionWriter:
         return results
 
     def read(self, value: Value) -> Value:
-        """With each variable as it is now."""
+        """The value, with each variable in it replaced by what that holds now."""
         if isinstance(value, list):
             return [self.read(item) for item in value]
         return self.state[value.id] if isinstance(value, Variable) else value
 
     def _node(self, node: Node, inputs: list[Value]) -> Value:
+        """Writes one node, and returns what stands for its result."""
         if node.type is TOKEN or node.op == "UpdateState":
             return None
         if node.op in ("Input", "Parameter"):
@@ -82,7 +83,7 @@ class FunctionWriter:
             return inputs
         if node.op == "TupleGetItem" and isinstance(inputs[0], list):
             return inputs[0][int(node.attrs["index"])]
-        if node.op in (*_ON_SEQUENCES, "SplitToSequence"):
+        if node.op in ON_SEQUENCES:
             return self._on_sequence(node, inputs)
         if operator_of(node).kind is Kind.CONTROL:
             return self._control.write(node, inputs)
@@ -91,6 +92,7 @@ class FunctionWriter:
         return self._assign(node, inputs) if node.op == "Assign" else self._computed(node, inputs)
 
     def _expression(self, value: Value, type_: Type) -> Expr:
+        """A value as an operand that the forms can compute with."""
         value = self.read(value)
         if isinstance(value, list):
             types = type_.items if isinstance(type_, TupleType) else [UNKNOWN] * len(value)
@@ -130,7 +132,7 @@ class FunctionWriter:
         return self.state[target.id]
 
     def name_of(self, value: Value) -> str:
-        """Of one ONNX value. A tuple becomes a sequence."""
+        """The name of the one ONNX value that stands for this. A tuple becomes a sequence."""
         value = self.read(value)
         if isinstance(value, list):
             items = [self.name_of(item) for item in value]
@@ -140,9 +142,11 @@ class FunctionWriter:
         return value.names
 
     def _on_sequence(self, node: Node, inputs: list[Value]) -> Value:
-        return Written(self.draft.add(node.op, list(map(self.name_of, inputs)), 1, **node.attrs)[0], node.type)
+        attrs = {name: DTYPE_CODES[DType(value)] if name == "dtype" else value for name, value in node.attrs.items()}
+        return Written(self.draft.add(node.op, list(map(self.name_of, inputs)), 1, **attrs)[0], node.type)
 
     def _opaque(self, node: Node, inputs: list[Value]) -> Value:
+        """Writes an unknown ONNX operator as it was read."""
         foreign = node.foreign
         if foreign is None:
             raise NoOnnxForm(node.shown_op)
@@ -167,7 +171,7 @@ class FunctionWriter:
             self.draft.opsets[foreign.domain] = foreign.opset
         else:
             self.draft.need_opset(foreign.opset)
-            self.kept_opsets.append(node)
+            self.copied_nodes.append(node)
         return _typed(list(results) if isinstance(node.type, TupleType) else results[0], node.type)
 
 

@@ -1,5 +1,6 @@
 """The ONNX forms of the layers of networks. Those that have none here are written as their expansions."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from gkviewer.export.onnx.draft import NoOnnxForm
 from gkviewer.export.onnx.expressions import FORMS, ExpressionWriter, Names, form
 from gkviewer.formats.onnx.converters.registry import MICROSOFT
 from gkviewer.ir.types import DType, TensorType, is_sized
+from gkviewer.ops.nn.recurrence import OPTIONAL_INPUTS
 from gkviewer.ops.operator import Expr
 
 _ROUNDED_UP_POOLS = 22
@@ -68,7 +70,12 @@ def _max_pool(w: ExpressionWriter, x: Expr, *, indices: str | None, **attrs: Any
 @form("AveragePool")
 def _average_pool(w: ExpressionWriter, x: Expr, *, divisor: int | None = None, **attrs: Any) -> Any:
     w.draft.need_opset(_ROUNDED_UP_POOLS if attrs.get("ceil_mode") else 0)
-    return NotImplemented if divisor else w.op("AveragePool", x, **_window(attrs))
+    if not divisor:
+        return w.op("AveragePool", x, **_window(attrs))
+    if attrs["ceil_mode"]:  # a window that hangs over the padding has fewer taps
+        return NotImplemented
+    means = w.op("AveragePool", x, **_window(attrs | {"count_include_pad": True}))
+    return w.op("Mul", means, w.scalar(math.prod(attrs["kernel_shape"]) / divisor, x.dtype))
 
 
 @form("MaxUnpool")
@@ -144,10 +151,13 @@ def _fourier(w: ExpressionWriter, x: Expr, *, axis: Any, length: Any, **attrs: A
 
 @form("STFT")
 def _short_time_fourier(w: ExpressionWriter, x: Expr, *window: Expr, step: Any, length: Any, onesided: bool) -> Names:
-    return w.op("STFT", x, w.scalar(step), window[0] if window else None, w.scalar(length), onesided=onesided)
+    """PyTorch leaves out the last axis of a real signal, which the standard asks for."""
+    signal = ops.ExpandDims(x, axes=[2]) if isinstance(x.type, TensorType) and x.rank == 2 else x
+    return w.op("STFT", signal, w.scalar(step), window[0] if window else None, w.scalar(length), onesided=onesided)
 
 
 def _in_places(names: str, given: Sequence[str], optional: Sequence[Expr]) -> list[Expr | None]:
+    """The optional inputs in the order of `names`, with None for those that are not given."""
     by_name = dict(zip(given, optional, strict=True))
     return [by_name.get(name) for name in names.split()]
 
@@ -158,11 +168,11 @@ def _recurrent(
     given: Sequence[str], batch_first: bool, alphas: Any, betas: Any, clip: float, variant: bool, **attrs: Any,
 ) -> Names:  # fmt: skip
     if attrs.pop("quantised"):
-        raise NoOnnxForm("DynamicQuantizeLSTM")
+        raise NoOnnxForm("a recurrent layer whose state is quantised")
     if variant:
         attrs["linear_before_reset" if kind == "GRU" else "input_forget"] = 1
     attrs |= {"activation_alpha": alphas, "activation_beta": betas, "clip": clip or None, "layout": batch_first}
-    inputs = x, weights, recurrent_weights, *_in_places("bias lengths hidden cell peepholes", given, optional)
+    inputs = x, weights, recurrent_weights, *_in_places(OPTIONAL_INPUTS, given, optional)
     return w.ops(kind, 2 + (kind == "LSTM"), *inputs, hidden_size=recurrent_weights.shape[2], **attrs)
 
 
@@ -198,10 +208,22 @@ def _fold(w: ExpressionWriter, columns: Expr, *, sizes: Any, kernel_shape: Any, 
     )
 
 
-# These two have no standard form while their sizes are open, so they then stay onnxruntime's own.
 def _microsoft(w: ExpressionWriter, op_type: str, inputs: Sequence[Expr | str | None], **attrs: Any) -> Names:
+    """Writes one of onnxruntime's own operators, for a layer that the standard cannot say, or not at open sizes."""
     w.draft.opsets.setdefault(MICROSOFT, 1)
     return w.ops(op_type, 3, *inputs, domain=MICROSOFT, **attrs)
+
+
+@form("DynamicQuantizeLSTM")
+def _quantised_lstm(
+    w: ExpressionWriter, *operands: Expr, given: Sequence[str], alphas: Any, betas: Any, clip: float, variant: bool,
+    **attrs: Any,
+) -> Names:  # fmt: skip
+    x, weights, recurrent_weights = operands[:3]
+    scales_and_zeros, optional = operands[3:7], operands[7:]
+    inputs = x, weights, recurrent_weights, *_in_places(OPTIONAL_INPUTS, given, optional), *scales_and_zeros
+    attrs |= {"activation_alpha": alphas, "activation_beta": betas, "clip": clip or None, "input_forget": variant}
+    return _microsoft(w, "DynamicQuantizeLSTM", inputs, hidden_size=recurrent_weights.shape[1], **attrs)
 
 
 @form("GroupQueryAttention")

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from onnx import ModelProto, ValueInfoProto, checker, defs, helper
+from onnx import ModelProto, ValueInfoProto, checker, defs, helper, numpy_helper, shape_inference
 
 from gkviewer.analysis.verify import verify
 from gkviewer.export.onnx.draft import Draft, NoOnnxForm
@@ -13,6 +13,7 @@ from gkviewer.export.onnx.functions import FunctionWriter
 from gkviewer.export.onnx.values import State, Value
 from gkviewer.formats.onnx.scopes import opsets_of
 from gkviewer.formats.onnx.values import type_proto
+from gkviewer.formats.weights import INLINE_BYTES
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
@@ -55,7 +56,7 @@ def _require_known_operators(graph: Graph) -> None:
 
 
 def _declared(name: str, type_: Type, original: Mapping[str, ValueInfoProto]) -> ValueInfoProto:
-    """The file's own words are kept for what is no tensor here, and for sizes that we do not know."""
+    """The declaration of an input or output. The file's own is kept for what is no tensor here, or has a `?`."""
     if name in original and (not isinstance(type_, TensorType) or None in type_.shape):
         return original[name]
     if not isinstance(type_, TensorType):
@@ -81,7 +82,10 @@ def _require_same_meaning(node: Node, opset: int) -> None:
 
 
 def model_of(graph: Graph, source: Any | None = None) -> Model:
-    """`source` is the ModelProto that the graph came from, whose metadata is kept. Raises NoOnnxForm or GkError."""
+    """Writes a graph node by node, and checks the result. Raises NoOnnxForm or GkError.
+
+    `source` is the ModelProto that the graph came from, whose metadata is kept.
+    """
     if faults := verify(graph):
         raise GkError(f"this step is not a valid graph: {faults[0]}")
     _require_known_operators(graph)
@@ -103,7 +107,7 @@ def model_of(graph: Graph, source: Any | None = None) -> Model:
     for name, value in results:
         if value.names != name:
             draft.add("Identity", [str(value.names)], [name])
-    for node in writer.kept_opsets:
+    for node in writer.copied_nodes:
         _require_same_meaning(node, draft.opsets[""])
     draft.weights |= {names[node.id]: node.attrs["value"] for node in variables if "value" in node.attrs}
 
@@ -151,7 +155,7 @@ def _inputs_of(node: Any) -> Iterator[str]:
 
 
 def _needed(nodes: list[Any], outputs: list[ValueInfoProto]) -> list[Any]:
-    """Without those that only ordered others, or whose settings became attributes."""
+    """The nodes that the outputs need. The rest only ordered others, or gave settings that became attributes."""
     wanted = {value.name for value in outputs}
     kept = []
     for node in reversed(nodes):
@@ -162,6 +166,7 @@ def _needed(nodes: list[Any], outputs: list[ValueInfoProto]) -> list[Any]:
 
 
 def _around(body: Any, opsets: Mapping[str, int], source: Any | None) -> ModelProto:
+    """The model around a GraphProto, with the source's metadata."""
     imports = [helper.make_opsetid(domain, number) for domain, number in opsets.items()]
     ir_version = helper.find_min_ir_version_for(imports, ignore_unknown=True)
     model = helper.make_model(
@@ -176,14 +181,18 @@ def _around(body: Any, opsets: Mapping[str, int], source: Any | None) -> ModelPr
 
 
 def _check(model: Model) -> None:
-    """With the weights as inputs, so that none has to be read."""
+    """Runs ONNX's checker, types included, with the large weights as inputs so that none is read."""
     outline = ModelProto()
     outline.CopyFrom(model.proto)
     declared = {value.name for value in outline.graph.input}
     for name, tensor in model.weights.items():
-        if name not in declared:
+        if name in declared:
+            continue
+        if tensor.type.nbytes <= INLINE_BYTES and tensor.is_available:  # such as a shape, which types depend on
+            outline.graph.initializer.append(numpy_helper.from_array(tensor.array(), name))
+        else:
             outline.graph.input.append(helper.make_value_info(name, type_proto(tensor.type)))
     try:
-        checker.check_model(outline)
-    except checker.ValidationError as error:
+        checker.check_model(outline, full_check=True)
+    except (checker.ValidationError, shape_inference.InferenceError) as error:
         raise GkError(f"the model would not pass ONNX's checker: {one_line(str(error), 300)}") from None

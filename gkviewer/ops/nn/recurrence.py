@@ -14,6 +14,8 @@ from gkviewer.support.errors import IllTyped
 
 Activation: TypeAlias = Callable[[Array], Array]
 
+OPTIONAL_INPUTS = "bias lengths hidden cell peepholes"
+"""Of a layer, in ONNX's order."""
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 _USUAL_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
 _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {

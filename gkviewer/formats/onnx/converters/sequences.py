@@ -5,6 +5,7 @@ from functools import reduce
 from gkviewer import ops
 from gkviewer.formats.onnx.context import NodeContext
 from gkviewer.formats.onnx.converters.registry import converter, directly
+from gkviewer.formats.onnx.values import dtype_of
 from gkviewer.ir.types import UNKNOWN, DType, TensorType, TupleType, Type, common_type
 from gkviewer.ops.operator import Expr, Operator, constant
 from gkviewer.support.errors import IllTyped
@@ -14,7 +15,12 @@ GIVE_SEQUENCES = ("SequenceConstruct", "SequenceEmpty", "SequenceErase", "Sequen
 _MAX_PARTS = 256
 """A longer sequence is left to the host, and does not become a node for each item."""
 
-converter("SequenceConstruct", "SequenceEmpty")(directly(ops.MakeTuple))
+converter("SequenceConstruct")(directly(ops.MakeTuple))
+
+
+@converter("SequenceEmpty")
+def _empty(node: NodeContext) -> Expr:
+    return ops.SequenceEmpty(dtype=dtype_of(node.attrs.get("dtype", 1)))
 
 
 def _on_host(operator: Operator, node: NodeContext, type_: Type = UNKNOWN, **attrs: object) -> Expr:
@@ -67,8 +73,8 @@ def _erase(node: NodeContext) -> Expr:
     if not isinstance(node.input(0).type, TupleType) or (position and position.op != "Const"):
         return _on_host(ops.SequenceErase, node)
     items = node.items_of(node.input(0))
-    del items[node.value(1).item() if position else -1]
-    return ops.MakeTuple(*items)
+    erased = items.pop(node.value(1).item() if position else -1)
+    return ops.MakeTuple(*items) if items or erased.type is UNKNOWN else ops.SequenceEmpty(dtype=erased.dtype)
 
 
 @converter("SequenceLength")

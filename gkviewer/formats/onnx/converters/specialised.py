@@ -1,38 +1,35 @@
 """The standard's recurrent layers, signal processing, image sampling, and other operators of one field."""
 
+from typing import Any
+
 from gkviewer import ops
 from gkviewer.formats.onnx.context import NodeContext
 from gkviewer.formats.onnx.converters.registry import MICROSOFT, converter
 from gkviewer.formats.onnx.values import dtype_of
 from gkviewer.ops.nn.layers import along
+from gkviewer.ops.nn.recurrence import OPTIONAL_INPUTS
 from gkviewer.ops.operator import Expr
+
+
+def _recurrent_attrs(node: NodeContext) -> dict[str, Any]:
+    attrs = node.pick("direction", "activations", "clip", alphas="activation_alpha", betas="activation_beta")
+    return attrs | {"variant": bool(node.attrs.get("linear_before_reset") or node.attrs.get("input_forget"))}
 
 
 @converter("RNN", "GRU", "LSTM")
 def _recurrent(node: NodeContext) -> Expr:
-    optional, given = node.optional(3, "bias lengths hidden cell peepholes")
-    attrs = node.pick("direction", "activations", "clip", alphas="activation_alpha", betas="activation_beta")
-    variant = bool(node.attrs.get("linear_before_reset") or node.attrs.get("input_forget"))
+    optional, given = node.optional(3, OPTIONAL_INPUTS)
     operands = node.input(0), node.input(1), node.input(2), *optional
     batch_first = bool(node.attrs.get("layout"))
-    return ops.Recurrent(*operands, kind=node.op_type, given=given, batch_first=batch_first, variant=variant, **attrs)
+    return ops.Recurrent(*operands, kind=node.op_type, given=given, batch_first=batch_first, **_recurrent_attrs(node))
 
 
 @converter("DynamicQuantizeLSTM", domain=MICROSOFT)
 def _quantised_lstm(node: NodeContext) -> Expr:
-    def weights(position: int, scale_position: int) -> Expr:
-        scale, zero = (node.input(at) for at in (scale_position, scale_position + 1))
-        by_direction = [ops.Reshape(each, shape=[each.dims[0], -1, 1]) for each in (scale, zero)]
-        codes = ops.Transpose(node.input(position), perm=[0, 2, 1])
-        return (ops.Cast(codes, to=scale.dtype) - by_direction[1]) * by_direction[0]
-
-    x = ops.DequantizeLinear(*node.items_of(ops.DynamicQuantizeLinear(node.input(0))))
-    optional, given = node.optional(3, "bias lengths hidden cell peepholes _ _ _ _")
-    attrs = node.pick("direction", "activations", "clip", alphas="activation_alpha", betas="activation_beta")
-    operands = x, weights(1, 8), weights(2, 10), *optional
-    return ops.Recurrent(
-        *operands, kind="LSTM", given=given, quantised=True, **attrs, **node.pick(variant="input_forget")
-    )
+    optional, given = node.optional(3, f"{OPTIONAL_INPUTS} _ _ _ _")
+    tensors = map(node.input, range(3))
+    scales_and_zeros = map(node.input, range(8, 12))
+    return ops.DynamicQuantizeLSTM(*tensors, *scales_and_zeros, *optional, given=given, **_recurrent_attrs(node))
 
 
 @converter("DFT")
