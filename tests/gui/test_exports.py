@@ -4,17 +4,20 @@ from functools import partial
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pygraphviz
 import pytest
 from PIL import Image
 from PySide6.QtCore import Qt
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QApplication
 
 import gkviewer
 from gkviewer.cli.main import main
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.workspace.gkv import load_work
-from tests.support import model
+from tests.support import assert_results, model
+from tests.support_onnx import by_onnxruntime, saved
 
 ODD = Path(__file__).parents[1] / "data" / "traps" / "odd_names" / "model.onnx"
 SMALL = "a: f32[4] = Input()\nb = Mul(a, 1.0)\nc = Exp(b)\nOutput(Neg(c))\n"
@@ -112,6 +115,19 @@ def test_all_steps_go_to_a_folder(small, tmp_path):
     names = sorted(path.name for path in (tmp_path / "steps").iterdir())
     assert names == ["0-as-loaded.svg", "1-arithmetic-simplify.svg", "2-cluster.svg"]
     command("shot", small, "--steps", "all", "-o", tmp_path / "one.png", status=2)
+
+
+def test_the_file_menu_writes_the_step_in_view_as_onnx(user, tmp_path):
+    source = saved("g (float[n] x) => (float[n] y) <float one = {1}> { same = Mul(x, one) y = Exp(same) }", tmp_path)
+    user.open(source)
+    user.press("End")
+    next(action for action in user.window.findChildren(QAction) if "(.onnx)" in action.text()).trigger()
+    user.save_as(tmp_path / "modèle 2")
+    written = tmp_path / "modèle 2.onnx"
+    user.wait(written.exists)
+    assert "Mul" not in gkviewer.load(written).file_ops
+    inputs = {"x": np.float32([0, 1, -2])}
+    assert_results(by_onnxruntime(written, inputs), by_onnxruntime(source, inputs))
 
 
 @pytest.mark.parametrize("case", ["mlp_train_adam", "control_flow"])
