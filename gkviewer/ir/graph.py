@@ -33,11 +33,14 @@ class Graph:
         format: str = "gk",
         path: Path | None = None,
         file_ops: Mapping[str, int] | None = None,
+        header: bytes = b"",
     ) -> None:
         self.format = format
         self.path = path
         self.file_ops = file_ops
         """The file's own count of its operators, where reading it adds or drops nodes."""
+        self.header = header
+        """What the file says besides its nodes, in its own format, so that an export can say it again."""
         self.nodes = {node.id: node for node in nodes}
         self._lookup: _GraphIndex | None = None
         self._depths: dict[int, float] | None = None
@@ -59,7 +62,7 @@ class Graph:
         return len(self.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (to_columns(self.nodes.values()), self.format, self.path, self.file_ops)
+        return _unpickled, (to_columns(self.nodes.values()), self.format, self.path, self.file_ops, self.header)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}>"
@@ -69,7 +72,7 @@ class Graph:
         return self.path.name if self.path else "graph"
 
     def copy(self) -> Graph:
-        copy = Graph(self.nodes.values(), self.format, self.path, self.file_ops)
+        copy = Graph(self.nodes.values(), self.format, self.path, self.file_ops, self.header)
         copy._order = self._order
         return copy
 

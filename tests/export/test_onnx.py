@@ -1,5 +1,6 @@
 """Steps written as ONNX, judged by onnx's checker and by what onnxruntime computes from them."""
 
+import pickle
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -78,6 +79,15 @@ def test_a_later_step_keeps_names_sizes_metadata_and_unknown_nodes(with_everythi
     assert (odd.op_type, odd.name, list(odd.input)) == ("Odd", "the_odd_one", ["x", "", "w"])
     assert [attribute.name for attribute in odd.attribute] == ["k", "t"]
     assert "Mul" not in [node.op_type for node in later.graph.node]
+
+
+def test_so_does_a_model_that_has_no_file_or_whose_file_has_changed(with_everything, tmp_path):
+    original, from_file = with_everything
+    saved(CACHE, tmp_path)
+    for graph in (from_file.graph, pickle.loads(pickle.dumps(gkviewer.load(original)))):
+        later = onnx.load(exported(gkviewer.optimize(graph), tmp_path))
+        assert (later.graph.input, later.graph.output) == (original.graph.input, original.graph.output)
+        assert later.metadata_props == original.metadata_props
 
 
 def test_symbolic_sizes_stay_open(tmp_path):

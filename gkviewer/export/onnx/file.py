@@ -56,8 +56,8 @@ def _as_read(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending] | N
 
 
 def _rewritten(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending]:
-    """A new model, written from the graph's nodes."""
-    model, weights = model_of(graph, source)
+    """A new model, written from the graph's nodes. Saved work has no header, so it falls back on the file's."""
+    model, weights = model_of(graph, ModelProto.FromString(graph.header) if graph.header else source)
     pending = []
     for name, tensor in weights.items():
         proto = model.graph.initializer.add(name=name, dims=tensor.type.dims, data_type=DTYPE_CODES[tensor.type.dtype])

@@ -11,7 +11,7 @@ from gkviewer.formats.onnx.functions import functions_of
 from gkviewer.formats.onnx.nodes import NodeReader
 from gkviewer.formats.onnx.scopes import Body, opsets_of
 from gkviewer.formats.onnx.subgraphs import BodyReader, CarriedTypes
-from gkviewer.formats.onnx.values import declared_type, text
+from gkviewer.formats.onnx.values import declared_type, schema, text
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
@@ -37,7 +37,21 @@ def graph_of(model: Any, path: Path | None) -> Graph:
         reader = BodyReader(nodes, functions, set(symbols), carried)
         reader.read_graph(body, model.graph, overridable)
     builder.graph.file_ops = Counter(reader.main_ops)
+    builder.graph.header = _header(model)
     return builder.graph
+
+
+def _header(model: Any) -> bytes:
+    """The model without its nodes and weights: its metadata, opsets, and declarations of inputs and outputs."""
+    header = schema().ModelProto(
+        opset_import=model.opset_import,
+        metadata_props=model.metadata_props,
+        doc_string=text(model.doc_string),
+        domain=text(model.domain),
+        model_version=model.model_version,
+        graph={"name": text(model.graph.name), "input": model.graph.input, "output": model.graph.output},
+    )
+    return bytes(header.SerializeToString())
 
 
 def _read_inputs(builder: GraphBuilder, body: Body, graph: Any) -> None:
