@@ -67,7 +67,7 @@ def _graph_text(request: ExportRequest) -> str:
 
 
 def _onnx(request: ExportRequest) -> str:
-    from gkviewer.export.onnx.file import save_onnx
+    from gkviewer.onnx_writer.file import save_onnx
 
     _, *side_files = save_onnx(request.work.trace.graph_at(request.step), request.path, request.keeping)
     return "".join(f", and its large weights to {file.name}" for file in side_files)

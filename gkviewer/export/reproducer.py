@@ -179,7 +179,7 @@ def _is_onnx(path: Path) -> bool:
 def _save(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), comment: str = "") -> list[Path]:
     if not _is_onnx(path):
         return save_gk(graph, path, keeping, comment)
-    from gkviewer.export.onnx.file import save_onnx
+    from gkviewer.onnx_writer.file import save_onnx
 
     return save_onnx(graph, path, keeping, comment)
 

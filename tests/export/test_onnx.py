@@ -12,7 +12,7 @@ from onnx import numpy_helper
 
 import gkviewer
 from gkviewer import GkError
-from gkviewer.export.onnx import file
+from gkviewer.onnx_writer import file
 from tests.formats.test_more_exports import EXPORTS
 from tests.formats.test_onnx_files import CACHE
 from tests.ops import onnx_models

@@ -7,8 +7,6 @@ from typing import Any, BinaryIO
 
 from onnx import ModelProto, TensorProto, numpy_helper
 
-from gkviewer.export.onnx.draft import NoOnnxForm
-from gkviewer.export.onnx.model import model_of
 from gkviewer.formats.data_files import data_files, tensors_in
 from gkviewer.formats.onnx.files import read_model
 from gkviewer.formats.onnx.reader import graph_of
@@ -16,6 +14,8 @@ from gkviewer.formats.onnx.values import DTYPE_CODES, tensor_of
 from gkviewer.formats.weights import INLINE_BYTES, Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
+from gkviewer.onnx_writer.draft import NoOnnxForm
+from gkviewer.onnx_writer.model import model_of
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_side_file, is_same_file, replacing, side_file_mark
 

@@ -7,10 +7,6 @@ from typing import Any, NamedTuple
 from onnx import ModelProto, ValueInfoProto, checker, defs, helper, numpy_helper, shape_inference
 
 from gkviewer.analysis.verify import verify
-from gkviewer.export.onnx.draft import Draft, NoOnnxForm
-from gkviewer.export.onnx.expressions import Written
-from gkviewer.export.onnx.functions import FunctionWriter
-from gkviewer.export.onnx.values import State, Value
 from gkviewer.formats.onnx.scopes import opsets_of
 from gkviewer.formats.onnx.values import type_proto
 from gkviewer.formats.weights import INLINE_BYTES
@@ -18,6 +14,10 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, TensorType, Type
+from gkviewer.onnx_writer.draft import Draft, NoOnnxForm
+from gkviewer.onnx_writer.expressions import Written
+from gkviewer.onnx_writer.functions import FunctionWriter
+from gkviewer.onnx_writer.values import State, Value
 from gkviewer.ops.operator import operator_of
 from gkviewer.rewrite.editor import Editor
 from gkviewer.rewrite.expansion import expand

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from gkviewer import ops
-from gkviewer.export.onnx.expressions import FORMS, ExpressionWriter, Names, form
 from gkviewer.formats.onnx.values import DTYPE_CODES
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType
+from gkviewer.onnx_writer.expressions import FORMS, ExpressionWriter, Names, form
 from gkviewer.ops.narrow import code_of, values_by_code
 from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.shapes import promote

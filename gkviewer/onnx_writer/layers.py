@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from gkviewer import ops
-from gkviewer.export.onnx.arithmetic import integer_operands, same
-from gkviewer.export.onnx.draft import NoOnnxForm
-from gkviewer.export.onnx.expressions import FORMS, ExpressionWriter, Names, form
 from gkviewer.formats.onnx.converters.registry import MICROSOFT
 from gkviewer.ir.types import DType, TensorType, is_sized
+from gkviewer.onnx_writer.arithmetic import integer_operands, same
+from gkviewer.onnx_writer.draft import NoOnnxForm
+from gkviewer.onnx_writer.expressions import FORMS, ExpressionWriter, Names, form
 from gkviewer.ops.nn.recurrence import OPTIONAL_INPUTS
 from gkviewer.ops.operator import Expr
 

@@ -7,9 +7,9 @@ import numpy as np
 from onnx import numpy_helper
 
 from gkviewer import ops
-from gkviewer.export.onnx.expressions import FORMS, ExpressionWriter, Names, Written, form
 from gkviewer.formats.onnx.values import DTYPE_CODES
 from gkviewer.ir.types import DType, TensorType
+from gkviewer.onnx_writer.expressions import FORMS, ExpressionWriter, Names, Written, form
 from gkviewer.ops.operator import Expr, constant
 
 Setting = Sequence[int] | Expr

@@ -5,10 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gkviewer.export.onnx.draft import Draft, NoOnnxForm
 from gkviewer.formats.onnx.values import DTYPE_CODES
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import DType, TensorType, Type
+from gkviewer.onnx_writer.draft import Draft, NoOnnxForm
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, subexpressions
 from gkviewer.support.errors import NeedsSizes

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from gkviewer.export.onnx.expressions import Written
+from gkviewer.onnx_writer.expressions import Written
 
 
 class Variable(NamedTuple):

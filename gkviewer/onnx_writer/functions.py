@@ -5,16 +5,16 @@ from itertools import count
 
 from onnx import AttributeProto, numpy_helper
 
-from gkviewer.export.onnx import arithmetic, layers, layout  # noqa: F401  (they fill the table of forms)
-from gkviewer.export.onnx.control_flow import ControlFlowWriter
-from gkviewer.export.onnx.draft import Draft, NoOnnxForm
-from gkviewer.export.onnx.expressions import ExpressionWriter, Names, Written
-from gkviewer.export.onnx.values import Again, Closure, Never, State, Value, Variable
 from gkviewer.formats.onnx.values import DTYPE_CODES
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TOKEN, UNKNOWN, DType, TupleType, Type
+from gkviewer.onnx_writer import arithmetic, layers, layout  # noqa: F401  (they fill the table of forms)
+from gkviewer.onnx_writer.control_flow import ControlFlowWriter
+from gkviewer.onnx_writer.draft import Draft, NoOnnxForm
+from gkviewer.onnx_writer.expressions import ExpressionWriter, Names, Written
+from gkviewer.onnx_writer.values import Again, Closure, Never, State, Value, Variable
 from gkviewer.ops.operator import Expr, Kind, operator_of
 from gkviewer.ops.structure import BY_VALUE, REFUSAL
 from gkviewer.runtime.host_values import ON_SEQUENCES

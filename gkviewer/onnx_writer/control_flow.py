@@ -11,14 +11,14 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from onnx import GraphProto, NodeProto, ValueInfoProto, helper
 
-from gkviewer.export.onnx.draft import Draft, NoOnnxForm
-from gkviewer.export.onnx.expressions import Written
-from gkviewer.export.onnx.values import Again, Choice, Closure, Never, State, Value, Variable
 from gkviewer.formats.onnx.values import DTYPE_CODES, type_proto
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, DType, TensorType, TupleType, Type, common_type, with_dims
+from gkviewer.onnx_writer.draft import Draft, NoOnnxForm
+from gkviewer.onnx_writer.expressions import Written
+from gkviewer.onnx_writer.values import Again, Choice, Closure, Never, State, Value, Variable
 
 _FLAG = TensorType(DType.BOOL, ())
 _COUNTER = TensorType(DType.I64, ())
