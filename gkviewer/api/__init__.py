@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from gkviewer.api import arguments
+from gkviewer.api import arguments, sequences
 from gkviewer.comparison.result import Comparison
 from gkviewer.debug.bisect import Bisection
 from gkviewer.debug.why import WhyAnswer
@@ -24,7 +24,7 @@ from gkviewer.runtime.config import AUTO
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
 from gkviewer.trace.trace import Options, Trace
-from gkviewer.workspace.open import Source, diff_with_sizes, open_workspace, require_options_apply
+from gkviewer.workspace.open import Source, diff_with_sizes, open_workspace, require_options_apply, trace_sequence
 from gkviewer.workspace.workspace import StepName, Workspace
 
 __all__ = [
@@ -54,7 +54,7 @@ Work: TypeAlias = Workspace | Trace
 
 def load(path: FilePath | Any) -> Graph:
     """Reads and verifies one graph, from a file or from an `onnx.ModelProto`."""
-    if _is_onnx_model(path):
+    if arguments.is_onnx_model(path):
         return loading.load_onnx_model(path)
     if not arguments.is_path(path):
         raise arguments.wrong("load", "a path or an onnx.ModelProto", path)
@@ -64,6 +64,7 @@ def load(path: FilePath | Any) -> Graph:
 def optimize(
     graph: Graph,
     *,
+    optimizer: str | None = None,
     passes: Names | None = None,
     with_passes: Names = (),
     without: Names = (),
@@ -80,6 +81,7 @@ def optimize(
         raise GkError(f"optimize takes what gkviewer.load returns, not {arguments.kind_of(graph)}")
     work = open(
         graph,
+        optimizer=optimizer,
         passes=passes,
         with_passes=with_passes,
         without=without,
@@ -98,6 +100,7 @@ def open(
     source: FilePath | Graph | Work | Any,
     other: FilePath | Graph | Any = None,
     *,
+    optimizer: str | None = None,
     passes: Names | None = None,
     with_passes: Names = (),
     without: Names = (),
@@ -109,19 +112,22 @@ def open(
     replicated: Names = (),
     inputs: Inputs = None,
 ) -> Workspace:
-    """Opens what the commands open: a graph, which it traces, two graphs, a folder of dumps, or saved work.
+    """Opens what the commands open: a graph, which it traces, two graphs, a folder, or saved work.
 
+    It also opens a sequence of models, as the passes that lead from each to the next.
     The workspace keeps the results of `compare` and `bisect`, for `save` and `show`. A trace can be given one too.
     """
     user_rules = arguments.as_rules(rules)
     sizes = arguments.as_sizes(dims, ranks, replicated)
     options = replace(
         sizes,
-        passes=arguments.as_passes(passes, with_passes, without),
         fast_math=bool(fast_math),
         unguard=frozenset(arguments.as_names("unguard", unguard)),
         rules=user_rules.files,
     )
+    options = arguments.with_chosen_passes(options, optimizer, passes, with_passes, without)
+    if options.optimizer and user_rules.objects:
+        raise GkError(f"rules belong to gkviewer's own passes, and do not apply to {options.optimizer}")
     chooses_sizes = sizes != Options()
     chooses_passes = options != replace(sizes, passes=choose_passes()) or bool(user_rules.objects)
     arrays = arguments.as_config(AUTO, inputs).arrays
@@ -130,6 +136,11 @@ def open(
         if other is not None or inputs is not None or chooses_sizes or chooses_passes:
             raise GkError("a trace has its steps already, so open takes nothing else with it")
         return _as_workspace("open", source)
+    if isinstance(source, Mapping | list | tuple):
+        if other is not None or chooses_passes:
+            raise GkError("a sequence of models has steps of its own, so open takes only sizes with it")
+        models = sequences.named_models(source)
+        return Workspace(trace_sequence(models, sizes), f"{models[0].name} → {models[-1].name}")
     if other is not None:
         if chooses_passes:
             raise GkError("a pair of graphs has steps of its own, so the options that choose passes do not apply")
@@ -140,7 +151,7 @@ def open(
         opened = arguments.as_path("open", source)
         require_options_apply(opened, chooses_passes, chooses_sizes)
     else:
-        opened = _as_graph("open", source)
+        opened = sequences.as_stored_graph(source) if options.optimizer else _as_graph("open", source)
     return open_workspace(opened, options, arrays, user_rules.objects)
 
 
@@ -241,15 +252,10 @@ def _warn(messages: Iterable[str]) -> None:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
 
 
-def _is_onnx_model(given: object) -> bool:
-    """Told by its descriptor, since the onnx package is not one that we need."""
-    return getattr(getattr(given, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
-
-
 def _as_graph(function: str, given: object) -> Graph:
     if isinstance(given, Graph):
         return given
-    if arguments.is_path(given) or _is_onnx_model(given):
+    if arguments.is_path(given) or arguments.is_onnx_model(given):
         return load(given)
     raise arguments.wrong(function, "a path, a graph or an onnx.ModelProto", given)
 

@@ -7,11 +7,11 @@ from os import PathLike, fsdecode
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gkviewer.passes.pipeline import choose_passes
 from gkviewer.rewrite.rules import Rule, checked_rules
 from gkviewer.runtime.config import RunConfig, Tolerance
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Options
+from gkviewer.workspace.choosing import with_passes
 
 
 def wrong(argument: str, wanted: str, given: object) -> GkError:
@@ -27,6 +27,11 @@ def kind_of(given: object) -> str:
 
 def is_path(given: object) -> bool:
     return isinstance(given, str | PathLike)
+
+
+def is_onnx_model(given: object) -> bool:
+    """Told by its descriptor, since the onnx package is slow to import."""
+    return getattr(getattr(given, "DESCRIPTOR", None), "full_name", None) == "onnx.ModelProto"
 
 
 def as_path(argument: str, given: Any) -> Path:
@@ -106,10 +111,11 @@ def as_sizes(dims: object, ranks: object, replicated: object) -> Options:
     )
 
 
-def as_passes(only: object, added: object, removed: object) -> tuple[str, ...]:
-    """The names of the passes that are on."""
+def with_chosen_passes(options: Options, optimizer: object, only: object, added: object, removed: object) -> Options:
+    if not isinstance(optimizer, str | None):
+        raise wrong("optimizer", "an optimiser's name", optimizer)
     chosen = None if only is None else as_names("passes", only)
-    return choose_passes(chosen, as_names("with_passes", added), as_names("without", removed))
+    return with_passes(options, optimizer or "", chosen, as_names("with_passes", added), as_names("without", removed))
 
 
 class UserRules(NamedTuple):

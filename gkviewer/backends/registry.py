@@ -22,13 +22,20 @@ DEVICES: dict[str, Callable[[], Backend]] = {
     "gpu": lazily("gkviewer.backends.cuda.backend:CudaBackend"),
     "cpu": lazily("gkviewer.backends.cpu.backend:CpuBackend"),
     "numpy": lazily("gkviewer.backends.interpreter:NumpyBackend"),
+    "onnxruntime": lazily("gkviewer.backends.onnxruntime.backend:OnnxRuntimeBackend"),
 }
 """`auto` takes the first that works. Since numpy always does, those after it run only when asked for by name."""
 _log = logging.getLogger(__name__)
 
 
 def open_device(name: str = AUTO) -> Backend:
-    """The backend of this name, started once in a process. One that is asked for by name never falls back."""
+    """The backend of this name, started once in a process. One that is asked for by name never falls back.
+
+    Settings may follow a colon, as in `onnxruntime:threads=1`.
+    """
+    device, _, choices = name.partition(":")
+    if choices:
+        return open_device(device).with_settings(choices)
     if name == AUTO:
         for candidate in DEVICES:
             with suppress(DeviceUnavailable):

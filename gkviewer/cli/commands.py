@@ -121,7 +121,8 @@ def _final_dump(traced: "Trace") -> tuple["Graph", dict[str, Any]]:
     final = failed_pass(traced) or main_stages(traced)[-1]
     graph = traced.graph_at(final.last_step)
     graph.file_ops = None  # which are those of the first dump
-    return graph, {"dumps": len(traced.passes), "file": final.about}
+    files = len(traced.passes) if final.dump else len(traced.passes) + 1  # the first of numbered models is no pass
+    return graph, {"dumps": files, "file": final.about}
 
 
 def _failure_facts(graph: "Graph", failing: "Node") -> dict[str, Any]:

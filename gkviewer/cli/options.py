@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from gkviewer.backends.registry import DEVICES
+from gkviewer.optimizers.registry import OPTIMIZERS
 from gkviewer.runtime.config import AUTO, RunConfig, Tolerance
 from gkviewer.support.errors import GkError
 from gkviewer.support.logs import log_to_stderr
@@ -26,7 +27,7 @@ GraphPath = Annotated[
     Path,
     Argument(
         metavar="PATH",
-        help="A graph's file, a folder of MindSpore's dumps, or saved work.",
+        help="A graph's file, a folder of MindSpore's dumps or of numbered ONNX files, or saved work.",
         show_default=False,
         readable=False,
     ),
@@ -42,6 +43,8 @@ OtherPath = Annotated[
 STEP_HELP = "A step's number, a pass's name (the state after it), or last."
 Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv, or beside a .gk or .py.")]
 Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
+_OPTIMIZER_HELP = f"Step through {', '.join(OPTIMIZERS)} instead. onnxruntime's levels are basic, extended and all."
+_DEVICE_HELP = f"One of {', '.join([AUTO, *DEVICES])}. The last takes settings, as in onnxruntime:all,threads=1."
 
 
 def _passes(*names: str, **settings: Any) -> Any:
@@ -58,12 +61,13 @@ class SharedOptions:
 
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False
     verbose: Annotated[bool, Option("--verbose", "-v", help="Log what is being done, on stderr.")] = False
-    device: Annotated[str, _running(metavar="NAME", help=f"One of {', '.join([AUTO, *DEVICES])}.")] = AUTO
+    device: Annotated[str, _running(metavar="NAME", help=_DEVICE_HELP)] = AUTO
     inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs, in an .npz or .npy.", readable=False)] = None
     seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
     dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None
     ranks: Annotated[int | None, _running(min=1, metavar="N", help="How many ranks an AllReduce spans.")] = None
     replicated: Annotated[list[str] | None, _running(metavar="INPUT", help="An input that all ranks share.")] = None
+    optimizer: Annotated[str | None, _passes(metavar="NAME[:LEVEL]", help=_OPTIMIZER_HELP)] = None
     passes: Annotated[str | None, _passes(metavar="A,B", help="Run only these passes.")] = None
     added: Annotated[list[str] | None, _passes("--with", metavar="PASS", help="Switch a pass on.")] = None
     without: Annotated[list[str] | None, _passes(metavar="PASS", help="Switch a pass off.")] = None
@@ -72,17 +76,15 @@ class SharedOptions:
     rules: Annotated[list[Path] | None, _passes(metavar="FILE.py", help="Add your own rules.", readable=False)] = None
 
     def options(self) -> "Options":
-        from gkviewer.passes.pipeline import choose_passes
         from gkviewer.trace.trace import Options
+        from gkviewer.workspace.choosing import with_passes
 
         only = None if self.passes is None else _names([self.passes])
-        passes = choose_passes(only, _names(self.added), _names(self.without))
         unguard = frozenset(_names(self.unguard))
         dims = dict(map(_binding, _names(self.dim)))
         replicated = frozenset(_names(self.replicated))
         rules = tuple(dict.fromkeys(self.rules or ()))
-        return Options(
-            passes=passes,
+        options = Options(
             fast_math=self.fast_math,
             unguard=unguard,
             dims=dims,
@@ -90,6 +92,7 @@ class SharedOptions:
             replicated=replicated,
             rules=rules,
         )
+        return with_passes(options, self.optimizer or "", only, _names(self.added), _names(self.without))
 
     def config(self, rtol: float | None = None, atol: float | None = None) -> RunConfig:
         """The file of inputs is read at once, so that a bad one is refused before any long work."""
@@ -97,7 +100,7 @@ class SharedOptions:
 
     def source(self, path: Path, other: Path | None = None) -> Source:
         source = path if other is None else FilePair(path, other)
-        changes_passes = self.added or self.without or self.unguard or self.rules or self.fast_math
+        changes_passes = self.added or self.without or self.unguard or self.rules or self.fast_math or self.optimizer
         require_options_apply(
             source,
             chooses_passes=self.passes is not None or bool(changes_passes),

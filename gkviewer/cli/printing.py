@@ -114,7 +114,7 @@ def print_trace(trace: "Trace", loaded: tuple[int, int], estimates: Mapping[int,
         return [Text(indent + one_line(record.name, 2000)), *cells, rules]
 
     rows: list[list[str | Text]] = [["as loaded", "", "", *(f"{figure:,}" for figure in loaded), *estimated(0), ""]]
-    for heading, records in sections(trace.passes):
+    for heading, records in sections(trace):
         if heading:
             rows.append([Text(heading, "bold")])
         rows += [row_of(record, "  " if heading else "") for record in records if not is_idle(record)]
@@ -196,7 +196,9 @@ def _print_sides(comparison: "Comparison") -> None:
             "build time": f"{side.compile_seconds:.2f} s",
         }
         if not side.lists_launches:
-            del row["kernels"], row["bytes moved"], row["peak memory"]
+            del row["peak memory"]
+        if not comparison.before.has_kernels:
+            del row["kernels"], row["bytes moved"]
         rows.append(row)
     _print_figures(rows)
 
@@ -227,6 +229,8 @@ def _print_slowest(comparison: "Comparison") -> None:
                 "which took": duration(replaced_time(comparison.before.listings, shares)) if shares else "",
             }
         )
+        if not comparison.after.lists_launches:
+            del rows[-1][speed_header]
     _print_figures(rows)
 
 
@@ -268,6 +272,9 @@ def print_bisection(found: "Bisection", saved: "Reproducer | None", as_json: boo
     say(found.headline, "yellow" if found.is_unproven else _VERDICT_STYLES[found.verdict])
     if found.detail:
         say(found.detail)
+    if found.cure:
+        say("With this change, the results were checked and are right:")
+        say(f"  {found.cure}", "bold")
     if found.step is not None:
         say(f"It took {count(found.runs, 'run')}, among {count(found.span[1] - found.span[0], 'step')}.", "dim")
     if saved:

@@ -62,7 +62,7 @@ def run(
     printing.table(["value", "type"], types.items())
     if feeds.made_up:
         printing.say(f"Made-up values: {', '.join(feeds.made_up)}", "dim")
-    if shared.device == AUTO and (reason := why_passed_over(device)):
+    if work.with_device(config).device == AUTO and (reason := why_passed_over(device)):
         printing.say(reason, "dim")
     printing.say(f"Ran on {device.name} ({device.hardware}), and wrote {output}")
 
@@ -124,7 +124,7 @@ def bisect(
 
     sources = shared.sources(path, other)
     if reproducer:
-        check_name(reproducer, sources, has_own_steps(shared.source(path, other)))
+        check_name(reproducer, sources, has_own_steps(shared.source(path, other)) or bool(shared.optimizer))
     config = shared.config(rtol, atol)
     work = shared.open(path, other)
     with printing.progress() as report:

@@ -49,7 +49,9 @@ class Comparator:
         self._progress("Running before and after")
         before = self.results
         after = other.run()
-        test = RoundingTest(self._reference, Reference(other, self._progress), self.is_less_precise(other, lossy))
+        # If only a runtime knows the other's operators, it is allowed the rounding errors that the original could have.
+        on_paper = other if other.can_interpret else self.original
+        test = RoundingTest(self._reference, Reference(on_paper, self._progress), self.is_less_precise(other, lossy))
         conversions = _conversions(self.original, other)
         # A parameter that only one side writes keeps its first value on the other.
         stored = self.original.feeds.by_id(self.original.graph)
@@ -63,7 +65,7 @@ class Comparator:
                 continue
             if (DType.of(old.dtype), DType.of(new.dtype)) in conversions:
                 new = new.astype(old.dtype)
-            if not (self.original.can_interpret and other.can_interpret):
+            if not self.original.can_interpret:
                 results.append(self._judge_without_reference(name, old, new, test))
                 continue
             exact = self._reference.exact.get(name, old)

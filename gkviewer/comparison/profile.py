@@ -21,21 +21,27 @@ class RunProfile:
     peak_bytes: int = 0
     """Of all the buffers that a run holds: inputs, weights, results and planned temporaries."""
     lists_launches: bool = True
-    """False for a backend whose kernels are its own. It has a time, but no launches, bytes or estimate."""
+    """False for a backend whose kernels are its own. It has no estimate, and lists only what its own profile does."""
 
     @staticmethod
     def of(compiled: CompiledGraph, timing: Timing | None, backend: Backend) -> "RunProfile":
         """Times each launch too, if the whole was timed."""
         if compiled.executable.programs is None:
-            return RunProfile([], timing, compiled.compile_seconds, lists_launches=False)
+            listings = compiled.executable.profile() if timing else []
+            return RunProfile(listings, timing, compiled.compile_seconds, lists_launches=False)
         launch_times = compiled.executable.time_launches() if timing else ()
         listings = listings_of(compiled.programs, backend.dialect, launch_times)
         peak_bytes = sum(sum(program.sizes) for program, _ in compiled.programs)
         return RunProfile(listings, timing, compiled.compile_seconds, peak_bytes)
 
     @property
+    def has_kernels(self) -> bool:
+        """Whether `listings` tells what ran: our launches, or the nodes of another runtime's profile."""
+        return self.lists_launches or bool(self.listings)
+
+    @property
     def kernels(self) -> int | None:
-        return sum(listing.times for listing in self.listings) if self.lists_launches else None
+        return sum(listing.times for listing in self.listings) if self.has_kernels else None
 
     @property
     def time_us(self) -> float | None:
@@ -56,7 +62,7 @@ class RunProfile:
                 "schedule": listing.summary,
                 "times": listing.times,
                 "time_us": listing.time_us,
-                "estimate_us": listing.estimate_us,
+                "estimate_us": listing.estimate_us if self.lists_launches else None,
                 "bytes": listing.bytes_moved,
                 "bandwidth_share": listing.share_of(bandwidth),
             }
@@ -68,7 +74,7 @@ class RunProfile:
             "spread_us": self.timing.spread_us if self.timing else None,
             "estimate_us": self.estimate_us,
             "compile_s": self.compile_seconds,
-            "bytes": self.bytes_moved if self.lists_launches else None,
+            "bytes": self.bytes_moved if self.has_kernels else None,
             "peak_bytes": self.peak_bytes if self.lists_launches else None,
             "launches": launches,
         }

@@ -195,7 +195,8 @@ class Comparison:
         if not self.device_fuses:
             notes.append(f"The {self.device} device runs each operator by itself, so its times do not show fusion.")
         if not self.before.lists_launches:
-            notes.append(f"The times are of {self.device}'s own kernels, which it does not list.")
+            listed = "and each node's is by its profiler" if self.before.listings else "which it does not list"
+            notes.append(f"The times are of {self.device.partition(':')[0]}'s own kernels, {listed}.")
         if self.conditions:
             notes += self._notes_on(self.conditions)
         elif self.made_up:
@@ -247,5 +248,5 @@ class Comparison:
         }
 
     def __repr__(self) -> str:
-        kernels = f", {self.before.kernels} → {self.after.kernels} kernels" if self.before.lists_launches else ""
+        kernels = f", {self.before.kernels} → {self.after.kernels} kernels" if self.before.has_kernels else ""
         return f"<Comparison on {self.device}: {self.headline}{kernels}, {self.speed_text}>"

@@ -34,7 +34,7 @@ def runnable_span(trace: Trace) -> tuple[int, int]:
     Of a folder of dumps: the graph that MindSpore runs, and the earliest that can run on the same values. The first
     dumps cannot, since they have no types.
     """
-    if len(trace.passes) < 2 or not trace.is_imported:
+    if len(trace.passes) < 2 or not trace.is_imported or trace.graph.format != "ir":
         return 0, len(trace.steps)
     stops = sorted(set(_stops(trace, main_stages(trace))))
     cursor = Cursor(trace)

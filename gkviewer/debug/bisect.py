@@ -1,7 +1,7 @@
 """Finding the first rewrite that changes the results, or else the kernel that does."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from gkviewer.backends.registry import open_device
@@ -25,6 +25,19 @@ from gkviewer.trace.trace import Origin, Trace
 
 _DIVERGES_BY = 16
 """A value downstream of a step has diverged once its error is this many times what it was."""
+
+
+@dataclass(frozen=True)
+class Cure:
+    """What to switch off in an outside optimiser. Its results have been seen to be right without them."""
+
+    without: tuple[str, ...]
+    """The names of passes, and of rules inside them."""
+    call: str
+    """The optimiser's own call that leaves them out, if it has one."""
+
+    def __str__(self) -> str:
+        return self.call or f"--without {','.join(self.without)}"
 
 
 @dataclass(frozen=True)
@@ -61,6 +74,11 @@ class Bisection:
     """Where the outputs could not all have shown a fault, the comparison's words for that."""
     is_unproven: bool = False
     """Whether it found nothing, in outputs of which none could have shown a fault."""
+    later_in_doubt: int = 0
+    """How many steps of the same pass, after `step`, may be at fault in its place."""
+    inner_rule: str | None = None
+    """The rule at fault, where an outside optimiser's pass is a bundle of them."""
+    cure: Cure | None = None
 
     @property
     def headline(self) -> str:
@@ -71,7 +89,12 @@ class Bisection:
         if self.step is not None:
             doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" if self.untried else ""
             what = step_title(self.pass_name or "", self.rule or "", self.subject, self.origin)
-            return f"Step {self.step:,} is the first that differs: {what}{doubt}"
+            if self.later_in_doubt:
+                doubt = f", or one of its {count(self.later_in_doubt, 'later step')}"
+            rule = f", by its rule {self.inner_rule}" if self.inner_rule else ""
+            return f"Step {self.step:,} is the first that differs: {what}{rule}{doubt}"
+        if self.pass_name is not None:
+            return f"The results first differ after {self.pass_name}, whose change shows in no step"
         if self.kernel is not None:
             return f"Every step is right on numpy, but on {self.device} the kernel {self.kernel} is wrong"
         if self.verdict is Verdict.DIFFERENT:
@@ -117,6 +140,7 @@ class Bisection:
             "untried": self.untried,
             "rivals": list(self.rivals),
             "seed": self.seed,
+            "cure": asdict(self.cure) if self.cure else None,
         }
 
 

@@ -42,6 +42,10 @@ def flags_for(options: Options) -> list[str]:
 
 def _pass_flags(options: Options) -> list[str]:
     """The passes as changes to the default ones, or as a list if that is shorter."""
+    if options.optimizer:
+        lists = {"--passes": options.passes, "--without": sorted(options.skipped)}
+        switches = [(flag, ",".join(names)) for flag, names in lists.items() if names]
+        return ["--optimizer", options.optimizer, *(word for switch in switches for word in switch)]
     usual = choose_passes()
     chosen = usual if options.passes is None else options.passes
     switches = [("--with", name) for name in chosen if name not in usual]

@@ -191,7 +191,11 @@ class WhyNot:
         return notes
 
     def _dumps(self) -> list[str]:
-        """For a folder of dumps, a note that it can hold no reasons, and where to find ours."""
+        """For another tool's passes, a note that they leave no reasons, and where to find ours."""
+        if tool := self._trace.options.optimizer.partition(":")[0]:
+            acted = [record.name for record in self._records if record.steps]
+            done = f"the graph was changed by {', '.join(acted)}" if acted else "nothing was changed"
+            return [f"{done}; {tool} does not record what its passes declined, as gkviewer's own do"]
         if not any(record.dump for record in self._records):
             return []
         return ["MindSpore's dumps do not record what its passes declined; open one of the files to ask about ours"]

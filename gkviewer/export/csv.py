@@ -32,11 +32,12 @@ def _rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
         yield {"kind": "result", **{column: cell for column, cell in vars(output).items() if column in COLUMNS}}
     for name, side in (("before", comparison.before), ("after", comparison.after)):
         figures = {"time_us": side.time_us, "estimate_us": side.estimate_us, "bytes": side.bytes_moved}
-        if not side.lists_launches:
+        if not side.has_kernels:
             del figures["bytes"]
         yield {"kind": "total", "side": name, "verdict": comparison.verdict, "launches": side.kernels, **figures}
         for each in side.listings:
-            figures = {"time_us": each.time_us, "estimate_us": each.estimate_us, "bytes": each.bytes_moved}
+            estimate_us = each.estimate_us if side.lists_launches else None
+            figures = {"time_us": each.time_us, "estimate_us": estimate_us, "bytes": each.bytes_moved}
             yield {
                 "kind": "launch",
                 "side": name,

@@ -12,8 +12,9 @@ from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
-from gkviewer.analysis.counts import GraphCounts
+from gkviewer.analysis.counts import GraphCounts, file_ops
 from gkviewer.analysis.verify import verify
+from gkviewer.backends.onnxruntime.settings import NAME as ONNXRUNTIME
 from gkviewer.comparison.compare import compare_graphs
 from gkviewer.comparison.verdict import Verdict
 from gkviewer.debug.bisect import Bisection
@@ -26,7 +27,7 @@ from gkviewer.formats.loading import load
 from gkviewer.graph_diff.diff import diff_graphs
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
-from gkviewer.ir.types import storable
+from gkviewer.ir.types import Array, storable
 from gkviewer.passes.pipeline import run_pipeline
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig, Tolerance
 from gkviewer.runtime.error_context import error_context
@@ -117,6 +118,8 @@ def save_reproducer(
     A second file has what replaced the match, if it is ONNX or if no pass of ours can take the step again.
     If the match alone does not show the fault, the whole graph is saved.
     """
+    if _is_onnx(path) and _is_onnxruntimes_fault(trace, found):
+        return _save_bug_report(trace, found, path, config, (sources or SourceFiles()).and_those_of(trace))
     number = found.step
     if number is None:
         raise GkError("no rewrite is at fault, so there is no match to save; the kernel's source is in the window")
@@ -149,11 +152,36 @@ def save_reproducer(
     else:
         flags += flags_for(options)
     return Reproducer(
-        files=_write(files, graphs, extracted, keeping),
+        files=_write(files, graphs, extracted.inputs, keeping),
         command=command_line("compare", *graphs, *flags),
         nodes=GraphCounts(extracted.before).nodes or GraphCounts(extracted.after).nodes,
         is_whole=extracted is whole,
     )
+
+
+def _is_onnxruntimes_fault(trace: Trace, found: Bisection) -> bool:
+    """Whether onnxruntime's optimiser was caught in onnxruntime, and its models are still at hand."""
+    tools = {name.partition(":")[0] for name in (trace.options.optimizer, found.device)}
+    return tools == {ONNXRUNTIME} and found.pass_name is not None and any(each.onnx_file for each in trace.passes)
+
+
+def _save_bug_report(trace: Trace, found: Bisection, path: Path, config: RunConfig, keeping: SourceFiles) -> Reproducer:
+    """The second file is what onnxruntime makes of the first, and a script beside them needs only onnxruntime."""
+    from gkviewer.export.bug_report import script_for, smallest_fault
+
+    files = ReproducerFiles.named(path)
+    script = path.with_suffix(".py")
+    check_side_file(script, keeping)
+    fault, is_whole = smallest_fault(trace, found, config)
+    graphs = {path: load(fault.model)}
+    with suppress(GkError):  # that it is no valid model may be the fault
+        graphs[files.after] = load(fault.optimised)
+    with replacing(script) as draft:
+        draft.write_text(script_for(trace, found, script, path, files.inputs), encoding="utf-8")
+        written = _write(files, graphs, fault.inputs, keeping)
+    flags = [*flags_for(replace(trace.options, dims={})), *_tolerance_flags(config.tolerance)]
+    command = command_line("bisect", path, "--inputs", files.inputs, *flags)
+    return Reproducer([*written, script], command, sum(file_ops(graphs[path]).values()), is_whole)
 
 
 def _first_showing_fault(
@@ -204,7 +232,7 @@ def _differs(trace: Trace, extracted: ExtractedStep, tolerance: Tolerance | None
 
 
 def _write(
-    files: ReproducerFiles, graphs: Mapping[Path, Graph], extracted: ExtractedStep, keeping: SourceFiles
+    files: ReproducerFiles, graphs: Mapping[Path, Graph], inputs: Mapping[str, Array], keeping: SourceFiles
 ) -> list[Path]:
     """Checks every name before it writes any file, and returns the files."""
     files.check(keeping, with_after=files.after in graphs)
@@ -218,9 +246,7 @@ def _write(
     written: list[Path] = []
     with replacing(files.inputs) as draft:
         with draft.open("wb") as file:
-            np.savez(
-                file, allow_pickle=False, **{f"in/{name}": storable(array) for name, array in extracted.inputs.items()}
-            )
+            np.savez(file, allow_pickle=False, **{f"in/{name}": storable(array) for name, array in inputs.items()})
         with ZipFile(draft, "a") as archive:
             archive.comment = side_file_mark(files.inputs).encode()
         for path, graph in graphs.items():

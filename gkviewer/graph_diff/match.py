@@ -84,7 +84,9 @@ def _pair_by_kept_names(pairs: NodeMapping) -> None:
     namesakes = dict(sole_matches(*by_name))
     if namesakes.keys() <= pairs.to_b.keys() or any(namesakes.get(x, y) != y for x, y in pairs.to_b.items()):
         return
-    kept = [(x, y) for x, y in namesakes.items() if _names_read(a, x) == _names_read(b, y)]
+    # A fusion gives its result a new name, so only a name that both graphs have can speak against a pair.
+    in_both = {a.nodes[x].name for x in namesakes}
+    kept = [(x, y) for x, y in namesakes.items() if in_both.isdisjoint(_names_read(a, x) ^ _names_read(b, y))]
     if len(kept) >= _LEAST_KEPT * len(namesakes):
         pairs.offer(kept)
 

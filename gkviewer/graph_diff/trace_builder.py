@@ -86,6 +86,7 @@ class TraceBuilder:
             failure=failure,
             origin=Origin.IMPORTED,
             dump=dump,
+            onnx_file=goal.onnx_file if goal else None,
         )
         self.trace.passes.append(record)
         return tally

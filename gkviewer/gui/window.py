@@ -24,6 +24,7 @@ from gkviewer.gui.canvas.viewpoint import Viewpoint
 from gkviewer.gui.dialogs.files import FileDialogs
 from gkviewer.gui.dialogs.inputs import InputsDialog
 from gkviewer.gui.dialogs.key_sheet import KeySheet
+from gkviewer.gui.dialogs.onnxruntime import OnnxRuntimeDialog
 from gkviewer.gui.dialogs.selftest import SelfTestDialog
 from gkviewer.gui.export_actions import ExportActions
 from gkviewer.gui.menus.file import file_menu
@@ -37,6 +38,7 @@ from gkviewer.gui.model.preferences import Preferences, WindowLayout
 from gkviewer.gui.panels.docks import Docks
 from gkviewer.gui.panels.inspector.inspector import Inspector
 from gkviewer.gui.panels.notices import Notices
+from gkviewer.gui.panels.optimizer_choice import OptimizerChoice
 from gkviewer.gui.panels.pass_tree import PassTree
 from gkviewer.gui.panels.results.dock import ResultsDock
 from gkviewer.gui.panels.start_page import StartPage
@@ -91,6 +93,8 @@ class Window(QMainWindow):
         self._style_application()
         self.inspector = Inspector(models, pool)
         self.passes = PassTree(document, theme)
+        self.optimizer_choice = OptimizerChoice(document)
+        self._optimizer_row = stack(DOWN, [self.optimizer_choice], margins=(12, 2, 12, 6))
         self.graph_view = GraphView(document, self.scenes, models.search, theme)
         self.navigator = Navigator(document, self.scenes, self.graph_view.canvas)
         self.docks = Docks(self.graph_view)
@@ -127,7 +131,7 @@ class Window(QMainWindow):
             view_menu(models, self.graph_view, self.docks),
             step_menu(models, self._begin_filter),
             graph_menu(models, self.navigator, self.finder),
-            run_menu(models, self._files, self.cancel, self._show_inputs),
+            run_menu(models, self._files, self.cancel, self._show_inputs, self._show_onnxruntime_settings),
             examples_menu(models, self._toggle_start_page),
             help_menu(self._show_keys, self._show_selftest, parent=self),
         ]
@@ -145,7 +149,8 @@ class Window(QMainWindow):
             margins=(14, 10, 14, 12),
             spacing=6,
         )
-        self.docks.fill("Passes", _Sidebar(self.passes, examples), self.passes.filter)
+        passes = stack(DOWN, [self._optimizer_row, self.passes], stretch=self.passes)
+        self.docks.fill("Passes", _Sidebar(passes, examples), self.passes.filter)
         self.docks.fill("Inspector", stack(DOWN, [self.inspector], "panel"))
         self.graph_view.add_path_bar(self.commands["back"], (self.commands[id] for id in ("grouped", "kernels-closed")))
         self._rows = stack(DOWN, [self.notices, self.docks, self.timeline], stretch=self.docks)
@@ -248,6 +253,7 @@ class Window(QMainWindow):
 
     def _opened(self) -> None:
         path = self.document.graph.path
+        self._optimizer_row.setVisible(self.document.loaded is not None)
         mark = " (unguarded)" if self.document.trace and self.document.trace.options.unguard else ""
         self.setWindowTitle(f"{one_line((self.document.source or self.document.graph).name, 80)}{mark} – gkviewer")
         if path and not path.is_relative_to(resource("")):
@@ -295,6 +301,9 @@ class Window(QMainWindow):
         self.inputs_dialog = self.inputs_dialog or InputsDialog(self.document, self.runs, self)
         self.inputs_dialog.show()
         self.inputs_dialog.activateWindow()
+
+    def _show_onnxruntime_settings(self) -> None:
+        OnnxRuntimeDialog(self.runs, self).show()
 
     def _show_keys(self) -> None:
         KeySheet(self.commands.sections, self).show()

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer.ir.node import MAIN, Edit, Node, from_columns, to_columns
+from gkviewer.ir.tensor import FileSpan
 from gkviewer.ir.types import TOKEN
 from gkviewer.support.errors import GkError
 
@@ -34,6 +35,7 @@ class Graph:
         path: Path | None = None,
         file_ops: Mapping[str, int] | None = None,
         header: bytes = b"",
+        onnx_file: FileSpan | None = None,
     ) -> None:
         self.format = format
         self.path = path
@@ -41,6 +43,8 @@ class Graph:
         """The file's own count of its operators, where reading it adds or drops nodes."""
         self.header = header
         """What the file says besides its nodes, in its own format, so that an export can say it again."""
+        self.onnx_file = onnx_file
+        """An ONNX file that has just this graph, in its own operators. Any change to the graph forgets it."""
         self.nodes = {node.id: node for node in nodes}
         self._lookup: _GraphIndex | None = None
         self._depths: dict[int, float] | None = None
@@ -62,7 +66,8 @@ class Graph:
         return len(self.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (to_columns(self.nodes.values()), self.format, self.path, self.file_ops, self.header)
+        facts = self.format, self.path, self.file_ops, self.header, self.onnx_file
+        return _unpickled, (to_columns(self.nodes.values()), *facts)
 
     def __repr__(self) -> str:
         return f"<Graph {self.name}>"
@@ -72,7 +77,7 @@ class Graph:
         return self.path.name if self.path else "graph"
 
     def copy(self) -> Graph:
-        copy = Graph(self.nodes.values(), self.format, self.path, self.file_ops, self.header)
+        copy = Graph(self.nodes.values(), self.format, self.path, self.file_ops, self.header, self.onnx_file)
         copy._order = self._order
         return copy
 
@@ -114,6 +119,7 @@ class Graph:
 
     def put(self, id: int, node: Node | None) -> None:
         """Sets or removes one entry. Passes go through an Editor, which records."""
+        self.onnx_file = None
         old = self.nodes.pop(id, None)
         if old:
             self.tokens -= old.type is TOKEN

@@ -46,9 +46,14 @@ class FileSpan(ExternalData):
     def at(path: Path, offset: int) -> FileSpan:
         return FileSpan(path.absolute(), offset, stamp_of(path))
 
+    @property
+    def is_current(self) -> bool:
+        """Whether the file is still as it was."""
+        return self.stamp is not None and self.stamp == stamp_of(self.path)
+
     def holds(self, type_: TensorType) -> bool:
         stamp = self.stamp
-        return stamp is not None and stamp == stamp_of(self.path) and self.offset + type_.nbytes <= stamp[0]
+        return stamp is not None and self.is_current and self.offset + type_.nbytes <= stamp[0]
 
     def read(self, type_: TensorType) -> Array:
         stamp = stamp_of(self.path)

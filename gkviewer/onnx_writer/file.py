@@ -10,12 +10,14 @@ from onnx import ModelProto, TensorProto, numpy_helper
 from gkviewer.formats.data_files import data_files, tensors_in
 from gkviewer.formats.onnx.files import read_model
 from gkviewer.formats.onnx.reader import graph_of
-from gkviewer.formats.onnx.values import DTYPE_CODES, tensor_of
+from gkviewer.formats.onnx.values import DTYPE_CODES, declared_type, tensor_of
 from gkviewer.formats.weights import INLINE_BYTES, Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.tensor import Tensor
+from gkviewer.ir.types import TensorType, is_sized
 from gkviewer.onnx_writer.draft import NoOnnxForm
-from gkviewer.onnx_writer.model import model_of
+from gkviewer.onnx_writer.model import Model, model_of
+from gkviewer.onnx_writer.store import store_folder
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_side_file, is_same_file, replacing, side_file_mark
 
@@ -28,7 +30,7 @@ Pending = list[tuple[TensorProto, Tensor]]
 """The tensors of a model that have no data yet, each with what it is to hold."""
 
 
-def _source_of(graph: Graph) -> Any | None:
+def source_of(graph: Graph) -> Any | None:
     """The ModelProto of the file that the graph was read from, if that can still be read."""
     if graph.format == "onnx" and graph.path:
         with suppress(OSError, ValueError, GkError):
@@ -43,8 +45,25 @@ def _as_read(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending] | N
             return None
     except GkError:
         return None
+    return _copy_of(source, graph.path)
+
+
+def _as_made(graph: Graph) -> tuple[ModelProto, Pending] | None:
+    """The model that another optimiser made, if the graph is that, with the same inputs and at the same sizes."""
+    if not (graph.onnx_file and graph.onnx_file.is_current) or graph.onnx_file.path.parent != store_folder():
+        return None
+    source = read_model(graph.onnx_file.path)
+    declared = {value.name: declared_type(value.type) for value in source.graph.input}
+    for node in graph.of_op("Input"):
+        type_ = declared.get(node.name)
+        if not isinstance(type_, TensorType) or type_.is_static != is_sized(node.type):
+            return None
+    return _copy_of(source, graph.onnx_file.path)
+
+
+def _copy_of(source: Any, path: Path | None) -> tuple[ModelProto, Pending]:
     model = ModelProto.FromString(source.SerializeToString())
-    weights = Weights(graph.path)
+    weights = Weights(path)
     pending = []
     for proto in tensors_in(model):
         if proto.external_data:
@@ -55,14 +74,23 @@ def _as_read(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending] | N
     return model, pending
 
 
-def _rewritten(graph: Graph, source: Any | None) -> tuple[ModelProto, Pending]:
+def rewritten(graph: Graph, source: Any | None) -> tuple[Model, Pending]:
     """A new model, written from the graph's nodes. Saved work has no header, so it falls back on the file's."""
-    model, weights = model_of(graph, ModelProto.FromString(graph.header) if graph.header else source)
+    model = model_of(graph, ModelProto.FromString(graph.header) if graph.header else source)
     pending = []
-    for name, tensor in weights.items():
-        proto = model.graph.initializer.add(name=name, dims=tensor.type.dims, data_type=DTYPE_CODES[tensor.type.dtype])
+    for name, tensor in model.weights.items():
+        code = DTYPE_CODES[tensor.type.dtype]
+        proto = model.proto.graph.initializer.add(name=name, dims=tensor.type.dims, data_type=code)
         pending.append((proto, tensor))
     return model, pending
+
+
+def _contents(graph: Graph) -> tuple[ModelProto, Pending]:
+    source = source_of(graph)
+    if unchanged := _as_made(graph) or _as_read(graph, source):
+        return unchanged
+    model, pending = rewritten(graph, source)
+    return model.proto, pending
 
 
 def data_path(path: Path) -> Path:
@@ -100,9 +128,8 @@ def _fill(pending: Pending, beside: BinaryIO | None, location: str) -> None:
 
 def save_onnx(graph: Graph, path: Path, keeping: Iterable[Path | None] = (), comment: str = "") -> list[Path]:
     """Writes the graph, and returns the files that hold it. Neither is replaced until both are written."""
-    source = _source_of(graph)
     try:
-        model, pending = _as_read(graph, source) or _rewritten(graph, source)
+        model, pending = _contents(graph)
     except NoOnnxForm as error:
         raise GkError(f"{path}: nothing was written, since ONNX has no form for {error}") from None
     if comment:

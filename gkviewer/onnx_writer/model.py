@@ -1,6 +1,6 @@
 """A graph as a ModelProto, and the weights that go with it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -34,6 +34,12 @@ class Model(NamedTuple):
 
     proto: ModelProto
     weights: Mapping[str, Tensor]
+    inputs: Mapping[str, int]
+    """The id of each input's node."""
+    outputs: Sequence[str]
+    """The names of the graph's outputs, in order. One may stand twice."""
+    state: Mapping[int, str]
+    """For each parameter that is written, the output that has its new value."""
 
 
 def _with_plain_writes(graph: Graph) -> Graph:
@@ -101,7 +107,8 @@ def model_of(graph: Graph, source: Any | None = None) -> Model:
     for name in graph.output.attrs.get("names") or ():
         draft.name(name)
     writer = FunctionWriter(graph, draft, state)
-    results = _results(graph, writer, original)
+    outputs = _results(graph, writer, original)
+    results = list(dict(outputs).items())
     keys = state_keys(graph)
     results += [(keys[id], writer.state[id]) for id in sorted(writer.written)]
     for name, value in results:
@@ -124,7 +131,13 @@ def model_of(graph: Graph, source: Any | None = None) -> Model:
     )
     used = set(_mentioned(body))
     weights = {name: tensor for name, tensor in draft.weights.items() if name in used}
-    model = Model(_around(body, draft.opsets, source), weights)
+    model = Model(
+        proto=_around(body, draft.opsets, source),
+        weights=weights,
+        inputs={names[node.id]: node.id for node in variables if is_input(node)},
+        outputs=[name for name, _ in outputs],
+        state={id: keys[id] for id in writer.written},
+    )
     _check(model)
     return model
 
@@ -138,7 +151,7 @@ def _results(graph: Graph, writer: FunctionWriter, original: Mapping[str, ValueI
     leaves = list(_leaves(values))
     is_flat = graph.output.attrs.get("names") and not any(isinstance(value, list) for value in values)
     names = graph.output.attrs["names"] if is_flat else output_names(graph.output, 1, len(leaves))
-    return list(dict(zip(names, leaves, strict=True)).items())
+    return list(zip(names, leaves, strict=True))
 
 
 def _mentioned(graph: Any) -> Iterator[str]:

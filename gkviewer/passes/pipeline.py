@@ -88,7 +88,9 @@ def _require_switchable(names: Set[str], passes: Sequence[Pass]) -> None:
 
 def as_traced(graph: Graph, options: Options) -> Graph:
     """Step 0: a copy with the sizes and the ranks that the options give."""
-    return with_ranks(bind_dims(graph, options.dims), options.ranks, options.replicated)
+    sized = with_ranks(bind_dims(graph, options.dims), options.ranks, options.replicated)
+    sized.onnx_file = graph.onnx_file  # which serves for any sizes
+    return sized
 
 
 @collector_paused()

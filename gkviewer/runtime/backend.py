@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from gkviewer.ir.graph import Graph
     from gkviewer.ir.node import Node
     from gkviewer.ir.types import Array
+    from gkviewer.runtime.listing import KernelListing
     from gkviewer.runtime.program import Program
 
 Progress: TypeAlias = Callable[[str], None]
@@ -73,6 +74,10 @@ class Executable(ABC):
         """Microseconds for each launch of `programs`. Empty where it does not run them as such."""
         return []
 
+    def profile(self) -> list[KernelListing]:
+        """The measured time of each kernel, from a backend whose kernels are its own and that can tell."""
+        return []
+
 
 class Backend(ABC):
     """Compiles graphs in its own way. Its constructor raises DeviceUnavailable if this machine cannot run it."""
@@ -85,6 +90,10 @@ class Backend(ABC):
     """Whether its timing shows what fusion bought. An interpreter's does not."""
     dialect: Dialect | None = None
     """The language in which its launches are shown, if they are ours."""
+
+    def with_settings(self, choices: str) -> Backend:
+        """The same device, set up by the text that follows a colon in its name."""
+        raise GkError(f"the {self.name} device takes no settings, so leave out :{choices}")
 
     def supports(self, node: Node) -> bool:
         """Whether it can run this node. An operator that gkviewer lacks is `Opaque`, with its name in `file_op`."""

@@ -79,9 +79,11 @@ def require_support(graph: Graph, backend: Backend) -> None:
 def build(graph: Graph, feeds: Feeds, backend: Backend, progress: Progress = silently) -> CompiledGraph:
     """Gives the graph the sizes of `feeds`, and has the backend compile it."""
     start = time.perf_counter()
+    onnx_file = graph.onnx_file
     with failing_in(graph):
         graph = feeds.sized(graph)
         require_runnable(graph, supports=backend.supports)
+    graph.onnx_file = onnx_file  # which serves for any sizes
     with _explained(graph, feeds):
         executable = backend.compile(graph, feeds.by_id(graph), progress)
     seconds = time.perf_counter() - start

@@ -1,24 +1,28 @@
 """Finding one's way in the trace of a dump folder: its sections, its main graph, and where to look first."""
 
-from collections.abc import Sequence
 from itertools import groupby
 
 from gkviewer.trace.dump_info import Phase
-from gkviewer.trace.trace import PassRecord, Step, Trace
+from gkviewer.trace.trace import Origin, PassRecord, Step, Trace
 
 _MOST_NODES_OF_PASS = 80
 _MOST_NODES_OF_STEP = 40
 
 
-def sections(records: Sequence[PassRecord]) -> list[tuple[str, list[PassRecord]]]:
-    """The passes under their headings. Those that are not dumps have an empty one."""
-    by_heading = groupby(records, lambda record: record.dump.heading if record.dump else "")
+def heading_of(trace: Trace, record: PassRecord) -> str:
+    """What a pass is listed under: a dump's phase, or an outside optimiser's name. Any other pass has none."""
+    return record.dump.heading if record.dump else trace.options.optimizer
+
+
+def sections(trace: Trace) -> list[tuple[str, list[PassRecord]]]:
+    """The passes under their headings."""
+    by_heading = groupby(trace.passes, lambda record: heading_of(trace, record))
     return [(heading, list(members)) for heading, members in by_heading]
 
 
 def is_idle(record: PassRecord) -> bool:
-    """Whether it is a dump that holds the same graph as the one before."""
-    return record.dump is not None and not record.steps and not record.failure
+    """Whether it is another tool's pass that ran, and left the graph as it was."""
+    return record.origin is Origin.IMPORTED and record.enabled and not record.steps and not record.failure
 
 
 def main_compilation(trace: Trace) -> list[PassRecord]:

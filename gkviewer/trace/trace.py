@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit
+from gkviewer.ir.tensor import FileSpan
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import no_such
 from gkviewer.trace.dump_info import DumpInfo
@@ -44,6 +45,10 @@ class Options:
     """The inputs that are equal on all ranks."""
     rules: tuple[Path, ...] = ()
     """Python files of rules. Tracing runs them, so only the user may name them, and never a file."""
+    optimizer: str = ""
+    """Another project's optimiser, as in "onnxruntime:extended", whose passes then take the place of ours."""
+    skipped: frozenset[str] = frozenset()
+    """Those of that optimiser's passes and rules that are off, whatever `passes` says."""
 
 
 @dataclass(frozen=True)
@@ -125,6 +130,8 @@ class PassRecord:
     origin: Origin = Origin.BUILTIN
     dump: DumpInfo | None = None
     """For a pass of a dump folder."""
+    onnx_file: FileSpan | None = field(default=None, compare=False)
+    """The model that another tool's pass left."""
 
     @property
     def not_applied(self) -> tuple[Decline, ...]:
@@ -197,6 +204,9 @@ class Trace:
         cursor.seek(self.step_number(step))
         if cursor.position and self.second_path:
             cursor.graph.path = self.second_path
+        if cursor.position:
+            ends_here = (record.onnx_file for record in reversed(self.passes) if record.last_step == cursor.position)
+            cursor.graph.onnx_file = next(filter(None, ends_here), cursor.graph.onnx_file)
         return cursor.graph
 
     def rule_counts(self, record: PassRecord) -> dict[str, int]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias, TypeGuard
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
     from gkviewer.graph_diff.diff import Diff
     from gkviewer.ir.graph import Graph
+    from gkviewer.optimizers.model_sequence import NamedModel
     from gkviewer.rewrite.rules import Rule
     from gkviewer.trace.trace import Options, Trace
     from gkviewer.workspace.workspace import Workspace
@@ -36,7 +38,7 @@ class FilePair(NamedTuple):
 
 
 Source: TypeAlias = Path | FilePair
-"""A graph's file, a folder of dumps, saved work, or two graphs' files."""
+"""A graph's file, a folder of dumps or of numbered models, saved work, or two graphs' files."""
 
 
 class TraceListener:
@@ -72,7 +74,7 @@ def require_options_apply(source: Source, chooses_passes: bool, chooses_sizes: b
         if isinstance(source, FilePair):
             what = "a pair of graphs"
         else:
-            what = "saved work" if is_saved_work(source) else "a folder of dumps"
+            what = "saved work" if is_saved_work(source) else "a folder"
         raise GkError(f"{what} has steps of its own, so the options that choose passes and rules do not apply")
     if chooses_sizes and is_saved_work(source):
         raise GkError("saved work keeps the sizes and ranks that it was traced with; give others with the model itself")
@@ -103,7 +105,7 @@ def open_trace(
         _tell_of_imported_pass(listener, trace)
         return trace
     if isinstance(source, Path) and source.is_dir():
-        return _trace_dumps(source, options, listener)
+        return _trace_folder(source, options, listener)
     return _run_passes(source, options, inputs, rules, listener)
 
 
@@ -119,7 +121,7 @@ def _run_passes(
     from gkviewer.runtime.error_context import error_context
 
     loaded = read(source) if isinstance(source, Path) else source
-    is_step_0 = not (inputs or options.dims or options.ranks or options.replicated)
+    is_step_0 = not (inputs or options.dims or options.ranks or options.replicated or options.optimizer)
     if is_step_0:  # the listener can then work on it while it is verified
         listener.graph_read(loaded, loaded)
     if isinstance(source, Path):
@@ -133,6 +135,10 @@ def _run_passes(
     with error_context(loaded):
         if inputs:
             options = replace(options, dims={**_sizes_of(inputs, loaded, options), **options.dims})
+        if options.optimizer:
+            from gkviewer.optimizers.tracing import trace_optimizer
+
+            return trace_optimizer(loaded, options, before_passes=started, after_pass=listener.pass_finished)
         return run_pipeline(loaded, options, rules, before_passes=started, after_pass=listener.pass_finished)
 
 
@@ -143,13 +149,29 @@ def _sizes_of(inputs: Mapping[str, ArrayLike], graph: Graph, options: Options) -
     return match_inputs(with_ranks(graph, options.ranks, options.replicated), inputs).sizes
 
 
-def _trace_dumps(folder: Path, options: Options, listener: TraceListener) -> Trace:
+def _trace_folder(folder: Path, options: Options, listener: TraceListener) -> Trace:
+    """Of MindSpore's dumps if it has any, or else of numbered ONNX files."""
+    from gkviewer.formats.mindspore.dump.folder import dump_files
+    from gkviewer.optimizers.model_sequence import numbered_models, onnx_files
     from gkviewer.workspace.bind import DimBinder
     from gkviewer.workspace.sequence import trace_folder
 
+    if onnx_files(folder) and not dump_files(folder):
+        return trace_sequence(numbered_models(folder), options, listener)
     binder = DimBinder(options)
-    trace = trace_folder(folder, lambda so_far: _tell_of_imported_pass(listener, so_far), binder)
+    trace = trace_folder(folder, partial(_tell_of_imported_pass, listener), binder)
     binder.require_all_used(folder)
+    return trace
+
+
+def trace_sequence(models: Sequence[NamedModel], options: Options, listener: TraceListener = _NOBODY) -> Trace:
+    """Each model after the first is a pass. Of the options, only sizes and ranks count."""
+    from gkviewer.optimizers.model_sequence import trace_models
+    from gkviewer.workspace.bind import DimBinder
+
+    binder = DimBinder(options)
+    trace = trace_models(models, binder.applied_to, binder.options, partial(_tell_of_imported_pass, listener))
+    binder.require_all_used(trace.graph.path or trace.graph.name)
     return trace
 
 

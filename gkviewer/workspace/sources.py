@@ -24,18 +24,21 @@ class SourceFiles:
     def and_those_of(self, trace: Trace) -> SourceFiles:
         """A trace knows its models and its rules, though not the inputs. Saved work reads no second model."""
         second = None if is_saved_work(trace.graph.path) else trace.second_path
-        return SourceFiles((*self.named, trace.graph.path, second, *trace.options.rules))
+        models = (record.onnx_file.path for record in trace.passes if record.onnx_file)
+        return SourceFiles((*self.named, trace.graph.path, second, *trace.options.rules, *models))
 
     def without(self, path: Path | None) -> SourceFiles:
         return SourceFiles(tuple(named for named in self.named if named != path))
 
     def __iter__(self) -> Iterator[Path]:
         from gkviewer.formats.data_files import data_files
+        from gkviewer.optimizers.model_sequence import onnx_files
 
         paths = [path for path in dict.fromkeys(self.named) if path]
         yield from paths
         for path in paths:
             if path.is_dir():
                 yield from (path / dump for dump in dump_files(path))
+                yield from SourceFiles(tuple(file for file in onnx_files(path) if file.is_file()))
             else:
                 yield from data_files(path)

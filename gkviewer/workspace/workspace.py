@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from gkviewer.backends.onnxruntime.settings import device_for
 from gkviewer.backends.registry import open_device
 from gkviewer.comparison.compare import compare_steps
 from gkviewer.comparison.result import Comparison
@@ -15,7 +16,7 @@ from gkviewer.debug.why import WhyAnswer, ask_by_name
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.runtime.backend import Backend, Progress, silently
-from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
+from gkviewer.runtime.config import AUTO, DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.error_context import error_context
 from gkviewer.runtime.inputs.feeds import Feeds, match_inputs, prepare_feeds
 from gkviewer.runtime.run import build, require_support
@@ -97,6 +98,7 @@ class Workspace:
         self, step: StepName | None = None, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently
     ) -> RunResult:
         """Runs the graph of one step, once. None stands for the last or, in a folder, the dump that MindSpore runs."""
+        config = self.with_device(config)
         backend = open_device(config.device)
         self._bind_sizes(config, step)
         with error_context(self.graph):
@@ -117,7 +119,8 @@ class Workspace:
         """Judges and times two steps, and keeps the result. None stands for the first that can run, or the last."""
         self._bind_sizes(config, before, after)
         first, last = chosen_span(self.trace, before, after)
-        self.comparison = compare_steps(self.trace, first, last, config, progress, by_pass)
+        by_pass = by_pass or bool(self.trace.options.optimizer)
+        self.comparison = compare_steps(self.trace, first, last, self.with_device(config), progress, by_pass)
         self.compared = (first, last)
         return self.comparison
 
@@ -131,17 +134,27 @@ class Workspace:
         """Looks between two steps for the one that changes the results, and keeps what it found."""
         self._bind_sizes(config, before, after)
         first, last = chosen_span(self.trace, before, after)
-        self.bisection = bisect_steps(self.trace, first, last, config, progress)
+        if self.trace.options.optimizer and any(record.onnx_file for record in self.passes):
+            from gkviewer.debug.optimizer.bisect import bisect_optimizer
+
+            self.bisection = bisect_optimizer(self.trace, (first, last), self.with_device(config), progress)
+        else:
+            self.bisection = bisect_steps(self.trace, first, last, self.with_device(config), progress)
         return self.bisection
 
     def check(self, step: StepName, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently) -> StepCheck:
         """Runs one rewrite by itself, on the values that reach it."""
-        return check_step(self.trace, self.trace.step_number(step), config, progress)
+        return check_step(self.trace, self.trace.step_number(step), self.with_device(config), progress)
 
     def why(self, nodes: Sequence[str] = (), pass_name: str | None = None) -> WhyAnswer:
         """Why rewrites did not happen: anywhere, at one named node, or between two."""
         with error_context(self.graph):
             return ask_by_name(self.trace, pass_name, nodes)
+
+    def with_device(self, config: RunConfig) -> RunConfig:
+        """onnxruntime's optimiser is judged in onnxruntime, unless another device is named."""
+        device = device_for(self.trace.options.optimizer)
+        return config.on(device) if device and config.device == AUTO else config
 
     def input_warnings(self, config: RunConfig) -> list[str]:
         """What is doubtful about the user's arrays, such as floats that overflow their input's dtype."""

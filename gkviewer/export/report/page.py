@@ -128,7 +128,7 @@ class _Page:
         """The lists of kernels, by their headings."""
         comparison = self._work.comparison
         first, last = self._work.compared
-        if comparison and comparison.before.lists_launches:
+        if comparison and comparison.before.has_kernels:
             sides = {f"After, at step {last:,}": comparison.after, f"Before, at step {first:,}": comparison.before}
             return {name: self._listed(side.listings, comparison.bandwidth) for name, side in sides.items()}
         graph = self._work.trace.graph_at()

@@ -15,11 +15,15 @@ from gkviewer.formats.onnx.values import declared_type, schema, text
 from gkviewer.formats.weights import Weights
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN
+from gkviewer.ir.tensor import FileSpan
 from gkviewer.ir.types import TensorType
 
 
 def read_onnx(path: Path) -> Graph:
-    return graph_of(read_model(path), path)
+    file = FileSpan.at(path, 0)
+    graph = graph_of(read_model(path), path)
+    graph.onnx_file = file
+    return graph
 
 
 def graph_of(model: Any, path: Path | None) -> Graph:

@@ -122,7 +122,8 @@ def window_screenshots(
     with TemporaryDirectory() as folder:
         window = Window(WorkerPool(), Preferences(Path(folder)), size)
         try:
-            window.document.adopt(trace, None if trace.is_imported else trace.graph)
+            has_switches = trace.options.optimizer or not trace.is_imported
+            window.document.adopt(trace, trace.graph if has_switches else None)
             window.show()
             if comparison:
                 window.runs.adopt(comparison, steps or (0, len(trace.steps)))

@@ -34,7 +34,7 @@ def file_menu(models: Models, files: FileDialogs, exports: ExportActions, quit: 
         "&File",
         [
             Command("open", "Open…", files.open_graph, ["Ctrl+O"], icon="open", short="Open"),
-            Command("open-folder", "Open a folder of dumps…", files.open_folder, ["Ctrl+Shift+O"]),
+            Command("open-folder", "Open a folder of dumps or models…", files.open_folder, ["Ctrl+Shift+O"]),
             Command(
                 "diff",
                 "Diff with another graph…",
@@ -56,7 +56,7 @@ def file_menu(models: Models, files: FileDialogs, exports: ExportActions, quit: 
                 "Add your own rules…",
                 files.open_rules,
                 ["Ctrl+U"],
-                enabled=lambda: document.loaded,
+                enabled=lambda: document.runs_our_passes,
             ),
             Command(
                 "no-rules",

@@ -9,13 +9,19 @@ from gkviewer.backends.registry import DEVICES
 from gkviewer.gui.dialogs.files import FileDialogs
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.models import Models
+from gkviewer.gui.panels.optimizer_choice import CHOICES, choice_of
 from gkviewer.gui.widgets.actions import Command, Submenu
+from gkviewer.optimizers.registry import OUR_OWN
 from gkviewer.runtime.config import AUTO
 from gkviewer.trace.trace import Origin, Trace
 
 
 def run_menu(
-    models: Models, files: FileDialogs, cancel: Callable[[], None], show_inputs: Callable[[], None]
+    models: Models,
+    files: FileDialogs,
+    cancel: Callable[[], None],
+    show_inputs: Callable[[], None],
+    show_onnxruntime_settings: Callable[[], None],
 ) -> Submenu:
     document = models.document
     runs = models.runs
@@ -24,7 +30,19 @@ def run_menu(
         return document.is_complete and not document.is_tracing
 
     def device(name: str) -> Command:
-        return Command(f"device-{name}", name, partial(runs.set_device, name), checked=lambda: runs.device == name)
+        choose = partial(runs.set_device, name)
+        return Command(f"device-{name}", name, choose, checked=lambda: runs.device.partition(":")[0] == name)
+
+    def optimizer(name: str, title: str) -> Command:
+        return Command(
+            f"optimizer-{name or OUR_OWN}",
+            title,
+            partial(document.choose_optimizer, name),
+            enabled=lambda: document.loaded,
+            checked=lambda: choice_of(document.options.optimizer) == name,
+        )
+
+    settings = Command("onnxruntime-settings", "onnxruntime's provider, threads and level…", show_onnxruntime_settings)
 
     return Submenu(
         "&Run",
@@ -57,11 +75,12 @@ def run_menu(
                 "reproducer",
                 "Save a reproducer…",
                 files.save_reproducer,
-                enabled=lambda: runs.bisection and runs.bisection.step,
+                enabled=lambda: runs.bisection and runs.bisection.pass_name,
             ),
             Command("cancel", "Cancel", cancel, ["Esc"]),
             None,
-            Submenu("Device", [device(name) for name in (AUTO, *DEVICES)]),
+            Submenu("Optimiser", [optimizer(name, title) for name, title in CHOICES.items()]),
+            Submenu("Device", [*map(device, (AUTO, *DEVICES)), None, settings]),
             Command(
                 "inputs",
                 "Inputs and sizes…",
@@ -76,7 +95,7 @@ def run_menu(
                 "fast-math",
                 "Fast math",
                 lambda: document.retrace(fast_math=not document.options.fast_math),
-                enabled=lambda: document.loaded,
+                enabled=lambda: document.runs_our_passes,
                 checked=lambda: document.options.fast_math,
             ),
             Submenu("Guards", fill=partial(_list_guards, document)),
@@ -94,7 +113,7 @@ def _list_guards(document: Document, menu: QMenu) -> None:
             continue
         submenu = menu.addMenu(pass_name)
         submenu.setToolTipsVisible(True)
-        submenu.setEnabled(document.loaded is not None)
+        submenu.setEnabled(document.runs_our_passes)
         for name, about in guards.items():
             action = submenu.addAction(name, partial(document.switch_guard, name))
             action.setCheckable(True)

@@ -168,6 +168,18 @@ class Document(QObject):
             self._request(self.loaded, replace(self.options, **changes), self.example, is_retrace=True)
 
     @property
+    def runs_our_passes(self) -> bool:
+        """Whether the trace is of gkviewer's passes, and can be made again with other rules, guards or fast math."""
+        return self.loaded is not None and not self.options.optimizer
+
+    def choose_optimizer(self, name: str) -> None:
+        """An empty name stands for our own passes. Only the sizes and the ranks carry over."""
+        last = self.options
+        if self.loaded and name != last.optimizer:
+            options = Options(dims=last.dims, ranks=last.ranks, replicated=last.replicated, optimizer=name)
+            self._request(self.loaded, options, None, is_retrace=True)
+
+    @property
     def guard_to_disable(self) -> str | None:
         """The guard that declined the site in view, if it can be switched off here."""
         return self.decline.guard if self.decline and self.decline.can_be_unguarded and self.loaded else None

@@ -55,12 +55,14 @@ class KernelModel(QObject):
         if comparison is None or here not in steps:
             return None
         side = comparison.before if here == steps[0] else comparison.after
-        return side.listings if side.lists_launches else None
+        return side.listings if side.has_kernels else None
 
     @property
     def as_saved(self) -> "list[KernelListing] | None":
         """The very kernels that saved results ran, which this release might write otherwise."""
-        return self.measured if self._runs.shows_saved_results else None
+        comparison = self._runs.comparison
+        are_ours = comparison and comparison.before.lists_launches
+        return self.measured if are_ours and self._runs.shows_saved_results else None
 
     def _new_heatmap(self) -> Heatmap | None:
         if not self.shows_heatmap:

@@ -1,5 +1,7 @@
 """All of the window's state, with no widget in it. Views and menus watch these models and write back to them."""
 
+from pathlib import Path
+
 from PySide6.QtCore import QObject
 
 from gkviewer.drawing.diagram.heatmap import Heatmap
@@ -57,6 +59,9 @@ class Models:
             are_the_users = document.example is None and document.saved is None
             last = document.options if are_the_users else Options()
             options = Options(passes=last.passes, fast_math=last.fast_math, rules=self.rule_files.paths)
+            if last.optimizer:  # which has no use for most other formats
+                is_onnx = isinstance(source, Path) and source.suffix.lower() == ".onnx"
+                options = Options(optimizer=last.optimizer if is_onnx else "")
         document.open(source, options)
 
     def open_example(self, example: Example) -> None:

@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QVBoxLayout, QWidget
+from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.runs import RunModel
 from gkviewer.gui.panels.failure_strip import FailureStrip
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, button, label, push_button, stack
-from gkviewer.render.theme import Theme
+from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import one_line
 from gkviewer.workspace.examples import first_example_if_at
 
@@ -43,12 +43,16 @@ class Notices(QWidget):
         self.finding = label(style="strong", wrap=True)
         self.evidence = label(wrap=True)
         self.evidence.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.cure = label(wrap=True)
+        self.cure.setFont(font(12, mono=True))
+        self.cure.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.copy_cure = push_button("Copy the cure")
         self.show_fault = push_button("Show it")
         self.save_reproducer = push_button("Save a reproducer…")
         self._runs = runs
         self._dismiss_finding = QAction("Dismiss", self)
-        words = stack(DOWN, [self.finding, self.evidence], spacing=1)
-        parts = [words, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]
+        words = stack(DOWN, [self.finding, self.evidence, self.cure], spacing=1)
+        parts = [words, self.copy_cure, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]
         self._finding_strip = stack(ACROSS, parts, "finding", margins=(16, 6, 8, 6), spacing=8, stretch=words)
         self.failure = FailureStrip(document)
         layout = QVBoxLayout(self)
@@ -60,6 +64,7 @@ class Notices(QWidget):
         self._dismiss.triggered.connect(self._story_strip.hide)
         self.restore.clicked.connect(lambda: document.retrace(unguard=frozenset()))
         self._dismiss_finding.triggered.connect(self._finding_strip.hide)
+        self.copy_cure.clicked.connect(self._copy_cure)
         self.show_fault.clicked.connect(self._go_to_fault)
         document.opened.connect(self._describe)
         runs.bisected.connect(self._show_finding)
@@ -77,10 +82,18 @@ class Notices(QWidget):
             self.evidence.setText(one_line(found.detail, 400))
             self.evidence.setVisible(bool(found.detail))
             self.show_fault.setVisible(found.shown_at is not None)
-            self.save_reproducer.setVisible(found.step is not None)
+            self.save_reproducer.setVisible(found.pass_name is not None)
+            self.cure.setText(f"Checked to be right with: {one_line(str(found.cure), 400)}" if found.cure else "")
+            for widget in (self.cure, self.copy_cure):
+                widget.setVisible(found.cure is not None)
             tone = "bad" if found.verdict == "different" else "good"
             self._finding_strip.setProperty("tone", "warn" if found.is_unproven else tone)
             self.style().polish(self._finding_strip)
+
+    def _copy_cure(self) -> None:
+        found = self._runs.bisection
+        if found and found.cure:
+            QApplication.clipboard().setText(str(found.cure))
 
     def _go_to_fault(self) -> None:
         found = self._runs.bisection

@@ -15,11 +15,12 @@ from gkviewer.gui.panels.tree_groups import RowGroup, Site, grouped_rows, reason
 from gkviewer.gui.panels.tree_rows import Row, site_key
 from gkviewer.gui.widgets.basic import Field
 from gkviewer.gui.widgets.cached_tree import CachedTree
+from gkviewer.optimizers.registry import LOAD
 from gkviewer.passes.already_fused import already_fused
 from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import sentence
-from gkviewer.trace.dumps import is_idle
+from gkviewer.trace.dumps import heading_of, is_idle
 from gkviewer.trace.trace import Origin, PassRecord, Step, Trace
 
 _FILTER_MS = 150
@@ -69,7 +70,7 @@ class PassTree(CachedTree):
         super().__init__()
         self.pass_rows: dict[str, Row] = {}
         self.phase_rows: list[PhaseRow] = []
-        """The headings of a folder's dumps."""
+        """The headings of another tool's passes."""
         self._document = document
         self._theme = theme
         self.filter = Field(placeholderText="Filter", clearButtonEnabled=True)
@@ -154,13 +155,14 @@ class PassTree(CachedTree):
             phase.hide_if_empty()
 
     def _phase_row(self, trace: Trace, record: PassRecord) -> PhaseRow | None:
-        """The heading for a dump: the last one, or a new one if the dump starts a phase."""
-        if record.dump is None:
+        """The heading for another tool's pass: the last one, or a new one if the pass starts a phase."""
+        heading = heading_of(trace, record)
+        if not heading:
             return None
-        if not self.phase_rows or self.phase_rows[-1].heading != record.dump.heading:
+        if not self.phase_rows or self.phase_rows[-1].heading != heading:
             since = record.steps.start - 1
             before = trace.steps[since - 1] if since else self._document.summary
-            phase = PhaseRow(record.dump.heading, before.kernels, self._theme)
+            phase = PhaseRow(heading, before.kernels, self._theme)
             self.phase_rows.append(phase)
             self.addTopLevelItem(phase)
             phase.setFirstColumnSpanned(True)
@@ -243,12 +245,11 @@ class PassTree(CachedTree):
     def _show_switches(self) -> None:
         """A switch shows what was asked for while that is being traced, and what is so otherwise."""
         document = self._document
-        wanted = document.options.passes if document.is_tracing else None
         self.blockSignals(True)
-        for name, row in self.pass_rows.items():
+        for row in self.pass_rows.values():
             assert row.record
-            is_fixed = document.loaded is None or row.record.origin is Origin.USER
-            on = row.record.enabled if wanted is None or is_fixed else name in wanted
+            is_fixed = document.loaded is None or row.record.origin is Origin.USER or row.record.name == LOAD
+            on = self._is_wanted(row.record) if document.is_tracing and not is_fixed else row.record.enabled
             if document.loaded is not None:
                 row.setCheckState(0, Qt.CheckState.Checked if on else Qt.CheckState.Unchecked)
             if is_fixed:
@@ -259,8 +260,21 @@ class PassTree(CachedTree):
             self.addTopLevelItem(self._unfinished)
         self.blockSignals(False)
 
+    def _is_wanted(self, record: PassRecord) -> bool:
+        """Whether the pass is on in the trace that is on its way."""
+        options = self._document.options
+        is_same_tool = self._document.trace and self._document.trace.options.optimizer == options.optimizer
+        if not is_same_tool or (options.passes is None and not options.optimizer):
+            return record.enabled
+        return record.name not in options.skipped and (options.passes is None or record.name in options.passes)
+
     def _switched(self, changed: QTreeWidgetItem) -> None:
         states = {name: row.checkState(0) == Qt.CheckState.Checked for name, row in self.pass_rows.items()}
+        options = self._document.options
+        if options.optimizer:
+            rules = options.skipped - states.keys()
+            self._document.retrace(passes=None, skipped=rules | {name for name, on in states.items() if not on})
+            return
         # Passes that have not been traced yet have no row, and stay as they were asked for.
         states = dict.fromkeys(choose_passes(self._document.options.passes), True) | states
         self._document.retrace(passes=tuple(name for name, on in states.items() if on and name != USER_PASS))

@@ -1,4 +1,4 @@
-"""The headings under which the pass tree lists a folder's dumps."""
+"""The headings under which the pass tree lists another tool's passes."""
 
 from gkviewer.gui.panels.tree_rows import Row
 from gkviewer.render.theme import Theme, font
@@ -8,7 +8,7 @@ from gkviewer.trace.trace import PassRecord
 
 
 class PhaseRow(Row):
-    """One phase of MindSpore's pipeline: the passes that changed the graph, and then one folded row for the rest."""
+    """An optimiser, or a phase of MindSpore's: the passes that changed the graph, and a folded row for the rest."""
 
     def __init__(self, heading: str, kernels_before: int, theme: Theme) -> None:
         super().__init__(heading)

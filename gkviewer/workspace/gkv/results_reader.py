@@ -8,7 +8,7 @@ from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.result import Blame, Comparison, RunConditions
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict
-from gkviewer.debug.bisect import Bisection
+from gkviewer.debug.bisect import Bisection, Cure
 from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
@@ -145,5 +145,8 @@ def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
         rivals=tuple(record.rivals),
         caveat=record.caveat,
         is_unproven=record.unproven,
+        later_in_doubt=record.later_in_doubt,
+        inner_rule=record.inner_rule,
+        cure=Cure(record.cure, record.cure_call) if record.cure else None,
         origin=Origin.BUILTIN if record.step is None else trace.steps[record.step - 1].origin,
     )

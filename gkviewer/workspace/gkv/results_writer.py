@@ -135,4 +135,8 @@ def _bisection(found: Bisection) -> schema.Bisection:
         rivals=list(found.rivals),
         caveat=found.caveat,
         unproven=found.is_unproven,
+        later_in_doubt=found.later_in_doubt,
+        inner_rule=found.inner_rule,
+        cure=found.cure.without if found.cure else (),
+        cure_call=found.cure.call if found.cure else "",
     )

@@ -174,6 +174,8 @@ class Options(Record):
     dims: dict[str, Count] = {}
     ranks: Positive | None = None
     replicated: tuple[str, ...] = ()
+    optimizer: str = ""
+    skipped: tuple[str, ...] = ()
 
 
 class Trace(Record):
@@ -304,6 +306,10 @@ class Bisection(Record):
     rivals: list[Index] = []
     caveat: str = ""
     unproven: bool = False
+    later_in_doubt: Index = 0
+    inner_rule: str | None = None
+    cure: tuple[str, ...] = ()
+    cure_call: str = ""
 
 
 class Results(Record):

@@ -180,4 +180,6 @@ def _options(record: schema.Options) -> Options:
         dims=record.dims,
         ranks=record.ranks,
         replicated=frozenset(record.replicated),
+        optimizer=record.optimizer,
+        skipped=frozenset(record.skipped),
     )

@@ -168,4 +168,6 @@ def _options(options: Options) -> schema.Options:
         dims=dict(options.dims),
         ranks=options.ranks,
         replicated=tuple(sorted(options.replicated)),
+        optimizer=options.optimizer,
+        skipped=tuple(sorted(options.skipped)),
     )

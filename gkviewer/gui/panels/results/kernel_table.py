@@ -102,7 +102,13 @@ class KernelTable(QSplitter):
         header.setToolTip(_BYTES, "Each input read once and each output written once; counted")
         copy = f", {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else ""
         header.setToolTip(_RATE, f"A percentage is of a large copy's measured speed{copy}. Cached data can pass it")
-        self.tree.setColumnHidden(_RATE, not measured)
+        are_ours = comparison.before.lists_launches
+        self.tree.setColumnHidden(_RATE, not (measured and are_ours))
+        self.source.setVisible(are_ours)
+        header.setText(_SCHEDULE, "Schedule" if are_ours else "Operator")
+        if not are_ours:
+            header.setText(_TIME, "Time")
+            header.setToolTip(_TIME, "By the runtime's own profiler, which adds a few microseconds to each node")
 
     def _group(self, title: str, side: RunProfile, step: int) -> list[_Row]:
         listings = side.listings
@@ -139,7 +145,7 @@ class KernelTable(QSplitter):
         self.source.show_kernels([row.listing] if isinstance(row, _Row) and row.listing else [])
 
     def _go_to_kernel(self, row: QTreeWidgetItem) -> None:
-        if isinstance(row, _Row) and row.listing:
+        if isinstance(row, _Row) and row.listing and row.listing.nodes:
             self.kernel_chosen.emit(row.step, row.listing.nodes[-1])
 
     def _go_to_node(self, node: int) -> None:

@@ -47,12 +47,14 @@ class TimingPlots(pyqtgraph.GraphicsLayoutWidget):  # type: ignore[misc]
         rounds.getAxis("left").setTicks([[(top * share, duration(top * share)) for share in (0.5, 1)]])
         rounds.getAxis("left").setWidth(58)
         columns = 2
-        if comparison.before.lists_launches:
+        if comparison.before.has_kernels:
             launches = [side.kernels or 0 for side in sides]
             self._bar_chart("Kernel launches", launches, lambda value: f"{value:,}", theme)
             self._bar_chart("Bytes moved (counted)", [side.bytes_moved for side in sides], byte_size, theme)
+            columns += 2
+        if comparison.before.lists_launches:
             self._bar_chart("Peak memory (planned)", [side.peak_bytes for side in sides], byte_size, theme)
-            columns += 3
+            columns += 1
         for column in range(columns):
             self.ci.layout.setColumnStretchFactor(column, 1)
 

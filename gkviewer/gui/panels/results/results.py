@@ -134,7 +134,7 @@ class ResultsPanel(QWidget):
         self._close.setIcon(theme.icon("close"))
         self._fill_outputs(comparison, theme)
         self.kernels.show_comparison(comparison, steps, theme)
-        self.tabs.setTabVisible(self._pages.indexOf(self.kernels), comparison.before.lists_launches)
+        self.tabs.setTabVisible(self._pages.indexOf(self.kernels), comparison.before.has_kernels)
         self.plots.show_comparison(comparison, theme)
         self.waterfall.show_times(comparison.by_pass, theme)
         self.tabs.setTabVisible(

@@ -1,0 +1,1 @@
+"""The `onnxruntime` device, which hands a step to onnxruntime itself."""

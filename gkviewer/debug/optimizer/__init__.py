@@ -1,0 +1,1 @@
+"""Bisecting an outside optimiser: the pass at fault, its site, and the switch that cures it."""
