@@ -50,6 +50,8 @@ def draw_walkthroughs() -> None:
     print(save_window(trace, ViewState(0, View(), theme="dark"), IMAGES / "numbers-changed.png", actions=actions))
     trace = with_rules_of("write-a-rule.md", "examples/adam_eps_under_root.gk")
     print(save_window(trace, ViewState(trace.step_number("user-rules"), View()), IMAGES / "write-a-rule.png"))
+    trace = gkviewer.open(resource("examples/fourth_power_norm.onnxtxt"), optimizer="onnxruntime:all").trace
+    print(save_window(trace, ViewState(0, View()), IMAGES / "onnxruntime.png", actions=("bisect",)))
 
 
 if __name__ == "__main__":

@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from gkviewer.cli.main import main
+from tests.optimizers.support import has_known_faults
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted((ROOT / "docs" / "walkthroughs").glob("*.md"))
+MARKS = {"onnxruntime": has_known_faults}
 
 
 def run_line(line):
@@ -21,7 +23,7 @@ def run_line(line):
     assert stopped.value.code in (0, 1)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [pytest.param(page, id=page.stem, marks=MARKS.get(page.stem, ())) for page in PAGES])
 def test_a_walkthrough_prints_what_it_says(page, tmp_path, monkeypatch, capsys):
     (tmp_path / "resources").symlink_to(ROOT / "resources")
     monkeypatch.chdir(tmp_path)
