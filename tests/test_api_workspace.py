@@ -169,7 +169,7 @@ def test_a_dump_that_is_named_like_our_pass_is_still_another_tools(second_name, 
     [
         (lambda work: gkviewer.load(3), "a path or an onnx.ModelProto, not 3"),
         (lambda work: gkviewer.load(onnx.ModelProto()), "the ModelProto"),
-        (lambda work: gkviewer.open([]), "not a list"),
+        (lambda work: gkviewer.open({3}), "not a set"),
         (lambda work: gkviewer.open(work.graph, passes=3), "passes takes names"),
         (lambda work: gkviewer.open(work.graph, unguard=[None]), "unguard takes names"),
         (lambda work: gkviewer.open(work.graph, dims=[("n", 1)]), "dims takes a mapping"),

@@ -106,7 +106,7 @@ def _with_site(found: Bisection, trace: Trace, site: Site | None) -> Bisection:
         subject=step.subject,
         node=node,
         node_name=site.node_before,
-        evidence=site.alone.evidence if site.alone else found.evidence,
+        evidence=site.alone.evidence.partition(": ")[2] if site.alone else found.evidence,
         later_in_doubt=0,
     )
 

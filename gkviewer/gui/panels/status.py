@@ -93,7 +93,8 @@ class Status(QStatusBar):
             return
         launches = sum(listing.times for listing in listings)
         moved = sum(listing.bytes_moved * listing.times for listing in listings)
-        parts = [f"One run: {count(launches, 'launch', 'launches')}, {byte_size(moved)} moved"]
+        whose = "In gkviewer's kernels" if kernels.listings and self._document.options.optimizer else "One run"
+        parts = [f"{whose}: {count(launches, 'launch', 'launches')}, {byte_size(moved)} moved"]
         about = _UNCALIBRATED
         calibration = load_calibration()
         if calibration:
