@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from gkviewer.api import arguments, sequences
 from gkviewer.comparison.result import Comparison
 from gkviewer.debug.bisect import Bisection
+from gkviewer.debug.layers.result import Layers
 from gkviewer.debug.why import WhyAnswer
 from gkviewer.export.registry import EXPORTS, REPORT, ExportRequest
 from gkviewer.formats import loading
@@ -35,6 +36,7 @@ __all__ = [
     "const",
     "diff",
     "guard",
+    "layers",
     "load",
     "open",
     "optimize",
@@ -202,6 +204,29 @@ def bisect(
     first, last = arguments.as_span(before, after)
     work = _as_workspace("bisect", trace)
     found = work.bisect(first, last, config)
+    _warn(work.input_warnings(config))
+    return found
+
+
+def layers(
+    trace: Work | FilePath | Graph | Any,
+    other: FilePath | Graph | Any = None,
+    *,
+    before: StepName | None = None,
+    after: StepName | None = None,
+    inputs: Inputs = None,
+    seed: int = 0,
+    max_error: float | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+) -> Layers:
+    """Measures the error value by value, between two steps of a trace or between two graphs."""
+    if isinstance(max_error, bool) or not isinstance(max_error, int | float | None):
+        raise arguments.wrong("max_error", "a number", max_error)
+    config = arguments.as_config(AUTO, inputs, seed, rtol, atol)
+    first, last = arguments.as_span(before, after)
+    work = _as_workspace("layers", trace) if other is None else open(trace, other)
+    found = work.measure_layers(first, last, config, max_error=max_error)
     _warn(work.input_warnings(config))
     return found
 

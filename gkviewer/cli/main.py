@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Option, Typer
 from typer.core import TyperGroup
 
-from gkviewer.cli import commands, desktop, file_commands, run_commands
+from gkviewer.cli import commands, desktop, file_commands, layers, run_commands
 from gkviewer.cli.failures import message_for, reporting_failures
 from gkviewer.cli.options import with_shared_options
 from gkviewer.support.errors import GkError
@@ -29,6 +29,7 @@ COMMANDS = (
     run_commands.compare,
     run_commands.bisect,
     run_commands.check,
+    layers.layers,
     file_commands.shot,
     file_commands.export,
     commands.doctor,

@@ -178,7 +178,7 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
     say(f"Verdict: {comparison.headline}", "yellow" if comparison.is_unproven else _VERDICT_STYLES[comparison.verdict])
     say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
     for note in comparison.notes:
-        say(note, "dim")
+        say(note, "" if note in comparison.fidelity_notes else "dim")
 
 
 def _print_sides(comparison: "Comparison") -> None:

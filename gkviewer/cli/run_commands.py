@@ -100,7 +100,9 @@ def compare(
     for file in files.values():
         printing.warn(write_aloud(ExportRequest(work, file, last, weights or work.has_weights)))
     if comparison.verdict is Verdict.DIFFERENT:
-        if not (shared.json or comparison.blame):
+        if comparison.fidelity and not shared.json:
+            printing.say("To see where the error comes from, run the same command with layers for compare.", "dim")
+        elif not (shared.json or comparison.blame):
             printing.say("To find the step that did it, run the same command with bisect for compare.", "dim")
         raise Exit(1)
 

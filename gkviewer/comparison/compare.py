@@ -8,6 +8,7 @@ from gkviewer.backends.registry import open_device, why_passed_over
 from gkviewer.comparison.by_pass import time_by_pass
 from gkviewer.comparison.comparator import Comparator, new_hazards
 from gkviewer.comparison.compared_dumps import compared_dumps
+from gkviewer.comparison.fidelity import Fidelity
 from gkviewer.comparison.fp16_transfer import Fp16Transfer, narrowed_values, transfers_in
 from gkviewer.comparison.input_search import Trial, search_inputs
 from gkviewer.comparison.profile import RunProfile, replacements
@@ -15,6 +16,7 @@ from gkviewer.comparison.result import Blame, Comparison, RunConditions
 from gkviewer.comparison.shared_inputs import feeds_for_both_by_seed
 from gkviewer.comparison.step_search import StepSearch
 from gkviewer.comparison.verdict import Verdict, worst
+from gkviewer.graph_diff.conversions import is_conversion_of
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.backend import Backend, Progress, silently
 from gkviewer.runtime.bandwidth import copy_bandwidth
@@ -109,6 +111,7 @@ def compare_graphs(
         # A tolerance is chosen for values of a known size, so it is not held against others.
         if feeds.made_up and not config.tolerance and not hazards:
             trial, input_sets = search_inputs(trial, search_seeds(config.seed), feeds_for, is_lossy, progress)
+        fidelity = _fidelity(trial) if not is_lossy and is_conversion_of(before, after) else ()
         narrowed = _fp16_transfers(trial, is_lossy, progress)
     return replace(
         not_run,
@@ -117,6 +120,7 @@ def compare_graphs(
         after=profile_after,
         problems=hazards,
         narrowed=narrowed,
+        fidelity=fidelity,
         conditions=replace(conditions, seed=trial.seed, input_sets=input_sets),
     )
 
@@ -128,6 +132,11 @@ def _bandwidth_of(backend: Backend, progress: Progress) -> float | None:
         with suppress(GkError, MemoryError):  # a small graph can run where there is no room for this
             return copy_bandwidth(backend)
     return None
+
+
+def _fidelity(trial: Trial) -> list[Fidelity]:
+    after = trial.after.run()
+    return [Fidelity.of(name, values, after[name]) for name, values in trial.results_before.items() if name in after]
 
 
 def _fp16_transfers(trial: Trial, is_lossy: bool, progress: Progress) -> list[Fp16Transfer]:

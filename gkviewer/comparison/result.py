@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from gkviewer.comparison.by_pass import PassTime, anchored
 from gkviewer.comparison.compared_dumps import ComparedDumps
+from gkviewer.comparison.fidelity import Fidelity
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, worst
@@ -81,6 +82,8 @@ class Comparison:
     """About the inputs that were given."""
     dumps: ComparedDumps | None = None
     """For two steps of a dump folder."""
+    fidelity: Sequence[Fidelity] = ()
+    """For each output, if the second graph is the first in a lower precision."""
 
     def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
         return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
@@ -182,8 +185,14 @@ class Comparison:
         return f"Passing {count(len(transfers), 'value')} as fp16 saves {saved} of traffic (counted); {cost}."
 
     @property
+    def fidelity_notes(self) -> list[str]:
+        """For the worst few outputs."""
+        return [f"{each}." for each in sorted(self.fidelity, key=lambda each: -each.error)[:4]]
+
+    @property
     def notes(self) -> list[str]:
         notes = [note for note in (*self.warnings, self.transfer_text, self.passed_over) if note]
+        notes = [*self.fidelity_notes, *notes]
         if self.dumps:
             notes.insert(0, str(self.dumps))
         if self.ranks > 1:
@@ -241,6 +250,7 @@ class Comparison:
             "picked_sizes": self.picked_sizes,
             "ranks": self.ranks,
             "narrowed": [asdict(each) for each in self.narrowed],
+            "fidelity": [each.as_json() for each in self.fidelity],
             "bytes_saved": sum(each.bytes_saved for each in self.narrowed),
             "blame": asdict(self.blame) if self.blame else None,
             "findings": self.findings,

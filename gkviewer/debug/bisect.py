@@ -11,8 +11,12 @@ from gkviewer.comparison.step_range import can_run
 from gkviewer.comparison.step_search import Fault, StepSearch
 from gkviewer.comparison.verdict import Verdict
 from gkviewer.debug.bisect_kernels import first_wrong_kernel
+from gkviewer.debug.layers.analysis import analyse_layers
+from gkviewer.debug.layers.places import step_that_converts
 from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step, step_title
+from gkviewer.graph_diff.conversions import Precision
+from gkviewer.graph_diff.stages import CONVERT
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig
 from gkviewer.runtime.error_context import error_context
@@ -79,6 +83,8 @@ class Bisection:
     inner_rule: str | None = None
     """The rule at fault, where an outside optimiser's pass is a bundle of them."""
     cure: Cure | None = None
+    finding: str = ""
+    """For a model against its form in a lower precision: what `layers` says of it, in place of a search by halves."""
 
     @property
     def headline(self) -> str:
@@ -86,6 +92,8 @@ class Bisection:
 
     @property
     def _finding(self) -> str:
+        if self.finding:
+            return self.finding
         if self.step is not None:
             doubt = f", or one of the {count(self.untried, 'step')} before it that cannot run" if self.untried else ""
             what = step_title(self.pass_name or "", self.rule or "", self.subject, self.origin)
@@ -103,7 +111,7 @@ class Bisection:
 
     @property
     def detail(self) -> str:
-        value = f"The first value that diverges is {self.node_name}" if self.node_name else ""
+        value = f"The first value that diverges is {self.node_name}" if self.node_name and not self.finding else ""
         evidence = ": ".join(filter(None, (value, self.evidence)))
         return " ".join(f"{sentence}." for sentence in (evidence, self._inputs_note, self._doubt) if sentence)
 
@@ -163,8 +171,12 @@ def bisect_steps(
     judging_device = ORACLE if all(can_interpret(trace.graph_at(number)) for number in span) else device
     found = _compare_ends(trace, span, config.on(judging_device), progress)
     if found.verdict is Verdict.DIFFERENT:
-        found = _with_step(found, trace, _repeating(found, config), progress)
-    if found.step is not None or device == judging_device:
+        repeating = _repeating(found, config)
+        if judging_device == ORACLE and any(step.rule.name == CONVERT.name for step in trace.steps[slice(*span)]):
+            found = _with_layer(found, trace, repeating, progress)
+        if not found.finding:
+            found = _with_step(found, trace, repeating, progress)
+    if found.step is not None or found.finding or device == judging_device:
         return found
     found = _compare_ends(trace, span, config.on(device), progress)
     if found.verdict is Verdict.DIFFERENT:
@@ -191,6 +203,23 @@ def _repeating(found: Bisection, config: RunConfig) -> RunConfig:
     """`config`, with the device and the inputs that reached the verdict."""
     assert found.seed is not None
     return config.on(found.device).with_seed(found.seed)
+
+
+def _with_layer(found: Bisection, trace: Trace, config: RunConfig, progress: Progress) -> Bisection:
+    """Adds the first node that goes wrong in a conversion. Every step of one changes the results a little."""
+    layers = analyse_layers(trace, found.span, config, progress)
+    outputs = str(max(layers.outputs, key=lambda output: output.error))
+    found = replace(found, runs=found.runs + 1 + layers.runs)
+    if layers.first_index is None:
+        if layers.precision is not Precision.QUANTISED:  # its fault is too small for `layers`, and yet is no rounding
+            return found
+        finding = f"No node goes wrong: it is quantised, and the outputs are within {layers.tolerance}"
+        return replace(found, finding=finding if layers.is_within else layers.headline.rstrip("."), evidence=outputs)
+    value = layers.values[layers.first_index]
+    found = _blame_step(found, trace, Fault(step_that_converts(trace, layers, value), outputs))
+    finding = f"It first goes wrong at {value.name}, in step {found.step:,}: {layers.cause}"
+    is_shown = found.step is not None and value.other_node in trace.graph_at(found.step)
+    return replace(found, finding=finding, node=value.other_node if is_shown else None, node_name=value.name)
 
 
 def _with_step(found: Bisection, trace: Trace, config: RunConfig, progress: Progress) -> Bisection:

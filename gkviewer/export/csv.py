@@ -1,4 +1,4 @@
-"""A comparison as CSV: a row for each result, each side, each launch and each pass."""
+"""Results as CSV: a comparison's outputs, sides, launches and passes, or the values that `layers` measured."""
 
 import csv
 import io
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gkviewer.comparison.result import Comparison
+from gkviewer.debug.layers.result import Layers
 
 COLUMNS = (
     "kind",
@@ -24,6 +25,10 @@ COLUMNS = (
     "hardware",
     "note",
 )
+_LAYER_COLUMNS = (
+    "name", "op", "held_as", "error", "own_error", "cosine", "largest", "size",
+    "overflow", "underflow", "clipped", "masked", "fault",
+)  # fmt: skip
 _STARTS_A_FORMULA = tuple("=+-@\t\r")
 
 
@@ -63,4 +68,15 @@ def comparison_as_csv(comparison: Comparison) -> str:
     for row in _rows(comparison):
         row |= {"device": comparison.device, "hardware": comparison.hardware}
         writer.writerow({column: _as_text(cell) for column, cell in row.items()})
+    return text.getvalue()
+
+
+def layers_as_csv(found: Layers) -> str:
+    kept = set(found.keep)
+    text = io.StringIO()
+    writer = csv.DictWriter(text, [*_LAYER_COLUMNS, "first", "keep"])
+    writer.writeheader()
+    for index, value in enumerate(found.values):
+        row = {column: _as_text(getattr(value, column)) for column in _LAYER_COLUMNS}
+        writer.writerow(row | {"first": index == found.first_index, "keep": value.name in kept})
     return text.getvalue()

@@ -81,11 +81,16 @@ def _dot(request: ExportRequest) -> str:
 
 
 def _results(request: ExportRequest) -> str:
-    from gkviewer.export.csv import comparison_as_csv
+    from gkviewer.export.csv import comparison_as_csv, layers_as_csv
 
-    if request.work.comparison is None:
+    work = request.work
+    if work.comparison:
+        text = comparison_as_csv(work.comparison)
+    elif work.layers:
+        text = layers_as_csv(work.layers)
+    else:
         raise GkError(f"{request.path}: there are no results to write; compare first, or use compare --csv")
-    _write(request.path, comparison_as_csv(request.work.comparison), "utf-8-sig")  # Excel needs the mark
+    _write(request.path, text, "utf-8-sig")  # Excel needs the mark
     return ""
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gkviewer.graph_diff.conversions import is_conversion_of
 from gkviewer.graph_diff.trace_builder import TraceBuilder
 from gkviewer.ir.graph import Graph
 from gkviewer.support.gc import collector_paused
@@ -28,6 +29,8 @@ class Diff:
 @collector_paused()
 def diff_graphs(a: Graph, b: Graph) -> Diff:
     builder = TraceBuilder(a)
-    tally = builder.add_pass(PASS_NAME, f"What differs between {a.name} and {b.name}.", b)
+    tally = builder.add_pass(
+        PASS_NAME, f"What differs between {a.name} and {b.name}.", b, is_conversion=is_conversion_of(a, b)
+    )
     builder.trace.second_path = b.path
     return Diff(*tally, builder.trace)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from gkviewer.analysis.counts import GraphCounts, is_counted
+from gkviewer.graph_diff.conversions import Conversions, lowered_precision
 from gkviewer.graph_diff.delta import Delta, delta_of
 from gkviewer.graph_diff.describe_hunk import JUMP, LOCATE, HunkDescription, describe_hunk
 from gkviewer.graph_diff.describe_node import NodeDescriber
@@ -12,8 +13,11 @@ from gkviewer.graph_diff.fingerprints import CONSTANTS, Fingerprints, Numbering
 from gkviewer.graph_diff.hunks import Hunks, is_shared
 from gkviewer.graph_diff.mapping import NodeMapping, stem
 from gkviewer.graph_diff.match import pair_up, with_captures_ordered
+from gkviewer.graph_diff.match_local import close_gaps
+from gkviewer.graph_diff.match_precision import PrecisionMatch
 from gkviewer.graph_diff.patch import apply_hunk, drop_unread, put
 from gkviewer.graph_diff.signatures import in_terms_of
+from gkviewer.graph_diff.stages import Stages
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Edit, Node
 from gkviewer.passes.inline import INLINE, callee, fits, inline_body, is_recursive
@@ -60,16 +64,20 @@ class TraceBuilder:
         failure: str | None = None,
         dump: DumpInfo | None = None,
         jump: str | None = None,
+        is_conversion: bool = False,
     ) -> DiffCounts:
         """Records the steps that lead to `goal`. With no goal, the pass changes nothing.
 
         `jump` says what `goal` is, if it is not a rewrite of the latest graph. The difference is then one step.
+        With `is_conversion`, `goal` is the latest graph in another precision, and each layer is a step.
         """
         self._pass_name = name
         first = len(self.trace.steps) + 1
         tally = DiffCounts()
         if goal is not None and jump:
             self._jump_to(goal, jump)
+        elif goal is not None and is_conversion:
+            tally = self._convert_to(goal)
         elif goal is not None:
             tally = self._reach(goal)
         steps = range(first, len(self.trace.steps) + 1)
@@ -129,6 +137,28 @@ class TraceBuilder:
         if self._follows_names and self.trace.steps and self.trace.steps[-1].pass_name == self._pass_name:
             self._refresh_names(delta.counterparts)
         return tally._replace(removed=tally.removed + calls)
+
+    def _convert_to(self, goal: Graph) -> DiffCounts:
+        """Records a step for each layer. As hunks they would be one, since a new dtype joins a node to its readers."""
+        old = self.graph.copy()
+        theirs = in_terms_of(old, goal)
+        match = PrecisionMatch(Conversions(old), Conversions(theirs))
+        numbering = Numbering()
+        pairs = NodeMapping(Fingerprints(self.graph, numbering), Fingerprints(theirs, numbering))
+        pairs.functions |= match.functions
+        for ours, other in match.operators.items():
+            pairs.add(ours, other)
+        close_gaps(pairs)
+        delta = delta_of(pairs, self._fresh)
+        new = old.copy()
+        new.apply(delta.edit)
+        new.put(self._output, new[self._output].changed(type=theirs.output.type))
+        values = {ours: delta.ids[held] for ours, held in match.values().items()}
+        tally = self._tally(delta, _with_other_constants(delta, old, new), goal)
+        for stage in Stages(old, new, values, lowered_precision(old, goal), self.graph.new_id):
+            self.graph.apply(stage.edit)
+            self._record(stage.description, stage.matched, stage.edit, {})
+        return tally
 
     def _jump_to(self, goal: Graph, subject: str) -> None:
         """Records one step that leads to `goal`. What the two have in common stays, so they can share inputs."""
@@ -233,6 +263,16 @@ class TraceBuilder:
             origin=Origin.IMPORTED,
         )
         steps.append(step)
+
+
+def _with_other_constants(delta: Delta, old: Graph, new: Graph) -> set[int]:
+    """The nodes that stay, and that lose a constant or a weight."""
+    staying = (before for before, after in delta.edit.values() if before and after)
+    return {
+        node.id
+        for node in staying
+        if any(old[id].op == "Const" and id not in new[node.id].inputs for id in node.inputs)
+    }
 
 
 def _is_closed(graph: Graph, function: str) -> bool:

@@ -59,6 +59,17 @@ def relative_error_text(error: float) -> str:
     return "Inf or NaN" if error == float("inf") else error_text(error)
 
 
+def percent(error: float) -> str:
+    """A relative error, for people."""
+    if error == float("inf"):
+        return "Inf or NaN"
+    if error >= 100:
+        return f"{error:.1e}×"
+    if 0 < error < 1e-6:
+        return "<0.0001%"
+    return f"{error:.0%}" if error >= 0.1 else f"{100 * error:.2g}%"
+
+
 def _three_digits(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from gkviewer.comparison.by_pass import PassTime
     from gkviewer.comparison.result import Comparison
     from gkviewer.debug.bisect import Bisection
+    from gkviewer.debug.layers.result import Layers
     from gkviewer.debug.node_errors import NodeError, NodeValues
     from gkviewer.debug.step_check import StepCheck
     from gkviewer.debug.why import WhyAnswer
@@ -75,6 +76,19 @@ class BisectJob(TraceJob["Bisection"]):
 
     def run(self, report: Report) -> Bisection:
         return _workspace(self.trace).bisect(self.before, self.after, self.config, report)
+
+
+@dataclass(frozen=True)
+class LayersJob(TraceJob["Layers"]):
+    """Measures the error value by value, and looks for the nodes to keep in full precision."""
+
+    before: int | None
+    after: int | None
+    config: RunConfig
+    max_error: float | None
+
+    def run(self, report: Report) -> Layers:
+        return _workspace(self.trace).measure_layers(self.before, self.after, self.config, report, self.max_error)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from gkviewer.comparison.compare import compare_steps
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.step_range import chosen_span, runnable_span
 from gkviewer.debug.bisect import Bisection, bisect_steps
+from gkviewer.debug.layers.analysis import analyse_layers
+from gkviewer.debug.layers.result import Layers
 from gkviewer.debug.step_check import StepCheck, check_step
 from gkviewer.debug.why import WhyAnswer, ask_by_name
 from gkviewer.ir.graph import Graph
@@ -57,6 +59,7 @@ class Workspace:
     """The names of the files of rules that made a loaded trace. Only ever shown."""
     has_weights: bool = False
     """Whether the file that it came from was saved with its weights."""
+    layers: Layers | None = None
     _as_opened: Trace | None = field(default=None, init=False, compare=False)
     """The trace before any run's inputs bound its sizes, so that a later run may have other sizes."""
 
@@ -142,6 +145,19 @@ class Workspace:
             self.bisection = bisect_steps(self.trace, first, last, self.with_device(config), progress)
         return self.bisection
 
+    def measure_layers(
+        self,
+        before: StepName | None = None,
+        after: StepName | None = None,
+        config: RunConfig = DEFAULT_CONFIG,
+        progress: Progress = silently,
+        max_error: float | None = None,
+    ) -> Layers:
+        """Measures the error of one step against another value by value, and keeps what it found."""
+        self._bind_sizes(config, before, after)
+        self.layers = analyse_layers(self.trace, chosen_span(self.trace, before, after), config, progress, max_error)
+        return self.layers
+
     def check(self, step: StepName, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently) -> StepCheck:
         """Runs one rewrite by itself, on the values that reach it."""
         return check_step(self.trace, self.trace.step_number(step), self.with_device(config), progress)
@@ -181,3 +197,4 @@ class Workspace:
         self.comparison = None
         self.compared = (0, 0)
         self.bisection = None
+        self.layers = None

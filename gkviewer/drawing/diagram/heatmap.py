@@ -2,14 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from gkviewer.drawing.diagram.collapse import fold_of
 from gkviewer.drawing.hierarchy.group_tree import GroupTree
 from gkviewer.drawing.scene import Key
-from gkviewer.support.text import duration, relative_error_text
+from gkviewer.support.text import duration, percent, relative_error_text
 
 if TYPE_CHECKING:
     from gkviewer.runtime.listing import KernelListing
@@ -62,15 +62,30 @@ def heatmap_by_time(listings: Iterable["KernelListing"], source: str, group_tree
 
 def heatmap_by_error(errors: Mapping[int, float], baseline: int, group_tree: GroupTree) -> Heatmap:
     """Colours errors on a log scale, from f32's rounding up to 1. A group has the worst of its nodes."""
-    worst: dict[int, float] = defaultdict(float)
-    for id, error in errors.items():
-        for number in group_tree.paths.get(id, ()):
-            worst[number] = max(worst[number], error)
 
     def heat(error: float, owner: int) -> Heat:
         level = min(max(1 + math.log10(error) / _DECADES, 0), 1) if error else 0
         return Heat(level**2, relative_error_text(error), (owner,))
 
+    return Heatmap(_with_worst_in_groups(errors, heat, group_tree), f"error against step {baseline:,}")
+
+
+def heatmap_by_layer(errors: Mapping[int, float], allowed: float, legend: str, group_tree: GroupTree) -> Heatmap:
+    """Colours errors on a log scale, from a hundredth of what the outputs are allowed up to ten times that."""
+
+    def heat(error: float, owner: int) -> Heat:
+        level = min(max((math.log10(error / allowed) + 2) / 3, 0), 1) if error / allowed else 0
+        return Heat(level**2, percent(error), (owner,))
+
+    return Heatmap(_with_worst_in_groups(errors, heat, group_tree), legend)
+
+
+def _with_worst_in_groups(
+    errors: Mapping[int, float], heat: Callable[[float, int], Heat], group_tree: GroupTree
+) -> dict[Key, Heat]:
+    worst: dict[int, float] = defaultdict(float)
+    for id, error in errors.items():
+        for number in group_tree.paths.get(id, ()):
+            worst[number] = max(worst[number], error)
     found: dict[Key, Heat] = {id: heat(error, id) for id, error in errors.items()}
-    found |= {fold_of(number): heat(error, ~number) for number, error in worst.items()}
-    return Heatmap(found, f"error against step {baseline:,}")
+    return found | {fold_of(number): heat(error, ~number) for number, error in worst.items()}

@@ -14,6 +14,7 @@ from gkviewer.runtime.listing import KernelListing
 from gkviewer.runtime.timing import Timing
 from gkviewer.trace.trace import Origin, Trace
 from gkviewer.workspace.gkv import schema
+from gkviewer.workspace.gkv.layers_records import fidelity_of
 from gkviewer.workspace.gkv.limits import Damaged, entry
 
 
@@ -52,6 +53,7 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         conditions=_conditions(record.conditions) if record.conditions else None,
         warnings=record.warnings,
         dumps=ComparedDumps(*record.dumps) if record.dumps else None,
+        fidelity=list(map(fidelity_of, record.fidelity)) or (),
     )
 
 
@@ -148,5 +150,6 @@ def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
         later_in_doubt=record.later_in_doubt,
         inner_rule=record.inner_rule,
         cure=Cure(record.cure, record.cure_call) if record.cure else None,
+        finding=record.finding,
         origin=Origin.BUILTIN if record.step is None else trace.steps[record.step - 1].origin,
     )

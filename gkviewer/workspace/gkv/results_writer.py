@@ -10,6 +10,7 @@ from gkviewer.comparison.result import Comparison, RunConditions
 from gkviewer.comparison.verdict import OutputResult
 from gkviewer.debug.bisect import Bisection
 from gkviewer.workspace.gkv import schema
+from gkviewer.workspace.gkv.layers_records import fidelity_record, layers_record
 from gkviewer.workspace.gkv.privacy import without_any_folder
 from gkviewer.workspace.gkv.values import Table
 from gkviewer.workspace.workspace import Workspace
@@ -20,6 +21,7 @@ def results_record(work: Workspace) -> schema.Results:
         steps=work.compared,
         comparison=_comparison(work.comparison) if work.comparison else None,
         bisection=_bisection(work.bisection) if work.bisection else None,
+        layers=layers_record(work.layers, work.trace) if work.layers else None,
     )
 
 
@@ -55,6 +57,7 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
         conditions=_conditions(comparison.conditions) if comparison.conditions else None,
         warnings=list(comparison.warnings),
         dumps=astuple(comparison.dumps) if comparison.dumps else None,
+        fidelity=list(map(fidelity_record, comparison.fidelity)),
     )
 
 
@@ -139,4 +142,5 @@ def _bisection(found: Bisection) -> schema.Bisection:
         inner_rule=found.inner_rule,
         cure=found.cure.without if found.cure else (),
         cure_call=found.cure.call if found.cure else "",
+        finding=found.finding,
     )

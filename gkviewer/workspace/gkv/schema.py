@@ -17,6 +17,8 @@ Count: TypeAlias = Annotated[int, Meta(ge=0)]
 Positive: TypeAlias = Annotated[int, Meta(ge=1, lt=2**62)]
 Measure: TypeAlias = Annotated[float, Meta(ge=0, le=1e30)]
 Figure: TypeAlias = float | Literal["nan", "inf", "-inf"]
+Error: TypeAlias = Annotated[float, Meta(ge=0)] | Literal["inf"]
+Cosine: TypeAlias = Annotated[float, Meta(ge=-1, le=1)]
 Pairs: TypeAlias = Annotated[tuple[tuple[str, str], ...], Meta(max_length=1000)]
 DType: TypeAlias = Literal[
     "bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16", "f32", "f64",
@@ -260,6 +262,14 @@ class Conditions(Record):
     input_sets: Positive = 1
 
 
+class Fidelity(Record):
+    name: str
+    error: Error
+    cosine: Cosine | None = None
+    top_agree: Count = 0
+    top_total: Count = 0
+
+
 class Comparison(Record):
     """The results of running two steps. A launch's source is a position in `sources`."""
 
@@ -283,6 +293,7 @@ class Comparison(Record):
     conditions: Conditions | None = None
     warnings: list[str] = []
     dumps: tuple[str, str, str] | None = None
+    fidelity: list[Fidelity] = []
 
 
 class Bisection(Record):
@@ -310,9 +321,50 @@ class Bisection(Record):
     inner_rule: str | None = None
     cure: tuple[str, ...] = ()
     cure_call: str = ""
+    finding: str = ""
+
+
+class LayerValue(Record):
+    name: str
+    op: str
+    node: Index
+    other_node: Index
+    held_as: str
+    error: Error
+    own_error: Error
+    cosine: Cosine | None = None
+    largest: Annotated[float, Meta(ge=0)] = 0.0
+    size: Count = 0
+    overflow: Count = 0
+    underflow: Count = 0
+    clipped: Count = 0
+    masked: Count = 0
+    fault: Literal["", "overflow", "NaN", "underflow", "clipping", "inexact"] = ""
+
+
+class Layers(Record):
+    """The error value by value. `first` is a position in `values`."""
+
+    span: tuple[Index, Index]
+    precision: Literal["same", "f16", "bf16", "quantised"]
+    values: list[LayerValue]
+    outputs: list[Fidelity]
+    tolerance: str
+    max_error: Annotated[float, Meta(gt=0)]
+    within: bool
+    first: Index | None = None
+    cause: str = ""
+    cast: str | None = None
+    keep: tuple[str, ...] = ()
+    kept_error: Error | None = None
+    runs: Index = 0
+    recipe: str = ""
+    seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] = "0"
+    made_up: tuple[str, ...] = ()
 
 
 class Results(Record):
     steps: tuple[Index, Index]
     comparison: Comparison | None = None
     bisection: Bisection | None = None
+    layers: Layers | None = None

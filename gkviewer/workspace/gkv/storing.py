@@ -23,6 +23,7 @@ from gkviewer.workspace.gkv.archive import (
     json_bytes,
     opened,
 )
+from gkviewer.workspace.gkv.layers_records import layers_of
 from gkviewer.workspace.gkv.limits import require_shallow
 from gkviewer.workspace.gkv.privacy import Scrubber
 from gkviewer.workspace.gkv.results_reader import bisection_of, comparison_of, require_steps
@@ -100,13 +101,14 @@ def _read(archive: Archive, path: Path) -> Workspace:
     _require_shallow_view(view, 1)
     tensors = TensorReader(path, archive.content(CONSTANTS), archive.weights())
     trace = TraceReader(archive.record(TRACE, schema.Trace), tensors).trace(path)
-    require_steps(trace, *results.steps)
+    require_steps(trace, *results.steps, *(results.layers.span if results.layers else ()))
     return Workspace(
         trace=trace,
         title=manifest.title,
         comparison=comparison_of(results.comparison, trace) if results.comparison else None,
         compared=results.steps,
         bisection=bisection_of(results.bisection, trace) if results.bisection else None,
+        layers=layers_of(results.layers) if results.layers else None,
         view=view,
         version=manifest.written_by,
         date=manifest.written_at,

@@ -1,0 +1,170 @@
+"""Which values are at fault, which of them is the first that matters, and what happens there."""
+
+import math
+from collections.abc import Mapping, Set
+from typing import NamedTuple
+
+from gkviewer.debug.layers.chain import Chain, Layer
+from gkviewer.debug.layers.measure import Measurement
+from gkviewer.debug.layers.result import Fault
+from gkviewer.graph_diff.conversions import Precision, dtype_of, passes_on
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import DType
+from gkviewer.support.text import dtype_text, percent
+
+_KEEP_ZEROS = ("Sqrt", "Maximum", "Clip", "Abs", "Pow", "Mul", "ReduceMean", "ReduceSum")
+_CANNOT_TAKE_ZERO = ("Div", "Reciprocal", "Rsqrt", "Log", "Pow")
+
+
+class Cause(NamedTuple):
+    layer: Layer
+    text: str
+    cast: Node | None = None
+
+
+class Diagnosis:
+    """Reads the measurements of a pair."""
+
+    def __init__(self, chain: Chain, measurements: Mapping[Layer, Measurement], max_error: float) -> None:
+        self._chain = chain
+        self._measurements = measurements
+        self._max_error = max_error
+        self.broken = self._harmfully_broken()
+        """The layers whose Inf or NaN does harm."""
+        self._lost_divisors = {
+            lost: layer for layer in chain.layers if (lost := self._lost_divisor_of(layer)) is not None
+        }
+        """For each value whose underflow harms a later layer, that layer."""
+        self.faults = {layer: self._fault_of(layer) for layer in chain.layers}
+
+    @property
+    def must_stay_finite(self) -> set[Layer]:
+        """All but masks, and the layers whose Inf did no harm."""
+        finite = (layer for layer, measured in self._measurements.items() if measured.is_finite)
+        return {layer for layer in finite if layer in self.broken or self._error(layer) < math.inf}
+
+    def first(self, kept: Set[Layer]) -> Cause | None:
+        """The first value that leaves its range, or else the first fault in what had to be kept."""
+        layers = self._chain.layers
+        for layer in layers:
+            if layer in self.broken or layer in self._lost_divisors:
+                return _at_a_node(self._cause_at(layer))
+        suspects = [layer for layer in layers if not kept or self._is_cured_by(layer, kept)]
+        faulty = [layer for layer in suspects if self.faults[layer]]
+        if not faulty:
+            worst = max(suspects, key=self._own_error)
+            text = f"no node fails, but errors add up, and this one adds most: {percent(self._own_error(worst))}"
+            return _at_a_node(Cause(worst, text)) if self._own_error(worst) else None
+        # Coarse rounding is everywhere in a bad model, so a plain failure is the better answer even if it comes later.
+        failing = [layer for layer in faulty if self.faults[layer] is not Fault.INEXACT or self._is_gross(layer)]
+        return _at_a_node(self._cause_at((failing or faulty)[0]))
+
+    def _harmfully_broken(self) -> set[Layer]:
+        """Inf is harmless if all that follows is right, as when the exponential in 1 / (1 + exp(-x)) overflows."""
+        broken: set[Layer] = set()
+        for layer in reversed(self._chain.layers):
+            spoils = (each in broken or self._max_error < self._error(each) < math.inf for each in layer.readers)
+            if self._error(layer) == math.inf and (layer.output or any(spoils)):
+                broken.add(layer)
+        return broken
+
+    def _error(self, layer: Layer) -> float:
+        return self._measurements[layer].value.error
+
+    def _is_cured_by(self, layer: Layer, kept: Set[Layer]) -> bool:
+        is_quantised_for_readers = layer.is_input or layer.storage.scaling is not None
+        return layer in kept or (is_quantised_for_readers and not kept.isdisjoint(layer.readers))
+
+    def _own_error(self, layer: Layer) -> float:
+        return self._measurements[layer].value.own_error
+
+    def _is_gross(self, layer: Layer) -> bool:
+        return self._own_error(layer) > 5 * self._max_error
+
+    def _fault_of(self, layer: Layer) -> Fault:
+        measured = self._measurements[layer]
+        value = measured.value
+        is_inexact = value.own_error > self._max_error
+        if value.error == math.inf and layer not in self.broken:
+            return Fault.NONE
+        if value.overflow:
+            return Fault.OVERFLOW
+        if measured.makes_nan or measured.breaks:
+            return Fault.NAN
+        if layer in self._lost_divisors or (value.underflow > value.size / 2 and is_inexact):
+            return Fault.UNDERFLOW
+        if value.clipped and is_inexact:
+            return Fault.CLIPPING
+        return Fault.INEXACT if is_inexact else Fault.NONE
+
+    def _lost_divisor_of(self, layer: Layer) -> Layer | None:
+        """For a division that goes wrong: the nearest value above its divisor that underflows."""
+        earlier = max((self._error(each) for each in layer.sources), default=math.inf)
+        jumps = self._error(layer) > max(self._max_error, 4 * earlier)
+        if layer.node.op not in _CANNOT_TAKE_ZERO or not jumps:
+            return None
+        divisor = layer.node.inputs[1 if layer.node.op == "Div" else 0]
+        source = layer.original_reads.get(self._chain.originals.origin(divisor))
+        while source and not self._measurements[source].value.underflow:
+            keeps_zeros = source.node.op in _KEEP_ZEROS or passes_on(source.node)
+            source = source.sources[0] if keeps_zeros and source.sources else None
+        return source
+
+    def _cause_at(self, layer: Layer) -> Cause:
+        measured = self._measurements[layer]
+        value = measured.value
+        dtype = dtype_text(value.held_as) if not value.held_as.startswith("float") else value.held_as
+        fault = self.faults[layer]
+        cast = self._narrowing_cast(layer) if fault in (Fault.OVERFLOW, Fault.UNDERFLOW) else None
+        where = f" in the Cast {cast.shown_name}, though the node itself is in full precision" if cast else ""
+        share = f"of its {value.size:,} values"
+        if fault is Fault.OVERFLOW:
+            text = f"{value.overflow:,} {share} overflow {dtype}{where}; the largest is {value.largest:.3g}"
+        elif fault is Fault.UNDERFLOW:
+            text = f"{value.underflow:,} {share} underflow {dtype}{where}"
+            if reader := self._lost_divisors.get(layer):
+                text += f", which {reader.name} cannot bear"
+        elif fault is Fault.CLIPPING:
+            loss = f"which costs {percent(value.own_error)}; calibrate on data like these inputs"
+            text = f"{value.clipped:,} {share} are clipped by the range of its {dtype} quantiser, {loss}"
+        elif fault is Fault.NAN:
+            text = f"it gives NaN or Inf in {dtype}{self._reason_for_nan(layer)}"
+        else:
+            text = f"it adds an error of {percent(value.own_error)} by itself{self._reason_for_error(layer)}"
+        return Cause(layer, text, cast)
+
+    def _reason_for_nan(self, layer: Layer) -> str:
+        constants = (node.attrs["value"].uniform for node in layer.converted.nodes if node.op == "Const")
+        if any(value is not None and math.isinf(value) for value in constants):
+            return ", where its constant is infinite"
+        if any(self._measurements[each].value.masked for each in layer.sources):
+            return ", where a mask has become infinite"
+        return ""
+
+    def _reason_for_error(self, layer: Layer) -> str:
+        value = self._measurements[layer].value
+        if layer.storage.scaling and value.masked:
+            return ", since a mask stretches its quantiser's range"
+        if self._chain.precision is Precision.QUANTISED:
+            return ", since the steps of its quantisers are too coarse for most of its values"
+        return ""
+
+    def _narrowing_cast(self, layer: Layer) -> Node | None:
+        """The Cast that takes the result of an operator in full precision down to 16 bits."""
+        conversions = self._chain.conversions
+        graph = conversions.graph
+        cast = None
+        node = layer.converted.result
+        while node.id in conversions.converts:
+            if node.op == "Cast" and dtype_of(node) in (DType.F16, DType.BF16):
+                cast = node
+            node = graph[conversions.converts[node.id]]
+        return cast if dtype_of(node) in (DType.F32, DType.F64) else None
+
+
+def _at_a_node(cause: Cause) -> Cause:
+    """An input is no node, so a fault in converting it is laid at its first reader."""
+    if not (cause.layer.is_input and cause.layer.readers):
+        return cause
+    text = cause.text.replace(", though the node itself is in full precision", "")
+    return Cause(cause.layer.readers[0], f"it reads the input {cause.layer.name}, where {text}", cause.cast)

@@ -1,0 +1,154 @@
+"""Running both graphs side by side, a layer at a time, for the figures of each value."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gkviewer.comparison.fidelity import distance
+from gkviewer.debug.layers.chain import Chain, Layer
+from gkviewer.debug.layers.result import LayerValue
+from gkviewer.graph_diff.conversions import passes_on
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.ops.operator import underlying_operator
+from gkviewer.runtime.backend import Progress
+
+MASKED_BELOW = -9000.0
+"""Masks add −10,000 or less to a score. The exponential of this is 0 in any float."""
+_TAKE_MASKS = ("Softmax", "LogSoftmax", "Exp", "Sigmoid", "ReduceMax", "ArgMax", "TopK")
+_CARRY_MASKS = ("Add", "Sub", "Mul", "Div", "Select", "Maximum", "Minimum", "Clip", "Cast", "Concat", "Identity")
+
+
+class Both(NamedTuple):
+    """One value in the two graphs."""
+
+    original: Array
+    converted: Array
+    """As the second graph holds it."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The figures of a layer, with those that only serve to find the cause."""
+
+    value: LayerValue
+    makes_nan: bool
+    """Whether its operator makes NaN of the first graph's values."""
+    breaks: bool
+    """Whether it has Inf or NaN in the second graph's run, though its operands have none outside masks."""
+    fits: bool
+    """Whether the second graph can hold the value's whole range."""
+    is_finite: bool
+    """Whether the first graph's value is finite, and no mask."""
+
+
+class Measurer:
+    """Takes the figures of every layer in one sweep. A value is dropped once its last reader has run."""
+
+    def __init__(self, chain: Chain, progress: Progress) -> None:
+        self._chain = chain
+        self._progress = progress
+        self._may_be_masks = _on_the_way_to_softmax(chain.first)
+        self.measurements: dict[Layer, Measurement] = {}
+        with np.errstate(all="ignore"):
+            self.outputs = chain.run(self._measure)
+
+    def _measure(self, layer: Layer, known: Mapping[Layer, Both]) -> Both:
+        if len(self.measurements) % 20 == 0:
+            self._progress(f"Comparing values: {len(self.measurements):,} of {len(self._chain.layers):,}")
+        reads = layer.converted_reads.items()
+        original = widened(layer.original.run({id: known[each].original for id, each in layer.original_reads.items()}))
+        converted = layer.converted.run({id: known[each].converted for id, each in reads})
+        alone = converted
+        if any(self.measurements[each].value.error or self.measurements[each].value.masked for _, each in reads):
+            alone = layer.converted.run({id: each.storage.nearest_operand(known[each].original) for id, each in reads})
+        self.measurements[layer] = self._figures(layer, original, *map(layer.storage.real, (converted, alone)))
+        return Both(original, converted)
+
+    def _figures(self, layer: Layer, original: Array, converted: Array, alone: Array) -> Measurement:
+        masks = self._masks(layer, original, converted)
+        own_masks = self._masks(layer, original, alone)
+        error, cosine = distance(original, converted, None if masks is None else ~masks)
+        own_error = distance(original, alone, None if own_masks is None else ~own_masks).error
+        sound = np.isfinite(original) if own_masks is None else np.isfinite(original) & ~own_masks
+        is_comparable = original.shape == alone.shape and original.dtype.kind == "f"
+        broken = alone[sound & ~np.isfinite(alone)] if is_comparable else np.empty(0)
+        value = LayerValue(
+            name=layer.name,
+            op=layer.node.shown_op,
+            node=layer.node.id,
+            other_node=self._chain.conversions.origin(layer.converted.result.id),
+            held_as=str(layer.storage) if layer.storage.scaling else _narrowest(layer),
+            error=error,
+            own_error=own_error,
+            cosine=cosine,
+            largest=float(np.abs(original).max(where=sound, initial=0)),
+            size=original.size,
+            overflow=int(np.count_nonzero(np.isinf(broken))),
+            underflow=_underflows(layer, original, alone) if is_comparable else 0,
+            clipped=layer.storage.clipped(original[sound]),
+            masked=0 if masks is None else int(np.count_nonzero(masks)),
+        )
+        has_sound_operands = all(self.measurements[each].value.error < math.inf for each in layer.sources)
+        return Measurement(
+            value,
+            makes_nan=bool(np.isnan(broken).any()),
+            breaks=error == math.inf and has_sound_operands,
+            fits=not (broken.size or value.underflow or value.masked),
+            is_finite=bool(sound.all()) and masks is None,
+        )
+
+    def _masks(self, layer: Layer, original: Array, converted: Array) -> Array | None:
+        """The elements that are masked in both graphs, whatever number each uses for that. None if there are none."""
+        if layer.original.result.id not in self._may_be_masks or original.shape != converted.shape:
+            return None
+        if original.dtype.kind != "f" or not np.any(original < MASKED_BELOW):
+            return None
+        return np.asarray((original < MASKED_BELOW) & (converted < MASKED_BELOW))
+
+
+def widened(array: Array) -> Array:
+    return array.astype(DType.of(array.dtype).widened.numpy, copy=False)
+
+
+def _trip(layer: Layer) -> Iterable[Node]:
+    """The layer's result, and the Casts that lead to it."""
+    nodes = {node.id: node for node in layer.converted.nodes}
+    node: Node | None = layer.converted.result
+    while node:
+        yield node
+        node = nodes.get(node.inputs[0]) if node.op == "Cast" else None
+
+
+def _narrowest(layer: Layer) -> DType:
+    """The least precise dtype that a value passes through."""
+    dtypes = [node.type.dtype for node in _trip(layer) if isinstance(node.type, TensorType)]
+    return max(dtypes, key=lambda dtype: dtype.epsilon)
+
+
+def _underflows(layer: Layer, original: Array, converted: Array) -> int:
+    dtype = _narrowest(layer)
+    if layer.storage.scaling or not dtype.is_float:
+        return 0
+    size = np.abs(original)
+    is_tiny = (size > 0) & (size < dtype.normal_range[0])
+    if not is_tiny.any():
+        return 0
+    # A sum that has cancelled is inexact too, but would fit. So only zeros and the last few steps above them count.
+    is_at_the_floor = size < 4 * dtype.normal_range[0] * dtype.epsilon
+    return int(np.count_nonzero(is_tiny & is_at_the_floor & (np.abs(converted - original) >= size / 2)))
+
+
+def _on_the_way_to_softmax(graph: Graph) -> set[int]:
+    """The values that reach an operator for which all hugely negative numbers are alike."""
+    found: set[int] = set()
+    for node in reversed(graph.order()):
+        name = underlying_operator(node).name
+        carries = node.id in found and (name in _CARRY_MASKS or passes_on(node))
+        if carries or name in _TAKE_MASKS or "Attention" in name:
+            found.update(node.inputs)
+    return found

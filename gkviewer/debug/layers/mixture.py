@@ -1,0 +1,100 @@
+"""Running the converted model with some layers left as in the original, the way a converter would make it."""
+
+from collections.abc import Mapping, Set
+from typing import NamedTuple
+
+import numpy as np
+
+from gkviewer.debug.layers.chain import Chain, Layer
+from gkviewer.debug.layers.measure import widened
+from gkviewer.graph_diff.conversions import Precision, ends_quantised_op, holds_floats, is_quantised_op, passes_on
+from gkviewer.ir.types import Array, as_tensor
+from gkviewer.support.errors import GkError
+
+_FOLLOW_THEIR_INPUT = ("ReLU", "Clip", "AveragePool")
+
+
+class _Forms(NamedTuple):
+    """One value, as each kind of reader gets it."""
+
+    precise: Array
+    """For a reader in full precision."""
+    held: Array
+    """For a converted reader."""
+
+
+class Mixture:
+    """Runs each layer from the first graph if it is kept, and otherwise from the second.
+
+    Between two kept layers a float is not rounded. A quantiser in the QDQ format is different: it quantises a tensor
+    for all its readers, if its producer or any one of them is quantised.
+    """
+
+    def __init__(self, chain: Chain, finite: Set[Layer]) -> None:
+        """A run fails if one of the layers in `finite` gives Inf or NaN."""
+        self._finite = finite
+        self._chain = chain
+        self._is_quantised = chain.precision is Precision.QUANTISED
+        self.choices = {layer for layer in chain.layers if self._is_converted(layer)}
+        """The layers that it makes a difference to keep."""
+
+    def outputs(self, kept: Set[Layer]) -> dict[Layer, Array]:
+        """Raises GkError if the run fails."""
+
+        def compute(layer: Layer, known: Mapping[Layer, _Forms]) -> _Forms:
+            forms = self._compute(kept, layer, known)
+            if layer in self._finite and not np.isfinite(forms.precise).all():
+                raise GkError(f"{layer.name} gives Inf or NaN")
+            return forms
+
+        with np.errstate(all="ignore"):
+            return {layer: _as_returned(layer, forms.precise) for layer, forms in self._chain.run(compute).items()}
+
+    def _is_converted(self, layer: Layer) -> bool:
+        if layer.is_input:
+            return False
+        if not self._is_quantised:
+            return True
+        conversions = self._chain.conversions
+        nodes = layer.converted.nodes
+        operators = [node for node in nodes if node.id not in conversions.converts or ends_quantised_op(node)]
+        if any(map(is_quantised_op, operators)):
+            return True  # it has quantised weights, or computes on integers
+        work = [node for node in layer.original.nodes if node.id not in self._chain.originals.fixed]
+        if all(passes_on(node) or node.op in _FOLLOW_THEIR_INPUT for node in work) and not self._reads_a_table(layer):
+            return False
+        operands = [each for each in layer.sources if holds_floats(each.original.result)]
+        return all(each.storage.is_quantised_for_all for each in (layer, *operands))
+
+    def _reads_a_table(self, layer: Layer) -> bool:
+        """Whether it picks rows of a weight, as an embedding does."""
+        result = layer.original.result
+        return holds_floats(result) and bool(result.inputs) and result.inputs[0] in self._chain.originals.fixed
+
+    def _compute(self, kept: Set[Layer], layer: Layer, known: Mapping[Layer, _Forms]) -> _Forms:
+        storage = layer.storage
+        reads = layer.converted_reads.items()
+        if layer in self.choices and layer not in kept:
+            held = layer.converted.run({id: known[each].held for id, each in reads})
+            return _Forms(storage.real(held), held)
+        if layer in kept or storage.scaling or layer.is_input:
+            precise = self._run_precisely(layer, known)
+        else:  # the quantiser left it in floats
+            operands = {id: each.storage.nearest_operand(known[each].precise) for id, each in reads}
+            precise = storage.real(layer.converted.run(operands))
+        held = storage.held(precise)
+        if storage.is_quantised_for_all and any(each in self.choices and each not in kept for each in layer.readers):
+            return _Forms(storage.real(held), held)
+        return _Forms(precise, held)
+
+    def _run_precisely(self, layer: Layer, known: Mapping[Layer, _Forms]) -> Array:
+        precise = widened(layer.original.run({id: known[each].precise for id, each in layer.original_reads.items()}))
+        if not layer.is_input:
+            return precise
+        given = layer.converted.nodes[0]  # the second graph's input, which may itself be in 16 bits
+        return widened(precise.astype(as_tensor(given.type).dtype.numpy)) if holds_floats(given) else precise
+
+
+def _as_returned(layer: Layer, precise: Array) -> Array:
+    """An output keeps the second graph's dtype, whichever nodes are kept."""
+    return precise if layer.storage.scaling else layer.storage.real(precise)

@@ -1,0 +1,142 @@
+"""Python that has onnxruntime's tools convert a model again, with some of its nodes left in full precision.
+
+Names come from files, so they are only ever written as literals.
+"""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from textwrap import dedent
+
+from gkviewer.graph_diff.conversions import Precision, dtype_of
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import DType, as_tensor
+
+_QUANT_TYPES = {
+    DType.U8: "QUInt8",
+    DType.I8: "QInt8",
+    DType.U16: "QUInt16",
+    DType.I16: "QInt16",
+    DType.U4: "QUInt4",
+    DType.I4: "QInt4",
+    DType.F8E4M3: "QFLOAT8E4M3FN",
+}
+_WEIGHT_SLOTS = {"QLinearConv": 3, "QLinearMatMul": 3, "QLinearGemm": 3, "MatMulInteger": 1, "ConvInteger": 1}
+_WEIGHT_READERS = ("MatMul", "Gemm", "Conv")
+
+_LOAD = """
+    model = onnx.load({source})
+    for node in model.graph.node:  # a node with no name goes by that of its first output
+        node.name = node.name or node.output[0]
+"""
+_TO_FP16 = """
+    # The converter rounds a constant unless it is an initializer that only kept nodes read, so they get copies.
+    constants = {{tensor.name: tensor for tensor in model.graph.initializer}}
+    for node in model.graph.node:
+        if node.op_type == "Constant" and node.attribute[0].name == "value":
+            constants[node.output[0]] = node.attribute[0].t
+        elif node.op_type == "Identity" and node.input[0] in constants:
+            constants[node.output[0]] = constants[node.input[0]]
+        elif node.name in keep:
+            for slot, name in enumerate(node.input):
+                if name in constants and constants[name].data_type == onnx.TensorProto.FLOAT:
+                    node.input[slot] = f"{{node.name}}/constant_{{slot}}"
+                    values = onnx.numpy_helper.to_array(constants[name])
+                    model.graph.initializer.append(onnx.numpy_helper.from_array(values, node.input[slot]))
+    own_names = {{node.name for node in model.graph.node}}
+    model = convert_float_to_float16(model, keep_io_types={keep_io_types}, node_block_list=keep)
+
+    # It also casts to fp16 and back between two kept nodes, which overflows all the same. Skip those trips.
+    casts = [node for node in model.graph.node if node.name not in own_names]
+    narrowed = {{cast.output[0]: cast.input[0] for cast in casts if cast.attribute[0].i == onnx.TensorProto.FLOAT16}}
+    for cast in casts:
+        cast.input[0] = narrowed.get(cast.input[0], cast.input[0])
+    onnx.save(model, {target})
+"""
+_DYNAMIC = """
+    # The quantiser first turns a Gemm into a MatMul, with a longer name.
+    keep += [node.name + "_MatMul" for node in model.graph.node if node.op_type == "Gemm" and node.name in keep]
+    quantize_dynamic(model, {target}, nodes_to_exclude=keep, {options})
+"""
+_STATIC = """
+
+    class Calibration(CalibrationDataReader):
+        def __init__(self, batches):
+            self.batches = iter(batches)
+
+        def get_next(self):
+            return next(self.batches, None)
+
+
+    # Use the calibration data, and any other options, that you quantised with before.
+    reader = Calibration([dict(numpy.load("calibration.npz"))])
+    quantize_static(
+        model, {target}, reader, nodes_to_exclude=keep,
+        {options},
+    )
+"""
+_N_BITS = """
+    quantiser = MatMulNBitsQuantizer(model, nodes_to_exclude=keep, {options})
+    quantiser.process()
+    onnx.save(quantiser.model.model, {target})
+"""
+
+
+def recipe_for(first: Graph, second: Graph, precision: Precision, keep: Sequence[str]) -> str:
+    """Empty where no tool of onnxruntime makes such a model."""
+    if first.format != "onnx" or precision not in (Precision.F16, Precision.QUANTISED):
+        return ""
+    source = first.path or Path("model.onnx")
+    imports, body, fields = _fp16(second) if precision is Precision.F16 else _quantiser(second)
+    fields |= {"source": ascii(str(source)), "target": ascii(f"{source.stem}-mended.onnx")}
+    names = "".join(f"    {name!a},\n" for name in keep)
+    return f"{imports}\n\nkeep = [\n{names}]{dedent(_LOAD + body).format(**fields)}"
+
+
+def _fp16(second: Graph) -> tuple[str, str, dict[str, str]]:
+    ends = [*second.of_op("Input"), *(second[id] for id in second.output.inputs)]
+    keeps_io_types = all(dtype_of(node) is not DType.F16 for node in ends)
+    imports = "import onnx\nfrom onnxruntime.transformers.float16 import convert_float_to_float16"
+    return imports, _TO_FP16, {"keep_io_types": str(keeps_io_types)}
+
+
+def _quantiser(second: Graph) -> tuple[str, str, dict[str, str]]:
+    """Which quantiser made the second graph, with the options that can be read from it."""
+    if packed := second.of_op("DequantizeNBits"):
+        attrs = packed[0].attrs
+        options = (
+            f"bits={attrs['bits']:d}, block_size={attrs['block_size']:d}, is_symmetric={len(packed[0].inputs) < 3}"
+        )
+        imports = "import onnx\nfrom onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer"
+        return imports, _N_BITS, {"options": options}
+    weights = list(_weights(second))
+    per_channel = any(as_tensor(zero.type).size > 1 for _, zero in weights)
+    options = f"per_channel={per_channel}, weight_type={_quant_type(weight for weight, _ in weights)}"
+    activations = [node for node in second.of_op("QuantizeLinear") if second[node.inputs[0]].op != "Const"]
+    if not activations and second.of_op("DynamicQuantizeLinear"):
+        imports = "import onnx\nfrom onnxruntime.quantization import QuantType, quantize_dynamic"
+        return imports, _DYNAMIC, {"options": options}
+    is_qdq = not any(node.op.startswith("QLinear") or "QLinear" in node.shown_op for node in second)
+    options += f", activation_type={_quant_type(activations)}"
+    options += f",\n    quant_format=QuantFormat.{'QDQ' if is_qdq else 'QOperator'}"
+    names = "CalibrationDataReader, QuantFormat, QuantType, quantize_static"
+    return f"import numpy\nimport onnx\nfrom onnxruntime.quantization import {names}", _STATIC, {"options": options}
+
+
+def _weights(graph: Graph) -> Iterable[tuple[Node, Node]]:
+    """The quantised weights of products and convolutions, each with its zero point or else its scale."""
+    for node in graph:
+        if node.op in _WEIGHT_SLOTS:
+            slot = _WEIGHT_SLOTS[node.op]
+            weight, zero = graph[node.inputs[slot]], graph[node.inputs[slot + 2]]
+        elif node.op == "DequantizeLinear" and any(graph[id].op in _WEIGHT_READERS for id in graph.users(node.id)):
+            weight, zero = graph[node.inputs[0]], graph[node.inputs[-1]]
+        else:
+            continue
+        if weight.op == "Const" and as_tensor(weight.type).rank > 1:
+            yield weight, zero
+
+
+def _quant_type(nodes: Iterable[Node]) -> str:
+    names = (_QUANT_TYPES[dtype] for node in nodes if (dtype := dtype_of(node)) and dtype in _QUANT_TYPES)
+    return f"QuantType.{next(names, 'QInt8')}"
