@@ -136,7 +136,8 @@ def _bandwidth_of(backend: Backend, progress: Progress) -> float | None:
 
 def _fidelity(trial: Trial) -> list[Fidelity]:
     after = trial.after.run()
-    return [Fidelity.of(name, values, after[name]) for name, values in trial.results_before.items() if name in after]
+    pairs = ((name, values, after[name]) for name, values in trial.results_before.items() if name in after)
+    return [Fidelity.of(name, old, new) for name, old, new in pairs if old.shape == new.shape]
 
 
 def _fp16_transfers(trial: Trial, is_lossy: bool, progress: Progress) -> list[Fp16Transfer]:

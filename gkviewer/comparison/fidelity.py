@@ -90,7 +90,7 @@ class Fidelity:
     def __str__(self) -> str:
         name, error, ratio, cosine, labels = self.cells
         if self.error == math.inf:
-            return f"{name} has Inf or NaN, or another shape"
+            return f"{name} has Inf or NaN"
         figures = (ratio and f"signal to noise {ratio}", cosine and f"cosine {cosine}")
         agreement = labels and f"{labels} top labels agree"
         return f"{name}: {', '.join(filter(None, (f'error {error}', *figures, agreement)))}"

@@ -16,7 +16,7 @@ from gkviewer.debug.layers.places import step_that_converts
 from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step, step_title
 from gkviewer.graph_diff.conversions import Precision
-from gkviewer.graph_diff.stages import CONVERT
+from gkviewer.graph_diff.describe_hunk import CONVERT
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, ORACLE, RunConfig
 from gkviewer.runtime.error_context import error_context

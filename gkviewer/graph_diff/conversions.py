@@ -16,6 +16,8 @@ FLOAT_FORMS = {
     "QLinearConv": "Conv",
 }
 """The operators that compute on quantised values, each with the one that it stands for."""
+WITH_WEIGHTS = ("MatMul", "Gemm", "Conv", "Recurrent")
+"""The operators that a network has its weights in."""
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "DequantizeNBits")
 _SCALE_OF_RESULT = {"QuantizeLinear": 1, "QLinearMatMul": 6, "QLinearGemm": 6, "QLinearConv": 6}
 """Which operand is the scale of the result. The zero point follows it."""

@@ -20,6 +20,7 @@ ADD = RuleInfo("add", "These nodes are new.", _NUMERICS)
 REPLACE = RuleInfo("replace", "These nodes give way to others.", _NUMERICS)
 CHANGE = RuleInfo("change", "The same operators, with other settings, types, weights or operands.", _NUMERICS)
 REGROUP = RuleInfo("regroup", "The same operators, in other kernels.", _NUMERICS)
+CONVERT = RuleInfo("convert", "This layer goes to another precision.", "lossy")
 JUMP = RuleInfo("jump", "Another graph, and no rewrite of the one before.", _NUMERICS, is_rewrite=False)
 LOCATE = RuleInfo("locate", "The same graph. Its nodes now tell their lines of Python.", "exact", is_rewrite=False)
 

@@ -9,19 +9,16 @@ from typing import NamedTuple
 
 from gkviewer.analysis.counts import is_counted
 from gkviewer.analysis.verify import verify
-from gkviewer.graph_diff.conversions import Conversions, Precision, holds_floats
-from gkviewer.graph_diff.describe_hunk import HunkDescription
+from gkviewer.graph_diff.conversions import WITH_WEIGHTS, Conversions, Precision, holds_floats
+from gkviewer.graph_diff.describe_hunk import CONVERT, HunkDescription
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Edit, Node
 from gkviewer.ir.types import TensorType, as_tensor
 from gkviewer.ops.elementwise import Cast
-from gkviewer.support.text import count, dtype_text, one_line
-from gkviewer.trace.rule_info import RuleInfo
+from gkviewer.support.text import dtype_text, one_line
 
-CONVERT = RuleInfo("convert", "This layer goes to another precision.", "lossy")
 _MOST_STAGES = 300
 _MOST_KINDS = 6
-_HAVE_WEIGHTS = ("MatMul", "Gemm", "Conv", "Recurrent")
 
 
 class Stage(NamedTuple):
@@ -80,7 +77,7 @@ class Stages:
         scope = ""
         for node in nodes:
             if is_counted(node) and holds_floats(node):
-                begins_one = node.scope not in ("", scope) if has_scopes else node.op in _HAVE_WEIGHTS
+                begins_one = node.scope not in ("", scope) if has_scopes else node.op in WITH_WEIGHTS
                 if begins_one and sum(map(is_counted, layers[-1])) >= least:
                     layers.append([])
                 scope = node.scope or scope
@@ -146,13 +143,13 @@ class Stages:
     def _description(self, layer: list[Node]) -> HunkDescription:
         work = [node for node in layer if is_counted(node) and holds_floats(node)] or layer
         is_quantised = self._precision is Precision.QUANTISED
-        change = "quantised" if is_quantised else f"in {dtype_text(self._precision)}"
+        change = "Quantised" if is_quantised else f"Now in {dtype_text(self._precision)}"
         scopes = (node.scope for node in work if node.scope)
         place = one_line(next(scopes, work[0].shown_name) if work else "the graph", 80)
         kinds = Counter(one_line(node.shown_op, 30) for node in work).most_common(_MOST_KINDS)
         listed = ", ".join(f"{times} {kind}" if times > 1 else kind for kind, times in kinds)
-        note = f"{count(len(work), 'operator')} as the second file has them: {listed}."
-        return HunkDescription(CONVERT, f"{place} {change}", note)
+        note = f"{change}: {listed}." if listed else ""
+        return HunkDescription(CONVERT, place, note)
 
 
 def _needs(graph: Graph, node: Node) -> list[int]:

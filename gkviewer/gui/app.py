@@ -93,5 +93,5 @@ def _adopt(window: Window, work: "Workspace") -> None:
     can_retrace = all(record.origin is Origin.BUILTIN for record in work.passes)
     window.document.adopt(work.trace, work.graph if can_retrace else None)
     window.document.show_most_telling_pass()
-    if work.comparison or work.bisection or work.view:
+    if work.comparison or work.bisection or work.layers or work.view:
         window.document.restore(replace(work, trace=Trace(Graph())))

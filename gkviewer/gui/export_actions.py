@@ -138,6 +138,7 @@ class ExportActions(QObject):
             comparison=runs.comparison,
             compared=runs.steps,
             bisection=runs.bisection,
+            layers=self._models.layers.found,
             view=self._viewpoint.as_json(),
         )
         request = ExportRequest(

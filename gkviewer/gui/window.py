@@ -37,6 +37,7 @@ from gkviewer.gui.model.models import Models
 from gkviewer.gui.model.preferences import Preferences, WindowLayout
 from gkviewer.gui.panels.docks import Docks
 from gkviewer.gui.panels.inspector.inspector import Inspector
+from gkviewer.gui.panels.layers.dock import LayersDock
 from gkviewer.gui.panels.notices import Notices
 from gkviewer.gui.panels.optimizer_choice import OptimizerChoice
 from gkviewer.gui.panels.pass_tree import PassTree
@@ -108,6 +109,7 @@ class Window(QMainWindow):
         """Those whose work the status bar shows, and Cancel stops."""
         self.status = Status(document, self.runs, models.kernels, self.runners)
         self._results_dock = ResultsDock(models, self.docks, self.navigator)
+        self.layers = LayersDock(models, self.docks, self.navigator)
         self.inputs_dialog: InputsDialog | None = None
         self.selftest: SelfTestDialog | None = None
         self.start_page: StartPage | None = None
@@ -197,6 +199,7 @@ class Window(QMainWindow):
             signal.connect(lambda *_: self._leave_start_page())
         models.kernels.changed.connect(self._show_heatmap)
         models.node_errors.heatmap_changed.connect(self._show_heatmap)
+        models.layers.heatmap_changed.connect(self._show_heatmap)
         self.runs.bisected.connect(self._make_room_for_fault)
         self.runs.checked.connect(self.docks.panels["Inspector"].show)
         models.player.changed.connect(self._show_playing)
@@ -214,6 +217,9 @@ class Window(QMainWindow):
         self.finder.found.connect(self.navigator.reveal)
         self._results_dock.shown.connect(self.graph_view.banner.hide)
         self._results_dock.shown.connect(self.commands.refresh)
+        self.layers.shown.connect(self.graph_view.banner.hide)
+        self.layers.shown.connect(self.commands.refresh)
+        self.layers.status_message.connect(self.say)
         self.exports.may_close.connect(self.close)
         self.more_examples.clicked.connect(self._toggle_start_page)
         self.status.cancel.clicked.connect(self.cancel)
@@ -332,6 +338,7 @@ class Window(QMainWindow):
         self.commands.set_theme(theme, {"compare": "on_accent"})
         self._show_playing()
         self._results_dock.fill()
+        self.layers.fill()
 
     def _show_playing(self) -> None:
         icon = "pause" if self.models.player.isActive() else "play"

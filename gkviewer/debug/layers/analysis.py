@@ -3,6 +3,7 @@
 from collections.abc import Set
 from dataclasses import replace
 
+from gkviewer.analysis.counts import is_counted
 from gkviewer.comparison.fidelity import Fidelity
 from gkviewer.debug.layers.causes import Diagnosis
 from gkviewer.debug.layers.chain import Chain, Layer
@@ -12,13 +13,15 @@ from gkviewer.debug.layers.measure import Measurer
 from gkviewer.debug.layers.mixture import Mixture
 from gkviewer.debug.layers.recipe import recipe_for
 from gkviewer.debug.layers.result import Layers
-from gkviewer.graph_diff.conversions import Precision, dtype_of, holds_floats
+from gkviewer.graph_diff.conversions import WITH_WEIGHTS, Precision, dtype_of, holds_floats
 from gkviewer.ir.types import DType
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.error_context import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
+
+_CHANGE_NOTHING = ("Identity", "MakeTuple", "TupleGetItem", "Load", "Depend", "UpdateState")
 
 
 def analyse_layers(
@@ -57,16 +60,16 @@ def analyse_layers(
             return measured
         mixture = Mixture(chain, diagnosis.must_stay_finite)
         search = KeepSearch(chain, measurer, mixture, goal, progress)
-        kept = search.smallest()
-    found = _with_cause(replace(measured, runs=search.runs), chain, diagnosis, kept.layers if kept else frozenset())
-    if kept is None:
+        trial = search.smallest()
+    found = _with_cause(replace(measured, runs=search.runs), chain, diagnosis, trial.kept if trial else frozenset())
+    if trial is None:
         return found
     is_pair_of_files = trace.is_imported and len(trace.passes) == 1 and span == (0, len(trace.steps))
     if not is_pair_of_files:
-        return replace(found, keep=_names(chain, kept.layers), kept_error=kept.error)
-    keep = _names(chain, kept.layers | _kept_already(chain, mixture.choices))
-    recipe = recipe_for(trace.graph, chain.second, chain.precision, keep)
-    return replace(found, keep=keep, kept_error=kept.error, recipe=recipe)
+        return replace(found, keep=_names(chain, trial.kept), kept_error=trial.error)
+    keep = _names(chain, trial.kept | _kept_already(chain, mixture.choices))
+    recipe = recipe_for(trace.graph, chain.second, chain.precision, keep, mixture.quantised_ops)
+    return replace(found, keep=keep, kept_error=trial.error, recipe=recipe)
 
 
 def _usual_error(chain: Chain) -> float:
@@ -85,7 +88,7 @@ def _with_cause(measured: Layers, chain: Chain, diagnosis: Diagnosis, kept: Set[
     found = replace(measured, values=[replace(value, fault=diagnosis.faults[layer]) for layer, value in pairs])
     cause = diagnosis.first(kept)
     if cause is None:
-        return found
+        return replace(found, cause=diagnosis.without_a_fault())
     cast = cause.cast.shown_name if cause.cast else None
     return replace(found, first_index=chain.layers.index(cause.layer), cause=cause.text, cast=cast)
 
@@ -93,8 +96,9 @@ def _with_cause(measured: Layers, chain: Chain, diagnosis: Diagnosis, kept: Set[
 def _names(chain: Chain, layers: Set[Layer]) -> tuple[str, ...]:
     """Those of the first graph's operators in these layers, in run order."""
     nodes = (node for layer in chain.layers if layer in layers for node in layer.original.nodes)
-    work = (node for node in nodes if node.op not in ("Input", "Parameter", "Const", "Identity", "Function"))
-    return tuple(dict.fromkeys(node.shown_name for node in work if node.name or chain.first.format != "onnx"))
+    work = (node for node in nodes if is_counted(node) and node.op not in _CHANGE_NOTHING)
+    on_floats = (node for node in work if any(holds_floats(chain.first[id]) for id in (node.id, *node.inputs)))
+    return tuple(dict.fromkeys(node.shown_name for node in on_floats if node.name or chain.first.format != "onnx"))
 
 
 def _kept_already(chain: Chain, converted: Set[Layer]) -> set[Layer]:
@@ -103,10 +107,15 @@ def _kept_already(chain: Chain, converted: Set[Layer]) -> set[Layer]:
     if chain.precision is Precision.SAME:
         return set()
     if chain.precision is Precision.QUANTISED:
-        quantised_kinds = {_kind_of(chain, layer) for layer in converted}
+        quantised_kinds = {_kind_of(chain, layer) for layer in converted if _is_quantised_itself(layer)}
         return {layer for layer in floats if layer not in converted and _kind_of(chain, layer) in quantised_kinds}
     origins = {layer: chain.second[chain.conversions.origin(layer.converted.result.id)] for layer in floats}
     return {layer for layer, node in origins.items() if dtype_of(node) is DType.F32}
+
+
+def _is_quantised_itself(layer: Layer) -> bool:
+    """As opposed to only reading a constant that was looked up in a quantised table."""
+    return layer.storage.scaling is not None or layer.node.op in WITH_WEIGHTS
 
 
 def _kind_of(chain: Chain, layer: Layer) -> tuple[str, bool]:

@@ -52,12 +52,16 @@ class Diagnosis:
         suspects = [layer for layer in layers if not kept or self._is_cured_by(layer, kept)]
         faulty = [layer for layer in suspects if self.faults[layer]]
         if not faulty:
-            worst = max(suspects, key=self._own_error)
-            text = f"no node fails, but errors add up, and this one adds most: {percent(self._own_error(worst))}"
-            return _at_a_node(Cause(worst, text)) if self._own_error(worst) else None
-        # Coarse rounding is everywhere in a bad model, so a plain failure is the better answer even if it comes later.
-        failing = [layer for layer in faulty if self.faults[layer] is not Fault.INEXACT or self._is_gross(layer)]
-        return _at_a_node(self._cause_at((failing or faulty)[0]))
+            return None
+        # Coarse rounding is everywhere in a bad model, so it counts only where it is among the worst.
+        gross = max(map(self._own_error, faulty)) / 2
+        failing = (each for each in faulty if self.faults[each] is not Fault.INEXACT or self._own_error(each) >= gross)
+        return _at_a_node(self._cause_at(next(failing)))
+
+    def without_a_fault(self) -> str:
+        """What to say where nothing goes wrong first."""
+        worst = max(self._chain.layers, key=self._own_error)
+        return f"small errors add up, and {worst.name} adds most, at {percent(self._own_error(worst))}"
 
     def _harmfully_broken(self) -> set[Layer]:
         """Inf is harmless if all that follows is right, as when the exponential in 1 / (1 + exp(-x)) overflows."""
@@ -77,9 +81,6 @@ class Diagnosis:
 
     def _own_error(self, layer: Layer) -> float:
         return self._measurements[layer].value.own_error
-
-    def _is_gross(self, layer: Layer) -> bool:
-        return self._own_error(layer) > 5 * self._max_error
 
     def _fault_of(self, layer: Layer) -> Fault:
         measured = self._measurements[layer]
@@ -113,7 +114,7 @@ class Diagnosis:
     def _cause_at(self, layer: Layer) -> Cause:
         measured = self._measurements[layer]
         value = measured.value
-        dtype = dtype_text(value.held_as) if not value.held_as.startswith("float") else value.held_as
+        dtype = value.held_as if layer.storage.scaling else dtype_text(value.held_as)
         fault = self.faults[layer]
         cast = self._narrowing_cast(layer) if fault in (Fault.OVERFLOW, Fault.UNDERFLOW) else None
         where = f" in the Cast {cast.shown_name}, though the node itself is in full precision" if cast else ""
@@ -150,16 +151,12 @@ class Diagnosis:
         return ""
 
     def _narrowing_cast(self, layer: Layer) -> Node | None:
-        """The Cast that takes the result of an operator in full precision down to 16 bits."""
+        """The Cast that takes the result of an operator in full precision, or else an operand, down to 16 bits."""
         conversions = self._chain.conversions
-        graph = conversions.graph
-        cast = None
-        node = layer.converted.result
-        while node.id in conversions.converts:
-            if node.op == "Cast" and dtype_of(node) in (DType.F16, DType.BF16):
-                cast = node
-            node = graph[conversions.converts[node.id]]
-        return cast if dtype_of(node) in (DType.F32, DType.F64) else None
+        if dtype_of(conversions.graph[conversions.origin(layer.converted.result.id)]) not in (DType.F32, DType.F64):
+            return None
+        casts = (node for node in reversed(layer.converted.nodes) if node.op == "Cast")
+        return next((node for node in casts if dtype_of(node) in (DType.F16, DType.BF16)), None)
 
 
 def _at_a_node(cause: Cause) -> Cause:

@@ -15,7 +15,7 @@ from gkviewer.debug.node_errors import counterparts
 from gkviewer.graph_diff.conversions import Conversions, lowered_precision
 from gkviewer.graph_diff.match_precision import PrecisionMatch, stands_for
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
+from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TensorType, as_tensor
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.config import RunConfig
@@ -135,9 +135,13 @@ class Chain:
         theirs = dict(_results(self.second))
         names: dict[int, str] = {}
         for name, id in _results(self.first):
-            if name in theirs and stands_for(self.conversions, theirs[name], self.first[id]):
-                pairs[id] = theirs[name]
-                names.setdefault(id, name)
+            if name not in theirs:
+                continue
+            if not stands_for(self.conversions, theirs[name], self.first[id]):
+                types = f"{self.first[id].type} in the first graph and {self.second[theirs[name]].type} in the second"
+                raise GkError(f"{name} is {types}, so it has no error to measure; try compare or bisect")
+            pairs[id] = theirs[name]
+            names.setdefault(id, name)
         return names
 
     def _cut(self, pairs: Mapping[int, int], outputs: Mapping[int, str]) -> list[Layer]:
@@ -192,6 +196,8 @@ def _results(graph: Graph) -> Iterator[tuple[str, int]]:
         elif isinstance(node.type, TensorType):
             yield name, id
     for variable, versions in Dataflow(graph).versions.items():
+        if graph[variable].function != MAIN or graph[versions[-1].node].function != MAIN:
+            continue
         name = f"state/{graph[variable].shown_name}"
         reading = add_reading(graph, graph[variable], [versions[-1].node])
         graph.put(reading, graph[reading].changed(name=name))

@@ -1,7 +1,7 @@
 """Running both graphs side by side, a layer at a time, for the figures of each value."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,10 +10,9 @@ import numpy as np
 from gkviewer.comparison.fidelity import distance
 from gkviewer.debug.layers.chain import Chain, Layer
 from gkviewer.debug.layers.result import LayerValue
-from gkviewer.graph_diff.conversions import passes_on
+from gkviewer.graph_diff.conversions import dtype_of, holds_floats, is_quantised_op, passes_on
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
-from gkviewer.ir.types import Array, DType, TensorType
+from gkviewer.ir.types import Array, DType, as_tensor
 from gkviewer.ops.operator import underlying_operator
 from gkviewer.runtime.backend import Progress
 
@@ -82,7 +81,7 @@ class Measurer:
             op=layer.node.shown_op,
             node=layer.node.id,
             other_node=self._chain.conversions.origin(layer.converted.result.id),
-            held_as=str(layer.storage) if layer.storage.scaling else _narrowest(layer),
+            held_as=_held_as(layer),
             error=error,
             own_error=own_error,
             cosine=cosine,
@@ -115,32 +114,35 @@ def widened(array: Array) -> Array:
     return array.astype(DType.of(array.dtype).widened.numpy, copy=False)
 
 
-def _trip(layer: Layer) -> Iterable[Node]:
-    """The layer's result, and the Casts that lead to it."""
-    nodes = {node.id: node for node in layer.converted.nodes}
-    node: Node | None = layer.converted.result
-    while node:
-        yield node
-        node = nodes.get(node.inputs[0]) if node.op == "Cast" else None
-
-
 def _narrowest(layer: Layer) -> DType:
-    """The least precise dtype that a value passes through."""
-    dtypes = [node.type.dtype for node in _trip(layer) if isinstance(node.type, TensorType)]
-    return max(dtypes, key=lambda dtype: dtype.epsilon)
+    """The least precise dtype that a value, or an operand on its way to it, is cast to or computed in."""
+    result = layer.converted.result
+    casts = (node for node in layer.converted.nodes if node.op == "Cast" and holds_floats(result))
+    return max((as_tensor(node.type).dtype for node in (result, *casts)), key=lambda dtype: dtype.epsilon)
+
+
+def _held_as(layer: Layer) -> str:
+    """The dtype of its quantiser or, if only its weights are quantised, theirs. Otherwise its least precise float."""
+    if layer.storage.scaling:
+        return str(layer.storage.scaling.dtype)
+    nodes = {node.id: node for node in layer.converted.nodes}
+    for node in filter(is_quantised_op, nodes.values()):
+        if node.op == "DequantizeNBits":
+            return f"int{node.attrs['bits']}"
+        weights = (nodes[id] for id in node.inputs[:2] if id in nodes and nodes[id].op == "Const")
+        if weight := next((each for each in weights if not holds_floats(each)), None):
+            return str(dtype_of(weight))
+    return str(_narrowest(layer))
 
 
 def _underflows(layer: Layer, original: Array, converted: Array) -> int:
     dtype = _narrowest(layer)
-    if layer.storage.scaling or not dtype.is_float:
+    if layer.storage.scaling or dtype not in (DType.F16, DType.BF16):
         return 0
+    # A sum that has cancelled is inexact too, but would fit. So only the first few steps above zero count.
     size = np.abs(original)
-    is_tiny = (size > 0) & (size < dtype.normal_range[0])
-    if not is_tiny.any():
-        return 0
-    # A sum that has cancelled is inexact too, but would fit. So only zeros and the last few steps above them count.
-    is_at_the_floor = size < 4 * dtype.normal_range[0] * dtype.epsilon
-    return int(np.count_nonzero(is_tiny & is_at_the_floor & (np.abs(converted - original) >= size / 2)))
+    is_tiny = (size > 0) & (size < 4 * dtype.normal_range[0] * dtype.epsilon)
+    return int(np.count_nonzero(2 * np.abs(converted[is_tiny] - original[is_tiny]) >= size[is_tiny]))
 
 
 def _on_the_way_to_softmax(graph: Graph) -> set[int]:

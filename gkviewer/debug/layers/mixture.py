@@ -1,26 +1,43 @@
 """Running the converted model with some layers left as in the original, the way a converter would make it."""
 
 from collections.abc import Mapping, Set
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
 from gkviewer.debug.layers.chain import Chain, Layer
 from gkviewer.debug.layers.measure import widened
+from gkviewer.debug.layers.storage import Storage
 from gkviewer.graph_diff.conversions import Precision, ends_quantised_op, holds_floats, is_quantised_op, passes_on
 from gkviewer.ir.types import Array, as_tensor
 from gkviewer.support.errors import GkError
 
-_FOLLOW_THEIR_INPUT = ("ReLU", "Clip", "AveragePool")
+_QUANTISED_BY_CHOICE = (
+    "Add", "BatchNormalization", "Concat", "Conv", "ConvTranspose", "CumSum", "Gemm", "GlobalAveragePool",
+    "InstanceNormalization", "LayerNormalization", "LeakyRelu", "MatMul", "Mul", "Pad", "Sigmoid", "Softmax", "Where",
+)  # fmt: skip
+"""The operators that onnxruntime puts quantisers around. Any other is between two only because of its neighbours."""
 
 
-class _Forms(NamedTuple):
-    """One value, as each kind of reader gets it."""
+class _Forms:
+    """One value, as each kind of reader gets it. The form that it was not made in is worked out if a reader asks."""
 
-    precise: Array
-    """For a reader in full precision."""
-    held: Array
-    """For a converted reader."""
+    def __init__(self, storage: Storage, *, precise: Array | None = None, held: Array | None = None) -> None:
+        self._storage = storage
+        if precise is not None:
+            self.precise = precise
+        if held is not None:
+            self.held = held
+
+    @cached_property
+    def precise(self) -> Array:
+        """For a reader in full precision."""
+        return self._storage.real(self.held)
+
+    @cached_property
+    def held(self) -> Array:
+        """For a converted reader."""
+        return self._storage.held(self.precise)
 
 
 class Mixture:
@@ -50,6 +67,19 @@ class Mixture:
         with np.errstate(all="ignore"):
             return {layer: _as_returned(layer, forms.precise) for layer, forms in self._chain.run(compute).items()}
 
+    @property
+    def quantised_ops(self) -> list[str]:
+        """The kinds of operator that the quantiser was asked to quantise, to judge by what it did."""
+        following = (
+            layer
+            for layer in self._chain.layers
+            if layer.node.shown_op not in _QUANTISED_BY_CHOICE
+            if layer.storage.scaling and layer.sources and layer.sources[0].storage.scaling
+            if passes_on(layer.node) or layer.node.op in ("ReLU", "Clip", "AveragePool")
+        )
+        nodes = (node for layer in (*self.choices, *following) for node in (layer.node, layer.original.result))
+        return sorted({node.shown_op for node in nodes if node.op != "TupleGetItem"})
+
     def _is_converted(self, layer: Layer) -> bool:
         if layer.is_input:
             return False
@@ -58,34 +88,26 @@ class Mixture:
         conversions = self._chain.conversions
         nodes = layer.converted.nodes
         operators = [node for node in nodes if node.id not in conversions.converts or ends_quantised_op(node)]
-        if any(map(is_quantised_op, operators)):
+        if any(map(is_quantised_op, operators)) or any(node.op == "DynamicQuantizeLinear" for node in nodes):
             return True  # it has quantised weights, or computes on integers
-        work = [node for node in layer.original.nodes if node.id not in self._chain.originals.fixed]
-        if all(passes_on(node) or node.op in _FOLLOW_THEIR_INPUT for node in work) and not self._reads_a_table(layer):
+        if layer.node.shown_op not in _QUANTISED_BY_CHOICE:
             return False
         operands = [each for each in layer.sources if holds_floats(each.original.result)]
         return all(each.storage.is_quantised_for_all for each in (layer, *operands))
-
-    def _reads_a_table(self, layer: Layer) -> bool:
-        """Whether it picks rows of a weight, as an embedding does."""
-        result = layer.original.result
-        return holds_floats(result) and bool(result.inputs) and result.inputs[0] in self._chain.originals.fixed
 
     def _compute(self, kept: Set[Layer], layer: Layer, known: Mapping[Layer, _Forms]) -> _Forms:
         storage = layer.storage
         reads = layer.converted_reads.items()
         if layer in self.choices and layer not in kept:
-            held = layer.converted.run({id: known[each].held for id, each in reads})
-            return _Forms(storage.real(held), held)
+            return _Forms(storage, held=layer.converted.run({id: known[each].held for id, each in reads}))
         if layer in kept or storage.scaling or layer.is_input:
             precise = self._run_precisely(layer, known)
         else:  # the quantiser left it in floats
             operands = {id: each.storage.nearest_operand(known[each].precise) for id, each in reads}
             precise = storage.real(layer.converted.run(operands))
-        held = storage.held(precise)
         if storage.is_quantised_for_all and any(each in self.choices and each not in kept for each in layer.readers):
-            return _Forms(storage.real(held), held)
-        return _Forms(precise, held)
+            return _Forms(storage, held=storage.held(precise))
+        return _Forms(storage, precise=precise)
 
     def _run_precisely(self, layer: Layer, known: Mapping[Layer, _Forms]) -> Array:
         precise = widened(layer.original.run({id: known[each].precise for id, each in layer.original_reads.items()}))

@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import Array, TensorType, TupleType, as_tensor
+from gkviewer.runtime.failures import failing_in
 from gkviewer.runtime.interpreted import Interpreted
 from gkviewer.runtime.legalize import is_static, specialize_shapes
 from gkviewer.runtime.run import executable_of
@@ -33,7 +34,8 @@ class Part:
             self._graphs[shapes] = self._as_graph(shapes)
         graph = self._graphs[shapes]
         stored = {id: array for id, array in self._stored.items() if id in graph} | dict(operands)
-        (value,) = executable_of(graph, stored, Interpreted).run().outputs
+        with failing_in(self._graph):
+            (value,) = executable_of(graph, stored, Interpreted).run().outputs
         return value
 
     def _as_graph(self, shapes: tuple[tuple[int, ...], ...]) -> Graph:

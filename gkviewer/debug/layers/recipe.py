@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from textwrap import dedent
 
-from gkviewer.graph_diff.conversions import Precision, dtype_of
+from gkviewer.graph_diff.conversions import FLOAT_FORMS, WITH_WEIGHTS, Precision, dtype_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, as_tensor
@@ -22,7 +22,6 @@ _QUANT_TYPES = {
     DType.F8E4M3: "QFLOAT8E4M3FN",
 }
 _WEIGHT_SLOTS = {"QLinearConv": 3, "QLinearMatMul": 3, "QLinearGemm": 3, "MatMulInteger": 1, "ConvInteger": 1}
-_WEIGHT_READERS = ("MatMul", "Gemm", "Conv")
 
 _LOAD = """
     model = onnx.load({source})
@@ -56,7 +55,10 @@ _TO_FP16 = """
 _DYNAMIC = """
     # The quantiser first turns a Gemm into a MatMul, with a longer name.
     keep += [node.name + "_MatMul" for node in model.graph.node if node.op_type == "Gemm" and node.name in keep]
-    quantize_dynamic(model, {target}, nodes_to_exclude=keep, {options})
+    quantize_dynamic(
+        model, {target}, nodes_to_exclude=keep,
+        {options},
+    )
 """
 _STATIC = """
 
@@ -82,12 +84,12 @@ _N_BITS = """
 """
 
 
-def recipe_for(first: Graph, second: Graph, precision: Precision, keep: Sequence[str]) -> str:
-    """Empty where no tool of onnxruntime makes such a model."""
+def recipe_for(first: Graph, second: Graph, precision: Precision, keep: Sequence[str], ops: Sequence[str]) -> str:
+    """`ops` are the kinds of operator that were quantised. Empty where no tool of onnxruntime makes such a model."""
     if first.format != "onnx" or precision not in (Precision.F16, Precision.QUANTISED):
         return ""
     source = first.path or Path("model.onnx")
-    imports, body, fields = _fp16(second) if precision is Precision.F16 else _quantiser(second)
+    imports, body, fields = _fp16(second) if precision is Precision.F16 else _quantiser(second, ops)
     fields |= {"source": ascii(str(source)), "target": ascii(f"{source.stem}-mended.onnx")}
     names = "".join(f"    {name!a},\n" for name in keep)
     return f"{imports}\n\nkeep = [\n{names}]{dedent(_LOAD + body).format(**fields)}"
@@ -100,7 +102,7 @@ def _fp16(second: Graph) -> tuple[str, str, dict[str, str]]:
     return imports, _TO_FP16, {"keep_io_types": str(keeps_io_types)}
 
 
-def _quantiser(second: Graph) -> tuple[str, str, dict[str, str]]:
+def _quantiser(second: Graph, ops: Sequence[str]) -> tuple[str, str, dict[str, str]]:
     """Which quantiser made the second graph, with the options that can be read from it."""
     if packed := second.of_op("DequantizeNBits"):
         attrs = packed[0].attrs
@@ -115,10 +117,12 @@ def _quantiser(second: Graph) -> tuple[str, str, dict[str, str]]:
     activations = [node for node in second.of_op("QuantizeLinear") if second[node.inputs[0]].op != "Const"]
     if not activations and second.of_op("DynamicQuantizeLinear"):
         imports = "import onnx\nfrom onnxruntime.quantization import QuantType, quantize_dynamic"
-        return imports, _DYNAMIC, {"options": options}
-    is_qdq = not any(node.op.startswith("QLinear") or "QLinear" in node.shown_op for node in second)
+        kinds = sorted({"MatMul" if op == "Gemm" else op for op in ops})
+        return imports, _DYNAMIC, {"options": f"{options},\n    op_types_to_quantize={kinds!a}"}
     options += f", activation_type={_quant_type(activations)}"
+    is_qdq = not any("QLinear" in node.shown_op or node.op in FLOAT_FORMS for node in second)
     options += f",\n    quant_format=QuantFormat.{'QDQ' if is_qdq else 'QOperator'}"
+    options += f",\n    op_types_to_quantize={list(ops)!a}"
     names = "CalibrationDataReader, QuantFormat, QuantType, quantize_static"
     return f"import numpy\nimport onnx\nfrom onnxruntime.quantization import {names}", _STATIC, {"options": options}
 
@@ -129,7 +133,7 @@ def _weights(graph: Graph) -> Iterable[tuple[Node, Node]]:
         if node.op in _WEIGHT_SLOTS:
             slot = _WEIGHT_SLOTS[node.op]
             weight, zero = graph[node.inputs[slot]], graph[node.inputs[slot + 2]]
-        elif node.op == "DequantizeLinear" and any(graph[id].op in _WEIGHT_READERS for id in graph.users(node.id)):
+        elif node.op == "DequantizeLinear" and any(graph[id].op in WITH_WEIGHTS for id in graph.users(node.id)):
             weight, zero = graph[node.inputs[0]], graph[node.inputs[-1]]
         else:
             continue

@@ -56,6 +56,11 @@ class LayerValue:
     HEADERS = ("Value", "Operator", "Held as", "Error", "Own error", "Cosine", "Largest", "Range")
 
     @property
+    def is_plotted(self) -> bool:
+        """Indices and masks that are right would only break up the line of errors."""
+        return bool(self.error or self.own_error or (self.cosine is not None and not self.masked))
+
+    @property
     def range_text(self) -> str:
         counts = {"overflow": self.overflow, "underflow": self.underflow, "clipped": self.clipped}
         parts = [f"{number:,} {what}" for what, number in (counts | {"masked": self.masked}).items() if number]
@@ -91,7 +96,7 @@ class Layers:
     first_index: int | None = None
     """The position in `values` of the one that first goes wrong."""
     cause: str = ""
-    """What happens there."""
+    """What happens there or, if no one node is at fault, why the outputs are not good enough."""
     cast: str | None = None
     """The node of the second graph that does it, if that is a Cast between operators in full precision."""
     keep: Sequence[str] = ()
@@ -121,12 +126,23 @@ class Layers:
         return self.is_within and self.first_index is None
 
     @property
-    def headline(self) -> str:
+    def title(self) -> str:
         if self.first is not None:
-            return f"It first goes wrong at {self.first}: {self.cause}."
-        if self.is_within:
-            return f"Nothing goes wrong: the outputs are within {self.tolerance}."
-        return f"The outputs are not within {self.tolerance}, and no one node is the cause."
+            return f"It first goes wrong at {self.first}"
+        return "Nothing goes wrong" if self.is_within else "No one node is the cause"
+
+    @property
+    def _reason(self) -> str:
+        return self.cause or f"the outputs are within {self.tolerance}"
+
+    @property
+    def explanation(self) -> str:
+        """The sentence that follows the title."""
+        return f"{self._reason[:1].upper()}{self._reason[1:]}."
+
+    @property
+    def headline(self) -> str:
+        return f"{self.title}: {self._reason}."
 
     @property
     def advice(self) -> str:

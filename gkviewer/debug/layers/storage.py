@@ -21,9 +21,6 @@ class Storage:
         self.scaling = scaling
         self._operands: list[Tensor] = [graph[id].attrs["value"] for id in scaling.operands] if scaling else []
 
-    def __str__(self) -> str:
-        return str(self.scaling.dtype if self.scaling else self.dtype)
-
     @property
     def is_quantised_for_all(self) -> bool:
         """Whether a quantiser and a dequantiser stand between the value and all its readers, as in the QDQ format."""

@@ -17,7 +17,7 @@ KERNEL_BYTES = 500_000
 """For each side of a comparison."""
 DECLINE_BYTES = 250_000
 TABLE_BYTES = 80_000
-"""For each of the five tables."""
+"""For each table."""
 MAX_STEPS = 250
 MAX_KERNELS = 150
 MAX_ROWS = 200

@@ -55,13 +55,13 @@ def templates() -> Environment:
     return environment
 
 
-def _highlighted(source: str) -> Markup:
+def _highlighted(source: str, language: str = "cuda") -> Markup:
     lines = source.splitlines()
     kept = "\n".join(lines[:MAX_SOURCE_LINES])[:MAX_SOURCE_CHARACTERS].splitlines()
     if kept != lines:
         kept.append(f"// Cut short here. It has {wording.count(len(lines), 'line')}.")
     text = "\n".join(wording.one_line(line.expandtabs(4), MAX_SOURCE_CHARACTERS) for line in kept)
-    coloured = highlight(text, get_lexer_by_name("cuda"), HtmlFormatter(nowrap=True))
+    coloured = highlight(text, get_lexer_by_name(language), HtmlFormatter(nowrap=True))
     # Names, spaces and punctuation have no colour, and their spans would be most of the size.
     return Markup(_PLAIN_SPAN.sub(r"\1", coloured))
 

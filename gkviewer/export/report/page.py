@@ -11,9 +11,11 @@ from typing import Any
 from markupsafe import Markup
 
 from gkviewer.analysis.counts import GraphCounts, is_counted
+from gkviewer.comparison.fidelity import Fidelity
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.verdict import Verdict
+from gkviewer.debug.layers.result import Layers, LayerValue
 from gkviewer.export.report import budget
 from gkviewer.export.report.budget import (
     Shown,
@@ -23,6 +25,7 @@ from gkviewer.export.report.budget import (
     identical_kernels,
     steps_by_interest,
 )
+from gkviewer.export.report.error_plot import plot_of
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
 from gkviewer.runtime.listing import KernelListing, list_kernels
 from gkviewer.support.errors import GkError
@@ -82,6 +85,7 @@ class _Page:
             "declined": sum(len(record.not_applied) for record in trace.passes),
             "kernels": self._kernels(),
         }
+        facts["layers"] = self._layers(work.layers) if work.layers else None
         results = self._results(comparison) if comparison else {}
         page = templates().get_template("report.html")
         return page.render(facts | results, style=style, script=script, policy=policy(style, script))
@@ -105,6 +109,21 @@ class _Page:
             "by_pass": self._table(comparison.by_pass, partial(self._parts.pass_bar, longest=longest)),
             "narrowed": self._table(comparison.narrowed, self._parts.narrowed_row),
             "narrowed_headers": Fp16Transfer.HEADERS,
+        }
+
+    def _layers(self, found: Layers) -> dict[str, Any]:
+        listed = found.most_telling(budget.MAX_ROWS)
+        rows = self._table(listed, lambda index: self._parts.layer_row(found.values[index], index == found.first_index))
+        recipe = self._scrub(found.recipe)
+        return {
+            "found": found,
+            "plot": plot_of(found),
+            "headers": LayerValue.HEADERS,
+            "rows": Shown(rows.markup, len(found.values) - len(rows.markup)),
+            "output_headers": Fidelity.HEADERS,
+            "outputs": self._table(sorted(found.outputs, key=lambda each: -each.error), self._parts.fidelity_row),
+            "keep": self._table(found.keep, self._parts.kept_name),
+            "recipe": recipe if recipe.count("\n") <= budget.MAX_SOURCE_LINES else "",
         }
 
     def _step(self, number: int) -> str:

@@ -104,6 +104,7 @@ class WindowScreenshots:
         has_times = kernels.heatmap or kernels.problem or kernels.listings is not None
         return bool(
             not models.scenes.is_current
+            or models.layers.runner.is_busy
             or models.search.is_running
             or models.runs.runner.status
             or (kernels.shows_heatmap and not has_times)

@@ -72,6 +72,9 @@ def run_menu(
             ),
             Command("bisect", "Bisect: find the first step that differs", runs.bisect, ["Ctrl+B"], enabled=can_compare),
             Command(
+                "measure-layers", "Layers: the error value by value", models.layers.measure, ["L"], enabled=can_compare
+            ),
+            Command(
                 "reproducer",
                 "Save a reproducer…",
                 files.save_reproducer,

@@ -75,6 +75,7 @@ def view_menu(models: Models, graph_view: GraphView, docks: Docks) -> Submenu:
             panel("Passes", "Ctrl+1"),
             panel("Inspector", "Ctrl+2"),
             replace(panel("Results", "R"), enabled=lambda: models.runs.comparison),
+            replace(panel("Layers", "Ctrl+3"), enabled=lambda: models.layers.found),
             Command("reset-layout", "Reset the panels", lambda: docks.reset(docks.window().width())),
             Submenu("Theme", [theme(name) for name in THEMES]),
         ],

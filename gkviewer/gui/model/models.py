@@ -8,6 +8,7 @@ from gkviewer.drawing.diagram.heatmap import Heatmap
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.model.kernels import KernelModel
+from gkviewer.gui.model.layers import LayersModel
 from gkviewer.gui.model.node_errors import NodeErrorModel
 from gkviewer.gui.model.player import Player
 from gkviewer.gui.model.preferences import Preferences, ThemeModel
@@ -35,6 +36,7 @@ class Models:
         self.kernels = KernelModel(document, self.runs, pool)
         self.why = WhyModel(document, pool)
         self.node_errors = NodeErrorModel(document, self.runs, pool)
+        self.layers = LayersModel(document, self.runs, pool)
         self.player = Player(document, self.scenes)
         self.search = SearchModel(document)
         self.rule_files = RuleFiles(document)
@@ -44,6 +46,7 @@ class Models:
         """Every model's job runner, in the order in which the status bar prefers them."""
         return [
             self.runs.runner,
+            self.layers.runner,
             *self.document.runners,
             self.scenes.runner,
             self.kernels.runner,
@@ -76,7 +79,7 @@ class Models:
 
     @property
     def heatmap(self) -> Heatmap | None:
-        return self.node_errors.heatmap or self.kernels.heatmap
+        return self.node_errors.heatmap or self.kernels.heatmap or self.layers.heatmap
 
     def toggle_time_heatmap(self) -> None:
         if self.node_errors.shows_heatmap:

@@ -11,15 +11,18 @@ _AREAS = {
     "Passes": Qt.DockWidgetArea.LeftDockWidgetArea,
     "Inspector": Qt.DockWidgetArea.RightDockWidgetArea,
     "Results": Qt.DockWidgetArea.BottomDockWidgetArea,
+    "Layers": Qt.DockWidgetArea.BottomDockWidgetArea,
 }
-_SHARES = {"Passes": 0.215, "Inspector": 0.25, "Results": 0.36}
-"""Of the window's width, or for the results, of its height."""
+_SHARES = {"Passes": 0.215, "Inspector": 0.25, "Results": 0.36, "Layers": 0.42}
+"""Of the window's width, or for the panels below, of its height."""
+_BELOW = ("Results", "Layers")
+"""They take turns in one place."""
 _LEAST_WIDTH = 290
 _LAYOUT_VERSION = 1
 
 
 class Docks(QMainWindow):
-    """The graph view with the Passes, Inspector and Results panels docked around it."""
+    """The graph view with the Passes, Inspector, Results and Layers panels docked around it."""
 
     def __init__(self, centre: QWidget) -> None:
         super().__init__()
@@ -34,7 +37,12 @@ class Docks(QMainWindow):
             panel.setObjectName(name)
             panel.setAccessibleName(name)
             self.addDockWidget(_AREAS[name], panel)
-        self.panels["Results"].hide()
+        self._hide_those_below()
+
+    def _hide_those_below(self, but: str = "") -> None:
+        for name in _BELOW:
+            if name != but and not (but and self.panels[name].isFloating()):
+                self.panels[name].hide()
 
     def fill(self, name: str, content: QWidget, beside_title: QWidget | None = None) -> None:
         panel = self.panels[name]
@@ -55,9 +63,12 @@ class Docks(QMainWindow):
         return not self.panels[name].isHidden()
 
     def toggle(self, name: str) -> None:
+        if name in _BELOW and not self.is_open(name):
+            self._hide_those_below(but=name)
         self.panels[name].setVisible(not self.is_open(name))
 
     def show_results(self) -> None:
+        self._hide_those_below(but="Results")
         panel = self.panels["Results"]
         panel.show()
         panel.raise_()
@@ -65,19 +76,29 @@ class Docks(QMainWindow):
             self.resizeDocks([panel], [round(self.height() * _SHARES["Results"])], Qt.Orientation.Vertical)
         self.results_are_sized = True
 
+    def show_layers(self) -> None:
+        panel = self.panels["Layers"]
+        if panel.isHidden():
+            self.toggle("Layers")
+            self.resizeDocks([panel], [round(self.height() * _SHARES["Layers"])], Qt.Orientation.Vertical)
+        panel.raise_()
+
     def reset(self, width: int) -> None:
         had_results = self.is_open("Results")
+        had_layers = self.is_open("Layers")
         self.results_are_sized = False
         for name, panel in self.panels.items():
             panel.setFloating(False)
             self.removeDockWidget(panel)
             self.addDockWidget(_AREAS[name], panel)
-            panel.setVisible(name != "Results")
+            panel.setVisible(name not in _BELOW)
         sides = ("Passes", "Inspector")
         widths = [max(_LEAST_WIDTH, round(width * _SHARES[name])) for name in sides]
         self.resizeDocks([self.panels[name] for name in sides], widths, Qt.Orientation.Horizontal)
         if had_results:
             self.show_results()
+        if had_layers:
+            self.show_layers()
 
     @property
     def arrangement(self) -> QByteArray:
@@ -86,5 +107,5 @@ class Docks(QMainWindow):
     def restore(self, arrangement: QByteArray, results_sized: bool) -> bool:
         is_restored = self.restoreState(arrangement, _LAYOUT_VERSION)
         self.results_are_sized = is_restored and results_sized
-        self.panels["Results"].hide()
+        self._hide_those_below()
         return is_restored

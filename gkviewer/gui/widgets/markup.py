@@ -34,6 +34,11 @@ def text(value: object, limit: int = 400) -> str:
     return html.escape(one_line(str(value), limit))
 
 
+def tooltip(value: str) -> str:
+    """Qt guesses whether a tooltip is markup, so a name from a file has to be made into markup."""
+    return f"<p>{text(value, 2000)}</p>"
+
+
 def code(value: object, limit: int = 400) -> str:
     return f"<code>{text(value, limit)}</code>"
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from gkviewer.drawing.labels import short_type
+from gkviewer.graph_diff.describe_hunk import CONVERT
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.widgets.markup import (
     MAX_ROWS,
@@ -50,7 +51,9 @@ def overview(document: Document) -> str:
     hints = []
     if trace.steps:
         hints.append(f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}")
-    if not unknown:
+    if not unknown and trace.steps and trace.steps[0].rule.name == CONVERT.name:
+        hints.append("<b>L</b> for the error value by value")
+    elif not unknown:
         hints.append("<b>Compare</b> to run before and after")
     is_unchanged = isinstance(document.source, FilePair) and document.is_complete and not trace.steps
     inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)

@@ -53,6 +53,7 @@ class ResultsDock(QObject):
         results.kernels.node_chosen.connect(self._show_node)
         results.step_chosen.connect(document.go_to)
         results.bisection_wanted.connect(partial(runs.bisect, as_compared=True))
+        results.layers_wanted.connect(partial(self._models.layers.measure, as_compared=True))
         results.passes_wanted.connect(runs.time_passes)
         runs.passes_timed.connect(lambda: results.waterfall.show_times(runs.by_pass, themes.theme))
         runs.runner.status_changed.connect(lambda: results.waterfall.set_status(runs.runner.status))

@@ -35,6 +35,7 @@ class ResultsPanel(QWidget):
     passes_wanted = Signal()
     step_chosen = Signal(int)
     bisection_wanted = Signal()
+    layers_wanted = Signal()
     closed = Signal()
 
     def __init__(self, theme: Theme) -> None:
@@ -65,6 +66,9 @@ class ResultsPanel(QWidget):
         self.bisect = push_button("Bisect", "risky")
         self.bisect.setToolTip("Find the first step that differs")
         self.bisect.clicked.connect(self.bisection_wanted)
+        self.layers = push_button("Layers")
+        self.layers.setToolTip("Measure the error value by value, and find the nodes to keep in full precision")
+        self.layers.clicked.connect(self.layers_wanted)
         self.plots = TimingPlots()
         self.kernels = KernelTable(theme)
         self.waterfall = Waterfall()
@@ -84,7 +88,7 @@ class ResultsPanel(QWidget):
         words = stack(DOWN, [self.summary, self.findings, self.notes])
         self.header = stack(
             ACROSS,
-            [self.verdict, words, self.blamed, self.bisect, self.tabs, button(self._close)],
+            [self.verdict, words, self.blamed, self.bisect, self.layers, self.tabs, button(self._close)],
             "caption",
             margins=(16, 5, 8, 5),
             spacing=12,
@@ -120,8 +124,9 @@ class ResultsPanel(QWidget):
         files = str(comparison.dumps or "")
         self.files.setText(one_line(files, 600))
         self._files_strip.setVisible(bool(files))
-        remarks = [note for note in comparison.notes if note != files]
-        notes = [*filter(None, [caveat, origin]), f"Step {steps[0]} against {steps[1]}.", *remarks]
+        figures = comparison.fidelity_notes
+        remarks = [note for note in comparison.notes if note not in (files, *figures)]
+        notes = [*filter(None, [caveat, origin]), *figures, f"Step {steps[0]} against {steps[1]}.", *remarks]
         for line, parts in ((self.findings, list(map(sentence, comparison.findings))), (self.notes, notes)):
             line.setText(one_line(" ".join(parts), 1000))
             line.setToolTip(f"<p>{html.escape(one_line(' '.join(parts), 2000))}</p>")
@@ -130,6 +135,7 @@ class ResultsPanel(QWidget):
         self.blamed.setText(f"Go to step {self._blamed_step}")
         self.blamed.setVisible(comparison.blame is not None)
         self.bisect.setVisible(comparison.verdict is Verdict.DIFFERENT)
+        self.layers.setVisible(bool(comparison.fidelity or comparison.narrowed))
         self._fill_narrowed(comparison, theme)
         self._close.setIcon(theme.icon("close"))
         self._fill_outputs(comparison, theme)
