@@ -52,6 +52,8 @@ def draw_walkthroughs() -> None:
     print(save_window(trace, ViewState(trace.step_number("user-rules"), View()), IMAGES / "write-a-rule.png"))
     trace = gkviewer.open(resource("examples/fourth_power_norm.onnxtxt"), optimizer="onnxruntime:all").trace
     print(save_window(trace, ViewState(0, View()), IMAGES / "onnxruntime.png", actions=("bisect",)))
+    pair = gkviewer.open(resource("examples/gated_blocks.onnx"), resource("examples/gated_blocks_fp16.onnx"))
+    print(save_window(pair.trace, ViewState(0, View()), IMAGES / "fp16-nan.png", actions=["measure-layers"]))
 
 
 if __name__ == "__main__":

@@ -5,9 +5,11 @@ from functools import cached_property, partial
 from itertools import product
 
 from gkviewer.analysis.verify import check_structure
+from gkviewer.comparison.fidelity import distance
 from gkviewer.comparison.reference import Reference
 from gkviewer.comparison.rounding import RoundingTest
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, judge, type_text
+from gkviewer.graph_diff.conversions import is_quantised_op
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.runtime.backend import Progress, silently
@@ -15,6 +17,9 @@ from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.run import CompiledGraph, state_keys
 
 _NO_REFERENCE = "gkviewer lacks an operator, so it cannot tell rounding in float64; --rtol and --atol can"
+_BEYOND_ROUNDING = 1e-3
+_BEYOND_ROUNDING_ULPS = 100
+"""A quantised output with a relative error above both is different. Showing that by disturbed runs takes minutes."""
 
 
 def new_hazards(before: Graph, after: Graph) -> list[str]:
@@ -53,6 +58,7 @@ class Comparator:
         on_paper = other if other.can_interpret else self.original
         test = RoundingTest(self._reference, Reference(on_paper, self._progress), self.is_less_precise(other, lossy))
         conversions = _conversions(self.original, other)
+        is_quantised = _has_quantisers(other.graph) and not _has_quantisers(self.original.graph)
         # A parameter that only one side writes keeps its first value on the other.
         stored = self.original.feeds.by_id(self.original.graph)
         first_values = {key: stored[id] for id, key in state_keys(self.original.graph).items() if id in stored}
@@ -71,7 +77,10 @@ class Comparator:
             exact = self._reference.exact.get(name, old)
             if exact.shape != old.shape:  # in float64, a branch can go the other way
                 exact = old
-            results.append(judge(name, old, new, exact, partial(test.examine, name), self._tolerance))
+            tolerance = self._tolerance
+            if is_quantised and distance(old, new).error > max(_BEYOND_ROUNDING, _BEYOND_ROUNDING_ULPS * test.epsilon):
+                tolerance = tolerance or Tolerance()
+            results.append(judge(name, old, new, exact, partial(test.examine, name), tolerance))
         return _without_empty_claims(results)
 
     def _judge_without_reference(self, name: str, old: Array, new: Array, test: RoundingTest) -> OutputResult:
@@ -81,6 +90,10 @@ class Comparator:
         if result.verdict is Verdict.DIFFERENT and not self._tolerance:
             return replace(result, note=f"{result.note}; {_NO_REFERENCE}")
         return result
+
+
+def _has_quantisers(graph: Graph) -> bool:
+    return any(map(is_quantised_op, graph.nodes.values()))
 
 
 def _narrowing_casts(graph: Graph) -> int:

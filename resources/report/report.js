@@ -80,3 +80,9 @@ if (articles.length) {
   show(positionOf(section.dataset.start));
   followAddress();
 }
+
+// The table of values opens at the one that first goes wrong.
+for (const row of document.querySelectorAll("tr.first")) {
+  const frame = row.closest(".scroll");
+  frame.scrollTop = row.offsetTop - frame.clientHeight / 2;
+}

@@ -119,11 +119,11 @@ def test_a_float_input_is_not_shared_with_an_integer_one():
         feeds_for_both(floats, diff_graphs(floats, integers).trace.graph_at())
 
 
-def test_a_conversion_is_blamed_though_its_step_cannot_run_by_itself():
+def test_a_conversion_is_blamed_for_its_overflow():
     text = "x: {0}[4, 2] = Input()\nw: {0}[2, 2] = Const([[300, 0.1], [0.2, 400]])\nOutput(Square(MatMul(x, w)))"
     trace = diff_graphs(graph_of(text.format("f32")), graph_of(text.format("f16"))).trace
     found = bisect_steps(trace, config=RunConfig("numpy"))
-    assert (found.step, found.evidence.endswith("became inf")) == (1, True)
+    assert (found.step, "overflow fp16" in found.headline) == (1, True)
 
 
 def test_saved_work_still_names_the_second_file_and_not_its_folder(tmp_path):

@@ -16,6 +16,7 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.text import one_line
 from gkviewer.workspace.workspace import Workspace
 from tests.support import compared, layers_text, trace_of
+from tests.support_precision import in_fp16, rms_norms, written
 from tests.workspace.support_every_field import every_field
 
 ODD_NAMES = Path(__file__).parents[1] / "data" / "traps" / "odd_names" / "model.onnx"
@@ -109,6 +110,18 @@ def test_odd_names_come_out_as_text(tmp_path, qapp):
     drawn = [ElementTree.fromstring(picture) for picture in page.pictures]
     assert any('in "quoted" <b>&amp;' in text for text in drawn[0].itertext())
     assert all("prefers-color-scheme: dark){.c0{" in "".join(picture.itertext()) for picture in drawn)
+
+
+def test_the_layers_are_plotted_and_listed_with_their_names_as_text(tmp_path):
+    model = rms_norms(gain=1000)
+    model.graph.node[1].name = name = "</title></pre><script>alert(1)</script>"
+    first = written(model, tmp_path / "first.onnx")
+    found = gkviewer.layers(work := gkviewer.open(first, in_fp16(first)))
+    page = page_of(work, tmp_path)
+    assert [len(page.all(tag)) for tag in ("script", "polyline")] == [1, 1]
+    assert sum(dot.get("class") == "fault" for dot in page.all("circle")) == sum(bool(v.fault) for v in found.values)
+    assert all(text in page.text for text in (f"It first goes wrong at {name}", found.advice, "node_block_list=keep"))
+    assert str(tmp_path) not in page.text
 
 
 def huge_work():

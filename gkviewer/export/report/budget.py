@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import NamedTuple, TypeVar
 
+from gkviewer.debug.layers.places import step_that_converts
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.trace.trace import Decline, Trace
 from gkviewer.workspace.workspace import Workspace
@@ -57,7 +58,14 @@ def fit_to_budget(items: Sequence[_Item], render: Callable[[_Item], str], room: 
 def blamed_steps(work: Workspace) -> list[int]:
     blame = work.comparison.blame if work.comparison else None
     bisection = work.bisection
-    found = (bisection.shown_at if bisection else None, bisection.step if bisection else None, blame and blame.step)
+    found: tuple[int | None, ...] = (
+        bisection.shown_at if bisection else None,
+        bisection.step if bisection else None,
+        blame.step if blame else None,
+    )
+    layers = work.layers
+    if layers and layers.first_index is not None:
+        found += (step_that_converts(work.trace, layers, layers.values[layers.first_index]),)
     return [number for number in found if isinstance(number, int)]
 
 

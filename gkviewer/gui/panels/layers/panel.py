@@ -99,10 +99,7 @@ class LayersPanel(QStackedWidget):
         self.bound.setCurrentIndex(self.bound.findData(current))
 
     def _show_keep(self, found: Layers, theme: Theme) -> None:
-        self.tabs.setTabText(1, f"Keep {len(found.keep):,}" if found.keep else "Keep")
-        self.tabs.setTabVisible(1, not found.is_healthy)
-        self.tabs.updateGeometry()
-        self.advice.setText(found.advice)
+        self.advice.setText(found.advice or "No node has to be kept in full precision.")
         self.how.setText(
             "This script has onnxruntime's tool convert the first file again, with those nodes kept."
             if found.recipe
