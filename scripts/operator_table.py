@@ -7,6 +7,9 @@ from pathlib import Path
 from gkviewer.formats.mindspore.converters import CONVERTERS as MINDSPORE_CONVERTERS
 from gkviewer.formats.onnx.converters import CONVERTERS
 from gkviewer.formats.onnx.converters.registry import qualified_name
+from gkviewer.formats.pytorch.converters import converter_for
+from gkviewer.formats.pytorch.converters.registry import packet_of
+from gkviewer.formats.pytorch.schemas import declared_targets
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
@@ -41,6 +44,7 @@ def row(operator: Operator) -> str:
 
 def page() -> str:
     onnx = sorted({qualified_name(*key) for key in CONVERTERS} | {"Constant", "If", "Loop", "Scan"}, key=str.lower)
+    aten = sorted({packet_of(target) for target in declared_targets() if converter_for(target)}, key=str.lower)
     own = sorted((op for op in OPERATORS.values() if op.kind in RUNS_AS), key=lambda op: op.name.lower())
     lines = [
         "# Operators",
@@ -50,8 +54,10 @@ def page() -> str:
         "Any other operator that the standard defines by a function, such as the losses, runs as that function.",
         f"## MindSpore ({len(MINDSPORE_CONVERTERS)})",
         listed(sorted(MINDSPORE_CONVERTERS, key=str.lower)),
+        f"## PyTorch's ATen ({len(aten)})",
+        listed(aten),
         "## gkviewer's own",
-        "Both frameworks are mapped onto these. They are the names that `.gk` text, rules and `trace --json` use.",
+        "All three are mapped onto these. They are the names that `.gk` text, rules and `trace --json` use.",
         "\n".join(["| Operator | Inputs | Attributes | Runs as |", "|---|---|---|---|", *map(row, own)]),
     ]
     return "\n\n".join(lines) + "\n"

@@ -11,6 +11,7 @@ from typing import Any
 
 from gkviewer.analysis.verify import verify
 from gkviewer.formats.onnx.extensions import ORT_FORMAT, TEXT_FORMS
+from gkviewer.formats.pytorch.advice import CHECKPOINT
 from gkviewer.ir.graph import Graph
 from gkviewer.support.errors import GkError, NotAGraph, UnreadableFile
 from gkviewer.support.gc import collector_paused
@@ -22,18 +23,22 @@ class FileFormat:
     module: str
     """Imported on first use, since some readers' libraries are slow to load."""
     function: str
+    is_read_whole: bool = True
+    """Whether its reader holds the whole file in memory, so that MAX_BYTES applies."""
 
 
 FORMATS = {
     ".mindir": FileFormat("MindIR", "gkviewer.formats.mindspore.mindir", "read_mindir"),
     ".ir": FileFormat("MindSpore dump", "gkviewer.formats.mindspore.dump.reader", "read_dump"),
     ".onnx": FileFormat("ONNX", "gkviewer.formats.onnx.reader", "read_onnx"),
+    ".pt2": FileFormat("PyTorch program", "gkviewer.formats.pytorch.reader", "read_pt2", is_read_whole=False),
     ".gk": FileFormat("gkviewer text", "gkviewer.formats.gk.reader", "read_gk"),
 }
 OTHER_SPELLINGS = dict.fromkeys([".pb", *TEXT_FORMS], FORMATS[".onnx"])
 """Extensions that open too, but that many other files have as well, so that they are not suggested."""
 MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""
+_CHECKPOINT_EXTENSIONS = (".pt", ".pth", ".ckpt")
 _log = logging.getLogger(__name__)
 
 
@@ -104,6 +109,8 @@ def _reader_for(file: Path) -> Callable[[Path], Graph]:
         )
     if file.suffix.lower() == ".ort":
         raise GkError(ORT_FORMAT)
+    if file.suffix.lower() in _CHECKPOINT_EXTENSIONS:
+        raise GkError(CHECKPOINT)
     format = (FORMATS | OTHER_SPELLINGS).get(file.suffix.lower())
     if format is None:
         raise GkError(
@@ -111,7 +118,7 @@ def _reader_for(file: Path) -> Callable[[Path], Graph]:
         )
     if size == 0:
         raise GkError("the file is empty")
-    if size > MAX_BYTES:
+    if size > MAX_BYTES and format.is_read_whole:
         raise GkError("it is larger than 2 GiB, which is the limit; export it with external weights")
     reader: Callable[[Path], Graph] = getattr(import_module(format.module), format.function)
     return reader

@@ -6,6 +6,7 @@ from gkviewer.ops import (  # noqa: F401
     dynamic,
     einsum,
     elementwise,
+    embedding_bags,
     indexing,
     joining,
     layout,
@@ -23,6 +24,7 @@ from gkviewer.ops import (  # noqa: F401
     special_functions,
     statistics,
     structure,
+    subscripts,
 )
 from gkviewer.ops.nn import (  # noqa: F401
     activation_gradients,

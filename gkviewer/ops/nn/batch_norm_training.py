@@ -5,6 +5,7 @@ import math
 from gkviewer.ops.composite import composite, converted
 from gkviewer.ops.elementwise import Assign, Rsqrt, Square
 from gkviewer.ops.nn.layers import along
+from gkviewer.ops.nn.normalisation import by_batch, unbiased_variance
 from gkviewer.ops.operator import Expr
 from gkviewer.ops.reductions import ReduceSum
 from gkviewer.ops.structure import Load
@@ -85,3 +86,14 @@ def BNTrainingUpdate(
     ]
     writes = [Assign(target, value, *token) for target, value in zip(state[2:], new, strict=True) if token]
     return converted(y, x.dtype), *new, converted(average, scale.dtype), converted(variance, scale.dtype), *writes
+
+
+@composite("TrainingBatchNorm", positive_inputs=(4,))
+def TrainingBatchNorm(
+    x: Expr, scale: Expr, offset: Expr, mean: Expr, variance: Expr, *, epsilon: float = 1e-5, momentum: float = 0.1
+) -> tuple[Expr, ...]:
+    """PyTorch's: y, the new running mean and variance, and the batch's mean and biased variance. Nothing is written."""
+    y, batch_mean, biased = by_batch(x, scale, offset, 1, epsilon)
+    moved = ((mean, batch_mean), (variance, unbiased_variance(biased, x, 1)))
+    new = (converted(converted(old, seen.dtype) * (1 - momentum) + seen * momentum, old.dtype) for old, seen in moved)
+    return y, *new, converted(batch_mean, scale.dtype), converted(biased, scale.dtype)

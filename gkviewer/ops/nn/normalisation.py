@@ -150,7 +150,7 @@ def _by_given(x: Expr, scale: Expr, offset: Expr, average: Expr, variance: Expr,
     return converted(_scaled(centred, along(variance, axis, x), scale, offset, axis, epsilon), x.dtype)
 
 
-def _by_batch(x: Expr, scale: Expr, offset: Expr, axis: int, epsilon: float) -> tuple[Expr, Expr, Expr]:
+def by_batch(x: Expr, scale: Expr, offset: Expr, axis: int, epsilon: float) -> tuple[Expr, Expr, Expr]:
     """y, and each channel's mean and biased variance."""
     axes = _all_but(axis, x)
     centred, average, variance = _moments(_wide(x), axes)
@@ -178,7 +178,7 @@ def BatchNormalization(
     """ONNX's: y and, in training, the new running mean and variance."""
     if not training:
         return _by_given(x, scale, offset, average, variance, 1, epsilon)
-    y, *batch = _by_batch(x, scale, offset, 1, epsilon)
+    y, *batch = by_batch(x, scale, offset, 1, epsilon)
     moved = zip((average, variance), batch, strict=True)
     return y, *(converted(_wide(old) * momentum + new * (1 - momentum), old.dtype) for old, new in moved)
 
@@ -198,7 +198,7 @@ def BatchNorm(
     axis: int = 1,
 ) -> tuple[Expr, ...]:
     """MindSpore's, in training: y, the mean, the unbiased variance, the mean, the variance, and its two writes."""
-    y, average, variance = _by_batch(x, Load(scale, token), Load(offset, token), axis, epsilon)
+    y, average, variance = by_batch(x, Load(scale, token), Load(offset, token), axis, epsilon)
     corrected = unbiased_variance(variance, x, axis)
     writes = []
     for moving, batch in ((moving_mean, average), (moving_variance, corrected if unbiased else variance)):
@@ -211,7 +211,7 @@ def BatchNorm(
 @composite("PureBatchNorm")
 def PureBatchNorm(x: Expr, scale: Expr, offset: Expr, *, epsilon: float = 1e-5, axis: int = 1) -> tuple[Expr, ...]:
     """The one that MindSpore's fusion was written for: BatchNorm's first five results, and nothing is written."""
-    y, average, variance = _by_batch(x, scale, offset, axis, epsilon)
+    y, average, variance = by_batch(x, scale, offset, axis, epsilon)
     statistics = average, unbiased_variance(variance, x, axis), average, variance
     return y, *(converted(value, scale.dtype) for value in statistics)
 

@@ -1,0 +1,1 @@
+"""Reading the programs that `torch.export` saves, with no PyTorch and no pickle."""

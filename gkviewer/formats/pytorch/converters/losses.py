@@ -1,0 +1,138 @@
+"""Losses and their gradients."""
+
+from gkviewer import ops
+from gkviewer.formats.pytorch.context import Call
+from gkviewer.formats.pytorch.converters.layout import moved
+from gkviewer.formats.pytorch.converters.registry import converter
+from gkviewer.ops.nn.layers import along, element_count
+from gkviewer.ops.nn.pointwise_losses import reduced
+from gkviewer.ops.operator import Expr, constant
+
+_REDUCTIONS = ("none", "mean", "sum")
+
+
+def _as_rows(scores: Expr) -> Expr:
+    """One row for each label, with the classes along it."""
+    if scores.rank == 2:
+        return scores
+    return ops.Reshape(moved(scores, 1, -1) if scores.rank > 2 else scores, shape=[-1, scores.shape[scores.rank > 1]])
+
+
+def _flat(x: Expr) -> Expr:
+    return x if x.rank == 1 else ops.Reshape(x, shape=[-1])
+
+
+def _class_weights(call: Call, rows: Expr, weight: Expr | None) -> Expr:
+    return weight or call.filled([call.size(rows, 1)], 1, rows.dtype)
+
+
+@converter(*["nll_loss", "nll_loss2d", "nll_loss_nd", "nll_loss_forward", "nll_loss2d_forward"], casts=True)
+def _nll_loss(call: Call, x: Expr, target: Expr, weight: Expr | None, reduction: int, ignore_index: int) -> list[Expr]:
+    """The loss, and the total weight of the labels. PyTorch leaves that at 0 for a batch that it does not reduce."""
+    rows = _as_rows(x)
+    attrs = {"reduction": _REDUCTIONS[reduction], "ignore_index": ignore_index}
+    both = ops.NLLLoss(rows, _flat(target), _class_weights(call, rows, weight), **attrs)
+    loss, total = (ops.TupleGetItem(both, index=index) for index in (0, 1))
+    if reduction:
+        return [loss, total]
+    return [call.apply(ops.Reshape, loss, shape=call.sizes(target)), constant(0, x.dtype) if target.rank else total]
+
+
+@converter("nll_loss_backward", "nll_loss2d_backward")
+def _nll_loss_gradient(
+    call: Call,
+    grad_output: Expr,
+    x: Expr,
+    target: Expr,
+    weight: Expr | None,
+    reduction: int,
+    ignore_index: int,
+    total_weight: Expr,
+) -> Expr:
+    rows = _as_rows(x)
+    operands = rows, grad_output if reduction else _flat(grad_output), _flat(target), _class_weights(call, rows, weight)
+    gradient = ops.NLLLossGrad(*operands, total_weight, reduction=_REDUCTIONS[reduction], ignore_index=ignore_index)
+    if x.rank <= 2:
+        return gradient if x.rank == 2 else ops.Squeeze(gradient, axes=[0])
+    return moved(call.apply(ops.Reshape, gradient, shape=[*call.sizes(target), call.size(x, 1)]), -1, 1)
+
+
+@converter("cross_entropy_loss", casts=True)
+def _cross_entropy(
+    call: Call, x: Expr, target: Expr, weight: Expr | None, reduction: int, ignore_index: int, label_smoothing: float
+) -> Expr:
+    axis = int(x.rank > 1)
+    log_p = ops.LogSoftmax(x, axes=[axis])
+    weighted = log_p * along(weight, axis, x) if weight else log_p
+    classes = element_count(x, [axis])
+    if target.dtype.is_float:
+        shares = target * (1 - label_smoothing) + label_smoothing / classes if label_smoothing else target
+        return reduced(-ops.ReduceSum(weighted * shares, axes=[axis]), _REDUCTIONS[reduction])
+    loss, total_weight = _nll_loss(call, log_p, target, weight, reduction, ignore_index)
+    if not label_smoothing:
+        return loss
+    spread = ops.Select(ops.Equal(target, ignore_index), 0, -ops.ReduceMean(weighted, axes=[axis]))
+    if reduction:
+        spread = ops.ReduceSum(spread) / total_weight if _REDUCTIONS[reduction] == "mean" else ops.ReduceSum(spread)
+    return loss * (1 - label_smoothing) + spread * label_smoothing
+
+
+@converter("mse_loss", casts=True)
+def _squared_error(x: Expr, target: Expr, reduction: int) -> Expr:
+    return reduced(ops.SquaredDifference(x, target), _REDUCTIONS[reduction])
+
+
+@converter("mse_loss_backward")
+def _squared_error_gradient(grad_output: Expr, x: Expr, target: Expr, reduction: int) -> Expr:
+    difference = x - target
+    count = element_count(difference, None, keepdims=False) if _REDUCTIONS[reduction] == "mean" else 1
+    return difference * (2 / count) * grad_output
+
+
+@converter("l1_loss", casts=True)
+def _absolute_error(x: Expr, target: Expr, reduction: int) -> Expr:
+    return reduced(ops.Abs(x - target), _REDUCTIONS[reduction])
+
+
+@converter("smooth_l1_loss", casts=True)
+def _smooth_l1(x: Expr, target: Expr, reduction: int, beta: float) -> Expr:
+    if beta == 0:
+        return _absolute_error(x, target, reduction)
+    return ops.SmoothL1Loss(x, target, beta=beta, reduction=_REDUCTIONS[reduction])
+
+
+@converter("smooth_l1_loss_backward")
+def _smooth_l1_gradient(grad_output: Expr, x: Expr, target: Expr, reduction: int, beta: float) -> Expr:
+    return ops.SmoothL1LossGrad(x, target, grad_output, beta=beta, reduction=_REDUCTIONS[reduction])
+
+
+converter("huber_loss", casts=True)(lambda x, target, reduction, delta: _smooth_l1(x, target, reduction, delta) * delta)
+
+
+@converter("huber_loss_backward")
+def _huber_gradient(grad_output: Expr, x: Expr, target: Expr, reduction: int, delta: float) -> Expr:
+    return _smooth_l1_gradient(grad_output, x, target, reduction, delta) * delta
+
+
+@converter("kl_div", casts=True)
+def _divergence(x: Expr, target: Expr, reduction: int, log_target: bool) -> Expr:
+    terms = ops.Exp(target) * (target - x) if log_target else ops.Xlogy(target, target) - target * x
+    return reduced(terms, _REDUCTIONS[reduction])
+
+
+@converter("binary_cross_entropy")
+def _binary_cross_entropy(x: Expr, target: Expr, weight: Expr | None, reduction: int) -> Expr:
+    return ops.BinaryCrossEntropy(x, target, *filter(None, [weight]), reduction=_REDUCTIONS[reduction])
+
+
+@converter("binary_cross_entropy_backward")
+def _binary_cross_entropy_gradient(
+    grad_output: Expr, x: Expr, target: Expr, weight: Expr | None, reduction: int
+) -> Expr:
+    return ops.BinaryCrossEntropyGrad(x, target, grad_output, *filter(None, [weight]), reduction=_REDUCTIONS[reduction])
+
+
+@converter("binary_cross_entropy_with_logits", casts=True)
+def _sigmoid_cross_entropy(x: Expr, target: Expr, weight: Expr | None, pos_weight: Expr | None, reduction: int) -> Expr:
+    one = constant(1, x.dtype)
+    return ops.SigmoidCrossEntropy(x, target, weight or one, pos_weight or one, reduction=_REDUCTIONS[reduction])

@@ -1,0 +1,1 @@
+"""Programs for PyTorch to export, with its own results. All but `checking` need PyTorch."""

@@ -1,0 +1,61 @@
+"""Saving a program as a case: `model.pt2`, and PyTorch's own results in `expected.npz`."""
+
+import copy
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind
+from torch.utils._pytree import tree_leaves
+
+
+def as_array(value: Any) -> np.ndarray:
+    """bfloat16 is widened, since an .npz cannot hold it."""
+    if not isinstance(value, torch.Tensor):
+        return np.asarray(value)
+    tensor = value.detach()
+    return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy().copy()
+
+
+def eager_values(module: torch.nn.Module, program: ExportedProgram, inputs: Sequence[Any]) -> dict[str, np.ndarray]:
+    """Runs a copy of the module itself, and gives its inputs, its results and whatever it changed."""
+    module, inputs = copy.deepcopy((module, inputs))
+    specs = program.graph_signature.input_specs
+    names = [spec.arg.name for spec in specs if spec.kind is InputKind.USER_INPUT]
+    pairs = zip(names, tree_leaves(inputs), strict=True)
+    tensors = {name: value for name, value in pairs if isinstance(value, torch.Tensor)}
+    values = {f"in/{name}": as_array(value) for name, value in tensors.items()}
+    state = tensors | dict(module.named_parameters()) | dict(module.named_buffers())
+    before = {name: as_array(value) for name, value in state.items()}
+
+    results = [result for result in tree_leaves(module(*inputs)) if result is not None]
+    values |= {f"out/{position}": as_array(result) for position, result in enumerate(results)}
+    for name, value in state.items():
+        if value.shape == before[name].shape and as_array(value).tobytes() != before[name].tobytes():
+            values[f"state/{name}"] = as_array(value)
+    return values
+
+
+def save_case(folder: Path, program: ExportedProgram, runs: Sequence[dict[str, np.ndarray]], **facts: Any) -> None:
+    """`case.json` is written last, so a folder that has it is whole."""
+    folder.mkdir(parents=True, exist_ok=True)
+    program.example_inputs = None
+    torch.export.save(program, folder / "model.pt2")
+    for number, values in enumerate(runs):
+        np.savez_compressed(folder / f"expected{f'_{number + 1}' if number else ''}.npz", **values)
+    (folder / "case.json").write_text(json.dumps(facts))
+
+
+def save_both_forms(
+    folder: Path, module: torch.nn.Module, input_sets: Sequence[tuple[Any, ...]], dynamic_shapes: Any = None
+) -> None:
+    """Saves the default export in `folder`, and its decomposition into Core ATen beside that."""
+    traced, example = copy.deepcopy((module, input_sets[0]))
+    program = torch.export.export(traced, example, dynamic_shapes=dynamic_shapes)
+    runs = [eager_values(module, program, inputs) for inputs in input_sets]
+    save_case(folder, program, runs)
+    save_case(folder.with_name(f"{folder.name}_core"), program.run_decompositions(), runs)
