@@ -56,7 +56,8 @@ class Comparator:
         after = other.run()
         # If only a runtime knows the other's operators, it is allowed the rounding errors that the original could have.
         on_paper = other if other.can_interpret else self.original
-        test = RoundingTest(self._reference, Reference(on_paper, self._progress), self.is_less_precise(other, lossy))
+        later = Reference(on_paper, self._progress, self._reference)
+        test = RoundingTest(self._reference, later, self.is_less_precise(other, lossy))
         conversions = _conversions(self.original, other)
         is_quantised = _has_quantisers(other.graph) and not _has_quantisers(self.original.graph)
         # A parameter that only one side writes keeps its first value on the other.

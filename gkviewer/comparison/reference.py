@@ -13,6 +13,8 @@ from gkviewer.runtime.interpreted import Interpreted
 from gkviewer.runtime.run import CompiledGraph, executable_of, named
 from gkviewer.support.errors import GkError
 
+_LOWEST_F16 = -DType.F16.normal_range[1]
+
 
 def gaps(a: Array, b: Array) -> Array:
     """Element by element, in float64. Integers and booleans are labels: they are equal, or 1 apart."""
@@ -52,13 +54,16 @@ class Spread:
 class _ChangeableNoise(Noise):
     """Lets one interpreter serve all runs, since setting it up takes longer than a small run."""
 
-    def __init__(self) -> None:
+    def __init__(self, saturated_from: Callable[[], float]) -> None:
         self.current = Noise()
+        self._saturated_from = saturated_from
 
     def stored(self, value: Array, dtype: DType) -> Array:
         return self.current.stored(value, dtype)
 
     def constant(self, value: Array, dtype: DType) -> Array:
+        if dtype is DType.F16 and value.min(initial=0) == _LOWEST_F16:
+            value = np.where(value == _LOWEST_F16, self._saturated_from(), value)
         return self.current.constant(value, dtype)
 
     def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
@@ -68,12 +73,13 @@ class _ChangeableNoise(Noise):
 class Reference:
     """One graph's runs in float64, plain and disturbed. Nothing is run until it is asked for, and nothing twice."""
 
-    def __init__(self, compiled: CompiledGraph, progress: Progress) -> None:
+    def __init__(self, compiled: CompiledGraph, progress: Progress, original: "Reference | None" = None) -> None:
+        """`original` is the graph that this one was made from."""
         self.compiled = compiled
         self.progress = progress
         self.by_arithmetic = Spread(self, ArithmeticNoise)
         self._collector = ConstantCollector()
-        self._noise = _ChangeableNoise()
+        self._noise = _ChangeableNoise(lambda: original.mask_value if original else _LOWEST_F16)
 
     @cached_property
     def _executable(self) -> Executable:
@@ -96,6 +102,19 @@ class Reference:
         """That of the coarsest float in the graph."""
         types = (node.type for node in self.compiled.graph)
         return max((type_.dtype.epsilon for type_ in types if isinstance(type_, TensorType)), default=0.0)
+
+    @cached_property
+    def mask_value(self) -> float:
+        """What fp16's lowest number stands for in a conversion of this graph: its lowest constant, if that is lower.
+
+        A mask of either size swallows the scores that it is added to. In float64 only the larger one would, so the
+        two graphs would seem to differ on a row that is all mask. The real runs still use each graph's own number.
+        """
+        if self.epsilon > DType.F32.epsilon:
+            return _LOWEST_F16
+        tensors = (node.attrs["value"] for node in self.compiled.graph if node.op == "Const")
+        arrays = (tensor.array() for tensor in tensors if tensor.type.dtype.is_float and tensor.is_available)
+        return min((float(x.min(where=np.isfinite(x), initial=_LOWEST_F16)) for x in arrays), default=_LOWEST_F16)
 
     @cached_property
     def fingerprints(self) -> set[Hashable]:

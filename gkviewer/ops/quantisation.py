@@ -123,6 +123,18 @@ def QLinearMatMul(
     return requantised(MatMulInteger(a, b, a_zero, b_zero), factor, y_zero)
 
 
+@composite("QLinearGemm", Kind.LIBRARY, positive_inputs=(1, 4, 6))
+def QLinearGemm(
+    a: Expr, a_scale: Expr, a_zero: Expr, b: Expr, b_scale: Expr, b_zero: Expr, y_scale: Expr, y_zero: Expr,
+    *bias: Expr, transpose_a: bool = False, transpose_b: bool = False, alpha: float = 1.0,
+) -> Expr:  # fmt: skip
+    """onnxruntime's QGemm, where its result is quantised."""
+    sums = MatMulInteger(a, b, a_zero, b_zero, transpose_a=transpose_a, transpose_b=transpose_b)
+    if bias:
+        sums += bias[0]
+    return requantised(sums, a_scale * b_scale * alpha / y_scale, y_zero)
+
+
 @composite("QLinearConv", Kind.LIBRARY, positive_inputs=(1, 4, 6))
 def QLinearConv(
     x: Expr, x_scale: Expr, x_zero: Expr, weight: Expr, weight_scale: Expr, weight_zero: Expr,

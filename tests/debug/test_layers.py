@@ -142,7 +142,7 @@ def test_a_quantised_pair_has_onnxruntime_s_figures_and_a_step_for_each_layer(fi
     assert (figures["top_agree"], figures["top_total"]) == (np.sum(old.argmax(1) == new.argmax(1)), 4)
     found = gkviewer.layers(work, inputs=inputs)
     assert found.first is gkviewer.bisect(work, inputs=inputs).step is None
-    assert {"/a/Conv", "/b/Conv", "/y/Gemm"} <= {each.name for each in found.values if each.own_error}
+    assert {"/a/Conv", "/b/Conv", "/hidden/Gemm", "/y/Gemm"} <= {each.name for each in found.values if each.own_error}
     assert max(each.own_error for each in found.values) < 0.03
     assert len(work.steps) > 3
     for number in range(len(work.steps) + 1):
@@ -169,6 +169,28 @@ def test_a_wrong_weight_in_a_converted_model_is_still_different_and_is_found(fir
     weight.CopyFrom(onnx.numpy_helper.from_array(onnx.numpy_helper.to_array(weight).T.copy(), "w1"))
     found = gkviewer.bisect(gkviewer.open(a, broken), inputs=X)
     assert (found.verdict, found.node_name) == ("different", "/h1/MatMul")
+
+
+def test_sums_in_another_order_are_not_set_against_each_other(first):
+    text = "g (float[4, 16] x) => (float[4, 16] y) {{ t = Tanh(x)  s = Add(t, {})  y = Add(s, {}) }}"
+    weights = {"u": (4, 16), "v": (4, 16)}
+    b = cast_to(first(named_model(text.format("v", "u"), **weights)), np.float16)
+    found = gkviewer.layers(first(named_model(text.format("u", "v"), **weights)), b, inputs=X)
+    assert [each.name for each in found.values] == ["x", "/t/Tanh", "/y/Add"]
+
+
+def test_a_row_that_is_all_mask_is_rounding_unless_the_saturated_number_was_no_mask(first):
+    model, inputs = attention(np.finfo("f4").min)
+    a = first(model)
+    work = gkviewer.open(a, in_fp16(a))
+    inputs["mask"] *= 0
+    assert gkviewer.compare(work, device="numpy", inputs=inputs).verdict == "rounding"
+    assert max(each.own_error for each in gkviewer.layers(work, inputs=inputs).values) < 0.01
+    a = first(named_model("g (float[4, 16] x) => (float[4, 16] y) { y = Div(x, big) }", big=-1e5))
+    assert (
+        gkviewer.compare(gkviewer.open(a, in_fp16(a)), device="numpy", inputs={"x": X["x"] * 100}).verdict
+        == "different"
+    )
 
 
 def test_two_steps_of_one_trace():

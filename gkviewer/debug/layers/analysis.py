@@ -41,6 +41,9 @@ def analyse_layers(
         chain = Chain(trace, span, config)
         goal = Goal(max_error or _usual_error(chain), config.tolerance)
         measurer = Measurer(chain, progress)
+        if false_pairs := measurer.false_pairs():
+            chain.dissolve(false_pairs)
+            measurer = Measurer(chain, progress)
         results = {
             layer: (both.original, layer.storage.real(both.converted)) for layer, both in measurer.outputs.items()
         }

@@ -148,6 +148,8 @@ class Diagnosis:
             return ", since a mask stretches its quantiser's range"
         if self._chain.precision is Precision.QUANTISED:
             return ", since the steps of its quantisers are too coarse for most of its values"
+        if any(self._measurements[each].value.masked for each in layer.sources):
+            return ", perhaps in a row that is all mask, where the size of the mask counts"
         return ""
 
     def _narrowing_cast(self, layer: Layer) -> Node | None:

@@ -1,6 +1,6 @@
 """Two graphs cut at the values that they share, into one list of layers in run order."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -88,12 +88,21 @@ class Chain:
             pairs = PrecisionMatch(self.originals, self.conversions).values()
         else:
             pairs = self._pairs_by_history(counterparts(trace.steps[span[0] : span[1]]))
-        pairs = {ours: theirs for ours, theirs in pairs.items() if self._can_cut_at(ours, theirs)}
-        outputs = self._add_outputs(pairs)
-        self.layers = self._cut(pairs, outputs)
-        self.outputs = [layer for layer in self.layers if layer.output]
+        self._pairs = {ours: theirs for ours, theirs in pairs.items() if self._can_cut_at(ours, theirs)}
+        self._output_names = self._add_outputs(self._pairs)
+        self.layers = self._cut(self._pairs, self._output_names)
         if not self.outputs:
             raise GkError("the two graphs have no output in common whose values can be compared")
+
+    @property
+    def outputs(self) -> list[Layer]:
+        return [layer for layer in self.layers if layer.output]
+
+    def dissolve(self, layers: Iterable[Layer]) -> None:
+        """Cuts the graphs again, with these layers as part of their readers."""
+        for layer in layers:
+            del self._pairs[layer.original.result.id]
+        self.layers = self._cut(self._pairs, self._output_names)
 
     def run(self, compute: Callable[[Layer, Mapping[Layer, Held]], Held]) -> dict[Layer, Held]:
         """Calls `compute` for each layer, with what it gave for the earlier ones. Returns that of the outputs."""

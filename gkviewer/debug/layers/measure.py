@@ -18,6 +18,9 @@ from gkviewer.runtime.backend import Progress
 
 MASKED_BELOW = -9000.0
 """Masks add −10,000 or less to a score. The exponential of this is 0 in any float."""
+_LEAST_FALSE_ERROR = 0.05
+_FAR = 10
+"""An error that is this many times another is far beyond it."""
 _TAKE_MASKS = ("Softmax", "LogSoftmax", "Exp", "Sigmoid", "ReduceMax", "ArgMax", "TopK")
 _CARRY_MASKS = ("Add", "Sub", "Mul", "Div", "Select", "Maximum", "Minimum", "Clip", "Cast", "Concat", "Identity")
 
@@ -56,6 +59,24 @@ class Measurer:
         with np.errstate(all="ignore"):
             self.outputs = chain.run(self._measure)
 
+    def false_pairs(self) -> set[Layer]:
+        """The values that only look alike, as the partial sums of (a + b) + c and (a + c) + b do.
+
+        Such a value is far off, and yet each reader is right with it and wrong with the first graph's value.
+        """
+        found: set[Layer] = set()
+
+        def needs_it(reader: Layer, error: float) -> bool:
+            value = self.measurements[reader].value
+            return reader in found or value.error < min(error, value.own_error) / _FAR
+
+        for layer in reversed(self._chain.layers):
+            error = self.measurements[layer].value.error
+            is_inner = layer.readers and not (layer.output or layer.is_input)
+            if is_inner and _LEAST_FALSE_ERROR < error < math.inf and all(needs_it(r, error) for r in layer.readers):
+                found.add(layer)
+        return found
+
     def _measure(self, layer: Layer, known: Mapping[Layer, Both]) -> Both:
         if len(self.measurements) % 20 == 0:
             self._progress(f"Comparing values: {len(self.measurements):,} of {len(self._chain.layers):,}")
@@ -63,10 +84,19 @@ class Measurer:
         original = widened(layer.original.run({id: known[each].original for id, each in layer.original_reads.items()}))
         converted = layer.converted.run({id: known[each].converted for id, each in reads})
         alone = converted
-        if any(self.measurements[each].value.error or self.measurements[each].value.masked for _, each in reads):
-            alone = layer.converted.run({id: each.storage.nearest_operand(known[each].original) for id, each in reads})
+        if any(self.measurements[each].value.error for _, each in reads):
+            alone = layer.converted.run({id: self._as_operand(each, known[each]) for id, each in reads})
         self.measurements[layer] = self._figures(layer, original, *map(layer.storage.real, (converted, alone)))
         return Both(original, converted)
+
+    def _as_operand(self, layer: Layer, both: Both) -> Array:
+        """The first graph's value, but with the second's numbers for masks, since it can take no others."""
+        if not self.measurements[layer].value.masked:
+            return layer.storage.nearest_operand(both.original)
+        converted = layer.storage.real(both.converted)
+        masks = self._masks(layer, both.original, converted)
+        assert masks is not None
+        return layer.storage.nearest_operand(np.where(masks, converted, both.original))
 
     def _figures(self, layer: Layer, original: Array, converted: Array, alone: Array) -> Measurement:
         masks = self._masks(layer, original, converted)

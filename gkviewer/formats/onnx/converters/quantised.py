@@ -9,7 +9,7 @@ from gkviewer.formats.onnx.values import dtype_of
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import converted
 from gkviewer.ops.operator import Expr, constant
-from gkviewer.ops.quantisation import by_rows, requantised
+from gkviewer.ops.quantisation import by_rows
 from gkviewer.support.errors import IllTyped
 
 converter("DynamicQuantizeLinear")(directly(ops.DynamicQuantizeLinear))
@@ -97,11 +97,12 @@ def _dynamic_product(node: NodeContext) -> Expr:
 def _quantised_gemm(node: NodeContext) -> Expr:
     a, a_scale, a_zero, b, b_scale, b_zero = map(node.input, range(6))
     transposes = {"transpose_a": bool(node.attrs.get("transA")), "transpose_b": bool(node.attrs.get("transB"))}
-    sums = _plus(ops.MatMulInteger(a, b, a_zero, b_zero, **transposes), node.at(6))
-    factor = a_scale * b_scale * float(node.attrs.get("alpha", 1))
+    alpha = float(node.attrs.get("alpha", 1))
     if node.at(7) is None:
-        return converted(sums, DType.F32) * factor
-    return requantised(sums, factor / node.input(7), node.input(8))
+        sums = _plus(ops.MatMulInteger(a, b, a_zero, b_zero, **transposes), node.at(6))
+        return converted(sums, DType.F32) * (a_scale * b_scale * alpha)
+    rest = filter(None, (node.input(7), node.input(8), node.at(6)))
+    return ops.QLinearGemm(a, a_scale, a_zero, b, b_scale, b_zero, *rest, alpha=alpha, **transposes)
 
 
 @converter("MatMulNBits", domain=MICROSOFT)
