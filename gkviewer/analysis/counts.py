@@ -7,7 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.ir.types import ForeignType, TensorType
 from gkviewer.ops.operator import Kind, operator_of, underlying_operator
-from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
+from gkviewer.ops.structure import FAILURE, PICKLED, REFUSAL, UNTYPED
 from gkviewer.support.text import count
 
 _ON_THE_HOST = (Kind.CONTROL, Kind.DYNAMIC)
@@ -129,4 +129,13 @@ def obstacles(graph: Graph) -> list[str]:
         found.append(f"it was saved without {count(left_out, 'weight')}")
     if missing := len(unavailable) - left_out:
         found.append(f"the external data of {count(missing, 'weight')} is missing")
-    return found
+    return found + pickle_warnings(graph)
+
+
+def pickle_warnings(nodes: Iterable[Node]) -> list[str]:
+    """Names the weights among these that were left unread, if there are any."""
+    names = [node.name for node in nodes if node.op == "Parameter" and node.attrs.get(PICKLED)]
+    if not names:
+        return []
+    others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+    return [f"unpickling can run code, so a run makes up {names[0]}{others}, which the file holds only as a pickle"]

@@ -15,6 +15,7 @@ from gkviewer.debug.layers.result import Layers
 from gkviewer.debug.why import WhyAnswer
 from gkviewer.export.registry import EXPORTS, REPORT, ExportRequest
 from gkviewer.formats import loading
+from gkviewer.formats.pytorch import objects as pytorch
 from gkviewer.graph_diff.diff import Diff
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
@@ -48,18 +49,29 @@ __all__ = [
 ]
 
 FilePath: TypeAlias = str | PathLike[str]
-Inputs: TypeAlias = Mapping[str, ArrayLike] | FilePath | None
+Inputs: TypeAlias = Mapping[str, ArrayLike] | tuple[Any, ...] | FilePath | None
 Names: TypeAlias = str | Iterable[str]
 Rules: TypeAlias = Rule | FilePath | Iterable[Rule | FilePath]
 Work: TypeAlias = Workspace | Trace
 
 
-def load(path: FilePath | Any) -> Graph:
-    """Reads and verifies one graph, from a file or from an `onnx.ModelProto`."""
+def load(path: FilePath | Any, example_inputs: Any = None) -> Graph:
+    """Reads and verifies one graph: from a file, an `onnx.ModelProto`, or PyTorch's `ExportedProgram`.
+
+    A `torch.nn.Module` is first exported on `example_inputs`: a tuple of arguments, or a mapping of keyword arguments.
+    """
+    if pytorch.is_module(path):
+        if example_inputs is None:
+            raise GkError("a torch.nn.Module can be exported only on example inputs: load(module, (x,))")
+        return loading.load_exported_program(pytorch.exported(path, example_inputs))
+    if example_inputs is not None:
+        raise GkError(f"load takes example inputs only with a torch.nn.Module, not with {arguments.kind_of(path)}")
+    if pytorch.is_exported_program(path):
+        return loading.load_exported_program(path)
     if arguments.is_onnx_model(path):
         return loading.load_onnx_model(path)
     if not arguments.is_path(path):
-        raise arguments.wrong("load", "a path or an onnx.ModelProto", path)
+        raise arguments.wrong("load", "a PyTorch module or ExportedProgram, a path or an onnx.ModelProto", path)
     return loading.load(arguments.as_path("load", path))
 
 
@@ -280,9 +292,9 @@ def _warn(messages: Iterable[str]) -> None:
 def _as_graph(function: str, given: object) -> Graph:
     if isinstance(given, Graph):
         return given
-    if arguments.is_path(given) or arguments.is_onnx_model(given):
+    if arguments.is_path(given) or arguments.is_onnx_model(given) or pytorch.is_exported_program(given):
         return load(given)
-    raise arguments.wrong(function, "a path, a graph or an onnx.ModelProto", given)
+    raise arguments.wrong(function, "an ExportedProgram, a path, a graph or an onnx.ModelProto", given)
 
 
 def _as_workspace(function: str, given: object) -> Workspace:

@@ -6,7 +6,8 @@ from functools import partial
 from typing import Any
 
 from gkviewer.api import arguments
-from gkviewer.formats.loading import load
+from gkviewer.formats.loading import load, load_exported_program
+from gkviewer.formats.pytorch.objects import is_exported_program
 from gkviewer.ir.graph import Graph
 from gkviewer.optimizers.model_sequence import NamedModel
 from gkviewer.support.errors import GkError
@@ -18,6 +19,8 @@ def as_stored_graph(given: Any) -> Graph:
         return given
     if arguments.is_path(given):
         return load(arguments.as_path("open", given))
+    if is_exported_program(given):
+        return load_exported_program(given)
     if not arguments.is_onnx_model(given):
         raise arguments.wrong("open", "a path, a graph or an onnx.ModelProto", given)
     from gkviewer.onnx_writer.store import store_model
@@ -37,7 +40,8 @@ def named_models(given: Mapping[Any, Any] | Sequence[Any]) -> list[NamedModel]:
         name, model = item if isinstance(item, tuple) and len(item) == 2 else (_default_name(item, position), item)
         if not (isinstance(name, str) and name):
             raise arguments.wrong("a model's name", "text", name)
-        if not (isinstance(model, Graph) or arguments.is_path(model) or arguments.is_onnx_model(model)):
+        is_in_memory = isinstance(model, Graph) or arguments.is_onnx_model(model) or is_exported_program(model)
+        if not (is_in_memory or arguments.is_path(model)):
             raise arguments.wrong("a sequence of models", "paths, graphs or onnx.ModelProtos", model)
         models.append(NamedModel(name, f"Model {position} of the sequence.", partial(as_stored_graph, model)))
     return models

@@ -67,6 +67,18 @@ def load_onnx_model(model: Any) -> Graph:
 
 
 @collector_paused()
+def load_exported_program(program: Any) -> Graph:
+    """As `load`, for a `torch.export.ExportedProgram` in memory. Its weights are copied."""
+    from gkviewer.formats.pytorch.objects import saved
+    from gkviewer.formats.pytorch.reader import read_pt2
+
+    with _naming("the ExportedProgram"):
+        graph = read_pt2(saved(program))
+    check(graph)
+    return graph
+
+
+@collector_paused()
 def read(path: str | PathLike[str]) -> Graph:
     """The first half of `load`. The graph can be shown, but must pass `check` before it is rewritten or run."""
     file = Path(path)

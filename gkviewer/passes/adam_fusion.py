@@ -8,15 +8,16 @@ from gkviewer.analysis.uses import variable_of
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, as_tensor, shape_text, surely_same_shape
-from gkviewer.ops.elementwise import Assign, Cast, Sqrt, Square
+from gkviewer.ops.arithmetic import Lerp
+from gkviewer.ops.elementwise import Abs, Assign, Cast, GreaterOrEqual, Select, Sqrt, Square
 from gkviewer.ops.nn.optimisers import AssignAdd, AssignSub, FusedAdam, FusedAdamWeightDecay
 from gkviewer.ops.operator import Expr, Ref, subexpressions
 from gkviewer.ops.structure import Load
 from gkviewer.passes.adam_spellings import AdamUpdate, readings
 from gkviewer.rewrite.driver import Pass
-from gkviewer.rewrite.guards import keeps_effects, no_outside_users
+from gkviewer.rewrite.guards import keeps_dtype, keeps_effects, no_outside_users
 from gkviewer.rewrite.matching import PartialMatch
-from gkviewer.rewrite.patterns import ANYTHING, Named, Var, either
+from gkviewer.rewrite.patterns import ANYTHING, Named, Var, const, either
 from gkviewer.rewrite.rules import Departure, Match, Refusal, Rule, guard, rule
 from gkviewer.rewrite.updates import copies
 from gkviewer.support.text import dtype_text
@@ -168,8 +169,22 @@ def adam_weight_decay_rearranged(
     return FusedAdamWeightDecay(b1, c1, b2, c2, eps, lr, p, m, v, g, wd, token, decoupled=True)
 
 
+def _decomposed_lerp() -> Expr:
+    """For accuracy, PyTorch sets out from whichever end is nearer."""
+    weight, g = Var("weight"), Var("g")
+    m = Var("m", lambda graph, node: node.op == "Load", ["Load"])
+    is_past_half = Named("is_past_half", GreaterOrEqual(Abs(weight), const(0.5)))
+    return Select(is_past_half, weight - const(1), weight) * (g - m) + Select(is_past_half, g, m)
+
+
+@rule(_decomposed_lerp(), [keeps_dtype], numerics="rounding")
+def moving_average(m: Expr, g: Expr, weight: Expr) -> Expr:
+    """PyTorch's lerp of a parameter, as Core ATen decomposes it → Lerp, which the rules for Adam read"""
+    return Lerp(m, g, weight)
+
+
 PASS = Pass.of_rules(
     "adam-fusion",
     "Turns each written-out Adam update into one operator.",
-    [adam_weight_decay, adam, adam_weight_decay_rearranged, adam_rearranged],
+    [adam_weight_decay, adam, adam_weight_decay_rearranged, adam_rearranged, moving_average],
 )

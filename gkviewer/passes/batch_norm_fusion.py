@@ -10,7 +10,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TupleType, as_tensor, shape_text
 from gkviewer.ops.composite import converted
 from gkviewer.ops.elementwise import Cast
-from gkviewer.ops.nn.batch_norm_training import BNTrainingReduce, BNTrainingUpdate
+from gkviewer.ops.nn.batch_norm_training import BNTrainingReduce, BNTrainingUpdate, TrainingBatchNorm
 from gkviewer.ops.nn.normalisation import (
     BatchNorm,
     BatchNormalization,
@@ -246,8 +246,21 @@ def batch_norm_onnx(match: Match) -> Expr:
     return MakeTuple(*_update(match, factor=1 - match["bn"].attrs["momentum"], unbiased=False)[:3])
 
 
+@rule(Named("bn", TrainingBatchNorm(x, scale, offset, mm, mv)), [nchw_4d, stable_variance], numerics="rounding")
+def batch_norm_pytorch(match: Match) -> Expr:
+    """PyTorch's batch_norm in training → BNTrainingReduce and a BNTrainingUpdate that gives the new statistics"""
+    return MakeTuple(*_update(match, factor=match["bn"].attrs["momentum"], unbiased=True))
+
+
 PASS = Pass.of_rules(
     "batch-norm-fusion",
     "Turns a training BatchNorm and its moving averages into one reduction and one update.",
-    [batch_norm_mix_precision_0, batch_norm_mix_precision_1, batch_norm, batch_norm_stock, batch_norm_onnx],
+    [
+        batch_norm_mix_precision_0,
+        batch_norm_mix_precision_1,
+        batch_norm,
+        batch_norm_stock,
+        batch_norm_onnx,
+        batch_norm_pytorch,
+    ],
 )

@@ -36,7 +36,3 @@ class UnreadableFile(GkError):
 
 class NotAGraph(GkError):
     """A file has a graph format's extension but is something else, so that a folder of graphs can skip it."""
-
-
-class GkWarning(RuntimeWarning):
-    """Something about the user's input that they should know, and that stops nothing."""

@@ -10,6 +10,7 @@ import numpy as np
 import gkviewer
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.structure import REFUSAL
+from gkviewer.trace.trace import Trace
 
 TOLERANCES = {"float64": (1e-7, 1e-9), "float32": (1e-4, 1e-5), "float16": (4e-3, 2e-3), "bfloat16": (3e-2, 2e-2)}
 """Relative to each element, and relative to the tensor's largest finite one, or to 1 if that is smaller."""
@@ -32,15 +33,25 @@ def check_case(folder: Path, device: str = "numpy", with_passes: bool = False) -
             inputs = {key: value for key, value in expected.items() if key.startswith("in/")}
             runs = {"as loaded": gkviewer.run(graph, device=device, inputs=inputs)}
             if with_passes:
-                runs["after the passes"] = gkviewer.run(
-                    gkviewer.optimize(graph, inputs=inputs), device=device, inputs=inputs
-                )
+                trace = gkviewer.optimize(graph, inputs=inputs)
+                if fault := _missed_fusions(trace, facts.get("fused", {})):
+                    return Outcome("fail", fault)
+                runs["after the passes"] = gkviewer.run(trace, device=device, inputs=inputs)
             for when, results in runs.items():
                 if fault := first_difference(results, expected, facts.get("types_only", False)):
                     return Outcome("differ", f"{when}, {fault}")
     except Exception as error:
         return Outcome("fail", f"{type(error).__name__}: {str(error)[:200]}")
     return Outcome("agree")
+
+
+def _missed_fusions(trace: Trace, wanted: Mapping[str, int]) -> str | None:
+    """`wanted` says how many of some operators the passes must make. A name counts for all that begin with it."""
+    for op, count in wanted.items():
+        made = max(sum(times for name, times in record.ops.items() if name.startswith(op)) for record in trace.passes)
+        if made < count:
+            return f"the passes made {made} of {count} {op}"
+    return None
 
 
 def _refusal(graph: Graph) -> str | None:

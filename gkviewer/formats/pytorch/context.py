@@ -32,7 +32,7 @@ class Call:
     used: Sequence[bool]
     """For each result, whether anything reads it."""
     find_layout: Callable[[], Layout | None]
-    writes: dict[str, Expr] = field(default_factory=dict)
+    writes: dict[str, Expr | list[Expr]] = field(default_factory=dict)
     """The new values of arguments that it updates besides giving its results, by the arguments' names."""
 
     @property

@@ -61,7 +61,8 @@ class NodeReader:
                 self._convert_each(scope, node, converter, schema)
             elif converter and schema:
                 parameters = parameters_for(converter, schema, with_defaults(schema, dict(node.arguments)))
-                self._convert(scope, node, converter, parameters, next(iter(_written_by(node)), None))
+                written = [] if converter.writes_itself else _written_by(node)
+                self._convert(scope, node, converter, parameters, written[0] if written else None)
             else:
                 self.read_opaque(scope, node, {})
         except CONVERSION_ERRORS as error:
@@ -85,15 +86,16 @@ class NodeReader:
         call = Call(self.emitter, types, used, lambda: scope.graph.layout_of(source) if source else None)
         results = convert(converter, call, {name: self.operand(scope, value) for name, value in parameters.items()})
 
-        names = node.results or [None]
-        named = {
-            result: name.text if name else node.name for result, name in zip(results, names, strict=False) if result
-        }
+        targets = [name for parameter in call.writes for name in names_in(parameters[parameter])]
+        updates = tensors_in(list(call.writes.values()))
+        pairs = zip(results, node.results or [None], strict=False)
+        named = {result: name.text if name else node.name for result, name in pairs if result}
+        named = named or dict.fromkeys(updates[:1], node.name)
         if not named:
             return
         made = dict(zip(named, self.emitter.add_results(named, node.target, node.name), strict=True))
-        for parameter, new in call.writes.items():
-            self.memory.write(scope[parameters[parameter]], self.emitter.added(new).node)
+        for target, new in zip(targets, updates, strict=True):
+            self.memory.write(scope[target], self.emitter.added(new).node)
         nodes = [made[result] if result else None for result in results]
         if written and nodes[0]:
             self.memory.write(scope[written], nodes[0])

@@ -1,7 +1,6 @@
 """Reading a `.pt2` file: its version, its signature, and its outputs."""
 
 import io
-import warnings
 from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from gkviewer.formats.pytorch.state import State
 from gkviewer.formats.pytorch.stored_tensors import StoredTensors
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.support.errors import GkError, GkWarning
+from gkviewer.support.errors import GkError
 
 SCHEMA_MAJOR = 8
 _MUTATED_NAME_FIELDS = {
@@ -105,12 +104,4 @@ class _Reading:
             results[:1] = [builder.add("Depend", [results[0], done]) if results else done]
         builder.add("Output", results, {"names": names} if names else {}, name="output")
         builder.graph.file_ops = self._bodies.file_ops
-        self._warn_of_pickles()
         return builder.graph
-
-    def _warn_of_pickles(self) -> None:
-        if not (pickled := self.state.pickled):
-            return
-        others = f" and {len(pickled) - 1:,} more" if len(pickled) > 1 else ""
-        message = f"pickled weights are never read, so a run makes up {pickled[0]}{others}, unless the inputs give them"
-        warnings.warn(f"{self._builder.graph.name}: {message}", GkWarning, stacklevel=2)

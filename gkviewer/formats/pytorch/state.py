@@ -13,6 +13,7 @@ from gkviewer.formats.weights import check_type
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import TensorType, compatible
 from gkviewer.ops.operator import operator_of
+from gkviewer.ops.structure import PICKLED
 from gkviewer.support.errors import GkError
 
 _WEIGHT_KINDS = ("parameter", "buffer", "tensor_constant", "custom_obj")
@@ -49,8 +50,6 @@ class State:
         self._placeholders: dict[str, Name] = {}
         self._variables: dict[Name, _Variable] = {}
         self._by_data: dict[Stored, _Variable] = {}
-        self.pickled: list[str] = []
-        """The weights that were left without values, since only unpickling would give them."""
 
     def declare(self, input_specs: Sequence[Mapping[str, Any]]) -> list[Node]:
         """Adds the user's inputs, and returns them. A weight is added when it is first used."""
@@ -94,10 +93,10 @@ class State:
         if stored in self._by_data:
             self._variables[name] = self._by_data[stored]
             return
-        if self._tensors.is_pickled(title):
-            self.pickled.append(title)
         op = "Const" if stored and title not in self._written else "Parameter"
-        attrs = {"value": self._tensors.tensor(stored)} if stored else {}
+        attrs: dict[str, Any] = {"value": self._tensors.tensor(stored)} if stored else {}
+        if self._tensors.is_pickled(title):
+            attrs[PICKLED] = True
         self._add_variable(name, self._builder.add_typed(op, (), attrs, type_, name=title, function=MAIN))
         if stored and type_.size:
             self._by_data[stored] = self._variables[name]

@@ -32,8 +32,10 @@ _REPLICATED = 3
 
 
 def _needed(graph: Graph) -> list[Node]:
-    """The inputs; then the parameters that have no weights, or that ONNX lists as inputs with a default."""
-    optional = (node for node in graph.of_op("Parameter") if "value" not in node.attrs or graph.format == "onnx")
+    """The inputs; then the parameters that have no weights, that ONNX lists as inputs, or that PyTorch updates."""
+    optional = (
+        node for node in graph.of_op("Parameter") if "value" not in node.attrs or graph.format in ("onnx", "pt2")
+    )
     return [*graph.of_op("Input"), *optional][:_MAX_ROWS]
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gkviewer.analysis.counts import failing_node, failure_text
+from gkviewer.analysis.counts import failing_node, failure_text, pickle_warnings
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
@@ -112,6 +112,7 @@ def feeds_by_seed(graph: Graph, given: Mapping[str, ArrayLike] | None = None) ->
     graph = feeds.sized(graph)
     stored = _stored_nodes(graph)
     missing = {key: node for key, node in stored.items() if key not in feeds.arrays and SAME_AS not in node.attrs}
+    feeds.warnings += pickle_warnings(missing.values())
     if shapeless := [node for node in missing.values() if node.type == UNKNOWN]:
         raise GkError(f"the file does not say what shape {shapeless[0].name} has, so it must be given")
     require_memory(sum(as_tensor(node.type).nbytes for node in missing.values()), "its inputs and weights")

@@ -6,6 +6,7 @@ from itertools import islice
 
 from gkviewer.analysis.bind_dims import symbols_of
 from gkviewer.ir.graph import Graph
+from gkviewer.ir.sizes import evaluated, factors_of
 from gkviewer.ir.types import Dim, TensorType
 from gkviewer.runtime.inputs.index_ranges import IndexRanges
 from gkviewer.runtime.inputs.value_flow import ValueFlow
@@ -120,11 +121,14 @@ def _joined_lengths(graph: Graph) -> list[list[Dim]]:
 
 
 def _with_sums(sizes: Mapping[str, int], bound: Mapping[str, int]) -> dict[str, int]:
-    """Exporters name some dimensions by a sum, such as "past + 1"."""
+    """Exporters name some dimensions by a sum, such as "past + 1", or by a multiple, such as "2*n"."""
     known = {**sizes, **bound}
     summed = {}
     for symbol in sizes:
         terms = [term.strip() for term in symbol.split("+")]
         if len(terms) > 1 and all(term in known or (term.isdecimal() and len(term) < 10) for term in terms):
             summed[symbol] = sum(known[term] if term in known else int(term) for term in terms)
+        elif "*" in symbol and all(factor.isidentifier() for factor in factors_of(symbol)):
+            factors = {factor: known.get(factor, sizes[symbol]) for factor in factors_of(symbol)}
+            summed[symbol] = max(evaluated(symbol, factors), 0)
     return {**sizes, **summed}

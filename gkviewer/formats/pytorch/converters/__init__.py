@@ -9,6 +9,7 @@ from gkviewer.formats.pytorch.converters import (  # noqa: F401
     layout,
     losses,
     normalisation,
+    optimisers,
     pointwise,
     pooling,
     products,

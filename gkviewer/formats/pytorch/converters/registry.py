@@ -27,6 +27,8 @@ class Converter:
     """Whether it needs an axis, and so is given a tensor of rank 0 as a vector of one element."""
     reads_storage: bool = False
     """Whether its `x` is all of the storage that its first argument is a view of."""
+    writes_itself: bool = False
+    """Whether it has no results, and gives the new values of all that it updates in `Call.writes`."""
     ignores: Sequence[str] = ()
     """Arguments that do not affect the values."""
 
