@@ -16,6 +16,7 @@ from gkviewer.debug.layers.result import Layers
 from gkviewer.graph_diff.conversions import WITH_WEIGHTS, Precision, dtype_of, holds_floats
 from gkviewer.ir.types import DType
 from gkviewer.runtime.backend import Progress, silently
+from gkviewer.runtime.blas_threads import half_the_blas_threads
 from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.error_context import error_context
 from gkviewer.support.errors import GkError
@@ -36,7 +37,7 @@ def analyse_layers(
         raise GkError(f"step {span[0]} comes after step {span[1]}; give the more precise one first")
     if max_error is not None and not 0 < max_error < float("inf"):
         raise GkError(f"the largest error must be a positive number, such as 0.01 for 1%, not {max_error}")
-    with error_context(trace.graph):
+    with error_context(trace.graph), half_the_blas_threads():
         progress("Pairing the values")
         chain = Chain(trace, span, config)
         goal = Goal(max_error or _usual_error(chain), config.tolerance)

@@ -19,7 +19,7 @@ _MARGIN = 0.8
 _STRETCHES = 6
 """Into how many parts the model is cut, to see how much an error in each counts at the outputs."""
 _ELEMENTS_TO_SPEND = 8 * 10**8
-"""Pruning stops after about this much work. It is counted and not timed, so that every machine gives one answer."""
+"""Pruning stops after about this much work. It is counted and not timed, so a busy machine finds the same set."""
 _ELEMENTS_A_LAYER = 40_000
 """What it costs to run a layer at all."""
 _FEWEST_PRUNING_RUNS = 4

@@ -113,11 +113,13 @@ class ValueTable(QTreeView):
         self.selectionModel().currentRowChanged.connect(self._announce)
 
     def show_layers(self, found: Layers, theme: Theme) -> None:
+        is_the_first = self._values is None
         values = _Values(found, theme)
         self._sorted.setSourceModel(values)
         self._values = values
-        for column, width in _WIDTHS.items():
-            self.setColumnWidth(column, width)
+        if is_the_first:
+            for column, width in _WIDTHS.items():
+                self.setColumnWidth(column, width)
         self.header().setSectionResizeMode(_NAME, QHeaderView.ResizeMode.Stretch)
         self._show_order(self.header().sortIndicatorSection(), self.header().sortIndicatorOrder())
 
@@ -130,6 +132,7 @@ class ValueTable(QTreeView):
         """The names get their room first, and the columns that say least give way."""
         super().resizeEvent(event)
         lacking = sum(_WIDTHS.values()) + _LEAST_NAME_WIDTH - self.viewport().width()
+        self.setColumnWidth(_OP, _WIDTHS[_OP] + min(max(-lacking // 3, 0), _WIDTHS[_OP]))
         for column in (_HELD, _LARGEST, _COSINE):
             self.setColumnHidden(column, lacking > 0)
             lacking -= _WIDTHS[column]
