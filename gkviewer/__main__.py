@@ -1,3 +1,3 @@
-from gkviewer.cli.main import main
+from gkviewer.cli.start import start
 
-main()
+start()

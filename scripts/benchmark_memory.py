@@ -52,7 +52,7 @@ def peaks_of_window_and_workers() -> list[float]:
 def open_in_window(folder: Path) -> None:
     from PySide6.QtCore import QEventLoop
 
-    from gkviewer.gui.app import application
+    from gkviewer.gui.application import application
     from gkviewer.gui.model.preferences import Preferences
     from gkviewer.gui.window import Window
     from gkviewer.workers.pool import WorkerPool

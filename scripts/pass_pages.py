@@ -104,7 +104,7 @@ def example_of(pass_: Pass) -> Example:
 def draw_pictures() -> None:
     from gkviewer.drawing.diagram.view import View
     from gkviewer.drawing.diagram.view_state import ViewState
-    from gkviewer.gui.headless.screenshot import save_graph
+    from gkviewer.gui.headless.graph_pictures import save_graph
 
     folder = DOCS / "images" / "passes"
     folder.mkdir(exist_ok=True)

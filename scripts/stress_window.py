@@ -19,7 +19,7 @@ from PySide6.QtCore import QEvent, QEventLoop, QPoint, Qt, QTimer
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog
 
-from gkviewer.gui.app import application
+from gkviewer.gui.application import application
 from gkviewer.gui.model.preferences import Preferences
 from gkviewer.gui.window import Window
 from gkviewer.workers.pool import WorkerPool

@@ -2,18 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from gkviewer.cli.file_commands import needing_qt
+from gkviewer.cli.failures import needing_qt
 from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, SharedOptions
+from gkviewer.cli.window import show_window
 from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
-from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.open import has_own_steps, open_workspace
 
 if TYPE_CHECKING:
@@ -22,14 +21,6 @@ if TYPE_CHECKING:
     from gkviewer.trace.trace import Trace
 
 HEADLESS_PICTURE = Path("gkviewer.png")
-
-
-@cache
-def early_pool() -> WorkerPool:
-    """Its first process starts at once, and imports what it needs while the options are still being read."""
-    pool = WorkerPool()
-    pool.tracing[0].start()
-    return pool
 
 
 def view(
@@ -47,17 +38,7 @@ def view(
     if not has_display():
         _view_without_display(shared, path, other)
         return
-    source = shared.source(path, other)
-    pool = early_pool()
-    early_pool.cache_clear()
-    try:
-        pool.start_for_first_picture(source, shared.options)
-        options = shared.options()
-        with needing_qt():
-            from gkviewer.gui.app import open_window
-        open_window(source, options, pool, RunConfig(shared.device, shared.inputs, shared.seed))
-    finally:
-        pool.close()
+    show_window(shared.source(path, other), shared.options, RunConfig(shared.device, shared.inputs, shared.seed))
 
 
 def _view_without_display(shared: SharedOptions, path: Path, other: Path | None) -> None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppres
 from typing import Any, TextIO, cast
 
 from gkviewer.support.errors import GkError
+from gkviewer.support.machine import install_command, missing_libraries
 from gkviewer.support.text import one_line
 
 _SHOW_TRACEBACK = "GKVIEWER_TRACEBACK"
@@ -65,6 +66,16 @@ def reporting_failures() -> Iterator[None]:
                     traceback.print_exception(error)
                 print(f"gkviewer: {one_line(message_for(error), 2000)}", file=sys.stderr, flush=True)
             sys.exit(2)
+
+
+@contextmanager
+def needing_qt() -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        missing = missing_libraries()
+        remedy = f"run: {install_command(missing)}" if missing else "run `gkviewer doctor`"
+        raise GkError(f"Qt or Graphviz cannot be loaded ({error}); {remedy}") from error
 
 
 def message_for(error: Exception) -> str:

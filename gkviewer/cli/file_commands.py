@@ -1,8 +1,6 @@
 """The commands that write pictures and other files. Each imports what it needs, so that the window starts quickly."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
@@ -10,13 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from gkviewer.cli.failures import needing_qt
 from gkviewer.cli.options import GraphPath, OtherPath, SharedOptions, Step, Weights
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
-from gkviewer.support.machine import install_command, missing_libraries
 
 if TYPE_CHECKING:
     from gkviewer.export.registry import ExportRequest
+
+_OF_ONE_STEP = (".onnx", ".gk", ".dot")
+"""The files that hold one step's graph, and nothing of the later ones."""
 
 
 class Mode(StrEnum):
@@ -35,16 +36,6 @@ class PictureFormat(StrEnum):
     PNG = "png"
     SVG = "svg"
     PDF = "pdf"
-
-
-@contextmanager
-def needing_qt() -> Iterator[None]:
-    try:
-        yield
-    except ImportError as error:
-        missing = missing_libraries()
-        remedy = f"run: {install_command(missing)}" if missing else "run `gkviewer doctor`"
-        raise GkError(f"Qt or Graphviz cannot be loaded ({error}); {remedy}") from error
 
 
 def _look(*names: str, **settings: Any) -> Any:
@@ -87,7 +78,8 @@ def shot(
     sources = shared.sources(path, other)
     if not steps or output.suffix.lower() == ".gif":  # a folder's files are checked once the steps are known
         check_target(output, keeping=sources)
-    work = shared.open(path, other)
+    needs_every_pass = window or steps or _parsed(details)
+    work = shared.open(path, other, until="last" if needs_every_pass else whole_pass or step)
     traced = work.trace
     number = traced.record_of(whole_pass).last_step if whole_pass else traced.step_number(step)
     wanted = ViewState(number, View(whole, ordering), whole_pass=whole_pass)
@@ -142,7 +134,7 @@ def export(
 
     sources = shared.sources(path, other)
     check_target(output, [*EXPORTS, REPORT], sources)
-    work = shared.open(path, other)
+    work = shared.open(path, other, until=step if output.suffix.lower() in _OF_ONE_STEP else "last")
     number = work.trace.step_number(step)
     message = write_aloud(ExportRequest(work, output, number, weights or work.has_weights, sources))
     if shared.json:

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option, Typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from gkviewer.cli import commands, desktop, file_commands, layers, run_commands
 from gkviewer.cli.failures import message_for, reporting_failures
 from gkviewer.cli.options import with_shared_options
+from gkviewer.cli.window import early_pool
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
 from gkviewer.support.text import no_such
@@ -41,8 +42,24 @@ _COMPLETION = ("--install-completion", "--show-completion")
 _ASKED_TO_COMPLETE = "_GKVIEWER_COMPLETE"
 
 
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer would write <bool> beside each flag in the help, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
 class _ViewByDefault(TyperGroup):
     """For completion, which reads its words from the shell and so never passes through `_with_command`."""
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         return super().resolve_command(ctx, args if args[0] in self.commands else ["view", *args])
@@ -76,7 +93,9 @@ def _app(commands: Sequence[Callable[..., None]]) -> Typer:
     )
     made.callback()(_root)  # it also keeps a lone command a subcommand
     for command in commands:
-        made.command()(with_shared_options(command) if "shared" in signature(command).parameters else command)
+        made.command(cls=_Command)(
+            with_shared_options(command) if "shared" in signature(command).parameters else command
+        )
     return made
 
 
@@ -111,7 +130,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     with reporting_failures():
         given = _with_command(list(sys.argv[1:] if arguments is None else arguments))
         if given[0] == "view" and has_display() and not set(_HELP).intersection(given):
-            commands.early_pool()
+            early_pool()
         # Typer takes 30 ms to read each command's options, so it gets only the one that is called.
         called = [command for command in COMMANDS if command.__name__ == given[0]]
         (_app(called) if called else app)(given, prog_name="gkviewer")

@@ -112,14 +112,14 @@ class SharedOptions:
         """The files that the command reads, and so must not replace."""
         return SourceFiles((path, other, self.inputs, *(self.rules or ())))
 
-    def open(self, path: Path, other: Path | None = None) -> "Workspace":
-        """Shows progress, and the trace's problems, on stderr."""
+    def open(self, path: Path, other: Path | None = None, until: str = "last") -> "Workspace":
+        """Shows progress, and the trace's problems, on stderr. Passes after the step `until` may be left out."""
         from gkviewer.cli import printing
 
         source = self.source(path, other)
         with printing.progress() as report:
             report("Tracing")
-            work = open_workspace(source, self.options(), self._arrays)
+            work = open_workspace(source, self.options(), self._arrays, until=until)
         for problem in work.problems:
             printing.warn(problem)
         return work

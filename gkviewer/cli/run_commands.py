@@ -8,7 +8,6 @@ from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_aloud
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, SharedOptions, Step, Weights
-from gkviewer.ir.types import storable
 from gkviewer.runtime.config import AUTO
 from gkviewer.support.files import check_target
 from gkviewer.workspace.open import has_own_steps
@@ -35,6 +34,7 @@ def run(
     from gkviewer.backends.registry import open_device, why_passed_over
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import type_text
+    from gkviewer.ir.types import storable
     from gkviewer.runtime.inputs.files import is_npz
     from gkviewer.support.files import is_same_file, replacing, require_same_kind
 

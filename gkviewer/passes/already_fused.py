@@ -1,11 +1,10 @@
 """Telling a pass that had nothing to do, since the graph came already fused, from one that found nothing."""
 
-from gkviewer.passes import adam_fusion, batch_norm_fusion
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Origin, PassRecord
 
 _FUSED_FORMS = {
-    adam_fusion.PASS.name: (
+    "adam-fusion": (
         "Adam",
         "AdamWeightDecay",
         "ApplyAdaMax",
@@ -13,9 +12,12 @@ _FUSED_FORMS = {
         "FusedAdam",
         "FusedAdamWeightDecay",
     ),
-    batch_norm_fusion.PASS.name: ("BNTrainingUpdate",),
+    "batch-norm-fusion": ("BNTrainingUpdate",),
 }
-"""For each pass, the operators that are already what it would make."""
+"""For each pass, the operators that are already what it would make.
+
+The passes go by name, since importing them would delay the window's first picture.
+"""
 
 
 def fused_forms(record: PassRecord) -> tuple[str, ...]:

@@ -53,6 +53,7 @@ PIPELINE = (
     parallel_fusion.PASS,
 )
 USER_PASS = "user-rules"
+_LONGEST_NUMBER = 12
 _log = logging.getLogger(__name__)
 
 
@@ -93,6 +94,12 @@ def as_traced(graph: Graph, options: Options) -> Graph:
     return sized
 
 
+def _has_reached(trace: Trace, step: str) -> bool:
+    if step.isdecimal() and len(step) < _LONGEST_NUMBER:
+        return len(trace.steps) >= int(step)
+    return any(record.name == step for record in trace.passes)
+
+
 @collector_paused()
 def run_pipeline(
     graph: Graph,
@@ -100,10 +107,12 @@ def run_pipeline(
     rules: Sequence[Rule] = (),
     after_pass: Callable[[Trace], None] | None = None,
     before_passes: Callable[[Graph], None] | None = None,
+    until: str = "last",
 ) -> Trace:
     """Runs the passes on a copy of the graph. `before_passes` is shown step 0, and `after_pass` the trace so far.
 
     `rules`, and those of the files that the options name, run as a pass of their own, just before `cse`.
+    `until` is a step's number or a pass's name. The passes after the one that reaches it are not run.
     """
     sized = as_traced(graph, options)
     if before_passes:
@@ -117,6 +126,9 @@ def run_pipeline(
     driver = Driver(sized, options)
     driver.trace.retrace = partial(run_pipeline, graph, rules=tuple(rules))
     for pass_ in passes:
+        if _has_reached(driver.trace, until):
+            driver.trace.is_cut_short = True
+            break
         driver.run(pass_, pass_.name in enabled)
         _log.debug("pass %s took %d steps", pass_.name, len(driver.trace.passes[-1].steps))
         if after_pass:

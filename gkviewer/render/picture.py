@@ -108,7 +108,7 @@ def scene_picture(
             painter.save()
             painter.translate(left + (column - zoom * extent.width()) / 2, top)
             painter.scale(zoom, zoom)
-            painter.translate(-extent.topLeft())
+            painter.translate(-extent.left(), -extent.top())
             scene_painter.paint(painter, BoxStyle(theme, side, progress=progress, heatmap=heatmap))
             painter.restore()
 

@@ -159,6 +159,8 @@ class Trace:
     """In a diff, the file that the steps lead to. Saved work keeps only its name."""
     retrace: Callable[[Options], Trace] | None = field(default=None, compare=False)
     """Runs the same passes and rules on the same graph, with other options. Only the process that traced it can."""
+    is_cut_short: bool = field(default=False, compare=False)
+    """Whether the later passes were not run, since only an earlier step was wanted."""
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"retrace": None}  # a user's rules cannot be pickled

@@ -54,8 +54,9 @@ def main() -> None:
         with collector_paused():
             outbox.put(pickle.dumps((outcome, value), pickle.HIGHEST_PROTOCOL))
 
-    for module in filter(None, sys.argv[1].split(",")):
-        import_module(module)
+    with kept_from_collector():
+        for module in filter(None, sys.argv[1].split(",")):
+            import_module(module)
     jobs: queue.Queue[Any] = queue.Queue()
     threading.Thread(target=_receive, args=(jobs, requests), daemon=True).start()
     last_trace = None

@@ -12,7 +12,7 @@ from gkviewer.workspace.open import Source
 if TYPE_CHECKING:
     from gkviewer.trace.trace import Options
 
-_FOR_TRACING = ("gkviewer.formats.loading", "gkviewer.passes.pipeline", "gkviewer.analysis.summary")
+_FOR_TRACING = ("gkviewer.formats.loading", "gkviewer.analysis.summary")
 _FOR_LAYOUT = ("gkviewer.drawing.layout.engine", "gkviewer.workers.jobs")
 
 

@@ -81,15 +81,19 @@ def require_options_apply(source: Source, chooses_passes: bool, chooses_sizes: b
 
 
 def open_workspace(
-    source: Source | Graph, options: Options, inputs: Mapping[str, ArrayLike] | None = None, rules: Sequence[Rule] = ()
+    source: Source | Graph,
+    options: Options,
+    inputs: Mapping[str, ArrayLike] | None = None,
+    rules: Sequence[Rule] = (),
+    until: str = "last",
 ) -> Workspace:
-    """Opens any source. Saved work comes with its results."""
+    """Opens any source. Saved work comes with its results. For `until`, see `run_pipeline`."""
     from gkviewer.workspace.gkv import load_work
     from gkviewer.workspace.workspace import Workspace
 
     if is_saved_work(source):
         return load_work(source)
-    return Workspace(open_trace(source, options, inputs, rules), source.name)
+    return Workspace(open_trace(source, options, inputs, rules, until=until), source.name)
 
 
 def open_trace(
@@ -98,6 +102,7 @@ def open_trace(
     inputs: Mapping[str, ArrayLike] | None = None,
     rules: Sequence[Rule] = (),
     listener: TraceListener = _NOBODY,
+    until: str = "last",
 ) -> Trace:
     """The steps of any source but saved work. The shapes of `inputs` bind a graph's symbolic dimensions."""
     if isinstance(source, FilePair):
@@ -106,7 +111,7 @@ def open_trace(
         return trace
     if isinstance(source, Path) and source.is_dir():
         return _trace_folder(source, options, listener)
-    return _run_passes(source, options, inputs, rules, listener)
+    return _run_passes(source, options, inputs, rules, listener, until)
 
 
 def _run_passes(
@@ -115,10 +120,9 @@ def _run_passes(
     inputs: Mapping[str, ArrayLike] | None,
     rules: Sequence[Rule],
     listener: TraceListener,
+    until: str,
 ) -> Trace:
     from gkviewer.formats.loading import check, read
-    from gkviewer.passes.pipeline import run_pipeline
-    from gkviewer.runtime.error_context import error_context
 
     loaded = read(source) if isinstance(source, Path) else source
     is_step_0 = not (inputs or options.dims or options.ranks or options.replicated or options.optimizer)
@@ -126,11 +130,16 @@ def _run_passes(
         listener.graph_read(loaded, loaded)
     if isinstance(source, Path):
         check(loaded)
+    if is_step_0:
+        listener.graph_verified(loaded)
+    # Only now, so that a window has its first picture sooner.
+    from gkviewer.passes.pipeline import run_pipeline
+    from gkviewer.runtime.error_context import error_context
 
     def started(sized: Graph) -> None:
         if not is_step_0:
             listener.graph_read(loaded, sized)
-        listener.graph_verified(sized)
+            listener.graph_verified(sized)
 
     with error_context(loaded):
         if inputs:
@@ -139,7 +148,9 @@ def _run_passes(
             from gkviewer.optimizers.tracing import trace_optimizer
 
             return trace_optimizer(loaded, options, before_passes=started, after_pass=listener.pass_finished)
-        return run_pipeline(loaded, options, rules, before_passes=started, after_pass=listener.pass_finished)
+        return run_pipeline(
+            loaded, options, rules, before_passes=started, after_pass=listener.pass_finished, until=until
+        )
 
 
 def _sizes_of(inputs: Mapping[str, ArrayLike], graph: Graph, options: Options) -> dict[str, int]:

@@ -145,7 +145,7 @@ class CollapsedGraph:
             width = max(width, 22)
 
         def label(size: str) -> NodeLabel:
-            return NodeLabel(short_title(group), lines=(*ops, size, rewrites), min_characters=width)
+            return NodeLabel(short_title(group), lines=(*ops, *filter(None, [size, rewrites])), min_characters=width)
 
         change = f"{size_before:,} → " if size_before != size_after else ""
         return Box(
@@ -161,11 +161,13 @@ class CollapsedGraph:
 
     def _rewrites_text(self, group: Group, rewrites_shown: int) -> str:
         total = len(group.steps)
+        done = group.rewrites_until(self._subject.step)
+        if not (self._trace_index.has_every_pass or self._subject.is_several_steps):
+            return f"{count(done, 'rewrite')} so far" if done else ""
         if not total:
             return "no rewrites"
         if self._subject.is_several_steps:
             return f"{count(rewrites_shown, 'rewrite')} in this pass"
-        done = group.rewrites_until(self._subject.step)
         return count(total, "rewrite") if done in (0, total) else f"{done:,} of {total:,} rewrites"
 
     def _ops_in(self, group: Group) -> str:

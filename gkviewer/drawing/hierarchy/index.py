@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from gkviewer.drawing.hierarchy.group_edges import GroupEdgeIndex
 from gkviewer.drawing.hierarchy.group_tree import ROOT, GroupTree
 from gkviewer.ir.graph import Graph
+from gkviewer.support.gc import collector_paused
 from gkviewer.trace.history import History
 from gkviewer.trace.trace import Step, Trace
 
@@ -16,6 +17,8 @@ class TraceIndex:
     """
 
     def __init__(self, loaded: Graph) -> None:
+        self.has_every_pass = True
+        """False for a trace that was cut short, whose groups' rewrites are not all known."""
         self.history = History(loaded)
         self.group_tree = GroupTree(self.history.at(0))
         self.group_edges = GroupEdgeIndex(self.group_tree, self.history.at(0))
@@ -26,8 +29,10 @@ class TraceIndex:
             pass
 
     @staticmethod
+    @collector_paused()
     def of(trace: Trace) -> "TraceIndex":
         trace_index = TraceIndex(trace.graph)
+        trace_index.has_every_pass = not trace.is_cut_short
         trace_index.extend(trace.steps)
         return trace_index
 

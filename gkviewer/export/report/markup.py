@@ -68,7 +68,7 @@ def _highlighted(source: str, language: str = "cuda") -> Markup:
 
 def packed(svg: bytes) -> Markup:
     """An SVG, gzipped and in base 64. The page's script unpacks it when its step is shown."""
-    return Markup(base64.b64encode(gzip.compress(svg, mtime=0)).decode())
+    return Markup(base64.b64encode(gzip.compress(svg, compresslevel=6, mtime=0)).decode())
 
 
 def style_sheet() -> Markup:

@@ -11,7 +11,8 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QImage
 
 from gkviewer.drawing.diagram.view_state import ViewState
-from gkviewer.gui.headless.screenshot import GraphScreenshots, WindowScreenshots, window_screenshots
+from gkviewer.gui.headless.graph_pictures import GraphScreenshots
+from gkviewer.gui.headless.screenshot import WindowScreenshots, window_screenshots
 from gkviewer.gui.window import FULL_SIZE
 from gkviewer.render import picture as pictures
 from gkviewer.render.picture_files import check_side_picture

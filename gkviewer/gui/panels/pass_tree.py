@@ -17,7 +17,6 @@ from gkviewer.gui.widgets.basic import Field
 from gkviewer.gui.widgets.cached_tree import CachedTree
 from gkviewer.optimizers.registry import LOAD
 from gkviewer.passes.already_fused import already_fused
-from gkviewer.passes.pipeline import USER_PASS, choose_passes
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import sentence
 from gkviewer.trace.dumps import heading_of, is_idle
@@ -269,6 +268,8 @@ class PassTree(CachedTree):
         return record.name not in options.skipped and (options.passes is None or record.name in options.passes)
 
     def _switched(self, changed: QTreeWidgetItem) -> None:
+        from gkviewer.passes.pipeline import USER_PASS, choose_passes
+
         states = {name: row.checkState(0) == Qt.CheckState.Checked for name, row in self.pass_rows.items()}
         options = self._document.options
         if options.optimizer:

@@ -11,8 +11,6 @@ from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.model.kernels import KernelModel
 from gkviewer.gui.model.runs import RunModel
 from gkviewer.gui.widgets.basic import ACROSS, ElidedLabel, label, push_button, stack
-from gkviewer.runtime.calibration import load_calibration
-from gkviewer.runtime.listing import estimate_of
 from gkviewer.support.text import byte_size, count, duration, one_line
 
 _QUIET_MS = 150
@@ -91,6 +89,9 @@ class Status(QStatusBar):
             self.estimate.setText("One run: unknown" if kernels.problem else "")
             self.estimate.setToolTip(_tip(f"They cannot be counted, since {kernels.problem}."))
             return
+        from gkviewer.runtime.calibration import load_calibration
+        from gkviewer.runtime.listing import estimate_of
+
         launches = sum(listing.times for listing in listings)
         moved = sum(listing.bytes_moved * listing.times for listing in listings)
         whose = "In gkviewer's kernels" if kernels.listings and self._document.options.optimizer else "One run"

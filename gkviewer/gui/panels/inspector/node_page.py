@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from gkviewer.drawing.labels import short_type
-from gkviewer.graph_diff.describe_hunk import CONVERT
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.widgets.markup import (
     MAX_ROWS,
@@ -23,6 +22,7 @@ from gkviewer.ir.types import TensorType
 from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
 from gkviewer.support.text import byte_size, count
 from gkviewer.trace.provenance import Provenance
+from gkviewer.trace.trace import Trace
 from gkviewer.workspace.open import FilePair
 
 _MOST_LISTED = 12
@@ -51,7 +51,7 @@ def overview(document: Document) -> str:
     hints = []
     if trace.steps:
         hints.append(f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}")
-    if not unknown and trace.steps and trace.steps[0].rule.name == CONVERT.name:
+    if not unknown and _is_conversion(trace):
         hints.append("<b>L</b> for the error value by value")
     elif not unknown:
         hints.append("<b>Compare</b> to run before and after")
@@ -68,6 +68,15 @@ def overview(document: Document) -> str:
         + section("Inputs", table(inputs, len(summary.inputs)))
         + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in summary.ops))
     )
+
+
+def _is_conversion(trace: Trace) -> bool:
+    """Whether the steps lead from a model to its form in another precision."""
+    if not (trace.is_imported and trace.steps):
+        return False
+    from gkviewer.graph_diff.describe_hunk import CONVERT
+
+    return trace.steps[0].rule.name == CONVERT.name
 
 
 def failure_page(document: Document, failing: Node) -> str:
