@@ -66,15 +66,19 @@ class RandomGraph:
         self._updates = []
         self.inputs = {}
         self._pool.append(self._input(self._shape()))
-        arithmetic = [self._unary, self._binary, self._binary, self._reduce, self._move, self._move, self._composite]
-        others = [self._product, self._trivial, self._trivial, self._duplicate, self._depend]
-        state = [self._read, self._write, self._start_adam, self._go_on, self._go_on, self._go_on]
-        kinds = arithmetic + others + state * pick.choice([0, 1, 1, 2])
+        kinds = self._kinds()
         for _ in range(actions):
             pick.choice(kinds)()
         while self._updates:
             self._go_on()
         self._finish()
+
+    def _kinds(self):
+        """The methods that each add something, as often as each is to be picked."""
+        arithmetic = [self._unary, self._binary, self._binary, self._reduce, self._move, self._move, self._composite]
+        others = [self._product, self._trivial, self._trivial, self._duplicate, self._depend]
+        state = [self._read, self._write, self._start_adam, self._go_on, self._go_on, self._go_on]
+        return arithmetic + others + state * self._random.choice([0, 1, 1, 2])
 
     def _finish(self):
         outputs = [v for v in self._pool if self._random.random() < (0.1 if v.name in self._used else 0.9)]

@@ -153,6 +153,12 @@ def is_written(graph: Graph, variable: Node) -> bool:
     return bool(writes_to(graph, variable))
 
 
+def reads_written_parameter(graph: Graph, id: int) -> bool:
+    """Whether the node's value is the memory of a parameter that is written, so that it matters when it is read."""
+    variable = variable_of(graph, id, for_reading=True) if graph.tokens else None
+    return variable is not None and is_written(graph, variable)
+
+
 def follows_state(graph: Graph, id: int) -> bool:
     """Whether the node comes after an effect or a use of a written parameter, so that waiting for it can matter."""
     pending = [id] if graph.tokens else []

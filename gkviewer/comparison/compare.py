@@ -121,6 +121,7 @@ def compare_graphs(
         problems=hazards,
         narrowed=narrowed,
         fidelity=fidelity,
+        unpadded_products=sum(program.unpadded_products for program, _ in second.programs or ()),
         conditions=replace(conditions, seed=trial.seed, input_sets=input_sets),
     )
 

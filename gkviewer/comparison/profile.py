@@ -89,14 +89,17 @@ def replacements(before: RunProfile, after: RunProfile, origins: Mapping[int, Se
     for number, listing in enumerate(before.listings):
         for id in listing.nodes:
             launches_of[id].append(number)
-    found: list[list[int]] = []
-    for listing in after.listings:
-        numbers = {
-            number for id in listing.nodes for origin in origins.get(id, (id,)) for number in launches_of[origin]
-        }
-        # Of a convolution's launches, the matmul stands for the matmul, and the rest for the rest.
-        alike = {number for number in numbers if bool(before.listings[number].flops) == bool(listing.flops)}
-        found.append(sorted(alike))
+    related = [
+        {number for id in listing.nodes for origin in origins.get(id, (id,)) for number in launches_of[origin]}
+        for listing in after.listings
+    ]
+    # Of a convolution's launches, the matmul stands for the matmul, and the rest for the rest.
+    alike = [
+        {number for number in numbers if bool(before.listings[number].flops) == bool(listing.flops)}
+        for listing, numbers in zip(after.listings, related, strict=True)
+    ]
+    taken = set[int]().union(*alike)
+    found = [sorted(own | (numbers - taken)) for own, numbers in zip(alike, related, strict=True)]
     totals: dict[int, int] = defaultdict(int)
     for listing, numbers_replaced in zip(after.listings, found, strict=True):
         for number in numbers_replaced:

@@ -84,6 +84,8 @@ class Comparison:
     """For two steps of a dump folder."""
     fidelity: Sequence[Fidelity] = ()
     """For each output, if the second graph is the first in a lower precision."""
+    unpadded_products: int = 0
+    """How many products the second graph pads, and the device ran at their own sizes."""
 
     def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
         return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
@@ -203,6 +205,9 @@ class Comparison:
             notes.append(f"Sizes picked: {', '.join(f'{name}={size}' for name, size in self.picked_sizes.items())}.")
         if not self.device_fuses:
             notes.append(f"The {self.device} device runs each operator by itself, so its times do not show fusion.")
+        if self.unpadded_products:
+            products = count(self.unpadded_products, "product")
+            notes.append(f"The padding of {products} was skipped: it is for tensor cores, and only slows a CPU.")
         if not self.before.lists_launches:
             listed = "and each node's is by its profiler" if self.before.listings else "which it does not list"
             notes.append(f"The times are of {self.device.partition(':')[0]}'s own kernels, {listed}.")
@@ -249,6 +254,7 @@ class Comparison:
             "conditions": asdict(self.conditions) if self.conditions else None,
             "picked_sizes": self.picked_sizes,
             "ranks": self.ranks,
+            "unpadded_products": self.unpadded_products,
             "narrowed": [asdict(each) for each in self.narrowed],
             "fidelity": [each.as_json() for each in self.fidelity],
             "bytes_saved": sum(each.bytes_saved for each in self.narrowed),

@@ -35,6 +35,7 @@ from gkviewer.ops.nn import (  # noqa: F401
     convolution,
     ctc,
     detection,
+    fused_attention,
     grid_sampling,
     indexed_pooling,
     layers,

@@ -1,4 +1,4 @@
-"""Why a finished graph's kernels end where they do, asked of the same tests that cluster and split use."""
+"""Why a finished graph's kernels end where they do, asked of the same tests that the fusing passes use."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -8,10 +8,15 @@ from gkviewer.fusion.groups import FusionGroups, by_label
 from gkviewer.fusion.partition import objection
 from gkviewer.ir.graph import Graph
 from gkviewer.ops.operator import Kind, operator_of
-from gkviewer.passes import cluster, split
+from gkviewer.passes import cluster, epilogue_fusion, split
 from gkviewer.rewrite.rules import Guard, Refusal
 from gkviewer.support.text import count
 from gkviewer.trace.trace import Decline
+
+_RULE_OF_GUARD = {
+    **{guard.name: (split.PASS.name, split.CUT) for guard in split.GUARDS},
+    **{guard.name: (epilogue_fusion.PASS.name, epilogue_fusion.JOIN) for guard in epilogue_fusion.GUARDS},
+}
 
 
 class KernelBorders:
@@ -22,6 +27,7 @@ class KernelBorders:
         self._flow = flow = Dataflow(graph)
         self._groups = FusionGroups(flow.deps, by_label(flow))
         self._unfusable = cluster.unfusable_nodes(flow)
+        self._epilogues = epilogue_fusion.Epilogues(flow)
 
     def computing(self, ids: Iterable[int]) -> list[int]:
         """Those that compute. A view, or an item of a tuple, stands for the node that computes its elements."""
@@ -94,7 +100,7 @@ class KernelBorders:
         if (found := self._objection(a, b, is_edge)) is None:
             return None
         guard, (message, culprit, reader) = found
-        name, info = ("split", split.CUT) if guard in split.GUARDS else ("cluster", cluster.FUSE)
+        name, info = _RULE_OF_GUARD.get(guard.name, (cluster.PASS.name, cluster.FUSE))
         subject = " and ".join(self._graph[id].shown_name for id in (a, b))
         assert culprit
         return Decline(
@@ -113,6 +119,9 @@ class KernelBorders:
     def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:
         graph = self._graph
         groups = self._groups
+        is_epilogue = is_edge and graph[a].op in epilogue_fusion.PRODUCERS and b not in self._unfusable
+        if is_epilogue and (found := self._epilogues.objection(graph[a], self._kernels_of([b]))):
+            return found
         if refusal := self._unfusable.get(a) or self._unfusable.get(b):
             return cluster.FUSABLE, refusal
         for first, second in ((a, b), (b, a)):
@@ -123,11 +132,14 @@ class KernelBorders:
         if not is_edge:
             return cluster.CONNECTED, Refusal("neither kernel reads what the other makes", graph[b])
         union = self._kernels_of((a, b))
+        if products := [id for id in union if id in self._unfusable]:
+            name = graph[products[0]].shown_name
+            return epilogue_fusion.FREE_KERNEL, Refusal(f"one of them is the epilogue of {name}", graph[products[0]])
         if refusal := split.unsized(self._flow, union):
             return split.KNOWN_SIZES, refusal
-        if (found := objection(CostCache(self._flow), self._kernels_of([a]), self._kernels_of([b]))) is None:
+        if (cut := objection(CostCache(self._flow), self._kernels_of([a]), self._kernels_of([b]))) is None:
             return None
-        reason, is_unschedulable = found
+        reason, is_unschedulable = cut
         if is_unschedulable:
             return split.ONE_SCHEDULE, Refusal(f"no one loop can run both kernels: {reason}", graph[a], graph[b])
         return split.QUICKER_AS_ONE, Refusal(reason, graph[a], graph[b])

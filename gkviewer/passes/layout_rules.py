@@ -13,6 +13,12 @@ x = Var("x")
 _VIEWS = [name for name, operator in OPERATORS.items() if operator.kind is Kind.VIEW]
 
 
+def permutation_of(transpose: Node) -> list[int]:
+    """A Transpose's order of axes, spelled out and with none counted from the end."""
+    rank = as_tensor(transpose.type).rank
+    return [axis % rank for axis in transpose.attrs["perm"] or range(rank)[::-1]]
+
+
 def _is_view_of_view(graph: Graph, node: Node) -> bool:
     views = operator_of(node).kind is Kind.VIEW and operator_of(graph[node.inputs[0]]).kind is Kind.VIEW
     return views and is_sized(node.type)

@@ -14,12 +14,16 @@ from gkviewer.passes import (
     algebraic_simplify,
     arithmetic_simplify,
     arithmetic_simplify_2,
+    attention_fusion,
     batch_norm_fusion,
     cluster,
     constant_fold,
     cse,
     decrease_transfer_precision,
+    epilogue_fusion,
     expand,
+    fold_transposes,
+    fold_weights,
     inline,
     insert_pad,
     parallel_fusion,
@@ -43,6 +47,10 @@ PIPELINE = (
     arithmetic_simplify_2.PASS,
     adjust_allreduce.PASS,
     cse.PASS,
+    # After the user's rules, which so meet the operators of the file.
+    fold_transposes.PASS,
+    fold_weights.PASS,
+    attention_fusion.PASS,
     expand.PASS,
     cluster.PASS,
     # After cluster, since cse merges only within a kernel, and each expansion starts as its own.
@@ -50,6 +58,7 @@ PIPELINE = (
     insert_pad.PASS,
     split.PASS,
     decrease_transfer_precision.PASS,
+    epilogue_fusion.PASS,
     parallel_fusion.PASS,
 )
 USER_PASS = "user-rules"

@@ -47,7 +47,11 @@ def _labels(graph: Graph, node: Node, result: Expr) -> dict[Expr, str]:
     if label is None or operator_of(node).kind is Kind.LIBRARY:
         label = graph.new_kernel(node.op, node.id)
     fusable = (expr for expr in parts if expr not in calls)
-    return {expr: f"{label}.{depths[expr]}" if depths[expr] else label for expr in fusable}
+    labels = {expr: f"{label}.{depths[expr]}" if depths[expr] else label for expr in fusable}
+    if operator_of(node).kind is Kind.LIBRARY and node.kernel and len(graph.members_of(node.kernel)) > 1:
+        # Its last part stays with its epilogue, so that the two can be one kernel.
+        labels |= {expr: node.kernel for expr in labels if depths[expr] == depths[result]}
+    return labels
 
 
 def _calls_library(expr: Expr) -> bool:

@@ -133,18 +133,19 @@ def _static_form(graph: Graph, node: Node, inference: ShapeInference) -> Expr | 
     return None if settings is None else specialised(node.attrs, operands, settings)
 
 
-def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
-    """The copy, and for each new node the one that it came from."""
+def decompose(graph: Graph, adapt: Callable[[Editor, Node], bool] | None = None) -> tuple[Graph, dict[int, int]]:
+    """The copy, and for each new node the one that it came from.
+
+    `adapt` lets a device treat an operator in its own way. It returns whether it has rewritten it, or wants it kept.
+    """
     graph = graph.copy()
     origins = dict[int, int]()
 
     def rewrite(id: int) -> list[int]:
         editor = Editor(graph)
         node = graph[id]
-        if node.op == "MatMul":
-            _fit_to_library(editor, node)
-        else:
-            expand(editor, node)
+        if not (adapt and adapt(editor, node)):
+            _lower_one(editor, node)
         made = [new for new, (old, _) in editor.finish()[0].items() if old is None]
         origins.update(dict.fromkeys(made, origins.get(id, id)))
         return made
@@ -155,6 +156,13 @@ def decompose(graph: Graph) -> tuple[Graph, dict[int, int]]:
         if node and (operator_of(node).expand or node.op == "MatMul"):
             pending += rewrite(node.id)[::-1]
     return graph, origins
+
+
+def _lower_one(editor: Editor, node: Node) -> None:
+    if node.op == "MatMul":
+        _fit_to_library(editor, node)
+    else:
+        expand(editor, node)
 
 
 def _fit_to_library(editor: Editor, product: Node) -> None:

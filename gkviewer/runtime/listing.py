@@ -12,10 +12,19 @@ from gkviewer.codegen.source import KernelSource, SourceLine
 from gkviewer.codegen.syntax import Dialect
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.calibration import shown_rates
+from gkviewer.runtime.cpu_lowering import lower_for_cpu
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
 from gkviewer.runtime.legalize import is_static, require_runnable, specialize_shapes
 from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.program import GemmLaunch, HostLaunch, KernelLaunch, Launch, ParallelLaunch, Program
+from gkviewer.runtime.program import (
+    GemmLaunch,
+    HostLaunch,
+    KernelLaunch,
+    Launch,
+    ParallelLaunch,
+    Program,
+    RoutineLaunch,
+)
 from gkviewer.runtime.ranks import STRIDE
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import flop_rate
@@ -88,7 +97,7 @@ def listings_of(
             lines=lines,
             times=times,
             time_us=time_us,
-            flops=launch.flops if isinstance(launch, GemmLaunch) else 0,
+            flops=launch.flops if isinstance(launch, GemmLaunch | RoutineLaunch) else 0,
         )
         listings.append(listing)
     return listings
@@ -100,12 +109,14 @@ def list_kernels(graph: Graph, dialect: Dialect | None = CUDA) -> list[KernelLis
     require_runnable(graph, needs_weights=False)
     if not is_static(graph):
         raise GkError("what it launches depends on its inputs, which only a comparison can tell")
-    return listings_of([(lower(graph), 1)], dialect)
+    return listings_of([(lower_for_cpu(graph) if dialect is C else lower(graph), 1)], dialect)
 
 
 def _summary(launch: Launch, dialect: Dialect) -> str:
     if isinstance(launch, HostLaunch):
         return f"{launch.op}, by NumPy on the host"
+    if isinstance(launch, RoutineLaunch):
+        return launch.summary
     if isinstance(launch, GemmLaunch):
         batch = f", batch {launch.batch}" if launch.batch > 1 else ""
         library = "BLAS" if dialect is C else "cuBLAS"
@@ -131,6 +142,8 @@ def _source(launch: Launch, dialect: Dialect) -> KernelSource:
             f"//   transpose_a = {launch.transpose_a}, transpose_b = {launch.transpose_b}",
         ]
         return KernelSource.of(call, [SourceLine(text, launch.nodes) for text in texts], dialect)
+    if isinstance(launch, RoutineLaunch):
+        return launch.c
     if dialect is not C:
         return launch.cuda
     if isinstance(launch, ParallelLaunch):

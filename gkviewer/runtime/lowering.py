@@ -1,11 +1,9 @@
 """Lowering a static graph to a Program. Nothing here needs a GPU."""
 
 import math
-from collections import defaultdict
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
 
-from gkviewer.analysis.counts import launch_of
 from gkviewer.analysis.dataflow import Dataflow, Port
 from gkviewer.analysis.uses import VARIABLES
 from gkviewer.codegen.cost import CACHE_BYTES
@@ -16,66 +14,66 @@ from gkviewer.codegen.templates.scan import Scan, scan_calls
 from gkviewer.codegen.templates.scatter import Scatter, scatter_calls
 from gkviewer.codegen.templates.template import KernelCall
 from gkviewer.fusion.candidates import Candidate
-from gkviewer.fusion.groups import FusionGroups, by_label
-from gkviewer.fusion.partition import Partitioner
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import as_tensor
 from gkviewer.ops.operator import Kind, Lowering, operator_of
+from gkviewer.rewrite.editor import Editor
 from gkviewer.runtime.legalize import decompose
 from gkviewer.runtime.memory_plan import share_buffers
 from gkviewer.runtime.program import GemmLaunch, HostLaunch, KernelLaunch, ParallelLaunch, Program, TemplateLaunch
+from gkviewer.runtime.steps import Steps, steps_of, without, work_on_weights
 from gkviewer.support.gc import collector_paused
 
 
 @collector_paused()
-def lower(graph: Graph) -> Program:
-    """Expands composites, cuts any group that is too large for one kernel, and assigns buffers."""
-    program = _Lowering(graph).program
-    _reverse_for_warm_cache(program)
-    share_buffers(program)
-    return program
+def lower(graph: Graph, prepares_weights: bool = True) -> Program:
+    """The program for a GPU. With `prepares_weights`, work on weights alone goes to its setup."""
+    return ProgramBuilder(graph).build(prepares_weights)
 
 
-def _steps(flow: Dataflow) -> list[list[Candidate]]:
-    """What runs, in order. The kernels of one step are independent, and may share a launch."""
-    graph = flow.graph
-    kernels = {members[0]: members for members in by_label(flow)}
-    launches: dict[object, list[int]] = defaultdict(list)
-    for leader, members in kernels.items():
-        launches[launch_of(graph[leader])] += members
-    steps: list[list[Candidate]] = []
-    partitioner = Partitioner(flow)
-    for launch in FusionGroups(flow.deps, launches.values()).in_order():
-        cut = [partitioner.candidates(kernels[id]) for id in launch if id in kernels]
-        together: list[Candidate] = []
-        for candidates in cut:
-            if len(candidates) == 1 and operator_of(graph[candidates[0].members[0]]).fusable:
-                together += candidates
-            else:
-                steps += [[candidate] for candidate in candidates]
-        if together:
-            steps.append(together)
-    return steps
+class ProgramBuilder:
+    """Expands composites, cuts any group that is too large for one kernel, and adds the launches step by step.
 
+    Each value gets a buffer of its own, and `share_buffers` merges those at the end.
+    """
 
-class _Lowering:
-    """Builds a program step by step, giving each value a buffer of its own. `share_buffers` merges those later."""
-
-    def __init__(self, original: Graph) -> None:
+    def __init__(self, original: Graph, adapt: Callable[[Editor, Node], bool] | None = None) -> None:
         self._original = original
-        self._graph, self._origins = decompose(original)
-        self._flow = flow = Dataflow(self._graph)
+        self._graph, self._origins = decompose(original, adapt)
+        self._flow = Dataflow(self._graph)
         self.program = Program(origins=self._origins)
         self._buffers: dict[Port, int] = {}
-        steps = _steps(flow)
-        self._last_read = {
-            port: step
-            for step, candidates in enumerate(steps)
-            for candidate in candidates
-            for id in candidate.computed
-            for port in flow.ports(id)
-        }
+        self._last_read: dict[Port, int] = {}
+        self._prepared: set[int] = set()
+        """The nodes that the setup computes."""
+
+    def build(self, prepares_weights: bool = True) -> Program:
+        flow = self._flow
+        program = self.program
+        steps = steps_of(flow)
+        setup = work_on_weights(flow, steps) if prepares_weights else []
+        for candidate in setup:
+            program.setup += self._launches_for(candidate, candidate.plan(flow))
+            self._prepared.update(candidate.members)
+        self._add_steps(self._arranged(without(steps, setup)))
+        program.outputs = [(self._buffer(port), as_tensor(type_)) for port, type_ in flow.results()]
+        for variable in flow.versions:
+            self._buffer(Port(variable))
+            program.written[variable] = as_tensor(self._graph[variable].type)
+        _reverse_for_warm_cache(program)
+        share_buffers(program)
+        return program
+
+    def _arranged(self, steps: Steps) -> Steps:
+        """A device may join steps."""
+        return steps
+
+    def _add_steps(self, steps: Steps) -> None:
+        flow = self._flow
+        for step, candidates in enumerate(steps):
+            computed = (id for candidate in candidates for id in candidate.computed)
+            self._last_read |= {port: step for id in computed for port in flow.ports(id)}
         self._last_read |= {port: len(steps) for port, _ in flow.results()}
         for step, candidates in enumerate(steps):
             first = self._graph[candidates[0].members[0]]
@@ -83,10 +81,6 @@ class _Lowering:
                 self._add_library_call(first)
             else:
                 self._add_kernels(step, candidates)
-        self.program.outputs = [(self._buffer(port), as_tensor(type_)) for port, type_ in flow.results()]
-        for variable in flow.versions:
-            self._buffer(Port(variable))
-            self.program.written[variable] = as_tensor(self._graph[variable].type)
 
     def _allocate(self, nbytes: int) -> int:
         self.program.sizes.append(nbytes)
@@ -111,7 +105,7 @@ class _Lowering:
     def _add_library_call(self, node: Node) -> None:
         match operator_of(node).lowering:
             case Lowering.GEMM:
-                self._add_gemm(node.id)
+                self.program.launches.append(self._gemm(node.id, self._operands_and_result(node.id)))
             case Lowering.SCAN:
                 self._add_scan(node.id)
             case Lowering.SCATTER:
@@ -136,7 +130,7 @@ class _Lowering:
         )
         self.program.launches.append(launch)
 
-    def _add_gemm(self, id: int) -> None:
+    def _gemm(self, id: int, buffers: list[int]) -> GemmLaunch:
         node = self._graph[id]
         a, b = (as_tensor(self._graph[source].type) for source in node.inputs)
         *batch_dims, m, n = as_tensor(node.type).dims
@@ -146,10 +140,10 @@ class _Lowering:
             m *= batch
             batch = 1
         title, nodes = self._describe([id])
-        launch = GemmLaunch(
+        return GemmLaunch(
             title=title,
             nodes=nodes,
-            buffers=self._operands_and_result(id),
+            buffers=buffers,
             dtype=a.dtype,
             m=m,
             n=n,
@@ -160,7 +154,6 @@ class _Lowering:
             stride_a=m * k if a.size > m * k else 0,
             stride_b=k * n if b.size > k * n else 0,
         )
-        self.program.launches.append(launch)
 
     def _add_scan(self, id: int) -> None:
         node = self._graph[id]

@@ -9,10 +9,15 @@ _MOST_WASTE = 4
 
 
 def share_buffers(program: Program) -> None:
-    """Renumbers the program's buffers in place, by a linear scan. Inputs, constants and outputs are never reused."""
+    """Renumbers the program's buffers in place, by a linear scan.
+
+    Inputs, constants, outputs and what the setup leaves for the runs are never reused.
+    """
     given = {*program.stored.values(), *program.constants}
-    lasting = given | {buffer for buffer, _ in program.outputs}
-    last_use = {buffer: position for position, launch in enumerate(program.launches) for buffer in launch.buffers}
+    in_setup, in_runs = ({b for launch in part for b in launch.buffers} for part in (program.setup, program.launches))
+    lasting = given | {buffer for buffer, _ in program.outputs} | (in_setup & in_runs)
+    launches = [*program.setup, *program.launches]
+    last_use = {buffer: position for position, launch in enumerate(launches) for buffer in launch.buffers}
     sizes = program.sizes
     free = list[tuple[int, int]]()
     homes = {buffer: buffer for buffer in given}
@@ -29,7 +34,7 @@ def share_buffers(program: Program) -> None:
         sizes[home] = max(sizes[home], size)
         return home
 
-    for position, launch in enumerate(program.launches):
+    for position, launch in enumerate(launches):
         own = dict.fromkeys(launch.buffers)
         for buffer in sorted((buffer for buffer in own if buffer not in homes), key=lambda buffer: -sizes[buffer]):
             homes[buffer] = home_for(buffer)

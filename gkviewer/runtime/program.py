@@ -1,4 +1,4 @@
-"""A lowered graph: buffers, and the launches that fill them in order. Every device runs the same one."""
+"""A lowered graph: buffers, and the launches that fill them in order."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,8 +15,10 @@ from gkviewer.codegen.cost import DeviceRates
 from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.codegen.cuda.emit import cuda_source
 from gkviewer.codegen.cuda.horizontal import parallel_source
+from gkviewer.codegen.routines.epilogue import Epilogue
+from gkviewer.codegen.routines.library import Routine
 from gkviewer.codegen.schedule import BLOCK_THREADS, Schedule, ceil_div
-from gkviewer.codegen.source import KernelSource
+from gkviewer.codegen.source import KernelSource, SourceLine
 from gkviewer.codegen.templates.template import TemplateKernel
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType
@@ -202,9 +204,43 @@ class HostLaunch:
         return rates.host_us(self.bytes_moved)
 
 
+@dataclass
+class RoutineLaunch:
+    """A call of one of the CPU's hand-written routines. Only a program that was lowered for the CPU has any."""
+
+    title: str
+    nodes: tuple[int, ...]
+    buffers: list[int]
+    """The routine's operands, and then its result or else the buffers of its epilogue."""
+    routine: Routine
+    bytes_moved: int
+    epilogue: Epilogue | None = None
+    packing: Routine | None = None
+    """For a product whose right-hand matrix changes: what first packs the last buffer, that matrix, into the second."""
+
+    @property
+    def flops(self) -> int:
+        return self.routine.flops
+
+    @property
+    def summary(self) -> str:
+        return self.routine.summary + (", with an epilogue" if self.epilogue else "")
+
+    @cached_property
+    def c(self) -> KernelSource:
+        """Only the epilogue is generated."""
+        texts = [f"// The routine `{self.routine.function}`: {self.routine.summary}".replace("×", "x")]
+        texts += [f"//   {name} = {value}" for name, value in self.routine.sizes._asdict().items()]
+        head = [SourceLine(text, self.nodes[:1]) for text in texts]
+        return KernelSource.of(self.routine.function, head + (self.epilogue.source.lines if self.epilogue else []), C)
+
+    def estimate_us(self, rates: DeviceRates) -> float:
+        return rates.matmul_us(self.bytes_moved, self.flops, DType.F32, ())
+
+
 GeneratedLaunch: TypeAlias = KernelLaunch | ParallelLaunch | TemplateLaunch
 """The launches that have source code."""
-Launch: TypeAlias = GeneratedLaunch | GemmLaunch | HostLaunch
+Launch: TypeAlias = GeneratedLaunch | GemmLaunch | HostLaunch | RoutineLaunch
 
 
 @dataclass
@@ -214,6 +250,8 @@ class Program:
     sizes: list[int] = field(default_factory=list)
     """Each buffer's bytes."""
     launches: list[Launch] = field(default_factory=list)
+    setup: list[Launch] = field(default_factory=list)
+    """The work on weights alone, such as casts and packing. It is done when the weights are given, not in each run."""
     stored: dict[int, int] = field(default_factory=dict)
     """The buffer of each input and parameter, by node id."""
     constants: dict[int, Tensor] = field(default_factory=dict)
@@ -222,3 +260,10 @@ class Program:
     """The parameters that a run updates, by node id."""
     origins: Mapping[int, int] = field(default_factory=dict)
     """For the nodes that lowering made, which its plans name: those that they came from."""
+    unpadded_products: int = 0
+    """How many padded products it runs at their own sizes."""
+
+    @property
+    def setup_reads_parameters(self) -> bool:
+        """Whether `setup` must run again when other values are stored."""
+        return not {buffer for launch in self.setup for buffer in launch.buffers}.isdisjoint(self.stored.values())

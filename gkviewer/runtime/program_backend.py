@@ -24,6 +24,10 @@ class ProgramBackend(Backend):
     beyond_cache_bytes: int
     """The size of a copy that measures its memory and not its caches."""
 
+    def lower(self, graph: Graph) -> Program:
+        """The launches of a static graph. Unless a device has its own way, they are a GPU's."""
+        return lower(graph)
+
     @abstractmethod
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
         """Compiles the kernels of `program`, which is the lowered `graph`, and allocates its buffers."""
@@ -34,7 +38,7 @@ class ProgramBackend(Backend):
     def compile(self, graph: Graph, stored: Mapping[int, Array], progress: Progress) -> Executable:
         def compile_static(part: Graph, values: Mapping[int, Array]) -> Executable:
             _require_room(part)
-            program = lower(part)
+            program = self.lower(part)
             require_memory(sum(program.sizes), "its tensors")
             only_hands_on_values = part is not graph and not program.launches
             built = Interpreted(part, values) if only_hands_on_values else self.build(part, program, values, progress)

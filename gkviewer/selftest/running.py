@@ -15,7 +15,7 @@ from gkviewer.runtime.bandwidth import copy_bandwidth
 from gkviewer.runtime.calibration import Calibration, save_calibration
 from gkviewer.runtime.config import AUTO
 from gkviewer.runtime.inputs.feeds import prepare_feeds
-from gkviewer.runtime.program import GemmLaunch
+from gkviewer.runtime.program import GemmLaunch, RoutineLaunch
 from gkviewer.runtime.program_backend import ProgramBackend
 from gkviewer.runtime.run import build, interpreted
 from gkviewer.runtime.timing import median_us
@@ -105,7 +105,7 @@ def _check(case: Case, group: str, device: ProgramBackend, bandwidth: float | No
         return Check(case.name, group, not problem, problem, len(launches))
     time_us = median_us(built.executable)
     if case.bound_by == "arithmetic":
-        flops = sum(launch.flops for launch in launches if isinstance(launch, GemmLaunch))
+        flops = sum(launch.flops for launch in launches if isinstance(launch, GemmLaunch | RoutineLaunch))
         return Check(case.name, group, True, "", len(launches), time_us, flops_per_s=flops / time_us * 1e6)
     nbytes = sum(array.nbytes for array in (*inputs.values(), *results.values()))
     share = nbytes / time_us * 1e6 / bandwidth if bandwidth else None

@@ -10,6 +10,7 @@ import gkviewer
 from gkviewer import Var, guard, rule
 from gkviewer.backends.registry import open_device
 from gkviewer.cli.main import main
+from gkviewer.codegen.routines.epilogue import Epilogue
 from gkviewer.debug.bisect import bisect_steps
 from gkviewer.debug.node_errors import ErrorAnalysis
 from gkviewer.debug.step_check import check_step
@@ -126,22 +127,23 @@ def test_a_fault_that_shows_only_downstream_is_marked_there_and_saved_with_the_w
     assert status_of(saved.command) == 1
 
 
-def test_where_every_step_is_right_the_kernel_that_a_device_gets_wrong_is_named(monkeypatch):
+@pytest.mark.parametrize("without", [[], ["epilogue-fusion"]])
+def test_where_every_step_is_right_the_kernel_that_a_device_gets_wrong_is_named(without, monkeypatch):
     try:
         open_device("cpu")
     except DeviceUnavailable as error:
         pytest.skip(error.cause)
     text = "a: f32[8, 8] = Input()\nb = MatMul(Neg(Exp(a)), a)\nc = Neg(Abs(b))\nOutput(Tanh(Neg(MatMul(c, a))))"
-    trace = trace_of(text)
-    sound = program.c_source
+    trace = trace_of(text, without=without)
+    kernel_source, epilogue_source = program.c_source, Epilogue.source.func
 
-    def faulty(stage):
-        source = sound(stage)
+    def faulty(source):
         is_fused = {"Abs", "Neg"} <= {graph[id].op for ids in source.nodes_by_line.values() for id in ids}
         return replace(source, code=source.code.replace("fabs(", "(")) if is_fused else source
 
     graph = trace.graph_at()
-    monkeypatch.setattr(program, "c_source", faulty)
+    monkeypatch.setattr(program, "c_source", lambda schedule: faulty(kernel_source(schedule)))
+    monkeypatch.setattr(Epilogue, "source", property(lambda epilogue: faulty(epilogue_source(epilogue))))
     found = bisect_steps(trace, config=RunConfig("cpu"))
     assert (found.step, found.kernel, found.node_name) == (None, nodes_of(trace, "Abs")[0].kernel, "c")
     assert found.verdict == "different"

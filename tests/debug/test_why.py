@@ -52,7 +52,7 @@ def test_two_nodes_get_the_reason_that_they_are_apart(pair, guard, words):
     ("pair", "options", "note"),
     [
         (("joined", "soft"), {}, "they are one kernel"),
-        (("joined", "soft"), {"without": ["cluster"]}, "cluster is off"),
+        (("joined", "soft"), {"without": ["cluster", "epilogue-fusion"]}, "cluster is off"),
         (("nothing", "apart"), {}, "no kernel computes nothing"),
     ],
 )
@@ -62,8 +62,9 @@ def test_a_pair_that_no_guard_keeps_apart_is_told_what_happened(pair, options, n
 
 
 def test_a_node_gets_the_rules_that_declined_it_and_each_border_of_its_kernel():
-    assert [reason.guard for reason in ask("product").reasons] == ["no-cycle", "fusable", "half-precision-only"]
-    assert {reason.guard for reason in ask("soft").reasons} == {"one-schedule"}
+    guards = [reason.guard for reason in ask("product").reasons]
+    assert guards == ["no-cycle", "fusable", "half-precision-only", "element-for-element"]
+    assert {reason.guard for reason in ask("soft").reasons} == {"one-schedule", "element-for-element"}
     assert "step 1 (mul-one) removed nothing" in ask("nothing").notes
 
 
@@ -158,7 +159,7 @@ def test_another_update_of_the_weight_is_a_near_miss_for_its_moments(changes):
     ("example", "pair", "guard"),
     [
         ("odd_matmul_fp16.gk", ("first", "second"), "fusable"),
-        ("odd_matmul_fp16.gk", ("first", "hidden"), "fusable"),
+        ("odd_matmul_fp16.gk", ("first", "hidden"), "element-for-element"),
         ("two_normalisations.gk", ("rows", "y"), "one-schedule"),
     ],
 )

@@ -56,7 +56,8 @@ class EmulatedBackend(ProgramBackend):
         self._entry_points = {}
 
     def build(self, graph, program, stored, progress):
-        sources = (launch.cuda for launch in program.launches if isinstance(launch, GeneratedLaunch))
+        launches = [*program.setup, *program.launches]
+        sources = (launch.cuda for launch in launches if isinstance(launch, GeneratedLaunch))
         missing = [source for source in dict.fromkeys(sources) if source not in self._entry_points]
         if missing:
             texts = [source.text for source in missing]
@@ -77,6 +78,7 @@ class EmulatedExecutable(Executable):
         for buffer, tensor in program.constants.items():
             self._buffers[buffer].fill(tensor.array())
         self._reset(program.stored)
+        self._set_up()
         # The gpu device runs once as it builds, so a kernel must not count on what its buffers start with.
         self._launch_all()
 
@@ -84,6 +86,8 @@ class EmulatedExecutable(Executable):
         program = self._program
         self._stored = stored or self._stored
         self._reset(program.stored if stored else program.written)
+        if stored and program.setup_reads_parameters:
+            self._set_up()
         self._launch_all()
         outputs = [self._buffers[buffer].view(type_).copy() for buffer, type_ in program.outputs]
         state = {id: self._buffers[program.stored[id]].view(type_).copy() for id, type_ in program.written.items()}
@@ -101,6 +105,10 @@ class EmulatedExecutable(Executable):
     def _reset(self, ids):
         for id in ids:
             self._buffers[self._program.stored[id]].fill(self._stored[id])
+
+    def _set_up(self):
+        for launch in self._program.setup:
+            self._launch(launch)
 
     def _launch_all(self):
         for launch in self._program.launches:

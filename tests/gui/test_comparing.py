@@ -16,7 +16,7 @@ def test_compare_shows_agreement_times_and_each_kernels_source(user):
     user.click(user.window.compare_button)
     results = user.window.results
     assert results.verdict.text() in ("✓ identical", "≈ rounding")
-    assert "118 → 15 kernel launches" in results.summary.text()
+    assert "118 → 13 kernel launches" in results.summary.text()
     assert f"on {user.window.runs.comparison.device}" in results.summary.text()
     assert len(rows(results.outputs)) == 19
     assert rows(results.outputs)["state/adam_v.4.bias"].text(1) == "f32[10]"

@@ -68,7 +68,7 @@ def test_the_timeline_and_the_tree_go_to_a_step(user):
     timeline = user.window.timeline
     user.click(timeline, QPoint(round(timeline.x_of(4)), 30))
     assert user.caption == "adam-fusion: 2.bias"
-    assert (timeline.kernels[0], timeline.kernels[-1]) == (118, 15)
+    assert (timeline.kernels[0], timeline.kernels[-1]) == (118, 13)
     user.click_row(user.window.passes.pass_rows["adam-fusion"].child(5))
     assert user.caption == "adam-fusion: 4.bias"
 
@@ -186,7 +186,7 @@ def test_a_cancelled_trace_says_so_and_f5_finishes_it(newcomer):
     assert "not traced" in window.passes.topLevelItem(window.passes.topLevelItemCount() - 1).text(0)
     assert not window.compare_button.isEnabled()
     newcomer.press("F5")
-    assert (window.timeline.kernels[-1], window.compare_button.isEnabled()) == (15, True)
+    assert (window.timeline.kernels[-1], window.compare_button.isEnabled()) == (13, True)
 
 
 def test_the_first_example_says_that_its_weights_are_random_and_one_press_fuses_adam(newcomer):

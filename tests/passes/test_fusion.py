@@ -40,14 +40,14 @@ def test_an_expansion_is_one_kernel_named_after_its_operator():
 )
 def test_connected_operators_fuse_but_not_through_a_product(result, kernels):
     trace = trace_of(f"{X}Output({result})")
-    assert kernels_of(trace.graph_at()) == kernels
+    assert kernels_of(trace.graph_at("split")) == kernels
     assert_sound(trace)
 
 
 @pytest.mark.parametrize("detour", ["MatMul(a, a)", "Opaque(a, file_op='Unknown')"])
 def test_a_kernel_that_would_wait_for_itself_is_declined(detour):
     trace = trace_of(f"{X}a = Exp(x)\nb: f32[8, 8] = {detour}\nOutput(Neg(Add(a, b)))", without=["insert-pad"])
-    assert kernels_of(trace.graph_at()) == ["Add Neg", "Exp", detour[:6]]
+    assert kernels_of(trace.graph_at("split")) == ["Add Neg", "Exp", detour[:6]]
     assert (guards_refusing(trace), trace.problems) == (["no-cycle"], [])
 
 
@@ -55,7 +55,7 @@ def test_a_new_kernel_never_takes_a_label_that_the_file_uses():
     text = X + "a = Exp(x, kernel={!r})\nOutput(Abs(Neg(MatMul(a, a))))"
     label = trace_of(text.format("other")).graph_at().of_op("Abs")[0].kernel
     trace = trace_of(text.format(label))
-    assert (kernels_of(trace.graph_at()), trace.problems) == (["Abs Neg", "Exp", "MatMul"], [])
+    assert (kernels_of(trace.graph_at()), trace.problems) == (["Abs MatMul Neg", "Exp"], [])
 
 
 def test_a_cluster_is_cut_where_one_loop_cannot_serve_and_the_step_says_why():

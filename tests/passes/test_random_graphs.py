@@ -12,14 +12,16 @@ from gkviewer.api import optimize
 from gkviewer.formats.gk.writer import to_text
 from gkviewer.trace.trace import Cursor
 from tests.support import assert_results, graph_of, rules_applied, run, trace_of
+from tests.support_layers import RandomNetwork
 from tests.support_random import RandomGraph
 
 SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 12)))
 
 
+@pytest.mark.parametrize("kind", [RandomGraph, RandomNetwork])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_every_step_is_valid_keeps_the_results_and_can_be_undone(seed):
-    case = RandomGraph(seed)
+def test_every_step_is_valid_keeps_the_results_and_can_be_undone(seed, kind):
+    case = kind(seed)
     trace = trace_of(case.text, fast_math=seed % 3 == 0)
     assert trace.problems == []
     cursor, hazards = Cursor(trace), set(check_structure(trace.graph).hazards)
@@ -37,9 +39,10 @@ def test_every_step_is_valid_keeps_the_results_and_can_be_undone(seed):
         assert cursor.graph.nodes == seen[step.number - 1]
 
 
+@pytest.mark.parametrize("kind", [RandomGraph, RandomNetwork])
 @pytest.mark.parametrize("seed", SEEDS)
-def test_text_reads_back_as_the_same_graph_and_can_be_optimised_again(seed):
-    case = RandomGraph(seed)
+def test_text_reads_back_as_the_same_graph_and_can_be_optimised_again(seed, kind):
+    case = kind(seed)
     trace = trace_of(case.text)
     for step in (0, "adam-fusion", "last"):
         again = graph_of(to_text(trace.graph_at(step)))
@@ -55,6 +58,20 @@ def test_the_graphs_exercise_every_rule():
     traces = [trace_of(RandomGraph(seed).text, fast_math=True) for seed in range(40)]
     applied = {rule for trace in traces for rule in rules_applied(trace)}
     assert applied >= {"adam", "adam-weight-decay", "const-mul", "mul-zero", "merge-duplicate", "cut-kernel"}
+
+
+def test_the_networks_exercise_the_rules_for_layers():
+    applied = {rule for seed in range(40) for rule in rules_applied(trace_of(RandomNetwork(seed).text))}
+    folds = {"transpose-into-product", "fold-padding", "fold-batch-norm", "fold-scale", "fold-shift"}
+    assert applied >= {*folds, "fuse-attention", "join-epilogue"}
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 3])
+def test_a_network_runs_rightly_on_each_device(seed, device):
+    case = RandomNetwork(seed)
+    trace = trace_of(case.text)
+    for step in (0, "last"):
+        assert_results(run(trace.graph_at(step), device, case.inputs), case.expected, 1e-4, 1e-4)
 
 
 def test_the_same_input_gives_the_same_trace_in_every_process(pytestconfig):

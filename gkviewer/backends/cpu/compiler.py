@@ -52,22 +52,25 @@ class CCompiler:
             failures.append(DeviceUnavailable(f"{command[0]} is not a C compiler", toolchain.remedy))
         raise failures[0] if failures else DeviceUnavailable("there is no C compiler", toolchain.remedy)
 
-    def library(self, text: str) -> ctypes.CDLL:
-        path = self.built(text)
+    def library(self, text: str, flags: Sequence[str] = ()) -> ctypes.CDLL:
+        """`flags` come after the usual ones, and must always be the same for one text."""
+        path = self.built(text, flags)
         try:
             return ctypes.CDLL(str(path))
         except OSError as error:
             if not path.exists():  # another process has just pruned it
-                return self.library(text)
+                return self.library(text, flags)
             raise GkError(f"a kernel cannot be loaded ({error}); set GKVIEWER_CACHE to another folder") from error
 
-    def built(self, text: str) -> Path:
+    def built(self, text: str, flags: Sequence[str] = ()) -> Path:
         path = self._entry(self._toolchain.suffix, text)
         if is_whole(path):
             return path
         try:
             with writing(path) as draft:
-                self._run(["-shared", "-o", str(draft)], text, self._toolchain.linking(self._identity), draft.parent)
+                self._run(
+                    [*flags, "-shared", "-o", str(draft)], text, self._toolchain.linking(self._identity), draft.parent
+                )
         except GkError:
             if not is_whole(path):  # Windows will not replace one that another process has just built and loaded
                 raise

@@ -31,7 +31,8 @@ class CudaBackend(CudaDevice, ProgramBackend):
         self.beyond_cache_bytes = max(10 * cache_bytes(self), _LEAST_COPY_BYTES)
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
-        sources = (launch.cuda for launch in program.launches if isinstance(launch, GeneratedLaunch))
+        launches = [*program.setup, *program.launches]
+        sources = (launch.cuda for launch in launches if isinstance(launch, GeneratedLaunch))
         missing = [source for source in dict.fromkeys(sources) if source not in self._functions]
         with self.working(), ThreadPoolExecutor(os.cpu_count()) as compilers:
             cubins = compilers.map(partial(nvrtc.compiled, architecture=self.architecture), [s.text for s in missing])

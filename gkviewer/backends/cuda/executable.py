@@ -14,7 +14,7 @@ from gkviewer.backends.cuda.device import CudaDevice
 from gkviewer.backends.cuda.timing import Enqueue, LaunchTimer, cache_bytes, capture, replay_us
 from gkviewer.ir.types import Array, TensorType
 from gkviewer.runtime.backend import Executable, RunValues
-from gkviewer.runtime.program import GemmLaunch, HostLaunch, Launch, Program
+from gkviewer.runtime.program import GemmLaunch, HostLaunch, Launch, Program, RoutineLaunch
 from gkviewer.runtime.timing import time_in_turn
 
 _BEYOND_CACHE = 3
@@ -44,7 +44,7 @@ class GpuExecutable(Executable):
         for id, buffer in program.stored.items():
             self._upload(buffer, stored[id])
         # One plain run first: it finds a faulting kernel by name, and a capture may not load modules or set cuBLAS up.
-        for launch in program.launches:
+        for launch in (*program.setup, *program.launches):
             with device.working(f"the kernel {launch.title}"):
                 self._enqueue(launch)
                 device.stream.synchronize()
@@ -68,6 +68,7 @@ class GpuExecutable(Executable):
         elif isinstance(launch, HostLaunch):
             self._upload(launch.buffers[-1], launch.compute(self._download))
         else:
+            assert not isinstance(launch, RoutineLaunch)
             self._device.function(launch.cuda)(launch.grid, (launch.threads,), arguments)
 
     def _upload(self, buffer: int, array: Array) -> None:
@@ -89,6 +90,9 @@ class GpuExecutable(Executable):
         self._stored = stored or self._stored
         with self._device.working():
             self._reset(program.stored if stored else program.written)
+            if stored and program.setup_reads_parameters:
+                for launch in program.setup:
+                    self._enqueue(launch)
             _launch(self._actions)
             self._device.stream.synchronize()
             outputs = [self._download(buffer, type_) for buffer, type_ in program.outputs]

@@ -15,7 +15,7 @@ from gkviewer.runtime.inputs.generator import InputGenerator, Recipe
 from gkviewer.runtime.inputs.picked_sizes import pick_sizes
 from gkviewer.runtime.legalize import is_static, live_nodes, require_runnable
 from gkviewer.runtime.lowering import lower
-from gkviewer.runtime.program import GemmLaunch, HostLaunch, Launch
+from gkviewer.runtime.program import GemmLaunch, HostLaunch, Launch, RoutineLaunch
 from gkviewer.runtime.ranks import output_names
 from gkviewer.runtime.rng import is_random
 from gkviewer.support.errors import GkError
@@ -65,7 +65,7 @@ class Contents:
         self.graph = graph = Feeds(sizes=self.sizes, picked_sizes=self.picked_sizes).sized(graph)
         require_runnable(graph, needs_weights=False)
         _require_static(graph)
-        self.program = lower(graph)
+        self.program = lower(graph, prepares_weights=False)
         self.draws = any(node.op != "AllReduce" and is_random(node) for node in live_nodes(graph))
         self._generator = InputGenerator(graph, 0)
         self._names = set[str]()
@@ -138,7 +138,7 @@ class Contents:
         kernels = dict[KernelSource, Kernel]()
         namer = IdentifierPool()
         for launch in self.program.launches:
-            if isinstance(launch, GemmLaunch):
+            if isinstance(launch, GemmLaunch | RoutineLaunch):
                 continue
             if isinstance(launch, HostLaunch):
                 raise GkError(f"a Python file holds only kernels and cuBLAS calls, but {launch.op} runs on the host")

@@ -3,16 +3,20 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import Any
 
 from gkviewer.ir.types import DType
 from gkviewer.ops.composite import composite, converted
-from gkviewer.ops.elementwise import And, Equal, Exp, GreaterOrEqual, Less, LessOrEqual, Select, Tanh
+from gkviewer.ops.elementwise import And, GreaterOrEqual, Less, LessOrEqual, Select, Tanh
 from gkviewer.ops.indexing import positions
 from gkviewer.ops.joining import Concat, Pad
 from gkviewer.ops.layout import Reshape, Transpose
+from gkviewer.ops.nn.fused_attention import FusedAttention, attention_weights
 from gkviewer.ops.operator import Expr, constant
-from gkviewer.ops.reductions import MatMul, ReduceMax, ReduceSum
+from gkviewer.ops.reductions import MatMul
 from gkviewer.support.errors import IllTyped
+
+_HEADS_FIRST = (0, 2, 1, 3)
 
 
 def by_head(x: Expr, heads: int | None) -> Expr:
@@ -22,7 +26,7 @@ def by_head(x: Expr, heads: int | None) -> Expr:
     batch, length, width = x.dims
     if not heads or width % heads:
         raise IllTyped(f"cannot cut {x.type} into {heads} heads")
-    return Transpose(Reshape(x, shape=[batch, length, heads, width // heads]), perm=[0, 2, 1, 3])
+    return Transpose(Reshape(x, shape=[batch, length, heads, width // heads]), perm=_HEADS_FIRST)
 
 
 def _bias(mask: Expr | None, allowed: list[Expr], keys: int, dtype: DType) -> Expr | None:
@@ -35,12 +39,19 @@ def _bias(mask: Expr | None, allowed: list[Expr], keys: int, dtype: DType) -> Ex
     return Select(reduce(And, allowed), bias or constant(0, dtype), blocked) if allowed else bias
 
 
-def _weights(scores: Expr, bias: Expr | None) -> Expr:
-    """A softmax that gives zeros for a row with no key to attend to."""
-    top = ReduceMax(scores, axes=[-1], keepdims=True)
-    exponentials = Exp(scores - top)
-    weights = exponentials / ReduceSum(exponentials, axes=[-1], keepdims=True)
-    return weights if bias is None else Select(Equal(top, -math.inf), 0, weights)
+def _fused(q: Expr, k: Expr, v: Expr, bias: Expr | None, scale: float, blank: str, joins_heads: bool) -> Expr:
+    """The transposes that `by_head` has just made become a part of it."""
+    operands = []
+    attrs: dict[str, Any] = {"scale": scale, "blank": blank, "result_perm": _HEADS_FIRST if joins_heads else None}
+    for role, x in (("query", q), ("key", k), ("value", v)):
+        is_just_cut = x.op == "Transpose" and bool(x.args)
+        operands.append(converted(x.args[0] if is_just_cut else x, q.dtype.widened))
+        attrs[f"{role}_perm"] = x.attrs["perm"] if is_just_cut else None
+    if bias is not None:
+        operands.append(bias)
+        attrs |= {"masks": ["add"], "fills": [0.0]}
+    y = converted(FusedAttention(*operands, **attrs), q.dtype)
+    return Reshape(y, shape=[*y.dims[:2], math.prod(y.dims[2:])]) if joins_heads else y
 
 
 @composite("Attention")
@@ -86,15 +97,21 @@ def Attention(
     if left_window_size >= 0:
         allowed.append(GreaterOrEqual(ahead, -left_window_size))
 
+    working = q.dtype.widened
+    scale = features**-0.5 if scale is None else scale
+    bias = _bias(extra.get("mask"), allowed, keys, working)
+    blank = "never" if bias is None else "masked"
+    if softcap <= 0 and results < 4:
+        y = _fused(q, k, v, bias, scale, blank, joins_heads=query.rank == 3)
+        return (y, k, v)[:results] if results > 1 else y
+
     # The query heads that share a key head become more rows of one matmul, so no key is copied.
     rows = [batch, groups, heads // groups * queries]
-    working = q.dtype.widened
     products = MatMul(Reshape(converted(q, working), shape=[*rows, features]), converted(k, working), transpose_b=True)
-    scores = Reshape(products, shape=[batch, heads, queries, keys]) * (features**-0.5 if scale is None else scale)
+    scores = Reshape(products, shape=[batch, heads, queries, keys]) * scale
     capped = Tanh(scores / softcap) * softcap if softcap > 0 else scores
-    bias = _bias(extra.get("mask"), allowed, keys, working)
     biased = capped if bias is None else capped + bias
-    weights = _weights(biased, bias)
+    weights = attention_weights(biased, blank)
     mixed = MatMul(Reshape(weights, shape=[*rows, keys]), converted(v, working))
     y = Reshape(converted(mixed, q.dtype), shape=[batch, heads, queries, v.dims[3]])
     if query.rank == 3:

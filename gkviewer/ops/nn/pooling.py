@@ -21,7 +21,7 @@ from gkviewer.ops.nn.windows import (
     windows,
     within_input,
 )
-from gkviewer.ops.operator import Expr
+from gkviewer.ops.operator import Expr, Kind, Operator
 from gkviewer.ops.reductions import ReduceMax, ReduceMin, ReduceSum, extremes
 from gkviewer.support.errors import IllTyped
 
@@ -39,6 +39,24 @@ def _winners(x: Expr, window: Sequence[WindowAxis]) -> tuple[Expr, Expr, Expr]:
     return top, offsets, ReduceMin(Select(wins, offsets, x.tensor.size), axes=tap_axes(window), keepdims=True)
 
 
+def _pooling(name: str, reduction: Operator) -> Operator:
+    """A reduction over each window, which stays whole through the passes so that a device can run it directly."""
+
+    @composite(name, Kind.LIBRARY, open_shape=windowed_shape)
+    def expand(
+        x: Expr, *, kernel_shape: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, ceil_mode: bool
+    ) -> Expr:
+        window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
+        assert reduction.identity
+        return reduction(windows(x, window, reduction.identity(x.dtype)), axes=tap_axes(window))
+
+    return expand
+
+
+WindowMax = _pooling("WindowMax", ReduceMax)
+WindowSum = _pooling("WindowSum", ReduceSum)
+
+
 @composite("MaxPool", open_shape=windowed_shape)
 def MaxPool(
     x: Expr,
@@ -53,10 +71,11 @@ def MaxPool(
 ) -> Expr | tuple[Expr, Expr]:
     """`indices` asks for each maximum's flat offset too, counted in "row" or "column" order, or in its "channel"."""
     window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
+    if indices is None:
+        sliding = {"strides": strides, "dilations": dilations, "pads": pads, "auto_pad": auto_pad}
+        return WindowMax(x, kernel_shape=kernel_shape, ceil_mode=ceil_mode, **sliding)
     shape = [*x.dims[:2], *(dim.outputs for dim in window)]
     top, _, first = _winners(x, window)
-    if indices is None:
-        return Reshape(top, shape=shape)
     sizes = x.dims[2:]
     at = Reshape(first, shape=shape)
     if indices == "channel":
@@ -122,7 +141,8 @@ def AveragePool(
 ) -> Expr:
     """A `divisor` replaces the number of elements under each window."""
     window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
-    total = ReduceSum(windows(x, window), axes=tap_axes(window))
+    sliding = {"strides": strides, "dilations": dilations, "pads": pads, "auto_pad": auto_pad}
+    total = WindowSum(x, kernel_shape=kernel_shape, ceil_mode=ceil_mode, **sliding)
     return total / (divisor or _taps_counted(window, x.dtype, count_include_pad))
 
 

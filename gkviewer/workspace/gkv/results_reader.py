@@ -45,6 +45,7 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         picked_sizes=record.picked_sizes,
         passed_over=record.passed_over,
         ranks=record.ranks,
+        unpadded_products=record.unpadded_products,
         narrowed=list(map(_narrowed, record.narrowed)) or (),
         blame=Blame(blame.step, blame.rule, blame.guards) if blame else None,
         bandwidth=record.copy_bytes_per_s,

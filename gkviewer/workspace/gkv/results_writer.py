@@ -49,6 +49,7 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
         picked_sizes=comparison.picked_sizes,
         passed_over=without_any_folder(comparison.passed_over),
         ranks=comparison.ranks,
+        unpadded_products=comparison.unpadded_products,
         narrowed=list(map(_narrowed, comparison.narrowed)),
         blame=schema.Blame(blame.step, blame.rule, blame.guards) if blame else None,
         copy_bytes_per_s=comparison.bandwidth,

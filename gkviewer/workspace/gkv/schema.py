@@ -294,6 +294,7 @@ class Comparison(Record):
     warnings: list[str] = []
     dumps: tuple[str, str, str] | None = None
     fidelity: list[Fidelity] = []
+    unpadded_products: Count = 0
 
 
 class Bisection(Record):

@@ -1,0 +1,113 @@
+"""Which of a graph's library operators the CPU runs by its own routines, and the forms that those need."""
+
+from collections.abc import Sequence
+
+from gkviewer.analysis.uses import reads_written_parameter
+from gkviewer.codegen.routines import blocking
+from gkviewer.codegen.routines.attention import attention
+from gkviewer.codegen.routines.library import Routine
+from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
+from gkviewer.ir.types import DType, TensorType, as_tensor
+from gkviewer.ops import OPERATORS
+from gkviewer.ops.composite import converted
+from gkviewer.ops.nn.windows import window_axes
+from gkviewer.ops.operator import Expr, Ref
+from gkviewer.ops.reductions import MatMul
+from gkviewer.rewrite.editor import Editor
+from gkviewer.runtime.program import GemmLaunch
+from gkviewer.support.errors import IllTyped
+
+_POOLS = {"WindowMax": "window_max", "WindowSum": "window_sum"}
+_OPERATORS = ("Convolution", "FusedAttention", *_POOLS)
+_NARROW = 8
+_SMALL_PRODUCT = 2**16
+
+
+def routine_for(graph: Graph, node: Node, threads: int = 1) -> Routine | None:
+    """The routine for an operator other than a product, as if its floats were f32. None if there is none."""
+    if node.op not in _OPERATORS:
+        return None
+    operands = [as_tensor(graph[source].type) for source in node.inputs]
+    result = as_tensor(node.type)
+    dtypes = {type_.dtype.widened for type_ in operands} - {DType.BOOL}
+    if dtypes != {DType.F32} or not all(type_.size for type_ in (*operands, result)):
+        return None
+    if node.op == "FusedAttention":
+        return attention(operands, result, node.attrs)
+    return _windowed(node, operands, threads)
+
+
+def _windowed(node: Node, operands: Sequence[TensorType], threads: int) -> Routine | None:
+    attrs = node.attrs
+    images, channels, *sizes = operands[0].dims
+    taps = attrs["kernel_shape"] if node.op in _POOLS else operands[1].dims[2:]
+    sliding = attrs["strides"], attrs["dilations"], attrs["pads"], attrs["auto_pad"], bool(attrs.get("ceil_mode"))
+    window = window_axes(sizes, taps, *sliding)
+    if node.op in _POOLS:
+        return blocking.sliding(_POOLS[node.op], images, channels, window)
+    groups = attrs["groups"]
+    filters = operands[1].dims[0]
+    if groups == channels == filters:
+        return blocking.sliding("depthwise", images, channels, window)
+    return blocking.convolution(images, groups, channels // groups, filters // groups, window, threads)
+
+
+def suits_routine(gemm: GemmLaunch, has_fixed_right: bool) -> bool:
+    """BLAS is quicker for f64, for a few columns, and for a few rows times a matrix that would have to be packed."""
+    is_thin = gemm.n < _NARROW or (gemm.m < _NARROW and not has_fixed_right)
+    return gemm.dtype is DType.F32 and not (is_thin and gemm.m * gemm.n * gemm.k > _SMALL_PRODUCT)
+
+
+class CpuForms:
+    """The `adapt` of `decompose`: it keeps what has a routine, widens 16-bit floats, and drops padding."""
+
+    def __init__(self) -> None:
+        self.unpadded_products = 0
+
+    def __call__(self, editor: Editor, node: Node) -> bool:
+        graph = editor.graph
+        if node.op == "MatMul" and _drop_padding(editor, node):
+            self.unpadded_products += 1
+            return True
+        if node.op != "MatMul" and routine_for(graph, node) is None:
+            return False
+        operands = [Ref(graph[source]) for source in node.inputs]
+        if all(x.dtype is x.dtype.widened for x in operands):
+            return node.op != "MatMul"
+        wide = OPERATORS[node.op](*(converted(x, x.dtype.widened) for x in operands), **node.attrs)
+        _replace(editor, node, converted(wide, as_tensor(node.type).dtype), node)
+        return True
+
+
+def _replace(editor: Editor, old: Node, new: Expr, operator: Node) -> None:
+    """The new nodes stay in the operator's kernel if it has others, since a path must not leave that and come back."""
+    shares_kernel = operator.kernel and len(editor.graph.members_of(operator.kernel)) > 1
+    editor.replace_uses(old.id, editor.build([new], operator, operator.kernel if shares_kernel else None)[0])
+
+
+def _drop_padding(editor: Editor, product: Node) -> bool:
+    """Padding is for tensor cores, and on a CPU only adds copies. It goes where that surely changes no value."""
+    graph = editor.graph
+    operands = [graph[source] for source in product.inputs]
+    unpadded = [graph[node.inputs[0]] if _is_zero_padding(node) else node for node in operands]
+    readers = [graph[id] for id in graph.users(product.id)]
+    last = readers[0] if len(readers) == 1 and readers[0].op == "UnPadAkg" else product
+    if unpadded == operands or any(reads_written_parameter(graph, node.id) for node in unpadded):
+        return False
+    try:
+        plain = MatMul(*map(Ref, unpadded), **product.attrs)
+    except IllTyped:
+        return False
+    if plain.type != last.type or _batches(unpadded) != _batches(operands):
+        return False
+    _replace(editor, last, plain, product)
+    return True
+
+
+def _is_zero_padding(node: Node) -> bool:
+    return node.op == "PadAkg" and not any(node.attrs["head"]) and node.attrs["pad_val"] == 0
+
+
+def _batches(operands: Sequence[Node]) -> list[tuple[int, ...]]:
+    return [as_tensor(node.type).dims[:-2] for node in operands]

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+
+from gkviewer.api import load, optimize
+from gkviewer.ops.operator import operator_of
+from gkviewer.workspace.examples import EXAMPLES
+from tests.support import assert_sound, gk_text, guards_refusing, nodes_of, rules_applied, trace_of
+
+EXAMPLE = {example.path.name: example.path for example in EXAMPLES}
+PLAIN = {
+    "q": "f32[2, 4, 5, 5] = Input()",
+    "k": "f32[2, 4, 5, 5] = Input()",
+    "v": "f32[2, 4, 5, 5] = Input()",
+    "bias": "f32[2, 1, 1, 5] = Input()",
+    "is_seen": "bool[5, 5] = Input()",
+    "product": "MatMul(q, Transpose(k, perm=[0, 1, 3, 2]))",
+    "scores": "Add(Mul(product, 0.5), bias)",
+    "softmax": "Softmax(scores, axes=[-1])",
+    "weights": "Identity(softmax)",
+    "y": "MatMul(weights, v)",
+}
+
+
+def traced(outputs="y", **changes):
+    return trace_of(gk_text(PLAIN | changes, outputs), "attention-fusion")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"scores": "Identity(product)"},
+        {"scores": "Add(bias, Div(product, 3.0))"},
+        {"scores": "Add(Select(is_seen, product, -10000.0), bias)"},
+        {"scores": "Select(is_seen, -10000.0, Mul(0.5, product))"},
+        {"product": "MatMul(Mul(q, 0.5), Mul(Transpose(k, perm=[0, 1, 3, 2]), 0.5))"},
+        {"y": "Transpose(MatMul(weights, Transpose(v, perm=[0, 1, 3, 2])), perm=[0, 2, 1, 3])"},
+        {"weights": "Select(IsNaN(softmax), 0.0, softmax)"},
+    ],
+    ids=str,
+)
+def test_each_spelling_becomes_one_operator(changes):
+    trace = traced(**changes)
+    assert [node.op for node in trace.graph_at() if operator_of(node).computes] == ["FusedAttention"]
+    assert_sound(trace)
+    assert_sound(trace, {"bias": np.full((2, 1, 1, 5), -np.inf, np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("changes", "outputs", "guard"),
+    [
+        ({"softmax": "Softmax(scores, axes=[2])"}, "y", "softmax-over-keys"),
+        ({"scores": "Mul(Add(product, bias), 0.5)"}, "y", "plain-scores"),
+        ({"scores": "Tanh(product)"}, "y", "plain-scores"),
+        ({"scores": "Div(2.0, product)"}, "y", "plain-scores"),
+        ({"weights": "Mul(softmax, bias)"}, "y", "plain-scores"),
+        ({"v": "f32[1, 4, 5, 5] = Input()"}, "y", "matching-heads"),
+        ({}, "y, softmax", "private-scores"),
+        ({}, "y, Neg(product)", "private-scores"),
+    ],
+    ids=str,
+)
+def test_what_is_not_plain_attention_is_declined(changes, outputs, guard):
+    trace = traced(outputs, **changes)
+    assert (rules_applied(trace), guards_refusing(trace)) == ([], [guard])
+
+
+def test_heads_that_share_their_keys_are_not_copied():
+    trace = optimize(load(EXAMPLE["grouped_attention.gk"]))
+    (fused,) = nodes_of(trace, "FusedAttention")
+    assert [trace.graph_at()[source].name for source in fused.inputs] == ["query", "key", "value", "is_seen"]
+
+
+def test_each_layer_of_an_export_is_fused():
+    graph = load(EXAMPLE["gpt2_dynamic.onnx"])
+    trace = optimize(graph, dims={"batch": 2, "sequence": 16})
+    assert len(nodes_of(trace, "FusedAttention")) == len(graph.of_op("Softmax")) > 0
+    assert trace.problems == []
