@@ -7,10 +7,13 @@ A case agrees if every result does. One that gkviewer refuses in whole or in par
 
 import argparse
 import json
+import sys
 from collections import Counter
 from pathlib import Path
 
-from pytorch_catalogue.checking import Outcome, check_case
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from tests.formats.pytorch_cases import Outcome, check_case
 
 
 def _shares(title: str, outcomes: list[Outcome]) -> str:

@@ -1,6 +1,6 @@
 """Has PyTorch export cases, with its own results, for `check_pytorch.py`. Run it with a Python that has PyTorch.
 
-    python scripts/export_pytorch_cases.py operators|architectures|programs|training FOLDER [NAME ...]
+    python scripts/export_pytorch_cases.py operators|architectures|programs|training|large FOLDER [NAME ...]
 
 `operators` needs expecttest too, and `architectures` torchvision and transformers. Cases that exist are kept.
 """
@@ -16,7 +16,7 @@ import torch
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("kind", choices=["operators", "architectures", "programs", "training"])
+    parser.add_argument("kind", choices=["operators", "architectures", "programs", "training", "large"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", help="only these cases")
     arguments = parser.parse_args()

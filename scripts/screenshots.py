@@ -54,6 +54,8 @@ def draw_walkthroughs() -> None:
     print(save_window(trace, ViewState(0, View()), IMAGES / "onnxruntime.png", actions=("bisect",)))
     pair = gkviewer.open(resource("examples/gated_blocks.onnx"), resource("examples/gated_blocks_fp16.onnx"))
     print(save_window(pair.trace, ViewState(0, View()), IMAGES / "fp16-nan.png", actions=["measure-layers"]))
+    trace = gkviewer.optimize(gkviewer.load(resource("examples/convnet_train_adamw.pt2")))
+    print(save_window(trace, ViewState(1, View()), IMAGES / "pytorch.png"))
 
 
 if __name__ == "__main__":

@@ -72,7 +72,8 @@ def source_text(node: Node) -> str:
 
 def label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> NodeLabel:
     """The text of a node's box. `inlined` are the inputs drawn inside it, and `names` their names in the pattern."""
-    title = one_line(node.shown_op, _NAME_LENGTH + 4)
+    # Every box of a PyTorch graph would repeat these, and the inspector has the whole name.
+    title = one_line(node.shown_op.removeprefix("aten.").removesuffix(".default"), _NAME_LENGTH + 4)
     shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
     if operator_of(node).kind is Kind.SOURCE:
         return NodeLabel(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)

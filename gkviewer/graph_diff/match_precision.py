@@ -43,7 +43,7 @@ class PrecisionMatch:
         agreed = [(x, y) for x, y in read if operators.get(x) == y]
         values: dict[int, int] = {}
         taken: set[int] = set()
-        for x, y in (*agreed, *read, *operators.items()):
+        for x, y in (*agreed, *read, *(self._after_biases(x, y) for x, y in operators.items())):
             if x in values or y in taken or x in self._a.fixed or y in self._b.fixed:
                 continue
             held = self._b.as_read(y)
@@ -51,6 +51,29 @@ class PrecisionMatch:
                 values[x] = held
                 taken.add(y)
         return values
+
+    def _after_biases(self, x: int, y: int) -> tuple[int, int]:
+        """Where a Gemm with a bias faces a MatMul, its value is that of the Add which follows the MatMul."""
+        if _has_bias(self._a.graph[x]):
+            return x, _bias_add(self._b, y)
+        return (_bias_add(self._a, x), y) if _has_bias(self._b.graph[y]) else (x, y)
+
+
+def _has_bias(node: Node) -> bool:
+    return node.op == "Gemm" and len(node.inputs) > 2
+
+
+def _bias_add(side: Conversions, id: int) -> int:
+    """The Add of a constant that is a MatMul's only reader. Otherwise the node itself."""
+    users = [side.graph[user] for user in side.graph.users(id)]
+    if (
+        side.graph[id].op == "MatMul"
+        and len(users) == 1
+        and users[0].op == "Add"
+        and side.fixed.intersection(users[0].inputs)
+    ):
+        return users[0].id
+    return id
 
 
 def stands_for(b: Conversions, id: int, original: Node) -> bool:

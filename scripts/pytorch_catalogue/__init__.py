@@ -1,1 +1,1 @@
-"""Programs for PyTorch to export, with its own results. All but `checking` need PyTorch."""
+"""Programs for PyTorch to export, with its own results."""

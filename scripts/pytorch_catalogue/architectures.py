@@ -70,7 +70,7 @@ class _FirstResult(nn.Module):
         return self.model(**dict(zip(self.names, inputs, strict=True)))[0]
 
 
-def _import_torchvision() -> Any:
+def import_torchvision() -> Any:
     """Its models need none of its compiled operators, which do not load beside every build of PyTorch."""
     try:
         import torchvision
@@ -83,7 +83,7 @@ def _import_torchvision() -> Any:
 
 
 def _vision_models() -> dict[str, Callable[[], nn.Module]]:
-    models = _import_torchvision().models
+    models = import_torchvision().models
     swin = partial(models.SwinTransformer, [4, 4], 16, [2, 2], [2, 4], [3, 3], num_classes=10)
     stages = [models.convnext.CNBlockConfig(16, 32, 1), models.convnext.CNBlockConfig(32, None, 2)]
     regnet = models.regnet.BlockParams.from_init_params(4, 16, 12.0, 2.0, 8, se_ratio=0.25)
@@ -110,7 +110,7 @@ def _vision_models() -> dict[str, Callable[[], nn.Module]]:
 
 
 def _transformer(kind: str, settings: dict[str, Any], *input_names: str) -> nn.Module:
-    _import_torchvision()
+    import_torchvision()
     import transformers
 
     config = transformers.AutoConfig.for_model(kind, **settings)

@@ -79,6 +79,10 @@ def _unreached_calls() -> Iterator[tuple[OpOverload, Call]]:
         yield getattr(aten, name).Scalar, Call((torch.randn(5) > 0, True), {})
     x = torch.randn(3, 4, 5)
     yield aten.atan2.out, Call((x, x.flip(0)), {"out": torch.zeros_like(x)})
+    for source in (x.flip(0), x[0].half(), torch.tensor(3)):
+        yield aten.copy.default, Call((x, source), {})
+    for dim, start, end, step in ((0, 1, None, 1), (1, None, -1, 2), (-1, -4, 99, 3), (2, 3, 3, 1), (0, None, None, 1)):
+        yield aten.slice_scatter.default, Call((x, -aten.slice(x, dim, start, end, step), dim, start, end, step), {})
     yield aten.sym_numel.default, Call((x,), {})
     yield aten.sym_size.int, Call((x, -1), {})
     yield aten.sym_stride.int, Call((x, 1), {})
@@ -126,14 +130,17 @@ class _Calls(torch.nn.Module):
         remaining = iter(tensors)
         calls = tree_map_only(torch.Tensor, lambda _: next(remaining), self.calls)
         results = [operator(*call.args, **call.kwargs) for call in calls]
-        # A program cannot return a Python number that only a run tells.
-        return tree_map_only((float, torch.SymFloat), lambda x: torch.scalar_tensor(x, dtype=torch.float64), results)
+        numbers = (float, int, torch.SymFloat, torch.SymInt, torch.SymBool)
+        return tree_map_only(numbers, lambda x: torch.scalar_tensor(x, dtype=torch.float64), results)
 
 
 def _exported(operator: OpOverload, calls: Sequence[Call]) -> tuple[Any, dict[str, Any]]:
     module = _Calls(str(operator), calls)
     inputs = tuple(tensor for call in calls for tensor in call.tensors)
-    program = torch.export.export(module, tuple(tensor.clone() for tensor in inputs))
+    # What asks for a size stays in the program only if that size is dynamic.
+    sizes = tuple([torch.export.Dim.DYNAMIC] * tensor.dim() for tensor in inputs)
+    dynamic_shapes = (sizes,) if str(operator).startswith("aten.sym_") else None
+    program = torch.export.export(module, tuple(tensor.clone() for tensor in inputs), dynamic_shapes=dynamic_shapes)
     values = eager_values(module, program, inputs)
     with contextlib.suppress(Exception):
         wide = eager_values(module, program, [x.double() if x.is_floating_point() else x for x in inputs])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torch.ao.quantization.fx._decomposed
 from torch import Tensor, nn
 from torch.export import Dim
 from torch.nn import functional
@@ -162,6 +163,32 @@ class Layers(nn.Module):
         return hidden, cell, last, *self.attention(z, z, z), self.bags(ids, torch.tensor([0, 1, 1]))
 
 
+class Cells(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.lstm = nn.LSTMCell(6, 5)
+        self.gru = nn.GRUCell(5, 5, bias=False)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        hidden, cell = self.lstm(-x, self.lstm(x))
+        return hidden, self.gru(hidden, cell)
+
+
+class Quantised(nn.Module):
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        steps = torch.ops.quantized_decomposed
+        whole = 0.013, 3, -128, 127, torch.int8
+        rows = x.abs().amax(1) / 100, torch.arange(4), 0, 0, 255, torch.uint8
+        spread = x * torch.tensor([1e-3, 1, 30, 400, 1e3, 1e5])
+        return (
+            steps.dequantize_per_tensor(steps.quantize_per_tensor(x, *whole), *whole),
+            steps.dequantize_per_channel(steps.quantize_per_channel(x, *rows), *rows),
+            spread.to(torch.float8_e4m3fn).float(),
+            spread.to(torch.float8_e5m2).float(),
+            x.view(torch.int32),
+        )
+
+
 class OddHalves(nn.Module):
     """Products whose sizes are no multiple of 8."""
 
@@ -206,6 +233,8 @@ def exporters() -> Iterator[tuple[str, Callable[[Path], None]]]:
         "regions": Regions,
         "sizes_from_values": SizesFromValues,
         "layers": Layers,
+        "cells": Cells,
+        "quantised": Quantised,
         "unknown": Unknown,
     }
     for name, make in plain.items():

@@ -2,6 +2,7 @@
 
 import copy
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 from torch.utils._pytree import tree_leaves
+
+_FOLDER = re.compile(r'(?<=File ")(?:[^"]*/site-packages/|[^"]*/)')
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -40,11 +43,21 @@ def eager_values(module: torch.nn.Module, program: ExportedProgram, inputs: Sequ
     return values
 
 
+def save_program(program: ExportedProgram, path: Path) -> None:
+    """Without its example inputs, which are a pickle, and with no folder of this machine in its source lines."""
+    program.example_inputs = None
+    graphs = (module.graph for module in program.graph_module.modules() if isinstance(module, torch.fx.GraphModule))
+    for node in (node for graph in graphs for node in graph.nodes):
+        node.meta.pop("from_node", None)
+        if trace := node.meta.get("stack_trace"):
+            node.meta["stack_trace"] = _FOLDER.sub("", trace)
+    torch.export.save(program, path)
+
+
 def save_case(folder: Path, program: ExportedProgram, runs: Sequence[dict[str, np.ndarray]], **facts: Any) -> None:
     """`case.json` is written last, so a folder that has it is whole."""
     folder.mkdir(parents=True, exist_ok=True)
-    program.example_inputs = None
-    torch.export.save(program, folder / "model.pt2")
+    save_program(program, folder / "model.pt2")
     for number, values in enumerate(runs):
         np.savez_compressed(folder / f"expected{f'_{number + 1}' if number else ''}.npz", **values)
     (folder / "case.json").write_text(json.dumps(facts))

@@ -12,6 +12,7 @@ import pytest
 import gkviewer
 from gkviewer.analysis.verify import verify
 from gkviewer.cli.main import main
+from gkviewer.formats.gk.reader import parse
 from tests.support_onnx import by_onnxruntime
 from tests.support_precision import (
     attention,
@@ -271,3 +272,11 @@ def test_the_shared_cases(case, verdict, node):
     inputs = SHARED / case / "inputs.npz"
     found = gkviewer.bisect(work, device="numpy", inputs=inputs)
     assert (found.verdict, found.node_name, gkviewer.layers(work, inputs=inputs).first) == (verdict, node, node)
+
+
+def test_a_product_with_a_bias_is_paired_with_the_add_after_a_plain_product():
+    weights = "x: f32[4, 2] = Input()\nw: f32[2, 2] = Const([[1, 2], [3, 4]])\nb: f32[2] = Const([5, 6])\n"
+    whole = parse(weights + "dense = Gemm(x, w, b)\ny = Tanh(dense)\nOutput(y)")
+    apart = parse(weights + "y = Sin(Add(MatMul(x, w), b))\nOutput(y)")
+    found = gkviewer.layers(whole, apart)
+    assert (value(found, "dense").error, found.first) == (0, "y")

@@ -89,3 +89,13 @@ def test_reload_reads_the_file_again_and_names_stay_text(newcomer, tmp_path):
     assert ODD_NAME in newcomer.inspected
     export(newcomer, tmp_path / "odd.svg")
     assert ODD_NAME in svg_texts(tmp_path / "odd.svg")
+
+
+def test_a_dropped_pytorch_program_opens(newcomer):
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(next(each.path for each in EXAMPLES if each.path.suffix == ".pt2"))])
+    plain = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    for event in (QDragEnterEvent, QDropEvent):
+        QApplication.sendEvent(newcomer.window, event(QPointF(400, 300), Qt.DropAction.CopyAction, data, *plain))
+    newcomer.settle()
+    assert (newcomer.window.document.graph.path.suffix, newcomer.error) == (".pt2", "")

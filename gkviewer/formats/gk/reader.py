@@ -33,7 +33,7 @@ from gkviewer.ir.types import (
 )
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.operator import Expr, Ref, operator_of
-from gkviewer.ops.structure import BY_VALUE
+from gkviewer.ops.structure import BY_VALUE, PICKLED
 from gkviewer.support.errors import GkError, IllTyped
 from gkviewer.support.text import no_such, one_line
 
@@ -181,7 +181,7 @@ class _Parser:
     def _source(
         self, op: str, call: ast.Call, attrs: dict[str, Any], stated: Type | None, labels: dict[str, str]
     ) -> Node:
-        unknown = attrs.keys() - ({"replicated", BY_VALUE} if op == "Input" else set())
+        unknown = attrs.keys() - {"Input": {"replicated", BY_VALUE}, "Parameter": {PICKLED}}.get(op, set())
         if unknown or len(call.args) > 1 or (op == "Const" and not call.args) or (op == "Input" and call.args):
             forms = {"Const": "Const(value)", "Parameter": "Parameter() or Parameter(value)", "Input": "Input()"}
             raise GkError(f"expected {forms[op]}")

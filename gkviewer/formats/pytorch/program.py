@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -61,9 +61,17 @@ class Layout:
             runs.append((outer * size, stride))
         return runs
 
-    def permuted(self, order: Sequence[int]) -> Layout:
+    @property
+    def axes_in_memory(self) -> list[int]:
+        """From the outermost to the innermost."""
+        return sorted(range(len(self.sizes)), key=lambda axis: -self.strides[axis])
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether it would be contiguous with its axes in that order."""
+        order = self.axes_in_memory
         sizes = tuple(self.sizes[axis] for axis in order)
-        return Layout(sizes, tuple(self.strides[axis] for axis in order), self.offset)
+        return Layout(sizes, tuple(self.strides[axis] for axis in order), self.offset).is_contiguous
 
     @property
     def is_contiguous(self) -> bool:

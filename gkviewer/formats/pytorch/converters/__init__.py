@@ -13,6 +13,7 @@ from gkviewer.formats.pytorch.converters import (  # noqa: F401
     pointwise,
     pooling,
     products,
+    quantised,
     recurrent,
     reductions,
     resizing,

@@ -31,9 +31,17 @@ converter("clone", "lift_fresh_copy", "alias_copy", "detach_copy")(lambda x: ops
 
 @converter("to", "_to_copy", "type_as", ignores=["copy", "other"])
 def _to(call: Call, x: Expr) -> Expr:
-    if x.dtype.is_narrow and not call.dtype.is_narrow:
-        return ops.Widen(x, to=call.dtype)
-    return converted(x, call.dtype)
+    if x.dtype is call.dtype:
+        return x
+    if x.dtype.is_narrow:
+        x = ops.Widen(x, to=DType.F32)
+    if not call.dtype.is_narrow:
+        return converted(x, call.dtype)
+    # Of the 8-bit floats, PyTorch saturates only this one.
+    return ops.Narrow(x, to=call.dtype, saturate=call.dtype is DType.F8E4M3, rounding="nearest")
+
+
+converter("view.dtype")(lambda call, x: ops.BitCast(x, source=x.dtype, to=call.dtype))
 
 
 @converter("copy")
@@ -225,13 +233,12 @@ def _unfold(x: Expr, dimension: int, size: int, step: int) -> Expr:
 def _as_strided(call: Call, x: Expr, size: Sequence[Size], stride: Sequence[Size], storage_offset: int) -> Expr:
     """x's axes are put in the order that they have in memory, which it must fill without gaps."""
     place = call.layout
-    order = sorted(range(x.rank), key=lambda axis: -place.strides[axis])
-    if not place.permuted(order).is_contiguous:
+    if not place.is_dense:
         raise IllTyped("of a tensor with gaps in its storage is not supported")
     offset = storage_offset - place.offset
     if offset and not x.tensor.is_static:
         raise IllTyped("with an offset into a tensor of dynamic size is not supported")
-    return call.apply(ops.AsStrided, permuted(x, order), shape=size, strides=stride, offset=offset)
+    return call.apply(ops.AsStrided, permuted(x, place.axes_in_memory), shape=size, strides=stride, offset=offset)
 
 
 @converter("cat.default", "cat.out", "concat.default", "concatenate.default")

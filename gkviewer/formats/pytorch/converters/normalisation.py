@@ -120,9 +120,9 @@ def _functional_batch_norm(
     training: bool = False,
 ) -> list[Expr | None]:
     """y, the batch's mean and inverse deviation, and the new running mean and variance."""
-    affine = _per_channel(call, x, weight, 1), _per_channel(call, x, bias, 0)
     if 0 in x.shape:
-        return [x, None, None, running_mean, running_var]
+        return [x, None, None, None, None]
+    affine = _per_channel(call, x, weight, 1), _per_channel(call, x, bias, 0)
     if not (running_mean and running_var):
         y, _, _, mean, variance = _items(ops.PureBatchNorm(x, *affine, epsilon=eps), 5)
         return [y, mean, ops.Rsqrt(variance + eps), None, None]

@@ -7,6 +7,7 @@ from gkviewer import ops
 from gkviewer.formats.pytorch.context import Call
 from gkviewer.formats.pytorch.converters import creation
 from gkviewer.formats.pytorch.converters.layout import swapped
+from gkviewer.formats.pytorch.converters.products import linear
 from gkviewer.formats.pytorch.converters.registry import converter
 from gkviewer.ops.operator import Expr
 from gkviewer.support.errors import IllTyped
@@ -67,3 +68,24 @@ _register("lstm", (0, 3, 1, 2), kind="LSTM")
 _register("gru", (1, 0, 2), kind="GRU", variant=True)
 _register("rnn_tanh", (0,), "Tanh", kind="RNN")
 _register("rnn_relu", (0,), "Relu", kind="RNN")
+
+
+def _gate_sums(x: Expr, weight: Expr, bias: Expr | None, count: int) -> list[Expr]:
+    parts = ops.Split(linear(x, weight, bias), parts=count, axis=-1)
+    return [ops.TupleGetItem(parts, index=index) for index in range(count)]
+
+
+@converter("lstm_cell")
+def _lstm_cell(x: Expr, hx: Sequence[Expr], w_ih: Expr, w_hh: Expr, b_ih: Expr | None, b_hh: Expr | None) -> list[Expr]:
+    hidden, cell = hx
+    enter, forget, candidate, leave = map(ops.Add, _gate_sums(x, w_ih, b_ih, 4), _gate_sums(hidden, w_hh, b_hh, 4))
+    cell = ops.Sigmoid(forget) * cell + ops.Sigmoid(enter) * ops.Tanh(candidate)
+    return [ops.Sigmoid(leave) * ops.Tanh(cell), cell]
+
+
+@converter("gru_cell")
+def _gru_cell(x: Expr, hx: Expr, w_ih: Expr, w_hh: Expr, b_ih: Expr | None, b_hh: Expr | None) -> Expr:
+    of_input = _gate_sums(x, w_ih, b_ih, 3)
+    of_state = _gate_sums(hx, w_hh, b_hh, 3)
+    reset, keep = (ops.Sigmoid(of_input[gate] + of_state[gate]) for gate in (0, 1))
+    return ops.Lerp(ops.Tanh(of_input[2] + reset * of_state[2]), hx, keep)

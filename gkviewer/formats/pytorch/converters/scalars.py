@@ -1,5 +1,7 @@
 """Sizes, and Python's arithmetic on numbers that only a run tells. Each such number is a tensor of rank 0 here."""
 
+from functools import reduce
+
 from gkviewer import ops
 from gkviewer.formats.pytorch.context import Call, Scalar, scalar
 from gkviewer.formats.pytorch.converters.registry import converter
@@ -67,12 +69,24 @@ converter("sym_size.int")(lambda call, x, dim: scalar(call.size(x, dim), DType.I
 converter("sym_numel")(lambda x: ops.Size(x))
 
 
-def _of_layout(x: Expr, answer: int) -> Expr:
-    if not x.tensor.is_static:
-        raise IllTyped("of a tensor with dynamic sizes is not supported")
-    return constant(answer, DType.I64)
+@converter("sym_stride.int")
+def _stride(call: Call, x: Expr, dim: int) -> Expr:
+    """In a tensor without gaps, it is the product of the sizes of the axes that lie further in."""
+    place = call.layout
+    if x.tensor.is_static:
+        return constant(place.strides[dim], DType.I64)
+    if not place.is_dense:
+        raise IllTyped("of a dynamic tensor with gaps in its storage is not supported")
+    order = place.axes_in_memory
+    inner = order[order.index(dim % x.rank) + 1 :]
+    return reduce(ops.Mul, (scalar(call.size(x, axis), DType.I64) for axis in inner), constant(1, DType.I64))
 
 
-converter("sym_stride.int")(lambda call, x, dim: _of_layout(x, call.layout.strides[dim]))
-converter("sym_storage_offset")(lambda call, x: _of_layout(x, call.layout.offset))
-converter("sym_is_contiguous")(lambda call, x: _of_layout(x, call.layout.is_contiguous))
+@converter("sym_storage_offset")
+def _offset(call: Call, x: Expr) -> Expr:
+    if call.layout.offset and not x.tensor.is_static:
+        raise IllTyped("of a dynamic view is not supported")
+    return constant(call.layout.offset, DType.I64)
+
+
+converter("sym_is_contiguous")(lambda call, x: constant(call.layout.is_contiguous, DType.BOOL))

@@ -1,7 +1,12 @@
-"""Running a saved case in gkviewer, and comparing its results with PyTorch's."""
+"""Running a case that PyTorch exported, and comparing its results with PyTorch's."""
 
+import atexit
 import json
+import shutil
+import tarfile
+import tempfile
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +17,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.trace.trace import Trace
 
+SAMPLE = Path(__file__).parents[1] / "data" / "pytorch.tar.xz"
 TOLERANCES = {"float64": (1e-7, 1e-9), "float32": (1e-4, 1e-5), "float16": (4e-3, 2e-3), "bfloat16": (3e-2, 2e-2)}
 """Relative to each element, and relative to the tensor's largest finite one, or to 1 if that is smaller."""
 
@@ -20,6 +26,26 @@ class Outcome(NamedTuple):
     verdict: str
     """`agree`, `refused` by name, `differ`, or `fail` with an error."""
     detail: str = ""
+
+
+@cache
+def sample_names() -> list[str]:
+    with tarfile.open(SAMPLE) as archive:
+        return sorted({name.rpartition("/")[0] for name in archive.getnames()})
+
+
+@cache
+def _unpacked_sample() -> Path:
+    folder = Path(tempfile.mkdtemp(prefix="gkviewer-pytorch-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with tarfile.open(SAMPLE) as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+def sample_case(name: str) -> Path:
+    """The folder of one of the cases that come with the tests, such as `programs/cache`."""
+    return _unpacked_sample() / name
 
 
 def check_case(folder: Path, device: str = "numpy", with_passes: bool = False) -> Outcome:
@@ -62,7 +88,7 @@ def _refusal(graph: Graph) -> str | None:
 
 
 def first_difference(
-    results: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray], types_only: bool
+    results: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray], types_only: bool = False
 ) -> str | None:
     """`expected` has outputs by position."""
     outputs = [value for key, value in results.items() if key.startswith("out/")]
