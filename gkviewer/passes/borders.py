@@ -119,8 +119,8 @@ class KernelBorders:
     def _objection(self, a: int, b: int, is_edge: bool) -> tuple[Guard, Refusal] | None:
         graph = self._graph
         groups = self._groups
-        is_epilogue = is_edge and graph[a].op in epilogue_fusion.PRODUCERS and b not in self._unfusable
-        if is_epilogue and (found := self._epilogues.objection(graph[a], self._kernels_of([b]))):
+        could_be_epilogue = is_edge and graph[a].op in epilogue_fusion.PRODUCERS and operator_of(graph[b]).fusable
+        if could_be_epilogue and (found := self._epilogues.objection(graph[a], self._kernels_of([b]))):
             return found
         if refusal := self._unfusable.get(a) or self._unfusable.get(b):
             return cluster.FUSABLE, refusal
@@ -132,9 +132,6 @@ class KernelBorders:
         if not is_edge:
             return cluster.CONNECTED, Refusal("neither kernel reads what the other makes", graph[b])
         union = self._kernels_of((a, b))
-        if products := [id for id in union if id in self._unfusable]:
-            name = graph[products[0]].shown_name
-            return epilogue_fusion.FREE_KERNEL, Refusal(f"one of them is the epilogue of {name}", graph[products[0]])
         if refusal := split.unsized(self._flow, union):
             return split.KNOWN_SIZES, refusal
         if (cut := objection(CostCache(self._flow), self._kernels_of([a]), self._kernels_of([b]))) is None:

@@ -60,7 +60,10 @@ def unfusable_nodes(flow: Dataflow) -> dict[int, Refusal]:
             named = odd.shown_name
             if odd.shown_op.lower() not in named.lower():
                 named += f", a {odd.shown_op},"
-            refusals |= dict.fromkeys(members, Refusal(f"{named} {_UNFUSABLE[operator_of(odd).kind]}", odd))
+            for node in nodes:
+                in_epilogue = node is not odd and operator_of(odd).kind is Kind.LIBRARY
+                subject = f"{node.shown_name} is in one kernel with {odd.shown_name}, which" if in_epilogue else named
+                refusals[node.id] = Refusal(f"{subject} {_UNFUSABLE[operator_of(odd).kind]}", odd)
         elif nodes[0].sealed_op:
             message = f"{nodes[0].kernel} stays a kernel of its own, as in MindSpore"
             refusals |= {node.id: Refusal(message, node) for node in nodes}

@@ -1,20 +1,18 @@
 """Lowering for the CPU, whose routines run attention whole, and a product or a convolution with its epilogue."""
 
-from collections.abc import Set
-
 from gkviewer.analysis.dataflow import Port
+from gkviewer.codegen.plan import LoopPlan
 from gkviewer.codegen.routines import blocking
 from gkviewer.codegen.routines.epilogue import Epilogue, obstacle_to_epilogue
 from gkviewer.codegen.routines.library import Routine
-from gkviewer.fusion.candidates import Candidate
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType
-from gkviewer.ops.operator import operator_of
 from gkviewer.runtime.cpu_routines import CpuForms, routine_for, suits_routine
-from gkviewer.runtime.lowering import ProgramBuilder
+from gkviewer.runtime.legalize import decompose
 from gkviewer.runtime.program import GemmLaunch, Program, RoutineLaunch
-from gkviewer.runtime.steps import Steps, is_weight
+from gkviewer.runtime.program_builder import ProgramBuilder
+from gkviewer.runtime.steps import is_weight
 from gkviewer.support.gc import collector_paused
 
 
@@ -29,10 +27,8 @@ def lower_for_cpu(graph: Graph, threads: int = 1) -> Program:
 
 class _CpuProgramBuilder(ProgramBuilder):
     def __init__(self, original: Graph, forms: CpuForms, threads: int) -> None:
-        super().__init__(original, forms)
+        super().__init__(original, *decompose(original, forms))
         self._threads = threads
-        self._epilogues: dict[int, Candidate] = {}
-        """By the node whose routine applies each."""
         self._packed_weights: dict[tuple[Port, Routine], int] = {}
 
     def _is_fixed(self, port: Port) -> bool:
@@ -47,46 +43,11 @@ class _CpuProgramBuilder(ProgramBuilder):
         batched = bool(gemm.stride_a), bool(gemm.stride_b)
         return blocking.product(gemm.batch, gemm.m, gemm.k, gemm.n, gemm.transpose_a, batched)
 
-    def _arranged(self, steps: Steps) -> Steps:
-        """A routine that has an epilogue runs when that would have, since that may wait for other inputs."""
-        arranged: Steps = []
-        places = dict[int, int]()
-        recomputed = {id for step in steps for candidate in step for id in candidate.rematerialized}
-        for step in steps:
-            rest = []
-            for candidate in step:
-                if (producer := self._producer_to_join(candidate, recomputed)) is None:
-                    rest.append(candidate)
-                    continue
-                self._epilogues[producer] = candidate
-                arranged.append([*arranged[places[producer]], candidate])
-                arranged[places[producer]] = []
-            if rest:
-                places[rest[0].members[0]] = len(arranged)
-                arranged.append(rest)
-        return [step for step in arranged if step]
-
-    def _producer_to_join(self, candidate: Candidate, recomputed: Set[int]) -> int | None:
-        """The routine whose epilogue this kernel is: one of the same kernel, or of the same operator before lowering.
-
-        Nothing else may read its result, as another kernel would that repeats one of the nodes in `recomputed`.
-        """
-        flow = self._flow
-        nodes = [self._graph[id] for id in candidate.members]
-        if any(not operator_of(node).fusable or operator_of(node).writes for node in nodes):
-            return None
-        own = set(candidate.members) - recomputed
-        kernels = {node.kernel for node in nodes} - {None}
-        origins = {self._origins.get(node.id, node.id) for node in nodes}
-        for port in dict.fromkeys(port for node in nodes for port in flow.ports(node.id)):
-            producer = self._graph[port.node]
-            belongs = producer.kernel in kernels or origins == {self._origins.get(producer.id)}
-            routine = self._routine_of(producer) if belongs and flow.readers[producer.id] <= own else None
-            if not (routine and routine.row_length):
-                continue
-            if not obstacle_to_epilogue(candidate.plan(flow), port, flow.type_of(port).size):
-                return producer.id
-        return None
+    def _can_apply(self, producer: Node, epilogue: LoopPlan) -> bool:
+        routine = self._routine_of(producer)
+        port = Port(producer.id)
+        takes_one = routine is not None and routine.row_length > 0
+        return takes_one and not obstacle_to_epilogue(epilogue, port, self._flow.type_of(port).size)
 
     def _add_library_call(self, node: Node) -> None:
         routine = self._routine_of(node)

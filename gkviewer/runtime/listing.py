@@ -120,6 +120,8 @@ def _summary(launch: Launch, dialect: Dialect) -> str:
     if isinstance(launch, GemmLaunch):
         batch = f", batch {launch.batch}" if launch.batch > 1 else ""
         library = "BLAS" if dialect is C else "cuBLAS"
+        if launch.epilogue:
+            library = f"cuBLASLt with {launch.epilogue}"
         return f"{library}, {launch.dtype}, {launch.m} × {launch.k} by {launch.k} × {launch.n}{batch}"
     threads = "" if dialect is C else f"; {launch.grid[0] * launch.grid[1]:,} × {launch.threads} threads"
     if isinstance(launch, KernelLaunch):
@@ -134,7 +136,7 @@ def _source(launch: Launch, dialect: Dialect) -> KernelSource:
         text = f"// No source is generated: {launch.op} runs on the host, as a call of NumPy."
         return KernelSource.of(launch.op, [SourceLine(text, launch.nodes)], dialect)
     if isinstance(launch, GemmLaunch):
-        call = "numpy.matmul" if dialect is C else "cublasGemmStridedBatchedEx"
+        call = "numpy.matmul" if dialect is C else "cublasLtMatmul" if launch.epilogue else "cublasGemmStridedBatchedEx"
         texts = [
             "// No source is generated: this is one call of a library.",
             f"// {call}, {launch.dtype}, summed in {launch.dtype.widened}",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -137,6 +137,9 @@ class TemplateLaunch:
         return rates.serial_us(self.bytes_moved, self.kernel.steps)
 
 
+GemmEpilogue = Literal["bias", "bias and ReLU"]
+
+
 @dataclass
 class GemmLaunch:
     """A call of cuBLAS or BLAS: c = a @ b, all row-major. A stride of zero shares one matrix among the batch."""
@@ -153,6 +156,8 @@ class GemmLaunch:
     batch: int
     stride_a: int
     stride_b: int
+    epilogue: GemmEpilogue | None = None
+    """What cuBLASLt applies to the sums. The bias is then a fourth buffer."""
 
     @property
     def shapes(self) -> list[tuple[int, int, int]]:
@@ -167,7 +172,8 @@ class GemmLaunch:
 
     @property
     def bytes_moved(self) -> int:
-        return sum(batch * rows * columns for batch, rows, columns in self.shapes) * self.dtype.itemsize
+        bias = self.n if self.epilogue else 0
+        return (sum(batch * rows * columns for batch, rows, columns in self.shapes) + bias) * self.dtype.itemsize
 
     @property
     def flops(self) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 import gkviewer
 from gkviewer.runtime.backend import Backend
 from gkviewer.runtime.inputs.feeds import prepare_feeds
-from gkviewer.runtime.run import build
+from gkviewer.runtime.run import CompiledGraph, build
 from kernel_benchmark.libraries import GkRecorder, OnnxRecorder
 from kernel_benchmark.workloads import EPSILON, Values, Workload
 
@@ -27,6 +27,14 @@ class Contender(NamedTuple):
     """Of its first run."""
     first_seconds: float
     """Compiling, and the first run."""
+    built: CompiledGraph | None = None
+    """If it is gkviewer."""
+
+    @staticmethod
+    def of(built: CompiledGraph, device: Backend, seconds: float) -> "Contender":
+        timer = built.executable.time_back_to_back if device.name.startswith("gpu") else built.executable.time
+        results = {key.partition("/")[2]: x for key, x in built.run().items()}
+        return Contender(timer, results, seconds, built)
 
 
 Entries = Iterator[tuple[str, Callable[[], Contender]]]
@@ -53,10 +61,7 @@ def ours(workload: Workload, arrays: Values, device: Backend) -> Entries:
     def made(optimised: bool) -> Contender:
         start = time.perf_counter()
         built = build(gkviewer.optimize(graph).graph_at() if optimised else graph, feeds, device)
-        seconds = time.perf_counter() - start
-        timer = built.executable.time_back_to_back if device.name == "gpu" else built.executable.time
-        results = {key.partition("/")[2]: x for key, x in built.run().items()}
-        return Contender(timer, results, seconds)
+        return Contender.of(built, device, time.perf_counter() - start)
 
     yield FUSED, partial(made, True)
     yield UNFUSED, partial(made, False)

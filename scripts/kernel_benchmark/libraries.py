@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from kernel_benchmark.workloads import EPSILON, Workload
+from kernel_benchmark.workloads import EPSILON, Workload, softmax
 
 
 class Arrays:
@@ -31,6 +31,12 @@ class Arrays:
 
     def max(self, x: Any, axis: int) -> Any:
         return self._module.amax(x, axis=axis, keepdims=True)
+
+    def softmax(self, x: Any) -> Any:
+        return x.softmax(-1) if hasattr(x, "softmax") else softmax(self, x)
+
+    def rotate_half(self, x: Any, width: int) -> Any:
+        return self._module.concatenate([-x[..., width // 2 :], x[..., : width // 2]], axis=-1)
 
     def swap_middle(self, x: Any) -> Any:
         return x.swapaxes(1, 2)
@@ -91,6 +97,9 @@ class Recorder:
     def tanh(self, x: Symbol) -> Symbol:
         return self.call("Tanh", x)
 
+    def softmax(self, x: Symbol) -> Symbol:
+        return self.call("Softmax", x)
+
     def sum(self, x: Symbol, axis: int) -> Symbol:
         return self.reduce("ReduceSum", x, axis)
 
@@ -135,6 +144,10 @@ class GkRecorder(Recorder):
 
     def reshape(self, x: Symbol, shape: Sequence[int]) -> Symbol:
         return self.call("Reshape", x, shape=shape)
+
+    def rotate_half(self, x: Symbol, width: int) -> Symbol:
+        low, high = (self.call("Slice", x, starts=[at], ends=[at + width // 2], axes=[-1]) for at in (0, width // 2))
+        return self.call("Concat", self.call("Neg", high), low, axis=-1)
 
     def swap_middle(self, x: Symbol) -> Symbol:
         return self.call("Transpose", x, perm=[0, 2, 1, 3])

@@ -11,16 +11,19 @@ Backward = Callable[[Any], Any]
 
 
 def training_step(batch: int, length: int, width: int, heads: int, layers: int) -> Workload:
-    linear = {"q": (width, width), "k": (width, width), "v": (width, width), "o": (width, width)}
+    """With no heads it has no attention, and is a residual MLP."""
+    linear = dict.fromkeys("qkvo" if heads else "", (width, width))
     linear |= {"up": (width, 4 * width), "down": (4 * width, width)}
+    norms = ("norm1", "norm2") if heads else ("norm2",)
     shapes = {f"{name}_weight": shape for name, shape in linear.items()}
     shapes |= {f"{name}_bias": shape[1:] for name, shape in linear.items()}
-    shapes |= {f"{name}_{part}": (width,) for name in ("norm1", "norm2") for part in ("weight", "bias")}
+    shapes |= {f"{name}_{part}": (width,) for name in norms for part in ("weight", "bias")}
     inputs = dict.fromkeys(("x", "target"), ((batch * length, width), F32))
     inputs |= {f"{role}_{n}_{name}": (shapes[name], F32) for n in range(layers) for name in shapes for role in "pmv"}
     facts = {"batch": batch, "length": length, "width": width, "heads": heads, "layers": layers}
     shape = f"{layers} layers of {width}, {batch}×{length} tokens"
-    return Workload("transformer step", shape, inputs, lambda xp, given: _Step(xp, given, facts).results(), 0, facts)
+    kind = "transformer step" if heads else "MLP step"
+    return Workload(kind, shape, inputs, lambda xp, given: _Step(xp, given, facts).results(), 0, facts)
 
 
 class _Step:
@@ -36,8 +39,10 @@ class _Step:
         xp = self._xp
         x = self._given["x"]
         backwards = []
+        parts = [("attention", self._attention, "norm1")] if self._facts["heads"] else []
+        parts.append(("mlp", self._feed_forward, "norm2"))
         for layer in range(self._facts["layers"]):
-            for part, block, norm in (("attention", self._attention, "norm1"), ("mlp", self._feed_forward, "norm2")):
+            for part, block, norm in parts:
                 scope = f"/layers.{layer}/{part}"
                 xp.enter(scope)
                 normed, back_norm = self._norm(x, f"{layer}_{norm}")

@@ -47,7 +47,7 @@ class Workload:
         arrays = {}
         for name, (shape, dtype) in self.inputs.items():
             array = numbers.standard_normal(shape, np.float32)
-            if name.startswith("p_") and len(shape) == 2:
+            if name.startswith(("p_", "w_")) and len(shape) == 2:
                 array /= math.sqrt(shape[0])
             arrays[name] = (abs(array) + 0.01 if name.startswith("v_") else array).astype(dtype, copy=False)
         return arrays

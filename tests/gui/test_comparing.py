@@ -22,7 +22,7 @@ def test_compare_shows_agreement_times_and_each_kernels_source(user):
     assert rows(results.outputs)["state/adam_v.4.bias"].text(1) == "f32[10]"
     times, launches, traffic, memory = results.plots.bars.values()
     assert min(times) > 0
-    assert launches == [118, 15]
+    assert launches == [118, 13]
     assert min(memory) > 0
     assert traffic[1] < traffic[0] / 2
 

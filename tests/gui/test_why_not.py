@@ -74,7 +74,9 @@ def test_apply_anyway_shows_the_damage_at_its_step_and_can_be_undone(newcomer):
 
 def test_a_right_click_asks_why_a_node_or_a_pair_was_not_fused(newcomer, tmp_path):
     user, window = newcomer, newcomer.window
-    (path := tmp_path / "a.gk").write_text("x: f32[5, 5] = Input()\na = Exp(x)\nOutput(Add(a, MatMul(a, a)))")
+    (path := tmp_path / "a.gk").write_text(
+        "x: f32[5, 5] = Input()\na = Exp(x)\nOutput(ReduceSum(Add(a, MatMul(a, a))))"
+    )
     user.open(path)
     ask_by_menu(user, "MatMul", "Why was this not fused?")
     assert "padding pays only for fp16" in user.inspected

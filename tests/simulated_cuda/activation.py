@@ -59,7 +59,7 @@ def _redirect_cublas_once_loaded(driver):
     @cache
     def load_and_redirect(name):
         library = load(name)
-        if name == "cublas":
+        if name in ("cublas", "cublasLt"):
             redirection.redirect(redirection.functions_in_library(library.abs_path, "--dynamic"), driver)
         return library
 

@@ -3,6 +3,7 @@
 // Device memory is host memory. A stream is a queue that runs only when it is waited for, so a missing wait shows as
 // a wrong result. Kernels and products are handed to execution.py. The file is built against NVIDIA's headers, so the
 // compiler checks each signature. settings.py describes the SIMULATED_CUDA_* variables.
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #include <cuda.h>
 #include <cuda_runtime_api.h>
@@ -49,6 +50,8 @@ struct Matrix {
 struct Product {
   long long data_type, m, n, k, batch;
   Matrix a, b, c;
+  const void* bias = nullptr;
+  long long has_relu = false;
 };
 struct Callbacks {
   int (*load_module)(const char* path, const void* image);  // the module's number, or -1
@@ -414,5 +417,7 @@ cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation
   });
   return CUBLAS_STATUS_SUCCESS;
 }
+
+#include "cublas_lt.h"
 
 }  // extern "C"

@@ -57,6 +57,8 @@ class Product(ctypes.Structure):
     _fields_ = (
         *((name, c_longlong) for name in ("data_type", "m", "n", "k", "batch")),
         *((name, Matrix) for name in ("a", "b", "c")),
+        ("bias", c_void_p),
+        ("has_relu", c_longlong),
     )
 
 
@@ -143,7 +145,10 @@ def multiply(pointer):
     b = product.b.view(dtype, product.batch, product.k, product.n)
     c = product.c.view(dtype, product.batch, product.m, product.n)
     with np.errstate(all="ignore"):
-        c[...] = a.astype(np.float64) @ b.astype(np.float64)
+        sums = a.astype(np.float64) @ b.astype(np.float64)
+        if product.bias:
+            sums += Matrix(product.bias, product.m).view(dtype, 1, product.m, 1).astype(np.float64)
+        c[...] = np.maximum(sums, 0) if product.has_relu else sums
     return 0
 
 

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from copy import copy
+from functools import cached_property, partial
 
 from gkviewer.backends.cuda import nvrtc
+from gkviewer.backends.cuda.cublas_lt import CublasLt
 from gkviewer.backends.cuda.device import CudaDevice
 from gkviewer.backends.cuda.executable import GpuExecutable
 from gkviewer.backends.cuda.timing import cache_bytes
@@ -13,8 +15,10 @@ from gkviewer.codegen.cuda.dialect import CUDA
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.runtime.backend import Executable, Progress
+from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.program import GeneratedLaunch, Program
 from gkviewer.runtime.program_backend import ProgramBackend
+from gkviewer.support.errors import GkError
 from gkviewer.support.text import byte_size
 
 _LEAST_COPY_BYTES = 2**20
@@ -29,6 +33,23 @@ class CudaBackend(CudaDevice, ProgramBackend):
     def __init__(self) -> None:
         super().__init__()
         self.beyond_cache_bytes = max(10 * cache_bytes(self), _LEAST_COPY_BYTES)
+
+    def with_settings(self, settings: str) -> "CudaBackend":
+        if settings != "cublaslt":
+            raise GkError(f"the gpu device has no setting {settings!r}; its only one is cublaslt")
+        return self._with_cublaslt
+
+    @cached_property
+    def _with_cublaslt(self) -> "CudaBackend":
+        """The same stream and kernels."""
+        other = copy(self)
+        other.name = f"{self.name}:cublaslt"
+        with self.working("starting cuBLASLt"):
+            other.blas_lt = CublasLt(self.stream.ptr, self.blas.workspace)
+        return other
+
+    def lower(self, graph: Graph) -> Program:
+        return lower(graph, uses_cublaslt=self.blas_lt is not None)
 
     def build(self, graph: Graph, program: Program, stored: Mapping[int, Array], progress: Progress) -> Executable:
         launches = [*program.setup, *program.launches]

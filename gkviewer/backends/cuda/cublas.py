@@ -24,8 +24,8 @@ _STATUS_NAMES = {
     15: "NOT_SUPPORTED",
 }
 _MAJOR_VERSION = 0
-_DATA_TYPES = {DType.F32: 0, DType.F64: 1, DType.F16: 2, DType.BF16: 14}
-_COMPUTE_32F = 68
+DATA_TYPES = {DType.F32: 0, DType.F64: 1, DType.F16: 2, DType.BF16: 14}
+COMPUTE_32F = 68
 _COMPUTE_64F = 70
 _DEFAULT_ALGORITHM = -1
 _DISALLOW_REDUCED_PRECISION_REDUCTION = 16
@@ -66,7 +66,7 @@ class Cublas:
 
     def __init__(self, library: ctypes.CDLL, stream: int, workspace: Any) -> None:
         """`workspace` is a `cupy.cuda.Memory`, which is kept for as long as the handle."""
-        self._workspace = workspace
+        self.workspace = workspace
         self._library = library
         for name, types in _SIGNATURES.items():
             getattr(library, name).argtypes = types
@@ -86,10 +86,10 @@ class Cublas:
         m = launch.m
         n = launch.n
         k = launch.k
-        data_type = _DATA_TYPES[launch.dtype]
+        data_type = DATA_TYPES[launch.dtype]
         if max(m, n, k, launch.batch) >= 2**31:
             raise GkError(f"{launch.title} has a dimension of 2^31 or more, which is the limit for cuBLAS")
-        scalar, compute_type = (c_double, _COMPUTE_64F) if launch.dtype is DType.F64 else (c_float, _COMPUTE_32F)
+        scalar, compute_type = (c_double, _COMPUTE_64F) if launch.dtype is DType.F64 else (c_float, COMPUTE_32F)
         self._call(
             "cublasGemmStridedBatchedEx",
             self._handle,

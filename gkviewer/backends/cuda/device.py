@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from gkviewer.backends.cuda import checks
+from gkviewer.backends.cuda.cublas_lt import CublasLt
 from gkviewer.backends.cuda.driver import driver_version
 from gkviewer.codegen.source import KernelSource
 from gkviewer.runtime.backend import DeviceUnavailable
@@ -30,6 +31,7 @@ class CudaDevice:
         self.architecture = card.architecture
         self._functions: dict[KernelSource, Any] = {}
         self._fault = ""
+        self.blas_lt: CublasLt | None = None
 
     def check_usable(self) -> None:
         if self._fault:

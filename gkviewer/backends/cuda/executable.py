@@ -64,7 +64,9 @@ class GpuExecutable(Executable):
     def _enqueue(self, launch: Launch) -> None:
         arguments = tuple(self._buffers[buffer] for buffer in launch.buffers)
         if isinstance(launch, GemmLaunch):
-            self._device.blas.gemm(launch, [array.data.ptr for array in arguments])
+            library = self._device.blas_lt if launch.epilogue else self._device.blas
+            assert library
+            library.gemm(launch, [array.data.ptr for array in arguments])
         elif isinstance(launch, HostLaunch):
             self._upload(launch.buffers[-1], launch.compute(self._download))
         else:
