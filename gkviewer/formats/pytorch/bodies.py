@@ -16,6 +16,8 @@ from gkviewer.ir.types import DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.support.errors import GkError
 
 MAX_DEPTH = 32
+MAX_SUBGRAPHS = 10_000
+"""A loop's test is read twice, so loops inside each other's tests double the work at each level."""
 _NUMBER_DTYPES = {bool: DType.BOOL, int: DType.I64, float: DType.F64}
 
 
@@ -27,6 +29,7 @@ class BodyReader:
         self._emitter = nodes.emitter
         self._builder = nodes.emitter.builder
         self._depth = 0
+        self._subgraphs = 0
         self._titles = Counter([MAIN])
         self.file_ops = Counter[str]()
         """How often the main graph and its regions call each operator."""
@@ -65,6 +68,9 @@ class BodyReader:
         """Reads a subgraph into the current function, and returns its outputs."""
         if self._depth == MAX_DEPTH:
             raise GkError(f"its subgraphs are nested more than {MAX_DEPTH} deep, which is the limit")
+        self._subgraphs += 1
+        if self._subgraphs > MAX_SUBGRAPHS:
+            raise GkError(f"it unfolds to more than {MAX_SUBGRAPHS:,} subgraphs, which is the limit")
         if len(arguments) != len(graph.inputs):
             raise damaged(f"a subgraph takes {len(graph.inputs)} inputs, and is given {len(arguments)}")
         scope = Scope(graph, outer.symbols)
