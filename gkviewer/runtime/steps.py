@@ -58,7 +58,7 @@ def work_on_weights(flow: Dataflow, steps: Steps) -> list[Candidate]:
     prepared = set[int]()
     for candidate in reversed(found):
         readers = {reader for id in candidate.members for reader in flow.readers[id]}.difference(candidate.members)
-        if all(reader in prepared or operator_of(flow.graph[reader]).kind is Kind.LIBRARY for reader in readers):
+        if readers & prepared or all(operator_of(flow.graph[reader]).kind is Kind.LIBRARY for reader in readers):
             prepared.update(candidate.members)
             kept.append(candidate)
     return kept[::-1]

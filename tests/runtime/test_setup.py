@@ -49,3 +49,15 @@ def test_a_cpu_skips_the_padding_and_the_comparison_says_so():
     assert sum(listing.flops for listing in comparison.after.listings) == 2 * 33 * 17 * 35
     assert comparison.verdict != "different"
     assert "The padding of 1 product was skipped" in " ".join(comparison.notes)
+
+
+def test_what_a_prepared_weight_is_made_from_is_ready_though_a_run_reads_it_too(device):
+    graph = graph_of("""
+        x: f32[4, 4] = Input()
+        w: f32[4, 4] = Parameter()
+        shared = Neg(w)
+        Output(MatMul(x, Abs(shared)), Add(x, shared))
+    """)
+    x, w = np.random.default_rng(0).standard_normal((2, 4, 4), np.float32)
+    product, _ = build(graph, prepare_feeds(graph, {"x": x, "w": w}), open_device(device)).run().values()
+    np.testing.assert_allclose(product, x.astype("f8") @ np.abs(w), atol=1e-5)
