@@ -15,6 +15,8 @@ from gkviewer.ops import OPERATORS
 
 _UNNAMED = ("Load", "Const", "Position", "Bound")
 
+_BEYOND = {"Maximum": "<", "Minimum": ">"}
+
 
 class SourceLine(NamedTuple):
     text: str
@@ -197,7 +199,21 @@ class SourceWriter:
             return self.loaded(number, f"{self.buffers[instruction.buffer]}[{self.offset(number, variables)}]")
         if op == "Bound":
             return f"bounded_{dtype}({self.name(args[0])}, {instruction.value})"
+        if op in _BEYOND and (clamp := self._clamp(number)):
+            return clamp
         return self.dialect.expression(op, dtype, [(self.name(arg), self.plan.instructions[arg].dtype) for arg in args])
+
+    def _clamp(self, number: int) -> str | None:
+        """A Maximum or a Minimum with a constant, by one comparison. That is false for NaN, which so is kept."""
+        op, dtype, args = self.plan.instructions[number][:3]
+        value, limit = (self.plan.instructions[arg] for arg in args)
+        if not (
+            dtype.is_float and limit.op == "Const" and limit.value != "nan" and value.dtype is limit.dtype is dtype
+        ):
+            return None
+        beyond = _BEYOND[op] if float(limit.value) else f"{_BEYOND[op]}="  # since the zeros have two signs
+        x, bound = map(self.name, args)
+        return f"{x} {beyond} {bound} ? {bound} : {x}"
 
     def element(self, store: Store, variables: Mapping[str, Index]) -> str:
         return f"{self.buffers[store.buffer]}[{store.offset.substitute(variables)}]"

@@ -129,7 +129,7 @@ def test_pools(seed, cpu):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_attention(seed, cpu):
     pick = random.Random(seed)
-    queries, keys = pick.choices(SIZES, k=2)
+    queries, keys = pick.choice(SIZES) if seed % 3 else 1, pick.choice(SIZES)
     features, value_features = pick.choices([1, 8, 33, 64], k=2)
     sharing = pick.choice([1, 3])
     shapes = {"q": (2, 2 * sharing, queries, features), "k": (2, 2, keys, features), "v": (2, 2, keys, value_features)}

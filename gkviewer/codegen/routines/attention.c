@@ -1,4 +1,4 @@
-// Attention that never stores its scores: a running maximum and sum carry the softmax from one block of keys to the next.
+// Attention that never stores its scores: a running maximum and sum carry the softmax through the keys.
 //
 // A task is one panel of one head's queries. Everything is held transposed, with a query in each column. So keys and
 // values are left-hand matrices, which need no packing, and the softmax needs no sum across the lanes of a vector.
@@ -17,7 +17,7 @@ INLINED Size offset_in(Strides strides, Size batch, Size head, Size position) {
   return batch * strides.batch + head * strides.head + position * strides.position;
 }
 
-// Reads a block of a mask as floats, laid out like the scores. Its positions are the queries, and its features the keys.
+// Reads a block of a mask as floats, laid out like the scores. A mask's positions are queries, and its features keys.
 static void read_mask(Mask mask, const void* data, Size start, Size keys, Size queries, float* restrict block) {
   const Steps steps = {mask.strides.position, mask.strides.feature}, like_scores = {1, PANEL};
   if (mask.kind == ADDED) {
@@ -104,7 +104,8 @@ EXPORTED void attend(void* const* buffers, Size first_task, Size end_task) {
       const Size keys = least(KEY_BLOCK, a.keys - start);
       const float* key = (const float*)buffers[3] + offset_in(a.key, batch, group, start);
       const float* value = (const float*)buffers[4] + offset_in(a.value, batch, group, start);
-      multiply((Left){key, a.key.position, a.key.feature}, keys, (Panel){asked, width, width}, a.features, scores, 0, 0);
+      const Left by_key = {key, a.key.position, a.key.feature};
+      multiply(by_key, keys, (Panel){asked, width, width}, a.features, scores, 0, 0);
       for (Size n = 0; n < a.masks; ++n) {
         const Size corner = offset_in(masks[n].strides, batch, head, first) + start * masks[n].strides.feature;
         apply_mask(masks[n], buffers[5 + n], corner, keys, queries, scores);

@@ -55,7 +55,32 @@ def attention(operands: Sequence[TensorType], result: TensorType, attrs: Mapping
         len(masks),
         *masks,
     )
-    tasks = batch * heads * ceil_div(queries, PANEL)
+    if queries == 1:
+        sizes = _with_heads_as_queries(sizes)
+    tasks = batch * sizes.heads * ceil_div(sizes.queries, PANEL)
     work = f"attention of {count(batch * heads, 'head')}, {queries} × {keys}, with no scores stored"
     flops = 2 * batch * heads * queries * keys * (features + value_dims[-1])
     return Routine("attend", sizes, tasks, f"{work}; {count(tasks, 'task')}", flops)
+
+
+def _with_heads_as_queries(sizes: Attending) -> Attending:
+    """In decoding, a head has one query. Those of the heads that share their keys then fill a vector together."""
+    sharing = sizes.heads_in_group
+
+    def regrouped(strides: Strides) -> Strides:
+        return strides._replace(head=strides.head * sharing, position=strides.head)
+
+    first, second, third = (
+        mask._replace(strides=regrouped(mask.strides))
+        for mask in (sizes.first_mask, sizes.second_mask, sizes.third_mask)
+    )
+    return sizes._replace(
+        heads=sizes.heads // sharing,
+        heads_in_group=1,
+        queries=sharing,
+        query=regrouped(sizes.query),
+        result=regrouped(sizes.result),
+        first_mask=first,
+        second_mask=second,
+        third_mask=third,
+    )

@@ -20,14 +20,17 @@ static void find_places(const Convolving* c, Size first, Size pixels, Places* pl
     places->x[at] = x * c->stride_x - c->pad_left;
     const int lane = at % STRIP;
     const Size offset = places->y[at] * c->width + places->x[at] - lane * c->stride_x;
-    if (!lane || offset != piece->offset) *(piece = &places->pieces[places->count++]) = (Piece){at - lane, lane, 0, offset};
+    if (!lane || offset != piece->offset) {
+      piece = &places->pieces[places->count++];
+      *piece = (Piece){at - lane, lane, 0, offset};
+    }
     piece->end_lane = lane + 1;
     if (++x == c->out_width) x = 0, ++y;
   }
   for (Size at = pixels; at < places->width; ++at) places->y[at] = places->x[at] = 0;
 }
 
-// Fills the rows of a panel with what one tap sees of some channels, from `start` on in `images`. Padding reads as zero.
+// Fills the rows of a panel with what one tap sees of some channels, from `start` on in `images`. Padding is zero.
 INLINED void gather_tap(const Convolving* c, const Size stride, const Places* places, const float* restrict images,
                         Size start, Size channels, Size tap, float* restrict panel) {
   const int down = tap / c->kernel_width * c->dilation_y, across = tap % c->kernel_width * c->dilation_x;
@@ -64,11 +67,15 @@ INLINED void gather_tap(const Convolving* c, const Size stride, const Places* pl
   }
 }
 
-// A whole panel of a 1 x 1 convolution with no stride or padding is a plain copy.
-static void copy_panel(const float* restrict start, Size plane, Size channels, float* restrict panel) {
-  for (Size channel = 0; channel < channels; ++channel, start += plane, panel += PANEL) {
-    UNROLLED for (int at = 0; at < PANEL; at += LINE) __builtin_prefetch(start + PANEL + at, 0, 2);
-    memcpy(panel, start, PANEL * sizeof(float));
+// A panel of a 1 x 1 convolution with no stride or padding is a plain copy, of at least one strip.
+static void copy_panel(const float* restrict start, Size plane, Size channels, Size pixels, float* restrict panel) {
+  const Size width = padded_width(pixels), last = pixels - STRIP;
+  for (Size channel = 0; channel < channels; ++channel, start += plane, panel += width) {
+    if (pixels < width) memset(panel + width - STRIP, 0, STRIP * sizeof(float));
+    for (Size at = 0; at < pixels; at += STRIP) {
+      __builtin_prefetch(start + pixels + at, 0, 2);
+      memcpy(panel + least(at, last), start + least(at, last), STRIP * sizeof(float));
+    }
   }
 }
 
@@ -82,7 +89,7 @@ static void gather_panel(const Convolving* c, const Places* places, const float*
 }
 
 // A last strip with few pixels would be mostly padding, as of an image of 7 x 7. Those are summed along the depth.
-enum { MOST_SPARE_PIXELS = 4, FILTERS_AT_ONCE = 8 * TILE_ROWS };
+enum { MOST_SPARE_PIXELS = 4 };
 
 static void multiply_spare(Left a, Size filters, const float* restrict columns, Size pixels, Size depth, float* sums,
                            bool adds) {
@@ -101,21 +108,12 @@ static void multiply_spare(Left a, Size filters, const float* restrict columns, 
   }
 }
 
-static void multiply_pixels(Left a, Size filters, const float* panel, Size pixels, Size depth, float* sums, bool adds) {
-  const Size width = padded_width(pixels), spare = pixels % STRIP, whole = pixels - spare;
-  if (!spare || spare > MOST_SPARE_PIXELS || depth < 4 * STRIP) {
-    multiply(a, filters, (Panel){panel, width, width}, depth, sums, adds, 0);
-    return;
-  }
-  ALIGNED float columns[MOST_SPARE_PIXELS * MOST_BLOCK_DEPTH];
-  copy_matrix(depth, spare, panel + whole, (Steps){width, 1}, columns, (Steps){1, MOST_BLOCK_DEPTH});
-  for (Size filter = 0; filter < filters; filter += FILTERS_AT_ONCE) {
-    const Size rows = least(FILTERS_AT_ONCE, filters - filter);
-    const Left part = {a.data + filter * a.row_stride, a.row_stride, 1};
-    multiply(part, rows, (Panel){panel, width, whole}, depth, sums + filter * PANEL, adds, 0);
-    multiply_spare(part, rows, columns, spare, depth, sums + filter * PANEL + whole, adds);
-  }
+INLINED Size spare_pixels(Size pixels, Size depth) {
+  return pixels % STRIP <= MOST_SPARE_PIXELS && depth >= 4 * STRIP ? pixels % STRIP : 0;
 }
+
+// So many filters' sums are still in the nearest cache when the epilogue reads them.
+enum { FILTERS_AT_ONCE = 4 * TILE_ROWS };
 
 // A task is a block of one group's filters, on one panel's pixels of one image.
 EXPORTED void convolve(void* const* buffers, Size first_task, Size end_task) {
@@ -124,23 +122,35 @@ EXPORTED void convolve(void* const* buffers, Size first_task, Size end_task) {
   const Size panels = (pixels + PANEL - 1) / PANEL, blocks = (c.filters + c.block_filters - 1) / c.block_filters;
   const bool is_pointwise = taps * c.stride_y * c.stride_x == 1 && pixels == plane;
   ALIGNED float sums[MOST_BLOCK_FILTERS * PANEL], panel[MOST_BLOCK_DEPTH * PANEL];
+  ALIGNED float columns[MOST_SPARE_PIXELS * MOST_BLOCK_DEPTH];
+  const Steps by_column = {1, MOST_BLOCK_DEPTH};
   for (Size task = first_task; task < end_task; ++task) {
     const Size part = task / panels / blocks, first_filter = task / panels % blocks * c.block_filters;
     const Size first = panel_start(task % panels, panels, pixels);
     const Size count = panel_start(task % panels + 1, panels, pixels) - first;
     const Size filters = least(c.block_filters, c.filters - first_filter);
     Places places;
-    const bool is_copied = is_pointwise && count == PANEL;
+    const bool is_copied = is_pointwise && count >= STRIP;
     if (!is_copied) find_places(&c, first, count, &places);
     const float* weights = (const float*)buffers[3] + (part % c.groups * c.filters + first_filter) * c.channels * taps;
     for (Size channel = 0; channel < c.channels; channel += c.block_channels) {
       const Size channels = least(c.block_channels, c.channels - channel);
       const Size start = (part * c.channels + channel) * plane;
-      if (is_copied) copy_panel((const float*)buffers[2] + start + first, plane, channels, panel);
+      if (is_copied) copy_panel((const float*)buffers[2] + start + first, plane, channels, count, panel);
       else gather_panel(&c, &places, buffers[2], start, channels, panel);
-      const Left a = {weights + channel * taps, c.channels * taps, 1};
-      multiply_pixels(a, filters, panel, count, channels * taps, sums, channel > 0);
+      const Size depth = channels * taps, spare = spare_pixels(count, depth), width = padded_width(count);
+      const Panel image = {panel, width, padded_width(count - spare)};
+      if (spare) copy_matrix(depth, spare, panel + image.width, (Steps){width, 1}, columns, by_column);
+      for (Size filter = 0; filter < filters; filter += FILTERS_AT_ONCE) {
+        const Size rows = least(FILTERS_AT_ONCE, filters - filter);
+        const Left a = {weights + (filter * c.channels + channel) * taps, c.channels * taps, 1};
+        float* block = channels == c.channels ? sums : sums + filter * PANEL;
+        multiply(a, rows, image, depth, block, channel > 0, 0);
+        if (spare) multiply_spare(a, rows, columns, spare, depth, block + image.width, channel > 0);
+        if (channel + channels < c.channels) continue;
+        const Size first_row = part * c.filters + first_filter + filter;
+        finish(buffers[1], buffers + 4, pixels, block, PANEL, first_row, rows, first, count);
+      }
     }
-    finish(buffers[1], buffers + 4, pixels, sums, PANEL, part * c.filters + first_filter, filters, first, count);
   }
 }

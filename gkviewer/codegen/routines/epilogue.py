@@ -62,26 +62,36 @@ class _EpilogueWriter(SourceWriter):
         place = ", ".join(f"{INDEX} {name}" for name in ("stride", "first_row", "rows", "first_column", "columns"))
         self.line("// The epilogue, which is called for each block of sums while that is in the cache.")
         self.line(f"void {self.kernel_name}(void* const* buffers, const float* restrict sums,")
-        with self.block(f"    {place})"):
+        with self.block(f"{place})"):
             for position, buffer in enumerate(self._epilogue.buffers):
                 self.pointer(buffer, f"{{type}} restrict {{name}} = buffers[{position}];")
+            self.line(f"const {INDEX} end = first_column + columns;")
             with self.block(f"for ({INDEX} i = first_row; i < first_row + rows; ++i)"):
                 self.line("const float* restrict row = sums + (i - first_row) * stride;")
                 self._write_prefetches()
                 by_column = self._write_row_values()
-                with self.block(f"for ({INDEX} j = first_column; j < first_column + columns; ++j)", "omp simd"):
-                    for number in by_column:
-                        self.define(number, self._value_of(number))
-                    for store in self.plan.stores:
-                        self.store(store, self.element(store, self._variables))
+                with self.block(f"if (columns < {STRIP})"):
+                    self._write_columns("first_column", "end", by_column)
+                    self.line("continue;")
+                self.line("// The last strip overlaps the one before it, so that none is partial.")
+                with self.block(f"for ({INDEX} start = first_column; start < end; start += {STRIP})"):
+                    self.line(f"const {INDEX} strip = start < end - {STRIP} ? start : end - {STRIP};")
+                    self._write_columns("strip", f"strip + {STRIP}", by_column, "omp simd")
+
+    def _write_columns(self, start: str, end: str, values: list[int], pragma: str = "") -> None:
+        with self.block(f"for ({INDEX} j = {start}; j < {end}; ++j)", pragma):
+            for number in values:
+                self.define(number, self._value_of(number))
+            for store in self.plan.stores:
+                self.store(store, self.element(store, self._variables))
 
     def _write_prefetches(self) -> None:
         """Asks for this row's part of the next block, since a processor cannot follow so many rows by itself."""
         own = Index.over(ROW, self.plan.rows)
         whole = {buffer for buffer, offset in self.plan.accesses if offset == own} - {self._epilogue.sums}
-        self.line(f"const {INDEX} next = i * {self._epilogue.row_length} + first_column + columns;")
+        self.line(f"const {INDEX} next = i * {self._epilogue.row_length} + end;")
         for buffer in sorted(whole):
-            with self.block(f"for (int at = 0; at < {PANEL}; at += {STRIP})"):
+            with self.block(f"for (int at = 0; at < {PANEL}; at += {STRIP})", "GCC unroll 4"):
                 self.line(f"__builtin_prefetch({self.buffers[buffer]} + next + at, 0, 2);")
 
     def _write_row_values(self) -> list[int]:

@@ -57,12 +57,15 @@ INLINED void slide_vector(const int mode, const Window w, const int rows, const 
 }
 
 // The last vectors come first, so that what runs over the end of a row is overwritten by the start of the next.
+// `ahead` is the part of the image that the next task copies, which is fetched meanwhile.
 INLINED void slide(const int mode, const Window w, const float* patch, Size width, const float* weights, Size rows,
-                   Size columns, float* sums) {
+                   Size columns, float* sums, const float* ahead) {
   for (Size y = 0; y < rows;) {
     const bool is_several = y + ROWS_AT_ONCE <= rows;
     for (Size x = (columns - 1) / LANES * LANES; x >= 0; x -= LANES) {
       const float* corner = patch + y * w.stride_y * width + x * w.stride_x;
+      for (int line = 0; line < (is_several ? ROWS_AT_ONCE : 1) * w.stride_y * w.stride_x; ++line, ahead += LANES)
+        __builtin_prefetch(ahead, 0, 2);
       if (is_several) slide_vector(mode, w, ROWS_AT_ONCE, corner, width, weights, columns, sums + y * columns + x);
       else slide_vector(mode, w, 1, corner, width, weights, columns, sums + y * columns + x);
     }
@@ -71,13 +74,13 @@ INLINED void slide(const int mode, const Window w, const float* patch, Size widt
 }
 
 // The commonest windows are compiled by themselves.
-INLINED void slide_any(const Sliding* s, const int mode, const float* patch, Size width, const float* weights, Size rows,
-                       Size columns, float* sums) {
-  Window w = {s->kernel_height, s->kernel_width, s->stride_y, s->stride_x, s->dilation_y, s->dilation_x};
-  const bool is_three = w.height == 3 && w.width == 3 && w.dilation_y * w.dilation_x == 1 && w.stride_y == w.stride_x;
-  if (is_three && w.stride_x == 1) slide(mode, (Window){3, 3, 1, 1, 1, 1}, patch, width, weights, rows, columns, sums);
-  else if (is_three && w.stride_x == 2) slide(mode, (Window){3, 3, 2, 2, 1, 1}, patch, width, weights, rows, columns, sums);
-  else slide(mode, w, patch, width, weights, rows, columns, sums);
+INLINED void slide_any(const Sliding* s, const int mode, const float* patch, Size width, const float* weights,
+                       Size rows, Size columns, float* sums, const float* ahead) {
+  const Window w = {s->kernel_height, s->kernel_width, s->stride_y, s->stride_x, s->dilation_y, s->dilation_x};
+  const Window three = {3, 3, 1, 1, 1, 1}, halving = {3, 3, 2, 2, 1, 1};
+  if (!memcmp(&w, &three, sizeof w)) slide(mode, three, patch, width, weights, rows, columns, sums, ahead);
+  else if (!memcmp(&w, &halving, sizeof w)) slide(mode, halving, patch, width, weights, rows, columns, sums, ahead);
+  else slide(mode, w, patch, width, weights, rows, columns, sums, ahead);
 }
 
 // A task is some whole planes, or some whole rows of one plane, or a part of one row.
@@ -104,7 +107,9 @@ INLINED void slide_tasks(const int mode, void* const* buffers, Size first_task, 
       const Size filter = channel * s.kernel_height * s.kernel_width;
       channel = channel + 1 < s.channels ? channel + 1 : 0;
       const float* weights = mode == WEIGHTED ? (const float*)buffers[3] + filter : 0;
-      slide_any(&s, mode, patches + n * height * width, width, weights, rows, columns, sums + n * rows * columns);
+      const float* ahead = image + (first_plane + n + planes - 1) * plane + (y + rows) * s.stride_y * s.width;
+      const float* patch = patches + n * height * width;
+      slide_any(&s, mode, patch, width, weights, rows, columns, sums + n * rows * columns, ahead);
     }
     finish(buffers[1], buffers + (mode == WEIGHTED ? 4 : 3), s.out_height * s.out_width, sums, rows * columns,
            first_plane, planes, y * s.out_width + x, rows * columns);

@@ -46,7 +46,8 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t descriptor) {
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* made, cudaDataType type, uint64_t rows,
                                           uint64_t columns, int64_t leading_dimension) {
   if (leading_dimension < int64_t(rows)) return CUBLAS_STATUS_INVALID_VALUE;
-  *made = reinterpret_cast<cublasLtMatrixLayout_t>(new LtLayout{type, int64_t(rows), int64_t(columns), leading_dimension});
+  auto* layout = new LtLayout{type, int64_t(rows), int64_t(columns), leading_dimension};
+  *made = reinterpret_cast<cublasLtMatrixLayout_t>(layout);
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -101,7 +102,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t, cublasLtMatmulDesc_t descriptor,
   bool fits = k == depth && m == result.rows && n == result.columns && is_on_device(workspace, workspace_bytes);
   if (!fits || algorithm->data[0] != LT_ALGORITHM) return CUBLAS_STATUS_INVALID_VALUE;
   bool has_relu = operation.epilogue == CUBLASLT_EPILOGUE_RELU_BIAS;
-  bool is_plain = left.type == right.type && left.type == result.type && *(const float*)alpha == 1 && !*(const float*)beta;
+  bool is_plain = left.type == right.type && left.type == result.type;
+  is_plain = is_plain && *(const float*)alpha == 1 && *(const float*)beta == 0;
   if (!is_plain || !operation.is_precise || !(has_relu || operation.epilogue == CUBLASLT_EPILOGUE_BIAS))
     return CUBLAS_STATUS_NOT_SUPPORTED;
   Product product{result.type, m, n, k, 1, {a, left.leading_dimension, 0, operation.transpose_a},
