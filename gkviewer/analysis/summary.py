@@ -29,6 +29,8 @@ class GraphSummary:
     parameters: int = 0
     weight_bytes: int = 0
     inputs: Sequence[int] = ()
+    output: int = 0
+    """The id of the Output node."""
     symbols: Sequence[str] = ()
     unsupported: Sequence[str] = ()
     obstacles: Sequence[str] = ()
@@ -47,6 +49,7 @@ class GraphSummary:
             parameters=sum(node.op == "Parameter" for node in sources),
             weight_bytes=sum(map(_weight_bytes, sources)),
             inputs=[node.id for node in sources if (node.op, node.function) == ("Input", MAIN)],
+            output=graph.output.id,
             symbols=symbols_of(graph),
             unsupported=[] if is_plain else unsupported_ops(nodes),
             obstacles=obstacles(graph),

@@ -6,7 +6,7 @@ from typing import Any
 import graphviz
 
 from gkviewer.analysis.uses import is_order_slot
-from gkviewer.drawing.labels import short_type
+from gkviewer.drawing.type_text import short_type
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.support.text import one_line

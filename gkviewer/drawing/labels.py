@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 
 from gkviewer.drawing.scene import Category, NodeLabel
+from gkviewer.drawing.type_text import LINE_LENGTH, short_type, type_lines
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import number_text
-from gkviewer.ir.types import TensorType, TupleType, Type
+from gkviewer.ir.types import TensorType, TupleType
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
 from gkviewer.support.text import one_line
 
 _NAME_LENGTH = 30
-_LINE_LENGTH = 34
 _MAX_LINES = 6
 _CATEGORIES = {
     Kind.SOURCE: Category.BOUNDARY,
@@ -34,16 +34,7 @@ def category_of(node: Node) -> Category:
     return Category.BOUNDARY if node.op == "Output" else _CATEGORIES[operator_of(node).kind]
 
 
-def short_type(type_: Type) -> str:
-    if not isinstance(type_, TupleType):
-        return one_line(str(type_), _LINE_LENGTH)
-    if len(type_.items) > 1 and all(item == type_.items[0] for item in type_.items):
-        return f"{len(type_.items)} × {short_type(type_.items[0])}"
-    is_short = len(type_.items) < _LINE_LENGTH and len(str(type_)) <= _LINE_LENGTH and str(type_).isprintable()
-    return str(type_) if is_short else f"tuple of {len(type_.items):,}"
-
-
-def _is_weight(node: Node) -> bool:
+def is_weight(node: Node) -> bool:
     """Whether it is a constant that is too large to spell out: neither one number nor a few integers."""
     if node.op != "Const":
         return False
@@ -59,7 +50,7 @@ def source_text(node: Node) -> str:
     if node.op != "Const":
         return one_line(node.shown_name, _NAME_LENGTH)
     tensor = node.attrs["value"]
-    if _is_weight(node):
+    if is_weight(node):
         return f"const {short_type(tensor.type)}"
     if tensor.uniform is None:
         return one_line(str(tensor.array().tolist()), _NAME_LENGTH)
@@ -72,13 +63,19 @@ def source_text(node: Node) -> str:
 
 def label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> NodeLabel:
     """The text of a node's box. `inlined` are the inputs drawn inside it, and `names` their names in the pattern."""
+    label = _label_of(node, inlined, names)
+    return label._replace(muted_lines=len(type_lines(node.type)))
+
+
+def _label_of(node: Node, inlined: Sequence[Node], names: Mapping[int, str]) -> NodeLabel:
     # Every box of a PyTorch graph would repeat these, and the inspector has the whole name.
     title = one_line(node.shown_op.removeprefix("aten.").removesuffix(".default"), _NAME_LENGTH + 4)
-    shape = (short_type(node.type),) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
+    shape = type_lines(node.type) if isinstance(node.type, TensorType | TupleType) and node.op != "Output" else ()
     if operator_of(node).kind is Kind.SOURCE:
-        return NodeLabel(title, one_line(node.name, _NAME_LENGTH) if _is_weight(node) else source_text(node), shape)
+        return NodeLabel(title, one_line(node.name, _NAME_LENGTH) if is_weight(node) else source_text(node), shape)
     if node.op == "TupleGetItem":
-        return NodeLabel(f"Item {node.attrs['index']}", short_type(node.type))
+        item = f"Item {node.attrs['index']}"
+        return NodeLabel(item, lines=shape) if len(shape) > 1 else NodeLabel(item, short_type(node.type))
     operands = [_operand_text(source, names.get(source.id)) for source in inlined]
     if node.op == "Opaque":
         return NodeLabel(title, _opaque_remark(node), (*_wrapped(operands), *shape))
@@ -102,7 +99,7 @@ def _operand_text(source: Node, pattern_name: str | None) -> str:
 def _wrapped(items: list[str]) -> list[str]:
     lines: list[str] = []
     for item in items:
-        if lines and len(lines[-1]) + len(item) + 2 <= _LINE_LENGTH + 6:
+        if lines and len(lines[-1]) + len(item) + 2 <= LINE_LENGTH + 6:
             lines[-1] += f", {item}"
         else:
             lines.append(item)

@@ -74,6 +74,8 @@ class NodeLabel(NamedTuple):
     lines: tuple[str, ...] = ()
     min_characters: int = 0
     """Characters to leave room for, so that a figure can change and the box stay as it is."""
+    muted_lines: int = 1
+    """How many of the last lines are fainter."""
 
     @property
     def size(self) -> Point:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer.analysis.shape_inference import ShapeInference
+from gkviewer.ir.file_facts import WrittenNode
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
@@ -19,6 +20,7 @@ MAX_NODES = 2_000_000
 MAX_TUPLE_DEPTH = 32
 MAX_TUPLE_ITEMS = 1_000_000
 """Counting nested ones, since a tuple of tuples can double in size at each node."""
+_WRAPPERS = ("Cast", "TupleGetItem")
 
 
 def _require_modest(type_: Type) -> None:
@@ -159,6 +161,15 @@ class GraphBuilder:
                 nodes[expr] = self._add_expr(expr, nodes, scope=labels.get("scope", ""))
         return nodes[result]
 
+    def note_written(self, result: Node, written: WrittenNode) -> None:
+        """Keeps the file's own form of the node that `result` was just built for."""
+        bearer = result
+        if result.op in _WRAPPERS and not (result.name or result.file_op) and result.inputs:
+            inner = self.graph[result.inputs[0]]
+            bearer = result if inner.id in written.sources else inner
+        if bearer.id not in written.sources:  # an operator that does nothing may have got no node
+            self.graph.facts.nodes.setdefault(bearer.id, written)
+
     def _add_expr(self, expr: Expr, nodes: Mapping[Expr, Node], **labels: Any) -> Node:
         inputs = [nodes[arg] for arg in expr.args]
         type_ = expr.type
@@ -176,6 +187,6 @@ def _as_node(expr: Expr) -> Node:
 
 def _principal(result: Expr) -> Expr:
     """The operator that does the work: the last, unless that only casts or unpacks the result of another new one."""
-    if result.op in ("Cast", "TupleGetItem") and result.args and result.args[0].args:
+    if result.op in _WRAPPERS and result.args and result.args[0].args:
         return result.args[0]
     return result

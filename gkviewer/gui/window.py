@@ -372,4 +372,5 @@ class Window(QMainWindow):
         self.models.close()
         self._cancel_jobs()
         self.inspector.pictures.runner.cancel()
+        self.inspector.docs.runner.cancel()
         self._pool.close()

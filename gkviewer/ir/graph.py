@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
+from gkviewer.ir.file_facts import FileFacts
 from gkviewer.ir.node import MAIN, Edit, Node, from_columns, to_columns
 from gkviewer.ir.tensor import FileSpan
 from gkviewer.ir.types import TOKEN
@@ -36,6 +37,7 @@ class Graph:
         file_ops: Mapping[str, int] | None = None,
         header: bytes = b"",
         onnx_file: FileSpan | None = None,
+        facts: FileFacts | None = None,
     ) -> None:
         self.format = format
         self.path = path
@@ -45,6 +47,8 @@ class Graph:
         """What the file says besides its nodes, in its own format, so that an export can say it again."""
         self.onnx_file = onnx_file
         """An ONNX file that has just this graph, in its own operators. Any change to the graph forgets it."""
+        self.facts = facts or FileFacts()
+        """The file's metadata, and its nodes as it wrote them. Copies share it."""
         self.nodes = {node.id: node for node in nodes}
         self._lookup: _GraphIndex | None = None
         self._depths: dict[int, float] | None = None
@@ -66,7 +70,7 @@ class Graph:
         return len(self.nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        facts = self.format, self.path, self.file_ops, self.header, self.onnx_file
+        facts = self.format, self.path, self.file_ops, self.header, self.onnx_file, self.facts
         return _unpickled, (to_columns(self.nodes.values()), *facts)
 
     def __repr__(self) -> str:
@@ -77,7 +81,9 @@ class Graph:
         return self.path.name if self.path else "graph"
 
     def copy(self) -> Graph:
-        copy = Graph(self.nodes.values(), self.format, self.path, self.file_ops, self.header, self.onnx_file)
+        copy = Graph(
+            self.nodes.values(), self.format, self.path, self.file_ops, self.header, self.onnx_file, self.facts
+        )
         copy._order = self._order
         return copy
 

@@ -214,7 +214,7 @@ def _paint_label(painter: QPainter, label: NodeLabel, rect: QRectF, ink: QColor,
     if label.subtitle:
         draw_text(painter, label.subtitle, at + QPointF(taken, 0), room - taken, detail, ink if label.title else muted)
     for number, line in enumerate(label.lines, 1):
-        colour = muted if number == len(label.lines) else ink
+        colour = muted if number > len(label.lines) - label.muted_lines else ink
         draw_text(painter, line, at + QPointF(0, number * sizes.DETAIL_HEIGHT), room, detail, colour)
 
 

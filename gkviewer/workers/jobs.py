@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from gkviewer.debug.why import WhyAnswer
     from gkviewer.drawing.layout.request import Geometry, LayoutRequest
     from gkviewer.export.reproducer import Reproducer
+    from gkviewer.formats.operator_doc import OperatorDoc
+    from gkviewer.ir.file_facts import SchemaKey
     from gkviewer.ir.graph import Graph
     from gkviewer.ir.tensor import Tensor
     from gkviewer.runtime.config import RunConfig
@@ -45,6 +47,18 @@ class LayoutJob(Job["Geometry"]):
         from gkviewer.drawing.layout.engine import geometry_of
 
         return geometry_of(self.request)
+
+
+@dataclass(frozen=True)
+class OperatorDocJob(Job["OperatorDoc | None"]):
+    """Looks an ONNX operator up in the installed schemas."""
+
+    key: SchemaKey
+
+    def run(self, report: Report) -> OperatorDoc | None:
+        from gkviewer.formats.onnx.documentation import documentation_of
+
+        return documentation_of(self.key)
 
 
 class Compared(NamedTuple):

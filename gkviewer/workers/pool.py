@@ -29,12 +29,14 @@ class WorkerPool:
         """Works out nodes' values and errors, which takes as long as a run."""
         self.queries = Worker()
         """Answers what is quick: why not, kernel source, a file of inputs, a weight's values."""
+        self.schemas = Worker()
+        """Looks up operators' documentation, which a click should not have to wait for."""
         self.export = Worker()
         """Writes files. It is not stopped when another graph is opened."""
 
     @property
     def workers(self) -> tuple[Worker, ...]:
-        return *self.tracing, self.layout, self.device, self.interpreter, self.queries, self.export
+        return *self.tracing, self.layout, self.device, self.interpreter, self.queries, self.schemas, self.export
 
     def start_for_first_picture(self, source: Source, options: Callable[[], Options]) -> None:
         """Begins to open `source`. `options` is called once that process is on its way, since it imports much."""

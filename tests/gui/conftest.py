@@ -97,6 +97,7 @@ class User:
         return (
             window.models.search.is_running
             or window.passes.following.isActive()
+            or window.inspector.docs.runner.is_busy
             or any(runner.status for runner in window.runners)
         )
 

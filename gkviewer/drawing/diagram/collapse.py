@@ -54,10 +54,15 @@ def short_title(group: Group) -> str:
     return one_line(next(short_enough, group.title), _TITLE_LENGTH)
 
 
+def _series_text(group: Group) -> str:
+    """How many alike groups a range stands for. A scope that only holds such groups is still one thing."""
+    if not (group.repeats and group.spans):
+        return ""
+    return f"×{group.repeats:,}" if group.repeats == group.spans else f"{group.repeats:,} of {group.spans:,} alike"
+
+
 def _repeats_text(group: Group) -> str:
-    if group.repeats:
-        return f"×{group.repeats:,}"
-    return f"1 of {group.identical:,} alike" if group.identical > 1 else ""
+    return _series_text(group) or (f"1 of {group.identical:,} alike" if group.identical > 1 else "")
 
 
 class CollapsedGraph:
@@ -156,7 +161,7 @@ class CollapsedGraph:
             side=side_of(size_before > 0, size_after > 0),
             role=marked.get(number, Role.MATCHED if rewrites_shown else Role.PLAIN),
             tag=_repeats_text(group),
-            is_stack=group.repeats > 0,
+            is_stack=bool(_series_text(group)),
         )
 
     def _rewrites_text(self, group: Group, rewrites_shown: int) -> str:
@@ -226,5 +231,5 @@ class CollapsedGraph:
         for number in sorted(members):
             if members[number]:
                 group = groups[number]
-                title = short_title(group) + (f" ×{group.repeats:,}" if group.repeats else "")
+                title = f"{short_title(group)} {_series_text(group)}".rstrip()
                 yield Frame(fold_of(number), title, frozenset(members[number]), depth=len(group.path))

@@ -1,9 +1,9 @@
 """A step that forms a launch, with each kernel as one box. Drawn in full, its thousands of nodes would say nothing."""
 
 from gkviewer.analysis.uses import written_by
-from gkviewer.drawing.labels import short_type
 from gkviewer.drawing.scene import Box, Category, Diagram, Fold, Frame, FrameKind, NodeLabel, Role, Side
 from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.type_text import short_type
 from gkviewer.ir.node import Node
 from gkviewer.ops.operator import operator_of
 from gkviewer.support.text import count, one_line

@@ -31,6 +31,8 @@ class Group:
     """For a series: how many of its groups are identical, if most are."""
     identical: int
     """How many groups in its scope, itself included, have the same operators in the same order."""
+    spans: int
+    """For a range, such as `layers.0–19`: how many groups it stands for."""
     is_slice: bool
     """Whether it is only a piece of something too long to show at once."""
     is_unnamed: bool
@@ -98,6 +100,7 @@ class GroupTree:
             first=draft.first,
             repeats=draft.repeats,
             identical=draft.identical,
+            spans=draft.spans,
             is_slice=draft.is_slice,
             is_unnamed=draft.is_unnamed,
             is_ordering=bool(above) and not draft.size,

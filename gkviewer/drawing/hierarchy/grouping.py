@@ -40,6 +40,8 @@ class DraftGroup:
     """For a series: how many of its groups are identical, if most are."""
     identical: int = 1
     """How many groups in its scope, itself included, have the same operators in the same order."""
+    spans: int = 0
+    """For a range, such as `layers.0–19`: how many groups it stands for."""
     is_slice: bool = False
     """Whether it is only a piece of something too long to show at once."""
     is_scattered: bool = False
@@ -317,6 +319,7 @@ def _range(items: list[Item]) -> DraftGroup:
         title=_span(names[0], names[-1]),
         items=_ranges(items),
         repeats=_repeats_among(items),
+        spans=len(drafts),
         is_slice=True,
         is_unnamed=bool(drafts) and drafts[0].is_unnamed,
     )

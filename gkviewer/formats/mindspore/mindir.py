@@ -64,6 +64,7 @@ class _Reader:
             self._read_function(graph)
         self._maker.finish()
         self._builder.graph.file_ops = self._counts
+        self._builder.graph.facts.metadata = _metadata_of(self._model)
         return self._builder.graph
 
     def _read_function(self, graph: Any) -> None:
@@ -118,6 +119,11 @@ class _Reader:
         settings = {text(a.name): attribute_value(text(a.name), a, self._weights) for a in attributes[:]}
         self._counts[file_op] += 1
         return self._maker.primitive(file_op, list(map(self._operand, proto.input)), settings, stated, labels)
+
+
+def _metadata_of(model: Any) -> dict[str, str]:
+    entries = {"Producer": f"MindSpore {text(model.model_version)}".strip(), "Graph": text(model.graph.name)}
+    return {key: value for key, value in entries.items() if value}
 
 
 def _result_type(proto: Any) -> Type:

@@ -11,6 +11,7 @@ from gkviewer.formats.mindspore.binding import Binding
 from gkviewer.formats.mindspore.context import NodeContext
 from gkviewer.formats.mindspore.converters import CONVERTERS
 from gkviewer.formats.mindspore.converters.structure import STRUCTURAL
+from gkviewer.formats.mindspore.facts import PORT_NAMES, written_primitive
 from gkviewer.formats.mindspore.in_place import Versions
 from gkviewer.formats.mindspore.operands import (
     FIRST_TOKEN,
@@ -34,7 +35,6 @@ from gkviewer.support.errors import IllTyped
 
 Labels: TypeAlias = Mapping[str, Any]
 Attributes: TypeAlias = Mapping[str, Any]
-_PORT_NAMES = ("input_names", "output_names")
 
 
 class MindSporeNodes:
@@ -68,6 +68,14 @@ class MindSporeNodes:
     ) -> Node:
         """Adds the primitive as our operators if it can be converted, and otherwise as an opaque node."""
         operands = self.as_read(operands, file_op)
+        node = self._converted_or_opaque(file_op, operands, attrs, stated, labels)
+        if file_op not in STRUCTURAL:
+            self._builder.note_written(node, written_primitive(file_op, operands, attrs))
+        return node
+
+    def _converted_or_opaque(
+        self, file_op: str, operands: Sequence[Operand], attrs: Attributes, stated: Type, labels: Labels
+    ) -> Node:
         refusal = {}
         if file_op in CONVERTERS:
             try:
@@ -97,7 +105,7 @@ class MindSporeNodes:
     def opaque(
         self, file_op: str, operands: Sequence[Operand], attrs: Attributes, stated: Type, labels: Labels
     ) -> Node:
-        shown = {key: plain(value) for key, value in attrs.items() if key not in _PORT_NAMES}
+        shown = {key: plain(value) for key, value in attrs.items() if key not in PORT_NAMES}
         name = _custom_name(attrs) if file_op == "Custom" else file_op
         return self._builder.add("Opaque", list(map(self.node, operands)), shown, stated, file_op=name, **labels)
 

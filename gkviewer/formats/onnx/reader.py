@@ -6,6 +6,7 @@ from typing import Any
 
 from gkviewer.analysis.bind_dims import symbols_in
 from gkviewer.formats.builder import GraphBuilder
+from gkviewer.formats.onnx.facts import metadata_of
 from gkviewer.formats.onnx.files import read_model
 from gkviewer.formats.onnx.functions import functions_of
 from gkviewer.formats.onnx.nodes import NodeReader
@@ -42,6 +43,7 @@ def graph_of(model: Any, path: Path | None) -> Graph:
         reader.read_graph(body, model.graph, overridable)
     builder.graph.file_ops = Counter(reader.main_ops)
     builder.graph.header = _header(model)
+    builder.graph.facts.metadata = metadata_of(model)
     return builder.graph
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from gkviewer.formats.onnx.converters import CONVERTERS
 from gkviewer.formats.onnx.converters.sequences import GIVE_SEQUENCES
+from gkviewer.formats.onnx.facts import attribute_texts, shared_key
 from gkviewer.formats.onnx.functions import Functions, key_of
 from gkviewer.formats.onnx.nodes import GIVE_TUPLES, FileNode, NodeReader, result_of
 from gkviewer.formats.onnx.scopes import (
@@ -23,6 +24,7 @@ from gkviewer.formats.onnx.scopes import (
 )
 from gkviewer.formats.onnx.standard_functions import standard_function
 from gkviewer.formats.onnx.values import declared_type, plain_attribute, text
+from gkviewer.ir.file_facts import WrittenNode
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Dim, DType, TensorType, TupleType, Type, common_type, with_dims
@@ -147,6 +149,16 @@ class BodyReader:
         domain = domain_of(proto)
         scope = f"{body.path}/{scope}" if body.path and scope else body.path or scope
         node = FileNode(domain, op_type, body.opset(domain), inputs, attributes, proto_node.outputs, name, scope)
+        result = self._converted(body, node, proto)
+        sources = [source.id if source else None for source in inputs]
+        schema = shared_key(domain, op_type, node.opset)
+        written = WrittenNode(sources, proto_node.inputs, node.outputs, attribute_texts(attributes), (), schema)
+        self._builder.note_written(result, written)
+        return result
+
+    def _converted(self, body: Body, node: FileNode, proto: Any) -> Node:
+        domain = node.domain
+        op_type = node.op_type
         if self._functions and (key := key_of(proto)) in self._functions:
             return self._call(body, self._functions[key], node)
         if not domain and op_type == "If":
@@ -158,12 +170,12 @@ class BodyReader:
         if (domain, op_type) not in CONVERTERS and op_type != "Constant" and (function := standard_function(node)):
             return self._call(body, function, node)
         subgraphs = {
-            key: self._closure(body, attribute.g, f"{name}/{key}")[0]
-            for key, attribute in attributes.items()
+            key: self._closure(body, attribute.g, f"{node.name}/{key}")[0]
+            for key, attribute in node.attributes.items()
             if attribute.g.output
         }
         result = self._nodes.read(body, node, subgraphs)
-        self._nodes.note(result, inputs)
+        self._nodes.note(result, node.inputs)
         return result
 
     @contextmanager

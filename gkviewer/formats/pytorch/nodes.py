@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from gkviewer import ops
@@ -12,6 +13,7 @@ from gkviewer.formats.pytorch.conversion import convert, parameters_for, tensors
 from gkviewer.formats.pytorch.converters import converter_for
 from gkviewer.formats.pytorch.converters.registry import Converter, packet_of
 from gkviewer.formats.pytorch.emitter import Emitter
+from gkviewer.formats.pytorch.facts import written_node
 from gkviewer.formats.pytorch.program import FileNode, Layout, Name, names_in
 from gkviewer.formats.pytorch.schemas import Schema, schema_of
 from gkviewer.formats.pytorch.scope import Scope
@@ -48,9 +50,18 @@ class NodeReader:
         """Opaque nodes whose results nothing reads. They may do something else, so no run may skip them."""
 
     def read(self, scope: Scope, node: FileNode) -> None:
-        packet = packet_of(node.target)
-        if packet in _CHECKS:
+        if packet_of(node.target) in _CHECKS:
             return
+        graph = self.emitter.builder.graph
+        written = written_node(scope, node)
+        earlier = len(graph)
+        self._read_call(scope, node)
+        for made in islice(reversed(graph.nodes.values()), len(graph) - earlier):
+            if made.file_op == node.target:
+                graph.facts.nodes[made.id] = written
+
+    def _read_call(self, scope: Scope, node: FileNode) -> None:
+        packet = packet_of(node.target)
         converter = converter_for(node.target)
         schema = schema_of(node.target)
         try:

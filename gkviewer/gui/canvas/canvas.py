@@ -22,7 +22,6 @@ from PySide6.QtWidgets import QToolTip, QWidget
 
 from gkviewer.drawing.diagram.collapse import group_in
 from gkviewer.drawing.diagram.heatmap import Heatmap
-from gkviewer.drawing.labels import short_type
 from gkviewer.drawing.scene import Box, Fold, Key, Scene, Side, Stub
 from gkviewer.drawing.subject import Subject
 from gkviewer.gui.canvas.camera import Camera
@@ -41,6 +40,7 @@ from gkviewer.gui.canvas.panes import Pane, arrange, paint_pane
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.scenes import SceneModel
 from gkviewer.gui.model.search import SearchModel
+from gkviewer.ir.types import TensorType
 from gkviewer.render.painter import ScenePainter
 from gkviewer.render.shapes import BoxStyle
 from gkviewer.render.theme import Theme, font
@@ -420,4 +420,7 @@ class Canvas(QWidget):
             ]
         if isinstance(box.key, Fold):
             return [str(box.key.name), "Double-click to open"]
-        return [node.shown_name, node.scope, short_type(node.type), hint] if node else []
+        if node is None:
+            return []
+        type_ = str(node.type) if isinstance(node.type, TensorType) else short_type(node.type)
+        return [node.shown_name, node.scope, type_, hint]

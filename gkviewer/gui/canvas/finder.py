@@ -8,13 +8,13 @@ from gkviewer.gui.model.search import SearchModel
 from gkviewer.gui.widgets.basic import Field
 from gkviewer.render.theme import font
 
-_HELP = """<p style='white-space:pre'>Find by name, operator, scope or type, with regular expressions.
+_HELP = """<p style='white-space:pre'>Find by node or tensor name, operator, scope or type, with regular expressions.
 All terms must hold. Enter goes to the next hit, Shift+Enter back.
 Esc leaves the field, and a second Esc clears it.
 
 <code>op:Add|Mul dtype:f16</code>
 <code>scope:layers.3 shape:*,768</code>
-<code>name:weight$</code>   <code>kernel:Fused_12</code></p>"""
+<code>name:weight$</code>   <code>kernel:layer_norm</code></p>"""
 
 
 class Finder(Field):
@@ -24,7 +24,7 @@ class Finder(Field):
     status_message = Signal(str)
 
     def __init__(self, document: Document, search: SearchModel) -> None:
-        super().__init__(placeholderText="Find a node")
+        super().__init__(placeholderText="Find a node or tensor")
         self.count_text = ""
         self._document = document
         self._search = search

@@ -61,6 +61,7 @@ class WindowScreenshots:
             or (kernels.shows_heatmap and not has_times)
             or (models.node_errors.shows_heatmap and not models.node_errors.heatmap)
             or window.inspector.pictures.awaited
+            or window.inspector.docs.runner.is_busy
             or window.passes.following.isActive()
         )
 

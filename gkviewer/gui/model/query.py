@@ -10,13 +10,14 @@ from PySide6.QtCore import QRegularExpression
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, TupleType, Type
 from gkviewer.support.text import dtype_text
+from gkviewer.trace.history import Snapshot
 
 Test: TypeAlias = Callable[[Node], bool]
 _TERM = re.compile(r"(?:\[[^][]*\]|\S)+")
 """Spaces end a term, except between brackets."""
 _SHAPE = re.compile(r"\[[\w*?, ]*\]|[\d*]+([,x×][\d*]+)*")
 _MOST_ITEMS = 16
-FIELDS = ("name", "op", "scope", "kernel", "dtype", "shape")
+FIELDS = ("name", "tensor", "op", "scope", "kernel", "dtype", "shape")
 
 
 def text_test(pattern: str, whole: bool = False) -> Callable[[str], bool]:
@@ -61,7 +62,7 @@ def _by_type(test: Callable[[TensorType], bool]) -> Test:
     return lambda node: node.op != "Output" and known(node.type)
 
 
-def _term_test(term: str, in_scopes: bool) -> Test:
+def _term_test(term: str, in_scopes: bool, graph: Snapshot) -> Test:
     field, _, pattern = term.partition(":")
     is_field = field.lower() in FIELDS and pattern
     pattern = pattern if is_field else term
@@ -69,7 +70,15 @@ def _term_test(term: str, in_scopes: bool) -> Test:
     whole = cache(text_test(pattern, whole=True))
     repeated = cache(part)
     typed = _by_type(lambda tensor: str(tensor).replace(" ", "").startswith(pattern.replace(" ", "").lower()))
+    tensor_names = graph.history.loaded.facts.tensor_names
+
+    def gives_tensor(node: Node) -> bool:
+        """Inputs, weights and the items of a tuple are named after their tensors."""
+        is_a_tensor = not node.inputs or node.op == "TupleGetItem"
+        return any(map(part, tensor_names(node.id))) or (is_a_tensor and part(node.name))
+
     tests: dict[str, Test] = {
+        "tensor": gives_tensor,
         "name": lambda node: part(node.shown_name),
         "op": lambda node: whole(node.shown_op) or whole(node.op),
         "scope": lambda node: repeated(node.scope),
@@ -79,7 +88,7 @@ def _term_test(term: str, in_scopes: bool) -> Test:
     }
     if is_field:
         return tests[field.lower()]
-    others = []
+    others: list[Test] = [gives_tensor]
     if re.fullmatch(r"(b?f|[iu])\d+(\[.*)?|bool\[.*", pattern, re.IGNORECASE):
         others.append(typed)
     if pattern.startswith("["):
@@ -89,7 +98,9 @@ def _term_test(term: str, in_scopes: bool) -> Test:
     return lambda node: repeated(node.shown_op) or part(node.shown_name) or any(test(node) for test in others)
 
 
-def node_test(query: str, in_scopes: bool) -> Test:
-    """A term with no field is tried on the name, the operator, the type and, with `in_scopes`, the scope."""
-    tests = [_term_test(term, in_scopes) for term in _TERM.findall(query)]
+def node_test(query: str, in_scopes: bool, graph: Snapshot) -> Test:
+    """A term with no field is tried on the names of the node and its tensors, its operator and its type.
+
+    With `in_scopes`, it is tried on its scope too."""
+    tests = [_term_test(term, in_scopes, graph) for term in _TERM.findall(query)]
     return tests[0] if len(tests) == 1 else lambda node: all(test(node) for test in tests)

@@ -71,7 +71,7 @@ class SearchModel(QObject):
         in_groups = Counter[int]()
         removed = [old for old, new in self._document.subject.edit.values() if old and not new]
         for in_scopes in (False, True):
-            test = node_test(self.query, in_scopes)
+            test = node_test(self.query, in_scopes, graph)
             for start in range(0, len(ids), _SLICE):
                 nodes = chain(() if start else removed, graph.among(ids[start : start + _SLICE]))
                 for node in filter(test, nodes):

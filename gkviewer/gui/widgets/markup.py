@@ -4,8 +4,10 @@ import html
 from collections.abc import Iterable, Mapping
 from itertools import islice
 
-from gkviewer.drawing.labels import short_type, source_text
+from gkviewer.drawing.labels import is_weight, source_text
+from gkviewer.drawing.type_text import short_type
 from gkviewer.ir.node import Node
+from gkviewer.ir.types import TupleType, Type
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.render.theme import MONO, Theme
 from gkviewer.support.text import one_line
@@ -72,12 +74,23 @@ def step_link(number: int, words: str, node: int | None = None) -> str:
     return f"<a href='step:{number}/{'' if node is None else node}'>{text(words, 60)}</a>"
 
 
-def link(node: Node, step: int | None = None) -> str:
-    """A link that selects the node and, if one is given, goes to a step."""
+def link(node: Node, step: int | None = None, words: str = "") -> str:
+    """A link that selects the node and, if one is given, goes to a step. Without `words`, it shows the node's name."""
     name = source_text(node) if operator_of(node).kind is Kind.SOURCE else node.shown_name
     target = f"node:{node.id}" if step is None else f"step:{step}/{node.id}"
-    return f"<a href='{target}'>{text(name, 36)}</a>"
+    value = f" = {text(name)}" if words and node.op == "Const" and not is_weight(node) else ""
+    return f"<a href='{target}'>{text(words or name, 120)}</a>{value}"
+
+
+def type_markup(type_: Type) -> str:
+    """A type in full, since a page can wrap it. Only a long tuple is summed up."""
+    return muted(code(short_type(type_) if isinstance(type_, TupleType) else type_))
 
 
 def typed_link(node: Node) -> str:
-    return f"{link(node)} {muted(code(short_type(node.type).replace(', ', ',')))}"
+    return f"{link(node)} {type_markup(node.type)}"
+
+
+def explained(markup: str, about: str) -> str:
+    """The markup with a tooltip, if there is anything to say."""
+    return f'<span title="{html.escape(tooltip(" ".join(about.split())))}">{markup}</span>' if about else markup

@@ -13,6 +13,7 @@ from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.models import Models
 from gkviewer.gui.panels.inspector import node_page
 from gkviewer.gui.panels.inspector.kernel_page import KernelPage
+from gkviewer.gui.panels.inspector.operator_docs import OperatorDocs
 from gkviewer.gui.panels.inspector.rule_pictures import RulePictures
 from gkviewer.gui.panels.inspector.run_pages import check_section, run_sections
 from gkviewer.gui.panels.inspector.step_pages import answer_page, step_page
@@ -43,6 +44,7 @@ class Inspector(QTabWidget):
         self.kernel = KernelPage(document, kernels, models.themes.theme)
         self.pictures = RulePictures(pool, self)
         self.values = TensorValues(pool, self)
+        self.docs = OperatorDocs(pool, self)
         self._document = document
         self._node_errors = models.node_errors
         self._runs = models.runs
@@ -69,6 +71,7 @@ class Inspector(QTabWidget):
         kernels.changed.connect(self._kernels_changed)
         self.kernel.source.node_chosen.connect(self.node_chosen)
         self.pictures.ready.connect(self._refresh)
+        self.docs.ready.connect(self._values_arrived)
         self.values.ready.connect(self._refresh)
         self._node_errors.values_arrived.connect(self._values_arrived)
         models.runs.checked.connect(self._show_check)
@@ -90,6 +93,8 @@ class Inspector(QTabWidget):
         if link.scheme() == "reason" and answer:
             self._document.show_decline(answer.reasons[int(link.path())])
             self.setCurrentWidget(self.why)
+        elif link.scheme() == "part":
+            self.node.scrollToAnchor(link.path())
         elif link.scheme() == "step":
             step, _, node = link.path().partition("/")
             self.link_followed.emit(int(node) if node else None, int(step))
@@ -184,7 +189,7 @@ class Inspector(QTabWidget):
         shown = self.currentWidget()
         writers: dict[object, Callable[[Document], str]] = {
             self.step: self._step_page,
-            self.node: partial(node_page.node_page, values=self._values, run=self._run_values),
+            self.node: partial(node_page.node_page, values=self._values, run=self._run_values, docs=self.docs.of),
             self.why: partial(answer_page, answer=self._why.answer),
         }
         if isinstance(shown, QTextBrowser):

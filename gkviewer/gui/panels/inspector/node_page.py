@@ -1,9 +1,18 @@
-"""The inspector's pages about the graph as loaded, and about one node with its history."""
+"""The inspector's pages about one node: what its file says, its values and its history."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain, repeat
 
-from gkviewer.drawing.labels import short_type
+from gkviewer.drawing.type_text import short_type
+from gkviewer.formats.operator_doc import OperatorDoc
 from gkviewer.gui.model.document import Document
+from gkviewer.gui.panels.inspector.file_sections import (
+    attributes_section,
+    documentation_section,
+    inputs_section,
+    outputs_section,
+    summary_line,
+)
 from gkviewer.gui.widgets.markup import (
     MAX_ROWS,
     code,
@@ -14,69 +23,19 @@ from gkviewer.gui.widgets.markup import (
     step_link,
     table,
     text,
-    typed_link,
+    type_markup,
 )
+from gkviewer.ir.file_facts import SchemaKey, WrittenNode
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import TensorType
+from gkviewer.ops.operator import operator_of
 from gkviewer.ops.structure import FAILURE, REFUSAL, UNTYPED
-from gkviewer.support.text import byte_size, count
+from gkviewer.support.text import count
+from gkviewer.trace.history import Snapshot
 from gkviewer.trace.provenance import Provenance
-from gkviewer.trace.trace import Trace
-from gkviewer.workspace.open import FilePair
 
 _MOST_LISTED = 12
-_STILL_READING = "Once the folder is read, the window opens on its fusion. The passes listed so far can be opened now."
-
-
-def overview(document: Document) -> str:
-    assert document.trace
-    trace = document.trace
-    graph = document.trace.graph
-    summary = document.summary
-    heading = f"<h2>{text((document.source or graph).name, 28 if document.loaded else 60)}</h2>"
-    if document.waits_for_dumps:
-        return f"{heading}<p class='muted'>{_STILL_READING}</p>"
-    facts = {
-        "Saved from": document.saved.title if document.saved else "",
-        "With rules": ", ".join(document.saved.rule_files) if document.saved else "",
-        "Format": graph.format,
-        "Nodes": f"{summary.nodes:,}",
-        "Kernels": f"{summary.kernels:,}",
-        "Parameters": f"{summary.parameters:,}" if summary.parameters else "",
-        "Weights": byte_size(summary.weight_bytes) if summary.weight_bytes else "",
-        "Symbols": ", ".join(summary.symbols),
-    }
-    unknown = ", ".join(summary.unsupported)
-    hints = []
-    if trace.steps:
-        hints.append(f"<b>→</b> for the first {'rewrite' if document.loaded else 'change'}")
-    if not unknown and _is_conversion(trace):
-        hints.append("<b>L</b> for the error value by value")
-    elif not unknown:
-        hints.append("<b>Compare</b> to run before and after")
-    is_unchanged = isinstance(document.source, FilePair) and document.is_complete and not trace.steps
-    inputs = ((link(graph[id]), muted(code(graph[id].type))) for id in summary.inputs)
-    return (
-        heading
-        + ("<p class='good'>✓ The two graphs have the same structure and weights.</p>" if is_unchanged else "")
-        + (f"<p class='muted'>Press {', and '.join(hints)}.</p>" if hints else "")
-        + "".join(f"<p class='bad'>{text(problem)}</p>" for problem in trace.problems[:MAX_ROWS])
-        + "".join(f"<p class='warn'>{text(obstacle)}</p>" for obstacle in summary.obstacles)
-        + section("Graph", fact_table(facts))
-        + section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
-        + section("Inputs", table(inputs, len(summary.inputs)))
-        + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in summary.ops))
-    )
-
-
-def _is_conversion(trace: Trace) -> bool:
-    """Whether the steps lead from a model to its form in another precision."""
-    if not (trace.is_imported and trace.steps):
-        return False
-    from gkviewer.graph_diff.describe_hunk import CONVERT
-
-    return trace.steps[0].rule.name == CONVERT.name
 
 
 def failure_page(document: Document, failing: Node) -> str:
@@ -91,7 +50,12 @@ def failure_page(document: Document, failing: Node) -> str:
     )
 
 
-def node_page(document: Document, values: Callable[[Tensor], str], run: Callable[[int, int], str]) -> str:
+def node_page(
+    document: Document,
+    values: Callable[[Tensor], str],
+    run: Callable[[int, int], str],
+    docs: Callable[[SchemaKey], OperatorDoc | None],
+) -> str:
     """The selected node's page. `values` gives the markup for a tensor, and `run` for a node's values at a step."""
     node = document.node(document.selected)
     if node is None:
@@ -120,20 +84,55 @@ def node_page(document: Document, values: Callable[[Tensor], str], run: Callable
     elif isinstance(node.type, TensorType) and not node.function:
         value_sections = run(node.id, graph.step)
     attrs = {key: _attribute(value) for key, value in node.attrs.items() if not isinstance(value, Tensor)}
+    written = _as_written(document, node)
+    doc = docs(written.schema) if written and written.schema else None
+    if written:
+        is_rewired = node.inputs != graph.history.loaded[node.id].inputs
+        definition = (
+            attributes_section(written, doc)
+            + inputs_section(written, doc, graph)
+            + section("Inputs at this step", _own_inputs(graph, node) if is_rewired else "")
+            + outputs_section(written, doc, node)
+        )
+    else:
+        definition = section("Attributes", fact_table(attrs)) + section("Inputs", _own_inputs(graph, node))
 
     def listed(ids: Sequence[int]) -> str:
-        return table(((muted(text(other.shown_op, 16)), typed_link(other)) for other in graph.among(ids)), len(ids))
+        return table(((muted(text(other.shown_op, 16)), link(other)) for other in graph.among(ids)), len(ids))
 
     return (
         f"<p class='muted small'>{text(node.shown_name, 200)}</p><h2>{text(node.shown_op, 26)}</h2>{fate}"
+        + summary_line(doc)
         + section("Node", fact_table(facts))
         + section("Python source", _source(node.source))
+        + definition
         + value_sections
-        + section("Attributes", fact_table(attrs))
-        + section("Inputs", listed(node.inputs))
         + section(count(len(users), "user"), listed(users))
         + _provenance_sections(document, node)
+        + documentation_section(doc)
     )
+
+
+def _as_written(document: Document, node: Node) -> WrittenNode | None:
+    """The node as its file has it, unless another tool's step has changed it since."""
+    loaded = document.trace_index.history.loaded
+    written = loaded.facts.nodes.get(node.id)
+    first = loaded.nodes.get(node.id)
+    if not (written and first and document.trace):
+        return None
+    return None if document.trace.is_imported and (first.op, first.attrs) != (node.op, node.attrs) else written
+
+
+def _own_inputs(graph: Snapshot, node: Node) -> str:
+    """The node's inputs at this step, under our operator's names for them."""
+    signature = operator_of(node).signature
+    parameters = signature.parameters.values() if signature else ()
+    roles = chain((each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD), repeat(""))
+    rows = (
+        (muted(text(role or position)), f"{link(source)}<br>{type_markup(source.type)}")
+        for position, (role, source) in enumerate(zip(roles, graph.among(node.inputs), strict=False))
+    )
+    return table(rows, len(node.inputs))
 
 
 def _runs_as(node: Node) -> str:

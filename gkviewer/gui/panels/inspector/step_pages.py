@@ -10,7 +10,8 @@ from gkviewer.analysis.counts import is_counted
 from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.scene import Side
 from gkviewer.gui.model.document import Document
-from gkviewer.gui.panels.inspector.node_page import failure_page, overview
+from gkviewer.gui.panels.inspector.model_page import overview
+from gkviewer.gui.panels.inspector.node_page import failure_page
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.passes.already_fused import already_fused
 from gkviewer.support.text import one_line, sentence
