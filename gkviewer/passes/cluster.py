@@ -1,9 +1,9 @@
 """Groups connected fusable nodes into kernels, as far as that makes no cycle."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from gkviewer.analysis.dataflow import Dataflow
+from gkviewer.analysis.kernel_names import name_of_work
 from gkviewer.analysis.shape_arithmetic import shape_arithmetic
 from gkviewer.fusion.barriers import BarrierPath, GroupSpans
 from gkviewer.fusion.groups import FusionGroups, by_label, views_around
@@ -37,8 +37,7 @@ _UNFUSABLE = {
 
 
 def summary_of(graph: Graph, members: Sequence[int]) -> str:
-    ops = list(Counter(graph[id].op for id in members))
-    return " + ".join(ops[:3]) + (" + …" if len(ops) > 3 else "")
+    return name_of_work(graph, (graph[id] for id in members))
 
 
 def label_kernel(editor: Editor, flow: Dataflow, members: Sequence[int], label: str | None) -> None:

@@ -96,7 +96,7 @@ def _fuse_independent(driver: Driver, flow: Dataflow, groups: FusionGroups, sche
     for leader, refusal in too_large.items():
         if refusal and driver.is_on(SMALL_KERNEL):
             members = groups.members[leader]
-            driver.decline(SHARE, SMALL_KERNEL, refusal, members, subject=_title(flow, members))
+            driver.decline(SHARE, SMALL_KERNEL, refusal, members, subject=summary_of(flow.graph, members))
         else:
             accepted[leader] = schedules[leader]
     for launch in in_launches(accepted):
@@ -113,18 +113,14 @@ def _too_large(flow: Dataflow, members: list[int], schedule: Schedule) -> Refusa
     )
 
 
-def _title(flow: Dataflow, members: list[int]) -> str:
-    return flow.graph[members[0]].sealed_op or summary_of(flow.graph, members)
-
-
 def _share(driver: Driver, flow: Dataflow, kernels: list[list[int]], overruled: list[tuple[str, str]]) -> None:
     graph = driver.graph
     ids = []
     for members in kernels:
         label = graph[members[0]].kernel
         ids += graph.members_of(label) if label else members
-    first_ops = Counter(graph[members[0]].sealed_op or graph[members[0]].op for members in kernels)
-    commonest, _ = first_ops.most_common(1)[0]
+    names = Counter(summary_of(graph, members) for members in kernels)
+    commonest, _ = names.most_common(1)[0]
     subject = f"{commonest} and {len(kernels) - 1:,} more"
     with driver.step(SHARE, subject, ids, guards=[SMALL_KERNEL], overruled=overruled) as editor:
         for id in ids:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import Any
 
+from gkviewer.analysis.kernel_names import kernel_name
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
 from gkviewer.trace.trace import Step
@@ -32,6 +33,8 @@ class History:
         """For each node, the steps that made, changed or removed it."""
         self.kernel_changes: dict[str, list[int]] = {}
         """For each kernel, the steps that it gained or lost a node in."""
+        self.kernel_names: dict[tuple[str, int], str] = {}
+        """Those worked out so far, by label and version."""
         self.ever_users: dict[int, list[int]] = {}
         self.memberships: dict[str, list[KernelMembership]] = {}
         """For each kernel. A huge cluster loses nodes at thousands of steps, too many to look up one by one."""
@@ -153,6 +156,14 @@ class Snapshot:
 
     def users(self, id: int) -> Set[int]:
         return {node.id for node in self.each_user(id)}
+
+    def kernel_name(self, kernel: str) -> str:
+        """What the kernel with this label does at this step, such as `bias_gelu`."""
+        key = kernel, self.version_of(kernel)
+        names = self.history.kernel_names
+        if key not in names:
+            names[key] = kernel_name(self, kernel, self.each_member(kernel))
+        return names[key]
 
     def version_of(self, kernel: str) -> int:
         """A number that is the same at two steps only if the kernel has the same nodes at both."""

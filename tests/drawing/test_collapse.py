@@ -70,7 +70,7 @@ def test_identical_layers_are_one_stack_that_counts_its_rewrites():
     trace_index = TraceIndex.of(trace)
     for step, lines in {0: ("420 nodes", "60 rewrites"), 20: ("401 → 400 nodes", "20 of 60 rewrites")}.items():
         (pile,) = (box for box in drawn(trace_index, step, whole=True).boxes if group_in(box.key))
-        assert (pile.after.title, pile.tag, pile.after.lines) == ("net", "×60", lines)
+        assert (pile.after.title, pile.tag, pile.after.lines) == ("net", "", lines)
 
 
 def test_a_cone_of_very_many_says_what_it_leaves_out():

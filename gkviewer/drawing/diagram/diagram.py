@@ -11,10 +11,11 @@ from gkviewer.drawing.diagram.focus import Visibility
 from gkviewer.drawing.diagram.frames import frames_around, nestable, with_closed
 from gkviewer.drawing.diagram.launches import launch_diagram
 from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.diagram.weights import with_loads_inside
 from gkviewer.drawing.hierarchy.group_tree import ROOT
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.drawing.labels import category_of, label_of
-from gkviewer.drawing.scene import Box, Diagram, Fold, FrameKind, Link, NodeLabel, Role, Side, side_of
+from gkviewer.drawing.scene import Box, Diagram, Fold, Frame, FrameKind, Link, NodeLabel, Role, Side, side_of
 from gkviewer.drawing.subject import Subject
 from gkviewer.ir.node import Node
 from gkviewer.support.text import one_line
@@ -40,6 +41,10 @@ def shows_whole(subject: Subject, view: View) -> bool:
     """Whether the picture is of the whole graph: by choice, or since there is no small change to focus on."""
     is_broad = subject.is_several_steps and (subject.is_partial or len(subject.core) > _BROAD_ABOVE)
     return view.cone is None and (view.whole or is_broad or subject.is_failure or not subject.core)
+
+
+def closes_kernels(subject: Subject, view: View) -> bool:
+    return shows_whole(subject, view) if view.kernels_closed is None else view.kernels_closed
 
 
 def can_ungroup(trace_index: TraceIndex) -> bool:
@@ -89,8 +94,18 @@ def diagram_of(trace_index: TraceIndex, subject: Subject, view: View, only_chang
     )
     if collapsed:
         diagram = collapsed.around(diagram, graphs)
-    diagram = replace(diagram, frames=nestable(diagram.frames))
-    return with_closed(diagram, _closed_folds(diagram, subject, view), before.nodes | after.nodes)
+    frames = diagram.frames
+    if closes_kernels(subject, view):
+        frames = tuple(frame for frame in frames if not _says_nothing(frame))
+    diagram = replace(diagram, frames=nestable(frames))
+    diagram = with_closed(diagram, _closed_folds(diagram, subject, view), before.nodes | after.nodes)
+    is_flow = is_whole and closes_kernels(subject, view)
+    return with_loads_inside(diagram, {view.around, subject.culprit}) if is_flow else diagram
+
+
+def _says_nothing(frame: Frame) -> bool:
+    """Where every box is a kernel, one of a single node needs no frame, unless the step has just made it."""
+    return frame.is_kernel and len(frame.members) == 1 and frame.side is Side.BOTH
 
 
 def _pattern_names(subject: Subject) -> dict[int, str]:
@@ -145,7 +160,7 @@ def _closed_folds(diagram: Diagram, subject: Subject, view: View) -> set[Fold]:
         if frame.fold.kind is FrameKind.GROUP:
             continue
         is_bystander = subject.is_several_steps or (frame.side is Side.BOTH and spared.isdisjoint(frame.members))
-        by_default = view.kernels_closed and frame.is_kernel and is_bystander and frame.can_close
+        by_default = closes_kernels(subject, view) and frame.is_kernel and is_bystander and frame.can_close
         if by_default != (frame.fold in view.flipped):
             closed.add(frame.fold)
         if view.around in frame.members:

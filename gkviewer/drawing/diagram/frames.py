@@ -1,10 +1,12 @@
 """The frames of kernels, launches and functions, and closing them into boxes."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from gkviewer.drawing.diagram.weights import UPDATES
 from gkviewer.drawing.scene import (
     Box,
     Category,
@@ -19,13 +21,13 @@ from gkviewer.drawing.scene import (
     Side,
     side_of,
 )
+from gkviewer.drawing.type_text import type_lines
 from gkviewer.ir.node import Node
 from gkviewer.support.text import count, one_line
 
 if TYPE_CHECKING:
     from gkviewer.trace.history import Snapshot
 
-_OPS_NAMED = 3
 _DEPTHS = {kind: depth for depth, kind in enumerate(FrameKind)}
 
 
@@ -42,11 +44,21 @@ def frames_around(
         if kind is FrameKind.FUNCTION and home:
             continue
         for (label, group), (old, new) in _members_by_label(kind, shown, home).items():
-            title = f"def {one_line(label, 36)}" if kind is FrameKind.FUNCTION else one_line(label, 30)
             for members, side in _versions(kind, old, new, lasting):
                 graph = graphs[0] if side is Side.BEFORE else graphs[1]
                 version = graph.version_of(label) if kind is FrameKind.KERNEL else 0
-                yield Frame(Fold(kind, label), title, frozenset(members), side, (group, version))
+                yield Frame(Fold(kind, label), _title(graph, kind, label), frozenset(members), side, (group, version))
+
+
+def _title(graph: "Snapshot", kind: FrameKind, label: str) -> str:
+    if kind is FrameKind.FUNCTION:
+        return f"def {one_line(label, 36)}"
+    return launch_title(label) if kind is FrameKind.LAUNCH else one_line(graph.kernel_name(label), 30)
+
+
+def launch_title(label: str) -> str:
+    """Our own labels are only numbers, which say nothing."""
+    return "one launch" if re.fullmatch(r"Launch_\d+", label) else one_line(label, 30)
 
 
 def _members_by_label(
@@ -138,12 +150,22 @@ def _frames_left(
             yield frame._replace(members=members)
 
 
+def _closed_label(fold: Fold, title: str, members: Sequence[Node]) -> NodeLabel:
+    """A kernel shows the type of its last result."""
+    if fold.kind is not FrameKind.KERNEL or not members:
+        return NodeLabel(title, lines=(count(len(members), "node"),))
+    read = {source for node in members for source in node.inputs}
+    last = next((node for node in reversed(members) if node.id not in read), members[-1])
+    type_ = type_lines(last.type)
+    return NodeLabel(title, count(len(members), "op"), type_, muted_lines=len(type_))
+
+
 def _closed_box(fold: Fold, title: str, inside: Sequence[Box], nodes: Mapping[int, Node]) -> Box:
     ids = [box.key for box in inside if isinstance(box.key, int)]
-    ops = list(dict.fromkeys(nodes[id].shown_op for id in ids))
-    if len(ops) > _OPS_NAMED:
-        ops[_OPS_NAMED:] = ["…"]
-    label = NodeLabel(title, lines=(one_line(" + ".join(ops), 34), count(len(ids), "node")))
+    label = _closed_label(fold, title, [nodes[id] for id in ids])
+    if writes := [box.after.subtitle for box in inside if box.after.title == "Assign" and box.after.subtitle]:
+        weight = min(writes, key=len)  # its optimiser state has longer names
+        label = label._replace(lines=(f"{UPDATES}{weight}", *label.lines))
 
     roles = {Role.MATCHED if box.side is not Side.BOTH else box.role for box in inside}
     role = next((role for role in (Role.CULPRIT, Role.MATCHED, Role.PLAIN) if role in roles), Role.CONTEXT)

@@ -1,6 +1,7 @@
 """A step that forms a launch, with each kernel as one box. Drawn in full, its thousands of nodes would say nothing."""
 
 from gkviewer.analysis.uses import written_by
+from gkviewer.drawing.diagram.frames import launch_title
 from gkviewer.drawing.scene import Box, Category, Diagram, Fold, Frame, FrameKind, NodeLabel, Role, Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.drawing.type_text import short_type
@@ -27,7 +28,7 @@ def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
     shown = list(kernels.values())[:_MAX_KERNELS]
     boxes = tuple(_box(graph, nodes) for nodes in shown)
     launch = shown[0][0].launch or ""
-    title = f"{one_line(launch, 30)}: {count(len(kernels), 'kernel')}"
+    title = f"{launch_title(launch)}: {count(len(kernels), 'kernel')}"
     frame = Frame(Fold(FrameKind.LAUNCH, launch), title, frozenset(box.key for box in boxes), Side.AFTER, is_fixed=True)
     note = f"{len(shown)} of its {len(kernels):,} kernels" if len(kernels) > len(shown) else ""
     return Diagram(boxes, links=(), frames=(frame,), note=note, columns=_COLUMNS if len(boxes) > _COLUMNS else 0)
@@ -36,9 +37,8 @@ def launch_diagram(graph: Snapshot, subject: Subject) -> Diagram | None:
 def _box(graph: Snapshot, nodes: list[Node]) -> Box:
     """One kernel."""
     last = nodes[-1]
-    title = (last.sealed_op or last.kernel) if last.kernel and len(nodes) > 1 else last.shown_op
+    title = graph.kernel_name(last.kernel) if last.kernel else last.shown_op
     written = [variable.shown_name for node in nodes for variable in written_by(graph, node)]
-    what = f"writes {written[0]}" if written else " + ".join(dict.fromkeys(node.op for node in nodes))
-    size = f"{count(len(nodes), 'op')}, {short_type(last.type)}"
-    label = NodeLabel(one_line(title, 24), lines=(one_line(what, 24), size))
+    what = f"updates {one_line(min(written, key=len), 26)}" if written else count(len(nodes), "op")
+    label = NodeLabel(one_line(title, 30), lines=(what, short_type(last.type)))
     return Box(last.id, Category.COMPOSITE, label, label, role=Role.MATCHED)

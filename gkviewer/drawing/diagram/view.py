@@ -31,6 +31,7 @@ class View:
     """The open groups, in the order of their opening. None: those of the first picture."""
     within: int = ROOT
     """The group that fills the picture."""
-    kernels_closed: bool = False
+    kernels_closed: bool | None = None
+    """Whether each kernel is one box. None: in a picture of the whole graph."""
     flipped: frozenset[Fold] = frozenset()
     """The kernels, launches and functions that were opened or closed one by one."""

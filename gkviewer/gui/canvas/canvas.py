@@ -24,6 +24,7 @@ from gkviewer.drawing.diagram.collapse import group_in
 from gkviewer.drawing.diagram.heatmap import Heatmap
 from gkviewer.drawing.scene import Box, Fold, Key, Scene, Side, Stub
 from gkviewer.drawing.subject import Subject
+from gkviewer.drawing.type_text import short_type
 from gkviewer.gui.canvas.camera import Camera
 from gkviewer.gui.canvas.framing import (
     Pin,

@@ -152,7 +152,7 @@ class Navigator(QObject):
     def toggle_kernels(self) -> None:
         view = self._scenes.view
         flipped = frozenset(fold for fold in view.flipped if fold.kind is not FrameKind.KERNEL)
-        self._scenes.set_view(kernels_closed=not view.kernels_closed, flipped=flipped, around=None)
+        self._scenes.set_view(kernels_closed=not self._scenes.closes_kernels, flipped=flipped, around=None)
 
     def toggle_grouping(self) -> None:
         is_grouped = self._scenes.is_grouped

@@ -134,7 +134,7 @@ def graph_menu(models: Models, navigator: Navigator, finder: Finder) -> Submenu:
                 navigator.toggle_kernels,
                 ["C"],
                 short="Kernels",
-                checked=lambda: scenes.view.kernels_closed,
+                checked=lambda: scenes.closes_kernels,
             ),
         ],
     )

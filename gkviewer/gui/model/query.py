@@ -82,7 +82,9 @@ def _term_test(term: str, in_scopes: bool, graph: Snapshot) -> Test:
         "name": lambda node: part(node.shown_name),
         "op": lambda node: whole(node.shown_op) or whole(node.op),
         "scope": lambda node: repeated(node.scope),
-        "kernel": lambda node: bool(node.kernel) and repeated(node.kernel),
+        "kernel": lambda node: (
+            node.kernel is not None and any(map(repeated, (node.kernel, graph.kernel_name(node.kernel))))
+        ),
         "dtype": _by_type(lambda tensor: any(map(whole, _spellings(tensor.dtype)))),
         "shape": _by_type(_shape_test(pattern)),
     }

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, QTimer, Signal
 
-from gkviewer.drawing.diagram.diagram import diagram_of, is_grouped, shows_whole
+from gkviewer.drawing.diagram.diagram import closes_kernels, diagram_of, is_grouped, shows_whole
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.hierarchy.group_tree import ROOT
 from gkviewer.drawing.layout.request import Geometry, LayoutRequest
@@ -83,6 +83,10 @@ class SceneModel(QObject):
     @property
     def is_grouped(self) -> bool:
         return self.is_whole and is_grouped(self._document.trace_index, self.view)
+
+    @property
+    def closes_kernels(self) -> bool:
+        return closes_kernels(self._document.subject, self.view)
 
     @property
     def setting(self) -> Hashable:

@@ -66,6 +66,12 @@ def table(rows: Iterable[tuple[str, str]], total: int | None = None, most: int =
     return f"<table cellspacing='0' width='100%'>{cells}</table>" if cells else ""
 
 
+def paragraphs(entries: Iterable[str], total: int) -> str:
+    """For entries that need the page's whole width. Those past MAX_ROWS are never made."""
+    more = [muted(f"and {total - MAX_ROWS:,} more")] if total > MAX_ROWS else []
+    return "".join(f"<p>{entry}</p>" for entry in (*islice(entries, MAX_ROWS), *more))
+
+
 def fact_table(facts: Mapping[str, object]) -> str:
     return table((muted(text(key, 24)), text(value)) for key, value in facts.items() if value not in (None, ""))
 

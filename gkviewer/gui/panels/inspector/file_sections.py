@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from gkviewer.formats.operator_doc import OperatorDoc, Port, port_at
-from gkviewer.gui.widgets.markup import code, explained, link, muted, section, table, text, type_markup
+from gkviewer.gui.widgets.markup import code, explained, link, muted, paragraphs, section, table, text, type_markup
 from gkviewer.ir.file_facts import WrittenNode
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TupleType
@@ -36,32 +36,33 @@ def inputs_section(written: WrittenNode, doc: OperatorDoc | None, graph: Snapsho
     ports = doc.inputs if doc else [Port(role, "") for role in written.roles]
     loaded = graph.history.at(0)
 
-    def rows() -> Iterator[tuple[str, str]]:
+    def entries() -> Iterator[str]:
         for position, (id, name) in enumerate(zip(written.sources, written.inputs, strict=True)):
             source = None if id is None else graph.get(id) or loaded.get(id)
+            role = _port_name(ports, position)
             if source:
-                value = f"{link(source, None if id in graph else 0, name)}<br>{type_markup(source.type)}"
+                yield f"{role} {type_markup(source.type)}<br>{link(source, None if id in graph else 0, name)}"
             else:
-                value = text(name) or muted("left out")
-            yield _port_name(ports, position), value
+                yield f"{role} {text(name) or muted('left out')}"
 
-    return section("Inputs", table(rows(), len(written.sources)))
+    return section("Inputs", paragraphs(entries(), len(written.sources)))
 
 
 def outputs_section(written: WrittenNode, doc: OperatorDoc | None, node: Node) -> str:
     types = node.type.items if isinstance(node.type, TupleType) else [node.type]
 
-    def rows() -> Iterator[tuple[str, str]]:
+    def entries() -> Iterator[str]:
         for position, name in enumerate(written.outputs):
-            type_ = f"<br>{type_markup(types[position])}" if position < len(types) else ""
-            yield _port_name(doc.outputs if doc else (), position), text(name) + type_ if name else muted("left out")
+            role = _port_name(doc.outputs if doc else (), position)
+            type_ = type_markup(types[position]) if position < len(types) else ""
+            yield f"{role} {type_}<br>{text(name)}" if name else f"{role} {muted('left out')}"
 
-    return section("Outputs", table(rows(), len(written.outputs)))
+    return section("Outputs", paragraphs(entries(), len(written.outputs)))
 
 
 def _port_name(ports: Sequence[Port], position: int) -> str:
     port = port_at(ports, position)
-    return explained(muted(text(port.name, 18)), port.about)
+    return explained(f"<b>{text(port.name, 40)}</b>", port.about)
 
 
 def summary_line(doc: OperatorDoc | None) -> str:
@@ -83,8 +84,8 @@ def documentation_section(doc: OperatorDoc | None) -> str:
             lines = "<br>".join(map(code, block.strip("\n").splitlines()))
             parts.append(f"<table class='pattern' width='100%'><tr><td>{lines}</td></tr></table>")
         else:
-            paragraphs = (item for paragraph in block.split("\n\n") for item in _LIST_ITEM.split(paragraph))
-            parts += [f"<p>{_prose(each, _LONGEST_PARAGRAPH)}</p>" for each in paragraphs if each.strip()]
+            items = (item for paragraph in block.split("\n\n") for item in _LIST_ITEM.split(paragraph))
+            parts += [f"<p>{_prose(each, _LONGEST_PARAGRAPH)}</p>" for each in items if each.strip()]
     version = f"<p class='muted small'><a name='documentation'></a>As defined since opset {doc.since_version}</p>"
     return section("Documentation", version + "".join(parts))
 

@@ -9,6 +9,7 @@ from gkviewer.gui.widgets.markup import (
     fact_table,
     link,
     muted,
+    paragraphs,
     section,
     table,
     text,
@@ -70,9 +71,7 @@ def overview(document: Document) -> str:
 
 def _named_values(values: Sequence[tuple[Node, str]]) -> str:
     """Each name with its type below it, so that neither is cut."""
-    lines = [f"<p>{link(node, words=name)}<br>{type_markup(node.type)}</p>" for node, name in values[:MAX_ROWS]]
-    more = len(values) - len(lines)
-    return "".join(lines) + (f"<p class='muted'>and {more:,} more</p>" if more else "")
+    return paragraphs((f"{link(node, words=name)}<br>{type_markup(node.type)}" for node, name in values), len(values))
 
 
 def _is_conversion(trace: Trace) -> bool:

@@ -19,6 +19,7 @@ from gkviewer.gui.widgets.markup import (
     fact_table,
     link,
     muted,
+    paragraphs,
     section,
     step_link,
     table,
@@ -72,7 +73,7 @@ def node_page(
         "Operator": node.shown_op if len(node.shown_op) > 26 else "",
         "Type": short_type(node.type) if len(node.inputs) > MAX_ROWS else node.type,
         "Runs as": _runs_as(node),
-        "Kernel": node.kernel,
+        "Kernel": _kernel_text(graph, node.kernel) if node.kernel else "",
         "Launch": node.launch,
         "Scope": node.scope,
         "Function": node.function,
@@ -128,11 +129,16 @@ def _own_inputs(graph: Snapshot, node: Node) -> str:
     signature = operator_of(node).signature
     parameters = signature.parameters.values() if signature else ()
     roles = chain((each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD), repeat(""))
-    rows = (
-        (muted(text(role or position)), f"{link(source)}<br>{type_markup(source.type)}")
+    entries = (
+        f"<b>{text(role or position)}</b> {type_markup(source.type)}<br>{link(source)}"
         for position, (role, source) in enumerate(zip(roles, graph.among(node.inputs), strict=False))
     )
-    return table(rows, len(node.inputs))
+    return paragraphs(entries, len(node.inputs))
+
+
+def _kernel_text(graph: Snapshot, label: str) -> str:
+    name = graph.kernel_name(label)
+    return label if name == label else f"{name} ({label})"
 
 
 def _runs_as(node: Node) -> str:
