@@ -87,8 +87,8 @@ class KernelView:
 
     def weight_of(self, node: Node) -> Node | None:
         """The operand that is a stored vector, such as a bias, which is spread over the node's other axes."""
-        stored = (each for each in self.operands(node) if each.op in ("Const", "Parameter", "Load", "Input"))
-        return next((each for each in stored if _is_vector(each) and not _is_vector(node)), None)
+        stored = ("Const", "Parameter", "Load") if _is_vector(node) else ("Const", "Parameter", "Load", "Input")
+        return next((each for each in self.operands(node) if each.op in stored and _is_vector(each)), None)
 
 
 def number_in(node: Node) -> float | None:
@@ -164,6 +164,8 @@ def _kind_of_norm(total: Node, square: Node, affine: Sequence[Node], kernel: Ker
     axes = {axis % rank for axis in total.attrs.get("axes") or ()} if rank else set()
     if rank > 1 and 0 in axes:
         return "batch_norm"
+    if not affine:
+        return "norm"
     shapes = (type_.shape for node in affine[:1] for type_ in kernel.input_types(node) if isinstance(type_, TensorType))
     is_by_channel = any(len(shape) > 1 and shape[-1] == 1 for shape in shapes)
     return "instance_norm" if is_by_channel else "layer_norm"

@@ -1,6 +1,7 @@
 """Names that say what a kernel does, such as `bias_gelu`. Its label, such as `Fused_267`, is what identifies it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from itertools import islice
@@ -40,7 +41,8 @@ _ARITHMETIC = ("Add", "Sub", "Mul", "Div", "Neg")
 class _Rank(IntEnum):
     """How much a word tells. The least telling are dropped from a name that is too long."""
 
-    SCALAR = 0
+    MINOR = 0
+    """Not worth a word beside an idiom."""
     ARITHMETIC = 1
     PLAIN = 2
     MAIN = 3
@@ -67,6 +69,22 @@ def kernel_name(graph: ReadOnlyGraph, label: str, members: Iterable[Node]) -> st
         return label
     is_one_expansion = ours[1] in OPERATORS and OPERATORS[ours[1]].kind is Kind.COMPOSITE and not ours[2]
     return word_for(ours[1]) if is_one_expansion else name_of_work(graph, members) or label
+
+
+def launch_name(graph: ReadOnlyGraph, title: str, ids: Iterable[int]) -> str:
+    """The title of a launch of these nodes, with what it does in place of a label."""
+    nodes = [graph[id] for id in ids if id in graph]
+    kernels: dict[str, list[Node]] = {}
+    for node in nodes:
+        kernels.setdefault(node.kernel or node.shown_name, []).append(node)
+    label, comma, stage = title.partition(", ")
+    if any(node.kernel == label for node in nodes):
+        return kernel_name(graph, label, kernels[label]) + comma + stage
+    if nodes and title == nodes[0].launch:
+        names = Counter(name_of_work(graph, members) for members in kernels.values())
+        commonest, _ = names.most_common(1)[0]
+        return f"{commonest} and {len(kernels) - 1:,} more" if len(kernels) > 1 else commonest
+    return title
 
 
 def name_of_work(graph: ReadOnlyGraph, members: Iterable[Node]) -> str:
@@ -102,7 +120,7 @@ def _words_of(kernel: KernelView) -> list[_Word]:
             words.append(_Word(named[node.id], _Rank.MAIN))
         elif node.id not in absorbed and (_is_float(node) or not has_floats):  # the rest work out indices and masks
             words.append(_word_of(kernel, node))
-    return words
+    return [word for word in words if word.rank > _Rank.MINOR] if named else words
 
 
 def _is_float(node: Node) -> bool:
@@ -114,10 +132,10 @@ def _word_of(kernel: KernelView, node: Node) -> _Word:
     if node.op in _ARITHMETIC:
         is_scaling = node.op in ("Mul", "Div")
         if any(number_in(each) is not None for each in operands):
-            return _Word("scale" if is_scaling else node.op.lower(), _Rank.SCALAR)
+            return _Word("scale" if is_scaling else node.op.lower(), _Rank.MINOR)
         if node.op in ("Add", "Mul") and kernel.weight_of(node):
             return _Word("scale" if is_scaling else "bias", _Rank.ARITHMETIC)
-        return _Word(node.op.lower(), _Rank.ARITHMETIC)
+        return _Word(node.op.lower(), _Rank.ARITHMETIC if node.op in ("Add", "Mul") else _Rank.MINOR)
     if node.op == "Gather" and operands[0].op in ("Const", "Parameter", "Load") and number_in(operands[1]) is None:
         return _Word("embed", _Rank.PLAIN)
     is_main = operator_of(node).kind in (Kind.LIBRARY, Kind.REDUCE, Kind.COMPOSITE) or node.op == "Assign"

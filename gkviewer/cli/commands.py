@@ -55,7 +55,7 @@ def _view_without_display(shared: SharedOptions, path: Path, other: Path | None)
     try:
         with printing.progress() as report:
             comparison = work.comparison or work.compare(config=shared.config(), progress=report)
-        printing.print_comparison(comparison, shared.json)
+        printing.print_comparison(comparison, shared.json, work)
     finally:
         with needing_qt():
             from gkviewer.gui.headless.screenshot import save_window
@@ -184,10 +184,12 @@ def why(
     """Say why rewrites did not happen."""
     from gkviewer.cli import printing
     from gkviewer.debug.why import all_nodes
+    from gkviewer.trace.causes import prospect_of
 
     work = shared.open(path)
     answer = work.why(node or (), pass_name)
     nodes = all_nodes(work.trace)
+    is_a_survey = not (shared.json or node)
     reasons = [
         {
             "node": nodes[reason.culprit].shown_name,
@@ -199,7 +201,7 @@ def why(
             "step": reason.step,
             "can_unguard": reason.can_be_unguarded,
         }
-        for reason in answer.reasons
+        for reason in (sorted(answer.reasons, key=prospect_of) if is_a_survey else answer.reasons)
     ]
     if shared.json:
         printing.print_json({"reasons": reasons, "notes": answer.notes})

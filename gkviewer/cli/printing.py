@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gkviewer.support.logs import is_verbose
-from gkviewer.support.text import byte_size, count, duration, error_text, one_line, sentence, signed_duration
+from gkviewer.support.text import byte_size, count, duration, error_text, one_line, sentence, size_unit, time_unit
 
 if TYPE_CHECKING:
     from gkviewer.cli.doctor import Diagnosis
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gkviewer.export.reproducer import Reproducer
     from gkviewer.selftest.results import SelfTest
     from gkviewer.trace.trace import PassRecord, Trace
+    from gkviewer.workspace.workspace import Workspace
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
 _MAX_OUTPUTS = 40
@@ -132,18 +133,24 @@ def print_reasons(reasons: Sequence[Mapping[str, Any]], notes: Sequence[str]) ->
     for (pass_name, rule, guard), sites in groups.items():
         outcome = f"declined by {guard}" if guard else "nearly matched"
         say(f"{pass_name}, {rule}: {outcome} at {count(len(sites), 'site')}", "bold")
-        for site in sites[:_MAX_SITES]:
+        alike: dict[str, list[Mapping[str, Any]]] = {}
+        for site in sites:
+            alike.setdefault(site["message"], []).append(site)
+        shown = list(alike.values())[:_MAX_SITES]
+        for site, *others in shown:
+            more = f" and {len(others):,} more" if others else ""
             fault = "" if site["node"] == site["site"] or site["node"] in site["message"] else f" (at {site['node']})"
-            say(f"  {site['site']}: {site['message']}{fault}")
-        if len(sites) > _MAX_SITES:
-            say(f"  and {len(sites) - _MAX_SITES:,} more; --json lists them all", "dim")
+            say(f"  {site['site']}{more}: {site['message']}{fault}")
+        if left_out := len(sites) - sum(map(len, shown)):
+            say(f"  and {left_out:,} more; --json lists them all", "dim")
         if sites[0]["can_unguard"]:
             say(f"  To apply it anyway: --unguard {guard}", "dim")
     for note in notes or ([] if reasons else ["nothing was declined or nearly matched"]):
         say(sentence(note))
 
 
-def print_comparison(comparison: "Comparison", as_json: bool) -> None:
+def print_comparison(comparison: "Comparison", as_json: bool, work: "Workspace | None" = None) -> None:
+    """With the `work` that was compared, kernels go by what they do."""
     if as_json:
         print_json(comparison.as_json())
         return
@@ -166,7 +173,7 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
         say(f"and {len(outputs) - _MAX_OUTPUTS:,} more; --json lists them all", "dim")
     print()
     _print_sides(comparison)
-    _print_slowest(comparison)
+    _print_slowest(comparison, work)
     _print_passes(comparison)
     if comparison.narrowed:
         table(
@@ -182,6 +189,10 @@ def print_comparison(comparison: "Comparison", as_json: bool) -> None:
 
 
 def _print_sides(comparison: "Comparison") -> None:
+    sides = comparison.before, comparison.after
+    times = time_unit(side.timing.median_us for side in sides if side.timing)
+    moved = size_unit(side.bytes_moved for side in sides)
+    peaks = size_unit(side.peak_bytes for side in sides)
     rows = []
     for name, side in (("before", comparison.before), ("after", comparison.after)):
         if side.timing is None:
@@ -189,10 +200,10 @@ def _print_sides(comparison: "Comparison") -> None:
         row = {
             "": name,
             "kernels": f"{side.kernels or 0:,}",
-            "median time": duration(side.timing.median_us),
-            "10th to 90th percentile": " to ".join(map(duration, side.timing.spread_us)),
-            "bytes moved": byte_size(side.bytes_moved),
-            "peak memory": byte_size(side.peak_bytes),
+            "median time": times.text(side.timing.median_us),
+            "10th to 90th percentile": " to ".join(map(times.text, side.timing.spread_us)),
+            "bytes moved": moved.text(side.bytes_moved),
+            "peak memory": peaks.text(side.peak_bytes),
             "build time": f"{side.compile_seconds:.2f} s",
         }
         if not side.lists_launches:
@@ -210,43 +221,55 @@ def _print_figures(rows: Sequence[Mapping[str, str | Text]]) -> None:
         print()
 
 
-def _print_slowest(comparison: "Comparison") -> None:
+def _print_slowest(comparison: "Comparison", work: "Workspace | None") -> None:
+    from gkviewer.analysis.kernel_names import launch_name
     from gkviewer.comparison.profile import replaced_time
 
     pairs = zip(comparison.after.listings, comparison.replaced, strict=False)
     slowest = sorted((pair for pair in pairs if pair[0].time_us is not None), key=lambda pair: -pair[0].total_us)
     speed_header = f"of {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else "speed"
+    del slowest[_MAX_SITES:]
+    graph = work.trace.graph_at(work.compared[1]) if work and slowest else None
+    times = time_unit(kernel.total_us for kernel, _ in slowest)
+    sizes = size_unit(kernel.bytes_moved * kernel.times for kernel, _ in slowest)
     rows = []
-    for kernel, shares in slowest[:_MAX_SITES]:
+    for kernel, shares in slowest:
+        name = kernel.title if graph is None else launch_name(graph, kernel.title, kernel.nodes)
+        share = kernel.share_of(comparison.bandwidth)
         repeats = f" × {kernel.times:,}" if kernel.times > 1 else ""
         rows.append(
             {
-                "slowest kernels": one_line(kernel.title, 30) + repeats,
-                "time, alone": duration(kernel.total_us),
-                "bytes": byte_size(kernel.bytes_moved * kernel.times),
-                speed_header: kernel.rate_text(comparison.bandwidth),
+                "slowest kernels": one_line(name, 36) + repeats,
+                "time, alone": times.text(kernel.total_us),
+                "bytes": sizes.text(kernel.bytes_moved * kernel.times),
+                speed_header: "" if share is None else f"{share:.0%}",
+                "GFLOP/s": f"{kernel.flops / kernel.time_us / 1e3:,.1f}" if kernel.flops and kernel.time_us else "",
                 "replaces": f"{len(shares):,}",
-                "which took": duration(replaced_time(comparison.before.listings, shares)) if shares else "",
+                "which took": times.text(replaced_time(comparison.before.listings, shares)) if shares else "",
             }
         )
         if not comparison.after.lists_launches:
             del rows[-1][speed_header]
+        if not any(each.flops for each, _ in slowest):
+            del rows[-1]["GFLOP/s"]
     _print_figures(rows)
 
 
 def _print_passes(comparison: "Comparison") -> None:
+    times = time_unit(each.time_us for each in comparison.by_pass)
+    estimates = time_unit(each.estimate_us or 0 for each in comparison.by_pass)
     rows = []
     for number, each in enumerate(comparison.by_pass):
         if each.measurable:
-            change = Text(signed_duration(each.change_us), "green" if each.change_us < 0 else "red")
+            change = Text(times.signed(each.change_us), "green" if each.change_us < 0 else "red")
         else:
             change = Text("not measurable" if number else "", "dim")
         row: dict[str, str | Text] = {
             "by pass": each.name,
             "kernels": f"{each.kernels or 0:,}",
-            "time": duration(each.time_us),
+            "time": times.text(each.time_us),
             "change": change,
-            "GPU estimate": duration(each.estimate_us or 0),
+            "GPU estimate": estimates.text(each.estimate_us or 0),
         }
         if each.kernels is None:
             del row["kernels"], row["GPU estimate"]

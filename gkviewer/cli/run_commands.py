@@ -96,7 +96,7 @@ def compare(
     first, last = work.compared
     if before is None and after is None and not comparison.dumps and (first, last) != (0, len(work.steps)):
         printing.warn(f"these are steps {first:,} and {last:,}, the first and the last that can run")
-    printing.print_comparison(comparison, shared.json)
+    printing.print_comparison(comparison, shared.json, work)
     for file in files.values():
         printing.warn(write_aloud(ExportRequest(work, file, last, weights or work.has_weights)))
     if comparison.verdict is Verdict.DIFFERENT:

@@ -41,13 +41,17 @@ class Fp16Transfer:
     @property
     def fault(self) -> str:
         if self.overflowed:
-            return f"fits-fp16: {self.name} overflows fp16 in {self.overflowed:,} of its values"
+            return f"survives-fp16: {self.name} overflows fp16 in {self.overflowed:,} of its values"
         return self.underflow if self.largest < _SMALLEST_NORMAL else ""
 
     @property
     def underflow(self) -> str:
         """Of a few values beside larger ones, this is harmless unless the results show otherwise."""
-        return f"fits-fp16: {self.name} underflows fp16, to 0 in {self.flushed:,} of its values" if self.flushed else ""
+        return (
+            f"survives-fp16: {self.name} underflows fp16, to 0 in {self.flushed:,} of its values"
+            if self.flushed
+            else ""
+        )
 
 
 def transfers_in(after: Graph, before: Graph) -> list[Node]:

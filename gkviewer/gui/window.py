@@ -25,11 +25,13 @@ from gkviewer.gui.dialogs.files import FileDialogs
 from gkviewer.gui.dialogs.inputs import InputsDialog
 from gkviewer.gui.dialogs.key_sheet import KeySheet
 from gkviewer.gui.dialogs.onnxruntime import OnnxRuntimeDialog
+from gkviewer.gui.dialogs.palette import Palette
 from gkviewer.gui.dialogs.selftest import SelfTestDialog
 from gkviewer.gui.export_actions import ExportActions
 from gkviewer.gui.menus.file import file_menu
 from gkviewer.gui.menus.help import examples_menu, help_menu
 from gkviewer.gui.menus.navigate import graph_menu, step_menu
+from gkviewer.gui.menus.palette_choices import palette_choices
 from gkviewer.gui.menus.run import run_menu
 from gkviewer.gui.menus.toolbar import Toolbar
 from gkviewer.gui.menus.view import view_menu
@@ -99,7 +101,7 @@ class Window(QMainWindow):
         self.graph_view = GraphView(document, self.scenes, models.search, theme)
         self.navigator = Navigator(document, self.scenes, self.graph_view.canvas)
         self.docks = Docks(self.graph_view)
-        self.notices = Notices(document, self.runs)
+        self.notices = Notices(document, self.runs, models.sizes)
         self.timeline = Timeline(document, theme)
         self.finder = Finder(document, models.search)
         self.viewpoint = Viewpoint(models, self.graph_view, self.finder)
@@ -135,7 +137,7 @@ class Window(QMainWindow):
             graph_menu(models, self.navigator, self.finder),
             run_menu(models, self._files, self.cancel, self._show_inputs, self._show_onnxruntime_settings),
             examples_menu(models, self._toggle_start_page),
-            help_menu(self._show_keys, self._show_selftest, parent=self),
+            help_menu(self._show_palette, self._show_keys, self._show_selftest, parent=self),
         ]
 
     def _example_button(self, example: Example) -> QPushButton:
@@ -211,6 +213,7 @@ class Window(QMainWindow):
         self.graph_view.breadcrumbs.chosen.connect(self.navigator.enter)
         self.graph_view.canvas.menu_wanted.connect(self._show_node_menu)
         self.notices.save_reproducer.clicked.connect(self.commands["reproducer"].trigger)
+        self.notices.sizes.more.clicked.connect(self._show_inputs)
         self.inspector.node_chosen.connect(self.navigator.reveal)
         self.inspector.link_followed.connect(self.navigator.visit)
         self.navigator.changed.connect(self.commands.refresh)
@@ -310,6 +313,9 @@ class Window(QMainWindow):
 
     def _show_onnxruntime_settings(self) -> None:
         OnnxRuntimeDialog(self.runs, self).show()
+
+    def _show_palette(self) -> None:
+        Palette(palette_choices(self.commands, self.passes), self.models.themes.theme, self).show()
 
     def _show_keys(self) -> None:
         KeySheet(self.commands.sections, self).show()

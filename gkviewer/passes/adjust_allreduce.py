@@ -81,7 +81,7 @@ def addend_replicated(match: Match) -> Refusal | None:
 
 
 @guard
-def same_shapes(match: Match) -> Refusal | None:
+def addend_shape(match: Match) -> Refusal | None:
     """x and z have one shape."""
     own = as_tensor(match["x"].type)
     added = as_tensor(match["z"].type)
@@ -93,7 +93,7 @@ def same_shapes(match: Match) -> Refusal | None:
 
 
 @guard
-def same_dtypes(match: Match) -> Refusal | None:
+def addend_dtype(match: Match) -> Refusal | None:
     """x, y and z have one dtype."""
     dtypes = [dtype_text(as_tensor(match[name].type).dtype) for name in "xyz"]
     if len(set(dtypes)) == 1:
@@ -102,7 +102,7 @@ def same_dtypes(match: Match) -> Refusal | None:
 
 
 @guard
-def no_outside_users(match: Match) -> Refusal | None:
+def private_reduction(match: Match) -> Refusal | None:
     """Nothing else reads the scaled reduction."""
     product = match["mul"]
     if readers := match.outside_readers(product.id):
@@ -134,7 +134,7 @@ def _redirect_tuples(match: Match) -> ExtraEdit:
     return extra_edit
 
 
-no_outside_users = replace(no_outside_users, undo_repair=_redirect_tuples)
+private_reduction = replace(private_reduction, undo_repair=_redirect_tuples)
 
 
 @guard
@@ -155,9 +155,9 @@ def fits_fp16(match: Match) -> Refusal | None:
         reduce_is_sum,
         scale_is_inverse_world,
         addend_replicated,
-        same_shapes,
-        same_dtypes,
-        no_outside_users,
+        addend_shape,
+        addend_dtype,
+        private_reduction,
         no_alias_escape,
         fits_fp16,
     ],

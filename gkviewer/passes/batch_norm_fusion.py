@@ -120,7 +120,7 @@ def float_casts(match: Match) -> Refusal | None:
 
 
 @guard
-def same_shapes(match: Match) -> Refusal | None:
+def per_channel_statistics(match: Match) -> Refusal | None:
     """Each moving statistic has one element for each channel."""
     channels = as_tensor(match["scale"].type).shape
     for moving in (match["mm"], match["mv"]):
@@ -132,7 +132,7 @@ def same_shapes(match: Match) -> Refusal | None:
 
 
 @guard
-def separate_state(match: Match) -> Refusal | None:
+def separate_statistics(match: Match) -> Refusal | None:
     """Each moving statistic is a parameter that plays no other part."""
     variables = {name: variable_of(match.graph, match[name].id) for name in _ROLES}
     for other, moving in combinations(_ROLES, 2):
@@ -193,8 +193,8 @@ _GUARDS = [
     same_factor,
     nchw_4d,
     float_casts,
-    same_shapes,
-    separate_state,
+    per_channel_statistics,
+    separate_statistics,
     no_outside_users,
     keeps_effects,
     keeps_order,
@@ -226,7 +226,7 @@ def _stands_still(graph: Graph, bn: Node) -> str | None:
 
 @rule(
     Named("bn", BatchNorm(x, scale, offset, mm, mv, ANYTHING), unless=_stands_still),
-    [nchw_4d, separate_state, keeps_order, stable_variance],
+    [nchw_4d, separate_statistics, keeps_order, stable_variance],
     numerics="rounding",
 )
 def batch_norm_stock(match: Match, x: Expr, token: Expr) -> Expr:

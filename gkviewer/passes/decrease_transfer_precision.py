@@ -22,9 +22,11 @@ ALL_USERS_FUSED = Guard("all-users-fused", "Every reader of the value is a fused
 NOT_REDUCE_OUTPUT = Guard(
     "not-reduce-output", "The value is not a sum, which can outgrow fp16 however small its terms."
 )
-KNOWN_SIZES = Guard("known-sizes", "Where a reader sees the value in another shape, that is known.", fixed=NEEDS_SIZES)
+KNOWN_SIZES = Guard(
+    "known-view-sizes", "Where a reader sees the value in another shape, that is known.", fixed=NEEDS_SIZES
+)
 FITS_FP16 = Guard(
-    "fits-fp16",
+    "survives-fp16",
     "The values stay finite, and those that are not zero stay so. Compare checks it, and names any that do not.",
     fixed="only a run can check it",
     left_to_compare=True,

@@ -11,7 +11,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType
 from gkviewer.ops.operator import operator_of
 from gkviewer.passes.cluster import label_kernel, summary_of
-from gkviewer.passes.split import unsized
+from gkviewer.passes.split import KNOWN_SIZES, unsized
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
@@ -26,10 +26,10 @@ FREE_KERNEL = Guard(
 )
 ELEMENT_FOR_ELEMENT = Guard(
     "element-for-element",
-    "Its sizes are known, and it takes each element of the product where that lies.",
+    "It takes each element of the product where that lies.",
     fixed=_NO_KERNEL,
 )
-GUARDS = (ONLY_READER, FREE_KERNEL, ELEMENT_FOR_ELEMENT)
+GUARDS = (ONLY_READER, FREE_KERNEL, KNOWN_SIZES, ELEMENT_FOR_ELEMENT)
 JOIN = describe_rule(
     "join-epilogue",
     "A product, a convolution or a pool, and the elementwise kernel after it → one kernel",
@@ -69,7 +69,7 @@ class Epilogues:
         if self.groups.detour(self.groups.of(producer.id), self.groups.of(members[0])) is not None:
             return FREE_KERNEL, Refusal("a parameter that it reads is updated before its reader runs", producer)
         if refusal := unsized(flow, [producer.id, *members]):
-            return ELEMENT_FOR_ELEMENT, refusal
+            return KNOWN_SIZES, refusal
         if obstacle := self._obstacle(producer, members):
             return ELEMENT_FOR_ELEMENT, Refusal(
                 f"its reader cannot be an epilogue, since {obstacle}", graph[members[-1]]

@@ -13,7 +13,7 @@ from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
 from gkviewer.support.errors import IllTyped
 
-KNOWN_SIZES = Guard("known-sizes", "The sizes that the expansion is written in are known.", fixed=NEEDS_SIZES)
+KNOWN_SIZES = Guard("known-operand-sizes", "The sizes that the expansion is written in are known.", fixed=NEEDS_SIZES)
 EXPAND = describe_rule(
     "expand-operator", "A composite operator → its primitives, as one kernel", "exact", [KNOWN_SIZES]
 )

@@ -76,7 +76,7 @@ def has_transpose_attrs(match: Match) -> str | None:
 
 
 @fixed_guard(NEEDS_SIZES)
-def known_sizes(match: Match) -> Refusal | None:
+def known_product_sizes(match: Match) -> Refusal | None:
     """M, K and N are known."""
     for letter, dim, operand in zip("MKN", _dims(match.graph, match.root), "aab", strict=True):
         if not isinstance(dim, int):
@@ -120,7 +120,15 @@ def fits_akg(match: Match) -> str | None:
 a = Var("a")
 b = Var("b")
 _MATMUL = either(MatMul(a, b), Gemm(a, b, Var("bias")))
-_GUARDS = [half_precision_only, inside_kernel, has_transpose_attrs, known_sizes, same_batch_dims, no_bias, fits_akg]
+_GUARDS = [
+    half_precision_only,
+    inside_kernel,
+    has_transpose_attrs,
+    known_product_sizes,
+    same_batch_dims,
+    no_bias,
+    fits_akg,
+]
 
 
 def _padded(x: Expr, batch_rank: int, growth: tuple[int, int], transposed: bool) -> Expr:

@@ -17,7 +17,7 @@ from gkviewer.support.text import byte_size
 
 KNOWN_SIZES = Guard(
     "known-sizes",
-    "Every size in the cluster is known, since schedules are chosen by size.",
+    "Every size in the kernel is known, since schedules are chosen by size.",
     fixed="no schedule can be chosen without sizes",
 )
 ONE_SCHEDULE = Guard("one-schedule", "What stays one kernel fits one loop nest.", fixed="no kernel could be generated")
@@ -136,7 +136,7 @@ def unsized(flow: Dataflow, members: list[int]) -> Refusal | None:
     own = (id for member in members for id in (*flow.graph[member].inputs, member))
     for node in (flow.graph[id] for id in (*own, *behind_views)):
         if not is_sized(node.type):
-            return Refusal(f"the size of {node.type} is not known yet, so the cut is left until it runs", node)
+            return Refusal(f"the size of {node.type} is not known yet, so this is left until it runs", node)
     return None
 
 

@@ -1,8 +1,9 @@
 """Figures and lists as people read them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from typing import NamedTuple
 
 _PLAIN_OPENING = re.compile(r"(the|they|its?|all|one|neither|no|nothing|with|earlier|step|several|verifier:) ")
 
@@ -32,6 +33,41 @@ def byte_size(size: float) -> str:
         if size >= scale:
             return f"{_three_digits(size / scale)} {unit}"
     return f"{size:.0f} B"
+
+
+class Unit(NamedTuple):
+    """The one unit in which a column's figures are written, so that they can be compared at a glance."""
+
+    name: str
+    size: float
+    decimals: int
+
+    def figure(self, value: float) -> str:
+        text = f"{value / self.size:,.{self.decimals}f}"
+        is_lost = value > 0 and not float(text.replace(",", ""))
+        return f"<{10**-self.decimals:.{self.decimals}f}" if is_lost else text
+
+    def text(self, value: float) -> str:
+        return f"{self.figure(value)} {self.name}"
+
+    def signed(self, change: float) -> str:
+        return f"{'−' if change < 0 else '+'}{self.text(abs(change))}"
+
+
+def _unit_for(values: Iterable[float], units: Sequence[tuple[str, float]]) -> Unit:
+    """The largest unit that the median value fills, with about three digits for that value."""
+    ordered = sorted(value for value in values if value > 0)
+    median = ordered[(len(ordered) - 1) // 2] if ordered else 0
+    name, size = next((unit for unit in units if median >= unit[1]), units[-1])
+    return Unit(name, size, 2 if median < 10 * size else int(median < 100 * size))
+
+
+def time_unit(microseconds: Iterable[float]) -> Unit:
+    return _unit_for(microseconds, (("s", 1e6), ("ms", 1e3), ("µs", 1)))
+
+
+def size_unit(sizes: Iterable[float]) -> Unit:
+    return _unit_for(sizes, (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)))
 
 
 def signed_duration(microseconds: float) -> str:

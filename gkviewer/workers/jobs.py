@@ -61,6 +61,18 @@ class OperatorDocJob(Job["OperatorDoc | None"]):
         return documentation_of(self.key)
 
 
+@dataclass(frozen=True)
+class PickSizesJob(Job[dict[str, int]]):
+    """Finds sizes for a graph's symbols that it can run with. They are those that Compare would pick."""
+
+    graph: Graph
+
+    def run(self, report: Report) -> dict[str, int]:
+        from gkviewer.runtime.inputs.picked_sizes import pick_sizes
+
+        return pick_sizes(self.graph, {})
+
+
 class Compared(NamedTuple):
     steps: tuple[int, int]
     comparison: Comparison

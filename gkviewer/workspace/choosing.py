@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gkviewer.optimizers.registry import OUR_OWN, optimizer_named
+from gkviewer.passes.former_guards import guards_meant_by
 from gkviewer.passes.pipeline import choose_passes
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Options
@@ -14,7 +15,7 @@ def with_passes(
 ) -> Options:
     """The names of an outside optimiser's passes are checked later, once it has run."""
     if optimizer in ("", OUR_OWN):
-        return replace(options, passes=choose_passes(only, added, removed))
+        return replace(options, passes=choose_passes(only, added, removed), unguard=guards_meant_by(options.unguard))
     package = optimizer_named(optimizer).package
     if options.fast_math or options.unguard or options.rules:
         raise GkError(f"rules, guards and fast math belong to gkviewer's own passes, and do not apply to {package}")

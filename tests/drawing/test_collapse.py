@@ -51,7 +51,10 @@ def test_closed_groups_have_the_sizes_and_edges_that_a_walk_of_the_graph_finds(t
     group_tree, opened = trace_index.group_tree, ()
     for step in [0, *chance.choices(range(len(trace.steps)), k=6), len(trace.steps)]:
         opened = group_tree.with_open(opened, chance.choice(group_tree.groups).path)
-        graph, diagram = trace.graph_at(step), drawn(trace_index, step, whole=True, opened=opened, ordering=True)
+        graph, diagram = (
+            trace.graph_at(step),
+            drawn(trace_index, step, whole=True, opened=opened, ordering=True, kernels_closed=False),
+        )
         ends = {
             id: next((fold_of(number) for number in path if number not in (ROOT, *opened)), id)
             for id, path in group_tree.paths.items()

@@ -98,6 +98,7 @@ class User:
             window.models.search.is_running
             or window.passes.following.isActive()
             or window.inspector.docs.runner.is_busy
+            or window.models.sizes.runner.is_busy
             or any(runner.status for runner in window.runners)
         )
 

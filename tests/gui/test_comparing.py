@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -28,14 +30,16 @@ def test_compare_shows_agreement_times_and_each_kernels_source(user):
 
     user.click(results.tabs, results.tabs.tabRect(2).center())
     tree = results.kernels.tree
-    after = rows(tree)["After: 15 launches"]
-    adam = max((after.child(n) for n in range(15)), key=lambda row: row.childCount())
-    assert (adam.childCount() >= 6 * 15, adam.text(4).startswith(f"{adam.childCount()} launches, ")) == (True, True)
+    after = rows(tree)["After: 13 launches"]
+    adam = max((after.child(n) for n in range(13)), key=lambda row: row.childCount())
+    assert (adam.childCount() >= 6 * 15, adam.text(5).startswith(f"{adam.childCount()} launches, ")) == (True, True)
     tree.scrollToItem(adam)
     user.click(tree.viewport(), tree.visualItemRect(adam).center())
     assert "inout2" in results.kernels.source.toPlainText()
     user.press("Return")
-    assert user.window.document.node(user.window.document.selected).launch == adam.text(0)
+    assert user.selected.launch == adam.listing.title
+    assert re.fullmatch(r"adam(_weight_decay)? and 5 more", adam.text(0))
+    assert all(re.fullmatch(r"<?[\d,.]+", after.child(n).text(column)) for n in range(13) for column in (1, 2))
 
 
 def test_a_miscompile_is_shown_and_new_passes_drop_the_old_result(newcomer, tmp_path):

@@ -42,7 +42,7 @@ def test_the_table_lists_what_the_graph_needs(dialog):
 
 
 def test_typing_a_size_folds_the_shape_arithmetic_away(newcomer, dialog):
-    assert folded(newcomer) == ("0", "(1)")
+    assert folded(newcomer) == ("0", "")
     newcomer.qtbot.keyClicks(dialog.sizes["n"], "5")
     newcomer.qtbot.keyClick(dialog.sizes["n"], Qt.Key.Key_Return)
     newcomer.settle()

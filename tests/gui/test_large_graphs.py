@@ -3,6 +3,7 @@ from PySide6.QtCore import QPoint, Qt
 
 from gkviewer.drawing.scene import Category, FrameKind, Side
 from gkviewer.gui.model.query import node_test
+from gkviewer.trace.history import History
 from tests.support import graph_of, layers_text
 
 
@@ -50,10 +51,10 @@ def test_a_breadcrumb_enters_a_group_a_stub_leaves_it_and_back_returns(explorer)
 
 
 def test_kernels_close_to_one_box_and_open_again(user):
-    user.press("End", "W", "C")
+    user.press("End", "W")
     canvas = user.window.graph_view.canvas
     closed = [box for box, _ in canvas.scene_painter.boxes if getattr(box.key, "kind", None) is FrameKind.KERNEL]
-    adam = next(box for box in closed if box.after.title.startswith("FusedAdam"))
+    adam = next(box for box in closed if box.after.title.startswith("adam"))
     user.click_key(adam.key)
     user.press("Return")
     graph = user.window.document.graph
@@ -117,7 +118,8 @@ def test_find_counts_inside_closed_groups_and_goes_from_hit_to_hit(explorer):
     ],
 )
 def test_a_query_finds_these_nodes(query, names):
-    assert [node.name for node in filter(node_test(query, True), graph_of(layers_text(2)))] == names.split()
+    graph = History(graph_of(layers_text(2))).at(0)
+    assert [node.name for node in filter(node_test(query, True, graph), graph)] == names.split()
 
 
 def test_keys_walk_edges_and_show_one_nodes_producers(explorer):

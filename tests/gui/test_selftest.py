@@ -7,7 +7,6 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication
 
 from gkviewer.codegen.cost import reference_rates
-from gkviewer.gui.panels import status
 from gkviewer.runtime.calibration import Calibration
 
 
@@ -47,7 +46,9 @@ def test_the_status_bar_shows_a_time_only_after_a_fit(user, monkeypatch):
     label = user.window.status.estimate
     user.wait(label.text)
     assert label.text() == "One run: 118 launches, 279 kB moved"
-    monkeypatch.setattr(status, "load_calibration", lambda: Calibration("<b>a card", "", reference_rates()))
+    monkeypatch.setattr(
+        "gkviewer.runtime.calibration.load_calibration", lambda: Calibration("<b>a card", "", reference_rates())
+    )
     user.window.models.kernels.refresh()
     user.wait(label.text)
     QApplication.processEvents()

@@ -83,7 +83,7 @@ def test_the_option_overrides_the_files_ranks_which_override_one():
         ("addend-replicated", {"replicated": ()}),
         ("addend-replicated", {"z": "RandomUniform(w, seed=1)"}),
         ("addend-replicated", {"z": "Load(p, UpdateState(Token(), Assign(p, x, Token())))"}),
-        ("same-dtypes", {"z": "Cast(w, to=f64)"}),
+        ("addend-dtype", {"z": "Cast(w, to=f64)"}),
     ],
 )
 def test_an_unsafe_form_is_declined_by_name(guard, changes):

@@ -98,7 +98,7 @@ def test_a_product_that_is_not_padded_gets_akg_which_is_no_rewrite(a, b, akg, gu
     [
         ("half-precision-only", lambda: padded((3, 5), (5, 7), "f32")),
         ("has-transpose-attrs", lambda: padded((3, 5), (5, 7), attrs="transpose_b=None")),
-        ("known-sizes", lambda: padded(("batch", 5), (5, 7))),
+        ("known-product-sizes", lambda: padded(("batch", 5), (5, 7))),
         ("same-batch-dims", lambda: padded((5,), (5, 7))),
         ("inside-kernel", lambda: trace_of(product((3, 5), (5, 7)), "insert-pad")),
     ],

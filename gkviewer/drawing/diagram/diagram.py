@@ -44,7 +44,10 @@ def shows_whole(subject: Subject, view: View) -> bool:
 
 
 def closes_kernels(subject: Subject, view: View) -> bool:
-    return shows_whole(subject, view) if view.kernels_closed is None else view.kernels_closed
+    """Unless the user says, they are closed in the whole graph after a step. Step 0 shows all that the file has."""
+    if view.kernels_closed is None:
+        return view.whole and view.cone is None and subject.step > 0
+    return view.kernels_closed
 
 
 def can_ungroup(trace_index: TraceIndex) -> bool:

@@ -23,6 +23,7 @@ from gkviewer.drawing.scene import (
 )
 from gkviewer.drawing.type_text import type_lines
 from gkviewer.ir.node import Node
+from gkviewer.ir.types import TensorType
 from gkviewer.support.text import count, one_line
 
 if TYPE_CHECKING:
@@ -151,13 +152,17 @@ def _frames_left(
 
 
 def _closed_label(fold: Fold, title: str, members: Sequence[Node]) -> NodeLabel:
-    """A kernel shows the type of its last result."""
+    """A kernel shows the type of its main result."""
     if fold.kind is not FrameKind.KERNEL or not members:
         return NodeLabel(title, lines=(count(len(members), "node"),))
     read = {source for node in members for source in node.inputs}
-    last = next((node for node in reversed(members) if node.id not in read), members[-1])
-    type_ = type_lines(last.type)
+    results = [node for node in reversed(members) if node.id not in read] or members
+    type_ = type_lines(max(results, key=_rank).type)
     return NodeLabel(title, count(len(members), "op"), type_, muted_lines=len(type_))
+
+
+def _rank(node: Node) -> int:
+    return node.type.rank if isinstance(node.type, TensorType) else 0
 
 
 def _closed_box(fold: Fold, title: str, inside: Sequence[Box], nodes: Mapping[int, Node]) -> Box:

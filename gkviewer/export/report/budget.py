@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from gkviewer.debug.layers.places import step_that_converts
 from gkviewer.runtime.listing import KernelListing
+from gkviewer.trace.causes import prospect_of
 from gkviewer.trace.trace import Decline, Trace
 from gkviewer.workspace.workspace import Workspace
 
@@ -93,7 +94,8 @@ def identical_declines(trace: Trace) -> list[list[Decline]]:
     for record in trace.passes:
         for decline in record.not_applied:
             kinds[record.name, decline.rule.name, decline.guard][decline.message].append(decline)
-    return [group for row in zip_longest(*(kind.values() for kind in kinds.values())) for group in row if group]
+    ranked = sorted((list(kind.values()) for kind in kinds.values()), key=lambda groups: prospect_of(groups[0][0]))
+    return [group for row in zip_longest(*ranked) for group in row if group]
 
 
 class IdenticalKernels(NamedTuple):

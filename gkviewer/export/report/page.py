@@ -11,6 +11,7 @@ from typing import Any
 from markupsafe import Markup
 
 from gkviewer.analysis.counts import GraphCounts, is_counted
+from gkviewer.analysis.kernel_names import launch_name
 from gkviewer.comparison.fidelity import Fidelity
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.result import Comparison
@@ -18,6 +19,7 @@ from gkviewer.comparison.verdict import Verdict
 from gkviewer.debug.layers.result import Layers, LayerValue
 from gkviewer.export.report import budget
 from gkviewer.export.report.budget import (
+    IdenticalKernels,
     Shown,
     blamed_steps,
     fit_to_budget,
@@ -27,9 +29,11 @@ from gkviewer.export.report.budget import (
 )
 from gkviewer.export.report.error_plot import plot_of
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
+from gkviewer.ir.graph import Graph
 from gkviewer.runtime.listing import KernelListing, list_kernels
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
+from gkviewer.support.text import time_unit
 from gkviewer.trace.trace import Origin, Step
 from gkviewer.workspace.gkv.privacy import Scrubber, without_any_folder
 from gkviewer.workspace.workspace import Workspace
@@ -148,17 +152,25 @@ class _Page:
         comparison = self._work.comparison
         first, last = self._work.compared
         if comparison and comparison.before.has_kernels:
-            sides = {f"After, at step {last:,}": comparison.after, f"Before, at step {first:,}": comparison.before}
-            return {name: self._listed(side.listings, comparison.bandwidth) for name, side in sides.items()}
+            graph_at = self._work.trace.graph_at
+            return {
+                f"{name}, at step {step:,}": self._listed(graph_at(step), side.listings, comparison.bandwidth)
+                for name, step, side in (("After", last, comparison.after), ("Before", first, comparison.before))
+            }
         graph = self._work.trace.graph_at()
         if len(graph) <= _MOST_NODES_TO_LOWER:
             with suppress(GkError):  # the page says that there are none
-                return {"After the last step, as CUDA": self._listed(list_kernels(graph), None)}
+                return {"After the last step, as CUDA": self._listed(graph, list_kernels(graph), None)}
         return {}
 
-    def _listed(self, listings: Sequence[KernelListing], bandwidth: float | None) -> Shown:
+    def _listed(self, graph: Graph, listings: Sequence[KernelListing], bandwidth: float | None) -> Shown:
         groups = identical_kernels(listings)
-        render = partial(self._parts.kernel, longest=groups[0].total_us if groups else 0, bandwidth=bandwidth)
+        unit = time_unit(group.total_us for group in groups)
+
+        def render(group: IdenticalKernels) -> str:
+            name = launch_name(graph, group.first.title, group.first.nodes)
+            return Markup(self._parts.kernel(group, name, unit, groups[0].total_us, bandwidth))
+
         return fit_to_budget(groups, render, budget.KERNEL_BYTES, budget.MAX_KERNELS)
 
 

@@ -24,7 +24,7 @@ class Finder(Field):
     status_message = Signal(str)
 
     def __init__(self, document: Document, search: SearchModel) -> None:
-        super().__init__(placeholderText="Find a node or tensor")
+        super().__init__(placeholderText="Find node or tensor")
         self.count_text = ""
         self._document = document
         self._search = search
@@ -33,7 +33,7 @@ class Finder(Field):
         self.setAccessibleName("Find a node")
         self.setToolTip(_HELP)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
-        self.setMinimumWidth(110)
+        self.setMinimumWidth(152)
         self.setMaximumWidth(280)
         self.textChanged.connect(search.look_for)
         search.changed.connect(self._hits_changed)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from PySide6.QtCore import QRegularExpression, QSignalBlocker, Qt
-from PySide6.QtGui import QRegularExpressionValidator
+from PySide6.QtCore import QSignalBlocker, Qt
 from PySide6.QtWidgets import (
     QDialog,
     QFileDialog,
@@ -19,7 +18,7 @@ from PySide6.QtWidgets import (
 from gkviewer.analysis.bind_dims import symbols_of
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.runs import MAX_SEED, RunModel
-from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, fit_columns, label, stack, table
+from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, fit_columns, label, size_field, stack, table
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ops.collectives import MAX_RANKS, ranks_of
@@ -123,7 +122,10 @@ class InputsDialog(QDialog):
             self.table.addTopLevelItem(row)
         fit_columns(self.table)
         self._show_ranks()
-        self._show_sizes(symbols_of(document.loaded)[:_MAX_FIELDS] if document.loaded else [])
+        symbols = (
+            symbols_of(document.loaded) if document.loaded else [*document.options.dims, *document.summary.symbols]
+        )
+        self._show_sizes(list(dict.fromkeys(symbols))[:_MAX_FIELDS] if document.can_bind else [])
 
     def _source_of(self, node: Node) -> str:
         if node.name in self._runs.given:
@@ -169,8 +171,7 @@ class InputsDialog(QDialog):
             while self._fields.rowCount():
                 self._fields.removeRow(0)
             for symbol in symbols:
-                self.sizes[symbol] = field = QLineEdit(placeholderText="not bound")
-                field.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,12}"), field))
+                self.sizes[symbol] = field = size_field("not bound")
                 field.setMaximumWidth(130)
                 field.editingFinished.connect(self._bind)
                 self._fields.addRow(label(one_line(symbol, 48)), field)
@@ -184,4 +185,4 @@ class InputsDialog(QDialog):
         for field in self.sizes.values():
             field.setModified(False)
         if dims != self._document.options.dims:
-            self._document.retrace(dims=dims)
+            self._document.bind(dims)

@@ -62,6 +62,7 @@ class WindowScreenshots:
             or (models.node_errors.shows_heatmap and not models.node_errors.heatmap)
             or window.inspector.pictures.awaited
             or window.inspector.docs.runner.is_busy
+            or models.sizes.runner.is_busy
             or window.passes.following.isActive()
         )
 

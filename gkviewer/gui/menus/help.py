@@ -30,10 +30,13 @@ def examples_menu(models: Models, toggle_start_page: Callable[[], None]) -> Subm
     )
 
 
-def help_menu(show_keys: Callable[[], None], show_selftest: Callable[[], None], parent: QWidget) -> Submenu:
+def help_menu(
+    show_palette: Callable[[], None], show_keys: Callable[[], None], show_selftest: Callable[[], None], parent: QWidget
+) -> Submenu:
     return Submenu(
         "&Help",
         [
+            Command("palette", "Find a command, pass or example…", show_palette, ["Ctrl+K"]),
             Command("keys", "Keys", show_keys, ["F1"]),
             Command("selftest", "Self-test…", show_selftest),
             Command("about", "About gkviewer", partial(_show_about, parent)),

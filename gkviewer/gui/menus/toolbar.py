@@ -4,14 +4,26 @@ from itertools import chain
 
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction, QResizeEvent
-from PySide6.QtWidgets import QSizePolicy, QToolBar, QWidget
+from PySide6.QtWidgets import QMenu, QSizePolicy, QToolBar, QToolButton, QWidget
 
 from gkviewer.gui.widgets.actions import Actions
 from gkviewer.gui.widgets.basic import button, segments
 
 _ROOM_FOR_WORDS = 1360
-_FIRST_TO_GO = (("ordering",), ("export",), ("tint", "tint-error"), ("first", "last"), ("open", "fit", "inputs"))
+_FIRST_TO_GO = (("export",), ("first", "last"), ("open", "fit", "inputs"))
 """The buttons that a narrow window does without, since the menus have them too."""
+
+
+def _show_menu(commands: Actions) -> QToolButton:
+    """What can be added to the picture."""
+    made = QToolButton(popupMode=QToolButton.ToolButtonPopupMode.InstantPopup)
+    made.setText("Show")
+    made.setObjectName("menu")
+    made.setToolTip("Ordering edges, and tints by time or by error")
+    menu = QMenu(made)
+    menu.addActions([commands[id] for id in ("ordering", "tint", "tint-error")])
+    made.setMenu(menu)
+    return made
 
 
 class Toolbar(QToolBar):
@@ -22,6 +34,7 @@ class Toolbar(QToolBar):
         self.compare = button(commands["compare"], "primary", with_text=True)
         buttons = {id: button(commands[id]) for id in chain(("previous", "play", "next"), *_FIRST_TO_GO)}
         self._worded = [buttons[id] for id in ("open", "export", "inputs")]
+        buttons["fit"].setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextOnly)
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
         groups: list[list[QWidget]] = [
@@ -30,7 +43,8 @@ class Toolbar(QToolBar):
             [segments(commands[id] for id in ("overlay", "side-by-side", "text"))],
             [
                 segments(commands[id] for id in ("focus", "whole")),
-                *(buttons[id] for id in ("ordering", "tint", "tint-error", "fit")),
+                _show_menu(commands),
+                buttons["fit"],
                 gap,
                 finder,
             ],

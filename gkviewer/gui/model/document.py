@@ -1,5 +1,6 @@
 """The window's main model, and how a new trace takes the place of the open one."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,7 @@ from gkviewer.trace.trace import Decline, Options, PassRecord, Place, Step, Trac
 from gkviewer.workers.opening import GraphVerified, OpenEvent, OpenJob, PassFinished
 from gkviewer.workers.pool import WorkerPool
 from gkviewer.workspace.examples import Example
-from gkviewer.workspace.open import FilePair, Source
+from gkviewer.workspace.open import FilePair, Source, is_saved_work
 
 if TYPE_CHECKING:
     from gkviewer.workspace.workspace import Workspace
@@ -166,6 +167,17 @@ class Document(QObject):
     def retrace(self, **changes: Any) -> None:
         if self.trace and self.loaded:
             self._request(self.loaded, replace(self.options, **changes), self.example, is_retrace=True)
+
+    @property
+    def can_bind(self) -> bool:
+        """Whether the trace can be made again with other sizes. Saved work keeps its own."""
+        return self.loaded is not None or not (self.source is None or is_saved_work(self.source))
+
+    def bind(self, dims: Mapping[str, int]) -> None:
+        """Traces again with these sizes. A pair of files or a folder is read again."""
+        source = self.source if self.loaded is None else self.loaded
+        if source is not None and self.can_bind:
+            self._request(source, replace(self.options, dims=dims), self.example, is_retrace=True)
 
     @property
     def runs_our_passes(self) -> bool:

@@ -16,6 +16,7 @@ from gkviewer.gui.model.rule_files import RuleFiles
 from gkviewer.gui.model.runs import RunModel
 from gkviewer.gui.model.scenes import SceneModel
 from gkviewer.gui.model.search import SearchModel
+from gkviewer.gui.model.sizes import SizesModel
 from gkviewer.gui.model.why import WhyModel
 from gkviewer.trace.trace import Options
 from gkviewer.workers.pool import WorkerPool
@@ -39,6 +40,8 @@ class Models:
         self.layers = LayersModel(document, self.runs, pool)
         self.player = Player(document, self.scenes)
         self.search = SearchModel(document)
+        self.sizes = SizesModel(document, pool)
+        self.scenes.ready.connect(self.sizes.suggest)
         self.rule_files = RuleFiles(document)
 
     @property
@@ -100,6 +103,7 @@ class Models:
 
     def close(self) -> None:
         self.player.stop()
+        self.sizes.runner.cancel()
         self.rule_files.timer.stop()
         self.search.look_for("")
         self.cancel()

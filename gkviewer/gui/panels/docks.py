@@ -1,6 +1,6 @@
 """The panels around the picture, which can be moved, floated and closed, and come back as they were left."""
 
-from PySide6.QtCore import QByteArray, Qt
+from PySide6.QtCore import QByteArray, QEvent, Qt
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QDockWidget, QMainWindow, QWidget
 
@@ -13,11 +13,12 @@ _AREAS = {
     "Results": Qt.DockWidgetArea.BottomDockWidgetArea,
     "Layers": Qt.DockWidgetArea.BottomDockWidgetArea,
 }
-_SHARES = {"Passes": 0.215, "Inspector": 0.25, "Results": 0.36, "Layers": 0.42}
+_SHARES = {"Passes": 0.215, "Inspector": 0.24, "Results": 0.45, "Layers": 0.42}
 """Of the window's width, or for the panels below, of its height."""
+_SHARE_FOR_OUTPUTS = 0.28
 _BELOW = ("Results", "Layers")
 """They take turns in one place."""
-_LEAST_WIDTH = 290
+_LEAST_WIDTH = 300
 _LAYOUT_VERSION = 1
 
 
@@ -29,6 +30,9 @@ class Docks(QMainWindow):
         self.panels = {name: QDockWidget(name, self) for name in _AREAS}
         self._closers: list[QAction] = []
         self.results_are_sized = False
+        """Whether the user has chosen their height."""
+        self._wanted_height: int | None = None
+        self._height_at_press: int | None = None
         self.setWindowFlags(Qt.WindowType.Widget)
         self.setCentralWidget(centre)
         self.setContextMenuPolicy(Qt.ContextMenuPolicy.NoContextMenu)
@@ -72,9 +76,25 @@ class Docks(QMainWindow):
         panel = self.panels["Results"]
         panel.show()
         panel.raise_()
-        if not self.results_are_sized:
-            self.resizeDocks([panel], [round(self.height() * _SHARES["Results"])], Qt.Orientation.Vertical)
-        self.results_are_sized = True
+        self.fit_results(self._wanted_height)
+
+    def fit_results(self, wanted: int | None) -> None:
+        """Gives the results the height that a table needs, or with None that of a chart, unless the user chose one."""
+        self._wanted_height = wanted
+        panel = self.panels["Results"]
+        if self.results_are_sized or panel.isHidden():
+            return
+        most = round(self.height() * (_SHARES["Results"] if wanted is None else _SHARE_FOR_OUTPUTS))
+        self.resizeDocks([panel], [min(wanted or most, most)], Qt.Orientation.Vertical)
+
+    def event(self, event: QEvent) -> bool:
+        """Notices when the user drags the edge of the results."""
+        if event.type() == QEvent.Type.MouseButtonPress:
+            self._height_at_press = self.panels["Results"].height()
+        elif event.type() == QEvent.Type.MouseButtonRelease and self._height_at_press is not None:
+            self.results_are_sized |= self.panels["Results"].height() != self._height_at_press
+            self._height_at_press = None
+        return super().event(event)
 
     def show_layers(self) -> None:
         panel = self.panels["Layers"]

@@ -1,4 +1,4 @@
-"""The strips across the top: an example's story, a guard that is off, MindSpore's failure, and what Bisect found."""
+"""The strips across the top: a story, unbound sizes, a guard that is off, a failure, and Bisect's finding."""
 
 from typing import TYPE_CHECKING
 
@@ -8,7 +8,9 @@ from PySide6.QtWidgets import QApplication, QVBoxLayout, QWidget
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.runs import RunModel
+from gkviewer.gui.model.sizes import SizesModel
 from gkviewer.gui.panels.failure_strip import FailureStrip
+from gkviewer.gui.panels.sizes_strip import SizesStrip
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, button, label, push_button, stack
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import one_line
@@ -21,7 +23,7 @@ if TYPE_CHECKING:
 class Notices(QWidget):
     """Shows each strip while it has something to say."""
 
-    def __init__(self, document: Document, runs: RunModel) -> None:
+    def __init__(self, document: Document, runs: RunModel, sizes: SizesModel) -> None:
         super().__init__()
         self.title = label(style="strong")
         self.story = label(wrap=True)
@@ -33,7 +35,7 @@ class Notices(QWidget):
             ACROSS,
             [self.title, self.story, button(self._dismiss)],
             "story",
-            margins=(16, 5, 8, 5),
+            margins=(16, 2, 8, 2),
             spacing=18,
             stretch=self.story,
         )
@@ -55,10 +57,11 @@ class Notices(QWidget):
         parts = [words, self.copy_cure, self.show_fault, self.save_reproducer, button(self._dismiss_finding)]
         self._finding_strip = stack(ACROSS, parts, "finding", margins=(16, 6, 8, 6), spacing=8, stretch=words)
         self.failure = FailureStrip(document)
+        self.sizes = SizesStrip(document, sizes)
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
-        for strip in (self._story_strip, self._warning_strip, self.failure, self._finding_strip):
+        for strip in (self._story_strip, self.sizes, self._warning_strip, self.failure, self._finding_strip):
             layout.addWidget(strip)
             strip.hide()
         self._dismiss.triggered.connect(self._story_strip.hide)
@@ -71,7 +74,7 @@ class Notices(QWidget):
         runs.reproduced.connect(self._show_reproducer)
 
     def set_theme(self, theme: Theme) -> None:
-        for action in (self._dismiss, self._dismiss_finding, self.failure.dismiss):
+        for action in (self._dismiss, self._dismiss_finding, self.failure.dismiss, self.sizes.dismiss):
             action.setIcon(theme.icon("close"))
 
     def _show_finding(self) -> None:

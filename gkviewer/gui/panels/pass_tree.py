@@ -1,15 +1,17 @@
 """The passes, each with a switch, its rewrites, and the sites that it did not rewrite."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer
-from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QResizeEvent
-from PySide6.QtWidgets import QHeaderView, QTreeWidgetItem
+from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent
+from PySide6.QtWidgets import QTreeWidgetItem
 
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.query import text_test
+from gkviewer.gui.panels.figures_delegate import FiguresDelegate
 from gkviewer.gui.panels.phase_rows import PhaseRow
 from gkviewer.gui.panels.tree_groups import RowGroup, Site, grouped_rows, reason_of
 from gkviewer.gui.panels.tree_rows import Row, site_key
@@ -18,19 +20,21 @@ from gkviewer.gui.widgets.cached_tree import CachedTree
 from gkviewer.optimizers.registry import LOAD
 from gkviewer.passes.already_fused import already_fused
 from gkviewer.render.theme import Theme, font
-from gkviewer.support.text import sentence
+from gkviewer.support.text import count, sentence
+from gkviewer.trace.causes import causes_of
 from gkviewer.trace.dumps import heading_of, is_idle
-from gkviewer.trace.trace import Origin, PassRecord, Step, Trace
+from gkviewer.trace.trace import Decline, Origin, PassRecord, Step, Trace
 
 _FILTER_MS = 150
 _FOLLOW_MS = 16
 """Opening rows takes a third of a step's time, so the picture goes first, and the tree a frame later."""
-_CELL_PADDING = 16
 
 
 def _shared_path(names: list[str]) -> str:
-    """The folders that all the names start with. Leaving them out makes room for what tells the names apart."""
-    levels = zip(*(name.split("/")[:-1] for name in names), strict=False) if len(names) > 1 else ()
+    """The folders that most names start with. Leaving them out makes room for what tells the names apart."""
+    starts = Counter(name.lstrip("/").partition("/")[0] for name in names)
+    usual = [name for name in names if 2 * starts[name.lstrip("/").partition("/")[0]] > len(names)]
+    levels = zip(*(name.split("/")[:-1] for name in usual), strict=False) if len(usual) > 1 else ()
     return "".join(f"{level[0]}/" for level in takewhile(lambda level: len(set(level)) == 1, levels))
 
 
@@ -78,16 +82,14 @@ class PassTree(CachedTree):
         self._typing = QTimer(self, singleShot=True, interval=_FILTER_MS)
         self.following = QTimer(self, singleShot=True, interval=_FOLLOW_MS)
         self._unfinished: Row | None = None
-        self.setColumnCount(3)
+        self.delegate = FiguresDelegate(self)
+        self.setItemDelegate(self.delegate)
         self.setHeaderHidden(True)
         self.setIndentation(16)
         self.setExpandsOnDoubleClick(False)
         self.setUniformRowHeights(True)
         self.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self.setAccessibleName("Passes")
-        self.header().setStretchLastSection(False)
-        self.header().setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.header().setMinimumSectionSize(0)
         self.currentItemChanged.connect(self._chosen)
         self.itemChanged.connect(self._switched)
         self.itemClicked.connect(self._clicked)
@@ -133,7 +135,6 @@ class PassTree(CachedTree):
         for record in new_records:
             assert trace
             self._add_pass(trace, record)
-        self._size_columns()
         self._show_switches()
 
     def _add_pass(self, trace: Trace, record: PassRecord) -> None:
@@ -164,18 +165,8 @@ class PassTree(CachedTree):
             phase = PhaseRow(heading, before.kernels, self._theme)
             self.phase_rows.append(phase)
             self.addTopLevelItem(phase)
-            phase.setFirstColumnSpanned(True)
             phase.setExpanded(True)
         return self.phase_rows[-1]
-
-    def _size_columns(self) -> None:
-        """Makes room for the widest figure of any row, so that the columns stay still as rows open and close."""
-        metrics = QFontMetrics(font(12))
-        widest = f"! ×{self._document.last:,}"
-        for column, texts in ((1, [widest, "off"]), (2, [])):
-            texts += [row.text(column) for row in self.pass_rows.values()]
-            width = max(map(metrics.horizontalAdvance, texts), default=0)
-            self.setColumnWidth(column, width and width + _CELL_PADDING)
 
     @property
     def _wanted(self) -> Callable[[str], bool]:
@@ -200,18 +191,24 @@ class PassTree(CachedTree):
         hint = " Click for all of it as one change." if record.steps else ""
         row.explain(record.failure or record.about + hint)
         if declines := self._filtered(record, record.not_applied):
-            row.setText(2, f"({len(declines):,})")
-            row.setFont(2, font(12))
-            row.setForeground(2, theme["warning"])
-            row.setToolTip(2, "Sites that were declined or nearly matched")
-            not_applied = Row(f"not applied ({len(declines):,})")
-            row.addChild(not_applied)
-            not_applied.setForeground(0, theme["warning"])
-            not_applied.hold(RowGroup("", declines, 0))
+            self._add_not_applied(row, [site for site in declines if isinstance(site, Decline)])
         if note := already_fused(record):
             row.setText(1, "fused")
             row.explain(f"{note}.")
         return row
+
+    def _add_not_applied(self, row: Row, declines: Sequence[Decline]) -> None:
+        """The pass's own row counts only the causes that the user could do something about."""
+        causes = causes_of(declines)
+        notable = sum(cause.prospect.is_notable for cause in causes)
+        if notable:
+            row.setText(2, f"({notable:,})")
+            row.setForeground(2, self._theme["warning"])
+        not_applied = Row(f"not applied ({len(declines):,})")
+        row.addChild(not_applied)
+        not_applied.setForeground(0, self._theme["warning" if notable else "muted"])
+        not_applied.explain(f"{count(len(declines), 'site')}, for {count(len(causes), 'reason')}")
+        not_applied.hold(RowGroup("", declines, 0))
 
     def _fill(self, row: QTreeWidgetItem) -> None:
         if not isinstance(row, Row) or row.is_filled:
@@ -228,7 +225,11 @@ class PassTree(CachedTree):
             size = f"×{len(entry.sites):,}"
             row = Row(entry.title, f"! {size}" if is_unsound else size)
             row.setForeground(1, theme["removed" if is_unsound else "muted"])
-            row.explain(f"{len(entry.sites):,} alike: {entry.title}")
+            first = entry.sites[0]
+            if isinstance(first, Decline):
+                row.explain(f"{len(entry.sites):,} sites, such as {first.subject}: {sentence(first.message)}")
+            else:
+                row.explain(f"{len(entry.sites):,} alike: {entry.title}")
             row.hold(entry)
         elif isinstance(entry, Step):
             figure, colour = _step_figure(entry)
@@ -284,11 +285,21 @@ class PassTree(CachedTree):
         row = self.currentItem()
         # Enter works a switch, since Space plays.
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter) and isinstance(row, Row) and row.is_switch:
+            assert row.record
+            self.flip(row.record.name)
+        else:
+            super().keyPressEvent(event)
+
+    def show_pass(self, name: str) -> None:
+        if (row := self.pass_rows.get(name)) and row.record:
+            self._document.show_pass(row.record)
+
+    def flip(self, name: str) -> None:
+        """Works a pass's switch."""
+        if row := self.pass_rows.get(name):
             on = row.checkState(0) == Qt.CheckState.Checked
             row.setCheckState(0, Qt.CheckState.Unchecked if on else Qt.CheckState.Checked)
             self._show_switches()
-        else:
-            super().keyPressEvent(event)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
@@ -315,6 +326,8 @@ class PassTree(CachedTree):
             return
         if row.decline:
             self._document.show_decline(row.decline)
+        elif row.row_group.level and isinstance(first := row.row_group.sites[0], Decline):
+            self._document.show_decline(first)  # it stands for the others
         elif row.step is not None:
             self._document.go_to(row.step)
         elif row.record and _has_page(row.record) and not self._is_clicking:
@@ -329,6 +342,11 @@ class PassTree(CachedTree):
             rows.append(next((row for row in rows[-1].rows if row.leads_to(key)), None))
         return [row for row in rows if row] if rows[-1] and len(rows) > 1 else []
 
+    def _stands_for(self, row: Row, site: Site) -> bool:
+        """Whether the user chose this row of a cause, and was shown its first site."""
+        is_a_cause = isinstance(site, Decline) and row.row_group.level > 0
+        return is_a_cause and row is self.currentItem() and row.row_group.sites[0] is site
+
     def _follow_soon(self) -> None:
         if not self.following.isActive():
             self.following.start()
@@ -339,7 +357,7 @@ class PassTree(CachedTree):
         row: QTreeWidgetItem | None
         if site := document.decline or document.step:
             rows = self._rows_down_to(site)
-            row = rows[-1] if rows else None
+            row = next((each for each in rows if self._stands_for(each, site)), rows[-1] if rows else None)
         else:
             row = self.pass_rows.get(document.whole_pass.name) if document.whole_pass else self.topLevelItem(0)
         above = row.rows_above if isinstance(row, Row) else []

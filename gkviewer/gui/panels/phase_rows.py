@@ -31,7 +31,6 @@ class PhaseRow(Row):
             return
         if not self.idle.childCount():
             self.addChild(self.idle)
-            self.idle.setFirstColumnSpanned(True)
         self.idle.addChild(row)
         self.idle.setText(0, f"{count(self.idle.childCount(), 'pass', 'passes')} changed nothing")
 

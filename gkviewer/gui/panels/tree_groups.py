@@ -5,6 +5,7 @@ from itertools import count
 from typing import NamedTuple, TypeAlias
 
 from gkviewer.drawing.hierarchy.grouping import without_numbers
+from gkviewer.trace.causes import causes_of
 from gkviewer.trace.trace import Decline, Step
 
 Site: TypeAlias = Step | Decline
@@ -27,12 +28,13 @@ _SORTINGS: tuple[Callable[[Site], str], ...] = (reason_of, lambda site: without_
 
 
 def grouped_rows(sites: Sequence[Site], level: int = 0) -> list[Site | RowGroup]:
-    """Groups many sites by rule or reason, then by name without its numbers, then in round lots.
+    """Groups many sites by rule or cause, then by name without its numbers, then in round lots.
 
     `level` says how many of those ways have been used already. Each group takes its first site's place.
     """
-    are_declines = level == 0 and bool(sites) and isinstance(sites[0], Decline)
-    if len(sites) <= _MOST_LISTED and not are_declines:
+    if level == 0 and (declines := [site for site in sites if isinstance(site, Decline)]):
+        return [RowGroup(title, own, 1) if len(own) > 1 else own[0] for title, _, own in causes_of(declines)]
+    if len(sites) <= _MOST_LISTED:
         return list(sites)
     if level >= len(_SORTINGS):
         size = next(size for size in (2 * 10**power for power in count(1)) if len(sites) <= size * _MOST_LISTED)

@@ -8,13 +8,15 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QTreeWidgetItem
 
 from gkviewer.gui.panels.tree_groups import RowGroup, Site
-from gkviewer.render.theme import font
 from gkviewer.support.text import one_line
 from gkviewer.trace.trace import Decline, PassRecord, Step
 
 
 class Row(QTreeWidgetItem):
-    """A row for a phase, a pass, a group of sites, one step or one declined site."""
+    """A row for a phase, a pass, a group of sites, one step or one declined site.
+
+    Its second and third texts are figures, which `FiguresDelegate` draws in the tree's one column.
+    """
 
     def __init__(self, text: str, figure: str = "", step: int | None = None, decline: Decline | None = None) -> None:
         super().__init__([one_line(text, 80), figure])
@@ -24,8 +26,6 @@ class Row(QTreeWidgetItem):
         self.row_group = RowGroup("", (), 0)
         """The sites below it. Their rows are made when it first opens."""
         self.is_filled = False
-        self.setTextAlignment(1, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-        self.setFont(1, font(12))
 
     def explain(self, text: str) -> None:
         self.setToolTip(0, f"<p>{html.escape(text)}</p>")

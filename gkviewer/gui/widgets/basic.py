@@ -3,8 +3,8 @@
 import sys
 from collections.abc import Iterable, Sequence
 
-from PySide6.QtCore import QEvent, QSize, Qt, Signal
-from PySide6.QtGui import QAction, QKeyEvent, QPainter, QPaintEvent
+from PySide6.QtCore import QEvent, QRegularExpression, QSize, Qt, Signal
+from PySide6.QtGui import QAction, QKeyEvent, QPainter, QPaintEvent, QRegularExpressionValidator
 from PySide6.QtWidgets import (
     QBoxLayout,
     QFrame,
@@ -41,6 +41,13 @@ class Field(QLineEdit):
         if event.type() == QEvent.Type.KeyPress:
             self.escaped.emit()
         return True
+
+
+def size_field(placeholder: str) -> QLineEdit:
+    """Takes a dimension's size, or nothing."""
+    made = QLineEdit(placeholderText=placeholder)
+    made.setValidator(QRegularExpressionValidator(QRegularExpression("[0-9]{0,12}"), made))
+    return made
 
 
 class ElidedLabel(QLabel):
@@ -123,7 +130,7 @@ def table(name: str, headers: Sequence[str]) -> QTreeWidget:
     return made
 
 
-def fit_columns(tree: QTreeWidget) -> None:
+def fit_columns(tree: QTreeWidget, padding: int = 18) -> None:
     tree.header().resizeSections(QHeaderView.ResizeMode.ResizeToContents)
     for column in range(tree.columnCount() - 1):
-        tree.setColumnWidth(column, tree.columnWidth(column) + 18)
+        tree.setColumnWidth(column, tree.columnWidth(column) + padding)

@@ -7,6 +7,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QVBoxLayout
 
 from gkviewer.analysis.counts import launch_of
+from gkviewer.analysis.kernel_names import launch_name
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.kernels import KernelModel
 from gkviewer.gui.panels.kernel_source import KernelSourceView
@@ -62,7 +63,7 @@ class KernelPage(QFrame):
         found = [listing for listing in listings or () if not self._shown_nodes.isdisjoint(listing.nodes)][
             :_MOST_KERNELS
         ]
-        self.title.setText(one_line(found[0].title, 60) if found else "")
+        self.title.setText(one_line(launch_name(document.graph, found[0].title, found[0].nodes), 60) if found else "")
         self.summary.setText(self._described(found) if found else self._why_no_source(listings is not None))
         self.source.show_kernels(found)
         self.source.mark(document.selected)

@@ -14,7 +14,7 @@ from gkviewer.gui.panels.inspector.model_page import overview
 from gkviewer.gui.panels.inspector.node_page import failure_page
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.passes.already_fused import already_fused
-from gkviewer.support.text import one_line, sentence
+from gkviewer.support.text import count, one_line, sentence
 from gkviewer.trace.rule_info import PatternPreview
 from gkviewer.trace.trace import Decline, Origin, PassRecord, Step
 
@@ -161,10 +161,17 @@ def _decline_page(document: Document, decline: Decline) -> str:
     return (
         f"<p class='muted small'>{text(decline.pass_name)}, {'not applied' if decline.guard else 'a near miss'}</p>"
         f"<h2>{text(decline.rule.name)}</h2><p class='warn'>{text(sentence(decline.message))}</p>"
+        + _same_cause(document, decline)
         + section("At fault", fault and f"<p>{fault}</p>")
         + section("Guards", verdicts)
         + section("Would do", f"<p>{text(decline.rule.about)}</p>")
     )
+
+
+def _same_cause(document: Document, decline: Decline) -> str:
+    records = (record for record in document.trace.passes if record.name == decline.pass_name) if document.trace else ()
+    others = sum(each.guard == decline.guard and each != decline for record in records for each in record.declines)
+    return f"<p class='muted'>The same guard stops {count(others, 'other site')} in this pass.</p>" if others else ""
 
 
 def _guard_row(tone: str, mark: str, name: str, about: str) -> tuple[str, str]:

@@ -33,7 +33,12 @@ class ResultsDock(QObject):
         self.results = self.results or self._new_results()
         self.fill()
         self._docks.show_results()
+        self._fit()
         self.shown.emit()
+
+    def _fit(self) -> None:
+        assert self.results
+        self._docks.fit_results(self.results.wanted_height(self._docks.width()))
 
     def fill(self) -> None:
         runs = self._models.runs
@@ -48,7 +53,8 @@ class ResultsDock(QObject):
         document = self._models.document
         runs = self._models.runs
         themes = self._models.themes
-        results = ResultsPanel(themes.theme)
+        results = ResultsPanel(themes.theme, lambda step: document.trace_index.history.at(step))
+        results.tabs.currentChanged.connect(self._fit)
         results.kernels.kernel_chosen.connect(partial(self._show_node, whole=True))
         results.kernels.node_chosen.connect(self._show_node)
         results.step_chosen.connect(document.go_to)

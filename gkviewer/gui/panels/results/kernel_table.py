@@ -1,17 +1,25 @@
 """A comparison's launches, slowest first, each with those that it replaced, beside the source of the chosen one."""
 
+from collections.abc import Callable
+
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
+from gkviewer.analysis.kernel_names import launch_name
 from gkviewer.comparison.profile import RunProfile, replaced_time
 from gkviewer.comparison.result import Comparison
 from gkviewer.gui.panels.kernel_source import KernelSourceView
 from gkviewer.gui.widgets.basic import fit_columns, table
+from gkviewer.gui.widgets.markup import tooltip
+from gkviewer.ir.read_only import ReadOnlyGraph
 from gkviewer.render.theme import Theme, font
 from gkviewer.runtime.listing import KernelListing
-from gkviewer.support.text import byte_size, count, duration, one_line
+from gkviewer.support.text import byte_size, count, one_line, size_unit, time_unit
 
-_NAME, _TIME, _BYTES, _RATE, _REPLACES, _SCHEDULE = range(6)
+_NAME, _TIME, _BYTES, _RATE, _FLOPS, _REPLACES, _SCHEDULE = range(7)
+_FIGURES = _TIME, _BYTES, _RATE, _FLOPS
+_IN_SIGHT = 5
+"""Rows. The first to be chosen is among them, so that the table does not scroll."""
 _ALONE = "Each launch timed by itself, so the sum is not quite a whole run's time"
 
 
@@ -20,7 +28,7 @@ class _Row(QTreeWidgetItem):
         super().__init__(cells)
         self.step = step
         self.listing = listing
-        for column in (_TIME, _BYTES, _RATE):
+        for column in _FIGURES:
             self.setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
 
 
@@ -32,18 +40,21 @@ class KernelTable(QSplitter):
     node_chosen = Signal(int, int)
     """The same, for one line's node."""
 
-    def __init__(self, theme: Theme) -> None:
+    def __init__(self, theme: Theme, graph_at: Callable[[int], ReadOnlyGraph]) -> None:
         super().__init__(handleWidth=1, childrenCollapsible=False)
-        self.tree = table("Kernels", ["Kernel", "Time", "Moves", "Of a copy's speed", "Replaces", "Schedule"])
+        self.tree = table("Kernels", ["Kernel", "Time", "Moves", "% of a copy", "GFLOP/s", "Replaces", "Schedule"])
         self.source = KernelSourceView(theme)
         self._theme = theme
+        self._graph_at = graph_at
+        self._time_unit = time_unit(())
+        self._size_unit = size_unit(())
         self._bandwidth: float | None = None
         self._rows: dict[tuple[int, int], _Row] = {}
         """By step and node."""
         self.addWidget(self.tree)
         self.addWidget(self.source)
         self.setSizes([940, 500])
-        for column in (_TIME, _BYTES, _RATE):
+        for column in _FIGURES:
             self.tree.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.tree.setExpandsOnDoubleClick(False)
         self.tree.currentItemChanged.connect(self._show_source)
@@ -56,6 +67,9 @@ class KernelTable(QSplitter):
         self._rows = {}
         before = comparison.before
         after = comparison.after
+        listings = after.listings or before.listings
+        self._time_unit = time_unit(each.total_us for each in listings)
+        self._size_unit = size_unit(each.bytes_moved * each.times for each in listings)
         self.source.set_theme(theme)
         self.tree.clear()
         self._title_columns(comparison)
@@ -64,7 +78,8 @@ class KernelTable(QSplitter):
         shares = dict(zip(map(id, after.listings), comparison.replaced, strict=False))
         for row in new:
             if replaced := shares.get(id(row.listing)):
-                took = f", {duration(replaced_time(before.listings, replaced))}" if self._is_measured(before) else ""
+                time_us = replaced_time(before.listings, replaced)
+                took = f", {self._time_unit.text(time_us)}" if self._is_measured(before) else ""
                 row.setText(_REPLACES, count(len(replaced), "launch", "launches") + took)
                 row.addChildren(
                     [self._row(steps[0], before.listings[n], "muted", share) for n, share in replaced.items()]
@@ -74,9 +89,10 @@ class KernelTable(QSplitter):
         if comparison.replaced and gone:
             self._group("No longer needed", RunProfile(gone, None, 0), steps[0])
         self.tree.expandItem(self.tree.topLevelItem(0))  # type: ignore[arg-type]
-        fit_columns(self.tree)
+        fit_columns(self.tree, padding=4)
+        self.tree.setColumnWidth(_SCHEDULE, 0)  # it takes what is left
         if new:
-            generated = [row for row in new if row.listing and not row.listing.flops]
+            generated = [row for row in new[:_IN_SIGHT] if row.listing and not row.listing.flops]
             self.tree.setCurrentItem((generated or new)[0])
             self.tree.scrollToTop()
 
@@ -96,25 +112,33 @@ class KernelTable(QSplitter):
     def _title_columns(self, comparison: Comparison) -> None:
         header = self.tree.headerItem()
         measured = self._is_measured(comparison.before)
-        header.setText(_TIME, "Time, alone" if measured else "GPU estimate")
-        header.setText(_RATE, "Speed (% of a copy's)")
+        header.setText(_TIME, f"{'Time alone' if measured else 'GPU estimate'}, {self._time_unit.name}")
+        header.setText(_BYTES, f"Moves, {self._size_unit.name}")
         header.setToolTip(_TIME, _ALONE if measured else "By the cost model; not measured")
         header.setToolTip(_BYTES, "Each input read once and each output written once; counted")
         copy = f", {byte_size(comparison.bandwidth)}/s" if comparison.bandwidth else ""
-        header.setToolTip(_RATE, f"A percentage is of a large copy's measured speed{copy}. Cached data can pass it")
+        header.setToolTip(_RATE, f"Of a large copy's measured speed{copy}. Cached data can pass it")
         are_ours = comparison.before.lists_launches
         self.tree.setColumnHidden(_RATE, not (measured and are_ours))
+        has_products = any(each.flops for side in (comparison.before, comparison.after) for each in side.listings)
+        self.tree.setColumnHidden(_FLOPS, not (measured and has_products))
         self.source.setVisible(are_ours)
         header.setText(_SCHEDULE, "Schedule" if are_ours else "Operator")
         if not are_ours:
-            header.setText(_TIME, "Time")
+            header.setText(_TIME, f"Time, {self._time_unit.name}")
             header.setToolTip(_TIME, "By the runtime's own profiler, which adds a few microseconds to each node")
 
     def _group(self, title: str, side: RunProfile, step: int) -> list[_Row]:
         listings = side.listings
-        total = duration(sum(listing.total_us for listing in listings))
+        total = self._time_unit.figure(sum(listing.total_us for listing in listings))
         built = f"built in {side.compile_seconds:.2f} s" if side.compile_seconds else ""
-        group = _Row([f"{title}: {count(side.kernels or 0, 'launch', 'launches')}", total, byte_size(side.bytes_moved)])
+        group = _Row(
+            [
+                f"{title}: {count(side.kernels or 0, 'launch', 'launches')}",
+                total,
+                self._size_unit.figure(side.bytes_moved),
+            ]
+        )
         group.setText(_SCHEDULE, built)
         group.setForeground(_SCHEDULE, self._theme["muted"])
         for column in (_NAME, _TIME, _BYTES):
@@ -129,13 +153,19 @@ class KernelTable(QSplitter):
         return rows
 
     def _row(self, step: int, listing: KernelListing, tone: str = "text", share: float = 1) -> _Row:
-        title = one_line(listing.title, 32)
+        title = one_line(launch_name(self._graph_at(step), listing.title, listing.nodes), 40)
         if listing.times > 1:
             title += f" × {listing.times:,}"
-        figures = duration(listing.total_us), byte_size(listing.bytes_moved * listing.times)
+        speed = listing.share_of(self._bandwidth)
+        figures = (
+            self._time_unit.figure(listing.total_us),
+            self._size_unit.figure(listing.bytes_moved * listing.times),
+            "" if speed is None else f"{100 * speed:.0f}",
+            f"{listing.flops / listing.time_us / 1e3:,.1f}" if listing.flops and listing.time_us else "",
+        )
         part = f"{share:.0%} of it" if share < 0.995 else ""
-        row = _Row([title, *figures, listing.rate_text(self._bandwidth), part, listing.summary], step, listing)
-        row.setToolTip(_NAME, "Double-click to see it in the graph")
+        row = _Row([title, *figures, part, listing.summary], step, listing)
+        row.setToolTip(_NAME, tooltip(f"{listing.title}. Double-click to see it in the graph."))
         row.setToolTip(_SCHEDULE, listing.summary)
         for column in range(_SCHEDULE + 1):
             row.setForeground(column, self._theme["muted" if column == _SCHEDULE else tone])

@@ -1,12 +1,14 @@
 """The results panel: the verdict in one line, then the outputs, the timing, the kernels and the passes."""
 
 import html
+from collections.abc import Callable
 
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
     QStackedWidget,
     QTabBar,
+    QTreeWidget,
     QTreeWidgetItem,
     QVBoxLayout,
     QWidget,
@@ -19,6 +21,7 @@ from gkviewer.gui.panels.results.kernel_table import KernelTable
 from gkviewer.gui.panels.results.plots import TimingPlots
 from gkviewer.gui.panels.results.waterfall import Waterfall
 from gkviewer.gui.widgets.basic import ACROSS, DOWN, ElidedLabel, button, fit_columns, label, push_button, stack, table
+from gkviewer.ir.read_only import ReadOnlyGraph
 from gkviewer.render.theme import Theme, font
 from gkviewer.support.text import error_text, one_line, sentence
 
@@ -27,6 +30,7 @@ _VERDICTS = {
     Verdict.ROUNDING: ("≈ rounding", "good", "added"),
     Verdict.DIFFERENT: ("✗ different", "bad", "removed"),
 }
+_LEAST_PAGE_HEIGHT = 52
 
 
 class ResultsPanel(QWidget):
@@ -38,16 +42,14 @@ class ResultsPanel(QWidget):
     layers_wanted = Signal()
     closed = Signal()
 
-    def __init__(self, theme: Theme) -> None:
+    def __init__(self, theme: Theme, graph_at: Callable[[int], ReadOnlyGraph]) -> None:
         super().__init__()
         self.verdict = label(style="pill")
         self.summary = ElidedLabel("strong")
-        self.notes = ElidedLabel("muted")
+        self.notes = label(style="muted", wrap=True)
         self.files = label(wrap=True)
         """Which dumps of a folder were compared."""
         self.files.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        self.files.setMinimumWidth(1)  # or else a long file name widens the window
-        self._files_strip = stack(ACROSS, [self.files], "caption", margins=(16, 5, 8, 5))
         self.outputs = table(
             "Outputs",
             [
@@ -61,7 +63,7 @@ class ResultsPanel(QWidget):
             ],
         )
         self.narrowed = table("Values in fp16", Fp16Transfer.HEADERS)
-        self.findings = ElidedLabel("problem")
+        self.findings = label(style="problem", wrap=True)
         self.blamed = push_button("")
         self.bisect = push_button("Bisect", "risky")
         self.bisect.setToolTip("Find the first step that differs")
@@ -70,7 +72,7 @@ class ResultsPanel(QWidget):
         self.layers.setToolTip("Measure the error value by value, and find the nodes to keep in full precision")
         self.layers.clicked.connect(self.layers_wanted)
         self.plots = TimingPlots()
-        self.kernels = KernelTable(theme)
+        self.kernels = KernelTable(theme, graph_at)
         self.waterfall = Waterfall()
         self.tabs = QTabBar(expanding=False)
         self._close = QAction("Hide the results", self)
@@ -85,22 +87,24 @@ class ResultsPanel(QWidget):
         ):
             pages.addWidget(page)
             self.tabs.addTab(title)
-        words = stack(DOWN, [self.summary, self.findings, self.notes])
+        for line in (self.findings, self.files, self.notes):
+            line.setMinimumWidth(1)  # or else a long name widens the window
+        self._remarks = stack(DOWN, [self.findings, self.files, self.notes], "notes", (16, 4, 12, 2), spacing=2)
         self.header = stack(
             ACROSS,
-            [self.verdict, words, self.blamed, self.bisect, self.layers, self.tabs, button(self._close)],
+            [self.verdict, self.summary, self.blamed, self.bisect, self.layers, self.tabs, button(self._close)],
             "caption",
-            margins=(16, 5, 8, 5),
+            margins=(16, 0, 8, 1),
             spacing=12,
-            stretch=words,
+            stretch=self.summary,
         )
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self._files_strip)
+        layout.addWidget(self._remarks)
         layout.addWidget(pages, 1)
         self.verdict.setFixedHeight(24)
-        self.setMinimumHeight(110)
+        pages.setMinimumHeight(_LEAST_PAGE_HEIGHT)
         self.tabs.currentChanged.connect(pages.setCurrentIndex)
         self.tabs.tabBarClicked.connect(self._ask_for_passes)
         self.tabs.currentChanged.connect(self._ask_for_passes)
@@ -123,7 +127,7 @@ class ResultsPanel(QWidget):
         caveat = comparison.caveat and f"{comparison.caveat[0].upper()}{comparison.caveat[1:]}."
         files = str(comparison.dumps or "")
         self.files.setText(one_line(files, 600))
-        self._files_strip.setVisible(bool(files))
+        self.files.setVisible(bool(files))
         figures = comparison.fidelity_notes
         remarks = [note for note in comparison.notes if note not in (files, *figures)]
         notes = [*filter(None, [caveat, origin]), *figures, f"Step {steps[0]} against {steps[1]}.", *remarks]
@@ -148,6 +152,14 @@ class ResultsPanel(QWidget):
             bool(comparison.by_pass) if origin else comparison.after.timing is not None,
         )
         self._ask_for_passes(self.tabs.currentIndex())
+
+    def wanted_height(self, width: int) -> int | None:
+        """What the open tab needs to show all its rows. None for a tab that takes whatever it gets."""
+        page = self._pages.currentWidget()
+        if not isinstance(page, QTreeWidget):
+            return None
+        rows = page.header().sizeHint().height() + page.topLevelItemCount() * page.sizeHintForRow(0)
+        return self.header.sizeHint().height() + self._remarks.heightForWidth(width) + rows + 6
 
     def _ask_for_passes(self, tab: int) -> None:
         """Has each pass timed once its tab is opened. That takes a build for each, so it is not done before."""

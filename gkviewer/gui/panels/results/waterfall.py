@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from gkviewer.comparison.by_pass import PassTime
 from gkviewer.render.shapes import pen_of
 from gkviewer.render.theme import Theme, font, theme_named
-from gkviewer.support.text import count, duration, signed_duration
+from gkviewer.support.text import count, time_unit
 
 _TOP = 26
 _BOTTOM = 42
@@ -60,18 +60,19 @@ class Waterfall(QWidget):
                 return
             first, *passes = self.times
             last = self.times[-1]
-            self._paint_bar(painter, 0, first, (0, first.time_us), theme["faint"], "Before", duration(first.time_us))
+            unit = time_unit(each.time_us for each in self.times)
+            self._paint_bar(painter, 0, first, (0, first.time_us), theme["faint"], "Before", unit.text(first.time_us))
             for number, each in enumerate(passes, 1):
                 if each.measurable:
                     colour = theme["added" if each.change_us < 0 else "removed"]
-                    figure = signed_duration(each.change_us)
+                    figure = unit.signed(each.change_us)
                 else:
                     colour = theme["faint"]
                     figure = "not measurable"
                 span = each.time_us - each.change_us, each.time_us
                 self._paint_bar(painter, number, each, span, colour, each.name, figure)
             span = 0, last.time_us
-            self._paint_bar(painter, len(self.times), last, span, theme["accent"], "After", duration(last.time_us))
+            self._paint_bar(painter, len(self.times), last, span, theme["accent"], "After", unit.text(last.time_us))
 
     def _paint_bar(
         self,
