@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 import gkviewer
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.diagram.view_state import ViewState
+from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.gui.headless.animation import save_series
 from gkviewer.gui.headless.screenshot import save_window
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
@@ -30,6 +31,11 @@ def main() -> None:
     print(save_window(declined, ViewState(decline.step, View()), IMAGES / "why.png", decline=decline))
     large = gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
     print(save_window(large, ViewState(0, View(), query="op:MatMul"), IMAGES / "large.png"))
+    print(save_window(trace, ViewState(len(trace.steps), View(whole=True)), IMAGES / "flow.png", actions=["fit"]))
+    dynamic = gkviewer.optimize(gkviewer.load(resource("examples/gpt2_dynamic.onnx")))
+    norm = next(node.id for node in dynamic.graph if node.shown_op == "LayerNormalization")
+    around = View(opened=TraceIndex(dynamic.graph).group_tree.paths[norm], around=norm)
+    print(save_window(dynamic, ViewState(0, around, selected=norm), IMAGES / "node.png"))
     draw_walkthroughs()
 
 

@@ -21,8 +21,8 @@ class Idiom(NamedTuple):
     last: Node
     operands: Sequence[Node]
     """It is made of `last`, and of the kernel's nodes that lead to that from these."""
-    by_product: Node | None = None
-    """Another of its results, which needs no word of its own."""
+    by_products: Sequence[Node] = ()
+    """The nodes of another of its results, which needs no word of its own."""
 
 
 class KernelView:
@@ -56,6 +56,15 @@ class KernelView:
 
     def user(self, node: Node, *ops: str) -> Node | None:
         return next((user for user in self._users.get(node.id, ()) if user.op in ops), None)
+
+    def chain(self, node: Node, *ops: str) -> list[Node]:
+        """The users that follow the node with these operators in turn, as far as there are any."""
+        found: list[Node] = []
+        for op in ops:
+            if (user := self.user(found[-1] if found else node, op)) is None:
+                break
+            found.append(user)
+        return found
 
     def leading_to(self, last: Node, operands: Sequence[Node] = ()) -> dict[int, Node]:
         """`last`, and the kernel's nodes that it depends on by a path that passes none of `operands`."""
@@ -112,7 +121,7 @@ def _softmax(kernel: KernelView, exp: Node) -> Idiom | None:
     difference = log and kernel.user(log, "Sub")
     weighted = difference and kernel.user(kernel.after_constants(difference), "Mul")
     if weighted and (loss := kernel.user(weighted, "ReduceSum")):
-        return Idiom("cross_entropy", loss, operands, kernel.user(total, "Div"))
+        return Idiom("cross_entropy", loss, operands, kernel.chain(total, "Div", "Sub", "Mul"))
     if share := kernel.user(kernel.user(total, "Reciprocal") or total, *_SCALINGS):
         return Idiom("softmax", share, operands)
     if log:

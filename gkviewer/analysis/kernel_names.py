@@ -107,7 +107,7 @@ def _words_of(kernel: KernelView) -> list[_Word]:
     for idiom in idioms_in(kernel):
         if idiom.last.id not in absorbed:
             parts = kernel.leading_to(idiom.last, idiom.operands)
-            absorbed.update(parts, [idiom.by_product.id] if idiom.by_product else ())
+            absorbed.update(parts, (node.id for node in idiom.by_products))
             named = {id: word for id, word in named.items() if id not in parts} | {idiom.last.id: idiom.word}
     inside = kernel.inside
     order = post_order(

@@ -197,6 +197,7 @@ class Window(QMainWindow):
         for signal in may_change_commands:
             signal.connect(self.commands.refresh_soon)
         document.opened.connect(self._opened)
+        document.completed.connect(lambda: self.docks.widen_passes(self.passes.width_for_names))
         for signal in (document.moved, document.failed, self.runs.compared):
             signal.connect(lambda *_: self._leave_start_page())
         models.kernels.changed.connect(self._show_heatmap)

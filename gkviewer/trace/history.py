@@ -11,7 +11,7 @@ from typing import Any
 from gkviewer.analysis.kernel_names import kernel_name
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Edit, Node
-from gkviewer.trace.trace import Step
+from gkviewer.trace.trace import Origin, Step
 
 
 @dataclass(slots=True)
@@ -160,6 +160,10 @@ class Snapshot:
     def kernel_name(self, kernel: str) -> str:
         """What the kernel with this label does at this step, such as `bias_gelu`."""
         key = kernel, self.version_of(kernel)
+        changes = self.history.kernel_changes.get(kernel)
+        is_imported = not changes or self.history.steps[changes[0] - 1].origin is Origin.IMPORTED
+        if self.history.loaded.format == "ir" and is_imported:  # MindSpore's labels can look like ours
+            return kernel
         names = self.history.kernel_names
         if key not in names:
             names[key] = kernel_name(self, kernel, self.each_member(kernel))

@@ -117,10 +117,11 @@ def test_a_laptops_screen_has_room_for_every_pass_name_and_for_the_step_beside_t
     edge = QPoint(600, results.geometry().top() - 1)
     newcomer.qtbot.mousePress(window.docks, Qt.MouseButton.LeftButton, pos=edge)
     newcomer.qtbot.mouseMove(window.docks, edge - QPoint(0, 90))
+    newcomer.wait(lambda: results.height() > 768 / 6)
     newcomer.qtbot.mouseRelease(window.docks, Qt.MouseButton.LeftButton, pos=edge - QPoint(0, 90))
     chosen = results.height()
     newcomer.control("R")
-    assert results.height() == chosen > 768 / 6
+    assert results.height() == chosen
 
 
 def test_sites_with_one_cause_are_one_quiet_row_that_shows_the_first(newcomer, tmp_path):

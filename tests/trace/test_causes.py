@@ -47,8 +47,8 @@ def test_a_name_that_guards_once_shared_switches_them_all_off(former, renamed):
 def test_sites_with_one_cause_are_one_entry_and_the_most_useful_is_first():
     declines = [each for record in trace_of(MIXED).passes for each in record.not_applied]
     causes = {cause.title: cause for cause in causes_of(reversed(declines))}
-    assert list(causes) == ["exact-constant", "waits for sizes", "half-precision-only"]
-    assert [cause.prospect.is_notable for cause in causes.values()] == [True, False, False]
+    assert list(causes) == ["exact-constant", "waits for sizes", "only-reader", "half-precision-only"]
+    assert [cause.prospect.is_notable for cause in causes.values()] == [True, False, False, False]
     assert causes["half-precision-only"].prospect is Prospect.OUT_OF_SCOPE
     assert len(causes["half-precision-only"].sites) == 2
     assert sum(len(cause.sites) for cause in causes.values()) == len(declines)

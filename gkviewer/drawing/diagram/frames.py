@@ -54,7 +54,7 @@ def frames_around(
 def _title(graph: "Snapshot", kind: FrameKind, label: str) -> str:
     if kind is FrameKind.FUNCTION:
         return f"def {one_line(label, 36)}"
-    return launch_title(label) if kind is FrameKind.LAUNCH else one_line(graph.kernel_name(label), 30)
+    return launch_title(label) if kind is FrameKind.LAUNCH else one_line(graph.kernel_name(label), 48)
 
 
 def launch_title(label: str) -> str:

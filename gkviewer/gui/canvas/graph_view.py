@@ -65,7 +65,7 @@ class GraphView(QWidget):
         self.breadcrumbs = Breadcrumbs(document, scenes)
         self.text = TextView(document, scenes, search, theme)
         self.title = ElidedLabel("strong")
-        self.detail = ElidedLabel("muted")
+        self.detail = ElidedLabel("detail")
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.apply_anyway = push_button("Apply anyway", "risky")
@@ -86,14 +86,12 @@ class GraphView(QWidget):
         self._views = QStackedWidget()
         self._views.addWidget(self.canvas)
         self._views.addWidget(self.text)
-        second_line = stack(ACROSS, [self.detail, self.apply_anyway, self.check], spacing=10, stretch=self.detail)
-        second_line.setMinimumHeight(24)  # so that the picture stays still when the button comes and goes
         first_line = stack(ACROSS, [self.title, self._legend], stretch=self.title)
         layout = QVBoxLayout(self)
         layout.setSpacing(0)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.banner)
-        layout.addWidget(stack(DOWN, [first_line, second_line], "caption", margins=(16, 6, 14, 4), spacing=0))
+        layout.addWidget(stack(DOWN, [first_line, self.detail], "caption", margins=(16, 5, 14, 5), spacing=0))
         layout.addWidget(self._views, 1)
         self._layout = layout
         self.setFocusProxy(self.canvas)
@@ -111,9 +109,9 @@ class GraphView(QWidget):
             runner.status_changed.connect(self._describe)
 
     def add_path_bar(self, back: QAction, folds: Iterable[QAction]) -> None:
-        parts = [button(back), self.breadcrumbs, segments(folds)]
+        parts = [button(back), self.breadcrumbs, self.apply_anyway, self.check, segments(folds)]
         self._layout.insertWidget(
-            2, stack(ACROSS, parts, "path", margins=(8, 1, 8, 1), spacing=4, stretch=self.breadcrumbs)
+            2, stack(ACROSS, parts, "path", margins=(8, 1, 8, 1), spacing=6, stretch=self.breadcrumbs)
         )
 
     def set_mode(self, mode: str) -> None:

@@ -16,6 +16,7 @@ _AREAS = {
 _SHARES = {"Passes": 0.215, "Inspector": 0.24, "Results": 0.45, "Layers": 0.42}
 """Of the window's width, or for the panels below, of its height."""
 _SHARE_FOR_OUTPUTS = 0.28
+_MOST_FOR_PASSES = 0.31
 _BELOW = ("Results", "Layers")
 """They take turns in one place."""
 _LEAST_WIDTH = 300
@@ -95,6 +96,12 @@ class Docks(QMainWindow):
             self.results_are_sized |= self.panels["Results"].height() != self._height_at_press
             self._height_at_press = None
         return super().event(event)
+
+    def widen_passes(self, wanted: int) -> None:
+        panel = self.panels["Passes"]
+        width = min(wanted, round(self.width() * _MOST_FOR_PASSES))
+        if width > panel.width():
+            self.resizeDocks([panel], [width], Qt.Orientation.Horizontal)
 
     def show_layers(self) -> None:
         panel = self.panels["Layers"]

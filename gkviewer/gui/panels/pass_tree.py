@@ -6,7 +6,7 @@ from functools import cache
 from itertools import takewhile
 
 from PySide6.QtCore import QModelIndex, Qt, QTimer
-from PySide6.QtGui import QKeyEvent, QMouseEvent, QResizeEvent
+from PySide6.QtGui import QFontMetrics, QKeyEvent, QMouseEvent, QResizeEvent
 from PySide6.QtWidgets import QTreeWidgetItem
 
 from gkviewer.gui.model.document import Document
@@ -28,6 +28,8 @@ from gkviewer.trace.trace import Decline, Origin, PassRecord, Step, Trace
 _FILTER_MS = 150
 _FOLLOW_MS = 16
 """Opening rows takes a third of a step's time, so the picture goes first, and the tree a frame later."""
+_BESIDE_A_NAME = 100
+"""Pixels, for the indent, the figure and the scroll bar."""
 
 
 def _shared_path(names: list[str]) -> str:
@@ -289,6 +291,13 @@ class PassTree(CachedTree):
             self.flip(row.record.name)
         else:
             super().keyPressEvent(event)
+
+    @property
+    def width_for_names(self) -> int:
+        """What another tool's longest name needs, among the passes that changed something."""
+        rows = (row for phase in self.phase_rows for row in phase.rows if row.record)
+        widths = (QFontMetrics(row.font(0)).horizontalAdvance(row.text(0)) for row in rows)
+        return max(widths, default=0) + _BESIDE_A_NAME
 
     def show_pass(self, name: str) -> None:
         if (row := self.pass_rows.get(name)) and row.record:

@@ -77,7 +77,7 @@ def fact_table(facts: Mapping[str, object]) -> str:
 
 
 def step_link(number: int, words: str, node: int | None = None) -> str:
-    return f"<a href='step:{number}/{'' if node is None else node}'>{text(words, 60)}</a>"
+    return f"<a href='step:{number}/{'' if node is None else node}'>{text(words, 160)}</a>"
 
 
 def link(node: Node, step: int | None = None, words: str = "") -> str:

@@ -31,7 +31,7 @@ def attributes_section(written: WrittenNode, doc: OperatorDoc | None) -> str:
     return section("Attributes", table(rows))
 
 
-def inputs_section(written: WrittenNode, doc: OperatorDoc | None, graph: Snapshot) -> str:
+def inputs_section(written: WrittenNode, doc: OperatorDoc | None, graph: Snapshot, title: str) -> str:
     """Each under the operator's name for it. One that has gone by this step links to the graph as loaded."""
     ports = doc.inputs if doc else [Port(role, "") for role in written.roles]
     loaded = graph.history.at(0)
@@ -45,7 +45,7 @@ def inputs_section(written: WrittenNode, doc: OperatorDoc | None, graph: Snapsho
             else:
                 yield f"{role} {text(name) or muted('left out')}"
 
-    return section("Inputs", paragraphs(entries(), len(written.sources)))
+    return section(title, paragraphs(entries(), len(written.sources)))
 
 
 def outputs_section(written: WrittenNode, doc: OperatorDoc | None, node: Node) -> str:

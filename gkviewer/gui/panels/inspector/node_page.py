@@ -91,8 +91,8 @@ def node_page(
         is_rewired = node.inputs != graph.history.loaded[node.id].inputs
         definition = (
             attributes_section(written, doc)
-            + inputs_section(written, doc, graph)
             + section("Inputs at this step", _own_inputs(graph, node) if is_rewired else "")
+            + inputs_section(written, doc, graph, "Inputs as loaded" if is_rewired else "Inputs")
             + outputs_section(written, doc, node)
         )
     else:

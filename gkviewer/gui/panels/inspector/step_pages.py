@@ -14,7 +14,7 @@ from gkviewer.gui.panels.inspector.model_page import overview
 from gkviewer.gui.panels.inspector.node_page import failure_page
 from gkviewer.gui.widgets.markup import code, fact_table, muted, section, step_link, table, text, typed_link
 from gkviewer.passes.already_fused import already_fused
-from gkviewer.support.text import count, one_line, sentence
+from gkviewer.support.text import count, sentence
 from gkviewer.trace.rule_info import PatternPreview
 from gkviewer.trace.trace import Decline, Origin, PassRecord, Step
 
@@ -82,9 +82,7 @@ def _best_steps(kernels_before: int, steps: Sequence[Step]) -> str:
     counts = [kernels_before, *(step.kernels for step in steps)]
     saved = [(before - step.kernels, step) for before, step in zip(counts, steps, strict=False)]
     best = nlargest(_BEST_STEPS, saved, key=lambda entry: entry[0])
-    return table(
-        (muted(f"−{gain:,}"), step_link(step.number, one_line(step.subject, 80))) for gain, step in best if gain > 0
-    )
+    return table((muted(f"−{gain:,}"), step_link(step.number, step.subject)) for gain, step in best if gain > 0)
 
 
 def _rewrite_page(document: Document, step: Step, checked: str) -> str:

@@ -31,7 +31,7 @@ class LayersPanel(QStackedWidget):
         super().__init__()
         self.verdict = label(style="pill")
         self.headline = ElidedLabel("strong")
-        self.notes = ElidedLabel("muted")
+        self.notes = label(style="muted", wrap=True)
         self.tint = QComboBox()
         self.bound = QComboBox()
         self.tabs = QTabBar(expanding=False, usesScrollButtons=False)
@@ -54,16 +54,17 @@ class LayersPanel(QStackedWidget):
         self._close.triggered.connect(self.closed)
 
     def _arrange(self) -> None:
-        words = stack(DOWN, [self.headline, self.notes])
-        parts = [self.verdict, words, self.bound, self.tint, self.tabs, button(self._close)]
-        self.header = stack(ACROSS, parts, "caption", margins=(16, 5, 8, 5), spacing=10, stretch=words)
+        parts = [self.verdict, self.headline, self.bound, self.tint, self.tabs, button(self._close)]
+        self.header = stack(ACROSS, parts, "caption", margins=(16, 0, 8, 1), spacing=10, stretch=self.headline)
         values = QSplitter(handleWidth=1, childrenCollapsible=False)
         values.addWidget(self.plot)
         values.addWidget(self.table)
         values.setSizes([3700, 6300])
         beside = stack(DOWN, [self.advice, self.how, self.copy, None], "panel", margins=(16, 12, 16, 12), spacing=10)
         beside.setFixedWidth(340)
-        for page, title in ((values, "Values"), (stack(ACROSS, [beside, self.recipe], stretch=self.recipe), "Keep")):
+        self.notes.setMinimumWidth(1)  # or else a long name widens the window
+        noted = stack(DOWN, [stack(DOWN, [self.notes], "notes", margins=(16, 4, 12, 2)), values], stretch=values)
+        for page, title in ((noted, "Values"), (stack(ACROSS, [beside, self.recipe], stretch=self.recipe), "Keep")):
             self.addWidget(page)
             self.tabs.addTab(title)
         self.tint.setAccessibleName("Tint")

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QResizeEvent
 from PySide6.QtWidgets import QSplitter, QTreeWidgetItem
 
 from gkviewer.analysis.kernel_names import launch_name
@@ -20,6 +21,7 @@ _NAME, _TIME, _BYTES, _RATE, _FLOPS, _REPLACES, _SCHEDULE = range(7)
 _FIGURES = _TIME, _BYTES, _RATE, _FLOPS
 _IN_SIGHT = 5
 """Rows. The first to be chosen is among them, so that the table does not scroll."""
+_ROOM_FOR_SCHEDULE = 1700
 _ALONE = "Each launch timed by itself, so the sum is not quite a whole run's time"
 
 
@@ -53,7 +55,7 @@ class KernelTable(QSplitter):
         """By step and node."""
         self.addWidget(self.tree)
         self.addWidget(self.source)
-        self.setSizes([940, 500])
+        self.setSizes([880, 560])
         for column in _FIGURES:
             self.tree.headerItem().setTextAlignment(column, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self.tree.setExpandsOnDoubleClick(False)
@@ -93,8 +95,19 @@ class KernelTable(QSplitter):
         self.tree.setColumnWidth(_SCHEDULE, 0)  # it takes what is left
         if new:
             generated = [row for row in new[:_IN_SIGHT] if row.listing and not row.listing.flops]
+            self.tree.setAutoScroll(False)  # or it would scroll the totals away once it is shown
             self.tree.setCurrentItem((generated or new)[0])
+            self.tree.setAutoScroll(True)
             self.tree.scrollToTop()
+        self._fit_schedule()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._fit_schedule()
+
+    def _fit_schedule(self) -> None:
+        """A narrow window does without the column, since the source beside it starts with the schedule."""
+        self.tree.setColumnHidden(_SCHEDULE, not self.source.isHidden() and self.width() < _ROOM_FOR_SCHEDULE)
 
     def follow(self, step: int, node: int | None) -> None:
         """Shows the lines of a node that was selected elsewhere."""
