@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gkviewer.analysis.shape_inference import ShapeInference
-from gkviewer.ir.file_facts import WrittenNode
+from gkviewer.ir.file_facts import Describe
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, ForeignOp, Node
 from gkviewer.ir.tensor import Tensor
@@ -161,14 +161,15 @@ class GraphBuilder:
                 nodes[expr] = self._add_expr(expr, nodes, scope=labels.get("scope", ""))
         return nodes[result]
 
-    def note_written(self, result: Node, written: WrittenNode) -> None:
-        """Keeps the file's own form of the node that `result` was just built for."""
+    def note_written(self, result: Node, sources: Sequence[object], describe: Describe, raw: Any) -> None:
+        """Keeps the file's own form of the node that `result` was just built for, from these sources."""
         bearer = result
         if result.op in _WRAPPERS and not (result.name or result.file_op) and result.inputs:
             inner = self.graph[result.inputs[0]]
-            bearer = result if inner.id in written.sources else inner
-        if bearer.id not in written.sources:  # an operator that does nothing may have got no node
-            self.graph.facts.nodes.setdefault(bearer.id, written)
+            bearer = result if any(inner is each for each in sources) else inner
+        # An operator that does nothing may have got no node, and given one of its sources.
+        if bearer.inputs or not any(bearer is each for each in sources):
+            self.graph.facts.note(bearer.id, describe, raw)
 
     def _add_expr(self, expr: Expr, nodes: Mapping[Expr, Node], **labels: Any) -> Node:
         inputs = [nodes[arg] for arg in expr.args]

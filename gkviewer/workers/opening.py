@@ -11,6 +11,7 @@ from gkviewer.workspace.open import Source, TraceListener, is_saved_work, open_t
 
 if TYPE_CHECKING:
     from gkviewer.analysis.summary import GraphSummary
+    from gkviewer.ir.file_facts import WrittenNode
     from gkviewer.ir.graph import Graph
     from gkviewer.trace.trace import Options, PassRecord, Step, Trace
     from gkviewer.workspace.workspace import Workspace
@@ -35,7 +36,13 @@ class PassFinished(NamedTuple):
     steps: list[Step]
 
 
-OpenEvent: TypeAlias = GraphLoaded | GraphVerified | PassFinished
+class NodesDescribed(NamedTuple):
+    """The nodes as their file wrote them. They come with the first pass, so that the first picture does not wait."""
+
+    nodes: dict[int, WrittenNode]
+
+
+OpenEvent: TypeAlias = GraphLoaded | GraphVerified | NodesDescribed | PassFinished
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,8 @@ class _Reporter(TraceListener):
         self._report = report
 
     def graph_read(self, loaded: Graph | None, sized: Graph, options: Options | None = None) -> None:
-        self._report(GraphLoaded(loaded, sized, options))
+        with sized.facts.without_nodes():
+            self._report(GraphLoaded(loaded, sized, options))
 
     def graph_verified(self, sized: Graph) -> None:
         from gkviewer.analysis.summary import GraphSummary
@@ -75,6 +83,8 @@ class _Reporter(TraceListener):
         self._report(GraphVerified(GraphSummary.of(sized)))
 
     def pass_finished(self, so_far: Trace) -> None:
+        if len(so_far.passes) == 1:
+            self._report(NodesDescribed(so_far.graph.facts.nodes))
         self._report_pass(so_far, so_far.passes[-1])
 
     def replay(self, trace: Trace) -> None:

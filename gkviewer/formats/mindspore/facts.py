@@ -15,7 +15,9 @@ _MOST_ITEMS = 40
 _NO_INPUT = (Role.ATTRIBUTE, Role.CONTEXT, Role.TOKEN, Role.REST)
 
 
-def written_primitive(file_op: str, operands: Sequence[Operand], attrs: Mapping[str, Any]) -> WrittenNode:
+def written_primitive(read: tuple[str, Sequence[Operand], Mapping[str, Any]]) -> WrittenNode:
+    """From a primitive's name, its operands and its attributes."""
+    file_op, operands, attrs = read
     return WrittenNode(
         sources=[each.id if isinstance(each, Node) else None for each in operands],
         inputs=["" if isinstance(each, Node) else _value_text(each.value) for each in operands],

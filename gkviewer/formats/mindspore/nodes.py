@@ -70,7 +70,7 @@ class MindSporeNodes:
         operands = self.as_read(operands, file_op)
         node = self._converted_or_opaque(file_op, operands, attrs, stated, labels)
         if file_op not in STRUCTURAL:
-            self._builder.note_written(node, written_primitive(file_op, operands, attrs))
+            self._builder.note_written(node, operands, written_primitive, (file_op, operands, attrs))
         return node
 
     def _converted_or_opaque(

@@ -1,19 +1,21 @@
 """An ONNX file's metadata and attributes as text, for showing."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gkviewer.formats.onnx.scopes import opsets_of
 from gkviewer.formats.onnx.values import dtype_name, plain_attribute, text
-from gkviewer.ir.file_facts import SchemaKey
+from gkviewer.ir.file_facts import SchemaKey, WrittenNode
 from gkviewer.support.text import count
 
+if TYPE_CHECKING:
+    from gkviewer.formats.onnx.nodes import FileNode
+
 _MOST_ITEMS = 40
-_NO_ATTRIBUTES: Mapping[str, str] = {}
-shared_key = cache(SchemaKey)
+_shared_key = cache(SchemaKey)
 """One object for each operator, which is then sent to the window once."""
 
 
@@ -34,8 +36,16 @@ def metadata_of(model: Any) -> dict[str, str]:
     return {key: value for key, value in entries.items() if value}
 
 
-def attribute_texts(attributes: Mapping[str, Any]) -> Mapping[str, str]:
-    return {name: attribute_text(proto) for name, proto in attributes.items()} if attributes else _NO_ATTRIBUTES
+def written_node(read: tuple["FileNode", Sequence[str]]) -> WrittenNode:
+    """From a node, and the names of its inputs."""
+    node, input_names = read
+    return WrittenNode(
+        sources=[source.id if source else None for source in node.inputs],
+        inputs=input_names,
+        outputs=node.outputs,
+        attributes={name: attribute_text(proto) for name, proto in node.attributes.items()},
+        schema=_shared_key(node.domain, node.op_type, node.opset),
+    )
 
 
 def attribute_text(proto: Any) -> str:

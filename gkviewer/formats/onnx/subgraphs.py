@@ -10,7 +10,7 @@ import numpy as np
 
 from gkviewer.formats.onnx.converters import CONVERTERS
 from gkviewer.formats.onnx.converters.sequences import GIVE_SEQUENCES
-from gkviewer.formats.onnx.facts import attribute_texts, shared_key
+from gkviewer.formats.onnx.facts import written_node
 from gkviewer.formats.onnx.functions import Functions, key_of
 from gkviewer.formats.onnx.nodes import GIVE_TUPLES, FileNode, NodeReader, result_of
 from gkviewer.formats.onnx.scopes import (
@@ -24,7 +24,6 @@ from gkviewer.formats.onnx.scopes import (
 )
 from gkviewer.formats.onnx.standard_functions import standard_function
 from gkviewer.formats.onnx.values import declared_type, plain_attribute, text
-from gkviewer.ir.file_facts import WrittenNode
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import UNKNOWN, Dim, DType, TensorType, TupleType, Type, common_type, with_dims
@@ -150,10 +149,7 @@ class BodyReader:
         scope = f"{body.path}/{scope}" if body.path and scope else body.path or scope
         node = FileNode(domain, op_type, body.opset(domain), inputs, attributes, proto_node.outputs, name, scope)
         result = self._converted(body, node, proto)
-        sources = [source.id if source else None for source in inputs]
-        schema = shared_key(domain, op_type, node.opset)
-        written = WrittenNode(sources, proto_node.inputs, node.outputs, attribute_texts(attributes), (), schema)
-        self._builder.note_written(result, written)
+        self._builder.note_written(result, inputs, written_node, (node, proto_node.inputs))
         return result
 
     def _converted(self, body: Body, node: FileNode, proto: Any) -> Node:

@@ -6,7 +6,7 @@ from gkviewer.analysis.summary import GraphSummary
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.ir.graph import Graph
 from gkviewer.trace.trace import Options, Trace
-from gkviewer.workers.opening import GraphLoaded, GraphVerified, OpenEvent, PassFinished
+from gkviewer.workers.opening import GraphLoaded, GraphVerified, NodesDescribed, OpenEvent, PassFinished
 
 _MOST_WAIT_S = 0.3
 
@@ -49,6 +49,8 @@ class IncomingTrace:
     def add(self, event: OpenEvent) -> None:
         if isinstance(event, GraphVerified):
             self.summary = event.summary
+        elif isinstance(event, NodesDescribed):
+            self.trace.graph.facts.nodes.update(event.nodes)
         elif isinstance(event, PassFinished):
             self.trace.passes.append(event.record)
             self.trace.steps += event.steps

@@ -33,6 +33,7 @@ class SearchModel(QObject):
         self._timer.timeout.connect(self._go_on)
         document.opened.connect(self._forget)
         document.moved.connect(self._restart)
+        document.completed.connect(self._restart)  # tensors' names come after the graph
 
     @property
     def is_running(self) -> bool:
