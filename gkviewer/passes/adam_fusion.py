@@ -186,5 +186,11 @@ def moving_average(m: Expr, g: Expr, weight: Expr) -> Expr:
 PASS = Pass.of_rules(
     "adam-fusion",
     "Turns each written-out Adam update into one operator.",
-    [adam_weight_decay, adam, adam_weight_decay_rearranged, adam_rearranged, moving_average],
+    [
+        adam_weight_decay,
+        adam,
+        adam_weight_decay_rearranged,
+        adam_rearranged,
+        replace(moving_average, lists_near_misses=False),
+    ],
 )

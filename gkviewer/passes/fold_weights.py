@@ -231,11 +231,8 @@ def fold_padding(match: Match) -> Expr:
     return OPERATORS[convolution.op](*operands, **{**attrs, "pads": pads, "auto_pad": "NOTSET"})
 
 
-PASS = replace(
-    Pass.of_rules(
-        "fold-weights",
-        "Folds padding, scales and inference BatchNorm into the convolution or the product beside them.",
-        [fold_padding, fold_batch_norm, fold_scale, fold_shift],
-    ),
-    lists_near_misses=False,
+PASS = Pass.of_rules(
+    "fold-weights",
+    "Folds padding, scales and inference BatchNorm into the convolution or the product beside them.",
+    [replace(each, lists_near_misses=False) for each in (fold_padding, fold_batch_norm, fold_scale, fold_shift)],
 )

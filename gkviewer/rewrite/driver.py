@@ -53,8 +53,6 @@ class Pass:
     patterns: Sequence[Rule] = ()
     """Those of its rules that are patterns, and so can be nearly matched."""
     origin: Origin = Origin.BUILTIN
-    lists_near_misses: bool = True
-    """False if ordinary layers come near its patterns. `why` still finds those at the node that it is asked about."""
 
     @staticmethod
     def of_rules(name: str, about: str, rules: Sequence[Rule], default: bool = True) -> Pass:
@@ -119,7 +117,7 @@ class Driver:
         if enabled and not self._broken:
             try:
                 pass_.run(self)
-                near_misses = self._near_misses(pass_.patterns) if pass_.lists_near_misses else []
+                near_misses = self._near_misses(pass_.patterns)
             except GkError as error:
                 failure = str(error)
                 if isinstance(error, RuleFailure) and error.rule.source:

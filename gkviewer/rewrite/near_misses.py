@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import replace
+from functools import lru_cache
 from typing import NamedTuple
 
 from gkviewer.ir.graph import Graph
@@ -53,9 +54,9 @@ class NearMiss(NamedTuple):
     @property
     def share(self) -> float:
         """How much of the pattern is there, of its operators and its constants."""
-        constants = [part for part in subexpressions(self.rule.patterns) if isinstance(part, ConstantPattern)]
+        constants = _parts_of(self.rule.patterns).constants
         matched = len(self.operators) + sum(part in self.found.bound for part in constants)
-        return matched / max(len(_operators_of(self.rule)) + len(constants), 1)
+        return matched / max(len(_parts_of(self.rule.patterns).operators) + len(constants), 1)
 
     @property
     def is_notable(self) -> bool:
@@ -85,20 +86,44 @@ def _evidence(operator: Operator) -> int:
     return 1 if operator.fusable and not operator.writes else 3
 
 
-def _operators_of(rule: Rule) -> list[Operator]:
-    return [OPERATORS[part.op] for part in operators_in(rule.patterns) if OPERATORS[part.op].computes]
+class _Parts(NamedTuple):
+    """What is asked of a rule's patterns at every site."""
+
+    operators: list[Operator]
+    constants: list[Expr]
+    operands: set[Expr]
+    """All that lies below an operator."""
+    optional: set[Expr]
+    """Those that are just one more way of reading their operand, as through a Load or a Cast."""
+
+
+@lru_cache(maxsize=256)
+def _parts_of(patterns: tuple[Expr, ...]) -> _Parts:
+    parts = subexpressions(patterns)
+    spellings = [part.args for part in parts if isinstance(part, Either)]
+    return _Parts(
+        operators=[OPERATORS[part.op] for part in operators_in(patterns) if OPERATORS[part.op].computes],
+        constants=[part for part in parts if isinstance(part, ConstantPattern)],
+        operands={below for part in parts for below in _operands_of(part)},
+        optional={part for choices in spellings for part in choices if part.args and part.args[0] in choices},
+    )
 
 
 def _is_optional(part: Expr, rule: Rule) -> bool:
-    """Whether the part is just one more way of reading its operand, as through a Load or a Cast."""
-    spellings = (each.args for each in subexpressions(rule.patterns) if isinstance(each, Either))
-    return any(part in choices and part.args[0] in choices for choices in spellings)
+    return part in _parts_of(rule.patterns).optional
 
 
 def can_be_notable(rule: Rule, present: Set[str]) -> bool:
     """Whether a graph with these operators could have a near miss of the rule that is worth listing."""
-    parts = (OPERATORS[part.op] for part in subexpressions(rule.patterns) if part.op in present and part.args)
-    return min(sum(map(_evidence, operators)) for operators in (parts, _operators_of(rule))) >= _LEAST_EVIDENCE
+    parts = [OPERATORS[part.op] for part in subexpressions(rule.patterns) if part.op in present and part.args]
+    distinctive = {operator.name for operator in _parts_of(rule.patterns).operators if _evidence(operator) > 1}
+    lacks_several = len(distinctive) > 1 and all(_evidence(operator) <= 1 for operator in parts)
+    if lacks_several or not rule.lists_near_misses:
+        return False
+    return (
+        min(sum(map(_evidence, operators)) for operators in (parts, _parts_of(rule.patterns).operators))
+        >= _LEAST_EVIDENCE
+    )
 
 
 def _operands_of(part: Expr) -> list[Expr]:
@@ -110,7 +135,7 @@ class _TolerantMatcher(Matcher):
 
     def __init__(self, graph: Graph, rule: Rule) -> None:
         super().__init__(graph)
-        self._operands = {below for part in subexpressions(rule.patterns) for below in _operands_of(part)}
+        self._operands = _parts_of(rule.patterns).operands
         self._candidates: dict[tuple[Expr, int, bool], list[Node]] = {}
         self.stalled: PartialMatch | None = None
         """The reading that came furthest before a second departure."""
@@ -186,12 +211,13 @@ def near_miss(graph: Graph, rule: Rule, anchor: Node) -> NearMiss | None:
     if not any(near.is_notable and near.is_only_mismatch for near in readings):
         # Where the first of several roots is far off, the others may all be there.
         others = rule.patterns[1:]
-        if others and anchor.op in (root_ops(others[0]) or ()) and _is_linked([*others, rule.patterns[0]]):
+        if others and anchor.op in (root_ops(others[0]) or ()) and _is_linked((*others, rule.patterns[0])):
             readings += _readings(graph, rule, [*others, rule.patterns[0]], anchor) or ()
     return max(readings, key=lambda near: near.closeness, default=None)
 
 
-def _is_linked(patterns: Sequence[Expr]) -> bool:
+@lru_cache(maxsize=256)
+def _is_linked(patterns: tuple[Expr, ...]) -> bool:
     """Whether each has a part in common with an earlier one, by which it can be found."""
     parts = [set(subexpressions([pattern])) - {ANYTHING, REST} for pattern in patterns]
     return all(any(own & earlier for earlier in parts[:number]) for number, own in enumerate(parts) if number)

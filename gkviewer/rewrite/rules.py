@@ -100,6 +100,8 @@ class Rule:
     replace: Callable[..., Expr]
     search: Search | None = None
     """Takes the matcher's place. The patterns then only show the usual form, and say where it can start."""
+    lists_near_misses: bool = True
+    """False if everyday arithmetic comes near it. `why` still finds those at the node that it is asked about."""
 
     @cached_property
     def starts_on(self) -> frozenset[str] | None:
