@@ -7,12 +7,13 @@ from typing import Any
 from gkviewer.analysis.uses import reads_written_parameter, value_users
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import DType, TensorType, as_tensor, is_sized
+from gkviewer.ir.types import DType, Shape, TensorType, as_tensor, is_sized
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.passes.layout_rules import permutation_of
 
 _MOST_STEPS = 8
 """Between the product of queries and keys and the Softmax."""
+_PASSED = (Kind.ELEMENTWISE, Kind.VIEW)
 
 
 def scalar_of(node: Node) -> float | None:
@@ -76,13 +77,13 @@ class AttentionSite:
         return [self.graph[source] for source in node.inputs]
 
     def _path_to_product(self, node: Node, steps: int = _MOST_STEPS) -> list[Node] | None:
-        """Upwards through elementwise operators of the scores' own shape, by the shortest way."""
+        """Upwards through views, and elementwise operators of the scores' own shape, by the shortest way."""
         if node.op == "MatMul":
             return [node]
-        is_passed = operator_of(node).kind in (Kind.ELEMENTWISE, Kind.VIEW) or node.op in ("Clip", "Clamp")
+        is_passed = operator_of(node).kind in _PASSED or node.op in ("Clip", "Clamp")
         if not (steps and is_passed and isinstance(node.type, TensorType)):
             return None
-        alike = (each for each in self._inputs(node) if getattr(each.type, "shape", None) == node.type.shape)
+        alike = (each for each in self._inputs(node) if _is_view(node) or _shape_of(each) == node.type.shape)
         paths = [path for each in alike if (path := self._path_to_product(each, steps - 1))]
         return [node, *min(paths, key=len)] if paths else None
 
@@ -101,7 +102,7 @@ class AttentionSite:
         """Takes in one operator on the scores. False if it is none that attention has."""
         inputs = self._inputs(node)
         others = [each for each in inputs if each is not scores]
-        if _only_converts(node):
+        if _only_converts(node, scores):
             return True
         if len(others) != len(inputs) - 1:
             return False
@@ -125,25 +126,45 @@ class AttentionSite:
             products = [user for user in users if user.op == "MatMul" and user.inputs[0] == node.id]
             if products := [each for each in products if not each.attrs["transpose_a"] and each.inputs[1] != node.id]:
                 return products[0]
-            blanking = next((user for user in users if self._zeroes_nan(user, node)), None)
-            passing = (user for user in users if user.op != "IsNaN" and operator_of(user).kind is Kind.ELEMENTWISE)
+            blanking = next((user for user in users if self._read_blanking(user, node)), None)
+            passing = (user for user in users if user.op != "IsNaN" and operator_of(user).kind in _PASSED)
             following = blanking or next(passing, None) or next((u for u in users if u.op == "Dropout"), None)
             if following is None:
                 return None
-            if blanking:
-                self.blank = "nan"
-                self.between.append(self._inputs(blanking)[0])
-            elif not _only_converts(following):
+            if not blanking and not _only_converts(following, node):
                 self.stranger = self.stranger or following
             self.between.append(following)
             node = following
         return None
 
-    def _zeroes_nan(self, node: Node, weights: Node) -> bool:
-        if node.op != "Select":
+    def _read_blanking(self, node: Node, weights: Node) -> bool:
+        """Takes in a Select that puts zeros in place of NaN, or of the rows whose scores are all masked."""
+        if node.op != "Select" or self.blank != "never" or node.type != weights.type:
             return False
         test, instead, kept = self._inputs(node)
-        return test.op == "IsNaN" and test.inputs == (weights.id,) and scalar_of(instead) == 0 and kept is weights
+        if kept is not weights or instead.op != "Const" or instead.attrs["value"].uniform != 0:
+            return False
+        if test.op == "IsNaN" and test.inputs == (weights.id,):
+            self.blank = "nan"
+            self.between.append(test)
+        elif tests := self._test_for_masked_rows(test):
+            self.blank = "masked"
+            self.between += tests
+        return self.blank != "never"
+
+    def _test_for_masked_rows(self, last: Node) -> list[Node]:
+        """Its nodes, if it is PyTorch's: not any(not (scores == -inf)), along the keys."""
+        nodes = [last]
+        for op in ("Not", "ReduceAny", "Not"):
+            if nodes[-1].op != op:
+                return []
+            nodes.append(self._inputs(nodes[-1])[0])
+        reduction, equal = nodes[1], nodes[-1]
+        if equal.op != "Equal" or equal.inputs[0] != self.softmax.inputs[0]:
+            return []
+        rank = as_tensor(equal.type).rank
+        is_by_row = reduction.attrs["keepdims"] and list(reduction.attrs["axes"] or ()) in ([-1], [rank - 1])
+        return nodes if is_by_row and scalar_of(self._inputs(equal)[1]) == -math.inf else []
 
     def _read_operands(self, scores: Node, mixing: Node) -> None:
         query, key = self._inputs(scores)
@@ -217,8 +238,14 @@ def _is_view(node: Node) -> bool:
     return operator_of(node).kind is Kind.VIEW
 
 
-def _only_converts(node: Node) -> bool:
-    """Whether it passes floats on, perhaps in another float dtype."""
+def _shape_of(node: Node) -> Shape | None:
+    return node.type.shape if isinstance(node.type, TensorType) else None
+
+
+def _only_converts(node: Node, source: Node) -> bool:
+    """Whether it passes floats on as they are, but perhaps for their dtype."""
+    if _shape_of(node) != _shape_of(source):
+        return False
     is_idle_dropout = node.op == "Dropout" and not (node.attrs["training"] or node.attrs["with_mask"])
     is_float = isinstance(node.type, TensorType) and node.type.dtype.is_float and not node.type.dtype.is_narrow
     return is_float and (node.op in ("Cast", "Identity") or is_idle_dropout or _is_view(node))

@@ -9,6 +9,7 @@ from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.layout import Reshape, Transpose
 from gkviewer.ops.operator import Expr, Ref
+from gkviewer.ops.reductions import MatMul
 from gkviewer.passes.layout_rules import join_reshapes, join_transposes, permutation_of
 from gkviewer.rewrite.driver import Pass
 from gkviewer.rewrite.guards import no_alias_escape
@@ -77,6 +78,43 @@ def transpose_through_reshapes(match: Match) -> Expr:
     return Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
+def _splits_batch_of_product(graph: Graph, node: Node) -> bool:
+    """As PyTorch decomposes a product of more than three axes: the batch is merged for it, and split again."""
+    product = graph[node.inputs[0]]
+    if product.op != "MatMul" or len(graph.users(product.id)) > 1:
+        return False
+    operands = [graph[source] for source in product.inputs]
+    if any(each.op != "Reshape" or not is_sized(each.type) for each in (node, *operands)):
+        return False
+    whole, merged, *matrices = (as_tensor(each.type).dims for each in (node, product, *operands))
+    has_one_batch = all(len(dims) == 3 and dims[0] == merged[0] for dims in matrices)
+    return has_one_batch and len(whole) > 3 and whole[-2:] == merged[-2:] and math.prod(whole) > 0
+
+
+@fixed_guard("the product would read the parameter later, when it may have been written")
+def unwritten_matrices(match: Match) -> Refusal | None:
+    """What is reshaped is no parameter that the graph writes."""
+    graph = match.graph
+    for reshape in (graph[source] for source in graph[match.root.inputs[0]].inputs):
+        if reads_written_parameter(graph, reshape.inputs[0]):
+            return Refusal(f"{reshape.shown_name} reads a parameter that is updated", reshape)
+    return None
+
+
+@rule(Var("node", _splits_batch_of_product, ["Reshape"]), [unwritten_matrices])
+def product_through_reshapes(match: Match) -> Expr:
+    """A product between Reshapes that merge its batch and split it again → a product of the whole batch"""
+    graph = match.graph
+    product = graph[match.root.inputs[0]]
+    batch = as_tensor(match.root.type).dims[:-2]
+    operands = []
+    for reshape in (graph[source] for source in product.inputs):
+        source = Ref(graph[reshape.inputs[0]])
+        shape = *batch, *as_tensor(reshape.type).dims[-2:]
+        operands.append(source if source.shape == shape else Reshape(source, shape=shape))
+    return MatMul(*operands, **product.attrs)
+
+
 def _moves_nothing(graph: Graph, node: Node) -> bool:
     if node.op != "Transpose" or not is_sized(node.type):
         return False
@@ -94,5 +132,12 @@ def transpose_as_reshape(match: Match) -> Expr:
 PASS = Pass.of_rules(
     "fold-transposes",
     "Folds transposes into products and into each other.",
-    [transpose_through_reshapes, join_transposes, transpose_into_product, transpose_as_reshape, join_reshapes],
+    [
+        transpose_through_reshapes,
+        product_through_reshapes,
+        join_transposes,
+        transpose_into_product,
+        transpose_as_reshape,
+        join_reshapes,
+    ],
 )

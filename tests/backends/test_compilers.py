@@ -27,3 +27,8 @@ x: f32[2, 2, 5, 6] = Input()
 t = Reshape(Transpose(x, perm=[0, 2, 1, 3]), shape=[10, 12])
 Output(t, ReduceSum(t, axes=[0]))""")
     assert_results(run(trace.graph_at(), device), run(trace.graph), atol=1e-5)
+
+
+def test_a_kernel_on_which_gcc_12_crashes_still_runs():
+    graph = trace_of("x: f16[5, 5] = Input()\nOutput(Extreme(x, axis=0, largest=True), Neg(x))").graph_at()
+    assert_results(run(graph, "cpu"), run(graph))

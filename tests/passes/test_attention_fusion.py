@@ -36,6 +36,7 @@ def traced(outputs="y", **changes):
         {"product": "MatMul(Mul(q, 0.5), Mul(Transpose(k, perm=[0, 1, 3, 2]), 0.5))"},
         {"y": "Transpose(MatMul(weights, Transpose(v, perm=[0, 1, 3, 2])), perm=[0, 2, 1, 3])"},
         {"weights": "Select(IsNaN(softmax), 0.0, softmax)"},
+        {"weights": "Select(Not(ReduceAny(Not(Equal(scores, -inf)), axes=[-1], keepdims=True)), 0.0, softmax)"},
     ],
     ids=str,
 )
@@ -51,6 +52,7 @@ def test_each_spelling_becomes_one_operator(changes):
     [
         ({"softmax": "Softmax(scores, axes=[2])"}, "y", "softmax-over-keys"),
         ({"scores": "Mul(Add(product, bias), 0.5)"}, "y", "plain-scores"),
+        ({"scores": "Reshape(Reshape(product, shape=[4, 2, 5, 5]), shape=[2, 4, 5, 5])"}, "y", "plain-scores"),
         ({"scores": "Tanh(product)"}, "y", "plain-scores"),
         ({"scores": "Div(2.0, product)"}, "y", "plain-scores"),
         ({"weights": "Mul(softmax, bias)"}, "y", "plain-scores"),

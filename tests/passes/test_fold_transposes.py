@@ -18,6 +18,10 @@ SWAPPED = "Transpose(x, perm=[0, 1, 3, 2])"
             "MatMul(x, Reshape(Transpose(Reshape(x, shape=[6, 4, 4]), perm=[0, 2, 1]), shape=[2, 3, 4, 4]))",
             ["transpose-through-reshapes", "transpose-into-product"],
         ),
+        (
+            f"Reshape(MatMul(Reshape(x, shape=[6, 4, 4]), Reshape({SWAPPED}, shape=[6, 4, 4])), shape=[2, 3, 4, 4])",
+            ["product-through-reshapes", "transpose-into-product"],
+        ),
     ],
 )
 def test_no_transpose_is_left(result, rules):

@@ -24,6 +24,7 @@ MAX_BATCH = 24
 """Kernels in one library. Starting the compiler costs as much as a few of them do."""
 # No FMA contraction: a multiplication must round alike everywhere, or x - max(x) could be negative at the maximum.
 _FLAGS = ["-O2", "-fopenmp-simd", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-w"]
+_WITHOUT_VECTORS = ("-fno-openmp-simd", "-fno-tree-vectorize")
 
 
 class CompilerError(GkError):
@@ -113,7 +114,18 @@ class CCompiler:
         entries = {source: self._entry(".in", source.text) for source in sources}
         head = f"{self._toolchain.exporting}void kernel_"
         code = "\n".join(s.code.replace(f"void {s.name}(", f"{head}{entries[s].stem}(") for s in sources)
-        library = self.library(text := C.prelude(code) + code)
+        text = C.prelude(code) + code
+        try:
+            library = self.library(text)
+        except CompilerError as error:
+            # gcc 12's vectoriser crashes on some loops that mix 16-bit loads with masks. Only that kernel goes without.
+            if "internal compiler error" not in str(error):
+                raise
+            if len(sources) > 1:
+                for source in sources:
+                    self._build([source])
+                return
+            library = self.library(text, _WITHOUT_VECTORS)
         for source, entry in entries.items():
             self._keep(source, library, entry)
             with writing(entry) as draft:
