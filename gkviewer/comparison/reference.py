@@ -9,6 +9,7 @@ from gkviewer.analysis.noise import ArithmeticNoise, ConstantCollector, Constant
 from gkviewer.comparison.counterparts import Counterparts
 from gkviewer.ir.types import Array, DType, TensorType
 from gkviewer.runtime.backend import Executable, Progress
+from gkviewer.runtime.blas_threads import half_the_blas_threads
 from gkviewer.runtime.interpreted import Interpreted
 from gkviewer.runtime.run import CompiledGraph, executable_of, named
 from gkviewer.support.errors import GkError
@@ -90,7 +91,8 @@ class Reference:
 
     def run(self, noise: Noise) -> dict[str, Array]:
         self._noise.current = noise
-        return named(self.compiled.graph, self._executable.run(), self.compiled.feeds.ranks)
+        with half_the_blas_threads():
+            return named(self.compiled.graph, self._executable.run(), self.compiled.feeds.ranks)
 
     @cached_property
     def exact(self) -> dict[str, Array]:
