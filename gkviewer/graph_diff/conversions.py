@@ -16,7 +16,7 @@ FLOAT_FORMS = {
     "QLinearConv": "Conv",
 }
 """The operators that compute on quantised values, each with the one that it stands for."""
-WITH_WEIGHTS = ("MatMul", "Gemm", "Conv", "Recurrent")
+WITH_WEIGHTS = ("MatMul", "Gemm", "Conv", "Convolution", "ConvTranspose", "TransposedConvolution", "Recurrent")
 """The operators that a network has its weights in."""
 _QUANTISERS = ("QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "DequantizeNBits")
 _SCALE_OF_RESULT = {"QuantizeLinear": 1, "QLinearMatMul": 6, "QLinearGemm": 6, "QLinearConv": 6}

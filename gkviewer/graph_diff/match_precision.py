@@ -10,7 +10,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import DType, TensorType, TupleType, Type, compatible
 
-_FAMILIES = FLOAT_FORMS | {"Gemm": "MatMul", "MatMul": "MatMul", "Conv": "Conv"}
+_FAMILIES = FLOAT_FORMS | {"Gemm": "MatMul", "MatMul": "MatMul", "Conv": "Conv", "Convolution": "Conv"}
 _INDEX_DTYPES = (DType.I64, DType.BOOL)
 
 

@@ -94,6 +94,53 @@ def test_the_trip_through_fp16_between_two_kept_nodes_is_named_and_removed(first
     assert error_of(by_onnxruntime(mended(found), X)["out/y"], by_onnxruntime(a, X)["out/y"]) < 0.01
 
 
+def nested_bodies(gain):
+    """A branch with two results, whose loop reads an input, a value and a weight from two levels further out."""
+    text = """g (float[4, 16] x) => (float[4, 16] y) <bool yes = {1}, int64 twice = {2}> {
+        t = Tanh(x)
+        p, q = If(yes) <
+            then_branch = a () => (float[4, 16] looped, float[4, 16] sine) {
+                sine = Sin(t)
+                looped = Loop(twice, yes, x) <body = b (int64 i, bool on, float[4, 16] s) => (bool c, float[4, 16] n) {
+                    c = Identity(on)  sum = Sum(s, t, x)  h = Gemm(sum, w)
+                    square = Mul(h, h)  e = Add(square, one)  r = Sqrt(e)  n = Div(h, r) }> },
+            else_branch = c () => (float[4, 16] u, float[4, 16] v) { u = Neg(t)  v = Abs(t) }>
+        y = Add(p, q) }"""
+    return named_model(text, w=normal(16, 16, scale=gain / 4), one=gain**2 / 100 + 1)
+
+
+@pytest.mark.parametrize("keep_io_types", [True, False])
+def test_an_overflow_in_a_body_is_named_and_the_recipe_keeps_the_whole_branch(first, keep_io_types):
+    a = first(nested_bodies(gain=1000))
+    found = gkviewer.layers(a, in_fp16(a, keep_io_types=keep_io_types), inputs=X)
+    assert list(found.keep) == ["/p/If"]
+    assert found.cause.endswith("inside it, square overflows")
+    inputs = X if keep_io_types else {"x": X["x"].astype("f2")}
+    assert error_of(by_onnxruntime(mended(found), inputs)["out/y"], by_onnxruntime(a, X)["out/y"]) < 0.01
+    assert gkviewer.layers(a, mended(found), inputs=X).is_within
+
+
+def test_quantised_nodes_in_a_body_are_excluded_by_their_own_names(first):
+    a = first(nested_bodies(gain=1))
+    b = quantised(a, "dynamic", X, extra_options={"EnableSubgraph": True})
+    found = gkviewer.layers(a, b, inputs=X, max_error=1e-4)
+    expected = by_onnxruntime(a, X)["out/y"]
+    assert "h" in found.keep
+    assert error_of(by_onnxruntime(mended(found), X)["out/y"], expected) < 1e-4
+    assert error_of(by_onnxruntime(b, X)["out/y"], expected) > 1e-3
+
+
+@pytest.mark.parametrize("kind", ["QDQ", "QOperator"])
+def test_a_convolution_with_no_bias_is_paired_and_its_weight_is_read(first, kind):
+    text = """g (float[4, 3, 8, 8] x) => (float[4, 8, 4, 4] y) {
+        a = Conv(x, wa)  t = Sin(a)  sum = Add(a, t)  r = Relu(sum)  b = Conv(r, wb)  y = Sin(b) }"""
+    a = first(named_model(text, wa=normal(8, 3, 3, 3, scale=0.1), wb=normal(8, 8, 3, 3, scale=0.1)))
+    inputs = {"x": normal(4, 3, 8, 8)}
+    found = gkviewer.layers(a, quantised(a, kind, inputs, per_channel=True), inputs=inputs, max_error=1e-3)
+    assert max(each.own_error for each in found.values) < 0.03
+    assert "per_channel=True" in found.recipe
+
+
 def test_an_epsilon_that_becomes_zero_is_blamed_and_not_the_division(first):
     a = first(rms_norms(eps=1e-12))
     inputs = {"x": X["x"] * np.float32([[1], [0], [1], [1]])}

@@ -14,7 +14,9 @@ from gkviewer.debug.layers.mixture import Mixture
 from gkviewer.debug.layers.recipe import recipe_for
 from gkviewer.debug.layers.result import Layers
 from gkviewer.graph_diff.conversions import WITH_WEIGHTS, Precision, dtype_of, holds_floats
+from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType
+from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.blas_threads import half_the_blas_threads
 from gkviewer.runtime.config import DEFAULT_CONFIG, RunConfig
@@ -22,7 +24,7 @@ from gkviewer.runtime.error_context import error_context
 from gkviewer.support.errors import GkError
 from gkviewer.trace.trace import Trace
 
-_CHANGE_NOTHING = ("Identity", "MakeTuple", "TupleGetItem", "Load", "Depend", "UpdateState")
+_CHANGE_NOTHING = ("Identity", "MakeTuple", "TupleGetItem", "Load", "Depend", "UpdateState", "Function", "Partial")
 
 
 def analyse_layers(
@@ -99,10 +101,22 @@ def _with_cause(measured: Layers, chain: Chain, diagnosis: Diagnosis, kept: Set[
 
 def _names(chain: Chain, layers: Set[Layer]) -> tuple[str, ...]:
     """Those of the first graph's operators in these layers, in run order."""
-    nodes = (node for layer in chain.layers if layer in layers for node in layer.original.nodes)
+    nodes = (node for layer in chain.layers if layer in layers for node in _nodes_to_name(chain, layer))
     work = (node for node in nodes if is_counted(node) and node.op not in _CHANGE_NOTHING)
-    on_floats = (node for node in work if any(holds_floats(chain.first[id]) for id in (node.id, *node.inputs)))
+    on_floats = (node for node in work if _may_work_on_floats(chain, node))
     return tuple(dict.fromkeys(node.shown_name for node in on_floats if node.name or chain.first.format != "onnx"))
+
+
+def _nodes_to_name(chain: Chain, layer: Layer) -> list[Node]:
+    """The converter leaves the body of a blocked node alone, but a quantiser has to be told of each node in it."""
+    if chain.precision is not Precision.QUANTISED:
+        return layer.original.nodes
+    return [*layer.original.nodes, *(node for node in layer.original.inner_nodes if node.op in WITH_WEIGHTS)]
+
+
+def _may_work_on_floats(chain: Chain, node: Node) -> bool:
+    has_a_body = operator_of(node).kind is Kind.CONTROL
+    return has_a_body or any(holds_floats(chain.first[id]) for id in (node.id, *node.inputs))
 
 
 def _kept_already(chain: Chain, converted: Set[Layer]) -> set[Layer]:

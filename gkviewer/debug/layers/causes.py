@@ -132,6 +132,8 @@ class Diagnosis:
             text = f"it gives NaN or Inf in {dtype}{self._reason_for_nan(layer)}"
         else:
             text = f"it adds an error of {percent(value.own_error)} by itself{self._reason_for_error(layer)}"
+        if measured.overflows_inside:
+            text += f"; inside it, {measured.overflows_inside} overflows"
         return Cause(layer, text, cast)
 
     def _reason_for_nan(self, layer: Layer) -> str:

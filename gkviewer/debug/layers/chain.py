@@ -16,7 +16,7 @@ from gkviewer.graph_diff.conversions import Conversions, lowered_precision
 from gkviewer.graph_diff.match_precision import PrecisionMatch, stands_for
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
-from gkviewer.ir.types import TensorType, as_tensor
+from gkviewer.ir.types import TensorType, TupleType, as_tensor
 from gkviewer.ops.operator import Kind, operator_of
 from gkviewer.runtime.config import RunConfig
 from gkviewer.runtime.failures import failing_in
@@ -56,7 +56,8 @@ class Layer:
         source = inner.get(result.inputs[0]) if result.inputs else None
         is_implied = result.op in ("ReLU", "Clip") and all(node.op != result.op for node in self.converted.nodes)
         is_nameless_part = result.op in ("TupleGetItem", "Cast") and not result.name
-        return source if source and source.name and (is_implied or is_nameless_part) else result
+        is_only_result = source is not None and source.op in ("Loop", "Scan") and _has_one_result(source)
+        return source if source and source.name and (is_implied or is_nameless_part or is_only_result) else result
 
     @property
     def name(self) -> str:
@@ -181,6 +182,10 @@ class Chain:
                 theirs.setdefault(other, layer)
             layers.append(layer)
         return layers
+
+
+def _has_one_result(node: Node) -> bool:
+    return isinstance(node.type, TupleType) and len(node.type.items) == 1
 
 
 def _is_plain_value(graph: Graph, node: Node) -> bool:

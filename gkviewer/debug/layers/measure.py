@@ -1,7 +1,7 @@
 """Running both graphs side by side, a layer at a time, for the figures of each value."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from gkviewer.debug.layers.chain import Chain, Layer
 from gkviewer.debug.layers.result import LayerValue
 from gkviewer.graph_diff.conversions import dtype_of, holds_floats, is_quantised_op, passes_on
 from gkviewer.ir.graph import Graph
+from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array, DType, as_tensor
 from gkviewer.ops.operator import underlying_operator
 from gkviewer.runtime.backend import Progress
@@ -46,6 +47,22 @@ class Measurement:
     """Whether the second graph can hold the value's whole range."""
     is_finite: bool
     """Whether the first graph's value is finite, and no mask."""
+    overflows_inside: str
+    """The first node in the body of a branch, a loop or a call that makes Inf of finite values. Empty if none does."""
+
+
+class _FirstOverflow:
+    """Watches the run of one layer."""
+
+    def __init__(self, layer: Layer) -> None:
+        self._inner = {node.name for node in layer.converted.inner_nodes if node.name}
+        self.name = ""
+
+    def __call__(self, node: Node, operands: Sequence[Array], result: Array) -> None:
+        if self.name or node.name not in self._inner:
+            return
+        if np.isinf(result).any() and all(np.isfinite(operand).all() for operand in operands):
+            self.name = node.name
 
 
 class Measurer:
@@ -82,11 +99,14 @@ class Measurer:
             self._progress(f"Comparing values: {len(self.measurements):,} of {len(self._chain.layers):,}")
         reads = layer.converted_reads.items()
         original = widened(layer.original.run({id: known[each].original for id, each in layer.original_reads.items()}))
-        converted = layer.converted.run({id: known[each].converted for id, each in reads})
+        overflow = _FirstOverflow(layer)
+        watch = overflow if layer.converted.inner_nodes else None
+        converted = layer.converted.run({id: known[each].converted for id, each in reads}, watch)
         alone = converted
         if any(self.measurements[each].value.error for _, each in reads):
             alone = layer.converted.run({id: self._as_operand(each, known[each]) for id, each in reads})
-        self.measurements[layer] = self._figures(layer, original, *map(layer.storage.real, (converted, alone)))
+        real = layer.storage.real
+        self.measurements[layer] = self._figures(layer, original, real(converted), real(alone), overflow.name)
         return Both(original, converted)
 
     def _as_operand(self, layer: Layer, both: Both) -> Array:
@@ -98,7 +118,7 @@ class Measurer:
         assert masks is not None
         return layer.storage.nearest_operand(np.where(masks, converted, both.original))
 
-    def _figures(self, layer: Layer, original: Array, converted: Array, alone: Array) -> Measurement:
+    def _figures(self, layer: Layer, original: Array, converted: Array, alone: Array, inside: str) -> Measurement:
         masks = self._masks(layer, original, converted)
         own_masks = self._masks(layer, original, alone)
         error, cosine = distance(original, converted, None if masks is None else ~masks)
@@ -129,6 +149,7 @@ class Measurer:
             breaks=error == math.inf and has_sound_operands,
             fits=not (broken.size or value.underflow or value.masked),
             is_finite=bool(sound.all()) and masks is None,
+            overflows_inside=inside,
         )
 
     def _masks(self, layer: Layer, original: Array, converted: Array) -> Array | None:

@@ -8,7 +8,14 @@ import numpy as np
 from gkviewer.debug.layers.chain import Chain, Layer
 from gkviewer.debug.layers.measure import widened
 from gkviewer.debug.layers.storage import Storage
-from gkviewer.graph_diff.conversions import Precision, ends_quantised_op, holds_floats, is_quantised_op, passes_on
+from gkviewer.graph_diff.conversions import (
+    WITH_WEIGHTS,
+    Precision,
+    ends_quantised_op,
+    holds_floats,
+    is_quantised_op,
+    passes_on,
+)
 from gkviewer.ir.types import Array, as_tensor
 from gkviewer.support.errors import GkError
 
@@ -17,6 +24,7 @@ _QUANTISED_BY_CHOICE = (
     "InstanceNormalization", "LayerNormalization", "LeakyRelu", "MatMul", "Mul", "Pad", "Sigmoid", "Softmax", "Where",
 )  # fmt: skip
 """The operators that onnxruntime puts quantisers around. Any other is between two only because of its neighbours."""
+_ONLY_HOLD_OTHERS = ("TupleGetItem", "If", "Loop", "Scan")
 
 
 class _Forms:
@@ -78,7 +86,8 @@ class Mixture:
             if passes_on(layer.node) or layer.node.op in ("ReLU", "Clip", "AveragePool")
         )
         nodes = (node for layer in (*self.choices, *following) for node in (layer.node, layer.original.result))
-        return sorted({node.shown_op for node in nodes if node.op != "TupleGetItem"})
+        inner = (node for layer in self.choices for node in layer.original.inner_nodes if node.op in WITH_WEIGHTS)
+        return sorted({node.shown_op for node in (*nodes, *inner) if node.op not in _ONLY_HOLD_OTHERS})
 
     def _is_converted(self, layer: Layer) -> bool:
         if layer.is_input:
@@ -86,7 +95,7 @@ class Mixture:
         if not self._is_quantised:
             return True
         conversions = self._chain.conversions
-        nodes = layer.converted.nodes
+        nodes = [*layer.converted.nodes, *layer.converted.inner_nodes]
         operators = [node for node in nodes if node.id not in conversions.converts or ends_quantised_op(node)]
         if any(map(is_quantised_op, operators)) or any(node.op == "DynamicQuantizeLinear" for node in nodes):
             return True  # it has quantised weights, or computes on integers

@@ -1,7 +1,9 @@
 """Running the part of a graph that leads to one value, from values that are already known."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from functools import cached_property, partial
 
+from gkviewer.analysis.interpreter import Watch
 from gkviewer.ir.graph import Graph, post_order
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import Array, TensorType, TupleType, as_tensor
@@ -27,7 +29,12 @@ class Part:
         self._graphs: dict[tuple[tuple[int, ...], ...], Graph] = {}
         """By the shapes of `reads`, which may depend on the values."""
 
-    def run(self, operands: Mapping[int, Array]) -> Array:
+    @cached_property
+    def inner_nodes(self) -> list[Node]:
+        """Those in the bodies of its branches, loops and calls, at any depth."""
+        return list(_in_bodies(self._graph, self.nodes, set()))
+
+    def run(self, operands: Mapping[int, Array], watch: Watch | None = None) -> Array:
         """From an array for each of `reads`. A float may be wider than its node's dtype, and is then not rounded."""
         shapes = tuple(operands[id].shape for id in self.reads)
         if shapes not in self._graphs:
@@ -35,7 +42,7 @@ class Part:
         graph = self._graphs[shapes]
         stored = {id: array for id, array in self._stored.items() if id in graph} | dict(operands)
         with failing_in(self._graph):
-            (value,) = executable_of(graph, stored, Interpreted).run().outputs
+            (value,) = executable_of(graph, stored, partial(Interpreted, watch=watch)).run().outputs
         return value
 
     def _as_graph(self, shapes: tuple[tuple[int, ...], ...]) -> Graph:
@@ -50,6 +57,16 @@ class Part:
         output = whole.output.id
         part.put(output, Node(output, "Output", (self.result.id,), TupleType((self.result.type,)), {"names": None}))
         return part if is_static(part) else specialize_shapes(part, {})
+
+
+def _in_bodies(graph: Graph, nodes: Iterable[Node], seen: set[str]) -> Iterator[Node]:
+    """The nodes of the functions that `nodes` refer to, except those that are in `seen`."""
+    for node in nodes:
+        if node.op == "Function" and (function := node.attrs["target"]) not in seen:
+            seen.add(function)
+            body = graph.body(function)
+            yield from body
+            yield from _in_bodies(graph, body, seen)
 
 
 def _add_functions(part: Graph, whole: Graph) -> None:

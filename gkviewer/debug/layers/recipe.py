@@ -7,9 +7,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from textwrap import dedent
 
-from gkviewer.graph_diff.conversions import FLOAT_FORMS, WITH_WEIGHTS, Precision, dtype_of
+from gkviewer.graph_diff.conversions import FLOAT_FORMS, WITH_WEIGHTS, Precision, dtype_of, is_quantised_op
 from gkviewer.ir.graph import Graph
-from gkviewer.ir.node import Node
+from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import DType, as_tensor
 
 _QUANT_TYPES = {
@@ -28,6 +28,28 @@ _LOAD = """
     for node in model.graph.node:  # a node with no name goes by that of its first output
         node.name = node.name or node.output[0]
 """
+_LEND_INPUTS = """
+
+    def outer_reads(node):
+        # Each place in the node's subgraphs that reads a value from outside them.
+        for body in (attribute.g for attribute in node.attribute):
+            own = {{value.name for value in (*body.input, *body.initializer)}}
+            own.update(name for inner in body.node for name in inner.output)
+            for inner in body.node:
+                places = [(inner, slot) for slot in range(len(inner.input))] + list(outer_reads(inner))
+                yield from ((reader, slot) for reader, slot in places if reader.input[slot] not in own)
+
+
+    # The converter casts only a kept node's inputs, so what a kept branch or loop reads is an input for a while.
+    model = onnx.shape_inference.infer_shapes(model)
+    lent = [(node, *place) for node in model.graph.node if node.name in keep for place in outer_reads(node)]
+    for node, reader, slot in lent:
+        node.input.append(reader.input[slot])
+"""
+_TAKE_INPUTS_BACK = """\
+    for node, reader, slot in reversed(lent):
+        reader.input[slot] = node.input.pop()
+"""
 _TO_FP16 = """
     # The converter rounds a constant unless it is an initializer that only kept nodes read, so they get copies.
     constants = {{tensor.name: tensor for tensor in model.graph.initializer}}
@@ -43,14 +65,24 @@ _TO_FP16 = """
                     values = onnx.numpy_helper.to_array(constants[name])
                     model.graph.initializer.append(onnx.numpy_helper.from_array(values, node.input[slot]))
     own_names = {{node.name for node in model.graph.node}}
-    model = convert_float_to_float16(model, keep_io_types={keep_io_types}, node_block_list=keep)
-
+    model = convert_float_to_float16(model, {options}, node_block_list=keep)
+"""
+_SKIP_TRIPS = """
     # It also casts to fp16 and back between two kept nodes, which overflows all the same. Skip those trips.
     casts = [node for node in model.graph.node if node.name not in own_names]
     narrowed = {{cast.output[0]: cast.input[0] for cast in casts if cast.attribute[0].i == onnx.TensorProto.FLOAT16}}
     for cast in casts:
         cast.input[0] = narrowed.get(cast.input[0], cast.input[0])
     onnx.save(model, {target})
+"""
+_NAME_INNER_NODES = """\
+    bodies = [attribute.g for node in model.graph.node for attribute in node.attribute]
+    while bodies:
+        for node in bodies.pop().node:
+            node.name = node.name or node.output[0]
+            bodies += [attribute.g for attribute in node.attribute]
+            if node.op_type == "Gemm" and node.name in keep:
+                keep.append(node.name + "_MatMul")
 """
 _DYNAMIC = """
     # The quantiser first turns a Gemm into a MatMul, with a longer name.
@@ -89,22 +121,33 @@ def recipe_for(first: Graph, second: Graph, precision: Precision, keep: Sequence
     if first.format != "onnx" or precision not in (Precision.F16, Precision.QUANTISED):
         return ""
     source = first.path or Path("model.onnx")
-    imports, body, fields = _fp16(second) if precision is Precision.F16 else _quantiser(second, ops)
+    imports, body, fields = _fp16(first, second, keep) if precision is Precision.F16 else _quantiser(second, ops)
+    if precision is Precision.QUANTISED and _has_quantised_bodies(second):
+        body = _NAME_INNER_NODES + body
     fields |= {"source": ascii(str(source)), "target": ascii(f"{source.stem}-mended.onnx")}
     names = "".join(f"    {name!a},\n" for name in keep)
     return f"{imports}\n\nkeep = [\n{names}]{dedent(_LOAD + body).format(**fields)}"
 
 
-def _fp16(second: Graph) -> tuple[str, str, dict[str, str]]:
+def _fp16(first: Graph, second: Graph, keep: Sequence[str]) -> tuple[str, str, dict[str, str]]:
     ends = [*second.of_op("Input"), *(second[id] for id in second.output.inputs)]
     keeps_io_types = all(dtype_of(node) is not DType.F16 for node in ends)
     imports = "import onnx\nfrom onnxruntime.transformers.float16 import convert_float_to_float16"
-    return imports, _TO_FP16, {"keep_io_types": str(keeps_io_types)}
+    options = f"keep_io_types={keeps_io_types}"
+    with_bodies = {node.name for op in ("If", "Loop", "Scan") for node in first.of_op(op)}
+    if with_bodies.isdisjoint(keep):
+        return imports, _TO_FP16 + _SKIP_TRIPS, {"options": options}
+    body = _LEND_INPUTS + _TO_FP16 + _TAKE_INPUTS_BACK + _SKIP_TRIPS
+    return imports, body, {"options": f"{options}, disable_shape_infer=True"}
+
+
+def _has_quantised_bodies(graph: Graph) -> bool:
+    return any(is_quantised_op(node) and node.function != MAIN for node in graph)
 
 
 def _quantiser(second: Graph, ops: Sequence[str]) -> tuple[str, str, dict[str, str]]:
     """Which quantiser made the second graph, with the options that can be read from it."""
-    if packed := second.of_op("DequantizeNBits"):
+    if packed := [node for node in second if node.op == "DequantizeNBits"]:
         attrs = packed[0].attrs
         options = (
             f"bits={attrs['bits']:d}, block_size={attrs['block_size']:d}, is_symmetric={len(packed[0].inputs) < 3}"
@@ -115,7 +158,9 @@ def _quantiser(second: Graph, ops: Sequence[str]) -> tuple[str, str, dict[str, s
     per_channel = any(as_tensor(zero.type).size > 1 for _, zero in weights)
     options = f"per_channel={per_channel}, weight_type={_quant_type(weight for weight, _ in weights)}"
     activations = [node for node in second.of_op("QuantizeLinear") if second[node.inputs[0]].op != "Const"]
-    if not activations and second.of_op("DynamicQuantizeLinear"):
+    if _has_quantised_bodies(second):
+        options += ", extra_options={'EnableSubgraph': True}"
+    if not activations and any(node.op == "DynamicQuantizeLinear" for node in second):
         imports = "import onnx\nfrom onnxruntime.quantization import QuantType, quantize_dynamic"
         kinds = sorted({"MatMul" if op == "Gemm" else op for op in ops})
         return imports, _DYNAMIC, {"options": f"{options},\n    op_types_to_quantize={kinds!a}"}
