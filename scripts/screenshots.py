@@ -1,15 +1,21 @@
 """Makes the pictures in docs/images from the real window. Run it with .venv/bin/python."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+from PySide6.QtCore import QPoint
+from PySide6.QtGui import QPainter
+from PySide6.QtWidgets import QMenu
 
 import gkviewer
 from gkviewer.drawing.diagram.view import View
 from gkviewer.drawing.diagram.view_state import ViewState
 from gkviewer.drawing.hierarchy.index import TraceIndex
 from gkviewer.gui.headless.animation import save_series
-from gkviewer.gui.headless.screenshot import save_window
+from gkviewer.gui.headless.screenshot import save_window, window_screenshots
 from gkviewer.passes.pipeline import choose_passes, run_pipeline
+from gkviewer.remote.ssh import CONFIG_VARIABLE
 from gkviewer.trace.trace import Options, Trace
 from gkviewer.workspace.examples import EXAMPLES, resource
 
@@ -36,7 +42,33 @@ def main() -> None:
     norm = next(node.id for node in dynamic.graph if node.shown_op == "LayerNormalization")
     around = View(opened=TraceIndex(dynamic.graph).group_tree.paths[norm], around=norm)
     print(save_window(dynamic, ViewState(0, around, selected=norm), IMAGES / "node.png"))
+    draw_hosts(trace)
     draw_walkthroughs()
+
+
+def draw_hosts(trace: Trace) -> None:
+    """The window's top right corner, with the device menu open at a host."""
+    with TemporaryDirectory() as folder, window_screenshots(trace) as screenshots:
+        (config := Path(folder) / "config").write_text("Host lab cluster-07\n")
+        os.environ[CONFIG_VARIABLE] = str(config)
+        window = screenshots.window
+        window.runs.choose_device("gpu", "lab")
+        screenshots.picture(ViewState(1, View()))
+        menu = window.device_button.menu()
+        menu.aboutToShow.emit()
+        devices = menu.findChild(QMenu)
+        menu.adjustSize()
+        devices.adjustSize()
+        menu.setActiveAction(devices.menuAction())
+        corner = window.device_button.mapTo(window, window.device_button.rect().bottomLeft())
+        corner.setX(min(corner.x(), window.width() - menu.width()))
+        beside = corner + QPoint(-devices.width(), menu.actionGeometry(devices.menuAction()).top())
+        image = window.grab()
+        with QPainter(image) as painter:
+            painter.drawPixmap(corner, menu.grab())
+            painter.drawPixmap(beside, devices.grab())
+        scale = int(image.devicePixelRatio())
+        image.copy(image.width() - 760 * scale, 0, 760 * scale, 420 * scale).save(str(IMAGES / "hosts.png"))
 
 
 def with_rules_of(page: str, example: str, without: tuple[str, ...] = ()) -> Trace:

@@ -20,8 +20,10 @@ from gkviewer.graph_diff.diff import Diff
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.passes.pipeline import choose_passes
+from gkviewer.remote.choice import machine_at
 from gkviewer.rewrite.patterns import Var, const
 from gkviewer.rewrite.rules import Rule, guard, rule
+from gkviewer.runtime.backend import silently
 from gkviewer.runtime.config import AUTO
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
@@ -170,14 +172,22 @@ def open(
 
 
 def run(
-    trace: Work | Graph, *, step: StepName | None = None, device: str = AUTO, inputs: Inputs = None, seed: int = 0
+    trace: Work | Graph,
+    *,
+    step: StepName | None = None,
+    device: str = AUTO,
+    host: str | None = None,
+    inputs: Inputs = None,
+    seed: int = 0,
 ) -> dict[str, Array]:
     """Runs one step, or a graph as it is. Returns outputs as `out/<name>` and updated parameters as `state/<name>`."""
     work = _as_workspace("run", Trace(trace) if isinstance(trace, Graph) else trace)
     chosen = None if step is None else arguments.as_step("step", step)
-    result = work.run(chosen, arguments.as_config(device, inputs, seed))
-    _warn(result.feeds.warnings)
-    return result.values
+    config = arguments.as_config(device, inputs, seed)
+    with machine_at(arguments.as_host(host)) as machine:
+        values, notes = machine.run(work, chosen, config, silently)
+    _warn(notes.warnings)
+    return values
 
 
 def compare(
@@ -186,6 +196,7 @@ def compare(
     before: StepName | None = None,
     after: StepName | None = None,
     device: str = AUTO,
+    host: str | None = None,
     inputs: Inputs = None,
     seed: int = 0,
     rtol: float | None = None,
@@ -195,7 +206,9 @@ def compare(
     """Runs two steps, the first and the last unless others are named, and compares their results and their time."""
     config = arguments.as_config(device, inputs, seed, rtol, atol)
     first, last = arguments.as_span(before, after)
-    comparison = _as_workspace("compare", trace).compare(first, last, config, by_pass=by_pass)
+    work = _as_workspace("compare", trace)
+    with machine_at(arguments.as_host(host)) as machine:
+        comparison = machine.compare(work, (first, last), config, silently, by_pass)
     _warn(comparison.warnings)
     return comparison
 
@@ -206,6 +219,7 @@ def bisect(
     before: StepName | None = None,
     after: StepName | None = None,
     device: str = AUTO,
+    host: str | None = None,
     inputs: Inputs = None,
     seed: int = 0,
     rtol: float | None = None,
@@ -215,7 +229,8 @@ def bisect(
     config = arguments.as_config(device, inputs, seed, rtol, atol)
     first, last = arguments.as_span(before, after)
     work = _as_workspace("bisect", trace)
-    found = work.bisect(first, last, config)
+    with machine_at(arguments.as_host(host)) as machine:
+        found = machine.bisect(work, (first, last), config, silently)
     _warn(work.input_warnings(config))
     return found
 
@@ -226,6 +241,7 @@ def layers(
     *,
     before: StepName | None = None,
     after: StepName | None = None,
+    host: str | None = None,
     inputs: Inputs = None,
     seed: int = 0,
     max_error: float | None = None,
@@ -238,7 +254,8 @@ def layers(
     config = arguments.as_config(AUTO, inputs, seed, rtol, atol)
     first, last = arguments.as_span(before, after)
     work = _as_workspace("layers", trace) if other is None else open(trace, other)
-    found = work.measure_layers(first, last, config, max_error=max_error)
+    with machine_at(arguments.as_host(host)) as machine:
+        found = machine.measure_layers(work, (first, last), config, silently, max_error)
     _warn(work.input_warnings(config))
     return found
 

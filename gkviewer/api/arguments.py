@@ -74,6 +74,12 @@ def as_span(before: object, after: object) -> tuple[int | str | None, int | str 
     return (None if before is None else as_step("before", before), None if after is None else as_step("after", after))
 
 
+def as_host(given: object) -> str | None:
+    if not isinstance(given, str | None):
+        raise wrong("host", "a host's name", given)
+    return given
+
+
 def as_config(device: object, inputs: Any, seed: object = 0, rtol: object = None, atol: object = None) -> RunConfig:
     if not isinstance(device, str):
         raise wrong("device", "a device's name", device)

@@ -10,6 +10,7 @@ from typer import Argument, Option
 from gkviewer.cli.failures import needing_qt
 from gkviewer.cli.options import FirstPath, GraphPath, OtherPath, SecondPath, SharedOptions
 from gkviewer.cli.window import show_window
+from gkviewer.remote.ssh import require_host_name
 from gkviewer.runtime.config import RunConfig
 from gkviewer.support.errors import GkError
 from gkviewer.support.machine import has_display
@@ -38,7 +39,10 @@ def view(
     if not has_display():
         _view_without_display(shared, path, other)
         return
-    show_window(shared.source(path, other), shared.options, RunConfig(shared.device, shared.inputs, shared.seed))
+    if shared.host:
+        require_host_name(shared.host)
+    config = RunConfig(shared.device, shared.inputs, shared.seed)
+    show_window(shared.source(path, other), shared.options, config, shared.host)
 
 
 def _view_without_display(shared: SharedOptions, path: Path, other: Path | None) -> None:
@@ -53,8 +57,10 @@ def _view_without_display(shared: SharedOptions, path: Path, other: Path | None)
     work = shared.open(path, other)
     printing.warn(f"there is no display, so here is the comparison of {work.title}, and a picture of the window")
     try:
-        with printing.progress() as report:
-            comparison = work.comparison or work.compare(config=shared.config(), progress=report)
+        comparison = work.comparison
+        if comparison is None:
+            with shared.machine() as machine, printing.progress() as report:
+                comparison = machine.compare(work, (None, None), shared.config(), report)
         printing.print_comparison(comparison, shared.json, work)
     finally:
         with needing_qt():
@@ -226,12 +232,26 @@ def diff(shared: SharedOptions, first: FirstPath, second: SecondPath) -> None:
 
 
 def doctor(shared: SharedOptions) -> None:
-    """Say what works on this machine, and what fixes the rest."""
+    """Say what works on this machine, or with --host which devices work there, and what fixes the rest."""
     from gkviewer.cli import printing
     from gkviewer.cli.doctor import examine
 
-    checks = examine()
+    with shared.machine() as machine:
+        checks = machine.check_devices() if shared.host else examine()
     if shared.json:
         printing.print_json({"checks": [asdict(check) for check in checks]})
     else:
         printing.print_checks(checks)
+
+
+def install(shared: SharedOptions) -> None:
+    """Install this gkviewer on the host that --host names, with the CuPy that fits its driver."""
+    from gkviewer.cli import printing
+    from gkviewer.remote.install import INSTALLED_AT, install_on
+
+    if not shared.host:
+        raise GkError("install needs --host NAME, the machine to install gkviewer on")
+    require_host_name(shared.host)
+    printing.warn(f"installing into {INSTALLED_AT} on {shared.host}")
+    install_on(shared.host)
+    doctor(shared)

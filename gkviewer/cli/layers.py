@@ -44,9 +44,10 @@ def layers(
     for suffix, file in (files | ({".py": recipe} if recipe else {})).items():
         check_target(file, [suffix], keeping=shared.sources(path, other))
     config = shared.config(rtol, atol)
-    work = shared.open(path, other)
-    with printing.progress() as progress:
-        found = work.measure_layers(before, after, config, progress, max_error)
+    with shared.machine() as machine:
+        work = shared.open(path, other)
+        with printing.progress() as progress:
+            found = machine.measure_layers(work, (before, after), config, progress, max_error)
     for warning in work.input_warnings(config):
         printing.warn(warning)
     if shared.json:
@@ -88,8 +89,8 @@ def _print_findings(found: "Layers", shows_recipe: bool) -> None:
     for output in sorted(found.outputs, key=lambda output: -output.error)[:_MOST_OUTPUTS]:
         printing.say(f"{output}.")
     printing.say(found.headline, "green" if found.is_healthy else "bold red")
-    if found.inputs_note:
-        printing.say(found.inputs_note, "dim")
+    for note in filter(None, (found.host_note, found.inputs_note)):
+        printing.say(note, "dim")
     if found.advice:
         printing.say(found.advice, "bold")
     if found.recipe and shows_recipe:

@@ -34,6 +34,7 @@ COMMANDS = (
     file_commands.shot,
     file_commands.export,
     commands.doctor,
+    commands.install,
     run_commands.selftest,
     desktop.desktop,
 )

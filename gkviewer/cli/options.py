@@ -18,8 +18,11 @@ from gkviewer.workspace.open import FilePair, Source, open_workspace, require_op
 from gkviewer.workspace.sources import SourceFiles
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from numpy.typing import ArrayLike
 
+    from gkviewer.remote.machine import Machine
     from gkviewer.trace.trace import Options
     from gkviewer.workspace.workspace import Workspace
 
@@ -45,6 +48,7 @@ Weights = Annotated[bool, Option("--weights", help="Keep large weights in a .gkv
 Step = Annotated[str, Option(metavar="S", help=STEP_HELP)]
 _OPTIMIZER_HELP = f"Step through {', '.join(OPTIMIZERS)} instead. onnxruntime's levels are basic, extended and all."
 _DEVICE_HELP = f"One of {', '.join([AUTO, *DEVICES])}. The last takes settings, as in onnxruntime:all,threads=1."
+_HOST_HELP = "Run there, over ssh: a host of your ssh config, or user@host."
 
 
 def _passes(*names: str, **settings: Any) -> Any:
@@ -62,6 +66,7 @@ class SharedOptions:
     json: Annotated[bool, Option("--json", help="Print JSON.")] = False
     verbose: Annotated[bool, Option("--verbose", "-v", help="Log what is being done, on stderr.")] = False
     device: Annotated[str, _running(metavar="NAME", help=_DEVICE_HELP)] = AUTO
+    host: Annotated[str | None, _running(metavar="NAME", help=_HOST_HELP, show_default=False)] = None
     inputs: Annotated[Path | None, _running(metavar="X.npz", help="Inputs, in an .npz or .npy.", readable=False)] = None
     seed: Annotated[int, _running(min=0, metavar="N", help="For the inputs that are made up.")] = 0
     dim: Annotated[list[str] | None, _running(metavar="NAME=SIZE", help="Bind a symbolic dimension.")] = None
@@ -97,6 +102,12 @@ class SharedOptions:
     def config(self, rtol: float | None = None, atol: float | None = None) -> RunConfig:
         """The file of inputs is read at once, so that a bad one is refused before any long work."""
         return RunConfig(self.device, self._arrays, self.seed, Tolerance.of(rtol, atol))
+
+    def machine(self) -> "AbstractContextManager[Machine]":
+        """A host is connected to at once, before any long work, and while ssh still has the terminal to ask in."""
+        from gkviewer.remote.choice import machine_at
+
+        return machine_at(self.host)
 
     def source(self, path: Path, other: Path | None = None) -> Source:
         source = path if other is None else FilePair(path, other)

@@ -16,10 +16,10 @@ from gkviewer.support.logs import is_verbose
 from gkviewer.support.text import byte_size, count, duration, error_text, one_line, sentence, size_unit, time_unit
 
 if TYPE_CHECKING:
-    from gkviewer.cli.doctor import Diagnosis
     from gkviewer.comparison.result import Comparison
     from gkviewer.debug.bisect import Bisection
     from gkviewer.export.reproducer import Reproducer
+    from gkviewer.selftest.diagnosis import Diagnosis
     from gkviewer.selftest.results import SelfTest
     from gkviewer.trace.trace import PassRecord, Trace
     from gkviewer.workspace.workspace import Workspace
@@ -183,7 +183,7 @@ def print_comparison(comparison: "Comparison", as_json: bool, work: "Workspace |
     for finding in comparison.findings:
         say(sentence(finding), "red")
     say(f"Verdict: {comparison.headline}", "yellow" if comparison.is_unproven else _VERDICT_STYLES[comparison.verdict])
-    say(f"On {comparison.device} ({comparison.hardware}): {comparison.speed_text}", "bold")
+    say(f"On {comparison.place} ({comparison.hardware}): {comparison.speed_text}", "bold")
     for note in comparison.notes:
         say(note, "" if note in comparison.fidelity_notes else "dim")
 

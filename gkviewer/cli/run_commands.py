@@ -8,8 +8,8 @@ from typer import Exit, Option
 
 from gkviewer.cli.file_commands import write_aloud
 from gkviewer.cli.options import STEP_HELP, GraphPath, OtherPath, SharedOptions, Step, Weights
-from gkviewer.runtime.config import AUTO
 from gkviewer.support.files import check_target
+from gkviewer.support.text import device_text
 from gkviewer.workspace.open import has_own_steps
 
 _LAST = "The default is last or, in a folder, the dump that MindSpore runs."
@@ -31,7 +31,6 @@ def run(
     """Run one step, and save its outputs and updated parameters."""
     import numpy as np
 
-    from gkviewer.backends.registry import open_device, why_passed_over
     from gkviewer.cli import printing
     from gkviewer.comparison.verdict import type_text
     from gkviewer.ir.types import storable
@@ -43,12 +42,13 @@ def run(
         sources = replace(shared, inputs=None).sources(path)
     check_target(output, keeping=sources)
     require_same_kind(output, ".npz", is_npz)
-    open_device(shared.device)  # so that a wrong name is refused before tracing
     config = shared.config()
-    work = shared.open(path)
-    with printing.progress() as report:
-        results, device, feeds = work.run(step, config, report)
-    for warning in feeds.warnings:
+    with shared.machine() as machine:
+        machine.require_device(shared.device)  # so that a wrong name is refused before tracing
+        work = shared.open(path)
+        with printing.progress() as report:
+            results, ran = machine.run(work, step, config, report)
+    for warning in ran.warnings:
         printing.warn(warning)
     kept: dict[str, Any] = {}
     if shared.inputs and config.arrays and is_same_file(shared.inputs, output):
@@ -57,14 +57,15 @@ def run(
         np.savez(file, allow_pickle=False, **kept, **{name: storable(array) for name, array in results.items()})
     types = {name: type_text(array) for name, array in results.items()}
     if shared.json:
-        printing.print_json({"device": device.name, "outputs": types, "made_up": feeds.made_up})
+        place = {"device": ran.device, "hardware": ran.hardware, "host": shared.host}
+        printing.print_json(place | {"outputs": types, "made_up": ran.made_up})
         return
     printing.table(["value", "type"], types.items())
-    if feeds.made_up:
-        printing.say(f"Made-up values: {', '.join(feeds.made_up)}", "dim")
-    if work.with_device(config).device == AUTO and (reason := why_passed_over(device)):
-        printing.say(reason, "dim")
-    printing.say(f"Ran on {device.name} ({device.hardware}), and wrote {output}")
+    if ran.made_up:
+        printing.say(f"Made-up values: {', '.join(ran.made_up)}", "dim")
+    if ran.passed_over:
+        printing.say(ran.passed_over, "dim")
+    printing.say(f"Ran on {device_text(ran.device, shared.host)} ({ran.hardware}), and wrote {output}")
 
 
 def compare(
@@ -90,9 +91,10 @@ def compare(
     for suffix, file in files.items():
         check_target(file, [suffix], keeping=shared.sources(path, other))
     config = shared.config(rtol, atol)
-    work = shared.open(path, other)
-    with printing.progress() as progress:
-        comparison = work.compare(before, after, config, progress, by_pass)
+    with shared.machine() as machine:
+        work = shared.open(path, other)
+        with printing.progress() as progress:
+            comparison = machine.compare(work, (before, after), config, progress, by_pass)
     first, last = work.compared
     if before is None and after is None and not comparison.dumps and (first, last) != (0, len(work.steps)):
         printing.warn(f"these are steps {first:,} and {last:,}, the first and the last that can run")
@@ -128,9 +130,10 @@ def bisect(
     if reproducer:
         check_name(reproducer, sources, has_own_steps(shared.source(path, other)) or bool(shared.optimizer))
     config = shared.config(rtol, atol)
-    work = shared.open(path, other)
-    with printing.progress() as report:
-        found = work.bisect(before, after, config, report)
+    with shared.machine() as machine:
+        work = shared.open(path, other)
+        with printing.progress() as report:
+            found = machine.bisect(work, (before, after), config, report)
     for warning in work.input_warnings(config):
         printing.warn(warning)
     saved = None
@@ -152,9 +155,10 @@ def check(
     from gkviewer.debug.step_check import step_title
 
     config = shared.config(rtol, atol)
-    work = shared.open(path, other)
-    with printing.progress() as report:
-        checked = work.check(step, config, report)
+    with shared.machine() as machine:
+        work = shared.open(path, other)
+        with printing.progress() as report:
+            checked = machine.check(work, step, config, report)
     number = checked.step
     rewrite = work.steps[number - 1]
     if shared.json:
@@ -177,12 +181,11 @@ def selftest(
 ) -> None:
     """Check every schedule, dtype and library call on this machine, and time it. Exits with 1 if a value is wrong."""
     from gkviewer.cli import printing
-    from gkviewer.selftest.running import run_selftest
 
     if output:
         check_target(output, [".json"], shared.sources())
-    with printing.progress() as progress:
-        outcome = run_selftest(lambda event: progress(event) if isinstance(event, str) else None, shared.device)
+    with shared.machine() as machine, printing.progress() as progress:
+        outcome = machine.selftest(shared.device, lambda event: progress(event) if isinstance(event, str) else None)
     printing.print_selftest(outcome, shared.json)
     if output:
         outcome.save(output)

@@ -44,7 +44,11 @@ def start() -> None:
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     arguments = sys.argv[1:]
     try:
-        if are_only_paths(arguments) and has_display() and not os.environ.get("_GKVIEWER_COMPLETE"):
+        if arguments == ["--serve"]:  # as ssh starts it on a host
+            from gkviewer.remote.server import serve
+
+            serve()
+        elif are_only_paths(arguments) and has_display() and not os.environ.get("_GKVIEWER_COMPLETE"):
             _open_window([Path(word) for word in arguments])
         else:
             from gkviewer.cli.main import main

@@ -23,7 +23,7 @@ def early_pool() -> WorkerPool:
     return pool
 
 
-def show_window(source: Source, options: Callable[[], "Options"], config: RunConfig) -> None:
+def show_window(source: Source, options: Callable[[], "Options"], config: RunConfig, host: str | None = None) -> None:
     """Returns when the window has been closed. `options` is called once a worker is on its way."""
     pool = early_pool()
     early_pool.cache_clear()
@@ -33,6 +33,6 @@ def show_window(source: Source, options: Callable[[], "Options"], config: RunCon
             with failures.needing_qt():
                 from gkviewer.gui.app import open_window
             gc.freeze()  # modules last as long as the process, so scanning them would only take time
-        open_window(source, options(), pool, config)
+        open_window(source, options(), pool, config, host)
     finally:
         pool.close()

@@ -12,7 +12,7 @@ from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, worst
 from gkviewer.runtime.config import Tolerance
 from gkviewer.runtime.inputs.sets import set_description
-from gkviewer.support.text import byte_size, count, duration, error_text
+from gkviewer.support.text import byte_size, count, device_text, duration, error_text
 from gkviewer.support.version import now, this_version
 
 _WEAKNESSES = {
@@ -86,9 +86,16 @@ class Comparison:
     """For each output, if the second graph is the first in a lower precision."""
     unpadded_products: int = 0
     """How many products the second graph pads, and the device ran at their own sizes."""
+    host: str | None = None
+    """The machine that ran it, if ssh was used."""
 
     def with_passes(self, times: Sequence[PassTime]) -> "Comparison":
         return replace(self, by_pass=anchored(times, self.before.time_us or 0, self.after.time_us or 0))
+
+    @property
+    def place(self) -> str:
+        """The device, and any host."""
+        return device_text(self.device, self.host)
 
     @property
     def verdict(self) -> Verdict:
@@ -239,6 +246,7 @@ class Comparison:
         return {
             "device": self.device,
             "hardware": self.hardware,
+            "host": self.host,
             "verdict": self.verdict,
             "evidence": self.evidence,
             "caveat": self.caveat or None,

@@ -85,6 +85,10 @@ class Bisection:
     cure: Cure | None = None
     finding: str = ""
     """For a model against its form in a lower precision: what `layers` says of it, in place of a search by halves."""
+    host: str | None = None
+    """The machine that ran it, if ssh was used."""
+    hardware: str | None = None
+    """Of that machine's device."""
 
     @property
     def headline(self) -> str:
@@ -113,7 +117,8 @@ class Bisection:
     def detail(self) -> str:
         value = f"The first value that diverges is {self.node_name}" if self.node_name and not self.finding else ""
         evidence = ": ".join(filter(None, (value, self.evidence)))
-        return " ".join(f"{sentence}." for sentence in (evidence, self._inputs_note, self._doubt) if sentence)
+        place = f"It ran at {self.host} ({self.hardware})" if self.host else ""
+        return " ".join(f"{sentence}." for sentence in (evidence, self._inputs_note, self._doubt, place) if sentence)
 
     @property
     def _inputs_note(self) -> str:
@@ -144,6 +149,8 @@ class Bisection:
             "verdict": self.verdict,
             "caveat": self.caveat or None,
             "device": self.device,
+            "host": self.host,
+            "hardware": self.hardware,
             "runs": self.runs,
             "untried": self.untried,
             "rivals": list(self.rivals),

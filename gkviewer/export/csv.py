@@ -24,6 +24,7 @@ COLUMNS = (
     "device",
     "hardware",
     "note",
+    "host",
 )
 _LAYER_COLUMNS = (
     "name", "op", "held_as", "error", "own_error", "cosine", "largest", "size",
@@ -66,7 +67,7 @@ def comparison_as_csv(comparison: Comparison) -> str:
     writer = csv.DictWriter(text, COLUMNS)
     writer.writeheader()
     for row in _rows(comparison):
-        row |= {"device": comparison.device, "hardware": comparison.hardware}
+        row |= {"device": comparison.device, "hardware": comparison.hardware, "host": comparison.host}
         writer.writerow({column: _as_text(cell) for column, cell in row.items()})
     return text.getvalue()
 

@@ -25,6 +25,7 @@ def open_window(
     options: Options | None = None,
     pool: WorkerPool | None = None,
     config: RunConfig = DEFAULT_CONFIG,
+    host: str | None = None,
 ) -> None:
     """Opens the window on files, or on work from this process. Returns when it has been closed."""
     if not has_display():
@@ -32,7 +33,7 @@ def open_window(
     app = application()
     pool = pool or WorkerPool()
     window = Window(pool, Preferences(), app.primaryScreen().availableSize())
-    window.runs.device = config.device
+    window.runs.choose_device(config.device, host)
     window.runs.inputs = config.inputs if isinstance(config.inputs, Path) else None
     window.runs.seed = config.seed
     if isinstance(source, Path | FilePair):

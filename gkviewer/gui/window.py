@@ -22,12 +22,14 @@ from gkviewer.gui.canvas.graph_view import GraphView
 from gkviewer.gui.canvas.navigator import Navigator
 from gkviewer.gui.canvas.viewpoint import Viewpoint
 from gkviewer.gui.dialogs.files import FileDialogs
+from gkviewer.gui.dialogs.host import HostDialog
 from gkviewer.gui.dialogs.inputs import InputsDialog
 from gkviewer.gui.dialogs.key_sheet import KeySheet
 from gkviewer.gui.dialogs.onnxruntime import OnnxRuntimeDialog
 from gkviewer.gui.dialogs.palette import Palette
 from gkviewer.gui.dialogs.selftest import SelfTestDialog
 from gkviewer.gui.export_actions import ExportActions
+from gkviewer.gui.menus.devices import device_menu
 from gkviewer.gui.menus.file import file_menu
 from gkviewer.gui.menus.help import examples_menu, help_menu
 from gkviewer.gui.menus.navigate import graph_menu, step_menu
@@ -130,12 +132,13 @@ class Window(QMainWindow):
 
     def _menus(self) -> list[Submenu]:
         models = self.models
+        devices = device_menu(models, self._show_onnxruntime_settings, self._ask_for_host)
         return [
             file_menu(models, self._files, self.exports, quit=self.close),
             view_menu(models, self.graph_view, self.docks),
             step_menu(models, self._begin_filter),
             graph_menu(models, self.navigator, self.finder),
-            run_menu(models, self._files, self.cancel, self._show_inputs, self._show_onnxruntime_settings),
+            run_menu(models, self._files, self.cancel, self._show_inputs, devices),
             examples_menu(models, self._toggle_start_page),
             help_menu(self._show_palette, self._show_keys, self._show_selftest, parent=self),
         ]
@@ -166,9 +169,10 @@ class Window(QMainWindow):
         self.node_menu.addActions([self.commands["why"], self.commands["why-apart"]])
         self._pair_hint = self.node_menu.addAction(native_keys("Ctrl+click a second node to ask about two"))
         self._pair_hint.setEnabled(False)
-        toolbar = Toolbar(self.commands, self.finder)
+        toolbar = Toolbar(self.commands, self.finder, self.runs)
         self.addToolBar(toolbar)
         self.compare_button = toolbar.compare
+        self.device_button = toolbar.device
         self.graph_view.canvas.keys = self.commands.picture_keys
         self.setStatusBar(self.status)
         self.setWindowTitle("gkviewer")
@@ -315,6 +319,9 @@ class Window(QMainWindow):
     def _show_onnxruntime_settings(self) -> None:
         OnnxRuntimeDialog(self.runs, self).show()
 
+    def _ask_for_host(self) -> None:
+        HostDialog(self.models, self).show()
+
     def _show_palette(self) -> None:
         Palette(palette_choices(self.commands, self.passes), self.models.themes.theme, self).show()
 
@@ -328,6 +335,7 @@ class Window(QMainWindow):
             self.selftest.calibrated.connect(self.models.kernels.refresh)
         if not self.selftest.isVisible():
             self.selftest.theme = theme
+            self.selftest.host = self.runs.host
             self.selftest.start(self.runs.device)
         self.selftest.show()
         self.selftest.activateWindow()

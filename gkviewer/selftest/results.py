@@ -1,13 +1,14 @@
 """What the self-test found, as plain data."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from gkviewer.runtime.calibration import Calibration
 from gkviewer.support.files import replacing
-from gkviewer.support.text import byte_size, count, flop_rate
+from gkviewer.support.text import byte_size, count, device_text, flop_rate
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,10 @@ class Check:
         return "" if self.bandwidth_share is None else f"{self.bandwidth_share:.0%} of a copy's"
 
 
+SelfTestReport: TypeAlias = Callable[[str | Check], None]
+"""Is told what runs next, and each check as it ends."""
+
+
 @dataclass(frozen=True)
 class SelfTest:
     """The outcome of the whole self-test on one device."""
@@ -44,6 +49,7 @@ class SelfTest:
     """The cost model's figures, if they were fitted and kept."""
     notes: list[str]
     seconds: float
+    host: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -54,7 +60,7 @@ class SelfTest:
         failed = sum(not check.ok for check in self.checks)
         total = count(len(self.checks), "check")
         outcome = f"{failed} of {total} failed" if failed else f"All {total} passed"
-        return f"{outcome} on {self.device} ({self.hardware})"
+        return f"{outcome} on {device_text(self.device, self.host)} ({self.hardware})"
 
     @property
     def details(self) -> list[str]:

@@ -1,7 +1,7 @@
 """Running the self-test's cases, and judging their values."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from gkviewer.runtime.run import build, interpreted
 from gkviewer.runtime.timing import median_us
 from gkviewer.selftest.calibration import fit_rates
 from gkviewer.selftest.cases import Case, all_cases
-from gkviewer.selftest.results import Check, SelfTest
+from gkviewer.selftest.results import Check, SelfTest, SelfTestReport
 from gkviewer.support.errors import GkError
 from gkviewer.support.version import now
 from gkviewer.trace.trace import Options
@@ -32,11 +32,8 @@ _ULPS_IN_16_BITS = 4
 _ULPS = 256
 """Above what summing thousands of terms in another order costs, and far below the error of TF32."""
 
-Report = Callable[[str | Check], None]
-"""Is told what runs next, and each check as it ends."""
 
-
-def run_selftest(report: Report, device_name: str = AUTO) -> SelfTest:
+def run_selftest(report: SelfTestReport, device_name: str = AUTO) -> SelfTest:
     """Runs every case on a device. On a GPU that passes, it also fits the cost model's rates, and saves them."""
     start = time.monotonic()
     device = open_device(device_name)

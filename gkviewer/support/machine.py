@@ -1,8 +1,10 @@
-"""What this machine offers the window. It uses only the standard library, so that set-up can ask before pip has run."""
+"""What this machine offers gkviewer. It uses only the standard library, so that set-up can ask before pip has run."""
 
 import ctypes
 import os
+import re
 import shutil
+import subprocess
 import sys
 
 # What the Qt and Graphviz wheels load on Linux, with the Debian and the Fedora package of each.
@@ -21,7 +23,12 @@ _LIBRARIES = {
     "libxcb-shape.so.0": ("libxcb-shape0", "libxcb"),
     "libxkbcommon-x11.so.0": ("libxkbcommon-x11-0", "libxkbcommon-x11"),
 }
-_TOOLS = {"g++": ("g++", "gcc-c++")}
+_TOOLS = {
+    "g++": ("g++", "gcc-c++"),
+    "ssh": ("openssh-client", "openssh-clients"),
+    "sshd": ("openssh-server", "openssh-server"),
+}
+_OLDEST_FOR_CUDA_13 = 7.5
 
 
 def has_display() -> bool:
@@ -47,3 +54,22 @@ def install_command(missing: list[str], as_root: bool = False) -> str:
     if shutil.which("dnf"):
         return f"{sudo}dnf install -y {' '.join(fedora)}"
     return f"{sudo}apt-get update && {sudo}apt-get install -y {' '.join(debian)}"
+
+
+def _ask_driver(*arguments: str) -> str:
+    if not shutil.which("nvidia-smi"):
+        return ""
+    answer = subprocess.run(["nvidia-smi", *arguments], capture_output=True, text=True, check=False)
+    return answer.stdout if answer.returncode == 0 else ""
+
+
+def cuda_extra() -> tuple[str, str]:
+    """The extra that fits the NVIDIA driver and its cards, if one does, and else any reason that is worth telling."""
+    found = re.search(r"CUDA (?:\w+ )?Version\s*:\s*(\d+)", _ask_driver())
+    if not found:
+        return "", ""
+    if int(found[1]) < 12:
+        return "", f"the driver is for CUDA {found[1]}, and the GPU needs 12 or later; graphs will run on the CPU"
+    capabilities = re.findall(r"\d+\.\d+", _ask_driver("--query-gpu=compute_cap", "--format=csv,noheader"))
+    recent_cards = all(float(capability) >= _OLDEST_FOR_CUDA_13 for capability in capabilities)
+    return "cuda13" if int(found[1]) >= 13 and recent_cards else "cuda12", ""

@@ -129,3 +129,8 @@ def no_such(what: str, name: str, known: Iterable[str]) -> str:
     if 0 < len(choices) <= 24:
         return f"there is no {what} {name!r}; choose from {', '.join(choices)}"
     return f"there is no {what} {name!r}"
+
+
+def device_text(device: str, host: str | None) -> str:
+    """As in "gpu at lab", or just "gpu" on this machine."""
+    return f"{device} at {host}" if host else device

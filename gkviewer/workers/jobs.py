@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from gkviewer.workers.job import Job, Report, TraceJob
 
 if TYPE_CHECKING:
+    from contextlib import AbstractContextManager
+
     from gkviewer.analysis.tensor_stats import TensorStats
     from gkviewer.comparison.by_pass import PassTime
     from gkviewer.comparison.result import Comparison
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from gkviewer.ir.file_facts import SchemaKey
     from gkviewer.ir.graph import Graph
     from gkviewer.ir.tensor import Tensor
+    from gkviewer.remote.machine import Machine
     from gkviewer.runtime.config import RunConfig
     from gkviewer.runtime.listing import KernelListing
     from gkviewer.selftest.results import SelfTest
@@ -35,6 +38,14 @@ def _workspace(trace: Trace) -> Workspace:
     from gkviewer.workspace.workspace import Workspace
 
     return Workspace(trace)
+
+
+def _machine(host: str | None, report: Report) -> AbstractContextManager[Machine]:
+    from gkviewer.remote.choice import machine_at
+
+    if host:
+        report(f"Connecting to {host}")
+    return machine_at(host)
 
 
 @dataclass(frozen=True)
@@ -85,10 +96,12 @@ class CompareJob(TraceJob[Compared]):
     before: int | None
     after: int | None
     config: RunConfig
+    host: str | None = None
 
     def run(self, report: Report) -> Compared:
         work = _workspace(self.trace)
-        comparison = work.compare(self.before, self.after, self.config, report)
+        with _machine(self.host, report) as machine:
+            comparison = machine.compare(work, (self.before, self.after), self.config, report)
         return Compared(work.compared, comparison)
 
 
@@ -99,9 +112,11 @@ class BisectJob(TraceJob["Bisection"]):
     before: int | None
     after: int | None
     config: RunConfig
+    host: str | None = None
 
     def run(self, report: Report) -> Bisection:
-        return _workspace(self.trace).bisect(self.before, self.after, self.config, report)
+        with _machine(self.host, report) as machine:
+            return machine.bisect(_workspace(self.trace), (self.before, self.after), self.config, report)
 
 
 @dataclass(frozen=True)
@@ -112,9 +127,12 @@ class LayersJob(TraceJob["Layers"]):
     after: int | None
     config: RunConfig
     max_error: float | None
+    host: str | None = None
 
     def run(self, report: Report) -> Layers:
-        return _workspace(self.trace).measure_layers(self.before, self.after, self.config, report, self.max_error)
+        span = self.before, self.after
+        with _machine(self.host, report) as machine:
+            return machine.measure_layers(_workspace(self.trace), span, self.config, report, self.max_error)
 
 
 @dataclass(frozen=True)
@@ -138,9 +156,11 @@ class CheckStepJob(TraceJob["StepCheck"]):
 
     step: int
     config: RunConfig
+    host: str | None = None
 
     def run(self, report: Report) -> StepCheck:
-        return _workspace(self.trace).check(self.step, self.config, report)
+        with _machine(self.host, report) as machine:
+            return machine.check(_workspace(self.trace), self.step, self.config, report)
 
 
 @dataclass(frozen=True)
@@ -150,11 +170,11 @@ class TimePassesJob(TraceJob["list[PassTime]"]):
     before: int
     after: int
     config: RunConfig
+    host: str | None = None
 
     def run(self, report: Report) -> list[PassTime]:
-        from gkviewer.comparison.by_pass import time_by_pass
-
-        return time_by_pass(self.trace, self.before, self.after, self.config, report)
+        with _machine(self.host, report) as machine:
+            return machine.time_passes(_workspace(self.trace), (self.before, self.after), self.config, report)
 
 
 @dataclass(frozen=True)
@@ -254,8 +274,8 @@ class SelfTestJob(Job["SelfTest"]):
     """Runs the self-test, and reports each check as it ends."""
 
     device: str
+    host: str | None = None
 
     def run(self, report: Report) -> SelfTest:
-        from gkviewer.selftest.running import run_selftest
-
-        return run_selftest(report, self.device)
+        with _machine(self.host, report) as machine:
+            return machine.selftest(self.device, report)

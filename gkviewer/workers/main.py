@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused, kept_from_collector
 from gkviewer.support.logs import log_to_stderr
+from gkviewer.support.streams import take_standard_streams
 from gkviewer.workers.job import TraceJob
 from gkviewer.workers.worker import internal_error
 
@@ -39,14 +40,7 @@ def _deliver(outbox: "queue.Queue[bytes]", answers: BinaryIO) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Whatever a library prints must not land among the answers.
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
-    # Nor may one touch the requests. On Windows, loading a library can hang while a thread is reading standard input.
-    requests = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
-    with open(os.devnull, "rb") as nothing:
-        os.dup2(nothing.fileno(), sys.stdin.fileno())
-
+    requests, answers = take_standard_streams()
     outbox: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_deliver, args=(outbox, answers), daemon=True).start()
 

@@ -103,7 +103,7 @@ class Workspace:
         """Runs the graph of one step, once. None stands for the last or, in a folder, the dump that MindSpore runs."""
         config = self.with_device(config)
         backend = open_device(config.device)
-        self._bind_sizes(config, step)
+        self.bind_sizes(config, step)
         with error_context(self.graph):
             graph = self.graph_at(runnable_span(self.trace)[1] if step is None else step)
             require_support(graph, backend)
@@ -120,7 +120,7 @@ class Workspace:
         by_pass: bool = False,
     ) -> Comparison:
         """Judges and times two steps, and keeps the result. None stands for the first that can run, or the last."""
-        self._bind_sizes(config, before, after)
+        self.bind_sizes(config, before, after)
         first, last = chosen_span(self.trace, before, after)
         by_pass = by_pass or bool(self.trace.options.optimizer)
         self.comparison = compare_steps(self.trace, first, last, self.with_device(config), progress, by_pass)
@@ -135,7 +135,7 @@ class Workspace:
         progress: Progress = silently,
     ) -> Bisection:
         """Looks between two steps for the one that changes the results, and keeps what it found."""
-        self._bind_sizes(config, before, after)
+        self.bind_sizes(config, before, after)
         first, last = chosen_span(self.trace, before, after)
         if self.trace.options.optimizer and any(record.onnx_file for record in self.passes):
             from gkviewer.debug.optimizer.bisect import bisect_optimizer
@@ -154,7 +154,7 @@ class Workspace:
         max_error: float | None = None,
     ) -> Layers:
         """Measures the error of one step against another value by value, and keeps what it found."""
-        self._bind_sizes(config, before, after)
+        self.bind_sizes(config, before, after)
         self.layers = analyse_layers(self.trace, chosen_span(self.trace, before, after), config, progress, max_error)
         return self.layers
 
@@ -179,7 +179,7 @@ class Workspace:
                 return match_inputs(self.graph, config.arrays).warnings
         return []
 
-    def _bind_sizes(self, config: RunConfig, *wanted: StepName | None) -> None:
+    def bind_sizes(self, config: RunConfig, *wanted: StepName | None) -> None:
         """Traces again if the inputs give sizes to symbolic dimensions, since the passes can then fold and fuse more.
 
         That renumbers the steps, so it is not done when one of those `wanted` is a number other than 0.

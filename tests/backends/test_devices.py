@@ -6,12 +6,12 @@ import pytest
 
 from gkviewer.backends import registry
 from gkviewer.backends.cuda.backend import CudaBackend
-from gkviewer.cli.doctor import Diagnosis, check_device
 from gkviewer.runtime.backend import DeviceUnavailable, silently
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.run import build
 from gkviewer.runtime.timing import time_both
+from gkviewer.selftest.diagnosis import Diagnosis, check_device
 from gkviewer.support.errors import GkError
 from tests.support import assert_results, graph_of, run
 

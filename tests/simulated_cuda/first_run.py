@@ -3,8 +3,8 @@
 import json
 from dataclasses import asdict
 
-from gkviewer.cli.doctor import check_device
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.selftest.diagnosis import check_device
 from gkviewer.support.errors import GkError
 from tests.support import graph_of, run
 

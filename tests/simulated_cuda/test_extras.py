@@ -14,7 +14,7 @@ pytestmark = pytest.mark.thorough
 
 WHAT_A_RUN_USES = """
 import json, pathlib
-from gkviewer.cli.doctor import check_device
+from gkviewer.selftest.diagnosis import check_device
 from gkviewer.backends.cuda import nvrtc
 assert check_device("gpu").ok
 mapped = {line.split(maxsplit=5)[-1] for line in pathlib.Path("/proc/self/maps").read_text().splitlines()}

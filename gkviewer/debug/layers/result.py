@@ -109,6 +109,9 @@ class Layers:
     """Python that converts the first file again, with those nodes kept."""
     seed: int = 0
     made_up: Sequence[str] = ()
+    host: str | None = None
+    """The machine that ran it, if ssh was used."""
+    hardware: str | None = None
 
     @property
     def first(self) -> str | None:
@@ -161,6 +164,10 @@ class Layers:
         names = ", ".join(self.made_up[:4]) + (" and more" if len(self.made_up) > 4 else "")
         return f"Made-up values (seed {self.seed}): {names}. Ranges depend on the inputs, so give real ones."
 
+    @property
+    def host_note(self) -> str:
+        return f"It ran at {self.host} ({self.hardware})." if self.host else ""
+
     def most_telling(self, most: int) -> list[int]:
         """The positions of so many values: those around the first fault, the worst, and an even spread of the rest."""
         everything = range(len(self.values))
@@ -188,6 +195,8 @@ class Layers:
             "runs": self.runs,
             "seed": self.seed,
             "made_up": list(self.made_up),
+            "host": self.host,
+            "hardware": self.hardware,
         }
 
     def __repr__(self) -> str:

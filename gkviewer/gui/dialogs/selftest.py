@@ -39,6 +39,7 @@ class SelfTestDialog(QDialog):
         self.runner = JobRunner(worker, self)
         self.theme = theme
         self.outcome: SelfTest | None = None
+        self.host: str | None = None
         self.headline = label(wrap=True)
         self.details = label(style="muted", wrap=True)
         self.table = table("Checks", ["Check", "Values", "Time", "Speed"])
@@ -56,7 +57,6 @@ class SelfTestDialog(QDialog):
         self.finished.connect(lambda _: self.runner.cancel())
 
     def _arrange(self) -> None:
-        self.setWindowTitle("Self-test")
         self.setObjectName("panel")
         self.headline.setFont(font(15, strong=True))
         self.device.addItems([AUTO, *DEVICES])
@@ -80,9 +80,14 @@ class SelfTestDialog(QDialog):
         self._groups.clear()
         self.table.clear()
         self.device.setCurrentText(device)
+        self.setWindowTitle(f"Self-test at {self.host}" if self.host else "Self-test")
         self._describe("Starting…", _ABOUT, "text", is_running=True)
         self.runner.submit(
-            "Self-test", SelfTestJob(device), result=self._finish, error=self._fail, report=self._show_progress
+            "Self-test",
+            SelfTestJob(device, self.host),
+            result=self._finish,
+            error=self._fail,
+            report=self._show_progress,
         )
 
     def _describe(self, headline: str, details: str, colour: str, is_running: bool = False) -> None:

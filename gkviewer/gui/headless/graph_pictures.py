@@ -56,7 +56,7 @@ class GraphScreenshots:
         if comparison and state.step in self._compared:
             listings = (comparison.before, comparison.after)[self._compared.index(state.step)].listings
             if listings and listings[0].time_us is not None:
-                return heatmap_by_time(listings, f"measured on {comparison.device}", group_tree)
+                return heatmap_by_time(listings, f"measured on {comparison.place}", group_tree)
         with suppress(GkError):  # as in the window, a step that cannot run has no heatmap
             return heatmap_by_time(list_kernels(self._trace.graph_at(state.step), None), "GPU estimate", group_tree)
         return None

@@ -5,14 +5,12 @@ from functools import partial
 
 from PySide6.QtWidgets import QMenu
 
-from gkviewer.backends.registry import DEVICES
 from gkviewer.gui.dialogs.files import FileDialogs
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.model.models import Models
 from gkviewer.gui.panels.optimizer_choice import CHOICES, choice_of
 from gkviewer.gui.widgets.actions import Command, Submenu
 from gkviewer.optimizers.registry import OUR_OWN
-from gkviewer.runtime.config import AUTO
 from gkviewer.trace.trace import Origin, Trace
 
 
@@ -21,17 +19,13 @@ def run_menu(
     files: FileDialogs,
     cancel: Callable[[], None],
     show_inputs: Callable[[], None],
-    show_onnxruntime_settings: Callable[[], None],
+    devices: Submenu,
 ) -> Submenu:
     document = models.document
     runs = models.runs
 
     def can_compare() -> bool:
         return document.is_complete and not document.is_tracing
-
-    def device(name: str) -> Command:
-        choose = partial(runs.set_device, name)
-        return Command(f"device-{name}", name, choose, checked=lambda: runs.device.partition(":")[0] == name)
 
     def optimizer(name: str, title: str) -> Command:
         return Command(
@@ -41,8 +35,6 @@ def run_menu(
             enabled=lambda: document.loaded,
             checked=lambda: choice_of(document.options.optimizer) == name,
         )
-
-    settings = Command("onnxruntime-settings", "onnxruntime's provider, threads and level…", show_onnxruntime_settings)
 
     return Submenu(
         "&Run",
@@ -83,7 +75,7 @@ def run_menu(
             Command("cancel", "Cancel", cancel, ["Esc"]),
             None,
             Submenu("Optimiser", [optimizer(name, title) for name, title in CHOICES.items()]),
-            Submenu("Device", [*map(device, (AUTO, *DEVICES)), None, settings]),
+            devices,
             Command(
                 "inputs",
                 "Inputs and sizes…",

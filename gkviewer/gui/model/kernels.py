@@ -71,7 +71,7 @@ class KernelModel(QObject):
         comparison = self._runs.comparison
         group_tree = self._document.trace_index.group_tree
         if comparison and measured and measured[0].time_us is not None:
-            return heatmap_by_time(measured, f"measured on {comparison.device}", group_tree)
+            return heatmap_by_time(measured, f"measured on {comparison.place}", group_tree)
         listings = self.listings or measured
         return heatmap_by_time(listings, "GPU estimate", group_tree) if listings else None
 

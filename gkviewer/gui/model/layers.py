@@ -41,12 +41,13 @@ class LayersModel(QObject):
         """Starts on the first and last steps or, `as_compared`, on the last comparison's steps and inputs."""
         before, after = self._runs.steps if as_compared else (None, None)
         config = self._runs.ran_with if as_compared else self._runs.config
-        self._start(LayersJob(self._document.trace_so_far, before, after, config, max_error))
+        self._start(LayersJob(self._document.trace_so_far, before, after, config, max_error, self._runs.host))
 
     def measure_again(self, max_error: float) -> None:
         """The same two steps, held to another bound."""
         if self.found:
-            self._start(LayersJob(self._document.trace_so_far, *self.found.span, self._runs.config, max_error))
+            runs = self._runs
+            self._start(LayersJob(self._document.trace_so_far, *self.found.span, runs.config, max_error, runs.host))
 
     def index_of(self, node: int | None) -> int | None:
         """The position of the value that a node of either graph computes."""

@@ -11,6 +11,7 @@ from PySide6.QtGui import QGuiApplication
 from gkviewer.render.theme import THEMES, theme_named
 
 _RECENT_FILES = 10
+_RECENT_HOSTS = 5
 
 
 class WindowLayout(NamedTuple):
@@ -20,7 +21,7 @@ class WindowLayout(NamedTuple):
 
 
 class Preferences:
-    """The theme, the recent files and the layout of the panels, in an .ini file."""
+    """The theme, the recent files and hosts, and the layout of the panels, in an .ini file."""
 
     def __init__(self, folder: Path | None = None) -> None:
         folder = folder or Path(os.environ.get("GKVIEWER_CONFIG") or user_config_path("gkviewer"))
@@ -39,6 +40,16 @@ class Preferences:
     def recent(self) -> list[Path]:
         paths = self._settings.value("recent", [], list)
         return [Path(str(path)) for path in paths] if isinstance(paths, list) else []
+
+    @property
+    def hosts(self) -> list[str]:
+        """Those that the user has typed, the latest first."""
+        names = self._settings.value("hosts", [], list)
+        return list(map(str, names)) if isinstance(names, list) else []
+
+    def remember_host(self, host: str) -> None:
+        self._settings.setValue("hosts", list(dict.fromkeys([host, *self.hosts]))[:_RECENT_HOSTS])
+        self._settings.sync()
 
     def _bytes(self, key: str) -> QByteArray:
         stored = self._settings.value(key)

@@ -51,6 +51,8 @@ class RunModel(QObject):
         self.runner = JobRunner(pool.device, self)
         self.inputs_runner = JobRunner(pool.queries, self)
         self.device = AUTO
+        self.host: str | None = None
+        """The machine that has the device, if it is not this one."""
         self.inputs: Path | None = None
         self.given: frozenset[str] = frozenset()
         """The inputs that the file has."""
@@ -113,7 +115,12 @@ class RunModel(QObject):
         self.settings_changed.emit()
 
     def set_device(self, name: str) -> None:
+        """On the same machine."""
+        self.choose_device(name, self.host)
+
+    def choose_device(self, name: str, host: str | None) -> None:
         self.device = name
+        self.host = host
         self.settings_changed.emit()
 
     def _reset(self) -> None:
@@ -163,7 +170,7 @@ class RunModel(QObject):
             self.ran_with = replace(config, seed=ran.seed) if ran else config
             self.compared.emit()
 
-        self._ask(CompareJob(self._document.trace_so_far, before, after, config), finished)
+        self._ask(CompareJob(self._document.trace_so_far, before, after, config, self.host), finished)
 
     def bisect(self, as_compared: bool = False) -> None:
         """Starts a bisection of all steps or, `as_compared`, of the last comparison's steps on its inputs."""
@@ -185,7 +192,7 @@ class RunModel(QObject):
                 self._document.show_fault(found.shown_at, found.node)
             self.bisected.emit()
 
-        self._ask(BisectJob(self._document.trace_so_far, before, after, config), finished)
+        self._ask(BisectJob(self._document.trace_so_far, before, after, config, self.host), finished)
 
     def save_reproducer(self, sources: SourceFiles, path: Path) -> None:
         from gkviewer.export.reproducer import check_name
@@ -208,7 +215,7 @@ class RunModel(QObject):
             self.checks[check.step] = check
             self.checked.emit()
 
-        self._ask(CheckStepJob(self._document.trace_so_far, self._document.position, self.config), finished)
+        self._ask(CheckStepJob(self._document.trace_so_far, self._document.position, self.config, self.host), finished)
 
     def time_passes(self) -> None:
         """Adds to the comparison what each pass bought."""
@@ -224,7 +231,7 @@ class RunModel(QObject):
 
         before, after = self.steps
         config = replace(self.ran_with, device=comparison.device)
-        self._ask(TimePassesJob(self._document.trace_so_far, before, after, config), finished)
+        self._ask(TimePassesJob(self._document.trace_so_far, before, after, config, comparison.host), finished)
 
     def _ask(self, job: Job[Result], finished: Callable[[Result], None]) -> None:
         self.runner.submit("Starting", job, report=self.runner.set_status, result=finished, error=self._fail)

@@ -11,7 +11,7 @@ from gkviewer.gui.model.job_runner import JobRunner
 from gkviewer.gui.model.kernels import KernelModel
 from gkviewer.gui.model.runs import RunModel
 from gkviewer.gui.widgets.basic import ACROSS, ElidedLabel, label, push_button, stack
-from gkviewer.support.text import byte_size, count, duration, one_line
+from gkviewer.support.text import byte_size, count, device_text, duration, one_line
 
 _QUIET_MS = 150
 """Work that ends sooner shows no progress, so that stepping does not flicker."""
@@ -66,7 +66,8 @@ class Status(QStatusBar):
         self.counts.setText(f"{count(counts.nodes, 'node')}  ·  {count(counts.kernels, 'kernel')}")
         options = document.trace.options
         has_chosen = runs.device == "auto" and not runs.shows_saved_results
-        found = f" ({runs.comparison.device})" if runs.comparison and has_chosen else ""
+        is_of_this_host = runs.comparison is not None and runs.comparison.host == runs.host
+        found = f" ({runs.comparison.device})" if runs.comparison and has_chosen and is_of_this_host else ""
         parts = []
         if options.unguard:
             parts.append(f"Guards off: {', '.join(sorted(options.unguard))}")
@@ -77,7 +78,7 @@ class Status(QStatusBar):
         if options.rules and document.loaded:
             parts.append(f"Rules: {one_line(', '.join(path.name for path in options.rules), 40)}")
         inputs = one_line(runs.inputs.name, 30) if runs.inputs else f"made up, seed {runs.seed}"
-        parts += [f"Inputs: {inputs}", f"Device: {runs.device}{found}"]
+        parts += [f"Inputs: {inputs}", f"Device: {device_text(runs.device + found, runs.host)}"]
         self.setup.setText("  ·  ".join(parts))
 
     def _show_estimate(self) -> None:

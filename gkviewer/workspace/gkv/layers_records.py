@@ -45,6 +45,8 @@ def layers_record(found: Layers, trace: Trace) -> schema.Layers:
         recipe=Scrubber(trace)(found.recipe),
         seed=str(found.seed),
         made_up=tuple(found.made_up),
+        host=found.host,
+        hardware=found.hardware,
     )
 
 
@@ -73,6 +75,8 @@ def layers_of(record: schema.Layers) -> Layers:
         recipe=record.recipe,
         seed=int(record.seed),
         made_up=record.made_up,
+        host=record.host,
+        hardware=record.hardware,
     )
 
 

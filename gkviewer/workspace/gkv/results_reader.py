@@ -36,6 +36,7 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
     return Comparison(
         device=record.device,
         hardware=record.hardware,
+        host=record.host,
         device_fuses=record.device_fuses,
         outputs=list(map(_output, record.outputs)),
         before=before,
@@ -50,7 +51,7 @@ def comparison_of(record: schema.Comparison, trace: Trace) -> Comparison:
         blame=Blame(blame.step, blame.rule, blame.guards) if blame else None,
         bandwidth=record.copy_bytes_per_s,
         replaced=list(map(dict, record.replaced)) or (),
-        by_pass=[_pass_time(row, after.lists_launches) for row in record.by_pass] or (),
+        by_pass=[pass_time_of(row, after.lists_launches) for row in record.by_pass] or (),
         conditions=_conditions(record.conditions) if record.conditions else None,
         warnings=record.warnings,
         dumps=ComparedDumps(*record.dumps) if record.dumps else None,
@@ -112,7 +113,7 @@ def _narrowed(record: schema.Narrowed) -> Fp16Transfer:
     )
 
 
-def _pass_time(record: schema.PassTime, lists_launches: bool) -> PassTime:
+def pass_time_of(record: schema.PassTime, lists_launches: bool) -> PassTime:
     return PassTime(
         name=record.name,
         step=record.step,
@@ -152,5 +153,7 @@ def bisection_of(record: schema.Bisection, trace: Trace) -> Bisection:
         inner_rule=record.inner_rule,
         cure=Cure(record.cure, record.cure_call) if record.cure else None,
         finding=record.finding,
+        host=record.host,
+        hardware=record.hardware,
         origin=Origin.BUILTIN if record.step is None else trace.steps[record.step - 1].origin,
     )

@@ -19,7 +19,7 @@ from gkviewer.workspace.workspace import Workspace
 def results_record(work: Workspace) -> schema.Results:
     return schema.Results(
         steps=work.compared,
-        comparison=_comparison(work.comparison) if work.comparison else None,
+        comparison=comparison_record(work.comparison) if work.comparison else None,
         bisection=_bisection(work.bisection) if work.bisection else None,
         layers=layers_record(work.layers, work.trace) if work.layers else None,
     )
@@ -33,12 +33,13 @@ def _figure(value: float) -> schema.Figure:
     return "inf" if value > 0 else "-inf"
 
 
-def _comparison(comparison: Comparison) -> schema.Comparison:
+def comparison_record(comparison: Comparison) -> schema.Comparison:
     sources: Table[str, str] = Table(str)
     blame = comparison.blame
     return schema.Comparison(
         device=comparison.device,
         hardware=without_any_folder(comparison.hardware),
+        host=comparison.host,
         device_fuses=comparison.device_fuses,
         outputs=list(map(_output, comparison.outputs)),
         before=_side(comparison.before, sources),
@@ -54,7 +55,7 @@ def _comparison(comparison: Comparison) -> schema.Comparison:
         blame=schema.Blame(blame.step, blame.rule, blame.guards) if blame else None,
         copy_bytes_per_s=comparison.bandwidth,
         replaced=[tuple(shares.items()) for shares in comparison.replaced],
-        by_pass=list(map(_pass_time, comparison.by_pass)),
+        by_pass=list(map(pass_time_record, comparison.by_pass)),
         conditions=_conditions(comparison.conditions) if comparison.conditions else None,
         warnings=list(comparison.warnings),
         dumps=astuple(comparison.dumps) if comparison.dumps else None,
@@ -107,7 +108,7 @@ def _narrowed(value: Fp16Transfer) -> schema.Narrowed:
     )
 
 
-def _pass_time(row: PassTime) -> schema.PassTime:
+def pass_time_record(row: PassTime) -> schema.PassTime:
     return schema.PassTime(
         name=row.name,
         step=row.step,
@@ -144,4 +145,6 @@ def _bisection(found: Bisection) -> schema.Bisection:
         cure=found.cure.without if found.cure else (),
         cure_call=found.cure.call if found.cure else "",
         finding=found.finding,
+        host=found.host,
+        hardware=found.hardware and without_any_folder(found.hardware),
     )

@@ -295,6 +295,7 @@ class Comparison(Record):
     dumps: tuple[str, str, str] | None = None
     fidelity: list[Fidelity] = []
     unpadded_products: Count = 0
+    host: str | None = None
 
 
 class Bisection(Record):
@@ -323,6 +324,8 @@ class Bisection(Record):
     cure: tuple[str, ...] = ()
     cure_call: str = ""
     finding: str = ""
+    host: str | None = None
+    hardware: str | None = None
 
 
 class LayerValue(Record):
@@ -362,6 +365,8 @@ class Layers(Record):
     recipe: str = ""
     seed: Annotated[str, Meta(pattern="^[0-9]{1,4000}$")] = "0"
     made_up: tuple[str, ...] = ()
+    host: str | None = None
+    hardware: str | None = None
 
 
 class Results(Record):

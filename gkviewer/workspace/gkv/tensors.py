@@ -72,6 +72,8 @@ class TensorWriter:
         self.records: list[schema.Tensor] = []
         self.constants = bytearray()
         self.weights: list[Tensor] = []
+        self.omitted: dict[int, Tensor] = {}
+        """By their numbers."""
         self._with_weights = with_weights
         self._weight_bytes = 0
         self._numbers: dict[object, int] = {}
@@ -93,6 +95,7 @@ class TensorWriter:
             self.constants += tensor.array().tobytes()
             return schema.Tensor(type_, "constants", offset)
         if not self._with_weights:
+            self.omitted[len(self.records)] = tensor
             return schema.Tensor(type_, "omitted")
         self.weights.append(tensor)
         self._weight_bytes += tensor.type.nbytes

@@ -40,7 +40,7 @@ def check_section(check: "StepCheck") -> str:
         change = output.note or (f"moved by up to {error_text(output.difference)}" if output.difference else "")
         rows.append(("<span class='{}'>{}</span>".format(*_VERDICTS[output.verdict]), f"{shown} {muted(text(change))}"))
     return section(
-        f"Checked on {comparison.device}",
+        f"Checked on {comparison.place}",
         f"<p><b class='{tone}'>{mark} {text(comparison.headline)}</b></p>"
         + "".join(f"<p class='bad'>{text(sentence(finding))}</p>" for finding in comparison.findings)
         + fact_table(facts)

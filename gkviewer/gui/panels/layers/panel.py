@@ -79,7 +79,7 @@ class LayersPanel(QStackedWidget):
         self.verdict.setProperty("tone", "good" if found.is_healthy else "bad")
         self.style().polish(self.verdict)
         worst = max(found.outputs, key=lambda output: output.error, default=None)
-        notes = [found.explanation, f"{worst}." if worst else "", found.inputs_note]
+        notes = [found.explanation, f"{worst}." if worst else "", found.host_note, found.inputs_note]
         for line, text in ((self.headline, found.title), (self.notes, " ".join(filter(None, notes)))):
             line.setText(one_line(text, 1000))
             line.setToolTip(tooltip(text))

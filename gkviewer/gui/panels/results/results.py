@@ -122,7 +122,7 @@ class ResultsPanel(QWidget):
         self.verdict.setToolTip(comparison.caveat)
         self.verdict.setProperty("tone", tone)
         self.style().polish(self.verdict)
-        summary = [comparison.speed_text, comparison.launches_text, f"on {comparison.device}: {comparison.hardware}"]
+        summary = [comparison.speed_text, comparison.launches_text, f"on {comparison.place}: {comparison.hardware}"]
         self.summary.setText("  ·  ".join(filter(None, summary)))
         caveat = comparison.caveat and f"{comparison.caveat[0].upper()}{comparison.caveat[1:]}."
         files = str(comparison.dumps or "")

@@ -1,0 +1,1 @@
+"""Choosing the machine that runs a graph: this one, or a host that ssh reaches."""
