@@ -30,7 +30,7 @@ def device_menu(
         None,
         Command("another-host", _ANOTHER_HOST, ask_for_host),
         None,
-        Command("onnxruntime-settings", "onnxruntime's provider, threads and level…", show_onnxruntime_settings),
+        Command("onnxruntime-settings", "onnxruntime's settings…", show_onnxruntime_settings),
     ]
     return Submenu(TITLE, entries, fill=partial(_list_hosts, models))
 

@@ -72,6 +72,7 @@ class Toolbar(QToolBar):
             for part in group:
                 places[part] = self.addWidget(part)
         self._optional = [[places[buttons[id]] for id in ids] for ids in _FIRST_TO_GO]
+        self._optional.append([places[self.device]])
         self._name_device()
         runs.settings_changed.connect(self._name_device)
 
