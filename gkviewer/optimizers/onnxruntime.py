@@ -14,7 +14,8 @@ from typing import IO, NamedTuple
 
 from gkviewer.backends.onnxruntime.sessions import new_session, options_for
 from gkviewer.backends.onnxruntime.settings import NAME, Settings
-from gkviewer.onnx_writer.store import store_file, store_folder
+from gkviewer.onnx_writer.store import outline_of, store_folder, store_model
+from gkviewer.optimizers.hidden_names import rename_hiding_values
 from gkviewer.optimizers.optimizer import Optimizer, Stage, Switches
 from gkviewer.optimizers.registry import LOAD
 
@@ -100,7 +101,9 @@ class OnnxRuntimeOptimizer(Optimizer):
                 lines = [(name.decode(), modified == b"1") for name, modified in _LOGGED.findall(log.read())]
             ran = dict.fromkeys(name for name, _ in lines)
             acted = dict.fromkeys(name for name, modified in lines if modified)
-            return _Optimised(store_file(saved), list(ran), list(acted))
+            optimised = outline_of(saved)
+            rename_hiding_values(optimised.graph)
+            return _Optimised(store_model(optimised, saved), list(ran), list(acted))
         finally:
             saved.unlink(missing_ok=True)
 

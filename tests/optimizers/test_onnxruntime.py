@@ -173,6 +173,19 @@ def test_weights_are_stored_once_and_old_files_are_pruned(tmp_path, monkeypatch)
     assert not list(store.store_folder().iterdir())
 
 
+def test_an_fp16_branch_is_not_accused_for_the_names_that_onnxruntime_gives_its_casts(tmp_path):
+    text = """m (float16[9] x, bool which) => (float16[9] y) {
+        t = Tanh(x)  u = Erf(t)
+        v = If(which) <then_branch = a () => (float16[9] p) { p = Erf(t) },
+                       else_branch = b () => (float16[9] q) { q = Neg(t) }>
+        y = Add(u, v) }"""
+    work = gkviewer.open(saved_text(text, tmp_path / "m.onnx"), optimizer="onnxruntime:basic")
+    assert gkviewer.bisect(work).pass_name is None
+    inputs = {"x": np.linspace(-2, 2, 9, dtype=np.float16), "which": np.array(True)}
+    (expected,) = in_onnxruntime(work.graph.path, inputs, "ORT_ENABLE_BASIC")
+    np.testing.assert_array_equal(gkviewer.run(work, step="last", inputs=inputs)["out/y"], expected)
+
+
 def test_a_model_with_random_operators_is_not_accused(tmp_path):
     text = "m (float[9] x) => (float[9] y) { same = Identity(x)  r = RandomNormalLike(same)  y = Add(r, same) }"
     work = gkviewer.open(saved_text(text, tmp_path / "m.onnx"), optimizer="onnxruntime:basic")

@@ -60,9 +60,12 @@ def new_session(model: Path, settings: Settings, options: Any, disabled: Iterabl
 
     wanted = provider_named(settings.provider) + _SUFFIX
     order = list(dict.fromkeys([wanted, CPU + _SUFFIX]))
-    session = onnxruntime.InferenceSession(
-        model, options, providers=order, disabled_optimizers=set(disabled), enable_fallback=False
-    )
+    try:
+        session = onnxruntime.InferenceSession(
+            model, options, providers=order, disabled_optimizers=set(disabled), enable_fallback=False
+        )
+    except Exception as error:  # the file that it names is our copy, which means nothing to the user
+        raise RuntimeError(str(error).replace(f"Load model from {model} failed:", "")) from None
     if wanted not in session.get_providers():
         raise GkError(f"{NAME} could not start its {wanted}; --verbose shows what it said")
     return session
