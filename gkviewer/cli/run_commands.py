@@ -136,13 +136,14 @@ def bisect(
             found = machine.bisect(work, (before, after), config, report)
     for warning in work.input_warnings(config):
         printing.warn(warning)
+    is_faulty = found.verdict is Verdict.DIFFERENT or found.step is not None
     saved = None
     try:
-        if reproducer and found.verdict is Verdict.DIFFERENT:
+        if reproducer and is_faulty:
             saved = save_reproducer(work.trace, found, reproducer, config, sources)
     finally:
         printing.print_bisection(found, saved, shared.json)
-    if found.verdict is Verdict.DIFFERENT:
+    if is_faulty:
         raise Exit(1)
 
 

@@ -9,6 +9,9 @@ import numpy as np
 from gkviewer.ir.types import Array, DType
 from gkviewer.support.text import percent
 
+MOST_HEALTHY_ERROR = 0.05
+"""No healthy conversion to 16 bits has an output with a larger error."""
+
 
 class Distance(NamedTuple):
     error: float

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from gkviewer.comparison.by_pass import PassTime, anchored
 from gkviewer.comparison.compared_dumps import ComparedDumps
-from gkviewer.comparison.fidelity import Fidelity
+from gkviewer.comparison.fidelity import MOST_HEALTHY_ERROR, Fidelity
 from gkviewer.comparison.fp16_transfer import Fp16Transfer
 from gkviewer.comparison.profile import RunProfile
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, worst
@@ -196,7 +196,20 @@ class Comparison:
     @property
     def fidelity_notes(self) -> list[str]:
         """For the worst few outputs."""
-        return [f"{each}." for each in sorted(self.fidelity, key=lambda each: -each.error)[:4]]
+        notes = [f"{each}." for each in sorted(self.fidelity, key=lambda each: -each.error)[:4]]
+        if self.rounds_too_much:
+            notes.append(
+                "Rounding explains that error, but it is too large to be healthy; layers finds where it grows."
+            )
+        return notes
+
+    @property
+    def rounds_too_much(self) -> bool:
+        """Whether it is of a faithful conversion of a model that cannot bear the lower precision."""
+        if self.verdict is not Verdict.ROUNDING or (self.conditions and self.conditions.tolerance):
+            return False
+        weak = {output.name for output in self.outputs if output.evidence.is_weak}
+        return any(each.error > MOST_HEALTHY_ERROR for each in self.fidelity if each.name not in weak)
 
     @property
     def notes(self) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from gkviewer.backends.registry import open_device
 from gkviewer.comparison.compare import compare_graphs
+from gkviewer.comparison.result import Comparison
 from gkviewer.comparison.shared_inputs import feeds_for_both
 from gkviewer.comparison.step_range import can_run
 from gkviewer.comparison.step_search import Fault, StepSearch
@@ -176,24 +177,29 @@ def bisect_steps(
     device = open_device(config.device).name
     # Where the interpreter lacks an operator, only the device can run the steps.
     judging_device = ORACLE if all(can_interpret(trace.graph_at(number)) for number in span) else device
-    found = _compare_ends(trace, span, config.on(judging_device), progress)
-    if found.verdict is Verdict.DIFFERENT:
-        repeating = _repeating(found, config)
-        if judging_device == ORACLE and any(step.rule.name == CONVERT.name for step in trace.steps[slice(*span)]):
-            found = _with_layer(found, trace, repeating, progress)
-        if not found.finding:
-            found = _with_step(found, trace, repeating, progress)
+    ends = _compare_ends(trace, span, config.on(judging_device), progress)
+    found = _without_a_cause(ends, span)
+    repeating = _repeating(found, config)
+    differs = found.verdict is Verdict.DIFFERENT
+    converts = any(step.rule.name == CONVERT.name for step in trace.steps[slice(*span)])
+    if judging_device == ORACLE and converts and (differs or ends.rounds_too_much):
+        found = _with_layer(found, trace, repeating, progress)
+    if differs and not found.finding:
+        found = _with_step(found, trace, repeating, progress)
     if found.step is not None or found.finding or device == judging_device:
         return found
-    found = _compare_ends(trace, span, config.on(device), progress)
+    found = _without_a_cause(_compare_ends(trace, span, config.on(device), progress), span)
     if found.verdict is Verdict.DIFFERENT:
         found = _with_kernel(found, trace, _repeating(found, config), progress)
     return found
 
 
-def _compare_ends(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> Bisection:
-    """The verdict on the whole span, with no cause yet."""
-    comparison = compare_graphs(trace.graph_at(span[0]), trace.graph_at(span[1]), config, progress, timed=False)
+def _compare_ends(trace: Trace, span: tuple[int, int], config: RunConfig, progress: Progress) -> Comparison:
+    return compare_graphs(trace.graph_at(span[0]), trace.graph_at(span[1]), config, progress, timed=False)
+
+
+def _without_a_cause(comparison: Comparison, span: tuple[int, int]) -> Bisection:
+    """Only the verdict on the whole span."""
     assert comparison.conditions
     return Bisection(
         span,

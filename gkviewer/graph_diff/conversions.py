@@ -14,6 +14,7 @@ FLOAT_FORMS = {
     "QLinearGemm": "MatMul",
     "ConvInteger": "Conv",
     "QLinearConv": "Conv",
+    "DynamicQuantizeLSTM": "Recurrent",
 }
 """The operators that compute on quantised values, each with the one that it stands for."""
 WITH_WEIGHTS = ("MatMul", "Gemm", "Conv", "Convolution", "ConvTranspose", "TransposedConvolution", "Recurrent")

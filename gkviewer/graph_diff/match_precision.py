@@ -10,7 +10,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import MAIN, Node
 from gkviewer.ir.types import DType, TensorType, TupleType, Type, compatible
 
-_FAMILIES = FLOAT_FORMS | {"Gemm": "MatMul", "MatMul": "MatMul", "Conv": "Conv", "Convolution": "Conv"}
+_FAMILIES = FLOAT_FORMS | {op: op for op in FLOAT_FORMS.values()} | {"Gemm": "MatMul", "Convolution": "Conv"}
 _INDEX_DTYPES = (DType.I64, DType.BOOL)
 
 

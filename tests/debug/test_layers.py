@@ -141,6 +141,37 @@ def test_a_convolution_with_no_bias_is_paired_and_its_weight_is_read(first, kind
     assert "per_channel=True" in found.recipe
 
 
+def test_a_quantised_lstm_is_excluded(first):
+    text = """g (float[5, 3, 6] x) => (float[5, 1, 3, 8] y) {
+        all, last = LSTM<hidden_size = 8>(x, w, r)  y = Add(all, last) }"""
+    a = first(named_model(text, w=(1, 32, 6), r=(1, 32, 8)))
+    inputs = {"x": normal(5, 3, 6)}
+    found = gkviewer.layers(a, quantised(a, "dynamic", inputs), inputs=inputs, max_error=1e-3)
+    assert (list(found.keep), value(found, "last").op) == (["/all/LSTM"], "LSTM")
+    assert error_of(by_onnxruntime(mended(found), inputs)["out/y"], by_onnxruntime(a, inputs)["out/y"]) < 1e-6
+
+
+def test_floats_that_follow_from_the_sizes_are_kept_too(first):
+    text = """g (float[batch, 16] x) => (float[batch, 16] y) {
+        size = Size(x)  n = Cast<to = 1>(size)  many = Mul(n, big)  large = Mul(x, big)  y = Div(large, many) }"""
+    a = first(named_model(text, big=2000.0))
+    found = gkviewer.layers(a, in_fp16(a), inputs=X)
+    assert "/many/Mul" in found.keep
+    assert error_of(strictly(mended(found), X)[0], X["x"] / 64) < 0.01
+
+
+def test_a_sine_that_magnifies_the_rounding_of_its_angle_is_named(first):
+    text = "g (float[4, 16] x) => (float[4, 16] y) { angle = Mul(x, far)  s = Sin(angle)  y = Add(s, s) }"
+    a = first(named_model(text, far=700.0))
+    work = gkviewer.open(a, in_fp16(a, keep_io_types=True))
+    inputs = {"x": X["x"].astype("f2").astype("f4")}
+    compared = gkviewer.compare(work, device="numpy", inputs=inputs)
+    assert (compared.verdict, "too large to be healthy" in " ".join(compared.notes)) == ("rounding", True)
+    found = gkviewer.layers(work, inputs=inputs)
+    assert found.first == "/s/Sin" == gkviewer.bisect(work, device="numpy", inputs=inputs).node_name
+    assert error_of(strictly(mended(found), inputs)[0], 2 * np.sin(inputs["x"] * 700)) < 0.01
+
+
 def test_an_epsilon_that_becomes_zero_is_blamed_and_not_the_division(first):
     a = first(rms_norms(eps=1e-12))
     inputs = {"x": X["x"] * np.float32([[1], [0], [1], [1]])}

@@ -14,6 +14,7 @@ from gkviewer.debug.layers.mixture import Mixture
 from gkviewer.debug.layers.recipe import recipe_for
 from gkviewer.debug.layers.result import Layers
 from gkviewer.graph_diff.conversions import WITH_WEIGHTS, Precision, dtype_of, holds_floats
+from gkviewer.ir.graph import post_order
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType
 from gkviewer.ops.operator import Kind, operator_of
@@ -110,13 +111,23 @@ def _names(chain: Chain, layers: Set[Layer]) -> tuple[str, ...]:
 def _nodes_to_name(chain: Chain, layer: Layer) -> list[Node]:
     """The converter leaves the body of a blocked node alone, but a quantiser has to be told of each node in it."""
     if chain.precision is not Precision.QUANTISED:
-        return layer.original.nodes
+        return [each for node in layer.original.nodes for each in _folded_into(chain, node)]
     return [*layer.original.nodes, *(node for node in layer.original.inner_nodes if node.op in WITH_WEIGHTS)]
+
+
+def _folded_into(chain: Chain, node: Node) -> list[Node]:
+    """The node itself or, for a float that was worked out from the sizes, the nodes that compute it in the file."""
+    graph = chain.unsized
+    if node.op != "Const" or node.id not in graph or not holds_floats(node):
+        return [node]
+    ids = post_order([node.id], lambda id: [source for source in graph[id].inputs if holds_floats(graph[source])])
+    return [graph[id] for id in ids]
 
 
 def _may_work_on_floats(chain: Chain, node: Node) -> bool:
     has_a_body = operator_of(node).kind is Kind.CONTROL
-    return has_a_body or any(holds_floats(chain.first[id]) for id in (node.id, *node.inputs))
+    operands = (chain.first[id] for id in node.inputs if id in chain.first)
+    return has_a_body or any(map(holds_floats, (node, *operands)))
 
 
 def _kept_already(chain: Chain, converted: Set[Layer]) -> set[Layer]:

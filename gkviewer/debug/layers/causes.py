@@ -14,6 +14,7 @@ from gkviewer.support.text import dtype_text, percent
 
 _KEEP_ZEROS = ("Sqrt", "Maximum", "Clip", "Abs", "Pow", "Mul", "ReduceMean", "ReduceSum")
 _CANNOT_TAKE_ZERO = ("Div", "Reciprocal", "Rsqrt", "Log", "Pow")
+_MAGNIFIED_BY = 10
 
 
 class Cause(NamedTuple):
@@ -52,7 +53,7 @@ class Diagnosis:
         suspects = [layer for layer in layers if not kept or self._is_cured_by(layer, kept)]
         faulty = [layer for layer in suspects if self.faults[layer]]
         if not faulty:
-            return None
+            return next(filter(None, map(self._magnification_at, suspects)), None)
         # Coarse rounding is everywhere in a bad model, so it counts only where it is among the worst.
         gross = max(map(self._own_error, faulty)) / 2
         failing = (each for each in faulty if self.faults[each] is not Fault.INEXACT or self._own_error(each) >= gross)
@@ -62,6 +63,14 @@ class Diagnosis:
         """What to say where nothing goes wrong first."""
         worst = max(self._chain.layers, key=self._own_error)
         return f"small errors add up, and {worst.name} adds most, at {percent(self._own_error(worst))}"
+
+    def _magnification_at(self, layer: Layer) -> Cause | None:
+        """An exact operator can make a small error large, as a sine does to that of a large angle."""
+        earlier = max(map(self._error, layer.sources), default=0)
+        error = self._error(layer)
+        if not max(self._max_error, _MAGNIFIED_BY * (earlier + self._own_error(layer))) < error < math.inf:
+            return None
+        return Cause(layer, f"it magnifies the error of its operands from {percent(earlier)} to {percent(error)}")
 
     def _harmfully_broken(self) -> set[Layer]:
         """Inf is harmless if all that follows is right, as when the exponential in 1 / (1 + exp(-x)) overflows."""

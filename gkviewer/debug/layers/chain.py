@@ -64,6 +64,13 @@ class Layer:
         return self.node.shown_name
 
     @property
+    def op(self) -> str:
+        """As the file has it. For one result of several, it is the operator that gives them all."""
+        node = self.node
+        makers = (each for each in self.original.nodes if node.op == "TupleGetItem" and each.id == node.inputs[0])
+        return next(makers, node).shown_op
+
+    @property
     def is_input(self) -> bool:
         return self.original.result.op == "Input"
 
@@ -82,6 +89,8 @@ class Chain:
         with failing_in(second):
             self.second = later_feeds.sized(second)
             require_runnable(self.second)
+        self.unsized = first
+        """The first graph with its arithmetic on shapes, which in `first` has become constants."""
         self.originals = Conversions(self.first)
         self.conversions = Conversions(self.second)
         self._stored = self.feeds.by_id(self.first), later_feeds.by_id(self.second)

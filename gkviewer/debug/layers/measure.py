@@ -128,7 +128,7 @@ class Measurer:
         broken = alone[sound & ~np.isfinite(alone)] if is_comparable else np.empty(0)
         value = LayerValue(
             name=layer.name,
-            op=layer.node.shown_op,
+            op=layer.op,
             node=layer.node.id,
             other_node=self._chain.conversions.origin(layer.converted.result.id),
             held_as=_held_as(layer),

@@ -86,7 +86,8 @@ class Mixture:
             if passes_on(layer.node) or layer.node.op in ("ReLU", "Clip", "AveragePool")
         )
         nodes = (node for layer in (*self.choices, *following) for node in (layer.node, layer.original.result))
-        inner = (node for layer in self.choices for node in layer.original.inner_nodes if node.op in WITH_WEIGHTS)
+        parts = (layer.original for layer in self.choices)
+        inner = (node for part in parts for node in (*part.nodes, *part.inner_nodes) if node.op in WITH_WEIGHTS)
         return sorted({node.shown_op for node in (*nodes, *inner) if node.op not in _ONLY_HOLD_OTHERS})
 
     def _is_converted(self, layer: Layer) -> bool:

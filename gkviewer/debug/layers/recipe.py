@@ -155,12 +155,14 @@ def _quantiser(second: Graph, ops: Sequence[str]) -> tuple[str, str, dict[str, s
         imports = "import onnx\nfrom onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer"
         return imports, _N_BITS, {"options": options}
     weights = list(_weights(second))
+    lstm_scales = (second[node.inputs[3]] for node in second if node.op == "DynamicQuantizeLSTM")
     per_channel = any(as_tensor(zero.type).size > 1 for _, zero in weights)
+    per_channel |= any(as_tensor(scale.type).rank > 1 for scale in lstm_scales)
     options = f"per_channel={per_channel}, weight_type={_quant_type(weight for weight, _ in weights)}"
     activations = [node for node in second.of_op("QuantizeLinear") if second[node.inputs[0]].op != "Const"]
     if _has_quantised_bodies(second):
         options += ", extra_options={'EnableSubgraph': True}"
-    if not activations and any(node.op == "DynamicQuantizeLinear" for node in second):
+    if not activations and any(node.op in ("DynamicQuantizeLinear", "DynamicQuantizeLSTM") for node in second):
         imports = "import onnx\nfrom onnxruntime.quantization import QuantType, quantize_dynamic"
         kinds = sorted({"MatMul" if op == "Gemm" else op for op in ops})
         return imports, _DYNAMIC, {"options": f"{options},\n    op_types_to_quantize={kinds!a}"}
