@@ -39,14 +39,27 @@ def exported(module: Any, example_inputs: Any) -> Any:
 
 
 def saved(program: Any) -> io.BytesIO:
-    """The program as a `.pt2` file in memory. Its example inputs are left out, since not all can be saved."""
+    """The program as a `.pt2` file in memory, with whatever edits have been made to its graph."""
+    from gkviewer.formats.pytorch.edited import exported_again, refreshed
+
+    try:
+        current = refreshed(program)
+        try:
+            return _written(current)
+        except Exception:
+            if current.example_inputs is None:
+                raise
+        return _written(exported_again(current))
+    except Exception as error:  # PyTorch's serialiser has no one class of error
+        raise GkError(f"PyTorch cannot save it: {_summary(error)}") from error
+
+
+def _written(program: Any) -> io.BytesIO:
+    """Its example inputs are left out, since not all can be saved."""
     bare = copy.copy(program)
     bare.example_inputs = None
     file = io.BytesIO()
-    try:
-        sys.modules["torch"].export.save(bare, file)
-    except Exception as error:  # PyTorch's serialiser has no one class of error
-        raise GkError(f"torch.export.save cannot save it: {_summary(error)}") from error
+    sys.modules["torch"].export.save(bare, file)
     return file
 
 
