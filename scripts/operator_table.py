@@ -7,7 +7,7 @@ from pathlib import Path
 from gkviewer.formats.mindspore.converters import CONVERTERS as MINDSPORE_CONVERTERS
 from gkviewer.formats.onnx.converters import CONVERTERS
 from gkviewer.formats.onnx.converters.registry import qualified_name
-from gkviewer.formats.pytorch.converters import converter_for
+from gkviewer.formats.pytorch.converters import any_converter_for
 from gkviewer.formats.pytorch.converters.registry import packet_of
 from gkviewer.formats.pytorch.schemas import declared_targets
 from gkviewer.ops.operator import OPERATORS, Kind, Operator
@@ -44,7 +44,7 @@ def row(operator: Operator) -> str:
 
 def page() -> str:
     onnx = sorted({qualified_name(*key) for key in CONVERTERS} | {"Constant", "If", "Loop", "Scan"}, key=str.lower)
-    aten = sorted({packet_of(target) for target in declared_targets() if converter_for(target)}, key=str.lower)
+    aten = sorted({packet_of(target) for target in declared_targets() if any_converter_for(target)}, key=str.lower)
     own = sorted((op for op in OPERATORS.values() if op.kind in RUNS_AS), key=lambda op: op.name.lower())
     lines = [
         "# Operators",

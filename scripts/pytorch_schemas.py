@@ -13,12 +13,12 @@ import torch
 
 from gkviewer.formats import pytorch
 from gkviewer.formats.pytorch.conversion import parameter_name
-from gkviewer.formats.pytorch.converters import converter_for
+from gkviewer.formats.pytorch.converters import any_converter_for
 
 
 def misfit(target: str, schema: torch.FunctionSchema) -> str | None:
     """Why the converter cannot be called with this overload's arguments."""
-    found = converter_for(target)
+    found = any_converter_for(target)
     assert found is not None
     if "_foreach_" in target:
         return None
@@ -39,7 +39,7 @@ def is_wanted(schema: torch.FunctionSchema) -> bool:
     if outs and ("_foreach_" in target or torch.Tag.generated in _overload(target).tags):
         return False
     is_view = ") -> Tensor(a)" in text
-    if converter_for(target) is None:
+    if any_converter_for(target) is None:
         return is_view
     if (reason := misfit(target, schema)) and "--verbose" in sys.argv:
         print(f"{target}: {reason}")

@@ -16,6 +16,7 @@ from gkviewer.debug.why import WhyAnswer
 from gkviewer.export.registry import EXPORTS, REPORT, ExportRequest
 from gkviewer.formats import loading
 from gkviewer.formats.pytorch import objects as pytorch
+from gkviewer.formats.pytorch.call_arguments import holds_tensors, inputs_from_call
 from gkviewer.graph_diff.diff import Diff
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
@@ -146,7 +147,7 @@ def open(
         raise GkError(f"rules belong to gkviewer's own passes, and do not apply to {options.optimizer}")
     chooses_sizes = sizes != Options()
     chooses_passes = options != replace(sizes, passes=choose_passes()) or bool(user_rules.objects)
-    arrays = arguments.as_config(AUTO, inputs).arrays
+    arrays = arguments.as_config(AUTO, _flattened(inputs, source)).arrays
 
     if isinstance(source, Workspace | Trace):
         if other is not None or inputs is not None or chooses_sizes or chooses_passes:
@@ -183,7 +184,7 @@ def run(
     """Runs one step, or a graph as it is. Returns outputs as `out/<name>` and updated parameters as `state/<name>`."""
     work = _as_workspace("run", Trace(trace) if isinstance(trace, Graph) else trace)
     chosen = None if step is None else arguments.as_step("step", step)
-    config = arguments.as_config(device, inputs, seed)
+    config = arguments.as_config(device, _flattened(inputs, trace), seed)
     with machine_at(arguments.as_host(host)) as machine:
         values, notes = machine.run(work, chosen, config, silently)
     _warn(notes.warnings)
@@ -204,7 +205,7 @@ def compare(
     by_pass: bool = False,
 ) -> Comparison:
     """Runs two steps, the first and the last unless others are named, and compares their results and their time."""
-    config = arguments.as_config(device, inputs, seed, rtol, atol)
+    config = arguments.as_config(device, _flattened(inputs, trace), seed, rtol, atol)
     first, last = arguments.as_span(before, after)
     work = _as_workspace("compare", trace)
     with machine_at(arguments.as_host(host)) as machine:
@@ -226,7 +227,7 @@ def bisect(
     atol: float | None = None,
 ) -> Bisection:
     """Finds the first rewrite, or else the kernel, that changes the results."""
-    config = arguments.as_config(device, inputs, seed, rtol, atol)
+    config = arguments.as_config(device, _flattened(inputs, trace), seed, rtol, atol)
     first, last = arguments.as_span(before, after)
     work = _as_workspace("bisect", trace)
     with machine_at(arguments.as_host(host)) as machine:
@@ -251,7 +252,7 @@ def layers(
     """Measures the error value by value, between two steps of a trace or between two graphs."""
     if isinstance(max_error, bool) or not isinstance(max_error, int | float | None):
         raise arguments.wrong("max_error", "a number", max_error)
-    config = arguments.as_config(AUTO, inputs, seed, rtol, atol)
+    config = arguments.as_config(AUTO, _flattened(inputs, trace), seed, rtol, atol)
     first, last = arguments.as_span(before, after)
     work = _as_workspace("layers", trace) if other is None else open(trace, other)
     with machine_at(arguments.as_host(host)) as machine:
@@ -304,6 +305,15 @@ def _warn(messages: Iterable[str]) -> None:
     """Reports what the commands print on stderr, at the line that called the API."""
     for message in messages:
         warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def _flattened(inputs: Any, work: object) -> Any:
+    """The arguments of a PyTorch module, as the inputs of its graph. Any other inputs are returned as they are."""
+    if not holds_tensors(inputs):
+        return inputs
+    trace = work.trace if isinstance(work, Workspace) else work
+    graph = trace.graph if isinstance(trace, Trace) else trace
+    return inputs_from_call(inputs, graph.facts.metadata if isinstance(graph, Graph) else {})
 
 
 def _as_graph(function: str, given: object) -> Graph:

@@ -7,7 +7,6 @@ from os import PathLike, fsdecode
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gkviewer.formats.pytorch import objects as pytorch
 from gkviewer.rewrite.rules import Rule, checked_rules
 from gkviewer.runtime.config import RunConfig, Tolerance
 from gkviewer.support.errors import GkError
@@ -92,12 +91,10 @@ def _as_inputs(given: Any) -> Mapping[str, Any] | Path | None:
         return None
     if is_path(given):
         return as_path("inputs", given)
-    if isinstance(given, tuple) and given and all(map(pytorch.is_tensor, given)):
-        given = {str(position): tensor for position, tensor in enumerate(given)}
     if not isinstance(given, Mapping):
         raise wrong("inputs", "a mapping from names to arrays, or the path of an .npz or .npy", given)
     as_names("the keys of inputs", given.keys())
-    return {name: pytorch.as_array(value) for name, value in given.items()}
+    return dict(given)
 
 
 def _as_tolerance(argument: str, given: object) -> float | None:

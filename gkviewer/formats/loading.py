@@ -12,6 +12,7 @@ from typing import Any
 from gkviewer.analysis.verify import verify
 from gkviewer.formats.onnx.extensions import ORT_FORMAT, TEXT_FORMS
 from gkviewer.formats.pytorch.advice import CHECKPOINT
+from gkviewer.formats.pytorch.recognising import is_checkpoint, is_program
 from gkviewer.ir.graph import Graph
 from gkviewer.support.errors import GkError, NotAGraph, UnreadableFile
 from gkviewer.support.gc import collector_paused
@@ -38,7 +39,6 @@ OTHER_SPELLINGS = dict.fromkeys([".pb", *TEXT_FORMS], FORMATS[".onnx"])
 """Extensions that open too, but that many other files have as well, so that they are not suggested."""
 MAX_BYTES = 2**31
 """Protobuf's own limit. Larger models keep their weights in files of their own."""
-_CHECKPOINT_EXTENSIONS = (".pt", ".pth", ".ckpt")
 _log = logging.getLogger(__name__)
 
 
@@ -121,9 +121,11 @@ def _reader_for(file: Path) -> Callable[[Path], Graph]:
         )
     if file.suffix.lower() == ".ort":
         raise GkError(ORT_FORMAT)
-    if file.suffix.lower() in _CHECKPOINT_EXTENSIONS:
-        raise GkError(CHECKPOINT)
     format = (FORMATS | OTHER_SPELLINGS).get(file.suffix.lower())
+    if format is None and is_program(file):
+        format = FORMATS[".pt2"]
+    if format is None and is_checkpoint(file):
+        raise GkError(CHECKPOINT)
     if format is None:
         raise GkError(
             f"{file.suffix or 'a name with no extension'} is not a graph format that can be opened; use {kinds}"

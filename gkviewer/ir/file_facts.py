@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+_MAX_SIZE_DIGITS = 9
+
 
 class SchemaKey(NamedTuple):
     """Identifies the definition of an ONNX operator."""
@@ -42,6 +44,14 @@ class FileFacts:
     """About the whole model: who made it, and what they noted."""
     _described: dict[int, WrittenNode] = field(default_factory=dict)
     _noted: list[tuple[int, Describe, Any]] = field(default_factory=list)
+
+    def note_example_size(self, symbol: str, size: int) -> None:
+        """The size that a symbol had when the model was exported."""
+        self.metadata[f"example size of {symbol}"] = str(size)
+
+    def example_size(self, symbol: str) -> int | None:
+        text = self.metadata.get(f"example size of {symbol}", "")
+        return int(text) if text.isdecimal() and len(text) <= _MAX_SIZE_DIGITS else None
 
     def note(self, id: int, describe: Describe, raw: Any) -> None:
         """`raw` is what the reader has of the node. Only the first note of a node counts."""

@@ -230,6 +230,11 @@ TOKEN = TokenType()
 UNKNOWN = UnknownType()
 
 
+def complex_as_pairs(array: Array) -> Array:
+    """Complex numbers as graphs hold them: real and imaginary parts along a last axis. Any other array is kept."""
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
+
+
 def shape_text(shape: Shape) -> str:
     return f"[{', '.join('?' if dim is None else str(dim) for dim in shape)}]"
 

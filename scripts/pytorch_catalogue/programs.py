@@ -9,9 +9,10 @@ import torch
 import torch.ao.quantization.fx._decomposed
 from torch import Tensor, nn
 from torch.export import Dim
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 
-from pytorch_catalogue.saving import save_both_forms
+from pytorch_catalogue.saving import eager_values, save_both_forms, save_case
 
 
 class WritesThroughViews(nn.Module):
@@ -201,16 +202,113 @@ class OddHalves(nn.Module):
         return self.second(torch.relu(self.first(x)))
 
 
+class ComplexNumbers(nn.Module):
+    """Rotary positions as Llama's reference code writes them, a spectral layer, and writes through complex views."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("turns", torch.randn(3, 4, dtype=torch.cfloat).t())
+        self.modes = nn.Parameter(torch.randn(4, 2, dtype=torch.cfloat))
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        z = torch.view_as_complex(x.reshape(4, 3, 2))
+        rotated = torch.view_as_real(z * self.turns[None]).flatten(-2)
+        spectrum = torch.zeros(4, 4, dtype=torch.cfloat)
+        spectrum[:, :2] = torch.einsum("ab,ab->ab", torch.fft.rfft2(x, norm="ortho")[:, :2], self.modes)
+        y = torch.polar(x.abs(), x) * x + 1j
+        y.imag[0] = 3
+        self.turns.add_(z, alpha=2)
+        quotients = (z.conj() / self.turns).exp() @ z.mT
+        return rotated, torch.fft.irfft2(spectrum, s=(4, 7)), torch.fft.ifft(y, 5, 0).mean(-1), quotients, y.angle()
+
+
+class Spectrogram(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.stft(x.flatten(), 8, 3, 5, torch.arange(5.0), normalized=True, return_complex=True).abs()
+
+
+class OpenViews(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        y = x.clone()
+        y.unbind(1)[3].zero_()
+        y.split([2, y.shape[0] - 2])[1].add_(1)
+        y[:, :2].diagonal().fill_(4)
+        return y
+
+
+class Margins(nn.Module):
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        y = x.flip(0).cos()
+        signs = x[:, 0].sign()
+        return (
+            functional.triplet_margin_loss(x, y, x * y, swap=True),
+            functional.cosine_embedding_loss(x, y, signs, margin=-0.5, reduction="none"),
+            functional.margin_ranking_loss(x[:, 1], y[:, 1], signs, margin=0.2),
+            functional.hinge_embedding_loss(x, y.sign()),
+            functional.soft_margin_loss(x, y.sign(), reduction="sum"),
+            functional.multi_margin_loss(x, y.argmax(1), p=2),
+            functional.poisson_nll_loss(x, y.abs() * 3, full=True),
+        )
+
+
+class RarerLayers(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.table = nn.Embedding(6, 3, max_norm=1).requires_grad_(False)
+        self.bilinear = nn.Bilinear(6, 3, 2)
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        channels = x.abs().amax(1) / 5, torch.arange(4, dtype=torch.int32), 0
+        return (
+            self.bilinear(x, self.table(x.argmax(1))),
+            functional.affine_grid(x.view(4, 2, 3), [4, 1, 3, 2], align_corners=False),
+            torch.fake_quantize_per_tensor_affine(x, 0.1, 2, -8, 7),
+            torch.fake_quantize_per_channel_affine(x, *channels, -4, 3),
+            x.clone().fill_diagonal_(9),
+        )
+
+
+class TracedGradients(nn.Module):
+    """Tracing on a CPU gives operators that exporting does not."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        lstm = nn.LSTM(6, 3, batch_first=True, bidirectional=True).requires_grad_(False)
+
+        def loss_of(x: Tensor) -> Tensor:
+            return functional.prelu(lstm(x.view(1, 4, 6))[0][0], x[0]).square().sum()
+
+        self.traced = make_fx(torch.func.grad_and_value(loss_of))(torch.randn(4, 6))
+
+    def forward(self, x: Tensor) -> Any:
+        return self.traced(x)
+
+
+class FixedArguments(nn.Module):
+    """Exporting fixes all but the tensors and `start`."""
+
+    def forward(self, batch: dict[str, Any], mask: None, scale: float, start: int, y: Tensor) -> Tensor:
+        return batch["ids"] * scale + batch["more"][0] - y[start : start + 3]
+
+
 class Unknown(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         y = x + 1
         y[0].i0_()
-        return torch.fft.rfft(y).abs() * 2
+        return torch.linalg.eigvals(y[:, :4]).abs() * 2
 
 
 def _save(folder: Path, make: Callable[[], nn.Module], inputs: Callable[[], list[Any]], sizes: Any = None) -> None:
     torch.manual_seed(0)
     save_both_forms(folder, make(), inputs(), sizes)
+
+
+def _save_as_exported(folder: Path, make: Callable[[], nn.Module], inputs: Callable[[], list[Any]], sizes: Any) -> None:
+    """For a program whose dynamic sizes decomposing would fix."""
+    module = make()
+    input_sets = inputs()
+    program = torch.export.export(module, input_sets[0], dynamic_shapes=sizes)
+    save_case(folder, program, [eager_values(module, program, each) for each in input_sets])
 
 
 def _matrices(*shapes: tuple[int, int]) -> list[tuple[Tensor]]:
@@ -235,6 +333,11 @@ def exporters() -> Iterator[tuple[str, Callable[[Path], None]]]:
         "layers": Layers,
         "cells": Cells,
         "quantised": Quantised,
+        "complex_numbers": ComplexNumbers,
+        "spectrogram": Spectrogram,
+        "margins": Margins,
+        "rarer_layers": RarerLayers,
+        "traced_gradients": TracedGradients,
         "unknown": Unknown,
     }
     for name, make in plain.items():
@@ -242,6 +345,11 @@ def exporters() -> Iterator[tuple[str, Callable[[Path], None]]]:
     yield "branches", partial(_save, make=Branches, inputs=_of_each_sign)
     rows_open = [{0: Dim.DYNAMIC}]
     yield "branches_dynamic", partial(_save, make=Branches, inputs=partial(_matrices, (4, 6), (7, 6)), sizes=rows_open)
+    two_heights = partial(_matrices, (5, 6), (7, 6))
+    yield "open_views", partial(_save_as_exported, make=OpenViews, inputs=two_heights, sizes=rows_open)
+    arguments = [({"ids": torch.randn(3), "more": [torch.randn(3)]}, None, 2.5, at, torch.randn(9)) for at in (2, 4)]
+    start_open = [{"ids": None, "more": [None]}, None, None, Dim.DYNAMIC, None]
+    yield "fixed_arguments", partial(_save, make=FixedArguments, inputs=lambda: arguments, sizes=start_open)
     both_open = [{0: Dim.AUTO, 1: Dim.AUTO}]
     yield "open_sizes", partial(_save, make=OpenSizes, inputs=partial(_matrices, (3, 6), (5, 10)), sizes=both_open)
     length = Dim("length", min=2, max=100)

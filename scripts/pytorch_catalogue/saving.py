@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind
+from torch.export.graph_signature import InputKind, SymIntArgument
 from torch.utils._pytree import tree_leaves
 
 _FOLDER = re.compile(r'(?<=File ")(?:[^"]*/site-packages/|[^"]*/)')
@@ -20,18 +20,20 @@ def as_array(value: Any) -> np.ndarray:
     """bfloat16 is widened, since an .npz cannot hold it."""
     if not isinstance(value, torch.Tensor):
         return np.asarray(value)
-    tensor = value.detach()
+    tensor = value.detach().resolve_conj().resolve_neg()
     return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy().copy()
 
 
 def eager_values(module: torch.nn.Module, program: ExportedProgram, inputs: Sequence[Any]) -> dict[str, np.ndarray]:
     """Runs a copy of the module itself, and gives its inputs, its results and whatever it changed."""
     module, inputs = copy.deepcopy((module, inputs))
-    specs = program.graph_signature.input_specs
-    names = [spec.arg.name for spec in specs if spec.kind is InputKind.USER_INPUT]
+    user_specs = [spec for spec in program.graph_signature.input_specs if spec.kind is InputKind.USER_INPUT]
+    names = [spec.arg.name for spec in user_specs]
     pairs = zip(names, tree_leaves(inputs), strict=True)
     tensors = {name: value for name, value in pairs if isinstance(value, torch.Tensor)}
     values = {f"in/{name}": as_array(value) for name, value in tensors.items()}
+    leaves = zip(user_specs, tree_leaves(inputs), strict=True)
+    values |= {f"in/{spec.arg.name}": as_array(value) for spec, value in leaves if isinstance(spec.arg, SymIntArgument)}
     state = tensors | dict(module.named_parameters()) | dict(module.named_buffers())
     before = {name: as_array(value) for name, value in state.items()}
 

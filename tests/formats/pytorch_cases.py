@@ -14,6 +14,7 @@ import numpy as np
 
 import gkviewer
 from gkviewer.ir.graph import Graph
+from gkviewer.ir.types import complex_as_pairs
 from gkviewer.ops.structure import REFUSAL
 from gkviewer.trace.trace import Trace
 
@@ -98,9 +99,10 @@ def first_difference(
             continue
         if key not in found:
             return f"{key} is missing"
+        wanted = complex_as_pairs(wanted)
         fault = _difference(found[key], wanted, types_only)
         # Where PyTorch's own rounding is large, its result in float64 is the judge.
-        exact = expected.get(f"float64/{key}", wanted).astype(wanted.dtype)
+        exact = complex_as_pairs(expected.get(f"float64/{key}", wanted)).astype(wanted.dtype)
         if fault and _difference(found[key], exact, types_only):
             return f"{key} {fault}"
     return None

@@ -106,6 +106,12 @@ def test_another_kind_of_file_is_named(name, content, cause, tmp_path):
     assert cause in refusal(tmp_path / name)
 
 
+@pytest.mark.parametrize("name", ["pytorch_model.bin", "best.pth.tar", "model.pt"])
+def test_the_members_tell_a_program_from_a_checkpoint_whatever_the_name(name, tmp_path):
+    assert "checkpoint" in refusal(packed(tmp_path / name, {"archive/data.pkl": b"\x80\x02"}))
+    assert gkviewer.load(packed(tmp_path / name, members_of())).format == "pt2"
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import gkviewer
+from gkviewer.formats.pytorch.call_arguments import inputs_from_call
 from gkviewer.formats.pytorch.converters import CONVERTERS, converter_for
 from gkviewer.formats.pytorch.origins import scope_of, source_of
 from gkviewer.formats.pytorch.schemas import declared_targets, schema_of
@@ -18,8 +19,6 @@ REFUSED = {
     "programs/unknown": "aten.i0_.default",
     "programs/unknown_core": "aten.i0.default",
     "operators/aten._embedding_bag.default": "with this result",
-    "operators/aten._fft_c2r.default": "aten._fft_c2r.default",
-    "operators/aten._fft_r2c.default": "aten._fft_r2c.default",
     "operators/aten.upsample_bilinear2d.vec": "of integers",
 }
 UNSPECIFIED = ["operators/aten.topk.default"]
@@ -106,7 +105,25 @@ def test_only_what_is_updated_is_state():
 
 def test_sizes_that_derive_from_each_other_are_picked_to_fit():
     (result,) = gkviewer.run(load("programs/derived_sizes"), device="numpy").values()
+    assert result.shape == (3,)  # as in the example that it was exported with
+
+
+def test_without_an_example_they_are_still_picked_to_fit():
+    graph = load("programs/derived_sizes")
+    graph.facts.metadata.clear()
+    (result,) = gkviewer.run(graph, device="numpy").values()
     assert result.shape == (8,)
+
+
+def test_a_modules_own_arguments_become_the_inputs_of_its_graph():
+    graph = load("programs/fixed_arguments")
+    ids, more, y = np.float32([1, 2, 3]), np.float32([10, 20, 30]), np.arange(9, dtype="f4")
+    inputs = inputs_from_call(({"ids": ids, "more": [more]}, None, 2.5, 4, y), graph.facts.metadata)
+    (result,) = gkviewer.run(graph, device="numpy", inputs=inputs).values()
+    assert result.tolist() == [8.5, 20, 31.5]
+    assert inputs_from_call({"mask": None, "scale": 2.5, "start": 1}, graph.facts.metadata) == {"start": 1}
+    with pytest.raises(gkviewer.GkError, match=r"fixed scale at 2\.5, so it cannot be 3"):
+        inputs_from_call(({"ids": ids, "more": [more]}, None, 3, 4, y), graph.facts.metadata)
 
 
 def test_a_program_and_its_decomposition_compare():
@@ -127,7 +144,8 @@ def test_a_default_that_the_file_leaves_out_is_pytorchs():
 
 def test_every_converter_has_a_schema_and_every_schema_can_be_read():
     assert all(schema_of(target).arguments for target in declared_targets())
-    reached = {converter_for(target).function for target in declared_targets() if converter_for(target)}
+    found = (converter_for(target, is_complex) for target in declared_targets() for is_complex in (False, True))
+    reached = {each.function for each in found if each}
     outside_aten = ("_operator.", "torch.", "math.", "quantized_decomposed.")
     unreached = [name for name, each in CONVERTERS.items() if each.function not in reached]
     assert [name for name in unreached if not name.startswith(outside_aten)] == []

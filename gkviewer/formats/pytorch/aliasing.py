@@ -13,12 +13,14 @@ from gkviewer.formats.pytorch.context import Call
 from gkviewer.formats.pytorch.emitter import Emitter
 from gkviewer.formats.pytorch.program import Name
 from gkviewer.ir.node import Node
-from gkviewer.ir.types import as_tensor
+from gkviewer.ir.types import DType, TensorType, TupleType, Type, as_tensor
 from gkviewer.ops.dynamic import operand_count
-from gkviewer.ops.operator import OPERATORS, Expr, Kind, Ref, underlying_operator
+from gkviewer.ops.operator import Expr, Kind, Ref, underlying_operator
 from gkviewer.support.errors import GkError, IllTyped
 
 MAX_PATH = 1000
+_SELECTING = frozenset(["AsStrided", "BroadcastTo", "Diagonal", "Split", "TupleGetItem", "Unfold", "Unstack"])
+"""The other operators that views become, which pick elements and do not change them."""
 
 
 @dataclass(eq=False)
@@ -130,11 +132,24 @@ class Memory:
 
     def _scattered(self, steps: list[Node], whole: Ref, part: Ref) -> Expr:
         """For any view: taking it of the elements' positions tells where each element of the part belongs."""
-        places = ops.Reshape(ops.Iota(size=whole.tensor.size), shape=whole.dims)
+        places = self._positions(whole)
         for step in steps:
-            if step.op in ("Opaque", "Dynamic"):
+            if underlying_operator(step).name not in _SELECTING:
                 raise IllTyped(f"cannot write through {step.shown_op}")
-            places = OPERATORS[step.op](places, **step.attrs)
-        count = as_tensor(steps[-1].type).size
-        flat = (ops.Reshape(whole, shape=[whole.tensor.size]), *(ops.Reshape(x, shape=[count]) for x in (places, part)))
-        return ops.Reshape(ops.ScatterElements(*flat), shape=whole.dims)
+            settings = (Ref(self._graph[id]) for id in step.inputs[1:])
+            places = Expr(step.op, (places, *settings), _of_positions(step.type), step.attrs)
+        flat = (ops.Reshape(x, shape=[x.tensor.size if x.tensor.is_static else -1]) for x in (whole, places, part))
+        return self._call.apply(ops.Reshape, ops.ScatterElements(*flat), shape=self._call.sizes(whole))
+
+    def _positions(self, whole: Ref) -> Expr:
+        if whole.tensor.is_static:
+            return ops.Reshape(ops.Iota(size=whole.tensor.size), shape=whole.dims)
+        counted = self._call.apply(ops.Range, start=0, limit=ops.Size(whole), delta=1, dtype=DType.I64)
+        return self._call.apply(ops.Reshape, counted, shape=self._call.sizes(whole))
+
+
+def _of_positions(type_: Type) -> Type:
+    """The type of a view, if it were taken of the elements' positions."""
+    if isinstance(type_, TupleType):
+        return TupleType(tuple(map(_of_positions, type_.items)))
+    return TensorType(DType.I64, as_tensor(type_).shape)

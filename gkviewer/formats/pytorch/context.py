@@ -1,6 +1,6 @@
 """What a converter knows of one call besides its arguments, and its means of working with dynamic sizes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -9,7 +9,7 @@ from gkviewer.formats.pytorch.emitter import Emitter
 from gkviewer.formats.pytorch.program import Layout
 from gkviewer.ir.types import DType, TensorType, Type, as_tensor
 from gkviewer.ops.composite import converted
-from gkviewer.ops.operator import Expr, Operator, constant
+from gkviewer.ops.operator import Expr, Operator, Ref, constant
 from gkviewer.support.errors import IllTyped
 
 Size: TypeAlias = int | Expr
@@ -32,6 +32,9 @@ class Call:
     used: Sequence[bool]
     """For each result, whether anything reads it."""
     find_layout: Callable[[], Layout | None]
+    complex_nodes: Set[int] = frozenset()
+    """The ids of those of its operands that hold complex numbers, as pairs."""
+    gives_complex: bool = False
     writes: dict[str, Expr | list[Expr]] = field(default_factory=dict)
     """The new values of arguments that it updates besides giving its results, by the arguments' names."""
 
@@ -50,6 +53,9 @@ class Call:
         if (found := self.find_layout()) is None:
             raise IllTyped("needs strides that the file does not state")
         return found
+
+    def is_complex(self, operand: Expr) -> bool:
+        return isinstance(operand, Ref) and operand.node.id in self.complex_nodes
 
     def seed(self) -> int:
         """A number that no other random operator of the graph gets."""

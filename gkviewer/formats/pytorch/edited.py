@@ -5,6 +5,7 @@ a program, but will not save it, or saves types that it no longer has. Import th
 """
 
 import copy
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -21,7 +22,7 @@ _REGIONS = ("wrap_with_autocast", "wrap_with_set_grad_enabled")
 
 def refreshed(program: Any) -> Any:
     """A copy whose nodes state the types that they have now. The weights are shared, and the program is untouched."""
-    module = copy.deepcopy(program.graph_module)
+    module = _copied(program.graph_module)
     inputs = _stated_inputs(module)
     with ExitStack() as stack:
         if mode := torch._guards.detect_fake_mode(inputs):
@@ -48,6 +49,15 @@ def exported_again(program: Any) -> Any:
             open_axes = [axis for axis, size in enumerate(value.shape) if isinstance(size, torch.SymInt)]
             sizes[example] = dict.fromkeys(open_axes, torch.export.Dim.AUTO)
     return torch.export.export(program.module(check_guards=False), arguments, keywords, dynamic_shapes=sizes)
+
+
+def _copied(module: Any) -> Any:
+    """Copying renames a node that is called as one of Python's builtins is, such as `input`, so that is undone."""
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about PyTorch's own classes
+        twin = copy.deepcopy(module)
+    for node, original in zip(twin.graph.nodes, module.graph.nodes, strict=True):
+        node.name = original.name
+    return twin
 
 
 def _stated_inputs(module: Any) -> list[Any]:

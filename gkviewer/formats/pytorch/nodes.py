@@ -62,9 +62,12 @@ class NodeReader:
 
     def _read_call(self, scope: Scope, node: FileNode) -> None:
         packet = packet_of(node.target)
-        converter = converter_for(node.target)
+        is_complex = bool(_complex_values(scope, node))
+        converter = converter_for(node.target, is_complex)
         schema = schema_of(node.target)
         try:
+            if is_complex and not converter:
+                raise IllTyped("with complex values is not supported")
             if converter and not node.target.startswith("aten."):
                 parameters = dict(zip(converter.parameters, (value for _, value in node.arguments), strict=False))
                 self._convert(scope, node, converter, parameters, written=None)
@@ -95,7 +98,11 @@ class NodeReader:
         types = [scope.type_of(name) for name in ([written] if written else node.results)]
         used = [True] if written else [name in scope.graph.used for name in node.results]
         call = Call(self.emitter, types, used, lambda: scope.graph.layout_of(source) if source else None)
-        results = convert(converter, call, {name: self.operand(scope, value) for name, value in parameters.items()})
+        operands = {name: self.operand(scope, value) for name, value in parameters.items()}
+        if complex_values := _complex_values(scope, node):
+            call.complex_nodes = {scope[name].node.id for name in complex_values if name not in node.results}
+            call.gives_complex = not complex_values.isdisjoint(node.results)
+        results = convert(converter, call, operands)
 
         targets = [name for parameter in call.writes for name in names_in(parameters[parameter])]
         updates = tensors_in(list(call.writes.values()))
@@ -189,6 +196,13 @@ class NodeReader:
         ]
 
 
+def _complex_values(scope: Scope, node: FileNode) -> set[Name]:
+    """Among its arguments and results."""
+    if not scope.graph.complex_values:
+        return set()
+    return scope.graph.complex_values.intersection(names_in([node.results, *(value for _, value in node.arguments)]))
+
+
 def _whole_storage(scope: Scope, view: Name) -> Name:
     """The tensor that the view's storage was made for."""
     storage = scope[view].storage
@@ -231,7 +245,8 @@ def _is_view(scope: Scope, node: FileNode, source: Name, result: Name) -> bool:
     after = scope.graph.layout_of(result)
     keeps_places = before is None or after is None or before.runs == after.runs
     dtypes = {getattr(scope.graph.type_of(name), "dtype", None) for name in (source, result)}
-    return keeps_places and len(dtypes) == 1 and not given.get("copy")
+    is_same_kind = (source in scope.graph.complex_values) == (result in scope.graph.complex_values)
+    return keeps_places and len(dtypes) == 1 and is_same_kind and not given.get("copy")
 
 
 def _is_plain(value: Any) -> bool:

@@ -30,7 +30,8 @@ DTYPES = {
     34: DType.U32,
     35: DType.U64,
 }
-_OTHER_DTYPES = {9: "complex32", 10: "complex64", 11: "complex128"}
+_COMPLEX_PARTS = {9: DType.F16, 10: DType.F32, 11: DType.F64}
+"""A complex tensor is read as real pairs, along an extra last axis, which is how PyTorch stores it."""
 _DENSE_LAYOUT = 7
 _SCALAR_TABLES = {"sym_int_values": DType.I64, "sym_float_values": DType.F64, "sym_bool_values": DType.BOOL}
 
@@ -117,6 +118,12 @@ class FileGraph:
                 return TensorType(dtype, ())
         return UNKNOWN
 
+    @cached_property
+    def complex_values(self) -> set[Name]:
+        """The values that are complex tensors."""
+        stated = self._content["tensor_values"]
+        return {Name(name) for name, meta in stated.items() if meta["dtype"] in _COMPLEX_PARTS}
+
     def layout_of(self, name: Name) -> Layout | None:
         meta = self._content["tensor_values"].get(name.text)
         return layout(meta) if meta else None
@@ -125,8 +132,10 @@ class FileGraph:
 def tensor_type(meta: Mapping[str, Any]) -> TensorType | ForeignType:
     if meta.get("layout", _DENSE_LAYOUT) != _DENSE_LAYOUT:
         return ForeignType("sparse tensor")
+    if meta["dtype"] in _COMPLEX_PARTS:
+        return TensorType(_COMPLEX_PARTS[meta["dtype"]], (*map(_dim, meta["sizes"]), 2))
     if meta["dtype"] not in DTYPES:
-        return ForeignType(_OTHER_DTYPES.get(meta["dtype"], "unknown dtype"))
+        return ForeignType("unknown dtype")
     return TensorType(DTYPES[meta["dtype"]], tuple(map(_dim, meta["sizes"])))
 
 
@@ -135,9 +144,12 @@ def layout(meta: Mapping[str, Any]) -> Layout | None:
     try:
         sizes = tuple(map(_example_size, meta["sizes"]))
         strides = tuple(map(_example_size, meta["strides"]))
-        return Layout(sizes, strides, _example_size(meta["storage_offset"]))
+        offset = _example_size(meta["storage_offset"])
     except (KeyError, TypeError):
         return None
+    if meta["dtype"] in _COMPLEX_PARTS:
+        return Layout((*sizes, 2), (*(2 * stride for stride in strides), 1), 2 * offset)
+    return Layout(sizes, strides, offset)
 
 
 def _dim(size: Mapping[str, Any]) -> Dim:
@@ -176,10 +188,12 @@ def argument_value(argument: Mapping[str, Any]) -> Any:
             return [argument_value(each) for each in content]
         case "as_float":  # which is text if it is not finite
             return float(content)
+        case "as_complex":
+            return complex(float(content["real"]), float(content["imag"]))
         case "as_floats":
             return [float(each) for each in content]
         case "as_scalar_type":
-            return DTYPES.get(content) or _OTHER_DTYPES.get(content, "unknown dtype")
+            return DTYPES.get(content) or ("complex" if content in _COMPLEX_PARTS else "unknown dtype")
         case "as_device":
             return str(content["type"])
         case "as_graph":

@@ -7,6 +7,7 @@ from typing import Any
 from gkviewer.formats.builder import GraphBuilder
 from gkviewer.formats.pytorch.aliasing import Value
 from gkviewer.formats.pytorch.archive import damaged
+from gkviewer.formats.pytorch.call_arguments import fixed_argument_note
 from gkviewer.formats.pytorch.program import FileGraph, Name, argument_value
 from gkviewer.formats.pytorch.stored_tensors import Stored, StoredTensors
 from gkviewer.formats.weights import check_type
@@ -65,10 +66,25 @@ class State:
                 if isinstance(type_, TensorType):
                     dims = (f"{name.text}_{axis}" if dim is None else dim for axis, dim in enumerate(type_.shape))
                     type_ = TensorType(type_.dtype, tuple(dims))
+                    self._note_example_sizes(name, type_)
                 inputs.append(self._builder.add("Input", (), {"position": len(inputs)}, type_, name=name.text))
                 self._add_variable(name, inputs[-1])
+        self._note_fixed_arguments(input_specs)
         self._placeholders = {weight: name for name, weight in self._weight_names.items()}
         return inputs
+
+    def _note_example_sizes(self, name: Name, type_: TensorType) -> None:
+        place = self._graph.layout_of(name)
+        for dim, size in zip(type_.shape, place.sizes if place else (), strict=False):
+            if isinstance(dim, str):
+                self._builder.graph.facts.note_example_size(dim, size)
+
+    def _note_fixed_arguments(self, input_specs: Sequence[Mapping[str, Any]]) -> None:
+        of_user = [spec for spec in input_specs if "user_input" in spec or "constant_input" in spec]
+        for position, spec in enumerate(of_user):
+            if fields := spec.get("constant_input"):
+                note = fixed_argument_note(position, str(fields["name"]), argument_value(fields["value"]))
+                self._builder.graph.facts.metadata |= note
 
     def fetch(self, name: Name) -> Value | None:
         """The value of an input of the file's graph."""

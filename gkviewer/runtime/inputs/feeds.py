@@ -10,7 +10,7 @@ from gkviewer.analysis.counts import failing_node, failure_text, pickle_warnings
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
-from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, shape_text
+from gkviewer.ir.types import UNKNOWN, Array, DType, TensorType, as_tensor, complex_as_pairs, shape_text
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.ops.structure import ELIDED, REFUSAL, UNTYPED
 from gkviewer.runtime.inputs.generator import InputGenerator
@@ -83,9 +83,10 @@ def match_inputs(graph: Graph, given: Mapping[str, ArrayLike]) -> Feeds:
         node = nodes[names[name]]
         if SAME_AS in node.attrs:
             raise GkError(f"{node.name} cannot be given, since {graph[node.attrs[SAME_AS]].name} is equal on all ranks")
-        feeds.arrays[names[name]] = np.asarray(value) if node.type == UNKNOWN else _fitted(node, value, feeds.sizes)
+        array = _in_pairs_if_wanted(node, value)
+        feeds.arrays[names[name]] = np.asarray(array) if node.type == UNKNOWN else _fitted(node, array, feeds.sizes)
         feeds.given.append(node.name)
-        feeds.warnings += _overflow_warnings(node, np.asarray(value), feeds.arrays[names[name]])
+        feeds.warnings += _overflow_warnings(node, np.asarray(array), feeds.arrays[names[name]])
     return feeds
 
 
@@ -155,6 +156,13 @@ def _overflow_warnings(node: Node, given: Array, rounded: Array) -> list[str]:
         f"input {node.name} is {as_tensor(node.type).dtype}, which overflows on {lost.size:,} of the {given.size:,} "
         f"values that were given (the largest is {largest:.4g})"
     ]
+
+
+def _in_pairs_if_wanted(node: Node, value: ArrayLike) -> ArrayLike:
+    """A complex array, for an input that holds complex numbers as pairs."""
+    if isinstance(value, np.ndarray) and isinstance(node.type, TensorType) and node.type.shape[value.ndim :] == (2,):
+        return complex_as_pairs(value)
+    return value
 
 
 def _fitted(node: Node, value: ArrayLike, sizes: dict[str, int]) -> Array:

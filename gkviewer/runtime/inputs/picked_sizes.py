@@ -26,7 +26,7 @@ def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
     free = [symbol for symbol in symbols_of(graph) if symbol not in bound]
     if not free:
         return {}
-    tries = [_with_sums(sizes, bound) for sizes in _candidates(graph, free, bound)]
+    tries = [_with_sums(sizes, bound) for sizes in (*_examples(graph, free), *_candidates(graph, free, bound))]
     well_typed = []
     for sizes in tries:
         try:
@@ -37,6 +37,12 @@ def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
             return sizes
         well_typed.append(sizes)
     return (well_typed or tries)[0]
+
+
+def _examples(graph: Graph, free: Sequence[str]) -> list[dict[str, int]]:
+    """The sizes that the model was exported with, if its file gives them all. Those meet whatever it assumes."""
+    sizes = {symbol: size for symbol in free if (size := graph.facts.example_size(symbol)) is not None}
+    return [sizes] if len(sizes) == len(free) else []
 
 
 def _candidates(graph: Graph, free: Sequence[str], bound: Mapping[str, int]) -> list[dict[str, int]]:

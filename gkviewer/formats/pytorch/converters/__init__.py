@@ -3,8 +3,10 @@
 from gkviewer.formats.pytorch.converters import (  # noqa: F401
     activations,
     attention,
+    complex_numbers,
     convolution,
     creation,
+    fourier,
     indexing,
     layout,
     losses,
@@ -20,4 +22,5 @@ from gkviewer.formats.pytorch.converters import (  # noqa: F401
     scalars,
 )
 from gkviewer.formats.pytorch.converters.registry import CONVERTERS as CONVERTERS
+from gkviewer.formats.pytorch.converters.registry import any_converter_for as any_converter_for
 from gkviewer.formats.pytorch.converters.registry import converter_for as converter_for

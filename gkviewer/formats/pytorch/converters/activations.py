@@ -32,6 +32,13 @@ def _prelu(x: Expr, weight: Expr) -> Expr:
     return ops.PRelu(x, ops.Reshape(weight, shape=[-1, *[1] * (x.rank - 2)]))
 
 
+@converter("_prelu_kernel_backward")
+def _prelu_gradients(grad_output: Expr, x: Expr, weight: Expr) -> list[Expr]:
+    """The weight's is given for each element of x, and summed by a later node."""
+    is_positive = ops.Greater(x, 0)
+    return [ops.Select(is_positive, grad_output, grad_output * weight), ops.Select(is_positive, 0, grad_output * x)]
+
+
 @converter("hardtanh")
 def _hardtanh(x: Expr, min_val: float, max_val: float) -> Expr:
     if x.dtype.is_float:

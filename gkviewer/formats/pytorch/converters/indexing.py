@@ -1,6 +1,7 @@
 """Reading and writing by indices and masks."""
 
 from collections.abc import Sequence
+from functools import reduce as folded
 
 from gkviewer import ops
 from gkviewer.formats.pytorch.context import Call, Scalar, Size, scalar
@@ -13,6 +14,7 @@ from gkviewer.ops.operator import Expr, constant
 from gkviewer.ops.reductions import extremes
 from gkviewer.support.errors import IllTyped
 
+_RENORM_EPSILON = 1e-7
 _REDUCTIONS = {
     "add": "add",
     "sum": "add",
@@ -292,3 +294,22 @@ def _triangle_places(name: str, upper: bool) -> None:
 
 _triangle_places("tril_indices", upper=False)
 _triangle_places("triu_indices", upper=True)
+
+
+@converter("fill_diagonal_")
+def _fill_diagonal(call: Call, x: Expr, fill_value: Scalar) -> Expr:
+    """Sets the elements whose indices are all equal."""
+    counts = (call.apply(ops.Range, start=0, limit=size, delta=1, dtype=DType.I64) for size in call.sizes(x))
+    first, *others = (ops.Reshape(count, shape=[-1, *[1] * (x.rank - 1 - axis)]) for axis, count in enumerate(counts))
+    on_diagonal = folded(ops.And, (ops.Equal(first, other) for other in others))
+    return ops.Select(on_diagonal, scalar(fill_value, x.dtype), x)
+
+
+@converter("embedding_renorm")
+def _limit_rows(x: Expr, indices: Expr, max_norm: float, norm_type: float) -> Expr:
+    """Shortens those of the indexed rows that are longer than `max_norm`."""
+    ids = ops.Reshape(indices, shape=[-1])
+    rows = ops.Gather(x, ids)
+    lengths = ops.LpNorm(rows, p=float(norm_type), axes=[1], keepdims=True)
+    limited = ops.Select(ops.Greater(lengths, max_norm), rows * (max_norm / (lengths + _RENORM_EPSILON)), rows)
+    return ops.ScatterSlices(x, ids, limited, axis=0)

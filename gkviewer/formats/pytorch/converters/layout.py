@@ -208,8 +208,8 @@ def _split(call: Call, x: Expr, split_size: Size | list[Size], dim: int) -> Expr
 
 @converter("chunk", "unsafe_chunk")
 def _chunk(call: Call, x: Expr, chunks: int, dim: int) -> Expr:
-    padded = call.size(x, dim) + (chunks - 1)
-    return _split(call, x, padded / chunks if isinstance(padded, Expr) else padded // chunks, dim)
+    rounded_up = call.size(x, dim) + (chunks - 1)
+    return _split(call, x, rounded_up / chunks if isinstance(rounded_up, Expr) else rounded_up // chunks, dim)
 
 
 @converter("tensor_split.sections", "tensor_split.indices")
@@ -272,15 +272,15 @@ def _roll(call: Call, x: Expr, shifts: Sequence[Size], dims: Sequence[int]) -> E
 
 
 @converter("pad", "constant_pad_nd")
-def _pad(call: Call, x: Expr, pad: Sequence[Size], value: Scalar | None = None, mode: str = "constant") -> Expr:
+def padded(call: Call, x: Expr, pad: Sequence[Size], value: Scalar | None = None, mode: str = "constant") -> Expr:
     """PyTorch lists each axis's two amounts together, from the last axis on."""
     if not pad:
         return ops.Identity(x)
     if mode == "replicate" and any(isinstance(amount, int) and amount < 0 for amount in pad):
         # The edges are those of the whole tensor, even if they are then cut off.
         cuts = [min(amount, 0) if isinstance(amount, int) else 0 for amount in pad]
-        grown = _pad(call, x, [amount - cut for amount, cut in zip(pad, cuts, strict=True)], mode=mode)
-        return _pad(call, grown, cuts)
+        grown = padded(call, x, [amount - cut for amount, cut in zip(pad, cuts, strict=True)], mode=mode)
+        return padded(call, grown, cuts)
     fill = [scalar(value, x.dtype)] if value else []
     axes = [x.rank - 1 - number for number in range(len(pad) // 2)]
     return call.apply(ops.Pad, x, *fill, pads=[*pad[::2], *pad[1::2]], axes=axes, mode=_PAD_MODES[mode])
@@ -288,12 +288,12 @@ def _pad(call: Call, x: Expr, pad: Sequence[Size], value: Scalar | None = None, 
 
 @converter("reflection_pad1d", "reflection_pad2d", "reflection_pad3d")
 def _pad_by_reflection(call: Call, x: Expr, padding: Sequence[Size]) -> Expr:
-    return _pad(call, x, padding, mode="reflect")
+    return padded(call, x, padding, mode="reflect")
 
 
 @converter("replication_pad1d", "replication_pad2d", "replication_pad3d")
 def _pad_by_replication(call: Call, x: Expr, padding: Sequence[Size]) -> Expr:
-    return _pad(call, x, padding, mode="replicate")
+    return padded(call, x, padding, mode="replicate")
 
 
 @converter("pixel_shuffle")

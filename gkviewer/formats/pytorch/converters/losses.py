@@ -1,13 +1,18 @@
 """Losses and their gradients."""
 
+import math
+
 from gkviewer import ops
 from gkviewer.formats.pytorch.context import Call
 from gkviewer.formats.pytorch.converters.layout import moved
+from gkviewer.formats.pytorch.converters.pointwise import common_dtype
 from gkviewer.formats.pytorch.converters.registry import converter
+from gkviewer.ops.composite import converted
 from gkviewer.ops.nn.layers import along, element_count
 from gkviewer.ops.nn.pointwise_losses import reduced
 from gkviewer.ops.operator import Expr, constant
 
+_COSINE_EPSILON = 1e-12
 _REDUCTIONS = ("none", "mean", "sum")
 
 
@@ -136,3 +141,66 @@ def _binary_cross_entropy_gradient(
 def _sigmoid_cross_entropy(x: Expr, target: Expr, weight: Expr | None, pos_weight: Expr | None, reduction: int) -> Expr:
     one = constant(1, x.dtype)
     return ops.SigmoidCrossEntropy(x, target, weight or one, pos_weight or one, reduction=_REDUCTIONS[reduction])
+
+
+@converter("soft_margin_loss", casts=True)
+def _soft_margin(x: Expr, target: Expr, reduction: int) -> Expr:
+    return ops.SoftMarginLoss(x, converted(target, x.dtype), reduction=_REDUCTIONS[reduction])
+
+
+@converter("multi_margin_loss", casts=True)
+def _multi_margin(
+    call: Call, x: Expr, target: Expr, p: int, margin: float, weight: Expr | None, reduction: int
+) -> Expr:
+    rows = x if x.rank == 2 else ops.Reshape(x, shape=[1, -1])
+    attrs = {"squared": p == 2, "margin": margin, "reduction": _REDUCTIONS[reduction]}
+    loss = ops.MultiMarginLoss(rows, _flat(target), *filter(None, [weight]), **attrs)
+    return loss if loss.rank == call.result.rank else ops.Reshape(loss, shape=[])
+
+
+@converter("margin_ranking_loss", casts=True)
+def _margin_ranking(call: Call, input1: Expr, input2: Expr, target: Expr, margin: float, reduction: int) -> Expr:
+    dtype = common_dtype(input1, input2, target)
+    lag = converted(target, dtype) * (converted(input2, dtype) - converted(input1, dtype))
+    return reduced(ops.Maximum(converted(lag, call.dtype) + margin, 0), _REDUCTIONS[reduction])
+
+
+@converter("hinge_embedding_loss", casts=True)
+def _hinge_embedding(x: Expr, target: Expr, margin: float, reduction: int) -> Expr:
+    """A target that is neither 1 nor -1 gets both terms."""
+    if_alike = ops.Select(ops.Equal(target, -1), 0, x)
+    if_unlike = ops.Select(ops.Equal(target, 1), 0, ops.Maximum(margin - x, 0))
+    return reduced(if_alike + if_unlike, _REDUCTIONS[reduction])
+
+
+@converter("cosine_embedding_loss", casts=True)
+def _cosine_embedding(input1: Expr, input2: Expr, target: Expr, margin: float, reduction: int) -> Expr:
+    first, second = (ops.ReduceSumSquare(x, axes=[-1]) + _COSINE_EPSILON for x in (input1, input2))
+    cosine = ops.ReduceSum(input1 * input2, axes=[-1]) / ops.Sqrt(first * second)
+    if_alike = ops.Select(ops.Equal(target, 1), 1 - cosine, 0)
+    if_unlike = ops.Select(ops.Equal(target, -1), ops.Maximum(cosine - margin, 0), 0)
+    return reduced(if_alike + if_unlike, _REDUCTIONS[reduction])
+
+
+@converter("triplet_margin_loss", casts=True)
+def _triplet_margin(
+    anchor: Expr, positive: Expr, negative: Expr, margin: float, p: float, eps: float, swap: bool, reduction: int
+) -> Expr:
+    def distance(a: Expr, b: Expr) -> Expr:
+        return ops.LpNorm(a - b + eps, p=float(p), axes=[-1])
+
+    far = distance(anchor, negative)
+    if swap:
+        far = ops.Minimum(far, distance(positive, negative))
+    return reduced(ops.Maximum(margin + distance(anchor, positive) - far, 0), _REDUCTIONS[reduction])
+
+
+@converter("poisson_nll_loss", casts=True)
+def _poisson(x: Expr, target: Expr, log_input: bool, full: bool, eps: float, reduction: int) -> Expr:
+    """`full` adds Stirling's approximation of log(target!)."""
+    counts = converted(target, x.dtype)
+    losses = ops.Exp(x) - counts * x if log_input else x - counts * ops.Log(x + eps)
+    if full:
+        stirling = counts * ops.Log(counts) - counts + ops.Log(counts * math.tau) * 0.5
+        losses = losses + ops.Select(ops.Greater(counts, 1), stirling, 0)
+    return reduced(losses, _REDUCTIONS[reduction])

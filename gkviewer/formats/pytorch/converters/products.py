@@ -1,7 +1,7 @@
 """Matrix products, and a little linear algebra."""
 
 from collections.abc import Sequence
-from string import ascii_letters
+from string import ascii_letters, ascii_lowercase
 
 from gkviewer import ops
 from gkviewer.formats.pytorch.context import Call
@@ -98,3 +98,23 @@ def _cross(x: Expr, other: Expr, dim: int | None) -> Expr:
 def _add_sum_of_products(call: Call, x: Expr, batch1: Expr, batch2: Expr, beta: float, alpha: float) -> Expr:
     total = ops.ReduceSum(ops.MatMul(batch1, batch2), axes=[0]) * operand(call, alpha)
     return total + x * operand(call, beta) if beta else total
+
+
+@converter("_trilinear", casts=True, ignores=["unroll_dim"])
+def _trilinear(
+    i1: Expr,
+    i2: Expr,
+    i3: Expr,
+    expand1: Sequence[int],
+    expand2: Sequence[int],
+    expand3: Sequence[int],
+    sumdim: Sequence[int],
+) -> Expr:
+    """What `bilinear` decomposes to: a sum over a product of three tensors, each of which lacks some of the axes."""
+    rank = i1.rank + len(expand1)
+
+    def labels(without: Sequence[int]) -> str:
+        absent = {axis % rank for axis in without}
+        return "".join(ascii_lowercase[axis] for axis in range(rank) if axis not in absent)
+
+    return ops.Einsum(i1, i2, i3, equation=f"{labels(expand1)},{labels(expand2)},{labels(expand3)}->{labels(sumdim)}")

@@ -12,6 +12,8 @@ from gkviewer.formats.pytorch.converters.registry import converter
 from gkviewer.ops.operator import Expr
 from gkviewer.support.errors import IllTyped
 
+_LSTM_GATES = (0, 3, 1, 2)
+
 
 def _in_our_order(x: Expr, gates: Sequence[int]) -> Expr:
     """`gates` has PyTorch's position for each of our gates."""
@@ -64,7 +66,7 @@ def _register(name: str, gates: Sequence[int], activation: str | None = None, **
         return [swapped(y, 0, 1) if batch_first else y, *joined]
 
 
-_register("lstm", (0, 3, 1, 2), kind="LSTM")
+_register("lstm", _LSTM_GATES, kind="LSTM")
 _register("gru", (1, 0, 2), kind="GRU", variant=True)
 _register("rnn_tanh", (0,), "Tanh", kind="RNN")
 _register("rnn_relu", (0,), "Relu", kind="RNN")
@@ -89,3 +91,28 @@ def _gru_cell(x: Expr, hx: Expr, w_ih: Expr, w_hh: Expr, b_ih: Expr | None, b_hh
     of_state = _gate_sums(hx, w_hh, b_hh, 3)
     reset, keep = (ops.Sigmoid(of_input[gate] + of_state[gate]) for gate in (0, 1))
     return ops.Lerp(ops.Tanh(of_input[2] + reset * of_state[2]), hx, keep)
+
+
+@converter(
+    "mkldnn_rnn_layer",
+    ignores=["batch_sizes", "mode", "hidden_size", "num_layers", "bidirectional", "batch_first", "train"],
+)
+def _lstm_layer(
+    x: Expr,
+    weight0: Expr,
+    weight1: Expr,
+    weight2: Expr,
+    weight3: Expr,
+    hx_: Expr,
+    cx_: Expr,
+    reverse: bool,
+    has_biases: bool,
+) -> list[Expr | None]:
+    """One direction of one LSTM layer, as tracing on a CPU gives it: with time first, and a workspace last."""
+    weights = _weights([[weight0, weight1, weight2, weight3][: 4 if has_biases else 2]], _LSTM_GATES)
+    starts = (ops.ExpandDims(state, axes=[0]) for state in (hx_, cx_))
+    given = [*(["bias"] if has_biases else []), "hidden", "cell"]
+    direction = "reverse" if reverse else "forward"
+    results = ops.Recurrent(x, *weights, *starts, kind="LSTM", given=given, direction=direction)
+    y, hidden, cell = (ops.TupleGetItem(results, index=index) for index in range(3))
+    return [ops.Squeeze(y, axes=[1]), ops.Squeeze(hidden, axes=[0]), ops.Squeeze(cell, axes=[0]), None]

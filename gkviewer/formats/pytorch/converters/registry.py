@@ -15,6 +15,7 @@ from gkviewer.formats.pytorch.context import Call
 from gkviewer.ops.operator import Expr
 
 Results: TypeAlias = Expr | Sequence[Expr | None]
+_COMPLEX = "complex "
 _Function = TypeVar("_Function", bound=Callable[..., Results])
 
 
@@ -29,6 +30,8 @@ class Converter:
     """Whether its `x` is all of the storage that its first argument is a view of."""
     writes_itself: bool = False
     """Whether it has no results, and gives the new values of all that it updates in `Call.writes`."""
+    always_gets_call: bool = False
+    """Whether it is given `call` though its signature, which is another converter's, may not name that."""
     ignores: Sequence[str] = ()
     """Arguments that do not affect the values."""
 
@@ -41,7 +44,8 @@ class Converter:
         return [name for name in self._all_parameters if name != "call"]
 
     def __call__(self, call: Call, parameters: Mapping[str, Any]) -> Results:
-        return self.function(**parameters, **({"call": call} if "call" in self._all_parameters else {}))
+        gets_call = self.always_gets_call or "call" in self._all_parameters
+        return self.function(**parameters, **({"call": call} if gets_call else {}))
 
 
 CONVERTERS: dict[str, Converter] = {}
@@ -60,18 +64,32 @@ def converter(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
     return register
 
 
+def complex_converter(*names: str, **traits: Any) -> Callable[[_Function], _Function]:
+    """As `converter`, for the calls that take or give complex tensors."""
+    return converter(*(f"{_COMPLEX}{name}" for name in names), **traits)
+
+
 def packet_of(target: str) -> str:
     """An operator's name without its namespace and overload: `add_` for `aten.add_.Tensor`."""
     return target.partition(".")[2].partition(".")[0]
 
 
 @cache
-def converter_for(target: str) -> Converter | None:
+def converter_for(target: str, is_complex: bool = False) -> Converter | None:
+    """`is_complex` says whether the call takes or gives a complex tensor."""
     if not target.startswith("aten."):
-        return CONVERTERS.get(target) if "." in target else None
+        return CONVERTERS.get(target) if "." in target and not is_complex else None
+    if is_complex and "_foreach_" in target:
+        return None
     packet = packet_of(target)
     functional = packet.replace("__i", "__", 1) if packet.endswith("__") else packet.removesuffix("_")
     plain = functional.removeprefix("_foreach_")
     overload = target.rpartition(".")[2]
-    candidates = (each for name in (packet, functional, plain) for each in (f"{name}.{overload}", name))
+    prefix = _COMPLEX if is_complex else ""
+    candidates = (prefix + each for name in (packet, functional, plain) for each in (f"{name}.{overload}", name))
     return next((CONVERTERS[name] for name in candidates if name in CONVERTERS), None)
+
+
+def any_converter_for(target: str) -> Converter | None:
+    """The one for real tensors, or else that for complex ones."""
+    return converter_for(target) or converter_for(target, is_complex=True)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from gkviewer import ops
-from gkviewer.formats.pytorch.context import Call, Size
+from gkviewer.formats.pytorch.context import Call, Size, scalar
 from gkviewer.formats.pytorch.converters.registry import converter
-from gkviewer.ops.operator import Expr
+from gkviewer.ir.types import DType
+from gkviewer.ops.composite import converted
+from gkviewer.ops.operator import Expr, constant
 from gkviewer.support.errors import IllTyped
 
 _NEAREST = {"mode": "nearest", "coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
@@ -86,3 +88,24 @@ def _sample_gradients(
     grad_output: Expr, x: Expr, grid: Expr, interpolation_mode: int, padding_mode: int, align_corners: bool
 ) -> Expr:
     return ops.GridSampleGrad(grad_output, x, grid, **_sampling(interpolation_mode, padding_mode, align_corners))
+
+
+@converter("affine_grid_generator")
+def _affine_grid(call: Call, theta: Expr, size: Sequence[Size], align_corners: bool) -> Expr:
+    """Each matrix times every position (x, y, 1), or (x, y, z, 1), where x runs along the last axis."""
+    lengths = size[2:]
+    rank = len(lengths)
+    matrices = ops.ExpandDims(theta, axes=[*range(1, rank + 1)])
+    *columns, grid = (ops.Gather(matrices, constant(column, DType.I64), axis=-1) for column in range(rank + 1))
+    for inner_axes, (column, length) in enumerate(zip(columns, lengths[::-1], strict=True), 1):
+        places = ops.Reshape(_centres(call, length, align_corners), shape=[-1, *[1] * inner_axes])
+        grid = grid + column * places
+    return grid
+
+
+def _centres(call: Call, length: Size, align_corners: bool) -> Expr:
+    """Of the pixels along one axis, between -1 and 1."""
+    dtype = call.dtype.widened
+    count = scalar(length, dtype)
+    counted = converted(call.apply(ops.Range, start=0, limit=length, delta=1, dtype=DType.I64), dtype)
+    return (counted * 2 + 1 - count) / ops.Maximum(count - int(align_corners), 1)
