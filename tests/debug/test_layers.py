@@ -231,6 +231,17 @@ def test_a_quantised_pair_has_onnxruntime_s_figures_and_a_step_for_each_layer(fi
     assert error_of(by_onnxruntime(mended(strict, inputs), inputs)["out/y"], old) < error_of(new, old) / 2
 
 
+def test_a_quantiser_after_an_unchanged_operator_is_blamed_on_the_step_that_adds_it(first):
+    text = """g (float[4, 16] x) => (float[4, 16] y) {
+        e = Exp(x)  h = MatMul(e, w)  t = Tanh(h)  k = MatMul(t, w)  y = MatMul(k, w) }"""
+    a = first(named_model(text, w=(16, 16)))
+    work = gkviewer.open(a, quantised(a, "QDQ", {"x": X["x"] / 5}))
+    found = gkviewer.bisect(work, inputs=X)
+    added = [new for old, new in work.steps[found.step - 1].edit.values() if old is None]
+    assert found.node_name == "/e/Exp"
+    assert any(node.op == "QuantizeLinear" and found.node in node.inputs for node in added)
+
+
 def test_bad_calibration_shows_as_clipping(first):
     model, inputs = convnet()
     a = first(model)
