@@ -160,6 +160,16 @@ def test_layouts_that_only_onnxruntime_can_run_are_judged_too(tmp_path):
     assert gkviewer.compare(gkviewer.open(convolutions(tmp_path), optimizer="onnxruntime")).verdict != "different"
 
 
+def test_the_time_of_a_node_with_no_name_is_that_of_the_right_node(tmp_path):
+    text = """m (float[9] x) => (float[9] y) {
+        two = Constant<value = float {2}>()  a = Sin(x)  same = Identity(a)  b = Mul(same, two)  y = Sin(b) }"""
+    work = gkviewer.open(saved_text(text, tmp_path / "m.onnx"), optimizer="onnxruntime:basic")
+    result = gkviewer.compare(work)
+    for side, graph in ((result.before, work.graph), (result.after, work.graph_at())):
+        timed = {graph[id].name: each.summary.partition(",")[0] for each in side.listings for id in each.nodes}
+        assert timed.items() >= {"a": "Sin", "b": "Mul", "y": "Sin"}.items()
+
+
 def test_weights_are_stored_once_and_old_files_are_pruned(tmp_path, monkeypatch):
     monkeypatch.setenv("GKVIEWER_CACHE", str(tmp_path / "cache"))
     work = gkviewer.open(convolutions(tmp_path), optimizer="onnxruntime:extended")

@@ -14,6 +14,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import Array, ForeignType
 from gkviewer.onnx_writer.handover import Handover, hand_over_to_run
+from gkviewer.onnx_writer.store import outline_of
 from gkviewer.runtime.backend import Backend, DeviceUnavailable, Executable, Progress, RunValues
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.support.child import Child, install_hint
@@ -91,6 +92,10 @@ class Session(Executable):
         return _CHILD.call(sessions.time_runs, self._key, repeats)
 
     def profile(self) -> list[KernelListing]:
+        names = _names_of_the_nameless(self._handover.path)
+        timed = (
+            node._replace(name=names.get(node.name, node.name)) for node in _CHILD.call(sessions.profile, self._key)
+        )
         return [
             KernelListing(
                 title=node.name,
@@ -101,5 +106,14 @@ class Session(Executable):
                 times=node.times,
                 time_us=node.time_us,
             )
-            for node in _CHILD.call(sessions.profile, self._key)
+            for node in timed
         ]
+
+
+def _names_of_the_nameless(model: Path) -> dict[str, str]:
+    """The profiler calls such a node by its operator and its place, and gkviewer by its first output."""
+    nodes = [node for node in outline_of(model).graph.node if node.op_type != "Constant"]
+    taken = {node.name for node in nodes}
+    nameless = ((place, node) for place, node in enumerate(nodes) if node.output and not node.name)
+    names = {f"{node.op_type}_{place}": node.output[0] for place, node in nameless}
+    return {theirs: ours for theirs, ours in names.items() if theirs not in taken}
