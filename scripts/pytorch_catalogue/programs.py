@@ -218,7 +218,7 @@ class ComplexNumbers(nn.Module):
         y = torch.polar(x.abs(), x) * x + 1j
         y.imag[0] = 3
         self.turns.add_(z, alpha=2)
-        quotients = (z.conj() / self.turns).exp() @ z.mT
+        quotients = (z.conj() / self.turns).exp() @ (z.log() ** torch.arange(3)).mT
         return rotated, torch.fft.irfft2(spectrum, s=(4, 7)), torch.fft.ifft(y, 5, 0).mean(-1), quotients, y.angle()
 
 
@@ -265,6 +265,9 @@ class RarerLayers(nn.Module):
             torch.fake_quantize_per_tensor_affine(x, 0.1, 2, -8, 7),
             torch.fake_quantize_per_channel_affine(x, *channels, -4, 3),
             x.clone().fill_diagonal_(9),
+            torch.kron(x[:2], x[0, :3]),
+            torch.block_diag(x[:2, :3], x[3], x[0, 0]),
+            torch.linalg.matrix_norm(x.view(2, 2, 6)),
         )
 
 

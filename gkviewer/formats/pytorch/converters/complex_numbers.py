@@ -49,6 +49,10 @@ def _joined(real: Expr, imaginary: Expr) -> Expr:
     return ops.Stack(real, imaginary, axis=real.rank)
 
 
+def _from_polar(length: Expr, angle: Expr) -> Expr:
+    return _joined(length * ops.Cos(angle), length * ops.Sin(angle))
+
+
 def _is_real(call: Call, value: Number) -> bool:
     return not (call.is_complex(value) if isinstance(value, Expr) else isinstance(value, complex))
 
@@ -97,7 +101,7 @@ complex_converter("imag")(lambda x: part(x, 1))
 complex_converter("conj", "_conj", "conj_physical", "_conj_physical")(lambda x: conjugate(x))
 complex_converter("abs")(lambda x: ops.Hypot(part(x, 0), part(x, 1)))
 complex_converter("angle")(lambda x: ops.Atan2(part(x, 1), part(x, 0)))
-complex_converter("polar")(lambda abs, angle: _joined(abs * ops.Cos(angle), abs * ops.Sin(angle)))
+complex_converter("polar")(lambda abs, angle: _from_polar(abs, angle))
 complex_converter("complex")(lambda real, imag: _joined(real + ops.ZerosLike(imag), imag + ops.ZerosLike(real)))
 complex_converter("permute")(lambda x, dims: permuted(x, [*(axis_in(dim, x.rank - 1) for dim in dims), -1]))
 complex_converter("mT")(lambda x: swapped(x, -3, -2))
@@ -144,8 +148,22 @@ def _choose(call: Call, condition: Expr, x: Expr, other: Expr) -> Expr:
 
 @complex_converter("exp")
 def _exponential(x: Expr) -> Expr:
-    length = ops.Exp(part(x, 0))
-    return _joined(length * ops.Cos(part(x, 1)), length * ops.Sin(part(x, 1)))
+    return _from_polar(ops.Exp(part(x, 0)), part(x, 1))
+
+
+@complex_converter("log")
+def _logarithm(x: Expr) -> Expr:
+    return _joined(ops.Log(ops.Hypot(part(x, 0), part(x, 1))), ops.Atan2(part(x, 1), part(x, 0)))
+
+
+@complex_converter("pow")
+def _power(call: Call, x: Number, exponent: Number) -> Expr:
+    """In polar form, which for a real exponent also holds at 0."""
+    if not _is_real(call, exponent):
+        raise IllTyped("with a complex exponent is not supported")
+    real, imaginary = _parts(call, x)
+    power, _ = _parts(call, exponent)
+    return _from_polar(ops.Pow(ops.Hypot(real, imaginary), power), ops.Atan2(imaginary, real) * power)
 
 
 @complex_converter("add")

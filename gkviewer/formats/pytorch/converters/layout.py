@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from operator import mul
 
 from gkviewer import ops
@@ -351,3 +351,11 @@ def _as_strided_scatter(
         raise IllTyped("is supported only for a contiguous tensor")
     places = ops.AsStrided(ops.Iota(size=x.tensor.size), shape=size, strides=stride, offset=storage_offset or 0)
     return ops.Reshape(ops.IndexPut(ops.Reshape(x, shape=[x.tensor.size]), src, places, axes=[0]), shape=x.dims)
+
+
+@converter("block_diag")
+def _block_diagonal(call: Call, tensors: Sequence[Expr]) -> Expr:
+    blocks = [_with_rank(converted(x, call.dtype), 2) for x in tensors]
+    edges = list(accumulate((call.size(block, 1) for block in blocks), initial=0))
+    rows = (padded(call, block, [edges[at], edges[-1] - edges[at + 1]]) for at, block in enumerate(blocks))
+    return ops.Concat(*rows, axis=0)

@@ -118,3 +118,13 @@ def _trilinear(
         return "".join(ascii_lowercase[axis] for axis in range(rank) if axis not in absent)
 
     return ops.Einsum(i1, i2, i3, equation=f"{labels(expand1)},{labels(expand2)},{labels(expand3)}->{labels(sumdim)}")
+
+
+@converter("kron")
+def _kronecker(call: Call, x: Expr, other: Expr) -> Expr:
+    """Each axis of x is followed by the matching axis of the other, and then the two are joined."""
+    rank = call.result.rank
+    outer, inner = ([*[1] * (rank - each.rank), *call.sizes(each)] for each in (x, other))
+    left = call.apply(ops.Reshape, operand(call, x), shape=[size for own in outer for size in (own, 1)])
+    right = call.apply(ops.Reshape, operand(call, other), shape=[size for own in inner for size in (1, own)])
+    return call.apply(ops.Reshape, left * right, shape=[a * b for a, b in zip(outer, inner, strict=True)])

@@ -199,6 +199,13 @@ def _norm_of_vectors(x: Expr, ord: float | None, dim: Sequence[int] | None, keep
     return _norm(x, ord, dim, keepdim)
 
 
+@converter("linalg_matrix_norm.str_ord", casts=True)
+def _norm_of_matrices(x: Expr, ord: str, dim: Sequence[int], keepdim: bool) -> Expr:
+    if ord != "fro":
+        raise IllTyped("is supported only as Frobenius's norm")
+    return _vector_norm(x, 2, dim, keepdim)
+
+
 @converter("nansum")
 def _sum_of_numbers(call: Call, x: Expr, dim: Dims, keepdim: bool) -> Expr:
     numbers = ops.Select(ops.IsNaN(x), 0, x) if x.dtype.is_float else x
