@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+_EXAMPLE_SIZE = "example size of "
 _MAX_SIZE_DIGITS = 9
 
 
@@ -47,11 +48,16 @@ class FileFacts:
 
     def note_example_size(self, symbol: str, size: int) -> None:
         """The size that a symbol had when the model was exported."""
-        self.metadata[f"example size of {symbol}"] = str(size)
+        self.metadata[_EXAMPLE_SIZE + symbol] = str(size)
 
-    def example_size(self, symbol: str) -> int | None:
-        text = self.metadata.get(f"example size of {symbol}", "")
-        return int(text) if text.isdecimal() and len(text) <= _MAX_SIZE_DIGITS else None
+    @property
+    def example_sizes(self) -> dict[str, int]:
+        """By symbol."""
+        return {
+            key.removeprefix(_EXAMPLE_SIZE): int(text)
+            for key, text in self.metadata.items()
+            if key.startswith(_EXAMPLE_SIZE) and text.isdecimal() and len(text) <= _MAX_SIZE_DIGITS
+        }
 
     def note(self, id: int, describe: Describe, raw: Any) -> None:
         """`raw` is what the reader has of the node. Only the first note of a node counts."""

@@ -108,6 +108,12 @@ def test_sizes_that_derive_from_each_other_are_picked_to_fit():
     assert result.shape == (3,)  # as in the example that it was exported with
 
 
+def test_saved_work_keeps_the_sizes_of_the_example(tmp_path):
+    gkviewer.save(gkviewer.optimize(load("programs/derived_sizes")), tmp_path / "work.gkv")
+    (result,) = gkviewer.run(gkviewer.open(tmp_path / "work.gkv"), device="numpy").values()
+    assert result.shape == (3,)
+
+
 def test_without_an_example_they_are_still_picked_to_fit():
     graph = load("programs/derived_sizes")
     graph.facts.metadata.clear()

@@ -41,8 +41,8 @@ def pick_sizes(graph: Graph, bound: Mapping[str, int]) -> dict[str, int]:
 
 def _examples(graph: Graph, free: Sequence[str]) -> list[dict[str, int]]:
     """The sizes that the model was exported with, if its file gives them all. Those meet whatever it assumes."""
-    sizes = {symbol: size for symbol in free if (size := graph.facts.example_size(symbol)) is not None}
-    return [sizes] if len(sizes) == len(free) else []
+    sizes = graph.facts.example_sizes
+    return [{symbol: sizes[symbol] for symbol in free}] if sizes.keys() >= set(free) else []
 
 
 def _candidates(graph: Graph, free: Sequence[str], bound: Mapping[str, int]) -> list[dict[str, int]]:

@@ -193,6 +193,7 @@ class Trace(Record):
     passes: Annotated[list[Pass], Meta(max_length=100_000)]
     file_ops: dict[str, Index] | None = None
     second_file: Annotated[str, Meta(pattern="^[^/\\x00]*$", max_length=1000)] = ""
+    example_sizes: dict[str, Index] | None = None
 
 
 class Output(Record):

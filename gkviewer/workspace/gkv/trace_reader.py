@@ -53,6 +53,8 @@ class TraceReader:
         record = self._record
         self._replay.apply(record.nodes, 0)
         graph = Graph(self._replay.nodes.values(), record.format, path, record.file_ops)
+        for symbol, size in (record.example_sizes or {}).items():
+            graph.facts.note_example_size(symbol, size)
         try:
             for type_ in {node.type for node in graph.order()}:
                 require_possible(type_)

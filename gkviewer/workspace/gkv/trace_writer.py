@@ -48,6 +48,7 @@ class TraceWriter:
             passes=passes,
             file_ops=None if graph.file_ops is None else dict(graph.file_ops),
             second_file=trace.second_path.name if trace.second_path else "",
+            example_sizes=graph.facts.example_sizes or None,
         )
 
     def _as_saved(self, node: Node) -> Node:
