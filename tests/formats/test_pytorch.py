@@ -92,7 +92,7 @@ def test_nodes_keep_their_names_scopes_and_source_lines():
 
 def test_tied_weights_are_one_node_and_large_ones_stay_in_the_file():
     weights = {node.name: node.attrs["value"] for node in load("programs/shared_weights") if node.op == "Const"}
-    assert len(weights.keys() & {"first.weight", "second.weight"}) == 1
+    assert weights.keys() & {"first.weight", "second.weight"} == {"first.weight"}
     assert sorted(tensor.type.shape for tensor in weights.values() if tensor.in_file) == [(200, 6), (200, 6)]
 
 

@@ -109,6 +109,8 @@ class State:
         if stored in self._by_data:
             self._variables[name] = self._by_data[stored]
             return
+        if stored and type_.size:
+            title = self._tensors.first_name(title)
         op = "Const" if stored and title not in self._written else "Parameter"
         attrs: dict[str, Any] = {"value": self._tensors.tensor(stored)} if stored else {}
         if self._tensors.is_pickled(title):

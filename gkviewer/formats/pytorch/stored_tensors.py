@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -72,6 +73,18 @@ class StoredTensors:
         if f"data/weights/{self._archive.model}.pt" not in self._archive:
             raise damaged(f"it does not list the weight {name}")
         return True
+
+    def first_name(self, name: str) -> str:
+        """Of the names of a tied weight, the one that `named_parameters` gives."""
+        return self._first_names[self._identity(name)]
+
+    @cached_property
+    def _first_names(self) -> dict[tuple[str, str], str]:
+        return {self._identity(name): name for name in reversed(self._entries)}
+
+    def _identity(self, name: str) -> tuple[str, str]:
+        member, entry = self._entries[name]
+        return member, repr(entry.get("tensor_meta"))
 
     def find(self, name: str) -> Stored | None:
         """None if there is no data that can be read, as for a model on the `meta` device."""
