@@ -32,7 +32,9 @@ def open_window(
         raise GkError("there is no display to open a window on")
     app = application()
     pool = pool or WorkerPool()
-    window = Window(pool, Preferences(), app.primaryScreen().availableSize())
+    screen = app.primaryScreen().availableSize()
+    window = Window(pool, Preferences(), screen)
+    window.maximize_if_tight(screen)
     window.runs.choose_device(config.device, host)
     window.runs.inputs = config.inputs if isinstance(config.inputs, Path) else None
     window.runs.seed = config.seed

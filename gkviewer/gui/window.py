@@ -62,6 +62,8 @@ if TYPE_CHECKING:
     from gkviewer.gui.panels.results.results import ResultsPanel
 
 FULL_SIZE = QSize(1500, 950)
+_FRAME = QSize(16, 48)
+"""What a window manager may add around the window."""
 _MESSAGE_MS = 6000
 _ROOM_FOR_EXAMPLES = 600
 
@@ -186,6 +188,12 @@ class Window(QMainWindow):
             self.docks.reset(self.width())
         self.graph_view.setFocus()
 
+    def maximize_if_tight(self, screen: QSize) -> None:
+        """Fills a small screen, where the title bar would otherwise push the status bar out of sight."""
+        is_new = self.models.preferences.layout.geometry.isEmpty()
+        if is_new and self.size().boundedTo(screen - _FRAME) != self.size():
+            self.setWindowState(Qt.WindowState.WindowMaximized)
+
     def _follow_models(self) -> None:
         models = self.models
         document = self.document
@@ -219,12 +227,14 @@ class Window(QMainWindow):
         self.graph_view.canvas.menu_wanted.connect(self._show_node_menu)
         self.notices.save_reproducer.clicked.connect(self.commands["reproducer"].trigger)
         self.notices.sizes.more.clicked.connect(self._show_inputs)
+        self.notices.sizes.done.connect(self.graph_view.setFocus)
         self.inspector.node_chosen.connect(self.navigator.reveal)
         self.inspector.link_followed.connect(self.navigator.visit)
         self.navigator.changed.connect(self.commands.refresh)
         self.finder.found.connect(self.navigator.reveal)
         self._results_dock.shown.connect(self.graph_view.banner.hide)
         self._results_dock.shown.connect(self.commands.refresh)
+        self._results_dock.shown.connect(self._make_room_for_results)
         self.layers.shown.connect(self.graph_view.banner.hide)
         self.layers.shown.connect(self.commands.refresh)
         self.layers.status_message.connect(self.say)
@@ -291,6 +301,12 @@ class Window(QMainWindow):
             self._leave_start_page()
         self.models.player.pause()
         self.graph_view.setFocus()
+
+    def _make_room_for_results(self) -> None:
+        """On a low screen, an example's story gives way, unless it explains a difference."""
+        comparison = self.runs.comparison
+        if comparison and comparison.verdict != "different" and self.height() < FULL_SIZE.height():
+            self.notices.dismiss_story.trigger()
 
     def _make_room_for_fault(self) -> None:
         found = self.runs.bisection

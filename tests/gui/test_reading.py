@@ -1,10 +1,11 @@
 """Reading what a file says, binding its sizes, the palette, and room on a laptop's screen."""
 
 import pytest
-from PySide6.QtCore import QPoint, Qt
+from PySide6.QtCore import QPoint, QSize, Qt
 from PySide6.QtWidgets import QApplication, QStyleOptionViewItem
 
 from gkviewer.gui.dialogs.palette import Choice, matching
+from gkviewer.gui.widgets.shortening import shorter_forms
 from gkviewer.workspace.open import FilePair
 from tests.support_onnx import model_of, saved
 
@@ -20,6 +21,7 @@ def recurrent(tmp_path):
     model = model_of(RECURRENT)
     model.producer_name = "<b>maker"
     model.metadata_props.add(key="licence", value="<i>MIT")
+    model.metadata_props.add(key="tokenizer_vocabulary_and_its_version", value="7")
     model.graph.node[1].name = "squash"
     model.graph.node[1].output[0] = model.graph.output[0].name = "<u>result"
     return saved(model, tmp_path)
@@ -35,6 +37,7 @@ def choose(user, words, *keys):
 
 def test_the_pages_say_what_the_file_says_and_find_takes_a_tensors_name(newcomer, recurrent):
     newcomer.open(recurrent)
+    assert "tokenizer_vocabulary_and_its_version\n7" in newcomer.inspected
     for words in ("<b>maker", "licence\n<i>MIT", "<u>result"):
         assert words in newcomer.inspected
     newcomer.find("<u>result")
@@ -59,7 +62,9 @@ def test_one_click_binds_the_sizes_and_compare_runs_that_graph(newcomer, recurre
     assert {symbol: field.text() for symbol, field in strip.fields.items()} == {"steps": "8", "batch": "8"}
     strip.fields["batch"].selectAll()
     newcomer.qtbot.keyClicks(strip.fields["batch"], "3")
+    strip.fields["batch"].setFocus()
     newcomer.click(strip.bind)
+    assert newcomer.window.graph_view.canvas.hasFocus()
     assert (newcomer.window.document.options.dims, strip.isVisible()) == ({"steps": 8, "batch": 3}, False)
     newcomer.window.runs.set_device("numpy")
     newcomer.control("R")
@@ -122,6 +127,31 @@ def test_a_laptops_screen_has_room_for_every_pass_name_and_for_the_step_beside_t
     chosen = results.height()
     newcomer.control("R")
     assert results.height() == chosen
+
+
+def test_on_a_low_screen_results_show_whole_rows_and_their_plots_leave_the_step_most_of_the_room(user):
+    window = user.window
+    window.resize(1366, 748)
+    window.runs.set_device("numpy")
+    user.control("R")
+    outputs = window.results.outputs
+    assert outputs.verticalScrollBar().maximum() > 0
+    assert outputs.viewport().height() % outputs.sizeHintForRow(0) < 8
+    window.results.tabs.setCurrentIndex(1)
+    user.settle()
+    assert window.graph_view.canvas.height() > 1.5 * window.docks.panels["Results"].height()
+
+
+@pytest.mark.parametrize(("screen", "is_filled"), [((1920, 1080), False), ((1680, 960), True), ((1366, 768), True)])
+def test_a_new_window_fills_a_screen_that_has_no_room_for_its_title_bar(newcomer, screen, is_filled):
+    newcomer.window.maximize_if_tight(QSize(*screen))
+    assert newcomer.window.isMaximized() == is_filled
+
+
+def test_a_name_is_shortened_by_whole_folders_or_words():
+    assert list(shorter_forms("/layer.0/attention/self/Mul"))[1:] == ["layer.0/…/self/Mul", "layer.0/…/Mul", "…/Mul"]
+    assert list(shorter_forms("bias_gelu and 2 more"))[1:] == ["bias_gelu and 2 …", "bias_gelu and …", "bias_gelu …"]
+    assert list(shorter_forms("cluster")) == ["cluster"]
 
 
 def test_sites_with_one_cause_are_one_quiet_row_that_shows_the_first(newcomer, tmp_path):

@@ -45,7 +45,7 @@ def test_a_whole_run_can_be_saved(newcomer, tmp_path):
 def test_the_status_bar_shows_a_time_only_after_a_fit(user, monkeypatch):
     label = user.window.status.estimate
     user.wait(label.text)
-    assert label.text() == "One run: 118 launches, 279 kB moved"
+    assert label.text() == "Planned for a GPU: 118 launches, 279 kB moved"
     monkeypatch.setattr(
         "gkviewer.runtime.calibration.load_calibration", lambda: Calibration("<b>a card", "", reference_rates())
     )

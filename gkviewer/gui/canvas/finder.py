@@ -34,7 +34,10 @@ class Finder(Field):
         self.setToolTip(_HELP)
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         self.setMinimumWidth(152)
-        self.setMaximumWidth(280)
+        self.setMaximumWidth(340)
+        policy = self.sizePolicy()
+        policy.setHorizontalStretch(100)  # tensors have long names, so the toolbar's spare room comes here first
+        self.setSizePolicy(policy)
         self.textChanged.connect(search.look_for)
         search.changed.connect(self._hits_changed)
         document.selection_changed.connect(self._count)

@@ -5,9 +5,12 @@ from typing import NamedTuple
 from PySide6.QtCore import QPointF, QRectF
 
 from gkviewer.drawing.scene import Key, Role, Stub
-from gkviewer.gui.canvas.camera import READABLE, Camera
+from gkviewer.gui.canvas.camera import COMFORTABLE, READABLE, Camera
 from gkviewer.gui.canvas.panes import Pane
 from gkviewer.render.painter import ScenePainter
+
+_NEARLY_ALL = 1.5
+"""Small print is worth it for a picture that is at most so many times as high as the pane."""
 
 
 class Pin(NamedTuple):
@@ -38,7 +41,8 @@ def pin_of(key: Key, camera: Camera, scene_painter: ScenePainter) -> Pin:
 def _beginning(scene_painter: ScenePainter, pane: Pane) -> QRectF:
     """The top box, with those below it as far as they can be read together."""
     region, *rest = sorted((rect for _, rect in scene_painter.boxes), key=QRectF.top) or [pane.extent]
-    room = pane.rect.size() / READABLE
+    is_nearly_all = pane.extent.height() * READABLE < pane.rect.height() * _NEARLY_ALL
+    room = pane.rect.size() / (READABLE if is_nearly_all else COMFORTABLE)
     for rect in rest:
         wider = region | rect
         if wider.width() < room.width() - 30 and wider.height() < room.height():

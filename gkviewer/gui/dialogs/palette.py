@@ -12,7 +12,8 @@ from gkviewer.render.theme import Theme
 from gkviewer.support.text import one_line
 
 _WIDTH = 760
-_HEIGHT = 420
+_MARGIN = 10
+_MOST_ROWS = 14
 _BELOW_TOP = 84
 _MOVING_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down, Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
@@ -67,10 +68,12 @@ class Palette(QFrame):
         header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
         header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         layout = QVBoxLayout(self)
-        layout.setContentsMargins(10, 10, 10, 10)
+        layout.setContentsMargins(_MARGIN, _MARGIN, _MARGIN, _MARGIN)
         for part in (self.field, self.nothing, self.rows):
             layout.addWidget(part)
-        self.resize(min(_WIDTH, parent.width()), min(_HEIGHT, parent.height() - _BELOW_TOP))
+        layout.setSizeConstraint(QVBoxLayout.SizeConstraint.SetFixedSize)
+        self.field.setFixedWidth(min(_WIDTH, parent.width()) - 2 * _MARGIN)
+        self.resize(min(_WIDTH, parent.width()), self.height())
         self.move(parent.mapToGlobal(QPoint((parent.width() - self.width()) // 2, _BELOW_TOP)))
         self.field.setFocus()
 
@@ -84,6 +87,8 @@ class Palette(QFrame):
             for column in (1, 2):
                 row.setForeground(column, self._theme["muted" if choice.is_enabled else "faint"])
         self.nothing.setVisible(not self._shown)
+        rows_in_view = min(len(self._shown), _MOST_ROWS)
+        self.rows.setFixedHeight(rows_in_view * self.rows.sizeHintForRow(0) + 2 * self.rows.frameWidth())
         if first := self.rows.topLevelItem(0):
             self.rows.setCurrentItem(first)
 

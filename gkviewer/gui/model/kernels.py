@@ -64,6 +64,11 @@ class KernelModel(QObject):
         are_ours = comparison and comparison.before.lists_launches
         return self.measured if are_ours and self._runs.shows_saved_results else None
 
+    @property
+    def planned_for(self) -> str:
+        """The device that `listings` are of. A CPU launches fewer, since its products take in what follows them."""
+        return "the CPU" if self._asked == ("c",) else "a GPU"
+
     def _new_heatmap(self) -> Heatmap | None:
         if not self.shows_heatmap:
             return None

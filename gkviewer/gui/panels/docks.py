@@ -79,13 +79,18 @@ class Docks(QMainWindow):
         panel.raise_()
         self.fit_results(self._wanted_height)
 
+    @property
+    def room_for_rows(self) -> int:
+        """The height that a table of results may take from the picture."""
+        return round(self.height() * _SHARE_FOR_OUTPUTS)
+
     def fit_results(self, wanted: int | None) -> None:
-        """Gives the results the height that a table needs, or with None that of a chart, unless the user chose one."""
+        """Gives the results the height that they want, or with None their full share, unless the user chose one."""
         self._wanted_height = wanted
         panel = self.panels["Results"]
         if self.results_are_sized or panel.isHidden():
             return
-        most = round(self.height() * (_SHARES["Results"] if wanted is None else _SHARE_FOR_OUTPUTS))
+        most = round(self.height() * _SHARES["Results"])
         self.resizeDocks([panel], [min(wanted or most, most)], Qt.Orientation.Vertical)
 
     def event(self, event: QEvent) -> bool:

@@ -4,6 +4,7 @@ from PySide6.QtCore import QModelIndex, QPersistentModelIndex, Qt
 from PySide6.QtGui import QFontMetrics, QPainter
 from PySide6.QtWidgets import QStyle, QStyledItemDelegate, QStyleOptionViewItem, QTreeWidget
 
+from gkviewer.gui.widgets.shortening import shorter_forms
 from gkviewer.render.theme import font
 
 _FIGURE_COLUMNS = (1, 2)
@@ -26,11 +27,13 @@ class FiguresDelegate(QStyledItemDelegate):
         return [(n, metrics.horizontalAdvance(row.text(n)) + _GAP) for n in _FIGURE_COLUMNS if row.text(n)]
 
     def shown_name(self, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex) -> str:
-        """The row's name as it is drawn, which is cut in the middle if it must be. Fills in `option`."""
+        """The row's name as it is drawn, which is shortened if it must be. Fills in `option`."""
         self.initStyleOption(option, index)
         place = self._tree.style().subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, self._tree)
         room = place.width() - _TEXT_MARGINS - sum(width for _, width in self._figures(index))
-        return QFontMetrics(option.font).elidedText(option.text, Qt.TextElideMode.ElideMiddle, room)
+        metrics = QFontMetrics(option.font)
+        fitting = (form for form in shorter_forms(option.text) if metrics.horizontalAdvance(form) < room)
+        return next(fitting, None) or metrics.elidedText(option.text, Qt.TextElideMode.ElideMiddle, room)
 
     def paint(
         self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex

@@ -30,10 +30,10 @@ class Notices(QWidget):
         self.warning = label(wrap=True)
         self.restore = push_button("Restore the guards")
         self._document = document
-        self._dismiss = QAction("Dismiss", self)
+        self.dismiss_story = QAction("Dismiss", self)
         self._story_strip = stack(
             ACROSS,
-            [self.title, self.story, button(self._dismiss)],
+            [self.title, self.story, button(self.dismiss_story)],
             "story",
             margins=(16, 2, 8, 2),
             spacing=18,
@@ -64,7 +64,7 @@ class Notices(QWidget):
         for strip in (self._story_strip, self.sizes, self._warning_strip, self.failure, self._finding_strip):
             layout.addWidget(strip)
             strip.hide()
-        self._dismiss.triggered.connect(self._story_strip.hide)
+        self.dismiss_story.triggered.connect(self._story_strip.hide)
         self.restore.clicked.connect(lambda: document.retrace(unguard=frozenset()))
         self._dismiss_finding.triggered.connect(self._finding_strip.hide)
         self.copy_cure.clicked.connect(self._copy_cure)
@@ -74,7 +74,7 @@ class Notices(QWidget):
         runs.reproduced.connect(self._show_reproducer)
 
     def set_theme(self, theme: Theme) -> None:
-        for action in (self._dismiss, self._dismiss_finding, self.failure.dismiss, self.sizes.dismiss):
+        for action in (self.dismiss_story, self._dismiss_finding, self.failure.dismiss, self.sizes.dismiss):
             action.setIcon(theme.icon("close"))
 
     def _show_finding(self) -> None:

@@ -217,7 +217,7 @@ class PassTree(CachedTree):
             return
         row.is_filled = True
         entries = grouped_rows(row.row_group.sites, row.row_group.level)
-        shared = _shared_path([entry.subject for entry in entries if not isinstance(entry, RowGroup)])
+        shared = _shared_path([entry.title if isinstance(entry, RowGroup) else entry.subject for entry in entries])
         row.addChildren([self._row_of(entry, shared, row.row_group.level) for entry in entries])
 
     def _row_of(self, entry: Site | RowGroup, shared: str, level: int) -> Row:
@@ -225,7 +225,7 @@ class PassTree(CachedTree):
         if isinstance(entry, RowGroup):
             is_unsound = any(isinstance(site, Step) and site.problems for site in entry.sites)
             size = f"×{len(entry.sites):,}"
-            row = Row(entry.title, f"! {size}" if is_unsound else size)
+            row = Row(entry.title.removeprefix(shared), f"! {size}" if is_unsound else size)
             row.setForeground(1, theme["removed" if is_unsound else "muted"])
             first = entry.sites[0]
             if isinstance(first, Decline):

@@ -1,5 +1,6 @@
 """The strip that invites the user to bind a model's symbolic sizes."""
 
+from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFrame, QHBoxLayout, QLineEdit
 
@@ -13,8 +14,18 @@ _MOST_FIELDS = 3
 _FIELD_WIDTH = 58
 
 
+def _symbol_label(symbol: str) -> ElidedLabel:
+    made = ElidedLabel()
+    made.setText(one_line(symbol, 60))
+    made.setToolTip(tooltip(symbol))
+    return made
+
+
 class SizesStrip(QFrame):
     """A field for each of the first few symbols, filled with a size that works, and one button that binds them all."""
+
+    done = Signal()
+    """The user has answered, and the keys should step again."""
 
     def __init__(self, document: Document, sizes: SizesModel) -> None:
         super().__init__()
@@ -51,7 +62,7 @@ class SizesStrip(QFrame):
         self.more.setText(f"and {count(others, 'other')}…")
         self.more.setVisible(others > 0)
         self.fields = {symbol: self._field_for(symbol) for symbol in symbols[:_MOST_FIELDS]}
-        parts = [part for symbol, field in self.fields.items() for part in (label(one_line(symbol, 28)), field)]
+        parts = [part for symbol, field in self.fields.items() for part in (_symbol_label(symbol), field)]
         row = stack(ACROSS, parts, spacing=7)
         self._layout.replaceWidget(self._fields_row, row)
         self._fields_row.hide()
@@ -84,7 +95,9 @@ class SizesStrip(QFrame):
         is_as_suggested = all(typed.get(symbol) == suggestion.get(symbol) for symbol in self.fields)
         if typed:
             self._sizes.bind(suggestion if is_as_suggested else typed)
+            self.done.emit()
 
     def _dismiss(self) -> None:
         self._is_dismissed = True
         self.hide()
+        self.done.emit()

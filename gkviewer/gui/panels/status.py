@@ -87,7 +87,7 @@ class Status(QStatusBar):
         listings = kernels.listings or kernels.measured
         self.ask_estimate.setVisible(kernels.waits_to_be_asked and not listings and self._document.is_complete)
         if not listings:
-            self.estimate.setText("One run: unknown" if kernels.problem else "")
+            self.estimate.setText("Launches: unknown" if kernels.problem else "")
             self.estimate.setToolTip(_tip(f"They cannot be counted, since {kernels.problem}."))
             return
         from gkviewer.runtime.calibration import load_calibration
@@ -95,7 +95,8 @@ class Status(QStatusBar):
 
         launches = sum(listing.times for listing in listings)
         moved = sum(listing.bytes_moved * listing.times for listing in listings)
-        whose = "In gkviewer's kernels" if kernels.listings and self._document.options.optimizer else "One run"
+        planner = "gkviewer's plan" if self._document.options.optimizer else "Planned"
+        whose = f"{planner} for {kernels.planned_for}" if kernels.listings else "As compared"
         parts = [f"{whose}: {count(launches, 'launch', 'launches')}, {byte_size(moved)} moved"]
         about = _UNCALIBRATED
         calibration = load_calibration()

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Iterable, Mapping
-from itertools import islice
+from itertools import islice, starmap
 
 from gkviewer.drawing.labels import is_weight, source_text
 from gkviewer.drawing.type_text import short_type
@@ -20,6 +20,7 @@ def style_sheet(theme: Theme) -> str:
     return f"""
         h2 {{ font-size: 16px; font-weight: 600; margin: 0; }}
         p {{ margin: 4px 0; }}
+        b {{ font-weight: 600; }}
         td {{ padding: 2px 10px 2px 0; }}
         a {{ color: {theme["accent"].name()}; text-decoration: none; }}
         code {{ font-family: "{MONO}"; font-size: 12px; }}
@@ -60,10 +61,13 @@ def table(rows: Iterable[tuple[str, str]], total: int | None = None, most: int =
     more = (total or len(listed)) - most
     if more > 0:
         listed[most:] = [("", muted(f"and {more:,} more"))]
-    cells = "".join(
-        f"<tr><td style='white-space:nowrap'>{key}</td><td width='100%'>{value}</td></tr>" for key, value in listed
-    )
+    cells = "".join(starmap(_table_row, listed))
     return f"<table cellspacing='0' width='100%'>{cells}</table>" if cells else ""
+
+
+def _table_row(key: str, value: str) -> str:
+    """No value is left empty, since Qt would then drop the margin of whatever follows the table."""
+    return f"<tr><td style='white-space:nowrap'>{key}</td><td width='100%'>{value or '&nbsp;'}</td></tr>"
 
 
 def paragraphs(entries: Iterable[str], total: int) -> str:

@@ -1,6 +1,6 @@
 """The inspector's page about the graph as loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain, repeat
 
 from gkviewer.gui.model.document import Document
@@ -20,6 +20,7 @@ from gkviewer.support.text import byte_size
 from gkviewer.trace.trace import Trace
 from gkviewer.workspace.open import FilePair
 
+_LONGEST_KEY_IN_A_COLUMN = 14
 _STILL_READING = "Once the folder is read, the window opens on its fusion. The passes listed so far can be opened now."
 
 
@@ -64,9 +65,16 @@ def overview(document: Document) -> str:
         + section("Cannot run", unknown and f"<p class='warn'>{text(unknown)}</p>")
         + section("Inputs", _named_values(inputs))
         + section("Outputs", _named_values(outputs))
-        + section("Metadata", fact_table(graph.facts.metadata))
+        + section("Metadata", _metadata(graph.facts.metadata))
         + section("Operators", table((muted(f"{number:,}"), text(op, 40)) for op, number in summary.ops))
     )
+
+
+def _metadata(entries: Mapping[str, str]) -> str:
+    """A long key has its value below it, so that it is not cut and leaves the others their room."""
+    short = {key: value for key, value in entries.items() if len(key) <= _LONGEST_KEY_IN_A_COLUMN}
+    long = [key for key in entries if key not in short]
+    return fact_table(short) + paragraphs((f"{muted(text(key))}<br>{text(entries[key])}" for key in long), len(long))
 
 
 def _named_values(values: Sequence[tuple[Node, str]]) -> str:

@@ -38,7 +38,7 @@ class ResultsDock(QObject):
 
     def _fit(self) -> None:
         assert self.results
-        self._docks.fit_results(self.results.wanted_height(self._docks.width()))
+        self._docks.fit_results(self.results.wanted_height(self._docks.width(), self._docks.room_for_rows))
 
     def fill(self) -> None:
         runs = self._models.runs

@@ -31,6 +31,8 @@ _VERDICTS = {
     Verdict.DIFFERENT: ("✗ different", "bad", "removed"),
 }
 _LEAST_PAGE_HEIGHT = 52
+_PLOTS_HEIGHT = 124
+_BELOW_ROWS = 6
 
 
 class ResultsPanel(QWidget):
@@ -153,13 +155,18 @@ class ResultsPanel(QWidget):
         )
         self._ask_for_passes(self.tabs.currentIndex())
 
-    def wanted_height(self, width: int) -> int | None:
-        """What the open tab needs to show all its rows. None for a tab that takes whatever it gets."""
+    def wanted_height(self, width: int, room: int) -> int | None:
+        """What the open tab needs, with as many whole rows as fit in `room`. None for a tab that takes what it gets."""
         page = self._pages.currentWidget()
+        above = self.header.sizeHint().height() + self._remarks.heightForWidth(width)
+        if page is self.plots:
+            return max(room, above + _PLOTS_HEIGHT)
         if not isinstance(page, QTreeWidget):
             return None
-        rows = page.header().sizeHint().height() + page.topLevelItemCount() * page.sizeHintForRow(0)
-        return self.header.sizeHint().height() + self._remarks.heightForWidth(width) + rows + 6
+        besides_rows = above + page.header().sizeHint().height() + _BELOW_ROWS
+        row_height = max(page.sizeHintForRow(0), 1)
+        fitting = max((room - besides_rows) // row_height, 1)
+        return besides_rows + min(page.topLevelItemCount(), fitting) * row_height
 
     def _ask_for_passes(self, tab: int) -> None:
         """Has each pass timed once its tab is opened. That takes a build for each, so it is not done before."""
