@@ -7,6 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ops.collectives import ranks_of
 from gkviewer.passes.inline import INLINE
 from gkviewer.runtime.backend import Backend
+from gkviewer.runtime.inputs.feeds import require_typed
 from gkviewer.runtime.legalize import is_implemented, live_nodes, require_runnable
 from gkviewer.runtime.ranks import on_ranks
 from gkviewer.support.errors import GkError
@@ -18,6 +19,7 @@ def obstacle_to_running(graph: Graph, backend: Backend | None = None) -> str | N
     """Why this backend, or else our interpreter, could not run the graph. None if it could."""
     try:
         require_runnable(graph, needs_weights=False, supports=backend.supports if backend else is_implemented)
+        require_typed(graph)
         on_ranks(graph, ranks_of(graph))
     except GkError as error:
         return str(error)

@@ -115,6 +115,16 @@ def test_compare_finds_a_fault_in_the_graph_that_runs(folder):
     assert work.steps[gkviewer.bisect(work, device="numpy").step - 1].pass_name == "graph_build_0"
 
 
+def test_compare_passes_over_a_dump_whose_untyped_nodes_are_all_inside_calls():
+    """MindSpore 1.10 wrote this one."""
+    comparison = gkviewer.compare(gkviewer.open(DATA / "adam_v1"), device="numpy")
+    assert (comparison.dumps.before, comparison.dumps.after) == (
+        "04_abstract_specialize_0012.ir",
+        "09_optimize_0075.ir",
+    )
+    assert comparison.verdict == "identical"
+
+
 def test_compare_says_why_it_stops_short_of_the_graph_that_runs(folder):
     (folder / BUILT).write_text((folder / BUILT).read_text().replace("PrimFunc_Sqrt(", "PrimFunc_Unheard("))
     dumps = gkviewer.compare(gkviewer.open(folder), device="numpy").dumps
