@@ -66,6 +66,18 @@ def test_large_weights_stay_in_the_file_wherever_it_keeps_them(tmp_path):
     assert_results(run(graph, inputs={"at": np.array([1, -1])}), {"out/y": weights[[1, -1]] * 3})
 
 
+def test_nodes_that_differ_only_in_a_constants_value_are_each_read_with_their_own(tmp_path):
+    text = """g (float[2, 2] x) => (float[2] a, float[2] b, float[2] c, float[2] d)
+        <int64[1] p = {0}, int64[1] q = {0}, int64[1] r = {1}, int64[1] s = {0}> {
+        a = ReduceSum<keepdims=0>(x, p)
+        b = ReduceSum<keepdims=0>(x, q)
+        c = ReduceSum<keepdims=0>(x, r)
+        d = ReduceSum<keepdims=0>(x, s)
+    }"""
+    results = run(load(saved(model_of(text), tmp_path)), inputs={"x": np.float32([[1, 2], [4, 8]])})
+    assert_results(results, {"out/a": [5, 10], "out/b": [5, 10], "out/c": [3, 12], "out/d": [5, 10]})
+
+
 def test_a_sequence_grows_in_a_loop(tmp_path, device):
     """As PyTorch exports repeat_interleave."""
     text = """g (float[n, 2] x, int64[n] times) => (float[?, 2] y) {

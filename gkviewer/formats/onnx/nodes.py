@@ -25,6 +25,7 @@ GIVE_TUPLES = (
     "GroupQueryAttention", "MultiHeadAttention", "SkipLayerNormalization", "SkipSimplifiedLayerNormalization",
 )  # fmt: skip
 """The operators that give a tuple even for one output, and even where their type is not known yet."""
+_MOST_ELEMENTS_COMPARED = 16
 _NUMPY_BROADCASTING = 7
 """The opset that brought it in."""
 
@@ -57,8 +58,18 @@ class _CachedConversion(NamedTuple):
     """What a node of the file became. Reusing it for identical nodes halves the time to read a deep model."""
 
     result: Node
-    other_inputs: Sequence[Node | None]
-    """The inputs after its operands. Their values may have become attributes, so they must be the same nodes."""
+    other_inputs: Sequence[Hashable]
+    """The values of the inputs after its operands. They may have become attributes, so they must be the same."""
+
+
+def _value_key(source: Node | None) -> Hashable:
+    """The same for inputs that have the same value. Exporters give each node its own copy of a shape or of axes."""
+    if source is None:
+        return None
+    tensor = source.attrs["value"] if source.op == "Const" else None
+    if tensor is None or tensor.in_file or tensor.type.size > _MOST_ELEMENTS_COMPARED:
+        return source.id
+    return bytes(tensor.array().tobytes())
 
 
 def _cache_key(node: FileNode) -> Hashable:
@@ -127,7 +138,7 @@ class NodeReader:
         except CONVERSION_ERRORS as error:
             return self._opaque(body, node, subgraphs, refusal_of(error))
         if expr is inferred and _is_cacheable(context, expr):
-            self._cache[key] = _CachedConversion(result, node.inputs[len(result.inputs) :])
+            self._cache[key] = _CachedConversion(result, list(map(_value_key, node.inputs[len(result.inputs) :])))
         return result
 
     def _with_declared(self, expr: Expr, body: Body, node: FileNode) -> Expr:
@@ -144,7 +155,7 @@ class NodeReader:
     def _repeat(self, cached: _CachedConversion, node: FileNode) -> Node | None:
         model = cached.result
         count = len(model.inputs)
-        if node.inputs[count:] != cached.other_inputs:
+        if list(map(_value_key, node.inputs[count:])) != cached.other_inputs:
             return None
         operands = list(filter(None, node.inputs[:count]))
         return self.builder.add_typed(model.op, operands, model.attrs, model.type, node.name, node.scope, model.file_op)

@@ -132,7 +132,7 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
     if not isinstance(type_, TensorType):
         return ForeignType(str(type_))
     place = {text(entry.key): text(entry.value) for entry in proto.external_data[:]}
-    if span := re.fullmatch(r"(\d{1,18}) (\d{1,18})", place.get(OWN_FILE, "")):
+    if OWN_FILE in place and (span := re.fullmatch(r"(\d{1,18}) (\d{1,18})", place[OWN_FILE])):
         return weights.in_own_file(name, type_, int(span[1]), int(span[2]))
     if proto.data_location == _EXTERNAL:
         if not place.get("location") or not all(place.get(key, "0").isdecimal() for key in ("offset", "length")):
@@ -157,7 +157,7 @@ def tensor_of(name: str, proto: Any, weights: Weights) -> Tensor | ForeignType:
 
 def stripped_type(proto: Any) -> TensorType | None:
     """The type of a tensor that has elements but no data, as a tool that strips a model's weights leaves it."""
-    if any(getattr(proto, field) for field in ("external_data", "raw_data", "int32_data", *_FIELDS.values())):
+    if proto.raw_data or any(getattr(proto, field) for field in ("external_data", "int32_data", *_FIELDS.values())):
         return None
     type_ = _typed(proto.data_type, tuple(proto.dims[:]))
     return type_ if isinstance(type_, TensorType) and min(type_.dims, default=1) > 0 else None

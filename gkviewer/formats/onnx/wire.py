@@ -27,6 +27,8 @@ _MAX_DEPTH = 100
 
 def _varint(content: mmap, at: int) -> tuple[int, int]:
     """Its value, and where it ends."""
+    if (first := content[at]) < 0x80:  # as nearly all are
+        return first, at + 1
     value = 0
     for place in range(10):
         byte = content[at + place]
