@@ -3,7 +3,8 @@
     .venv/bin/python scripts/benchmark_waiting.py [--beside CHECKOUT] [--only window|shot|report] [PATH ...]
 
 Each run is a new process of the real command. With `--beside`, another checkout takes turns with this one, so that a
-busy machine slows both. Both are copied and compiled first, as an install would. With no display it draws offscreen.
+busy machine slows both, and the ratio is the median of the turns' own ratios.
+Both are copied and compiled first, as an install would. With no display it draws offscreen.
 """
 
 import argparse
@@ -69,7 +70,9 @@ def seconds(wait: str, path: Path, packages: Path) -> float:
         if not os.environ.get("DISPLAY"):
             environment["QT_QPA_PLATFORM"] = "offscreen"
         start = time.time()
-        ran = subprocess.run([sys.executable, "-P", *arguments], env=environment, stdout=subprocess.PIPE, check=True)
+        ran = subprocess.run([sys.executable, "-P", *arguments], env=environment, capture_output=True, check=False)
+        if ran.returncode:
+            sys.exit(ran.stderr.decode(errors="replace"))
         return (float(ran.stdout) if wait == "window" else time.time()) - start
 
 
@@ -86,10 +89,12 @@ def main() -> None:
         for path in options.paths:
             for wait in [options.only] if options.only else WAITS:
                 rounds = [[seconds(wait, path, each) for each in packages.values()] for _ in range(options.runs)]
-                figures = (
+                figures = [
                     f"{name} {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})"
                     for name, times in zip(packages, zip(*rounds, strict=True), strict=True)
-                )
+                ]
+                if options.beside:
+                    figures.append(f"ratio {statistics.median(this / beside for this, beside in rounds):.2f}")
                 print(f"{path.parent.name}/{path.name}, {wait}: {'; '.join(figures)}", flush=True)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 
 _VERDICT_STYLES = {"identical": "green", "rounding": "green", "different": "bold red"}
 _MAX_OUTPUTS = 40
+_NUMBER_IN_A_NAME = re.compile(r"(?<=[A-Za-z][._])\d+")
+"""As in layer.3 or Add_12. Reasons that differ only there are one reason, met in each layer."""
 _MAX_SITES = 8
 _log = logging.getLogger(__name__)
 
@@ -135,7 +138,7 @@ def print_reasons(reasons: Sequence[Mapping[str, Any]], notes: Sequence[str]) ->
         say(f"{pass_name}, {rule}: {outcome} at {count(len(sites), 'site')}", "bold")
         alike: dict[str, list[Mapping[str, Any]]] = {}
         for site in sites:
-            alike.setdefault(site["message"], []).append(site)
+            alike.setdefault(_NUMBER_IN_A_NAME.sub("#", site["message"]), []).append(site)
         shown = list(alike.values())[:_MAX_SITES]
         for site, *others in shown:
             more = f" and {len(others):,} more" if others else ""

@@ -165,6 +165,19 @@ def test_why_names_the_guard_and_the_node(gkviewer):
     assert "there is no node 'nobody'" in gkviewer("why", path, "--node", "nobody", status=2)
 
 
+def test_why_gives_a_reason_once_for_all_layers_but_keeps_other_values_apart(gkviewer, tmp_path):
+    lines = ["a_0: f32[4, 4] = Input()", "w: f32[4, 4] = Input()"]
+    for n in range(1, 4):
+        lines += [f"e_{n} = Exp(a_{n - 1})", f"m_{n} = MatMul(e_{n}, w)", f"a_{n} = Add(e_{n}, m_{n})"]
+    lines += ["p = Add(a_3, 1e-12)", "q = Add(a_3, 1e-13)", "Output(p, q)"]
+    (path := tmp_path / "layers.gk").write_text("\n".join(lines))
+    printed = gkviewer("why", path)
+    assert printed.count("lies between") == 1
+    assert "a_1 and 2 more: m_1 lies between" in printed
+    assert "is 1e-12, not 0" in printed
+    assert "is 1e-13, not 0" in printed
+
+
 def test_a_declined_broadcast_is_different_once_its_guard_is_off(gkviewer):
     path = CASES.parent / "traps" / "broadcast_identity" / "model.onnx"
     reasons = gkviewer("why", path, "--pass", "arithmetic-simplify", "--json")["reasons"]

@@ -136,7 +136,7 @@ def test_on_a_low_screen_results_show_whole_rows_and_their_plots_leave_the_step_
     user.control("R")
     outputs = window.results.outputs
     assert outputs.verticalScrollBar().maximum() > 0
-    assert outputs.viewport().height() % outputs.sizeHintForRow(0) < 8
+    assert outputs.viewport().height() % outputs.sizeHintForRow(0) < 3
     window.results.tabs.setCurrentIndex(1)
     user.settle()
     assert window.graph_view.canvas.height() > 1.5 * window.docks.panels["Results"].height()

@@ -32,7 +32,7 @@ _VERDICTS = {
 }
 _LEAST_PAGE_HEIGHT = 52
 _PLOTS_HEIGHT = 124
-_BELOW_ROWS = 6
+_BELOW_ROWS = 2
 
 
 class ResultsPanel(QWidget):
