@@ -42,7 +42,13 @@ ROUNDS = 15
 SAMPLE_US = 40_000
 REST_SECONDS = 0.03
 NOTICEABLE_SHARE = 0.005
-KINDS_OF_ROUTINE = {"product": "products", "convolve": "convolutions", "attend": "attention", "depthwise": "depthwise"}
+KINDS_OF_ROUTINE = {
+    **dict.fromkeys(("convolve", "convolve_frames", "spread", "transpose"), "convolutions"),
+    "product": "products",
+    "attend": "attention",
+    "attend_singly": "attention",
+    "depthwise": "depthwise",
+}
 
 
 class Case(NamedTuple):

@@ -26,6 +26,21 @@ def convolved(x, weight, strides, dilations, pads, groups):
     return total.reshape(len(x), len(weight), *seen.shape[2:])
 
 
+def spread(x, weight, strides, dilations, pads, groups, output_padding):
+    """A transposed convolution: each pixel adds its multiple of the filters to the result, which is then cropped."""
+    rank = x.ndim - 2
+    axes = zip(x.shape[2:], weight.shape[2:], strides, dilations, output_padding, strict=True)
+    sizes = [(size - 1) * step + (taps - 1) * gap + 1 + more for size, taps, step, gap, more in axes]
+    total = np.zeros([len(x), groups * weight.shape[1], *sizes])
+    for tap in itertools.product(*map(range, weight.shape[2:])):
+        filters = np.asarray(weight[(..., *tap)], np.float64).reshape(groups, -1, weight.shape[1])
+        terms = filters.mT @ x.reshape(len(x), groups, filters.shape[1], -1)
+        axes = zip(x.shape[2:], tap, strides, dilations, strict=True)
+        places = [slice(at * gap, at * gap + (size - 1) * step + 1, step) for size, at, step, gap in axes]
+        total[(..., *places)] += terms.reshape(len(x), -1, *x.shape[2:])
+    return total[(..., *(slice(pads[axis], size - pads[rank + axis]) for axis, size in enumerate(sizes)))]
+
+
 def max_pooled(x, kernel_shape, strides, dilations, pads):
     return np.max([seen for _, seen in taps_of(x, kernel_shape, strides, dilations, pads, -np.inf)], axis=0)
 

@@ -16,7 +16,7 @@ from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
 
-PRODUCERS = ("MatMul", "Convolution", "WindowMax", "WindowSum")
+PRODUCERS = ("MatMul", "Convolution", "TransposedConvolution", "WindowMax", "WindowSum")
 _NO_KERNEL = "no kernel could be generated"
 ONLY_READER = Guard(
     "only-reader", "One kernel reads the product, which then need not be stored.", fixed="nothing would be saved"

@@ -63,9 +63,12 @@ def _is_reshaped_transpose(graph: Graph, node: Node) -> bool:
     merged = graph[graph[node.inputs[0]].inputs[0]]
     if merged.op != "Reshape" or not all(is_sized(each.type) for each in (node, merged, graph[merged.inputs[0]])):
         return False
-    *batch, rows, columns = (1, 1, *as_tensor(graph[merged.inputs[0]].type).dims)
-    is_kept = as_tensor(merged.type).dims[-2:] == (rows, columns)
-    return is_kept and (1, 1, *as_tensor(node.type).dims) == (*batch, columns, rows) and as_tensor(node.type).rank > 1
+    *_, rows, columns = as_tensor(merged.type).dims
+    return as_tensor(node.type).dims[-2:] == (columns, rows) and as_tensor(node.type).size > 0
+
+
+def _in_shape(node: Node, shape: tuple[int, ...]) -> Expr:
+    return Ref(node) if as_tensor(node.type).shape == shape else Reshape(Ref(node), shape=shape)
 
 
 @rule(Var("node", _is_reshaped_transpose, ["Reshape"]), [no_alias_escape])
@@ -74,7 +77,8 @@ def transpose_through_reshapes(match: Match) -> Expr:
     source = match.root
     for _ in range(3):
         source = match.graph[source.inputs[0]]
-    x = Ref(source)
+    *batch, columns, rows = as_tensor(match.root.type).dims
+    x = _in_shape(source, (*batch, rows, columns))
     return Transpose(x, perm=[*range(x.rank - 2), x.rank - 1, x.rank - 2])
 
 
@@ -109,9 +113,8 @@ def product_through_reshapes(match: Match) -> Expr:
     batch = as_tensor(match.root.type).dims[:-2]
     operands = []
     for reshape in (graph[source] for source in product.inputs):
-        source = Ref(graph[reshape.inputs[0]])
         shape = *batch, *as_tensor(reshape.type).dims[-2:]
-        operands.append(source if source.shape == shape else Reshape(source, shape=shape))
+        operands.append(_in_shape(graph[reshape.inputs[0]], shape))
     return MatMul(*operands, **product.attrs)
 
 

@@ -12,7 +12,7 @@ from gkviewer.ir.node import Node
 from gkviewer.ir.tensor import Tensor
 from gkviewer.ir.types import Array, DType, TensorType, as_tensor
 from gkviewer.ops import OPERATORS
-from gkviewer.ops.nn.convolution import Conv, Convolution
+from gkviewer.ops.nn.convolution import Conv, Convolution, ConvTranspose, TransposedConvolution
 from gkviewer.ops.nn.layers import Gemm
 from gkviewer.ops.nn.normalisation import BatchNormalization
 from gkviewer.ops.operator import Expr, Ref, constant
@@ -25,16 +25,21 @@ from gkviewer.rewrite.patterns import REST, Named, Var, const, either
 from gkviewer.rewrite.rules import Match, Refusal, fixed_guard, guard, rule
 from gkviewer.support.text import dtype_text
 
-_CONVOLUTIONS = ("Conv", "Convolution")
+_DIRECT = ("Conv", "Convolution")
+_TRANSPOSED = ("ConvTranspose", "TransposedConvolution")
+_CONVOLUTIONS = (*_DIRECT, *_TRANSPOSED)
 _STATISTICS = ("scale", "offset", "mean", "variance")
 
 x = Var("x")
 weight = Var("weight")
-_LAYER = Named(
-    "layer",
-    either(Conv(x, weight, Var("bias")), Convolution(x, weight), Gemm(x, weight, REST), MatMul(x, weight)),
+_CONVOLVING = (
+    Conv(x, weight, Var("bias")),
+    Convolution(x, weight),
+    ConvTranspose(x, weight, Var("bias")),
+    TransposedConvolution(x, weight),
 )
-_CONVOLUTION = Named("layer", either(Conv(x, weight, Var("bias")), Convolution(x, weight)))
+_LAYER = Named("layer", either(*_CONVOLVING, Gemm(x, weight, REST), MatMul(x, weight)))
+_CONVOLUTION = Named("layer", either(*_CONVOLVING))
 
 
 class Affine(NamedTuple):
@@ -136,8 +141,13 @@ def _scaled_weight(match: Match, factor: Array) -> Expr:
     weights = Ref(match["weight"])
     if (factor == 1).all():
         return weights
-    is_by_row = layer.op in _CONVOLUTIONS or layer.attrs["transpose_b"]
-    factor = factor.reshape(-1, *[1] * (weights.rank - 1)) if is_by_row else factor
+    if (
+        layer.op in _TRANSPOSED
+    ):  # its weight has a row for each input channel, and a column for each output of its group
+        by_group = factor.reshape(-1, weights.dims[1], *[1] * (weights.rank - 2))
+        factor = by_group if len(by_group) == 1 else by_group.repeat(weights.dims[0] // len(by_group), axis=0)
+    elif layer.op in _DIRECT or layer.attrs["transpose_b"]:
+        factor = factor.reshape(-1, *[1] * (weights.rank - 1))
     if weights.tensor.nbytes > MAX_FOLDED_BYTES or match.constants_made > MAX_TOTAL_BYTES:
         return weights * _like(weights, factor)
     return _like(weights, _values(weights.node) * factor)
@@ -156,7 +166,9 @@ def _folded(match: Match) -> Expr:
         shift = shift + factor * layer.attrs.get("beta", 1) * _values(match.graph[layer.inputs[2]])
     bias = [_like(weights, shift)] if shift.any() else []
     data = Ref(match["x"])
-    if layer.op in _CONVOLUTIONS:
+    if layer.op in _TRANSPOSED:
+        return (ConvTranspose if bias else TransposedConvolution)(data, weights, *bias, **layer.attrs)
+    if layer.op in _DIRECT:
         return (Conv if bias else Convolution)(data, weights, *bias, **layer.attrs)
     if layer.op == "MatMul" and not bias:
         return MatMul(data, weights, **layer.attrs)
@@ -187,7 +199,7 @@ def fold_shift(match: Match) -> Expr:
 
 
 def _reads_padding(graph: Graph, node: Node) -> bool:
-    return node.op in _CONVOLUTIONS and graph[node.inputs[0]].op == "Pad" and isinstance(node.type, TensorType)
+    return node.op in _DIRECT and graph[node.inputs[0]].op == "Pad" and isinstance(node.type, TensorType)
 
 
 def _padding_by_axis(pad: Node) -> list[tuple[int, int]]:
@@ -217,7 +229,7 @@ def zeros_around_image(match: Match) -> Refusal | None:
     return None
 
 
-@rule(Var("convolution", _reads_padding, _CONVOLUTIONS), [zeros_around_image])
+@rule(Var("convolution", _reads_padding, _DIRECT), [zeros_around_image])
 def fold_padding(match: Match) -> Expr:
     """A Pad with zeros, and a convolution → a convolution with more padding of its own"""
     graph = match.graph

@@ -1,5 +1,8 @@
 """Lowering for the CPU, whose routines run attention whole, and a product or a convolution with its epilogue."""
 
+import math
+from dataclasses import replace
+
 from gkviewer.analysis.dataflow import Port
 from gkviewer.codegen.plan import LoopPlan
 from gkviewer.codegen.routines import blocking
@@ -8,9 +11,9 @@ from gkviewer.codegen.routines.library import Routine
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType
-from gkviewer.runtime.cpu_routines import CpuForms, routine_for, suits_routine
+from gkviewer.runtime.cpu_routines import TRANSPOSED_CONVOLUTIONS, CpuForms, routine_for, suits_routine
 from gkviewer.runtime.legalize import decompose
-from gkviewer.runtime.program import GemmLaunch, Program, RoutineLaunch
+from gkviewer.runtime.program import Program, RoutineLaunch
 from gkviewer.runtime.program_builder import ProgramBuilder
 from gkviewer.runtime.steps import is_weight
 from gkviewer.support.gc import collector_paused
@@ -41,7 +44,8 @@ class _CpuProgramBuilder(ProgramBuilder):
         if not suits_routine(gemm, self._is_fixed(self._flow.ports(node.id)[1])):
             return None
         batched = bool(gemm.stride_a), bool(gemm.stride_b)
-        return blocking.product(gemm.batch, gemm.m, gemm.k, gemm.n, gemm.transpose_a, batched)
+        packing = blocking.packing(gemm.batch if gemm.stride_b else 1, gemm.k, gemm.n, gemm.transpose_b)
+        return replace(blocking.product(gemm.batch, gemm.m, gemm.k, gemm.n, gemm.transpose_a, batched), packing=packing)
 
     def _can_apply(self, producer: Node, epilogue: LoopPlan) -> bool:
         routine = self._routine_of(producer)
@@ -55,6 +59,8 @@ class _CpuProgramBuilder(ProgramBuilder):
             super()._add_library_call(node)
             return
         ports = self._flow.ports(node.id)
+        if routine.function == "convolve_frames":  # the image is its right-hand matrix
+            ports = ports[::-1]
         buffers = list(map(self._buffer, ports))
         bytes_moved = sum(self._flow.type_of(port).nbytes for port in ports)
         members = [node.id]
@@ -71,23 +77,55 @@ class _CpuProgramBuilder(ProgramBuilder):
             bytes_moved += self._flow.type_of(Port(node.id)).nbytes
         title, nodes = self._describe(members)
         launch = RoutineLaunch(title, nodes, buffers, routine, bytes_moved, epilogue)
-        if node.op == "MatMul":
-            self._pack_right(launch, self._gemm(node.id, []), ports[1])
+        if routine.packing:
+            self._pack_right(launch, routine.packing, ports[1])
+        if node.op in TRANSPOSED_CONVOLUTIONS:
+            self._multiply_by_taps(launch, node)
         self.program.launches.append(launch)
 
-    def _pack_right(self, launch: RoutineLaunch, gemm: GemmLaunch, right: Port) -> None:
-        """Gives a product its right-hand matrix in panels. A weight is packed once, in the setup."""
-        matrices = gemm.batch if gemm.stride_b else 1
-        packing = blocking.packing(matrices, gemm.k, gemm.n, gemm.transpose_b)
-        nbytes = matrices * blocking.packed_floats(gemm.k, gemm.n) * DType.F32.itemsize
-        source = launch.buffers[1]
-        if not self._is_fixed(right):
-            launch.buffers[1] = self._allocate(nbytes)
-            launch.buffers.append(source)
-            launch.packing = packing
+    def _packed(self, launch: RoutineLaunch, packing: Routine, operand: Port) -> int:
+        """The buffer that `packing` makes of an operand. For a weight that is done once, in the setup."""
+        if (operand, packing) in self._packed_weights:
+            return self._packed_weights[operand, packing]
+        packed = self._allocate_floats(packing.result_floats)
+        buffers = [self._buffer(operand), packed]
+        nbytes = sum(self.program.sizes[buffer] for buffer in buffers)
+        call = RoutineLaunch(f"{launch.title}, packing", launch.nodes, buffers, packing, nbytes)
+        if self._is_fixed(operand):
+            self._packed_weights[operand, packing] = packed
+            self.program.setup.append(call)
+        else:
+            self.program.launches.append(call)
+        return packed
+
+    def _allocate_floats(self, floats: int) -> int:
+        return self._allocate(floats * DType.F32.itemsize)
+
+    def _pack_right(self, launch: RoutineLaunch, packing: Routine, right: Port) -> None:
+        """Gives a routine its second operand in the form that it reads."""
+        if self._is_fixed(right):
+            launch.buffers[1] = self._packed(launch, packing, right)
             return
-        if (right, packing) not in self._packed_weights:
-            self._packed_weights[right, packing] = packed = self._allocate(nbytes)
-            title = f"{launch.title}, packing"
-            self.program.setup.append(RoutineLaunch(title, launch.nodes, [source, packed], packing, 2 * nbytes))
-        launch.buffers[1] = self._packed_weights[right, packing]
+        launch.buffers.append(launch.buffers[1])
+        launch.buffers[1] = self._allocate_floats(packing.result_floats)
+        launch.packing = packing
+
+    def _multiply_by_taps(self, launch: RoutineLaunch, node: Node) -> None:
+        """Starts a transposed convolution: a pointwise one makes a plane for each tap, which `launch` then sums."""
+        image, weight = self._flow.ports(node.id)
+        images, _, *sizes = self._flow.type_of(image).dims
+        all_channels, *others = self._flow.type_of(weight).dims
+        groups = node.attrs["groups"]
+        channels, planes, pixels = all_channels // groups, math.prod(others), math.prod(sizes)
+        routine = blocking.pointwise(images, groups, channels, planes, pixels, self._threads)
+        assert routine
+        filters = self._packed(launch, blocking.transposing(groups, channels, planes), weight)
+        taps = self._allocate_floats(images * groups * planes * pixels)
+        buffers = [self._buffer(image), filters, taps]
+        operand_bytes = sum(self._flow.type_of(port).nbytes for port in (image, weight))
+        bytes_moved = operand_bytes + self.program.sizes[taps]
+        title, nodes = self._describe([node.id])
+        self.program.launches.append(RoutineLaunch(f"{title}, stage 1", nodes, buffers, routine, bytes_moved))
+        launch.title += ", stage 2"
+        launch.buffers[:2] = [taps]
+        launch.bytes_moved += self.program.sizes[taps] - operand_bytes

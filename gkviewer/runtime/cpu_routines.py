@@ -1,16 +1,19 @@
 """Which of a graph's library operators the CPU runs by its own routines, and the forms that those need."""
 
+import math
 from collections.abc import Sequence
 
 from gkviewer.analysis.uses import reads_written_parameter
 from gkviewer.codegen.routines import blocking
 from gkviewer.codegen.routines.attention import attention
+from gkviewer.codegen.routines.frames import beats_gathering, framed_convolution
 from gkviewer.codegen.routines.library import Routine
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import DType, TensorType, as_tensor
 from gkviewer.ops import OPERATORS
 from gkviewer.ops.composite import converted
+from gkviewer.ops.nn.convolution import transposed_window
 from gkviewer.ops.nn.windows import window_axes
 from gkviewer.ops.operator import Expr, Ref
 from gkviewer.ops.reductions import MatMul
@@ -19,7 +22,9 @@ from gkviewer.runtime.program import GemmLaunch
 from gkviewer.support.errors import IllTyped
 
 _POOLS = {"WindowMax": "window_max", "WindowSum": "window_sum"}
-_OPERATORS = ("Convolution", "FusedAttention", *_POOLS)
+TRANSPOSED_CONVOLUTIONS = ("TransposedConvolution", "ConvInputGrad")
+_OPERATORS = ("Convolution", "FusedAttention", *TRANSPOSED_CONVOLUTIONS, *_POOLS)
+_MOST_PIXELS = 2**29
 _NARROW = 8
 _SMALL_PRODUCT = 2**16
 
@@ -35,7 +40,21 @@ def routine_for(graph: Graph, node: Node, threads: int = 1) -> Routine | None:
         return None
     if node.op == "FusedAttention":
         return attention(operands, result, node.attrs)
+    if node.op in TRANSPOSED_CONVOLUTIONS:
+        return _spreading(node, operands, result)
     return _windowed(node, operands, threads)
+
+
+def _spreading(node: Node, operands: Sequence[TensorType], result: TensorType) -> Routine | None:
+    """The last of a transposed convolution's routines."""
+    attrs = node.attrs
+    sizes, taps = (type_.dims[2:] for type_ in operands)
+    sliding = attrs["strides"], attrs["dilations"], attrs["pads"], attrs["auto_pad"]
+    if node.op == "ConvInputGrad":
+        window = window_axes(result.dims[2:], taps, *sliding)
+    else:
+        window = transposed_window(sizes, taps, *sliding, attrs["output_padding"], attrs["output_shape"])
+    return blocking.spreading(math.prod(result.dims[:2]), window) if math.prod(sizes) < _MOST_PIXELS else None
 
 
 def _windowed(node: Node, operands: Sequence[TensorType], threads: int) -> Routine | None:
@@ -45,12 +64,14 @@ def _windowed(node: Node, operands: Sequence[TensorType], threads: int) -> Routi
     sliding = attrs["strides"], attrs["dilations"], attrs["pads"], attrs["auto_pad"], bool(attrs.get("ceil_mode"))
     window = window_axes(sizes, taps, *sliding)
     if node.op in _POOLS:
-        return blocking.sliding(_POOLS[node.op], images, channels, window)
+        return blocking.sliding(_POOLS[node.op], images, channels, [dim.trimmed() for dim in window])
     groups = attrs["groups"]
     filters = operands[1].dims[0]
-    if groups == channels == filters:
-        return blocking.sliding("depthwise", images, channels, window)
-    return blocking.convolution(images, groups, channels // groups, filters // groups, window, threads)
+    if groups == channels == filters and (depthwise := blocking.sliding("depthwise", images, channels, window)):
+        return depthwise
+    layer = images, groups, channels // groups, filters // groups, window, threads
+    gathered, framed = blocking.convolution(*layer), framed_convolution(*layer)
+    return framed if gathered is None or (framed and beats_gathering(framed)) else gathered
 
 
 def suits_routine(gemm: GemmLaunch, has_fixed_right: bool) -> bool:

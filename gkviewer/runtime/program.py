@@ -222,7 +222,7 @@ class RoutineLaunch:
     bytes_moved: int
     epilogue: Epilogue | None = None
     packing: Routine | None = None
-    """For a product whose right-hand matrix changes: what first packs the last buffer, that matrix, into the second."""
+    """If its second operand changes and must be rearranged: what first makes that of the last buffer."""
 
     @property
     def flops(self) -> int:

@@ -15,7 +15,7 @@ from gkviewer.codegen.c.dialect import C
 from gkviewer.runtime.listing import list_kernels
 from tests.emulation.compiler import TRAPS
 from tests.support import graph_of, run, trace_of
-from tests.support_layers import convolved, max_pooled, taps_of
+from tests.support_layers import convolved, max_pooled, spread, taps_of
 from tests.support_random import softmax
 
 SEEDS = range(int(os.environ.get("GKVIEWER_TEST_SEEDS", 10)))
@@ -81,12 +81,12 @@ def test_products(seed, cpu):
 
 def random_window(pick):
     """The image's sizes, the kernel's, and the attributes."""
-    rank = pick.choice([1, 2, 2, 2])
+    rank = pick.choice([1, 2, 2, 2, 3])
     kernel = pick.choice([[1] * rank, [3] * rank, [3] * rank, pick.choices([1, 2, 5, 7], k=rank)])
     strides = pick.choice([[1] * rank, [1] * rank, [2] * rank, pick.choices([1, 2, 3], k=rank)])
     dilations = pick.choice([[1] * rank, [1] * rank, pick.choices([1, 2], k=rank)])
     pads = pick.choice([[taps // 2 for taps in kernel * 2], [pick.randrange(taps) for taps in kernel * 2]])
-    sizes = pick.choices([1, 7, 7, 14, 17, 33, 150], k=2) if rank == 2 else [pick.choice([5, 68, 9000])]
+    sizes = pick.choices({1: [5, 68, 9000], 2: [1, 7, 7, 14, 17, 33, 150], 3: [1, 4, 9, 18]}[rank], k=rank)
     sizes = [max(size, (taps - 1) * gap + 1) for size, taps, gap in zip(sizes, kernel, dilations, strict=True)]
     return sizes, kernel, {"strides": strides, "dilations": dilations, "pads": pads}
 
@@ -105,6 +105,38 @@ def test_convolutions(seed, is_depthwise, cpu):
     groups = attrs["groups"] = pick.choice(counts[1:4] if is_depthwise else [1, 1, 2])
     inputs = values(seed, x=(pick.randint(1, 2), groups * channels, *sizes), w=(groups * filters, channels, *kernel))
     check(f"Convolution(x, w, {written(attrs)})", inputs, convolved(*inputs.values(), **attrs), cpu)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_transposed_convolutions(seed, cpu):
+    pick = random.Random(seed)
+    sizes, kernel, attrs = random_window(pick)
+    attrs["pads"] = [min(pad, (taps - 1) // 2) for pad, taps in zip(attrs["pads"], kernel * 2, strict=True)]
+    attrs["output_padding"] = [pick.randrange(stride) for stride in attrs["strides"]]
+    groups = attrs["groups"] = pick.choice([1, 1, 3])
+    channels, filters = pick.choice([1, 3, 20]), pick.choice([1, 5])
+    inputs = values(seed, x=(pick.randint(1, 2), groups * channels, *sizes), w=(groups * channels, filters, *kernel))
+    inputs["x"].flat[seed % inputs["x"].size] = np.inf
+    with np.errstate(invalid="ignore"):
+        expected = spread(*inputs.values(), **attrs)
+    check(f"TransposedConvolution(x, w, {written(attrs)})", inputs, expected, cpu, pick.choice(["", "w"]))
+
+
+@pytest.mark.parametrize(("taps", "stride", "dilation"), [(5, 1, 1), (5, 2, 1), (7, 1, 1), (3, 1, 4)])
+def test_wide_depthwise_windows(taps, stride, dilation, cpu):
+    attrs = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [taps // 2] * 4, "groups": 3}
+    inputs = values(0, x=(1, 3, 13, 37), w=(3, 1, taps, taps))
+    check(f"Convolution(x, w, {written(attrs)})", inputs, convolved(*inputs.values(), **attrs), cpu)
+
+
+def test_a_pool_does_no_work_for_taps_that_lie_beyond_its_image(device):
+    window = "x, kernel_shape=[1280, 1280], strides=[1280, 1280], ceil_mode=True"
+    inputs = values(0, x=(1, 3, 7, 7))
+    for call, reduce in ((f"AveragePool({window}, count_include_pad=True)", np.mean), (f"MaxPool({window})", np.max)):
+        graph = graph_of(f"x: f32[1, 3, 7, 7] = Input()\ny = {call}\nOutput(y)")
+        assert not any("280" in listing.summary for listing in list_kernels(graph, C))
+        expected = reduce(inputs["x"], (2, 3), keepdims=True)
+        np.testing.assert_allclose(run(graph, device, inputs)["out/y"], expected, 1e-5, 1e-7)
 
 
 @pytest.mark.parametrize("side", [7, 14])
@@ -149,21 +181,34 @@ def test_attention(seed, cpu):
     check(f"FusedAttention({', '.join(inputs)}, {written(attrs)})", inputs, expected, cpu)
 
 
+@pytest.mark.parametrize(("queries", "sharing", "features"), [(1, 1, 64), (1, 4, 40), (3, 1, 8)])
+def test_attention_of_a_few_queries(queries, sharing, features, cpu):
+    shapes = {"q": (2, 2 * sharing, queries, features), "k": (2, 2, 201, features), "v": (2, 2, 201, 80)}
+    inputs = values(0, **shapes, bias=(2 * sharing, queries, 201), flags=(2, 1, 1, 201))
+    inputs["flags"] = inputs["flags"] > 0
+    q, k, v = (np.repeat(inputs[x], 2 * sharing // shapes[x][1], axis=1).astype(np.float64) for x in "qkv")
+    expected = softmax(np.where(inputs["flags"], q @ k.mT * 0.5 + inputs["bias"], -2), -1) @ v
+    call = "FusedAttention(q, k, v, bias, flags, scale=0.5, masks=['add', 'keep'], fills=[0.0, -2.0])"
+    check(call, inputs, expected, cpu)
+
+
+@pytest.mark.parametrize("features", [1, 16], ids=["in a panel", "singly"])
 @pytest.mark.parametrize(
     ("blank", "masked", "spoiled"), [("never", np.nan, np.nan), ("masked", 0, np.nan), ("nan", 0, 0)]
 )
-def test_a_query_that_sees_no_key_and_one_that_is_nan(blank, masked, spoiled, device):
+def test_a_query_that_sees_no_key_and_one_that_is_nan(blank, masked, spoiled, features, device):
     graph = graph_of(f"""
-        q: f32[1, 1, 3, 1] = Input()
-        k: f32[1, 1, 200, 1] = Input()
+        q: f32[1, 1, 3, {features}] = Input()
+        k: f32[1, 1, 200, {features}] = Input()
         mask: f32[3, 200] = Input()
         Output(FusedAttention(q, k, k, mask, masks=['add'], fills=[0.0], blank={blank!r}))
     """)
     mask = np.full((3, 200), -np.inf, np.float32)
     mask[1:, 150] = 0
     inputs = {"q": np.float32([1, np.nan, 1]).reshape(1, 1, 3, 1), "k": np.arange(200.0).reshape(1, 1, 200, 1)}
+    inputs = {name: x.repeat(features, axis=-1) for name, x in inputs.items()}
     (result,) = run(graph, device, inputs | {"mask": mask}).values()
-    np.testing.assert_allclose(result.ravel(), [masked, spoiled, 150], 1e-6)
+    np.testing.assert_allclose(result[..., -1].ravel(), [masked, spoiled, 150], 1e-6)
 
 
 def test_an_infinite_pixel_spoils_only_the_windows_that_see_it():

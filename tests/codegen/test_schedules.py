@@ -163,6 +163,8 @@ def test_matrix_products_batched_broadcast_and_transposed(dtype, device):
     [
         ("f32", (128, 160), (1, 0), 4),
         ("f32", (131, 133), (1, 0), 1),
+        pytest.param("f32", (67, 256), (1, 0), 1, id="rows that conflict in the cache"),
+        pytest.param("f16", (40, 2, 512), (1, 2, 0), 8, id="narrow rows that conflict in the cache"),
         ("f16", (3, 72, 104), (0, 2, 1), 8),
         ("f64", (34, 5, 3, 38), (3, 1, 2, 0), 2),
         ("u8", (2, 100, 99), (2, 0, 1), 1),
@@ -179,6 +181,19 @@ def test_a_transpose_goes_in_tiles_with_its_neighbours(dtype, shape, perm, lanes
     assert [(schedule.kind, schedule.lanes) for schedule in schedules_of(graph)] == [("tile", lanes)]
     x, y = (np.random.default_rng(0).integers(0, 11, dims) for dims in (shape, turned))
     assert_results(run(graph, device, {"x": x, "y": y}), {"out/z": (x**2).transpose(perm) + y}, rtol=0, atol=0)
+
+
+def test_a_transposed_part_of_a_concat_is_read_only_for_its_own_rows():
+    graph = trace_of("""
+        x: f32[5, 70] = Input()
+        y: f32[70, 9] = Input()
+        z = Abs(Concat(x, Transpose(y, perm=[1, 0]), Neg(x), Transpose(Neg(y), perm=[1, 0]), axis=0))
+        Output(z)
+    """).graph_at()
+    (chosen,) = schedules_of(graph)
+    assert "if (less_" in c.c_source(chosen).code
+    x, y = normal(5, 70), normal(70, 9)
+    assert_results(run(graph, "cpu", {"x": x, "y": y}), {"out/z": np.abs(np.concatenate([x, y.T, x, y.T]))}, 0, 0)
 
 
 @pytest.mark.parametrize("dtype", [DType.F16, DType.BF16])

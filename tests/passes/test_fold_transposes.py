@@ -19,6 +19,11 @@ SWAPPED = "Transpose(x, perm=[0, 1, 3, 2])"
             ["transpose-through-reshapes", "transpose-into-product"],
         ),
         (
+            "MatMul(x, Reshape(Transpose(Reshape(Reshape(x, shape=[3, 32]), shape=[6, 4, 4]), perm=[0, 2, 1]), "
+            "shape=[2, 3, 4, 4]))",
+            ["transpose-through-reshapes", "transpose-into-product"],
+        ),
+        (
             f"Reshape(MatMul(Reshape(x, shape=[6, 4, 4]), Reshape({SWAPPED}, shape=[6, 4, 4])), shape=[2, 3, 4, 4])",
             ["product-through-reshapes", "transpose-into-product"],
         ),

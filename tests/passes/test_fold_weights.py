@@ -27,6 +27,11 @@ def folded(result):
         (f"BatchNormalization({CONVOLUTION}, other, pair, other, pair)", ["fold-batch-norm"]),
         ("BatchNormalization(MatMul(rows, matrix), other, pair, other, pair)", ["fold-batch-norm"]),
         (f"Add(Div({CONVOLUTION}, by_channel), by_channel)", ["fold-scale", "fold-shift"]),
+        (
+            "BatchNormalization(ConvTranspose(x, w, other, strides=[2, 2]), other, pair, other, pair)",
+            ["fold-batch-norm"],
+        ),
+        ("Mul(TransposedConvolution(x, w, groups=2), Const([[[2.0]], [[3.0]], [[5.0]], [[7.0]]]))", ["fold-scale"]),
         ("Mul(pair, Gemm(rows, matrix, other, transpose_b=True, alpha=2.0, beta=3.0))", ["fold-scale"]),
         ("Convolution(Pad(x, pads=[0, 0, 1, 2, 0, 0, 0, 1]), w, pads=[1, 0, 0, 0], strides=[2, 1])", ["fold-padding"]),
     ],

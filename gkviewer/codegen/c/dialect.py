@@ -18,6 +18,11 @@ _HELPERS = {
 #define mad(a, b, c) ((a) * (b) + (c))
 #endif""",
     "least(": "INLINED long long least(long long a, long long b) { return a < b ? a : b; }",
+    "TRANSPOSE_32(": """\
+// Parting the even elements from the odd ones, once for each bit of a column's number, transposes a square.
+#define PART(from, to) \\
+  _Pragma("omp simd") for (int at = 0; at < 512; ++at) to[at] = from[2 * at], to[at + 512] = from[2 * at + 1];
+#define TRANSPOSE_32(from, to) PART(from, to) PART(to, from) PART(from, to) PART(to, from) PART(from, to)""",
     "bits_of(": "INLINED int bits_of(float x) { return (union { float x; int bits; }){x}.bits; }",
     "float_of(": "INLINED float float_of(int bits) { return (union { int bits; float x; }){bits}.x; }",
     "from_f16(": """\

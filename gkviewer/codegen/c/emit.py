@@ -1,12 +1,12 @@
 """C source for one schedule: a loop over tasks, whose innermost loops a compiler can vectorise."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import ExitStack, contextmanager
 
 from gkviewer.codegen.axes import Axis, joined
 from gkviewer.codegen.c.dialect import C
-from gkviewer.codegen.c.loops import VECTOR, LoopNest, loop_nest_of
+from gkviewer.codegen.c.loops import TILE_EDGE, VECTOR, LoopNest, loop_nest_of
 from gkviewer.codegen.index import Index, coordinates
 from gkviewer.codegen.plan import COLUMN, ROW, Store
 from gkviewer.codegen.schedule import LANE, SLICE, Schedule
@@ -19,6 +19,10 @@ HELD_BYTES = 2**17
 """How much of its rows one task may keep on its stack."""
 MAX_TERMS_IN_F32 = 256
 """A longer run of additions is summed in f64, to be as accurate as a GPU's tree."""
+_CONFLICTING_BYTES = 1024
+"""Rows that are a multiple of this apart compete for a few sets of the cache."""
+_UNCACHED_BYTES = 2**23
+_MOST_BRANCHINGS = 4
 _SIMD = "omp simd"
 
 
@@ -42,6 +46,8 @@ class _CWriter(SourceWriter):
         self._ranges: dict[Axis, tuple[str, str]] = {}
         """The axes that a task loops over, with the ends of its part."""
         self._room = HELD_BYTES
+        self._chosen: dict[int, int] = {}
+        """For each Select that the branch being written has decided, the value that it gives."""
         self._axes: list[set[str]] = []
         """For each instruction, the axes that its value depends on."""
         for instruction in schedule.plan.instructions:
@@ -60,7 +66,9 @@ class _CWriter(SourceWriter):
                 if self._nest.columns:
                     self._reduce()
                 else:
-                    self._loops(list(self._ranges), self.plan.needed, self.plan.stores)
+                    staged = self._transpose_tiles()
+                    needed = [number for number in self.plan.needed if number not in staged]
+                    self._loops(list(self._ranges), needed, self.plan.stores)
 
     def _locate_task(self) -> None:
         nest = self._nest
@@ -81,6 +89,33 @@ class _CWriter(SourceWriter):
                 self._ranges[axis] = f"{SLICE} * {share}", f"({SLICE} + 1) * {share}"
             else:
                 self._ranges[axis] = "0", str(axis.size)
+
+    def _transpose_tiles(self) -> list[int]:
+        """Reads a tile along its own rows and transposes it, where that is quicker. Returns those loads."""
+        tiles = self.schedule.tiles
+        if tiles is None:
+            return []
+        edges = self._nest.rows[-1], tiles.read_along
+        written, read = (f"({axis.name} - {self._ranges[axis][0]})" for axis in edges)
+        filling = " = {0}" if any(axis.size % TILE_EDGE for axis in edges) else ""
+        staged = list(filter(self._overwhelms_cache, tiles.loads))
+        for number in staged:
+            load = self.plan.instructions[number]
+            nodes = self.nodes_of(number)
+            as_read, turned = f"tile_{number}", f"turned_{number}"
+            self.line(f"{C.stored_as(load.dtype)} {as_read}[{TILE_EDGE**2}]{filling}, {turned}[{TILE_EDGE**2}];", nodes)
+            with self._each(edges[0], pragma=""), self._each(edges[1]):
+                element = f"{self.buffers[load.buffer]}[{self.offset(number, self._variables)}]"
+                self.line(f"{as_read}[{written} * {TILE_EDGE} + {read}] = {element};", nodes)
+            self.line(f"TRANSPOSE_{TILE_EDGE}({as_read}, {turned})", nodes)
+            self.outer[number] = f"({self.loaded(number, f'{turned}[{read} * {TILE_EDGE} + {written}]')})"
+        return staged
+
+    def _overwhelms_cache(self, load: int) -> bool:
+        """Whether the lines of a tile that is read across its rows would be fetched slowly, or more than once."""
+        itemsize = self.plan.instructions[load].dtype.itemsize
+        step = self.offset(load, self._variables).stride(self._nest.rows[-1].name) * itemsize
+        return step % _CONFLICTING_BYTES == 0 or self.plan.rows * itemsize >= _UNCACHED_BYTES
 
     def _reduce(self) -> None:
         phases = self.schedule.phases
@@ -164,7 +199,8 @@ class _CWriter(SourceWriter):
                 if not (pending or stores or reductions) or depth == len(axes):
                     break
                 if depth == len(axes) - 1 and not self._nest.columns:
-                    pending = self._gather_ahead(axes[depth], pending, stores)
+                    self._innermost(axes[depth], pending, stores, _MOST_BRANCHINGS)
+                    return
                 if depth < len(axes) - 1:
                     loops.enter_context(self._each(axes[depth], pragma=""))
                 elif lanes > 1:
@@ -177,6 +213,54 @@ class _CWriter(SourceWriter):
             for store in stores:
                 self.store(store, self.element(store, self._variables))
 
+    def _innermost(self, axis: Axis, pending: list[int], stores: Sequence[Store], branchings: int) -> None:
+        """The last loop of a flat kernel. A choice that spares it slow loads, as in a Concat, is made outside it."""
+        select = self._choice_worth_a_branch(axis, pending) if branchings else None
+        if select is None:
+            pending = self._gather_ahead(axis, pending, stores)
+            with self._each(axis):
+                for number in pending:
+                    self.define(number, self.value(number, self._variables))
+                for store in stores:
+                    self.store(store, self.element(store, self._variables))
+            return
+        condition, *choices = self.plan.instructions[select].args
+        for head, choice in zip((f"if ({self.name(condition)})", "else"), choices, strict=True):
+            outer = dict(self.outer)
+            self._chosen[select] = choice
+            with self.block(head):
+                self._innermost(
+                    axis, self._needed_of(pending, (store.value for store in stores)), stores, branchings - 1
+                )
+            self.outer = outer
+        del self._chosen[select]
+
+    def _choice_worth_a_branch(self, axis: Axis, pending: list[int]) -> int | None:
+        """A Select whose condition is the same along the axis, and one of whose sides needs a load with a stride."""
+        instructions = self.plan.instructions
+        loads = (number for number in pending if instructions[number].op == "Load")
+        strided = {load for load in loads if abs(self.offset(load, self._variables).stride(axis.name)) >= VECTOR}
+        for number in reversed(pending if strided else []):
+            op, _, args = instructions[number][:3]
+            is_open = op == "Select" and number not in self._chosen and args[0] not in pending
+            if is_open and strided.intersection(self.plan.needed_for(args[1:])):
+                return number
+        return None
+
+    def _operands(self, number: int) -> Sequence[int]:
+        return [self._chosen[number]] if number in self._chosen else self.plan.instructions[number].args
+
+    def _needed_of(self, pending: list[int], wanted: Iterable[int], known: Set[int] = frozenset()) -> list[int]:
+        """Those of the pending instructions that must run, in the branch that is being written."""
+        needed = set(wanted)
+        for number in reversed(pending):
+            if number in needed and number not in known:
+                needed.update(self._operands(number))
+        return [number for number in pending if number in needed and number not in known]
+
+    def value(self, number: int, variables: Mapping[str, Index]) -> str:
+        return self.name(self._chosen[number]) if number in self._chosen else super().value(number, variables)
+
     def _gather_ahead(self, axis: Axis, pending: list[int], stores: Sequence[Store]) -> list[int]:
         """Scattered loads get a loop of their own, or they would keep the rest from SIMD. Returns that rest."""
         instructions = self.plan.instructions
@@ -188,19 +272,18 @@ class _CWriter(SourceWriter):
         nbytes = block * sum(instructions[number].dtype.itemsize for number in loads)
         if not loads or block < 4 * VECTOR or nbytes > HELD_BYTES:
             return pending
-        known = set(self.plan.needed) - set(pending)
         (subscript,) = self._row_extents()
         for number in loads:
             self.line(f"{C.stored_as(instructions[number].dtype)} gathered_{number}[{block}];", self.nodes_of(number))
         with self._each(axis, pragma=""):
-            for number in self.plan.needed_for(loads, known):
+            for number in self._needed_of(pending, loads):
                 if number in loads:
                     element = f"{self.buffers[instructions[number].buffer]}[{self.offset(number, self._variables)}]"
                     self.line(f"gathered_{number}[{subscript}] = {element};", self.nodes_of(number))
                     self.outer[number] = f"({self.loaded(number, f'gathered_{number}[{subscript}]')})"
                 else:
                     self.define(number, self.value(number, self._variables))
-        return self.plan.needed_for((store.value for store in stores), known | set(loads))
+        return self._needed_of(pending, (store.value for store in stores), set(loads))
 
     @contextmanager
     def _each(self, axis: Axis, pragma: str = _SIMD) -> Iterator[None]:

@@ -69,12 +69,16 @@ INLINED void weigh(float* restrict scores, Size keys, float* restrict top, float
     SIMD for (int at = 0; at < STRIP; ++at) mixed[feature * PANEL + at] *= shrink[at];
 }
 
+INLINED bool is_made_blank(float total, Size blank) {
+  return blank == BLANK_IF_NAN ? !(total > 0) : blank == BLANK_IF_MASKED && total == 0;
+}
+
 // Divides each query's sums by the total of its weights, or makes them 0 if it is to be blank.
 static void normalise(float* restrict mixed, const float* restrict total, Size features, Size width, Size blank) {
   ALIGNED float share[PANEL];
   ALIGNED int is_blank[PANEL];
   for (Size at = 0; at < width; ++at) {
-    is_blank[at] = blank == BLANK_IF_NAN ? !(total[at] > 0) : blank == BLANK_IF_MASKED && total[at] == 0;
+    is_blank[at] = is_made_blank(total[at], blank);
     share[at] = 1 / total[at];
   }
   for (Size feature = 0; feature < features; ++feature, mixed += PANEL)
@@ -120,5 +124,67 @@ EXPORTED void attend(void* const* buffers, Size first_task, Size end_task) {
     float* result = (float*)buffers[5 + a.masks] + offset_in(a.result, batch, head, first);
     const Steps in_result = {a.result.feature, a.result.position};
     copy_matrix(a.value_features, queries, mixed, (Steps){PANEL, 1}, result, in_result);
+  }
+}
+
+// A few queries, as in decoding, would leave most lanes idle. So here the lanes take features, and then keys.
+
+static void mask_row(Mask mask, const void* data, Size start, Size keys, float* restrict scores) {
+  const Size step = mask.strides.feature;
+  const bool keeps = mask.kind == KEPT_IF_TRUE;
+  const float *added = data, fill = mask.fill;
+  const unsigned char* flags = data;
+  for (Size key = 0, at = start; key < keys; ++key, at += step) {
+    if (mask.kind == ADDED) scores[key] += added[at];
+    else if ((flags[at] != 0) != keeps) scores[key] = fill;
+  }
+}
+
+// Turns a row of scores into weights, and returns what the earlier sums must be multiplied by.
+static float weigh_row(float* restrict scores, Size keys, float* top, float* total) {
+  const Size width = padded_width(keys);
+  float highest = *top;
+  for (Size key = 0; key < keys; ++key) highest = scores[key] > highest ? scores[key] : highest;
+  for (Size key = keys; key < width; ++key) scores[key] = -INFINITY;
+  const float shift = highest == -INFINITY ? 0 : highest, shrink = exp_below_one(*top - shift);
+  SIMD for (Size key = 0; key < width; ++key) scores[key] = exp_below_one(scores[key] - shift);
+  Vector sum = {0};
+  for (Size key = 0; key < width; key += LANES) sum += *(const Vector*)(scores + key);
+  *top = highest;
+  *total = *total * shrink + sum_of_lanes(sum);
+  return shrink;
+}
+
+// The features of a key lie side by side, as do those of a value, which are whole strips. A task is one query.
+EXPORTED void attend_singly(void* const* buffers, Size first_task, Size end_task) {
+  const Attending a = *(const Attending*)buffers[0];
+  const Mask masks[] = {a.first_mask, a.second_mask, a.third_mask};
+  ALIGNED float asked[MOST_FEATURES], mixed[MOST_FEATURES], scores[KEY_BLOCK];
+  for (Size task = first_task; task < end_task; ++task) {
+    const Size batch = task / a.queries / a.heads, head = task / a.queries % a.heads, position = task % a.queries;
+    const Size group = head / a.heads_in_group;
+    const float* query = (const float*)buffers[2] + offset_in(a.query, batch, head, position);
+    for (Size at = 0; at < a.features; ++at) asked[at] = query[at * a.query.feature] * (float)a.scale;
+    float top = -INFINITY, total = 0;
+    memset(mixed, 0, a.value_features * sizeof(float));
+
+    for (Size start = 0; start < a.keys; start += KEY_BLOCK) {
+      const Size keys = least(KEY_BLOCK, a.keys - start);
+      const float* key = (const float*)buffers[3] + offset_in(a.key, batch, group, start);
+      const float* value = (const float*)buffers[4] + offset_in(a.value, batch, group, start);
+      for (Size at = 0; at < keys; ++at) scores[at] = dot(asked, key + at * a.key.position, a.features);
+      for (Size n = 0; n < a.masks; ++n) {
+        const Size corner = offset_in(masks[n].strides, batch, head, position) + start * masks[n].strides.feature;
+        mask_row(masks[n], buffers[5 + n], corner, keys, scores);
+      }
+      const float shrink = weigh_row(scores, keys, &top, &total);
+      SIMD for (Size at = 0; at < a.value_features; ++at) mixed[at] *= shrink;
+      const Panel values = {value, a.value.position, a.value_features};
+      multiply((Left){scores, 0, 1}, 1, values, keys, mixed, 1, 0);
+    }
+
+    float* result = (float*)buffers[5 + a.masks] + offset_in(a.result, batch, head, position);
+    for (Size at = 0; at < a.value_features; ++at)
+      result[at * a.result.feature] = is_made_blank(total, a.blank) ? 0 : mixed[at] / total;
   }
 }

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gkviewer.codegen.index import strides_of
-from gkviewer.codegen.routines.library import MOST_FEATURES, PANEL, Attending, Mask, Routine, Strides
+from gkviewer.codegen.routines.library import MOST_FEATURES, PANEL, STRIP, Attending, Mask, Routine, Strides
 from gkviewer.codegen.schedule import ceil_div
 from gkviewer.ir.types import TensorType
 from gkviewer.ops.nn.fused_attention import BLANKS, MASK_KINDS
@@ -12,6 +12,7 @@ from gkviewer.support.text import count
 
 _RANK = 4
 _MOST_MASKS = 3
+_MOST_SINGLE_QUERIES = 4
 
 
 def _as_used(type_: TensorType, perm: Sequence[int] | None = None) -> tuple[list[int], Strides]:
@@ -55,12 +56,15 @@ def attention(operands: Sequence[TensorType], result: TensorType, attrs: Mapping
         len(masks),
         *masks,
     )
-    if queries == 1:
-        sizes = _with_heads_as_queries(sizes)
-    tasks = batch * sizes.heads * ceil_div(sizes.queries, PANEL)
+    shared = _with_heads_as_queries(sizes) if queries == 1 else sizes
+    if shared.queries <= _MOST_SINGLE_QUERIES and key.feature == value.feature == 1 and value_dims[-1] % STRIP == 0:
+        function, tasks = "attend_singly", batch * heads * queries
+    else:
+        sizes = shared
+        function, tasks = "attend", batch * sizes.heads * ceil_div(sizes.queries, PANEL)
     work = f"attention of {count(batch * heads, 'head')}, {queries} × {keys}, with no scores stored"
     flops = 2 * batch * heads * queries * keys * (features + value_dims[-1])
-    return Routine("attend", sizes, tasks, f"{work}; {count(tasks, 'task')}", flops)
+    return Routine(function, sizes, tasks, f"{work}; {count(tasks, 'task')}", flops)
 
 
 def _with_heads_as_queries(sizes: Attending) -> Attending:

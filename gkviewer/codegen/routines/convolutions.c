@@ -95,14 +95,7 @@ static void multiply_spare(Left a, Size filters, const float* restrict columns, 
                            bool adds) {
   for (Size filter = 0; filter < filters; ++filter, a.data += a.row_stride, sums += PANEL) {
     for (Size pixel = 0; pixel < pixels; ++pixel) {
-      const float* restrict column = columns + pixel * MOST_BLOCK_DEPTH;
-      Vector lanes = {0};
-      Size k = 0;
-      for (; k + LANES <= depth; k += LANES) lanes += *(const Vector*)(a.data + k) * *(const Vector*)(column + k);
-      UNROLLED for (int bit = 1; bit < LANES; bit *= 2)
-        lanes = PICKED(lanes, lanes, EVEN_NUMBERS) + PICKED(lanes, lanes, ODD_NUMBERS);
-      float sum = lanes[0];
-      for (; k < depth; ++k) sum += a.data[k] * column[k];
+      const float sum = dot(a.data, columns + pixel * MOST_BLOCK_DEPTH, depth);
       sums[pixel] = adds ? sums[pixel] + sum : sum;
     }
   }

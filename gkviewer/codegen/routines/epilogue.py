@@ -61,8 +61,11 @@ class _EpilogueWriter(SourceWriter):
     def write(self) -> None:
         place = ", ".join(f"{INDEX} {name}" for name in ("stride", "first_row", "rows", "first_column", "columns"))
         self.line("// The epilogue, which is called for each block of sums while that is in the cache.")
-        self.line(f"void {self.kernel_name}(void* const* buffers, const float* restrict sums,")
-        with self.block(f"{place})"):
+        self.line(f"void {self.kernel_name}(")
+        with self.indented(), self.indented():
+            self.line("void* const* buffers, const float* restrict sums,")
+            self.line(place)
+        with self.block(")"):
             for position, buffer in enumerate(self._epilogue.buffers):
                 self.pointer(buffer, f"{{type}} restrict {{name}} = buffers[{position}];")
             self.line(f"const {INDEX} end = first_column + columns;")

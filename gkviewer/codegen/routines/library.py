@@ -20,12 +20,13 @@ TILE_ROWS = 6
 MOST_BLOCK_ROWS = 192
 MOST_BLOCK_FILTERS = 516
 MOST_BLOCK_DEPTH = 320
+MOST_FRAMED_TAPS = 1024
 MOST_FEATURES = 256
 PATCH_FLOATS = 8192
 MOST_WINDOW_STRIDE = 32
 FLAGS = ("-ffp-contract=fast",)
 """A product's terms are added by fused multiply-adds, as in any BLAS."""
-_FILES = ("tiles.c", "products.c", "convolutions.c", "windows.c", "attention.c")
+_FILES = ("tiles.c", "products.c", "convolutions.c", "frames.c", "spreading.c", "windows.c", "attention.c")
 _MACROS = """\
 #include <string.h>
 typedef long long Size;
@@ -102,6 +103,56 @@ class Sliding(NamedTuple):
     block_columns: int
 
 
+class FramedAxis(NamedTuple):
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    pad: int
+    outputs: int
+    phases: int
+    pitch: int
+    """How many places a phase has along it."""
+
+
+class Framing(NamedTuple):
+    groups: int
+    channels: int
+    filters: int
+    """These two are of one group."""
+    z: FramedAxis
+    y: FramedAxis
+    x: FramedAxis
+    places: int
+    """From the first window's to the last's."""
+    phase_floats: int
+    block_filters: int
+    block_channels: int
+
+
+class SlidingAxis(NamedTuple):
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    pad: int
+    outputs: int
+
+
+class Spreading(NamedTuple):
+    z: SlidingAxis
+    y: SlidingAxis
+    x: SlidingAxis
+    """As the convolution has them that this is the transpose of, so `size` is the result's."""
+    block_rows: int
+    block_columns: int
+
+
+class Transposing(NamedTuple):
+    rows: int
+    columns: int
+
+
 class Strides(NamedTuple):
     batch: int = 0
     head: int = 0
@@ -134,7 +185,20 @@ class Attending(NamedTuple):
     third_mask: Mask = Mask()
 
 
-_RECORDS = (Packing, Product, Convolving, Sliding, Strides, Mask, Attending)
+_RECORDS = (
+    Packing,
+    Transposing,
+    Product,
+    Convolving,
+    FramedAxis,
+    Framing,
+    SlidingAxis,
+    Spreading,
+    Sliding,
+    Strides,
+    Mask,
+    Attending,
+)
 _C_TYPES = {int: "Size", float: "double"}
 
 
@@ -150,6 +214,10 @@ class Routine:
     flops: int = 0
     row_length: int = 0
     """Of its result, taken as a matrix, if it can hand blocks of that to an epilogue."""
+    result_floats: int = 0
+    """If its result is no value of the graph, but only another routine's operand."""
+    packing: "Routine | None" = None
+    """What makes its second operand, if it cannot read the graph's own value."""
 
     @property
     def packed_sizes(self) -> bytes:
@@ -174,6 +242,7 @@ def library_source() -> str:
         "MOST_BLOCK_ROWS": MOST_BLOCK_ROWS,
         "MOST_BLOCK_FILTERS": MOST_BLOCK_FILTERS,
         "MOST_BLOCK_DEPTH": MOST_BLOCK_DEPTH,
+        "MOST_FRAMED_TAPS": MOST_FRAMED_TAPS,
         "MOST_FEATURES": MOST_FEATURES,
         "PATCH_FLOATS": PATCH_FLOATS,
         "PATCH_SLACK": (MOST_WINDOW_STRIDE + 2) * STRIP,

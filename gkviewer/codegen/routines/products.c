@@ -22,6 +22,15 @@ EXPORTED void pack(void* const* buffers, Size first_task, Size end_task) {
   }
 }
 
+// A task is one matrix.
+EXPORTED void transpose(void* const* buffers, Size first_task, Size end_task) {
+  const Transposing t = *(const Transposing*)buffers[0];
+  const Size floats = t.rows * t.columns;
+  for (Size start = first_task * floats; start < end_task * floats; start += floats)
+    copy_matrix(t.rows, t.columns, (const float*)buffers[2] + start, (Steps){t.columns, 1}, (float*)buffers[3] + start,
+                (Steps){1, t.rows});
+}
+
 // A task is a block of rows times one panel. Neighbouring tasks share their rows.
 EXPORTED void product(void* const* buffers, Size first_task, Size end_task) {
   const Product p = *(const Product*)buffers[0];

@@ -6,6 +6,7 @@
 enum { WEIGHTED, MAXIMUM, SUM };
 enum { ROWS_AT_ONCE = 4 };
 #define THRICE _Pragma("GCC unroll 3")
+#define SEVEN_TIMES _Pragma("GCC unroll 7")
 
 INLINED void fill_strip(float* target, float value) { SIMD for (int at = 0; at < STRIP; ++at) target[at] = value; }
 
@@ -35,23 +36,33 @@ INLINED void copy_patch(const Sliding* s, const float* restrict image, Size plan
 }
 
 // The geometry of a window. Where its fields are constants, the loops over its taps are unrolled.
-typedef struct { Size height, width, stride_y, stride_x, dilation_y, dilation_x; } Window;
+typedef struct { Size height, width, stride_y, stride_x, dilation_y, dilation_x; bool is_constant; } Window;
+
+// Adds what one tap sees to one vector of each of some rows.
+INLINED void add_tap(const int mode, const Window w, const int rows, const float* restrict corner, Size width,
+                     const float* restrict weights, Size tap_y, Size tap_x, Vector* total) {
+  const float weight = mode == WEIGHTED ? weights[tap_y * w.width + tap_x] : 1;
+  UNROLLED for (int row = 0; row < rows; ++row) {
+    const Size y = row * w.stride_y + tap_y * w.dilation_y;
+    const Vector value = load_strided(corner + y * width + tap_x * w.dilation_x, w.stride_x);
+    if (mode == MAXIMUM) total[row] = chosen((value > total[row]) | (value != value), value, total[row]);
+    else total[row] += weight * value;
+  }
+}
 
 // One vector of each of some rows of results. Doing several rows at once lets them share their loads.
 INLINED void slide_vector(const int mode, const Window w, const int rows, const float* restrict corner, Size width,
                          const float* restrict weights, Size columns, float* restrict sums) {
   Vector total[ROWS_AT_ONCE];
   UNROLLED for (int row = 0; row < rows; ++row) total[row] = (Vector){0} + (mode == MAXIMUM ? -INFINITY : 0);
-  THRICE for (Size tap_x = 0; tap_x < w.width; ++tap_x) {
-    THRICE for (Size tap_y = 0; tap_y < w.height; ++tap_y) {
-      const float weight = mode == WEIGHTED ? weights[tap_y * w.width + tap_x] : 1;
-      UNROLLED for (int row = 0; row < rows; ++row) {
-        const Size y = row * w.stride_y + tap_y * w.dilation_y;
-        const Vector value = load_strided(corner + y * width + tap_x * w.dilation_x, w.stride_x);
-        if (mode == MAXIMUM) total[row] = chosen((value > total[row]) | (value != value), value, total[row]);
-        else total[row] += weight * value;
-      }
-    }
+  if (w.is_constant) {
+    THRICE for (Size tap_x = 0; tap_x < w.width; ++tap_x)
+      SEVEN_TIMES for (Size tap_y = 0; tap_y < w.height; ++tap_y)
+        add_tap(mode, w, rows, corner, width, weights, tap_y, tap_x, total);
+  } else {
+    for (Size tap_x = 0; tap_x < w.width; ++tap_x)
+      for (Size tap_y = 0; tap_y < w.height; ++tap_y)
+        add_tap(mode, w, rows, corner, width, weights, tap_y, tap_x, total);
   }
   UNROLLED for (int row = 0; row < rows; ++row) *(Vector*)(sums + row * columns) = total[row];
 }
@@ -61,7 +72,8 @@ INLINED void slide_vector(const int mode, const Window w, const int rows, const 
 INLINED void slide(const int mode, const Window w, const float* patch, Size width, const float* weights, Size rows,
                    Size columns, float* sums, const float* ahead) {
   for (Size y = 0; y < rows;) {
-    const bool is_several = y + ROWS_AT_ONCE <= rows;
+    const bool is_several = rows >= ROWS_AT_ONCE;
+    if (is_several) y = least(y, rows - ROWS_AT_ONCE);  // the last rows overlap those before them
     for (Size x = (columns - 1) / LANES * LANES; x >= 0; x -= LANES) {
       const float* corner = patch + y * w.stride_y * width + x * w.stride_x;
       for (int line = 0; line < (is_several ? ROWS_AT_ONCE : 1) * w.stride_y * w.stride_x; ++line, ahead += LANES)
@@ -73,14 +85,28 @@ INLINED void slide(const int mode, const Window w, const float* patch, Size widt
   }
 }
 
+INLINED Window square(Size taps, Size stride) {
+  return (Window){taps, taps, stride, stride, 1, 1, 1};
+}
+
+INLINED bool is_square(Window w, Size taps, Size stride) {
+  const bool is_dense = w.dilation_y == 1 && w.dilation_x == 1;
+  return is_dense && w.height == taps && w.width == taps && w.stride_y == stride && w.stride_x == stride;
+}
+
 // The commonest windows are compiled by themselves.
 INLINED void slide_any(const Sliding* s, const int mode, const float* patch, Size width, const float* weights,
                        Size rows, Size columns, float* sums, const float* ahead) {
   const Window w = {s->kernel_height, s->kernel_width, s->stride_y, s->stride_x, s->dilation_y, s->dilation_x};
-  const Window three = {3, 3, 1, 1, 1, 1}, halving = {3, 3, 2, 2, 1, 1};
-  if (!memcmp(&w, &three, sizeof w)) slide(mode, three, patch, width, weights, rows, columns, sums, ahead);
-  else if (!memcmp(&w, &halving, sizeof w)) slide(mode, halving, patch, width, weights, rows, columns, sums, ahead);
-  else slide(mode, w, patch, width, weights, rows, columns, sums, ahead);
+  const Window unstrided = {w.height, w.width, w.stride_y, 1, w.dilation_y, w.dilation_x};
+#define SLIDE(window) slide(mode, window, patch, width, weights, rows, columns, sums, ahead)
+  if (is_square(w, 3, 1)) SLIDE(square(3, 1));
+  else if (is_square(w, 3, 2)) SLIDE(square(3, 2));
+  else if (mode == WEIGHTED && is_square(w, 5, 1)) SLIDE(square(5, 1));
+  else if (mode == WEIGHTED && is_square(w, 5, 2)) SLIDE(square(5, 2));
+  else if (mode == WEIGHTED && is_square(w, 7, 1)) SLIDE(square(7, 1));
+  else if (w.stride_x == 1) SLIDE(unstrided);
+  else SLIDE(w);
 }
 
 // A task is some whole planes, or some whole rows of one plane, or a part of one row.

@@ -96,12 +96,27 @@ def TransposedConvolution(
     output_padding: Ints = None,
     output_shape: Ints = None,
 ) -> Expr:
-    rank = x.rank - 2
+    window = transposed_window(
+        x.dims[2:], weight.dims[2:], strides, dilations, pads, auto_pad, output_padding, output_shape
+    )
+    return _spread(x, weight, window, groups)
+
+
+def transposed_window(
+    sizes: Sequence[int],
+    kernel: Sequence[int],
+    strides: Ints,
+    dilations: Ints,
+    pads: Ints,
+    auto_pad: str,
+    output_padding: Ints,
+    output_shape: Ints,
+) -> list[WindowAxis]:
+    """The window of the convolution that goes the other way, from a transposed one's result to its input."""
+    rank = len(sizes)
     pads = per_axis(pads, 2 * rank, 0, 0)
     extra = per_axis(output_padding, rank, 0, 0)
-    steps = zip(
-        x.dims[2:], weight.dims[2:], per_axis(strides, rank, 1, 1), per_axis(dilations, rank, 1, 1), strict=True
-    )
+    steps = zip(sizes, kernel, per_axis(strides, rank, 1, 1), per_axis(dilations, rank, 1, 1), strict=True)
     window = []
     for axis, (outputs, taps, stride, dilation) in enumerate(steps):
         full = stride * (outputs - 1) + extra[axis] + (taps - 1) * dilation + 1
@@ -112,7 +127,7 @@ def TransposedConvolution(
             total = max(full - size, 0)
             before = total // 2 if auto_pad == "SAME_UPPER" else total - total // 2
         window.append(WindowAxis(size, taps, stride, dilation, before, 0, outputs))
-    return _spread(x, weight, window, groups)
+    return window
 
 
 @composite("Conv")

@@ -47,6 +47,7 @@ def _pooling(name: str, reduction: Operator) -> Operator:
         x: Expr, *, kernel_shape: Ints, strides: Ints, dilations: Ints, pads: Ints, auto_pad: str, ceil_mode: bool
     ) -> Expr:
         window = window_axes(x.dims[2:], kernel_shape, strides, dilations, pads, auto_pad, bool(ceil_mode))
+        window = [dim.trimmed() for dim in window]
         assert reduction.identity
         return reduction(windows(x, window, reduction.identity(x.dtype)), axes=tap_axes(window))
 
@@ -153,12 +154,10 @@ def _taps_counted(window: Sequence[WindowAxis], dtype: DType, count_include_pad:
     counts_all = count_include_pad and any(dim.dilation > 1 for dim in window)
     if counts_all or not any(dim.overhangs for dim in window):
         return math.prod(dim.taps for dim in window)
-    counted = (
-        inside(at + dim.pad_before, dim.pad_before + dim.size + dim.pad_after)
-        if count_include_pad
-        else inside(at, dim.size)
-        for at, dim in zip(touched(window), window, strict=True)
-    )
+    if count_include_pad:
+        window = [dim._replace(size=dim.pad_before + dim.size + dim.pad_after, pad_before=0) for dim in window]
+    window = [dim.trimmed() for dim in window]
+    counted = (inside(at, dim.size) for at, dim in zip(touched(window), window, strict=True))
     return ReduceSum(converted(reduce(And, counted), dtype), axes=[axis - 2 for axis in tap_axes(window)])
 
 

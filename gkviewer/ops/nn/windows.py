@@ -42,6 +42,10 @@ class WindowAxis(NamedTuple):
     def is_trivial(self) -> bool:
         return (self.taps, self.stride, self.pad_before, self.outputs) == (1, 1, 0, self.size)
 
+    def trimmed(self) -> "WindowAxis":
+        """Without the taps at its end that lie beyond the input in every position, which add nothing to a pool."""
+        return self._replace(taps=min(self.taps, (self.pad_before + self.size - 1) // self.dilation + 1))
+
     def touched(self, trailing: int = 0) -> Expr:
         """[outputs, taps]: the position under each tap, which may lie in the padding."""
         reach = self.last + self.pad_before + self.size
