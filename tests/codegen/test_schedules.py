@@ -13,7 +13,7 @@ from gkviewer.codegen.c import loops
 from gkviewer.codegen.cuda import emit as cuda
 from gkviewer.fusion import recompute
 from gkviewer.ir.types import DType
-from gkviewer.runtime import lowering
+from gkviewer.runtime import program_builder
 from gkviewer.runtime.lowering import lower
 from gkviewer.runtime.program import KernelLaunch
 from tests.support import assert_results, graph_of, rules_applied, run, trace_of
@@ -234,7 +234,7 @@ TUNINGS = {
         (schedule, "MIN_TILED_ELEMENTS"): 4,
         (axes, "MIN_TILE_EDGE"): 2,
         (cuda, "_LEAST_ODD_ROW"): 9,
-        (lowering, "CACHE_BYTES"): 0,
+        (program_builder, "CACHE_BYTES"): 0,
         (loops, "TASK_ELEMENTS"): 24,
         (thread_pool, "MIN_SHARED_BYTES"): 1,
         (cost, "BYTES_PER_US"): 1,
