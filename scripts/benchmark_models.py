@@ -45,6 +45,7 @@ NOTICEABLE_SHARE = 0.005
 KINDS_OF_ROUTINE = {
     **dict.fromkeys(("convolve", "convolve_frames", "spread", "transpose"), "convolutions"),
     "product": "products",
+    "recur": "recurrences",
     "attend": "attention",
     "attend_singly": "attention",
     "depthwise": "depthwise",

@@ -33,12 +33,38 @@ class TransposeTiling(NamedTuple):
 def axes_of(plan: LoopPlan, variable: str, prefix: str) -> list[Axis]:
     """Outermost first. In terms of these, most offsets need no division."""
     size = plan.rows if variable == ROW else plan.columns
-    offsets = [*(plan.instructions[number].offset for number in plan.needed), *(store.offset for store in plan.stores)]
     kept = [1]
-    for cut in sorted(set(_cuts(set(offsets), variable))):
+    for cut in sorted(set(_cuts(_offsets_of(plan), variable))):
         if 1 < cut < size and size % cut == 0 and cut % kept[-1] == 0:
             kept.append(cut)
-    sizes = [outer // inner for inner, outer in pairwise([*kept, size])][::-1]
+    return _named([outer // inner for inner, outer in pairwise([*kept, size])][::-1], prefix)
+
+
+def finer_axes_of(plan: LoopPlan, variable: str, prefix: str, shortest: int) -> list[Axis]:
+    """Cuts the last axis again where an offset divides a sum that it is a term of, but leaves it `shortest` long."""
+    axes = axes_of(plan, variable, prefix)
+    divided = [offset for offset in _offsets_of(plan) if any(isinstance(atom, Digit) for atom, _ in offset.terms)]
+    while True:
+        last = axes[-1]
+        divisors = _divisors_of((offset.substitute({variable: joined(axes)}) for offset in divided), last.name)
+        cuts = [cut for cut in divisors if shortest <= cut < last.size and last.size % cut == 0]
+        if not cuts:
+            return axes
+        axes = _named([*(axis.size for axis in axes[:-1]), last.size // max(cuts), max(cuts)], prefix)
+
+
+def _divisors_of(offsets: Iterable[Index], variable: str) -> Iterator[int]:
+    for digit in (atom for offset in offsets for atom, _ in offset.terms if isinstance(atom, Digit)):
+        if digit.index.stride(variable) == 1:
+            yield from (digit.divisor, digit.divisor * (digit.modulus or 1))
+        yield from _divisors_of([digit.index], variable)
+
+
+def _offsets_of(plan: LoopPlan) -> set[Index]:
+    return {*(plan.instructions[number].offset for number in plan.needed), *(store.offset for store in plan.stores)}
+
+
+def _named(sizes: Sequence[int], prefix: str) -> list[Axis]:
     return [Axis(f"{prefix}{number if len(sizes) > 1 else ''}", each) for number, each in enumerate(sizes)]
 
 

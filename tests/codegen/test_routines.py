@@ -14,7 +14,7 @@ from gkviewer.backends.registry import DEVICES
 from gkviewer.codegen.c.dialect import C
 from gkviewer.runtime.listing import list_kernels
 from tests.emulation.compiler import TRAPS
-from tests.support import graph_of, run, trace_of
+from tests.support import assert_results, graph_of, run, trace_of
 from tests.support_layers import convolved, max_pooled, spread, taps_of
 from tests.support_random import softmax
 
@@ -127,6 +127,48 @@ def test_wide_depthwise_windows(taps, stride, dilation, cpu):
     attrs = {"strides": [stride] * 2, "dilations": [dilation] * 2, "pads": [taps // 2] * 4, "groups": 3}
     inputs = values(0, x=(1, 3, 13, 37), w=(3, 1, taps, taps))
     check(f"Convolution(x, w, {written(attrs)})", inputs, convolved(*inputs.values(), **attrs), cpu)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "kernel", "strides"),
+    [([12, 70], [9, 13], [1, 1]), ([5, 9, 20], [3, 3, 2], [2, 1, 2]), ([333], [33], [1]), ([333], [4], [3])],
+    ids=["large", "three axes", "one axis", "one axis, strided"],
+)
+def test_pools_that_go_axis_by_axis(sizes, kernel, strides, cpu):
+    attrs = {"strides": strides, "dilations": [1] * len(sizes), "pads": [taps // 2 for taps in kernel * 2]}
+    inputs = values(0, x=(2, 3, *sizes))
+    arguments = f"x, kernel_shape={kernel}, {written(attrs)}"
+    check(f"MaxPool({arguments})", inputs, max_pooled(inputs["x"], kernel, **attrs), cpu)
+    means = np.mean([seen for _, seen in taps_of(inputs["x"], kernel, **attrs)], axis=0)
+    check(f"AveragePool({arguments}, count_include_pad=True)", inputs, means, cpu)
+
+
+@pytest.mark.parametrize(
+    ("kind", "gates", "variant", "direction"),
+    [
+        ("LSTM", 4, False, "bidirectional"),
+        ("GRU", 3, False, "reverse"),
+        ("GRU", 3, True, "forward"),
+        ("RNN", 1, False, "bidirectional"),
+    ],
+)
+def test_recurrent_layers(kind, gates, variant, direction, cpu):
+    ways, batch, width = 1 + (direction == "bidirectional"), 27, 37
+    sums, state = gates * width, (ways, batch, width)
+    layer = values(0, x=(5, batch, 3), w=(ways, sums, 3), r=(ways, sums, width))
+    optional = values(1, bias=(ways, 2 * sums), hidden=state, cell=state, peepholes=(ways, 3 * width))
+    optional["lengths"] = np.arange(batch, dtype=np.int32) % 6
+    for given in ({}, optional):
+        inputs = {**layer, "r": layer["r"] / 4, **given}
+        call = f"Recurrent({', '.join(inputs)}, {kind=}, {variant=}, {direction=}, given={list(given)})"
+
+        def graph_in(dtype, inputs=inputs, call=call):
+            types = {name: f"{'i32' if name == 'lengths' else dtype}{list(x.shape)}" for name, x in inputs.items()}
+            head = "".join(f"{name}: {type_} = Input()\n" for name, type_ in types.items())
+            return graph_of(f"{head}layer = {call}\nOutput(layer)")
+
+        assert any(listing.summary.startswith(f"{kind} of") for listing in list_kernels(graph_in("f32"), C))
+        assert_results(run(graph_in("f32"), cpu, inputs), run(graph_in("f64"), "numpy", inputs), 1e-5, 1e-5)
 
 
 def test_a_pool_does_no_work_for_taps_that_lie_beyond_its_image(device):

@@ -183,6 +183,18 @@ def test_a_transpose_goes_in_tiles_with_its_neighbours(dtype, shape, perm, lanes
     assert_results(run(graph, device, {"x": x, "y": y}), {"out/z": (x**2).transpose(perm) + y}, rtol=0, atol=0)
 
 
+def test_heads_that_are_transposed_and_repeated_need_no_division_for_each_element():
+    graph = trace_of("""
+        x: f32[3, 7, 2, 32] = Input()
+        z = BroadcastTo(Reshape(Transpose(x, perm=[0, 2, 1, 3]), shape=[3, 2, 1, 7, 32]), shape=[3, 2, 2, 7, 32])
+        Output(z)
+    """).graph_at()
+    (chosen,) = schedules_of(graph)
+    assert [axis.size for axis in loops.loop_nest_of(chosen).rows] == [3, 2, 2, 7, 32]
+    x = normal(3, 7, 2, 32)
+    assert_results(run(graph, "cpu", {"x": x}), {"out/z": x.transpose(0, 2, 1, 3)[:, :, None].repeat(2, 2)}, 0, 0)
+
+
 def test_a_transposed_part_of_a_concat_is_read_only_for_its_own_rows():
     graph = trace_of("""
         x: f32[5, 70] = Input()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from gkviewer.codegen.axes import Axis, axes_of
+from gkviewer.codegen.axes import Axis, finer_axes_of
 from gkviewer.codegen.plan import COLUMN, ROW
 from gkviewer.codegen.schedule import SLICE, Schedule, ceil_div
 from gkviewer.support.text import count
@@ -58,15 +58,19 @@ def _sizes_text(axes: Sequence[Axis]) -> str:
 
 
 def loop_nest_of(schedule: Schedule) -> LoopNest:
-    rows = axes_of(schedule.plan, ROW, "i")
     if schedule.tiles:
+        rows = schedule.tiles.axes
         tiled = schedule.tiles.read_along, rows[-1]
         return LoopNest("tile", rows, [], {axis: min(TILE_EDGE, axis.size) if axis in tiled else 1 for axis in rows})
+    rows = finer_axes_of(schedule.plan, ROW, "i", 2 * VECTOR)
     if schedule.kind == "flat":
         return LoopNest("flat", rows, [], _blocks_of_about(TASK_ELEMENTS, rows))
-    columns = axes_of(schedule.plan, COLUMN, "j")
+    columns = finer_axes_of(schedule.plan, COLUMN, "j", 2 * VECTOR)
     blocks = dict.fromkeys(rows, 1)
-    across = rows[-1].size > 1 if schedule.kind == "column" else columns[-1].size < VECTOR <= rows[-1].size
+    # A GPU may go across rows for the sake of scattered loads. A CPU would then not hold a row that it stores.
+    stores_rows = any(store.offset.stride(COLUMN) == 1 for store in schedule.plan.stores)
+    is_by_column = schedule.kind == "column" and not stores_rows
+    across = rows[-1].size > 1 if is_by_column else columns[-1].size < VECTOR <= rows[-1].size
     if across:
         most = REVISITED_COLUMN_BLOCK if schedule.phases.revisits_rows or schedule.kind == "row" else COLUMN_BLOCK
         if schedule.slices == 1:  # so that there are tasks to share

@@ -30,7 +30,7 @@ _PRODUCT_DEPTH = 256
 _LEFT_BLOCK_FLOATS = 2**17
 """A block of rows is read again for each panel, so it must stay in the L2 cache."""
 _FEWEST_BLOCK_ROWS = 48
-_NO_AXIS = WindowAxis(size=1, taps=1, stride=1, dilation=1, pad_before=0, pad_after=0, outputs=1)
+_NO_AXIS = WindowAxis.trivial(1)
 
 
 def even_blocks(total: int, most: int, unit: int = 1) -> int:
@@ -121,7 +121,7 @@ def convolution(
 
 def pointwise(images: int, groups: int, channels: int, filters: int, pixels: int, threads: int) -> Routine | None:
     """A convolution of one tap."""
-    return convolution(images, groups, channels, filters, [_NO_AXIS._replace(size=pixels, outputs=pixels)], threads)
+    return convolution(images, groups, channels, filters, [WindowAxis.trivial(pixels)], threads)
 
 
 def spreading(planes: int, window: Sequence[WindowAxis]) -> Routine | None:

@@ -22,11 +22,23 @@ MOST_BLOCK_FILTERS = 516
 MOST_BLOCK_DEPTH = 320
 MOST_FRAMED_TAPS = 1024
 MOST_FEATURES = 256
+MOST_SEQUENCES = 24
+MOST_RECALLED = 2**15
+"""The floats of all the gates of a block of sequences."""
 PATCH_FLOATS = 8192
 MOST_WINDOW_STRIDE = 32
 FLAGS = ("-ffp-contract=fast",)
 """A product's terms are added by fused multiply-adds, as in any BLAS."""
-_FILES = ("tiles.c", "products.c", "convolutions.c", "frames.c", "spreading.c", "windows.c", "attention.c")
+_FILES = (
+    "tiles.c",
+    "products.c",
+    "convolutions.c",
+    "frames.c",
+    "spreading.c",
+    "windows.c",
+    "attention.c",
+    "recurrence.c",
+)
 _MACROS = """\
 #include <string.h>
 typedef long long Size;
@@ -185,6 +197,21 @@ class Attending(NamedTuple):
     third_mask: Mask = Mask()
 
 
+class Recurring(NamedTuple):
+    steps: int
+    directions: int
+    batch: int
+    width: int
+    gates: int
+    is_reversed: int
+    variant: int
+    hidden_stride: int
+    cell_stride: int
+    length_stride: int
+    """Each of these three is 0 where one number stands for all."""
+    block_sequences: int
+
+
 _RECORDS = (
     Packing,
     Transposing,
@@ -198,6 +225,7 @@ _RECORDS = (
     Strides,
     Mask,
     Attending,
+    Recurring,
 )
 _C_TYPES = {int: "Size", float: "double"}
 
@@ -244,6 +272,8 @@ def library_source() -> str:
         "MOST_BLOCK_DEPTH": MOST_BLOCK_DEPTH,
         "MOST_FRAMED_TAPS": MOST_FRAMED_TAPS,
         "MOST_FEATURES": MOST_FEATURES,
+        "MOST_SEQUENCES": MOST_SEQUENCES,
+        "MOST_RECALLED": MOST_RECALLED,
         "PATCH_FLOATS": PATCH_FLOATS,
         "PATCH_SLACK": (MOST_WINDOW_STRIDE + 2) * STRIP,
     }

@@ -71,6 +71,15 @@ INLINED void slide_vector(const int mode, const Window w, const int rows, const 
 // `ahead` is the part of the image that the next task copies, which is fetched meanwhile.
 INLINED void slide(const int mode, const Window w, const float* patch, Size width, const float* weights, Size rows,
                    Size columns, float* sums, const float* ahead) {
+  if (!w.is_constant && w.height == 1 && rows == 1 && columns >= ROWS_AT_ONCE * LANES) {
+    // A lone row has no others to hide the latency of its sums, so its neighbouring vectors stand in for them.
+    const Window along = {1, w.width, 1, w.stride_x, 1, w.dilation_x};
+    for (Size next = 0; next < columns; next += ROWS_AT_ONCE * LANES) {
+      const Size x = least(next, columns - ROWS_AT_ONCE * LANES);
+      slide_vector(mode, along, ROWS_AT_ONCE, patch + x * w.stride_x, LANES * w.stride_x, weights, LANES, sums + x);
+    }
+    return;
+  }
   for (Size y = 0; y < rows;) {
     const bool is_several = rows >= ROWS_AT_ONCE;
     if (is_several) y = least(y, rows - ROWS_AT_ONCE);  // the last rows overlap those before them

@@ -17,7 +17,7 @@ Activation: TypeAlias = Callable[[Array], Array]
 OPTIONAL_INPUTS = "bias lengths hidden cell peepholes"
 """Of a layer, in ONNX's order."""
 _GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
-_USUAL_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
+USUAL_ACTIVATIONS = {"RNN": ("tanh",), "GRU": ("sigmoid", "tanh"), "LSTM": ("sigmoid", "tanh", "tanh")}
 _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
     "relu": (lambda x: np.maximum(x, 0), ()),
     "tanh": (np.tanh, ()),
@@ -100,7 +100,7 @@ def _recurrence_type(
         raise IllTyped(f"cannot run {direction} through {x} with {weights}")
     if unknown := [name for name in activations if name.lower() not in _ACTIVATIONS]:
         raise IllTyped(f"has no activation {unknown[0]!r}")
-    if len(activations) < directions * len(_USUAL_ACTIVATIONS[kind]):
+    if len(activations) < directions * len(USUAL_ACTIVATIONS[kind]):
         raise IllTyped("has too few activations")
     return TensorType(as_tensor(x).dtype, (steps + 2, directions, batch, width))
 
@@ -115,7 +115,7 @@ def _recurrence(
     results[-2] = hidden
     results[-1] = cell
     functions = list(_activations(activations, alphas, betas))
-    count = len(_USUAL_ACTIVATIONS[kind])
+    count = len(USUAL_ACTIVATIONS[kind])
     for way in range(directions):
         layer = _Cell(weights[way], bias[way], peepholes[way], functions[way * count :], clip, variant, quantised)
         advance = getattr(layer, kind.lower())
@@ -175,7 +175,7 @@ def Recurrent(
         extra.get("lengths") or constant(steps, DType.I32),
         kind=kind,
         direction=direction,
-        activations=activations or _USUAL_ACTIVATIONS[kind] * directions,
+        activations=activations or USUAL_ACTIVATIONS[kind] * directions,
         alphas=alphas,
         betas=betas,
         clip=clip,

@@ -29,6 +29,11 @@ class WindowAxis(NamedTuple):
     outputs: int
     """How many positions the window takes, which is the size of the output."""
 
+    @staticmethod
+    def trivial(size: int) -> "WindowAxis":
+        """An axis along which each window is one element."""
+        return WindowAxis(size, taps=1, stride=1, dilation=1, pad_before=0, pad_after=0, outputs=size)
+
     @property
     def last(self) -> int:
         """The last position in the input that any tap reads. It may lie in the padding."""
