@@ -26,8 +26,7 @@ def main() -> None:
     IMAGES.mkdir(exist_ok=True)
     trace = gkviewer.optimize(gkviewer.load(EXAMPLES[0].path))
     firsts = {step.rule.name: step.number for step in reversed(trace.steps)}
-    tour = [firsts[name] for name in ("adam-weight-decay", "fuse-neighbours", "share-launch")]
-    tour.insert(1, firsts["expand-operator"] + 3)
+    tour = [firsts["adam-weight-decay"], firsts["expand-operator"] + 3, firsts["fuse-neighbours"], len(trace.steps)]
     print(save_series(trace, tour, ViewState(0, View()), IMAGES / "steps.gif", of_window=True))
     fusions = [step for step in trace.steps if step.rule.name == "fuse-neighbours"]
     shot = ViewState(fusions[0].number, View(), "side-by-side", "dark")
@@ -38,12 +37,21 @@ def main() -> None:
     large = gkviewer.optimize(gkviewer.load(resource("examples/transformer_train.mindir")))
     print(save_window(large, ViewState(0, View(), query="op:MatMul"), IMAGES / "large.png"))
     print(save_window(trace, ViewState(len(trace.steps), View(whole=True)), IMAGES / "flow.png", actions=["fit"]))
-    dynamic = gkviewer.optimize(gkviewer.load(resource("examples/gpt2_dynamic.onnx")))
-    norm = next(node.id for node in dynamic.graph if node.shown_op == "LayerNormalization")
-    around = View(opened=TraceIndex(dynamic.graph).group_tree.paths[norm], around=norm)
-    print(save_window(dynamic, ViewState(0, around, selected=norm), IMAGES / "node.png"))
+    draw_node_page()
     draw_hosts(trace)
     draw_walkthroughs()
+
+
+def draw_node_page() -> None:
+    trace = gkviewer.optimize(gkviewer.load(resource("examples/gpt2_dynamic.onnx")))
+    norm = next(node.id for node in trace.graph if node.shown_op == "LayerNormalization")
+    around = View(opened=TraceIndex(trace.graph).group_tree.paths[norm], around=norm)
+    with window_screenshots(trace) as screenshots:
+        screenshots.picture(ViewState(0, around, selected=norm))
+        canvas = screenshots.window.graph_view.canvas
+        canvas.zoom(1 / canvas.camera.scale)
+        canvas.look_at(canvas.scene_painter.places[norm].center())
+        screenshots.window.grab().save(str(IMAGES / "node.png"))
 
 
 def draw_hosts(trace: Trace) -> None:
@@ -68,7 +76,7 @@ def draw_hosts(trace: Trace) -> None:
             painter.drawPixmap(corner, menu.grab())
             painter.drawPixmap(beside, devices.grab())
         scale = int(image.devicePixelRatio())
-        image.copy(image.width() - 760 * scale, 0, 760 * scale, 420 * scale).save(str(IMAGES / "hosts.png"))
+        image.copy(image.width() - 760 * scale, 0, 760 * scale, 375 * scale).save(str(IMAGES / "hosts.png"))
 
 
 def with_rules_of(page: str, example: str, without: tuple[str, ...] = ()) -> Trace:

@@ -2,7 +2,7 @@
 
 import pytest
 from PySide6.QtCore import QPoint, QSize, Qt
-from PySide6.QtWidgets import QApplication, QStyleOptionViewItem
+from PySide6.QtWidgets import QApplication, QStyleOptionViewItem, QToolButton
 
 from gkviewer.gui.dialogs.palette import Choice, matching
 from gkviewer.gui.widgets.shortening import shorter_forms
@@ -148,9 +148,26 @@ def test_a_new_window_fills_a_screen_that_has_no_room_for_its_title_bar(newcomer
     assert newcomer.window.isMaximized() == is_filled
 
 
+@pytest.mark.parametrize("width", [1024, 1280, 1366])
+def test_a_narrow_toolbar_drops_buttons_and_not_their_words(newcomer, width):
+    window = newcomer.window
+    window.resize(width, 720)
+    QApplication.processEvents()
+    buttons = window.compare_button.parent().findChildren(QToolButton)
+    bare = {each.defaultAction() for each in buttons if each.isVisible() and is_bare(each)}
+    assert bare <= {window.commands[id] for id in ("first", "previous", "play", "next", "last")}
+    assert window.compare_button.isVisible()
+    assert window.device_button.isVisible()
+
+
+def is_bare(button):
+    return button.toolButtonStyle() == Qt.ToolButtonStyle.ToolButtonIconOnly and not button.icon().isNull()
+
+
 def test_a_name_is_shortened_by_whole_folders_or_words():
     assert list(shorter_forms("/layer.0/attention/self/Mul"))[1:] == ["layer.0/…/self/Mul", "layer.0/…/Mul", "…/Mul"]
     assert list(shorter_forms("bias_gelu and 2 more"))[1:] == ["bias_gelu and 2 …", "bias_gelu and …", "bias_gelu …"]
+    assert list(shorter_forms("Gemm at fc/0"))[1:] == ["Gemm … fc/0", "… fc/0", "…/0"]
     assert list(shorter_forms("cluster")) == ["cluster"]
 
 

@@ -14,9 +14,8 @@ from gkviewer.gui.widgets.markup import tooltip
 from gkviewer.runtime.config import AUTO
 from gkviewer.support.text import device_text, one_line
 
-_ROOM_FOR_WORDS = 1360
 _LONGEST_HOST = 18
-_FIRST_TO_GO = (("export",), ("first", "last"), ("open", "fit", "inputs"))
+_FIRST_TO_GO = (("export",), ("open",), ("first", "last"), ("fit", "inputs"))
 """The buttons that a narrow window does without, since the menus have them too."""
 
 
@@ -48,7 +47,8 @@ class Toolbar(QToolBar):
         self.device.setAccessibleName(devices.TITLE)
         self._runs = runs
         buttons = {id: button(commands[id]) for id in chain(("previous", "play", "next"), *_FIRST_TO_GO)}
-        self._worded = [buttons[id] for id in ("open", "export", "inputs")]
+        for id in ("open", "export", "inputs"):
+            buttons[id].setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextBesideIcon)
         buttons["fit"].setToolButtonStyle(Qt.ToolButtonStyle.ToolButtonTextOnly)
         gap = QWidget()
         gap.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Preferred)
@@ -73,6 +73,8 @@ class Toolbar(QToolBar):
                 places[part] = self.addWidget(part)
         self._optional = [[places[buttons[id]] for id in ids] for ids in _FIRST_TO_GO]
         self._optional.append([places[self.device]])
+        line_after_open = self.actions()[1]
+        self._optional[_FIRST_TO_GO.index(("open",))].append(line_after_open)
         self._name_device()
         runs.settings_changed.connect(self._name_device)
 
@@ -91,12 +93,7 @@ class Toolbar(QToolBar):
         super().resizeEvent(event)
 
     def _fit_buttons(self) -> None:
-        """Where room is short, some buttons lose their words and then their places, so that Compare stays in sight."""
-        styles = Qt.ToolButtonStyle
-        for made in self._worded:
-            made.setToolButtonStyle(
-                styles.ToolButtonIconOnly if self.width() < _ROOM_FOR_WORDS else styles.ToolButtonTextBesideIcon
-            )
+        """Where room is short, some buttons lose their places, so that Compare stays in sight."""
         for place in chain.from_iterable(self._optional):
             place.setVisible(True)
         for places in self._optional:

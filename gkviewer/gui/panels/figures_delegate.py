@@ -32,8 +32,10 @@ class FiguresDelegate(QStyledItemDelegate):
         place = self._tree.style().subElementRect(QStyle.SubElement.SE_ItemViewItemText, option, self._tree)
         room = place.width() - _TEXT_MARGINS - sum(width for _, width in self._figures(index))
         metrics = QFontMetrics(option.font)
-        fitting = (form for form in shorter_forms(option.text) if metrics.horizontalAdvance(form) < room)
-        return next(fitting, None) or metrics.elidedText(option.text, Qt.TextElideMode.ElideMiddle, room)
+        for form in shorter_forms(option.text):
+            if metrics.horizontalAdvance(form) < room:
+                return form
+        return metrics.elidedText(form, Qt.TextElideMode.ElideMiddle, room)
 
     def paint(
         self, painter: QPainter, option: QStyleOptionViewItem, index: QModelIndex | QPersistentModelIndex

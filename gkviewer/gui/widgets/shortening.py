@@ -4,14 +4,20 @@ from collections.abc import Iterator
 
 
 def shorter_forms(name: str) -> Iterator[str]:
-    """The name itself, and then ever shorter ones. A path loses its middle first, and a phrase its end."""
+    """The name itself, and then ever shorter ones. A phrase loses its last words, but keeps a path that ends it."""
     yield name
-    folders = name.strip("/").split("/")
-    for start in range(2, len(folders)):
-        yield "/".join([folders[0], "…", *folders[start:]])
-    if len(folders) > 1:
-        yield f"…/{folders[-1]}"
+    *words, last = name.split(" ")
+    if words and "/" not in last:
+        yield from (" ".join([*words[:end], "…"]) for end in range(len(words), 0, -1))
         return
-    words = name.split(" ")
-    for end in range(len(words) - 1, 0, -1):
-        yield " ".join([*words[:end], "…"])
+    yield from (" ".join([*words[:end], "…", last]) for end in reversed(range(len(words))))
+    yield from _shorter_paths(last)
+
+
+def _shorter_paths(path: str) -> Iterator[str]:
+    """The first folder goes last, since it is often what tells layers apart."""
+    first, *rest = path.strip("/").split("/")
+    for start in range(1, len(rest)):
+        yield "/".join([first, "…", *rest[start:]])
+    if rest:
+        yield f"…/{rest[-1]}"
