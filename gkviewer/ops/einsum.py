@@ -91,6 +91,22 @@ def Einsum(*operands: Expr, equation: str) -> Expr:
     return Identity(result) if result is operands[0] else result
 
 
+def as_one_product(a: Expr, b: Expr, equation: str) -> Expr | None:
+    """As a MatMul between Transposes, if each operand has the whole batch, one axis of its own and the summed one."""
+    (a_labels, b_labels), wanted = _parsed(equation, [a, b])
+    batch = [label for label in wanted if label in a_labels and label in b_labels]
+    inner = [label for label in a_labels if label in b_labels and label not in wanted]
+    rows, columns = ([label for label in own if label not in batch + inner] for own in (a_labels, b_labels))
+    labels = batch + rows + columns
+    if not len(rows) == len(inner) == len(columns) == 1 or not a.rank == b.rank == len(labels):
+        return None
+    has_same_sizes = all(a.shape[a_labels.index(label)] == b.shape[b_labels.index(label)] for label in batch + inner)
+    if not has_same_sizes or sorted(labels) != sorted(wanted):
+        return None
+    product = MatMul(_arranged(a, a_labels, batch + rows + inner), _arranged(b, b_labels, batch + inner + columns))
+    return _arranged(product, labels, wanted)
+
+
 def _contracted(
     a: Expr, a_labels: Labels, b: Expr, b_labels: Labels, later: set[str], sizes: dict[str, int]
 ) -> tuple[Expr, Labels]:

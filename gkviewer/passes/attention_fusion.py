@@ -5,9 +5,11 @@ from collections.abc import Callable
 from gkviewer.analysis.uses import reads_written_parameter
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, as_tensor
+from gkviewer.ops.elementwise import Neg
+from gkviewer.ops.layout import Reshape
 from gkviewer.ops.nn.fused_attention import FusedAttention
 from gkviewer.ops.operator import Expr, Ref
-from gkviewer.passes.attention_sites import AttentionSite
+from gkviewer.passes.attention_sites import AttentionSite, Operand, ScoreMask
 from gkviewer.rewrite.driver import Driver, Pass
 from gkviewer.rewrite.match_result import subject_of
 from gkviewer.rewrite.rules import Guard, Refusal, describe_rule
@@ -65,6 +67,8 @@ def _matching_heads(site: AttentionSite) -> Refusal | None:
     dtypes = {as_tensor(operand.node.type).dtype for operand in site.operands}
     if len(dtypes) > 1 or not all(dtype.is_float for dtype in dtypes):
         return Refusal(f"its operands are {' and '.join(sorted(dtypes))}", site.softmax)
+    if site.batch_and_heads and not (site.has_equal_ranks and tuple(query[:-2]) == site.batch_and_heads):
+        return Refusal("a product broadcasts an operand over a batch that is merged with the heads", site.softmax)
     heads = (query[-3], key[-3]) if len(query) == len(key) > 2 else (1, 1)
     are_grouped = all(isinstance(size, int) and size for size in heads) and heads[0] % heads[1] == 0
     has_same_batch = len(query) == len(key) and query[:-3] == key[:-3] and key[:-2] == value[:-2]
@@ -96,11 +100,23 @@ _CHECKS: list[tuple[Guard, Callable[[AttentionSite], Refusal | None]]] = [
 ]
 
 
+def _operand(operand: Operand) -> Expr:
+    return Reshape(Ref(operand.node), shape=operand.reshaped) if operand.reshaped else Ref(operand.node)
+
+
+def _mask(site: AttentionSite, mask: ScoreMask) -> Expr:
+    x: Expr = Ref(mask.node)
+    if site.batch_and_heads and mask.has_merged_heads and x.rank == 3 and x.shape[0] != 1:
+        x = Reshape(x, shape=[*site.batch_and_heads, *x.shape[1:]])
+    return Neg(x) if mask.is_subtracted else x
+
+
 def _fused(site: AttentionSite) -> Expr:
+    assert site.last
     perms = [None if each.perm == sorted(each.perm) else each.perm for each in site.operands]
-    return FusedAttention(
-        *(Ref(operand.node) for operand in site.operands),
-        *(Ref(mask.node) for mask in site.masks),
+    fused = FusedAttention(
+        *map(_operand, site.operands),
+        *(_mask(site, mask) for mask in site.masks),
         scale=site.scale,
         masks=[mask.kind for mask in site.masks],
         fills=[mask.fill for mask in site.masks],
@@ -110,6 +126,7 @@ def _fused(site: AttentionSite) -> Expr:
         value_perm=perms[2],
         result_perm=site.result_perm,
     )
+    return Reshape(fused, shape=as_tensor(site.last.type).shape) if site.operands[2].reshaped else fused
 
 
 def _try(driver: Driver, softmax: Node) -> None:

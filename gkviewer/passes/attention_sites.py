@@ -28,10 +28,18 @@ class Operand:
 
     node: Node
     perm: list[int]
+    reshaped: Shape | None = None
+    """The shape that the node must be given before that transpose, if its batch and its heads are one axis."""
 
     @property
     def shape(self) -> list[Any]:
-        return [as_tensor(self.node.type).shape[axis] for axis in self.perm]
+        return [(self.reshaped or as_tensor(self.node.type).shape)[axis] for axis in self.perm]
+
+    def split_heads(self, batch: int, heads: int) -> None:
+        shape, merged = as_tensor(self.node.type).shape, self.perm[0]
+        if len(shape) == 3 and is_sized(self.node.type) and shape[merged] == batch * heads:
+            self.reshaped = *shape[:merged], batch, heads, *shape[merged + 1 :]
+            self.perm = [merged, *(axis + (axis >= merged) for axis in self.perm)]
 
 
 @dataclass
@@ -39,6 +47,9 @@ class ScoreMask:
     node: Node
     kind: str
     fill: float = 0.0
+    is_subtracted: bool = False
+    has_merged_heads: bool = False
+    """Whether it meets scores whose batch and heads are one axis."""
 
 
 @dataclass
@@ -55,6 +66,10 @@ class AttentionSite:
     masks: list[ScoreMask] = field(default_factory=list)
     scale: float = 1.0
     blank: str = "never"
+    batch_and_heads: tuple[int, ...] | None = None
+    """Their sizes, if the scores have those as one axis for a part of the way, and as two for the rest."""
+    has_equal_ranks: bool = True
+    """Whether each of the two products has operands of one rank."""
     result_perm: list[int] | None = None
     last: Node | None = None
     """The node whose value it gives."""
@@ -102,21 +117,34 @@ class AttentionSite:
         """Takes in one operator on the scores. False if it is none that attention has."""
         inputs = self._inputs(node)
         others = [each for each in inputs if each is not scores]
-        if _only_converts(node, scores):
+        if _only_converts(node, scores) or self._read_regrouping(node, scores):
             return True
         if len(others) != len(inputs) - 1:
             return False
         if factor := _factor_of(node, scores, others):
             self.scale *= factor
             return not self.masks  # or it would scale those too
-        if node.op == "Add":
-            self.masks.append(ScoreMask(others[0], "add"))
+        is_merged = as_tensor(node.type).rank == 3
+        if node.op == "Add" or (node.op == "Sub" and inputs[0] is scores):
+            self.masks.append(ScoreMask(others[0], "add", is_subtracted=node.op == "Sub", has_merged_heads=is_merged))
             return True
         fill = scalar_of(others[-1]) if node.op == "Select" and inputs[0] is not scores else None
         if fill is None or as_tensor(inputs[0].type).dtype is not DType.BOOL:
             return False
-        self.masks.append(ScoreMask(inputs[0], "keep" if inputs[1] is scores else "drop", fill))
+        self.masks.append(
+            ScoreMask(inputs[0], "keep" if inputs[1] is scores else "drop", fill, has_merged_heads=is_merged)
+        )
         return True
+
+    def _read_regrouping(self, node: Node, source: Node) -> bool:
+        """Takes in a view that merges the batch with the heads, or splits them again."""
+        if not (_is_view(node) and is_sized(node.type) and is_sized(source.type)):
+            return False
+        merged, split = sorted((as_tensor(each.type).dims for each in (node, source)), key=len)
+        if (len(merged), len(split)) != (3, 4) or merged[1:] != split[2:] or not math.prod(split):
+            return False
+        self.batch_and_heads = self.batch_and_heads or split[:2]
+        return self.batch_and_heads == split[:2]
 
     def _read_weights(self) -> Node | None:
         """Downwards from the Softmax. Returns the product of weights and values."""
@@ -131,7 +159,7 @@ class AttentionSite:
             following = blanking or next(passing, None) or next((u for u in users if u.op == "Dropout"), None)
             if following is None:
                 return None
-            if not blanking and not _only_converts(following, node):
+            if not (blanking or _only_converts(following, node) or self._read_regrouping(following, node)):
                 self.stranger = self.stranger or following
             self.between.append(following)
             node = following
@@ -182,8 +210,17 @@ class AttentionSite:
             for operand, (*repeat, source) in zip(self.operands[1:], filter(None, shared), strict=True):
                 self.around += repeat
                 operand.node = source
+        ranks = ({as_tensor(each.type).rank for each in self._inputs(product)} for product in (scores, mixing))
+        self.has_equal_ranks = all(len(each) == 1 for each in ranks)
+        if self.batch_and_heads:
+            for operand in self.operands:
+                operand.split_heads(*self.batch_and_heads)
         users = value_users(self.graph, mixing.id)
-        if len(self.graph.users(mixing.id)) == len(users) == 1 and users[0].op == "Transpose":
+        if (
+            not self.operands[2].reshaped
+            and len(self.graph.users(mixing.id)) == len(users) == 1
+            and users[0].op == "Transpose"
+        ):
             self.around.append(mixing)
             self.last = users[0]
             self.result_perm = permutation_of(users[0])

@@ -70,6 +70,8 @@ class Epilogues:
             return FREE_KERNEL, Refusal("a parameter that it reads is updated before its reader runs", producer)
         if refusal := unsized(flow, [producer.id, *members]):
             return KNOWN_SIZES, refusal
+        if cut := next((graph[id] for id in flow.readers[producer.id] if graph[id].op == "UnPadAkg"), None):
+            return ELEMENT_FOR_ELEMENT, Refusal("it is padded, and its reader must first cut that off", cut)
         if obstacle := self._obstacle(producer, members):
             return ELEMENT_FOR_ELEMENT, Refusal(
                 f"its reader cannot be an epilogue, since {obstacle}", graph[members[-1]]

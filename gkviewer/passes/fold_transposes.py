@@ -7,6 +7,7 @@ from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.ir.types import TensorType, as_tensor, is_sized
 from gkviewer.ops import OPERATORS
+from gkviewer.ops.einsum import as_one_product
 from gkviewer.ops.layout import Reshape, Transpose
 from gkviewer.ops.operator import Expr, Ref
 from gkviewer.ops.reductions import MatMul
@@ -118,6 +119,26 @@ def product_through_reshapes(match: Match) -> Expr:
     return MatMul(*operands, **product.attrs)
 
 
+def _product_for(graph: Graph, einsum: Node) -> Expr | None:
+    operands = [graph[source] for source in einsum.inputs]
+    if len(operands) != 2 or not all(isinstance(each.type, TensorType) for each in (einsum, *operands)):
+        return None
+    product = as_one_product(Ref(operands[0]), Ref(operands[1]), einsum.attrs["equation"])
+    return product if product is not None and product.type == einsum.type else None
+
+
+def _is_one_product(graph: Graph, node: Node) -> bool:
+    return node.op == "Einsum" and _product_for(graph, node) is not None
+
+
+@rule(Var("node", _is_one_product, ["Einsum"]), [no_alias_escape], numerics="rounding")
+def einsum_as_product(match: Match) -> Expr:
+    """An Einsum that is one product of matrices → a MatMul, with the transposes that it needs"""
+    product = _product_for(match.graph, match.root)
+    assert product is not None
+    return product
+
+
 def _moves_nothing(graph: Graph, node: Node) -> bool:
     if node.op != "Transpose" or not is_sized(node.type):
         return False
@@ -136,6 +157,7 @@ PASS = Pass.of_rules(
     "fold-transposes",
     "Folds transposes into products and into each other.",
     [
+        einsum_as_product,
         transpose_through_reshapes,
         product_through_reshapes,
         join_transposes,

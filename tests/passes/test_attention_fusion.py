@@ -67,6 +67,55 @@ def test_what_is_not_plain_attention_is_declined(changes, outputs, guard):
     assert (rules_applied(trace), guards_refusing(trace)) == ([], [guard])
 
 
+def test_a_mask_that_is_subtracted():
+    trace = traced(scores="Sub(product, bias)")
+    assert rules_applied(trace) == ["fuse-attention"]
+    assert_sound(trace)
+    assert guards_refusing(traced(scores="Sub(bias, product)")) == ["plain-scores"]
+
+
+MERGED = {
+    "q": "f32[5, 8, 3] = Input()",
+    "k": "f32[8, 5, 3] = Input()",
+    "v": "f32[5, 8, 7] = Input()",
+    "own": "f32[8, 1, 5] = Input()",
+    "product": "MatMul(Transpose(q, perm=[1, 0, 2]), k, transpose_b=True)",
+    "scores": "Reshape(Add(Reshape(Add(product, own), shape=[2, 4, 5, 5]), bias), shape=[8, 5, 5])",
+    "y": "Transpose(MatMul(weights, Transpose(v, perm=[1, 0, 2])), perm=[1, 0, 2])",
+}
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        MERGED,
+        {"v": "f32[8, 5, 7] = Input()", "weights": "Reshape(softmax, shape=[8, 5, 5])"},
+        MERGED | {"v": "f32[2, 4, 5, 7] = Input()", "weights": "Reshape(softmax, shape=[2, 4, 5, 5])", "y": PLAIN["y"]},
+    ],
+    ids=["for both products", "for the second", "for the first"],
+)
+def test_a_batch_that_is_merged_with_the_heads(changes):
+    first = {name: text for name, text in (PLAIN | changes).items() if text.endswith("Input()")}
+    trace = trace_of(gk_text(first | PLAIN | changes, "y"), "attention-fusion")
+    assert (rules_applied(trace), trace.problems) == (["fuse-attention"], [])
+    assert_sound(trace)
+
+
+def test_values_that_broadcast_against_merged_heads_are_declined():
+    heads = dict.fromkeys("qkv", "f32[2, 1, 5, 5] = Input()")
+    assert guards_refusing(traced(**heads, weights="Reshape(softmax, shape=[2, 5, 5])")) == ["matching-heads"]
+
+
+def test_attention_that_is_written_with_einsum():
+    products = {
+        "product": "Einsum(q, k, equation='bhqd,bhkd->bhqk')",
+        "y": "Einsum(weights, v, equation='bhqk,bhkd->bqhd')",
+    }
+    trace = trace_of(gk_text(PLAIN | products, "y"), "fold-transposes", "attention-fusion")
+    assert [node.op for node in trace.graph_at() if operator_of(node).computes] == ["FusedAttention"]
+    assert_sound(trace)
+
+
 def test_heads_that_share_their_keys_are_not_copied():
     trace = optimize(load(EXAMPLE["grouped_attention.gk"]))
     (fused,) = nodes_of(trace, "FusedAttention")

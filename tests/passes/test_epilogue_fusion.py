@@ -43,6 +43,12 @@ def test_what_a_block_of_sums_cannot_serve_is_declined(result, guard):
     assert guard in guards_refusing(trace_of(f"{HEAD}Output({result})"))
 
 
+def test_padding_is_named_as_what_keeps_a_product_from_its_reader():
+    trace = trace_of("x: f16[3001, 3003] = Input()\nOutput(Tanh(MatMul(x, x, transpose_b=True)))")
+    (decline,) = next(record.declines for record in trace.passes if record.name == "epilogue-fusion")
+    assert "it is padded" in decline.message
+
+
 def test_why_names_the_guard_that_keeps_a_product_from_its_reader(tmp_path):
     path = tmp_path / "model.gk"
     path.write_text(f"{HEAD}y = ReduceSum(p, axes=[1])\nOutput(y)")

@@ -12,6 +12,7 @@ SWAPPED = "Transpose(x, perm=[0, 1, 3, 2])"
         ("MatMul(x, Transpose(w, perm=[1, 0]))", ["transpose-into-product"]),
         (f"MatMul({SWAPPED}, {SWAPPED}, transpose_b=True)", ["transpose-into-product"]),
         ("Gemm(w, Transpose(w, perm=[1, 0]), w, alpha=2.0)", ["transpose-into-product"]),
+        ("Einsum(x, x, equation='...ki,...jk->...ij')", ["einsum-as-product", "transpose-into-product"]),
         (f"Neg(Transpose({SWAPPED}, perm=[0, 1, 3, 2]))", ["join-transposes"]),
         ("Neg(Transpose(Reshape(w, shape=[4, 1, 4]), perm=[1, 0, 2]))", ["transpose-as-reshape", "join-reshapes"]),
         (
@@ -45,6 +46,11 @@ def test_no_transpose_is_left(result, rules):
 )
 def test_a_transpose_of_more_than_the_matrices_stays(operand):
     assert rules_applied(trace_of(f"{HEAD}Output(MatMul({operand}, w))", "fold-transposes")) == []
+
+
+@pytest.mark.parametrize("equation", ["ij,ij->ij", "ij,jk->i", "ii,ik->k", "ij,kl->ik", "ij,ij->i", "ij,jj->i"])
+def test_an_einsum_that_is_no_plain_product_stays(equation):
+    assert rules_applied(trace_of(f"{HEAD}Output(Einsum(w, w, {equation=}))", "fold-transposes")) == []
 
 
 def test_a_copy_of_a_parameter_that_is_then_updated_stays():
