@@ -20,7 +20,7 @@ HELD_BYTES = 2**17
 MAX_TERMS_IN_F32 = 256
 """A longer run of additions is summed in f64, to be as accurate as a GPU's tree."""
 _CONFLICTING_BYTES = 1024
-"""Rows that are a multiple of this apart compete for a few sets of the cache."""
+"""Rows that are a multiple of this apart, or a half or a quarter of it, compete for a few sets of the cache."""
 _UNCACHED_BYTES = 2**23
 _MOST_BRANCHINGS = 4
 _SIMD = "omp simd"
@@ -115,7 +115,8 @@ class _CWriter(SourceWriter):
         """Whether the lines of a tile that is read across its rows would be fetched slowly, or more than once."""
         itemsize = self.plan.instructions[load].dtype.itemsize
         step = self.offset(load, self._variables).stride(self._nest.rows[-1].name) * itemsize
-        return step % _CONFLICTING_BYTES == 0 or self.plan.rows * itemsize >= _UNCACHED_BYTES
+        conflicts = step % _CONFLICTING_BYTES == 0 or step in (_CONFLICTING_BYTES // 2, _CONFLICTING_BYTES // 4)
+        return conflicts or self.plan.rows * itemsize >= _UNCACHED_BYTES
 
     def _reduce(self) -> None:
         phases = self.schedule.phases
