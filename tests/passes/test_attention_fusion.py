@@ -4,7 +4,7 @@ import pytest
 from gkviewer.api import load, optimize
 from gkviewer.ops.operator import operator_of
 from gkviewer.workspace.examples import EXAMPLES
-from tests.support import assert_sound, gk_text, guards_refusing, nodes_of, rules_applied, trace_of
+from tests.support import assert_results, assert_sound, gk_text, guards_refusing, nodes_of, rules_applied, run, trace_of
 
 EXAMPLE = {example.path.name: example.path for example in EXAMPLES}
 PLAIN = {
@@ -65,6 +65,16 @@ def test_each_spelling_becomes_one_operator(changes):
 def test_what_is_not_plain_attention_is_declined(changes, outputs, guard):
     trace = traced(outputs, **changes)
     assert (rules_applied(trace), guards_refusing(trace)) == ([], [guard])
+
+
+@pytest.mark.parametrize(
+    ("batch", "heads", "queries", "keys"), [(0, 2, 3, 4), (2, 0, 3, 4), (2, 2, 0, 4), (2, 2, 3, 0)]
+)
+def test_attention_with_an_empty_axis(batch, heads, queries, keys, device):
+    operands = {name: f"f32[{batch}, {heads}, {queries if name == 'q' else keys}, 5] = Input()" for name in "qkv"}
+    trace = traced(**operands, scores="Identity(product)")
+    assert (rules_applied(trace), trace.problems) == (["fuse-attention"], [])
+    assert_results(run(trace.graph_at(), device), {"out/y": np.zeros((batch, heads, queries, 5))})
 
 
 def test_a_mask_that_is_subtracted():

@@ -68,7 +68,7 @@ def _expansion(
 ) -> Expr:
     """After their transposes, the operands are [..., heads, positions, features]. Heads may share their keys."""
     q, k, v = map(_transposed, (query, key, value), (query_perm, key_perm, value_perm))
-    sharing = math.prod(q.dims[:-2]) // max(math.prod(k.dims[:-2]), 1)
+    sharing = math.prod(q.dims[-3:-2]) // max(math.prod(k.dims[-3:-2]), 1)
     has_same_batch = q.rank == k.rank and q.dims[:-3] == k.dims[:-3] and k.dims[:-1] == v.dims[:-1]
     if not (has_same_batch and q.dtype.is_float) or (q.rank > 2 and q.dims[-3] != sharing * k.dims[-3]):
         raise IllTyped(f"cannot attend with {q.type} to the keys {k.type} and the values {v.type}")
