@@ -39,6 +39,8 @@ def row(operator: Operator) -> str:
         attributes = "those of the operator that it is built on"
     is_on_host = operator.kind is Kind.LIBRARY and not (operator.expand or operator.lowering)
     runs_as = "NumPy, on the host" if is_on_host else RUNS_AS[operator.kind]
+    if operator.name == "Recurrence":
+        runs_as = "the usual layers in C on a CPU, and otherwise NumPy, on the host"
     return f"| `{operator.name}` | {', '.join(inputs)} | {attributes} | {runs_as} |"
 
 

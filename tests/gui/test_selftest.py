@@ -33,12 +33,12 @@ def test_checks_are_listed_as_they_end_and_cancel_stops_them(newcomer):
 
 
 @pytest.mark.thorough
-def test_a_whole_run_can_be_saved(newcomer, tmp_path):
-    dialog = start_selftest(newcomer, "cpu")
-    newcomer.qtbot.waitUntil(lambda: not dialog.runner.is_busy, timeout=600_000)
+def test_a_whole_run_can_be_saved(user, tmp_path):
+    dialog = start_selftest(user, "cpu")
+    user.qtbot.waitUntil(lambda: not dialog.runner.is_busy, timeout=600_000)
     assert "checks passed on cpu" in dialog.headline.text()
-    newcomer.click(dialog.save)
-    newcomer.save_as(tmp_path / "results")
+    user.click(dialog.save)
+    user.save_as(tmp_path / "results")
     assert json.loads((tmp_path / "results.json").read_text())["ok"] is True
 
 
