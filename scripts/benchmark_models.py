@@ -1,9 +1,9 @@
 """Times whole models before and after the passes, beside a peer in the same run, and shows where their time goes.
 
-Each FOLDER has a model.onnx, and an expected.npz with its inputs as in/NAME and its outputs as out/NAME. Two training
-steps follow. On a CPU the peer is onnxruntime with all its optimisations. On a GPU, BERT-base and a Llama block in f16
-follow too, and the peer of all but the ONNX files is torch.compile. It fails on a wrong value, and on a kernel that
-takes a noticeable time and is not vectorised.
+Each FOLDER has a model.onnx, and an expected.npz with its inputs as in/NAME. Two training steps follow. On a CPU the
+peer is onnxruntime with all its optimisations. On a GPU, BERT-base and a Llama block in f16 follow too, and the peer of
+all but the ONNX files is torch.compile. Every contender's values are checked against a run in float64. It fails on a
+wrong value of ours, and on a kernel that takes a noticeable time and is not vectorised.
 """
 
 import argparse
@@ -32,11 +32,12 @@ import gkviewer
 from gkviewer.backends.cpu.backend import CpuBackend
 from gkviewer.backends.cpu.executable import sources_of
 from gkviewer.backends.registry import open_device
+from gkviewer.comparison.reference import Reference
 from gkviewer.runtime.backend import Backend, silently
 from gkviewer.runtime.inputs.feeds import prepare_feeds
 from gkviewer.runtime.listing import listings_of
 from gkviewer.runtime.program import GemmLaunch, HostLaunch, Launch, RoutineLaunch
-from gkviewer.runtime.run import CompiledGraph, build
+from gkviewer.runtime.run import CompiledGraph, build, interpreted
 
 ROUNDS = 15
 SAMPLE_US = 40_000
@@ -60,9 +61,12 @@ class Case(NamedTuple):
 
 def model_case(folder: Path, device: Backend) -> Case:
     arrays = dict(np.load(folder / "expected.npz"))
-    inputs, expected = ({k.partition("/")[2]: v for k, v in arrays.items() if k.startswith(p)} for p in ("in/", "out/"))
+    inputs = {name.removeprefix("in/"): array for name, array in arrays.items() if name.startswith("in/")}
     work = gkviewer.open(folder / "model.onnx", inputs=inputs)
     feeds = prepare_feeds(work.graph, inputs)
+
+    exact = Reference(interpreted(work.graph, feeds), silently).exact
+    expected = {name.removeprefix("out/"): array for name, array in exact.items()}
 
     def own(step: int | str) -> Contender:
         return Contender.of(build(work.graph_at(step), feeds, device), device, 0)
