@@ -117,6 +117,15 @@ class CoarseNoise(ArithmeticNoise):
         return self._factor * ULPS[dtype]
 
 
+class Float64Noise(ArithmeticNoise):
+    """The rounding that is left in a float64 run. It matters where a value that is zero on paper decides a sign."""
+
+    def result(self, operation: Operation, operands: Sequence[Array], value: Array) -> Array:
+        if _is_exact(operation):
+            return value
+        return super().result(operation._replace(dtype=DType.F64), operands, value)
+
+
 class ConstantNoise(ArithmeticNoise):
     """Only the rounding that is built into a graph: that of folded, rescaled or converted constants.
 

@@ -1,5 +1,6 @@
 """Comparing the results of compiled graphs with those of an original."""
 
+from collections.abc import Set
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
@@ -82,7 +83,7 @@ class Comparator:
             if is_quantised and distance(old, new).error > max(_BEYOND_ROUNDING, _BEYOND_ROUNDING_ULPS * test.epsilon):
                 tolerance = tolerance or Tolerance()
             results.append(judge(name, old, new, exact, partial(test.examine, name), tolerance))
-        return _without_empty_claims(results)
+        return _without_empty_claims(results, test.lost)
 
     def _judge_without_reference(self, name: str, old: Array, new: Array, test: RoundingTest) -> OutputResult:
         """With no float64 run, nothing shows that a change is rounding, so only the user's tolerance excuses one."""
@@ -124,8 +125,9 @@ def _source_dtypes(graph: Graph) -> set[DType]:
     return {type_.dtype for node, type_ in tensors if type_.dtype.is_float and (node.op == "Input" or type_.rank)}
 
 
-def _without_empty_claims(results: list[OutputResult]) -> list[OutputResult]:
-    """An output that is all noise, such as a gradient that is zero on paper, passes only beside one that is not."""
+def _without_empty_claims(results: list[OutputResult], lost: Set[str]) -> list[OutputResult]:
+    """An output that is all noise passes only beside one that is not, unless the original had `lost` it already."""
     if not all(each.evidence.is_weak for each in results):
         return results
-    return [replace(each, verdict=Verdict.DIFFERENT) if each.evidence is Evidence.NOISE else each for each in results]
+    spoilt = {each.name for each in results if each.evidence is Evidence.NOISE} - lost
+    return [replace(each, verdict=Verdict.DIFFERENT) if each.name in spoilt else each for each in results]

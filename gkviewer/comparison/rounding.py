@@ -7,6 +7,9 @@ An element that changed must pass two tests.
    the rounding errors of 16 bits.
 2. The rest of the change must be within the spread of runs whose every operation is disturbed. This finds a wrong
    kernel, and a rewrite that is right on paper but loses precision.
+
+An output is *lost* if the original's own run is far from its run in float64. Both tests still apply to it, but they
+allow for two things: float64 may lose it too, and a disturbed run can be no further off than the real one is.
 """
 
 from collections.abc import Callable, Sequence
@@ -15,7 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gkviewer.analysis.noise import CoarseNoise
+from gkviewer.analysis.noise import CoarseNoise, Float64Noise
 from gkviewer.comparison.counterparts import counterparts
 from gkviewer.comparison.reference import Reference, Spread, gaps
 from gkviewer.ir.types import Array, DType
@@ -47,7 +50,7 @@ class RoundingResult(NamedTuple):
     is_swamped: bool = False
     """Whether the change, though rounding could cause it, is as large as the values."""
     is_same_noise: bool = False
-    """For a swamped output: whether the graphs are equal in float64, and both lose it alike."""
+    """For a swamped output: whether the graphs agree as far as float64 can tell, and both lose it alike."""
 
 
 class RoundingTest:
@@ -59,6 +62,9 @@ class RoundingTest:
         self.lowers_precision = lowers_precision
         self.epsilon = max(before.epsilon, after.epsilon)
         self.by_coarse_arithmetic = Spread(before, partial(CoarseNoise, factor=WORSE_BY))
+        self.by_float64 = Spread(before, Float64Noise)
+        self.lost: set[str] = set()
+        """Those of the outputs examined so far that the original loses to its own rounding."""
 
     @cached_property
     def by_constants(self) -> list[Spread]:
@@ -71,7 +77,11 @@ class RoundingTest:
     def examine(self, name: str, old: Array, new: Array) -> RoundingResult:
         """`old` and `new` have one shape, and the same non-finite values."""
         with np.errstate(all="ignore"):
-            return _Output(self, name, old, new).result()
+            output = _Output(self, name, old, new)
+            result = output.result()
+            if result.is_swamped and output.is_lost:
+                self.lost.add(name)
+        return result
 
 
 class _Output:
@@ -109,20 +119,47 @@ class _Output:
         drift = np.nan_to_num(gaps(self._exact, self._exact_values(self._test.after, self._new)), nan=0)
         return np.where(self._change > 0, drift, 0)
 
+    @cached_property
+    def _error(self) -> Array:
+        """The original's own, against float64."""
+        return np.nan_to_num(gaps(self._old, self._exact), nan=0)
+
+    @cached_property
+    def is_lost(self) -> bool:
+        """Whether two runs that are each as far off as the original would swamp the output between them."""
+        return self._is_float and self._swamps(2 * self._error)
+
+    @cached_property
+    def _has_lost_elements(self) -> bool:
+        return self._is_float and bool(np.any(self._error > SWAMPED * self._scale))
+
+    def _swamps(self, amounts: Array) -> bool:
+        moved = np.count_nonzero(amounts > SWAMPED * self._scale)
+        held = np.count_nonzero((self._size > 0) | (amounts > 0)) if self._is_float else self._size.size
+        return bool(moved > SWAMPED * held)
+
+    def _reach(self, spread: Spread) -> Array:
+        """How far this kind of rounding can move each element.
+
+        Disturbances are several times the real errors, which is the margin that lets a few runs bound a real one. An
+        element that is all noise moves no further for that, so its margin is added here.
+        """
+        furthest = np.asarray(spread.of(self._name))
+        if not self.is_lost:
+            return furthest
+        return np.where(furthest > SWAMPED * self._scale, WORSE_BY * furthest, furthest)
+
     def result(self) -> RoundingResult:
         if self._is_plainly_rounding():
             return RoundingResult()
-        test = self._test
-        wrong = _beyond(
-            self._drift, self._allowed_drift, [*test.by_constants, self._spread_that_hides_drift], self._is_float
-        )
+        spreads = [*self._causes_of_drift, self._spread_that_hides_drift]
+        is_smooth = self._is_float and not self._has_lost_elements
+        wrong = _beyond(self._drift, self._allowed_drift, spreads, is_smooth)
         if not wrong.any():
             wrong = self._beyond_arithmetic()
         if wrong.any():
             return RoundingResult(np.where(wrong, self._change, 0))
-        moved = np.count_nonzero(self._change > SWAMPED * self._scale)
-        held = np.count_nonzero((self._size > 0) | (self._change > 0)) if self._is_float else self._size.size
-        if moved > SWAMPED * held:
+        if self._swamps(self._change) or (self.is_lost and self._is_same_noise()):
             return RoundingResult(is_swamped=True, is_same_noise=self._is_same_noise())
         return RoundingResult()
 
@@ -139,31 +176,37 @@ class _Output:
         """Most changes in f32 are as small as the original's own errors, which spares them any further run."""
         if not self._is_float or self._test.epsilon > _F32:
             return False
-        errors = np.nan_to_num(gaps(self._old, self._exact), nan=0).reshape(-1)
+        errors = self._error.reshape(-1)
         sizes = np.where(self._size > 0, self._size, np.inf).reshape(-1)
         few = min(max(32, sizes.size // 100), sizes.size)
         of_the_smallest = errors[np.argpartition(sizes, few - 1)[:few]]
-        usual = np.maximum(16 * errors.reshape(self._size.shape), 16 * np.median(of_the_smallest))
+        usual = np.maximum(16 * self._error, 16 * np.median(of_the_smallest))
         bound = np.minimum(usual, 256 * self._test.epsilon * self._scale) + 16 * self._ulp
         return bool(np.all(self._change <= bound))
+
+    @property
+    def _causes_of_drift(self) -> list[Spread]:
+        """Float64's own rounding is worth the runs only where the real run has lost some element."""
+        test = self._test
+        return [test.by_float64, *test.by_constants] if self._has_lost_elements else test.by_constants
 
     @property
     def _spread_that_hides_drift(self) -> Spread:
         return (self._test.after if self._test.lowers_precision else self._test.before).by_arithmetic
 
     def _allowed_drift(self) -> Array:
-        constants = sum(spread.of(self._name) for spread in self._test.by_constants)
+        caused = sum(map(self._reach, self._causes_of_drift))
         spread = self._spread_that_hides_drift.of(self._name)
         has_16_bits = self._test.epsilon > _F32
         if not self._is_float:
-            return np.asarray(constants if has_16_bits else constants + spread)
+            return np.asarray(caused if has_16_bits else caused + spread)
         share = SHARE_OF_SPREAD_IN_16_BITS if has_16_bits else 1
         hidden = np.minimum(share * spread, MOST_DRIFT * self._scale)
         ulp = self._test.epsilon * self._size if self._test.lowers_precision else 0
-        return np.asarray(constants + hidden + np.maximum(self._ulp, ulp))
+        return np.asarray(caused + hidden + np.maximum(self._ulp, ulp))
 
     def _allowed_change(self, limits_loss: bool = True) -> Array:
-        before = np.asarray(self._test.before.by_arithmetic.of(self._name))
+        before = self._reach(self._test.before.by_arithmetic)
         after = np.asarray(self._test.after.by_arithmetic.of(self._name))
         if limits_loss and self._is_float and not self._test.lowers_precision:
             limit = WORSE_BY * (np.maximum(before, _typical(before)) + self._ulp)
@@ -174,7 +217,12 @@ class _Output:
         if not self._is_float:
             return False
         errors = [_typical(np.nan_to_num(gaps(side, self._exact), nan=0)) for side in (self._old, self._new)]
-        return _typical(self._drift) <= _typical(self._change) / 100 and min(errors) >= max(errors) / GROSS
+        if min(errors) < max(errors) / GROSS:
+            return False
+        # In 16 bits, a constant that is 1% wrong passes for a rounded one, so there the drift must be slight as well.
+        if self.is_lost and self._test.epsilon <= _F32:
+            return True
+        return _typical(self._drift) <= _typical(self._change) / 100
 
 
 def _typical(sizes: Array) -> float:

@@ -117,7 +117,7 @@ def judge(
             note += ", since the original overflows on the way and the fused kernel does not"
         return replace(different, difference=None, error_after=None, note=note)
     if tolerance:
-        outside = ~np.isclose(new, old, tolerance.rtol, tolerance.atol, equal_nan=True)
+        outside = finite & _exceeds(old, new, tolerance)
         return replace(different, note=_first_of(old, new, outside)) if outside.any() else agreed
     rounding = examine(before, after)
     if rounding.unexplained is not None:
@@ -128,6 +128,14 @@ def judge(
     if old.dtype.kind != "f":
         return replace(agreed, note=f"{np.count_nonzero(old != new):,} of {old.size:,} values were on an edge")
     return agreed
+
+
+def _exceeds(old: Array, new: Array, tolerance: Tolerance) -> Array:
+    """Where the change is beyond a tolerance, which may be infinite. No `rtol` lets a zero change."""
+    with np.errstate(all="ignore"):
+        size = np.abs(old.astype(np.float64))
+        allowed = tolerance.atol + np.where(size > 0, tolerance.rtol * size, 0)
+        return np.asarray(np.abs(np.subtract(new, old, dtype=np.float64)) > allowed)
 
 
 def _evidence_in(values: Array) -> tuple[Evidence, str]:

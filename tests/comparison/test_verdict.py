@@ -121,6 +121,70 @@ def test_a_label_may_change_only_within_its_own_margin(x, verdict):
     assert compared("x: f32[10, 3]; nudge: f32[3]", before, after, given).verdict == verdict
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("tolerance", "after", "verdict"),
+    [
+        (Tolerance(rtol=inf), [0, 9], "rounding"),
+        (Tolerance(rtol=inf), [1, 1], "different"),
+        (Tolerance(atol=inf), [1, 9], "rounding"),
+        (Tolerance(inf, inf), [0, inf], "different"),
+    ],
+)
+def test_a_tolerance_may_be_infinite(tolerance, after, verdict):
+    assert judged(f32([0, 1]), f32(after), tolerance).verdict == verdict
+
+
+ABC = "a: f32[999]; b: f32[999]; c: f32[999]"
+LOST = "this proves little, since the output is lost in rounding errors"
+WAVE = "Sin(Mul({}, 1e8))"
+# The sign of a value that is zero on paper, as the phase of an empty bin of a spectrum is. Float64 loses it too.
+PHASE = "Add(Select(Greater(Sub(Div(Mul({}, 0.7), 0.7), a), 0.0), 3.0, -3.0), b)"
+LOST_TWINS = {
+    "regrouped": (WAVE.format("Add(Add(a, b), c)"), WAVE.format("Add(a, Add(b, c))")),
+    "a folded constant": (WAVE.format("Mul(Mul(a, 3.3), 0.7)"), WAVE.format("Mul(a, 2.31)")),
+}
+
+
+def given_abc(seed=0):
+    return dict(zip("abc", np.random.default_rng(seed).normal(size=(3, 999)), strict=True))
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("twin", LOST_TWINS)
+def test_an_output_that_the_original_loses_accuses_no_sound_twin(twin, seed):
+    assert compared(ABC, *LOST_TWINS[twin], given_abc(seed)).headline == f"rounding; {LOST}"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_elements_that_float64_loses_too_accuse_no_sound_twin(seed):
+    before = PHASE.format("Div(Mul(Div(a, c), Mul(c, b)), b)")
+    after = PHASE.format("Mul(Div(Mul(Div(a, b), c), c), b)")
+    assert compared(ABC, before, after, given_abc(seed)).verdict == "rounding"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        pytest.param("{}", "Mul({}, 1.05)", id="a factor that float64 shows"),
+        pytest.param("{}", "Reshape({}, shape=[1, 999])", id="a shape"),
+        pytest.param("{}", "Cast({}, to=f16)", id="a dtype"),
+        pytest.param("{}", "Sqrt({})", id="a NaN"),
+        pytest.param("{}, Neg(a)", "{}, Mul(a, -1.001)", id="another output"),
+        pytest.param("Select(Less(c, 2.0), {}, a)", "Select(Less(c, 2.0), {}, Mul(a, 1.001))", id="its sound elements"),
+    ],
+)
+def test_a_lost_output_hides_no_fault_that_can_be_seen(before, after):
+    first, second = LOST_TWINS["regrouped"]
+    comparison = compared(ABC, before.format(first), after.format(second), given_abc())
+    assert (comparison.verdict, comparison.evidence) == ("different", "strong")
+
+
+def test_a_fault_that_a_lost_output_hides_is_found_on_other_inputs():
+    comparison = compared("x: f32[999]", "Sin(Mul(x, 3.3e7))", "Sin(Mul(x, 3.4e7))")
+    assert (comparison.verdict, comparison.evidence) == ("different", "strong")
+
+
 def test_noise_as_large_as_the_signal_excuses_nothing():
     comparison = compared("x: f32[99]", "Sub(Add(x, 1e9), 1e9)", "Identity(x)", {"x": np.linspace(-9, 9, 99)})
     assert comparison.headline == "different; this proves little, since the output is lost in rounding errors"
