@@ -12,6 +12,7 @@ from gkviewer.cli.failures import needing_qt
 from gkviewer.cli.options import GraphPath, OtherPath, SharedOptions, Step, Weights
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
+from gkviewer.support.gc import collector_paused
 
 if TYPE_CHECKING:
     from gkviewer.export.registry import ExportRequest
@@ -70,7 +71,8 @@ def shot(
     from gkviewer.cli import printing
     from gkviewer.drawing.diagram.view import View
     from gkviewer.drawing.diagram.view_json import from_json
-    from gkviewer.drawing.diagram.view_state import ExportStyle, PictureRequest, ViewState
+    from gkviewer.drawing.diagram.view_state import PictureRequest, ViewState
+    from gkviewer.drawing.export_style import ExportStyle
     from gkviewer.drawing.hierarchy.index import TraceIndex
 
     if window and (transparent or caption is not None or not legend):
@@ -118,6 +120,7 @@ def write_aloud(request: "ExportRequest") -> str:
         return write_file(request, report)
 
 
+@collector_paused()
 def export(
     shared: SharedOptions,
     path: GraphPath,
@@ -129,6 +132,10 @@ def export(
     weights: Weights = False,
 ) -> None:
     """Write a step's graph as text, DOT or Python, or the trace as saved work, a report or, if it has results, CSV."""
+    if output.suffix.lower() == ".html":
+        from gkviewer.gui.headless.report_painter import early_painter
+
+        early_painter()
     from gkviewer.cli import printing
     from gkviewer.export.registry import EXPORTS, REPORT, ExportRequest
 

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from gkviewer.analysis.verify import verify
-from gkviewer.formats.gk.file import LARGEST_INLINE, save_gk
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.node import Node
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target, is_same_file, replacing
 from gkviewer.support.text import count
-from gkviewer.workspace.gkv import save_work
 from gkviewer.workspace.open import is_saved_work
 from gkviewer.workspace.sources import SourceFiles
 from gkviewer.workspace.workspace import Workspace
@@ -44,6 +42,8 @@ def _write(path: Path, text: str, encoding: str = "utf-8") -> None:
 
 
 def _graph_text(request: ExportRequest) -> str:
+    from gkviewer.formats.gk.file import LARGEST_INLINE, save_gk
+
     graph = request.work.trace.graph_at(request.step)
 
     def is_left_out(node: Node) -> bool:
@@ -101,6 +101,8 @@ def _python(request: ExportRequest) -> str:
 
 
 def _saved_work(request: ExportRequest) -> str:
+    from gkviewer.workspace.gkv import save_work
+
     save_work(request.work, request.path, request.with_weights)
     return ""
 

@@ -20,9 +20,9 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused
 from gkviewer.trace.trace import Trace
 from gkviewer.workspace.gkv.archive import json_bytes
-from gkviewer.workspace.gkv.privacy import Scrubber
 from gkviewer.workspace.gkv.tensors import TensorWriter
 from gkviewer.workspace.gkv.trace_writer import TraceWriter
+from gkviewer.workspace.privacy import Scrubber
 
 Content = Callable[[], bytes | memoryview]
 

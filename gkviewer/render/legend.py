@@ -1,12 +1,18 @@
 """The key to a picture's marks."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from PySide6.QtCore import QPointF, QRectF
 from PySide6.QtGui import QFontMetricsF, QLinearGradient, QPainter
 
-from gkviewer.drawing.diagram.heatmap import Heatmap
 from gkviewer.drawing.scene import Category, Role, Scene, Side
 from gkviewer.render.shapes import SIGNS, draw_text, heat_colour, paint_badge, pen_of
 from gkviewer.render.theme import Theme, font, mix
+
+if TYPE_CHECKING:
+    from gkviewer.drawing.diagram.heatmap import Heatmap
 
 _MARK_WIDTH = 32
 

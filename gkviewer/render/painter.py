@@ -1,11 +1,13 @@
 """The one painter of a Scene, for the screen and for every exported picture."""
 
+from __future__ import annotations
+
 import math
+from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPainterPath, QPolygonF
 
-from gkviewer.drawing.diagram.heatmap import Heat
 from gkviewer.drawing.scene import Box, Category, Fold, Frame, Key, Link, Point, Role, Scene, Side
 from gkviewer.render.shapes import (
     CHANGE_COLOURS,
@@ -18,6 +20,9 @@ from gkviewer.render.shapes import (
     pen_of,
 )
 from gkviewer.render.theme import mix
+
+if TYPE_CHECKING:
+    from gkviewer.drawing.diagram.heatmap import Heat
 
 _SMALLEST_TEXT = 0.28
 """Below this zoom, text is not drawn."""

@@ -1,20 +1,20 @@
 """Pictures as files and images: PNG, SVG and PDF, all from the one painter."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 from xml.etree import ElementTree
 
 from PySide6.QtCore import QBuffer, QIODevice, QMarginsF, QPointF, QRectF, QSize, QSizeF
 from PySide6.QtGui import QFontMetricsF, QImage, QPageSize, QPaintDevice, QPainter, QPdfWriter
 from PySide6.QtSvg import QSvgGenerator
-from PySide6.QtWidgets import QWidget
 
-from gkviewer.drawing.diagram.heatmap import Heatmap
-from gkviewer.drawing.diagram.view_state import ExportStyle
+from gkviewer.drawing.export_style import Caption, ExportStyle
 from gkviewer.drawing.scene import Scene, Side
-from gkviewer.drawing.subject import Subject
 from gkviewer.render.legend import legend_width, paint_legend
 from gkviewer.render.painter import ScenePainter
 from gkviewer.render.shapes import BoxStyle, draw_text
@@ -23,6 +23,12 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing, side_file_mark
 from gkviewer.support.text import one_line
 from gkviewer.support.version import this_version
+
+if TYPE_CHECKING:
+    from PySide6.QtWidgets import QWidget
+
+    from gkviewer.drawing.diagram.heatmap import Heatmap
+    from gkviewer.drawing.subject import Subject
 
 MAX_PIXELS = 64_000_000
 MAX_SIDE = 32_000
@@ -48,7 +54,7 @@ class Picture:
 
 def scene_picture(
     scene: Scene,
-    subject: Subject,
+    subject: Subject | Caption,
     sides: tuple[Side, ...],
     theme: Theme,
     heatmap: Heatmap | None = None,
@@ -115,7 +121,7 @@ def scene_picture(
     return Picture(size, paint, export_style.scale)
 
 
-def _caption(scene: Scene, subject: Subject, export_style: ExportStyle) -> tuple[str, str]:
+def _caption(scene: Scene, subject: Subject | Caption, export_style: ExportStyle) -> tuple[str, str]:
     """The title, and the line under it."""
     if export_style.caption is not None:
         return one_line(export_style.caption, 400), ""

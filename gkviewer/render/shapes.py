@@ -1,18 +1,22 @@
 """How one box, frame or mark of a picture looks."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPen
 
 from gkviewer.drawing import scene as sizes
-from gkviewer.drawing.diagram.heatmap import Heat, Heatmap
 from gkviewer.drawing.scene import Box, Category, Fold, Frame, FrameKind, Key, NodeLabel, Role, Side
 from gkviewer.render.theme import Theme, font, mix
+
+if TYPE_CHECKING:
+    from gkviewer.drawing.diagram.heatmap import Heat, Heatmap
 
 SIGNS = {Side.BEFORE: "−", Side.AFTER: "+"}
 CHANGE_COLOURS = {Side.BEFORE: "removed", Side.AFTER: "added"}

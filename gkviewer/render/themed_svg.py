@@ -10,10 +10,20 @@ from html import escape
 from typing import Any, NamedTuple, cast
 
 from PySide6.QtCore import QPointF, QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QFontMetricsF, QPainter, QPainterPath, QPen, QPolygonF, QTransform
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontMetricsF,
+    QGuiApplication,
+    QPainter,
+    QPainterPath,
+    QPen,
+    QPolygonF,
+    QTransform,
+)
 
 from gkviewer.render.picture import Picture
-from gkviewer.render.theme import MONO, SANS
+from gkviewer.render.theme import MONO, SANS, install_fonts
 
 
 class _Colours(NamedTuple):
@@ -152,6 +162,12 @@ def _text_attributes(text: str, font: QFont) -> str:
         f'font-family="{family}" font-size="{font.pixelSize()}" font-weight="{font.weight().value}" '
         f'textLength="{width:.1f}" lengthAdjust="spacingAndGlyphs"'
     )
+
+
+def start_without_display() -> None:
+    """Starts as much of Qt as measuring text takes, in a process that only makes these pictures."""
+    QGuiApplication(["gkviewer", "-platform", "offscreen"])
+    install_fonts()
 
 
 def themed_svg(light: Picture, dark: Picture) -> bytes:

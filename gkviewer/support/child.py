@@ -10,7 +10,7 @@ import subprocess
 import sys
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from inspect import isgenerator
 from pathlib import Path
@@ -40,25 +40,48 @@ class Child:
 
     def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
         """Whatever the function raises becomes a GkError."""
-        (result,) = self._answers((function, args, kwargs))
-        return result  # type: ignore[no-any-return]
+        return self.begin(function, *args, **kwargs)()
 
     def stream(self, function: Callable[P, Iterator[T]], *args: P.args, **kwargs: P.kwargs) -> Iterator[T]:
         """As `call`, for a generator. The process works on the next item while the caller has this one."""
-        return self._answers((function, args, kwargs))
+        yield from self._receive(self._send((function, args, kwargs)))
+
+    def begin(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Callable[[], T]:
+        """Starts a call, and returns what waits for its result. That must be called before the next is begun."""
+        process = self._send((function, args, kwargs))
+
+        def wait() -> T:
+            (result,) = self._receive(process)
+            return result  # type: ignore[no-any-return]
+
+        return wait
 
     def close(self) -> None:
         self._stop()
         self._process = None
 
-    def _answers(self, request: object) -> Iterator[Any]:
+    def _send(self, request: object) -> "subprocess.Popen[bytes]":
         process = self._process or self._start()
-        assert process.stdin and process.stdout
-        try:
+        assert process.stdin
+        with self._talking_to(process):
             pickle.dump(request, process.stdin, pickle.HIGHEST_PROTOCOL)
             process.stdin.flush()
+        return process
+
+    def _receive(self, process: "subprocess.Popen[bytes]") -> Iterator[Any]:
+        assert process.stdout
+        with self._talking_to(process):
             while (answer := pickle.load(process.stdout))[0] == "item":
                 yield answer[1]
+        outcome, message = answer
+        if outcome != "done":
+            raise GkError(message if outcome == "refused" else f"{self._library} failed: {message}")
+
+    @contextmanager
+    def _talking_to(self, process: "subprocess.Popen[bytes]") -> Iterator[None]:
+        """Ends the process if an exchange with it breaks off."""
+        try:
+            yield
         except (OSError, EOFError, pickle.UnpicklingError):
             status = process.wait()
             self.close()
@@ -67,9 +90,6 @@ class Child:
         except BaseException:  # its remaining answers would be taken for the next call's
             self.close()
             raise
-        outcome, message = answer
-        if outcome != "done":
-            raise GkError(message if outcome == "refused" else f"{self._library} failed: {message}")
 
     def _start(self) -> "subprocess.Popen[bytes]":
         # -P keeps the working folder off the path, where a file beside a model could stand in for a module.

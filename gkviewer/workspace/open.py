@@ -88,10 +88,11 @@ def open_workspace(
     until: str = "last",
 ) -> Workspace:
     """Opens any source. Saved work comes with its results. For `until`, see `run_pipeline`."""
-    from gkviewer.workspace.gkv import load_work
     from gkviewer.workspace.workspace import Workspace
 
     if is_saved_work(source):
+        from gkviewer.workspace.gkv import load_work
+
         return load_work(source)
     return Workspace(open_trace(source, options, inputs, rules, until=until), source.name)
 

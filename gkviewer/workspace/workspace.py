@@ -1,30 +1,30 @@
 """The open work: a trace, and what running it has shown. The window, the commands and Python all act through it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from gkviewer.backends.onnxruntime.settings import device_for
 from gkviewer.backends.registry import open_device
-from gkviewer.comparison.compare import compare_steps
-from gkviewer.comparison.result import Comparison
-from gkviewer.comparison.step_range import chosen_span, runnable_span
-from gkviewer.debug.bisect import Bisection, bisect_steps
-from gkviewer.debug.layers.analysis import analyse_layers
-from gkviewer.debug.layers.result import Layers
-from gkviewer.debug.step_check import StepCheck, check_step
-from gkviewer.debug.why import WhyAnswer, ask_by_name
 from gkviewer.ir.graph import Graph
 from gkviewer.ir.types import Array
 from gkviewer.runtime.backend import Backend, Progress, silently
 from gkviewer.runtime.config import AUTO, DEFAULT_CONFIG, RunConfig
 from gkviewer.runtime.error_context import error_context
-from gkviewer.runtime.inputs.feeds import Feeds, match_inputs, prepare_feeds
-from gkviewer.runtime.run import build, require_support
 from gkviewer.support.errors import GkError
 from gkviewer.support.version import now, this_version
 from gkviewer.trace.trace import PassRecord, Step, Trace
+
+if TYPE_CHECKING:
+    from gkviewer.comparison.result import Comparison
+    from gkviewer.debug.bisect import Bisection
+    from gkviewer.debug.layers.result import Layers
+    from gkviewer.debug.step_check import StepCheck
+    from gkviewer.debug.why import WhyAnswer
+    from gkviewer.runtime.inputs.feeds import Feeds
 
 JSON: TypeAlias = "bool | int | float | str | Sequence[JSON] | Mapping[str, JSON] | None"
 StepName: TypeAlias = int | str
@@ -101,6 +101,10 @@ class Workspace:
         self, step: StepName | None = None, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently
     ) -> RunResult:
         """Runs the graph of one step, once. None stands for the last or, in a folder, the dump that MindSpore runs."""
+        from gkviewer.comparison.step_range import runnable_span
+        from gkviewer.runtime.inputs.feeds import prepare_feeds
+        from gkviewer.runtime.run import build, require_support
+
         config = self.with_device(config)
         backend = open_device(config.device)
         self.bind_sizes(config, step)
@@ -120,6 +124,9 @@ class Workspace:
         by_pass: bool = False,
     ) -> Comparison:
         """Judges and times two steps, and keeps the result. None stands for the first that can run, or the last."""
+        from gkviewer.comparison.compare import compare_steps
+        from gkviewer.comparison.step_range import chosen_span
+
         self.bind_sizes(config, before, after)
         first, last = chosen_span(self.trace, before, after)
         by_pass = by_pass or bool(self.trace.options.optimizer)
@@ -135,6 +142,9 @@ class Workspace:
         progress: Progress = silently,
     ) -> Bisection:
         """Looks between two steps for the one that changes the results, and keeps what it found."""
+        from gkviewer.comparison.step_range import chosen_span
+        from gkviewer.debug.bisect import bisect_steps
+
         self.bind_sizes(config, before, after)
         first, last = chosen_span(self.trace, before, after)
         if self.trace.options.optimizer and any(record.onnx_file for record in self.passes):
@@ -154,16 +164,23 @@ class Workspace:
         max_error: float | None = None,
     ) -> Layers:
         """Measures the error of one step against another value by value, and keeps what it found."""
+        from gkviewer.comparison.step_range import chosen_span
+        from gkviewer.debug.layers.analysis import analyse_layers
+
         self.bind_sizes(config, before, after)
         self.layers = analyse_layers(self.trace, chosen_span(self.trace, before, after), config, progress, max_error)
         return self.layers
 
     def check(self, step: StepName, config: RunConfig = DEFAULT_CONFIG, progress: Progress = silently) -> StepCheck:
         """Runs one rewrite by itself, on the values that reach it."""
+        from gkviewer.debug.step_check import check_step
+
         return check_step(self.trace, self.trace.step_number(step), self.with_device(config), progress)
 
     def why(self, nodes: Sequence[str] = (), pass_name: str | None = None) -> WhyAnswer:
         """Why rewrites did not happen: anywhere, at one named node, or between two."""
+        from gkviewer.debug.why import ask_by_name
+
         with error_context(self.graph):
             return ask_by_name(self.trace, pass_name, nodes)
 
@@ -175,6 +192,8 @@ class Workspace:
     def input_warnings(self, config: RunConfig) -> list[str]:
         """What is doubtful about the user's arrays, such as floats that overflow their input's dtype."""
         if config.arrays:
+            from gkviewer.runtime.inputs.feeds import match_inputs
+
             with suppress(GkError):  # an early dump may lack the types, and a run reports any other mismatch
                 return match_inputs(self.graph, config.arrays).warnings
         return []
@@ -188,6 +207,8 @@ class Workspace:
         is_numbered = any(str(step).isdecimal() and str(step) != "0" for step in wanted)
         if not config.arrays or trace.retrace is None or is_numbered:
             return
+        from gkviewer.runtime.inputs.feeds import match_inputs
+
         with error_context(trace.graph):
             sizes = match_inputs(trace.graph, config.arrays).sizes
             if sizes.items() <= self.trace.options.dims.items():

@@ -1,10 +1,11 @@
 """All that decides one picture of a trace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from gkviewer.drawing.diagram.view import View
+from gkviewer.drawing.export_style import ExportStyle
 from gkviewer.drawing.scene import Side
 from gkviewer.drawing.subject import Subject
 from gkviewer.trace.history import History
@@ -18,18 +19,6 @@ MODES: dict[str, tuple[Side, ...]] = {
     "text": (Side.BOTH,),
 }
 """For each way of showing a step: the side that each of its panes shows."""
-
-
-@dataclass(frozen=True)
-class ExportStyle:
-    """How an exported picture looks, besides what it shows."""
-
-    scale: float | None = None
-    """Pixels for each of the screen's. None: two for a PNG, and one for the rest."""
-    transparent: bool = False
-    caption: str | None = None
-    """None: the step's own. Empty: no caption."""
-    legend: bool = True
 
 
 @dataclass(frozen=True)
@@ -50,7 +39,7 @@ class ViewState:
     """The node that is marked as the first wrong value."""
     shows_heatmap: bool = False
     """Whether nodes are coloured by their time."""
-    export_style: ExportStyle = ExportStyle()
+    export_style: ExportStyle = field(default_factory=ExportStyle)
 
     def subject_in(self, trace: Trace, history: History) -> Subject:
         if self.decline:

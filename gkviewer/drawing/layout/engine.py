@@ -2,10 +2,9 @@
 
 import io
 import json
+from collections.abc import Iterator
 from contextlib import redirect_stderr
-from typing import Any
 
-import graphviz
 import pygraphviz
 
 from gkviewer.drawing.layout.request import Cluster, Geometry, LayoutRequest
@@ -17,38 +16,36 @@ _QUICK_ABOVE = 120
 
 
 def to_dot(layout_request: LayoutRequest) -> str:
-    dot = graphviz.Digraph(
-        graph_attr={"nodesep": "0.26", "ranksep": "0.27", "newrank": "true"},
-        node_attr={"shape": "box", "fixedsize": "true", "label": ""},
-        edge_attr={"arrowsize": "0.6"},
-    )
-    if layout_request.is_compact:
-        dot.attr(nodesep="0.08", ranksep="0.2")
+    """The request in Graphviz's language."""
+    between_boxes, between_ranks = (0.08, 0.2) if layout_request.is_compact else (0.26, 0.27)
+    lines = [
+        f"graph [newrank=true nodesep={between_boxes} ranksep={between_ranks}]",
+        'node [fixedsize=true label="" shape=box]',
+        "edge [arrowsize=0.6]",
+    ]
     if len(layout_request.sizes) > _QUICK_ABOVE:
-        dot.attr(nslimit="2", mclimit="0.3")
-    for number, size in enumerate(layout_request.sizes):
-        width, height = (f"{length / _POINTS_PER_INCH:.3f}" for length in size)
-        dot.node(str(number), width=width, height=height)
-    _add_clusters(dot, list(enumerate(layout_request.clusters)))
+        lines.append("graph [mclimit=0.3 nslimit=2]")
+    for number, (width, height) in enumerate(layout_request.sizes):
+        lines.append(f"{number} [height={height / _POINTS_PER_INCH:.3f} width={width / _POINTS_PER_INCH:.3f}]")
+    lines += _cluster_lines(list(enumerate(layout_request.clusters)))
     for number, (source, target, weight) in enumerate(layout_request.edges):
-        dot.edge(str(source), str(target), id=str(number), weight=str(weight))
-    for above, below in layout_request.stacks:
-        dot.edge(str(above), str(below), style="invis", weight="4")
-    return str(dot.source)
+        lines.append(f"{source} -> {target} [id={number} weight={weight}]")
+    lines += [f"{above} -> {below} [style=invis weight=4]" for above, below in layout_request.stacks]
+    return "\n".join(["digraph {", *lines, "}"])
 
 
-def _add_clusters(parent: Any, clusters: list[tuple[int, Cluster]]) -> None:
+def _cluster_lines(clusters: list[tuple[int, Cluster]]) -> Iterator[str]:
     while clusters:
         (number, outer), *rest = clusters
         clusters = [entry for entry in rest if not entry[1].members <= outer.members]
         # An empty table of the title's size makes room for it, with no need for Graphviz to have fonts.
         cell = f'<TD FIXEDSIZE="TRUE" WIDTH="{outer.title_width}" HEIGHT="{FRAME_TITLE_HEIGHT - 8}">'
         room = f'<<TABLE BORDER="0" CELLPADDING="0" CELLSPACING="0"><TR>{cell}</TD></TR></TABLE>>'
-        looks = {"label": room, "margin": "9"} if outer.title_width else {"label": "", "margin": "4"}
-        with parent.subgraph(name=f"cluster{number}", graph_attr=looks) as cluster:
-            _add_clusters(cluster, [entry for entry in rest if entry[1].members <= outer.members])
-            for member in sorted(outer.members):
-                cluster.node(str(member))
+        yield f"subgraph cluster{number} {{"
+        yield f"graph [label={room} margin=9]" if outer.title_width else 'graph [label="" margin=4]'
+        yield from _cluster_lines([entry for entry in rest if entry[1].members <= outer.members])
+        yield from map(str, sorted(outer.members))
+        yield "}"
 
 
 def geometry_of(layout_request: LayoutRequest) -> Geometry:

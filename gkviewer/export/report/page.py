@@ -35,7 +35,7 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing
 from gkviewer.support.text import time_unit
 from gkviewer.trace.trace import Origin, Step
-from gkviewer.workspace.gkv.privacy import Scrubber, without_any_folder
+from gkviewer.workspace.privacy import Scrubber, without_any_folder
 from gkviewer.workspace.workspace import Workspace
 
 _MOST_NODES_TO_LOWER = 5000

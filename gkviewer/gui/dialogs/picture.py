@@ -7,7 +7,8 @@ from pathlib import Path
 from PySide6.QtWidgets import QCheckBox, QComboBox, QDialog, QFormLayout, QLineEdit, QPushButton, QWidget
 
 from gkviewer.drawing.diagram.view import View
-from gkviewer.drawing.diagram.view_state import ExportStyle, PictureRequest, ViewState
+from gkviewer.drawing.diagram.view_state import PictureRequest, ViewState
+from gkviewer.drawing.export_style import ExportStyle
 from gkviewer.gui.dialogs.files import FileDialogs
 from gkviewer.gui.model.document import Document
 from gkviewer.gui.widgets.basic import ACROSS, label, stack

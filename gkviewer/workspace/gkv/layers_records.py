@@ -12,7 +12,7 @@ from gkviewer.graph_diff.conversions import Precision
 from gkviewer.trace.trace import Trace
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.limits import Damaged
-from gkviewer.workspace.gkv.privacy import Scrubber
+from gkviewer.workspace.privacy import Scrubber
 
 
 def _error(value: float) -> schema.Error:

@@ -11,8 +11,8 @@ from gkviewer.comparison.verdict import OutputResult
 from gkviewer.debug.bisect import Bisection
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.layers_records import fidelity_record, layers_record
-from gkviewer.workspace.gkv.privacy import without_any_folder
 from gkviewer.workspace.gkv.values import Table
+from gkviewer.workspace.privacy import without_any_folder
 from gkviewer.workspace.workspace import Workspace
 
 

@@ -25,12 +25,12 @@ from gkviewer.workspace.gkv.archive import (
 )
 from gkviewer.workspace.gkv.layers_records import layers_of
 from gkviewer.workspace.gkv.limits import require_shallow
-from gkviewer.workspace.gkv.privacy import Scrubber
 from gkviewer.workspace.gkv.results_reader import bisection_of, comparison_of, require_steps
 from gkviewer.workspace.gkv.results_writer import results_record
 from gkviewer.workspace.gkv.tensors import TensorReader, TensorWriter
 from gkviewer.workspace.gkv.trace_reader import TraceReader
 from gkviewer.workspace.gkv.trace_writer import TraceWriter
+from gkviewer.workspace.privacy import Scrubber
 from gkviewer.workspace.workspace import Workspace
 
 

@@ -9,9 +9,9 @@ from gkviewer.trace.rule_info import PatternPreview, RuleInfo
 from gkviewer.trace.trace import Decline, Options, PassRecord, Step, Trace
 from gkviewer.workspace.gkv import schema
 from gkviewer.workspace.gkv.node_reader import SAVED_AS
-from gkviewer.workspace.gkv.privacy import Scrubber, short_source
 from gkviewer.workspace.gkv.tensors import TensorWriter
 from gkviewer.workspace.gkv.values import Table, ValueWriter
+from gkviewer.workspace.privacy import Scrubber, short_source
 
 
 class TraceWriter:

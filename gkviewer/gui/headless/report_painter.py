@@ -1,0 +1,57 @@
+"""The process that paints a report's pictures, so that loading Qt and painting take another core than the rest."""
+
+from collections.abc import Callable
+from functools import cache
+
+from gkviewer.drawing.export_style import Caption, ExportStyle
+from gkviewer.drawing.scene import Scene, Side
+from gkviewer.support.child import Child
+from gkviewer.support.gc import collector_paused
+
+_ON_THE_PAGE = ExportStyle(transparent=True)
+
+
+class ReportPainter:
+    """Paints one scene at a time, while its caller lays out the next."""
+
+    def __init__(self) -> None:
+        self._child = Child("Qt")
+        self._started = cache(self._child.begin(_start_qt))
+
+    def begin(self, scene: Scene, caption: Caption) -> Callable[[], bytes]:
+        """Returns what waits for the SVG. That must be called before the next is begun."""
+        if failure := self._started():
+            raise failure
+        return self._child.begin(_svg_of, scene, caption)
+
+    def close(self) -> None:
+        self._child.close()
+
+
+@cache
+def early_painter() -> ReportPainter:
+    """The painter of the next report. A command asks for it before it traces, so that it is ready by then."""
+    return ReportPainter()
+
+
+@collector_paused()
+def _start_qt() -> ImportError | None:
+    """A missing library is handed back, for the command to say what to install."""
+    try:
+        from gkviewer.render.themed_svg import start_without_display
+    except ImportError as error:
+        return error
+    start_without_display()
+    return None
+
+
+def _svg_of(scene: Scene, caption: Caption) -> bytes:
+    from gkviewer.render.picture import scene_picture
+    from gkviewer.render.theme import theme_named
+    from gkviewer.render.themed_svg import themed_svg
+
+    light, dark = (
+        scene_picture(scene, caption, (Side.BOTH,), theme_named(name), export_style=_ON_THE_PAGE)
+        for name in ("light", "dark")
+    )
+    return themed_svg(light, dark)
