@@ -1,6 +1,6 @@
 """Comparing the results of compiled graphs with those of an original."""
 
-from collections.abc import Set
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
@@ -8,7 +8,7 @@ from itertools import product
 from gkviewer.analysis.verify import check_structure
 from gkviewer.comparison.fidelity import distance
 from gkviewer.comparison.reference import Reference
-from gkviewer.comparison.rounding import RoundingTest
+from gkviewer.comparison.rounding import RoundingTest, is_lost
 from gkviewer.comparison.verdict import Evidence, OutputResult, Verdict, judge, type_text
 from gkviewer.graph_diff.conversions import is_quantised_op
 from gkviewer.ir.graph import Graph
@@ -43,6 +43,10 @@ class Comparator:
     def results(self) -> dict[str, Array]:
         """The original's, on its device."""
         return self.original.run()
+
+    def loses(self, name: str) -> bool:
+        """Whether the original's own rounding errors are as large as this output."""
+        return name in self.results and is_lost(self._reference, name, self.results[name])
 
     def is_less_precise(self, other: CompiledGraph, lossy: bool) -> bool:
         """Whether `other` has a coarser dtype than the original, or casts more values down."""
@@ -83,7 +87,7 @@ class Comparator:
             if is_quantised and distance(old, new).error > max(_BEYOND_ROUNDING, _BEYOND_ROUNDING_ULPS * test.epsilon):
                 tolerance = tolerance or Tolerance()
             results.append(judge(name, old, new, exact, partial(test.examine, name), tolerance))
-        return _without_empty_claims(results, test.lost)
+        return _without_empty_claims(results, self.loses)
 
     def _judge_without_reference(self, name: str, old: Array, new: Array, test: RoundingTest) -> OutputResult:
         """With no float64 run, nothing shows that a change is rounding, so only the user's tolerance excuses one."""
@@ -125,9 +129,9 @@ def _source_dtypes(graph: Graph) -> set[DType]:
     return {type_.dtype for node, type_ in tensors if type_.dtype.is_float and (node.op == "Input" or type_.rank)}
 
 
-def _without_empty_claims(results: list[OutputResult], lost: Set[str]) -> list[OutputResult]:
-    """An output that is all noise passes only beside one that is not, unless the original had `lost` it already."""
+def _without_empty_claims(results: list[OutputResult], is_lost_already: Callable[[str], bool]) -> list[OutputResult]:
+    """An output that is all noise passes only beside one that is not, unless the original loses it by itself."""
     if not all(each.evidence.is_weak for each in results):
         return results
-    spoilt = {each.name for each in results if each.evidence is Evidence.NOISE} - lost
+    spoilt = {each.name for each in results if each.evidence is Evidence.NOISE and not is_lost_already(each.name)}
     return [replace(each, verdict=Verdict.DIFFERENT) if each.name in spoilt else each for each in results]

@@ -44,6 +44,11 @@ class Trial(NamedTuple):
         return any(each.verdict is Verdict.DIFFERENT and each.evidence is not Evidence.NOISE for each in outputs)
 
     @property
+    def is_all_lost(self) -> bool:
+        """Whether it passed on nothing but noise."""
+        return all((each.verdict, each.evidence) == (Verdict.ROUNDING, Evidence.NOISE) for each in self.outputs)
+
+    @property
     def proves_little(self) -> bool:
         breaks_down = any(each.original_breaks_down for each in self.outputs)
         return breaks_down or all(each.evidence.is_weak for each in self.outputs)
@@ -86,6 +91,8 @@ def search_inputs(
             sound = {name: x for name, x in found.items() if _not_finite(x) <= _not_finite(results.get(name, x))}
             if not sound:
                 continue
+            if best.is_all_lost and _is_lost_again(comparator, sound, after):
+                continue
             if not best.proves_little and not _looks_worse(_changes(sound, after.run()), usual):
                 sets += 1
                 continue
@@ -105,6 +112,22 @@ def search_inputs(
             best = trial
             usual = _changes(comparator.results, after.run())
     return best, sets
+
+
+def _is_lost_again(comparator: Comparator, before: dict[str, Array], after: CompiledGraph) -> bool:
+    """Whether a set has only more noise to show, which would take dozens of runs to judge.
+
+    It has more if a shape, an Inf or a NaN has changed.
+    """
+    later = after.run()
+    return all(
+        name in later and np.array_equal(_only_non_finite(old), _only_non_finite(later[name]), equal_nan=True)
+        for name, old in before.items()
+    ) and all(map(comparator.loses, before))
+
+
+def _only_non_finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), 0, values.astype(np.float64))
 
 
 def _leaves_its_range(built: CompiledGraph, expected: dict[str, Array]) -> bool:

@@ -63,8 +63,6 @@ class RoundingTest:
         self.epsilon = max(before.epsilon, after.epsilon)
         self.by_coarse_arithmetic = Spread(before, partial(CoarseNoise, factor=WORSE_BY))
         self.by_float64 = Spread(before, Float64Noise)
-        self.lost: set[str] = set()
-        """Those of the outputs examined so far that the original loses to its own rounding."""
 
     @cached_property
     def by_constants(self) -> list[Spread]:
@@ -77,11 +75,13 @@ class RoundingTest:
     def examine(self, name: str, old: Array, new: Array) -> RoundingResult:
         """`old` and `new` have one shape, and the same non-finite values."""
         with np.errstate(all="ignore"):
-            output = _Output(self, name, old, new)
-            result = output.result()
-            if result.is_swamped and output.is_lost:
-                self.lost.add(name)
-        return result
+            return _Output(self, name, old, new).result()
+
+
+def is_lost(reference: Reference, name: str, values: Array) -> bool:
+    """Whether a graph's own rounding errors swamp this output of its real run. It takes no disturbed run."""
+    with np.errstate(all="ignore"):
+        return _Output(RoundingTest(reference, reference, lowers_precision=False), name, values, values).is_lost
 
 
 class _Output:

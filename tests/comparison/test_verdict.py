@@ -185,6 +185,17 @@ def test_a_fault_that_a_lost_output_hides_is_found_on_other_inputs():
     assert (comparison.verdict, comparison.evidence) == ("different", "strong")
 
 
+@pytest.mark.parametrize(
+    ("after", "verdict"), [("x", "rounding"), ("Add(x, Mul(Sqrt(Sub(9.0, x)), 0.0))", "different")]
+)
+def test_other_inputs_that_are_lost_as_well_still_show_a_new_nan(after, verdict):
+    wave = "Sin(Mul(Mul({}, Cos(x)), 1e14))"
+    comparison = compared(
+        "x: f32[999]", wave.format("Div(Mul(Div(x, 3.0), 7.0), 7.0)"), wave.format(f"Mul({after}, Reciprocal(3.0))")
+    )
+    assert comparison.verdict == verdict
+
+
 def test_noise_as_large_as_the_signal_excuses_nothing():
     comparison = compared("x: f32[99]", "Sub(Add(x, 1e9), 1e9)", "Identity(x)", {"x": np.linspace(-9, 9, 99)})
     assert comparison.headline == "different; this proves little, since the output is lost in rounding errors"
