@@ -5,7 +5,7 @@ of a report's time, so the painter's few kinds of call are recorded here instead
 """
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from html import escape
 from typing import Any, NamedTuple, cast
 
@@ -164,6 +164,7 @@ def _text_attributes(text: str, font: QFont) -> str:
     )
 
 
+@cache
 def start_without_display() -> None:
     """Starts as much of Qt as measuring text takes, in a process that only makes these pictures."""
     QGuiApplication(["gkviewer", "-platform", "offscreen"])

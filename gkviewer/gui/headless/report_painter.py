@@ -16,12 +16,15 @@ class ReportPainter:
 
     def __init__(self) -> None:
         self._child = Child("Qt")
-        self._started = cache(self._child.begin(_start_qt))
+        self._started = self._child.begin(_start_qt)
+
+    def wait_until_ready(self) -> None:
+        """Must be called once, before the first scene. It raises whatever keeps Qt from starting."""
+        if failure := self._started():
+            raise failure
 
     def begin(self, scene: Scene, caption: Caption) -> Callable[[], bytes]:
         """Returns what waits for the SVG. That must be called before the next is begun."""
-        if failure := self._started():
-            raise failure
         return self._child.begin(_svg_of, scene, caption)
 
     def close(self) -> None:
@@ -48,8 +51,9 @@ def _start_qt() -> ImportError | None:
 def _svg_of(scene: Scene, caption: Caption) -> bytes:
     from gkviewer.render.picture import scene_picture
     from gkviewer.render.theme import theme_named
-    from gkviewer.render.themed_svg import themed_svg
+    from gkviewer.render.themed_svg import start_without_display, themed_svg
 
+    start_without_display()  # in case a crash has made this a new process
     light, dark = (
         scene_picture(scene, caption, (Side.BOTH,), theme_named(name), export_style=_ON_THE_PAGE)
         for name in ("light", "dark")

@@ -27,6 +27,7 @@ def save_report(work: Workspace, path: str | PathLike[str], progress: Callable[[
     with closing(early_painter()) as painter:
         early_painter.cache_clear()
         pictures = _StepPictures(work, painter)
+        painter.wait_until_ready()
 
         def picture_of(step: int) -> bytes:
             if progress:
