@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -29,8 +30,9 @@ _SMALLEST_TEXT = 0.28
 _TITLE_HEIGHT = 21
 
 
+@lru_cache(maxsize=2048)
 def _curve(points: tuple[Point, ...]) -> tuple[QPainterPath, QPolygonF]:
-    """An edge's path and its arrowhead."""
+    """An edge's path and its arrowhead. Scenes of one layout share them, so they must not be changed."""
     *controls, tip = (QPointF(*point) for point in points)
     path = QPainterPath(controls[0])
     for start in range(1, len(controls) - 2, 3):
