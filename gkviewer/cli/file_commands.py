@@ -12,7 +12,7 @@ from gkviewer.cli.failures import needing_qt
 from gkviewer.cli.options import GraphPath, OtherPath, SharedOptions, Step, Weights
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import check_target
-from gkviewer.support.gc import collector_paused
+from gkviewer.support.gc import kept_from_collector
 
 if TYPE_CHECKING:
     from gkviewer.export.registry import ExportRequest
@@ -120,7 +120,7 @@ def write_aloud(request: "ExportRequest") -> str:
         return write_file(request, report)
 
 
-@collector_paused()
+@kept_from_collector()
 def export(
     shared: SharedOptions,
     path: GraphPath,

@@ -10,7 +10,12 @@ from xml.etree import ElementTree
 import pytest
 
 import gkviewer
+from gkviewer.drawing.hierarchy.index import TraceIndex
+from gkviewer.drawing.subject import Subject
 from gkviewer.export.report import budget, write_report
+from gkviewer.export.report.markup import templates
+from gkviewer.gui.headless import report_pictures
+from gkviewer.gui.headless.report_painter import early_painter
 from gkviewer.gui.headless.report_pictures import save_report
 from gkviewer.support.errors import GkError
 from gkviewer.support.text import one_line
@@ -96,6 +101,42 @@ def test_a_picture_that_fails_costs_only_itself(tmp_path):
     page = page_of(every_field(), tmp_path, picture_of)
     assert (page.steps, len(page.pictures)) == ([0, 1, 2], 2)
     assert "There is no picture: it has no layout" in page.text
+
+
+@pytest.mark.parametrize("boxes", [1, 10**6])
+def test_each_step_gets_its_own_picture_however_they_are_batched(boxes, tmp_path, monkeypatch):
+    monkeypatch.setattr(report_pictures, "_BOXES_IN_A_BATCH", boxes)
+    trace = trace_of(layers_text(1))
+    save_report(Workspace(trace, "layer"), tmp_path / "report.html")
+    page = Page(tmp_path / "report.html")
+    history = TraceIndex.of(trace).history
+    titles = [next(ElementTree.fromstring(svg).iterfind("{*}text")).text for svg in page.pictures]
+    assert titles == [Subject.of_step(history, step).title for step in page.steps]
+
+
+def test_a_painter_that_dies_costs_only_its_batch(tmp_path, monkeypatch):
+    monkeypatch.setattr(report_pictures, "_BOXES_IN_A_BATCH", 1)
+    process = early_painter()._child._process
+    save_report(Workspace(trace_of(layers_text(1)), "layer"), tmp_path / "report.html", lambda _: process.kill())
+    page = Page(tmp_path / "report.html")
+    assert "There is no picture: Qt crashed" in page.text
+    assert len(page.pictures) >= len(page.steps) - 2 > 0
+
+
+def test_the_page_is_the_same_with_templates_that_are_kept_damaged_or_not_to_be_kept(tmp_path, monkeypatch):
+    def text_with(cache):
+        monkeypatch.setenv("GKVIEWER_CACHE", str(cache))
+        templates.cache_clear()
+        return page_of(work, tmp_path).text
+
+    work = every_field()
+    first = text_with(tmp_path)
+    kept = list(tmp_path.glob("kernels/*.template"))
+    assert kept and text_with(tmp_path) == first
+    for entry in kept:
+        entry.write_bytes(entry.read_bytes()[:200])
+    assert text_with(tmp_path) == first
+    assert text_with(tmp_path / "report.html") == first
 
 
 def test_odd_names_come_out_as_text(tmp_path, qapp):

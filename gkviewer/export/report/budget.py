@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import chain, zip_longest
 from typing import NamedTuple, TypeVar
 
-from gkviewer.debug.layers.places import step_that_converts
 from gkviewer.runtime.listing import KernelListing
 from gkviewer.trace.causes import prospect_of
 from gkviewer.trace.trace import Decline, Trace
@@ -66,6 +65,8 @@ def blamed_steps(work: Workspace) -> list[int]:
     )
     layers = work.layers
     if layers and layers.first_index is not None:
+        from gkviewer.debug.layers.places import step_that_converts
+
         found += (step_that_converts(work.trace, layers, layers.values[layers.first_index]),)
     return [number for number in found if isinstance(number, int)]
 

@@ -7,6 +7,7 @@ import re
 import tomllib
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
@@ -15,6 +16,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
 from gkviewer.export.report.budget import MAX_SOURCE_CHARACTERS, MAX_SOURCE_LINES, MAX_TEXT
+from gkviewer.export.report.template_cache import TemplateCache
 from gkviewer.support import text as wording
 
 _PLAIN_SPAN = re.compile(r'<span class="[nwpo]">([^<]*)</span>')
@@ -33,6 +35,8 @@ def _as_text(value: object) -> object:
 def templates() -> Environment:
     environment = Environment(
         loader=FunctionLoader(lambda name: resource(f"report/{name}")),
+        # This file has the settings and the filters that the compiled code depends on.
+        bytecode_cache=TemplateCache(Path(__file__).read_text(encoding="utf-8")),
         autoescape=True,
         undefined=StrictUndefined,
         finalize=_as_text,

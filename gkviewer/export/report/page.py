@@ -1,22 +1,19 @@
 """Putting the page together, within its budget."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from markupsafe import Markup
 
 from gkviewer.analysis.counts import GraphCounts, is_counted
 from gkviewer.analysis.kernel_names import launch_name
-from gkviewer.comparison.fidelity import Fidelity
-from gkviewer.comparison.fp16_transfer import Fp16Transfer
-from gkviewer.comparison.result import Comparison
-from gkviewer.comparison.verdict import Verdict
-from gkviewer.debug.layers.result import Layers, LayerValue
 from gkviewer.export.report import budget
 from gkviewer.export.report.budget import (
     IdenticalKernels,
@@ -27,7 +24,6 @@ from gkviewer.export.report.budget import (
     identical_kernels,
     steps_by_interest,
 )
-from gkviewer.export.report.error_plot import plot_of
 from gkviewer.export.report.markup import packed, policy, resource, style_sheet, templates
 from gkviewer.ir.graph import Graph
 from gkviewer.runtime.listing import KernelListing, list_kernels
@@ -37,6 +33,10 @@ from gkviewer.support.text import time_unit
 from gkviewer.trace.trace import Origin, Step
 from gkviewer.workspace.privacy import Scrubber, without_any_folder
 from gkviewer.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from gkviewer.comparison.result import Comparison
+    from gkviewer.debug.layers.result import Layers
 
 _MOST_NODES_TO_LOWER = 5000
 """Without a comparison, generating the kernels of a larger graph would take longer than all the rest."""
@@ -65,6 +65,7 @@ class _Page:
         comparison = self._work.comparison
         style = style_sheet()
         script = Markup(resource("report/report.js"))
+        kernels = self._kernels()  # first, since the pictures may be on their way from another process
         offered = steps_by_interest(work)
         shown = fit_to_budget(offered, self._step, budget.STEP_BYTES, budget.MAX_STEPS)
         steps = dict(sorted((offered[position], text) for position, text in shown.markup.items()))
@@ -87,7 +88,7 @@ class _Page:
             "idle_passes": len(trace.passes) - len(passes),
             "declines": fit_to_budget(identical_declines(trace), self._parts.decline, budget.DECLINE_BYTES),
             "declined": sum(len(record.not_applied) for record in trace.passes),
-            "kernels": self._kernels(),
+            "kernels": kernels,
         }
         facts["layers"] = self._layers(work.layers) if work.layers else None
         results = self._results(comparison) if comparison else {}
@@ -103,6 +104,9 @@ class _Page:
         return list(dict.fromkeys([*(work.comparison.findings if work.comparison else ()), *work.trace.problems]))
 
     def _results(self, comparison: Comparison) -> dict[str, Any]:
+        from gkviewer.comparison.fp16_transfer import Fp16Transfer
+        from gkviewer.comparison.verdict import Verdict
+
         outputs = sorted(comparison.outputs, key=lambda output: -list(Verdict).index(output.verdict))
         longest = max((row.time_us for row in comparison.by_pass), default=0)
         passed_over = comparison.passed_over
@@ -116,6 +120,10 @@ class _Page:
         }
 
     def _layers(self, found: Layers) -> dict[str, Any]:
+        from gkviewer.comparison.fidelity import Fidelity
+        from gkviewer.debug.layers.result import LayerValue
+        from gkviewer.export.report.error_plot import plot_of
+
         listed = found.most_telling(budget.MAX_ROWS)
         rows = self._table(listed, lambda index: self._parts.layer_row(found.values[index], index == found.first_index))
         recipe = self._scrub(found.recipe)
