@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QPointF, QRectF
-from PySide6.QtGui import QFontMetricsF, QLinearGradient, QPainter
+from PySide6.QtGui import QLinearGradient, QPainter
 
 from gkviewer.drawing.scene import Category, Role, Scene, Side
-from gkviewer.render.shapes import SIGNS, draw_text, heat_colour, paint_badge, pen_of
+from gkviewer.render.shapes import SIGNS, draw_text, heat_colour, paint_badge, pen_of, width_of
 from gkviewer.render.theme import Theme, font, mix
 
 if TYPE_CHECKING:
@@ -41,8 +41,8 @@ def _entries(scene: Scene, heatmap: Heatmap | None) -> list[tuple[str, str, str]
 
 
 def legend_width(scene: Scene, heatmap: Heatmap | None) -> float:
-    metrics = QFontMetricsF(font(12, scalable=True))
-    return sum(metrics.horizontalAdvance(label) + _MARK_WIDTH for label, _, _ in _entries(scene, heatmap))
+    text_font = font(12, scalable=True)
+    return sum(width_of(label, text_font) + _MARK_WIDTH for label, _, _ in _entries(scene, heatmap))
 
 
 def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: Theme, heatmap: Heatmap | None) -> None:
@@ -51,7 +51,7 @@ def paint_legend(painter: QPainter, scene: Scene, right_middle: QPointF, theme: 
     y = right_middle.y()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     for label, sign, colour in reversed(_entries(scene, heatmap)):
-        x -= QFontMetricsF(text_font).horizontalAdvance(label)
+        x -= width_of(label, text_font)
         draw_text(painter, label, QPointF(x, y + 4.3), 400, text_font, theme["muted"])
         if sign:
             paint_badge(painter, sign, QPointF(x - 11, y), theme[colour], theme)

@@ -17,7 +17,7 @@ from gkviewer.drawing.export_style import Caption, ExportStyle
 from gkviewer.drawing.scene import Scene, Side
 from gkviewer.render.legend import legend_width, paint_legend
 from gkviewer.render.painter import ScenePainter
-from gkviewer.render.shapes import BoxStyle, draw_text
+from gkviewer.render.shapes import BoxStyle, draw_text, width_of
 from gkviewer.render.theme import MONO, SANS, Theme, font
 from gkviewer.support.errors import GkError
 from gkviewer.support.files import replacing, side_file_mark
@@ -72,7 +72,7 @@ def scene_picture(
     title_font = font(15, strong=True, scalable=True)
     detail_font = font(12, scalable=True)
 
-    title_width = min(QFontMetricsF(title_font).horizontalAdvance(title) + legend + 3 * _MARGIN, 2 * _LEAST_WIDTH)
+    title_width = min(width_of(title, title_font) + legend + 3 * _MARGIN, 2 * _LEAST_WIDTH)
     header = 0
     least = 0.0
     if detail:

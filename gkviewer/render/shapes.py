@@ -40,7 +40,13 @@ class BoxStyle:
 
 
 def pen_of(colour: QColor, width: float, dashed: bool = False) -> QPen:
-    pen = QPen(colour, width)
+    """The result is cached, so copy it before changing it."""
+    return _pen(colour.rgba(), width, dashed)
+
+
+@lru_cache(maxsize=1024)
+def _pen(rgba: int, width: float, dashed: bool) -> QPen:
+    pen = QPen(QColor.fromRgba(rgba), width)
     if dashed:
         pen.setDashPattern([3.5, 2.5])
         pen.setCapStyle(Qt.PenCapStyle.FlatCap)
@@ -48,10 +54,16 @@ def pen_of(colour: QColor, width: float, dashed: bool = False) -> QPen:
 
 
 @lru_cache(maxsize=8192)
+def width_of(text: str, text_font: QFont) -> float:
+    """Remembered, since shaping a text takes longer than drawing it."""
+    return QFontMetricsF(text_font).horizontalAdvance(text)
+
+
+@lru_cache(maxsize=8192)
 def _elided(text: str, width: float, text_font: QFont) -> tuple[str, float]:
-    metrics = QFontMetricsF(text_font)
-    text = metrics.elidedText(text, Qt.TextElideMode.ElideMiddle, width)
-    return text, metrics.horizontalAdvance(text)
+    if width_of(text, text_font) + 1 > width:  # Qt rounds, so a near fit is left to it
+        text = QFontMetricsF(text_font).elidedText(text, Qt.TextElideMode.ElideMiddle, width)
+    return text, width_of(text, text_font)
 
 
 def draw_text(painter: QPainter, text: str, at: QPointF, width: float, text_font: QFont, colour: QColor) -> float:
@@ -239,7 +251,7 @@ def _paint_marks(painter: QPainter, box: Box, rect: QRectF, style: BoxStyle) -> 
 
 def paint_chip(painter: QPainter, text: str, right_middle: QPointF, fill: QColor, ink: QColor) -> None:
     text_font = font(10, mono=True, scalable=True)
-    width = min(QFontMetricsF(text_font).horizontalAdvance(text), 110) + 9
+    width = min(width_of(text, text_font), 110) + 9
     chip = QRectF(right_middle.x() - width, right_middle.y() - 7, width, 14)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(fill)
@@ -252,5 +264,5 @@ def paint_badge(painter: QPainter, sign: str, centre: QPointF, colour: QColor, t
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(colour)
     painter.drawEllipse(centre, 6, 6)
-    start = centre + QPointF(-QFontMetricsF(text_font).horizontalAdvance(sign) / 2, 3.5)
+    start = centre + QPointF(-width_of(sign, text_font) / 2, 3.5)
     draw_text(painter, sign, start, 20, text_font, theme["panel"])

@@ -7,13 +7,12 @@ of a report's time, so the painter's few kinds of call are recorded here instead
 from collections.abc import Sequence
 from functools import cache, lru_cache
 from html import escape
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import (
     QColor,
     QFont,
-    QFontMetricsF,
     QGuiApplication,
     QPainter,
     QPainterPath,
@@ -23,19 +22,17 @@ from PySide6.QtGui import (
 )
 
 from gkviewer.render.picture import Picture
+from gkviewer.render.shapes import width_of
 from gkviewer.render.theme import MONO, SANS, install_fonts
 
+_Colours: TypeAlias = tuple[int | None, int | None]
+"""A shape's fill and outline, which are all that differs between the themes. None is for no fill, or no outline."""
+_NO_PEN = Qt.PenStyle.NoPen
 
-class _Colours(NamedTuple):
-    """All that differs between the themes in one shape. None is for no fill, or no outline."""
 
-    fill: int | None
-    stroke: int | None
-
-    @property
-    def css(self) -> str:
-        fill, stroke = ("none" if rgb is None else f"#{rgb & 0xFFFFFF:06x}" for rgb in self)
-        return f"fill:{fill};stroke:{stroke}"
+def _css(colours: _Colours) -> str:
+    fill, stroke = ("none" if rgb is None else f"#{rgb & 0xFFFFFF:06x}" for rgb in colours)
+    return f"fill:{fill};stroke:{stroke}"
 
 
 class _ColourRecorder:
@@ -43,7 +40,7 @@ class _ColourRecorder:
 
     def __init__(self) -> None:
         self.colours: list[_Colours] = []
-        self._pen: QPen | QColor | Qt.PenStyle = Qt.PenStyle.NoPen
+        self._pen: QPen | QColor | Qt.PenStyle = _NO_PEN
         self._brush: int | None = None
         self._font = QFont()
         self._transform = QTransform()
@@ -101,8 +98,8 @@ class _ColourRecorder:
         self._add("text", cast(QColor, self._pen).rgb(), None, at, text, self._font)
 
     def _add(self, tag: str, fill: int | None, pen: object, *geometry: object) -> None:
-        outline = pen if isinstance(pen, QPen) and pen.style() != Qt.PenStyle.NoPen else None
-        self.colours.append(_Colours(fill, outline.color().rgb() if outline else None))
+        outline = pen if isinstance(pen, QPen) and pen.style() != _NO_PEN else None
+        self.colours.append((fill, outline.color().rgb() if outline else None))
         self._note_shape(tag, outline, geometry)
 
     def _note_shape(self, tag: str, outline: QPen | None, geometry: tuple[Any, ...]) -> None:
@@ -157,7 +154,7 @@ def _outline_attributes(pen: QPen) -> str:
 def _text_attributes(text: str, font: QFont) -> str:
     """Text states its width, so that it fits where our fonts are missing."""
     family = f"'{MONO}',monospace" if MONO in font.families() else f"{SANS},Helvetica,Arial,sans-serif"
-    width = QFontMetricsF(font).horizontalAdvance(text)
+    width = width_of(text, font)
     return (
         f'font-family="{family}" font-size="{font.pixelSize()}" font-weight="{font.weight().value}" '
         f'textLength="{width:.1f}" lengthAdjust="spacingAndGlyphs"'
@@ -181,8 +178,8 @@ def themed_svg(light: Picture, dark: Picture) -> bytes:
     elements = []
     for (tag, attributes, text), *colours in zip(first.shapes, first.colours, second.colours, strict=True):
         number = classes.setdefault((colours[0], colours[1]), len(classes))
-        elements.append(f'<{tag} class="c{number}" {attributes}>{escape(text)}</{tag}>')
-    in_light, in_dark = ("".join(f".c{n}{{{pair[side].css}}}" for pair, n in classes.items()) for side in (0, 1))
+        elements.append(f'<{tag} class="c{number}" {attributes}>{text and escape(text)}</{tag}>')
+    in_light, in_dark = ("".join(f".c{n}{{{_css(pair[side])}}}" for pair, n in classes.items()) for side in (0, 1))
     width = light.size.width()
     height = light.size.height()
     return (

@@ -20,8 +20,8 @@ from gkviewer.support.errors import GkError
 from gkviewer.support.gc import collector_paused
 from gkviewer.workspace.workspace import Workspace
 
-_BOXES_IN_A_BATCH = 400
-"""Enough that the two processes seldom meet, and few enough that little is wasted when the page is full."""
+_BOXES_IN_A_BATCH = 120
+"""Enough to even out large and small pictures, and few enough that neither process waits long at the start or end."""
 
 
 @collector_paused()
