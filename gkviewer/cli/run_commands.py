@@ -182,11 +182,12 @@ def selftest(
 ) -> None:
     """Check every schedule, dtype and library call on this machine, and time it. Exits with 1 if a value is wrong."""
     from gkviewer.cli import printing
+    from gkviewer.selftest.results import only_words
 
     if output:
         check_target(output, [".json"], shared.sources())
     with shared.machine() as machine, printing.progress() as progress:
-        outcome = machine.selftest(shared.device, lambda event: progress(event) if isinstance(event, str) else None)
+        outcome = machine.selftest(shared.device, only_words(progress))
     printing.print_selftest(outcome, shared.json)
     if output:
         outcome.save(output)

@@ -59,7 +59,7 @@ def store_model(model: Any, path: Path | None = None, pending: Iterable[tuple[Te
     weights = Weights(path)
     for proto in tensors_in(model):
         if path and path.parent == folder and (location := location_of(proto)):
-            note_use(folder / location)
+            _note_use(folder / location)
         elif proto.external_data or proto.ByteSize() > 2 * INLINE_BYTES:
             tensor = tensor_of(proto.name, proto, weights)
             if isinstance(tensor, Tensor):
@@ -81,7 +81,7 @@ def _place(proto: TensorProto, tensor: Tensor, folder: Path) -> None:
         proto.raw_data = _bytes_of(tensor)
         return
     file = _stored_once(tensor, folder) if tensor.in_file else None
-    if file is None or not note_use(file):
+    if file is None or not _note_use(file):
         file = _stored(_bytes_of(tensor), ".bin", folder)
     for key, value in (("location", file.name), ("offset", 0), ("length", file.stat().st_size)):
         proto.external_data.add(key=key, value=str(value))
@@ -100,13 +100,18 @@ def _stored_once(tensor: Tensor, folder: Path) -> Path:
 
 def _stored(content: bytes, suffix: str, folder: Path) -> Path:
     file = folder / f"{hashlib.sha256(content).hexdigest()[:32]}{suffix}"
-    if not (note_use(file) and file.stat().st_size == len(content)):
+    if not is_stored(file, len(content)):
         with replacing(file, tidy=False) as draft:
             draft.write_bytes(content)
     return file
 
 
-def note_use(file: Path) -> bool:
+def is_stored(file: Path, size: int) -> bool:
+    """Whether the store has the whole file. Asking counts as a use of it."""
+    return _note_use(file) and file.stat().st_size == size
+
+
+def _note_use(file: Path) -> bool:
     """False if there is no such file. Its time of change stays, since readers tell by that whether it is the same."""
     try:
         os.utime(file, ns=(time.time_ns(), file.stat().st_mtime_ns))

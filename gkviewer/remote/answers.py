@@ -8,6 +8,7 @@ from gkviewer.remote import protocol
 from gkviewer.remote.arrays import header_of
 from gkviewer.remote.machine import Machine
 from gkviewer.remote.unpacking import unpack_settings, unpack_trace
+from gkviewer.runtime.config import ORACLE
 from gkviewer.selftest.results import SelfTestReport
 from gkviewer.workspace.gkv.results_writer import comparison_record, pass_time_record, results_record
 from gkviewer.workspace.workspace import Workspace
@@ -43,7 +44,7 @@ def answer_to(request: protocol.Request, folder: Path, report: SelfTestReport) -
             answer.results = results_record(work)
             assert answer.results.layers
             answer.results.layers.recipe = layers.recipe  # with the sender's folders, which saving takes out
-            answer.hardware = open_device("numpy").hardware
+            answer.hardware = open_device(ORACLE).hardware
         case "check":
             assert last is not None
             check = machine.check(work, last, config, report)

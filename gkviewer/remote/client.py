@@ -19,7 +19,7 @@ from gkviewer.runtime.backend import Progress, silently
 from gkviewer.runtime.calibration import save_calibration
 from gkviewer.runtime.config import AUTO, RunConfig
 from gkviewer.selftest.diagnosis import Diagnosis
-from gkviewer.selftest.results import SelfTest, SelfTestReport
+from gkviewer.selftest.results import SelfTest, SelfTestReport, only_words
 from gkviewer.support.errors import GkError
 from gkviewer.workspace.gkv.layers_records import layers_of
 from gkviewer.workspace.gkv.limits import Damaged
@@ -108,7 +108,7 @@ class RemoteMachine(Machine):
 
     def check_devices(self) -> list[Diagnosis]:
         request = protocol.Request("check-devices", protocol.Settings(AUTO))
-        answer, _ = self._connection.ask(request, Parcel(), _only_words(silently))
+        answer, _ = self._connection.ask(request, Parcel(), only_words(silently))
         with self._reading():
             return _present(answer.diagnoses)
 
@@ -121,7 +121,7 @@ class RemoteMachine(Machine):
         settings = parcel.pack_settings(config)
         trace = parcel.pack_trace(work.trace, config.device)
         request = protocol.Request(task, settings, trace, (first, last), files=parcel.sizes, **more)
-        return self._connection.ask(request, parcel, _only_words(progress))
+        return self._connection.ask(request, parcel, only_words(progress))
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -135,7 +135,3 @@ def _present(part: _Part | None) -> _Part:
     if part is None:
         raise Damaged("it lacks what was asked for")
     return part
-
-
-def _only_words(progress: Progress) -> SelfTestReport:
-    return lambda event: progress(event) if isinstance(event, str) else None

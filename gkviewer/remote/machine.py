@@ -32,9 +32,6 @@ class RunNotes(NamedTuple):
 class Machine:
     """Runs work in this process. Each method does what the Workspace's of the same name does."""
 
-    host = ""
-    """Its name for ssh. This machine has none."""
-
     def require_device(self, name: str) -> None:
         """Refuses a device that cannot work, where that is quick to tell."""
         open_device(name)

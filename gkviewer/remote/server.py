@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from gkviewer.onnx_writer.store import note_use, prune, store_folder
+from gkviewer.onnx_writer.store import is_stored, prune, store_folder
 from gkviewer.remote import protocol
 from gkviewer.remote.answers import answer_to
 from gkviewer.remote.arrays import bytes_of
@@ -78,7 +78,7 @@ class _Server:
         """Has the files that the store lacks sent, and returns its folder."""
         folder = store_folder()
         clear_dead_drafts(folder)
-        wanted = [name for name, size in sizes.items() if not _is_stored(folder / name, size)]
+        wanted = [name for name, size in sizes.items() if not is_stored(folder / name, size)]
         prune()
         self._send(protocol.Wanted(wanted))
         for name in wanted:
@@ -101,10 +101,6 @@ class _Server:
             while True:
                 self._requests.raw.read(protocol.CHUNK_BYTES)
         os.killpg(0, signal.SIGKILL)
-
-
-def _is_stored(file: Path, size: int) -> bool:
-    return note_use(file) and file.stat().st_size == size
 
 
 def serve() -> None:

@@ -37,6 +37,11 @@ SelfTestReport: TypeAlias = Callable[[str | Check], None]
 """Is told what runs next, and each check as it ends."""
 
 
+def only_words(progress: Callable[[str], None]) -> SelfTestReport:
+    """Passes on what runs next, and drops the checks."""
+    return lambda event: progress(event) if isinstance(event, str) else None
+
+
 @dataclass(frozen=True)
 class SelfTest:
     """The outcome of the whole self-test on one device."""

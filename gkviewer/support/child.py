@@ -18,6 +18,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from gkviewer.support.errors import GkError
 from gkviewer.support.logs import is_verbose
+from gkviewer.support.streams import take_standard_streams
 from gkviewer.support.text import one_line
 
 P = ParamSpec("P")
@@ -128,12 +129,10 @@ def _replies(function: Callable[..., Any], args: Any, kwargs: Any) -> Iterator[t
 
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Whatever the library prints must not land among the answers.
-    answers = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
-    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    requests, answers = take_standard_streams()
     with suppress(EOFError, BrokenPipeError):
         while True:
-            for reply in _replies(*pickle.load(sys.stdin.buffer)):
+            for reply in _replies(*pickle.load(requests)):
                 pickle.dump(reply, answers, pickle.HIGHEST_PROTOCOL)
                 answers.flush()
 
